@@ -25,6 +25,7 @@ benchmarks: .venv/.stack
 	$(BIN)/python benchmarks/flow.py "$(DATA)"
 	$(BIN)/python benchmarks/prepare.py "$(DATA)"
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
+	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/loading.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
@@ -15,14 +14,15 @@ import cv2
 import numpy as np
 
 import signreel
-from signreel.clips.task import ClipTask, Preparation
+from signreel.clips.task import ClipTask
+from signreel.clips.work import PREPARE, Work
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.studio.takes import cast, draw_take
 from signreel.media.images import encode_image
 from signreel.settings import Settings
 from signreel.shards.clip import Clip
 from signreel.vision.motion import MotionStream
-from signreel.weights import BLAZEFACE, read_model
+from signreel.weights import read_models
 
 
 def texture(height, width, seed=0):
@@ -83,10 +83,15 @@ def touch(root, *names):
         (root / name).write_bytes(b"x")
 
 
+def preparation(root, **settings):
+    chosen = Settings(**settings)
+    return Work(PREPARE, str(root), chosen, read_models(chosen))
+
+
 def prepare_row(path, fallback_face=None, **settings):
     """One clip's row, made in this process."""
-    worker = Preparation(str(path.parent), replace(Settings(), **settings), read_model(BLAZEFACE))()
-    return worker(ClipTask(ClipRecord("clip", "train", "word", path.name, ""), fallback_face))
+    worker = preparation(path.parent, **settings)()
+    return worker([ClipTask(ClipRecord("clip", "train", "word", path.name, ""), fallback_face)])[0]
 
 
 def prepare_one(path, **settings):

@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 import signreel
-from signreel.weights import face_model
+from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
 
 # Left alone, cloud libraries look for a metadata server and Hugging Face for its hub. Tests use only loopback.
 os.environ.update(
@@ -34,7 +34,8 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session", autouse=True)
 def cached_model():
     """Or the first test to need it would print that it is being fetched."""
-    face_model("blazeface")
+    for model in (BLAZEFACE, SELFIE, PALM):
+        read_model(model)
 
 
 @pytest.fixture(scope="session")

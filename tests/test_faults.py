@@ -9,16 +9,14 @@ import sys
 
 import psutil
 import pytest
-from builders import moving_patch, rows_of, run_cli, wait_for, write_video
+from builders import moving_patch, preparation, rows_of, run_cli, wait_for, write_video
 
 import signreel
 from signreel import storage
-from signreel.clips.task import ClipTask, Preparation
+from signreel.clips.task import ClipTask
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import SignreelError
 from signreel.media.video import VideoReader
-from signreel.settings import Settings
-from signreel.weights import face_model
 
 
 def has_ended(process):
@@ -83,7 +81,7 @@ def test_media_that_goes_away_during_a_run_is_no_bad_clip(tmp_path):
     corpus = read_corpus(write_video(tmp_path / "a.mp4", moving_patch(2)))
     (tmp_path / "a.mp4").unlink()
     with pytest.raises(SignreelError, match="went away during the run"):
-        Preparation(corpus.root, Settings(), face_model("blazeface"))()(ClipTask(corpus.clips[0]))
+        preparation(corpus.root)()([ClipTask(corpus.clips[0])])
 
 
 @pytest.mark.parametrize("good_share", [0.05, 0.5, 0.95])

@@ -9,12 +9,13 @@ if TYPE_CHECKING:
     from signreel.pipeline.export import export
     from signreel.pipeline.prepare import prepare
     from signreel.pipeline.remove import remove
+    from signreel.pipeline.scenes import scenes
     from signreel.reports.page import report
     from signreel.shards.loading import load
     from signreel.shards.verify import verify
     from signreel.vision.flow import optical_flow
 
-__all__ = ["SignreelError", "demo", "export", "load", "optical_flow", "prepare", "remove", "report", "verify"]
+__all__ = ["SignreelError", "demo", "export", "load", "optical_flow", "prepare", "remove", "report", "scenes", "verify"]
 
 # Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
 _HOMES = {
@@ -26,6 +27,7 @@ _HOMES = {
     "prepare": "signreel.pipeline.prepare",
     "remove": "signreel.pipeline.remove",
     "report": "signreel.reports.page",
+    "scenes": "signreel.pipeline.scenes",
     "verify": "signreel.shards.verify",
 }
 

@@ -21,6 +21,9 @@ class Reason(StrEnum):
     EMPTY_SPAN = "empty_span"
     TOO_LARGE = "too_large"
     NO_FACE = "no_face"
+    NO_PERSON = "no_person"
+    NO_BACKDROP = "no_backdrop"
+    BAD_MASKS = "bad_masks"
     CRASHED = "crashed"
     HUNG = "hung"
     FILTERED = "filtered"  # for a step of the user's own

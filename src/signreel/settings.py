@@ -1,7 +1,7 @@
 """The choices that decide what a set's rows hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from signreel.errors import UsageError
@@ -12,12 +12,16 @@ FACE_DETECTORS = ("blazeface", "hog", "cnn")
 IMAGE_FORMATS = ("jpeg", "png")
 LABELS = ("folder", "stem", "none")
 FORMATS = ("parquet", "tfrecord")
+MATTES = ("person", "chroma", "masks")
+SCENE_LAYOUTS = ("shards", "frames")
+SCENE_PHOENIX = "scene-phoenix"
 
 DEFAULT_SIZE = 224
 DEFAULT_SHARD_CLIPS = 64  # a loader parses a shard's whole footer to read one clip
 DEFAULT_MAX_REJECTS = 0.5
 DEFAULT_HANG_SECONDS = 60
 DEFAULT_DEMO_CLIPS = 24
+MOST_VARIANTS = 100
 
 _PRESET_DETECTORS = {"paper": "hog", "released": "cnn"}
 
@@ -50,6 +54,27 @@ def split_shares(text: str) -> dict[str, float]:
 
 
 @dataclass(frozen=True)
+class Swap:
+    """How `scenes` changed a set's backgrounds."""
+
+    matte: str
+    seed: int | None  # None if an index list chose the scenes
+    backgrounds: str  # a fingerprint of the scenes that there were to choose from
+    published_fit: bool  # whether scenes are scaled and cut as in Scene-PHOENIX
+    published_blend: bool  # and whether the matte is blurred and the result rounded as there
+
+    def __post_init__(self) -> None:
+        check_choice("--matte", self.matte, MATTES)
+
+    @property
+    def benchmark(self) -> str | None:
+        """Only the authors' masks make the published benchmark itself."""
+        if not self.published_blend:
+            return None
+        return "Scene-PHOENIX" if self.matte == "masks" else "Scene-PHOENIX-style"
+
+
+@dataclass(frozen=True)
 class Settings:
     view: str = "signer"
     size: int = DEFAULT_SIZE
@@ -59,6 +84,7 @@ class Settings:
     fps: float | None = None
     labels: str | None = None
     splits: str | None = None
+    swap: Swap | None = None
 
     def __post_init__(self) -> None:
         if self.preset is not None:
@@ -73,6 +99,29 @@ class Settings:
             check_choice("--labels", self.labels, LABELS)
         if self.splits is not None:
             split_shares(self.splits)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Settings":
+        swap = fields.get("swap")
+        return cls(**{**fields, "swap": swap and Swap(**swap)})
+
+    @classmethod
+    def for_scenes(cls, swap: Swap | None, image_format: str) -> "Settings":
+        return cls(view="native", image_format=image_format, swap=swap)
+
+    def differences(self, other: "Settings") -> list[str]:
+        """Such as `size 224, not 112`, where this one has 224."""
+
+        def flat(settings: Settings) -> dict[str, Any]:
+            fields = asdict(settings)
+            return {**(fields.pop("swap") or {}), **fields}
+
+        ours, theirs = flat(self), flat(other)
+        return [
+            "other backgrounds" if name == "backgrounds" else f"{name} {ours.get(name)}, not {theirs.get(name)}"
+            for name in {**ours, **theirs}
+            if ours.get(name) != theirs.get(name)
+        ]
 
     @classmethod
     def resolve(

@@ -8,16 +8,15 @@ from pathlib import Path
 
 import pytest
 from apache_beam.internal import pickler
+from builders import preparation
 
 import signreel
-from signreel.clips.task import ClipTask, Preparation
+from signreel.clips.task import ClipTask
 from signreel.datasets.corpus import read_corpus
-from signreel.settings import Settings
 from signreel.shards.parquet import read_rows
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Job, Receipt
 from signreel.transforms.write_shards import WriteShards
-from signreel.weights import face_model
 
 pytestmark = pytest.mark.stack
 
@@ -73,17 +72,16 @@ def test_the_demo_and_a_pickled_transform_run(repository, environment, tmp_path,
 def assert_pickled_transform_runs(environment, folder, env):
     """As on a worker that has only signreel: no checkout, no extras and no model of its own."""
     corpus, out = read_corpus(folder / "out/corpus", only_splits=["dev"]), str(folder / "remote")
-    job = Job([ClipTask(clip) for clip in corpus.clips], [clip.id for clip in corpus.clips])
-    job.save(out)
-    crew = Crew(Preparation(corpus.root, Settings(), face_model("blazeface")))
-    (folder / "transform.pickle").write_bytes(pickler.dumps(WriteShards(out, crew)))
+    job = Job([out], [[ClipTask(clip)] for clip in corpus.clips], [[clip.id] for clip in corpus.clips])
+    crew = Crew(preparation(corpus.root))
+    (folder / "transform.pickle").write_bytes(pickler.dumps(WriteShards(crew)))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"
         "pipeline = beam.Pipeline('FnApiRunner');"
-        f"pipeline | beam.Create(['{job.fingerprint}']) | pickler.loads(open('transform.pickle', 'rb').read());"
+        f"pipeline | beam.Create([{job.save()!r}]) | pickler.loads(open('transform.pickle', 'rb').read());"
         "pipeline.run().wait_until_finish()"
     )
     bare = {**env, "XDG_CACHE_HOME": str(folder / "empty"), "PIP_NO_INDEX": "1"}
     run(environment / "python", "-c", code, cwd=folder, env=bare)
-    (row,) = read_rows(out, Receipt.read(out, job.fingerprint).shard)
+    (row,) = read_rows(out, Receipt.read(out, job.fingerprint()).shard)
     assert [image["bytes"] for image in row["frames"]] == signreel.load(folder / "out/set", "dev")[0].encoded_frames

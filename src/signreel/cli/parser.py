@@ -34,7 +34,7 @@ def _add_quiet(group: Any) -> None:
 
 def _add_run_options(group: Any) -> None:
     group.add_argument("--workers", type=int, metavar="N", help="clips worked on at once (default: one per core)")
-    group.add_argument("--models", metavar="DIR", help="read the face model from this folder, and download nothing")
+    group.add_argument("--models", metavar="DIR", help="read the models from this folder, and download nothing")
     _add_quiet(group)
 
 
@@ -43,6 +43,9 @@ def _add_source_options(group: Any) -> None:
     group.add_argument("--source-root", metavar="DIR", help="where a table's or corpus's media is, if not beside it")
     group.add_argument("--split", action="append", metavar="NAME", help="take only this split; may be repeated")
     group.add_argument("--limit", type=int, metavar="N", help="take only N clips, the first of each split")
+
+
+def _add_relabelling_options(group: Any) -> None:
     group.add_argument("--labels", choices=settings.LABELS, help="label clips by their folder or name, or not at all")
     group.add_argument("--splits", metavar="80/10/10", help="draw train/dev/test splits, keeping signers apart")
 
@@ -61,13 +64,51 @@ def _add_row_options(group: Any) -> None:
     group.add_argument("--format", choices=settings.FORMATS, help="tfrecord adds a TFDS dataset to the Parquet set")
 
 
-def _add_prepare(commands: Any) -> None:
+def _add_beam_command(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
     epilog = "Any other flag goes to Beam, such as --runner dask or --runner DataflowRunner."
-    parser = _add_command(commands, "prepare", "turn videos into a set of training shards", epilog=epilog)
+    parser = _add_command(commands, name, about, epilog=epilog)
+    parser.set_defaults(beam_args=[])
+    return parser
+
+
+def _add_source(parser: argparse.ArgumentParser) -> Any:
     parser.add_argument("source", metavar="SOURCE", help="a video, a folder, a table, a known corpus or a native set")
+    _add_source_options(group := parser.add_argument_group("what is read"))
+    return group
+
+
+def _add_prepare(commands: Any) -> None:
+    parser = _add_beam_command(commands, "prepare", "turn videos into a set of training shards")
+    _add_relabelling_options(_add_source(parser))
     parser.add_argument("out", metavar="OUT", help="a new or empty folder, or a set to bring up to date")
-    _add_source_options(parser.add_argument_group("what is read"))
     _add_row_options(parser.add_argument_group("what the set holds"))
+    _add_job_options(parser)
+
+
+def _add_scenes(commands: Any) -> None:
+    parser = _add_beam_command(commands, "scenes", "swap the background of every clip")
+    _add_source(parser)
+    parser.add_argument("out", metavar="OUT", help="a new or empty folder; OUT/<variant> becomes a set")
+    add = parser.add_argument_group("what the sets hold").add_argument
+    add(
+        "--backgrounds",
+        action="append",
+        required=True,
+        metavar="PATH",
+        help="a folder with a subfolder of images for each class, LSUN or SUN397; may be repeated",
+    )
+    add("--matte", choices=settings.MATTES, help="how the signer is cut out (default: person; masks with --masks)")
+    add("--masks", metavar="DIR", help="a folder of numbered masks, or a video of them, for each clip id")
+    add("--variants", type=int, metavar="N", help="how many sets, each with its own draw (default: 1)")
+    add("--seed", type=int, metavar="S", help="the same seed draws the same scenes (default: 0)")
+    add("--list", action="append", metavar="FILE", help="replay and check a list.json, or replay index lists")
+    add("--preset", choices=[settings.SCENE_PHOENIX], help="the published blur and blend, as PNG; needs --list")
+    add("--layout", choices=settings.SCENE_LAYOUTS, help="frames adds PHOENIX's folders and tables to each set")
+    add("--image-format", choices=settings.IMAGE_FORMATS, help="how frames are stored (default: jpeg)")
+    _add_job_options(parser)
+
+
+def _add_job_options(parser: argparse.ArgumentParser) -> None:
     run = parser.add_argument_group("how it runs")
     run.add_argument(
         "--dry-run", action="store_true", help="print the plan, missing media, size and time; write nothing"
@@ -123,12 +164,12 @@ def parse(argv: list[str] | None) -> tuple[str, dict[str, Any]]:
     parser = _Parser(prog="signreel", description="Turn sign-language video into training-ready shards.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for add_command in (_add_demo, _add_prepare, _add_set_commands):
+    for add_command in (_add_demo, _add_prepare, _add_scenes, _add_set_commands):
         add_command(commands)
     parsed, others = parser.parse_known_args(argv)
     options = vars(parsed)
     command = options.pop("command")
-    if command == "prepare":
+    if "beam_args" in options:
         options["beam_args"] = others
     elif others:
         commands.choices[command].error(f"unrecognized arguments: {' '.join(others)}")

@@ -1,14 +1,16 @@
 """The second pass over a clip: chooses its view, and makes its row."""
 
+from typing import cast
+
 from signreel.clips.survey import Survey
 from signreel.clips.task import ClipTask, NeedsFallback
-from signreel.datasets.record import printable
+from signreel.datasets.record import ClipRecord, printable
 from signreel.errors import ClipRejected, Reason
-from signreel.media.frames import Footage
+from signreel.media.frames import Footage, Reader
 from signreel.media.images import encode_image
 from signreel.settings import Settings
 from signreel.shards.motion_column import encode_motion
-from signreel.shards.schema import MAX_CLIP_BYTES, Doubt, Row, Source, StoredImage, StoredTube
+from signreel.shards.schema import MAX_CLIP_BYTES, Doubt, Row, Source, StoredImage, StoredScene, StoredTube
 from signreel.vision import published
 from signreel.vision.boxes import Box, as_box, whole_frame
 from signreel.vision.framing import frame_motion, frame_signer, share_outside
@@ -20,11 +22,19 @@ _DOUBTFUL_SHARE_OUTSIDE = 0.25
 
 
 def cropped_row(footage: Footage, found: Survey, task: ClipTask, settings: Settings) -> Row | NeedsFallback:
-    record, reader = task.record, footage.reader
-    face = found.tubes[0].mean_box if found.tubes else task.fallback_face
+    face = found.face_box or task.fallback_face
     if face is None and settings.needs_face:
         return NeedsFallback(found.motion.frame_size)
     view = _choose_view(found, face, settings)
+    row = described_row(task.record, footage.reader, found, face, view)
+    row["frames"], row["motion"] = encode_frames(footage, view, settings), encode_motion(found.motion.maps)
+    if studio := footage.reader.studio:
+        row["scene"] = cast(StoredScene, studio.scene)
+    return row
+
+
+def described_row(record: ClipRecord, reader: Reader, found: Survey, face: Box | None, view: View) -> Row:
+    """All but its pictures."""
     return Row(
         id=record.id,
         split=record.split,
@@ -52,8 +62,8 @@ def cropped_row(footage: Footage, found: Survey, task: ClipTask, settings: Setti
             for tube in found.tubes
         ],
         doubts=_doubts(found, face, view, truncated=reader.truncated),
-        frames=_encode_frames(footage, view, settings),
-        motion=encode_motion(found.motion.maps),
+        frames=[],
+        motion=None,
     )
 
 
@@ -86,7 +96,7 @@ def _doubts(found: Survey, face: Box | None, view: View, *, truncated: bool) -> 
     return [doubt.value for doubt, holds in raised.items() if holds]
 
 
-def _encode_frames(footage: Footage, view: View, settings: Settings) -> list[StoredImage]:
+def encode_frames(footage: Footage, view: View, settings: Settings) -> list[StoredImage]:
     images, total_bytes = [], 0
     for frame in footage:
         kept = frame.original if settings.view == "native" else None

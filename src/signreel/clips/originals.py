@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from functools import lru_cache
 
 from signreel import storage
@@ -11,9 +12,10 @@ from signreel.datasets.record import ClipRecord
 from signreel.datasets.stamps import stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError
 from signreel.media.frame_folder import FrameFolderReader, ImageFrame
-from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Span, rejecting_unopenable
+from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Span, Studio, rejecting_unopenable
 from signreel.media.resampling import Resampled
 from signreel.media.video import VideoReader
+from signreel.shards.clip import Clip
 from signreel.shards.manifest import Shard, read_manifest
 from signreel.shards.parquet import read_row
 
@@ -32,6 +34,8 @@ class _StoredReader(Reader):
             raise ClipRejected(Reason.MISSING, f"the set no longer has {file}")
         row = read_row(root, shard, index)
         self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
+        if (clip := Clip(row)).scene:
+            self.studio = Studio(clip.times, clip.face_box, clip.tubes, asdict(clip.scene))
         timed = zip(row["times"], row["frames"], strict=True)
         self._timed_images = [(seconds, image["bytes"]) for seconds, image in timed if span.holds(seconds)]
 

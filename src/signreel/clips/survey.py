@@ -37,10 +37,13 @@ class Survey:
     motion: Motion
     tubes: list[Tube]  # the signer's first
     searched: int  # how many frames were searched for faces
+    face_box: Box | None  # the signer's, over the whole clip
 
 
 def survey(footage: Footage, detector: FaceDetector, recipe: Recipe) -> Survey:
     """`measure_motion` and then `find_faces`, in one pass: a long clip would be decoded for each."""
+    if footage.reader.studio:
+        return find_faces(footage, *measure_motion(footage, recipe), detector, recipe)
     detections: Detections = {}
     times, motion = measure_motion(_searching(footage, detector, recipe, detections), recipe)
     return _link_faces(footage, times, motion, detections, detector, recipe)
@@ -57,10 +60,20 @@ def measure_motion(frames: Iterable[Frame], recipe: Recipe) -> tuple[list[float]
 
 
 def find_faces(footage: Footage, times: list[float], motion: Motion, detector: FaceDetector, recipe: Recipe) -> Survey:
+    if studio := footage.reader.studio:
+        tubes = [_retimed(tube, studio.times, times) for tube in studio.tubes]
+        return Survey(times, motion, tubes, len(tubes[0].frames) if tubes else 0, studio.face_box)
     detections: Detections = {}
     for _ in _searching(footage, detector, recipe, detections):
         pass
     return _link_faces(footage, times, motion, detections, detector, recipe)
+
+
+def _retimed(tube: Tube, old_times: np.ndarray, times: list[float]) -> Tube:
+    """With the frame numbers of the same clip at another frame rate."""
+    nearest = np.interp(old_times[tube.frames], times, range(len(times))).round().astype(int)
+    frames, firsts = np.unique(nearest, return_index=True)
+    return Tube(frames, tube.boxes[firsts], tube.score)
 
 
 def _searching(footage: Footage, detector: FaceDetector, recipe: Recipe, detections: Detections) -> Iterator[Frame]:
@@ -86,7 +99,7 @@ def _link_faces(
                 tubes = recipe.find_tubes(merged, motion)
             if tubes:
                 break
-    return Survey(times, motion, tubes, len(detections))
+    return Survey(times, motion, tubes, len(detections), tubes[0].mean_box if tubes else None)
 
 
 def _second_looks(tubes: list[Tube], motion: Motion) -> Iterator[Box]:

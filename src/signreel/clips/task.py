@@ -1,21 +1,31 @@
-"""What a child process is asked to prepare, and its answers other than a row or a reject."""
+"""What a child process is asked to do, and its answers other than a row or a reject."""
 
-import importlib.metadata
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypedDict
 
 from signreel.datasets.record import ClipRecord
-from signreel.settings import Settings
-from signreel.shards.manifest import FORMAT_VERSION
-from signreel.shards.schema import Row
+from signreel.shards.schema import StoredScene
 from signreel.vision.boxes import Box, Size
-from signreel.weights import model_hashes
+
+
+class Given(TypedDict, total=False):
+    """What the launcher decides for a clip, beside its record. It is saved as JSON."""
+
+    scene: StoredScene
+    masks: list[str]  # their path in the folder of masks, and their stamp
 
 
 @dataclass(frozen=True, slots=True)
 class ClipTask:
+    """One clip for one set."""
+
     record: ClipRecord
     fallback_face: Box | None = None
+    given: Given | None = None
+
+
+Tasks = Sequence[ClipTask]  # the same clip for several sets, which a child does at once
 
 
 @dataclass(frozen=True)
@@ -29,41 +39,12 @@ class NeedsFallback:
 class SizeUp:
     """Asks what a clip would cost, judged by its first frames."""
 
-    record: ClipRecord
+    tasks: Tasks
     is_timed: bool  # with more frames and the real face detector; else only the size means anything
 
 
 @dataclass(frozen=True)
 class Cost:
     frames: int
-    bytes_per_frame: float
+    bytes_per_frame: float  # in all the sets together
     seconds_per_frame: float
-
-
-@dataclass(frozen=True)
-class Preparation:
-    """All that a child needs besides its tasks. The child calls it once, so only children load Numba and models."""
-
-    root: str
-    settings: Settings
-    face_model: bytes | None = field(repr=False)
-
-    @property
-    def recipe(self) -> str:
-        """All that decides a row besides its own task."""
-        models = model_hashes(self.settings.face_detector)
-        return repr((FORMAT_VERSION, importlib.metadata.version("signreel"), self.settings, models))
-
-    def __call__(self) -> Callable[[ClipTask | SizeUp], Row | NeedsFallback | Cost]:
-        from signreel.clips.costing import size_up
-        from signreel.clips.prepare import prepare_clip
-        from signreel.vision.faces import make_detector
-
-        detector = make_detector(self.settings.face_detector, self.face_model)
-
-        def work(task: ClipTask | SizeUp) -> Row | NeedsFallback | Cost:
-            if isinstance(task, SizeUp):
-                return size_up(task, self.root, self.settings, detector)
-            return prepare_clip(task, self.root, self.settings, detector)
-
-        return work

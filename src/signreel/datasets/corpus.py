@@ -21,7 +21,7 @@ from signreel.datasets.stamps import stamped
 from signreel.datasets.table import TABLE_NAME, read_table
 from signreel.datasets.wlasl import WLASL
 from signreel.errors import UsageError
-from signreel.settings import check_choice, split_shares
+from signreel.settings import check_choice, check_whole, split_shares
 from signreel.shards.layout import MANIFEST
 from signreel.shards.manifest import read_manifest
 from signreel.wording import commonest
@@ -42,9 +42,11 @@ def read_corpus(
     media_root: storage.PathLike | None = None,
     labels: str | None = None,
     splits: str | None = None,
-    only_splits: Sequence[str] = (),
+    only_splits: str | Sequence[str] = (),
     limit: int | None = None,
 ) -> Corpus:
+    if limit is not None:
+        check_whole("--limit", limit, 1)
     download = _open(source, media_root)
     name = layout.lower() if layout else _recognise(download)
     check_choice("--corpus", name, [*_PLAIN_READERS, *LAYOUTS])

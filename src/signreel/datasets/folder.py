@@ -46,6 +46,10 @@ def read_folder(download: Download) -> Corpus:
     )
 
 
+def is_visible(entry: storage.Entry) -> bool:
+    return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+
+
 def _stem(name: str) -> str:
     return posixpath.splitext(name)[0]
 
@@ -58,7 +62,7 @@ def _walk(location: str, folders: tuple[str, ...], above: set[str], passed_over:
     entries = storage.entries(location)
     if folders and any(entry.name == WORK_FOLDER for entry in entries):
         return  # signreel's own output, such as an OUT inside SOURCE
-    entries = [e for e in entries if not e.name.startswith(".") and e.name.lower() not in _SYSTEM_NAMES]
+    entries = list(filter(is_visible, entries))
     videos = [e for e in entries if not e.is_folder and _extension(e.name) in video.EXTENSIONS]
     for entry in videos:
         yield _Found(folders, entry.name, _stem(entry.name), entry.stamp)

@@ -13,15 +13,14 @@ from signreel.datasets.layout import Layout
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import Rows, table_records
-
-_FRAMES = "features/fullFrame-210x260px"
+from signreel.shards.phoenix_layout import FRAMES, TABLES
 
 
 def _rows(sheet: Sheet, root: str, split: str, columns: tuple[str, str, str]) -> Rows:
     for line, row in sheet:
         name, signer, glosses = (row[column] for column in columns)
         # 2014T's table names a `1/` that is not on disk, and its `start` and `end` are always -1.
-        path = f"{_FRAMES}/{split}/{name}"
+        path = f"{FRAMES}/{split}/{name}"
         path += "/1" if storage.find(storage.join(root, path, "1")) else ""
         extra = {column: cell for column, cell in row.items() if column not in (*columns, "start", "end")}
         label = " ".join(glosses.split())
@@ -29,7 +28,7 @@ def _rows(sheet: Sheet, root: str, split: str, columns: tuple[str, str, str]) ->
 
 
 def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) -> Corpus:
-    root = download.media_root or posixpath.dirname(tables[0]).removesuffix("/annotations/manual")
+    root = download.media_root or posixpath.dirname(tables[0]).removesuffix(f"/{TABLES}")
     clips: list[ClipRecord] = []
     for table in tables:
         split = posixpath.basename(table).lower().split(".")[-3]

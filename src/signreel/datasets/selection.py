@@ -54,9 +54,9 @@ def resplit(clips: list[ClipRecord], splits: str) -> list[ClipRecord]:
     return [replace(clip, split=split(clip)) for clip in clips]
 
 
-def selected(clips: list[ClipRecord], splits: Sequence[str], limit: int | None) -> list[ClipRecord]:
+def selected(clips: list[ClipRecord], splits: str | Sequence[str], limit: int | None) -> list[ClipRecord]:
     """The clips of `splits`, and of those the first of each split in turn, up to `limit`."""
-    by_split = defaultdict(list)
+    splits, by_split = [splits] if isinstance(splits, str) else splits, defaultdict(list)
     for clip in clips:
         by_split[clip.split].append(clip)
     for name in splits:

@@ -19,7 +19,7 @@ from signreel.vision.views import resize
 
 FRAME_RATE = 25  # images carry no times; this is PHOENIX's rate
 
-_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
+EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -27,7 +27,7 @@ def numbered_images(entries: Iterable[storage.Entry]) -> list[storage.Entry]:
     def is_frame(entry: storage.Entry) -> bool:
         stem, extension = posixpath.splitext(entry.name)
         visible_file = not entry.is_folder and not stem.startswith(".")
-        return visible_file and extension.lower() in _EXTENSIONS and bool(_NUMBER.search(stem))
+        return visible_file and extension.lower() in EXTENSIONS and bool(_NUMBER.search(stem))
 
     return [entry for entry in entries if is_frame(entry)]
 
@@ -38,7 +38,7 @@ def stamp_of(images: list[storage.Entry]) -> str:
     return hashlib.sha256(listed.encode()).hexdigest()[:32] if images else storage.MISSING
 
 
-def _in_order(names: list[str]) -> list[str]:
+def in_order(names: list[str]) -> list[str]:
     """Sort by the numbers in the names, provided that the names form one series."""
     series: dict[str, str] = {}
     by_number: dict[tuple[int, ...], str] = {}
@@ -87,7 +87,7 @@ class FrameFolderReader(Reader):
             images = numbered_images(storage.entries(location))
         if not images:
             raise ClipRejected(Reason.MISSING, "the folder holds no numbered images")
-        timed = ((index / FRAME_RATE, name) for index, name in enumerate(_in_order([image.name for image in images])))
+        timed = ((index / FRAME_RATE, name) for index, name in enumerate(in_order([image.name for image in images])))
         self._timed_names = [(seconds, name) for seconds, name in timed if span.holds(seconds)]
 
     def extent(self) -> tuple[int, float]:

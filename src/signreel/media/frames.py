@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason
-from signreel.vision.boxes import Size
+from signreel.vision.boxes import Box, Size
+from signreel.vision.tubes import Tube
 
 MAX_FRAMES = 20_000
 MAX_PIXELS = 8192 * 4320
@@ -83,6 +84,16 @@ class Frame(ABC):
         """(H, W) uint8, contiguous."""
 
 
+@dataclass(frozen=True)
+class Studio:
+    """What is known of a clip from before `scenes` swapped its background. A scene may have faces of its own."""
+
+    times: np.ndarray
+    face_box: Box | None
+    tubes: list[Tube]
+    scene: dict[str, str]
+
+
 class Reader(ABC):
     """Decodes one span of a source. The other attributes are set once `read` has run to its end."""
 
@@ -90,6 +101,7 @@ class Reader(ABC):
     truncated = False
     frame_rate: float | None = None  # the source's own; None if it states none
     sha256 = ""
+    studio: Studio | None = None  # from the start, if its background was swapped
 
     @abstractmethod
     def read(self) -> Generator[Frame]:

@@ -28,9 +28,10 @@ def image_size(content: bytes) -> Size:
         return header.size
 
 
-def decode_image(content: bytes, *, grey: bool = False) -> np.ndarray:
+def decode_image(content: bytes, *, grey: bool = False, upright: bool = True) -> np.ndarray:
     """An image file as upright (H, W, 3) uint8 RGB, or (H, W) uint8 grey."""
-    image = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB)
+    flags = (cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB) | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION)
+    image = cv2.imdecode(np.frombuffer(content, np.uint8), flags) if content else None
     if image is None:
         raise ValueError("the image is damaged or cut short")
     return image

@@ -10,7 +10,7 @@ class Resampled(Reader):
     """For each tick of an even clock that starts at the first frame, the nearest frame. Nothing is blended."""
 
     def __init__(self, source: Reader, fps: float) -> None:
-        self._source, self._fps, self.span = source, fps, source.span
+        self._source, self._fps, self.span, self.studio = source, fps, source.span, source.studio
 
     def extent(self) -> tuple[int, float]:
         seconds = self._source.extent()[1]

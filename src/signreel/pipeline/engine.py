@@ -21,10 +21,10 @@ _STOPPING_SECONDS = 3
 class _Launch:
     """The pipeline, in a thread of its own, so that Ctrl-C lands in the caller and can stop what Beam waits on."""
 
-    def __init__(self, out: str, jobs: list[Job], crew: Crew, runner: Runner, threads: int) -> None:
+    def __init__(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
         self.outcome: Future[BaseException | None] = Future()  # the first failure, or None once all is done
         self._result: Any = None
-        self._arguments = out, [job.fingerprint for job in jobs], crew, runner, threads
+        self._arguments = saved_jobs, crew, runner, threads
         self.thread = threading.Thread(target=self._main, daemon=True)
 
     def settle(self, failure: BaseException | None) -> None:
@@ -38,7 +38,7 @@ class _Launch:
         except BaseException as error:
             self.settle(error)
 
-    def _run(self, out: str, fingerprints: list[str], crew: Crew, runner: Runner, threads: int) -> None:
+    def _run(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
         with hushed():
             import apache_beam as beam
 
@@ -50,7 +50,7 @@ class _Launch:
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
             # One chain: Dask computes only the last leaf of a graph.
-            pipeline | "Jobs" >> beam.Create(fingerprints) | WriteShards(out, crew)
+            pipeline | "Jobs" >> beam.Create(saved_jobs) | WriteShards(crew)
             self._result = pipeline.run()
             try:
                 if not runner.only_builds_job:
@@ -77,36 +77,36 @@ def _explained(error: BaseException, runner: Runner) -> BaseException:
     return error
 
 
-def _follow_receipts(launch: _Launch, out: str, jobs: list[Job], advance: Callable[[int], None]) -> None:
+def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], None]) -> None:
     """Other machines' progress shows only in the receipts that they leave."""
-    unfinished = {f"{job.fingerprint}.json": len(job.tasks) for job in jobs}
+    unfinished = {(job.outs[0], f"{job.fingerprint()}.json"): len(job.tasks) for job in jobs}
     while True:
         has_ended = wait([launch.outcome], _POLL_SECONDS).done
         with suppress(OSError):
-            advance(sum(unfinished.pop(entry.name, 0) for entry in storage.entries(receipts_folder(out))))
+            for out in {out for out, _ in unfinished}:
+                advance(sum(unfinished.pop((out, entry.name), 0) for entry in storage.entries(receipts_folder(out))))
         if has_ended:
             return
 
 
 def run_jobs(
-    out: str, jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, progress: bool
-) -> list[Receipt]:
-    """`pool` is the crew's in this process. If the run fails or is interrupted, it is closed."""
+    jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, progress: bool
+) -> list[tuple[str, Receipt]]:
+    """Each receipt with its out. `pool` is the crew's in this process, and is closed if the run does not finish."""
     if not jobs:
         return []
-    for job in jobs:
-        job.save(out)
+    saved_jobs = [job.save() for job in jobs]
     clips = sum(len(job.tasks) for job in jobs)
     if runner.kind == "local":
         pool.warm_up(clips)  # while Beam is imported
-    with clip_progress("prepare", clips, shown=progress and not runner.only_builds_job) as advance:
-        launch = _Launch(out, jobs, crew, runner, min(pool.size, len(jobs)))
+    with clip_progress("write", clips, shown=progress and not runner.only_builds_job) as advance:
+        launch = _Launch(saved_jobs, crew, runner, min(pool.size, len(jobs)))
         if runner.kind == "local":
             pool.on_result, pool.on_failure = advance, launch.settle
         launch.thread.start()
         try:
             if runner.kind != "local":
-                _follow_receipts(launch, out, jobs, advance)
+                _follow_receipts(launch, jobs, advance)
             if error := launch.outcome.result():
                 raise _explained(error, runner) from error
         except BaseException:
@@ -114,4 +114,6 @@ def run_jobs(
             launch.cancel()
             launch.thread.join(_STOPPING_SECONDS)
             raise
-    return [] if runner.only_builds_job else [Receipt.read(out, job.fingerprint) for job in jobs]
+    if runner.only_builds_job:
+        return []
+    return [(out, Receipt.read(out, job.fingerprint(part))) for job in jobs for part, out in enumerate(job.outs)]

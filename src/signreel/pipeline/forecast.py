@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signreel import storage
-from signreel.clips.task import Cost, SizeUp
-from signreel.datasets.record import ClipRecord, Corpus, printable
+from signreel.clips.task import Cost, SizeUp, Tasks
+from signreel.datasets.record import Corpus, printable
 from signreel.pipeline.plan import Plan
 from signreel.pipeline.summary import Findings, as_lines
 from signreel.transforms.pool import ChildPool
@@ -28,12 +28,12 @@ class Estimate:
         return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}"
 
 
-def _sample(clips: Sequence[ClipRecord], most: int) -> list[ClipRecord]:
+def _sample(clips: Sequence[Tasks], most: int) -> list[Tasks]:
     return random.Random(0).sample(clips, min(most, len(clips)))
 
 
-def _waiting(plan: Plan) -> list[ClipRecord]:
-    return [task.record for job in plan.jobs for task in job.tasks if task.record.stamp != storage.MISSING]
+def _waiting(plan: Plan) -> list[Tasks]:
+    return [tasks for job in plan.jobs for tasks in job.tasks if tasks[0].record.stamp != storage.MISSING]
 
 
 def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], copies: int) -> Estimate:
@@ -98,8 +98,8 @@ def forecast(corpus: Corpus, plan: Plan, pool: ChildPool, *, copies: int) -> For
     return Forecast(
         findings=Findings.of(corpus, None),
         clips=len(corpus.clips),
-        kept_clips=sum(receipt.shard.clips for receipt in plan.done if receipt.shard),
-        new_shards=len(plan.jobs),
+        kept_clips=len(corpus.clips) - sum(len(job.tasks) for job in plan.jobs),
+        new_shards=sum(len(job.outs) for job in plan.jobs),
         missing=[printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING],
         estimate=_estimate(len(clips), sized, timed, copies),
         workers=max(min(pool.size, len(clips)), 1),

@@ -8,23 +8,26 @@ from dataclasses import asdict, replace
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
-from signreel.pipeline.plan import Plan, sound_receipts
+from signreel.pipeline.plan import sound_receipts
 from signreel.settings import Settings
 from signreel.shards.layout import MANIFEST, WORK_FOLDER
 from signreel.shards.manifest import Manifest, read_manifest
 from signreel.shards.parquet import DamagedShard, read_columns
 from signreel.shards.removals import Removals
+from signreel.transforms.jobs import Receipt
 from signreel.wording import counted, some
 
 
 class Guard:
     """Its checks come in the order of a run, and the first are made when it is built."""
 
-    def __init__(self, out: str, corpus: Corpus, settings: Settings, *, overwrite: bool, prune: bool) -> None:
+    def __init__(
+        self, out: str, corpus: Corpus, settings: Settings, removals: Removals, *, overwrite: bool, prune: bool
+    ) -> None:
         self._out, self._settings, self._overwrite, self._prune = out, settings, overwrite, prune
         self._noted_settings = storage.join(out, WORK_FOLDER, "settings.json")
         self._old = read_manifest(out) if storage.find(storage.join(out, MANIFEST)) else None
-        self.removals = Removals.read(out) | (Removals.read(corpus.root) if corpus.parent else Removals())
+        self.removals = Removals.read(out) | removals
         self.corpus = self._without_removed(corpus)
         if not overwrite:
             self._check_settings()
@@ -47,13 +50,12 @@ class Guard:
     def _check_settings(self) -> None:
         """The shards of an unfinished run are guarded as a set is: they may be days of work."""
         if self._old:
-            before = asdict(self._old.settings)
+            before = self._old.settings
         elif storage.find(self._noted_settings) and any(receipt.shard for receipt in sound_receipts(self._out)):
-            before = json.loads(storage.read_bytes(self._noted_settings))
+            before = Settings.from_json(json.loads(storage.read_bytes(self._noted_settings)))
         else:
             return
-        now = asdict(self._settings)
-        if changes := [f"{name} {before.get(name)}, not {now[name]}" for name in now if now[name] != before.get(name)]:
+        if changes := before.differences(self._settings):
             raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
 
     def _held_ids(self, old: Manifest) -> list[str]:
@@ -70,9 +72,9 @@ class Guard:
             clips = counted(len(dropped), "clip")
             raise UsageError(f"{self._out} holds {clips} that {why} ({some(dropped)}); pass --prune to drop them")
 
-    def before_work(self, plan: Plan) -> None:
+    def before_work(self, kept: list[Receipt]) -> None:
         """A corpus that has moved still matches its receipts. One that only has the same ids matches none."""
-        if self._old and self._is_elsewhere and self._held and not plan.done:
+        if self._old and self._is_elsewhere and self._held and not kept:
             made_from = f"{self._out} was made from other files, in {self._old.source_root}"
             raise UsageError(f"{made_from}; name another OUT, or pass --overwrite")
         storage.write_bytes(self._noted_settings, json.dumps(asdict(self._settings)).encode())

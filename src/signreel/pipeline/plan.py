@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from signreel import storage
-from signreel.clips.task import ClipTask
+from signreel.clips.task import ClipTask, Tasks
 from signreel.shards.layout import DATA_FOLDER
 from signreel.transforms.jobs import Job, Receipt, key_of, receipts_folder
 
 
 @dataclass(frozen=True)
 class Plan:
-    done: list[Receipt]
+    done: dict[str, list[Receipt]]  # by out
     jobs: list[Job]
 
 
@@ -30,16 +30,26 @@ def sound_receipts(out: str) -> Iterator[Receipt]:
             yield receipt  # it was only copied or touched
 
 
-def plan(out: str, tasks: list[ClipTask], recipe: str, shard_clips: int) -> Plan:
-    unplaced = {key_of(recipe, task): task for task in tasks}
-    done = []
-    for receipt in sound_receipts(out):
-        if all(outcome.key in unplaced for outcome in receipt.outcomes):
-            done.append(receipt)
-            for outcome in receipt.outcomes:
-                del unplaced[outcome.key]
-    by_split = defaultdict(list)
-    for key, task in unplaced.items():
-        by_split[task.record.split].append(key)
-    groups = (keys[at : at + shard_clips] for keys in by_split.values() for at in range(0, len(keys), shard_clips))
-    return Plan(done, [Job([unplaced[key] for key in keys], keys) for keys in groups])
+def plan(tasks_by_out: dict[str, list[ClipTask]], recipe: str, shard_clips: int) -> Plan:
+    """A clip that several sets lack is in one job, so it is decoded once."""
+    done: dict[str, list[Receipt]] = {out: [] for out in tasks_by_out}
+    lacking: defaultdict[str, list[tuple[str, str, ClipTask]]] = defaultdict(list)
+    for out, tasks in tasks_by_out.items():
+        unplaced = {key_of(recipe, task): task for task in tasks}
+        for receipt in sound_receipts(out):
+            if all(outcome.key in unplaced for outcome in receipt.outcomes):
+                done[out].append(receipt)
+                for outcome in receipt.outcomes:
+                    del unplaced[outcome.key]
+        for key, task in unplaced.items():
+            lacking[task.record.id].append((out, key, task))
+    alike = defaultdict(list)
+    for clip in lacking.values():
+        alike[clip[0][2].record.split, *(out for out, _, _ in clip)].append(clip)
+    groups = (clips[at : at + shard_clips] for clips in alike.values() for at in range(0, len(clips), shard_clips))
+    return Plan(done, [_job(group) for group in groups])
+
+
+def _job(clips: list[list[tuple[str, str, ClipTask]]]) -> Job:
+    tasks: list[Tasks] = [[task for _, _, task in clip] for clip in clips]
+    return Job([out for out, _, _ in clips[0]], tasks, [[key for _, key, _ in clip] for clip in clips])

@@ -9,7 +9,7 @@ from signreel import storage
 from signreel.datasets.record import composed
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
-from signreel.pipeline.export import bring_up_to_date
+from signreel.pipeline.copies import copies_in, refresh_copies
 from signreel.pipeline.plan import sound_receipts
 from signreel.shards.layout import shard_file
 from signreel.shards.loading import Clips
@@ -18,7 +18,6 @@ from signreel.shards.ownership import owning
 from signreel.shards.parquet import read_columns, read_rows, write_shard
 from signreel.shards.rejects import read_rejects
 from signreel.shards.removals import Removals
-from signreel.shards.tfrecord import check_tfds, has_tfrecords
 from signreel.transforms.commit import commit, outcomes_of
 from signreel.transforms.jobs import Outcome, Receipt, fingerprint_of
 from signreel.wording import counted, some
@@ -115,8 +114,7 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         gone = {clip_id for clip_id, its_signer in known.items() if removals.covers(clip_id, its_signer)}
         if written.keys() <= gone:
             raise UsageError(f"that is every clip of {folder}; delete the folder instead")
-        if exports := has_tfrecords(folder):
-            check_tfds()
+        copies = copies_in(folder)
 
         # The ids are kept too: the same clips may come back from a SOURCE that names no signers.
         (removals | Removals.of(ids=gone)).save(folder)
@@ -129,6 +127,5 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         manifest = replace(manifest, counts=_recount(folder, manifest, list(gone_rejects.values()), reasons))
         check_still_ours()
         notes = commit(folder, manifest, rejects, receipts)
-        if exports:
-            bring_up_to_date(folder, manifest, folder, progress=False)
+        refresh_copies(folder, manifest, copies, progress=False)
     return Removed(old.counts.written - manifest.counts.written, manifest.counts.written, notes)

@@ -1,133 +1,175 @@
-"""One run, from a corpus that has been read to a committed set: plan, work, late clips, commit."""
+"""One run, from a corpus that has been read to committed sets: plan, work, late clips, commit."""
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, replace
 
-from signreel.clips.task import ClipTask, Preparation
+from signreel.clips.task import ClipTask, Given
+from signreel.clips.work import Work
 from signreel.datasets.record import Corpus
+from signreel.pipeline.copies import copies_in, refresh_copies
 from signreel.pipeline.engine import run_jobs
-from signreel.pipeline.export import bring_up_to_date
 from signreel.pipeline.fallback import fallback_faces
 from signreel.pipeline.forecast import Forecast, forecast, rough_estimate
 from signreel.pipeline.guard import Guard
+from signreel.pipeline.options import RunOptions
 from signreel.pipeline.plan import Plan, plan
-from signreel.pipeline.runners import Runner
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
-from signreel.shards.ownership import owning
+from signreel.settings import DEFAULT_HANG_SECONDS
+from signreel.shards.ownership import check_kind, owning
 from signreel.shards.rejects import write_rejects
-from signreel.shards.tfrecord import check_tfds, has_tfrecords, read_export
+from signreel.shards.removals import Removals
+from signreel.shards.tfrecord import read_export
 from signreel.transforms.commit import Tally, add_up, commit, describe, outcomes_of
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Receipt
 from signreel.transforms.pool import ChildPool
 
+_CNN_SLOWNESS = 10  # one call of dlib's CNN can take a minute
+
 
 @dataclass(frozen=True)
-class RunOptions:
-    """How a run goes. None of it changes a row."""
+class Target:
+    """A set to make. The targets of one run take their clips from the same corpus."""
 
-    runner: Runner
-    workers: int | None
-    shard_clips: int
-    hang_seconds: float
-    max_rejects: float
-    tfrecord: bool
-    overwrite: bool
-    prune: bool
-    progress: bool
+    out: str
+    out_as_named: str
+    corpus: Corpus
+    given: Mapping[str, Given] = field(default_factory=dict)  # by id
+
+
+@dataclass
+class _Making:
+    target: Target
+    guard: Guard
+    kept: list[Receipt] = field(default_factory=list)  # from earlier runs
+    new: list[Receipt] = field(default_factory=list)
+
+    def tasks(self) -> list[ClipTask]:
+        return [ClipTask(clip, given=self.target.given.get(clip.id)) for clip in self.guard.corpus.clips]
+
+    def late_tasks(self, preset: str | None) -> list[ClipTask]:
+        faces = fallback_faces(outcomes_of(self.kept + self.new), preset)
+        return [replace(task, fallback_face=faces[task.record.id]) for task in self.tasks() if task.record.id in faces]
 
 
 class Run:
-    def __init__(self, corpus: Corpus, out: str, preparation: Preparation, options: RunOptions) -> None:
-        self._corpus, self._out, self._preparation, self._options = corpus, out, preparation, options
+    def __init__(
+        self, targets: list[Target], work: Work, options: RunOptions, started: float, copies: Sequence[str] = ()
+    ) -> None:
+        """`copies` are the other forms in which each set is to be written too."""
+        self._targets, self._work, self._options, self._started = targets, work, options, started
+        for target in targets:
+            check_kind(target.out, "set")
+        self._copies = {target.out: copies_in(target.out, copies) for target in targets}
+        self._times_stored = 1 + max(map(len, self._copies.values()))
         # Dataflow starts a process for each core itself.
         workers = options.workers or (1 if options.runner.kind == "remote" else None)
-        self._crew = Crew(preparation, workers, options.hang_seconds)
-        # TFRecord files that are there are kept current, or they would go on serving clips that have changed.
-        self._exports = options.tfrecord or has_tfrecords(out)
-        if self._exports:
-            check_tfds()
+        slowness = _CNN_SLOWNESS if work.settings.face_detector == "cnn" else 1
+        self._crew = Crew(work, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
 
-    def _guard(self) -> Guard:
-        settings, options = self._preparation.settings, self._options
-        return Guard(self._out, self._corpus, settings, overwrite=options.overwrite, prune=options.prune)
+    def _begin(self) -> list[_Making]:
+        """Who was removed from the parent, or from any of the sets, stays out of them all."""
+        options, parent, removals = self._options, self._targets[0].corpus.parent, Removals()
+        for folder in [target.out for target in self._targets] + ([parent.location] if parent else []):
+            removals |= Removals.read(folder)
+        leave = {"overwrite": options.overwrite, "prune": options.prune}
+        return [_Making(t, Guard(t.out, t.corpus, self._work.settings, removals, **leave)) for t in self._targets]
 
-    def _plan(self, tasks: list[ClipTask]) -> Plan:
-        return plan(self._out, tasks, self._preparation.recipe, self._options.shard_clips)
+    def _plan(self, tasks_by_out: dict[str, list[ClipTask]]) -> Plan:
+        return plan(tasks_by_out, self._work.recipe, self._options.shard_clips)
 
     @contextmanager
     def _children(self) -> Iterator[ChildPool]:
         with self._crew.at_work() as pool, closing(pool):
             yield pool
 
-    def forecast(self) -> Forecast:
-        corpus = self._guard().corpus
-        planned = self._plan([ClipTask(clip) for clip in corpus.clips])
+    def _forecast(self) -> Forecast:
+        sets = self._begin()
+        planned = self._plan({each.target.out: each.tasks() for each in sets})
+        clips = {clip.id: clip for each in sets for clip in each.guard.corpus.clips}
         with self._children() as pool:
-            return forecast(corpus, planned, pool, copies=1 + self._exports)
+            corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
+            return forecast(corpus, planned, pool, copies=self._times_stored)
 
-    def _work(self, guard: Guard) -> tuple[list[Receipt], list[Receipt]]:
-        """The receipts kept from earlier runs, and the new ones."""
-        options, clips, settings = self._options, guard.corpus.clips, self._preparation.settings
-        first = self._plan([ClipTask(clip) for clip in clips])
-        guard.before_work(first)
+    def _carry_out(self, planned: Plan, sets: list[_Making], pool: ChildPool) -> None:
+        receipts = run_jobs(planned.jobs, self._crew, pool, self._options.runner, progress=self._options.progress)
+        for each in sets:
+            each.kept += planned.done[each.target.out]
+            each.new += [receipt for out, receipt in receipts if out == each.target.out]
+
+    def _write_shards(self, sets: list[_Making]) -> None:
+        options, settings = self._options, self._work.settings
+        first = self._plan({each.target.out: each.tasks() for each in sets})
+        for each in sets:
+            each.guard.before_work(first.done[each.target.out])
         with self._children() as pool:
-            if options.progress and (estimate := rough_estimate(first, pool, copies=1 + self._exports)):
+            if options.progress and (estimate := rough_estimate(first, pool, copies=self._times_stored)):
                 print(f"to write: {estimate}", file=sys.stderr)
-            kept = first.done
-            new = run_jobs(self._out, first.jobs, self._crew, pool, options.runner, progress=options.progress)
+            self._carry_out(first, sets, pool)
             if settings.needs_face and not options.runner.only_builds_job:
-                faces = fallback_faces(outcomes_of(kept + new), settings.preset)
-                late = self._plan([ClipTask(clip, faces[clip.id]) for clip in clips if clip.id in faces])
-                kept += late.done
-                new += run_jobs(self._out, late.jobs, self._crew, pool, options.runner, progress=options.progress)
-        return kept, new
+                late = self._plan({each.target.out: each.late_tasks(settings.preset) for each in sets})
+                self._carry_out(late, sets, pool)
 
-    def _commit(self, guard: Guard, tally: Tally, receipts: list[Receipt]) -> list[str]:
+    def _commit(self, making: _Making, tally: Tally, receipts: list[Receipt]) -> list[str]:
         """Returns notes for the user."""
-        out, corpus = self._out, guard.corpus
+        out, corpus = making.target.out, making.guard.corpus
         if not tally.counts.written:
             write_rejects(out, tally.rejects)
             return []
-        if guard.removals:
-            guard.removals.save(out)
-        manifest = describe(corpus.root, self._preparation.settings, corpus.layout, corpus.parent, tally)
+        if making.guard.removals:
+            making.guard.removals.save(out)
+        manifest = describe(corpus.root, self._work.settings, corpus.layout, corpus.parent, tally)
         notes = commit(out, manifest, tally.rejects, receipts)
-        if self._exports:
-            bring_up_to_date(out, manifest, out, progress=self._options.progress)
+        refresh_copies(out, manifest, self._copies[out], progress=self._options.progress)
         return notes
 
-    def make_set(self, out_as_named: str, started: float) -> Summary | str:
-        with owning(self._out, "set") as check_still_ours:
-            guard = self._guard()
-            kept, new = self._work(guard)
-            if self._options.runner.only_builds_job:
-                return "Beam built the job and did not submit it; no clip was written"
-            receipts = _in_corpus_order(kept + new, guard.corpus)
-            tally, written = add_up(receipts), [outcome for outcome in outcomes_of(receipts) if outcome.frames]
-            failure = _too_many_rejects(tally, self._options.max_rejects)
-            guard.before_commit({outcome.id for outcome in written}, failure)
-            check_still_ours()
-            findings = Findings.of(guard.corpus, [outcome.frame_rate for outcome in written])
-            findings.notes.extend(self._commit(guard, tally, receipts))
-            export = read_export(self._out)
-        summary = Summary(
-            out=out_as_named,
+    def _finish(self, making: _Making) -> Summary:
+        guard = making.guard
+        receipts = _in_corpus_order(making.kept + making.new, guard.corpus)
+        tally, written = add_up(receipts), [outcome for outcome in outcomes_of(receipts) if outcome.frames]
+        failure = _too_many_rejects(tally, self._options.max_rejects)
+        guard.before_commit({outcome.id for outcome in written}, failure)
+        findings = Findings.of(guard.corpus, [outcome.frame_rate for outcome in written])
+        findings.notes.extend(self._commit(making, tally, receipts))
+        export = read_export(making.target.out)
+        return Summary(
+            out=making.target.out_as_named,
             findings=findings,
             counts=tally.counts,
             shards=len(tally.shards),
             size_bytes=sum(shard.bytes for shard in tally.shards),
             tfrecord_bytes=export.size_bytes if export else 0,
-            seconds=time.monotonic() - started,
-            new_frames=sum(receipt.shard.frames for receipt in new if receipt.shard),
-            kept_clips=sum(receipt.shard.clips for receipt in kept if receipt.shard),
+            seconds=time.monotonic() - self._started,
+            new_frames=sum(receipt.shard.frames for receipt in making.new if receipt.shard),
+            kept_clips=sum(receipt.shard.clips for receipt in making.kept if receipt.shard),
+            failure=failure,
         )
-        if failure:
-            raise TooManyRejects(failure, summary)
-        return summary
+
+    def make_sets(self) -> list[Summary] | Forecast | str:
+        """A Summary for each set, which may hold a failure; or what a dry run has to say."""
+        if self._options.dry_run:
+            return self._forecast()
+        with ExitStack() as locks:
+            checks = [locks.enter_context(owning(target.out, "set")) for target in self._targets]
+            sets = self._begin()
+            self._write_shards(sets)
+            if self._options.runner.only_builds_job:
+                return "Beam built the job and did not submit it; no clip was written"
+            summaries = []
+            for making, check_still_ours in zip(sets, checks, strict=True):
+                check_still_ours()
+                summaries.append(self._finish(making))
+            return summaries
+
+    def make_set(self) -> Summary | Forecast | str:
+        """For a run with one target. Raises TooManyRejects."""
+        made = self.make_sets()
+        if isinstance(made, list) and made[0].failure:
+            raise TooManyRejects(made[0].failure, made[0])
+        return made[0] if isinstance(made, list) else made
 
 
 def _in_corpus_order(receipts: list[Receipt], corpus: Corpus) -> list[Receipt]:

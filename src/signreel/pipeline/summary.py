@@ -69,6 +69,7 @@ class Summary:
     seconds: float
     new_frames: int  # prepared by this run, as against kept from an earlier one
     kept_clips: int
+    failure: str | None  # if too little was written
 
     def __str__(self) -> str:
         counts = self.counts
@@ -93,6 +94,6 @@ class Summary:
 class TooManyRejects(SignreelError):
     """No clip was written, or a split lost more than `max_rejects`. What could be written was."""
 
-    def __init__(self, message: str, summary: Summary) -> None:
+    def __init__(self, message: str, summary: object) -> None:
         super().__init__(message)
         self.summary = summary

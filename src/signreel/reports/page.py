@@ -7,13 +7,14 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
+from typing import Any
 
 import jinja2
 import numpy as np
 
 from signreel import storage, wording
 from signreel.media.images import encode_image
-from signreel.reports.pictures import COLOURS, clip_picture
+from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
 from signreel.shards.clip import Clip
 from signreel.shards.layout import REPORT
 from signreel.shards.loading import Clips
@@ -40,6 +41,9 @@ _DOUBT_TEXT = {
         "truncated",
         "The file breaks off or is damaged; the clip holds the frames before that.",
     ),
+    Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The matte leaves out the face in over a tenth of its frames."),
+    Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
+    Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),
 }
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."),
@@ -96,8 +100,8 @@ def _lengths(by_split: dict[str, list[int]]) -> dict[str, dict[str, object]]:
     return described
 
 
-def _figure(clip: Clip, source_root: str) -> dict[str, object]:
-    picture = encode_image(clip_picture(clip, source_root), quality=80)
+def _figure(clip: Clip, source_root: str) -> dict[str, Any]:
+    picture = (matte_picture if clip.encoded_masks else clip_picture)(clip, source_root)
     return {
         "id": clip.id,
         "label": clip.label,
@@ -107,7 +111,9 @@ def _figure(clip: Clip, source_root: str) -> dict[str, object]:
         "face_origin": clip.face_origin,
         "scores": [tube.score for tube in clip.tubes[:4]],
         "doubts": clip.doubts,
-        "jpeg": base64.b64encode(picture).decode(),
+        "jpeg": base64.b64encode(encode_image(picture, quality=80)).decode(),
+        "shape": picture.shape,
+        "scene": clip.scene and clip.scene.name,
     }
 
 
@@ -120,6 +126,7 @@ def write_report(folder: str, manifest: Manifest, rejects: Iterable[Reject]) -> 
             list(threads.map(lambda at: _figure(clips[at], manifest.source_root), _sample(groups.values())))
             for groups in (census.doubtful, census.plain)
         )
+    doubtful.sort(key=lambda figure: not figure["doubts"][0].startswith("matte"))
     page = _TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,

@@ -11,13 +11,15 @@ from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.shards.clip import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
-from signreel.vision.views import View, crop, resize
+from signreel.vision.views import resize
 
 COLOURS = {"signer": (0, 230, 118), "other": (255, 214, 0), "view": (0, 176, 255), "motion": (255, 45, 85)}
 
 _SCENE_SIZE = (480, 360)
 _STRIP_FRAMES = 4
 _BACKDROP = 32
+_PANEL_SIZE = (400, 300)
+_MATTES_COMPARED = 40
 
 
 def busiest_frame(clip: Clip) -> int:
@@ -83,15 +85,31 @@ def scene_picture(clip: Clip, source_root: str) -> np.ndarray:
 
 def strip_picture(clip: Clip) -> np.ndarray:
     """A few of the stored frames in a row, each fitted into a square."""
-    side, tiles = _SCENE_SIZE[0] // _STRIP_FRAMES, []
-    for share in np.linspace(0.2, 0.8, _STRIP_FRAMES):
-        frame = decode_image(clip.encoded_frames[round(share * (clip.num_frames - 1))])
-        size = scaled((frame.shape[1], frame.shape[0]), side / max(frame.shape[:2]))
-        left, top = (size[0] - side) // 2, (size[1] - side) // 2
-        tiles.append(crop(resize(frame, size), View.of((left, top, left + side, top + side), (side, side), size)))
-    return np.hstack(tiles)
+    side = _SCENE_SIZE[0] // _STRIP_FRAMES
+    indices = (round(share * (clip.num_frames - 1)) for share in np.linspace(0.2, 0.8, _STRIP_FRAMES))
+    return np.hstack([_fitted(decode_image(clip.encoded_frames[index]), (side, side)) for index in indices])
 
 
 def clip_picture(clip: Clip, source_root: str) -> np.ndarray:
     """(480, 480, 3) uint8 RGB: the scene above, and the stored frames below."""
     return np.vstack([scene_picture(clip, source_root), strip_picture(clip)])
+
+
+def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
+    """`image` in the middle of a picture of `size`."""
+    width, height = scaled((image.shape[1], image.shape[0]), min(np.divide(size, image.shape[1::-1])))
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    picture = np.full((size[1], size[0], 3), _BACKDROP, np.uint8)
+    picture[top : top + height, left : left + width] = resize(image, (width, height))
+    return picture
+
+
+def matte_picture(clip: Clip, source_root: str) -> np.ndarray:
+    """Original, matte and result side by side, in the frame whose matte is least like the usual one."""
+    indices = np.unique(np.linspace(0, clip.num_frames - 1, _MATTES_COMPARED).round().astype(int))
+    small = np.stack([resize(decode_image(clip.encoded_masks[at], grey=True), (64, 64)) for at in indices])
+    index = int(indices[np.abs(small - np.median(small, axis=0)).sum(axis=(1, 2)).argmax()])
+    matte, result = decode_image(clip.encoded_masks[index]), decode_image(clip.encoded_frames[index])
+    original = original_frame(clip, source_root, index, (clip.width, clip.height))
+    panels = np.full_like(result, 96) if original is None else original, matte, result
+    return np.hstack([_fitted(panel, _PANEL_SIZE) for panel in panels])

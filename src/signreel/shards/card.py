@@ -12,7 +12,8 @@ import yaml
 from signreel import storage, wording
 from signreel.shards.layout import CARD
 from signreel.shards.manifest import Manifest
-from signreel.shards.schema import IMAGE, SCHEMA
+from signreel.shards.parquet import read_schema
+from signreel.shards.schema import IMAGE
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, lstrip_blocks=True)
 _SEAL = re.compile(rb"(.*)<!-- signreel wrote this card: ([0-9a-f]{16}) -->\n", re.DOTALL)
@@ -34,7 +35,7 @@ def _features(fields: Any) -> list[dict[str, Any]]:
     return [{"name": field.name, **_feature(field.type)} for field in fields]
 
 
-def _header(manifest: Manifest) -> str:
+def _header(manifest: Manifest, schema: pa.Schema) -> str:
     # Each shard is named: given a glob, `datasets` serves the cached rows of another folder with the same name.
     files = defaultdict(list)
     for shard in manifest.shards:
@@ -43,7 +44,7 @@ def _header(manifest: Manifest) -> str:
     header = {
         "tags": ["sign-language", "signreel"],
         "configs": [{"config_name": "default", "data_files": data_files}],
-        "dataset_info": {"features": _features(SCHEMA)},
+        "dataset_info": {"features": _features(schema)},
     }
     return yaml.safe_dump(header, sort_keys=False)
 
@@ -61,7 +62,8 @@ def write_card(folder: str, manifest: Manifest) -> str | None:
         if not seal or _digest(seal[1]) != seal[2].decode():
             saved_as = f"README.edited-{_digest(old)[:8]}.md"
             storage.write_bytes(storage.join(folder, saved_as), old)
-    page = _TEMPLATES.get_template("card.md.jinja").render(header=_header(manifest), set=manifest, wording=wording)
+    header = _header(manifest, read_schema(folder, manifest.shards[0]))
+    page = _TEMPLATES.get_template("card.md.jinja").render(header=header, set=manifest, wording=wording)
     content = f"{page}\n\n".encode()
     storage.write_bytes(location, content + f"<!-- signreel wrote this card: {_digest(content)} -->\n".encode())
     return saved_as

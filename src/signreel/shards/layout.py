@@ -8,6 +8,7 @@ REJECTS = "rejects.csv"
 CARD = "README.md"
 CROISSANT = "croissant.json"
 REPORT = "report.html"
+SCENE_LIST = "list.json"  # beside the sets that `scenes` makes
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
 

@@ -8,10 +8,10 @@ from dataclasses import asdict, dataclass
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.settings import Settings
-from signreel.shards.layout import DATA_FOLDER, MANIFEST, SHARD_NAME, WORK_FOLDER
+from signreel.shards.layout import DATA_FOLDER, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
 
 FORMAT = "signreel"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,8 @@ def read_manifest(folder: str) -> Manifest:
         if not storage.find(folder):
             raise UsageError(f"{folder} does not exist")
         hint = "; a run into it has not finished, or wrote no clip" if is_ours else ""
+        if storage.find(storage.join(folder, SCENE_LIST)):
+            hint = "; each folder in it is one"
         raise UsageError(f"{folder} is not a set: it has no {MANIFEST}{hint}")
     try:
         fields = json.loads(storage.read_bytes(location))
@@ -97,7 +99,7 @@ def read_manifest(folder: str) -> Manifest:
         if fields["format_version"] > FORMAT_VERSION and is_ours:
             raise SignreelError(f"{folder} is in set format {fields['format_version']}; upgrade signreel to read it")
         return Manifest(
-            settings=Settings(**fields["settings"]),
+            settings=Settings.from_json(fields["settings"]),
             versions=fields["versions"],
             models=fields["models"],
             corpus=fields["corpus"],
@@ -106,7 +108,7 @@ def read_manifest(folder: str) -> Manifest:
             counts=Counts(**fields["counts"]),
             shards=[Shard(**shard) for shard in fields["shards"]],
         )
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         if is_ours:
             raise SignreelError(f"{location} is damaged ({error}); delete it and run prepare again") from error
         raise UsageError(f"{folder} is not a set: its {MANIFEST} is not signreel's") from error

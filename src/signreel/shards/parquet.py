@@ -4,9 +4,8 @@ import hashlib
 import io
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
-from itertools import chain
 from typing import IO, Any
 
 import pyarrow as pa
@@ -15,7 +14,7 @@ import pyarrow.parquet as pq
 from signreel import storage
 from signreel.errors import SignreelError
 from signreel.shards.manifest import Shard
-from signreel.shards.schema import SCHEMA, Row
+from signreel.shards.schema import Row, schema_of
 
 # Copied into each footer, where one read gets them for the whole shard. As columns they take a read for each clip.
 INDEXED = ("id", "split", "label", "signer", "extra", "num_frames", "doubts")
@@ -41,23 +40,43 @@ class _Hashing(io.RawIOBase):
         return self._file.write(content)
 
 
+class ShardWriter:
+    """Writes rows of one split as they come. `shard` is set once it is closed; with no rows, no file is made."""
+
+    def __init__(self, folder: str, file: str) -> None:
+        self._folder, self._file, self._open_files = folder, file, ExitStack()
+        self._index: list[dict[str, Any]] = []
+        self.shard: Shard | None = None
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def add(self, row: Row) -> None:
+        if not self._index:
+            target = self._open_files.enter_context(storage.replacing(storage.join(self._folder, self._file)))
+            self._sink, self._schema = _Hashing(target), schema_of(row)
+            # Nearly all of a shard is JPEG, which no codec shrinks; its statistics would copy frames into the footer.
+            options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+            writer = pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
+            self._writer = self._open_files.enter_context(writer)
+        self._writer.write_table(pa.Table.from_pylist([row], self._schema))
+        self._index.append({name: value for name, value in row.items() if name in INDEXED})
+
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0] or not self._index:
+            self._open_files.__exit__(*failure)
+            return
+        with self._open_files:
+            self._writer.add_key_value_metadata({_INDEX_KEY: json.dumps(self._index)})
+        split, frames = self._index[0]["split"], sum(row["num_frames"] for row in self._index)
+        self.shard = Shard(self._file, split, len(self._index), frames, self._sink.size, self._sink.digest.hexdigest())
+
+
 def write_shard(folder: str, file: str, rows: Iterable[Row]) -> Shard | None:
-    """Write `rows`, which are of one split, as they come. With no rows, no file is made."""
-    rows = iter(rows)
-    if (first := next(rows, None)) is None:
-        return None
-    index: list[dict[str, Any]] = []
-    with storage.replacing(storage.join(folder, file)) as target:
-        sink = _Hashing(target)
-        # Nearly all of a shard is JPEG, which no codec shrinks; its statistics would copy frames into the footer.
-        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-        with pq.ParquetWriter(sink, SCHEMA, write_page_checksum=True, **options) as writer:
-            for row in chain([first], rows):
-                writer.write_table(pa.Table.from_pylist([row], SCHEMA))
-                index.append({name: value for name, value in row.items() if name in INDEXED})
-            writer.add_key_value_metadata({_INDEX_KEY: json.dumps(index)})
-    frames = sum(row["num_frames"] for row in index)
-    return Shard(file, first["split"], len(index), frames, sink.size, sink.digest.hexdigest())
+    with ShardWriter(folder, file) as writer:
+        for row in rows:
+            writer.add(row)
+    return writer.shard
 
 
 @lru_cache(maxsize=128)
@@ -82,6 +101,11 @@ def _opened(folder: str, shard: Shard) -> Iterator[pq.ParquetFile]:
         # Arrow reports bad content as a bare OSError too, but ours and the system's name a file.
         is_unreachable = isinstance(error, OSError) and (error.errno or location in str(error))
         raise (SignreelError if is_unreachable else DamagedShard)(f"{location} cannot be read: {error}") from error
+
+
+def read_schema(folder: str, shard: Shard) -> pa.Schema:
+    with _opened(folder, shard) as parquet:
+        return parquet.schema_arrow
 
 
 def read_row(folder: str, shard: Shard, index: int) -> Row:

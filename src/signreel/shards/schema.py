@@ -1,7 +1,7 @@
 """One row of a set. docs/format.md explains each column."""
 
 from enum import StrEnum
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 import pyarrow as pa
 
@@ -20,6 +20,9 @@ class Doubt(StrEnum):
     RIVAL_TUBES = "rival_tubes"
     MOTION_OUTSIDE = "motion_outside"
     TRUNCATED = "truncated"
+    MATTE_MISSES_FACE = "matte_misses_face"
+    MATTE_MISSES_MOTION = "matte_misses_motion"
+    MATTE_JUMPS = "matte_jumps"
 
 
 class Source(TypedDict):
@@ -46,6 +49,12 @@ class StoredMotion(TypedDict):
     scales: list[float]
 
 
+class StoredScene(TypedDict):
+    name: str
+    category: str
+    sha256: str
+
+
 class Row(TypedDict):
     id: str
     split: str
@@ -65,12 +74,15 @@ class Row(TypedDict):
     tubes: list[StoredTube]
     doubts: list[str]
     frames: list[StoredImage]
-    motion: StoredMotion
+    motion: StoredMotion | None
+    scene: NotRequired[StoredScene]  # in sets made by `scenes`, and in those made from them
+    mask: NotRequired[list[StoredImage]]  # in sets made by `scenes`, as is the next
+    pixels_sha256: NotRequired[str]
 
 
 _BOX = pa.list_(pa.float64())
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-SCHEMA = pa.schema(
+_SCHEMA = pa.schema(
     {
         "id": pa.string(),
         "split": pa.string(),
@@ -99,5 +111,12 @@ SCHEMA = pa.schema(
         "doubts": pa.list_(pa.string()),
         "frames": pa.list_(IMAGE),
         "motion": pa.struct({"maps": pa.list_(pa.binary()), "scales": pa.list_(pa.float32())}),
+        "scene": pa.struct({"name": pa.string(), "category": pa.string(), "sha256": pa.string()}),
+        "mask": pa.list_(IMAGE),
+        "pixels_sha256": pa.string(),
     }
 )
+
+
+def schema_of(row: Row) -> pa.Schema:
+    return pa.schema([field for field in _SCHEMA if field.name in row])

@@ -15,7 +15,8 @@ def _exact(*shape: int | None) -> Any:
     return features.Tensor(shape=shape, dtype=np.float64, encoding=features.Encoding.BYTES)
 
 
-def clip_features(frame_shape: tuple[int | None, int | None]) -> Any:
+def clip_features(frame_shape: tuple[int | None, int | None], row: Row) -> Any:
+    """`row` is any of the set's, and says which columns it has."""
     text, sequence = features.Text, features.Sequence
     # Tubes lie end to end, with their `lengths`: TFDS cannot write a ragged feature without TensorFlow.
     tubes = {
@@ -25,6 +26,15 @@ def clip_features(frame_shape: tuple[int | None, int | None]) -> Any:
         "boxes": sequence(features.Tensor(shape=(4,), dtype=np.float32)),
     }
     source = {"path": text(), "start": _exact(), "end": _exact(), "frame_rate": _exact(), "sha256": text()}
+    greys = features.Image(shape=(None, None, 1))
+    optional = {
+        "prior": features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB),
+        "motion": {"maps": sequence(greys), "scales": sequence(np.float32)},
+        "scene": {"name": text(), "category": text(), "sha256": text()},
+        "mask": sequence(greys),
+        "pixels_sha256": text(),
+    }
+    present = as_example(row)
     return features.FeaturesDict(
         {
             **{name: text() for name in ("id", "split", "label", "signer", "extra", "face_origin")},
@@ -36,14 +46,14 @@ def clip_features(frame_shape: tuple[int | None, int | None]) -> Any:
             "tubes": tubes,
             "doubts": sequence(text()),
             "frames": sequence(features.Image(shape=(*frame_shape, 3))),
-            "prior": features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB),
-            "motion": {"maps": sequence(features.Image(shape=(None, None, 1))), "scales": sequence(np.float32)},
+            **{name: feature for name, feature in optional.items() if name in present},
         }
     )
 
 
 def as_example(row: Row) -> dict[str, Any]:
-    return {
+    clip = Clip(row)
+    example = {
         **row,
         "signer": row["signer"] or "",
         "source": {name: math.nan if value is None else value for name, value in row["source"].items()},
@@ -54,6 +64,8 @@ def as_example(row: Row) -> dict[str, Any]:
             "frames": [frame for tube in row["tubes"] for frame in tube["frames"]],
             "boxes": [box for tube in row["tubes"] for box in tube["boxes"]],
         },
-        "frames": [image["bytes"] for image in row["frames"]],
-        "prior": Clip(row).prior.astype(np.float16),
+        "frames": clip.encoded_frames,
+        "mask": clip.encoded_masks or None,
+        "prior": None if clip.prior is None else clip.prior.astype(np.float16),
     }
+    return {name: value for name, value in example.items() if value is not None}

@@ -15,7 +15,7 @@ from typing import Any
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.shards.manifest import Manifest, Parent, Shard
-from signreel.shards.parquet import read_rows
+from signreel.shards.parquet import read_row, read_rows
 
 EXPORT = "export.json"
 _DATASET_INFO = "dataset_info.json"
@@ -119,7 +119,7 @@ def write_tfrecords(source: str, manifest: Manifest, out: str, advance: Callable
     from signreel.shards.tfds_features import clip_features
 
     side = manifest.settings.size if manifest.settings.view in ("signer", "face") else None
-    features, splits = clip_features((side, side)), defaultdict(list)
+    features, splits = clip_features((side, side), read_row(source, manifest.shards[0], 0)), defaultdict(list)
     for shard in manifest.shards:
         splits[shard.split].append(shard)
     _remove_tfrecords(out)

@@ -68,9 +68,10 @@ def _file_damage(folder: str, name: str, sha256: str) -> list[str]:
 
 
 def _row_damage(row: Row, shard: Shard) -> str | None:
-    frames, maps = [image["bytes"] for image in row["frames"]], row["motion"]["maps"]
-    if {len(frames), len(maps), len(row["times"]), len(row["motion"]["scales"])} != {row["num_frames"]}:
-        return f"does not have {row['num_frames']} each of frames, times and motion maps"
+    frames, motion = [image["bytes"] for image in row["frames"]], row["motion"]
+    maps = motion["maps"] if motion else [image["bytes"] for image in row.get("mask", [])]
+    if {len(frames), len(maps), len(row["times"]), len(motion["scales"] if motion else maps)} != {row["num_frames"]}:
+        return f"does not have {row['num_frames']} each of frames, times and {'motion maps' if motion else 'masks'}"
     if row["split"] != shard.split:
         return f"is of the split {row['split']!r}"
     try:

@@ -91,6 +91,11 @@ def remove(location: str) -> None:
     _store(location).remove(location)
 
 
+def remove_tree(folder: str) -> None:
+    """Delete a folder that signreel made, if it is there. Links in it are not followed."""
+    _store(folder).remove_tree(folder)
+
+
 def remove_all(folder: str, is_unwanted: Callable[[str], bool]) -> None:
     """Delete the files whose names are unwanted, and whatever a killed `replacing` left behind."""
     for entry in entries(folder):

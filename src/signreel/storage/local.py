@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shutil
 import stat
 import uuid
 from collections.abc import Iterator
@@ -66,3 +67,8 @@ def replacing(path: str) -> Iterator[IO[bytes]]:
 
 def remove(path: str) -> None:
     Path(path).unlink(missing_ok=True)
+
+
+def remove_tree(folder: str) -> None:
+    if os.path.isdir(folder):
+        shutil.rmtree(folder)

@@ -119,3 +119,8 @@ def create(url: str, content: bytes) -> None:
 def remove(url: str) -> None:
     with suppress(FileNotFoundError), _reaching(url) as (filesystem, path):
         filesystem.rm_file(path)
+
+
+def remove_tree(url: str) -> None:
+    for entry in entries(url) if find(url) else ():
+        (remove_tree if entry.is_folder else remove)(f"{url}/{entry.name}")

@@ -19,7 +19,10 @@ _SHARDS_MIXED = 16
 
 
 class ClipDataset(Dataset[Item]):
-    """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32."""
+    """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32.
+
+    A set made by `scenes` gives `mask` (T, H, W) uint8 in place of `prior`.
+    """
 
     def __init__(
         self, path: storage.PathLike, split: str | None = None, *, transform: Callable[[Item], Item] | None = None
@@ -36,7 +39,8 @@ class ClipDataset(Dataset[Item]):
 
     def __getitem__(self, index: int) -> Item:
         clip = self.clips[index]
-        tensors = {"frames": torch.from_numpy(clip.frames), "prior": torch.from_numpy(clip.prior)}
+        arrays = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask}
+        tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
         item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors}
         return self._transform(item) if self._transform else item
 

@@ -65,7 +65,7 @@ def describe(root: str, settings: Settings, layout: str, parent: Parent | None, 
     return Manifest(
         settings=settings,
         versions={name: importlib.metadata.version(name) for name in libraries},
-        models=model_hashes(settings.face_detector),
+        models=model_hashes(settings),
         corpus=layout,
         source_root=root,
         parent=parent,

@@ -2,17 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from signreel import storage
-from signreel.clips.task import ClipTask, NeedsFallback
+from signreel.clips.task import ClipTask, NeedsFallback, Tasks
 from signreel.datasets.record import ClipRecord, printable
 from signreel.errors import ClipRejected
 from signreel.shards.layout import FINGERPRINT_DIGITS, WORK_FOLDER, shard_file
 from signreel.shards.manifest import Shard
-from signreel.shards.parquet import write_shard
+from signreel.shards.parquet import ShardWriter
 from signreel.shards.schema import Row
 from signreel.vision.boxes import Box, Size, as_box
 
@@ -41,29 +42,36 @@ def fingerprint_of(keys: Iterable[str]) -> str:
 
 def key_of(recipe: str, task: ClipTask) -> str:
     """Stands for all that decides a clip's row. `recipe` spells out the settings, models and versions."""
-    return hashlib.sha256(ascii((recipe, task.record.values(), task.fallback_face)).encode()).hexdigest()[:24]
+    decisive = recipe, task.record.values(), task.fallback_face, task.given
+    return hashlib.sha256(ascii(decisive).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)
 class Job:
-    """The clips of one shard, all of one split."""
+    """Some clips of one split, which become one shard in each of `outs`."""
 
-    tasks: list[ClipTask]
-    keys: list[str]
+    outs: list[str]
+    tasks: list[Tasks]  # for each clip, a task for each out
+    keys: list[list[str]]  # likewise
 
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint_of(self.keys)
+    def fingerprint(self, part: int = 0) -> str:
+        """That of its shard and receipt in one of its outs."""
+        return fingerprint_of(keys[part] for keys in self.keys)
 
-    def save(self, out: str) -> None:
-        tasks = [(task.record.values(), task.fallback_face) for task in self.tasks]
-        _write(jobs_folder(out), self.fingerprint, {"tasks": tasks, "keys": self.keys})
+    def save(self) -> tuple[str, str]:
+        """Returns the arguments for `read`."""
+        tasks = [[(task.record.values(), task.fallback_face, task.given) for task in clip] for clip in self.tasks]
+        _write(jobs_folder(self.outs[0]), self.fingerprint(), {"outs": self.outs, "tasks": tasks, "keys": self.keys})
+        return self.outs[0], self.fingerprint()
 
     @classmethod
     def read(cls, out: str, fingerprint: str) -> "Job":
         fields = _read(jobs_folder(out), fingerprint)
-        tasks = [ClipTask(ClipRecord(*record), face and as_box(face)) for record, face in fields["tasks"]]
-        return cls(tasks, fields["keys"])
+        tasks: list[Tasks] = [
+            [ClipTask(ClipRecord(*record), face and as_box(face), given) for record, face, given in clip]
+            for clip in fields["tasks"]
+        ]
+        return cls(fields["outs"], tasks, fields["keys"])
 
 
 @dataclass(frozen=True, slots=True)
@@ -128,16 +136,18 @@ class Receipt:
         return cls(fields["shard"] and Shard(**fields["shard"]), outcomes, fields["shard_stamp"])
 
 
-def finish_job(out: str, job: Job, results: Iterable[Result]) -> Receipt:
-    """Write the job's shard and then its receipt. Doing so twice is harmless, and engines do."""
-    outcomes = []
-
-    def rows() -> Iterator[Row]:
-        for task, key, result in zip(job.tasks, job.keys, results, strict=True):
-            outcomes.append(Outcome.of(key, task.record, result))
-            if isinstance(result, dict):
-                yield result
-
-    receipt = Receipt(write_shard(out, shard_file(job.tasks[0].record.split, job.fingerprint), rows()), outcomes)
-    receipt.save(out)
-    return receipt
+def finish_job(job: Job, answers: Iterable[Sequence[Result] | ClipRejected]) -> list[Receipt]:
+    """Write the job's shards and then their receipts. Doing so twice is harmless, and engines do."""
+    outcomes: list[list[Outcome]] = [[] for _ in job.outs]
+    with ExitStack() as open_shards:
+        files = (shard_file(job.tasks[0][0].record.split, job.fingerprint(part)) for part in range(len(job.outs)))
+        writers = [open_shards.enter_context(ShardWriter(*place)) for place in zip(job.outs, files, strict=True)]
+        for tasks, keys, answer in zip(job.tasks, job.keys, answers, strict=True):
+            for part, result in enumerate([answer] * len(tasks) if isinstance(answer, ClipRejected) else answer):
+                outcomes[part].append(Outcome.of(keys[part], tasks[part].record, result))
+                if isinstance(result, dict):
+                    writers[part].add(result)
+    receipts = [Receipt(writer.shard, its) for writer, its in zip(writers, outcomes, strict=True)]
+    for out, receipt in zip(job.outs, receipts, strict=True):
+        receipt.save(out)
+    return receipts

@@ -29,9 +29,9 @@ def _write_shards(clips: list[ClipWork], out: str, removals: Removals) -> Iterat
             by_split[work.record.split].append((work.record, result))
     for pairs in by_split.values():
         # A step of the user's may have changed anything, so only the rows themselves can name their shard.
-        keys = [hashlib.sha256(pickle.dumps(pair)).hexdigest() for pair in pairs]
-        job = Job([ClipTask(record) for record, _ in pairs], keys)
-        yield clips[0].origin, finish_job(out, job, (result for _, result in pairs))
+        keys = [[hashlib.sha256(pickle.dumps(pair)).hexdigest()] for pair in pairs]
+        job = Job([out], [[ClipTask(record)] for record, _ in pairs], keys)
+        yield clips[0].origin, finish_job(job, ([result] for _, result in pairs))[0]
 
 
 def _commit(written: list[tuple[Origin, Receipt]], out: str) -> str:

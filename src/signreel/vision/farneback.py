@@ -10,8 +10,8 @@ Numba's cache watches this file only: after a change to lanes.py, delete `__pyca
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from signreel.vision.jit import inlined, kernel
 from signreel.vision.lanes import LANES, floor, if_less, load, splat, store, store_offsets, transpose
 
 FIT_RADIUS = 5
@@ -23,9 +23,6 @@ _WINDOW_RADIUS = WINDOW // 2
 # Pulls the flow of textureless regions to zero. It is 1e-3 for window means, and we keep window sums.
 _RIDGE = 1e-3 * WINDOW**4
 _ROUNDING_RIDGE = 2**-21
-
-_kernel = njit(cache=True, nogil=True, error_model="numpy")
-_inlined = njit(forceinline=True, error_model="numpy")
 
 
 def _fit_constants() -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +40,7 @@ def _fit_constants() -> tuple[np.ndarray, np.ndarray]:
 _TAPS, _INVERSE_GRAM = _fit_constants()
 
 
-@_inlined
+@inlined
 def _moments(values: np.ndarray, centre: int, step: int) -> Any:
     """Gaussian-weighted sums of `values` times 1, x and x², along the axis whose neighbours are `step` apart."""
     zeroth = load(values, centre) * splat(_TAPS[0, 0])
@@ -56,7 +53,7 @@ def _moments(values: np.ndarray, centre: int, step: int) -> Any:
     return zeroth, first, second
 
 
-@_kernel
+@kernel
 def expand(image: np.ndarray, planes: np.ndarray, table: np.ndarray) -> None:
     """Fit every pixel of `image`, which has a border of FIT_RADIUS rows and LANES columns.
 
@@ -87,14 +84,14 @@ def expand(image: np.ndarray, planes: np.ndarray, table: np.ndarray) -> None:
                 store(table, (y * stride + x + lane) * LANES, pixels[lane])
 
 
-@_inlined
+@inlined
 def _clamp(value: Any, high: Any) -> Any:
     # In this order a NaN becomes `high`, so no flow can send a load outside the table.
     capped = if_less(value, high, value, high)
     return if_less(capped, splat(0), splat(0), capped)
 
 
-@_inlined
+@inlined
 def _locate_row(flow: np.ndarray, y: int, width: int, xs: np.ndarray, cells: np.ndarray, landing: np.ndarray) -> None:
     """Where row `y` lands in the next frame: table offsets in `cells`; fractions, and 1 if inside, in `landing`."""
     _, height, stride = flow.shape
@@ -111,7 +108,7 @@ def _locate_row(flow: np.ndarray, y: int, width: int, xs: np.ndarray, cells: np.
         store(landing, 2 * stride + x, inside)
 
 
-@_inlined
+@inlined
 def _sample(table: np.ndarray, cells: np.ndarray, landing: np.ndarray, x: int) -> Any:
     """One pixel's whole fit, interpolated bilinearly."""
     upper = cells[np.uintp(x)] * LANES
@@ -123,7 +120,7 @@ def _sample(table: np.ndarray, cells: np.ndarray, landing: np.ndarray, x: int) -
     return left + (right - left) * across
 
 
-@_inlined
+@inlined
 def _sum_columns(ring: np.ndarray, recent: np.ndarray, sums: np.ndarray, y: int) -> None:
     """Put the sum of the last WINDOW rows of equations in `sums`, without ever subtracting.
 
@@ -151,7 +148,7 @@ def _sum_columns(ring: np.ndarray, recent: np.ndarray, sums: np.ndarray, y: int)
                 store(ring, at, load(ring, at) + load(ring, at + row))
 
 
-@_inlined
+@inlined
 def _solve_row(sums: np.ndarray, triples: np.ndarray, flow: np.ndarray, y: int, width: int) -> None:
     """Sum the column `sums` across the window, and solve each pixel's 2×2 system into row `y` of `flow`."""
     _, height, stride = flow.shape
@@ -171,13 +168,13 @@ def _solve_row(sums: np.ndarray, triples: np.ndarray, flow: np.ndarray, y: int, 
         store(flow, (height + y) * stride + x, (gxx * hy - gxy * hx) * inverse)
 
 
-@_inlined
+@inlined
 def _five(triples: np.ndarray, at: int) -> Any:
     near = load(triples, at) + load(triples, at + 3)
     return near + (load(triples, at + 6) + load(triples, at + 9)) + load(triples, at + 12)
 
 
-@_kernel
+@kernel
 def refine(
     planes: np.ndarray,
     table: np.ndarray,

@@ -75,18 +75,19 @@ def _reach(tube: Tube) -> Box:
     return x0 - across, y0 - above, x1 + across, y1 + below
 
 
+def signer_tubes(tubes: list[Tube]) -> list[Tube]:
+    """The first tube, and any busy tube never seen together with it: the signer after a step or a cut."""
+    signer, *others = tubes
+    busy = (tube for tube in others if tube.score > signer.score / 4)
+    return [signer, *(tube for tube in busy if not np.isin(tube.frames, signer.frames).any())]
+
+
 def frame_signer(tubes: list[Tube], motion: Motion) -> Box:
-    """Frame the first tube, and any busy tube never seen together with it: the signer after a step or a cut."""
-    signer, parts = tubes[0], []
-    for tube in tubes:
-        if tube is signer or (tube.score > signer.score / 4 and not np.isin(tube.frames, signer.frames).any()):
-            activities = _activity(motion, _reach(tube), long_side(tube.mean_box))
-            parts += [
-                _path(tube),
-                grown(tube.mean_box, _HEAD_FACES),
-                *(_central(a, motion) for a in activities),
-            ]
-    return _square(union(*parts), _LEAST_SIDE_FACES * long_side(signer.mean_box), motion)
+    parts = []
+    for tube in signer_tubes(tubes):
+        activities = _activity(motion, _reach(tube), long_side(tube.mean_box))
+        parts += [_path(tube), grown(tube.mean_box, _HEAD_FACES), *(_central(a, motion) for a in activities)]
+    return _square(union(*parts), _LEAST_SIDE_FACES * long_side(tubes[0].mean_box), motion)
 
 
 def frame_motion(motion: Motion) -> Box:

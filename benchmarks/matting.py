@@ -1,0 +1,177 @@
+"""The default matte beside the raw network and the published blur.
+
+Usage: python benchmarks/matting.py DATA, where DATA holds signers/, fingertips.json, greenscreen/ and scenes/.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from signreel.clips.recipes import RECIPES
+from signreel.clips.survey import survey
+from signreel.datasets.studio.takes import cast, draw_take
+from signreel.media.encoding import encode_video
+from signreel.media.frames import Footage
+from signreel.media.images import decode_image
+from signreel.media.video import VideoReader
+from signreel.vision.blaze import BlazeFace, BlazePalm
+from signreel.vision.matte import chroma
+from signreel.vision.matte.blend import blend, fit_scene
+from signreel.vision.matte.network import PersonNetwork, published_blur
+from signreel.vision.matte.person import person_mattes
+from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
+
+MATTES = ("raw network", "published blur", "default")
+DEMO_SEED = 11  # the matte was tuned on another
+GREEN_STARTS = (20, 60, 140, 180, 240, 300, 340, 400, 880, 1020)  # spans in which the screen fills the frame
+GREEN_FRAMES = 40
+HAND_MARGIN = 8
+STILL_LEVELS = 2
+
+
+@dataclass
+class Case:
+    video: bytes
+    alpha: np.ndarray | None = None
+    hands: list[tuple[int, np.ndarray]] = field(default_factory=list)  # frame and box
+    tips: list[tuple[int, int, int]] = field(default_factory=list)  # frame, x and y
+
+
+@cache
+def models() -> tuple[BlazeFace, PersonNetwork]:
+    return BlazeFace(read_model(BLAZEFACE)), PersonNetwork(read_model(SELFIE))
+
+
+def read_frames(path: Path) -> np.ndarray:
+    return np.stack([frame.rgb() for frame in VideoReader(str(path)).read()])
+
+
+def laid_over(scene: Path, frames: np.ndarray, alpha: np.ndarray) -> bytes:
+    picture = fit_scene(decode_image(scene.read_bytes()), frames.shape[2:0:-1], published=False)
+    return encode_video((blend(*pair, picture, published=False) for pair in zip(frames, alpha, strict=True)), 25)
+
+
+def demo_cases(data: Path, count: int = 20) -> Iterator[Case]:
+    for take, scene in zip(cast(count, DEMO_SEED), sorted(data.glob("scenes/*/*.jpg")), strict=False):
+        drawn = draw_take(take)
+        yield Case(laid_over(scene, drawn.frames, drawn.alpha), drawn.alpha, list(enumerate(drawn.hand_boxes)))
+
+
+def green_cases(data: Path, starts: Iterable[int] = GREEN_STARTS) -> Iterator[Case]:
+    """The truth is our own chroma key, and the hands are model-labelled."""
+    video, palms = read_frames(data / "greenscreen/video.mp4"), BlazePalm(read_model(PALM))
+    backdrop = chroma.backdrop_colour(video[::100])
+    for start, scene in zip(starts, sorted(data.glob("scenes/*/*.jpg"))[::2], strict=False):
+        span = video[start : start + GREEN_FRAMES]
+        frames, alpha = map(np.stack, zip(*(chroma.key(frame, backdrop) for frame in span), strict=True))
+        hands = [(index, box) for index, frame in enumerate(span) for box in palms.detect(frame)]
+        yield Case(laid_over(scene, frames, alpha), alpha, hands)
+
+
+def _shaking(index: int) -> np.ndarray:
+    matrix = cv2.getRotationMatrix2D((320, 240), np.sin(index / 2.3), 1.05)
+    matrix[:, 2] += 9 * np.sin(index / 1.7), 7 * np.sin(index / 2.9)
+    return matrix
+
+
+# For each way to alter the real clips: the new frame size, and each frame's affine map.
+ALTERED: dict[str, tuple[tuple[int, int], Callable[[int], np.ndarray]]] = {
+    "at PHOENIX's size": ((210, 260), lambda _: np.array([[0.54, 0, -55], [0, 0.54, 0]])),
+    "handheld": ((640, 480), _shaking),
+    "cut at the waist": ((720, 480), lambda _: np.array([[1.6, 0, -130], [0, 1.6, -10]])),
+}
+
+
+def signer_cases(data: Path, altered: str | None = None, only: Iterable[str] = ()) -> Iterator[Case]:
+    labels = json.loads((data / "fingertips.json").read_text())
+    for name in only or labels:
+        path = data / "signers" / name
+        tips = [(int(index), x, y) for index, points in labels[name]["fingertips"].items() for x, y in points]
+        size, matrix = ALTERED[altered] if altered else ((640, 480), lambda _: np.eye(2, 3))
+        tips = [(index, *np.rint(matrix(index) @ (x, y, 1)).astype(int)) for index, x, y in tips]
+        tips = [(index, x, y) for index, x, y in tips if 0 <= x < size[0] and 0 <= y < size[1]]
+        if not altered:
+            yield Case(path.read_bytes(), tips=tips)
+            continue
+        frames = enumerate(read_frames(path))
+        warped = (cv2.warpAffine(frame, matrix(index), size, borderMode=cv2.BORDER_REFLECT) for index, frame in frames)
+        yield Case(encode_video(warped, 30), tips=tips)
+
+
+def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, float]]:
+    """The frames, each matte, and the seconds that each step took."""
+    faces, network = models()
+    with tempfile.NamedTemporaryFile(suffix=".mkv") as file:
+        Path(file.name).write_bytes(case.video)
+        footage = Footage(VideoReader(file.name))
+        frames = np.stack([frame.rgb() for frame in footage])
+        times = [time.perf_counter()]
+        found = survey(footage, faces, RECIPES[None])
+    times.append(time.perf_counter())
+    raw = [network.raw_matte(frame) for frame in frames]
+    times.append(time.perf_counter())
+    blurred = list(map(published_blur, raw))
+    times.append(time.perf_counter())
+    ours = list(person_mattes(frames, found.tubes, found.motion, network))
+    searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.perf_counter()])
+    seconds = dict(zip((*MATTES, "survey"), (raw_seconds, raw_seconds + blurring, our_seconds, searching), strict=True))
+    return frames, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds
+
+
+def measure(cases: Iterable[Case]) -> dict[str, dict[str, float]]:
+    """By matte, the mean of each figure that the cases allow."""
+    values: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for case in cases:
+        frames, mattes, seconds = _matted(case)
+        is_still = np.abs(np.diff(frames[..., 1].astype(np.int16), axis=0)) <= STILL_LEVELS
+        for name, matte in mattes.items():
+            figures, is_kept = values[name], matte > 127
+            figures["tips"] += [is_kept[index, y, x] for index, x, y in case.tips]
+            figures["area"].append(is_kept.mean())
+            figures["flicker"].append(np.abs(np.diff(matte.astype(np.int16), axis=0))[is_still].mean())
+            if case.alpha is not None:
+                figures["iou"].append((is_kept & (case.alpha > 127)).sum() / (is_kept | (case.alpha > 127)).sum())
+            for index, box in case.hands:
+                x0, y0, x1, y1 = (box + np.array([-1, -1, 1, 1]) * HAND_MARGIN).clip(0).astype(int)
+                figures["hands"].append(cv2.absdiff(matte[index], case.alpha[index])[y0:y1, x0:x1].mean() / 255)
+        for name, spent in seconds.items():
+            values[name]["ms"] += [1000 * spent / len(frames)] * len(frames)
+    return {name: {key: float(np.mean(each)) for key, each in its.items() if each} for name, its in values.items()}
+
+
+def main(data: Path) -> None:
+    def show(title: str, figures: dict[str, dict[str, float]], key: str, form: str) -> None:
+        print(f"| {title} |", *(f"{figures[name][key]:{form}} |" for name in MATTES), flush=True)
+
+    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+    cv2.setNumThreads(1)
+    measure(signer_cases(data, only=["no.mkv"]))  # compiles
+    print("| Figure | Raw network | Published blur | Default |\n|---|--:|--:|--:|")
+    real = measure(signer_cases(data))
+    show("Fingertips kept", real, "tips", ".1%")
+    for name in ALTERED:
+        show(f"Fingertips kept, {name}", measure(signer_cases(data, name)), "tips", ".1%")
+    show("Share of the frame kept", real, "area", ".1%")
+    show("Flicker on still pixels, grey levels", real, "flicker", ".3f")
+    for name, cases in (("drawn signer", demo_cases), ("keyed clip", green_cases)):
+        figures = measure(cases(data))
+        show(f"IoU, {name}", figures, "iou", ".3f")
+        show(f"Error around the hands, {name}", figures, "hands", ".3f")
+    show("Time for a 640×480 frame, ms", real, "ms", ".1f")
+    raw, ours, searching = (real[name]["ms"] for name in ("raw network", "default", "survey"))
+    print(f"\nThe default takes {ours / raw:.2f}× the raw network's time.")
+    print(f"Motion and faces take {searching:.1f} ms more with any matte: {(ours + searching) / raw:.2f}× with them.")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]).resolve())

@@ -1,0 +1,67 @@
+"""What every kind of worker does with a request: opens the clip, and makes its rows or says what they would cost."""
+
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import islice
+
+from signreel.clips.originals import blaming_storage, open_record
+from signreel.clips.task import Cost, NeedsFallback, SizeUp, Tasks
+from signreel.clips.work import Work
+from signreel.media.frames import Frame, Reader, check_length
+from signreel.shards.schema import Row
+from signreel.vision.boxes import around
+
+_TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
+
+
+class Opening(Reader):
+    """A clip's first frames, from which its cost is judged."""
+
+    def __init__(self, source: Reader, frames: int, *, is_timed: bool = False) -> None:
+        self._source, self._frames, self.is_timed = source, frames, is_timed
+
+    def extent(self) -> tuple[int, float]:
+        return self._frames, 0
+
+    def read(self) -> Generator[Frame]:
+        with closing(self._source.read()) as frames:
+            yield from islice(frames, self._frames)
+
+
+def _size(row: Row) -> int:
+    maps = row["motion"]["maps"] if row["motion"] else []
+    return sum(len(image["bytes"]) for image in (*row["frames"], *row.get("mask", []))) + sum(map(len, maps))
+
+
+class Worker(ABC):
+    def __init__(self, work: Work) -> None:
+        self.work, self.settings = work, work.settings
+
+    @abstractmethod
+    def rows(self, reader: Reader, tasks: Tasks) -> Sequence[Row | NeedsFallback]:
+        """One for each task. Raises ClipRejected."""
+
+    def __call__(self, request: Tasks | SizeUp) -> Sequence[Row | NeedsFallback] | Cost:
+        record = (request.tasks if isinstance(request, SizeUp) else request)[0].record
+        with blaming_storage(self.work.root, record):
+            reader = open_record(self.work.root, record, self.settings.fps)
+            return self._cost(reader, request) if isinstance(request, SizeUp) else self.rows(reader, request)
+
+    def _cost(self, reader: Reader, request: SizeUp) -> Cost:
+        frames = reader.extent()[0]
+        check_length(frames)
+        (first,) = Opening(reader, 1).read()
+        (width, height), side = first.size, min(first.size) / 6
+        tasks = [replace(task, fallback_face=around((width / 2, height / 2), side, side)) for task in request.tasks]
+        # The first run of flow at a new size, or in a new process, is no measure of the rest.
+        results = self.rows(Opening(reader, _UNTIMED_FRAMES), tasks)
+        started = time.perf_counter()
+        if request.is_timed:
+            results = self.rows(Opening(reader, _TIMED_FRAMES, is_timed=True), tasks)
+        elapsed = time.perf_counter() - started
+        rows = [row for row in results if isinstance(row, dict)]  # all, since they were given a fallback face
+        count = len(rows[0]["frames"])
+        return Cost(max(frames, count), sum(map(_size, rows)) / count, elapsed / count)

@@ -1,0 +1,100 @@
+"""What a call of `scenes` asks for: its own options, or a list's."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from signreel.datasets.backgrounds.finding import Paths, by_class, located
+from signreel.datasets.backgrounds.index_list import IndexList, lists_in, read_index_list
+from signreel.datasets.backgrounds.scene import Collection
+from signreel.datasets.record import ClipRecord
+from signreel.datasets.sheets import read_text
+from signreel.errors import UsageError
+from signreel.pipeline.variants import Choices, drawn, fingerprint_of, indexed, replayed
+from signreel.settings import MOST_VARIANTS, SCENE_PHOENIX, Settings, Swap, check_choice, check_whole
+from signreel.shards.scene_list import SceneList
+
+
+@dataclass(frozen=True)
+class SceneCall:
+    """None is what the user left open."""
+
+    matte: str | None
+    variants: int | None
+    seed: int | None
+    preset: str | None
+    image_format: str | None
+    index_lists: Sequence[IndexList] = ()
+    replay: SceneList | None = None
+    replay_location: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.variants is not None:
+            check_whole("--variants", self.variants, 1, MOST_VARIANTS)
+        if self.seed is not None:
+            check_whole("--seed", self.seed, 0)
+        if self.preset is not None:
+            check_choice("--preset", self.preset, [SCENE_PHOENIX])
+
+    def with_lists(self, paths: Paths) -> "SceneCall":
+        files = [f for at, entry in located(paths, "--list") for f in (lists_in(at) if entry.is_folder else [at])]
+        if files and (self.variants, self.seed) != (None, None):
+            raise UsageError("--list says which scenes go where; leave out --variants and --seed")
+        if len(files) == 1 and (text := read_text(files[0])).lstrip().startswith("{"):
+            return replace(self, replay=SceneList.parse(text, files[0]), replay_location=files[0])
+        lists = list(map(read_index_list, files))
+        if len({each.variant for each in lists}) < len(lists) or len(lists) > MOST_VARIANTS:
+            raise UsageError(f"--list takes up to {MOST_VARIANTS} lists, each with a name of its own")
+        if self.preset and not (lists and all(each.split for each in lists)):
+            raise UsageError(f"--preset {SCENE_PHOENIX} needs --list, with the folder of the published index lists")
+        return replace(self, index_lists=lists)
+
+    def settings(self, collections: list[Collection], *, has_masks: bool, needs_png: bool) -> Settings:
+        if self.replay:
+            settings = self.replay.settings
+        else:
+            is_drawn = not self.index_lists
+            swap = Swap(
+                matte=self.matte or ("masks" if has_masks else "person"),
+                seed=(self.seed or 0) if is_drawn else None,
+                backgrounds=fingerprint_of(by_class(collections)) if is_drawn else "listed",
+                published_fit=any(each.split for each in self.index_lists),
+                published_blend=self.preset is not None,
+            )
+            settings = Settings.for_scenes(swap, "png" if self.preset else "jpeg")
+        assert settings.swap
+        if self.matte not in (None, settings.swap.matte) or (self.preset and not settings.swap.published_blend):
+            raise UsageError("--list has other settings than --matte or --preset; leave those out")
+        if has_masks != (settings.swap.matte == "masks"):
+            raise UsageError(f"the {settings.swap.matte} matte {'takes no' if has_masks else 'needs'} --masks DIR")
+        if needs_png and self.image_format == "jpeg":
+            raise UsageError("--layout frames writes PNG files, as PHOENIX has; leave out --image-format")
+        return replace(settings, image_format=self.image_format or ("png" if needs_png else settings.image_format))
+
+    def choices(
+        self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
+    ) -> dict[str, Choices]:
+        """For each variant that has any of `clips`, their scenes."""
+        ids, splits = {clip.id for clip in clips}, {clip.split for clip in clips}
+        if self.replay:
+            chosen = {
+                name: replayed((clip for clip in listed if clip.id in ids), collections)
+                for name, listed in self.replay.variants.items()
+            }
+        elif self.index_lists:
+            is_whole = len(clips) == len(whole_corpus)
+            chosen = {
+                each.variant: indexed(whole_corpus if each.split else _of(splits, whole_corpus), each, collections)
+                for each in self.index_lists
+                if is_whole or each.split in (None, *splits)
+            }
+        else:
+            classes, numbers = by_class(collections), range(1, (self.variants or 1) + 1)
+            chosen = {f"variant-{n}": drawn(clips, classes, self.seed or 0, n) for n in numbers}
+        chosen = {name: {key: scene for key, scene in each.items() if key in ids} for name, each in chosen.items()}
+        if not any(chosen.values()):
+            raise UsageError("--list has none of the clips that were taken from SOURCE")
+        return {name: each for name, each in chosen.items() if each}
+
+
+def _of(splits: set[str], clips: list[ClipRecord]) -> list[ClipRecord]:
+    return [clip for clip in clips if clip.split in splits]

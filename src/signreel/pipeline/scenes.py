@@ -1,0 +1,181 @@
+"""`signreel scenes`: puts each clip's signer in front of other scenes, as one set for each variant."""
+
+import os
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Unpack
+
+from signreel import storage
+from signreel.clips.task import Given
+from signreel.clips.work import SWAP, Work
+from signreel.datasets.backgrounds.finding import Paths, find_collections, located
+from signreel.datasets.backgrounds.scene import Collection, SceneImage
+from signreel.datasets.corpus import read_corpus
+from signreel.datasets.mask_folder import find_masks
+from signreel.datasets.record import Corpus
+from signreel.errors import SignreelError
+from signreel.pipeline import replay
+from signreel.pipeline.forecast import Forecast
+from signreel.pipeline.options import RunKeywords, RunOptions
+from signreel.pipeline.run import Run, Target
+from signreel.pipeline.scene_call import SceneCall
+from signreel.pipeline.summary import Summary, TooManyRejects, as_lines
+from signreel.pipeline.variants import Choices
+from signreel.settings import SCENE_LAYOUTS, check_choice
+from signreel.shards.layout import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
+from signreel.shards.ownership import check_kind, owning
+from signreel.shards.removals import Removals
+from signreel.shards.scene_list import SceneList
+from signreel.shards.schema import StoredScene
+from signreel.weights import read_models
+from signreel.wording import byte_size, counted, tally
+
+_KIND = "run of scenes"
+_MOST_UNUSED_CHECKED = 2000
+
+
+@dataclass(frozen=True)
+class Scenes:
+    out: str  # as the caller named it
+    variants: dict[str, Summary]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines, summaries = [], list(self.variants.values())
+        for name, made in self.variants.items():
+            counts, rejects = made.counts, storage.join(made.out, REJECTS)
+            written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(made.size_bytes)}"
+            lines += [("set", f"{name}: {written}" + f"; {made.kept_clips:,} kept" * bool(made.kept_clips))]
+            lines += [("", f"rejected: {tally(counts.rejects)}; see {rejects}" * bool(counts.rejected))]
+            lines += [("", f"doubtful: {tally(counts.doubts)}" * bool(counts.doubts))]
+        notes = dict.fromkeys([*(note for made in summaries for note in made.findings.notes), *self.notes])
+        has_any = any(made.counts.written for made in summaries)
+        return as_lines(
+            [
+                ("source", summaries[0].findings.layout),
+                *lines,
+                ("time", f"{summaries[-1].seconds:,.1f} s"),
+                *(("note", note) for note in notes),
+                ("list", storage.join(self.out, SCENE_LIST) * has_any),
+                ("report", f"{storage.join(summaries[0].out, REPORT)}{', and so on' * (len(summaries) > 1)}" * has_any),
+            ]
+        )
+
+
+class NotAsListed(SignreelError):
+    """The sets were written, but their pixels are not those of the list."""
+
+    def __init__(self, message: str, summary: Scenes) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> dict[SceneImage, StoredScene]:
+    """A folder's unused images are read too, if they are few: another seed would draw them."""
+    folders = [scene for each in collections if each.kind == "folder" for scene in each.scenes()]
+    used = [scene for chosen in choices.values() for scene in chosen.values()]
+    wanted = list(dict.fromkeys(used + folders * (len(folders) <= _MOST_UNUSED_CHECKED)))
+    with ThreadPoolExecutor(4) as threads:
+        return dict(zip(wanted, threads.map(lambda scene: scene.read()[0], wanted), strict=True))
+
+
+@contextmanager
+def _staging(out: str, used: dict[SceneImage, StoredScene], *, dry_run: bool) -> Iterator[str]:
+    """Own `out`, and copy the scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
+    with tempfile.TemporaryDirectory() if dry_run else owning(out, _KIND) as scratch:
+        folder = scratch if isinstance(scratch, str) else storage.join(out, WORK_FOLDER, "scenes")
+        present = {entry.name for entry in storage.entries(folder)}
+        for scene, stored in used.items():
+            if stored["sha256"] not in present:
+                storage.write_bytes(storage.join(folder, stored["sha256"]), scene.fetch())
+        yield folder
+        storage.remove_tree(folder)
+
+
+def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, choices: dict[str, Choices]) -> Scenes:
+    others = [e.name for e in storage.entries(out) if e.is_folder and e.name not in made and e.name != WORK_FOLDER]
+    summary = Scenes(named, made, [f"{', '.join(others)}: left from before, and not in the list"] * bool(others))
+    sets = {name: storage.join(out, name) for name, each in made.items() if each.counts.written}
+    listed = SceneList.of(sets) if sets else None
+    if listed and call.replay_location != storage.join(out, SCENE_LIST):
+        listed.save(storage.join(out, SCENE_LIST))
+    if failure := next((each.failure for each in made.values() if each.failure), None):
+        raise TooManyRejects(failure, summary)
+    if listed and call.replay:
+        if cause := replay.mismatch(call.replay, listed, choices, Removals.read(next(iter(sets.values())))):
+            raise NotAsListed(cause, summary)
+        summary.notes.append("every clip has the listed pixels")
+    return summary
+
+
+def _target(out: str, named: str, name: str, found: Corpus, given: dict[str, Given]) -> Target:
+    corpus = replace(found, clips=[clip for clip in found.clips if clip.id in given])
+    return Target(storage.join(out, name), storage.join(named, name), corpus, given)
+
+
+def scenes(
+    source: storage.PathLike,
+    out: storage.PathLike,
+    *,
+    backgrounds: Paths,
+    matte: str | None = None,
+    masks: storage.PathLike | None = None,
+    variants: int | None = None,
+    seed: int | None = None,
+    list: Paths = (),
+    preset: str | None = None,
+    layout: str = "shards",
+    image_format: str | None = None,
+    corpus: str | None = None,
+    source_root: storage.PathLike | None = None,
+    split: str | Sequence[str] = (),
+    limit: int | None = None,
+    models: storage.PathLike | None = None,
+    **how: Unpack[RunKeywords],
+) -> Scenes | Forecast | str:
+    """Make `out/<variant>` and `out/list.json`. The arguments are the command's options.
+
+    Raises as `prepare` does, and NotAsListed if a replay gives other pixels than its list.
+    """
+    started, options, named = time.monotonic(), RunOptions(**how), os.fspath(out)
+    check_choice("--layout", layout, SCENE_LAYOUTS)
+    call = SceneCall(matte, variants, seed, preset, image_format).with_lists(list)
+    folder, collections = options.locate_out(out, source), find_collections(backgrounds)
+    check_kind(folder, _KIND)
+    settings = call.settings(collections, has_masks=masks is not None, needs_png=layout == "frames")
+    folders = {"masks": storage.locate(next(located(masks, "--masks"))[0])} if masks else {}
+    options.runner.check_can_reach("--masks", folders.values())
+
+    found = whole = read_corpus(source, layout=corpus, media_root=source_root, only_splits=split, limit=limit)
+    if call.index_lists and (split or limit):  # a line's meaning depends on the rows before it
+        whole = read_corpus(source, layout=corpus, media_root=source_root)
+    if call.replay and not (split or limit):
+        removals = Removals.read(found.parent.location) if found.parent else Removals()
+        replay.check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
+    options.check_can_work_on(found)
+    choices = call.choices(found.clips, whole.clips, collections)
+    stored = _read_scenes(choices, collections)
+    if call.replay:
+        replay.check_scenes(call.replay, choices, stored)
+    chosen_clips = [clip for clip in found.clips if any(clip.id in each for each in choices.values())]
+    its_masks = find_masks(folders["masks"], found.root, chosen_clips) if masks else {}
+
+    def given(clip_id: str, scene: SceneImage) -> Given:
+        return Given(scene=stored[scene], masks=its_masks[clip_id]) if masks else Given(scene=stored[scene])
+
+    targets = [
+        _target(folder, named, name, found, {clip_id: given(clip_id, scene) for clip_id, scene in chosen.items()})
+        for name, chosen in choices.items()
+    ]
+    weights = read_models(settings, models)
+    used = {scene: stored[scene] for chosen in choices.values() for scene in chosen.values()}
+    with _staging(folder, used, dry_run=options.dry_run) as folders["scenes"]:
+        work = Work(SWAP, found.root, settings, weights, folders)
+        made = Run(targets, work, options, started, copies=[layout]).make_sets()
+    if isinstance(made, Forecast | str):
+        return made
+    return _finish(folder, named, dict(zip(choices, made, strict=True)), call, choices)

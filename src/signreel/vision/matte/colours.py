@@ -1,0 +1,86 @@
+"""What the signer and the background look like, learned from the clip itself. Pixels are YCrCb."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from signreel.vision.jit import kernel
+
+CELLS = 6  # across and down: colours are counted for each part of the picture
+_LUMA_BINS, _CHROMA_BINS = 20, 21
+BINS = _LUMA_BINS * _CHROMA_BINS**2
+
+
+def _bins_of_levels() -> np.ndarray:
+    """(3, 256). Chroma bins are narrow near grey, where skin under a poor camera differs from a wall."""
+    levels = np.arange(256)
+    companded = np.arcsinh((levels - 128) / 12) / np.arcsinh(100 / 12)
+    chroma = np.rint((companded.clip(-1, 1) + 1) / 2 * (_CHROMA_BINS - 1))
+    return np.stack([levels * _LUMA_BINS // 256, chroma, chroma]).astype(np.int32)
+
+
+_BINS_OF_LEVELS = _bins_of_levels()
+# A colour's bin is the sum of its three levels' entries.
+BIN_PARTS = _BINS_OF_LEVELS * np.array([[_CHROMA_BINS**2], [_CHROMA_BINS], [1]], np.int32)
+_VOLUMES = np.einsum("i,j,k->ijk", *map(np.bincount, _BINS_OF_LEVELS)).ravel().astype(np.float32)
+_ANY_COLOUR = np.float32(0.02 / 256**3)
+_LEAKED_BACKGROUND = 0.15  # the share of what is counted as the signer that is really gaps and fringes
+
+
+def _blur_matrix(length: int, sigma: float) -> np.ndarray:
+    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(length), np.arange(length)) / sigma) ** 2)
+    return np.where(weights > 1e-3, weights / weights.sum(axis=0), 0).astype(np.float32)
+
+
+_OVER_LUMA, _OVER_CHROMA = _blur_matrix(_LUMA_BINS, 0.6), _blur_matrix(_CHROMA_BINS, 0.5)
+_OVER_CELLS = np.kron(*[_blur_matrix(CELLS, 0.7)] * 2)
+
+
+@kernel
+def _count(pixels: np.ndarray, weights: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
+    height, width = weights.shape
+    for y in range(0, height, 2):
+        for x in range(0, width, 2):
+            if weights[y, x]:
+                colour = parts[0, pixels[y, x, 0]] + parts[1, pixels[y, x, 1]] + parts[2, pixels[y, x, 2]]
+                counts[y * CELLS // height * CELLS + x * CELLS // width, colour] += weights[y, x]
+
+
+class Palette:
+    """Counts colours, by where in the picture they are seen."""
+
+    def __init__(self) -> None:
+        self._counts = np.zeros((CELLS**2, BINS), np.float32)
+
+    def add(self, pixels: np.ndarray, weights: np.ndarray) -> None:
+        """(H, W, 3) and (H, W), both uint8."""
+        _count(pixels, weights, BIN_PARTS, self._counts)
+
+    @staticmethod
+    def _densities(counts: np.ndarray) -> np.ndarray:
+        blurred = _OVER_CHROMA @ (counts.reshape(-1, _CHROMA_BINS) @ _OVER_CHROMA.T).reshape(-1, *_OVER_CHROMA.shape)
+        blurred = (_OVER_LUMA @ blurred.reshape(len(counts), _LUMA_BINS, -1)).reshape(counts.shape)
+        return blurred / np.maximum(blurred.sum(axis=1, keepdims=True), 1e-6) / _VOLUMES
+
+    def overall(self) -> np.ndarray:
+        """(1, BINS): the probability density of each colour."""
+        return self._densities(self._counts.sum(axis=0, keepdims=True))
+
+    def by_cell(self) -> np.ndarray:
+        """(CELLS², BINS). A cell in which little was seen takes after the whole picture."""
+        return self._densities(_OVER_CELLS @ self._counts + 0.1 * self._counts.mean(axis=0))
+
+
+@dataclass(frozen=True)
+class Looks:
+    signer: Palette
+    skin: Palette  # from the face: hands have it too, wherever they go and whatever the network makes of them
+    background: Palette
+
+    def log_densities(self) -> np.ndarray:
+        """(CELLS², BINS, 2) float32, for the signer and the background."""
+        background = self.background.by_cell()
+        body = 0.5 * self.signer.by_cell() + 0.15 * self.signer.overall()
+        body = np.maximum(body - _LEAKED_BACKGROUND * background, 0.03 * body)
+        signer = body + 0.35 * self.skin.overall()
+        return np.log(np.stack([signer, background], axis=-1) + _ANY_COLOUR)

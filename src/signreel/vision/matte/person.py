@@ -1,0 +1,148 @@
+"""The `person` matte. The network says roughly where the signer is, and the clip itself says exactly.
+
+docs/method.md has the steps.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import islice
+
+import cv2
+import numpy as np
+
+from signreel.vision.boxes import as_box, grown
+from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
+from signreel.vision.matte.evidence import EVEN, STEPS, differ, steady, unmix, weigh
+from signreel.vision.matte.network import SIDE, PersonNetwork
+from signreel.vision.matte.plate import clean_plate
+from signreel.vision.matte.stage import Stage
+from signreel.vision.motion import Motion
+from signreel.vision.tubes import Tube
+from signreel.vision.views import resize
+
+_STRETCH_FRAMES = 100  # worked on together: enough for a plate, and short enough to follow the light
+_COLOUR_SAMPLES, _PLATE_SAMPLES = 6, 10
+_NO_PLATE = np.empty((0, 0, 6), np.float32)
+_NEARBY_FACES = 0.15
+_NETWORK_MEMORY, _BELIEF_MEMORY = 0.9, 0.8
+
+
+def _prior_table() -> np.ndarray:
+    """(256, 256): the log odds for the network's chance, by rows, and for its mean nearby, by columns."""
+    chance, nearby = np.ogrid[:1:256j, :1:256j]
+    deep_inside = np.clip(10 * nearby - 9, 0, 1)
+    return (0.3 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + 2.5 * deep_inside).astype(np.float32)
+
+
+_PRIOR = _prior_table()
+_FAR_FROM_PERSON = np.clip(1 - np.arange(256, dtype=np.float32) / 25, 0, 1)
+# Added far from the network's person, where the picture never moves, moves at some time, or has just moved.
+_FAR_ODDS = np.array([-9, -2, 1], np.float32)
+_MOVING_ODDS = np.float32(1)
+
+
+def _square(radius: int) -> np.ndarray:
+    return np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+
+
+def _over(image: np.ndarray, level: float) -> np.ndarray:
+    return cv2.threshold(image, level, 1, cv2.THRESH_BINARY)[1]
+
+
+class _Stretch:
+    def __init__(self, frames: Iterable[np.ndarray], stage: Stage, network: PersonNetwork) -> None:
+        self._stage, count = stage, len(stage.moving)
+        x0, y0, x1, y1 = map(int, stage.box)
+        self._pixels = np.empty((count, stage.size[1], stage.size[0], 3), np.uint8)
+        self._changes = np.empty(self._pixels.shape[:3], np.uint8)
+        self._chances, coarse_changes = np.empty((2, count, SIDE, SIDE), np.uint8)
+        for index, frame in enumerate(frames):
+            shown, changes = resize(frame[y0:y1, x0:x1], stage.size), self._changes[index]
+            cv2.convertScaleAbs(network.chances(network.input_of(shown)), self._chances[index], 255)
+            cv2.cvtColor(shown, cv2.COLOR_RGB2YCrCb, self._pixels[index])
+            differ(self._pixels[max(index - 1, 0)].ravel(), self._pixels[index].ravel(), changes.ravel())
+            cv2.GaussianBlur(changes, (3, 3), 0, changes)
+            cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), _square(1), coarse_changes[index])
+        steady(self._chances, coarse_changes, _NETWORK_MEMORY)
+        for index, chances in enumerate(self._chances):
+            chances *= stage.without_bystanders(_over(chances, 50), index)
+
+    def _full(self, cells: np.ndarray) -> np.ndarray:
+        return cv2.resize(cells, self._stage.size)
+
+    def _prior(self, index: int) -> np.ndarray:
+        """(H, W) beliefs, before a pixel's colour is looked at."""
+        stage, chances = self._stage, self._chances[index]
+        side = 2 * max(round(_NEARBY_FACES * stage.face_side * SIDE / np.sqrt(np.prod(stage.size))), 1) + 1
+        nearby = cv2.blur(chances, (side, side))
+        far_odds = cv2.resize(_FAR_ODDS[stage.stirred + stage.lately_moving(index)], (SIDE, SIDE))
+        odds = cv2.resize(stage.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
+        odds += cv2.LUT(nearby, _FAR_FROM_PERSON) * far_odds + _PRIOR.take(chances * np.uint16(256) + nearby)
+        return self._full(cv2.convertScaleAbs(np.maximum(odds, -EVEN / STEPS), alpha=STEPS, beta=EVEN))
+
+    def _beliefs(self, index: int, looks: np.ndarray, plate: np.ndarray) -> np.ndarray:
+        beliefs = self._prior(index)
+        weigh(self._pixels[index], beliefs, BIN_PARTS, looks, plate)
+        return cv2.GaussianBlur(beliefs, (5, 5), 0)
+
+    def _samples(self, most: int) -> np.ndarray:
+        return np.unique(np.linspace(0, len(self._pixels) - 1, most).round().astype(int))
+
+    def _looks_by_network(self) -> Looks:
+        stage, looks = self._stage, Looks(Palette(), Palette(), Palette())
+        for index in self._samples(_COLOUR_SAMPLES):
+            pixels, chances = self._pixels[index], self._chances[index]
+            looks.signer.add(pixels, self._full(cv2.erode(_over(chances, 200), _square(4))))
+            # What moves may be a hand that the network missed.
+            calm = np.where(stage.lately_moving(index), 0, np.where(stage.stirred, 2, 10)).astype(np.uint8)
+            away = 1 - cv2.dilate(_over(chances, 25), _square(2))
+            looks.background.add(pixels, self._full(away * cv2.resize(calm, (SIDE, SIDE))))
+            if stage.faces is not None:
+                face = np.zeros((SIDE, SIDE), np.uint8)
+                x0, y0, x1, y1 = (max(round(side), 0) for side in grown(as_box(stage.faces[index]), 0.6))
+                face[y0:y1, x0:x1] = chances[y0:y1, x0:x1] > 127
+                looks.skin.add(pixels, self._full(face))
+        return looks
+
+    def _looks(self) -> np.ndarray:
+        """Learned twice: the first colours find the background within the network's person, and the reverse."""
+        first = self._looks_by_network()
+        densities, second = first.log_densities(), Looks(Palette(), first.skin, first.background)
+        for index in self._samples(_COLOUR_SAMPLES):
+            pixels, beliefs = self._pixels[index], self._beliefs(index, densities, _NO_PLATE)
+            signer = self._stage.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
+            second.signer.add(pixels, cv2.erode(signer, _square(2)))
+            second.background.add(pixels, 10 * self._full(_over(self._chances[index], 25)) * (beliefs < EVEN - STEPS))
+        return second.log_densities()
+
+    def _plate(self, looks: np.ndarray) -> np.ndarray:
+        samples, is_clear = self._samples(_PLATE_SAMPLES), []
+        for index in samples:
+            may_be_signer = _over(self._beliefs(index, looks, _NO_PLATE), EVEN - 2 * STEPS)
+            is_clear.append(1 - cv2.dilate(self._stage.signers_parts(may_be_signer, index), _square(1)))
+        return clean_plate(self._pixels[samples], np.stack(is_clear))
+
+    def mattes(self) -> Iterator[np.ndarray]:
+        looks = self._looks()
+        plate, beliefs = self._plate(looks), np.empty_like(self._changes)
+        for index in range(len(beliefs)):
+            beliefs[index] = self._beliefs(index, looks, plate)
+        steady(beliefs, self._changes, _BELIEF_MEMORY)
+        for index, pixels in enumerate(self._pixels):
+            mask = self._stage.signers_parts(_over(beliefs[index], EVEN), index)
+            alpha = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)
+            unmix(pixels, cv2.erode(mask, _square(1)), cv2.dilate(mask, _square(1)), alpha)
+            yield alpha
+
+
+def person_mattes(
+    frames: Iterable[np.ndarray], tubes: list[Tube], motion: Motion, network: PersonNetwork
+) -> Iterator[np.ndarray]:
+    """A matte for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead."""
+    frames, count = iter(frames), len(motion.maps)
+    for indices in np.array_split(np.arange(count), -(-count // _STRETCH_FRAMES)):
+        stage = Stage.of(tubes, motion, indices)
+        x0, y0, x1, y1 = map(int, stage.box)
+        for alpha in _Stretch(islice(frames, len(indices)), stage, network).mattes():
+            matte = np.zeros(motion.frame_size[::-1], np.uint8)
+            matte[y0:y1, x0:x1] = resize(alpha, (x1 - x0, y1 - y0))
+            yield matte
