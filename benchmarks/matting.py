@@ -32,7 +32,7 @@ from signreel.vision.matte.person import person_mattes
 from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
 
 MATTES = ("raw network", "published blur", "default")
-DEMO_SEED = 11  # the matte was tuned on another
+TUNED_SEED, HELD_OUT_SEED = 11, 40
 GREEN_STARTS = (20, 60, 140, 180, 240, 300, 340, 400, 880, 1020)  # spans in which the screen fills the frame
 GREEN_FRAMES = 40
 HAND_MARGIN = 8
@@ -61,17 +61,18 @@ def laid_over(scene: Path, frames: np.ndarray, alpha: np.ndarray) -> bytes:
     return encode_video((blend(*pair, picture, published=False) for pair in zip(frames, alpha, strict=True)), 25)
 
 
-def demo_cases(data: Path, count: int = 20) -> Iterator[Case]:
-    for take, scene in zip(cast(count, DEMO_SEED), sorted(data.glob("scenes/*/*.jpg")), strict=False):
+def demo_cases(data: Path, seed: int = TUNED_SEED) -> Iterator[Case]:
+    for take, scene in zip(cast(20, seed), sorted(data.glob("scenes/*/*.jpg")), strict=False):
         drawn = draw_take(take)
         yield Case(laid_over(scene, drawn.frames, drawn.alpha), drawn.alpha, list(enumerate(drawn.hand_boxes)))
 
 
-def green_cases(data: Path, starts: Iterable[int] = GREEN_STARTS) -> Iterator[Case]:
+def green_cases(data: Path, *, held_out: bool = False) -> Iterator[Case]:
     """The truth is our own chroma key, and the hands are model-labelled."""
     video, palms = read_frames(data / "greenscreen/video.mp4"), BlazePalm(read_model(PALM))
     backdrop = chroma.backdrop_colour(video[::100])
-    for start, scene in zip(starts, sorted(data.glob("scenes/*/*.jpg"))[::2], strict=False):
+    scenes = sorted(data.glob("scenes/*/*.jpg"))
+    for start, scene in zip(GREEN_STARTS, scenes[::-2] if held_out else scenes[::2], strict=True):
         span = video[start : start + GREEN_FRAMES]
         frames, alpha = map(np.stack, zip(*(chroma.key(frame, backdrop) for frame in span), strict=True))
         hands = [(index, box) for index, frame in enumerate(span) for box in palms.detect(frame)]
@@ -163,8 +164,13 @@ def main(data: Path) -> None:
         show(f"Fingertips kept, {name}", measure(signer_cases(data, name)), "tips", ".1%")
     show("Share of the frame kept", real, "area", ".1%")
     show("Flicker on still pixels, grey levels", real, "flicker", ".3f")
-    for name, cases in (("drawn signer", demo_cases), ("keyed clip", green_cases)):
-        figures = measure(cases(data))
+    for name, cases in (
+        ("drawn signer", demo_cases(data)),
+        ("drawn signer, held out", demo_cases(data, HELD_OUT_SEED)),
+        ("keyed clip", green_cases(data)),
+        ("keyed clip, held out", green_cases(data, held_out=True)),
+    ):
+        figures = measure(cases)
         show(f"IoU, {name}", figures, "iou", ".3f")
         show(f"Error around the hands, {name}", figures, "hands", ".3f")
     show("Time for a 640×480 frame, ms", real, "ms", ".1f")

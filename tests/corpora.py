@@ -1,9 +1,17 @@
 """Small trees in the layouts of the published corpora."""
 
+import hashlib
 import json
 
+import lmdb
+import numpy as np
 from builders import moving_patch, write_frames, write_video
 
+from signreel.media.images import encode_image
+
+LSUN_CLASSES = (
+    "bedroom bridge church_outdoor classroom conference_room dining_room kitchen living_room restaurant tower".split()
+)
 CHICAGO_HEADER = (
     ",filename,url,start_time,number_of_frames,width,height,label_proc,label_raw,label_notes,partition,signer"
 )
@@ -81,3 +89,49 @@ def wlasl(root):
     for name, (*_, frames) in clips.items():
         write_video(root / f"start_kit/videos/{name}.mp4", moving_patch(frames))
     return root
+
+
+def flat_image(number, image_format="png", size=(40, 30)):
+    """A scene whose one colour spells its number."""
+    return encode_image(np.full((size[1], size[0], 3), colour_of(number), np.uint8), image_format)
+
+
+def colour_of(number):
+    return number // 256, number % 256, 77
+
+
+def scene_folder(root):
+    for number in range(6):
+        (folder := root / ("park", "room", "street")[number % 3]).mkdir(parents=True, exist_ok=True)
+        (folder / f"{number}.png").write_bytes(flat_image(40 * number))
+    return root
+
+
+def lsun(root, classes=LSUN_CLASSES, images=300, split="val"):
+    """Image n of class c, in key order, is number 300c + n. They are put in another order."""
+    root.mkdir(parents=True, exist_ok=True)
+    for position, name in enumerate(classes):
+        keys = sorted(hashlib.sha1(f"{name}{n}".encode()).hexdigest().encode() for n in range(images))
+        with lmdb.open(str(root / f"{name}_{split}_lmdb")) as database, database.begin(write=True) as transaction:
+            for n, key in reversed(list(enumerate(keys))):
+                transaction.put(key, flat_image(300 * position + n))
+    return root
+
+
+def sun397(root, wanted):
+    """397 classes of 50 lines, 14 of which start with another's name. Only the `wanted` entries get an image.
+
+    Returns each partition's entries, as the published lists count them.
+    """
+    classes = [f"/c/class{n:03d}" for n in range(383)]
+    classes = sorted(classes + [f"{name}s" for name in classes[5:300:22]])
+    write_text(root / "Partitions/ClassName.txt", *classes)
+    entries = {}
+    for partition in (1, 2, 3):
+        lines = {name: [f"{name}/sun_{partition}_{n}.jpg" for n in range(50)] for name in classes}
+        write_text(root / f"Partitions/Testing_0{partition}.txt", *(line for name in classes for line in lines[name]))
+        entries[partition] = [line[1:] for name in classes for line in lines[name] + lines.get(f"{name}s", [])]
+        for index in wanted:
+            (path := root / "SUN397" / entries[partition][index]).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(flat_image(index))
+    return entries

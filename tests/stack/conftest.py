@@ -2,6 +2,8 @@ import fsspec
 import pytest
 from builders import free_port, serving
 
+import signreel
+
 
 def _reach(patch, protocols, **options):
     """In this process, and through fsspec's variables in those that it starts."""
@@ -28,3 +30,10 @@ def gs():
         _reach(patch, ["gs", "gcs"], endpoint_url=f"http://127.0.0.1:{port}", token="anon", project="test")
         patch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
         yield "gs://bucket"
+
+
+@pytest.fixture(scope="session")
+def swapped_set(demo, tmp_path_factory):
+    out = tmp_path_factory.mktemp("swapped")
+    signreel.scenes(demo / "corpus", out, backgrounds=demo / "scenes", split="train", limit=1)
+    return out / "variant-1"

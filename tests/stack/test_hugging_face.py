@@ -42,3 +42,10 @@ def test_croissant_is_valid_and_leads_to_the_clips(demo):
     np.testing.assert_array_equal(
         [np.asarray(image) for image in records[clips[0].id]["clips/frames"]], clips[0].frames
     )
+
+
+def test_a_set_with_swapped_backgrounds_loads_with_its_masks(swapped_set, tmp_path):
+    import datasets
+
+    (row,) = datasets.load_dataset(str(swapped_set), cache_dir=str(tmp_path))["train"]
+    np.testing.assert_array_equal([np.asarray(image) for image in row["mask"]], signreel.load(swapped_set)[0].mask)

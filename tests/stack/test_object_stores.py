@@ -86,3 +86,10 @@ def test_a_store_that_does_not_answer_gets_one_line(s3):
     gone = {"FSSPEC_S3_ENDPOINT_URL": f"http://127.0.0.1:{free_port()}", "AWS_MAX_ATTEMPTS": "1"}
     run = run_cli("verify", f"{s3}/out", env={**os.environ, **gone})
     assert (run.returncode, len(run.stderr.splitlines()), "s3://bucket/out" in run.stderr) == (1, 1, True), run.stderr
+
+
+def test_scenes_with_everything_in_a_store(bucket, out, demo, swapped_set):
+    call = {"backgrounds": upload(demo / "scenes", f"{bucket}/scenes"), "list": swapped_set.parent / "list.json"}
+    made = signreel.scenes(f"{bucket}/corpus", f"{bucket}/swapped", **call, layout="frames")
+    assert "every clip has the listed pixels" in str(made)
+    assert storage.find(f"{bucket}/swapped/variant-1/annotations/manual/train.corpus.csv")

@@ -7,7 +7,7 @@ from corpora import write_text
 
 import signreel
 from signreel.errors import UsageError
-from signreel.shards.schema import SCHEMA
+from signreel.shards.parquet import read_schema
 from signreel.shards.verify import VerificationFailed
 
 pytestmark = pytest.mark.stack
@@ -58,7 +58,7 @@ def test_every_field_equals_the_parquet_set(demo, tmp_path):
         raw = examples(tmp_path / "out", split, decoders={"frames": skip, "motion": {"maps": skip}})
         assert list(decoded) == clips.ids
         for clip, row in zip(clips, clips.columns("extra", "motion"), strict=True):
-            assert set(decoded[clip.id]) == {*SCHEMA.names, "prior"}
+            assert set(decoded[clip.id]) == {*read_schema(clips.folder, clips.shards[0]).names, "prior"}
             assert_same(decoded[clip.id], clip)
             assert raw[clip.id]["extra"].numpy().decode() == row["extra"]
             assert raw[clip.id]["frames"].numpy().tolist() == clip.encoded_frames
@@ -91,3 +91,11 @@ def test_an_export_is_verified_and_goes_stale(demo, tmp_path):
     next(out.glob("*-test.*")).write_bytes(b"")
     with pytest.raises(VerificationFailed, match="damaged: signreel-test"):
         signreel.verify(out)
+
+
+def test_a_set_with_swapped_backgrounds_has_masks_and_no_prior(swapped_set, tmp_path):
+    signreel.export(swapped_set, tmp_path / "records")
+    (example,) = examples(tmp_path / "records", "train").values()
+    clip = signreel.load(swapped_set)[0]
+    np.testing.assert_array_equal(example["mask"][..., 0], clip.mask)
+    assert (example["scene"]["name"].numpy().decode(), "prior" in example) == (clip.scene.name, False)

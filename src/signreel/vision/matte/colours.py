@@ -24,7 +24,7 @@ _BINS_OF_LEVELS = _bins_of_levels()
 BIN_PARTS = _BINS_OF_LEVELS * np.array([[_CHROMA_BINS**2], [_CHROMA_BINS], [1]], np.int32)
 _VOLUMES = np.einsum("i,j,k->ijk", *map(np.bincount, _BINS_OF_LEVELS)).ravel().astype(np.float32)
 _ANY_COLOUR = np.float32(0.02 / 256**3)
-_LEAKED_BACKGROUND = 0.15  # the share of what is counted as the signer that is really gaps and fringes
+_LEAKED_BACKGROUND = 0.05  # the share of what is counted as the signer that is really gaps and fringes
 
 
 def _blur_matrix(length: int, sigma: float) -> np.ndarray:

@@ -9,13 +9,13 @@ from signreel.vision.jit import kernel
 from signreel.vision.matte.colours import CELLS
 
 EVEN, STEPS = 128, 16
-MOST_FROM_COLOUR = 6.0
 
+_MOST_FROM_COLOUR = 6.0
 _SURE = 4.0  # no more than this is kept, so that blurring does not let a sure pixel outvote a finger
 _OFF_THE_PLATE = -3.5  # the log chance that a background pixel is not as the plate has it
 _IN_SHADOW = 5.0  # below the plate's peak, for a pixel that has its hue and is darker
 _DARKEST_SHADOW = 0.7
-_BLURRED_FINGER = -12.5  # the log density of any colour as the signer's: a fast finger is half background
+_BLURRED_FINGER = -12.0  # the log density of any colour as the signer's: a fast finger is half background
 
 _STILL_LEVELS, _CHANGED_LEVELS = 3, 7
 _EDGE_REACH = 3
@@ -43,7 +43,7 @@ def weigh(pixels: np.ndarray, beliefs: np.ndarray, parts: np.ndarray, looks: np.
                 hue = ((red - plate[y, x, 1]) ** 2 + (blue - plate[y, x, 2]) ** 2) * plate[y, x, 4] ** 2 / 2
                 background = max(plate[y, x, 5] - light - hue, background + _OFF_THE_PLATE)
                 signer = max(signer, _BLURRED_FINGER)
-            belief = beliefs[y, x] + STEPS * min(max(signer - background, -MOST_FROM_COLOUR), MOST_FROM_COLOUR)
+            belief = beliefs[y, x] + STEPS * min(max(signer - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR)
             beliefs[y, x] = int(min(max(belief, EVEN - _SURE * STEPS), EVEN + _SURE * STEPS))
 
 

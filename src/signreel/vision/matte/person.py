@@ -9,12 +9,12 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import as_box, grown
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, STEPS, differ, steady, unmix, weigh
 from signreel.vision.matte.network import SIDE, PersonNetwork
 from signreel.vision.matte.plate import clean_plate
-from signreel.vision.matte.stage import Stage
+from signreel.vision.matte.stage import FACE, HEAD, Stage
+from signreel.vision.matte.stillness import Stillness
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
@@ -22,15 +22,16 @@ from signreel.vision.views import resize
 _STRETCH_FRAMES = 100  # worked on together: enough for a plate, and short enough to follow the light
 _COLOUR_SAMPLES, _PLATE_SAMPLES = 6, 10
 _NO_PLATE = np.empty((0, 0, 6), np.float32)
-_NEARBY_FACES = 0.15
+_NEARBY_FACES = 0.08
 _NETWORK_MEMORY, _BELIEF_MEMORY = 0.9, 0.8
 
 
 def _prior_table() -> np.ndarray:
     """(256, 256): the log odds for the network's chance, by rows, and for its mean nearby, by columns."""
     chance, nearby = np.ogrid[:1:256j, :1:256j]
-    deep_inside = np.clip(10 * nearby - 9, 0, 1)
-    return (0.3 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + 2.5 * deep_inside).astype(np.float32)
+    # Where it is certain, no colour outvotes it: a badge may well be the colour of the wall.
+    certainty = np.clip((np.minimum(chance, nearby) - 0.98) / 0.02, 0, 1)
+    return (-0.2 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + 7.5 * certainty).astype(np.float32)
 
 
 _PRIOR = _prior_table()
@@ -38,6 +39,8 @@ _FAR_FROM_PERSON = np.clip(1 - np.arange(256, dtype=np.float32) / 25, 0, 1)
 # Added far from the network's person, where the picture never moves, moves at some time, or has just moved.
 _FAR_ODDS = np.array([-9, -2, 1], np.float32)
 _MOVING_ODDS = np.float32(1)
+# Hair and the rim of the body have colours that are rare within it, and would be voted out.
+_HEAD_ODDS, _OUTLINE_ODDS = np.float32(2), np.float32(1.5)
 
 
 def _square(radius: int) -> np.ndarray:
@@ -63,6 +66,8 @@ class _Stretch:
             cv2.GaussianBlur(changes, (3, 3), 0, changes)
             cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), _square(1), coarse_changes[index])
         steady(self._chances, coarse_changes, _NETWORK_MEMORY)
+        self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), stage)
+        np.minimum(self._chances, self._stillness.most_chance, out=self._chances)
         for index, chances in enumerate(self._chances):
             chances *= stage.without_bystanders(_over(chances, 50), index)
 
@@ -77,6 +82,8 @@ class _Stretch:
         far_odds = cv2.resize(_FAR_ODDS[stage.stirred + stage.lately_moving(index)], (SIDE, SIDE))
         odds = cv2.resize(stage.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
         odds += cv2.LUT(nearby, _FAR_FROM_PERSON) * far_odds + _PRIOR.take(chances * np.uint16(256) + nearby)
+        odds += _HEAD_ODDS / 255 * chances * stage.around_face(np.array([index]), HEAD)
+        odds += _OUTLINE_ODDS / 255 * cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, _square(2))
         return self._full(cv2.convertScaleAbs(np.maximum(odds, -EVEN / STEPS), alpha=STEPS, beta=EVEN))
 
     def _beliefs(self, index: int, looks: np.ndarray, plate: np.ndarray) -> np.ndarray:
@@ -91,33 +98,32 @@ class _Stretch:
         stage, looks = self._stage, Looks(Palette(), Palette(), Palette())
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, chances = self._pixels[index], self._chances[index]
-            looks.signer.add(pixels, self._full(cv2.erode(_over(chances, 200), _square(4))))
+            looks.signer.add(
+                pixels, self._full(cv2.erode(_over(chances, 200), _square(4)) * self._stillness.is_trusted)
+            )
+            looks.skin.add(pixels, self._full(_over(chances, 127) * stage.around_face(np.array([index]), FACE)))
             # What moves may be a hand that the network missed.
             calm = np.where(stage.lately_moving(index), 0, np.where(stage.stirred, 2, 10)).astype(np.uint8)
-            away = 1 - cv2.dilate(_over(chances, 25), _square(2))
+            away = (1 - cv2.dilate(_over(chances, 25), _square(5))) | self._stillness.is_frozen
             looks.background.add(pixels, self._full(away * cv2.resize(calm, (SIDE, SIDE))))
-            if stage.faces is not None:
-                face = np.zeros((SIDE, SIDE), np.uint8)
-                x0, y0, x1, y1 = (max(round(side), 0) for side in grown(as_box(stage.faces[index]), 0.6))
-                face[y0:y1, x0:x1] = chances[y0:y1, x0:x1] > 127
-                looks.skin.add(pixels, self._full(face))
         return looks
 
     def _looks(self) -> np.ndarray:
         """Learned twice: the first colours find the background within the network's person, and the reverse."""
-        first = self._looks_by_network()
+        first, is_trusted = self._looks_by_network(), self._full(self._stillness.is_trusted.astype(np.uint8))
         densities, second = first.log_densities(), Looks(Palette(), first.skin, first.background)
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, beliefs = self._pixels[index], self._beliefs(index, densities, _NO_PLATE)
             signer = self._stage.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
-            second.signer.add(pixels, cv2.erode(signer, _square(2)))
-            second.background.add(pixels, 10 * self._full(_over(self._chances[index], 25)) * (beliefs < EVEN - STEPS))
+            second.signer.add(pixels, cv2.erode(signer, _square(2)) * is_trusted)
+            is_doubted = self._full(_over(self._chances[index], 25) - _over(self._chances[index], 200))
+            second.background.add(pixels, 10 * is_doubted * (beliefs < EVEN - STEPS))
         return second.log_densities()
 
     def _plate(self, looks: np.ndarray) -> np.ndarray:
         samples, is_clear = self._samples(_PLATE_SAMPLES), []
         for index in samples:
-            may_be_signer = _over(self._beliefs(index, looks, _NO_PLATE), EVEN - 2 * STEPS)
+            may_be_signer = _over(self._beliefs(index, looks, _NO_PLATE), EVEN - STEPS)
             is_clear.append(1 - cv2.dilate(self._stage.signers_parts(may_be_signer, index), _square(1)))
         return clean_plate(self._pixels[samples], np.stack(is_clear))
 

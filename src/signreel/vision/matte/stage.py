@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, Size, as_box, extent, long_side, on_pixels, union, whole_frame, within
+from signreel.vision.boxes import Box, Size, as_box, centre, extent, long_side, on_pixels, union, whole_frame, within
 from signreel.vision.framing import signer_tubes
 from signreel.vision.matte.network import SIDE
 from signreel.vision.motion import Motion
@@ -18,9 +18,14 @@ _FACES_PER_FRAME_SIDE = 8  # the scale assumed when there is no face
 _MOVING_FACES_PER_SECOND = 0.35
 _SEEN_WITHIN_FRAMES = 15
 # In face widths from the centre of the face: to the left, up, to the right and down.
+FACE = (-0.35, -0.35, 0.35, 0.35)
+HEAD = (-0.7, -1, 0.7, 0.6)
+TRUNK = (-1, 0.6, 1, 20)
+LEGS = (-2, 3.6, 2, 20)
 _BODY = np.array([-2.3, -1.3, 2.3, 11])
 _REACH = np.array([-5, -4, 5, 6])
 _MARGIN = 0.5
+_LOOSE_HAND_FACES = 1.3  # from the rest of the body
 # Areas, in faces.
 _LEAST_BODY_FACES = 0.2
 _HAND_FACES = (0.03, 3)
@@ -110,6 +115,15 @@ class Stage:
         nearest = np.min([distance(other[index]) for other in self.others], axis=0)
         return (nearest < 1.4) & (nearest < distance(self.faces[index]))
 
+    def around_face(self, indices: np.ndarray, sides: Box) -> np.ndarray:
+        """(256, 256) bool: a box given in faces from the centre of the face, wherever that is in those frames."""
+        cells = np.zeros((SIDE, SIDE), bool)
+        for face in [] if self.faces is None else self.faces[indices]:
+            box = np.tile(centre(face), 2) + np.multiply(sides, np.tile(extent(face), 2))
+            x0, y0, x1, y1 = box.round().astype(int).clip(0)
+            cells[y0:y1, x0:x1] = True
+        return cells
+
     def without_bystanders(self, mask: np.ndarray, index: int) -> np.ndarray:
         """A (256, 256) `mask` less other people. What moves in front of them may be the signer's hand, and stays."""
         if self.others:
@@ -137,6 +151,10 @@ class Stage:
                 columns, rows = (centres / size * len(moving)).astype(int).T
                 # A hand can be apart from the body: its arm may be out of the picture, or the colour of the wall.
                 is_hand = (areas > _HAND_FACES[0]) & (areas < _HAND_FACES[1]) & (moving[rows, columns] > 0)
+                trunks = [outline for outline, flag in zip(outlines, is_trunk, strict=True) if flag]
+                for at in np.flatnonzero(is_hand).tolist():
+                    gap = -max(cv2.pointPolygonTest(trunk, centres[at], True) for trunk in trunks)
+                    is_hand[at] = gap < _LOOSE_HAND_FACES * (x1 - x0)
                 is_below = (np.abs(centres[:, 0] - axis[0][0]) < 1.2 * (x1 - x0)) & (centres[:, 1] > y0)
                 is_kept = is_trunk | is_hand | (is_kept & is_below)
         dropped = [outline for outline, kept in zip(outlines, is_kept, strict=True) if not kept]
