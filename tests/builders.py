@@ -15,7 +15,7 @@ import numpy as np
 
 import signreel
 from signreel.clips.task import ClipTask
-from signreel.clips.work import PREPARE, Work
+from signreel.clips.work import Work
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.studio.takes import cast, draw_take
 from signreel.media.images import encode_image
@@ -85,7 +85,7 @@ def touch(root, *names):
 
 def preparation(root, **settings):
     chosen = Settings(**settings)
-    return Work(PREPARE, str(root), chosen, read_models(chosen))
+    return Work("prepare", str(root), chosen, read_models(chosen))
 
 
 def prepare_row(path, fallback_face=None, **settings):

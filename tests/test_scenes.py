@@ -9,7 +9,7 @@ from corpora import flat_image, lsun, phoenix_t, scene_folder, write_text
 
 import signreel
 from signreel.clips.task import ClipTask
-from signreel.clips.work import SWAP, Work
+from signreel.clips.work import Work
 from signreel.datasets.backgrounds.finding import by_class, find_collections
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
@@ -71,7 +71,7 @@ def test_each_frame_is_matted_once_for_all_variants(tmp_path, monkeypatch):
         scene = {"name": name, "category": "", "sha256": name}
         tasks[str(tmp_path / f"out{name}")] = [ClipTask(record, given={"scene": scene})]
     settings = Settings.for_scenes(Swap("person", 0, "", False, False), "png")
-    work = Work(SWAP, str(tmp_path), settings, read_models(settings), {"scenes": str(tmp_path)})
+    work = Work("scenes", str(tmp_path), settings, read_models(settings), {"scenes": str(tmp_path)})
     (job,) = plan(tasks, work.recipe, 64).jobs
     rows = work()(*job.tasks)
     assert (len(calls), len({row["pixels_sha256"] for row in rows})) == (9, 3)

@@ -8,26 +8,39 @@ if TYPE_CHECKING:
     from signreel.pipeline.demo import demo
     from signreel.pipeline.export import export
     from signreel.pipeline.prepare import prepare
+    from signreel.pipeline.recrop import recrop
     from signreel.pipeline.remove import remove
     from signreel.pipeline.scenes import scenes
     from signreel.reports.page import report
+    from signreel.scoring.score import score
     from signreel.shards.loading import load
     from signreel.shards.verify import verify
+    from signreel.training.evaluate import evaluate
+    from signreel.training.train import train
+    from signreel.training.transcribe import transcribe
     from signreel.vision.flow import optical_flow
 
-__all__ = ["SignreelError", "demo", "export", "load", "optical_flow", "prepare", "remove", "report", "scenes", "verify"]
+__all__ = [
+    "SignreelError", "demo", "evaluate", "export", "load", "optical_flow", "prepare", "recrop", "remove", "report",
+    "scenes", "score", "train", "transcribe", "verify",
+]  # fmt: skip
 
 # Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
 _HOMES = {
     "SignreelError": "signreel.errors",
     "demo": "signreel.pipeline.demo",
+    "evaluate": "signreel.training.evaluate",
     "export": "signreel.pipeline.export",
     "load": "signreel.shards.loading",
     "optical_flow": "signreel.vision.flow",
     "prepare": "signreel.pipeline.prepare",
+    "recrop": "signreel.pipeline.recrop",
     "remove": "signreel.pipeline.remove",
     "report": "signreel.reports.page",
     "scenes": "signreel.pipeline.scenes",
+    "score": "signreel.scoring.score",
+    "train": "signreel.training.train",
+    "transcribe": "signreel.training.transcribe",
     "verify": "signreel.shards.verify",
 }
 

@@ -11,6 +11,10 @@ class UsageError(SignreelError):
     """The call was wrong, and nothing was done."""
 
 
+class MissingExtra(UsageError, ImportError):
+    """A part of signreel was imported without the libraries that it needs."""
+
+
 class Reason(StrEnum):
     """Why a clip is in rejects.csv."""
 
@@ -21,6 +25,8 @@ class Reason(StrEnum):
     EMPTY_SPAN = "empty_span"
     TOO_LARGE = "too_large"
     NO_FACE = "no_face"
+    NO_HAND = "no_hand"
+    CHANGED = "changed"
     NO_PERSON = "no_person"
     NO_BACKDROP = "no_backdrop"
     BAD_MASKS = "bad_masks"

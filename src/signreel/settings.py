@@ -1,12 +1,13 @@
 """The choices that decide what a set's rows hold."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from signreel.errors import UsageError
 
-VIEWS = ("signer", "face", "face-scale", "whole", "native")
+VIEWS = ("signer", "face", "face-scale", "whole", "hand", "native")
+BOXES_VIEW = "boxes"  # of a set made by `recrop`
 PRESETS = ("paper", "released")
 FACE_DETECTORS = ("blazeface", "hog", "cnn")
 IMAGE_FORMATS = ("jpeg", "png")
@@ -14,10 +15,17 @@ LABELS = ("folder", "stem", "none")
 FORMATS = ("parquet", "tfrecord")
 MATTES = ("person", "chroma", "masks")
 SCENE_LAYOUTS = ("shards", "frames")
+TASKS = ("fingerspelling", "continuous")
+METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
+TRAINING_PRESETS = ("paper", "released", "tiny")
+BACKBONES = ("alexnet", "resnet18", "tiny")
+CONTINUOUS_MODELS = ("vac", "baseline")
+PRECISIONS = ("auto", "mixed", "float32")
 SCENE_PHOENIX = "scene-phoenix"
 
 DEFAULT_SIZE = 224
 DEFAULT_SHARD_CLIPS = 64  # a loader parses a shard's whole footer to read one clip
+DEFAULT_HAND_SCALE = 2.0
 DEFAULT_MAX_REJECTS = 0.5
 DEFAULT_HANG_SECONDS = 60
 DEFAULT_DEMO_CLIPS = 24
@@ -35,6 +43,11 @@ def check_whole(option: str, value: object, least: int, most: int | None = None)
     if not isinstance(value, int) or value < least or (most is not None and value > most):
         bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
         raise UsageError(f"{option} must be a whole number {bounds}, not {value!r}")
+
+
+def check_number(option: str, value: object, least: float, most: float) -> None:
+    if not isinstance(value, int | float) or not least <= value <= most:
+        raise UsageError(f"{option} must be a number from {least:g} to {most:g}, not {value!r}")
 
 
 def check_workers(workers: int | None) -> None:
@@ -85,11 +98,15 @@ class Settings:
     labels: str | None = None
     splits: str | None = None
     swap: Swap | None = None
+    hand_scale: float | None = None  # set for the hand view alone
+    has_hand_boxes: bool = False
+    size_noise: float = 0
+    position_noise: float = 0
 
     def __post_init__(self) -> None:
         if self.preset is not None:
             check_choice("--preset", self.preset, PRESETS)
-        check_choice("--view", self.view, VIEWS)
+        check_choice("--view", self.view, VIEWS if self.view != BOXES_VIEW else [BOXES_VIEW])
         check_whole("--size", self.size, 16, 2048)
         check_choice("--face-detector", self.face_detector, FACE_DETECTORS)
         check_choice("--image-format", self.image_format, IMAGE_FORMATS)
@@ -99,6 +116,14 @@ class Settings:
             check_choice("--labels", self.labels, LABELS)
         if self.splits is not None:
             split_shares(self.splits)
+        if self.view != "hand" and (self.hand_scale is not None or self.has_hand_boxes):
+            raise UsageError("--hand-scale and --hand-boxes go with --view hand")
+        if self.hand_scale is not None:
+            check_number("--hand-scale", self.hand_scale, 1, 8)
+        for option, noise in (("--size-noise", self.size_noise), ("--position-noise", self.position_noise)):
+            check_number(option, noise, 0, 4)
+            if noise and not self.needs_face:
+                raise UsageError(f"{option} moves the face box, so it goes with --view face or face-scale")
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Settings":
@@ -128,6 +153,10 @@ class Settings:
         cls, *, view: str | None, preset: str | None, face_detector: str | None, fps: float | None, **others: Any
     ) -> "Settings":
         """Fill in the view and the detector, whose defaults depend on the preset."""
+        if view is not None:
+            check_choice("--view", view, VIEWS)
+        if view == "hand" and others.get("hand_scale") is None:
+            others["hand_scale"] = DEFAULT_HAND_SCALE
         return cls(
             view=view or ("face" if preset else cls.view),
             preset=preset,
@@ -145,4 +174,17 @@ class Settings:
         if self.preset is None:
             return False
         published = (_PRESET_DETECTORS[self.preset], DEFAULT_SIZE)
-        return (self.face_detector, self.size) != published or self.view in ("signer", "native") or bool(self.fps)
+        return (
+            (self.face_detector, self.size) != published
+            or self.view in ("signer", "native", BOXES_VIEW)
+            or bool(self.fps)
+        )
+
+    @property
+    def preparation(self) -> "Settings":
+        """Only what decides the pictures that a model is shown, with what a view ignores at its default."""
+        plain = Settings()
+        ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
+        if self.view == "native":
+            ignored["size"] = plain.size
+        return replace(self, image_format="jpeg", labels=None, splits=None, swap=None, has_hand_boxes=False, **ignored)

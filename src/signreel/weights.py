@@ -19,7 +19,7 @@ import platformdirs
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.settings import Settings
+from signreel.settings import BOXES_VIEW, Settings
 
 _WHEEL = "mediapipe==0.10.21"
 _DOWNLOAD = "download --no-deps --only-binary=:all: --python-version 3.11 --platform manylinux_2_28_x86_64"
@@ -68,8 +68,9 @@ def read_model(model: Model, folder: storage.PathLike | None = None) -> bytes:
 def models_for(settings: Settings) -> list[Model]:
     """dlib's face models come with its package."""
     needs = {
-        BLAZEFACE: settings.face_detector == "blazeface",
+        BLAZEFACE: settings.face_detector == "blazeface" and settings.view != BOXES_VIEW,
         SELFIE: settings.swap is not None and settings.swap.matte == "person",
+        PALM: settings.view == "hand",
     }
     return [model for model, is_needed in needs.items() if is_needed]
 

@@ -24,7 +24,8 @@ def main(argv: list[str] | None = None) -> int:
     before = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         command, options = parse(argv)
-        print(getattr(signreel, command)(**options))
+        if (result := getattr(signreel, command)(**options)) is not None:
+            print(result)
     except UsageError as error:
         return _fail(error, 2)
     except SignreelError as error:

@@ -18,6 +18,7 @@ from signreel.media.video import VideoReader
 from signreel.shards.clip import Clip
 from signreel.shards.manifest import Shard, read_manifest
 from signreel.shards.parquet import read_row
+from signreel.shards.schema import Row
 
 _TRIM_SLACK_SECONDS = 0.1
 
@@ -27,12 +28,17 @@ def _shard_of(root: str, file: str, stamp: str) -> Shard | None:
     return next((shard for shard in read_manifest(root).shards if shard.file == file), None)
 
 
+def stored_row(root: str, address: str) -> Row:
+    """The row at `<shard>#<row>` of the set in `root`."""
+    file, index = row_address(address) or ("", 0)
+    entry = storage.find(storage.join(root, file))
+    if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
+        raise ClipRejected(Reason.MISSING, f"the set no longer has {file}")
+    return read_row(root, shard, index)
+
+
 class _StoredReader(Reader):
-    def __init__(self, root: str, file: str, index: int, span: Span) -> None:
-        entry = storage.find(storage.join(root, file))
-        if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
-            raise ClipRejected(Reason.MISSING, f"the set no longer has {file}")
-        row = read_row(root, shard, index)
+    def __init__(self, row: Row, span: Span) -> None:
         self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
         if (clip := Clip(row)).scene:
             self.studio = Studio(clip.times, clip.face_box, clip.tubes, asdict(clip.scene))
@@ -57,8 +63,8 @@ class _StoredReader(Reader):
 def open_original(root: str, path: str, span: Span = WHOLE) -> Reader:
     location = storage.join(root, path)
     with rejecting_unopenable():
-        if address := row_address(path):
-            return _StoredReader(root, *address, span)
+        if row_address(path):
+            return _StoredReader(stored_row(root, path), span)
         if (entry := storage.find(location)) is None:
             raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
     return FrameFolderReader(location, span) if entry.is_folder else VideoReader(location, span)

@@ -20,7 +20,7 @@ from signreel.vision.boxes import (
     whole_frame,
     within,
 )
-from signreel.vision.faces import FaceDetector
+from signreel.vision.faces import Detector
 from signreel.vision.framing import busiest_spot
 from signreel.vision.motion import Motion, MotionStream
 from signreel.vision.tubes import Detections, Tube
@@ -40,7 +40,7 @@ class Survey:
     face_box: Box | None  # the signer's, over the whole clip
 
 
-def survey(footage: Footage, detector: FaceDetector, recipe: Recipe) -> Survey:
+def survey(footage: Footage, detector: Detector, recipe: Recipe) -> Survey:
     """`measure_motion` and then `find_faces`, in one pass: a long clip would be decoded for each."""
     if footage.reader.studio:
         return find_faces(footage, *measure_motion(footage, recipe), detector, recipe)
@@ -59,7 +59,7 @@ def measure_motion(frames: Iterable[Frame], recipe: Recipe) -> tuple[list[float]
     return times, stream.finish(times)
 
 
-def find_faces(footage: Footage, times: list[float], motion: Motion, detector: FaceDetector, recipe: Recipe) -> Survey:
+def find_faces(footage: Footage, times: list[float], motion: Motion, detector: Detector, recipe: Recipe) -> Survey:
     if studio := footage.reader.studio:
         tubes = [_retimed(tube, studio.times, times) for tube in studio.tubes]
         return Survey(times, motion, tubes, len(tubes[0].frames) if tubes else 0, studio.face_box)
@@ -76,7 +76,7 @@ def _retimed(tube: Tube, old_times: np.ndarray, times: list[float]) -> Tube:
     return Tube(frames, tube.boxes[firsts], tube.score)
 
 
-def _searching(footage: Footage, detector: FaceDetector, recipe: Recipe, detections: Detections) -> Iterator[Frame]:
+def _searching(footage: Footage, detector: Detector, recipe: Recipe, detections: Detections) -> Iterator[Frame]:
     """Every frame, while filling `detections` from some of them."""
     for index, frame in enumerate(footage):
         if index % recipe.face_stride == 0:
@@ -85,7 +85,7 @@ def _searching(footage: Footage, detector: FaceDetector, recipe: Recipe, detecti
 
 
 def _link_faces(
-    footage: Footage, times: list[float], motion: Motion, detections: Detections, detector: FaceDetector, recipe: Recipe
+    footage: Footage, times: list[float], motion: Motion, detections: Detections, detector: Detector, recipe: Recipe
 ) -> Survey:
     if len(detections) < min(recipe.least_searched_frames, len(times)):
         spread = np.linspace(0, len(times) - 1, recipe.least_searched_frames).round()
@@ -114,13 +114,24 @@ def _second_looks(tubes: list[Tube], motion: Motion) -> Iterator[Box]:
         yield on_pixels(around(centre(whole_frame(motion.frame_size)), 2 * side, 2 * side))
 
 
-def _faces(frame: Frame, detector: FaceDetector) -> np.ndarray:
+def _faces(frame: Frame, detector: Detector) -> np.ndarray:
     size = within(frame.size, detector.input_side)
     return detector.detect(frame.rgb(size)) * np.tile(np.divide(frame.size, size), 2)
 
 
+def detect_in(region: Box, frame: Frame, detector: Detector) -> np.ndarray:
+    """What `detector` finds in a square `region`, in the frame's pixels."""
+    side = min(detector.input_side, max(frame.size))
+    # Decoding straight to the size that the crop needs is much cheaper than shrinking a whole frame.
+    size = within(frame.size, round(max(frame.size) * side / long_side(region)))
+    factors = np.tile(np.divide(size, frame.size), 2)
+    box = on_pixels(as_box(region * factors))
+    found = detector.detect(crop(frame.rgb(size), View.of(box, (side, side), size)))
+    return (found * np.tile(extent(box), 2) / side + np.tile(box[:2], 2)) / factors
+
+
 def _with_faces_in(
-    region: Box, detections: Detections, footage: Footage, detector: FaceDetector, patience: int
+    region: Box, detections: Detections, footage: Footage, detector: Detector, patience: int
 ) -> Detections | None:
     """`detections` and the new faces in `region`; None if the first `patience` frames searched show none."""
     merged: Detections = {}
@@ -128,13 +139,7 @@ def _with_faces_in(
     for index, frame in enumerate(footage):
         if (known := detections.get(index)) is None:
             continue
-        side = min(detector.input_side, max(frame.size))
-        # Decoding straight to the size that the crop needs is much cheaper than shrinking a whole frame.
-        size = within(frame.size, round(max(frame.size) * side / long_side(region)))
-        factors = np.tile(np.divide(size, frame.size), 2)
-        box = on_pixels(as_box(region * factors))
-        found = detector.detect(crop(frame.rgb(size), View.of(box, (side, side), size)))
-        found = (found * np.tile(extent(box), 2) / side + np.tile(box[:2], 2)) / factors
+        found = detect_in(region, frame, detector)
         new = overlaps(found, known).max(axis=1, initial=0) < _SAME_FACE_OVERLAP
         merged[index] = np.vstack([known, found[new]])
         any_new = any_new or bool(new.any())

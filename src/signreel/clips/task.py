@@ -14,6 +14,8 @@ class Given(TypedDict, total=False):
 
     scene: StoredScene
     masks: list[str]  # their path in the folder of masks, and their stamp
+    box: Box  # the view, where the launcher knows it
+    row: list[str]  # of the set that is cropped again: its address, and its shard's hash
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,13 +9,16 @@ from signreel.settings import Settings
 from signreel.shards.manifest import FORMAT_VERSION
 from signreel.weights import Model, model_hashes
 
-PREPARE = "signreel.clips.prepare:Preparer"
-SWAP = "signreel.clips.swap:Swapper"
+_WORKERS = {
+    "prepare": "signreel.clips.prepare:Preparer",
+    "recrop": "signreel.clips.recrop:Recropper",
+    "scenes": "signreel.clips.swap:Swapper",
+}
 
 
 @dataclass(frozen=True)
 class Work:
-    worker: str  # the class that does it
+    command: str
     root: str  # of the originals
     settings: Settings
     models: dict[Model, bytes] = field(repr=False)
@@ -28,4 +31,4 @@ class Work:
         return repr((FORMAT_VERSION, version, self.settings, model_hashes(self.settings)))
 
     def __call__(self) -> Any:
-        return pkgutil.resolve_name(self.worker)(self)
+        return pkgutil.resolve_name(_WORKERS[self.command])(self)

@@ -68,7 +68,8 @@ def read_corpus(
         notes += ["--splits replaces the splits that SOURCE has"] * had_splits + _empty_splits(splits, clips)
     if clips and (only_splits or limit):
         clips = selection.selected(clips, only_splits, limit)
-    corpus = replace(corpus, layout=name, clips=stamped(corpus.root, clips), notes=notes)
+    lost = [] if limit or labels or splits else corpus.lost  # those would have changed which, or their labels
+    corpus = replace(corpus, layout=name, clips=stamped(corpus.root, clips), notes=notes, lost=lost)
     _check_media(download, corpus)
     return corpus
 

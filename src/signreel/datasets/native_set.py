@@ -6,6 +6,7 @@ from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.errors import UsageError
 from signreel.shards.layout import DATA_FOLDER, SHARD_NAME
+from signreel.shards.lost import read_lost
 from signreel.shards.manifest import Parent, read_manifest
 from signreel.shards.parquet import read_columns
 
@@ -28,4 +29,4 @@ def read_native_set(download: Download) -> Corpus:
         for shard in manifest.shards
         for index, row in enumerate(read_columns(root, shard, ["id", "split", "label", "signer", "extra"]))
     ]
-    return Corpus(root, clips, parent=Parent(root, manifest.fingerprint))
+    return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=read_lost(root))

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
+from signreel.shards.lost import Lost
 from signreel.shards.manifest import Parent
 
 
@@ -40,6 +41,7 @@ class Corpus:
     parent: Parent | None = None  # if SOURCE is a set
     passed_over: Counter[str] = field(default_factory=Counter)  # files that are no clip, by extension
     notes: list[str] = field(default_factory=list)  # what the user should know about it
+    lost: list[Lost] = field(default_factory=list)  # rejected on the way to the parent
 
 
 def as_extra(columns: Mapping[str, object]) -> str:

@@ -25,6 +25,10 @@ def column_name(text: str) -> str:
     return text.strip().lower()
 
 
+class NoHeader(UsageError):
+    """The file is not a table with the columns that were asked for."""
+
+
 class Sheet:
     """Rows by lower-case column name. The header is the first line that names all the `needed` columns."""
 
@@ -47,7 +51,9 @@ class Sheet:
                 )
                 if set(needed) <= set(columns := [column_name(cell) for cell in cells]):
                     return number, delimiter, columns
-        raise self.fault(1, f"no header with the columns {', '.join(needed)} was found here or just below")
+        raise NoHeader(
+            *self.fault(1, f"no header with the columns {', '.join(needed)} was found here or just below").args
+        )
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row with its line number. Empty rows and repeats of the header are left out."""

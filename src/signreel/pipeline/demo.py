@@ -14,7 +14,7 @@ from signreel.pipeline.prepare import prepare
 from signreel.pipeline.progress import clip_progress
 from signreel.pipeline.summary import Summary
 from signreel.reports.pictures import clip_picture
-from signreel.settings import DEFAULT_DEMO_CLIPS, check_whole, check_workers
+from signreel.settings import DEFAULT_DEMO_CLIPS, TASKS, check_choice, check_whole, check_workers
 from signreel.shards.loading import load
 from signreel.shards.ownership import check_kind, owning
 from signreel.transforms.pool import ChildPool, available_cores
@@ -29,6 +29,7 @@ def demo(
     *,
     clips: int = DEFAULT_DEMO_CLIPS,
     seed: int = 0,
+    task: str = "fingerspelling",
     workers: int | None = None,
     models: storage.PathLike | None = None,
     progress: bool = False,
@@ -36,20 +37,26 @@ def demo(
     """Draw `out/corpus`, `out/truth` and `out/scenes`, prepare `out/set`, and picture it in `out/preview.jpg`."""
     check_whole("--clips", clips, 1, _MOST_CLIPS)
     check_whole("--seed", seed, 0)
+    check_choice("--task", task, TASKS)
     check_workers(workers)
-    folder, kind = storage.locate(out), f"demo of --clips {clips} --seed {seed}"
+    folder, kind = (
+        storage.locate(out),
+        f"demo of --clips {clips} --seed {seed}" + " --task continuous" * (task == "continuous"),
+    )
     check_kind(folder, kind)
     read_model(BLAZEFACE, models)  # a missing model should stop the demo before the drawing, not after
 
     studio = Studio(folder)
     with owning(folder, kind), closing(ChildPool(studio, workers or available_cores())) as pool:
-        takes = [take for take in cast(clips, seed) if not studio.has(take)]
+        all_takes = sorted(cast(clips, seed, task), key=lambda take: take.id)
+        takes = [take for take in all_takes if not studio.has(take)]
         with clip_progress("draw", len(takes), shown=progress) as pool.on_result:
             for take, failure in zip(takes, pool.map(takes), strict=True):
                 if isinstance(failure, ClipRejected):
                     raise SignreelError(f"{take.id} could not be drawn: {failure.detail}")
         studio.write_scenes(seed)
-        table = studio.write_table(sorted(cast(clips, seed), key=lambda take: take.id))
+        studio.write_hand_boxes(all_takes)
+        table = studio.write_table(all_takes)
 
     corpus, prepared = (storage.join(os.fspath(out), name) for name in (table, "set"))
     summary = prepare(corpus, prepared, workers=workers, models=models, progress=progress)

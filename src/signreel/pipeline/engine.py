@@ -90,7 +90,7 @@ def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], 
 
 
 def run_jobs(
-    jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, progress: bool
+    jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, title: str, progress: bool
 ) -> list[tuple[str, Receipt]]:
     """Each receipt with its out. `pool` is the crew's in this process, and is closed if the run does not finish."""
     if not jobs:
@@ -99,7 +99,7 @@ def run_jobs(
     clips = sum(len(job.tasks) for job in jobs)
     if runner.kind == "local":
         pool.warm_up(clips)  # while Beam is imported
-    with clip_progress("write", clips, shown=progress and not runner.only_builds_job) as advance:
+    with clip_progress(title, clips, shown=progress and not runner.only_builds_job) as advance:
         launch = _Launch(saved_jobs, crew, runner, min(pool.size, len(jobs)))
         if runner.kind == "local":
             pool.on_result, pool.on_failure = advance, launch.settle

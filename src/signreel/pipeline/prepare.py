@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Unpack
 
 from signreel import storage
-from signreel.clips.work import PREPARE, Work
+from signreel.clips.task import Given
+from signreel.clips.work import Work
+from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import Corpus
 from signreel.errors import UsageError
@@ -17,6 +19,7 @@ from signreel.pipeline.run import Run, Target
 from signreel.pipeline.summary import Summary
 from signreel.settings import DEFAULT_SIZE, FORMATS, Settings, check_choice
 from signreel.shards.manifest import read_manifest
+from signreel.vision.hands import frame_hand
 from signreel.weights import read_models
 
 
@@ -28,6 +31,15 @@ def _with_studio_faces(settings: Settings, corpus: Corpus, asked_detector: str |
     if asked_detector not in (None, before.face_detector):
         raise UsageError(f"SOURCE keeps its studio clips' {before.face_detector} faces; leave out --face-detector")
     return replace(settings, face_detector=before.face_detector)
+
+
+def _given_hands(hand_boxes: storage.PathLike, corpus: Corpus, settings: Settings) -> dict[str, Given]:
+    ids = dict.fromkeys(clip.id for clip in corpus.clips)
+    hands = read_boxes(hand_boxes, ids, "--hand-boxes")
+    given = {each: Given(box=frame_hand(hands[each], settings.hand_scale or 1)) for each in ids if each in hands}
+    if len(given) < len(ids):
+        corpus.notes.append(f"--hand-boxes has {len(given):,} of the clips; the palm detector looks in the others")
+    return given
 
 
 def prepare(
@@ -47,6 +59,10 @@ def prepare(
     face_detector: str | None = None,
     image_format: str = "jpeg",
     format: str = "parquet",
+    hand_boxes: storage.PathLike | None = None,
+    hand_scale: float | None = None,
+    size_noise: float = 0,
+    position_noise: float = 0,
     models: storage.PathLike | None = None,
     **how: Unpack[RunKeywords],
 ) -> Summary | Forecast | str:
@@ -65,6 +81,10 @@ def prepare(
         image_format=image_format,
         labels=labels,
         splits=splits,
+        hand_scale=hand_scale,
+        has_hand_boxes=hand_boxes is not None,
+        size_noise=size_noise,
+        position_noise=position_noise,
     )
     check_choice("--format", format, FORMATS)
     folder = options.locate_out(out, source)
@@ -73,5 +93,6 @@ def prepare(
     )
     options.check_can_work_on(found)
     settings = _with_studio_faces(settings, found, face_detector)
-    work = Work(PREPARE, found.root, settings, read_models(settings, models))
-    return Run([Target(folder, os.fspath(out), found)], work, options, started, copies=[format]).make_set()
+    given = _given_hands(hand_boxes, found, settings) if hand_boxes else {}
+    work = Work("prepare", found.root, settings, read_models(settings, models))
+    return Run([Target(folder, os.fspath(out), found, given)], work, options, started, copies=[format]).make_set()

@@ -13,6 +13,7 @@ from signreel.pipeline.copies import copies_in, refresh_copies
 from signreel.pipeline.plan import sound_receipts
 from signreel.shards.layout import shard_file
 from signreel.shards.loading import Clips
+from signreel.shards.lost import read_lost
 from signreel.shards.manifest import Counts, Manifest, Shard, read_manifest
 from signreel.shards.ownership import owning
 from signreel.shards.parquet import read_columns, read_rows, write_shard
@@ -126,6 +127,7 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         reasons = Counter(each.reason for each in rejects)
         manifest = replace(manifest, counts=_recount(folder, manifest, list(gone_rejects.values()), reasons))
         check_still_ours()
-        notes = commit(folder, manifest, rejects, receipts)
+        lost = [clip for clip in read_lost(folder) if not removals.covers(clip.id, clip.signer)]
+        notes = commit(folder, manifest, rejects, receipts, lost)
         refresh_copies(folder, manifest, copies, progress=False)
     return Removed(old.counts.written - manifest.counts.written, manifest.counts.written, notes)

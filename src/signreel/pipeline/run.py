@@ -26,6 +26,7 @@ from signreel.transforms.commit import Tally, add_up, commit, describe, outcomes
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Receipt
 from signreel.transforms.pool import ChildPool
+from signreel.vision.boxes import Box, Size
 
 _CNN_SLOWNESS = 10  # one call of dlib's CNN can take a minute
 
@@ -38,6 +39,7 @@ class Target:
     out_as_named: str
     corpus: Corpus
     given: Mapping[str, Given] = field(default_factory=dict)  # by id
+    faces_by_size: Mapping[Size, Box] | None = None  # to lend, in place of its own clips'
 
 
 @dataclass
@@ -51,7 +53,11 @@ class _Making:
         return [ClipTask(clip, given=self.target.given.get(clip.id)) for clip in self.guard.corpus.clips]
 
     def late_tasks(self, preset: str | None) -> list[ClipTask]:
-        faces = fallback_faces(outcomes_of(self.kept + self.new), preset)
+        outcomes, lent = outcomes_of(self.kept + self.new), self.target.faces_by_size
+        if lent is None:
+            faces = fallback_faces(outcomes, preset)
+        else:
+            faces = {o.id: lent[size] for o in outcomes if o.is_waiting and (size := o.frame_size) and size in lent}
         return [replace(task, fallback_face=faces[task.record.id]) for task in self.tasks() if task.record.id in faces]
 
 
@@ -95,7 +101,8 @@ class Run:
             return forecast(corpus, planned, pool, copies=self._times_stored)
 
     def _carry_out(self, planned: Plan, sets: list[_Making], pool: ChildPool) -> None:
-        receipts = run_jobs(planned.jobs, self._crew, pool, self._options.runner, progress=self._options.progress)
+        options, title = self._options, self._work.command
+        receipts = run_jobs(planned.jobs, self._crew, pool, options.runner, title=title, progress=options.progress)
         for each in sets:
             each.kept += planned.done[each.target.out]
             each.new += [receipt for out, receipt in receipts if out == each.target.out]
@@ -122,7 +129,8 @@ class Run:
         if making.guard.removals:
             making.guard.removals.save(out)
         manifest = describe(corpus.root, self._work.settings, corpus.layout, corpus.parent, tally)
-        notes = commit(out, manifest, tally.rejects, receipts)
+        inherited = [clip for clip in corpus.lost if not making.guard.removals.covers(clip.id, clip.signer)]
+        notes = commit(out, manifest, tally.rejects, receipts, tally.lost + inherited)
         refresh_copies(out, manifest, self._copies[out], progress=self._options.progress)
         return notes
 
@@ -184,5 +192,7 @@ def _too_many_rejects(tally: Tally, max_rejects: float) -> str | None:
         planned = split["written"] + split["rejected"]
         if split["rejected"] / planned > max_rejects:
             lost = f"{split['rejected']:,} of {planned:,} {name} clips were rejected"
-            return f"{lost}, which passes --max-rejects {max_rejects}"
+            first = next(clip.id for clip in tally.lost if clip.split == name)
+            why = next(reject.detail for reject in tally.rejects if reject.id == first)
+            return f"{lost}, which passes --max-rejects {max_rejects}; the first is {first!r}: {why}"
     return None

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from signreel.datasets.backgrounds.finding import Paths, by_class, located
+from signreel import storage
+from signreel.datasets.backgrounds.finding import by_class
 from signreel.datasets.backgrounds.index_list import IndexList, lists_in, read_index_list
 from signreel.datasets.backgrounds.scene import Collection
 from signreel.datasets.record import ClipRecord
@@ -35,8 +36,10 @@ class SceneCall:
         if self.preset is not None:
             check_choice("--preset", self.preset, [SCENE_PHOENIX])
 
-    def with_lists(self, paths: Paths) -> "SceneCall":
-        files = [f for at, entry in located(paths, "--list") for f in (lists_in(at) if entry.is_folder else [at])]
+    def with_lists(self, paths: storage.Paths) -> "SceneCall":
+        files = [
+            f for at, entry in storage.located(paths, "--list") for f in (lists_in(at) if entry.is_folder else [at])
+        ]
         if files and (self.variants, self.seed) != (None, None):
             raise UsageError("--list says which scenes go where; leave out --variants and --seed")
         if len(files) == 1 and (text := read_text(files[0])).lstrip().startswith("{"):

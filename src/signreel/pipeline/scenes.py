@@ -11,8 +11,8 @@ from typing import Unpack
 
 from signreel import storage
 from signreel.clips.task import Given
-from signreel.clips.work import SWAP, Work
-from signreel.datasets.backgrounds.finding import Paths, find_collections, located
+from signreel.clips.work import Work
+from signreel.datasets.backgrounds.finding import find_collections
 from signreel.datasets.backgrounds.scene import Collection, SceneImage
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.mask_folder import find_masks
@@ -121,12 +121,12 @@ def scenes(
     source: storage.PathLike,
     out: storage.PathLike,
     *,
-    backgrounds: Paths,
+    backgrounds: storage.Paths,
     matte: str | None = None,
     masks: storage.PathLike | None = None,
     variants: int | None = None,
     seed: int | None = None,
-    list: Paths = (),
+    list: storage.Paths = (),
     preset: str | None = None,
     layout: str = "shards",
     image_format: str | None = None,
@@ -147,7 +147,7 @@ def scenes(
     folder, collections = options.locate_out(out, source), find_collections(backgrounds)
     check_kind(folder, _KIND)
     settings = call.settings(collections, has_masks=masks is not None, needs_png=layout == "frames")
-    folders = {"masks": storage.locate(next(located(masks, "--masks"))[0])} if masks else {}
+    folders = {"masks": storage.locate(next(storage.located(masks, "--masks"))[0])} if masks else {}
     options.runner.check_can_reach("--masks", folders.values())
 
     found = whole = read_corpus(source, layout=corpus, media_root=source_root, only_splits=split, limit=limit)
@@ -174,7 +174,7 @@ def scenes(
     weights = read_models(settings, models)
     used = {scene: stored[scene] for chosen in choices.values() for scene in chosen.values()}
     with _staging(folder, used, dry_run=options.dry_run) as folders["scenes"]:
-        work = Work(SWAP, found.root, settings, weights, folders)
+        work = Work("scenes", found.root, settings, weights, folders)
         made = Run(targets, work, options, started, copies=[layout]).make_sets()
     if isinstance(made, Forecast | str):
         return made

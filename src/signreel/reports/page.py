@@ -9,17 +9,19 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from signreel import storage, wording
 from signreel.media.images import encode_image
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
+from signreel.reports.run_page import write_run_report
+from signreel.reports.templates import TEMPLATES
 from signreel.shards.clip import Clip
 from signreel.shards.layout import REPORT
 from signreel.shards.loading import Clips
 from signreel.shards.manifest import Manifest, read_manifest
 from signreel.shards.rejects import Reject, read_rejects
+from signreel.shards.run_record import RUN_RECORD, read_run_record
 from signreel.shards.schema import Doubt
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
@@ -45,14 +47,6 @@ _DOUBT_TEXT = {
     Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
     Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),
 }
-_TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader(__package__, "."),
-    autoescape=True,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    undefined=jinja2.StrictUndefined,
-)
-_TEMPLATES.filters["number"] = "{:,.0f}".format
 
 
 @dataclass
@@ -127,7 +121,7 @@ def write_report(folder: str, manifest: Manifest, rejects: Iterable[Reject]) -> 
             for groups in (census.doubtful, census.plain)
         )
     doubtful.sort(key=lambda figure: not figure["doubts"][0].startswith("matte"))
-    page = _TEMPLATES.get_template("report.html.jinja").render(
+    page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,
         lengths=_lengths(census.lengths),
@@ -147,6 +141,8 @@ def write_report(folder: str, manifest: Manifest, rejects: Iterable[Reject]) -> 
 
 
 def report(path: storage.PathLike) -> str:
-    """Write the report.html of the set at `path` again, and return where it is."""
+    """Write the report.html of the set or run at `path` again, and return where it is."""
     folder = storage.locate(path)
+    if storage.find(storage.join(folder, RUN_RECORD)):
+        return write_run_report(folder, read_run_record(folder))
     return write_report(folder, read_manifest(folder), read_rejects(folder))

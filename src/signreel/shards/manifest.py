@@ -67,6 +67,7 @@ class Manifest:
     parent: Parent | None
     counts: Counts
     shards: list[Shard]
+    first_corpus: str  # the same as `corpus`, or the parent's
 
     @property
     def fingerprint(self) -> str:
@@ -107,6 +108,7 @@ def read_manifest(folder: str) -> Manifest:
             parent=fields["parent"] and Parent(**fields["parent"]),
             counts=Counts(**fields["counts"]),
             shards=[Shard(**shard) for shard in fields["shards"]],
+            first_corpus=fields.get("first_corpus", fields["corpus"]),  # format 1 has none
         )
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         if is_ours:

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
@@ -14,6 +14,7 @@ from signreel.storage.entry import MISSING, Entry
 __all__ = ["MISSING", "Entry"]
 
 PathLike = str | os.PathLike[str]
+Paths = PathLike | Sequence[PathLike]
 
 
 def is_local(location: str) -> bool:
@@ -49,6 +50,18 @@ def join(location: str, *names: str) -> str:
 
 def find(location: str) -> Entry | None:
     return _store(location).find(location)
+
+
+def listed(paths: Paths) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+
+
+def located(paths: Paths, option: str) -> Iterator[tuple[str, Entry]]:
+    """Each of the paths that a user gave for `option`, which must exist."""
+    for path in listed(paths):
+        if (entry := find(location := locate(path, follow_last_link=False))) is None:
+            raise UsageError(f"{option} {location} does not exist")
+        yield location, entry
 
 
 def entries(folder: str) -> list[Entry]:

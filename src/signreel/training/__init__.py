@@ -1,9 +1,11 @@
-"""Sets as PyTorch datasets. This is the only package that imports torch."""
+"""Sets as PyTorch datasets, and the recognisers that train on them. This is the only package that imports torch."""
 
 import importlib.util
 
+from signreel.errors import MissingExtra
+
 if importlib.util.find_spec("torch") is None:
-    raise ImportError("signreel.training needs PyTorch: install signreel's [train] extra, or pip install torch")
+    raise MissingExtra("signreel.training needs PyTorch: install signreel's [train] extra, or pip install torch")
 
 from signreel.training.batching import FrameBudgetSampler, collate
 from signreel.training.datasets import ClipDataset, ClipStream

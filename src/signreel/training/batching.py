@@ -54,14 +54,18 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def bucketed(
-    order: np.ndarray, lengths: np.ndarray, max_frames: int, rng: np.random.Generator | None
+    order: np.ndarray,
+    lengths: np.ndarray,
+    max_frames: int,
+    rng: np.random.Generator | None,
+    max_clips: int | None = None,
 ) -> list[list[int]]:
     """`order` as batches of clips of like length, each within `max_frames` once padded. A longer clip goes alone."""
     batches: list[list[int]] = []
     for at in range(0, len(order), _BUCKET_CLIPS):
         bucket: list[list[int]] = []
         for position in sorted(order[at : at + _BUCKET_CLIPS].tolist(), key=lengths.__getitem__):
-            if not bucket or (len(bucket[-1]) + 1) * lengths[position] > max_frames:
+            if not bucket or len(bucket[-1]) == max_clips or (len(bucket[-1]) + 1) * lengths[position] > max_frames:
                 bucket.append([])
             bucket[-1].append(position)
         if rng:
@@ -89,6 +93,7 @@ class FrameBudgetSampler(EpochOrder, Sampler[list[int]]):
         lengths: Sequence[int] | np.ndarray,
         max_frames: int,
         *,
+        max_clips: int | None = None,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
@@ -97,11 +102,13 @@ class FrameBudgetSampler(EpochOrder, Sampler[list[int]]):
         super().__init__(shuffle=shuffle, seed=seed, rank=rank, world_size=world_size)
         if max_frames < 1:
             raise ValueError(f"max_frames must be at least 1, not {max_frames}")
-        self._lengths, self._max_frames = np.asarray(lengths), max_frames
+        self._lengths, self._max_frames, self._max_clips = np.asarray(lengths), max_frames, max_clips
 
     def _batches(self) -> list[list[int]]:
         rng, clips = self._generator(), len(self._lengths)
-        batches = bucketed(rng.permutation(clips) if rng else np.arange(clips), self._lengths, self._max_frames, rng)
+        batches = bucketed(
+            rng.permutation(clips) if rng else np.arange(clips), self._lengths, self._max_frames, rng, self._max_clips
+        )
         batches = spread_over(batches, len(batches) + -len(batches) % self.world_size)
         return batches[self.rank :: self.world_size][self._start :]
 

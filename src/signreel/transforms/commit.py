@@ -11,7 +11,8 @@ from signreel.settings import Settings
 from signreel.shards.card import write_card
 from signreel.shards.croissant import write_croissant
 from signreel.shards.layout import DATA_FOLDER, SHARD_NAME, split_order
-from signreel.shards.manifest import Counts, Manifest, Parent, Shard, write_manifest
+from signreel.shards.lost import Lost, write_lost
+from signreel.shards.manifest import Counts, Manifest, Parent, Shard, read_manifest, write_manifest
 from signreel.shards.rejects import Reject, write_rejects
 from signreel.transforms.jobs import Outcome, Receipt, jobs_folder, receipts_folder
 from signreel.weights import model_hashes
@@ -32,6 +33,7 @@ class Tally:
     counts: Counts
     rejects: list[Reject]
     shards: list[Shard]
+    lost: list[Lost]
 
 
 def _reject(outcome: Outcome) -> Reject:
@@ -57,7 +59,8 @@ def add_up(receipts: list[Receipt]) -> Tally:
         doubts=Counter(doubt for outcome in outcomes for doubt in outcome.doubts),
     )
     shards = [receipt.shard for receipt in receipts if receipt.shard]
-    return Tally(counts, rejects, sorted(shards, key=lambda shard: split_order(shard.split)))
+    lost = [Lost(each.id, each.split, each.label, each.signer) for each in outcomes if not each.frames]
+    return Tally(counts, rejects, sorted(shards, key=lambda shard: split_order(shard.split)), lost)
 
 
 def describe(root: str, settings: Settings, layout: str, parent: Parent | None, tally: Tally) -> Manifest:
@@ -71,13 +74,15 @@ def describe(root: str, settings: Settings, layout: str, parent: Parent | None, 
         parent=parent,
         counts=tally.counts,
         shards=tally.shards,
+        first_corpus=read_manifest(parent.location).first_corpus if parent else layout,
     )
 
 
-def commit(out: str, manifest: Manifest, rejects: list[Reject], receipts: list[Receipt]) -> list[str]:
+def commit(out: str, manifest: Manifest, rejects: list[Reject], receipts: list[Receipt], lost: list[Lost]) -> list[str]:
     """Until the manifest is swapped in, an earlier set in `out` still loads. Returns notes for the user."""
     write_report(out, manifest, rejects)
     write_rejects(out, rejects)
+    write_lost(out, (clip for clip in lost if clip.split in manifest.counts.splits))
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)
     write_manifest(out, manifest)

@@ -90,6 +90,7 @@ class Outcome:
     doubts: list[str] = field(default_factory=list)
     reason: str | None = None
     detail: str = ""
+    label: str = ""  # only if it was not written
 
     @property
     def is_waiting(self) -> bool:
@@ -99,9 +100,9 @@ class Outcome:
     def of(cls, key: str, record: ClipRecord, result: Result) -> "Outcome":
         clip = key, record.id, record.split, record.signer, printable(record.path)
         if isinstance(result, ClipRejected):
-            return cls(*clip, reason=result.reason.value, detail=printable(result.detail))
+            return cls(*clip, reason=result.reason.value, detail=printable(result.detail), label=record.label)
         if isinstance(result, NeedsFallback):
-            return cls(*clip, frame_size=result.frame_size)
+            return cls(*clip, frame_size=result.frame_size, label=record.label)
         return cls(
             *clip,
             frames=result["num_frames"],

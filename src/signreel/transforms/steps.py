@@ -18,12 +18,12 @@ from signreel.clips.survey import Survey, find_faces, measure_motion
 from signreel.clips.task import ClipTask, NeedsFallback
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
-from signreel.errors import ClipRejected, Reason
+from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frames import Footage
 from signreel.settings import DEFAULT_SIZE, Settings
 from signreel.shards.manifest import Parent
 from signreel.shards.schema import Row
-from signreel.vision.faces import FaceDetector, make_detector
+from signreel.vision.faces import Detector, make_detector
 from signreel.vision.motion import Motion
 from signreel.weights import BLAZEFACE, read_model
 
@@ -91,6 +91,8 @@ class ReadClips(beam.PTransform):
         settings = Settings.resolve(
             view=view, size=size, fps=fps, preset=preset, face_detector=face_detector, image_format=image_format
         )
+        if settings.view == "hand":
+            raise UsageError("only signreel prepare makes the hand view")
         corpus = read_corpus(source)
         origin = Origin(corpus.root, corpus.layout, corpus.parent, settings)
         self._clips = [ClipWork(record, origin) for record in corpus.clips]
@@ -129,7 +131,7 @@ class ComputeMotion(Step):
 _this_thread = threading.local()  # a detector serves one thread
 
 
-def _detector(name: str, model: bytes) -> FaceDetector:
+def _detector(name: str, model: bytes) -> Detector:
     if not hasattr(_this_thread, name):
         setattr(_this_thread, name, make_detector(name, model if name == "blazeface" else None))
     return getattr(_this_thread, name)

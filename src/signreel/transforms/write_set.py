@@ -45,7 +45,11 @@ def _commit(written: list[tuple[Origin, Receipt]], out: str) -> str:
             raise SignreelError(f"no clip was written to {out}")
         origin = written[0][0]
         commit(
-            out, describe(origin.root, origin.settings, origin.layout, origin.parent, tally), tally.rejects, receipts
+            out,
+            describe(origin.root, origin.settings, origin.layout, origin.parent, tally),
+            tally.rejects,
+            receipts,
+            tally.lost,
         )
     return out
 

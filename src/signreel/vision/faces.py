@@ -7,7 +7,7 @@ import numpy as np
 from signreel.vision.blaze import BlazeFace
 
 
-class FaceDetector(Protocol):
+class Detector(Protocol):
     input_side: int  # it gains nothing from an image whose long side is longer
 
     def detect(self, rgb: np.ndarray) -> np.ndarray: ...
@@ -29,5 +29,5 @@ class DlibFaces:
         return np.array([(left, top, right, bottom) for top, right, bottom, left in found], float).reshape(-1, 4)
 
 
-def make_detector(name: str, blazeface_model: bytes | None) -> FaceDetector:
+def make_detector(name: str, blazeface_model: bytes | None) -> Detector:
     return BlazeFace(blazeface_model) if blazeface_model else DlibFaces(name)

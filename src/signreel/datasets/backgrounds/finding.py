@@ -1,9 +1,7 @@
 """Recognises what `--backgrounds` names."""
 
-import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
 
 from signreel import storage
 from signreel.datasets.backgrounds.folder import ImageFolder
@@ -13,20 +11,10 @@ from signreel.datasets.backgrounds.sun397 import Sun397
 from signreel.datasets.download import Download
 from signreel.errors import UsageError
 
-Paths = storage.PathLike | Sequence[storage.PathLike]
 
-
-def located(paths: Paths, option: str) -> Iterator[tuple[str, storage.Entry]]:
-    for path in [paths] if isinstance(paths, str | os.PathLike) else paths:
-        location = storage.locate(path, follow_last_link=False)
-        if (entry := storage.find(location)) is None:
-            raise UsageError(f"{option} {location} does not exist")
-        yield location, entry
-
-
-def find_collections(paths: Paths) -> list[Collection]:
+def find_collections(paths: storage.Paths) -> list[Collection]:
     collections, databases = list[Collection](), list[str]()
-    for location, entry in located(paths, "--backgrounds"):
+    for location, entry in storage.located(paths, "--backgrounds"):
         download = Download(location, entry)
         lmdbs, partitions = download.files(r"data\.mdb"), download.files(r"Testing_\d\d\.txt")
         databases += map(posixpath.dirname, lmdbs)

@@ -28,6 +28,9 @@ class Studio:
     def _video(self, take: Take) -> str:
         return storage.join(self.out, "corpus", f"{take.id}.mp4")
 
+    def _truth(self, take: Take) -> str:
+        return storage.join(self.out, "truth", f"{take.id}.npz")
+
     def has(self, take: Take) -> bool:
         return storage.find(self._video(take)) is not None
 
@@ -38,18 +41,27 @@ class Studio:
             face_boxes=drawn.face_boxes,
             hand_boxes=drawn.hand_boxes,
             alpha=drawn.alpha,
-            label=take.word,
+            label=take.label,
             signer=take.signer_name,
             has_bystander=drawn.has_bystander,
         )
-        storage.write_bytes(storage.join(self.out, "truth", f"{take.id}.npz"), truth.getvalue())
+        storage.write_bytes(self._truth(take), truth.getvalue())
         storage.write_bytes(self._video(take), encode_video(drawn.frames, FRAME_RATE))
 
     def write_table(self, takes: list[Take]) -> str:
         """Folders cannot say who signs, so the corpus has a table too. Returns its path from `out`."""
-        lines = ["path,label,split,signer", *(f"{t.id}.mp4,{t.word},{t.split},{t.signer_name}" for t in takes)]
+        lines = ["path,label,split,signer", *(f"{t.id}.mp4,{t.label},{t.split},{t.signer_name}" for t in takes)]
         storage.write_bytes(storage.join(self.out, _TABLE), "".join(f"{line}\n" for line in lines).encode())
         return _TABLE
+
+    def write_hand_boxes(self, takes: list[Take]) -> None:
+        """The true boxes again, as the table that `--hand-boxes` takes."""
+        lines = ["id,frame,x0,y0,x1,y1\n"]
+        for take in takes:
+            with np.load(io.BytesIO(storage.read_bytes(self._truth(take)))) as truth:
+                boxes = enumerate(truth["hand_boxes"])
+                lines += ["{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n".format(take.id, frame, *box) for frame, box in boxes]
+        storage.write_bytes(storage.join(self.out, "truth", "hands.csv"), "".join(lines).encode())
 
     def write_scenes(self, seed: int) -> None:
         rng = np.random.default_rng([seed, 3])

@@ -28,7 +28,7 @@ class Pose:
     other_hand: Hand
 
 
-def _drift(rng: np.random.Generator, frames: int, reach: float, axes: int = 2) -> np.ndarray:
+def drift(rng: np.random.Generator, frames: int, reach: float, axes: int = 2) -> np.ndarray:
     """(frames, axes) of slow, smooth wandering."""
     periods, phases = rng.uniform(22, 55, axes), rng.uniform(0, 2 * np.pi, axes)
     return reach * np.sin(2 * np.pi * np.arange(frames)[:, None] / periods + phases)
@@ -51,12 +51,12 @@ def spell(word: str, person: Person, rng: np.random.Generator) -> list[Pose]:
     from_end = np.minimum(np.arange(count), np.arange(count)[::-1])
     lowered = np.maximum(1 - from_end / _RAISE_FRAMES, 0)[:, None] ** 2
     station = np.array([side * rng.uniform(1.15, 1.75), rng.uniform(0.55, 1.15)])
-    wrists = station + _drift(rng, count, 0.09) + lowered * (np.array([side * 1.1, 1.9]) - station)
-    tilts = rng.uniform(-0.15, 0.15) + _drift(rng, count, 0.1, 1)[:, 0]
-    other_wrists = np.array([-side * rng.uniform(0.6, 1.1), rng.uniform(2.4, 2.8)]) + _drift(rng, count, 0.25)
-    other_tilts = side * 1.1 + _drift(rng, count, 0.3, 1)[:, 0]
-    other_fingers = 0.55 + _drift(rng, count, 0.4, 5)
-    sways, nods, mouths = _drift(rng, count, 0.04), _drift(rng, count, 0.03), 0.5 + _drift(rng, count, 0.5, 1)
+    wrists = station + drift(rng, count, 0.09) + lowered * (np.array([side * 1.1, 1.9]) - station)
+    tilts = rng.uniform(-0.15, 0.15) + drift(rng, count, 0.1, 1)[:, 0]
+    other_wrists = np.array([-side * rng.uniform(0.6, 1.1), rng.uniform(2.4, 2.8)]) + drift(rng, count, 0.25)
+    other_tilts = side * 1.1 + drift(rng, count, 0.3, 1)[:, 0]
+    other_fingers = 0.55 + drift(rng, count, 0.4, 5)
+    sways, nods, mouths = drift(rng, count, 0.04), drift(rng, count, 0.03), 0.5 + drift(rng, count, 0.5, 1)
     return [
         Pose(
             sways[t],
@@ -73,5 +73,5 @@ def stand(frames: int, person: Person, rng: np.random.Generator) -> list[Pose]:
     """A bystander: arms down, and barely moving."""
     sides = (person.signing_side, -person.signing_side)
     signing, other = (Hand(np.array([side * (person.shoulder + 0.2), 3.8]), np.pi, _RELAXED) for side in sides)
-    drifts = zip(_drift(rng, frames, 0.015), _drift(rng, frames, 0.015), strict=True)
+    drifts = zip(drift(rng, frames, 0.015), drift(rng, frames, 0.015), strict=True)
     return [Pose(sway, nod, 0.0, signing, other) for sway, nod in drifts]

@@ -76,3 +76,9 @@ def draw_scene(kind: str, size: Size, rng: np.random.Generator) -> np.ndarray:
     # Out of focus, and with a little grain, as a camera would have it.
     soft = cv2.GaussianBlur(canvas.over(backdrop), (0, 0), 1.0)
     return (soft + rng.normal(0, 1.5, (size[1], size[0], 1))).clip(0, 255).astype(np.uint8)
+
+
+def draw_wall(size: Size, rng: np.random.Generator) -> np.ndarray:
+    """A plain studio wall, much the same in every clip."""
+    grey = shaded((168, 174, 186), rng.uniform(0.96, 1.04))
+    return cv2.resize(np.array([[grey], [shaded(grey, 0.86)]], np.uint8), size)

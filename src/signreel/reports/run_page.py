@@ -1,0 +1,92 @@
+"""A run's report.html: its curves round by round, and what `evaluate` last found on each set."""
+
+import base64
+import json
+import posixpath
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from signreel import storage, wording
+from signreel.media.images import encode_image
+from signreel.reports.templates import TEMPLATES
+from signreel.scoring.alignment import Pair
+from signreel.scoring.metrics import METRICS
+from signreel.shards.layout import REPORT, WORK_FOLDER
+from signreel.shards.run_record import RunRecord, round_name
+
+EXHIBITS = f"{WORK_FOLDER}/exhibits.json"
+
+_MOST_EXHIBITS = 12
+_COLOURS = ("#1a8cd8", "#e8710a", "#12a150", "#c2399b", "#8a63d2", "#b89b00", "#d93025")
+
+
+@dataclass(frozen=True)
+class Sample:
+    id: str
+    pairs: list[Pair]
+    jpeg: str | None
+    rows: list[str]  # what each row of the picture shows
+
+    @classmethod
+    def of(cls, clip_id: str, pairs: list[Pair], picture: np.ndarray | None, rows: list[str]) -> "Sample":
+        jpeg = None if picture is None else base64.b64encode(encode_image(picture, quality=85)).decode()
+        return cls(clip_id, pairs, jpeg, rows)
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    name: str
+    summary: str
+    notes: list[str]
+    samples: list[Sample]
+
+
+def _plot(title: str, lines: list[tuple[str | None, list[float]]], top: float | None = None) -> dict[str, Any]:
+    """Each line has its colour, or None if it is a loser's. Points are shares of the plot, from its top left."""
+    values = [value for _, line in lines for value in line]
+    top, epochs = max(top or 0, *values, 1e-9), max(len(line) for _, line in lines)
+    bottom = min(0, *values)
+    drawn = [
+        {"colour": colour, "points": [(n / max(epochs - 1, 1), (top - v) / (top - bottom)) for n, v in enumerate(line)]}
+        for colour, line in sorted(lines, key=lambda line: line[0] is not None)
+    ]
+    return {"title": title, "top": top, "bottom": bottom, "epochs": epochs, "lines": drawn}
+
+
+def _read_exhibits(run: str) -> dict[str, Any]:
+    return json.loads(storage.read_bytes(location)) if storage.find(location := storage.join(run, EXHIBITS)) else {}
+
+
+def write_run_report(run: str, record: RunRecord) -> str:
+    metric, kept = METRICS[record.metric], record.kept_rounds
+    rounds = [(_COLOURS[len(each.ratios) % len(_COLOURS)] if each in kept else None, each) for each in record.rounds]
+    dev = [(colour, [metric.figure(epoch.dev_errors) for epoch in each.epochs]) for colour, each in rounds]
+    plots = [
+        _plot("Training loss for a clip", [(colour, [epoch.loss for epoch in each.epochs]) for colour, each in rounds]),
+        _plot(f"Dev {metric.title}, %", dev, 100),
+    ]
+    page = TEMPLATES.get_template("run.html.jinja").render(
+        name=posixpath.basename(run),
+        record=record,
+        metric=metric,
+        rounds=rounds,
+        round_name=round_name,
+        plots=plots,
+        exhibits=_read_exhibits(run).values(),
+        wording=wording,
+    )
+    storage.write_bytes(location := storage.join(run, REPORT), page.encode(errors="replace"))
+    return location
+
+
+def add_exhibits(run: str, record: RunRecord, exhibits: list[Exhibit]) -> bool:
+    """False if RUN cannot be written, as someone else's may not be."""
+    shown = {**_read_exhibits(run), **{exhibit.name: asdict(exhibit) for exhibit in exhibits}}
+    try:
+        storage.write_bytes(storage.join(run, EXHIBITS), json.dumps(dict([*shown.items()][-_MOST_EXHIBITS:])).encode())
+        write_run_report(run, record)
+    except OSError:
+        return False
+    return True

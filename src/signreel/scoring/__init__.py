@@ -1,0 +1,1 @@
+"""Letter accuracy and word error rates."""

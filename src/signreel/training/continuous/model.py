@@ -1,0 +1,114 @@
+"""VAC's network: a CNN for each frame, two temporal convolutions and a BiLSTM."""
+
+import torch
+from torch import nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+
+from signreel.training.backbones import make_backbone
+from signreel.training.continuous.dae import KeyBranch, two_layers
+from signreel.training.continuous.losses import alignment_loss
+from signreel.training.continuous.recipes import Recipe
+from signreel.training.continuous.varying import Backgrounds, centre_crop, random_crop, retimed
+from signreel.training.examples import Intake
+from signreel.training.recognizer import Batch, Reading, Recognizer, Vocabulary, clips_of
+
+_KERNEL, _STRIDE, _REPEATED_ENDS = 5, 4, 6
+
+
+class _TemporalBlock(nn.Module):
+    """Clips are laid end to end, so there is no padding to enter the batch norm's statistics."""
+
+    def __init__(self, before: int, after: int) -> None:
+        super().__init__()
+        self.convolution, self.norm = nn.Conv1d(before, after, _KERNEL), nn.BatchNorm1d(after)
+
+    def forward(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Each (T, C) to ((T - 4) / 2, C'), for an even T."""
+        convolved = self.convolution(torch.cat(clips).T[None])[0].T
+        lengths = [len(clip) - _KERNEL + 1 for clip in clips]
+        parts = convolved.split([part for length in lengths for part in (length, _KERNEL - 1)][:-1])[::2]
+        pooled = self.norm(torch.cat(parts)).relu().unflatten(0, (-1, 2)).amax(1)
+        return list(pooled.split([length // 2 for length in lengths]))
+
+
+class Glosser(Recognizer):
+    def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
+        super().__init__(vocabulary)
+        self.recipe, self.intake = recipe, Intake(recipe.side, is_square=True)
+        self.backbone = make_backbone(recipe.backbone, is_fine=False)
+        with torch.no_grad():
+            self._map_values = self.backbone.eval()(torch.zeros(1, recipe.crop, recipe.crop, 3)).numel()
+        self.encoder = two_layers(self._map_values, recipe.dae_width, recipe.dae_width) if recipe.has_dae else None
+        width = recipe.dae_width // 2 if recipe.has_dae else self.backbone.channels
+        self.temporal = nn.Sequential(_TemporalBlock(width, recipe.channels), _TemporalBlock(*[recipe.channels] * 2))
+        self.lstm = nn.LSTM(recipe.channels, recipe.hidden, recipe.layers, dropout=recipe.dropout, bidirectional=True)
+        self.glosses = nn.Linear(2 * recipe.hidden, vocabulary.classes)
+        self.visual_glosses = nn.Linear(recipe.channels, vocabulary.classes) if recipe.is_vac else None
+        self._backgrounds: Backgrounds | None = None
+        self.key_branch: KeyBranch | None = None
+
+    def equip(self, backgrounds: Backgrounds | None) -> None:
+        """Add what only training needs, once the backbone has its starting weights."""
+        self._backgrounds = backgrounds
+        if self.encoder:
+            self.key_branch = KeyBranch(self.backbone, self.encoder, self._map_values, self.recipe)
+
+    def kept_weights(self) -> dict[str, torch.Tensor]:
+        return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("key_branch.")}
+
+    def after_step(self) -> None:
+        if self.key_branch and self.encoder:
+            self.key_branch.follow(self.backbone, self.encoder)
+
+    def steps(self, frames: int) -> int:
+        return -(-frames // _STRIDE)
+
+    def codes(self, maps: torch.Tensor) -> torch.Tensor:
+        """Each frame's vector. The auto-encoder's first half is the signer's, and its second the background's."""
+        return self.encoder(maps.flatten(1)) if self.encoder else maps.mean((2, 3))
+
+    def sequence(self, codes: torch.Tensor, lengths: list[int]) -> tuple[torch.Tensor, torch.Tensor]:
+        """The temporal convolutions' (B, steps, C) output, and the BiLSTM's (B, steps, classes) logits."""
+        clips = []
+        for clip in (codes.chunk(2, 1)[0] if self.encoder else codes).split(lengths):
+            # Repeating a frame's vector is repeating the frame, without its cost.
+            indices = torch.arange(
+                -_REPEATED_ENDS, _STRIDE * self.steps(len(clip)) + _REPEATED_ENDS, device=clip.device
+            )
+            clips.append(clip[indices.clamp(0, len(clip) - 1)])
+        visual = pad_sequence(self.temporal(clips), batch_first=True)
+        packed = pack_padded_sequence(visual.float(), list(map(self.steps, lengths)), True, enforce_sorted=False)
+        with torch.autocast(visual.device.type, enabled=False):
+            context = pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
+        return visual, self.glosses(context)
+
+    def _varied(self, batch: Batch) -> list[torch.Tensor]:
+        clips = []
+        for frames, label in zip(clips_of(batch), batch["label"], strict=True):
+            least = _STRIDE * (self.vocabulary.steps_needed(label) - 1) + 1
+            clips.append(random_crop(frames, self.recipe.crop)[retimed(len(frames), least, self.recipe)])
+        return clips
+
+    def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
+        clips, labels = self._varied(batch), batch["label"]
+        lengths, steps = list(map(len, clips)), [self.steps(len(clip)) for clip in clips]
+        maps = self.backbone(torch.cat(self._backgrounds.mixed(clips) if self._backgrounds else clips))
+        visual, logits = self.sequence(codes := self.codes(maps), lengths)
+        losses = {"CTC": self.ctc(logits, steps, labels)}
+        if self.visual_glosses:
+            visual_logits = self.visual_glosses(visual)
+            by_step = alignment_loss(logits, visual_logits)
+            losses["VE"] = self.ctc(visual_logits, steps, labels)
+            losses["VA"] = self.recipe.alpha * sum(
+                its[:count].mean() for its, count in zip(by_step, steps, strict=True)
+            )
+        if self.key_branch:
+            for name, by_frame in self.key_branch.losses(torch.cat(clips), maps.flatten(1), codes).items():
+                losses[name] = sum(its.mean() for its in by_frame.split(lengths))
+        return losses
+
+    def read(self, batch: Batch) -> list[Reading]:
+        clips = [centre_crop(frames, self.recipe.crop) for frames in clips_of(batch)]
+        _, logits = self.sequence(self.codes(self.backbone(torch.cat(clips))), list(map(len, clips)))
+        log_probs = logits.float().log_softmax(-1).cpu().numpy()
+        return [Reading(its[: self.steps(len(clip))]) for its, clip in zip(log_probs, clips, strict=True)]

@@ -1,0 +1,60 @@
+"""The presets of the continuous stage. docs/continuous.md has them as a table."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from signreel.training.schedule import Schedule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    preset: str
+    backbone: str
+    weights: str  # where the backbone's come from; empty until the default is filled in
+    schedule: Schedule
+    side: int = 256
+    crop: int = 224
+    channels: int = 1024
+    hidden: int = 512  # each way
+    layers: int = 2
+    dropout: float = 0.3
+    is_vac: bool = True  # else only the CTC loss on the BiLSTM
+    alpha: float = 3
+    repeated: float = 0.2  # the most of a clip's frames, as is the next
+    deleted: float = 0.2
+    retiming_chance: float = 1
+    beam: int = 10
+    randomizes: bool = False
+    per_class: int = 1000
+    least_frame_weight: float = 0.6
+    most_frame_weight: float = 0.95
+    has_dae: bool = False
+    # The paper gives none of these.
+    dae_width: int = 1024
+    margin: float = 0.2
+    momentum: float = 0.999
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Recipe":
+        return cls(**{**fields, "schedule": Schedule(**fields["schedule"])})
+
+
+_PAPER = Recipe("paper", "resnet18", "", Schedule("adam", 1e-4, 100, 1000, batch_clips=2, weight_decay=1e-4))
+PRESETS = {
+    "paper": _PAPER,
+    "released": replace(_PAPER, preset="released", repeated=0.1, retiming_chance=0.8),
+    "tiny": Recipe(
+        "tiny",
+        "tiny",
+        "",
+        Schedule("adam", 0.003, 16, 240, warm_up_share=0.05, weight_decay=1e-4, clip_norm=20),
+        side=72,
+        crop=64,
+        channels=96,
+        hidden=64,
+        layers=1,
+        dropout=0,
+        dae_width=128,
+        momentum=0.95,
+    ),
+}

@@ -1,0 +1,62 @@
+"""`signreel train continuous`: one training."""
+
+from dataclasses import replace
+
+from signreel import storage
+from signreel.datasets.phoenix import PHOENIX
+from signreel.errors import UsageError
+from signreel.settings import CONTINUOUS_MODELS, check_choice, check_whole
+from signreel.shards.manifest import Manifest
+from signreel.shards.run_record import Round, RunRecord, round_weights
+from signreel.training.continuous.model import Glosser
+from signreel.training.continuous.recipes import PRESETS, Recipe
+from signreel.training.continuous.varying import Backgrounds
+from signreel.training.course import Course
+from signreel.training.loop import WEIGHTS
+from signreel.training.overrides import Overrides
+from signreel.training.task import Trainer
+from signreel.wording import counted
+
+
+class GlossTrainer(Trainer):
+    def __init__(
+        self,
+        overrides: Overrides,
+        manifest: Manifest,
+        *,
+        model: str = "vac",
+        backgrounds: storage.Paths = (),
+        per_class: int | None = None,
+        dae: bool = False,
+    ) -> None:
+        check_choice("--model", model, CONTINUOUS_MODELS)
+        if not backgrounds and (dae or per_class is not None):
+            raise UsageError(f"{'--dae' if dae else '--per-class'} needs --backgrounds")
+        preset = PRESETS[overrides.preset]
+        check_whole("--per-class", per_class := preset.per_class if per_class is None else per_class, 1)
+        choices = {"is_vac": model == "vac", "randomizes": bool(backgrounds), "per_class": per_class, "has_dae": dae}
+        self.recipe: Recipe = overrides.applied_to(replace(preset, **choices))  # type: ignore[arg-type]
+        self.notes = overrides.departures(preset, self.recipe, free=tuple(choices))
+        if preset.preset != "tiny" and (manifest.settings.view != "native" or manifest.settings.fps):
+            self.notes.append(
+                f"the {preset.preset} preset was trained on other crops than its own, which --view native makes"
+            )
+        self.metric = "phoenix" if manifest.first_corpus == PHOENIX.name else "wer"
+        self._backgrounds = Backgrounds(backgrounds, self.recipe) if backgrounds else None
+        self.scenes = self._backgrounds.hashes if self._backgrounds else []
+
+    def check(self, course: Course) -> None:
+        self.notes += course.left_out(Glosser(self.recipe, course.vocabulary))
+
+    def teach(self, course: Course, record: RunRecord) -> RunRecord:
+        recipe, folder = self.recipe, course.folder("round")
+        name = ("VAC" if recipe.is_vac else "baseline") + " + BR" * recipe.randomizes + " + DAE" * recipe.has_dae
+        if not (epochs := course.finished(folder)):
+            mixing = f", mixing in {counted(len(self.scenes), 'scene')}" if self.scenes else ""
+            course.lesson.say(f"this takes 1 training of {counted(recipe.schedule.epochs, 'epoch')}{mixing}")
+            model = course.fresh(lambda: Glosser(recipe, course.vocabulary))
+            model.equip(self._backgrounds)
+            epochs = course.teach(model, recipe.schedule, folder, name, course.train, course.dev)
+        if course.lesson.machine.is_first:
+            storage.write_bytes(round_weights(course.run, 0), storage.read_bytes(storage.join(folder, WEIGHTS)))
+        return replace(record, rounds=[Round([], epochs)])

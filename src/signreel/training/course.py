@@ -1,0 +1,73 @@
+"""What one call of `train` learns from, and how it teaches a model. Both tasks go through this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.shards.layout import WORK_FOLDER
+from signreel.shards.loading import Clips
+from signreel.shards.run_record import Epoch
+from signreel.training.examples import Example, Examples, examples_in
+from signreel.training.loop import Lesson, Training, finished
+from signreel.training.pretrained import Weights
+from signreel.training.recognizer import Recognizer, Vocabulary
+from signreel.training.schedule import Schedule
+from signreel.wording import counted, some
+
+Model = TypeVar("Model", bound=Recognizer)
+
+
+def work_folder(run: str) -> str:
+    return storage.join(run, WORK_FOLDER, "training")
+
+
+@dataclass
+class Course:
+    run: str
+    train: list[Clips]
+    dev: list[Clips]
+    vocabulary: Vocabulary
+    lesson: Lesson
+    starting_weights: Weights | None = field(default=None, repr=False)
+
+    def folder(self, name: str) -> str:
+        return storage.join(work_folder(self.run), name)
+
+    def finished(self, folder: str) -> list[Epoch] | None:
+        return self.lesson.machine.once(lambda: finished(folder))
+
+    def fresh(self, make: Callable[[], Model]) -> Model:
+        self.lesson.seed_torch()
+        model = make()
+        if self.starting_weights:
+            model.backbone.load_state_dict(self.starting_weights)
+        return model
+
+    def _fits(self, model: Recognizer, example: Example) -> bool:
+        return 0 < self.vocabulary.steps_needed(example.label) <= model.steps(example.frames)
+
+    def left_out(self, model: Recognizer) -> list[str]:
+        """Notes on the training clips that CTC cannot learn from."""
+        listed = examples_in(self.train)
+        unfit = [each for each in listed if not self._fits(model, each)]
+        causes = {
+            "no label": [each.id for each in unfit if not each.label.strip()],
+            "too few frames for their labels": [each.id for each in unfit if each.label.strip()],
+        }
+        notes = [
+            f"{counted(len(ids), 'training clip')} left out, with {why}: {some(ids)}"
+            for why, ids in causes.items()
+            if ids
+        ]
+        if len(unfit) == len(listed):
+            raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
+        return notes
+
+    def teach(
+        self, model: Recognizer, schedule: Schedule, folder: str, name: str, train: list[Clips], dev: list[Clips]
+    ) -> list[Epoch]:
+        usable = [each for each in examples_in(train) if self._fits(model, each)]
+        examples = (Examples(listed, model.intake, is_reused=True) for listed in (usable, examples_in(dev)))
+        return Training(model, schedule, folder, self.lesson).run(next(examples), next(examples), name)

@@ -1,0 +1,180 @@
+"""`signreel evaluate`: a run's score on each set, with nothing left out in silence."""
+
+import os
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from signreel import storage
+from signreel.datasets.box_tables import read_boxes
+from signreel.datasets.sheets import read_text
+from signreel.errors import UsageError
+from signreel.reports.evaluation_table import evaluation_table
+from signreel.reports.heat_pictures import heat_strip
+from signreel.reports.run_page import Exhibit, Sample, add_exhibits
+from signreel.scoring.alignment import Errors, bootstrap_interval
+from signreel.scoring.metrics import METRICS, Metric
+from signreel.scoring.score import Figures
+from signreel.settings import check_choice
+from signreel.shards.layout import REPORT, SCENE_LIST, split_name
+from signreel.shards.loading import Clips, load
+from signreel.shards.lost import Lost, read_lost
+from signreel.shards.run_record import RunRecord, read_run_record
+from signreel.shards.scene_list import SceneList
+from signreel.training.listening import make_cropper, make_listener
+from signreel.training.machine import one_process
+from signreel.training.material import check_prepared_alike, scenes_in
+from signreel.training.task import Heard, Listener
+from signreel.vision.hands import against_hands
+from signreel.wording import counted
+
+_PICTURED, _LISTED = 3, 12  # clips of each set, in the report
+
+
+@dataclass(frozen=True)
+class _Test:
+    name: str
+    clips: Clips
+    lost: list[Lost]
+    hands: dict[str, np.ndarray] | None
+
+
+def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
+    """The OUT of `scenes` stands for those of its variants that have the split."""
+    for name in storage.listed(sets):
+        if not storage.find(listed := storage.join(storage.locate(name), SCENE_LIST)):
+            yield name, load(name, split)
+            continue
+        variants = [storage.join(name, each) for each in SceneList.parse(read_text(listed), listed).variants]
+        having = [each for each in variants if split_name(split) in load(each).manifest.counts.splits]
+        yield from ((each, load(each, split)) for each in having or variants)
+
+
+def _lost(clips: Clips) -> list[Lost]:
+    lost = [clip for clip in read_lost(clips.folder) if clip.split == clips.split]
+    if len(lost) < clips.manifest.counts.splits[clips.split or ""]["rejected"]:
+        raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
+    return lost
+
+
+def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
+    total = sum(errors, Errors())
+    interval = sorted(map(metric.figure, bootstrap_interval(errors)))
+    return {metric.key: metric.figure(total.percent), **asdict(total), "interval": interval}
+
+
+def _hand_figures(test: _Test, heard: list[Heard]) -> dict[str, Any]:
+    if not test.hands:
+        return {}
+    known = ((each.boxes[-1], test.hands[i]) for i, each in zip(test.clips.ids, heard, strict=True) if i in test.hands)
+    ious, misses = map(np.concatenate, zip(*(against_hands(*pair) for pair in known), strict=True))
+    return {"hand_iou": float(ious.mean()), "hand_miss_rate": float(misses.mean()), "hand_frames": len(ious)}
+
+
+def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
+    notes, seen = [], set(record.scenes)
+    if test.lost:
+        notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
+    if left_out:
+        notes.append(f"this leaves out {counted(left_out, 'rejected clip')}, so it is not the whole split's score")
+    if shared := sum(scene in seen for scene in scenes_in(test.clips)):
+        notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
+    if test.clips.split in ("train", "dev"):
+        notes.append(
+            f"a run {'learns from' if test.clips.split == 'train' else 'is chosen on'} {test.clips.split} clips"
+        )
+    if (swap := test.clips.manifest.settings.swap) and swap.benchmark == "Scene-PHOENIX-style":
+        notes.append("it is Scene-PHOENIX-style, with other masks than the published benchmark")
+    return notes
+
+
+def _score(test: _Test, listener: Listener, metric: Metric) -> tuple[dict[str, Any], dict[str, Errors], Exhibit]:
+    """The set's figures, each clip's errors, and what the report shows of it."""
+    clips, record = test.clips, listener.record
+    shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
+    heard = listener.hear(clips, pictured := shown[:: -(-len(shown) // _PICTURED)])
+    labels = [row["label"] for row in clips.columns("label")]
+    deleted = {clip.id: metric.errors(clip.label, None) for clip in test.lost}
+
+    def errors_of(texts: Sequence[str]) -> dict[str, Errors]:
+        return {**dict(zip(clips.ids, map(metric.errors, labels, texts), strict=True)), **deleted}
+
+    errors = errors_of([each.text for each in heard])
+    rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
+    planned = len(clips) + max(rejected, sum(clip.split == clips.split for clip in read_lost(clips.folder)))
+    figures = {**_figures(list(errors.values()), metric), "scored": len(clips), "planned": planned}
+    if record.task == "fingerspelling":
+        rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in heard), strict=True))
+        by_round = [metric.figure(sum(each, Errors()).percent) for each in rounds]
+        figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, heard)}
+    figures["notes"] = _notes(test, record, planned - len(errors))
+
+    def sample(at: int) -> Sample:
+        picture = heat_strip(clips[at], heard[at].boxes, heard[at].heat) if at in pictured else None
+        return Sample.of(clips.ids[at], metric.pairs(labels[at], heard[at].text), picture, list(heard[at].heat))
+
+    summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
+    name = "/".join(clips.folder.split("/")[-2:])
+    return figures, errors, Exhibit(name, summary, figures["notes"], list(map(sample, shown)))
+
+
+def _add_means(
+    tests: list[_Test], figures: dict[str, Any], errors: dict[str, dict[str, Errors]], metric: Metric
+) -> None:
+    """Sets with swapped backgrounds whose names differ only in a final number are variants of one benchmark."""
+    groups = defaultdict(list)
+    for test in tests:
+        if scenes_in(test.clips) and (match := re.fullmatch(r"(.*\D)\d+", posixpath.normpath(test.name))):
+            groups[f"{match[1]}*"].append(test.name)
+    for group, names in groups.items():
+        pooled: defaultdict[str, Errors] = defaultdict(Errors)  # by clip, since its variants are not independent
+        for clip_id, its in (pair for name in names for pair in errors[name].items()):
+            pooled[clip_id] += its
+        mean = float(np.mean([figures[name][metric.key] for name in names]))
+        for name in names if len(names) > 1 else ():
+            figures[name]["variants"] = {**_figures(list(pooled.values()), metric), metric.key: mean, "name": group}
+
+
+def evaluate(
+    run: storage.PathLike,
+    sets: storage.Paths,
+    *,
+    split: str = "test",
+    allow_missing: bool = False,
+    metric: str | None = None,
+    hand_boxes: storage.PathLike | None = None,
+    json: bool = False,
+    device: str = "auto",
+    precision: str = "auto",
+    source_root: storage.Paths = (),
+    workers: int | None = None,
+    beam_args: Sequence[str] = (),
+) -> Figures:
+    """For each set by name, a dict of its figures. The arguments are the command's options."""
+    record = read_run_record(folder := storage.locate(run))
+    fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
+    check_choice("--metric", metric := metric or record.metric, fitting)
+    if hand_boxes and record.task != "fingerspelling":
+        raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
+    listener = make_listener(
+        folder, record, one_process(device, precision), make_cropper(source_root, workers, beam_args)
+    )
+    tests = []
+    for name, clips in dict(_named_sets(sets, split)).items():
+        check_prepared_alike(clips, record.settings, "this run's clips were")
+        listener.check(clips)
+        hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
+        tests.append(_Test(name, clips, [] if allow_missing else _lost(clips), hands))
+    figures, errors, exhibits = {}, {}, []
+    for test in tests:
+        figures[test.name], errors[test.name], exhibit = _score(test, listener, METRICS[metric])
+        figures[test.name] |= {"metric": metric, "notes": [*exhibit.notes, *record.notes]}
+        exhibits.append(exhibit)
+    _add_means(tests, figures, errors, METRICS[metric])
+    report = storage.join(os.fspath(run), REPORT) if add_exhibits(folder, record, exhibits) else None
+    return Figures(figures, lambda: evaluation_table(figures, METRICS[metric], record.notes, report), json=json)

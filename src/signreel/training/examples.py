@@ -1,0 +1,101 @@
+"""The clips of one or more sets, at the size that a model takes, and their loader."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from signreel.shards.clip import Clip
+from signreel.shards.loading import Clips
+from signreel.training.batching import FrameBudgetSampler, collate
+from signreel.training.machine import Machine
+from signreel.transforms.pool import available_cores
+from signreel.vision.boxes import scaled
+from signreel.vision.views import resize
+
+_CACHE_BYTES = 2 * 2**30
+_MOST_WORKERS = 12
+_USUAL_SIDE = 224
+
+
+@dataclass(frozen=True)
+class Intake:
+    """How a model wants its clips."""
+
+    side: int | None  # the long side of its frames; None leaves them as they are stored
+    is_square: bool = False  # whether they are stretched to a square of that side
+    prior_side: int | None = None  # None if it takes no prior
+
+    def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
+        frames = clip.frames
+        if self.side:
+            height, width = frames.shape[1:3]
+            size = (self.side, self.side) if self.is_square else scaled((width, height), self.side / max(width, height))
+            frames = np.stack([resize(frame, size) for frame in frames])
+        if not self.prior_side or clip.prior is None:
+            return {"frames": frames}
+        return {"frames": frames, "prior": np.stack([resize(each, (self.prior_side,) * 2) for each in clip.prior])}
+
+
+@dataclass(frozen=True)
+class Example:
+    clips: Clips
+    position: int
+    id: str
+    label: str
+    frames: int
+
+
+def examples_in(sets: Iterable[Clips]) -> list[Example]:
+    return [
+        Example(clips, position, row["id"], row["label"], row["num_frames"])
+        for clips in sets
+        for position, row in enumerate(clips.columns("id", "label", "num_frames"))
+    ]
+
+
+def _one_thread(_: int) -> None:
+    cv2.setNumThreads(1)
+
+
+class Examples(Dataset[dict[str, Any]]):
+    """If they are used again and fit in memory, each is decoded only once. Otherwise worker processes decode them."""
+
+    def __init__(self, listed: Sequence[Example], intake: Intake, *, is_reused: bool = False) -> None:
+        self.listed, self._intake = listed, intake
+        self._is_small = sum(each.frames for each in listed) * 3.5 * (intake.side or _USUAL_SIDE) ** 2 < _CACHE_BYTES
+        self._cache: dict[int, dict[str, Any]] | None = {} if is_reused and self._is_small else None
+
+    def __len__(self) -> int:
+        return len(self.listed)
+
+    def __getitem__(self, index: int) -> dict[str, Any]:
+        if self._cache is not None and index in self._cache:
+            return self._cache[index]
+        clip = self.listed[index].clips[self.listed[index].position]
+        tensors = {name: torch.from_numpy(array) for name, array in self._intake.arrays(clip).items()}
+        item = {"index": index, "label": clip.label, "view_box": clip.view_box, **tensors}
+        if self._cache is not None:
+            self._cache[index] = item
+        return item
+
+    def sampler(self, machine: Machine, max_frames: int, **options: Any) -> FrameBudgetSampler:
+        lengths = [each.frames for each in self.listed]
+        return FrameBudgetSampler(lengths, max_frames, rank=machine.rank, world_size=machine.world_size, **options)
+
+    def loader(self, machine: Machine, sampler: FrameBudgetSampler) -> DataLoader[Any]:
+        # On a CPU the model has the cores, and decoding is the lesser cost.
+        is_gpu = machine.device.type == "cuda"
+        spare = min(available_cores() // machine.world_size - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
+        return DataLoader(
+            self,
+            batch_sampler=sampler,
+            collate_fn=collate,
+            num_workers=max(spare, 0),
+            pin_memory=is_gpu,
+            worker_init_fn=_one_thread,
+        )

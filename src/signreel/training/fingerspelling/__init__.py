@@ -1,0 +1,1 @@
+"""Fingerspelling with iterative visual attention (Shi et al., ICCV 2019)."""

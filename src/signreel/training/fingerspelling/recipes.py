@@ -1,0 +1,66 @@
+"""The presets of the fingerspelling stage. docs/fingerspelling.md has them as a table."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from signreel.training.schedule import Schedule
+
+SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    preset: str
+    backbone: str
+    weights: str  # where the backbone's come from; empty until the default is filled in
+    schedule: Schedule
+    side: int | None = None  # None takes frames as the set has them
+    hidden: int = 512
+    attention_width: int = 512
+    dropouts: tuple[float, ...] = (0.2, 0.2, 0)
+    has_attention: bool = True
+    has_prior: bool = True
+    prior_floor: float = 0
+    longest_clip: int | None = 200  # of a longer one, training sees every second frame
+    augments: bool = False
+    ratios: tuple[float, ...] | None = None  # None searches
+    most_zooms: int = 8
+    continues: bool = False  # whether a round starts from the weights of the one before
+    last_scales: tuple[float, ...] = ()  # further sizes of its box that the last round trains on
+    last_epochs: int | None = None
+    language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # weights and bonuses to choose from on dev
+    beam: int = 5
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> "Recipe":
+        return cls(**{**fields, "schedule": Schedule(**fields["schedule"])})
+
+
+_PAPER = Recipe("paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5))
+_RELEASED = replace(
+    _PAPER,
+    preset="released",
+    schedule=replace(_PAPER.schedule, epochs=35, fast_share=30 / 35),
+    dropouts=(0.3, 0.3, 0.3),
+    ratios=(0.721, 0.721),
+)
+_RELEASED_WHOLE = replace(_RELEASED, ratios=(0.6581, 0.6581, 0.8), last_scales=(0.8, 1.2), last_epochs=40)
+_TINY = Recipe(
+    "tiny",
+    "tiny",
+    "",
+    Schedule("adam", 0.004, 10, batch_frames=180, warm_up_share=0.05, clip_norm=5),
+    side=80,
+    hidden=96,
+    attention_width=32,
+    prior_floor=0.05,
+    longest_clip=None,
+    augments=True,
+    ratios=(0.6, 0.7),
+    continues=True,
+    language_model=((0.1, 0.3), (0.3, 0.6), (0.6, 1.0), (1.0, 1.5)),
+)
+
+
+def preset_recipe(preset: str, view: str) -> Recipe:
+    return {"paper": _PAPER, "released": _RELEASED_WHOLE if view == "whole" else _RELEASED, "tiny": _TINY}[preset]

@@ -1,0 +1,45 @@
+"""One zoom: from a model's attention to new sets, cut from the originals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from signreel import storage
+from signreel.datasets.set_originals import find_originals
+from signreel.errors import SignreelError
+from signreel.pipeline.options import RunOptions
+from signreel.pipeline.recrop import recropping
+from signreel.shards.loading import Clips, load
+from signreel.training.fingerspelling.recipes import Recipe
+from signreel.training.recognizer import Reading
+from signreel.vision.boxes import Box
+from signreel.vision.zoom import zoom_centre, zoomed
+
+
+def zoom_box(reading: Reading, view_box: Box, ratio: float, recipe: Recipe) -> Box:
+    assert reading.attention is not None
+    return zoomed(view_box, zoom_centre(reading.attention, ratio, released=recipe.preset == "released"), ratio)
+
+
+@dataclass(frozen=True)
+class Cropper:
+    source_roots: storage.Paths
+    options: RunOptions
+
+    def check(self, clips: Clips, scratch: str) -> None:
+        """All that can be known before a model is trained: that the originals are there, and can be reached."""
+        self.options.check_can_work_on(find_originals(clips, self.source_roots).corpus)
+        self.options.runner.check_can_reach("SET", [clips.folder])
+        self.options.runner.check_can_reach("RUN", [scratch])
+
+    def crop(self, clips: Clips, boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:
+        """Every clip must come through, or rounds and scores would be of different clips."""
+        boxes = {out: dict(zip(clips.ids, its, strict=True)) for out, its in boxes_by_out.items()}
+        made = recropping(clips, find_originals(clips, self.source_roots), boxes, side, self.options).make_sets()
+        if not isinstance(made, list):
+            raise SignreelError("Beam built a job and did not run it, so there are no crops to go on with")
+        if failure := next((each.failure for each in made if each.failure), None):
+            raise SignreelError(f"{clips.folder} could not be cropped again: {failure.rpartition('; ')[2]}")
+
+
+def cropped(out: str, like: Clips) -> Clips:
+    return load(out, like.split)

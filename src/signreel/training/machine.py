@@ -1,0 +1,113 @@
+"""Where training runs: the device, its precision, and this process's place among torchrun's."""
+
+import importlib.util
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, TypeVar
+
+import torch
+from torch import distributed
+
+from signreel.errors import SignreelError, UsageError
+from signreel.settings import PRECISIONS, check_choice
+
+T = TypeVar("T")
+
+_PIXELS = ["frames", "prior"]
+_PATIENCE = timedelta(days=7)  # the others wait while the first process re-crops a whole corpus
+
+
+@dataclass(frozen=True)
+class Machine:
+    device: torch.device
+    half_type: torch.dtype | None  # for mixed precision
+    rank: int = 0
+    world_size: int = 1
+    waiting_room: Any = None  # a process group on the CPU, for long waits and for objects
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.half_type, enabled=self.half_type is not None)
+
+    def put(self, batch: dict[str, Any]) -> dict[str, Any]:
+        """Lengths and sizes stay on the CPU, where reading them does not stall a GPU."""
+        return {**batch, **{name: batch[name].to(self.device, non_blocking=True) for name in _PIXELS}}
+
+    def gather(self, value: T) -> list[T]:
+        if self.world_size == 1:
+            return [value]
+        values: list[Any] = [None] * self.world_size
+        distributed.all_gather_object(values, value, self.waiting_room)
+        return values
+
+    def once(self, action: Callable[[], T]) -> T:
+        """Only the first process acts. All get its result, or its error."""
+        result: Any = None
+        try:
+            result = action() if self.is_first else None
+        except SignreelError as error:
+            self.gather((UsageError if isinstance(error, UsageError) else SignreelError)(str(error)))
+            raise
+        if isinstance(result := self.gather(result)[0], SignreelError):
+            raise result
+        return result
+
+    def add_up(self, tensors: Iterable[torch.Tensor]) -> None:
+        """Replace each tensor by its sum over the processes, in one exchange."""
+        if self.world_size > 1:
+            tensors = list(tensors)
+            distributed.all_reduce(flat := torch.cat([tensor.reshape(-1) for tensor in tensors]))
+            for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
+                tensor.copy_(total.view(tensor.shape))
+
+    def follow_first(self, tensors: Iterable[torch.Tensor]) -> None:
+        for tensor in tensors if self.world_size > 1 else ():
+            distributed.broadcast(tensor, 0)
+
+
+def _device(name: str) -> torch.device:
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    kind, _, number = name.partition(":")
+    if kind not in ("cpu", "cuda") or not (number.isdecimal() or not number):
+        raise UsageError(f"--device must be auto, cpu, cuda or cuda:N, not {name!r}")
+    if kind == "cpu":
+        return torch.device("cpu")
+    if (index := int(number or os.environ.get("LOCAL_RANK", "0"))) >= torch.cuda.device_count():
+        raise UsageError(f"--device: there is no cuda:{index}; PyTorch sees {torch.cuda.device_count()} GPUs")
+    torch.cuda.set_device(index)
+    return torch.device("cuda", index)
+
+
+def one_process(device: str, precision: str) -> Machine:
+    if not all(map(importlib.util.find_spec, ("safetensors", "huggingface_hub"))):
+        raise UsageError("this needs signreel's [train] extra (pip install torch safetensors huggingface-hub)")
+    check_choice("--precision", precision, PRECISIONS)
+    chosen = _device(device)
+    if precision == "float32" or (precision, chosen.type) == ("auto", "cpu"):
+        return Machine(chosen, None)
+    has_bfloat16 = chosen.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
+    return Machine(chosen, torch.bfloat16 if has_bfloat16 else torch.float16)
+
+
+@contextmanager
+def among_processes(device: str, precision: str) -> Iterator[Machine]:
+    """Joins torchrun's other processes, if there are any."""
+    alone = one_process(device, precision)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield alone
+        return
+    if is_ours := not distributed.is_initialized():
+        distributed.init_process_group("nccl" if alone.device.type == "cuda" else "gloo")
+    try:
+        waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+        yield Machine(alone.device, alone.half_type, distributed.get_rank(), distributed.get_world_size(), waiting_room)
+    finally:
+        if is_ours:
+            distributed.destroy_process_group()

@@ -1,0 +1,68 @@
+"""Which clips a run trains on and is measured on, and what it must remember of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.settings import Settings
+from signreel.shards.loading import Clips, load
+from signreel.shards.parquet import read_schema
+from signreel.wording import some
+
+
+def check_prepared_alike(clips: Clips, settings: Settings, others: str) -> None:
+    if changes := clips.manifest.settings.preparation.differences(settings.preparation):
+        raise UsageError(f"{clips.folder} was prepared with {'; '.join(changes)} as {others}")
+
+
+def _splits_of(clips: Clips) -> list[str]:
+    return list(dict.fromkeys(shard.split for shard in clips.shards))
+
+
+def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips], list[Clips]]:
+    """Each set's `train` split; and the `dev` split, or the only split, of each of `dev`, or else those of `sets`."""
+    folders = list(dict.fromkeys(map(storage.locate, storage.listed(sets))))
+    if not folders:
+        raise UsageError("name at least one SET to train on")
+    train, held_out = [load(folder, "train") for folder in folders], []
+    for whole in map(load, storage.listed(dev) or folders):
+        if "dev" in (splits := _splits_of(whole)) or (dev and len(splits) > 1):
+            held_out.append(load(whole.folder, "dev"))
+        elif dev and (whole.folder not in folders):
+            held_out.append(whole)
+    if not held_out:
+        raise UsageError("there are no dev clips to choose the best epoch by; give --dev SET, or prepare with --splits")
+    for clips in (*train, *held_out):
+        check_prepared_alike(clips, train[0].manifest.settings, f"{folders[0]} was")
+    if not any(row["label"].strip() for clips in held_out for row in clips.columns("label")):
+        raise UsageError("the dev clips have no labels")
+    return train, held_out
+
+
+def _decoded(clips: Clips) -> dict[str, str]:
+    return {row["source"]["sha256"]: row["id"] for row in clips.columns("id", "source")}
+
+
+def leaks(train: list[Clips], dev: list[Clips]) -> list[str]:
+    """A note, if dev clips are training clips too. Several sets make that easy."""
+    trained = {sha256 for clips in train for sha256 in _decoded(clips)}
+    shared = [clip_id for clips in dev for sha256, clip_id in _decoded(clips).items() if sha256 in trained]
+    return [f"dev figures flatter it, since it also trains on {some(shared)}"] if shared else []
+
+
+def scenes_in(clips: Clips) -> list[str]:
+    """The hash of each clip's swapped background, if it has one."""
+    has_scenes = "scene" in read_schema(clips.folder, clips.shards[0]).names
+    return [row["scene"]["sha256"] for row in clips.columns("scene")] if has_scenes else []
+
+
+def fallback_faces(train: Iterable[Clips]) -> list[tuple[list[int], list[float]]]:
+    faces = defaultdict(list)
+    for clips in train:
+        for row in clips.columns("width", "height", "face_box", "face_origin"):
+            if row["face_origin"] == "detected":
+                faces[row["width"], row["height"]].append(row["face_box"])
+    return [(list(size), np.mean(boxes, axis=0).tolist()) for size, boxes in faces.items()]

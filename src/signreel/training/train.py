@@ -1,0 +1,185 @@
+"""`signreel train`: checks the call, guards RUN, and has the task's trainer teach."""
+
+import hashlib
+import importlib.metadata
+import json
+import os
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.pipeline.summary import as_lines
+from signreel.reports.run_page import EXHIBITS, write_run_report
+from signreel.scoring.metrics import METRICS
+from signreel.settings import TASKS, check_choice, check_whole
+from signreel.shards.layout import REPORT, WORK_FOLDER
+from signreel.shards.ownership import check_kind, owning
+from signreel.shards.run_record import (
+    RUN_KIND,
+    RUN_RECORD,
+    RUN_WEIGHTS,
+    RunRecord,
+    read_run_record,
+    round_name,
+    write_run_record,
+)
+from signreel.training import material
+from signreel.training.continuous.trainer import GlossTrainer
+from signreel.training.course import Course, work_folder
+from signreel.training.examples import examples_in
+from signreel.training.fingerspelling.trainer import SpellingTrainer
+from signreel.training.listening import make_cropper
+from signreel.training.loop import Lesson
+from signreel.training.machine import among_processes
+from signreel.training.overrides import Overrides
+from signreel.training.pretrained import NO_WEIGHTS, default_source, starting_weights
+from signreel.training.recognizer import Vocabulary
+from signreel.training.task import Trainer
+from signreel.wording import counted, duration
+
+
+@dataclass(frozen=True)
+class Trained:
+    run: str  # as the caller named it
+    record: RunRecord
+    seconds: float
+
+    def __str__(self) -> str:
+        record, metric = self.record, METRICS[self.record.metric]
+        is_spelling = record.task == "fingerspelling"
+        stages = {
+            round_name(each.ratios) if is_spelling else "best epoch": each.dev_errors for each in record.kept_rounds
+        }
+        if record.language_model:
+            stages["with the language model"] = record.language_model["dev_errors"]
+        tokens = counted(len(record.tokens), "letter") if is_spelling else f"{len(record.tokens):,} glosses"
+        return as_lines(
+            [
+                ("clips", f"{record.clips['train']:,} train, {record.clips['dev']:,} dev; {tokens}"),
+                *(("dev", f"{metric.title} {metric.figure(errors):.1f}%: {name}") for name, errors in stages.items()),
+                *(("note", note) for note in record.notes),
+                ("time", f"{duration(self.seconds)}, {counted(len(record.rounds), 'training')}"),
+                ("report", storage.join(self.run, REPORT)),
+            ]
+        )
+
+
+def _begin_record(task: str, trainer: Trainer, course: Course) -> RunRecord:
+    recipe, settings = asdict(trainer.recipe), course.train[0].manifest.settings
+    if recipe["weights"] not in (NO_WEIGHTS, default_source(recipe["backbone"])):
+        recipe["weights"] = os.path.basename(recipe["weights"].partition("?")[0])  # a run is shared; a path is not
+    return RunRecord(
+        task=task,
+        recipe=recipe,
+        metric=trainer.metric,
+        settings=settings,
+        tokens=course.vocabulary.tokens,
+        clips={"train": sum(map(len, course.train)), "dev": sum(map(len, course.dev))},
+        fallback_faces=material.fallback_faces(course.train) if settings.needs_face else [],
+        scenes=sorted({*trainer.scenes, *(each for clips in course.train for each in material.scenes_in(clips))}),
+        versions={name: importlib.metadata.version(name) for name in ("signreel", "torch")},
+        notes=trainer.notes + material.leaks(course.train, course.dev),
+    )
+
+
+def _call_of(record: RunRecord, course: Course) -> dict[str, Any]:
+    """All that decides the weights, as JSON gives it back."""
+    recipe = dict(record.recipe)
+    sets = [[clips.manifest.fingerprint for clips in each] for each in (course.train, course.dev)]
+    scenes = hashlib.sha256("".join(record.scenes).encode()).hexdigest()
+    call = {**recipe.pop("schedule"), **recipe, "seed": course.lesson.seed, "sets": sets, "scenes": scenes}
+    return json.loads(json.dumps({"task": record.task, **call}))
+
+
+def _is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
+    """Raises UsageError if RUN holds another training."""
+    location, is_finished = storage.join(run, WORK_FOLDER, "call.json"), storage.find(storage.join(run, RUN_RECORD))
+    before = json.loads(storage.read_bytes(location)) if storage.find(location) else {}
+    if before == call:
+        return bool(is_finished)
+    if (before or is_finished) and not overwrite:
+        changed = ", ".join([name for name in call if before.get(name) != call[name]][:4]).replace("_", " ")
+        raise UsageError(
+            f"{run} holds a training with other settings ({changed}); name another RUN, or pass --overwrite"
+        )
+    return False
+
+
+def _make_room(run: str, call: dict[str, Any]) -> None:
+    location, content = storage.join(run, WORK_FOLDER, "call.json"), json.dumps(call).encode()
+    if not storage.find(location) or storage.read_bytes(location) != content:
+        storage.remove(storage.join(run, RUN_RECORD))
+        storage.remove(storage.join(run, EXHIBITS))
+        storage.remove_all(run, lambda name: name == REPORT or bool(RUN_WEIGHTS.fullmatch(name)))
+        storage.remove_tree(work_folder(run))
+        storage.write_bytes(location, content)
+
+
+def _commit(run: str, record: RunRecord) -> None:
+    write_run_report(run, record)
+    write_run_record(run, record)
+    storage.remove_tree(work_folder(run))
+
+
+def train(
+    task: str,
+    sets: storage.Paths,
+    run: storage.PathLike,
+    *,
+    preset: str = "paper",
+    dev: storage.Paths = (),
+    backbone: str | None = None,
+    weights: storage.PathLike | None = None,
+    epochs: int | None = None,
+    batch_frames: int | None = None,
+    rate: float | None = None,
+    seed: int = 0,
+    device: str = "auto",
+    precision: str = "auto",
+    source_root: storage.Paths = (),
+    workers: int | None = None,
+    beam_args: Sequence[str] = (),
+    overwrite: bool = False,
+    progress: bool = False,
+    **task_options: Any,
+) -> Trained | None:
+    """Train on `sets`, or go on doing so, in the folder `run`. The arguments are the command's options.
+
+    Under torchrun, only the first process gets the result.
+    """
+    started, folder = time.monotonic(), storage.locate(run)
+    check_choice("the task", task, TASKS)
+    check_whole("--seed", seed, 0)
+    overrides = Overrides(preset, backbone, weights, epochs, batch_frames, rate)
+    cropper = make_cropper(source_root, workers, beam_args)
+    train_sets, dev_sets = material.train_and_dev(sets, dev)
+    check_kind(folder, RUN_KIND)
+    trainer: Trainer
+    if task == "fingerspelling":
+        trainer = SpellingTrainer(overrides, train_sets[0].manifest.settings, cropper, **task_options)
+    else:
+        trainer = GlossTrainer(overrides, train_sets[0].manifest, **task_options)
+    vocabulary = Vocabulary.of([each.label for each in examples_in(train_sets)], is_letters=task == "fingerspelling")
+    with among_processes(device, precision) as machine, ExitStack() as locks:
+        course = Course(
+            folder, train_sets, dev_sets, vocabulary, Lesson(machine, METRICS[trainer.metric], seed, progress)
+        )
+        trainer.check(course)
+        record = _begin_record(task, trainer, course)
+        call = _call_of(record, course)
+        if not machine.once(lambda: _is_done(folder, call, overwrite=overwrite)):
+            course.starting_weights = machine.once(
+                lambda: starting_weights(trainer.recipe.backbone, trainer.recipe.weights)
+            )
+            machine.once(lambda: bool(locks.enter_context(owning(folder, RUN_KIND))))
+            machine.once(lambda: _make_room(folder, call))
+            for note in record.notes:
+                course.lesson.say(f"note: {note}")
+            taught = trainer.teach(course, record)
+            machine.once(lambda: _commit(folder, taught))
+        is_first = machine.is_first
+    return Trained(os.fspath(run), read_run_record(folder), time.monotonic() - started) if is_first else None

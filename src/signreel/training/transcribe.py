@@ -1,0 +1,122 @@
+"""`signreel transcribe`: raw video in, text out. Clips take the same path as the run's training clips did."""
+
+import posixpath
+import re
+import tempfile
+import time
+from dataclasses import replace
+
+from signreel import storage
+from signreel.clips.originals import open_record
+from signreel.clips.work import Work
+from signreel.datasets.corpus import read_corpus
+from signreel.datasets.record import ClipRecord, Corpus, printable
+from signreel.errors import SignreelError, UsageError
+from signreel.media.encoding import encode_video
+from signreel.pipeline.options import RunOptions
+from signreel.pipeline.run import Run, Target
+from signreel.reports.heat_pictures import with_heat
+from signreel.settings import BOXES_VIEW
+from signreel.shards.clip import Clip
+from signreel.shards.loading import load
+from signreel.shards.rejects import read_rejects
+from signreel.shards.run_record import RunRecord, read_run_record
+from signreel.training.listening import make_cropper, make_listener
+from signreel.training.machine import one_process
+from signreel.training.task import Heard
+from signreel.vision.boxes import as_box, whole_frame, within
+from signreel.weights import read_models
+from signreel.wording import counted
+
+_SHOWN_SIDE = 960
+
+
+class Transcripts(dict[str, str]):
+    """Each clip's text, by its name. It prints as the lines that `score` reads."""
+
+    def __str__(self) -> str:
+        return "\n".join(f"{name}\t{text}" for name, text in self.items())
+
+
+class NotAllTranscribed(SignreelError):
+    def __init__(self, message: str, summary: Transcripts) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
+def _records(videos: storage.Paths) -> list[ClipRecord]:
+    """A clip that is named alone goes by the name given, and a folder's or a table's clips by their ids."""
+    records: dict[str, ClipRecord] = {}
+    for video in dict.fromkeys(storage.listed(videos)):
+        corpus, location = read_corpus(video), storage.locate(video, follow_last_link=False)
+        if corpus.parent:
+            raise UsageError(f"{video} is a set; signreel evaluate takes those")
+        for clip in corpus.clips:
+            path = storage.join(corpus.root, clip.path)
+            name = re.sub(r"[\t\r\n]", " ", printable(video) if path == location else clip.id)
+            if records.setdefault(name, replace(clip, id=name, path=path, split="test")).path != path:
+                raise UsageError(f"{records[name].path} and {path} would both be named {name!r}; transcribe them apart")
+    if not records:
+        raise UsageError("name at least one VIDEO")
+    return list(records.values())
+
+
+def _prepare(
+    records: list[ClipRecord], out: str, record: RunRecord, workers: int | None, models: storage.PathLike | None
+) -> int:
+    """Returns how many were written."""
+    if record.settings.view == BOXES_VIEW:
+        raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
+    settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
+    faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
+    target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
+    work = Work("prepare", out, settings, read_models(settings, models))
+    made = Run([target], work, RunOptions(workers=workers, max_rejects=1), time.monotonic()).make_sets()
+    assert isinstance(made, list)  # it was no dry run
+    return made[0].counts.written
+
+
+def _show(location: str, clip: Clip, source: ClipRecord, heard: Heard, fps: float | None) -> None:
+    width, height = within((clip.width, clip.height), _SHOWN_SIDE)
+    size, shown = (max(width // 2 * 2, 2), max(height // 2 * 2, 2)), whole_frame((clip.width, clip.height))
+    frames, maps = open_record("", source, fps).read(), next(iter(heard.heat.values()))
+    pictures = (with_heat(frame.rgb(size), shown, heard.boxes, heat) for frame, heat in zip(frames, maps, strict=True))
+    storage.write_bytes(location, encode_video(pictures, max(round(fps or clip.source.frame_rate or 25), 1)))
+
+
+def _shown_names(records: list[ClipRecord], folder: str) -> dict[str, str]:
+    names = {}
+    for number, each in enumerate(records, start=1):
+        stem = re.sub(r"[^\w-]+", "_", posixpath.splitext(posixpath.basename(each.id))[0])[:50]
+        names[each.id] = storage.join(folder, f"{number}-{stem}.shown.mp4")
+    return names
+
+
+def transcribe(
+    run: storage.PathLike,
+    videos: storage.Paths,
+    *,
+    show: storage.PathLike | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    workers: int | None = None,
+    models: storage.PathLike | None = None,
+) -> Transcripts:
+    """The arguments are the command's options. Raises NotAllTranscribed, which holds the rest, for a bad clip."""
+    record, records = read_run_record(folder := storage.locate(run)), {each.id: each for each in _records(videos)}
+    listener = make_listener(folder, record, one_process(device, precision), make_cropper((), workers, ()))
+    shown = _shown_names(list(records.values()), storage.locate(show)) if show else {}
+    texts = Transcripts()
+    with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
+        if _prepare(list(records.values()), out := storage.locate(scratch), record, workers, models):
+            clips = load(out)
+            for position, heard in enumerate(listener.hear(clips, range(len(clips)) if show else ())):
+                texts[name := clips.ids[position]] = heard.text
+                if show:
+                    _show(shown[name], clips[position], records[name], heard, record.settings.fps)
+        rejects = list(read_rejects(out))
+    texts = Transcripts({name: texts[name] for name in records if name in texts})
+    if rejects:
+        causes = "; ".join(f"{each.id}: {each.detail}" for each in rejects[:5])
+        raise NotAllTranscribed(f"{counted(len(rejects), 'clip')} could not be read ({causes})", texts)
+    return texts
