@@ -46,9 +46,13 @@ def measure(pairs: Iterable[tuple[Clip, Truth]]) -> Figures:
     return Figures(len(right), int(sum(right)), float(np.mean(kept)), float(np.median(sides)))
 
 
-def measure_folder(source: Path, out: Path, truths: dict[str, Truth]) -> Figures:
-    signreel.prepare(source, out)
+def measure_folder(source: Path, out: Path, truths: dict[str, Truth], view: str = "signer") -> Figures:
+    signreel.prepare(source, out, view=view)
     return measure((clip, truths[clip.id]) for clip in signreel.load(out))
+
+
+def measure_hand_view(data: Path, out: Path) -> Figures:
+    return measure_folder(data / "signers", out, labels(data), "hand")
 
 
 def measure_variation(name: str, data: Path, scratch: Path, only: Iterable[str] | None = None) -> Figures:
@@ -81,6 +85,7 @@ def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         show("as filmed", measure_folder(data / "signers", scratch / "set", labels(data)))
+        show("as filmed, `--view hand`", measure_hand_view(data, scratch / "hands"))
         for name in VARIATIONS:
             show(name.replace("_", " "), measure_variation(name, data, scratch))
         signreel.demo(scratch / "demo", clips=120, seed=1)

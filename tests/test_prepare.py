@@ -51,7 +51,7 @@ def test_text_survives_as_text(mixed):
 def test_the_manifest_describes_the_shards(mixed):
     out = mixed[0] / "out"
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["settings"]["view"]) == (1, "signer")
+    assert (manifest["format_version"], manifest["settings"]["view"]) == (2, "signer")
     assert {f"data/{path.name}" for path in (out / "data").iterdir()} == {s["file"] for s in manifest["shards"]}
     for shard in manifest["shards"]:
         assert hashlib.sha256((out / shard["file"]).read_bytes()).hexdigest() == shard["sha256"]

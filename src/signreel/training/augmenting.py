@@ -12,15 +12,8 @@ def uniform(low: float, high: float) -> float:
     return low + (high - low) * float(torch.rand(()))
 
 
-def recoloured(frames: torch.Tensor) -> torch.Tensor:
-    """(..., 3) from 0 to 255, with another contrast, brightness and tint."""
-    gain = uniform(0.75, 1.25) * (0.9 + 0.2 * torch.rand(3))
-    shift = 128 * (1 - gain.mean()) + uniform(-25, 25)
-    return torch.addcmul(shift.to(frames.device), frames.float(), gain.to(frames.device))
-
-
 def jittered(frames: torch.Tensor, prior: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """(T, H, W, 3) frames and their (T, h, w) prior, shifted, scaled and perhaps mirrored."""
+    """(T, H, W, C) frames and their (T, h, w) prior: shifted, scaled, perhaps mirrored, and with another contrast."""
     scale, mirror = uniform(0.85, 1.1), -1 if chance(0.5) else 1
     placing = torch.tensor([[[mirror * scale, 0, uniform(-0.1, 0.1)], [0, scale, uniform(-0.1, 0.1)]]])
 
@@ -28,5 +21,5 @@ def jittered(frames: torch.Tensor, prior: torch.Tensor | None) -> tuple[torch.Te
         grid = functional.affine_grid(placing.to(planes.device), [1, 1, *planes.shape[1:]], align_corners=False)
         return functional.grid_sample(planes[None], grid.float(), padding_mode="border", align_corners=False)[0]
 
-    planes = moved(frames.permute(0, 3, 1, 2).flatten(0, 1).float()).unflatten(0, (-1, 3))
-    return recoloured(planes.permute(0, 2, 3, 1)), None if prior is None else moved(prior)
+    planes = moved(frames.permute(0, 3, 1, 2).flatten(0, 1).float()).unflatten(0, (len(frames), -1))
+    return planes.permute(0, 2, 3, 1) * uniform(0.7, 1.3), None if prior is None else moved(prior)

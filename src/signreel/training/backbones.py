@@ -88,10 +88,10 @@ class Tiny(Backbone):
     def __init__(self, *, is_fine: bool) -> None:
         super().__init__()
         self.layers = nn.Sequential()
-        for before, after, stride in ((3, 16, 2), (16, 32, 2), (32, 48, 2), (48, 64, 1 if is_fine else 2)):
-            self.layers.extend(
-                [nn.Conv2d(before, after, 3, stride, 1, bias=False), nn.BatchNorm2d(after), nn.ReLU(True)]
-            )
+        layers = [(3, 24, 4, 4), (24, 48, 3, 2), *([] if is_fine else [(48, 48, 3, 2)]), (48, 64, 3, 1)]
+        for before, after, kernel, stride in layers:
+            convolution = nn.Conv2d(before, after, kernel, stride, (kernel - 1) // 2, bias=False)
+            self.layers.extend([convolution, nn.BatchNorm2d(after), nn.ReLU(True)])
 
     def maps(self, images: torch.Tensor) -> torch.Tensor:
         return self.layers(images)

@@ -10,10 +10,9 @@ from signreel.shards.layout import WORK_FOLDER
 from signreel.shards.loading import Clips
 from signreel.shards.run_record import Epoch
 from signreel.training.examples import Example, Examples, examples_in
-from signreel.training.loop import Lesson, Training, finished
+from signreel.training.loop import Lesson, finished
 from signreel.training.pretrained import Weights
 from signreel.training.recognizer import Recognizer, Vocabulary
-from signreel.training.schedule import Schedule
 from signreel.wording import counted, some
 
 Model = TypeVar("Model", bound=Recognizer)
@@ -65,9 +64,6 @@ class Course:
             raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
         return notes
 
-    def teach(
-        self, model: Recognizer, schedule: Schedule, folder: str, name: str, train: list[Clips], dev: list[Clips]
-    ) -> list[Epoch]:
+    def examples(self, model: Recognizer, train: list[Clips], dev: list[Clips]) -> tuple[Examples, Examples]:
         usable = [each for each in examples_in(train) if self._fits(model, each)]
-        examples = (Examples(listed, model.intake, is_reused=True) for listed in (usable, examples_in(dev)))
-        return Training(model, schedule, folder, self.lesson).run(next(examples), next(examples), name)
+        return Examples(usable, model.intake, is_reused=True), Examples(examples_in(dev), model.intake, is_reused=True)

@@ -28,14 +28,18 @@ class Intake:
 
     side: int | None  # the long side of its frames; None leaves them as they are stored
     is_square: bool = False  # whether they are stretched to a square of that side
+    is_grey: bool = False
     prior_side: int | None = None  # None if it takes no prior
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         frames = clip.frames
+        if self.is_grey:
+            frames = cv2.cvtColor(frames.reshape(-1, *frames.shape[2:]), cv2.COLOR_RGB2GRAY).reshape(frames.shape[:3])
         if self.side:
             height, width = frames.shape[1:3]
             size = (self.side, self.side) if self.is_square else scaled((width, height), self.side / max(width, height))
             frames = np.stack([resize(frame, size) for frame in frames])
+        frames = frames.reshape(*frames.shape[:3], -1)
         if not self.prior_side or clip.prior is None:
             return {"frames": frames}
         return {"frames": frames, "prior": np.stack([resize(each, (self.prior_side,) * 2) for each in clip.prior])}
@@ -67,7 +71,10 @@ class Examples(Dataset[dict[str, Any]]):
 
     def __init__(self, listed: Sequence[Example], intake: Intake, *, is_reused: bool = False) -> None:
         self.listed, self._intake = listed, intake
-        self._is_small = sum(each.frames for each in listed) * 3.5 * (intake.side or _USUAL_SIDE) ** 2 < _CACHE_BYTES
+        self._is_small = (
+            sum(each.frames for each in listed) * (1.5 if intake.is_grey else 3.5) * (intake.side or _USUAL_SIDE) ** 2
+            < _CACHE_BYTES
+        )
         self._cache: dict[int, dict[str, Any]] | None = {} if is_reused and self._is_small else None
 
     def __len__(self) -> int:

@@ -62,7 +62,7 @@ def finished(folder: str) -> list[Epoch] | None:
 
 
 class Training:
-    """Leaves the weights of the epoch that is best on `dev` in `folder`."""
+    """Leaves the weights of the epoch that is best on dev in `folder`; with no dev clips, the last."""
 
     def __init__(self, model: Recognizer, schedule: Schedule, folder: str, lesson: Lesson) -> None:
         self._model, self._schedule, self._folder, self._lesson = model, schedule, folder, lesson
@@ -146,6 +146,10 @@ class Training:
                 if machine.is_first and time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                     self._save()
 
+    def _measure(self, dev: Examples) -> float:
+        texts = greedy_texts(self._model, dev, self._machine)
+        return sum(map(self._lesson.metric.errors, (each.label for each in dev.listed), texts), Errors()).percent
+
     def _end_epoch(self, dev_errors: float) -> None:
         sums, best = self._place.sums, min((epoch.dev_errors for epoch in self._place.epochs), default=math.inf)
         losses = {name: total / sums["clips"] for name, total in sums.items() if name != "clips"}
@@ -159,7 +163,7 @@ class Training:
         storage.write_bytes(storage.join(self._folder, _HISTORY), json.dumps(asdict(self._place)["epochs"]).encode())
         storage.remove(storage.join(self._folder, _CHECKPOINT))
 
-    def run(self, train: Examples, dev: Examples, name: str) -> list[Epoch]:
+    def run(self, train: Examples, dev: Examples | None, name: str) -> list[Epoch]:
         machine, metric = self._machine, self._lesson.metric
         if machine.once(lambda: storage.find(storage.join(self._folder, _CHECKPOINT))):
             self._restore()
@@ -167,10 +171,11 @@ class Training:
             started, title = time.monotonic(), f"{name}, epoch {number} of {self._schedule.epochs}"
             self._train_epoch(train, title)
             machine.follow_first(self._model.buffers())
-            texts = greedy_texts(self._model, dev, machine)
-            errors = sum(map(metric.errors, (each.label for each in dev.listed), texts), Errors())
-            self._end_epoch(errors.percent)
-            figures = f"loss {self._place.epochs[-1].loss:.2f}, dev {metric.title} {metric.figure(errors.percent):.1f}%"
+            self._end_epoch(errors := self._measure(dev) if dev else 0)
+            figures = (
+                f"loss {self._place.epochs[-1].loss:.2f}"
+                + f", dev {metric.title} {metric.figure(errors):.1f}%" * bool(dev)
+            )
             self._lesson.say(f"{title}: {figures}, {time.monotonic() - started:.0f} s")
         machine.once(self._finish)
         return self._place.epochs

@@ -12,7 +12,7 @@ from signreel.training.continuous.model import Glosser
 from signreel.training.continuous.recipes import PRESETS, Recipe
 from signreel.training.continuous.varying import Backgrounds
 from signreel.training.course import Course
-from signreel.training.loop import WEIGHTS
+from signreel.training.loop import WEIGHTS, Training
 from signreel.training.overrides import Overrides
 from signreel.training.task import Trainer
 from signreel.wording import counted
@@ -56,7 +56,9 @@ class GlossTrainer(Trainer):
             course.lesson.say(f"this takes 1 training of {counted(recipe.schedule.epochs, 'epoch')}{mixing}")
             model = course.fresh(lambda: Glosser(recipe, course.vocabulary))
             model.equip(self._backgrounds)
-            epochs = course.teach(model, recipe.schedule, folder, name, course.train, course.dev)
+            epochs = Training(model, recipe.schedule, folder, course.lesson).run(
+                *course.examples(model, course.train, course.dev), name
+            )
         if course.lesson.machine.is_first:
             storage.write_bytes(round_weights(course.run, 0), storage.read_bytes(storage.join(folder, WEIGHTS)))
         return replace(record, rounds=[Round([], epochs)])

@@ -1,6 +1,7 @@
 """The recurrent network with attention: the paper's equations 1 and 2."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 import torch
 from torch import nn
@@ -10,15 +11,17 @@ from torch.nn.utils.rnn import pad_sequence
 from signreel.training.augmenting import jittered
 from signreel.training.backbones import make_backbone
 from signreel.training.examples import Intake
+from signreel.training.fingerspelling.detail import detail_planes, with_mean
 from signreel.training.fingerspelling.recipes import Recipe
 from signreel.training.recognizer import Batch, Reading, Recognizer, Vocabulary, clips_of
 
 _LEAST_DIVISOR = 1e-5  # so a zero prior gives a zero feature
 _PRIOR_SIDE = 56
+_BLANK_AT_FIRST = -2.5  # any higher, and CTC settles on blank for every frame
 
 
 def weighted(beta: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
-    """The posterior attention of equation 1, with the prior to the power of 1, over the last axis."""
+    """The posterior attention of equation 1, over the last axis."""
     product = beta * prior
     return product / product.sum(-1, keepdim=True).clamp(min=_LEAST_DIVISOR)
 
@@ -28,7 +31,9 @@ class Speller(Recognizer):
         super().__init__(vocabulary)
         self._recipe = recipe
         prior_side = recipe.side // 4 if recipe.side else _PRIOR_SIDE
-        self.intake = Intake(recipe.side, prior_side=prior_side if recipe.has_prior else None)
+        self.intake = Intake(
+            recipe.side, is_grey=recipe.backbone == "tiny", prior_side=prior_side if recipe.has_prior else None
+        )
         self.backbone = make_backbone(recipe.backbone, is_fine=True, dropouts=recipe.dropouts)
         if recipe.has_attention:
             self.from_features = nn.Linear(self.backbone.channels, recipe.attention_width)
@@ -36,6 +41,8 @@ class Speller(Recognizer):
             self.to_score = nn.Linear(recipe.attention_width, 1, bias=False)
         self.cell = nn.LSTMCell(self.backbone.channels, recipe.hidden)
         self.letters = nn.Linear(recipe.hidden, vocabulary.classes)
+        if recipe.flat_start:
+            self.cell_letters = nn.Linear(self.backbone.channels, len(vocabulary.tokens))
 
     def _stride(self, frames: int) -> int:
         return 2 if self._recipe.longest_clip and frames > self._recipe.longest_clip else 1
@@ -53,15 +60,29 @@ class Speller(Recognizer):
             maps.update(zip(indices, together.split([len(clips[index]) for index in indices]), strict=True))
         return [maps[index] for index in range(len(clips))]
 
+    def look(
+        self, batch: Batch, chosen: Sequence[torch.Tensor | slice]
+    ) -> tuple[list[torch.Tensor], list[torch.Tensor | None]]:
+        """The feature maps and the priors of each clip's `chosen` frames."""
+        clips, priors = [], []
+        for at, (frames, indices) in enumerate(zip(clips_of(batch), chosen, strict=True)):
+            prior = batch["prior"][at, : len(frames)][indices] if self._recipe.has_prior else None
+            frames = with_mean(frames, indices) if self.intake.is_grey else frames[indices]
+            if self.training and self._recipe.augments:
+                frames, prior = jittered(frames, prior)
+            clips.append(detail_planes(frames) if self.intake.is_grey else frames)
+            priors.append(prior)
+        return self._maps(clips), priors
+
     def _prior_on(self, maps: torch.Tensor, prior: torch.Tensor | None) -> torch.Tensor:
         """(T, cells), with a maximum of 1 in each frame that has any motion."""
         if prior is None:
             return maps.new_ones(len(maps), maps[0, 0].numel(), dtype=torch.float32)
         cells = functional.interpolate(prior[:, None], maps.shape[2:], mode="bilinear", antialias=True).flatten(1)
-        return cells / cells.amax(1, keepdim=True).clamp(min=1e-12) + self._recipe.prior_floor
+        return (cells / cells.amax(1, keepdim=True).clamp(min=1e-12)) ** self._recipe.alpha + self._recipe.prior_floor
 
-    def _attend(self, maps: list[torch.Tensor], priors: list[torch.Tensor | None]) -> tuple[torch.Tensor, torch.Tensor]:
-        """(B, T, classes) logits, and (B, T, cells) attention: β times the prior, not yet normalised."""
+    def cells(self, maps: list[torch.Tensor], priors: list[torch.Tensor | None]) -> tuple[torch.Tensor, ...]:
+        """(T, B, cells, C) features, their (T, B, cells) prior, and (B, cells): minus infinity on padding."""
         counts = [each[0, 0].numel() for each in maps]
 
         def padded(parts: list[torch.Tensor]) -> torch.Tensor:
@@ -70,37 +91,45 @@ class Speller(Recognizer):
         features = padded([each.flatten(2).transpose(1, 2) for each in maps])
         weights = padded([self._prior_on(*pair)[..., None] for pair in zip(maps, priors, strict=True)])[..., 0]
         is_cell = (torch.arange(max(counts)) < torch.tensor(counts)[:, None]).to(features.device)
-        scores = absent = torch.where(is_cell, 0.0, -torch.inf)
-        keys = self.from_features(features).unbind() if self._recipe.has_attention else [None] * len(features)
+        return features, weights, torch.where(is_cell, 0.0, -torch.inf)
+
+    def keys(self, features: torch.Tensor) -> torch.Tensor:
+        """The part of each cell's score that does not wait for the LSTM."""
+        return self.from_features(features) if self._recipe.has_attention else features[..., :0]
+
+    def scores(self, keys: torch.Tensor, state: torch.Tensor | None, absent: torch.Tensor) -> torch.Tensor:
+        if not self._recipe.has_attention:
+            return absent.expand(keys.shape[:-1])
+        return (
+            absent + self.to_score((keys if state is None else keys + self.from_state(state)[:, None]).tanh())[..., 0]
+        )
+
+    def _attend(self, maps: list[torch.Tensor], priors: list[torch.Tensor | None]) -> tuple[torch.Tensor, torch.Tensor]:
+        """(B, T, classes) logits, and (B, T, cells) attention that is not yet normalised."""
+        features, weights, absent = self.cells(maps, priors)
         state = (features.new_zeros(len(maps), self._recipe.hidden),) * 2
-        states, attention = [], []
-        for cells, key, prior in zip(features.unbind(), keys, weights.unbind(), strict=True):
-            if key is not None:
-                scores = absent + self.to_score((key + self.from_state(state[0])[:, None]).tanh_())[..., 0]
-            beta = scores.softmax(-1)
-            state = self.cell((weighted(beta, prior).to(cells.dtype)[:, None] @ cells)[:, 0], state)
+        states, attended, attention = [], [], []
+        for cells, keys, prior in zip(features.unbind(), self.keys(features).unbind(), weights.unbind(), strict=True):
+            beta = self.scores(keys, state[0], absent).softmax(-1)
+            attended.append((weighted(beta, prior).to(cells.dtype)[:, None] @ cells)[:, 0])
+            state = self.cell(attended[-1], state)
             states.append(state[0])
             attention.append(beta.detach() * prior)
-        return self.letters(torch.stack(states, 1)), torch.stack(attention, 1)
-
-    def _inputs(self, batch: Batch) -> tuple[list[torch.Tensor], list[torch.Tensor | None]]:
-        clips, has_prior = clips_of(batch), self._recipe.has_prior
-        return clips, [batch["prior"][at, : len(frames)] if has_prior else None for at, frames in enumerate(clips)]
+        logits = self.letters(torch.stack(states, 1))
+        if self._recipe.flat_start:  # what that taught goes straight to the output, and the LSTM corrects it
+            logits = logits + functional.pad(
+                self.cell_letters(torch.stack(attended, 1)).log_softmax(-1), (1, 0), value=_BLANK_AT_FIRST
+            )
+        return logits, torch.stack(attention, 1)
 
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
-        clips, priors = [], []
-        for frames, prior in zip(*self._inputs(batch), strict=True):
-            stride = self._stride(len(frames))
-            frames, prior = frames[::stride], None if prior is None else prior[::stride]
-            frames, prior = jittered(frames, prior) if self._recipe.augments else (frames, prior)
-            clips.append(frames)
-            priors.append(prior)
-        logits, _ = self._attend(self._maps(clips), priors)
-        return {"CTC": self.ctc(logits, list(map(len, clips)), batch["label"])}
+        lengths = batch["lengths"].tolist()
+        logits, _ = self._attend(*self.look(batch, [slice(None, None, self._stride(each)) for each in lengths]))
+        return {"CTC": self.ctc(logits, list(map(self.steps, lengths)), batch["label"])}
 
     def read(self, batch: Batch) -> list[Reading]:
-        clips, priors = self._inputs(batch)
-        logits, attention = self._attend(maps := self._maps(clips), priors)
+        maps, priors = self.look(batch, [slice(None)] * len(batch["label"]))
+        logits, attention = self._attend(maps, priors)
         if self._recipe.preset != "released":  # its zoom scores are not renormalised
             attention = attention / attention.sum(-1, keepdim=True).clamp(min=_LEAST_DIVISOR)
         log_probs, attention = logits.float().log_softmax(-1).cpu().numpy(), attention.float().cpu().numpy()

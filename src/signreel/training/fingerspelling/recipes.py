@@ -20,7 +20,9 @@ class Recipe:
     dropouts: tuple[float, ...] = (0.2, 0.2, 0)
     has_attention: bool = True
     has_prior: bool = True
+    alpha: float = 1  # the prior's power
     prior_floor: float = 0
+    flat_start: Schedule | None = None
     longest_clip: int | None = 200  # of a longer one, training sees every second frame
     augments: bool = False
     ratios: tuple[float, ...] | None = None  # None searches
@@ -33,7 +35,8 @@ class Recipe:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Recipe":
-        return cls(**{**fields, "schedule": Schedule(**fields["schedule"])})
+        flat = fields["flat_start"]
+        return cls(**{**fields, "schedule": Schedule(**fields["schedule"]), "flat_start": flat and Schedule(**flat)})
 
 
 _PAPER = Recipe("paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5))
@@ -49,14 +52,16 @@ _TINY = Recipe(
     "tiny",
     "tiny",
     "",
-    Schedule("adam", 0.004, 10, batch_frames=180, warm_up_share=0.05, clip_norm=5),
-    side=80,
+    Schedule("adam", 0.003, 3, batch_frames=130, warm_up_share=0.05, clip_norm=5),
+    side=112,
     hidden=96,
     attention_width=32,
+    alpha=0.5,
     prior_floor=0.05,
+    flat_start=Schedule("adam", 0.005, 24, batch_frames=2000, batch_clips=12, warm_up_share=0.1),
     longest_clip=None,
     augments=True,
-    ratios=(0.6, 0.7),
+    ratios=(0.55,),
     continues=True,
     language_model=((0.1, 0.3), (0.3, 0.6), (0.6, 1.0), (1.0, 1.5)),
 )

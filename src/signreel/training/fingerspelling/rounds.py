@@ -9,12 +9,13 @@ from signreel.shards.loading import Clips
 from signreel.shards.run_record import Round, round_name
 from signreel.training.course import Course
 from signreel.training.examples import Examples, examples_in
+from signreel.training.fingerspelling.flat_start import FlatStart
 from signreel.training.fingerspelling.model import Speller
 from signreel.training.fingerspelling.recipes import Recipe
 from signreel.training.fingerspelling.search import Path
 from signreel.training.fingerspelling.zooming import Cropper, cropped, zoom_box
 from signreel.training.inference import read_all
-from signreel.training.loop import WEIGHTS
+from signreel.training.loop import WEIGHTS, Training
 from signreel.training.tensors import load_weights
 from signreel.vision.boxes import grown
 
@@ -69,7 +70,16 @@ class SavedRounds:
         schedule = recipe.schedule
         if recipe.last_epochs and self._is_last(path):
             schedule = replace(schedule, epochs=recipe.last_epochs)
-        return Round(list(path), course.teach(model, schedule, folder, round_name(list(path)), train, dev))
+        examples, name = course.examples(model, train, dev), round_name(list(path))
+        if recipe.flat_start:
+            start = storage.join(folder, "flat-start")
+            if not course.finished(start):
+                course.lesson.seed_torch()
+                Training(FlatStart(model), recipe.flat_start, start, course.lesson).run(
+                    examples[0], None, f"{name}, flat start"
+                )
+            load_weights(model, storage.join(start, WEIGHTS))
+        return Round(list(path), Training(model, schedule, folder, course.lesson).run(*examples, name))
 
     def errors(self, path: Path) -> float:
         if path not in self.trained:

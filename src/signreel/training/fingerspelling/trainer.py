@@ -64,7 +64,12 @@ class SpellingTrainer(Trainer):
                 raise UsageError("--max-zooms bounds a search, so it goes with --ratios search")
             recipe = replace(recipe, most_zooms=max_zooms)
         recipe = replace(recipe, has_prior=prior, language_model=recipe.language_model if language_model else ())
-        self.recipe: Recipe = overrides.applied_to(replace(recipe, last_epochs=None) if overrides.epochs else recipe)
+        if overrides.epochs:  # the flat start keeps its share
+            flat, share = recipe.flat_start, overrides.epochs / recipe.schedule.epochs
+            recipe = replace(
+                recipe, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs))
+            )
+        self.recipe: Recipe = overrides.applied_to(recipe)
         self.metric, self.scenes = "letters-released" if recipe.preset == "released" else "letters", []
         self.notes, self._cropper = overrides.departures(preset, self.recipe), cropper
         own_views = ("face", "whole") if recipe.preset == "released" else ("face", "face-scale", "whole", "hand")

@@ -1,0 +1,73 @@
+"""What the training benchmarks share. Each step is skipped or taken up again if WORK has it."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import signreel
+from signreel.scoring.metrics import METRICS
+from signreel.training.examples import Examples, examples_in
+from signreel.training.inference import greedy_texts
+from signreel.training.loop import Lesson, Training
+from signreel.training.machine import one_process
+from signreel.training.recognizer import Recognizer
+from signreel.training.schedule import Schedule
+
+
+def arguments(description: str, parts: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path, metavar="DATA")
+    parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the corpora and the runs")
+    parser.add_argument("--seed", type=int, default=0, help="of the demo")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    return parser.parse_args()
+
+
+def timed_training(task: str, sets: Any, run: Path, **options: Any) -> float:
+    """Its minutes, added up over every time that it was started."""
+    note, started = run.with_suffix(".minutes.json"), time.monotonic()
+    minutes = json.loads(note.read_text()) if note.exists() else 0
+    if not (run / "run.json").exists():
+        try:
+            signreel.train(task, sets, run, preset="tiny", progress=True, **options)
+        finally:
+            note.write_text(json.dumps(minutes := minutes + (time.monotonic() - started) / 60))
+    return minutes
+
+
+def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
+    """A table row, from real steps through the real loader, on a GPU if there is one."""
+    machine = one_process("auto", "auto")
+    is_gpu = machine.device.type == "cuda"
+    listed = examples_in([signreel.load(clips, "train")])
+    examples = Examples(listed * 10 if is_gpu else listed[:6], model.intake)
+    training = Training(model, schedule, "", Lesson(machine, METRICS["wer"], 0, False))
+    sampler = examples.sampler(machine, schedule.batch_frames, max_clips=schedule.batch_clips)
+    before = [each.detach().clone() for each in model.backbone.parameters()]
+    steps, ended = [], time.perf_counter()
+    for batch in examples.loader(machine, sampler):
+        started = time.perf_counter()
+        training.step(batch)
+        if is_gpu:
+            torch.cuda.synchronize()
+        steps.append((int(batch["lengths"].sum()), started - ended, (ended := time.perf_counter()) - started))
+    assert all(
+        each.isfinite().all() and not each.equal(old)
+        for each, old in zip(model.backbone.parameters(), before, strict=True)
+    )
+    frames, waiting, working = map(sum, zip(*steps[max(len(steps) // 10, 1) :], strict=True))
+    read, started = Examples(listed if is_gpu else listed[:4], model.intake), time.perf_counter()
+    greedy_texts(model, read, machine)
+    reading = 1000 * (time.perf_counter() - started) / sum(each.frames for each in read.listed)
+    device = torch.cuda.get_device_name() if is_gpu else "CPU"
+    return f"{device} | {frames / (waiting + working):,.0f} | {working / (waiting + working):.0%} | {reading:.1f} |"
+
+
+SPEED_HEADER = (
+    "| Model | Device | Training frames a second | Time in steps, not waiting for clips | Inference, ms a frame |\n"
+    "|---|---|--:|--:|--:|"
+)
