@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= $(SIGNREEL_TEST_DATA)
 
-.PHONY: demo test test-stack lint benchmarks
+.PHONY: demo test test-stack lint benchmarks benchmarks-training
 
 demo: .venv/.runtime
 	$(BIN)/signreel demo out/demo
@@ -10,7 +10,7 @@ demo: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/pytest -m "not stack"
 
-# Needs Chromium on PATH, and a C++ compiler and CMake for dlib, whose first build takes minutes.
+# Needs Chromium and sctk on PATH, and a C++ compiler and CMake for dlib, whose first build takes minutes.
 test-stack: .venv/.stack
 	$(BIN)/pytest -m stack
 
@@ -28,6 +28,11 @@ benchmarks: .venv/.stack
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/loading.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
+
+benchmarks-training: .venv/.stack
+	$(if $(DATA),,$(error set SIGNREEL_TEST_DATA to the folder of real footage))
+	$(BIN)/python benchmarks/fingerspelling.py "$(DATA)" out/benchmarks
+	$(BIN)/python benchmarks/continuous.py "$(DATA)" out/benchmarks
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv

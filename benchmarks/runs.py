@@ -11,7 +11,7 @@ import torch
 import signreel
 from signreel.scoring.metrics import METRICS
 from signreel.training.examples import Examples, examples_in
-from signreel.training.inference import greedy_texts
+from signreel.training.inference import read_texts
 from signreel.training.loop import Lesson, Training
 from signreel.training.machine import one_process
 from signreel.training.recognizer import Recognizer
@@ -61,7 +61,7 @@ def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
     )
     frames, waiting, working = map(sum, zip(*steps[max(len(steps) // 10, 1) :], strict=True))
     read, started = Examples(listed if is_gpu else listed[:4], model.intake), time.perf_counter()
-    greedy_texts(model, read, machine)
+    read_texts(model, read, machine)
     reading = 1000 * (time.perf_counter() - started) / sum(each.frames for each in read.listed)
     device = torch.cuda.get_device_name() if is_gpu else "CPU"
     return f"{device} | {frames / (waiting + working):,.0f} | {working / (waiting + working):.0%} | {reading:.1f} |"

@@ -52,3 +52,8 @@ def demo(tmp_path_factory):
     out = tmp_path_factory.mktemp("demo")
     signreel.demo(out, clips=12)
     return out
+
+
+def pytest_ignore_collect(collection_path, config):
+    """These import torch at their top, and `make test` runs without it."""
+    return (collection_path.name == "training" and config.getoption("markexpr") == "not stack") or None

@@ -91,3 +91,8 @@ def test_a_preset_without_dlib_names_the_extra(tmp_path, monkeypatch, capsys):
 
 def test_parsing_imports_nothing_heavy():
     assert run_python("import sys, signreel.cli.main; print('numpy' in sys.modules)").strip() == "False"
+
+
+def test_without_torch_training_gets_one_line():
+    code = "import sys; sys.modules['torch'] = None; from signreel.cli.main import main; sys.stderr = sys.stdout;"
+    assert run_python(code + "print(main(['evaluate', 'a', 'b']))").endswith("[train] extra, or pip install torch\n2\n")

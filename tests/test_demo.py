@@ -9,6 +9,7 @@ from framing import measure_demo
 
 import signreel
 from signreel.datasets.studio.alphabet import HANDSHAPES, WORDS
+from signreel.datasets.studio.glosses import SIGNS
 from signreel.datasets.studio.takes import cast, draw_take
 from signreel.errors import UsageError
 
@@ -66,3 +67,11 @@ def test_a_demo_is_taken_up_again_but_never_replaced(demo):
     assert signreel.demo(demo, clips=12).kept_clips == 12
     with pytest.raises(UsageError, match="holds a demo of --clips 12 --seed 0"):
         signreel.demo(demo, clips=12, seed=1)
+
+
+def test_the_continuous_demo_signs_sentences_before_a_plain_wall():
+    for take in cast(3, 0, "continuous"):
+        drawn = draw_take(take)
+        assert set(take.label.split()) <= set(SIGNS)
+        assert drawn.frames[drawn.alpha == 0].std(axis=0).max() < 12
+        assert (np.ptp(drawn.hand_boxes[:, 1]) > 30, drawn.hand_boxes.min() > 0) == (True, True)

@@ -187,4 +187,4 @@ class Settings:
         ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
         if self.view == "native":
             ignored["size"] = plain.size
-        return replace(self, image_format="jpeg", labels=None, splits=None, swap=None, has_hand_boxes=False, **ignored)
+        return replace(self, image_format="jpeg", labels=None, splits=None, swap=None, **ignored)

@@ -58,7 +58,7 @@ def _add_train(commands: Any) -> None:
     add("--max-zooms", type=int, metavar="N", help="where a search stops at the latest (default: 8)")
     add("--no-attention", dest="attention", action="store_false", help="average the feature map; no prior, no zooms")
     add("--no-prior", dest="prior", action="store_false", help="attend without the motion prior")
-    add("--no-language-model", dest="language_model", action="store_false", help="decode greedily")
+    add("--no-language-model", dest="language_model", action="store_false", help="decode with CTC alone")
 
     parser = add_command(tasks, "continuous", "glosses, with VAC and the additions of Jang et al. (2022)")
     _add_training(parser)

@@ -19,7 +19,7 @@ _FORMAT, _VERSION = "signreel run", 1
 @dataclass(frozen=True)
 class Epoch:
     losses: dict[str, float]  # for each clip
-    dev_errors: float  # percent, decoded greedily
+    dev_errors: float  # percent, with no language model
 
     @property
     def loss(self) -> float:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 import numpy as np
 
-from signreel.training.recognizer import BLANK
+BLANK = 0
 
 Prefix = tuple[int, ...]
 # For a prefix, what each class adds to its score when it comes next. BLANK's entry is for the end of the sequence.

@@ -1,5 +1,6 @@
 """The clips of one or more sets, at the size that a model takes, and their loader."""
 
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -96,8 +97,8 @@ class Examples(Dataset[dict[str, Any]]):
 
     def loader(self, machine: Machine, sampler: FrameBudgetSampler) -> DataLoader[Any]:
         # On a CPU the model has the cores, and decoding is the lesser cost.
-        is_gpu = machine.device.type == "cuda"
-        spare = min(available_cores() // machine.world_size - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
+        is_gpu, neighbours = machine.device.type == "cuda", int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        spare = min(available_cores() // neighbours - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
         return DataLoader(
             self,
             batch_sampler=sampler,

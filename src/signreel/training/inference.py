@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import torch
 
-from signreel.training.decoding import greedy
 from signreel.training.examples import Examples
 from signreel.training.machine import Machine
 from signreel.training.recognizer import Reading, Recognizer
@@ -29,5 +28,5 @@ def read_all(model: Recognizer, examples: Examples, machine: Machine, keep: Call
     return [gathered[index] for index in range(len(examples))]
 
 
-def greedy_texts(model: Recognizer, examples: Examples, machine: Machine) -> list[str]:
-    return read_all(model, examples, machine, lambda reading, _: model.vocabulary.text(greedy(reading.log_probs)))
+def read_texts(model: Recognizer, examples: Examples, machine: Machine) -> list[str]:
+    return read_all(model, examples, machine, lambda reading, _: model.text(reading))

@@ -17,7 +17,7 @@ from signreel.scoring.alignment import Errors
 from signreel.scoring.metrics import Metric
 from signreel.shards.run_record import Epoch
 from signreel.training.examples import Examples
-from signreel.training.inference import greedy_texts
+from signreel.training.inference import read_texts
 from signreel.training.machine import Machine
 from signreel.training.recognizer import Batch, Recognizer
 from signreel.training.schedule import Schedule
@@ -147,7 +147,7 @@ class Training:
                     self._save()
 
     def _measure(self, dev: Examples) -> float:
-        texts = greedy_texts(self._model, dev, self._machine)
+        texts = read_texts(self._model, dev, self._machine)
         return sum(map(self._lesson.metric.errors, (each.label for each in dev.listed), texts), Errors()).percent
 
     def _end_epoch(self, dev_errors: float) -> None:

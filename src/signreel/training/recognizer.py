@@ -11,9 +11,8 @@ from torch import nn
 from torch.nn import functional
 
 from signreel.scoring.metrics import letters, words
+from signreel.training.decoding import BLANK, beam_search, greedy
 from signreel.training.examples import Intake
-
-BLANK = 0
 
 Batch = dict[str, Any]
 
@@ -57,6 +56,7 @@ class Reading:
 class Recognizer(nn.Module):
     intake: Intake
     backbone: nn.Module
+    beam = 1  # for `text`
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
@@ -72,6 +72,11 @@ class Recognizer(nn.Module):
 
     def read(self, batch: Batch) -> list[Reading]:
         raise NotImplementedError
+
+    def text(self, reading: Reading) -> str:
+        """Without a language model."""
+        found = greedy(reading.log_probs) if self.beam == 1 else beam_search(reading.log_probs, self.beam)
+        return self.vocabulary.text(found)
 
     def after_step(self) -> None:
         """Called once the optimiser has moved the weights."""

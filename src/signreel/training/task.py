@@ -19,7 +19,7 @@ class Heard:
     """What a run makes of one clip."""
 
     text: str
-    by_round: list[str] = field(default_factory=list)  # decoded greedily, after each number of zooms
+    by_round: list[str] = field(default_factory=list)  # with no language model, after each number of zooms
     boxes: list[Box] = field(default_factory=list)  # each round's view
     heat: dict[str, np.ndarray] = field(default_factory=dict)  # (T, h, w) maps of the last box, if they were asked for
 

@@ -122,7 +122,6 @@ def _make_room(run: str, call: dict[str, Any]) -> None:
 def _commit(run: str, record: RunRecord) -> None:
     write_run_report(run, record)
     write_run_record(run, record)
-    storage.remove_tree(work_folder(run))
 
 
 def train(
@@ -181,5 +180,6 @@ def train(
                 course.lesson.say(f"note: {note}")
             taught = trainer.teach(course, record)
             machine.once(lambda: _commit(folder, taught))
+        machine.once(lambda: storage.remove_tree(work_folder(folder)))
         is_first = machine.is_first
     return Trained(os.fspath(run), read_run_record(folder), time.monotonic() - started) if is_first else None

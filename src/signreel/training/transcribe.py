@@ -85,6 +85,8 @@ def _show(location: str, clip: Clip, source: ClipRecord, heard: Heard, fps: floa
 
 
 def _shown_names(records: list[ClipRecord], folder: str) -> dict[str, str]:
+    if (entry := storage.find(folder)) and not entry.is_folder:
+        raise UsageError(f"--show takes a folder, and {folder} is a file; put --show after the videos")
     names = {}
     for number, each in enumerate(records, start=1):
         stem = re.sub(r"[^\w-]+", "_", posixpath.splitext(posixpath.basename(each.id))[0])[:50]

@@ -9,7 +9,6 @@ from signreel.shards.run_record import RunRecord, round_weights
 from signreel.training.continuous.grad_cam import grad_cams
 from signreel.training.continuous.model import Glosser
 from signreel.training.continuous.recipes import Recipe
-from signreel.training.decoding import beam_search
 from signreel.training.examples import Examples, examples_in
 from signreel.training.inference import read_all
 from signreel.training.machine import Machine
@@ -29,8 +28,7 @@ class GlossListener(Listener):
         model, recipe = self._model.to(self.machine.device), self._model.recipe
 
         def decode(reading: Reading, view_box: Box) -> Heard:
-            text = model.vocabulary.text(beam_search(reading.log_probs, recipe.beam))
-            return Heard(text, boxes=[grown(view_box, recipe.crop / recipe.side)])
+            return Heard(model.text(reading), boxes=[grown(view_box, recipe.crop / recipe.side)])
 
         heard = read_all(model, Examples(examples_in([clips]), model.intake), self.machine, decode)
         for position in pictured:

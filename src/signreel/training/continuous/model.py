@@ -34,7 +34,7 @@ class _TemporalBlock(nn.Module):
 class Glosser(Recognizer):
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
-        self.recipe, self.intake = recipe, Intake(recipe.side, is_square=True)
+        self.recipe, self.beam, self.intake = recipe, recipe.beam, Intake(recipe.side, is_square=True)
         self.backbone = make_backbone(recipe.backbone, is_fine=False)
         with torch.no_grad():
             self._map_values = self.backbone.eval()(torch.zeros(1, recipe.crop, recipe.crop, 3)).numel()

@@ -7,8 +7,9 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from signreel.training.decoding import BLANK
 from signreel.training.fingerspelling.model import Speller
-from signreel.training.recognizer import BLANK, Batch, Recognizer
+from signreel.training.recognizer import Batch, Recognizer
 
 
 def _one_for_each_letter(frames: int, letters: int) -> torch.Tensor:

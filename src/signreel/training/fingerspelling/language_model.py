@@ -8,8 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from signreel.training.decoding import Guide, Prefix
-from signreel.training.recognizer import BLANK
+from signreel.training.decoding import BLANK, Guide, Prefix
 
 LANGUAGE_MODEL = "language-model.safetensors"
 

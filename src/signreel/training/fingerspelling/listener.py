@@ -10,7 +10,7 @@ from signreel.errors import UsageError
 from signreel.shards.layout import WORK_FOLDER
 from signreel.shards.loading import Clips
 from signreel.shards.run_record import RunRecord, round_weights
-from signreel.training.decoding import beam_search, greedy
+from signreel.training.decoding import beam_search
 from signreel.training.examples import Examples, examples_in
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, LetterModel
 from signreel.training.fingerspelling.model import Speller
@@ -57,7 +57,7 @@ class SpellingListener(Listener):
 
     def _decode(self, reading: Reading) -> str:
         if not (chosen := self.record.language_model):
-            return self._vocabulary.text(greedy(reading.log_probs))
+            return self._models[-1].text(reading)
         guide = self._letters.guide(chosen["weight"], chosen["bonus"])
         return self._vocabulary.text(beam_search(reading.log_probs, self._recipe.beam, guide))
 
@@ -67,7 +67,7 @@ class SpellingListener(Listener):
             for zooms, model in enumerate(self._models):
                 examples = Examples(examples_in([clips]), model.intake)
                 read = read_all(model.to(self.machine.device), examples, self.machine, lambda *pair: pair)
-                rounds.append([(self._vocabulary.text(greedy(reading.log_probs)), box) for reading, box in read])
+                rounds.append([(model.text(reading), box) for reading, box in read])
                 if zooms < len(self.record.ratios):
                     boxes = [zoom_box(reading, box, self.record.ratios[zooms], self._recipe) for reading, box in read]
                     self._cropper.crop(clips, {(out := storage.join(scratch, str(zooms))): boxes}, self._recipe.side)

@@ -30,6 +30,8 @@ class Speller(Recognizer):
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
         self._recipe = recipe
+        # After a flat start a letter's chance is spread thin over its frames, and greedy decoding would miss it.
+        self.beam = recipe.beam if recipe.flat_start else 1
         prior_side = recipe.side // 4 if recipe.side else _PRIOR_SIDE
         self.intake = Intake(
             recipe.side, is_grey=recipe.backbone == "tiny", prior_side=prior_side if recipe.has_prior else None

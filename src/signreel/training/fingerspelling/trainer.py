@@ -109,7 +109,7 @@ class SpellingTrainer(Trainer):
 
     def teach(self, course: Course, record: RunRecord) -> RunRecord:
         recipe, rounds = self.recipe, SavedRounds(course, self.recipe, self._cropper)
-        each = f"of {counted(recipe.schedule.epochs, 'epoch')} each"
+        each = f"of {counted(recipe.schedule.epochs, 'epoch')} each" + ", after a flat start" * bool(recipe.flat_start)
         if recipe.ratios is None:
             most = most_trainings(len(SEARCHED_RATIOS), recipe.most_zooms)
             course.lesson.say(f"the search for ratios takes from {1 + len(SEARCHED_RATIOS)} to {most} trainings {each}")

@@ -1,0 +1,181 @@
+import math
+from collections import defaultdict
+from dataclasses import replace
+from itertools import groupby, product
+
+import numpy as np
+import pytest
+import torch
+from corpora import scene_folder
+
+from signreel.training import collate
+from signreel.training.backbones import make_backbone
+from signreel.training.continuous import losses
+from signreel.training.continuous.model import Glosser
+from signreel.training.continuous.recipes import PRESETS
+from signreel.training.continuous.varying import Backgrounds, retimed
+from signreel.training.decoding import beam_search, greedy
+from signreel.training.fingerspelling.language_model import train_letter_model
+from signreel.training.fingerspelling.model import Speller, weighted
+from signreel.training.fingerspelling.recipes import preset_recipe
+from signreel.training.recognizer import Vocabulary
+
+pytestmark = pytest.mark.stack
+
+LETTERS, GLOSSES = Vocabulary("abc", is_letters=True), Vocabulary(["A", "B"], is_letters=False)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def item(frames, height, width, channels=3, label="ab"):
+    pixels = torch.randint(256, (frames, height, width, channels), dtype=torch.uint8)
+    return {"frames": pixels, "prior": torch.rand(frames, 8, 8), "label": label}
+
+
+def test_equation_1():
+    beta = torch.tensor([[0.5, 0.25, 0.25]] * 2)
+    posterior = weighted(beta, torch.tensor([[0.2, 1, 0], [0, 0, 0]]))
+    torch.testing.assert_close(posterior, torch.tensor([[0.1 / 0.35, 0.25 / 0.35, 0], [0, 0, 0]]))
+
+
+@pytest.mark.parametrize(
+    ("name", "is_fine", "shape"),
+    [("alexnet", True, (256, 13, 13)), ("resnet18", True, (512, 14, 14)), ("resnet18", False, (512, 7, 7))],
+)
+def test_feature_maps_at_224(name, is_fine, shape):
+    assert make_backbone(name, is_fine=is_fine)(torch.zeros(1, 224, 224, 3)).shape[1:] == shape
+
+
+@pytest.mark.parametrize(
+    ("preset", "changes"),
+    [
+        ("tiny", {}),
+        ("paper", {}),
+        ("paper", {"has_prior": False}),
+        ("paper", {"has_attention": False, "has_prior": False}),
+    ],
+)
+def test_padding_cannot_change_a_spelling(preset, changes):
+    model = Speller(replace(preset_recipe(preset, "face"), **changes), LETTERS).eval()
+    channels = 1 if model.intake.is_grey else 3
+    items = [item(5, 64, 48, channels), item(9, 80, 96, channels), item(1, 64, 48, channels)]
+    with torch.no_grad():
+        for each, together in zip(items, model.read(collate(items)), strict=True):
+            (alone,) = model.read(collate([each]))
+            np.testing.assert_allclose(together.log_probs, alone.log_probs, atol=1e-4)
+            np.testing.assert_allclose(together.attention, alone.attention, atol=1e-5)
+            np.testing.assert_allclose(alone.attention.sum(axis=(1, 2)), 1, atol=1e-4)
+
+
+def test_attention_keeps_to_the_prior_unless_that_is_off():
+    clip = item(3, 128, 128)
+    clip["prior"][:, :, 3:] = 0
+    for has_prior in (True, False):
+        model = Speller(replace(preset_recipe("paper", "face"), has_prior=has_prior), LETTERS).eval()
+        with torch.no_grad():
+            assert (model.read(collate([clip]))[0].attention[:, :, 4:].sum() == 0) == has_prior
+
+
+@pytest.mark.parametrize("has_dae", [False, True])
+def test_padding_cannot_change_a_sentence_and_four_frames_make_a_step(has_dae):
+    model, items = (
+        Glosser(replace(PRESETS["tiny"], has_dae=has_dae), GLOSSES).eval(),
+        [item(n, 72, 72) for n in (1, 8, 13)],
+    )
+    with torch.no_grad():
+        together = model.read(collate(items))
+        assert [len(each.log_probs) for each in together] == [1, 2, 4]
+        for each, reading in zip(items, together, strict=True):
+            np.testing.assert_allclose(reading.log_probs, model.read(collate([each]))[0].log_probs, atol=1e-5)
+
+
+def test_ctc_sums_the_three_alignments_of_one_letter_in_two_steps():
+    loss = Speller(preset_recipe("tiny", "face"), LETTERS).ctc(torch.zeros(1, 5, 4), [2], ["a"])
+    assert (float(loss), LETTERS.steps_needed("abba")) == (pytest.approx(-math.log(3 / 16)), 5)
+
+
+def test_the_alignment_loss_leaves_out_the_blank_and_teaches_only_the_student():
+    teacher = torch.tensor([[99, 8 * math.log(3), 0]], requires_grad=True)
+    student = torch.tensor([[-5.0, 0, 0]], requires_grad=True)
+    (loss := losses.alignment_loss(teacher, student).sum()).backward()
+    assert loss.item() == pytest.approx(64 * (0.75 * math.log(1.5) + 0.25 * math.log(0.5)), rel=1e-4)
+    assert (teacher.grad, student.grad[0].tolist()) == (None, pytest.approx([0, -2, 2], abs=1e-4))
+
+
+def test_the_similarity_loss():
+    query, key = torch.tensor([[1.0, 0, 3, 4], [2, 0, 1, 0]]), torch.tensor([[3.0, 4, 4, 3], [5, 0, 0, 1]])
+    assert losses.similarity_loss(query, key, 0.5).tolist() == pytest.approx([(1 - 0.6) + (0.96 - 0.5), 0])
+
+
+def test_the_swap_and_the_reconstruction_loss():
+    for_query, for_key = losses.swapped(torch.tensor([[1, 2]]), torch.tensor([[3, 4]]))
+    assert (for_query.tolist(), for_key.tolist()) == ([[3, 2]], [[1, 4]])
+    assert losses.reconstruction_loss(torch.tensor([[1.0, 2]]), torch.tensor([[0.0, 5]])).tolist() == [2]
+
+
+@pytest.mark.parametrize(
+    ("changes", "names"),
+    [({"is_vac": False}, "CTC"), ({}, "CTC VE VA"), ({"has_dae": True}, "CTC VE VA sim rec")],
+)
+def test_each_model_has_its_losses_and_inference_keeps_only_the_signer_path(changes, names):
+    model = Glosser(recipe := replace(PRESETS["tiny"], **changes), GLOSSES)
+    model.equip(None)
+    found = model.train().losses(collate([item(13, 72, 72, label="A B B"), item(4, 72, 72, label="A")]))
+    assert list(found) == names.split()
+    assert all(loss.isfinite() and loss > 0 for loss in found.values())
+    assert model.kept_weights().keys() == Glosser(recipe, GLOSSES).state_dict().keys()
+
+
+def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
+    model = Glosser(replace(PRESETS["tiny"], has_dae=True, momentum=0.75), GLOSSES)
+    model.equip(None)
+    sum(model.train().losses(collate([item(8, 72, 72, label="A")])).values()).backward()
+    leader, follower = model.encoder[0].bias, model.key_branch.copies[1][0].bias
+    leader.data += 4
+    model.after_step()
+    torch.testing.assert_close(follower, leader.detach() - 3)
+    assert follower.grad is None
+
+
+def test_randomization_has_one_weight_for_a_batch_and_one_scene_for_a_clip(tmp_path):
+    backgrounds = Backgrounds(scene_folder(tmp_path), replace(PRESETS["tiny"], per_class=1))
+    weights, scenes = [], set()
+    for _ in range(60):
+        clips = backgrounds.mixed([torch.tensor([0, 100], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 64, 64, 3)] * 2)
+        first, second = (float((clip[1] - clip[0]).mean()) / 100 for clip in clips)
+        assert first == pytest.approx(second, abs=1e-4)
+        weights.append(first)
+        scenes.add(round(float(clips[0][0, 0, 0, 1]) / (1 - first)))
+    assert (min(weights), max(weights)) == pytest.approx((0.6, 0.95), abs=0.03)
+    assert len(scenes) == len(backgrounds.hashes) == 3
+
+
+def test_retiming_keeps_the_order_and_enough_frames():
+    lengths = []
+    for _ in range(200):
+        indices = retimed(100, 90, PRESETS["paper"])
+        assert (indices.diff() >= 0).all()
+        lengths.append(len(indices))
+    assert (min(lengths), 110 < max(lengths) <= 120) == (90, True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("is_guided", [False, True])
+def test_a_wide_beam_finds_what_brute_force_does(seed, is_guided):
+    rng = np.random.default_rng(seed)
+    chances, bigrams, totals = rng.dirichlet(np.ones(3), 5), rng.normal(size=(3, 3)) * is_guided, defaultdict(float)
+    for path in product(range(3), repeat=5):
+        totals[tuple(number for number, _ in groupby(path) if number)] += chances[range(5), path].prod()
+    best = max(totals, key=lambda word: math.log(totals[word]) + bigrams[[0, *word], [*word, 0]].sum())
+    guide = (lambda prefix: bigrams[prefix[-1] if prefix else 0]) if is_guided else None
+    assert tuple(beam_search(np.log(chances), 100, guide)) == best
+
+
+def test_the_language_model_settles_a_doubtful_letter():
+    letters = train_letter_model([LETTERS.numbers("abc"), LETTERS.numbers("ca")] * 40, LETTERS.classes)
+    log_probs = np.log([[0.01, 0.97, 0.01, 0.01], [0.01, 0.01, 0.97, 0.01], [0.01, 0.53, 0.01, 0.45]])
+    found = greedy(log_probs), beam_search(log_probs, 5, letters.guide(0.1, 0.3))
+    assert list(map(LETTERS.text, found)) == ["aba", "abc"]

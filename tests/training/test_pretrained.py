@@ -1,0 +1,63 @@
+import hashlib
+import os
+
+import pytest
+import torch
+from builders import free_port, run_python, serving
+
+from signreel.errors import SignreelError
+from signreel.training.pretrained import starting_weights
+
+pytestmark = pytest.mark.stack
+
+
+@pytest.fixture
+def alexnet(tmp_path, monkeypatch):
+    """A file with the names and shapes of torchvision's, and a hash in its name."""
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path / "cache"))
+    shapes = {0: (64, 3, 11, 11), 3: (192, 64, 5, 5), 6: (384, 192, 3, 3), 8: (256, 384, 3, 3), 10: (256, 256, 3, 3)}
+    weights = {"classifier.6.bias": torch.zeros(1000)}
+    for layer, shape in shapes.items():
+        weights |= {f"features.{layer}.weight": torch.rand(shape), f"features.{layer}.bias": torch.rand(shape[0])}
+    torch.save(weights, file := tmp_path / "a.pth")
+    return weights, file.rename(tmp_path / f"alexnet-{hashlib.sha256(file.read_bytes()).hexdigest()[:8]}.pth")
+
+
+def test_alexnet_from_a_file_and_by_url_once(alexnet, tmp_path):
+    weights, file = alexnet
+    url = f"http://127.0.0.1:{(port := free_port())}/{file.name}"
+    with serving("python", "-m", "http.server", port, "--bind", "127.0.0.1", port=port, cwd=tmp_path):
+        starting_weights("alexnet", url)
+    for source in (str(file), url):
+        assert all(tensor.equal(weights[name]) for name, tensor in starting_weights("alexnet", source).items())
+
+
+def test_weights_that_cannot_be_had_are_an_error(alexnet, tmp_path):
+    (tmp_path / "half.pth").write_bytes(alexnet[1].read_bytes()[:9999])
+    for backbone, source, message in (
+        ("alexnet", f"http://127.0.0.1:{free_port()}/a.pth", "could not be fetched .* or none for a random start"),
+        ("alexnet", str(tmp_path / "no.pth"), "does not exist"),
+        ("alexnet", str(tmp_path / "half.pth"), "is damaged"),
+        ("resnet18", str(alexnet[1]), "is not for resnet18"),
+    ):
+        with pytest.raises(SignreelError, match=message):
+            starting_weights(backbone, source)
+
+
+def test_resnet18_from_hugging_face_knows_a_coast_when_it_sees_one(data):
+    code = f"""
+from pathlib import Path
+import torch
+from signreel.media.images import decode_image
+from signreel.training import backbones, pretrained, tensors
+from signreel.vision.matte.blend import fit_scene
+source = pretrained.default_source("resnet18")
+model = backbones.make_backbone("resnet18", is_fine=False).eval()
+model.load_state_dict(pretrained.starting_weights("resnet18", source))
+head = tensors.load_tensors(pretrained._fetch(source))[0]
+picture = decode_image(Path({str(data / "scenes/coast/rob-bye.jpg")!r}).read_bytes())
+scene = fit_scene(picture, (224, 224), published=False)
+print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"].T + head["fc.bias"]).argmax()))
+"""
+    online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
+    assert int(run_python(code, env=online)) in (972, 976, 977, 978)  # ImageNet's cliff, promontory, sandbar, seashore
