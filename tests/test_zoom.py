@@ -44,7 +44,7 @@ def test_the_released_rule_takes_the_highest_cells_and_the_paper_takes_peaks():
 def test_frames_without_attention_point_nowhere(released):
     attention = two_hands()
     attention[:4] = 0
-    assert zoom_centre(attention, 0.3, released=released) == zoom_centre(two_hands(), 0.3, released=released)
+    assert zoom_centre(attention, 0.3, released=released) == pytest.approx((3.5 / 20, 2.5 / 10))
     assert zoom_centre(0 * attention, 0.3, released=released) == (0.5, 0.5)
 
 

@@ -141,7 +141,7 @@ def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
 
 
 def test_randomization_has_one_weight_for_a_batch_and_one_scene_for_a_clip(tmp_path):
-    backgrounds = Backgrounds(scene_folder(tmp_path), replace(PRESETS["tiny"], per_class=1))
+    backgrounds = Backgrounds(scene_folder(tmp_path), replace(PRESETS["paper"], per_class=1))
     weights, scenes = [], set()
     for _ in range(60):
         clips = backgrounds.mixed([torch.tensor([0, 100], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 64, 64, 3)] * 2)

@@ -137,6 +137,7 @@ class Training:
         batches = examples.loader(machine, sampler)
         for batch in tqdm(batches, title, steps, initial=place.step, leave=False, disable=not is_shown, unit="step"):
             lesson.seed_torch(epoch, place.step, machine.rank)
+            self._model.progress = (epoch + place.step / steps) / schedule.epochs
             for group in self._optimizer.param_groups:
                 group["lr"] = schedule.rate_at(epoch + place.step / steps)
             self.step(batch)

@@ -1,6 +1,7 @@
 """A backbone's starting weights. They are read or the run stops: a random start is never silent."""
 
 import hashlib
+import io
 import os
 import pickle
 import warnings
@@ -52,8 +53,8 @@ def _read(location: str) -> object:
     if location.endswith(".safetensors"):
         return load_tensors(location)[0]
     try:
-        with storage.open_file(location) as file, warnings.catch_warnings(action="ignore"):
-            return torch.load(file, map_location="cpu", weights_only=True)
+        with warnings.catch_warnings(action="ignore"):
+            return torch.load(io.BytesIO(storage.read_bytes(location)), map_location="cpu", weights_only=True)
     except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, IndexError, ValueError) as error:
         raise UsageError(f"--weights {location} is damaged, or is not a PyTorch state dict") from error
 

@@ -57,6 +57,7 @@ class Recognizer(nn.Module):
     intake: Intake
     backbone: nn.Module
     beam = 1  # for `text`
+    progress = 1.0  # the share of its training that is done; the loop sets it
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()

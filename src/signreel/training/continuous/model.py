@@ -71,6 +71,8 @@ class Glosser(Recognizer):
         """The temporal convolutions' (B, steps, C) output, and the BiLSTM's (B, steps, classes) logits."""
         clips = []
         for clip in (codes.chunk(2, 1)[0] if self.encoder else codes).split(lengths):
+            if self.recipe.centres_clips:
+                clip = (clip - clip.mean(0)) / (clip.var(0, correction=0).mean() + 1e-5).sqrt()
             # Repeating a frame's vector is repeating the frame, without its cost.
             indices = torch.arange(
                 -_REPEATED_ENDS, _STRIDE * self.steps(len(clip)) + _REPEATED_ENDS, device=clip.device
@@ -92,7 +94,7 @@ class Glosser(Recognizer):
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
         clips, labels = self._varied(batch), batch["label"]
         lengths, steps = list(map(len, clips)), [self.steps(len(clip)) for clip in clips]
-        maps = self.backbone(torch.cat(self._backgrounds.mixed(clips) if self._backgrounds else clips))
+        maps = self.backbone(torch.cat(self._backgrounds.mixed(clips, self.progress) if self._backgrounds else clips))
         visual, logits = self.sequence(codes := self.codes(maps), lengths)
         losses = {"CTC": self.ctc(logits, steps, labels)}
         if self.visual_glosses:

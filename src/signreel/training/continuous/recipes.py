@@ -28,6 +28,9 @@ class Recipe:
     per_class: int = 1000
     least_frame_weight: float = 0.6
     most_frame_weight: float = 0.95
+    # These two are for a backbone with no pretraining. docs/continuous.md says why.
+    recolours: bool = False
+    centres_clips: bool = False
     has_dae: bool = False
     # The paper gives none of these.
     dae_width: int = 1024
@@ -47,13 +50,17 @@ PRESETS = {
         "tiny",
         "tiny",
         "",
-        Schedule("adam", 0.003, 16, 240, warm_up_share=0.05, weight_decay=1e-4, clip_norm=20),
+        Schedule("adam", 0.003, 28, 130, warm_up_share=0.05, weight_decay=1e-4, clip_norm=20),
         side=72,
         crop=64,
         channels=96,
         hidden=64,
         layers=1,
         dropout=0,
+        least_frame_weight=0.35,
+        most_frame_weight=0.85,
+        recolours=True,
+        centres_clips=True,
         dae_width=128,
         momentum=0.95,
     ),

@@ -12,6 +12,7 @@ from signreel.datasets.backgrounds.scene import SceneImage
 from signreel.media.images import decode_image
 from signreel.training.augmenting import chance, uniform
 from signreel.training.continuous.recipes import Recipe
+from signreel.training.continuous.recolouring import retoned, scrambled, strength_at
 from signreel.vision.matte.blend import fit_scene
 
 
@@ -57,10 +58,14 @@ class Backgrounds:
         self._recipe, self.hashes = recipe, [sha256 for sha256, _ in read_scenes]
         self._scenes = [torch.from_numpy(picture) for _, picture in read_scenes]
 
-    def mixed(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
+    def mixed(self, clips: list[torch.Tensor], progress: float = 1) -> list[torch.Tensor]:
         """w·frame + (1−w)·scene, with one w for the batch and one scene for each clip."""
         weight, mixed = uniform(self._recipe.least_frame_weight, self._recipe.most_frame_weight), []
-        for frames in clips:
+        for frames in (clip.float() for clip in clips):
             scene = self._scenes[int(torch.randint(len(self._scenes), ()))].to(frames.device, non_blocking=True)
-            mixed.append(torch.add((1 - weight) * random_crop(scene, frames.shape[1]), frames, alpha=weight))
+            if not self._recipe.recolours:
+                mixed.append(torch.lerp(random_crop(scene, frames.shape[1]).float(), frames, weight))
+                continue
+            scene = scrambled(random_crop(scene, int(uniform(0.5, 1) * len(scene))), frames.shape[1])
+            mixed.append(torch.lerp(frames, torch.lerp(scene, retoned(frames, scene), weight), strength_at(progress)))
         return mixed
