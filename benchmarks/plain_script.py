@@ -1,5 +1,6 @@
 """The script that a lab would write: OpenCV to decode and for flow, face_recognition, a crop, and JPEG."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import cv2
@@ -9,9 +10,18 @@ import numpy as np
 FLOW_SIDE = 320
 
 
-def prepare_video(path: Path) -> list[bytes]:
-    capture, frames, faces, speeds, previous = cv2.VideoCapture(str(path)), [], [], [], None
+def read(path: Path) -> Iterator[np.ndarray]:
+    if path.is_dir():
+        yield from (cv2.imread(str(file)) for file in sorted(path.iterdir()))
+        return
+    capture = cv2.VideoCapture(str(path))
     while (frame := capture.read()[1]) is not None:
+        yield frame
+
+
+def prepare_video(path: Path) -> list[bytes]:
+    frames, faces, speeds, previous = [], [], [], None
+    for frame in read(path):
         scale = FLOW_SIDE / max(frame.shape)
         grey = cv2.resize(cv2.cvtColor(frame, cv2.COLOR_BGR2GRAY), None, None, scale, scale, cv2.INTER_AREA)
         if previous is not None:

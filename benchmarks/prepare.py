@@ -1,4 +1,4 @@
-"""`signreel prepare` with default settings against a plain script, both pinned to one core.
+"""`signreel prepare` with default settings against a plain script, both pinned to one core, and where its time goes.
 
 Usage: python benchmarks/prepare.py DATA, where DATA holds signers/.
 
@@ -6,7 +6,9 @@ Start-up is left out by timing the whole command on the clips once and on three 
 difference.
 """
 
+import cProfile
 import os
+import pstats
 import shutil
 import subprocess
 import sys
@@ -17,34 +19,101 @@ from pathlib import Path
 import cv2
 from plain_script import prepare_video
 
+from signreel.clips.task import ClipTask
+from signreel.clips.work import Work
+from signreel.datasets.corpus import read_corpus
+from signreel.media.encoding import encode_video
+from signreel.media.images import encode_image
+from signreel.media.video import VideoReader
+from signreel.settings import Settings
+from signreel.weights import read_models
+
 COPIES = 3
+# Each stage is the time in these functions, given by their file and name.
+STAGES = {
+    "Decode": [("frames.py", "_decode")],
+    "Grey": [("display.py", "grey"), ("frame_folder.py", "grey")],
+    "Flow": [("flow.py", "push")],
+    "Prior": [("motion.py", "push")],  # less the flow, which it calls
+    "Faces": [("survey.py", "_faces"), ("survey.py", "_link_faces")],
+    "Crop": [("views.py", "view_of"), ("display.py", "region"), ("frames.py", "region")],
+    "Encode": [("images.py", "encode_image")],
+}
+
+
+def signreel_seconds(*arguments: object) -> float:
+    started = time.perf_counter()
+    subprocess.run([sys.executable, "-m", "signreel", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    return time.perf_counter() - started
+
+
+def copied(clips: Path, copies: int, source: Path) -> Path:
+    for copy in range(copies):
+        shutil.copytree(clips, source / str(copy), copy_function=shutil.copyfile)
+    return source
 
 
 def command_seconds(clips: Path, copies: int) -> float:
     with tempfile.TemporaryDirectory() as scratch:
-        source, out = Path(scratch, "source"), Path(scratch, "out")
-        for copy in range(copies):
-            shutil.copytree(clips, source / str(copy), copy_function=shutil.copyfile)
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "signreel", "prepare", source, out, "--workers", "1", "--quiet"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return time.perf_counter() - started
+        source = copied(clips, copies, Path(scratch, "source"))
+        return signreel_seconds("prepare", source, Path(scratch, "out"), "--workers", 1, "--quiet")
+
+
+def stage_shares(clips: Path) -> list[float]:
+    corpus, profile = read_corpus(clips, limit=6), cProfile.Profile()
+    worker = Work("prepare", corpus.root, Settings(), read_models(Settings()))()
+    worker([ClipTask(corpus.clips[0])])
+    profile.runcall(lambda: [worker([ClipTask(clip)]) for clip in corpus.clips])
+    stats = pstats.Stats(profile)
+    spent = {(Path(file).name, name): times[3] for (file, _, name), times in stats.stats.items()}
+    seconds = {stage: sum(spent.get(function, 0) for function in functions) for stage, functions in STAGES.items()}
+    seconds["Prior"] -= seconds["Flow"]
+    return [each / stats.total_tt for each in (*seconds.values(), stats.total_tt - sum(seconds.values()))]
+
+
+def other_sources(clips: Path, scratch: Path) -> dict[str, Path]:
+    """Some of the clips at 1080p, between bars; and as folders of JPEG frames, as ChicagoFSWild has them."""
+    for number, path in enumerate(sorted(clips.iterdir())[:8]):
+        frames = [frame.rgb() for frame in VideoReader(str(path)).read()]
+        (folder := scratch / "frames" / path.stem).mkdir(parents=True)
+        for index, frame in enumerate(frames):
+            (folder / f"{index:04d}.jpg").write_bytes(encode_image(frame, quality=90))
+        if number < 3:
+            wide = (
+                cv2.copyMakeBorder(cv2.resize(each, (1440, 1080)), 0, 0, 240, 240, cv2.BORDER_CONSTANT)
+                for each in frames
+            )
+            (scratch / "wide").mkdir(exist_ok=True)
+            (scratch / f"wide/{path.stem}.mp4").write_bytes(encode_video(wide, 30))
+    return {"1080p video": scratch / "wide", "640×480 JPEG frames": scratch / "frames"}
+
+
+def compare(name: str, clips: Path, plain_clips: int) -> None:
+    started = time.perf_counter()
+    frames = sum(len(prepare_video(path)) for path in sorted(clips.iterdir())[:plain_clips])
+    plain = (time.perf_counter() - started) / frames
+    shares = " | ".join(f"{share:.0%}" for share in stage_shares(clips))  # which also fills the caches
+    once, several = command_seconds(clips, 1), command_seconds(clips, COPIES)
+    frames = sum(
+        len(list(path.iterdir() if path.is_dir() else VideoReader(str(path)).read())) for path in clips.iterdir()
+    )
+    ours = (several - once) / ((COPIES - 1) * frames)
+    print(f"| {name} | {1000 * plain:.1f} | {1000 * ours:.1f} | {plain / ours:.1f}× | {shares} |", flush=True)
 
 
 def main(data: Path) -> None:
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    cv2.setNumThreads(1)
     clips = data / "signers"
-    started = time.perf_counter()
-    frames = sum(len(prepare_video(path)) for path in sorted(clips.iterdir()))
-    plain = (time.perf_counter() - started) / frames
-
-    command_seconds(clips, 1)  # fills the caches of the model and of compiled code
-    once, several = command_seconds(clips, 1), command_seconds(clips, COPIES)
-    ours = (several - once) / ((COPIES - 1) * frames)
-    print("| Plain script, ms a frame | signreel, ms a frame | Ratio | signreel's start-up and report, s |")
-    print("|--:|--:|--:|--:|")
-    print(f"| {1000 * plain:.1f} | {1000 * ours:.1f} | {plain / ours:.1f}× | {once - ours * frames:.1f} |")
+    with tempfile.TemporaryDirectory() as scratch:
+        runs = [signreel_seconds("prepare", clips / "eat.mkv", f"{scratch}/{n}", "--quiet") for n in range(3)]
+        helping, second = signreel_seconds("--help"), min(runs[1:])
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        cv2.setNumThreads(1)
+        print(f"| Source | Plain script, ms a frame | signreel, ms a frame | Ratio | {' | '.join(STAGES)} | Other |")
+        print("|---|" + "--:|" * (4 + len(STAGES)))
+        compare("640×480 video", clips, 5)
+        for name, source in other_sources(clips, Path(scratch)).items():
+            compare(name, source, 1)
+    print(f"\n`--help` takes {helping:.2f} s, and a second run on one short clip {second:.1f} s.")
 
 
 if __name__ == "__main__":

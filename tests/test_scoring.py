@@ -63,7 +63,7 @@ def test_phoenix_equals_the_official_recipe(data, tmp_path, reference, as_ctm):
 
 def test_files_as_people_save_them(tmp_path):
     (tmp_path / "ref.csv").write_bytes('\ufeffID;Label\r\n007;null\r\nb;"a b"\r\nc;é\r\n;\r\n'.encode())
-    (tmp_path / "hyp.txt").write_bytes("c\te\u0301\r\n\r\n007\tnul \r\nb\r\n".encode())
+    (tmp_path / "hyp.txt").write_bytes('"c"\t"e\u0301"\r\n\r\n007\tnul \r\nb\r\n'.encode())
     done = run_cli("score", tmp_path / "ref.csv", tmp_path / "hyp.txt", "--metric", "letters", "--json")
     assert json.loads(done.stdout) == {"letter_accuracy": 50, "S": 0, "D": 4, "I": 0, "N": 8, "clips": 3}
 
@@ -76,6 +76,7 @@ def test_files_as_people_save_them(tmp_path):
         (["a X", "b X"], "a tab must follow"),
         (["a\tX", "a\tY"], "line 2: the id 'a' comes a second time"),
         ([], "is empty"),
+        (["a\tX\t0.9", "b\tY\t0.8"], "line 1: it has more than id<TAB>text"),
         (["a\tX", "b\t" + "X " * 5001], "may have 5,000 tokens"),
     ],
 )

@@ -1,3 +1,4 @@
+from contextlib import closing, suppress
 from fractions import Fraction
 
 import av
@@ -155,3 +156,14 @@ def test_footage_is_the_same_from_cache_or_decoded_again(tmp_path, cache_bytes, 
     footage = Footage(reader, cache_bytes)
     np.testing.assert_array_equal([frame.rgb() for frame in footage], [frame.rgb() for frame in footage])
     assert len(calls) == decodes
+
+
+def test_a_region_is_the_same_pixels_as_that_part_of_the_whole_frame(data):
+    rng, checked = np.random.default_rng(0), 0
+    for path in [*(data / "awkward").glob("*.m[po][4v]"), data / "signers/no.mkv", data / "greenscreen/video.mp4"]:
+        with suppress(ClipRejected), closing(VideoReader(str(path)).read()) as frames:
+            frame, checked = next(frames), checked + 1
+            for _ in range(8):
+                (x0, x1), (y0, y1) = (sorted(rng.integers(side + 1, size=2)) for side in frame.size)
+                np.testing.assert_array_equal(frame.region((x0, y0, x1, y1)), frame.rgb()[y0:y1, x0:x1], path.name)
+    assert checked > 10

@@ -18,7 +18,7 @@ from signreel.shards.schema import MAX_CLIP_BYTES, Doubt, Row, Source, StoredIma
 from signreel.vision import published
 from signreel.vision.boxes import Box, around, as_box, centre, extent, whole_frame
 from signreel.vision.framing import frame_motion, frame_signer, share_outside
-from signreel.vision.views import View, crop
+from signreel.vision.views import View, view_of
 
 _RIVAL_SHARE_OF_SCORE = 1 / 3
 _SELDOM_SHARE_OF_FRAMES = 1 / 3
@@ -118,7 +118,7 @@ def encode_frames(footage: Iterable[Frame], view: View, settings: Settings) -> l
     images, total_bytes = [], 0
     for frame in footage:
         kept = frame.original if settings.view == "native" else None
-        content = kept or encode_image(crop(frame.rgb(), view), settings.image_format)
+        content = kept or encode_image(view_of(frame.region(view.content), view), settings.image_format)
         total_bytes += len(content)
         if total_bytes > MAX_CLIP_BYTES:
             raise ClipRejected(Reason.TOO_LARGE, "its frames pass 1 GB once encoded; use a smaller view or cut it")

@@ -10,10 +10,12 @@ from av.video.reformatter import Colorspace, VideoReformatter
 
 from signreel.media import hdr
 from signreel.media.frames import Frame, check_pixels
-from signreel.vision.boxes import Size
+from signreel.vision.boxes import Box, Size
 
 _UNSPECIFIED_MATRIX = 2  # as H.273 numbers them
 _BT2020_PRIMARIES = 9
+_CUTTABLE_FORMATS = ("yuv420p", "yuvj420p")
+_BLOCK = 16  # FFmpeg converts this many pixels of a row at once, and rounds any that are left over differently
 
 
 class Display:
@@ -35,6 +37,9 @@ class Display:
         self._matrix = guess if first.colorspace == _UNSPECIFIED_MATRIX else None
         self._scalers: defaultdict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
 
+    def shows_as_stored(self, frame: av.VideoFrame) -> bool:
+        return not self._transposed and self._flip is None and (frame.width, frame.height) == self.size
+
     def convert(self, frame: av.VideoFrame, pixel_format: str, size: Size) -> np.ndarray:
         width, height = size[::-1] if self._transposed else size
         scaled = self._scalers[pixel_format, size].reformat(
@@ -55,6 +60,10 @@ class Display:
         return np.ascontiguousarray(image)
 
 
+def _rows(plane: av.video.plane.VideoPlane) -> np.ndarray:
+    return np.frombuffer(plane, np.uint8)[: plane.height * plane.line_size].reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
+
+
 class VideoFrame(Frame):
     def __init__(self, decoded: av.VideoFrame, display: Display, seconds: float) -> None:
         self._decoded, self._display = decoded, display
@@ -71,6 +80,21 @@ class VideoFrame(Frame):
         signal = self._display.convert(self._decoded, "rgb48le", size or self.size)
         wide_gamut = self._decoded.color_primaries == _BT2020_PRIMARIES
         return hdr.tone_map(signal, self._decoded.color_trc, wide_gamut=wide_gamut)
+
+    def region(self, box: Box) -> np.ndarray:
+        """For the usual kind of video, only the region is converted, and to the same pixels."""
+        decoded, (x0, y0, x1, y1) = self._decoded, map(int, box)
+        is_usual = decoded.format.name in _CUTTABLE_FORMATS and not self._is_hdr and not decoded.interlaced_frame
+        is_in_blocks = x0 < x1 and y0 < y1 and not (self.size[0] % _BLOCK or self.size[1] % 2)
+        if not (is_usual and self._display.shows_as_stored(decoded)) or not is_in_blocks:
+            return super().region(box)
+        left, top = x0 // _BLOCK * _BLOCK, y0 // 2 * 2
+        width, height = -((left - x1) // _BLOCK) * _BLOCK, -((top - y1) // 2) * 2
+        part = av.VideoFrame(width, height, decoded.format.name)
+        part.colorspace, part.color_range = decoded.colorspace, decoded.color_range
+        for whole, cut, step in zip(decoded.planes, part.planes, (1, 2, 2), strict=True):
+            _rows(cut)[:, : cut.width] = _rows(whole)[top // step :, left // step :][: cut.height, : cut.width]
+        return self._display.convert(part, "rgb24", (width, height))[y0 - top : y1 - top, x0 - left : x1 - left]
 
     def grey(self, size: Size) -> np.ndarray:
         if self._is_hdr:

@@ -79,6 +79,11 @@ class Frame(ABC):
     def rgb(self, size: Size | None = None) -> np.ndarray:
         """(H, W, 3) uint8, contiguous."""
 
+    def region(self, box: Box) -> np.ndarray:
+        """The part of `rgb()` in a box with whole corners. It need not be contiguous."""
+        x0, y0, x1, y1 = map(int, box)
+        return self.rgb()[y0:y1, x0:x1]
+
     @abstractmethod
     def grey(self, size: Size) -> np.ndarray:
         """(H, W) uint8, contiguous."""

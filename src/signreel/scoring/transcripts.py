@@ -17,6 +17,7 @@ _TIMED = {
     "stm": re.compile(rf"(\S+)\s+\S+\s+\S+\s+({_NUMBER})\s+{_NUMBER}(?:\s+<\S*>)?(\s.*|)"),
     "ctm": re.compile(rf"(\S+)\s+\S+\s+({_NUMBER})\s+{_NUMBER}\s+(\S+)(?:\s+\S+)?"),
 }
+_QUOTED = re.compile(r'"([^"]|"")*"')
 _TABLES = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
 
 Lines = list[tuple[int, str]]
@@ -31,13 +32,23 @@ def _timed(location: str, lines: Lines, kind: str) -> dict[str, str]:
     return {composed(clip_id): " ".join(text for _, _, text in sorted(its)) for clip_id, its in parts.items()}
 
 
+def _tabbed(location: str, number: int, line: str) -> tuple[int, str, str]:
+    """An editor may have dropped the tab after an id with no text, and a spreadsheet may have quoted the cells."""
+    cells = [cell.strip() for cell in line.rstrip().split("\t")]
+    if len(cells) > 2:
+        raise UsageError(
+            f"{location}, line {number}: it has more than id<TAB>text; a table needs `id` and `text` above it"
+        )
+    cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
+    return number, cells[0], "".join(cells[1:])
+
+
 def _entries(location: str, lines: Lines) -> Iterator[tuple[int, str, str]]:
     for id_column, text_column in _TABLES:
         with suppress(NoHeader):
             sheet = Sheet(location, [id_column, text_column], is_quoted="|" not in lines[0][1])
             return ((number, row[id_column], row[text_column]) for number, row in sheet)
-    # An editor may have dropped the tab after an id with no text.
-    return ((number, *line.partition("\t")[::2]) for number, line in lines)
+    return (_tabbed(location, *numbered) for numbered in lines)
 
 
 def _once_each(location: str, entries: Iterable[tuple[int, str, str]]) -> dict[str, str]:

@@ -20,6 +20,7 @@ _FORMAT, _VERSION = "signreel run", 1
 class Epoch:
     losses: dict[str, float]  # for each clip
     dev_errors: float  # percent, with no language model
+    is_best: bool = True  # so far, and so saved
 
     @property
     def loss(self) -> float:
@@ -35,7 +36,7 @@ class Round:
 
     @property
     def dev_errors(self) -> float:
-        return min(epoch.dev_errors for epoch in self.epochs)
+        return [epoch for epoch in self.epochs if epoch.is_best][-1].dev_errors
 
 
 def round_name(ratios: list[float]) -> str:

@@ -152,11 +152,15 @@ class Training:
         return sum(map(self._lesson.metric.errors, (each.label for each in dev.listed), texts), Errors()).percent
 
     def _end_epoch(self, dev_errors: float) -> None:
-        sums, best = self._place.sums, min((epoch.dev_errors for epoch in self._place.epochs), default=math.inf)
+        sums, settled = (
+            self._place.sums,
+            self._place.epochs[int(self._schedule.unsettled_share * self._schedule.epochs) :],
+        )
+        is_best = dev_errors <= min((epoch.dev_errors for epoch in settled), default=math.inf)
         losses = {name: total / sums["clips"] for name, total in sums.items() if name != "clips"}
-        self._place = _Place([*self._place.epochs, Epoch(losses, dev_errors)])
+        self._place = _Place([*self._place.epochs, Epoch(losses, dev_errors, is_best)])
         if self._machine.is_first:
-            if dev_errors <= best:
+            if is_best:
                 save_tensors(storage.join(self._folder, WEIGHTS), self._model.kept_weights())
             self._save()
 

@@ -18,6 +18,7 @@ class Schedule:
     warm_up_share: float = 0
     weight_decay: float = 0
     clip_norm: float | None = None
+    unsettled_share: float = 0  # of the epochs, none of which is kept however good on dev
 
     def make_optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
         kind = torch.optim.SGD if self.optimizer == "sgd" else torch.optim.Adam

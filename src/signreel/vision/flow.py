@@ -9,6 +9,7 @@ import numpy as np
 
 from signreel.vision.farneback import FIT_RADIUS, TERMS, expand, refine
 from signreel.vision.lanes import LANES
+from signreel.vision.pyramid import interleave, repeat_edges, shrink, shrinking, stretch, stretching
 
 HALVINGS = 3
 ITERATIONS = 3
@@ -23,65 +24,68 @@ def _edge_trust(length: int, padded_length: int) -> np.ndarray:
     return np.pad(from_start * from_start[::-1], (0, padded_length - length))
 
 
+def _padded(width: int) -> int:
+    return -(-width // LANES) * LANES
+
+
 class _Level:
     """One scale of the pyramid. Its buffers are reused: fresh pages would cost as much as the arithmetic."""
 
-    def __init__(self, frame_height: int, frame_width: int, halvings: int) -> None:
-        self._sigma = (2**halvings - 1) / 2
-        self._blur_side = max(round(self._sigma * 5) | 1, 3)
-        self._height, self._width = round(frame_height / 2**halvings), round(frame_width / 2**halvings)
-        self._stride = -(-self._width // LANES) * LANES
-        self._trust = _edge_trust(self._width, self._stride), _edge_trust(self._height, self._height)
-        self._blurred = np.empty((frame_height, frame_width), np.float32)
-        self._bordered = np.empty((self._height + 2 * FIT_RADIUS, self._stride + 2 * LANES), np.float32)
-        self._planes, self._previous_planes = np.zeros((2, self._height, TERMS, self._stride), np.float32)
-        self._table = np.zeros((self._height + 1, self._stride, LANES), np.float32)
-        self._flow = np.zeros((2, self._height, self._stride), np.float32)
+    def __init__(self, frame_height: int, frame_width: int, halvings: int, coarser: "_Level | None") -> None:
+        self.height, self.width = round(frame_height / 2**halvings), round(frame_width / 2**halvings)
+        sigma, stride = (2**halvings - 1) / 2, _padded(self.width)
+        sides = (frame_height, self.height), (frame_width, self.width)
+        self._shrinking = [shrinking(*pair, max(round(sigma * 5) | 1, 3), sigma) for pair in sides if halvings]
+        self._coarser = coarser
+        if coarser:
+            self._stretching = stretching(coarser.height, self.height, 2), stretching(coarser.width, self.width, 1)
+        self._trust = _edge_trust(self.width, stride), _edge_trust(self.height, self.height)
+        self._bordered = np.empty((self.height + 2 * FIT_RADIUS, stride + 2 * LANES), np.float32)
+        self._planes, self._previous_planes = np.zeros((2, self.height, TERMS, stride), np.float32)
+        self._table = np.zeros((self.height + 1, stride, LANES), np.float32)
+        self.flow = np.zeros((2, self.height, stride), np.float32)
 
     def advance(self, frame: np.ndarray) -> None:
-        image = cv2.GaussianBlur(frame, (self._blur_side, self._blur_side), self._sigma, dst=self._blurred)
-        if image.shape != (self._height, self._width):
-            image = cv2.resize(image, (self._width, self._height))
-        right = LANES + self._stride - self._width
-        cv2.copyMakeBorder(image, FIT_RADIUS, FIT_RADIUS, LANES, right, cv2.BORDER_REPLICATE, self._bordered)
+        """`frame` is (H, stride) float32."""
+        if self._shrinking:
+            shrink(frame, *self._shrinking, self._bordered)
+        else:
+            inside = self._bordered[FIT_RADIUS:-FIT_RADIUS, LANES : LANES + self.width]
+            cv2.GaussianBlur(frame[:, : self.width], (3, 3), 0, dst=inside)
+            repeat_edges(self._bordered, self.width)
         self._planes, self._previous_planes = self._previous_planes, self._planes
         expand(self._bordered, self._planes, self._table)
 
-    def flow(self, coarser: np.ndarray | None) -> np.ndarray:
-        flow = self._flow[:, :, : self._width]
-        if coarser is None:
-            self._flow.fill(0)
+    def solve(self) -> None:
+        if self._coarser:
+            stretch(self._coarser.flow, *self._stretching, self.flow)
         else:
-            self._flow[:, :, self._width :] = 0
-            for component, coarse in zip(flow, coarser, strict=True):
-                cv2.resize(coarse * 2, (self._width, self._height), dst=component)
+            self.flow.fill(0)
         for _ in range(ITERATIONS):
-            refine(self._previous_planes, self._table, self._flow, self._width, *self._trust)
-        return flow
+            refine(self._previous_planes, self._table, self.flow, self.width, *self._trust)
 
 
 class FlowStream:
     """Takes grey frames of one size in order, and gives the flow into each from the one before."""
 
     def __init__(self, height: int, width: int) -> None:
-        self._shape = (height, width)
-        self._levels = [
-            _Level(height, width, halvings)
-            for halvings in range(HALVINGS, -1, -1)
-            if halvings == 0 or min(height, width) / 2**halvings >= _SMALLEST_LEVEL_SIDE
-        ]
-        self._started = False
+        self._shape, self._frame = (height, width), np.zeros((height, _padded(width)), np.float32)
+        self._levels: list[_Level] = []
+        for halvings in range(HALVINGS, -1, -1):
+            if halvings == 0 or min(height, width) / 2**halvings >= _SMALLEST_LEVEL_SIDE:
+                self._levels.append(_Level(height, width, halvings, self._levels[-1] if self._levels else None))
+        self.padded_flow, self._started = self._levels[-1].flow, False
 
     def push(self, grey: np.ndarray) -> np.ndarray | None:
         """(H, W) uint8 to planar (2, H, W) float32 (dx, dy), valid until the next push. None at first."""
         if grey.shape != self._shape:
             raise ValueError(f"this stream takes frames of shape {self._shape}, not {grey.shape}")
-        frame, flow = grey.astype(np.float32), None
+        self._frame[:, : self._shape[1]] = grey
         for level in self._levels:
-            level.advance(frame)
+            level.advance(self._frame)
             if self._started:
-                flow = level.flow(flow)
-        self._started = True
+                level.solve()
+        flow, self._started = self.padded_flow[:, :, : self._shape[1]] if self._started else None, True
         return flow
 
 
@@ -94,6 +98,6 @@ def optical_flow(grey: np.ndarray) -> np.ndarray:
     flows = np.empty((count - 1, height, width, 2), np.float32)
     stream = FlowStream(height, width)
     for index, frame in enumerate(grey):
-        if (flow := stream.push(frame)) is not None:
-            cv2.merge(list(flow), flows[index - 1])
+        if stream.push(frame) is not None:
+            interleave(stream.padded_flow, flows[index - 1].reshape(height, 2 * width))
     return flows

@@ -32,7 +32,12 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
 def crop(image: np.ndarray, view: View) -> np.ndarray:
     """A whole (H, W, 3) uint8 frame to the view's (h, w, 3)."""
     x0, y0, x1, y1 = map(int, view.content)
-    region = image[y0:y1, x0:x1]
+    return view_of(image[y0:y1, x0:x1], view)
+
+
+def view_of(region: np.ndarray, view: View) -> np.ndarray:
+    """From the part of a frame in the view's `content`."""
+    x0, y0, x1, y1 = map(int, view.content)
     if view.content != view.box:
         left, top, right, bottom = map(int, view.box)
         padded = np.zeros((bottom - top, right - left, 3), np.uint8)

@@ -11,7 +11,7 @@ from signreel.training.augmenting import chance, uniform
 
 _CURVE_POINTS = 5
 _CURVE_TINT = 0.2
-_RAMP = (0.08, 0.3)  # shares of the training: at full strength from the start, CTC never leaves blank
+_RAMP = (0.05, 0.3)  # shares of the training: at full strength from the start, CTC never leaves blank
 
 
 def strength_at(progress: float) -> float:
@@ -19,9 +19,12 @@ def strength_at(progress: float) -> float:
 
 
 def scrambled(scene: torch.Tensor, side: int) -> torch.Tensor:
-    """An (H, W, 3) scene at `side`, with its colours in another order, and perhaps turned and negated."""
-    planes = functional.interpolate(scene.permute(2, 0, 1)[None].float(), (side, side), mode="bilinear")[0]
-    scene = planes[torch.randperm(3)].permute((2, 1, 0) if chance(0.5) else (1, 2, 0))
+    """An (H, W, 3) scene at `side`: perhaps tiled, turned and negated, with more contrast and its colours reordered."""
+    tiles = int(torch.randint(1, 4, ()))
+    planes = scene.permute(2, 0, 1)[torch.randperm(3)].float().repeat(1, tiles, tiles)
+    planes = functional.interpolate(planes[None], (side, side), mode="bilinear")[0]
+    mean = planes.mean()
+    scene = ((planes - mean) * uniform(1, 1.8) + mean).permute((2, 1, 0) if chance(0.5) else (1, 2, 0))
     return 255 - scene if chance(0.5) else scene
 
 
@@ -34,4 +37,4 @@ def retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
     grey, shade = frames.mean(-1), scene.mean(-1, keepdim=True)
     share, levels = (2 * (shade - shade.mean()) / (shade.std() + 5)).sigmoid(), grey.long()
     toned = torch.lerp(functional.embedding(levels, dark), functional.embedding(levels, light), share)
-    return toned.add_(frames - grey[..., None], alpha=uniform(0, 1.2))
+    return toned.addcmul_(frames - grey[..., None], uniform(0.3, 1.3) - share * uniform(0, 1.3))

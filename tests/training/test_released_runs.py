@@ -1,0 +1,32 @@
+"""A run that any release wrote must open in every later one. Never write these again.
+
+The project holds no weights, so each has its run.json, and the names and shapes of its tensors.
+"""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from builders import signer_frames, write_video
+from safetensors.torch import save_file
+
+import signreel
+
+pytestmark = pytest.mark.stack
+
+RUNS = Path(__file__).parents[1] / "released_runs"
+
+
+@pytest.mark.parametrize("name", ["format-1-fingerspelling", "format-1-continuous"])
+def test_format_1(name, tmp_path):
+    run = shutil.copytree(RUNS / name, tmp_path / "run")
+    for file, shapes in json.loads((run / "tensors.json").read_text()).items():
+        tensors = {key: torch.zeros(shape) for key, shape in shapes.items()}
+        for key in {"letters.bias", "glosses.bias"} & tensors.keys():
+            tensors[key][2] = 50
+        save_file(tensors, run / file)
+    (text,) = signreel.transcribe(run, write_video(tmp_path / "a.mp4", signer_frames()), workers=1).values()
+    assert text == json.loads((run / "run.json").read_text())["tokens"][1]
+    assert Path(signreel.report(run)).exists()
