@@ -164,6 +164,22 @@ def test_the_paper_preset_at_full_size_with_several_sets_says_what_is_not_the_pa
         assert note in said
 
 
+def test_the_released_whole_view_zooms_three_times_and_ends_on_three_scales(short_clips, tmp_path, monkeypatch):
+    table = write_text(
+        tmp_path / "t.csv", "path,label,split", f"{short_clips}/a.mp4,a,train", f"{short_clips}/b.mp4,a,dev"
+    )
+    signreel.prepare(table, tmp_path / "set", view="whole", preset="released", face_detector="blazeface", size=64)
+    widths, step = [], loop.Training.step
+
+    def noting_step(training, batch):
+        widths.extend(box[2] - box[0] for box in batch["view_box"])
+        step(training, batch)
+
+    monkeypatch.setattr(loop.Training, "step", noting_step)
+    signreel.train("fingerspelling", tmp_path / "set", tmp_path / "run", preset="released", weights="none", epochs=1)
+    assert (widths[:3], sorted(widths[3:])) == ([160, 105, 69], [44, 55, 66])
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -179,3 +179,11 @@ def test_the_language_model_settles_a_doubtful_letter():
     log_probs = np.log([[0.01, 0.97, 0.01, 0.01], [0.01, 0.01, 0.97, 0.01], [0.01, 0.53, 0.01, 0.45]])
     found = greedy(log_probs), beam_search(log_probs, 5, letters.guide(0.1, 0.3))
     assert list(map(LETTERS.text, found)) == ["aba", "abc"]
+
+
+def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(tmp_path):
+    backgrounds, frames = Backgrounds(scene_folder(tmp_path), PRESETS["tiny"]), torch.full((2, 64, 64, 3), 170.0)
+    frames[1] = 40
+    assert backgrounds.mixed([frames], progress=0)[0].equal(frames)
+    is_lighter = [bool(clip[1].mean() > clip[0].mean()) for clip in backgrounds.mixed([frames] * 60)]
+    assert 15 < sum(is_lighter) < 45

@@ -21,7 +21,7 @@ def read_all(model: Recognizer, examples: Examples, machine: Machine, keep: Call
     kept: dict[int, T] = {}
     for batch in examples.loader(machine, examples.sampler(machine, _BATCH_FRAMES, shuffle=False)):
         if batch["label"]:
-            with torch.inference_mode(), machine.autocast():
+            with torch.inference_mode(), machine.autocast(), machine.minding_memory():
                 readings = model.read(machine.put(batch))
             kept.update(zip(batch["index"], map(keep, readings, batch["view_box"]), strict=True))
     gathered = {index: value for part in machine.gather(kept) for index, value in part.items()}

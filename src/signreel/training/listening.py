@@ -14,7 +14,7 @@ from signreel.training.task import Listener
 
 def make_cropper(source_root: storage.Paths, workers: int | None, beam_args: Sequence[str]) -> Cropper:
     options = RunOptions(workers=workers, max_rejects=0, beam_args=beam_args, overwrite=True, prune=True)
-    options.runner  # noqa: B018  # a mistyped flag should stop a run even if it never crops
+    options.runner.check_has_signreel()  # and a mistyped flag stops even a run that never crops
     return Cropper(source_root, options)
 
 

@@ -140,7 +140,8 @@ class Training:
             self._model.progress = (epoch + place.step / steps) / schedule.epochs
             for group in self._optimizer.param_groups:
                 group["lr"] = schedule.rate_at(epoch + place.step / steps)
-            self.step(batch)
+            with machine.minding_memory():
+                self.step(batch)
             place.step += 1
             if place.step % _STEPS_BETWEEN_CHECKS == 0 or place.step == steps:
                 self._read_losses()

@@ -35,6 +35,14 @@ class Machine:
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, self.half_type, enabled=self.half_type is not None)
 
+    @contextmanager
+    def minding_memory(self) -> Iterator[None]:
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            way_out = "lower --batch-frames, or shorten the longest clips with spans or --fps"
+            raise SignreelError(f"{self.device} ran out of memory; {way_out}") from error
+
     def put(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Lengths and sizes stay on the CPU, where reading them does not stall a GPU."""
         return {**batch, **{name: batch[name].to(self.device, non_blocking=True) for name in _PIXELS}}

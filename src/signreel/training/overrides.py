@@ -2,11 +2,14 @@
 
 import os
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
 from signreel import storage
 from signreel.settings import BACKBONES, TRAINING_PRESETS, check_choice, check_number, check_whole
 from signreel.training.pretrained import NO_WEIGHTS, default_source
+from signreel.training.recipe import BaseRecipe
+
+Recipe = TypeVar("Recipe", bound=BaseRecipe)
 
 
 @dataclass(frozen=True)
@@ -28,15 +31,17 @@ class Overrides:
         if self.rate is not None:
             check_number("--rate", self.rate, 1e-9, 10)
 
-    def applied_to(self, recipe: Any) -> Any:
+    def applied_to(self, recipe: Recipe) -> Recipe:
         changes: dict[str, Any] = {"epochs": self.epochs, "batch_frames": self.batch_frames, "rate": self.rate}
         changes = {name: value for name, value in changes.items() if value is not None}
-        schedule = replace(recipe.schedule, **changes, **({"batch_clips": None} if self.batch_frames else {}))
+        if self.batch_frames:
+            changes["batch_clips"] = None
+        schedule = replace(recipe.schedule, **changes)
         backbone = self.backbone or recipe.backbone
         weights = os.fspath(self.weights) if self.weights else default_source(backbone)
         return replace(recipe, backbone=backbone, weights=weights, schedule=schedule)
 
-    def departures(self, preset: Any, recipe: Any, free: tuple[str, ...] = ()) -> list[str]:
+    def departures(self, preset: BaseRecipe, recipe: BaseRecipe, free: tuple[str, ...] = ()) -> list[str]:
         """A note, if `recipe` goes by a published preset's name and is not that. `free` fields are not compared."""
         own, used = ({**fields.pop("schedule"), **fields} for fields in map(asdict, (preset, recipe)))
         changed = [

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,6 +10,7 @@ from signreel.shards.loading import Clips
 from signreel.shards.run_record import RunRecord
 from signreel.training.course import Course
 from signreel.training.machine import Machine
+from signreel.training.recipe import BaseRecipe
 from signreel.vision.boxes import Box
 
 
@@ -27,7 +27,7 @@ class Heard:
 class Trainer(ABC):
     """Made from the user's options, before RUN is touched: whatever can be refused early is."""
 
-    recipe: Any  # a dataclass, with `backbone` and `weights`
+    recipe: BaseRecipe
     metric: str
     notes: list[str]
     scenes: list[str]  # the hashes of backgrounds that training mixes in

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from signreel.vision.jit import inlined, kernel
-from signreel.vision.lanes import LANES, floor, if_less, load, splat, store, store_offsets, transpose
+from signreel.vision.lanes import LANES, all_less, floor, if_less, load, splat, store, store_offsets, transpose
 
 FIT_RADIUS = 5
 FIT_SIGMA = 1.2
@@ -23,6 +23,7 @@ _WINDOW_RADIUS = WINDOW // 2
 # Pulls the flow of textureless regions to zero. It is 1e-3 for window means, and we keep window sums.
 _RIDGE = 1e-3 * WINDOW**4
 _ROUNDING_RIDGE = 2**-21
+_NEARBY = 0.99  # pixels
 
 
 def _fit_constants() -> tuple[np.ndarray, np.ndarray]:
@@ -92,28 +93,11 @@ def _clamp(value: Any, high: Any) -> Any:
 
 
 @inlined
-def _locate_row(flow: np.ndarray, y: int, width: int, xs: np.ndarray, cells: np.ndarray, landing: np.ndarray) -> None:
-    """Where row `y` lands in the next frame: table offsets in `cells`; fractions, and 1 if inside, in `landing`."""
-    _, height, stride = flow.shape
-    zero, one, last_x, last_y = splat(0), splat(1), splat(width - 1), splat(height - 1)
-    for x in range(0, stride, LANES):
-        to_x = load(xs, x) + load(flow, y * stride + x)
-        to_y = splat(y) + load(flow, (height + y) * stride + x)
-        left, top = floor(to_x), floor(to_y)
-        inside = if_less(to_x, last_x, if_less(to_x, zero, zero, one), zero)
-        inside = if_less(to_y, last_y, if_less(to_y, zero, zero, inside), zero)
-        store_offsets(cells, x, _clamp(top, last_y - one), _clamp(left, last_x - one), stride)
-        store(landing, x, to_x - left)
-        store(landing, stride + x, to_y - top)
-        store(landing, 2 * stride + x, inside)
-
-
-@inlined
-def _sample(table: np.ndarray, cells: np.ndarray, landing: np.ndarray, x: int) -> Any:
+def _sample(table: np.ndarray, cells: np.ndarray, fractions: np.ndarray, lane: int) -> Any:
     """One pixel's whole fit, interpolated bilinearly."""
-    upper = cells[np.uintp(x)] * LANES
+    upper = cells[lane] * LANES
     lower = upper + table.shape[1] * LANES
-    across, down = splat(landing[0, np.uintp(x)]), splat(landing[1, np.uintp(x)])
+    across, down = splat(fractions[lane]), splat(fractions[LANES + lane])
     left, right = load(table, upper), load(table, upper + LANES)
     left = left + (load(table, lower) - left) * down
     right = right + (load(table, lower + LANES) - right) * down
@@ -121,28 +105,93 @@ def _sample(table: np.ndarray, cells: np.ndarray, landing: np.ndarray, x: int) -
 
 
 @inlined
-def _sum_columns(ring: np.ndarray, recent: np.ndarray, sums: np.ndarray, y: int) -> None:
-    """Put the sum of the last WINDOW rows of equations in `sums`, without ever subtracting.
+def _anywhere(table: np.ndarray, to_x: Any, to_y: Any, width: int, cells: np.ndarray, fractions: np.ndarray) -> Any:
+    """The five terms of the fit at eight positions, and 1 where a position is inside the frame."""
+    zero, one, last_x, last_y = splat(0), splat(1), splat(width - 1), splat(table.shape[0] - 2)
+    left, top = floor(to_x), floor(to_y)
+    inside = if_less(to_x, last_x, if_less(to_x, zero, zero, one), zero)
+    inside = if_less(to_y, last_y, if_less(to_y, zero, zero, inside), zero)
+    store_offsets(cells, 0, _clamp(top, last_y - one), _clamp(left, last_x - one), table.shape[1])
+    store(fractions, 0, to_x - left)
+    store(fractions, LANES, to_y - top)
+    there = transpose(
+        (
+            _sample(table, cells, fractions, 0),
+            _sample(table, cells, fractions, 1),
+            _sample(table, cells, fractions, 2),
+            _sample(table, cells, fractions, 3),
+            _sample(table, cells, fractions, 4),
+            _sample(table, cells, fractions, 5),
+            _sample(table, cells, fractions, 6),
+            _sample(table, cells, fractions, 7),
+        )
+    )
+    return there[0], there[1], there[2], there[3], there[4], inside
+
+
+@inlined
+def _three_weights(shift: Any) -> Any:
+    zero = splat(0)
+    after = if_less(shift, zero, zero, shift)
+    before = after - shift
+    return before, splat(1) - before - after, after
+
+
+@inlined
+def _along(planes: np.ndarray, at: int, across: Any) -> Any:
+    return load(planes, at - 1) * across[0] + load(planes, at) * across[1] + load(planes, at + 1) * across[2]
+
+
+@inlined
+def _term_nearby(planes: np.ndarray, at: int, across: Any, down: Any) -> Any:
+    row = TERMS * planes.shape[2]
+    upper, middle, lower = (
+        _along(planes, at - row, across),
+        _along(planes, at, across),
+        _along(planes, at + row, across),
+    )
+    return upper * down[0] + middle * down[1] + lower * down[2]
+
+
+@inlined
+def _nearby(planes: np.ndarray, here: int, dx: Any, dy: Any) -> Any:
+    """`_anywhere` for shifts of under a pixel, as most are. All lanes read the same 3×3, so none gathers."""
+    across, down, stride = _three_weights(dx), _three_weights(dy), planes.shape[2]
+    return (
+        _term_nearby(planes, here, across, down),
+        _term_nearby(planes, here + stride, across, down),
+        _term_nearby(planes, here + 2 * stride, across, down),
+        _term_nearby(planes, here + 3 * stride, across, down),
+        _term_nearby(planes, here + 4 * stride, across, down),
+        splat(1),
+    )
+
+
+@inlined
+def _take_in(value: Any, term: int, x: int, slot: int, ring: np.ndarray, recent: np.ndarray, sums: np.ndarray) -> None:
+    """Put the sum of a term's last WINDOW rows in `sums`, without ever subtracting.
 
     A running sum in float32 would carry the rounding of a strong edge into the flat region below it. Instead rows
     come in blocks of WINDOW: `recent` sums this block so far, and the later slots of `ring` hold the previous
     block's sums from that slot to its end.
     """
-    stride, span = ring.shape[2], sums.shape[1]
-    row, slot = TERMS * stride, y % WINDOW
+    at, row = term * ring.shape[2] + x, TERMS * ring.shape[2]
+    so_far = value + load(recent, at)
+    store(ring, slot * row + at, value)
+    store(recent, at, so_far)
+    store(sums, term * sums.shape[1] + LANES + x, so_far + load(ring, (slot + 1) * row + at))
+
+
+@inlined
+def _end_row(ring: np.ndarray, recent: np.ndarray, y: int) -> None:
+    row = TERMS * ring.shape[2]
     if y == 0:  # rows above the top repeat the first one
         for later in range(1, WINDOW):
             for at in range(0, row, LANES):
                 store(ring, later * row + at, load(ring, at) * splat(WINDOW - later))
-    for term in range(TERMS):
-        for x in range(0, stride, LANES):
-            at = term * stride + x
-            so_far = load(ring, slot * row + at)
-            if slot > 0:
-                so_far = so_far + load(recent, at)
-            store(recent, at, so_far)
-            store(sums, term * span + LANES + x, so_far + load(ring, (slot + 1) * row + at))
-    if slot == WINDOW - 1:
+    if y % WINDOW == WINDOW - 1:
+        for at in range(0, row, LANES):
+            store(recent, at, splat(0))
         for earlier in range(WINDOW - 2, 0, -1):
             for at in range(earlier * row, (earlier + 1) * row, LANES):
                 store(ring, at, load(ring, at) + load(ring, at + row))
@@ -177,13 +226,14 @@ def _five(triples: np.ndarray, at: int) -> Any:
 @kernel
 def refine(
     planes: np.ndarray,
+    next_planes: np.ndarray,
     table: np.ndarray,
     flow: np.ndarray,
     width: int,
     trust_x: np.ndarray,
     trust_y: np.ndarray,
 ) -> None:
-    """Improve `flow` (2, H, stride) in place, from one frame's `planes` to the next frame's `table`.
+    """Improve `flow` (2, H, stride) in place, from one frame's `planes` to the next frame's, and its `table`.
 
     The equations, their window sums and the solve run as one sweep, so only WINDOW rows of equations exist at
     a time and they stay in cache. A row of `flow` is overwritten only after its own equations were formed.
@@ -191,49 +241,42 @@ def refine(
     _, height, stride = flow.shape
     span = stride + 3 * LANES
     xs = np.arange(stride).astype(np.float32)
-    cells = np.empty(stride, np.int32)
-    landing = np.empty((3, stride), np.float32)
-    ring, recent = np.zeros((WINDOW + 1, TERMS, stride), np.float32), np.empty((TERMS, stride), np.float32)
+    cells, fractions = np.empty(LANES, np.int32), np.empty(2 * LANES, np.float32)
+    ring, recent = np.zeros((WINDOW + 1, TERMS, stride), np.float32), np.zeros((TERMS, stride), np.float32)
     sums, triples = np.zeros((TERMS, span), np.float32), np.empty((TERMS, span), np.float32)
     zero, half = splat(0), splat(0.5)
 
     for y in range(height + _WINDOW_RADIUS):
-        newest = y % WINDOW * TERMS * stride
+        slot = y % WINDOW
         if y < height:
-            _locate_row(flow, y, width, xs, cells, landing)
             row_trust = splat(trust_y[y])
             for x in range(0, stride, LANES):
-                there = transpose(
-                    (
-                        _sample(table, cells, landing, x),
-                        _sample(table, cells, landing, x + 1),
-                        _sample(table, cells, landing, x + 2),
-                        _sample(table, cells, landing, x + 3),
-                        _sample(table, cells, landing, x + 4),
-                        _sample(table, cells, landing, x + 5),
-                        _sample(table, cells, landing, x + 6),
-                        _sample(table, cells, landing, x + 7),
-                    )
-                )
                 here = y * TERMS * stride + x
-                inside = load(landing, 2 * stride + x)
+                dx, dy = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
+                if 0 < y < height - 1 and 0 < x < width - LANES and all_less(dx * dx + dy * dy, splat(_NEARBY**2)):
+                    there = _nearby(next_planes, here, dx, dy)
+                else:
+                    there = _anywhere(table, load(xs, x) + dx, splat(y) + dy, width, cells, fractions)
+                inside = there[5]
                 weight = load(trust_x, x) * row_trust * half
                 axx, ayy = load(planes, here + 2 * stride), load(planes, here + 3 * stride)
                 axy = load(planes, here + 4 * stride)
                 axx = (axx + if_less(zero, inside, there[2], axx)) * weight
                 ayy = (ayy + if_less(zero, inside, there[3], ayy)) * weight
                 axy = (axy + if_less(zero, inside, there[4], axy)) * weight * half
-                dx, dy = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
                 bx = (load(planes, here) - there[0] * inside) * weight + axx * dx + axy * dy
                 by = (load(planes, here + stride) - there[1] * inside) * weight + axy * dx + ayy * dy
-                store(ring, newest + x, axx * axx + axy * axy)
-                store(ring, newest + stride + x, (axx + ayy) * axy)
-                store(ring, newest + 2 * stride + x, ayy * ayy + axy * axy)
-                store(ring, newest + 3 * stride + x, axx * bx + axy * by)
-                store(ring, newest + 4 * stride + x, axy * bx + ayy * by)
+                _take_in(axx * axx + axy * axy, 0, x, slot, ring, recent, sums)
+                _take_in((axx + ayy) * axy, 1, x, slot, ring, recent, sums)
+                _take_in(ayy * ayy + axy * axy, 2, x, slot, ring, recent, sums)
+                _take_in(axx * bx + axy * by, 3, x, slot, ring, recent, sums)
+                _take_in(axy * bx + ayy * by, 4, x, slot, ring, recent, sums)
         else:  # rows past the bottom repeat the last one
-            for at in range(0, TERMS * stride, LANES):
-                store(ring, newest + at, load(ring, (y - 1) % WINDOW * TERMS * stride + at))
-        _sum_columns(ring, recent, sums, y)
+            for term in range(TERMS):
+                for x in range(0, stride, LANES):
+                    _take_in(
+                        load(ring, ((y - 1) % WINDOW * TERMS + term) * stride + x), term, x, slot, ring, recent, sums
+                    )
+        _end_row(ring, recent, y)
         if y >= _WINDOW_RADIUS:
             _solve_row(sums, triples, flow, y - _WINDOW_RADIUS, width)

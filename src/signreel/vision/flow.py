@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from signreel.vision.farneback import FIT_RADIUS, TERMS, expand, refine
-from signreel.vision.lanes import LANES
+from signreel.vision.lanes import LANES, aligned_zeros
 from signreel.vision.pyramid import interleave, repeat_edges, shrink, shrinking, stretch, stretching
 
 HALVINGS = 3
@@ -40,10 +40,10 @@ class _Level:
         if coarser:
             self._stretching = stretching(coarser.height, self.height, 2), stretching(coarser.width, self.width, 1)
         self._trust = _edge_trust(self.width, stride), _edge_trust(self.height, self.height)
-        self._bordered = np.empty((self.height + 2 * FIT_RADIUS, stride + 2 * LANES), np.float32)
-        self._planes, self._previous_planes = np.zeros((2, self.height, TERMS, stride), np.float32)
-        self._table = np.zeros((self.height + 1, stride, LANES), np.float32)
-        self.flow = np.zeros((2, self.height, stride), np.float32)
+        self._bordered = aligned_zeros(self.height + 2 * FIT_RADIUS, stride + 2 * LANES)
+        self._planes, self._previous_planes = aligned_zeros(2, self.height, TERMS, stride)
+        self._table = aligned_zeros(self.height + 1, stride, LANES)
+        self.flow = aligned_zeros(2, self.height, stride)
 
     def advance(self, frame: np.ndarray) -> None:
         """`frame` is (H, stride) float32."""
@@ -62,14 +62,14 @@ class _Level:
         else:
             self.flow.fill(0)
         for _ in range(ITERATIONS):
-            refine(self._previous_planes, self._table, self.flow, self.width, *self._trust)
+            refine(self._previous_planes, self._planes, self._table, self.flow, self.width, *self._trust)
 
 
 class FlowStream:
     """Takes grey frames of one size in order, and gives the flow into each from the one before."""
 
     def __init__(self, height: int, width: int) -> None:
-        self._shape, self._frame = (height, width), np.zeros((height, _padded(width)), np.float32)
+        self._shape, self._frame = (height, width), aligned_zeros(height, _padded(width))
         self._levels: list[_Level] = []
         for halvings in range(HALVINGS, -1, -1):
             if halvings == 0 or min(height, width) / 2**halvings >= _SMALLEST_LEVEL_SIDE:

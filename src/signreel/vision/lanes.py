@@ -5,10 +5,12 @@ These are LLVM's portable vectors: it lowers them to AVX, SSE or NEON for the CP
 Indices are flat element offsets into C-contiguous arrays, and nothing is bounds-checked.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -19,6 +21,12 @@ LANES = 8
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def aligned_zeros(*shape: int) -> np.ndarray:
+    """float32, starting on a cache line. In NumPy's own arrays, every second vector would straddle two."""
+    room = np.zeros(math.prod(shape) + 16, np.float32)
+    return room[-room.ctypes.data % 64 // 4 :][: math.prod(shape)].reshape(shape)
 
 
 class LanesType(types.Type):
@@ -102,6 +110,17 @@ def if_less(typing: Any, left: Any, right: Any, then: Any, otherwise: Any) -> An
         return builder.select(builder.fcmp_ordered("<", args[0], args[1]), args[2], args[3])
 
     return _lanes(_lanes, _lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def all_less(typing: Any, left: Any, right: Any) -> Any:
+    """False if any lane is NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+        return builder.icmp_signed("==", flags, flags.type(-1))
+
+    return types.boolean(_lanes, _lanes), emit
 
 
 @intrinsic

@@ -1,17 +1,13 @@
 """The presets of the continuous stage. docs/continuous.md has them as a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+from signreel.training.recipe import BaseRecipe
 from signreel.training.schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Recipe:
-    preset: str
-    backbone: str
-    weights: str  # where the backbone's come from; empty until the default is filled in
-    schedule: Schedule
+class Recipe(BaseRecipe):
     side: int = 256
     crop: int = 224
     channels: int = 1024
@@ -36,10 +32,6 @@ class Recipe:
     dae_width: int = 1024
     margin: float = 0.2
     momentum: float = 0.999
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Recipe":
-        return cls(**{**fields, "schedule": Schedule(**fields["schedule"])})
 
 
 _PAPER = Recipe("paper", "resnet18", "", Schedule("adam", 1e-4, 100, 1000, batch_clips=2, weight_decay=1e-4))

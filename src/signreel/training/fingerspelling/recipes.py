@@ -1,19 +1,15 @@
 """The presets of the fingerspelling stage. docs/fingerspelling.md has them as a table."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
+from signreel.training.recipe import BaseRecipe
 from signreel.training.schedule import Schedule
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
 
 
 @dataclass(frozen=True)
-class Recipe:
-    preset: str
-    backbone: str
-    weights: str  # where the backbone's come from; empty until the default is filled in
-    schedule: Schedule
+class Recipe(BaseRecipe):
     side: int | None = None  # None takes frames as the set has them
     hidden: int = 512
     attention_width: int = 512
@@ -32,11 +28,6 @@ class Recipe:
     last_epochs: int | None = None
     language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # weights and bonuses to choose from on dev
     beam: int = 5
-
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Recipe":
-        flat = fields["flat_start"]
-        return cls(**{**fields, "schedule": Schedule(**fields["schedule"]), "flat_start": flat and Schedule(**flat)})
 
 
 _PAPER = Recipe("paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5))
