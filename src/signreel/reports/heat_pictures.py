@@ -33,13 +33,18 @@ def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.nd
 
 
 def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A few of the clip's stored frames across, and a row for each map."""
+    """A few of the clip's stored frames across, and a row for each map. They are grey, or a red scene would hide it."""
     indices = np.linspace(0.15, 0.85, _STRIP_FRAMES) * (clip.num_frames - 1)
-    frames = {index: decode_image(clip.encoded_frames[index]) for index in indices.round().astype(int).tolist()}
+    frames = {
+        index: decode_image(clip.encoded_frames[index], grey=True) for index in indices.round().astype(int).tolist()
+    }
     height, width = next(iter(frames.values())).shape[:2]
     size = scaled((width, height), _STRIP_SIDE / max(width, height))
     rows = [
-        [with_heat(resize(frame, size), clip.view_box, boxes, maps[index]) for index, frame in frames.items()]
+        [
+            with_heat(resize(frame, size)[..., None].repeat(3, axis=2), clip.view_box, boxes, maps[index])
+            for index, frame in frames.items()
+        ]
         for maps in heat.values()
     ]
     return np.vstack([np.hstack(row) for row in rows])

@@ -14,7 +14,7 @@ from signreel.reports.templates import TEMPLATES
 from signreel.scoring.alignment import Pair
 from signreel.scoring.metrics import METRICS
 from signreel.shards.layout import REPORT, WORK_FOLDER
-from signreel.shards.run_record import RunRecord, round_name
+from signreel.shards.run_record import RunRecord
 
 EXHIBITS = f"{WORK_FOLDER}/exhibits.json"
 
@@ -72,7 +72,6 @@ def write_run_report(run: str, record: RunRecord) -> str:
         record=record,
         metric=metric,
         rounds=rounds,
-        round_name=round_name,
         plots=plots,
         exhibits=_read_exhibits(run).values(),
         wording=wording,

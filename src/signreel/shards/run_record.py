@@ -62,6 +62,15 @@ class RunRecord:
     def __post_init__(self) -> None:
         check_choice("a run's task", self.task, TASKS)
 
+    def name_of(self, ratios: list[float]) -> str:
+        """Of a round. A continuous run has one, which goes by its method."""
+        if self.task == "fingerspelling":
+            return round_name(ratios)
+        recipe = self.recipe
+        return (
+            ("VAC" if recipe["is_vac"] else "baseline") + " + BR" * recipe["randomizes"] + " + DAE" * recipe["has_dae"]
+        )
+
     @property
     def kept_rounds(self) -> list[Round]:
         return [each for each in self.rounds if each.ratios == self.ratios[: len(each.ratios)]]

@@ -24,7 +24,6 @@ from signreel.shards.run_record import (
     RUN_WEIGHTS,
     RunRecord,
     read_run_record,
-    round_name,
     write_run_record,
 )
 from signreel.training import material
@@ -51,9 +50,7 @@ class Trained:
     def __str__(self) -> str:
         record, metric = self.record, METRICS[self.record.metric]
         is_spelling = record.task == "fingerspelling"
-        stages = {
-            round_name(each.ratios) if is_spelling else "best epoch": each.dev_errors for each in record.kept_rounds
-        }
+        stages = {record.name_of(each.ratios): each.dev_errors for each in record.kept_rounds}
         if record.language_model:
             stages["with the language model"] = record.language_model["dev_errors"]
         tokens = counted(len(record.tokens), "letter") if is_spelling else f"{len(record.tokens):,} glosses"

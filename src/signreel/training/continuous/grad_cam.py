@@ -13,7 +13,10 @@ def grad_cams(model: Glosser, frames: torch.Tensor) -> dict[str, np.ndarray]:
         maps = torch.cat([model.backbone(part) for part in centre_crop(frames, model.recipe.crop).split(64)])
     codes, cams = model.codes(maps.requires_grad_()), {}
     for name, part in zip(("signer", "background"), codes.chunk(2 if model.encoder else 1, 1), strict=False):
-        (gradient,) = torch.autograd.grad(part.norm(dim=1).sum(), maps, retain_graph=True)
+        # A model that centres its clips reads only how each frame's signer vector differs from their mean.
+        is_centred = model.recipe.centres_clips and name == "signer"
+        vectors, sources = (each - each.mean(0).detach() if is_centred else each for each in (part, maps))
+        (gradient,) = torch.autograd.grad(vectors.norm(dim=1).sum(), maps, retain_graph=True)
         # An encoder weighs each place differently, so the gradient is not averaged over the map as it is for a pool.
-        cams[f"{name} features"] = (gradient * maps).sum(1).relu().detach().cpu().numpy()
+        cams[f"{name} features"] = (gradient * sources).sum(1).relu().detach().cpu().numpy()
     return cams

@@ -50,7 +50,7 @@ class GlossTrainer(Trainer):
 
     def teach(self, course: Course, record: RunRecord) -> RunRecord:
         recipe, folder = self.recipe, course.folder("round")
-        name = ("VAC" if recipe.is_vac else "baseline") + " + BR" * recipe.randomizes + " + DAE" * recipe.has_dae
+        name = record.name_of([])
         if not (epochs := course.finished(folder)):
             mixing = f", mixing in {counted(len(self.scenes), 'scene')}" if self.scenes else ""
             course.lesson.say(f"this takes 1 training of {counted(recipe.schedule.epochs, 'epoch')}{mixing}")
