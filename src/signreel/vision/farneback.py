@@ -253,10 +253,12 @@ def refine(
             for x in range(0, stride, LANES):
                 here = y * TERMS * stride + x
                 dx, dy = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
+                to_x, to_y = load(xs, x) + dx, splat(y) + dy
                 if 0 < y < height - 1 and 0 < x < width - LANES and all_less(dx * dx + dy * dy, splat(_NEARBY**2)):
-                    there = _nearby(next_planes, here, dx, dy)
+                    # Rounded as a position is, so that a still picture keeps a flow of exactly zero.
+                    there = _nearby(next_planes, here, to_x - load(xs, x), to_y - splat(y))
                 else:
-                    there = _anywhere(table, load(xs, x) + dx, splat(y) + dy, width, cells, fractions)
+                    there = _anywhere(table, to_x, to_y, width, cells, fractions)
                 inside = there[5]
                 weight = load(trust_x, x) * row_trust * half
                 axx, ayy = load(planes, here + 2 * stride), load(planes, here + 3 * stride)

@@ -24,7 +24,7 @@ def scrambled(scene: torch.Tensor, side: int) -> torch.Tensor:
     planes = scene.permute(2, 0, 1)[torch.randperm(3)].float().repeat(1, tiles, tiles)
     planes = functional.interpolate(planes[None], (side, side), mode="bilinear")[0]
     mean = planes.mean()
-    scene = ((planes - mean) * uniform(1, 1.8) + mean).permute((2, 1, 0) if chance(0.5) else (1, 2, 0))
+    scene = ((planes - mean) * uniform(1, 1.8) + mean).permute((2, 1, 0) if chance(0.5) else (1, 2, 0)).contiguous()
     return 255 - scene if chance(0.5) else scene
 
 
@@ -33,8 +33,15 @@ def retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
     if chance(0.15):
         return frames
     points = torch.rand(2, 1, _CURVE_POINTS) + _CURVE_TINT * (torch.rand(2, 3, _CURVE_POINTS) - 0.5)
-    dark, light = 255 * functional.interpolate(points, 256, mode="linear", align_corners=True).mT.to(frames.device)
-    grey, shade = frames.mean(-1), scene.mean(-1, keepdim=True)
-    share, levels = (2 * (shade - shade.mean()) / (shade.std() + 5)).sigmoid(), grey.long()
-    toned = torch.lerp(functional.embedding(levels, dark), functional.embedding(levels, light), share)
-    return toned.addcmul_(frames - grey[..., None], uniform(0.3, 1.3) - share * uniform(0, 1.3))
+    dark, light = 255 * points.permute(0, 2, 1)[:, :, None, None].to(frames.device)
+    shade = scene.mean(-1, keepdim=True)
+    share = (2 * (shade - shade.mean()) / (shade.std() + 5)).sigmoid().expand_as(scene).contiguous()
+    # Each pixel's curve is summed segment by segment, over whole planes: looking levels up is several times slower.
+    heights, step = torch.lerp(dark, light, share).contiguous(), 255 / (_CURVE_POINTS - 1)
+    with torch.autocast(frames.device.type, enabled=False):
+        grey = frames @ frames.new_full((3, 3), 1 / 3)
+    toned = torch.addcmul(heights[0], frames - grey, uniform(0.3, 1.3) - share * uniform(0, 1.3))
+    within = torch.empty_like(grey)
+    for segment, slope in enumerate(heights.diff(dim=0) / step):
+        toned.addcmul_(torch.sub(grey, segment * step, out=within).clamp_(0, step), slope)
+    return toned
