@@ -96,3 +96,8 @@ def test_parsing_imports_nothing_heavy():
 def test_without_torch_training_gets_one_line():
     code = "import sys; sys.modules['torch'] = None; from signreel.cli.main import main; sys.stderr = sys.stdout;"
     assert run_python(code + "print(main(['evaluate', 'a', 'b']))").endswith("[train] extra, or pip install torch\n2\n")
+
+
+def test_a_launcher_leaves_numba_to_its_children():
+    code = "import sys, signreel; signreel.prepare, signreel.scenes, signreel.recrop; print('numba' in sys.modules)"
+    assert run_python(code) == "False\n"

@@ -8,7 +8,7 @@ from corpora import chicago, write_text
 import signreel
 from signreel.errors import UsageError
 from signreel.media.video import VideoReader
-from signreel.vision.hands import against_hands
+from signreel.vision.hand_box import against_hands
 
 HEADER = "id,x0,y0,x1,y1"
 

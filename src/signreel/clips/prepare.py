@@ -16,7 +16,7 @@ from signreel.media.frames import Footage, Reader
 from signreel.shards.schema import Row
 from signreel.vision.blaze import BlazePalm
 from signreel.vision.faces import make_detector
-from signreel.vision.hands import frame_hand
+from signreel.vision.hand_box import frame_hand
 from signreel.weights import BLAZEFACE, PALM
 
 

@@ -19,7 +19,7 @@ from signreel.pipeline.run import Run, Target
 from signreel.pipeline.summary import Summary
 from signreel.settings import DEFAULT_SIZE, FORMATS, Settings, check_choice
 from signreel.shards.manifest import read_manifest
-from signreel.vision.hands import frame_hand
+from signreel.vision.hand_box import frame_hand
 from signreel.weights import read_models
 
 

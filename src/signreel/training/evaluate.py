@@ -30,7 +30,7 @@ from signreel.training.listening import make_cropper, make_listener
 from signreel.training.machine import one_process
 from signreel.training.material import check_prepared_alike, scenes_in
 from signreel.training.task import Heard, Listener
-from signreel.vision.hands import against_hands
+from signreel.vision.hand_box import against_hands
 from signreel.wording import counted
 
 _PICTURED, _LISTED = 3, 12  # clips of each set, in the report
