@@ -5,14 +5,16 @@ pixels that the level keeps are worked out.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from signreel.vision.boxes import Size
 from signreel.vision.farneback import FIT_RADIUS
-from signreel.vision.jit import kernel
-from signreel.vision.lanes import LANES, load, splat, store
+from signreel.vision.jit import inlined, kernel
+from signreel.vision.lanes import LANES, aligned_zeros, load, splat, store, zip_high, zip_low
 
 _PROBES = 32  # impulses this far apart never reach the same output
 
@@ -31,44 +33,83 @@ class Taps(NamedTuple):
         centres = np.floor((outputs + 0.5) * length / len(outputs) - 0.5).astype(np.int64)
         starts = np.clip(centres - reach // 2 + 1, 0, length - reach)
         weights = responses[(starts[:, None] + np.arange(reach)) % _PROBES, outputs[:, None]]
-        return cls(starts.astype(np.uintp), np.ascontiguousarray(weights))
+        return cls(starts, np.ascontiguousarray(weights))
 
 
-def shrinking(length: int, shrunk: int, blur_side: int, sigma: float) -> Taps:
-    def apply(rows: np.ndarray) -> np.ndarray:
-        return cv2.resize(cv2.GaussianBlur(rows, (blur_side, 1), sigma), (shrunk, len(rows)))
+class LaneTaps(NamedTuple):
+    """Taps along a row, for LANES outputs at a time: input `starts[i] + k` adds to vector i with `weights[i, k]`."""
 
-    return Taps.of(apply, length, blur_side + 1)
+    starts: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, taps: Taps) -> "LaneTaps":
+        outputs, reach = taps.weights.shape
+        vectors, lanes = np.divmod(np.arange(outputs), LANES)
+        widest = (taps.starts - taps.starts[::LANES][vectors]).max() + reach
+        starts = np.minimum(taps.starts[::LANES], taps.starts[-1] + reach - widest)  # or the last would read too far
+        inputs = (taps.starts - starts[vectors])[:, None] + np.arange(reach)
+        weights = aligned_zeros(len(starts), widest, LANES)
+        weights[vectors[:, None], inputs, lanes[:, None]] = taps.weights
+        return cls(starts, weights)
 
 
-def stretching(length: int, stretched: int, factor: float) -> Taps:
-    return Taps.of(lambda rows: factor * cv2.resize(rows, (stretched, len(rows))), length, 2)
+@lru_cache(maxsize=64)
+def shrinking(size: Size, shrunk: Size, sigma: float) -> tuple[Taps, LaneTaps]:
+    """Down, and across."""
+    blur_side = max(round(sigma * 5) | 1, 3)
+
+    def along(length: int, kept: int) -> Taps:
+        def apply(rows: np.ndarray) -> np.ndarray:
+            return cv2.resize(cv2.GaussianBlur(rows, (blur_side, 1), sigma), (kept, len(rows)))
+
+        return Taps.of(apply, length, blur_side + 1)
+
+    return along(size[1], shrunk[1]), LaneTaps.of(along(size[0], shrunk[0]))
+
+
+@lru_cache(maxsize=64)
+def stretching(size: Size, stretched: Size) -> tuple[Taps, LaneTaps]:
+    """Down, and across. Together they also double the flow, as the next level's pixels are half the size."""
+
+    def along(length: int, kept: int, factor: float) -> Taps:
+        return Taps.of(lambda rows: factor * cv2.resize(rows, (kept, len(rows))), length, 2)
+
+    return along(size[1], stretched[1], 2), LaneTaps.of(along(size[0], stretched[0], 1))
+
+
+@inlined
+def _mix_rows(rows: np.ndarray, down: Taps, y: int, result: np.ndarray, start: int) -> None:
+    stride, first = rows.shape[1], down.starts[y]
+    for x in range(0, stride, LANES):
+        total = splat(0)
+        for tap in range(down.weights.shape[1]):
+            total = total + load(rows, (first + tap) * stride + x) * splat(down.weights[np.uintp(y), np.uintp(tap)])
+        store(result, start + x, total)
+
+
+@inlined
+def _mix_along(row: np.ndarray, row_start: int, across: LaneTaps, result: np.ndarray, start: int) -> None:
+    vectors, reach, _ = across.weights.shape
+    for vector in range(vectors):
+        total, first = splat(0), row_start + across.starts[vector]
+        for tap in range(reach):
+            total = total + splat(row[np.uintp(first + tap)]) * load(across.weights, (vector * reach + tap) * LANES)
+        store(result, start + vector * LANES, total)
 
 
 @kernel
-def shrink(frame: np.ndarray, down: Taps, across: Taps, bordered: np.ndarray) -> None:
+def shrink(frame: np.ndarray, down: Taps, across: LaneTaps, bordered: np.ndarray, width: int) -> None:
     """`frame` (H, stride) into `bordered`, whose border of FIT_RADIUS rows and LANES columns repeats the edge."""
-    stride, (height, reach_down), (width, reach_across) = frame.shape[1], down.weights.shape, across.weights.shape
-    row = np.zeros(stride + LANES, np.float32)
-    for y in range(height):
-        for x in range(0, stride, LANES):
-            total = splat(0)
-            for tap in range(reach_down):
-                total = total + load(frame, (np.intp(down.starts[y]) + tap) * stride + x) * splat(down.weights[y, tap])
-            store(row, x, total)
-        shrunk = bordered[y + FIT_RADIUS]
-        for x in range(width):
-            even = odd = np.float32(0)
-            start, weights = across.starts[x], across.weights[x]
-            for tap in range(0, reach_across, 2):
-                even += row[start + np.uintp(tap)] * weights[np.uintp(tap)]
-                odd += row[start + np.uintp(tap + 1)] * weights[np.uintp(tap + 1)]
-            shrunk[np.uintp(x + LANES)] = even + odd
-    repeat_edges(bordered, width)
+    row = np.zeros(frame.shape[1], np.float32)
+    for y in range(len(down.starts)):
+        _mix_rows(frame, down, y, row, 0)
+        _mix_along(row, 0, across, bordered, (y + FIT_RADIUS) * bordered.shape[1] + LANES)
+    _repeat_edges(bordered, width)
 
 
-@kernel
-def repeat_edges(bordered: np.ndarray, width: int) -> None:
+@inlined
+def _repeat_edges(bordered: np.ndarray, width: int) -> None:
     height, span = bordered.shape[0] - 2 * FIT_RADIUS, bordered.shape[1]
     for y in range(FIT_RADIUS, FIT_RADIUS + height):
         bordered[y, :LANES] = bordered[y, LANES]
@@ -80,31 +121,25 @@ def repeat_edges(bordered: np.ndarray, width: int) -> None:
 
 
 @kernel
-def stretch(coarse: np.ndarray, down: Taps, across: Taps, flow: np.ndarray) -> None:
+def stretch(coarse: np.ndarray, down: Taps, across: LaneTaps, flow: np.ndarray) -> None:
     """(2, h, stride) flow into the (2, H, stride) of the next level, with zeros in its padding."""
     _, height, stride = flow.shape
-    rows = np.zeros((coarse.shape[1], stride), np.float32)
+    rows, flat = np.empty((coarse.shape[1], stride), np.float32), coarse.ravel()
     for component in range(2):
-        for y in range(coarse.shape[1]):
-            source, target = coarse[component, y], rows[y]
-            for x in range(len(across.starts)):
-                start, at = across.starts[x], np.uintp(x)
-                target[at] = source[start] * across.weights[at, 0] + source[start + np.uintp(1)] * across.weights[at, 1]
+        for y in range(len(rows)):
+            _mix_along(flat, (component * len(rows) + y) * coarse.shape[2], across, rows, y * stride)
         for y in range(height):
-            upper, first, second = (
-                np.intp(down.starts[y]) * stride,
-                splat(down.weights[y, 0]),
-                splat(down.weights[y, 1]),
-            )
-            for x in range(0, stride, LANES):
-                mixed = load(rows, upper + x) * first + load(rows, upper + stride + x) * second
-                store(flow, (component * height + y) * stride + x, mixed)
+            _mix_rows(rows, down, y, flow, (component * height + y) * stride)
 
 
 @kernel
 def interleave(flow: np.ndarray, pairs: np.ndarray) -> None:
-    """(2, H, stride) into (H, 2W)."""
-    for y in range(len(pairs)):
-        across, down, row = flow[0, y], flow[1, y], pairs[y]
-        for x in range(len(row) // 2):
-            row[np.uintp(2 * x)], row[np.uintp(2 * x + 1)] = across[np.uintp(x)], down[np.uintp(x)]
+    """(2, H, stride) into (H, W, 2)."""
+    (height, width, _), stride = pairs.shape, flow.shape[2]
+    for y in range(height):
+        for x in range(0, width - LANES + 1, LANES):
+            across, down = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
+            store(pairs, 2 * (y * width + x), zip_low(across, down))
+            store(pairs, 2 * (y * width + x) + LANES, zip_high(across, down))
+        for x in range(width - width % LANES, width):
+            pairs[y, x, 0], pairs[y, x, 1] = flow[0, y, x], flow[1, y, x]
