@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from signreel.vision.cutting import crop
 from signreel.vision.published import face_scale_view, face_view, whole_view
-from signreel.vision.views import View, crop, crop_maps
+from signreel.vision.views import View, crop_maps
 
 VGA = (640, 480)
 

@@ -1,5 +1,3 @@
-import sys
+from signreel.cli.main import run
 
-from signreel.cli.main import main
-
-sys.exit(main())
+run()

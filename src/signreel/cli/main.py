@@ -1,5 +1,6 @@
 """The `signreel` program: calls the command's function, prints what it returns, and sets the exit status."""
 
+import gc
 import signal
 import sys
 
@@ -40,3 +41,11 @@ def main(argv: list[str] | None = None) -> int:
         for number, handler in before.items():
             signal.signal(number, handler)
     return 0
+
+
+def run() -> None:
+    """The process's entry point. Sweeping Beam's imports for garbage, as they load and at exit, would take a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    sys.exit(status)

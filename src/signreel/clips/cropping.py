@@ -17,8 +17,9 @@ from signreel.shards.motion_column import encode_motion
 from signreel.shards.schema import MAX_CLIP_BYTES, Doubt, Row, Source, StoredImage, StoredScene, StoredTube
 from signreel.vision import published
 from signreel.vision.boxes import Box, around, as_box, centre, extent, whole_frame
+from signreel.vision.cutting import view_of
 from signreel.vision.framing import frame_motion, frame_signer, share_outside
-from signreel.vision.views import View, view_of
+from signreel.vision.views import View
 
 _RIVAL_SHARE_OF_SCORE = 1 / 3
 _SELDOM_SHARE_OF_FRAMES = 1 / 3

@@ -16,6 +16,7 @@ from signreel.media.frames import Footage, Reader
 from signreel.shards.schema import Row
 from signreel.vision.blaze import BlazePalm
 from signreel.vision.faces import make_detector
+from signreel.vision.flow import load_kernels
 from signreel.vision.hand_box import frame_hand
 from signreel.weights import BLAZEFACE, PALM
 
@@ -30,6 +31,7 @@ class _NoDetector:
 class Preparer(Worker):
     def __init__(self, work: Work) -> None:
         super().__init__(work)
+        load_kernels()
         self._detector = make_detector(self.settings.face_detector, work.models.get(BLAZEFACE))
         self._palms = BlazePalm(work.models[PALM]) if self.settings.view == "hand" else None
 

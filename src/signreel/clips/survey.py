@@ -20,11 +20,12 @@ from signreel.vision.boxes import (
     whole_frame,
     within,
 )
+from signreel.vision.cutting import crop
 from signreel.vision.faces import Detector
 from signreel.vision.framing import busiest_spot
 from signreel.vision.motion import Motion, MotionStream
 from signreel.vision.tubes import Detections, Tube
-from signreel.vision.views import View, crop
+from signreel.vision.views import View
 
 _CLOSER = 0.4  # of the frame's long side
 _PROBE_FRAMES = 3

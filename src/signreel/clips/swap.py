@@ -21,6 +21,7 @@ from signreel.media.masks import read_masks
 from signreel.shards.schema import MAX_CLIP_BYTES, Row, StoredImage, StoredScene
 from signreel.vision.blaze import BlazeFace
 from signreel.vision.boxes import Size, whole_frame, within
+from signreel.vision.flow import load_kernels
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene
 from signreel.vision.matte.network import PersonNetwork, published_blur
@@ -57,6 +58,7 @@ def _keyed(footage: Footage, found: Survey) -> Matted:
 class Swapper(Worker):
     def __init__(self, work: Work) -> None:
         super().__init__(work)
+        load_kernels()
         assert self.settings.swap
         self._swap, self._detector = self.settings.swap, BlazeFace(work.models[BLAZEFACE])
         if self._swap.matte == "person":

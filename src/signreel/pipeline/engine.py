@@ -1,5 +1,6 @@
 """Runs shard jobs on Beam, and shows their progress."""
 
+import importlib
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError, wait
@@ -39,10 +40,9 @@ class _Launch:
             self.settle(error)
 
     def _run(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
-        with hushed():
-            import apache_beam as beam
+        import apache_beam as beam
 
-            from signreel.transforms.write_shards import WriteShards
+        from signreel.transforms.write_shards import WriteShards
 
         with nullcontext() if runner.kind == "remote" else hushed():
             try:
@@ -89,6 +89,16 @@ def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], 
             return
 
 
+def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
+    """Call it before `run_jobs`. Importing Beam and starting the children each take a second, so they overlap."""
+    if not jobs:
+        return
+    if runner.kind == "local":
+        pool.warm_up(sum(len(job.tasks) for job in jobs))
+    with hushed():
+        importlib.import_module("apache_beam")
+
+
 def run_jobs(
     jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, title: str, progress: bool
 ) -> list[tuple[str, Receipt]]:
@@ -97,8 +107,6 @@ def run_jobs(
         return []
     saved_jobs = [job.save() for job in jobs]
     clips = sum(len(job.tasks) for job in jobs)
-    if runner.kind == "local":
-        pool.warm_up(clips)  # while Beam is imported
     with clip_progress(title, clips, shown=progress and not runner.only_builds_job) as advance:
         launch = _Launch(saved_jobs, crew, runner, min(pool.size, len(jobs)))
         if runner.kind == "local":

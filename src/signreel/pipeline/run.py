@@ -10,7 +10,7 @@ from signreel.clips.task import ClipTask, Given
 from signreel.clips.work import Work
 from signreel.datasets.record import Corpus
 from signreel.pipeline.copies import copies_in, refresh_copies
-from signreel.pipeline.engine import run_jobs
+from signreel.pipeline.engine import run_jobs, warm_up
 from signreel.pipeline.fallback import fallback_faces
 from signreel.pipeline.forecast import Forecast, forecast, rough_estimate
 from signreel.pipeline.guard import Guard
@@ -113,11 +113,13 @@ class Run:
         for each in sets:
             each.guard.before_work(first.done[each.target.out])
         with self._children() as pool:
+            warm_up(first.jobs, pool, options.runner)
             if options.progress and (estimate := rough_estimate(first, pool, copies=self._times_stored)):
                 print(f"to write: {estimate}", file=sys.stderr)
             self._carry_out(first, sets, pool)
             if settings.needs_face and not options.runner.only_builds_job:
                 late = self._plan({each.target.out: each.late_tasks(settings.preset) for each in sets})
+                warm_up(late.jobs, pool, options.runner)
                 self._carry_out(late, sets, pool)
 
     def _commit(self, making: _Making, tally: Tally, receipts: list[Receipt]) -> list[str]:

@@ -85,7 +85,9 @@ class Workspace(NamedTuple):
     def of(cls, height: int, width: int, stride: int) -> "Workspace":
         rows, xs = aligned_zeros(WINDOW + 4, TERMS, stride + 2 * LANES), aligned_zeros(stride)
         xs[:] = range(stride)
-        return cls(width, xs, _edge_trust(width, stride), _edge_trust(height, height), rows[0], rows[1], rows[2], rows[3:])
+        return cls(
+            width, xs, _edge_trust(width, stride), _edge_trust(height, height), rows[0], rows[1], rows[2], rows[3:]
+        )
 
 
 @kernel

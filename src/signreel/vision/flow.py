@@ -67,6 +67,11 @@ class FlowStream:
         return flow
 
 
+def load_kernels() -> None:
+    """Numba takes half a second to load them from its cache, which a worker can spend before its first clip comes."""
+    optical_flow(np.zeros((2, 2 * _SMALLEST_LEVEL_SIDE, 2 * _SMALLEST_LEVEL_SIDE), np.uint8))
+
+
 def optical_flow(grey: np.ndarray) -> np.ndarray:
     """Farneback flow between consecutive frames: (T, H, W) uint8 to (T-1, H, W, 2) float32 (dx, dy) pixels."""
     grey = np.asarray(grey)

@@ -1,6 +1,7 @@
 """Motion priors: one small map for each frame, of how much each place moves."""
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal
 
 import cv2
@@ -15,7 +16,6 @@ from signreel.vision.views import resize
 
 MAP_SIDE = 160  # flow at a long side of 320 is averaged over 15 pixels, so half of that loses little
 
-_CLEAR_CHANGE_GREY_LEVELS = 1
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
@@ -58,9 +58,9 @@ class Motion:
 
 
 def _evidence(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """From 0 to 1, whether each window changed at all. Farneback can invent flow along a clean edge at rest."""
+    """Each window's mean change, up to one grey level. Farneback can invent flow along a clean edge at rest."""
     mean_change = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_32F, (WINDOW, WINDOW))
-    return np.minimum(mean_change / _CLEAR_CHANGE_GREY_LEVELS, 1)
+    return cv2.threshold(mean_change, 1, 1, cv2.THRESH_TRUNC, mean_change)[1]
 
 
 class MotionStream:
@@ -91,8 +91,8 @@ class MotionStream:
             self._previous_grey = grey
             return
         else:
-            shrink = self._map_size[0] / self.flow_size[0]
-            field = np.stack([resize(component, self._map_size) for component in flow]) * shrink
+            field = np.stack([resize(component, self._map_size) for component in flow])
+            field *= self._map_size[0] / self.flow_size[0]
             if self._kind == "steadied":
                 camera = camera_motion(resize(self._previous_grey, self._map_size), field)
                 field *= resize(_evidence(self._previous_grey, grey), self._map_size)
@@ -107,9 +107,9 @@ class MotionStream:
         self._recent.pop(len(self._maps) - 2, None)
         fields, cameras = zip(*self._recent.values(), strict=True)
         if self._kind == "min-max":
-            prior = np.sum(fields, axis=0) / 3
+            prior = reduce(np.add, fields) / 3
         else:
-            speed = speed_beyond(np.mean(fields, axis=0), np.mean(cameras, axis=0))
+            speed = speed_beyond(reduce(np.add, fields) / len(fields), reduce(np.add, cameras) / len(cameras))
             prior = speed * (self._frame_size[0] / self._map_size[0])
         self._maps.append(SpeedMap.of(prior))
 

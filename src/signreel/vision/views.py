@@ -1,4 +1,4 @@
-"""A view is the region of a clip that a set keeps. This cuts it from frames and from motion maps."""
+"""A view is the region of a clip that a set keeps. `cutting.py` cuts it from frames, and this from motion maps."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -27,23 +27,6 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
         return image
     shrinking = size[0] <= image.shape[1] and size[1] <= image.shape[0]
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
-
-
-def crop(image: np.ndarray, view: View) -> np.ndarray:
-    """A whole (H, W, 3) uint8 frame to the view's (h, w, 3)."""
-    x0, y0, x1, y1 = map(int, view.content)
-    return view_of(image[y0:y1, x0:x1], view)
-
-
-def view_of(region: np.ndarray, view: View) -> np.ndarray:
-    """From the part of a frame in the view's `content`."""
-    x0, y0, x1, y1 = map(int, view.content)
-    if view.content != view.box:
-        left, top, right, bottom = map(int, view.box)
-        padded = np.zeros((bottom - top, right - left, 3), np.uint8)
-        padded[y0 - top : y1 - top, x0 - left : x1 - left] = region
-        region = padded
-    return resize(region, view.size)
 
 
 def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View) -> np.ndarray:
