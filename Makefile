@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= $(SIGNREEL_TEST_DATA)
+PEER ?= out/video2dataset
 
-.PHONY: demo test test-stack lint benchmarks benchmarks-training
+.PHONY: demo test test-stack lint footage speed benchmarks benchmarks-training
 
 demo: .venv/.runtime
 	$(BIN)/signreel demo out/demo
@@ -20,17 +21,21 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmarks: .venv/.stack
+footage:
 	$(if $(DATA),,$(error set SIGNREEL_TEST_DATA to the folder of real footage))
-	$(BIN)/python benchmarks/flow.py "$(DATA)"
-	$(BIN)/python benchmarks/prepare.py "$(DATA)"
+
+speed: footage .venv/.stack
+	@$(BIN)/python benchmarks/flow.py "$(DATA)" && echo
+	@$(BIN)/python benchmarks/prepare.py "$(DATA)" && echo
+	@$(BIN)/python benchmarks/peer.py "$(DATA)" "$(PEER)"
+
+benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/loading.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 
-benchmarks-training: .venv/.stack
-	$(if $(DATA),,$(error set SIGNREEL_TEST_DATA to the folder of real footage))
+benchmarks-training: footage .venv/.stack
 	$(BIN)/python benchmarks/fingerspelling.py "$(DATA)" out/benchmarks
 	$(BIN)/python benchmarks/continuous.py "$(DATA)" out/benchmarks
 

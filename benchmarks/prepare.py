@@ -9,7 +9,6 @@ difference.
 import cProfile
 import os
 import pstats
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,17 +17,14 @@ from pathlib import Path
 
 import cv2
 from plain_script import prepare_video
+from sources import COPIES, copied, count_frames, other_sources
 
 from signreel.clips.task import ClipTask
 from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
-from signreel.media.encoding import encode_video
-from signreel.media.images import encode_image
-from signreel.media.video import VideoReader
 from signreel.settings import Settings
 from signreel.weights import read_models
 
-COPIES = 3
 # Each stage is the time in these functions, given by their file and name.
 STAGES = {
     "Decode": [("frames.py", "_decode")],
@@ -36,21 +32,15 @@ STAGES = {
     "Flow": [("flow.py", "push")],
     "Prior": [("motion.py", "push")],  # less the flow, which it calls
     "Faces": [("survey.py", "_faces"), ("survey.py", "_link_faces")],
-    "Crop": [("views.py", "view_of"), ("display.py", "region"), ("frames.py", "region")],
+    "Crop": [("cutting.py", "view_of"), ("display.py", "region"), ("frames.py", "region")],
     "Encode": [("images.py", "encode_image")],
 }
 
 
 def signreel_seconds(*arguments: object) -> float:
     started = time.perf_counter()
-    subprocess.run([sys.executable, "-m", "signreel", *map(str, arguments)], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([sys.executable, "-m", "signreel", *map(str, arguments)], check=True, capture_output=True)
     return time.perf_counter() - started
-
-
-def copied(clips: Path, copies: int, source: Path) -> Path:
-    for copy in range(copies):
-        shutil.copytree(clips, source / str(copy), copy_function=shutil.copyfile)
-    return source
 
 
 def command_seconds(clips: Path, copies: int) -> float:
@@ -71,40 +61,20 @@ def stage_shares(clips: Path) -> list[float]:
     return [each / stats.total_tt for each in (*seconds.values(), stats.total_tt - sum(seconds.values()))]
 
 
-def other_sources(clips: Path, scratch: Path) -> dict[str, Path]:
-    """Some of the clips at 1080p, between bars; and as folders of JPEG frames, as ChicagoFSWild has them."""
-    for number, path in enumerate(sorted(clips.iterdir())[:8]):
-        frames = [frame.rgb() for frame in VideoReader(str(path)).read()]
-        (folder := scratch / "frames" / path.stem).mkdir(parents=True)
-        for index, frame in enumerate(frames):
-            (folder / f"{index:04d}.jpg").write_bytes(encode_image(frame, quality=90))
-        if number < 3:
-            wide = (
-                cv2.copyMakeBorder(cv2.resize(each, (1440, 1080)), 0, 0, 240, 240, cv2.BORDER_CONSTANT)
-                for each in frames
-            )
-            (scratch / "wide").mkdir(exist_ok=True)
-            (scratch / f"wide/{path.stem}.mp4").write_bytes(encode_video(wide, 30))
-    return {"1080p video": scratch / "wide", "640×480 JPEG frames": scratch / "frames"}
-
-
 def compare(name: str, clips: Path, plain_clips: int) -> None:
     started = time.perf_counter()
     frames = sum(len(prepare_video(path)) for path in sorted(clips.iterdir())[:plain_clips])
     plain = (time.perf_counter() - started) / frames
     shares = " | ".join(f"{share:.0%}" for share in stage_shares(clips))  # which also fills the caches
     once, several = command_seconds(clips, 1), command_seconds(clips, COPIES)
-    frames = sum(
-        len(list(path.iterdir() if path.is_dir() else VideoReader(str(path)).read())) for path in clips.iterdir()
-    )
-    ours = (several - once) / ((COPIES - 1) * frames)
+    ours = (several - once) / ((COPIES - 1) * count_frames(clips))
     print(f"| {name} | {1000 * plain:.1f} | {1000 * ours:.1f} | {plain / ours:.1f}× | {shares} |", flush=True)
 
 
 def main(data: Path) -> None:
     clips = data / "signers"
     with tempfile.TemporaryDirectory() as scratch:
-        runs = [signreel_seconds("prepare", clips / "eat.mkv", f"{scratch}/{n}", "--quiet") for n in range(3)]
+        runs = [signreel_seconds("prepare", clips / "eat.mkv", f"{scratch}/{n}") for n in range(3)]
         helping, second = signreel_seconds("--help"), min(runs[1:])
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
         cv2.setNumThreads(1)
