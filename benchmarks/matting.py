@@ -109,6 +109,11 @@ def signer_cases(data: Path, altered: str | None = None, only: Iterable[str] = (
         yield Case(encode_video(warped, 30), tips=tips)
 
 
+def raw_matte(network: PersonNetwork, rgb: np.ndarray) -> np.ndarray:
+    """The network's own answer for a whole frame."""
+    return cv2.convertScaleAbs(cv2.resize(network.chances(network.input_of(rgb)), rgb.shape[1::-1]), alpha=255)
+
+
 def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, float]]:
     """The frames, each matte, and the seconds that each step took."""
     faces, network = models()
@@ -119,7 +124,7 @@ def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, fl
         times = [time.perf_counter()]
         found = survey(footage, faces, RECIPES[None])
     times.append(time.perf_counter())
-    raw = [network.raw_matte(frame) for frame in frames]
+    raw = [raw_matte(network, frame) for frame in frames]
     times.append(time.perf_counter())
     blurred = list(map(published_blur, raw))
     times.append(time.perf_counter())

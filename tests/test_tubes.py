@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from signreel.vision.boxes import around, centre
-from signreel.vision.framing import frame_motion, frame_signer, share_outside
+from signreel.vision.framing import frame_signer, share_outside
 from signreel.vision.motion import Motion
 from signreel.vision.published import paper_tubes, released_tubes
 from signreel.vision.signer import find_tubes
@@ -101,8 +101,8 @@ def test_a_signer_who_jumps_at_a_cut_stays_in_view():
 
 
 def test_without_a_face_the_view_frames_the_motion_or_else_everything():
-    assert centre(frame_motion(motion((HAND, 6)))) == pytest.approx(centre(HAND), abs=4)
-    assert frame_motion(motion()) == (0, -80, 640, 560)
+    assert centre(frame_signer([], motion((HAND, 6)))) == pytest.approx(centre(HAND), abs=4)
+    assert frame_signer([], motion()) == (0, -80, 640, 560)
 
 
 def test_share_of_motion_outside_a_box():

@@ -11,6 +11,14 @@ class UsageError(SignreelError):
     """The call was wrong, and nothing was done."""
 
 
+class Shortfall(SignreelError):
+    """The work ended, and is not all that was asked for. `summary` says what there is, and is printed first."""
+
+    def __init__(self, message: str, summary: object) -> None:
+        super().__init__(message)
+        self.summary = summary
+
+
 class MissingExtra(UsageError, ImportError):
     """A part of signreel was imported without the libraries that it needs."""
 

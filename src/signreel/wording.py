@@ -35,3 +35,8 @@ def duration(seconds: float) -> str:
 def commonest(counts: Counter[str], most: int = 6) -> str:
     more = f" and {len(counts) - most:,} more" if len(counts) > most else ""
     return tally(dict(counts.most_common(most))) + more
+
+
+def as_lines(lines: Iterable[tuple[str, str]]) -> str:
+    """Each name and its text, in two columns. A line with no text is left out."""
+    return "\n".join(f"{name:<10}{text}" for name, text in lines if text)

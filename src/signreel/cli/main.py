@@ -6,7 +6,7 @@ import sys
 
 import signreel
 from signreel.cli.parser import parse
-from signreel.errors import SignreelError, UsageError
+from signreel.errors import Shortfall, SignreelError, UsageError
 
 
 def _fail(message: object, status: int) -> int:
@@ -29,11 +29,11 @@ def main(argv: list[str] | None = None) -> int:
             print(result)
     except UsageError as error:
         return _fail(error, 2)
-    except SignreelError as error:
-        if summary := getattr(error, "summary", None):
-            print(summary, flush=True)
+    except Shortfall as error:
+        if error.summary:
+            print(error.summary, flush=True)
         return _fail(error, 1)
-    except OSError as error:
+    except (SignreelError, OSError) as error:
         return _fail(error, 1)
     except KeyboardInterrupt as interrupt:
         return _fail("interrupted; the same command takes up the unfinished work", 128 + interrupt.args[0])

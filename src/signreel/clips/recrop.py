@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from signreel.clips.cropping import encode_frames
 from signreel.clips.originals import stored_row
 from signreel.clips.task import Given, Tasks
-from signreel.clips.worker import Opening, Worker
+from signreel.clips.worker import Worker
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage, Frame, Reader
 from signreel.shards.schema import Row
@@ -37,6 +37,6 @@ class Recropper(Worker):
             frames = encode_frames(_of_size(footage, size), view, self.settings)
             rows.append({**old, "view_box": view.box, "content_box": view.content, "frames": frames})
         is_same = (reader.sha256, len(frames)) == (old["source"]["sha256"], old["num_frames"])
-        if not is_same and not isinstance(reader, Opening):
+        if not is_same and reader.is_whole:
             raise ClipRejected(Reason.CHANGED, _CHANGED)
         return rows

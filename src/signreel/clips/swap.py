@@ -7,13 +7,13 @@ from itertools import islice
 import numpy as np
 
 from signreel import storage
-from signreel.clips.cropping import described_row
+from signreel.clips.describing import described_row
 from signreel.clips.matte_doubts import MatteCheck
 from signreel.clips.recipes import RECIPES
 from signreel.clips.survey import Survey, survey
 from signreel.clips.task import Given, Tasks
 from signreel.clips.work import Work
-from signreel.clips.worker import Opening, Worker
+from signreel.clips.worker import Worker
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage, Reader
 from signreel.media.images import decode_image, encode_image
@@ -73,7 +73,7 @@ class Swapper(Worker):
         for frame, mask in zip(footage, masks, strict=False):
             count += 1
             yield frame.rgb(), resize(mask, frame.size)
-        if not isinstance(footage.reader, Opening) and (count := count + sum(1 for _ in masks)) != len(found.times):
+        if footage.reader.is_whole and (count := count + sum(1 for _ in masks)) != len(found.times):
             raise ClipRejected(Reason.BAD_MASKS, f"it has {len(found.times):,} frames, but {count:,} masks")
 
     def _matted(self, footage: Footage, found: Survey, given: Given) -> Matted:
@@ -82,6 +82,7 @@ class Swapper(Worker):
         if self._swap.matte == "chroma":
             return _keyed(footage, found)
         mattes = person_mattes((frame.rgb() for frame in footage), found.tubes, found.motion, self._network)
+        # Converted twice: the matte reads far ahead, and holding its frames as RGB would cost more than that.
         return zip((frame.rgb() for frame in footage), mattes, strict=True)
 
     def _variant(self, scene: StoredScene, size: Size) -> _Variant:

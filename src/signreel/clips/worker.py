@@ -17,11 +17,13 @@ from signreel.vision.boxes import around
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
 
 
-class Opening(Reader):
+class _Opening(Reader):
     """A clip's first frames, from which its cost is judged."""
 
-    def __init__(self, source: Reader, frames: int, *, is_timed: bool = False) -> None:
-        self._source, self._frames, self.is_timed = source, frames, is_timed
+    is_whole = False
+
+    def __init__(self, source: Reader, frames: int) -> None:
+        self._source, self._frames = source, frames
 
     def extent(self) -> tuple[int, float]:
         return self._frames, 0
@@ -44,6 +46,10 @@ class Worker(ABC):
     def rows(self, reader: Reader, tasks: Tasks) -> Sequence[Row | NeedsFallback]:
         """One for each task. Raises ClipRejected."""
 
+    def rough_rows(self, reader: Reader, tasks: Tasks) -> Sequence[Row | NeedsFallback]:
+        """Rows of about the right size. Each task has a fallback face."""
+        return self.rows(reader, tasks)
+
     def __call__(self, request: Tasks | SizeUp) -> Sequence[Row | NeedsFallback] | Cost:
         record = (request.tasks if isinstance(request, SizeUp) else request)[0].record
         with blaming_storage(self.work.root, record):
@@ -53,14 +59,14 @@ class Worker(ABC):
     def _cost(self, reader: Reader, request: SizeUp) -> Cost:
         frames = reader.extent()[0]
         check_length(frames)
-        (first,) = Opening(reader, 1).read()
+        (first,) = _Opening(reader, 1).read()
         (width, height), side = first.size, min(first.size) / 6
         tasks = [replace(task, fallback_face=around((width / 2, height / 2), side, side)) for task in request.tasks]
         # The first run of flow at a new size, or in a new process, is no measure of the rest.
-        results = self.rows(Opening(reader, _UNTIMED_FRAMES), tasks)
+        results = self.rough_rows(_Opening(reader, _UNTIMED_FRAMES), tasks)
         started = time.perf_counter()
         if request.is_timed:
-            results = self.rows(Opening(reader, _TIMED_FRAMES, is_timed=True), tasks)
+            results = self.rows(_Opening(reader, _TIMED_FRAMES), tasks)
         elapsed = time.perf_counter() - started
         rows = [row for row in results if isinstance(row, dict)]  # all, since they were given a fallback face
         count = len(rows[0]["frames"])

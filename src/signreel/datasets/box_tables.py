@@ -42,9 +42,8 @@ def _in_table(location: str) -> _Found:
 
 
 def _in_bbox_folder(folder: str, ids: Collection[str]) -> _Found:
-    for clip_id in ids:
-        is_below = storage.is_local(clip_id) and not clip_id.startswith("/") and ".." not in clip_id.split("/")
-        for entry in filter(is_visible, storage.entries(storage.join(folder, clip_id)) if is_below else ()):
+    for clip_id in filter(storage.stays_below, ids):
+        for entry in filter(is_visible, storage.entries(storage.join(folder, clip_id))):
             location = storage.join(folder, clip_id, entry.name)
             for number, line in enumerate(read_text(location).splitlines() if location.endswith(".txt") else (), 1):
                 cells = [cell.strip() for cell in line.split(",")]

@@ -1,6 +1,5 @@
 """Finds each clip's masks in the folder that `--masks` names."""
 
-import posixpath
 from collections.abc import Iterator
 
 from signreel import storage
@@ -19,7 +18,7 @@ def _places(clip: ClipRecord) -> Iterator[str]:
     whole_file = [] if clip.start or clip.end is not None else [mirrored, mirrored.removeprefix(f"{FRAMES}/")]
     for name in dict.fromkeys([clip.id, f"{clip.split}/{clip.id}", *whole_file]):
         # An absolute path would lead back to the footage itself.
-        if storage.is_local(name) and not posixpath.normpath(name).startswith(("/", "..")):
+        if storage.stays_below(name):
             yield from (name, f"{name}/1", *(name + extension for extension in _VIDEO_EXTENSIONS))
 
 

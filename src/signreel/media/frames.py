@@ -103,6 +103,7 @@ class Reader(ABC):
     """Decodes one span of a source. The other attributes are set once `read` has run to its end."""
 
     span = WHOLE
+    is_whole = True  # or it gives only the span's first frames
     truncated = False
     frame_rate: float | None = None  # the source's own; None if it states none
     sha256 = ""

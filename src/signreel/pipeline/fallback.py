@@ -1,11 +1,10 @@
 """The corpus-wide face box for clips in which no face was found."""
 
-import math
-from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
 from signreel.transforms.jobs import Outcome
-from signreel.vision.boxes import Box, as_box
+from signreel.vision.boxes import Box, mean_boxes
 
 
 def _groups(outcome: Outcome, preset: str | None) -> list[Hashable]:
@@ -17,19 +16,16 @@ def _groups(outcome: Outcome, preset: str | None) -> list[Hashable]:
     return [(video, outcome.frame_size), outcome.frame_size] if len(fields) == 3 else [outcome.frame_size]
 
 
-def fallback_faces(outcomes: list[Outcome], preset: str | None) -> dict[str, Box]:
-    """By id, the box of each waiting clip that has one. Only `released` learns from clips outside `train`."""
-    faces: defaultdict[Hashable, list[Box]] = defaultdict(list)
-    for outcome in outcomes:
-        if outcome.detected_face and (outcome.split == "train" or preset == "released"):
-            for group in _groups(outcome, preset):
-                faces[group].append(outcome.detected_face)
-    # fsum gives the same bits in any order, and receipts come in any order.
-    means = {
-        group: as_box(math.fsum(side) / len(boxes) for side in zip(*boxes, strict=True))
-        for group, boxes in faces.items()
-    }
-    chosen = {}
+def fallback_faces(
+    outcomes: list[Outcome], preset: str | None, lent: Mapping[Any, Box] | None = None
+) -> dict[str, Box]:
+    """By id, the box of each waiting clip that has one. Only `released` learns from clips outside `train`.
+
+    Boxes that are `lent`, by frame size, take the place of these clips' own.
+    """
+    teaching = (outcome for outcome in outcomes if outcome.split == "train" or preset == "released")
+    own = ((group, each.detected_face) for each in teaching if each.detected_face for group in _groups(each, preset))
+    means, chosen = mean_boxes(own) if lent is None else lent, {}
     for outcome in outcomes:
         if outcome.is_waiting and (known := [means[group] for group in _groups(outcome, preset) if group in means]):
             chosen[outcome.id] = known[0]

@@ -9,9 +9,9 @@ from signreel import storage
 from signreel.clips.task import Cost, SizeUp, Tasks
 from signreel.datasets.record import Corpus, printable
 from signreel.pipeline.plan import Plan
-from signreel.pipeline.summary import Findings, as_lines
+from signreel.pipeline.summary import Findings
 from signreel.transforms.pool import ChildPool
-from signreel.wording import byte_size, counted, duration
+from signreel.wording import as_lines, byte_size, counted, duration
 
 _SIZED_CLIPS, _TIMED_CLIPS, _ANNOUNCED_CLIPS = 100, 8, 8
 _TIMING_SECONDS = 15

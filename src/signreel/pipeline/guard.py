@@ -19,7 +19,7 @@ from signreel.wording import counted, some
 
 
 class Guard:
-    """Its checks come in the order of a run, and the first are made when it is built."""
+    """Its checks come in the order of a run, and the first are made when it is built. `removals` include OUT's own."""
 
     def __init__(
         self, out: str, corpus: Corpus, settings: Settings, removals: Removals, *, overwrite: bool, prune: bool
@@ -27,7 +27,7 @@ class Guard:
         self._out, self._settings, self._overwrite, self._prune = out, settings, overwrite, prune
         self._noted_settings = storage.join(out, WORK_FOLDER, "settings.json")
         self._old = read_manifest(out) if storage.find(storage.join(out, MANIFEST)) else None
-        self.removals = Removals.read(out) | removals
+        self.removals = removals
         self.corpus = self._without_removed(corpus)
         if not overwrite:
             self._check_settings()

@@ -26,6 +26,11 @@ from signreel.wording import counted, some
 _MOST_FRAME_SIDES = 4  # a box is padded before it is shrunk
 
 
+def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) -> None:
+    options.check_can_work_on(originals.corpus)
+    options.runner.check_can_reach("SET", [clips.folder])
+
+
 def recropping(
     clips: Clips,
     originals: Originals,
@@ -44,8 +49,7 @@ def recropping(
         size_noise=0,
         position_noise=0,
     )
-    options.check_can_work_on(corpus)
-    options.runner.check_can_reach("SET", [clips.folder])
+    check_can_recrop(clips, originals, options)
     targets = []
     for out, boxes in boxes_by_out.items():
         given = {clip.id: Given(box=boxes[clip.id], row=originals.rows[clip.id]) for clip in corpus.clips}

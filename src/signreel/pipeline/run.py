@@ -53,11 +53,7 @@ class _Making:
         return [ClipTask(clip, given=self.target.given.get(clip.id)) for clip in self.guard.corpus.clips]
 
     def late_tasks(self, preset: str | None) -> list[ClipTask]:
-        outcomes, lent = outcomes_of(self.kept + self.new), self.target.faces_by_size
-        if lent is None:
-            faces = fallback_faces(outcomes, preset)
-        else:
-            faces = {o.id: lent[size] for o in outcomes if o.is_waiting and (size := o.frame_size) and size in lent}
+        faces = fallback_faces(outcomes_of(self.kept + self.new), preset, self.target.faces_by_size)
         return [replace(task, fallback_face=faces[task.record.id]) for task in self.tasks() if task.record.id in faces]
 
 

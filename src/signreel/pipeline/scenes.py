@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Unpack
 
 from signreel import storage
@@ -17,61 +17,28 @@ from signreel.datasets.backgrounds.scene import Collection, SceneImage
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.mask_folder import find_masks
 from signreel.datasets.record import Corpus
-from signreel.errors import SignreelError
+from signreel.errors import Shortfall
 from signreel.pipeline import replay
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.options import RunKeywords, RunOptions
 from signreel.pipeline.run import Run, Target
 from signreel.pipeline.scene_call import SceneCall
-from signreel.pipeline.summary import Summary, TooManyRejects, as_lines
+from signreel.pipeline.scenes_summary import Scenes
+from signreel.pipeline.summary import Summary, TooManyRejects
 from signreel.pipeline.variants import Choices
 from signreel.settings import SCENE_LAYOUTS, check_choice
-from signreel.shards.layout import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
-from signreel.shards.ownership import check_kind, owning
+from signreel.shards.layout import SCENE_LIST, WORK_FOLDER
+from signreel.shards.ownership import SCENES_KIND, check_kind, owning
 from signreel.shards.removals import Removals
 from signreel.shards.scene_list import SceneList
 from signreel.shards.schema import StoredScene
 from signreel.weights import read_models
-from signreel.wording import byte_size, counted, tally
 
-_KIND = "run of scenes"
 _MOST_UNUSED_CHECKED = 2000
 
 
-@dataclass(frozen=True)
-class Scenes:
-    out: str  # as the caller named it
-    variants: dict[str, Summary]
-    notes: list[str]
-
-    def __str__(self) -> str:
-        lines, summaries = [], list(self.variants.values())
-        for name, made in self.variants.items():
-            counts, rejects = made.counts, storage.join(made.out, REJECTS)
-            written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(made.size_bytes)}"
-            lines += [("set", f"{name}: {written}" + f"; {made.kept_clips:,} kept" * bool(made.kept_clips))]
-            lines += [("", f"rejected: {tally(counts.rejects)}; see {rejects}" * bool(counts.rejected))]
-            lines += [("", f"doubtful: {tally(counts.doubts)}" * bool(counts.doubts))]
-        notes = dict.fromkeys([*(note for made in summaries for note in made.findings.notes), *self.notes])
-        has_any = any(made.counts.written for made in summaries)
-        return as_lines(
-            [
-                ("source", summaries[0].findings.layout),
-                *lines,
-                ("time", f"{summaries[-1].seconds:,.1f} s"),
-                *(("note", note) for note in notes),
-                ("list", storage.join(self.out, SCENE_LIST) * has_any),
-                ("report", f"{storage.join(summaries[0].out, REPORT)}{', and so on' * (len(summaries) > 1)}" * has_any),
-            ]
-        )
-
-
-class NotAsListed(SignreelError):
+class NotAsListed(Shortfall):
     """The sets were written, but their pixels are not those of the list."""
-
-    def __init__(self, message: str, summary: Scenes) -> None:
-        super().__init__(message)
-        self.summary = summary
 
 
 def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> dict[SceneImage, StoredScene]:
@@ -86,7 +53,7 @@ def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> 
 @contextmanager
 def _staging(out: str, used: dict[SceneImage, StoredScene], *, dry_run: bool) -> Iterator[str]:
     """Own `out`, and copy the scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
-    with tempfile.TemporaryDirectory() if dry_run else owning(out, _KIND) as scratch:
+    with tempfile.TemporaryDirectory() if dry_run else owning(out, SCENES_KIND) as scratch:
         folder = scratch if isinstance(scratch, str) else storage.join(out, WORK_FOLDER, "scenes")
         present = {entry.name for entry in storage.entries(folder)}
         for scene, stored in used.items():
@@ -145,7 +112,7 @@ def scenes(
     check_choice("--layout", layout, SCENE_LAYOUTS)
     call = SceneCall(matte, variants, seed, preset, image_format).with_lists(list)
     folder, collections = options.locate_out(out, source), find_collections(backgrounds)
-    check_kind(folder, _KIND)
+    check_kind(folder, SCENES_KIND)
     settings = call.settings(collections, has_masks=masks is not None, needs_png=layout == "frames")
     folders = {"masks": storage.locate(next(storage.located(masks, "--masks"))[0])} if masks else {}
     options.runner.check_can_reach("--masks", folders.values())

@@ -1,21 +1,17 @@
 """What a run found and did."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signreel import storage
 from signreel.datasets.record import Corpus
-from signreel.errors import SignreelError
+from signreel.errors import Shortfall
 from signreel.shards.layout import REJECTS, REPORT, split_order
 from signreel.shards.manifest import Counts
-from signreel.wording import byte_size, commonest, counted, some, tally
+from signreel.wording import as_lines, byte_size, commonest, counted, some, tally
 
 _LONGEST_LABEL_SHOWN = 30
-
-
-def as_lines(lines: Iterable[tuple[str, str]]) -> str:
-    return "\n".join(f"{name:<10}{text}" for name, text in lines if text)
 
 
 @dataclass(frozen=True)
@@ -91,9 +87,5 @@ class Summary:
         )
 
 
-class TooManyRejects(SignreelError):
+class TooManyRejects(Shortfall):
     """No clip was written, or a split lost more than `max_rejects`. What could be written was."""
-
-    def __init__(self, message: str, summary: object) -> None:
-        super().__init__(message)
-        self.summary = summary

@@ -14,17 +14,15 @@ from signreel.vision.views import resize
 _STRIP_FRAMES, _STRIP_SIDE = 6, 150
 
 
-def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.ndarray | None) -> np.ndarray:
+def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.ndarray) -> np.ndarray:
     """`picture` covers `shown`, in the same pixels as `boxes`."""
     height, width = picture.shape[:2]
     zoom = np.divide((width, height), extent(shown))
     placed = [(np.reshape(box, (2, 2)) - shown[:2]) * zoom for box in boxes]
-    if heat is not None:
-        step = (placed[-1][1] - placed[-1][0]) / heat.shape[::-1]
-        placing = np.column_stack([np.diag(step), placed[-1][0] + (step - 1) / 2])
-        opacity = cv2.warpAffine(heat / (heat.max() or 1), placing, (width, height))[..., None] * 0.6
-        picture = (picture * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8)
-    picture = picture.copy()
+    step = (placed[-1][1] - placed[-1][0]) / heat.shape[::-1]
+    placing = np.column_stack([np.diag(step), placed[-1][0] + (step - 1) / 2])
+    opacity = cv2.warpAffine(heat / (heat.max() or 1), placing, (width, height))[..., None] * 0.6
+    picture = (picture * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8, order="C")
     for number, corners in enumerate(placed if len(placed) > 1 else (), start=1):
         first, last = corners.round().astype(int).tolist()
         colour = COLOURS["signer" if number == len(placed) else "view"]

@@ -1,7 +1,7 @@
 """The metrics: how each cuts text into tokens, and what its alignment costs."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from signreel.datasets.record import composed
@@ -47,6 +47,9 @@ class Metric:
 
     def errors(self, reference: str, hypothesis: str | None) -> Errors:
         return Errors.of(self.pairs(reference, hypothesis))
+
+    def total(self, references: Iterable[str], hypotheses: Iterable[str]) -> Errors:
+        return sum(map(self.errors, references, hypotheses), Errors())
 
     @property
     def key(self) -> str:

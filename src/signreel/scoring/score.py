@@ -1,13 +1,11 @@
 """`signreel score`: one file of hypotheses against one of references."""
 
-from collections.abc import Callable
 from dataclasses import asdict
 from json import dumps
 from typing import Any
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.scoring.alignment import Errors
 from signreel.scoring.metrics import METRICS
 from signreel.scoring.transcripts import read_transcripts
 from signreel.settings import check_choice
@@ -17,9 +15,9 @@ from signreel.wording import counted, some
 class Figures(dict[str, Any]):
     """A dict that prints as the command does."""
 
-    def __init__(self, figures: dict[str, Any], as_text: Callable[[], str], *, json: bool) -> None:
+    def __init__(self, figures: dict[str, Any], text: str, *, json: bool) -> None:
         super().__init__(figures)
-        self._text = dumps(figures, indent=1) if json else as_text()
+        self._text = dumps(figures, indent=1) if json else text
 
     def __str__(self) -> str:
         return self._text
@@ -38,9 +36,8 @@ def score(reference: storage.PathLike, hypothesis: storage.PathLike, *, metric: 
         if any(" " in each for each in faults["has the unknown"]):
             hint = "a tab must follow each id"
         raise UsageError(f"HYPOTHESIS {'; it '.join(causes)}" + f" ({hint})" * bool(faults["lacks"]))
-    texts = ((truths[each], "" if guesses[each].strip() == "[EMPTY]" else guesses[each]) for each in truths)
-    errors = sum((chosen.errors(*pair) for pair in texts), Errors())
+    errors = chosen.total(truths.values(), ("" if guesses[i].strip() == "[EMPTY]" else guesses[i] for i in truths))
     figure = chosen.figure(errors.percent)
     counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(len(truths), 'clip')}"
     figures = {chosen.key: figure, **asdict(errors), "clips": len(truths)}
-    return Figures(figures, lambda: f"{chosen.title} {figure:.2f}%: {counts}", json=json)
+    return Figures(figures, f"{chosen.title} {figure:.2f}%: {counts}", json=json)

@@ -11,6 +11,7 @@ from signreel.settings import TASKS, Settings, check_choice
 from signreel.shards.layout import WORK_FOLDER
 
 RUN_RECORD = "run.json"
+RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
 RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
 RUN_KIND = "training run"
 _FORMAT, _VERSION = "signreel run", 1
@@ -89,7 +90,7 @@ def read_run_record(run: str) -> RunRecord:
     if not storage.find(location := storage.join(run, RUN_RECORD)):
         if not storage.find(run):
             raise UsageError(f"{run} does not exist")
-        is_ours = storage.find(storage.join(run, WORK_FOLDER, "call.json"))
+        is_ours = storage.find(storage.join(run, RUN_CALL))
         cause = (
             "its training has not finished; run the same train command again" if is_ours else f"it has no {RUN_RECORD}"
         )

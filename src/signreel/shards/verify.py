@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from signreel import storage
-from signreel.errors import SignreelError, UsageError
+from signreel.errors import Shortfall, SignreelError, UsageError
 from signreel.media.images import decode_image
 from signreel.shards.layout import MANIFEST, REJECTS
 from signreel.shards.manifest import Manifest, Parent, Shard, read_manifest
@@ -45,10 +45,8 @@ class Verification:
         return "\n".join(lines)
 
 
-class VerificationFailed(SignreelError):
-    def __init__(self, summary: Verification) -> None:
-        super().__init__(f"damaged: {summary.damage[0]}" if summary.damage else f"stale: {summary.stale[0]}")
-        self.summary = summary
+class VerificationFailed(Shortfall):
+    """Its summary is the Verification."""
 
 
 class _Seen(NamedTuple):
@@ -174,5 +172,5 @@ def verify(path: storage.PathLike) -> Verification:
     if not export and has_tfrecords(folder):
         found.damage.append(f"it has TFRecord files but no {EXPORT}; export it again")
     if found.damage or found.stale:
-        raise VerificationFailed(found)
+        raise VerificationFailed(f"damaged: {found.damage[0]}" if found.damage else f"stale: {found.stale[0]}", found)
     return found

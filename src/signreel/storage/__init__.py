@@ -48,6 +48,11 @@ def join(location: str, *names: str) -> str:
     return location
 
 
+def stays_below(name: str) -> bool:
+    """Whether joining `name`, such as a clip's id, to a folder leads into that folder."""
+    return is_local(name) and not name.startswith("/") and ".." not in name.split("/")
+
+
 def find(location: str) -> Entry | None:
     return _store(location).find(location)
 

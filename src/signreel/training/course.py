@@ -8,7 +8,7 @@ from signreel import storage
 from signreel.errors import UsageError
 from signreel.shards.layout import WORK_FOLDER
 from signreel.shards.loading import Clips
-from signreel.shards.run_record import Epoch
+from signreel.shards.run_record import Epoch, round_weights
 from signreel.training.examples import Example, Examples, examples_in
 from signreel.training.loop import Lesson, finished
 from signreel.training.pretrained import Weights
@@ -43,6 +43,11 @@ class Course:
         if self.starting_weights:
             model.backbone.load_state_dict(self.starting_weights)
         return model
+
+    def keep(self, weights: str, zooms: int) -> None:
+        """Copy a finished training's `weights` into RUN."""
+        if self.lesson.machine.is_first:
+            storage.write_bytes(round_weights(self.run, zooms), storage.read_bytes(weights))
 
     def _fits(self, model: Recognizer, example: Example) -> bool:
         return 0 < self.vocabulary.steps_needed(example.label) <= model.steps(example.frames)

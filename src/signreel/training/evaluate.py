@@ -40,7 +40,9 @@ _PICTURED, _LISTED = 3, 12  # clips of each set, in the report
 class _Test:
     name: str
     clips: Clips
-    lost: list[Lost]
+    lost: list[Lost]  # those that are counted as deleted
+    planned: int
+    scenes: list[str]
     hands: dict[str, np.ndarray] | None
 
 
@@ -55,11 +57,13 @@ def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
         yield from ((each, load(each, split)) for each in having or variants)
 
 
-def _lost(clips: Clips) -> list[Lost]:
+def _test(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _Test:
     lost = [clip for clip in read_lost(clips.folder) if clip.split == clips.split]
-    if len(lost) < clips.manifest.counts.splits[clips.split or ""]["rejected"]:
+    rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
+    if len(lost) < rejected and not allow_missing:
         raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
-    return lost
+    planned = len(clips) + max(rejected, len(lost))
+    return _Test(name, clips, [] if allow_missing else lost, planned, scenes_in(clips), hands)
 
 
 def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
@@ -82,7 +86,7 @@ def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
         notes.append(f"this leaves out {counted(left_out, 'rejected clip')}, so it is not the whole split's score")
-    if shared := sum(scene in seen for scene in scenes_in(test.clips)):
+    if shared := sum(scene in seen for scene in test.scenes):
         notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
     if test.clips.split in ("train", "dev"):
         notes.append(
@@ -95,7 +99,7 @@ def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
 
 def _score(test: _Test, listener: Listener, metric: Metric) -> tuple[dict[str, Any], dict[str, Errors], Exhibit]:
     """The set's figures, each clip's errors, and what the report shows of it."""
-    clips, record = test.clips, listener.record
+    clips, planned, record = test.clips, test.planned, listener.record
     shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
     heard = listener.hear(clips, pictured := shown[:: -(-len(shown) // _PICTURED)])
     labels = [row["label"] for row in clips.columns("label")]
@@ -105,8 +109,6 @@ def _score(test: _Test, listener: Listener, metric: Metric) -> tuple[dict[str, A
         return {**dict(zip(clips.ids, map(metric.errors, labels, texts), strict=True)), **deleted}
 
     errors = errors_of([each.text for each in heard])
-    rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
-    planned = len(clips) + max(rejected, sum(clip.split == clips.split for clip in read_lost(clips.folder)))
     figures = {**_figures(list(errors.values()), metric), "scored": len(clips), "planned": planned}
     if record.task == "fingerspelling":
         rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in heard), strict=True))
@@ -129,15 +131,18 @@ def _add_means(
     """Sets with swapped backgrounds whose names differ only in a final number are variants of one benchmark."""
     groups = defaultdict(list)
     for test in tests:
-        if scenes_in(test.clips) and (match := re.fullmatch(r"(.*\D)\d+", posixpath.normpath(test.name))):
+        if test.scenes and (match := re.fullmatch(r"(.*\D)\d+", posixpath.normpath(test.name))):
             groups[f"{match[1]}*"].append(test.name)
     for group, names in groups.items():
+        if len(names) < 2:
+            continue
         pooled: defaultdict[str, Errors] = defaultdict(Errors)  # by clip, since its variants are not independent
         for clip_id, its in (pair for name in names for pair in errors[name].items()):
             pooled[clip_id] += its
         mean = float(np.mean([figures[name][metric.key] for name in names]))
-        for name in names if len(names) > 1 else ():
-            figures[name]["variants"] = {**_figures(list(pooled.values()), metric), metric.key: mean, "name": group}
+        together = {**_figures(list(pooled.values()), metric), metric.key: mean, "name": group}
+        for name in names:
+            figures[name]["variants"] = together
 
 
 def evaluate(
@@ -169,7 +174,7 @@ def evaluate(
         check_prepared_alike(clips, record.settings, "this run's clips were")
         listener.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
-        tests.append(_Test(name, clips, [] if allow_missing else _lost(clips), hands))
+        tests.append(_test(name, clips, hands, allow_missing=allow_missing))
     figures, errors, exhibits = {}, {}, []
     for test in tests:
         figures[test.name], errors[test.name], exhibit = _score(test, listener, METRICS[metric])
@@ -177,4 +182,4 @@ def evaluate(
         exhibits.append(exhibit)
     _add_means(tests, figures, errors, METRICS[metric])
     report = storage.join(os.fspath(run), REPORT) if add_exhibits(folder, record, exhibits) else None
-    return Figures(figures, lambda: evaluation_table(figures, METRICS[metric], record.notes, report), json=json)
+    return Figures(figures, evaluation_table(figures, METRICS[metric], record.notes, report), json=json)

@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from signreel import storage
 from signreel.errors import SignreelError
-from signreel.scoring.alignment import Errors
 from signreel.scoring.metrics import Metric
 from signreel.shards.run_record import Epoch
 from signreel.training.examples import Examples
@@ -150,7 +149,7 @@ class Training:
 
     def _measure(self, dev: Examples) -> float:
         texts = read_texts(self._model, dev, self._machine)
-        return sum(map(self._lesson.metric.errors, (each.label for each in dev.listed), texts), Errors()).percent
+        return self._lesson.metric.total((each.label for each in dev.listed), texts).percent
 
     def _end_epoch(self, dev_errors: float) -> None:
         sums, settled = (

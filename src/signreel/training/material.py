@@ -1,15 +1,13 @@
 """Which clips a run trains on and is measured on, and what it must remember of them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
-
-import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.settings import Settings
 from signreel.shards.loading import Clips, load
 from signreel.shards.parquet import read_schema
+from signreel.vision.boxes import mean_boxes
 from signreel.wording import some
 
 
@@ -60,9 +58,6 @@ def scenes_in(clips: Clips) -> list[str]:
 
 
 def fallback_faces(train: Iterable[Clips]) -> list[tuple[list[int], list[float]]]:
-    faces = defaultdict(list)
-    for clips in train:
-        for row in clips.columns("width", "height", "face_box", "face_origin"):
-            if row["face_origin"] == "detected":
-                faces[row["width"], row["height"]].append(row["face_box"])
-    return [(list(size), np.mean(boxes, axis=0).tolist()) for size, boxes in faces.items()]
+    rows = (row for clips in train for row in clips.columns("width", "height", "face_box", "face_origin"))
+    faces = (((row["width"], row["height"]), row["face_box"]) for row in rows if row["face_origin"] == "detected")
+    return [(list(size), list(box)) for size, box in mean_boxes(faces).items()]

@@ -1,8 +1,6 @@
 """`signreel train`: checks the call, guards RUN, and has the task's trainer teach."""
 
-import hashlib
 import importlib.metadata
-import json
 import os
 import time
 from collections.abc import Sequence
@@ -11,17 +9,13 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from signreel import storage
-from signreel.errors import UsageError
-from signreel.pipeline.summary import as_lines
-from signreel.reports.run_page import EXHIBITS, write_run_report
+from signreel.reports.run_page import write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.settings import TASKS, check_choice, check_whole
-from signreel.shards.layout import REPORT, WORK_FOLDER
+from signreel.shards.layout import REPORT
 from signreel.shards.ownership import check_kind, owning
 from signreel.shards.run_record import (
     RUN_KIND,
-    RUN_RECORD,
-    RUN_WEIGHTS,
     RunRecord,
     read_run_record,
     write_run_record,
@@ -37,8 +31,9 @@ from signreel.training.machine import among_processes
 from signreel.training.overrides import Overrides
 from signreel.training.pretrained import NO_WEIGHTS, default_source, starting_weights
 from signreel.training.recognizer import Vocabulary
+from signreel.training.run_guard import call_of, is_done, make_room
 from signreel.training.task import Trainer
-from signreel.wording import counted, duration
+from signreel.wording import as_lines, counted, duration
 
 
 @dataclass(frozen=True)
@@ -81,39 +76,6 @@ def _begin_record(task: str, trainer: Trainer, course: Course) -> RunRecord:
         versions={name: importlib.metadata.version(name) for name in ("signreel", "torch")},
         notes=trainer.notes + material.leaks(course.train, course.dev),
     )
-
-
-def _call_of(record: RunRecord, course: Course) -> dict[str, Any]:
-    """All that decides the weights, as JSON gives it back."""
-    recipe = dict(record.recipe)
-    sets = [[clips.manifest.fingerprint for clips in each] for each in (course.train, course.dev)]
-    scenes = hashlib.sha256("".join(record.scenes).encode()).hexdigest()
-    call = {**recipe.pop("schedule"), **recipe, "seed": course.lesson.seed, "sets": sets, "scenes": scenes}
-    return json.loads(json.dumps({"task": record.task, **call}))
-
-
-def _is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
-    """Raises UsageError if RUN holds another training."""
-    location, is_finished = storage.join(run, WORK_FOLDER, "call.json"), storage.find(storage.join(run, RUN_RECORD))
-    before = json.loads(storage.read_bytes(location)) if storage.find(location) else {}
-    if before == call:
-        return bool(is_finished)
-    if (before or is_finished) and not overwrite:
-        changed = ", ".join([name for name in call if before.get(name) != call[name]][:4]).replace("_", " ")
-        raise UsageError(
-            f"{run} holds a training with other settings ({changed}); name another RUN, or pass --overwrite"
-        )
-    return False
-
-
-def _make_room(run: str, call: dict[str, Any]) -> None:
-    location, content = storage.join(run, WORK_FOLDER, "call.json"), json.dumps(call).encode()
-    if not storage.find(location) or storage.read_bytes(location) != content:
-        storage.remove(storage.join(run, RUN_RECORD))
-        storage.remove(storage.join(run, EXHIBITS))
-        storage.remove_all(run, lambda name: name == REPORT or bool(RUN_WEIGHTS.fullmatch(name)))
-        storage.remove_tree(work_folder(run))
-        storage.write_bytes(location, content)
 
 
 def _commit(run: str, record: RunRecord) -> None:
@@ -166,13 +128,13 @@ def train(
         )
         trainer.check(course)
         record = _begin_record(task, trainer, course)
-        call = _call_of(record, course)
-        if not machine.once(lambda: _is_done(folder, call, overwrite=overwrite)):
+        call = call_of(record, course)
+        if not machine.once(lambda: is_done(folder, call, overwrite=overwrite)):
             course.starting_weights = machine.once(
                 lambda: starting_weights(trainer.recipe.backbone, trainer.recipe.weights)
             )
             machine.once(lambda: bool(locks.enter_context(owning(folder, RUN_KIND))))
-            machine.once(lambda: _make_room(folder, call))
+            machine.once(lambda: make_room(folder, call))
             for note in record.notes:
                 course.lesson.say(f"note: {note}")
             taught = trainer.teach(course, record)

@@ -11,7 +11,7 @@ from signreel.clips.originals import open_record
 from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord, Corpus, printable
-from signreel.errors import SignreelError, UsageError
+from signreel.errors import Shortfall, UsageError
 from signreel.media.encoding import encode_video
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.run import Run, Target
@@ -38,10 +38,8 @@ class Transcripts(dict[str, str]):
         return "\n".join(f"{name}\t{text}" for name, text in self.items())
 
 
-class NotAllTranscribed(SignreelError):
-    def __init__(self, message: str, summary: Transcripts) -> None:
-        super().__init__(message)
-        self.summary = summary
+class NotAllTranscribed(Shortfall):
+    """Its summary is the other clips' Transcripts."""
 
 
 def _records(videos: storage.Paths) -> list[ClipRecord]:

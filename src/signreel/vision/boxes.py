@@ -1,11 +1,15 @@
 """Boxes, as (x0, y0, x1, y1) in pixels, and sizes, as (width, height)."""
 
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 Box = tuple[float, float, float, float]
 Size = tuple[int, int]
+_Group = TypeVar("_Group", bound=Hashable)
 
 
 def as_box(values: Iterable[float]) -> Box:
@@ -45,6 +49,16 @@ def grown(box: Box, factor: float) -> Box:
 def union(*boxes: Box) -> Box:
     x0, y0, x1, y1 = zip(*boxes, strict=True)
     return min(x0), min(y0), max(x1), max(y1)
+
+
+def mean_boxes(grouped: Iterable[tuple[_Group, Box]]) -> dict[_Group, Box]:
+    """Each group's mean, with the same bits in whatever order the boxes come."""
+    groups = defaultdict(list)
+    for group, box in grouped:
+        groups[group].append(box)
+    return {
+        group: as_box(math.fsum(side) / len(its) for side in zip(*its, strict=True)) for group, its in groups.items()
+    }
 
 
 def on_pixels(box: Box) -> Box:

@@ -6,7 +6,7 @@ import numpy as np
 
 from signreel.vision.jit import kernel
 from signreel.vision.lanes import LANES, load, splat, store
-from signreel.vision.pyramid import Taps
+from signreel.vision.taps import Taps
 from signreel.vision.views import View, resize
 
 

@@ -16,7 +16,6 @@ _LEAST_SIDE_FACES = 3.0
 _HEAD_FACES = 1.6  # a detector's box leaves out the forehead and hair
 
 _STILL_FACES_PER_SECOND = 0.3
-_FACES_PER_FRAME_SIDE = 8  # the scale assumed when there is no face
 _STRETCH_SECONDS = 2.0
 _TAIL = 0.03
 _MARGIN = 1.1
@@ -83,6 +82,8 @@ def signer_tubes(tubes: list[Tube]) -> list[Tube]:
 
 
 def frame_signer(tubes: list[Tube], motion: Motion) -> Box:
+    if not tubes:
+        return _frame_motion(motion)
     parts = []
     for tube in signer_tubes(tubes):
         activities = _activity(motion, _reach(tube), long_side(tube.mean_box))
@@ -90,9 +91,9 @@ def frame_signer(tubes: list[Tube], motion: Motion) -> Box:
     return _square(union(*parts), _LEAST_SIDE_FACES * long_side(tubes[0].mean_box), motion)
 
 
-def frame_motion(motion: Motion) -> Box:
+def _frame_motion(motion: Motion) -> Box:
     """For a clip with no face: a square around whatever moves, or around the whole frame if nothing does."""
-    frame, side = whole_frame(motion.frame_size), max(motion.frame_size) / _FACES_PER_FRAME_SIDE
+    frame, side = whole_frame(motion.frame_size), motion.assumed_face_side
     moving = [_central(activity, motion) for activity in _activity(motion, frame, side)]
     return _square(union(*moving) if moving else frame, _LEAST_SIDE_FACES * side, motion)
 
@@ -103,7 +104,7 @@ def _all_activity(motion: Motion, face_side: float) -> np.ndarray:
 
 def busiest_spot(motion: Motion) -> tuple[float, float] | None:
     """Where most motion gathers, if anything moves."""
-    total = _all_activity(motion, max(motion.frame_size) / _FACES_PER_FRAME_SIDE / 2)
+    total = _all_activity(motion, motion.assumed_face_side / 2)
     row, column = np.unravel_index(cv2.GaussianBlur(total, (0, 0), 0.03 * max(total.shape)).argmax(), total.shape)
     xs, ys = motion.cell_centres
     return (float(xs[column]), float(ys[row])) if total.any() else None
@@ -111,7 +112,7 @@ def busiest_spot(motion: Motion) -> tuple[float, float] | None:
 
 def share_outside(box: Box, motion: Motion, face: Box | None) -> float:
     """The share of the clip's clear motion that `box` leaves out, not counting arms that hang below the face."""
-    side = long_side(face) if face else max(motion.frame_size) / _FACES_PER_FRAME_SIDE
+    side = long_side(face) if face else motion.assumed_face_side
     total = _all_activity(motion, side)
     if face:
         x, y = centre(face)

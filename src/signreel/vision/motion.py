@@ -37,6 +37,11 @@ class Motion:
         return self.maps[0].levels.shape
 
     @property
+    def assumed_face_side(self) -> float:
+        """The scale of a clip in which no face was found."""
+        return max(self.frame_size) / 8
+
+    @property
     def cell_size(self) -> tuple[float, float]:
         height, width = self.shape
         return self.frame_size[0] / width, self.frame_size[1] / height

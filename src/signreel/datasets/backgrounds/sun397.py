@@ -47,5 +47,4 @@ class Sun397(Collection):
         return self._scene(self._entries[partition][index])
 
     def named(self, name: str) -> SceneImage | None:
-        is_inside = not name.startswith("/") and ".." not in name.split("/") and storage.is_local(name)
-        return self._scene(name) if is_inside and storage.find(storage.join(self._root, name)) else None
+        return self._scene(name) if storage.stays_below(name) and storage.find(storage.join(self._root, name)) else None

@@ -7,7 +7,7 @@ from signreel.datasets.phoenix import PHOENIX
 from signreel.errors import UsageError
 from signreel.settings import CONTINUOUS_MODELS, check_choice, check_whole
 from signreel.shards.manifest import Manifest
-from signreel.shards.run_record import Round, RunRecord, round_weights
+from signreel.shards.run_record import Round, RunRecord
 from signreel.training.continuous.model import Glosser
 from signreel.training.continuous.recipes import PRESETS, Recipe
 from signreel.training.continuous.varying import Backgrounds
@@ -59,6 +59,5 @@ class GlossTrainer(Trainer):
             epochs = Training(model, recipe.schedule, folder, course.lesson).run(
                 *course.examples(model, course.train, course.dev), name
             )
-        if course.lesson.machine.is_first:
-            storage.write_bytes(round_weights(course.run, 0), storage.read_bytes(storage.join(folder, WEIGHTS)))
+        course.keep(storage.join(folder, WEIGHTS), zooms=0)
         return replace(record, rounds=[Round([], epochs)])

@@ -24,9 +24,6 @@ class FlatStart(Recognizer):
         super().__init__(speller.vocabulary)
         self.speller, self.intake = speller, speller.intake
 
-    def steps(self, frames: int) -> int:
-        return self.speller.steps(frames)
-
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
         words = [self.vocabulary.numbers(label) for label in batch["label"]]
         chosen = list(map(_one_for_each_letter, batch["lengths"].tolist(), map(len, words)))

@@ -5,9 +5,8 @@ from dataclasses import replace
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.scoring.alignment import Errors
 from signreel.settings import Settings, check_whole
-from signreel.shards.run_record import RunRecord, round_weights
+from signreel.shards.run_record import RunRecord
 from signreel.training.course import Course
 from signreel.training.decoding import beam_search
 from signreel.training.examples import Examples, examples_in
@@ -99,8 +98,7 @@ class SpellingTrainer(Trainer):
 
             def errors(weight: float, bonus: float) -> float:
                 found = (beam_search(each, self.recipe.beam, letters.guide(weight, bonus)) for each in log_probs)
-                texts = map(vocabulary.text, found)
-                return sum(map(course.lesson.metric.errors, (each.label for each in dev), texts), Errors()).percent
+                return course.lesson.metric.total((each.label for each in dev), map(vocabulary.text, found)).percent
 
             least, weight, bonus = min((errors(*choice), *choice) for choice in self.recipe.language_model)
             return {"weight": weight, "bonus": bonus, "dev_errors": least}
@@ -118,6 +116,6 @@ class SpellingTrainer(Trainer):
             course.lesson.say(f"this takes {counted(len(recipe.ratios) + 1, 'training')} {each}")
             path = follow(rounds, recipe.ratios)
         language_model = self._add_language_model(course, rounds, path) if recipe.language_model else None
-        for zooms in range(len(path) + 1) if course.lesson.machine.is_first else ():
-            storage.write_bytes(round_weights(course.run, zooms), storage.read_bytes(rounds.weights(path[:zooms])))
+        for zooms in range(len(path) + 1):
+            course.keep(rounds.weights(path[:zooms]), zooms)
         return replace(record, rounds=list(rounds.trained.values()), ratios=list(path), language_model=language_model)

@@ -7,7 +7,7 @@ from signreel import storage
 from signreel.datasets.set_originals import find_originals
 from signreel.errors import SignreelError
 from signreel.pipeline.options import RunOptions
-from signreel.pipeline.recrop import recropping
+from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.shards.loading import Clips, load
 from signreel.training.fingerspelling.recipes import Recipe
 from signreel.training.recognizer import Reading
@@ -27,8 +27,7 @@ class Cropper:
 
     def check(self, clips: Clips, scratch: str) -> None:
         """All that can be known before a model is trained: that the originals are there, and can be reached."""
-        self.options.check_can_work_on(find_originals(clips, self.source_roots).corpus)
-        self.options.runner.check_can_reach("SET", [clips.folder])
+        check_can_recrop(clips, find_originals(clips, self.source_roots), self.options)
         self.options.runner.check_can_reach("RUN", [scratch])
 
     def crop(self, clips: Clips, boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:

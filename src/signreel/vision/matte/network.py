@@ -25,10 +25,6 @@ class PersonNetwork:
         """From `input_of`, the (256, 256) float32 chance that each pixel shows a person."""
         return self._model(square * np.float32(1 / 255))[0][:, :, 0]
 
-    def raw_matte(self, rgb: np.ndarray) -> np.ndarray:
-        """The network's own answer for a whole frame."""
-        return cv2.convertScaleAbs(cv2.resize(self.chances(self.input_of(rgb)), rgb.shape[1::-1]), alpha=255)
-
 
 def published_blur(matte: np.ndarray) -> np.ndarray:
     """It leaves a finger five pixels wide about 60% opaque."""

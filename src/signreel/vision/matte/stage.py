@@ -14,7 +14,6 @@ from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps
 
 _WORKING_SIDE = 640
-_FACES_PER_FRAME_SIDE = 8  # the scale assumed when there is no face
 _MOVING_FACES_PER_SECOND = 0.35
 _SEEN_WITHIN_FRAMES = 15
 # In face widths from the centre of the face: to the left, up, to the right and down.
@@ -56,7 +55,7 @@ class Stage:
     @classmethod
     def of(cls, tubes: list[Tube], motion: Motion, frames: np.ndarray) -> "Stage":
         frame = whole_frame(motion.frame_size)
-        side = long_side(tubes[0].mean_box) if tubes else max(motion.frame_size) / _FACES_PER_FRAME_SIDE
+        side = long_side(tubes[0].mean_box) if tubes else motion.assumed_face_side
         speeds = np.stack([motion.at(index) for index in frames]) * np.float32(motion.frame_rate / side)
         own = signer_tubes(tubes) if tubes else []
         faces = _face_in(own, frames) if own else None
