@@ -1,6 +1,8 @@
 import os
+import re
 
 import cv2
+import numba
 import numpy as np
 import pytest
 from builders import run_python, shifted, texture
@@ -10,6 +12,8 @@ from hypothesis import strategies as st
 
 import signreel
 from signreel.media.video import VideoReader
+from signreel.vision.farneback import MARGIN_ROWS, TERMS, Workspace, expand, refine
+from signreel.vision.pyramid import shrink, stretch
 
 
 def error_against_opencv(grey):
@@ -70,14 +74,52 @@ def test_wrong_input_is_named(wrong):
         signreel.optical_flow(wrong)
 
 
-def test_compiled_code_is_cached_and_right_on_a_baseline_cpu(tmp_path):
+def test_equals_opencv_where_neighbours_move_far_and_apart():
+    image = texture(120, 160)
+    torn = np.hstack([shifted(image, 9, -4)[:, :83], shifted(image, -7, 6)[:, 83:]])
+    assert error_against_opencv(np.stack([image, torn, image])) < 1e-3
+
+
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 1e9, 39, -39])
+def test_no_flow_sends_a_load_outside_the_fit(wild):
+    guarded = np.full((100 + 40 + 2 * MARGIN_ROWS + 100, TERMS, 40), np.nan, np.float32)
+    planes = guarded[100:-100]
+    planes[:] = 0
+    flow, room = np.full((2, 40, 40), wild, np.float32), Workspace.of(40, 40, 40)
+    refine(planes, planes, flow, room)
+    assert np.isfinite(room.equations[:3]).all()  # those that come from the fits alone
+
+
+def cache_hits_in_a_new_process(folder, **env):
     grey = np.stack([texture(70, 90), shifted(texture(70, 90), 1, 2)])
-    np.save(tmp_path / "grey.npy", grey)
+    np.save(folder / "grey.npy", grey)
     code = (
         "import numpy, signreel; numpy.save('flow.npy', signreel.optical_flow(numpy.load('grey.npy')));"
         "from signreel.vision.farneback import expand, refine;"
         "print(len(expand.stats.cache_hits) + len(refine.stats.cache_hits))"
     )
-    env = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_NAME": "generic"}
-    assert [run_python(code, cwd=tmp_path, env=env).strip() for _ in range(2)] == ["0", "2"]
-    np.testing.assert_allclose(np.load(tmp_path / "flow.npy"), opencv_flow(grey), atol=0.01)
+    hits = int(run_python(code, cwd=folder, env={**os.environ, **env}))
+    np.testing.assert_allclose(np.load(folder / "flow.npy"), opencv_flow(grey), atol=0.01)
+    return hits
+
+
+def test_a_shared_cache_serves_each_cpu_only_its_own_code(tmp_path):
+    here, baseline = {}, {"NUMBA_CPU_NAME": "generic"}
+    hits = [
+        cache_hits_in_a_new_process(tmp_path, NUMBA_CACHE_DIR=str(tmp_path), **cpu)
+        for cpu in (here, baseline, baseline, here)
+    ]
+    assert hits == [0, 0, 2, 2]
+
+
+def test_it_runs_where_no_cache_can_be_written(tmp_path):
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    assert cache_hits_in_a_new_process(tmp_path, **nowhere) == 0
+
+
+@pytest.mark.parametrize("kernel", [expand, refine, shrink, stretch], ids=lambda kernel: kernel.__name__)
+def test_all_arithmetic_on_pixels_is_in_vectors(kernel):
+    signreel.optical_flow(np.zeros((2, 64, 64), np.uint8))
+    uncached = numba.njit(kernel.signatures[:1], error_model="numpy")(kernel.py_func)
+    (code,) = uncached.inspect_llvm().values()
+    assert set(re.findall(r"= f(?:add|sub|mul|div) (?:contract )?(<8 x float>|float|double)", code)) == {"<8 x float>"}

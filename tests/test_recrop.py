@@ -8,6 +8,7 @@ from corpora import chicago, write_text
 import signreel
 from signreel.errors import UsageError
 from signreel.media.video import VideoReader
+from signreel.reports.pictures import original_frame
 from signreel.vision.hand_box import against_hands
 
 HEADER = "id,x0,y0,x1,y1"
@@ -98,3 +99,17 @@ def test_box_noise_is_seeded_by_the_id_and_of_the_stated_size(demo, tmp_path):
         assert against_hands(clip.view_box, np.array([clip.face_box]))[1] == 0
     with pytest.raises(UsageError, match="goes with --view face"):
         signreel.prepare(demo / "corpus", tmp_path / "c", size_noise=0.1)
+
+
+def test_an_original_whose_name_is_not_utf8_is_found(tmp_path):
+    write_video(tmp_path / "a.mp4", moving_patch(3))
+    (tmp_path / "source").mkdir()
+    (tmp_path / "a.mp4").rename(tmp_path / "source/caf\udce9.mp4")
+    signreel.prepare(tmp_path / "source", tmp_path / "set", workers=1)
+    boxes = write_text(tmp_path / "boxes.csv", HEADER, r"caf\xe9,20,30,80,90")
+    assert signreel.recrop(tmp_path / "set", boxes, tmp_path / "out").counts.written == 1
+    assert original_frame(signreel.load(tmp_path / "out")[0], str(tmp_path / "source"), 0, (16, 12)).shape == (
+        12,
+        16,
+        3,
+    )

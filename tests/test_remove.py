@@ -1,8 +1,9 @@
 import shutil
 
+import numpy as np
 import pytest
-from builders import moving_patch, shards_of, touch, write_video
-from corpora import write_text
+from builders import moving_patch, shards_of, touch, write_frames, write_video
+from corpora import scene_folder, write_text
 
 import signreel
 from signreel.errors import UsageError
@@ -77,3 +78,17 @@ def test_a_derived_set_goes_stale_until_it_is_made_again(root):
     signreel.prepare(root / "out", root / "derived")
     assert signreel.verify(root / "derived").clips == 2
     assert traces(root / "derived", b"zelda") == []
+
+
+def test_the_out_of_scenes_stands_for_every_variant_and_the_list(root):
+    for name in ("a", "zelda1", "b", "zelda2"):
+        write_frames(root / "masks" / name, np.full((3, 120, 160), 255, np.uint8))
+    call = {"backgrounds": scene_folder(root / "backgrounds"), "masks": root / "masks", "variants": 2, "workers": 1}
+    signreel.scenes(root / "source/clips.csv", root / "swapped", **call)
+    assert "other variants still have them" in str(signreel.remove(root / "swapped/variant-1", signer="bo"))
+    removed = signreel.remove(root / "swapped", signer="zelda")
+    assert (removed.clips, removed.remaining, traces(root / "swapped", b"zelda")) == (3, 1, [])
+    listed = (root / "swapped/list.json").read_text()
+    again = signreel.scenes(root / "source/clips.csv", root / "swapped", **call)
+    assert [(made.kept_clips, made.new_frames) for made in again.variants.values()] == [(1, 0), (1, 0)]
+    assert (root / "swapped/list.json").read_text() == listed

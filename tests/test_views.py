@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from signreel.vision.cutting import crop
 from signreel.vision.published import face_scale_view, face_view, whole_view
-from signreel.vision.views import View, crop_maps
+from signreel.vision.views import View, crop_maps, resize
 
 VGA = (640, 480)
 
@@ -52,3 +52,12 @@ def test_prior_and_frames_cover_the_same_region(x, y, side):
     prior = crop_maps([ramp.reshape(120, 4, 160, 4).mean(axis=(1, 3))], VGA, view)[0]
     # Cells that the frame's edge cuts through are blended in one and not in the other.
     assert np.mean(np.abs(prior - frame) < 1.5) > 0.92
+
+
+@given(
+    size=st.tuples(st.integers(1, 400), st.integers(1, 400)), wanted=st.tuples(st.integers(1, 99), st.integers(1, 99))
+)
+def test_a_crop_is_resized_as_opencv_would(size, wanted):
+    image = np.random.default_rng(0).integers(0, 256, (size[1] + 2, size[0] + 3, 3), np.uint8)
+    view = View.of((3, 2, size[0] + 3, size[1] + 2), wanted, image.shape[1::-1])
+    assert np.abs(crop(image, view).astype(int) - resize(image[2:, 3:], wanted)).max() <= 1

@@ -123,9 +123,9 @@ def _add_demo(commands: Any) -> None:
 
 
 def _add_tending(commands: Any) -> None:
-    def add(name: str, about: str) -> argparse.ArgumentParser:
+    def add(name: str, about: str, also: str | None = None) -> argparse.ArgumentParser:
         parser = add_command(commands, name, about)
-        parser.add_argument("path", metavar="SET")
+        parser.add_argument("path", metavar="SET", help=also)
         return parser
 
     export = add("export", "write a set as a TFDS dataset")
@@ -133,11 +133,11 @@ def _add_tending(commands: Any) -> None:
     export.add_argument("--format", choices=["tfrecord"], help="(default: tfrecord)")
     export.add_argument("--overwrite", action="store_true", help="replace the export of another set")
     add_quiet(export)
-    remove = add("remove", "purge a signer or some clips from a set, and keep them out")
+    remove = add("remove", "purge a signer or some clips from a set, and keep them out", "or the OUT of scenes")
     remove.add_argument("--signer", action="append", metavar="NAME", help="may be repeated")
     remove.add_argument("--ids", metavar="FILE", help="a file with one clip id on each line")
-    add("verify", "check that a set is whole and current, and look for leaks between its splits")
-    add("report", "write the report.html of a set or a run again")
+    add("verify", "check that a set is whole and current, and look for leaks between its splits", "or an export")
+    add("report", "write the report.html of a set or a run again", "or a RUN")
 
 
 def add_set_commands(commands: Any) -> None:

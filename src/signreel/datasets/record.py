@@ -2,6 +2,7 @@
 
 import json
 import operator
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
@@ -56,3 +57,8 @@ def composed(text: str) -> str:
 def printable(name: str) -> str:
     """A file name as valid text: bytes that are not UTF-8 are spelled out as `\\xe9`."""
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
+
+
+def as_on_disk(name: str) -> str:
+    """Undoes `printable`."""
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda spelled: chr(0xDC00 + int(spelled[1], 16)), name)

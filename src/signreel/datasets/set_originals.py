@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from signreel import storage
 from signreel.datasets.native_set import row_address
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import ClipRecord, Corpus, as_on_disk
 from signreel.datasets.stamps import stamped
 from signreel.errors import UsageError
 from signreel.shards.loading import Clips
@@ -36,7 +36,9 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
         for index, row in enumerate(read_columns(clips.folder, shard, columns)):
             if only is None or row["id"] in only:
                 source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
-                records.append(ClipRecord(**row, path=source["path"], start=source["start"], end=source["end"]))
+                records.append(
+                    ClipRecord(**row, path=as_on_disk(source["path"]), start=source["start"], end=source["end"])
+                )
                 rows[row["id"]] = [f"{shard.file}#{index}", shard.sha256]
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
     holding = (root for root in roots if any(storage.find(storage.join(root, _file_of(r.path))) for r in records[:20]))

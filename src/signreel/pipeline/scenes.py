@@ -28,12 +28,13 @@ from signreel.pipeline.summary import Summary, TooManyRejects
 from signreel.pipeline.variants import Choices
 from signreel.settings import SCENE_LAYOUTS, check_choice
 from signreel.shards.layout import SCENE_LIST, WORK_FOLDER
-from signreel.shards.ownership import SCENES_KIND, check_kind, owning
+from signreel.shards.ownership import check_kind, owning
 from signreel.shards.removals import Removals
 from signreel.shards.scene_list import SceneList
 from signreel.shards.schema import StoredScene
 from signreel.weights import read_models
 
+_KIND = "run of scenes"
 _MOST_UNUSED_CHECKED = 2000
 
 
@@ -53,7 +54,7 @@ def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> 
 @contextmanager
 def _staging(out: str, used: dict[SceneImage, StoredScene], *, dry_run: bool) -> Iterator[str]:
     """Own `out`, and copy the scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
-    with tempfile.TemporaryDirectory() if dry_run else owning(out, SCENES_KIND) as scratch:
+    with tempfile.TemporaryDirectory() if dry_run else owning(out, _KIND) as scratch:
         folder = scratch if isinstance(scratch, str) else storage.join(out, WORK_FOLDER, "scenes")
         present = {entry.name for entry in storage.entries(folder)}
         for scene, stored in used.items():
@@ -112,7 +113,7 @@ def scenes(
     check_choice("--layout", layout, SCENE_LAYOUTS)
     call = SceneCall(matte, variants, seed, preset, image_format).with_lists(list)
     folder, collections = options.locate_out(out, source), find_collections(backgrounds)
-    check_kind(folder, SCENES_KIND)
+    check_kind(folder, _KIND)
     settings = call.settings(collections, has_masks=masks is not None, needs_png=layout == "frames")
     folders = {"masks": storage.locate(next(storage.located(masks, "--masks"))[0])} if masks else {}
     options.runner.check_can_reach("--masks", folders.values())

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from signreel.clips.originals import open_original
+from signreel.datasets.record import as_on_disk
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import Span
 from signreel.media.images import decode_image
@@ -34,7 +35,8 @@ def busiest_frame(clip: Clip) -> int:
 def original_frame(clip: Clip, source_root: str, index: int, size: Size) -> np.ndarray | None:
     """A set holds only its crops, so the whole frame comes from the source, if that is still there."""
     try:
-        with closing(open_original(source_root, clip.source.path, Span(float(clip.times[index]))).read()) as frames:
+        reader = open_original(source_root, as_on_disk(clip.source.path), Span(float(clip.times[index])))
+        with closing(reader.read()) as frames:
             frame = next(frames)
     except (ClipRejected, SignreelError, OSError):
         return None

@@ -10,12 +10,11 @@ from signreel.shards.lock import locked
 from signreel.shards.manifest import read_manifest
 from signreel.wording import some
 
-SCENES_KIND = "run of scenes"
 _MARKER = "kind"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
 
 
-def kind_of(out: str) -> str | None:
+def _kind_of(out: str) -> str | None:
     """What signreel made `out` for. None if it is new or empty; a folder that holds anything else is refused."""
     entry = storage.find(out)
     if entry and not entry.is_folder:
@@ -33,7 +32,7 @@ def kind_of(out: str) -> str | None:
 
 
 def check_kind(out: str, kind: str) -> None:
-    if (held := kind_of(out)) not in (None, kind):
+    if (held := _kind_of(out)) not in (None, kind):
         raise UsageError(f"OUT {out} holds a {held}; name a new or empty folder")
 
 
