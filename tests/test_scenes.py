@@ -240,3 +240,11 @@ def test_the_frames_layout_of_phoenix_2014t_is_its_own(small, tmp_path):
 def test_wrong_calls(small, options, message):
     with pytest.raises(UsageError, match=message):
         signreel.scenes(**{**small, **options})
+
+
+def test_verify_takes_every_variant_and_names_the_damaged_one(small):
+    signreel.scenes(**small, variants=2)
+    assert signreel.verify(small["out"]).clips == 6
+    next((small["out"] / "variant-2/data").iterdir()).unlink()
+    with pytest.raises(SignreelError, match=r"damaged: variant-2: data/train-\w+\.parquet is missing"):
+        signreel.verify(small["out"])

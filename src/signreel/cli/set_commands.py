@@ -136,7 +136,11 @@ def _add_tending(commands: Any) -> None:
     remove = add("remove", "purge a signer or some clips from a set, and keep them out", "or the OUT of scenes")
     remove.add_argument("--signer", action="append", metavar="NAME", help="may be repeated")
     remove.add_argument("--ids", metavar="FILE", help="a file with one clip id on each line")
-    add("verify", "check that a set is whole and current, and look for leaks between its splits", "or an export")
+    add(
+        "verify",
+        "check that a set is whole and current, and look for leaks between its splits",
+        "or an export, or the OUT of scenes",
+    )
     add("report", "write the report.html of a set or a run again", "or a RUN")
 
 

@@ -2,7 +2,6 @@
 
 import io
 import operator
-import posixpath
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -13,11 +12,11 @@ from signreel.datasets.record import composed
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.pipeline.purge import Purge
-from signreel.shards.layout import DATA_FOLDER, MANIFEST, SCENE_LIST, SHARD_NAME
+from signreel.shards.layout import SCENE_LIST
 from signreel.shards.manifest import read_manifest
 from signreel.shards.ownership import owning
 from signreel.shards.removals import Removals
-from signreel.shards.scene_list import SceneList
+from signreel.shards.scene_list import SceneList, variants_in
 from signreel.wording import counted, some
 
 
@@ -51,26 +50,10 @@ def _check_known(signers: Sequence[str], ids: list[str], known: dict[str, str | 
         raise UsageError(f"the set has no clip with the id {some(unknown)}; nothing was removed")
 
 
-def _variants_in(folder: str) -> list[str]:
-    """An unfinished one is listed too, to be refused: its shards may hold the clips."""
-    inside = (storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder)
-    return [
-        each
-        for each in inside
-        if storage.find(storage.join(each, MANIFEST))
-        or any(SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(each, DATA_FOLDER)))
-    ]
-
-
 def _unlist(location: str, gone: set[str]) -> None:
-    if storage.find(location):
-        listed = SceneList.parse(read_text(location), location)
-        kept = {name: [clip for clip in clips if clip.id not in gone] for name, clips in listed.variants.items()}
-        replace(listed, variants=kept).save(location)
-
-
-def _is_of_scenes(folder: str) -> bool:
-    return bool(storage.find(storage.join(folder, SCENE_LIST)) and not storage.find(storage.join(folder, MANIFEST)))
+    listed = SceneList.parse(read_text(location), location)
+    kept = {name: [clip for clip in clips if clip.id not in gone] for name, clips in listed.variants.items()}
+    replace(listed, variants=kept).save(location)
 
 
 def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: storage.PathLike | None = None) -> Removed:
@@ -83,7 +66,7 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
     if not signers and not listed:
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")
     folder = storage.locate(path)
-    variants = _variants_in(folder) if _is_of_scenes(folder) else []
+    variants = variants_in(folder)
     for each in variants or [folder]:
         read_manifest(each)  # or `owning` would claim a folder that is no set
     with ExitStack() as locks:
@@ -102,7 +85,7 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         notes = [note for purge in purges for note in purge.carry_out(removals, gone)]
         if variants:
             _unlist(storage.join(folder, SCENE_LIST), gone)
-    if not variants and _is_of_scenes(above := posixpath.dirname(folder)):
-        notes.append(f"its list and any other variants still have them; give {above} as SET to reach those")
+    if not variants and read_manifest(folder).settings.swap:
+        notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
     written = {clip_id for purge in purges for clip_id in purge.written}
     return Removed(len(written & gone), len(written - gone), notes)

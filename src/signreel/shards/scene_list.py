@@ -7,6 +7,7 @@ from dataclasses import asdict, astuple, dataclass
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.settings import MOST_VARIANTS, Settings
+from signreel.shards.layout import DATA_FOLDER, MANIFEST, SCENE_LIST, SHARD_NAME
 from signreel.shards.loading import load
 
 _FORMAT, _VERSION = "signreel scene list", 1
@@ -69,3 +70,16 @@ class SceneList:
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise UsageError(f"{location} is not a list that signreel scenes wrote ({error!s:.200})") from error
         return listed
+
+
+def variants_in(folder: str) -> list[str]:
+    """The sets in the OUT of `scenes`, listed or not and finished or not; none for any other folder."""
+
+    def has_clips(variant: str) -> bool:
+        shards = (SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(variant, DATA_FOLDER)))
+        return bool(storage.find(storage.join(variant, MANIFEST))) or any(shards)
+
+    if not storage.find(storage.join(folder, SCENE_LIST)) or storage.find(storage.join(folder, MANIFEST)):
+        return []
+    inside = (storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder)
+    return list(filter(has_clips, inside))

@@ -1,6 +1,7 @@
 """`signreel verify`: is a set whole, current, and free of leaks between its splits?"""
 
 import hashlib
+import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,7 @@ from signreel.shards.manifest import Manifest, Parent, Shard, read_manifest
 from signreel.shards.parquet import read_rows
 from signreel.shards.rejects import read_rejects
 from signreel.shards.removals import Removals
+from signreel.shards.scene_list import variants_in
 from signreel.shards.schema import Row
 from signreel.shards.tfrecord import EXPORT, Export, has_tfrecords, read_export
 from signreel.wording import counted, some
@@ -31,6 +33,11 @@ class Verification:
     stale: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Verification", name: str) -> None:
+        self.clips += other.clips
+        for kind in ("damage", "stale", "leaks", "notes"):
+            getattr(self, kind).extend(f"{name}: {text}" for text in getattr(other, kind))
 
     def __str__(self) -> str:
         lines = [] if self.damage else [f"intact: {counted(self.clips, 'clip')}"]
@@ -154,10 +161,8 @@ def _check_set(folder: str, export: Export | None, found: Verification) -> None:
         found.stale.append("its TFRecord files are older than its shards; export it again")
 
 
-def verify(path: storage.PathLike) -> Verification:
-    """Check the set or export at `path`. Raises VerificationFailed if it is damaged or stale; leaks are reported."""
-    folder, found = storage.locate(path), Verification()
-    export = read_export(folder)
+def _check(folder: str) -> Verification:
+    export, found = read_export(folder), Verification()
     if export and not storage.find(storage.join(folder, MANIFEST)):
         found.clips = export.clips
         _check_parent(export.parent, found)
@@ -171,6 +176,15 @@ def verify(path: storage.PathLike) -> Verification:
         found.damage += _file_damage(folder, name, sha256)
     if not export and has_tfrecords(folder):
         found.damage.append(f"it has TFRecord files but no {EXPORT}; export it again")
+    return found
+
+
+def verify(path: storage.PathLike) -> Verification:
+    """Check a set, an export or the OUT of `scenes`. Raises VerificationFailed if it is damaged or stale."""
+    variants = variants_in(folder := storage.locate(path))
+    found = Verification() if variants else _check(folder)
+    for variant in variants:
+        found.add(_check(variant), posixpath.basename(variant))
     if found.damage or found.stale:
         raise VerificationFailed(f"damaged: {found.damage[0]}" if found.damage else f"stale: {found.stale[0]}", found)
     return found
