@@ -113,3 +113,10 @@ def test_an_original_whose_name_is_not_utf8_is_found(tmp_path):
         16,
         3,
     )
+
+
+def test_the_size_is_estimated_though_the_motion_is_of_the_whole_clip(data, tmp_path):
+    signreel.prepare(data / "signers/walk.mkv", tmp_path / "set", workers=1)
+    call = tmp_path / "set", write_text(tmp_path / "boxes.csv", HEADER, "walk,200,100,400,300"), tmp_path / "out"
+    estimate = signreel.recrop(*call, dry_run=True).estimate
+    assert estimate.size_bytes == pytest.approx(signreel.recrop(*call).size_bytes, rel=0.15)

@@ -88,3 +88,8 @@ def test_what_cannot_be_scored_is_an_error_and_never_100(tmp_path, lines, messag
 def test_the_bootstrap_interval_is_about_the_binomial_one():
     clips = [Errors(S=1, N=1)] * 100 + [Errors(N=1)] * 300
     assert bootstrap_interval(clips) == pytest.approx((25 - 4.24, 25 + 4.24), abs=0.6)
+
+
+def test_files_of_two_splits_are_named_as_such(data):
+    with pytest.raises(UsageError, match="share no id"):
+        signreel.score(data / "phoenix/phoenix2014-groundtruth-dev.stm", data / "phoenix/hyp-light.tsv", metric="wer")

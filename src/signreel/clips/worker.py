@@ -6,6 +6,7 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from itertools import islice
+from statistics import fmean
 
 from signreel.clips.originals import blaming_storage, open_record
 from signreel.clips.task import Cost, NeedsFallback, SizeUp, Tasks
@@ -33,9 +34,10 @@ class _Opening(Reader):
             yield from islice(frames, self._frames)
 
 
-def _size(row: Row) -> int:
-    maps = row["motion"]["maps"] if row["motion"] else []
-    return sum(len(image["bytes"]) for image in (*row["frames"], *row.get("mask", []))) + sum(map(len, maps))
+def _bytes_per_frame(row: Row) -> float:
+    """Column by column: a row that is cropped again has the motion of its whole clip, however few its frames."""
+    pictures = ([image["bytes"] for image in images] for images in (row["frames"], row.get("mask", [])))
+    return sum(fmean(map(len, column)) for column in (*pictures, row["motion"] and row["motion"]["maps"]) if column)
 
 
 class Worker(ABC):
@@ -70,4 +72,4 @@ class Worker(ABC):
         elapsed = time.perf_counter() - started
         rows = [row for row in results if isinstance(row, dict)]  # all, since they were given a fallback face
         count = len(rows[0]["frames"])
-        return Cost(max(frames, count), sum(map(_size, rows)) / count, elapsed / count)
+        return Cost(max(frames, count), sum(map(_bytes_per_frame, rows)), elapsed / count)

@@ -33,6 +33,8 @@ def score(reference: storage.PathLike, hypothesis: storage.PathLike, *, metric: 
     }
     if causes := [f"{what} {counted(len(ids), 'id')}: {some(ids, 5)}" for what, ids in faults.items() if ids]:
         hint = "a clip with no words needs its id alone on a line, or the word [EMPTY] in a CTM file"
+        if truths.keys().isdisjoint(guesses):
+            hint = "they share no id, so they may be of different splits"
         if any(" " in each for each in faults["has the unknown"]):
             hint = "a tab must follow each id"
         raise UsageError(f"HYPOTHESIS {'; it '.join(causes)}" + f" ({hint})" * bool(faults["lacks"]))
