@@ -5,6 +5,7 @@ from builders import difference, drawn, motion_of
 from matting import demo_cases, green_cases, measure, models, signer_cases
 from PIL import Image
 
+import signreel
 from signreel.media.masks import read_masks
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene
@@ -18,6 +19,12 @@ def test_real_fingertips_are_kept_by_a_matte_that_is_no_fatter_and_steadier(data
     assert ours["tips"] >= 0.995 > raw["tips"]
     assert ours["area"] <= raw["area"]
     assert ours["flicker"] < raw["flicker"] / 2
+
+
+def test_a_badge_of_the_walls_colour_leaves_no_hole(data, tmp_path):
+    signreel.scenes(data / "signers/book.mkv", tmp_path, backgrounds=data / "scenes/coast", workers=1)
+    around_badge = signreel.load(tmp_path / "variant-1")[0].mask[:, 320:385, 275:320]
+    assert around_badge.min() == 255
 
 
 @pytest.mark.parametrize("cases", [demo_cases, green_cases])

@@ -135,6 +135,7 @@ class _Stretch:
         steady(beliefs, self._changes, _BELIEF_MEMORY)
         for index, pixels in enumerate(self._pixels):
             mask = self._stage.signers_parts(_over(beliefs[index], EVEN), index)
+            mask = self._stage.with_chest_whole(mask, index)
             alpha = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)
             unmix(pixels, cv2.erode(mask, _square(1)), cv2.dilate(mask, _square(1)), alpha)
             yield alpha

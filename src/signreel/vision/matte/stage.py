@@ -6,7 +6,19 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, Size, as_box, centre, extent, long_side, on_pixels, union, whole_frame, within
+from signreel.vision.boxes import (
+    Box,
+    Size,
+    as_box,
+    centre,
+    contains,
+    extent,
+    long_side,
+    on_pixels,
+    union,
+    whole_frame,
+    within,
+)
 from signreel.vision.framing import signer_tubes
 from signreel.vision.matte.network import SIDE
 from signreel.vision.motion import Motion
@@ -21,6 +33,7 @@ FACE = (-0.35, -0.35, 0.35, 0.35)
 HEAD = (-0.7, -1, 0.7, 0.6)
 TRUNK = (-1, 0.6, 1, 20)
 LEGS = (-2, 3.6, 2, 20)
+_CHEST = (-0.6, 1.5, 0.6, 4.5)  # well inside the trunk: an arm leaves real gaps at the neck and the waist
 _BODY = np.array([-2.3, -1.3, 2.3, 11])
 _REACH = np.array([-5, -4, 5, 6])
 _MARGIN = 0.5
@@ -28,11 +41,16 @@ _LOOSE_HAND_FACES = 1.3  # from the rest of the body
 # Areas, in faces.
 _LEAST_BODY_FACES = 0.2
 _HAND_FACES = (0.03, 3)
+_MOST_HOLE_FACES = 0.3
 
 
 def _around_faces(faces: np.ndarray, sides: np.ndarray) -> Box:
     centres, side = (faces[:, :2] + faces[:, 2:]) / 2, float(np.median(faces[:, 2] - faces[:, 0]))
     return as_box(np.concatenate([centres.min(axis=0), centres.max(axis=0)]) + sides * side)
+
+
+def _beside(face: Box, sides: Box) -> Box:
+    return as_box(np.tile(centre(face), 2) + np.multiply(sides, np.tile(extent(face), 2)))
 
 
 def _face_in(tubes: list[Tube], frames: np.ndarray) -> np.ndarray:
@@ -118,8 +136,7 @@ class Stage:
         """(256, 256) bool: a box given in faces from the centre of the face, wherever that is in those frames."""
         cells = np.zeros((SIDE, SIDE), bool)
         for face in [] if self.faces is None else self.faces[indices]:
-            box = np.tile(centre(face), 2) + np.multiply(sides, np.tile(extent(face), 2))
-            x0, y0, x1, y1 = box.round().astype(int).clip(0)
+            x0, y0, x1, y1 = np.round(_beside(face, sides)).astype(int).clip(0)
             cells[y0:y1, x0:x1] = True
         return cells
 
@@ -128,6 +145,17 @@ class Stage:
         if self.others:
             mask = mask * ~(self._bystanders(index) & (cv2.resize(self.moving[index], (SIDE, SIDE)) == 0))
         return self.signers_parts(mask, index)
+
+    def with_chest_whole(self, mask: np.ndarray, index: int) -> np.ndarray:
+        """A uint8 `mask` of `box` with small holes in the chest filled: a badge may be just the colour of the wall."""
+        if self.faces is None:
+            return mask
+        face = as_box(self.faces[index] * np.tile(mask.shape[::-1], 2) / SIDE)
+        chest, most_area = _beside(face, _CHEST), _MOST_HOLE_FACES * np.prod(extent(face))
+        outlines, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        holes = (outline for at, outline in enumerate(outlines) if family[0, at, 3] >= 0)
+        filled = [hole for hole in holes if cv2.contourArea(hole) < most_area and contains(chest, hole.mean(axis=0)[0])]
+        return cv2.drawContours(mask.copy(), filled, -1, (1,), cv2.FILLED) if filled else mask
 
     def signers_parts(self, mask: np.ndarray, index: int) -> np.ndarray:
         """A uint8 `mask` of `box`, at any size, less the islands that are not the signer's."""
