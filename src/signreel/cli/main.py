@@ -44,8 +44,7 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def run() -> None:
-    """The process's entry point. Sweeping Beam's imports for garbage, as they load and at exit, would take a second."""
-    gc.set_threshold(100_000)
+    """The process's entry point."""
     status = main()
-    gc.freeze()
+    gc.freeze()  # or Python would spend half a second at exit, sweeping all that Beam imported
     sys.exit(status)
