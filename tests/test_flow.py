@@ -80,14 +80,16 @@ def test_equals_opencv_where_neighbours_move_far_and_apart():
     assert error_against_opencv(np.stack([image, torn, image])) < 1e-3
 
 
-@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 1e9, 39, -39])
-def test_no_flow_sends_a_load_outside_the_fit(wild):
-    guarded = np.full((100 + 40 + 2 * MARGIN_ROWS + 100, TERMS, 40), np.nan, np.float32)
+@pytest.mark.parametrize("height", [8, 40])  # at 8, the last window holds every row
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 1e9, 39, -39, 6.9, -7])
+def test_no_flow_sends_a_load_outside_the_fit(wild, height):
+    guarded = np.full((100 + height + 2 * MARGIN_ROWS + 100, TERMS, 40), np.nan, np.float32)
     planes = guarded[100:-100]
     planes[:] = 0
-    flow, room = np.full((2, 40, 40), wild, np.float32), Workspace.of(40, 40, 40)
+    flow, room = np.full((2, height, 40), wild, np.float32), Workspace.of(height, 40, 40)
     refine(planes, planes, flow, room)
     assert np.isfinite(room.equations[:3]).all()  # those that come from the fits alone
+    assert np.isfinite(room.sums[:3, :40]).all()
 
 
 def cache_hits_in_a_new_process(folder, **env):

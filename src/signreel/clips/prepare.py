@@ -1,8 +1,7 @@
 """`prepare`'s worker: one clip in, one row out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from signreel.clips.cropping import cropped_row
 from signreel.clips.hand_search import find_hand
 from signreel.clips.recipes import RECIPES
 from signreel.clips.survey import survey
-from signreel.clips.task import ClipTask, Given, NeedsFallback, Tasks
+from signreel.clips.task import Given, NeedsFallback, Tasks
 from signreel.clips.work import Work
 from signreel.clips.worker import Worker
 from signreel.media.frames import Footage, Reader
@@ -34,22 +33,22 @@ class Preparer(Worker):
         super().__init__(work)
         load_kernels()
         self._detector = make_detector(self.settings.face_detector, work.models.get(BLAZEFACE))
-        self._palms = BlazePalm(work.models[PALM]) if self.settings.view == "hand" else _NoDetector()
+        self._palms = BlazePalm(work.models[PALM]) if self.settings.view == "hand" else None
 
     def rows(self, reader: Reader, tasks: Tasks) -> Sequence[Row | NeedsFallback]:
-        return self._rows(Footage(reader), tasks, self._detector)
+        return self._rows(Footage(reader), tasks, self._detector, self._palms)
 
     def rough_rows(self, reader: Reader, tasks: Tasks) -> Sequence[Row | NeedsFallback]:
         """With no detector: dlib's CNN takes seconds for a frame, and a clip's first frames seldom show the hand."""
-        placed = [self._with_hand(task, partial(np.array, [task.fallback_face])) for task in tasks]
-        return self._rows(Footage(reader), placed, _NoDetector())
+        return self._rows(Footage(reader), tasks, _NoDetector(), palms=None)
 
-    def _rows(self, footage: Footage, tasks: Tasks, detector: Detector) -> Sequence[Row | NeedsFallback]:
-        found = survey(footage, detector, RECIPES[self.settings.preset])
-        placed = (self._with_hand(task, lambda: find_hand(footage, found, self._palms)) for task in tasks)
-        return [cropped_row(footage, found, task, self.settings) for task in placed]
-
-    def _with_hand(self, task: ClipTask, hand_boxes: Callable[[], np.ndarray]) -> ClipTask:
-        if task.given or not self.settings.hand_scale:
-            return task
-        return replace(task, given=Given(box=frame_hand(hand_boxes(), self.settings.hand_scale)))
+    def _rows(
+        self, footage: Footage, tasks: Tasks, faces: Detector, palms: Detector | None
+    ) -> Sequence[Row | NeedsFallback]:
+        found, rows = survey(footage, faces, RECIPES[self.settings.preset]), []
+        for task in tasks:
+            if self.settings.hand_scale and not task.given:
+                boxes = find_hand(footage, found, palms) if palms else np.array([task.fallback_face])
+                task = replace(task, given=Given(box=frame_hand(boxes, self.settings.hand_scale)))
+            rows.append(cropped_row(footage, found, task, self.settings))
+        return rows

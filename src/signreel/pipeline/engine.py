@@ -40,9 +40,10 @@ class _Launch:
             self.settle(error)
 
     def _run(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
-        import apache_beam as beam
+        with hushed():
+            import apache_beam as beam
 
-        from signreel.transforms.write_shards import WriteShards
+            from signreel.transforms.write_shards import WriteShards
 
         with nullcontext() if runner.kind == "remote" else hushed():
             try:
@@ -90,7 +91,7 @@ def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], 
 
 
 def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
-    """Call it before `run_jobs`. Importing Beam and starting the children each take a second, so they overlap."""
+    """Saves `run_jobs` time: importing Beam and starting the children each take a second, so they overlap."""
     if not jobs:
         return
     if runner.kind == "local":

@@ -1,11 +1,9 @@
 """`signreel remove`: takes a signer or some clips out of a set, for good."""
 
 import io
-import operator
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from signreel import storage
 from signreel.datasets.record import composed
@@ -67,12 +65,12 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")
     folder = storage.locate(path)
     variants = variants_in(folder)
-    for each in variants or [folder]:
-        read_manifest(each)  # or `owning` would claim a folder that is no set
+    sets = variants or [folder]
+    manifests = list(map(read_manifest, sets))  # first, or `owning` would claim a folder that is no set
     with ExitStack() as locks:
-        purges = [Purge(each, locks.enter_context(owning(each, "set"))) for each in variants or [folder]]
+        purges = [Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
         known = {clip_id: signer for purge in purges for clip_id, signer in purge.signers_by_id.items()}
-        earlier = reduce(operator.or_, (Removals.read(purge.folder) for purge in purges))
+        earlier = Removals.from_any(sets)
         _check_known(signers, listed, known, earlier)
         removals = earlier | Removals.of(signers, listed)
         gone = {clip_id for clip_id, its_signer in known.items() if removals.covers(clip_id, its_signer)}
@@ -85,7 +83,7 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
         notes = [note for purge in purges for note in purge.carry_out(removals, gone)]
         if variants:
             _unlist(storage.join(folder, SCENE_LIST), gone)
-    if not variants and read_manifest(folder).settings.swap:
+    if not variants and manifests[0].settings.swap:
         notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
     written = {clip_id for purge in purges for clip_id in purge.written}
     return Removed(len(written & gone), len(written - gone), notes)

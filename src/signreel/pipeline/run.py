@@ -74,9 +74,8 @@ class Run:
 
     def _begin(self) -> list[_Making]:
         """Who was removed from the parent, or from any of the sets, stays out of them all."""
-        options, parent, removals = self._options, self._targets[0].corpus.parent, Removals()
-        for folder in [target.out for target in self._targets] + ([parent.location] if parent else []):
-            removals |= Removals.read(folder)
+        options, parent = self._options, self._targets[0].corpus.parent
+        removals = Removals.from_any([target.out for target in self._targets] + ([parent.location] if parent else []))
         leave = {"overwrite": options.overwrite, "prune": options.prune}
         return [_Making(t, Guard(t.out, t.corpus, self._work.settings, removals, **leave)) for t in self._targets]
 
@@ -115,7 +114,6 @@ class Run:
             self._carry_out(first, sets, pool)
             if settings.needs_face and not options.runner.only_builds_job:
                 late = self._plan({each.target.out: each.late_tasks(settings.preset) for each in sets})
-                warm_up(late.jobs, pool, options.runner)
                 self._carry_out(late, sets, pool)
 
     def _commit(self, making: _Making, tally: Tally, receipts: list[Receipt]) -> list[str]:

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import reduce
 
 from signreel import storage
 from signreel.errors import SignreelError
@@ -47,3 +48,7 @@ class Removals:
             return cls(frozenset(fields["signers"]), frozenset(fields["ids"]))
         except (ValueError, KeyError, TypeError) as error:
             raise SignreelError(f"{location} is damaged ({error}); restore it, or removed clips come back") from error
+
+    @classmethod
+    def from_any(cls, folders: Iterable[str]) -> "Removals":
+        return reduce(cls.__or__, map(cls.read, folders), cls())

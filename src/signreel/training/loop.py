@@ -136,9 +136,10 @@ class Training:
         batches = examples.loader(machine, sampler)
         for batch in tqdm(batches, title, steps, initial=place.step, leave=False, disable=not is_shown, unit="step"):
             lesson.seed_torch(epoch, place.step, machine.rank)
-            self._model.progress = (epoch + place.step / steps) / schedule.epochs
+            epochs_done = epoch + place.step / steps
+            self._model.progress = epochs_done / schedule.epochs
             for group in self._optimizer.param_groups:
-                group["lr"] = schedule.rate_at(epoch + place.step / steps)
+                group["lr"] = schedule.rate_at(epochs_done)
             with machine.minding_memory():
                 self.step(batch)
             place.step += 1
@@ -152,10 +153,8 @@ class Training:
         return self._lesson.metric.total((each.label for each in dev.listed), texts).percent
 
     def _end_epoch(self, dev_errors: float) -> None:
-        sums, settled = (
-            self._place.sums,
-            self._place.epochs[int(self._schedule.unsettled_share * self._schedule.epochs) :],
-        )
+        sums = self._place.sums
+        settled = self._place.epochs[int(self._schedule.unsettled_share * self._schedule.epochs) :]
         is_best = dev_errors <= min((epoch.dev_errors for epoch in settled), default=math.inf)
         losses = {name: total / sums["clips"] for name, total in sums.items() if name != "clips"}
         self._place = _Place([*self._place.epochs, Epoch(losses, dev_errors, is_best)])

@@ -25,6 +25,7 @@ class _Level:
         self._shrinking = shrinking(frame_size, self.size, (2**halvings - 1) / 2)
         self._bordered = aligned_zeros(height + 2 * FIT_RADIUS, stride + 2 * LANES)
         self._planes, self._previous_planes = aligned_zeros(2, height + 2 * MARGIN_ROWS, TERMS, stride)
+        self._columns = aligned_zeros(3, self._bordered.shape[1])
         self._room = Workspace.of(height, width, stride)
         self.flow = aligned_zeros(2, height, stride)
 
@@ -32,7 +33,7 @@ class _Level:
         """`frame` is (H, stride) float32."""
         shrink(frame, *self._shrinking, self._bordered, self.size[0])
         self._planes, self._previous_planes = self._previous_planes, self._planes
-        expand(self._bordered, self._planes, self._room.sums)
+        expand(self._bordered, self._planes, self._columns)
 
     def solve(self) -> None:
         if self._coarser:
@@ -61,10 +62,12 @@ class FlowStream:
         self._frame[:, : self._shape[1]] = grey
         for level in self._levels:
             level.advance(self._frame)
-            if self._started:
-                level.solve()
-        flow, self._started = self.padded_flow[:, :, : self._shape[1]] if self._started else None, True
-        return flow
+        if not self._started:
+            self._started = True
+            return None
+        for level in self._levels:
+            level.solve()
+        return self.padded_flow[:, :, : self._shape[1]]
 
 
 def load_kernels() -> None:

@@ -47,15 +47,19 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any, vector: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
-    return builder.bitcast(builder.gep(data, [index]), vector.as_pointer())
+def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    return builder.bitcast(builder.gep(data, [args[1]]), _FLOATS.as_pointer())
+
+
+def _bits_where_less(builder: Any, left: Any, right: Any) -> Any:
+    return builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
 
 
 @intrinsic
 def load(typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature.args[0], args[0], args[1], _FLOATS), align=4)
+        return builder.load(_address(context, builder, signature, args), align=4)
 
     return _lanes(array, types.intp), emit
 
@@ -63,7 +67,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
 @intrinsic
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.store(args[2], _address(context, builder, signature.args[0], args[0], args[1], _FLOATS), align=4)
+        builder.store(args[2], _address(context, builder, signature, args), align=4)
 
     return types.void(array, types.intp, _lanes), emit
 
@@ -93,7 +97,7 @@ def first_less(typing: Any, left: Any, right: Any) -> Any:
     """The first lane in which `left < right`, or LANES if there is none."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+        flags = _bits_where_less(builder, *args)
         return builder.zext(builder.cttz(flags, cgutils.false_bit), cgutils.intp_t)
 
     return types.intp(_lanes, _lanes), emit
@@ -104,7 +108,7 @@ def all_less(typing: Any, left: Any, right: Any) -> Any:
     """False if any lane is NaN."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        flags = builder.bitcast(builder.fcmp_ordered("<", *args), ir.IntType(LANES))
+        flags = _bits_where_less(builder, *args)
         return builder.icmp_signed("==", flags, flags.type(-1))
 
     return types.boolean(_lanes, _lanes), emit

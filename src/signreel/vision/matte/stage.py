@@ -146,11 +146,15 @@ class Stage:
             mask = mask * ~(self._bystanders(index) & (cv2.resize(self.moving[index], (SIDE, SIDE)) == 0))
         return self.signers_parts(mask, index)
 
+    def _face_on(self, mask: np.ndarray, index: int) -> Box:
+        assert self.faces is not None
+        return as_box(self.faces[index] * np.tile(mask.shape[::-1], 2) / SIDE)
+
     def with_chest_whole(self, mask: np.ndarray, index: int) -> np.ndarray:
         """A uint8 `mask` of `box` with small holes in the chest filled: a badge may be just the colour of the wall."""
         if self.faces is None:
             return mask
-        face = as_box(self.faces[index] * np.tile(mask.shape[::-1], 2) / SIDE)
+        face = self._face_on(mask, index)
         chest, most_area = _beside(face, _CHEST), _MOST_HOLE_FACES * np.prod(extent(face))
         outlines, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
         holes = (outline for at, outline in enumerate(outlines) if family[0, at, 3] >= 0)
@@ -167,7 +171,7 @@ class Stage:
         areas = np.array([cv2.contourArea(outline) for outline in outlines]) / face_area
         is_kept = areas > _LEAST_BODY_FACES
         if self.faces is not None:
-            x0, y0, x1, y1 = self.faces[index] * np.tile(size, 2) / SIDE
+            x0, y0, x1, y1 = self._face_on(mask, index)
             axis = [((x0 + x1) / 2, y0 + faces * (y1 - y0)) for faces in (0.5, 2, 3.5)]
             is_trunk = is_kept.copy()
             for at in np.flatnonzero(is_kept).tolist():
