@@ -1,10 +1,12 @@
+import cv2
 import numpy as np
 import pytest
 from builders import difference, moving_patch, prepare_one, signer_frames, touch, write_frames
 from PIL import ExifTags, Image
 
 from signreel.errors import ClipRejected
-from signreel.media.frame_folder import FrameFolderReader
+from signreel.media.frame_folder import FrameFolderReader, in_order
+from signreel.media.frames import Span
 
 
 def read(folder):
@@ -66,3 +68,39 @@ def test_frames_that_are_not_one_clip_are_rejected(tmp_path, name, size, detail)
     write_frames(tmp_path, moving_patch(1, size), name)
     with pytest.raises(ClipRejected, match=f"mixed_frames: {detail}"):
         read(tmp_path)
+
+
+def test_native_stores_sixteen_bit_png_as_eight(tmp_path):
+    cv2.imwrite(tmp_path / "1.png", np.full((20, 20, 3), 32768, np.uint16))
+    (stored,) = prepare_one(tmp_path, view="native", image_format="png").encoded_frames
+    pixels = cv2.imdecode(np.frombuffer(stored, np.uint8), cv2.IMREAD_UNCHANGED)
+    assert (pixels.dtype, pixels[0, 0].tolist()) == (np.uint8, [128] * 3)
+
+
+@pytest.mark.parametrize(
+    "stems",
+    [
+        ["17.115", "17.15", "17.185", "17.22", "17.255"],
+        ["cam2_9.9", "cam2_9.97", "cam2_10.0", "cam2_10.05", "cam2_10.5"],
+        ["0,25s", "0,5s", "0,75s", "1,0s", "1,25s"],
+        ["take1.8", "take1.9", "take1.10", "take1.11"],
+        ["take1.1", "take1.6", "take1.11", "take1.16"],
+        ["17.900000000", "18.5000000", "18.40000000", "18.115000000"],
+    ],
+)
+def test_times_and_counts_after_a_point_are_each_put_in_order(stems):
+    names = [f"{stem}.png" for stem in stems]
+    assert in_order(sorted(names)) == names
+
+
+def test_what_may_be_a_time_or_a_count_is_rejected():
+    with pytest.raises(ClipRejected, match=r"mixed_frames: 1.15.png comes before 1.2.png as a time"):
+        in_order(["1.2.png", "1.15.png"])
+
+
+def test_a_span_past_the_last_image_is_truncated_or_rejected(tmp_path):
+    write_frames(tmp_path, moving_patch(25))
+    reader = FrameFolderReader(str(tmp_path), Span(0.2, 1.2))
+    assert (len(list(reader.read())), reader.truncated) == (20, True)
+    with pytest.raises(ClipRejected, match="truncated"):
+        list(FrameFolderReader(str(tmp_path), Span(0.8, 2)).read())

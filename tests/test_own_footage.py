@@ -8,9 +8,9 @@ from corpora import write_text
 import signreel
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import ClipRejected, UsageError
+from signreel.media.decoder import Decoder
 from signreel.media.frames import Span
 from signreel.media.resampling import Resampled
-from signreel.media.sweep import Sweep
 from signreel.media.video import VideoReader
 
 
@@ -80,8 +80,8 @@ def test_mixed_rates_are_shown_and_brought_to_one(tmp_path):
 )
 def test_a_span_costs_what_the_span_costs(tmp_path, monkeypatch, name, codec):
     path = write_video(tmp_path / name, list(moving_patch(20)) * 100, codec=codec, options={"g": "25"})
-    decoded, decode = [], Sweep._decode
-    monkeypatch.setattr(Sweep, "_decode", lambda self, packet: decoded.append(1) or decode(self, packet))
+    decoded, decode = [], Decoder._decode
+    monkeypatch.setattr(Decoder, "_decode", lambda self, packet: decoded.append(1) or decode(self, packet))
     assert len(list(VideoReader(str(path), Span(70.3, 70.7)).read())) == 10
     assert len(decoded) < 120
 
@@ -90,7 +90,7 @@ def test_a_span_is_truncated_only_if_the_break_lies_in_it(tmp_path):
     frames = np.random.default_rng(0).integers(0, 255, (100, 32, 32, 3), np.uint8)
     path = write_video(tmp_path / "a.mp4", frames, options={"g": "10"}, container_options={"movflags": "faststart"})
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
-    for span, truncated in ((Span(0.5, 1), False), (Span(1, 3), True)):
+    for span, truncated in ((Span(0.5, 1), False), (Span(1, 2.4), True)):
         reader = VideoReader(str(path), span)
         assert (len(list(reader.read())) > 10, reader.truncated) == (True, truncated)
     with pytest.raises(ClipRejected, match="breaks off before the span"):

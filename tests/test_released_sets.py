@@ -4,6 +4,8 @@ import hashlib
 from pathlib import Path
 
 import pytest
+from builders import moving_patch, write_video
+from corpora import write_text
 
 import signreel
 from signreel.shards.lost import read_lost
@@ -29,3 +31,12 @@ def test_format_2_with_swapped_backgrounds():
     assert read_lost(str(SETS / "format-2/variant-1")) == [("gone", "train", "lost word", None)]
     listed = SceneList.parse((SETS / "format-2/list.json").read_text(), "list.json")
     assert listed.variants["variant-1"][0].result_sha256 == hashlib.sha256(clip.frames.tobytes()).hexdigest()
+
+
+def test_spans_of_an_early_release_are_cropped_again_though_they_are_now_hashed_and_timed_otherwise(tmp_path):
+    early, boxes = SETS / "spans-0.3.0", write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "span,0,0,64,64")
+    signreel.recrop(early, boxes, tmp_path / "out", source_root=early)
+    assert signreel.load(tmp_path / "out")[0].frames.shape == (9, 32, 32, 3)
+    write_video(tmp_path / "other/a.mkv", 255 - moving_patch(30, size=(96, 64), start=(2, 20)), rate=30)
+    with pytest.raises(signreel.SignreelError, match="its original is no longer"):
+        signreel.recrop(early, boxes, tmp_path / "changed", source_root=tmp_path / "other")

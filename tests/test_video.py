@@ -54,7 +54,9 @@ def test_pixels_become_square(tmp_path):
         ((64, 48), "ITU709", 1, False),
         ((64, 48), "ITU709", 1, True),
         ((64, 48), "ITU601", 2, False),
+        ((360, 640), "ITU601", 2, False),
         ((1280, 720), "ITU709", 2, False),
+        ((720, 1280), "ITU709", 2, False),
     ],
 )
 def test_colours_follow_matrix_and_range(tmp_path, size, matrix, tag, full_range):
@@ -116,7 +118,7 @@ def test_a_span_equals_that_slice_of_the_full_decode(long_video):
     whole, _ = read(long_video)
     for index in (0, 11, 12, 13, 35, 59):
         for length in (1, 14):
-            times = [frame.seconds for frame in whole] + [99] * length
+            times = [frame.seconds for frame in whole] + [None] * length
             span = VideoReader(str(long_video), Span(times[index], times[index + length]))
             part, expected = list(span.read()), whole[index : index + length]
             assert ([frame.seconds for frame in part], span.truncated) == ([f.seconds for f in expected], False)

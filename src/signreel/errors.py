@@ -31,6 +31,7 @@ class Reason(StrEnum):
     NO_VIDEO = "no_video"
     MIXED_FRAMES = "mixed_frames"
     EMPTY_SPAN = "empty_span"
+    TRUNCATED = "truncated"
     TOO_LARGE = "too_large"
     NO_FACE = "no_face"
     NO_HAND = "no_hand"

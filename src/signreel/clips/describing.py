@@ -5,6 +5,7 @@ from signreel.datasets.record import ClipRecord, printable
 from signreel.media.frames import Reader
 from signreel.shards.schema import Doubt, Row, Source, StoredTube
 from signreel.vision.boxes import Box, as_box
+from signreel.vision.cuts import has_cut
 from signreel.vision.framing import share_outside
 from signreel.vision.views import View
 
@@ -43,19 +44,21 @@ def described_row(
             StoredTube(score=tube.score, frames=tube.frames.tolist(), boxes=list(map(as_box, tube.boxes)))
             for tube in found.tubes
         ],
-        doubts=_doubts(found, face, view, truncated=reader.truncated, is_close_up=is_close_up),
+        doubts=_doubts(reader, found, face, view, is_close_up=is_close_up),
         frames=[],
         motion=None,
     )
 
 
-def _doubts(found: Survey, face: Box | None, view: View, *, truncated: bool, is_close_up: bool) -> list[str]:
+def _doubts(reader: Reader, found: Survey, face: Box | None, view: View, *, is_close_up: bool) -> list[str]:
     scores = [tube.score for tube in found.tubes]
     raised = {
         Doubt.NO_FACE: not scores,
         Doubt.FACE_SELDOM: bool(scores) and len(found.tubes[0].frames) < _SELDOM_SHARE_OF_FRAMES * found.searched,
         Doubt.RIVAL_TUBES: len(scores) > 1 and scores[1] >= _RIVAL_SHARE_OF_SCORE * scores[0],
         Doubt.MOTION_OUTSIDE: not is_close_up and share_outside(view.box, found.motion, face) > _DOUBTFUL_SHARE_OUTSIDE,
-        Doubt.TRUNCATED: truncated,
+        Doubt.TRUNCATED: reader.truncated,
+        Doubt.DAMAGED: reader.damaged,
+        Doubt.CUT: has_cut(found.motion, found.face_box),
     }
     return [doubt.value for doubt, holds in raised.items() if holds]

@@ -18,7 +18,7 @@ from signreel.media.video import VideoReader
 from signreel.shards.clip import Clip
 from signreel.shards.manifest import Shard, read_manifest
 from signreel.shards.parquet import read_row
-from signreel.shards.schema import Row
+from signreel.shards.schema import Doubt, Row
 
 _TRIM_SLACK_SECONDS = 0.1
 
@@ -33,13 +33,14 @@ def stored_row(root: str, address: str) -> Row:
     file, index = row_address(address) or ("", 0)
     entry = storage.find(storage.join(root, file))
     if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
-        raise ClipRejected(Reason.MISSING, f"the set no longer has {file}")
+        raise SignreelError(f"{root} has changed during the run, and no longer has {file}; run it again")
     return read_row(root, shard, index)
 
 
 class _StoredReader(Reader):
     def __init__(self, row: Row, span: Span) -> None:
         self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
+        self.damaged = Doubt.DAMAGED in row["doubts"]
         if (clip := Clip(row)).scene:
             self.studio = Studio(clip.times, clip.face_box, clip.tubes, asdict(clip.scene))
         timed = zip(row["times"], row["frames"], strict=True)
@@ -76,9 +77,8 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
     try:
         yield
     except ClipRejected as rejection:
-        location, address = storage.join(root, record.path), row_address(record.path)
-        has_changed = rejection.reason is Reason.MISSING if address else record.stamp not in ("", stamp_at(location))
-        if has_changed:
+        location = storage.join(root, record.path)
+        if not row_address(record.path) and record.stamp not in ("", stamp_at(location)):
             raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
         raise
 

@@ -1,16 +1,21 @@
 """What every kind of worker does with a request: opens the clip, and makes its rows or says what they would cost."""
 
 import time
+import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from contextlib import closing
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from statistics import fmean
+
+import av
 
 from signreel.clips.originals import blaming_storage, open_record
 from signreel.clips.task import Cost, NeedsFallback, SizeUp, Tasks
 from signreel.clips.work import Work
+from signreel.errors import ClipRejected, Reason, SignreelError
 from signreel.media.frames import Frame, Reader, check_length
 from signreel.shards.schema import Row
 from signreel.vision.boxes import around
@@ -40,6 +45,20 @@ def _bytes_per_frame(row: Row) -> float:
     return sum(fmean(map(len, column)) for column in (*pictures, row["motion"] and row["motion"]["maps"]) if column)
 
 
+@contextmanager
+def _rejecting_on_failure() -> Iterator[None]:
+    """No property of one clip may stop a run. A fault that every clip meets ends it through --max-rejects."""
+    try:
+        yield
+    except Exception as error:
+        is_the_machines = isinstance(error, OSError) and not isinstance(error, av.FFmpegError)
+        if isinstance(error, ClipRejected | SignreelError | MemoryError) or is_the_machines:
+            raise
+        ours = [each for each in traceback.extract_tb(error.__traceback__) if "signreel" in Path(each.filename).parts]
+        where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
+        raise ClipRejected(Reason.CRASHED, f"{error!r} in {where}; this may be a bug in signreel") from error
+
+
 class Worker(ABC):
     def __init__(self, work: Work) -> None:
         self.work, self.settings = work, work.settings
@@ -54,7 +73,7 @@ class Worker(ABC):
 
     def __call__(self, request: Tasks | SizeUp) -> Sequence[Row | NeedsFallback] | Cost:
         record = (request.tasks if isinstance(request, SizeUp) else request)[0].record
-        with blaming_storage(self.work.root, record):
+        with blaming_storage(self.work.root, record), _rejecting_on_failure():
             reader = open_record(self.work.root, record, self.settings.fps)
             return self._cost(reader, request) if isinstance(request, SizeUp) else self.rows(reader, request)
 

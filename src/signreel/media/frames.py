@@ -17,6 +17,7 @@ CACHE_BYTES = 256 * 2**20
 NO_SUCH_FILE = "no such file or folder"
 
 _ROUNDING_SECONDS = 1e-6
+_FEW_FRAMES = 3.5  # annotations often end a little after the last frame
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +38,17 @@ class Span:
 
     def length_within(self, duration: float) -> float:
         return max(min(duration, duration if self.end is None else self.end) - (self.start or 0), 0)
+
+    def length_after(self, seconds: float) -> float:
+        return 0 if self.end is None else max(self.end - seconds, 0)
+
+    def check_lack(self, seconds: float, footage_end: float, rate: float) -> bool:
+        """Whether lacking `seconds` of footage makes it truncated. Over half is a reject: no label would fit."""
+        length = (footage_end if self.end is None else self.end) - (self.start or 0)
+        if seconds > length / 2 + _ROUNDING_SECONDS and seconds * rate >= 1:
+            cause = f"the footage ends at {footage_end:.6g} s" if self.length_after(footage_end) else "it is damaged"
+            raise ClipRejected(Reason.TRUNCATED, f"it lacks {seconds:.3g} of its {length:.3g} s, since {cause}")
+        return seconds * rate > _FEW_FRAMES
 
     def emptiness(self) -> ClipRejected:
         end = "the end" if self.end is None else f"{self.end:g} s"
@@ -104,7 +116,8 @@ class Reader(ABC):
 
     span = WHOLE
     is_whole = True  # or it gives only the span's first frames
-    truncated = False
+    truncated = False  # whether it lacks frames that its label may need
+    damaged = False  # whether some of its pictures may be smeared
     frame_rate: float | None = None  # the source's own; None if it states none
     sha256 = ""
     studio: Studio | None = None  # from the start, if its background was swapped

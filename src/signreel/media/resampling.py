@@ -37,4 +37,5 @@ class Resampled(Reader):
         # The last frame lasts as long as the one before it, and there is always a first tick.
         yield from held_until(max(held.seconds + gap - 0.5 / self._fps, origin))
         source = self._source
-        self.truncated, self.frame_rate, self.sha256 = source.truncated, source.frame_rate, source.sha256
+        self.truncated, self.damaged = source.truncated, source.damaged
+        self.frame_rate, self.sha256 = source.frame_rate, source.sha256

@@ -1,19 +1,21 @@
-"""One sweep through a video file with PyAV, which notices when the file breaks off."""
+"""One sweep through a video file's packets with PyAV, from its start or from a keyframe."""
 
-import hashlib
 import logging
 import math
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fractions import Fraction
-from itertools import chain
-from typing import Any
+from itertools import chain, dropwhile
+from typing import Any, NamedTuple
 
 import av
+import cachetools
 from av.container import InputContainer
 
 from signreel import storage
 from signreel.errors import ClipRejected, Reason
+from signreel.media.clock import PacketIndex, exact_rate
 from signreel.media.frames import check_pixels, rejecting_unopenable
 
 # Only containers that hold their own data: a playlist renamed to .mp4 would open other files and URLs.
@@ -21,10 +23,14 @@ _OPEN_OPTIONS = {
     "format_whitelist": "asf,avi,dv,flv,gif,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,rm,swf,"
     "yuv4mpegpipe",
     "protocol_whitelist": "none",
+    "merge_pmt_versions": "1",  # or a joined recording that numbers its streams differently would be left out
 }
 _FORMATS_THAT_STATE_THEIR_LENGTH = ("avi", "flv", "matroska", "mov")
 _BARE_STREAMS = ("h264", "hevc", "m4v", "mpegvideo")
-_LEAST_GAP_SECONDS = Fraction(1, 10_000)
+_MPEG_STREAMS = (*_BARE_STREAMS, "mpeg", "mpegts")
+_INDEX_CACHE_BYTES = 128 * 2**20  # 70 hours at 25 frames a second
+_MOST_FAILED_READS = 100  # in a row
+_CORRUPT = "a packet is cut short or corrupt"
 _LENGTH_SLACK_SECONDS = 0.5
 _RATE_IF_UNSTATED = 25
 _FASTEST_RATE = 300  # a higher one is the clock's tick, which variable-rate files give as their rate
@@ -35,9 +41,14 @@ av.logging.set_skip_repeated(False)
 logging.getLogger("libav").setLevel(logging.CRITICAL)
 
 
-class Sweep:
-    """One sweep through an open file. It ends at the first damage, since what follows would be smeared."""
+class Packet(NamedTuple):
+    coded: av.Packet
+    stamp: int  # on the recording's one clock
+    fault: str | None = None
+    is_join: bool = False  # whether another recording starts with it
 
+
+class Sweep:
     def __init__(self, container: InputContainer) -> None:
         videos = [s for s in container.streams.video if not s.disposition & av.stream.Disposition.attached_pic]
         if not videos:
@@ -51,109 +62,79 @@ class Sweep:
         stated = [self.stream.average_rate, self.stream.guessed_rate]
         if container.format.name in _BARE_STREAMS:  # their average is a constant of FFmpeg's
             stated.reverse()
-        self.rate = Fraction(next((rate for rate in stated if rate and rate <= _FASTEST_RATE), _RATE_IF_UNSTATED))
-        self.digest = hashlib.sha256()
-        self.damage: str | None = None
-        self._is_draining = False
-        self._to_decode = self.packets()
-        self.has_gap = False  # whether packets went on after the damage
+        self.rate = exact_rate(Fraction(next((r for r in stated if r and r <= _FASTEST_RATE), _RATE_IF_UNSTATED)))
+        self.time_base = Fraction(self.stream.time_base or 1)
+        self.frame_ticks = max(round(1 / (self.rate * self.time_base)), 1)
+        self.index: PacketIndex | None = None
+        self.complaint: str | None = None  # the demuxer's, since the last packet; at the end, why the file breaks off
+        self.packets = self._stamped(self.demux(), 0)
 
-    def packets(self) -> Iterator[av.Packet]:
-        demuxed, end_seconds = self.container.demux(), 0.0
-        while True:
+    @property
+    def seconds(self) -> float:
+        """Its length: measured if it has an index, or else as its header says, which may be 0."""
+        if ticks := self.index.end if self.index else self.stream.duration:
+            return float(ticks * self.time_base)
+        return (self.container.duration or 0) / av.time_base
+
+    def demux(self) -> Iterator[av.Packet]:
+        demuxed, end_seconds, failures, position = self.container.demux(), 0.0, 0, 0
+        while failures < _MOST_FAILED_READS:
             with av.logging.Capture() as logs:
                 try:
                     packet = next(demuxed, None)
                 except av.FFmpegError as error:
-                    self.damage = _cause(error, logs)
-                    return
+                    self.complaint, demuxed, failures = cause_of(error, logs), self.container.demux(), failures + 1
+                    continue
             for _, component, message in logs:
                 if component == self.container.format.name:
-                    self.damage = message.strip()
-            if packet is None:
+                    self.complaint = message.strip()
+            if packet is None or (not packet.size and packet.dts is None):  # PyAV ends with empty packets
                 break
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
                 end_seconds = max(end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
-            if packet.stream is self.stream and packet.size:
-                self.has_gap = self.damage is not None
-                yield packet
+            if packet.stream is not self.stream or not packet.size:
+                continue
+            if packet.pos is not None and self.container.format.name == "mpegts":
+                if packet.pos < position:
+                    continue  # where a join renumbers the streams, the last packet before it comes at the file's end
+                position = packet.pos
+            failures = 0
+            yield packet
         stated_seconds = (self.container.duration or 0) / av.time_base
         states_length = self.container.format.name.startswith(_FORMATS_THAT_STATE_THEIR_LENGTH)
         if states_length and end_seconds < stated_seconds - _LENGTH_SLACK_SECONDS:
-            self.damage = f"it ends at {end_seconds:.1f} s of {stated_seconds:.1f}"
+            self.complaint = f"it ends at {end_seconds:.1f} s of {stated_seconds:.1f}"
+
+    def _stamped(self, packets: Iterator[av.Packet], first_number: int) -> Iterator[Packet]:
+        if index := self.index:
+            for number, packet in zip(range(first_number, len(index.stamps)), packets, strict=False):
+                self.complaint, fault = None, _CORRUPT if number in index.corrupt else None
+                yield Packet(packet, int(index.stamps[number]), fault, number in index.joins)
+            return
+        stamp = -self.frame_ticks
+        for packet in packets:
+            # AVI stores decoding times only, and the others that FFmpeg makes up are out of order.
+            own = packet.dts if packet.pts is None or self.container.format.name == "avi" else packet.pts
+            stamp = stamp + self.frame_ticks if own is None else own
+            self.complaint, fault = None, _CORRUPT if packet.is_corrupt else self.complaint
+            yield Packet(packet, stamp, fault)
 
     def seek(self, time: Fraction) -> None:
-        """Go to a keyframe near `time`, and before it as a rule. Call it before `frames`."""
-        stamp = math.floor(time / (self.stream.time_base or 1))
-        if self.container.format.name != "mpeg":
+        """Go to a keyframe near `time`, and before it as a rule. Call it before any packet is read."""
+        stamp, packets = math.floor(time / self.time_base), self.demux()
+        if index := self.index:
+            keyframe = index.keyframe_before(stamp)
+            self.container.seek(index.position_before(keyframe), unsupported_byte_offset=True)
+            known = ((number, packet) for packet in packets if (number := index.number_of(packet)) is not None)
+            number, first = next(known, (len(index.stamps), None))
+            stamped = self._stamped(chain([first] if first else [], packets), number)
+            self.packets = (packet for at, packet in enumerate(stamped, number) if at >= keyframe)
+        else:
             self.container.seek(stamp, stream=self.stream)
-            return
-        # A program stream stamps only some frames, and after a seek FFmpeg guesses the others differently. So its
-        # packets are read from the start, which is still far cheaper than decoding them.
-        since_keyframe: list[av.Packet] = []
-        for packet in self._to_decode:
-            if packet.is_keyframe and packet.pts is not None and packet.pts <= stamp:
-                since_keyframe.clear()
-            since_keyframe.append(packet)
-            if packet.dts is not None and packet.dts > stamp:
-                break
-        self._to_decode = chain(since_keyframe, self._to_decode)
-
-    def stamp_of(self, frame: av.VideoFrame) -> int | None:
-        # AVI stores decoding times only, and the others that FFmpeg makes up are out of order.
-        return frame.dts if self.container.format.name == "avi" else frame.best_effort_timestamp
-
-    def _decoded(self) -> Iterator[av.VideoFrame]:
-        started = False
-        for packet in self._to_decode:
-            self.digest.update(packet)
-            frames = self._decode(packet)
-            if frames is None and started:
-                break
-            started = started or bool(frames)
-            yield from frames or ()
-        self._is_draining = True
-        yield from self._decode(None) or ()
-
-    def _decode(self, packet: av.Packet | None) -> list[av.VideoFrame] | None:
-        if packet is not None and packet.is_corrupt:
-            self.damage = "a packet is cut short or corrupt"
-            return None
-        with av.logging.Capture() as logs:
-            try:
-                return self.stream.decode(packet)
-            except av.FFmpegError as error:
-                self.damage = _cause(error, logs)
-                return None
-
-    def frames(self) -> Iterator[tuple[Fraction, av.VideoFrame]]:
-        """Each sound frame, with its time on the stream's own clock. No two have the same time."""
-        previous: Fraction | None = None
-        for frame in self._decoded():
-            if frame.is_corrupt:
-                self.damage = "a frame is damaged"
-                if previous is not None:
-                    return
-                continue
-            stamp = self.stamp_of(frame)
-            time = None if stamp is None else stamp * Fraction(self.stream.time_base or 1)
-            if previous is not None and (time is None or time < previous - 1):  # no clock, or one that was reset
-                time = previous + 1 / self.rate
-            elif previous is not None and time is not None and time <= previous:
-                time = previous + _LEAST_GAP_SECONDS
-            if (
-                self.damage
-                and self._is_draining
-                and previous is not None
-                and time
-                and time > previous + 1.5 / self.rate
-            ):
-                return  # the frames that are shown before this one came after the break
-            previous = time or Fraction(0)
-            yield previous, frame
+            self.packets = self._stamped(dropwhile(lambda p: p.pts is None and p.dts is None, packets), 0)
 
 
-def _cause(error: av.FFmpegError, logs: list[Any]) -> str:
+def cause_of(error: av.FFmpegError, logs: list[Any]) -> str:
     """FFmpeg's own words for a failure. Running out of memory is the machine's fault, and is raised again."""
     if isinstance(error, MemoryError):
         raise error
@@ -161,7 +142,7 @@ def _cause(error: av.FFmpegError, logs: list[Any]) -> str:
 
 
 @contextmanager
-def open_sweep(location: str) -> Iterator[Sweep]:
+def _opened(location: str) -> Iterator[Sweep]:
     with rejecting_unopenable():
         file = storage.open_file(location)
     with file:
@@ -172,8 +153,23 @@ def open_sweep(location: str) -> Iterator[Sweep]:
             try:
                 container = av.open(file, "r", container_options=_OPEN_OPTIONS, metadata_errors="replace")
             except av.FFmpegError as error:
-                cause = _cause(error, logs)
+                cause = cause_of(error, logs)
                 detail = "not a self-contained video file" if "whitelist" in cause else cause
                 raise ClipRejected(Reason.UNREADABLE, detail) from error
         with container:
             yield Sweep(container)
+
+
+@cachetools.cached(cachetools.LRUCache(_INDEX_CACHE_BYTES, lambda index: index.size_bytes), lock=threading.Lock())
+def _index_of(location: str, entry: storage.Entry | None) -> PacketIndex:
+    """Kept until the file changes, or each span of a recording would read all of it."""
+    with _opened(location) as sweep:
+        return PacketIndex.scan(sweep.demux(), sweep.rate, sweep.time_base, exact=sweep.container.format.name != "mpeg")
+
+
+@contextmanager
+def open_sweep(location: str) -> Iterator[Sweep]:
+    with _opened(location) as sweep:
+        if sweep.container.format.name in _MPEG_STREAMS:
+            sweep.index = _index_of(location, storage.find(location))
+        yield sweep

@@ -1,26 +1,27 @@
 """Reads a span of a video file, frame-exact, at the cost of the span."""
 
+import hashlib
 import math
 import posixpath
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from fractions import Fraction
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, pairwise
 
 import av
 
 from signreel.errors import ClipRejected, Reason
-from signreel.media.display import Display, VideoFrame
+from signreel.media.clock import unrounded
+from signreel.media.decoder import Decoded, Decoder
+from signreel.media.display import Display, VideoFrame, deinterlaced
 from signreel.media.frames import MAX_FRAMES, WHOLE, Frame, Reader, Span
-from signreel.media.sweep import Sweep, open_sweep
+from signreel.media.sweep import open_sweep
 
 # .m4a is here so that a download that lost its picture is reported rather than passed over.
 EXTENSIONS = """
     .3g2 .3gp .asf .avi .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4a .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf
     .ogv .qt .rm .rmvb .swf .ts .vob .webm .wmv .y4m
 """.split()
-
-_Timed = Iterator[tuple[Fraction, av.VideoFrame]]
 
 
 def without_video_extension(path: str) -> str:
@@ -35,16 +36,12 @@ class VideoReader(Reader):
 
     def extent(self) -> tuple[int, float]:
         with open_sweep(self._location) as sweep:
-            stream, rate = sweep.stream, float(sweep.rate)
-            if stream.duration and stream.time_base:
-                duration = float(stream.duration * stream.time_base)
-            else:
-                duration = (sweep.container.duration or 0) / av.time_base
+            duration, rate = sweep.seconds, float(sweep.rate)
             if duration <= 0 and self.span.end is not None:
                 duration = self.span.end
             # Headers lie, so none gets a whole video refused. Packets are quick to count.
             if duration <= 0 or (self.span == WHOLE and duration * rate > MAX_FRAMES):
-                shown = (packet for packet in sweep.packets() if not packet.is_discard)
+                shown = (packet for packet in sweep.demux() if not packet.is_discard)
                 count = sum(1 for _ in islice(shown, 10 * MAX_FRAMES))
                 duration, rate = (duration, count / duration) if duration > 0 else (count / rate, rate)
         seconds = self.span.length_within(duration)
@@ -52,17 +49,17 @@ class VideoReader(Reader):
 
     def read(self) -> Generator[Frame]:
         with open_sweep(self._location) as sweep:
-            frames = sweep.frames()
-            origin, first = next(frames, (Fraction(0), None))
-            if first is None:
-                raise ClipRejected(Reason.UNREADABLE, f"no frame decodes: {sweep.damage or 'the stream is empty'}")
-            display = Display(first, sweep.stream.sample_aspect_ratio)
-            with closing(self._landings(origin)) as landings:
-                landed, timed = next(landings, (sweep, chain([(origin, first)], frames)))
-                yield from self._cut(landed, timed, origin, display)
+            decoder = Decoder(sweep)
+            frames = decoder.frames()
+            if (first := next(frames, None)) is None:
+                cause = decoder.break_off or decoder.damage or "the stream is empty"
+                raise ClipRejected(Reason.UNREADABLE, f"no frame decodes: {cause}")
+            with closing(self._landings(first.time)) as landings:
+                decoder, frames = next(landings, (decoder, deinterlaced(chain([first], frames))))
+                yield from self._cut(decoder, frames, first.time, Display(first))
 
-    def _landings(self, origin: Fraction) -> Generator[tuple[Sweep, _Timed]]:
-        """Sweeps that start on a keyframe at or before the span. A seek may land late, so each one is checked."""
+    def _landings(self, origin: Fraction) -> Generator[tuple[Decoder, Iterator[Decoded]]]:
+        """Decoders that start on a sound keyframe before the span. A seek may land late, so each is checked."""
         start, lead = Fraction(self.span.start or 0), 0
         while start > lead:
             with open_sweep(self._location) as sweep:
@@ -70,30 +67,59 @@ class VideoReader(Reader):
                     sweep.seek(origin + start - lead)
                 except (av.FFmpegError, OverflowError):
                     return
-                frames = dropwhile(lambda timed: not timed[1].key_frame, sweep.frames())
-                time, first = next(frames, (origin, None))
-                if first is not None and sweep.stamp_of(first) is not None and time <= origin + start:
-                    if sweep.has_gap:  # complaints about the frames before the keyframe
-                        sweep.damage, sweep.has_gap = None, False
-                    yield sweep, chain([(time, first)], frames)
+                decoder = Decoder(sweep)
+                decoded = dropwhile(lambda each: not each.frame.key_frame, decoder.frames())
+                if (first := next(decoded, None)) and first.time <= origin + start and not first.is_damaged:
+                    # Deinterlacing needs the frame before, which the first one lacks.
+                    frames = islice(deinterlaced(chain([first], decoded)), int(first.frame.interlaced_frame), None)
+                    if (first := next(frames, None)) and first.time <= origin + start:
+                        yield decoder, chain([first], frames)
             lead = max(2 * lead, 1)
 
-    def _cut(self, sweep: Sweep, frames: _Timed, origin: Fraction, display: Display) -> Iterator[Frame]:
-        times, is_complete = [], False
-        for time, decoded in frames:
-            seconds = float(time - origin)
-            if is_complete := self.span.has_ended(seconds):
+    def _cut(self, decoder: Decoder, frames: Iterator[Decoded], origin: Fraction, display: Display) -> Iterator[Frame]:
+        span, rate, digest = self.span, decoder.sweep.rate, hashlib.sha256()
+        times, is_complete, self.damaged = [], False, False
+
+        def seconds_at(time: Fraction) -> float:
+            return float(unrounded(time - origin, rate))
+
+        def note_packets() -> None:
+            """The hash runs from the span's keyframe to its end, wherever the decoder began or stopped."""
+            nonlocal digest
+            while decoder.fed:
+                time, packet, is_damaged = decoder.fed.popleft()
+                seconds = seconds_at(time)
+                if packet.is_keyframe and span.start and Span(seconds).has_begun(span.start):
+                    digest = hashlib.sha256()
+                if not span.has_ended(seconds):
+                    digest.update(packet)
+                self.damaged |= is_damaged and seconds >= 0 and span.holds(seconds)
+
+        for decoded in frames:
+            note_packets()
+            if is_complete := span.has_ended(seconds := seconds_at(decoded.time)):
                 break
-            if self.span.has_begun(seconds):
+            if span.has_begun(seconds):
                 times.append(seconds)
+                self.damaged |= decoded.is_damaged
+                last_seconds = float(max((decoded.frame.duration or 0) * decoder.sweep.time_base, 1 / rate))
                 yield VideoFrame(decoded, display, seconds)
-        self.truncated = sweep.damage is not None and (sweep.has_gap or not is_complete)
-        if not times and self.truncated:
-            raise ClipRejected(Reason.UNREADABLE, f"the file breaks off before the span: {sweep.damage}")
+        note_packets()
+        breaks_off = decoder.break_off is not None and not is_complete
+        if not times and breaks_off:
+            raise ClipRejected(Reason.UNREADABLE, f"the file breaks off before the span: {decoder.break_off}")
         if not times:
-            raise self.span.emptiness()
-        self.sha256, self.frame_rate = sweep.digest.hexdigest(), float(sweep.rate)
-        if times[-1] > times[0]:
-            measured = (len(times) - 1) / (times[-1] - times[0])
-            # Timestamps are rounded, so the stated rate is the more exact where the two agree.
-            self.frame_rate = self.frame_rate if math.isclose(measured, self.frame_rate, rel_tol=0.02) else measured
+            raise ClipRejected(Reason.UNREADABLE, "damage took all its frames") if self.damaged else span.emptiness()
+        self.sha256, self.frame_rate = digest.hexdigest(), _rate_of(times, float(rate))
+        end = times[-1] + last_seconds
+        lacking = 0.0 if is_complete else span.length_after(end)
+        if self.damaged:  # in sound video, a gap is a pause
+            edges = [span.start or 0, *times, span.end if is_complete and span.end else end]
+            lacking += sum(gap - 1 / rate for a, b in pairwise(edges) if (gap := b - a) > 1.5 / rate)
+        self.truncated = span.check_lack(lacking, end, float(rate)) or breaks_off
+
+
+def _rate_of(times: list[float], stated: float) -> float:
+    measured = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else stated
+    # Timestamps are rounded, so the stated rate is the more exact where the two agree.
+    return stated if math.isclose(measured, stated, rel_tol=0.02) else measured

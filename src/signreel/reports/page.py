@@ -39,10 +39,9 @@ _DOUBT_TEXT = {
         "motion outside the view",
         "Over a quarter of the clear motion is outside the view.",
     ),
-    Doubt.TRUNCATED: (
-        "truncated",
-        "The file breaks off or is damaged; the clip holds the frames before that.",
-    ),
+    Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),
+    Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
+    Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
     Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The matte leaves out the face in over a tenth of its frames."),
     Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
     Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),

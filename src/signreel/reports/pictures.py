@@ -38,9 +38,9 @@ def original_frame(clip: Clip, source_root: str, index: int, size: Size) -> np.n
         reader = open_original(source_root, as_on_disk(clip.source.path), Span(float(clip.times[index])))
         with closing(reader.read()) as frames:
             frame = next(frames)
+        return frame.rgb(size) if frame.size == (clip.width, clip.height) else None
     except (ClipRejected, SignreelError, OSError):
         return None
-    return frame.rgb(size) if frame.size == (clip.width, clip.height) else None
 
 
 def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:

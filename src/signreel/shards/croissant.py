@@ -38,7 +38,7 @@ _FIELDS = {
     "height": ("sc:Integer", False, "Of the upright original, in pixels."),
     "num_frames": ("sc:Integer", False, "How many frames the clip has."),
     "times": ("sc:Float", True, "Each frame's time in the original, in seconds."),
-    "truncated": ("sc:Boolean", False, "Whether the original broke off."),
+    "truncated": ("sc:Boolean", False, "Whether it lacks frames that its label may need."),
     "face_origin": ("sc:Text", False, "Whether the face box was detected, a fallback, or none."),
     "view_box": ("sc:Float", True, "The region that the frames cover: x0, y0, x1, y1 in the original."),
     "frames": ("sc:ImageObject", True, "The cropped frames, in order."),

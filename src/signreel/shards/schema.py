@@ -20,6 +20,8 @@ class Doubt(StrEnum):
     RIVAL_TUBES = "rival_tubes"
     MOTION_OUTSIDE = "motion_outside"
     TRUNCATED = "truncated"
+    DAMAGED = "damaged"
+    CUT = "cut"
     MATTE_MISSES_FACE = "matte_misses_face"
     MATTE_MISSES_MOTION = "matte_misses_motion"
     MATTE_JUMPS = "matte_jumps"

@@ -1,5 +1,6 @@
 """Motion priors: one small map for each frame, of how much each place moves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
@@ -15,7 +16,7 @@ from signreel.vision.speed_map import SpeedMap, magnitude
 from signreel.vision.views import resize
 
 MAP_SIDE = 160  # flow at a long side of 320 is averaged over 15 pixels, so half of that loses little
-
+_THUMBNAIL_SIDE = 80
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
@@ -28,6 +29,7 @@ class Motion:
     frame_size: Size
     frame_rate: float
     in_pixels: bool = True  # speeds in original pixels per frame, or else shares of each frame's fastest
+    thumbnails: Sequence[np.ndarray] = ()  # each frame, small and grey
 
     def at(self, index: int) -> np.ndarray:
         return self.maps[index].speeds()
@@ -85,8 +87,10 @@ class MotionStream:
         self._previous_grey = np.empty(0, np.uint8)
         self._recent: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # frame number: (field, camera)
         self._maps: list[SpeedMap] = []
+        self._thumbnails: list[np.ndarray] = []
 
     def push(self, grey: np.ndarray) -> None:
+        self._thumbnails.append(resize(grey, within(self._frame_size, _THUMBNAIL_SIDE)))
         flow = self._flow.push(grey)
         camera = np.zeros((2, 3), np.float32)
         if self._kind == "min-max":
@@ -125,4 +129,4 @@ class MotionStream:
         maps = self._maps or [SpeedMap.of(np.zeros(self._map_size[::-1], np.float32))]
         duration = times[-1] - times[0]
         frame_rate = (len(times) - 1) / duration if duration > 0 else 1.0
-        return Motion(maps, self._frame_size, frame_rate, in_pixels=self._kind != "min-max")
+        return Motion(maps, self._frame_size, frame_rate, self._kind != "min-max", self._thumbnails)
