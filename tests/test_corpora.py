@@ -26,6 +26,7 @@ def test_chicago_frames_are_found_wherever_they_were_unpacked(tmp_path, frames_f
     corpus = read_corpus(corpora.chicago(tmp_path, "ChicagoFSWild.csv", frames_folder, ROWS))
     assert (corpus.layout, found(corpus)) == ("chicagofswild", ROWS)
     assert json.loads(corpus.clips[0].extra)["label_raw"] == "RAW"
+    assert (corpus.clips[0].start, json.loads(corpus.clips[0].extra)["start_time"]) == (None, "0:00:01")
     assert "train has 1 clips, not 5,455" in corpus.notes[0]
 
 

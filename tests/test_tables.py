@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from datetime import timedelta
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -114,6 +115,84 @@ def test_times(tmp_path, text, seconds):
 def test_what_cannot_be_read_names_the_file_line_and_cause(tmp_path, content, message):
     with pytest.raises(UsageError, match=rf"clips\.csv[,:] {message}"):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("header", "cells"),
+    [
+        ("start_time,end_time", "0.5,62.5"),
+        ("startTime,stopTime", "0.5,1:02.5"),
+        ("Start Time,End Time", "0.5,62.5"),
+        ("time_start,time_end", "0.5,62.5"),
+        ("start_s,end_seconds", "0.5,62.5"),
+        ("Start (sec),End (sec)", "0.5,62.5"),
+        ("begin,end", "0.5,62.5"),
+        ("start,stop", "0.5,62.5"),
+        ("onset,offset", "0.5,62.5"),
+        ("start_ms,end_ms", "500,62500"),
+        ("start,duration", "0.5,62"),
+        ("onset_ms,duration_ms", "500,62000"),
+        ("Begin Time - ss.msec,End Time - ss.msec,Duration - ss.msec", "0.500,62.500,62.000"),
+        (
+            "Begin Time - hh:mm:ss.ms,Begin Time - msec,Begin Time - PAL,End Time - hh:mm:ss.ms,End Time - msec",
+            "00:00:00.500,500,00:00:00:12,00:01:02.500,62500",
+        ),
+        ("start_time,end_time,start_frame,end_frame,offset,duration", "0.5,62.5,12,1562,3,9000"),
+        ("start,end,onset,offset", "0.5,62.5,1,2"),
+    ],
+)
+def test_the_usual_spellings_of_a_span(tmp_path, header, cells):
+    (clip,) = read(tmp_path, f"path,{header}\na.mp4,{cells}\n")
+    assert (clip.id, clip.start, clip.end) == ("a@0.5-62.5", 0.5, 62.5)
+
+
+def test_other_spellings_in_json_lines_and_parquet(tmp_path):
+    rows = [{"path": "a.mp4", "StartTime": 1}, {"path": "a.mp4", "StartTime": 2, "EndTime": 3}]
+    clips = read(tmp_path, "\n".join(map(json.dumps, rows)), "clips.jsonl")
+    assert [(clip.start, clip.end, clip.extra) for clip in clips] == [(1, None, "{}"), (2, 3, "{}")]
+    table = pa.table({"path": ["a.mp4"], "begin_ms": [100], "duration_ms": [timedelta(seconds=0.2)]})
+    pq.write_table(table, tmp_path / "clips.parquet")
+    assert [(clip.start, clip.end) for clip in read_corpus(tmp_path / "clips.parquet").clips] == [(0.1, 0.3)]
+
+
+@pytest.mark.parametrize(
+    ("header", "first", "second", "message"),
+    [
+        ("begin,end", "12,76.0", "80,120", "'begin' and 'end' hold only whole numbers, which may be frames"),
+        (
+            "start,end,start_time,end_time",
+            "0,37,0,1.277",
+            "0,9,0,0.3",
+            "line 2: 'end' gives 37 s, but 'end_time' gives",
+        ),
+        ("start_ms,duration", "0,900", "900,800", "only one of 'start_ms' and 'duration' names its unit"),
+        ("start_ms,end_ms", "0,1.500", "0,900", "line 2: '1.500' could be 1.5 or 1500 milliseconds"),
+        ("start,end_frame", "0,30", "30,60", "only half of each span would be read, without 'end_frame'"),
+        ("from,end", "0,1.5", "1.5,3", "only half of each span would be read, without 'from'"),
+        ("start_frame,end_frame", "0,30", "30,60", "lines 2 and 3 .* whole of a.mp4, .* 'end_frame', 'start_frame'"),
+        ("start_time", "0", "1.5", "lines 2 and 3 .* different labels, .* 'start_time'"),
+        ("Anfang,Schluss", "0.0,1.5", "1.5,3.0", "lines 2 and 3 .* 'anfang', 'schluss'"),
+    ],
+)
+def test_times_that_cannot_be_read_for_certain_are_named(tmp_path, header, first, second, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, f"path,id,label,{header}\na.mp4,1,cat,{first}\na.mp4,2,dog,{second}\n")
+
+
+@pytest.mark.parametrize("header", ["start_frame,end_frame", "start_time,width", "offset,duration"])
+def test_clips_that_may_be_cut_already_stay_whole_with_a_note(tmp_path, header):
+    touch(tmp_path, "a.mp4")
+    (clip,) = read(tmp_path, f"path,{header}\na.mp4,30,60\n")
+    assert (clip.start, clip.end, set(json.loads(clip.extra))) == (None, None, set(header.split(",")))
+    (note,) = read_corpus(tmp_path / "clips.csv").notes
+    assert f"whole video, since no span is read from '{header.partition(',')[0]}'" in note
+
+
+def test_two_annotations_of_one_clip_are_no_spans(tmp_path):
+    touch(tmp_path, "a.mp4")
+    read(tmp_path, "path,id,label,duration,score,end_handshape\na.mp4,1,cat,900,0.9,B\na.mp4,2,dog,900,0.4,S\n")
+    corpus = read_corpus(tmp_path / "clips.csv")
+    assert ([(clip.start, clip.end) for clip in corpus.clips], corpus.notes) == ([(None, None)] * 2, [])
 
 
 def test_a_split_name_is_safe_in_a_file_name(tmp_path):

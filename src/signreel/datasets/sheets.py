@@ -35,8 +35,8 @@ class Sheet:
     def __init__(self, location: str, needed: Sequence[str], *, is_quoted: bool = True) -> None:
         self.location, self._lines = location, io.StringIO(read_text(location), newline="")
         self._is_quoted = is_quoted
-        self._header_line, self.delimiter, self._columns = self._find_header(needed)
-        named = [name for name in self._columns if name]
+        self._header_line, self.delimiter, self.columns = self._find_header(needed)
+        named = [name for name in self.columns if name]
         if twice := [name for name in named if named.count(name) > 1]:
             raise self.fault(self._header_line, f"two columns are named {twice[0]!r}")
 
@@ -59,7 +59,7 @@ class Sheet:
         """Each row with its line number. Empty rows and repeats of the header are left out."""
         quoting: int = csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE
         options = {"delimiter": self.delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
-        rows, columns = csv.reader(self._lines, **options), self._columns  # type: ignore[arg-type]
+        rows, columns = csv.reader(self._lines, **options), self.columns  # type: ignore[arg-type]
         while True:
             line = self._header_line + rows.line_num + 1
             try:

@@ -1,13 +1,14 @@
 """A table of clips: CSV, TSV, JSON Lines or Parquet.
 
-It needs a `path` column, and may have `id`, `label`, `split`, `signer`, `start` and `end`. Others go in `extra`.
+It needs a `path` column, and may have `id`, `label`, `split`, `signer`, `start` and `end`, the last two in
+any usual spelling. Others go in `extra`.
 """
 
 import io
 import json
 import posixpath
-from collections.abc import Iterable, Iterator, Mapping
-from datetime import timedelta
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -16,8 +17,8 @@ import pyarrow.parquet as pq
 from signreel import storage
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed
-from signreel.datasets.seconds import SecondsReader
 from signreel.datasets.sheets import Sheet, column_name, read_text
+from signreel.datasets.span_columns import SpanReader, check_unread_times
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 
@@ -31,13 +32,22 @@ def read_table(download: Download) -> Corpus:
     if download.entry.is_folder:
         raise UsageError(f"{location} is a folder; give the table itself as SOURCE")
     if location.lower().endswith(".parquet"):
-        records = table_records(location, _parquet_rows(location))
+        columns = _columns_of(islice(_parquet_rows(location), 1))
+        records = table_records(location, _parquet_rows(location), columns=columns)
     elif location.lower().endswith((".jsonl", ".ndjson")):
-        records = table_records(location, _json_rows(location))
+        text = read_text(location)
+        columns = _columns_of(_json_rows(location, text))  # a line may leave out what it has no value for
+        records = table_records(location, _json_rows(location, text), columns=columns)
     else:
         sheet = Sheet(location, ["path"])
-        records = table_records(location, sheet, sheet.delimiter)
-    return Corpus(download.media_root or download.folder, list(records))
+        columns = sheet.columns
+        records = table_records(location, sheet, sheet.delimiter, columns)
+    clips = list(records)
+    return Corpus(download.media_root or download.folder, clips, notes=check_unread_times(location, columns, clips))
+
+
+def _columns_of(rows: Rows) -> list[str]:
+    return list(dict.fromkeys(name for _, row in rows for name in row))
 
 
 def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, Any]]:
@@ -49,8 +59,8 @@ def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, An
     return line, named
 
 
-def _json_rows(location: str) -> Rows:
-    for line, text in enumerate(io.StringIO(read_text(location), newline=None), start=1):
+def _json_rows(location: str, content: str) -> Rows:
+    for line, text in enumerate(io.StringIO(content, newline=None), start=1):
         if text.strip():
             try:
                 row = json.loads(text)
@@ -85,16 +95,20 @@ def _default_id(path: str, start: float | None, end: float | None) -> str:
     return name if not start and end is None else f"{name}@{start or 0:.10g}-" + ("" if end is None else f"{end:.10g}")
 
 
-def table_records(location: str, rows: Rows, delimiter: str = ",") -> Iterator[ClipRecord]:
-    """Records from rows that have a table's columns. A corpus's reader renames its own columns to these."""
-    seconds = SecondsReader(delimiter)
+def table_records(
+    location: str, rows: Rows, delimiter: str = ",", columns: Collection[str] = ("start", "end")
+) -> Iterator[ClipRecord]:
+    """Records from rows that have a table's columns. A corpus's reader renames its own columns to these.
+
+    Spans are looked for only among `columns`, so that a corpus's own `start_time` stays in `extra`.
+    """
+    spans = SpanReader(location, columns, delimiter)
     for line, row in rows:
         try:
             if not (path := _text(row.pop("path", None))):
                 raise ValueError("the path is empty")
             path = media_path(path)
-            cells = (row.pop(name, None) for name in ("start", "end"))
-            start, end = (seconds.read(c.total_seconds() if isinstance(c, timedelta) else c, line) for c in cells)
+            start, end = spans.take(row, line)
         except (ValueError, UsageError) as error:
             raise UsageError(f"{location}, line {line}: {error}") from error
         yield ClipRecord(
@@ -108,5 +122,4 @@ def table_records(location: str, rows: Rows, delimiter: str = ",") -> Iterator[C
             end=end,
             line=line,
         )
-    if ambiguity := seconds.ambiguity():
-        raise UsageError("{}, line {}: {}".format(location, *ambiguity))
+    spans.check()
