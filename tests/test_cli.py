@@ -39,6 +39,9 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
         ("", "required: COMMAND"),
         ("prepare source", "required: OUT"),
         ("prepare missing out", "missing does not exist"),
+        ("prepare notes.json out --dry-run", "notes.json is not a video, a folder, or a table"),
+        ("prepare notes.json out --source-root source", "notes.json is not a video"),
+        ("prepare notes.json out --corpus folder", "notes.json is not a video"),
         ("prepare source source", "SOURCE is OUT"),
         ("prepare source/a.mp4 source", "SOURCE is OUT or lies inside it"),
         ("prepare source file.txt", "is a file"),
@@ -71,7 +74,7 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, capsys, call, message):
     monkeypatch.chdir(tmp_path)
-    touch(tmp_path, "source/a.mp4", "file.txt")
+    touch(tmp_path, "source/a.mp4", "file.txt", "notes.json")
     before = sorted(tmp_path.rglob("*"))
     assert main(call.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

@@ -1,7 +1,7 @@
 import os
 
 import pytest
-from builders import touch
+from builders import moving_patch, touch, write_frames, write_video
 
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import UsageError
@@ -39,6 +39,17 @@ def test_one_video_or_one_frame_folder_is_a_source(tmp_path):
     (tmp_path / "hello.mp4").symlink_to(tmp_path / "take.bin")
     assert listed(tmp_path / "hello.mp4") == [("hello", "train", "hello")]
     assert listed(tmp_path / "frames") == [("frames", "train", "frames")]
+
+
+@pytest.mark.parametrize("name", ["take", "take.insv", "take.json"])
+def test_a_file_with_no_video_extension_is_judged_by_its_content(tmp_path, name):
+    source = write_video(tmp_path / "made.mp4", moving_patch(3)).rename(tmp_path / name)
+    assert listed(source) == [("take", "train", "take")]
+    image = (write_frames(tmp_path / "frames", moving_patch(1)) / "1.png").read_bytes()
+    for content in (b"", b'{"notes": [1, 2]}', image):
+        source.write_bytes(content)
+        with pytest.raises(UsageError, match="is not a video, a folder, or a table"):
+            read_corpus(source)
 
 
 def test_links_are_followed_but_not_in_circles(tmp_path):

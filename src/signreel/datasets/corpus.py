@@ -10,7 +10,7 @@ from signreel import storage
 from signreel.datasets import selection
 from signreel.datasets.chicago import CHICAGO, CHICAGO_PLUS
 from signreel.datasets.download import Download
-from signreel.datasets.folder import read_folder
+from signreel.datasets.folder import check_is_video, read_folder
 from signreel.datasets.how2sign import HOW2SIGN
 from signreel.datasets.layout import Layout
 from signreel.datasets.native_set import read_native_set
@@ -50,6 +50,8 @@ def read_corpus(
     download = _open(source, media_root)
     name = layout.lower() if layout else _recognise(download)
     check_choice("--corpus", name, [*_PLAIN_READERS, *LAYOUTS])
+    if name == "folder" and not download.entry.is_folder:
+        check_is_video(download.source)
     if media_root and name in ("folder", "set"):
         raise UsageError(f"--source-root says where a table's media is, but SOURCE is a {name}")
     corpus = _read_published(download, LAYOUTS[name]) if name in LAYOUTS else _PLAIN_READERS[name](download)

@@ -7,6 +7,7 @@ The label is the nearest other folder, else the clip's own name.
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 from natsort import natsorted
@@ -14,6 +15,7 @@ from natsort import natsorted
 from signreel import storage
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, composed, printable
+from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media import video
 from signreel.media.frame_folder import numbered_images, stamp_of
 from signreel.shards.layout import WORK_FOLDER, split_name
@@ -44,6 +46,19 @@ def read_folder(download: Download) -> Corpus:
     return Corpus(
         root, natsorted((_record(clip, words) for clip in found), key=lambda clip: clip.id), passed_over=passed_over
     )
+
+
+def check_is_video(location: str) -> None:
+    """For a file given as SOURCE. One that is named as a video is a clip even if broken; others must show a frame."""
+    if _extension(location) in video.EXTENSIONS:
+        return
+    try:
+        with closing(video.VideoReader(location).read()) as frames:
+            next(frames)
+    except ClipRejected as rejection:
+        if rejection.reason in (Reason.UNREADABLE, Reason.NO_VIDEO):
+            kinds = "a video, a folder, or a table in CSV, TSV, JSON Lines or Parquet"
+            raise UsageError(f"SOURCE {location} is not {kinds} (read as a video: {rejection.detail})") from rejection
 
 
 def is_visible(entry: storage.Entry) -> bool:
