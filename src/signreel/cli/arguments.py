@@ -16,10 +16,11 @@ def add_models(group: Any) -> None:
     group.add_argument("--models", metavar="DIR", help="read the models from this folder, and download nothing")
 
 
-def add_beam_command(commands: Any, name: str, about: str) -> argparse.ArgumentParser:
+def add_beam_command(commands: Any, name: str, about: str, takes: str) -> argparse.ArgumentParser:
+    """`takes` puts its arguments into words, for a call that has too many."""
     epilog = "Any other flag goes to Beam, such as --runner dask or --runner DataflowRunner."
     parser = add_command(commands, name, about, epilog=epilog)
-    parser.set_defaults(beam_args=[])
+    parser.set_defaults(takes=takes)
     return parser
 
 

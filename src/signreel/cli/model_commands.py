@@ -51,7 +51,8 @@ def _add_train(commands: Any) -> None:
     tasks = add_command(commands, "train", "train a recogniser on sets").add_subparsers(
         dest="task", metavar="TASK", required=True
     )
-    parser = add_beam_command(tasks, "fingerspelling", "letters, with iterative attention (Shi et al., 2019)")
+    takes = "its SETs and then RUN, with no option between them"
+    parser = add_beam_command(tasks, "fingerspelling", "letters, with iterative attention (Shi et al., 2019)", takes)
     _add_cropping(_add_training(parser))
     add = parser.add_argument_group("attention and zooms").add_argument
     add("--ratios", metavar="0.7,0.7", help="of the zooms; or search, or none (default: the preset's)")
@@ -72,7 +73,9 @@ def _add_train(commands: Any) -> None:
 
 
 def _add_evaluate(commands: Any) -> None:
-    parser = add_beam_command(commands, "evaluate", "score a run on sets")
+    parser = add_beam_command(
+        commands, "evaluate", "score a run on sets", "RUN and then its SETs, with no option between them"
+    )
     parser.add_argument("run", metavar="RUN")
     parser.add_argument("sets", nargs="+", metavar="SET", help="a set, or the OUT of scenes")
     parser.add_argument("--split", metavar="NAME", help="(default: test)")

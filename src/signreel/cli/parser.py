@@ -1,11 +1,13 @@
 """Parses a command line. An option's name is the keyword of the Python function."""
 
 import argparse
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from signreel.cli.model_commands import add_model_commands
 from signreel.cli.set_commands import add_set_commands
 from signreel.errors import UsageError
+from signreel.wording import some
 
 
 class _Parser(argparse.ArgumentParser):
@@ -35,7 +37,9 @@ def parse(argv: list[str] | None) -> tuple[str, dict[str, Any]]:
     parsed, others = parser.parse_known_args(argv)
     options = vars(parsed)
     command = options.pop("command")
-    if "beam_args" in options:
+    if takes := options.pop("takes", None):
+        if extra := list(takewhile(lambda word: not word.startswith("-"), others)):
+            raise UsageError(f"too many arguments ({some(extra)}): {command} takes {takes}")
         options["beam_args"] = others
     elif others:
         commands.choices[command].error(f"unrecognized arguments: {' '.join(others)}")

@@ -6,6 +6,8 @@ from typing import Any
 from signreel import settings
 from signreel.cli.arguments import add_beam_command, add_command, add_models, add_quiet, add_workers
 
+_SOURCE_AND_OUT = "one SOURCE and one OUT; for several videos, give their folder or a table of them"
+
 
 def _add_source_options(group: Any) -> None:
     group.add_argument("--corpus", metavar="NAME", help="read SOURCE as this layout (default: recognise it)")
@@ -44,7 +46,7 @@ def _add_source(parser: argparse.ArgumentParser) -> Any:
 
 
 def _add_prepare(commands: Any) -> None:
-    parser = add_beam_command(commands, "prepare", "turn videos into a set of training shards")
+    parser = add_beam_command(commands, "prepare", "turn videos into a set of training shards", _SOURCE_AND_OUT)
     _add_relabelling_options(_add_source(parser))
     parser.add_argument("out", metavar="OUT", help="a new or empty folder, or a set to bring up to date")
     _add_row_options(parser.add_argument_group("what the set holds"))
@@ -52,7 +54,7 @@ def _add_prepare(commands: Any) -> None:
 
 
 def _add_scenes(commands: Any) -> None:
-    parser = add_beam_command(commands, "scenes", "swap the background of every clip")
+    parser = add_beam_command(commands, "scenes", "swap the background of every clip", _SOURCE_AND_OUT)
     _add_source(parser)
     parser.add_argument("out", metavar="OUT", help="a new or empty folder; OUT/<variant> becomes a set")
     add = parser.add_argument_group("what the sets hold").add_argument
@@ -75,7 +77,9 @@ def _add_scenes(commands: Any) -> None:
 
 
 def _add_recrop(commands: Any) -> None:
-    parser = add_beam_command(commands, "recrop", "cut new views of a set's clips from their originals")
+    parser = add_beam_command(
+        commands, "recrop", "cut new views of a set's clips from their originals", "SET, BOXES and OUT"
+    )
     parser.add_argument("path", metavar="SET")
     parser.add_argument("boxes", metavar="BOXES", help="a table with id, x0, y0, x1 and y1, in the originals' pixels")
     parser.add_argument("out", metavar="OUT", help="a new or empty folder, or a set to bring up to date")

@@ -66,6 +66,8 @@ def _parse(flags: Sequence[str]) -> argparse.Namespace:
         known, unknown = parser.parse_known_args(list(flags))
     except argparse.ArgumentError as error:
         raise UsageError(str(error)) from error
+    if unknown and not unknown[0].startswith("-"):
+        raise UsageError(f"too many arguments: {unknown[0]!r} follows Beam's flags, and is the value of none of them")
     if unknown:
         raise UsageError(f"neither signreel nor Beam knows {unknown[0]}")
     return known
