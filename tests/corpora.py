@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+from collections import Counter
 
 import lmdb
 import numpy as np
 from builders import moving_patch, write_frames, write_video
 
+from signreel import storage
 from signreel.media.images import encode_image
 
 LSUN_CLASSES = (
@@ -21,6 +23,18 @@ def write_text(path, *lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
     return path
+
+
+def count_requests(monkeypatch):
+    """By kind, the look-ups and listings from now on. On a bucket, each is a request."""
+    counts = Counter()
+
+    def counting(name, request):
+        return lambda location: counts.update([name]) or request(location)
+
+    for name in ("find", "entries"):
+        monkeypatch.setattr(storage, name, counting(name, getattr(storage, name)))
+    return counts
 
 
 def chicago(root, table, frames_folder, rows):

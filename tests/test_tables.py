@@ -5,9 +5,14 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from builders import touch
+from builders import moving_patch, touch, write_video
+from corpora import count_requests, write_text
 
+import signreel
+from signreel import storage
+from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.mask_folder import find_masks
 from signreel.datasets.record import ClipRecord
 from signreel.errors import UsageError
 
@@ -199,6 +204,54 @@ def test_a_split_name_is_safe_in_a_file_name(tmp_path):
     assert read(tmp_path, "path,split\na.mp4,../Test-unseen\n")[0].split == "test_unseen"
     with pytest.raises(UsageError, match="would both be named a_b"):
         read(tmp_path, "path,split\na.mp4,a-b\nb.mp4,a b\n")
+
+
+NFC, NFD = "caf\u00e9", "cafe\u0301"
+MIXED_FORMS = pytest.mark.parametrize(("written", "on_disk"), [(NFC, NFD), (NFD, NFC)], ids=["NFC", "NFD"])
+
+
+@MIXED_FORMS
+def test_accents_need_not_be_in_the_form_that_the_disk_has(tmp_path, written, on_disk):
+    touch(tmp_path, f"{on_disk}/a/{written}.mp4", f"{on_disk}/{on_disk}/1.png", f"{on_disk}.mp4")
+    rows = [f"{written}/a/{written}.mp4,{NFC}", f"{written}/{written},{NFD}", f"{tmp_path}/{written}.mp4,{NFD}"]
+    clips = read_corpus(write_text(tmp_path / "clips.csv", "path,split", *rows, f"{written}2.mp4,{NFC}")).clips
+    assert [clip.id for clip in clips] == [f"{NFC}/a/{NFC}", f"{NFC}/{NFC}", f"{tmp_path}/{NFC}", f"{NFC}2"]
+    assert [clip.stamp == "missing" for clip in clips] == [False, False, False, True]
+    assert all((tmp_path / clip.path).exists() for clip in clips[:3])
+    assert {clip.split for clip in clips} == {NFC}
+    assert read_corpus(tmp_path / f"{on_disk}.mp4").clips[0].id == NFC
+
+
+def test_other_forms_on_a_bucket_cost_one_listing_for_each_folder(tmp_path, monkeypatch):
+    bucket, rows = f"memory://{tmp_path.name}", [f"{NFC}/{NFC}{n}.mp4" for n in range(100)]
+    for row in rows:
+        storage.write_bytes(f"{bucket}/{row.replace(NFC, NFD)}", b"x")
+    requests = count_requests(monkeypatch)
+    clips = read_corpus(write_text(tmp_path / "clips.csv", "path", *rows), media_root=bucket).clips
+    assert "missing" not in {clip.stamp for clip in clips}
+    assert requests["entries"] == 2
+    assert requests["find"] < 2 * len(rows) + 5
+
+
+@MIXED_FORMS
+def test_masks_and_boxes_are_found_by_an_id_in_either_form(tmp_path, written, on_disk):
+    touch(tmp_path, f"masks/{on_disk}/1.png")
+    masks = find_masks(f"{tmp_path}/masks", str(tmp_path), [ClipRecord(written, "train", "", "a.mp4")])
+    assert (tmp_path / "masks" / masks[written][0] / "1.png").exists()
+    write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", f"{on_disk},1,2,30,40")
+    write_text(tmp_path / "BBox" / on_disk / "0000.txt", "1,2,30,40,1")
+    for boxes in ("boxes.csv", "BBox"):
+        assert read_boxes(tmp_path / boxes, [written], "BOXES")[written].tolist() == [[1, 2, 30, 40]]
+
+
+def test_recrop_finds_originals_that_a_copy_has_respelled(tmp_path):
+    video = write_video(tmp_path / f"source/{NFD}.mp4", moving_patch(4))
+    signreel.prepare(write_text(tmp_path / "source/clips.csv", "path", f"{NFC}.mp4"), tmp_path / "set", view="whole")
+    (tmp_path / "copy").mkdir()
+    video.rename(tmp_path / f"copy/{NFC}.mp4")
+    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", f"{NFD},0,0,60,60")
+    signreel.recrop(tmp_path / "set", boxes, tmp_path / "out", source_root=tmp_path / "copy")
+    assert [(clip.id, clip.num_frames) for clip in signreel.load(tmp_path / "out")] == [(NFC, 4)]
 
 
 def test_a_folder_says_that_its_table_was_not_read(tmp_path):

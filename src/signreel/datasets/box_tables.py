@@ -8,7 +8,9 @@ import numpy as np
 
 from signreel import storage
 from signreel.datasets.folder import is_visible
+from signreel.datasets.record import composed
 from signreel.datasets.sheets import Sheet, read_text
+from signreel.datasets.stamps import MediaFinder
 from signreel.errors import UsageError
 from signreel.vision.boxes import Box, as_box
 
@@ -31,20 +33,24 @@ def _box(cells: Sequence[str], where: str, decimal_mark: str = ".") -> Box:
     return box
 
 
-def _in_table(location: str) -> _Found:
+def _in_table(location: str, ids: Collection[str]) -> _Found:
     sheet, seen = Sheet(location, ["id", *_CORNERS]), set[str]()
+    known = {composed(clip_id): clip_id for clip_id in ids}  # the ids of an older set may be decomposed
     for line, row in sheet:
-        if row["id"] in seen and not row.get("frame"):
-            raise sheet.fault(line, f"{row['id']!r} has a box already; a box for each frame needs a `frame` column")
-        seen.add(row["id"])
+        clip_id = row["id"] if row["id"] in ids else known.get(composed(row["id"]), row["id"])
+        if clip_id in seen and not row.get("frame"):
+            raise sheet.fault(line, f"{clip_id!r} has a box already; a box for each frame needs a `frame` column")
+        seen.add(clip_id)
         cells, where = [row[name] for name in _CORNERS], f"{location}, line {line}"
-        yield row["id"], row.get("frame", ""), _box(cells, where, "," if sheet.delimiter == ";" else ".")
+        yield clip_id, row.get("frame", ""), _box(cells, where, "," if sheet.delimiter == ";" else ".")
 
 
 def _in_bbox_folder(folder: str, ids: Collection[str]) -> _Found:
+    finder = MediaFinder(folder)
     for clip_id in filter(storage.stays_below, ids):
-        for entry in filter(is_visible, storage.entries(storage.join(folder, clip_id))):
-            location = storage.join(folder, clip_id, entry.name)
+        its_folder = storage.join(folder, finder.spelled(clip_id))
+        for entry in filter(is_visible, storage.entries(its_folder)):
+            location = storage.join(its_folder, entry.name)
             for number, line in enumerate(read_text(location).splitlines() if location.endswith(".txt") else (), 1):
                 cells = [cell.strip() for cell in line.split(",")]
                 if line.strip() and cells[4:] in ([], [_SIGNING_HAND]):
@@ -54,7 +60,7 @@ def _in_bbox_folder(folder: str, ids: Collection[str]) -> _Found:
 def read_boxes(path: storage.PathLike, ids: Collection[str], option: str) -> dict[str, np.ndarray]:
     """By id, (N, 4) boxes. As in the paper, a frame with two signing hands is left out. A table may have other ids."""
     ((location, entry),) = storage.located(path, option)
-    found = list(_in_bbox_folder(location, ids) if entry.is_folder else _in_table(location))
+    found = list(_in_bbox_folder(location, ids) if entry.is_folder else _in_table(location, ids))
     in_frame, boxes = Counter((clip_id, frame) for clip_id, frame, _ in found), defaultdict(list)
     for clip_id, frame, box in found:
         if in_frame[clip_id, frame] == 1:

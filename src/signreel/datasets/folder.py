@@ -119,7 +119,7 @@ def _record(clip: _Found, words: set[tuple[str, ...]]) -> ClipRecord:
             split = names.pop(depth)
             break
     return ClipRecord(
-        id=printable("/".join((*clip.folders, clip.stem))),
+        id=composed(printable("/".join((*clip.folders, clip.stem)))),
         split=split,
         label=composed(printable(names[-1] if names else clip.stem)),
         path="/".join((*clip.folders, clip.name)),

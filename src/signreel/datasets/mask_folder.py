@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord
-from signreel.datasets.stamps import stamp_at
+from signreel.datasets.stamps import MediaFinder
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.shards.phoenix_layout import FRAMES
@@ -24,11 +24,12 @@ def _places(clip: ClipRecord) -> Iterator[str]:
 
 def find_masks(folder: str, corpus_root: str, clips: list[ClipRecord]) -> dict[str, list[str]]:
     """By id, the path of a clip's masks and their stamp."""
+    finder = MediaFinder(folder)
 
     def find(clip: ClipRecord) -> list[str]:
-        for path in _places(clip):
+        for path, stamp in map(finder.find, _places(clip)):
             is_footage = storage.join(folder, path) == storage.join(corpus_root, clip.path)
-            if not is_footage and (stamp := stamp_at(storage.join(folder, path))) != storage.MISSING:
+            if not is_footage and stamp != storage.MISSING:
                 return [path, stamp]
         return [clip.id, storage.MISSING]
 

@@ -50,7 +50,7 @@ def as_extra(columns: Mapping[str, object]) -> str:
 
 
 def composed(text: str) -> str:
-    """macOS writes "ë" as two characters. Left so, one signer or label would count as two."""
+    """macOS writes "ë" as two characters. Left so, one id, signer or label would count as two."""
     return unicodedata.normalize("NFC", text)
 
 

@@ -24,7 +24,7 @@ def with_split_names(clips: list[ClipRecord]) -> list[ClipRecord]:
         # Both Hugging Face and TFDS keep "all" for the union of the splits.
         if name in ("", "all") or len(name) > _LONGEST_SPLIT_NAME:
             raise UsageError(f"{text[:80]!r} cannot be the name of a split")
-        if name != "dev" and spellings.setdefault(name, text).lower() != text.lower():
+        if name != "dev" and spellings.setdefault(name, composed(text)).lower() != composed(text).lower():
             raise UsageError(f"the splits {spellings[name]!r} and {text!r} would both be named {name}")
     return [clip if names[clip.split] == clip.split else replace(clip, split=names[clip.split]) for clip in clips]
 
@@ -44,7 +44,7 @@ def resplit(clips: list[ClipRecord], splits: str) -> list[ClipRecord]:
     def split(clip: ClipRecord) -> str:
         # With no signer, spans of one video stay together: they show one person, and may overlap.
         is_span = clip.start is not None or clip.end is not None
-        key = clip.signer or (printable(clip.path) if is_span else clip.id)
+        key = clip.signer or (composed(printable(clip.path)) if is_span else clip.id)
         draw = int.from_bytes(hashlib.sha256(key.encode()).digest()[:6]) / 2**48
         for name, share in shares.items():
             if (draw := draw - share) < 0:

@@ -41,15 +41,19 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
                 )
                 rows[row["id"]] = [f"{shard.file}#{index}", shard.sha256]
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
-    holding = (root for root in roots if any(storage.find(storage.join(root, _file_of(r.path))) for r in records[:20]))
+    files = [replace(record, path=_file_of(record.path)) for record in records]
+    holding = (root for root in roots if any(file.stamp != storage.MISSING for file in stamped(root, files[:20])))
     root = next(holding, clips.manifest.source_root)
-    files = stamped(root, [replace(record, path=_file_of(record.path)) for record in records])
+    files = stamped(root, files)
     if missing := [file.path for file in files if file.stamp == storage.MISSING]:
         lacking = (
             f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {' or '.join({*roots, root})}"
         )
         raise UsageError(f"{lacking} ({some(missing)}); say where they are with --source-root")
-    records = [replace(record, stamp=file.stamp) for record, file in zip(records, files, strict=True)]
+    records = [
+        replace(record, stamp=file.stamp) if row_address(record.path) else file
+        for record, file in zip(records, files, strict=True)
+    ]
     lost = read_lost(clips.folder) if only is None or len(records) == len(clips) else []
     parent = Parent(clips.folder, clips.manifest.fingerprint)
     return Originals(Corpus(root, records, clips.manifest.corpus, parent, lost=lost), rows, frame_sizes)

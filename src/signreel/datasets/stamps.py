@@ -1,10 +1,14 @@
 """Looks at each clip's media without opening it, to tell later whether it has changed."""
 
+import posixpath
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import replace
+from threading import Lock
 
 from signreel import storage
-from signreel.datasets.record import ClipRecord
+from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
 
 _REQUESTS_AT_ONCE = 32
@@ -20,13 +24,58 @@ def stamp_at(location: str) -> str:
     return entry.stamp if entry else storage.MISSING
 
 
+def _has_two_forms(text: str) -> bool:
+    return composed(text) != unicodedata.normalize("NFD", text)
+
+
+class MediaFinder:
+    """Finds paths from `root` whether their accents are composed on disk or not. It lists no folder twice."""
+
+    def __init__(self, root: str) -> None:
+        self._root = root
+        self._listings: dict[str, dict[str, str]] = {}
+        self._locks: dict[str, Lock] = {}
+
+    def find(self, *paths: str) -> tuple[str, str]:
+        """The first of `paths` that has media, as it is spelled on disk, and its stamp. Else the last, as missing."""
+        for path in paths:
+            found, stamp = path, stamp_at(storage.join(self._root, path))
+            if stamp == storage.MISSING and (found := self.spelled(path)) != path:
+                stamp = stamp_at(storage.join(self._root, found))
+            if stamp != storage.MISSING:
+                return found, stamp
+        return paths[-1], storage.MISSING
+
+    def spelled(self, path: str) -> str:
+        """Each part is matched alone: a folder made on Linux may hold files that came from macOS."""
+        if not _has_two_forms(path):
+            return path
+        folder, name = posixpath.split(path)
+        folder = self.spelled(folder)
+        names = self._names_in(folder) if _has_two_forms(name) else {}
+        return posixpath.join(folder, names.get(name) or names.get(composed(name), name))
+
+    def _names_in(self, folder: str) -> dict[str, str]:
+        """Each name on disk, by itself and by its composed form."""
+        with self._locks.setdefault(folder, Lock()):
+            if folder not in self._listings:
+                names = []
+                with suppress(OSError):  # a store may serve files and refuse listings
+                    names = [
+                        each.name for each in storage.entries(storage.join(self._root, posixpath.join(folder, "")))
+                    ]
+                self._listings[folder] = {composed(name): name for name in names} | {name: name for name in names}
+            return self._listings[folder]
+
+
 def stamped(root: str, clips: list[ClipRecord]) -> list[ClipRecord]:
-    stamps, remote = {}, {}
+    """The clips with their stamps, and with their paths as they are on disk."""
+    find, found, remote = MediaFinder(root).find, {}, []
     for path in dict.fromkeys(clip.path for clip in clips if not clip.stamp):
-        if storage.is_local(location := storage.join(root, path)):
-            stamps[path] = stamp_at(location)
+        if storage.is_local(storage.join(root, path)):
+            found[path] = find(path)
         else:
-            remote[path] = location
+            remote.append(path)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        stamps.update(zip(remote, threads.map(stamp_at, remote.values()), strict=True))
-    return [clip if clip.stamp else replace(clip, stamp=stamps[clip.path]) for clip in clips]
+        found.update(zip(remote, threads.map(find, remote), strict=True))
+    return [c if c.stamp else replace(c, path=found[c.path][0], stamp=found[c.path][1]) for c in clips]

@@ -112,7 +112,7 @@ def table_records(
         except (ValueError, UsageError) as error:
             raise UsageError(f"{location}, line {line}: {error}") from error
         yield ClipRecord(
-            id=_text(row.pop("id", None)) or _default_id(path, start, end),
+            id=composed(_text(row.pop("id", None)) or _default_id(path, start, end)),
             split=_text(row.pop("split", None)) or "train",
             label=composed(_text(row.pop("label", None))),
             path=path,
