@@ -73,6 +73,25 @@ def test_phoenix(tmp_path):
     assert read_corpus(tmp_path, layout="folder").clips[0].id.endswith("dev/day-2/1")
 
 
+@pytest.mark.parametrize(
+    ("build", "table", "row"),
+    [
+        (corpora.phoenix, "train.corpus.csv", "more-{0}|x|Signer04|GRAD"),
+        (corpora.phoenix_t, "*.test.corpus.csv", "more-{0}|x|-1|-1|Signer08|JETZT|jetzt"),
+        (corpora.how2sign, "how2sign_*.csv", "v\tv{0}\ts\ts{0}\t0\t1\tMore."),
+        (lambda root: corpora.chicago(root, "ChicagoFSWild.csv", "", ROWS), "*.csv", "9,a/{0},u,0,3,1,1,a,A,,train,b"),
+    ],
+    ids=["phoenix", "phoenix_t", "how2sign", "chicago"],
+)
+def test_rows_beyond_the_limit_cost_no_request(tmp_path, monkeypatch, build, table, row):
+    (table,) = build(tmp_path).rglob(table)
+    requests = corpora.count_requests(monkeypatch)
+    clips, before = read_corpus(tmp_path, limit=1).clips, requests.total()
+    corpora.write_text(table, table.read_text().rstrip(), *map(row.format, range(40)))
+    assert read_corpus(tmp_path, limit=1).clips == clips
+    assert requests.total() == 2 * before
+
+
 def test_the_real_phoenix_tables(data, tmp_path):
     shutil.copytree(data / "phoenix", tmp_path / "annotations/manual", copy_function=shutil.copyfile)
     corpus = read_corpus(tmp_path)

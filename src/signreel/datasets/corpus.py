@@ -62,16 +62,17 @@ def read_corpus(
         notes += _differences(LAYOUTS[name], clips)
     elif name == "folder":
         notes += _unused_tables(download)
-    if labels:
-        clips = selection.relabelled(clips, labels, corpus.root)
     if splits:
         had_splits = any(clip.split != "train" for clip in clips)
         clips = selection.resplit(clips, splits)
         notes += ["--splits replaces the splits that SOURCE has"] * had_splits + _empty_splits(splits, clips)
     if clips and (only_splits or limit):
         clips = selection.selected(clips, only_splits, limit)
+    clips = stamped(corpus.root, clips, LAYOUTS[name].subfolder if name in LAYOUTS else "")
+    if labels:
+        clips = selection.relabelled(clips, labels, corpus.root)
     lost = [] if limit or labels or splits else corpus.lost  # those would have changed which, or their labels
-    corpus = replace(corpus, layout=name, clips=stamped(corpus.root, clips), notes=notes, lost=lost)
+    corpus = replace(corpus, layout=name, clips=clips, notes=notes, lost=lost)
     _check_media(download, corpus)
     return corpus
 

@@ -13,3 +13,4 @@ class Layout:
     tables: str  # a pattern for the file names by which it is recognised
     read: Callable[[Download, list[str]], Corpus]  # given the files that matched; decodes nothing
     published_clips: dict[str, int]  # by split, or under "all"
+    subfolder: str = ""  # of a clip's folder, that may hold its frames; looked for only in the clips that are taken

@@ -7,7 +7,6 @@ features/fullFrame-210x260px/<split>/<id>/[1/]*.png
 import posixpath
 from functools import partial
 
-from signreel import storage
 from signreel.datasets.download import Download
 from signreel.datasets.layout import Layout
 from signreel.datasets.record import ClipRecord, Corpus
@@ -16,12 +15,11 @@ from signreel.datasets.table import Rows, table_records
 from signreel.shards.phoenix_layout import FRAMES, TABLES
 
 
-def _rows(sheet: Sheet, root: str, split: str, columns: tuple[str, str, str]) -> Rows:
+def _rows(sheet: Sheet, split: str, columns: tuple[str, str, str]) -> Rows:
     for line, row in sheet:
         name, signer, glosses = (row[column] for column in columns)
         # 2014T's table names a `1/` that is not on disk, and its `start` and `end` are always -1.
         path = f"{FRAMES}/{split}/{name}"
-        path += "/1" if storage.find(storage.join(root, path, "1")) else ""
         extra = {column: cell for column, cell in row.items() if column not in (*columns, "start", "end")}
         label = " ".join(glosses.split())
         yield line, {**extra, "id": name, "path": path, "split": split, "signer": signer, "label": label}
@@ -32,7 +30,7 @@ def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) 
     clips: list[ClipRecord] = []
     for table in tables:
         split = posixpath.basename(table).lower().split(".")[-3]
-        clips += table_records(table, _rows(Sheet(table, columns, is_quoted=False), root, split, columns))
+        clips += table_records(table, _rows(Sheet(table, columns, is_quoted=False), split, columns))
     return Corpus(root, clips)
 
 
@@ -41,10 +39,12 @@ PHOENIX = Layout(
     r"(train|dev|test)\.corpus\.csv",
     partial(_read, ("id", "signer", "annotation")),
     {"train": 5672, "dev": 540, "test": 629},
+    subfolder="1",
 )
 PHOENIX_T = Layout(
     "phoenix-2014t",
     r"PHOENIX-2014-T\.(train|dev|test)\.corpus\.csv",
     partial(_read, ("name", "speaker", "orth")),
     {"train": 7096, "dev": 519, "test": 642},
+    subfolder="1",
 )

@@ -68,9 +68,13 @@ class MediaFinder:
             return self._listings[folder]
 
 
-def stamped(root: str, clips: list[ClipRecord]) -> list[ClipRecord]:
-    """The clips with their stamps, and with their paths as they are on disk."""
-    find, found, remote = MediaFinder(root).find, {}, []
+def stamped(root: str, clips: list[ClipRecord], subfolder: str = "") -> list[ClipRecord]:
+    """The clips with their stamps, and with their paths as they are on disk: to `subfolder`, where it has frames."""
+    finder, found, remote = MediaFinder(root), {}, []
+
+    def find(path: str) -> tuple[str, str]:
+        return finder.find(f"{path}/{subfolder}", path) if subfolder else finder.find(path)
+
     for path in dict.fromkeys(clip.path for clip in clips if not clip.stamp):
         if storage.is_local(storage.join(root, path)):
             found[path] = find(path)
