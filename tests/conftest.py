@@ -8,12 +8,7 @@ import signreel
 from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
 
 # Left alone, cloud libraries look for a metadata server and Hugging Face for its hub. Tests use only loopback.
-os.environ.update(
-    AWS_EC2_METADATA_DISABLED="true",
-    GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false",
-    HF_HUB_OFFLINE="1",
-    NO_GCE_CHECK="true",
-)
+os.environ.update(AWS_EC2_METADATA_DISABLED="true", HF_HUB_OFFLINE="1", NO_GCE_CHECK="true")
 
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")

@@ -4,7 +4,7 @@ import socket
 import time
 
 import pytest
-from builders import free_port, moving_patch, rows_of, run_cli, write_frames
+from builders import free_port, moving_patch, rows_of, run_cli, run_python, write_frames
 
 import signreel
 from signreel import storage
@@ -66,6 +66,25 @@ def test_a_stream_and_an_export(bucket, out):
     assert sorted(item["id"] for item in ClipStream(out, "dev")) == signreel.load(out, "dev").ids
     signreel.export(out, f"{bucket}/export")
     assert signreel.verify(f"{bucket}/export").clips == 12
+
+
+def test_forked_workers_read_a_store_that_their_parent_has_used(out):
+    from torch.utils.data import DataLoader
+
+    from signreel.training import ClipStream
+
+    loader = DataLoader(ClipStream(out, "dev"), None, num_workers=2, multiprocessing_context="fork", timeout=60)
+    assert sorted(item["id"] for item in loader) == signreel.load(out, "dev").ids
+
+
+def test_google_storage_is_reached_without_grpc_even_if_gcsfs_was_imported_first():
+    code = """
+import gcsfs
+from signreel import storage
+gcsfs.core.GCSFileSystem.__init__ = lambda self, *_, **__: exit(print(type(self).__module__))  # before any request
+storage.find("gs://bucket/set")
+"""
+    assert run_python(code, env={**os.environ, "GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT": "true"}) == "gcsfs.core\n"
 
 
 def test_one_run_holds_a_set_until_it_ends_or_dies(bucket):

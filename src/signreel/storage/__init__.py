@@ -36,10 +36,15 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
     return local.locate(text, follow_last_link) if is_local(text) else remote.locate(text)
 
 
+def _has_own_root(name: str) -> bool:
+    """A URL; or, on Windows only, a path with a drive or a UNC share. Elsewhere `a:` is a folder like any other."""
+    return not is_local(name) or bool(os.path.splitdrive(name)[0])
+
+
 def join(location: str, *names: str) -> str:
     """As with paths, an absolute name or a URL replaces what comes before it."""
     for name in names:
-        if not is_local(name):
+        if _has_own_root(name):
             location = name
         elif name.startswith("../") and not is_local(location):  # object stores take ".." for a name
             location = join(posixpath.dirname(location), name.removeprefix("../"))
@@ -50,7 +55,8 @@ def join(location: str, *names: str) -> str:
 
 def stays_below(name: str) -> bool:
     """Whether joining `name`, such as a clip's id, to a folder leads into that folder."""
-    return is_local(name) and not name.startswith("/") and ".." not in name.split("/")
+    name = name.replace(os.path.sep, "/")
+    return not _has_own_root(name) and not name.startswith("/") and ".." not in name.split("/")
 
 
 def find(location: str) -> Entry | None:

@@ -32,11 +32,21 @@ def locate(url: str) -> str:
     return url.rstrip("/")
 
 
+def _filesystem_and_path(url: str) -> tuple[Any, str]:
+    protocol, _, path = url.partition("://")
+    if protocol not in ("gs", "gcs"):
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    # gcsfs registers a subclass that uses gRPC, which crashes or hangs in a loader's forked workers.
+    from gcsfs.core import GCSFileSystem
+
+    return GCSFileSystem(use_listings_cache=False), path
+
+
 @contextmanager
 def _reaching(url: str) -> Iterator[tuple[Any, str]]:
     """Each store's client has exceptions of its own. Here they all become OSError, and name the URL."""
     try:
-        yield fsspec.url_to_fs(url, use_listings_cache=False)
+        yield _filesystem_and_path(url)
     except (FileNotFoundError, FileExistsError):
         raise
     except PermissionError as error:
@@ -103,9 +113,9 @@ def open_file(url: str, read_ahead: bool) -> Any:
 @contextmanager
 def replacing(url: str) -> Iterator[IO[bytes]]:
     """An upload appears whole or not at all, so the file is made here first."""
-    with tempfile.NamedTemporaryFile() as file:
-        yield file
-        file.flush()
+    with tempfile.TemporaryDirectory(prefix="signreel") as folder:
+        with open(os.path.join(folder, "upload"), "wb") as file:  # closed first, as Windows may not open it twice
+            yield file
         with _reaching(url) as (filesystem, path):
             filesystem.put_file(file.name, path)
 
