@@ -31,6 +31,8 @@ def work(task):
             raise OSError(28, "No space left on device")
         case "threads":
             return cv2.getNumThreads()
+        case "stdin":
+            return os.path.samestat(os.fstat(0), os.stat(os.devnull))
         case "pid":
             return os.getpid()
         case float():
@@ -46,3 +48,12 @@ def make():
 def fail_to_make():
     os.write(2, b"libGL is missing\n")
     os._exit(0)
+
+
+def hang_while_making():
+    ctypes.CDLL(None).sleep(600)
+
+
+def make_slowly():
+    ctypes.CDLL(None).sleep(3)
+    return work

@@ -9,7 +9,7 @@ import sys
 
 import psutil
 import pytest
-from builders import moving_patch, preparation, rows_of, run_cli, wait_for, write_video
+from builders import moving_patch, preparation, rows_of, run_cli, run_python, wait_for, write_video
 
 import signreel
 from signreel import storage
@@ -49,6 +49,30 @@ def test_a_stopped_run_leaves_no_child_and_is_taken_up(running, demo, tmp_path, 
     assert signreel.prepare(demo / "corpus/clips.csv", tmp_path / "out", shard_clips=1).kept_clips == finished
     assert rows_of(tmp_path / "out") == rows_of(demo / "set")
     assert not list(tmp_path.glob("out/**/*.partial"))
+
+
+STUCK = """
+import _thread, os, threading, time, signreel
+from signreel.transforms import pool, write_shards
+
+def stuck(*_):
+    time.sleep(1)
+    _thread.interrupt_main()  # like Ctrl-C on Windows, it wakes no thread that waits
+    threading.Event().wait()
+
+write_shards.finish_job = pool.ChildPool._run = stuck
+try:
+    {call}
+except KeyboardInterrupt:
+    print("stopped", flush=True)
+    os._exit(0)
+"""
+
+
+@pytest.mark.parametrize("call", ["signreel.prepare('a.mp4', 'out')", "next(pool.ChildPool(None, 1).map([1]))"])
+def test_ctrl_c_as_windows_gives_it_ends_a_wait(tmp_path, call):
+    write_video(tmp_path / "a.mp4", moving_patch(2))
+    assert run_python(STUCK.format(call=call), cwd=tmp_path, timeout=60) == "stopped\n"
 
 
 def test_a_killed_child_costs_nothing(running, demo, tmp_path):

@@ -1,4 +1,5 @@
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pool_workers
@@ -7,7 +8,7 @@ import pytest
 from builders import wait_for
 
 from signreel.errors import Reason, SignreelError
-from signreel.transforms import crew
+from signreel.transforms import child_process, crew
 from signreel.transforms.pool import ChildPool
 
 
@@ -58,6 +59,23 @@ def test_children_of_an_idle_crew_end(monkeypatch):
 def test_a_child_that_cannot_start_stops_the_run():
     with closing(ChildPool(pool_workers.fail_to_make, 1)) as pool, pytest.raises(SignreelError, match="libGL"):
         list(pool.map([1]))
+
+
+def test_a_child_that_hangs_as_it_starts_stops_the_run(monkeypatch):
+    monkeypatch.setattr(child_process, "_START_SECONDS", 1, raising=False)
+    with ThreadPoolExecutor() as threads, closing(ChildPool(pool_workers.hang_while_making, 1, hang_seconds=1)) as pool:
+        failure = threads.submit(list, pool.map([1])).exception(timeout=60)
+    assert (type(failure), str(failure)) == (SignreelError, "a worker could not start (it made no progress)")
+
+
+def test_a_start_may_take_longer_than_a_clip():
+    with closing(ChildPool(pool_workers.make_slowly, 1, hang_seconds=1)) as pool:
+        assert list(pool.map([1])) == [1]
+
+
+def test_requests_do_not_come_on_standard_input(pool):
+    """On Windows, a thread that waits there keeps NumPy from being imported."""
+    assert list(pool.map(["stdin"])) == [True]
 
 
 def test_children_use_one_thread_and_end_with_the_pool(pool):

@@ -14,7 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import IO, Any
 
 from signreel.errors import ClipRejected, SignreelError
 
@@ -22,11 +22,19 @@ HEARTBEAT = ...  # sent among the replies while a task makes progress
 HEARTBEAT_SECONDS = 0.5
 
 
-def _read_requests(requests: "queue.SimpleQueue[Any]") -> None:
+def _take_stdin() -> IO[bytes]:
+    """On Windows, loading a library such as NumPy's waits for any thread that is reading standard input."""
+    pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), sys.stdin.fileno())
+    return pipe
+
+
+def _read_requests(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
     """Runs beside the work, so that the child ends with its parent even in the middle of a clip."""
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     except EOFError:
         pass
     except BaseException:
@@ -78,7 +86,7 @@ def main() -> None:
     replies = _Replies()
     signal.signal(signal.SIGINT, replies.note_progress)  # so a real Ctrl-C, which is the parent's, does nothing
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_read_requests, args=(requests,), daemon=True).start()
+    threading.Thread(target=_read_requests, args=(_take_stdin(), requests), daemon=True).start()
     threading.Thread(target=replies.beat, daemon=True).start()
     worker = _attempt(requests.get())
     replies.send(worker if isinstance(worker, Exception) else None)

@@ -13,7 +13,7 @@ from signreel.pipeline.progress import clip_progress
 from signreel.pipeline.runners import Runner, hushed
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Job, Receipt, receipts_folder
-from signreel.transforms.pool import ChildPool
+from signreel.transforms.pool import ChildPool, result_of
 
 _POLL_SECONDS = 2
 _STOPPING_SECONDS = 3
@@ -116,7 +116,7 @@ def run_jobs(
         try:
             if runner.kind != "local":
                 _follow_receipts(launch, jobs, advance)
-            if error := launch.outcome.result():
+            if error := result_of(launch.outcome):
                 raise _explained(error, runner) from error
         except BaseException:
             pool.close()

@@ -21,6 +21,7 @@ _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
 _SIGNS_OF_A_CRASH = ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS", "SIGTRAP")
+_START_SECONDS = 60  # the least silence that ends a start: libraries may load from a slow disk, and send no beat
 
 
 class Died(Exception):
@@ -36,8 +37,8 @@ class ChildProcess:
     def __init__(self, make_worker: MakeWorker) -> None:
         self._make_worker = make_worker
         self._process: Any = None
-        self._is_stopped = self._has_hung = False
-        self._silence: float | None = None  # seconds, while a task is under way
+        self._is_stopped = self._is_starting = self._has_hung = False
+        self._silence: float | None = None  # seconds, while a reply is awaited
         self._lock = threading.Lock()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
@@ -48,7 +49,7 @@ class ChildProcess:
             if self._process and self._process.poll() is None:
                 return
             self._reap()
-            self._has_hung = False
+            self._is_starting, self._has_hung = True, False
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "signreel.clips.child"],
                 stdin=subprocess.PIPE,
@@ -61,39 +62,41 @@ class ChildProcess:
         except Died:
             self._log.seek(0)
             last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-            raise Died(SignreelError(f"a worker could not start ({self._ending()}): {last_words}")) from None
+            failure = f"a worker could not start ({'it made no progress' if self._has_hung else self._ending()})"
+            raise Died(SignreelError(f"{failure}: {last_words}" if last_words else failure)) from None
         except Exception:
             self._kill()
             raise
+        self._is_starting = False
 
     def run(self, task: Any) -> Any:
         self.start()
-        self._silence = 0
-        try:
-            return self._exchange(task)
-        finally:
-            self._silence = None
+        return self._exchange(task)
 
     def watch(self, seconds: float, limit: float) -> None:
-        """Count `seconds` of silence, and end a task that passes `limit`. A clock would also count a suspension."""
+        """Count `seconds` of silence, and end a child that passes `limit`. A clock would also count a suspension."""
         with self._lock:
             if (silence := self._silence) is not None:
                 self._silence = silence + seconds
-                if silence > limit:
+                if silence > (max(limit, _START_SECONDS) if self._is_starting else limit):
                     self._has_hung = True
                     self._process.kill()
 
     def _exchange(self, request: Any) -> Any:
+        self._silence = 0
         try:
             pickle.dump(request, self._process.stdin, pickle.HIGHEST_PROTOCOL)
             self._process.stdin.flush()
             while (reply := pickle.load(self._process.stdout)) is HEARTBEAT:
-                self._silence = self._silence and 0
+                self._silence = 0
         except (EOFError, OSError, pickle.UnpicklingError):
             self._kill()
             if self._is_stopped:
                 raise SignreelError("the run was stopped") from None
             raise Died(self._verdict()) from None
+        finally:
+            with self._lock:  # or `watch` could write its count over this, and end an idle child
+                self._silence = None
         if isinstance(reply, Exception):
             raise reply
         return reply

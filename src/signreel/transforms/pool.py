@@ -9,13 +9,22 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeVar
 
 from signreel.clips.child import HEARTBEAT_SECONDS
 from signreel.errors import ClipRejected, SignreelError
 from signreel.settings import DEFAULT_HANG_SECONDS
 from signreel.transforms.child_process import ChildProcess, Died, MakeWorker
+
+T = TypeVar("T")
+
+
+def result_of(future: Future[T]) -> T:
+    """Waits in short steps, since on Windows Ctrl-C takes effect only once a wait has ended."""
+    while not future.done():
+        wait([future], HEARTBEAT_SECONDS)
+    return future.result()
 
 
 def available_cores() -> int:
@@ -79,9 +88,9 @@ class ChildPool:
             for task in tasks:
                 pending.append(self._threads.submit(self._run, task))
                 if len(pending) > 2 * self.size:
-                    yield pending.popleft().result()
+                    yield result_of(pending.popleft())
             while pending:
-                yield pending.popleft().result()
+                yield result_of(pending.popleft())
         finally:
             for future in pending:
                 future.cancel()
