@@ -4,7 +4,7 @@ import shutil
 
 import numpy as np
 import pytest
-from builders import run_python
+from builders import moving_patch, run_python, write_video
 
 import signreel
 from signreel.errors import SignreelError, UsageError
@@ -43,6 +43,42 @@ def test_loading_imports_nothing_heavy(demo):
         "print([name for name in ('apache_beam', 'torch', 'numba', 'av') if name in sys.modules])"
     )
     assert run_python(code, cwd=demo).strip() == "[]"
+
+
+def test_a_forked_worker_may_set_the_threads_of_opencv(demo):
+    code = """
+import multiprocessing, cv2, numpy, signreel
+clips = signreel.load("set")
+cv2.setNumThreads(4)
+cv2.resize(numpy.zeros((2000, 2000, 3), numpy.uint8), (3000, 3000))
+clips[0].frames  # meanwhile the pool's threads go to sleep
+with multiprocessing.get_context("fork").Pool(1, cv2.setNumThreads, (1,)) as workers:
+    print(workers.apply_async(getattr, (clips[0], "prior")).get(timeout=30).ndim, cv2.getNumThreads())
+"""
+    assert run_python(code, cwd=demo) == "3 4\n"
+
+
+@pytest.mark.parametrize("has_read", [False, True])
+def test_a_set_that_is_made_again_while_it_is_open_is_said_to_have_changed(tmp_path, has_read):
+    video, out = write_video(tmp_path / "a.mp4", moving_patch(2)), tmp_path / "out"
+    signreel.prepare(video, out, view="whole", size=32, workers=1)
+    clips, (old,) = signreel.load(out), out.glob("data/*")
+    if has_read:
+        assert clips[0].frames.shape[2] == 32
+    signreel.prepare(video, out, view="whole", size=64, workers=1, overwrite=True)
+    for read in (lambda: clips[0], lambda: clips.ids):
+        with pytest.raises(SignreelError, match="has changed since it was opened"):
+            read()
+    shutil.copy(next(out.glob("data/*")), old)  # a shard that is made again may keep its name
+    with pytest.raises(SignreelError, match="has changed since it was opened"):
+        clips[0]
+
+
+def test_a_shard_that_the_set_still_names_is_missing(demo, tmp_path):
+    out = shutil.copytree(demo / "set", tmp_path / "set")
+    next(out.glob("data/dev-*")).unlink()
+    with pytest.raises(SignreelError, match="is missing, though the set's manifest names it"):
+        signreel.load(out, "dev")[0]
 
 
 def test_a_flipped_bit_is_an_error_not_a_wrong_frame(demo, tmp_path):

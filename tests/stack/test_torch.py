@@ -1,5 +1,8 @@
+import copy
 import json
 import os
+import pickle
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import signreel
+from signreel.errors import SignreelError
 
 pytestmark = pytest.mark.stack
 
@@ -89,6 +93,38 @@ def test_the_stream_has_one_order_for_any_workers_and_resumes(folder, max_frames
     assert order(0)[2:] == order(2, start=2, multiprocessing_context="spawn")
     given_out = np.concatenate([np.ravel(item) for rank in range(3) for item in order(0, rank=rank)])
     assert sorted(given_out) == sorted(signreel.load(folder).ids)
+
+
+@pytest.mark.parametrize("context", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))], ids=["copy", "pickle"]
+)
+def test_persistent_workers_follow_the_epoch_of_a_cloned_stream(folder, clone, context):
+    from torch.utils.data import DataLoader
+
+    from signreel.training import ClipStream
+
+    stream = clone(original := ClipStream(folder))
+    loader = DataLoader(stream, None, num_workers=1, persistent_workers=True, multiprocessing_context=context)
+    for epoch in range(2):
+        stream.set_epoch(epoch)
+        assert [item["id"] for item in loader] == [item["id"] for item in stream]
+    assert [item["id"] for item in original] != [item["id"] for item in stream]
+
+
+def test_loaders_say_that_their_set_has_changed(folder, tmp_path):
+    import torch
+
+    from signreel.training import ClipDataset, ClipStream, examples
+    from signreel.training.machine import Machine
+
+    out, gpu = shutil.copytree(folder, tmp_path / "out"), Machine(torch.device("cuda"), None)
+    dataset, stream = ClipDataset(out), ClipStream(out)
+    many = examples.Examples(examples.examples_in([dataset.clips]), examples.Intake(4000))  # so it takes workers
+    signreel.prepare(folder.parent / "source", out, view="whole", size=48, overwrite=True)
+    for loader in (dataset, stream, many.loader(gpu, many.sampler(gpu, 1))):
+        with pytest.raises(SignreelError, match=r"^the set \S+ has changed since it was opened"):
+            next(iter(loader))
 
 
 def test_two_gloo_processes_see_every_clip_once_per_epoch(folder, tmp_path):

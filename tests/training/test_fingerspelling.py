@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from builders import free_port, moving_patch, run_cli, write_video
+from builders import free_port, moving_patch, run_cli, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -133,6 +133,29 @@ def test_two_processes_under_torchrun(demo, tmp_path):
     done = subprocess.run(list(map(str, command + options)), capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.count("8 train, 2 dev")) == (0, 1), done.stderr
     assert len(weights_of(tmp_path)) == 3
+
+
+def test_the_loader_of_a_gpu_and_a_large_set_gives_the_same_weights(demo, run, tmp_path):
+    """Its workers are forked after the parent has used OpenCV's threads."""
+    code = f"""
+import dataclasses, cv2, numpy, torch, signreel
+from signreel.training import examples
+
+def as_on_a_gpu(self, machine, sampler, loader=examples.Examples.loader):
+    cv2.resize(numpy.zeros((2000, 2000, 3), numpy.uint8), (3000, 3000))
+    return loader(self, dataclasses.replace(machine, device=torch.device("cuda")), sampler)
+
+def with_a_time_out(*args, **options):
+    assert options["num_workers"] == 2
+    return torch.utils.data.DataLoader(*args, **options, timeout=60)
+
+cv2.setNumThreads(4)
+examples.Examples.loader, examples.DataLoader = as_on_a_gpu, with_a_time_out
+examples._CACHE_BYTES, examples.available_cores = 0, lambda: 3
+signreel.train("fingerspelling", {str(demo / "set")!r}, "run", **{QUICK!r})
+"""
+    run_python(code, cwd=tmp_path, timeout=600)
+    assert weights_of(tmp_path / "run") == weights_of(run)
 
 
 @pytest.fixture(scope="module")

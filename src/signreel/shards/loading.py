@@ -1,11 +1,14 @@
 """`signreel.load`: a set as a lazy sequence of clips. It needs neither torch nor Beam."""
 
 import operator
+import os
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import Any, SupportsIndex, overload
+
+import cv2
 
 from signreel import storage
 from signreel.errors import UsageError
@@ -13,6 +16,20 @@ from signreel.shards.clip import Clip
 from signreel.shards.layout import split_name
 from signreel.shards.manifest import Manifest, read_manifest
 from signreel.shards.parquet import read_columns, read_row
+
+_threads_before_fork: list[int] = []
+
+
+def _stop_opencv_threads() -> None:
+    """A forked loader worker inherits OpenCV's pool without its threads, and can wait for them for ever."""
+    _threads_before_fork.append(cv2.getNumThreads())
+    cv2.setNumThreads(1)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(
+        before=_stop_opencv_threads, after_in_parent=lambda: cv2.setNumThreads(_threads_before_fork.pop())
+    )
 
 
 class Clips(Sequence[Clip]):

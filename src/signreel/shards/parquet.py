@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from signreel import storage
-from signreel.errors import SignreelError
-from signreel.shards.manifest import Shard
+from signreel.errors import SignreelError, UsageError
+from signreel.shards.manifest import Shard, read_manifest
 from signreel.shards.schema import Row, schema_of
 
 # Copied into each footer, where one read gets them for the whole shard. As columns they take a read for each clip.
@@ -85,19 +85,35 @@ def _footer(location: str, sha256: str) -> pq.FileMetaData:
         return pq.read_metadata(file)
 
 
+def _check_still_listed(folder: str, shard: Shard) -> None:
+    """A rerun deletes or replaces the shards that a reader of the earlier manifest still asks for."""
+    try:
+        if shard in read_manifest(folder).shards:
+            return
+    except UsageError:  # it is no longer a set
+        pass
+    except (SignreelError, OSError):  # nothing can be told, so the shard's own fault stands
+        return
+    raise SignreelError(f"the set {folder} has changed since it was opened; load it again, or repeat the command")
+
+
 @contextmanager
 def _opened(folder: str, shard: Shard) -> Iterator[pq.ParquetFile]:
     # No handle outlives a read, so a loaded set is safe to share between threads and forked workers.
     location = storage.join(folder, shard.file)
     try:
-        footer = _footer(location, shard.sha256)
         with storage.open_file(location, read_ahead=False) as file:
+            if file.seek(0, io.SEEK_END) != shard.bytes:  # another shard of this name would give other clips
+                _check_still_listed(folder, shard)
+            footer = _footer(location, shard.sha256)
             yield pq.ParquetFile(
                 file, metadata=footer, pre_buffer=not storage.is_local(location), page_checksum_verification=True
             )
     except FileNotFoundError as error:
+        _check_still_listed(folder, shard)
         raise DamagedShard(f"{location} is missing, though the set's manifest names it") from error
     except (pa.ArrowException, OSError) as error:
+        _check_still_listed(folder, shard)
         # Arrow reports bad content as a bare OSError too, but ours and the system's name a file.
         is_unreachable = isinstance(error, OSError) and (error.errno or location in str(error))
         raise (SignreelError if is_unreachable else DamagedShard)(f"{location} cannot be read: {error}") from error

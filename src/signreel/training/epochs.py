@@ -1,5 +1,7 @@
 """What makes an order of clips seeded, resumable, and shared out between ranks."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import distributed
@@ -19,6 +21,12 @@ class EpochOrder:
             raise ValueError(f"rank must be from 0 to {self.world_size - 1}, not {self.rank}")
         self.shuffle, self.seed = shuffle, seed
         self._position = torch.zeros(2, dtype=torch.int64).share_memory_()  # so that persistent workers see it
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled or copied tensor is private again. One that was sent to a spawned worker is still shared."""
+        self.__dict__.update(state)
+        if not self._position.is_shared():
+            self._position.share_memory_()
 
     def set_epoch(self, epoch: int, start: int = 0) -> None:
         """Call before each epoch. To resume one, `start` is how many items this rank's loader had given."""

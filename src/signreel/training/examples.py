@@ -1,7 +1,7 @@
 """The clips of one or more sets, at the size that a model takes, and their loader."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from signreel.errors import SignreelError
 from signreel.shards.clip import Clip
 from signreel.shards.loading import Clips
 from signreel.training.batching import FrameBudgetSampler, collate
@@ -64,6 +65,7 @@ def examples_in(sets: Iterable[Clips]) -> list[Example]:
 
 
 def _one_thread(_: int) -> None:
+    """For spawned workers. A forked one has one thread already: see `shards.loading`."""
     cv2.setNumThreads(1)
 
 
@@ -95,11 +97,11 @@ class Examples(Dataset[dict[str, Any]]):
         lengths = [each.frames for each in self.listed]
         return FrameBudgetSampler(lengths, max_frames, rank=machine.rank, world_size=machine.world_size, **options)
 
-    def loader(self, machine: Machine, sampler: FrameBudgetSampler) -> DataLoader[Any]:
+    def loader(self, machine: Machine, sampler: FrameBudgetSampler) -> Iterator[dict[str, Any]]:
         # On a CPU the model has the cores, and decoding is the lesser cost.
         is_gpu, neighbours = machine.device.type == "cuda", int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         spare = min(available_cores() // neighbours - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
-        return DataLoader(
+        batches = DataLoader(
             self,
             batch_sampler=sampler,
             collate_fn=collate,
@@ -107,3 +109,7 @@ class Examples(Dataset[dict[str, Any]]):
             pin_memory=is_gpu,
             worker_init_fn=_one_thread,
         )
+        try:
+            yield from batches
+        except SignreelError as error:  # PyTorch puts a worker's traceback before the message
+            raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from error
