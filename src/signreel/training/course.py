@@ -9,7 +9,7 @@ from signreel.errors import UsageError
 from signreel.shards.layout import WORK_FOLDER
 from signreel.shards.loading import Clips
 from signreel.shards.run_record import Epoch, round_weights
-from signreel.training.examples import Example, Examples, examples_in
+from signreel.training.examples import Example, Examples, complete_examples
 from signreel.training.loop import Lesson, finished
 from signreel.training.pretrained import Weights
 from signreel.training.recognizer import Recognizer, Vocabulary
@@ -54,7 +54,7 @@ class Course:
 
     def left_out(self, model: Recognizer) -> list[str]:
         """Notes on the training clips that CTC cannot learn from."""
-        listed = examples_in(self.train)
+        listed = complete_examples(self.train)
         unfit = [each for each in listed if not self._fits(model, each)]
         causes = {
             "no label": [each.id for each in unfit if not each.label.strip()],
@@ -70,5 +70,6 @@ class Course:
         return notes
 
     def examples(self, model: Recognizer, train: list[Clips], dev: list[Clips]) -> tuple[Examples, Examples]:
-        usable = [each for each in examples_in(train) if self._fits(model, each)]
-        return Examples(usable, model.intake, is_reused=True), Examples(examples_in(dev), model.intake, is_reused=True)
+        usable = [each for each in complete_examples(train) if self._fits(model, each)]
+        held_out = complete_examples(dev)
+        return Examples(usable, model.intake, is_reused=True), Examples(held_out, model.intake, is_reused=True)

@@ -26,12 +26,13 @@ from signreel.shards.loading import Clips, load
 from signreel.shards.lost import Lost, read_lost
 from signreel.shards.run_record import RunRecord, read_run_record
 from signreel.shards.scene_list import SceneList
+from signreel.training.examples import truncated_ids
 from signreel.training.listening import make_cropper, make_listener
 from signreel.training.machine import one_process
 from signreel.training.material import check_prepared_alike, scenes_in
 from signreel.training.task import Heard, Listener
 from signreel.vision.hand_box import against_hands
-from signreel.wording import counted
+from signreel.wording import counted, some
 
 _PICTURED, _LISTED = 3, 12  # clips of each set, in the report
 
@@ -42,6 +43,7 @@ class _Test:
     clips: Clips
     lost: list[Lost]  # those that are counted as deleted
     planned: int
+    truncated: list[str]
     scenes: list[str]
     hands: dict[str, np.ndarray] | None
 
@@ -63,7 +65,7 @@ def _test(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow
     if len(lost) < rejected and not allow_missing:
         raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
     planned = len(clips) + max(rejected, len(lost))
-    return _Test(name, clips, [] if allow_missing else lost, planned, scenes_in(clips), hands)
+    return _Test(name, clips, [] if allow_missing else lost, planned, truncated_ids([clips]), scenes_in(clips), hands)
 
 
 def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
@@ -86,6 +88,9 @@ def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
         notes.append(f"this leaves out {counted(left_out, 'rejected clip')}, so it is not the whole split's score")
+    if test.truncated:
+        clips = counted(len(test.truncated), "truncated clip")
+        notes.append(f"this scores {clips} against the whole label: {some(test.truncated)}")
     if shared := sum(scene in seen for scene in test.scenes):
         notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
     if test.clips.split in ("train", "dev"):
@@ -110,6 +115,7 @@ def _score(test: _Test, listener: Listener, metric: Metric) -> tuple[dict[str, A
 
     errors = errors_of([each.text for each in heard])
     figures = {**_figures(list(errors.values()), metric), "scored": len(clips), "planned": planned}
+    figures["truncated"] = len(test.truncated)
     if record.task == "fingerspelling":
         rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in heard), strict=True))
         by_round = [metric.figure(sum(each, Errors()).percent) for each in rounds]

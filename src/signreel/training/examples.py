@@ -13,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset
 from signreel.errors import SignreelError
 from signreel.shards.clip import Clip
 from signreel.shards.loading import Clips
+from signreel.shards.schema import Doubt
 from signreel.training.batching import FrameBudgetSampler, collate
 from signreel.training.machine import Machine
 from signreel.transforms.pool import available_cores
@@ -54,14 +55,25 @@ class Example:
     id: str
     label: str
     frames: int
+    is_truncated: bool
 
 
 def examples_in(sets: Iterable[Clips]) -> list[Example]:
+    # The doubt says what the `truncated` column does, and is in a shard's index.
     return [
-        Example(clips, position, row["id"], row["label"], row["num_frames"])
+        Example(clips, position, row["id"], row["label"], row["num_frames"], Doubt.TRUNCATED in row["doubts"])
         for clips in sets
-        for position, row in enumerate(clips.columns("id", "label", "num_frames"))
+        for position, row in enumerate(clips.columns("id", "label", "num_frames", "doubts"))
     ]
+
+
+def complete_examples(sets: Iterable[Clips]) -> list[Example]:
+    """Those that training uses. A truncated clip's label has signs that its frames lack."""
+    return [each for each in examples_in(sets) if not each.is_truncated]
+
+
+def truncated_ids(sets: Iterable[Clips]) -> list[str]:
+    return [each.id for each in examples_in(sets) if each.is_truncated]
 
 
 def _one_thread(_: int) -> None:

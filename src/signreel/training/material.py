@@ -7,8 +7,9 @@ from signreel.errors import UsageError
 from signreel.settings import Settings
 from signreel.shards.loading import Clips, load
 from signreel.shards.parquet import read_schema
+from signreel.training.examples import complete_examples, truncated_ids
 from signreel.vision.boxes import mean_boxes
-from signreel.wording import some
+from signreel.wording import counted, some
 
 
 def check_prepared_alike(clips: Clips, settings: Settings, others: str) -> None:
@@ -40,8 +41,19 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips],
     return train, held_out
 
 
+def with_complete_clips(sets: list[Clips], role: str) -> tuple[list[Clips], list[str]]:
+    """The sets that have more than truncated clips, and a note on such clips, if there are any."""
+    if not (ids := truncated_ids(sets)):
+        return sets, []
+    note = f"{counted(len(ids), f'truncated {role} clip')} left out: {some(ids)}"
+    if not any(each.label.strip() for each in complete_examples(sets)):
+        raise UsageError(f"there are no labelled {role} clips, with {note}")
+    return [clips for clips in sets if complete_examples([clips])], [note]
+
+
 def _decoded(clips: Clips) -> dict[str, str]:
-    return {row["source"]["sha256"]: row["id"] for row in clips.columns("id", "source")}
+    rows = clips.columns("id", "source", "truncated")
+    return {row["source"]["sha256"]: row["id"] for row in rows if not row["truncated"]}
 
 
 def leaks(train: list[Clips], dev: list[Clips]) -> list[str]:

@@ -15,6 +15,7 @@ from signreel.shards.run_record import (
     RunRecord,
 )
 from signreel.training.course import Course, work_folder
+from signreel.training.examples import truncated_ids
 
 
 def call_of(record: RunRecord, course: Course) -> dict[str, Any]:
@@ -23,6 +24,8 @@ def call_of(record: RunRecord, course: Course) -> dict[str, Any]:
     sets = [[clips.manifest.fingerprint for clips in each] for each in (course.train, course.dev)]
     scenes = hashlib.sha256("".join(record.scenes).encode()).hexdigest()
     call = {**recipe.pop("schedule"), **recipe, "seed": course.lesson.seed, "sets": sets, "scenes": scenes}
+    if truncated := truncated_ids([*course.train, *course.dev]):  # 0.3.0 used them, so its work cannot be taken up
+        call["truncated_clips_left_out"] = len(truncated)
     return json.loads(json.dumps({"task": record.task, **call}))
 
 

@@ -23,7 +23,7 @@ from signreel.shards.run_record import (
 from signreel.training import material
 from signreel.training.continuous.trainer import GlossTrainer
 from signreel.training.course import Course, work_folder
-from signreel.training.examples import examples_in
+from signreel.training.examples import complete_examples
 from signreel.training.fingerspelling.trainer import SpellingTrainer
 from signreel.training.listening import make_cropper
 from signreel.training.loop import Lesson
@@ -60,7 +60,7 @@ class Trained:
         )
 
 
-def _begin_record(task: str, trainer: Trainer, course: Course) -> RunRecord:
+def _begin_record(task: str, trainer: Trainer, course: Course, notes: list[str]) -> RunRecord:
     recipe, settings = asdict(trainer.recipe), course.train[0].manifest.settings
     if recipe["weights"] not in (NO_WEIGHTS, default_source(recipe["backbone"])):
         recipe["weights"] = os.path.basename(recipe["weights"].partition("?")[0])  # a run is shared; a path is not
@@ -74,7 +74,7 @@ def _begin_record(task: str, trainer: Trainer, course: Course) -> RunRecord:
         fallback_faces=material.fallback_faces(course.train) if settings.needs_face else [],
         scenes=sorted({*trainer.scenes, *(each for clips in course.train for each in material.scenes_in(clips))}),
         versions={name: importlib.metadata.version(name) for name in ("signreel", "torch")},
-        notes=trainer.notes + material.leaks(course.train, course.dev),
+        notes=trainer.notes + notes + material.leaks(course.train, course.dev),
     )
 
 
@@ -115,19 +115,22 @@ def train(
     overrides = Overrides(preset, backbone, weights, epochs, batch_frames, rate)
     cropper = make_cropper(source_root, workers, beam_args)
     train_sets, dev_sets = material.train_and_dev(sets, dev)
+    train_sets, train_notes = material.with_complete_clips(train_sets, "training")
+    dev_sets, dev_notes = material.with_complete_clips(dev_sets, "dev")
     check_kind(folder, RUN_KIND)
     trainer: Trainer
     if task == "fingerspelling":
         trainer = SpellingTrainer(overrides, train_sets[0].manifest.settings, cropper, **task_options)
     else:
         trainer = GlossTrainer(overrides, train_sets[0].manifest, **task_options)
-    vocabulary = Vocabulary.of([each.label for each in examples_in(train_sets)], is_letters=task == "fingerspelling")
+    labels = [each.label for each in complete_examples(train_sets)]
+    vocabulary = Vocabulary.of(labels, is_letters=task == "fingerspelling")
     with among_processes(device, precision) as machine, ExitStack() as locks:
         course = Course(
             folder, train_sets, dev_sets, vocabulary, Lesson(machine, METRICS[trainer.metric], seed, progress)
         )
         trainer.check(course)
-        record = _begin_record(task, trainer, course)
+        record = _begin_record(task, trainer, course, train_notes + dev_notes)
         call = call_of(record, course)
         if not machine.once(lambda: is_done(folder, call, overwrite=overwrite)):
             course.starting_weights = machine.once(

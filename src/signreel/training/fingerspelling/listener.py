@@ -53,7 +53,7 @@ class SpellingListener(Listener):
             raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first")
         if self.record.ratios:
             with self._scratch() as scratch:
-                self._cropper.check(clips, scratch)
+                self._cropper.check(clips, set(clips.ids), scratch)
 
     def _decode(self, reading: Reading) -> str:
         if not (chosen := self.record.language_model):
@@ -70,7 +70,8 @@ class SpellingListener(Listener):
                 rounds.append([(model.text(reading), box) for reading, box in read])
                 if zooms < len(self.record.ratios):
                     boxes = [zoom_box(reading, box, self.record.ratios[zooms], self._recipe) for reading, box in read]
-                    self._cropper.crop(clips, {(out := storage.join(scratch, str(zooms))): boxes}, self._recipe.side)
+                    out = storage.join(scratch, str(zooms))
+                    self._cropper.crop(clips, clips.ids, {out: boxes}, self._recipe.side)
                     clips = cropped(out, clips)
         heard = []
         for position, (reading, _) in enumerate(read):

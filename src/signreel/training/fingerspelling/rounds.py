@@ -8,7 +8,7 @@ from signreel import storage
 from signreel.shards.loading import Clips
 from signreel.shards.run_record import Round, round_name
 from signreel.training.course import Course
-from signreel.training.examples import Examples, examples_in
+from signreel.training.examples import Examples, complete_examples
 from signreel.training.fingerspelling.flat_start import FlatStart
 from signreel.training.fingerspelling.model import Speller
 from signreel.training.fingerspelling.recipes import Recipe
@@ -93,9 +93,10 @@ class SavedRounds:
         self._course.lesson.say(f"cropping for {'; '.join(round_name(list(path)) for path in paths)}")
         model = self.model(parent)
         for number, clips in enumerate(self.sets(parent)):
+            listed = complete_examples([clips])
             boxes = read_all(
                 model,
-                Examples(examples_in([clips]), model.intake),
+                Examples(listed, model.intake),
                 self._machine,
                 lambda reading, view_box: [zoom_box(reading, view_box, path[-1], self._recipe) for path in paths],
             )
@@ -104,7 +105,9 @@ class SavedRounds:
                 for at, path in enumerate(paths)
                 for scale in self._scales(path, number)
             }
-            self._machine.once(partial(self._cropper.crop, clips, outs, self._recipe.side))
+            self._machine.once(
+                partial(self._cropper.crop, clips, [each.id for each in listed], outs, self._recipe.side)
+            )
         for path in paths:
             self._machine.once(partial(storage.write_bytes, self._mark(path), b""))
 

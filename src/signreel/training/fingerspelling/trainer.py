@@ -9,7 +9,7 @@ from signreel.settings import Settings, check_whole
 from signreel.shards.run_record import RunRecord
 from signreel.training.course import Course
 from signreel.training.decoding import beam_search
-from signreel.training.examples import Examples, examples_in
+from signreel.training.examples import Examples, complete_examples
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, train_letter_model
 from signreel.training.fingerspelling.model import Speller
 from signreel.training.fingerspelling.recipes import SEARCHED_RATIOS, Recipe, preset_recipe
@@ -82,17 +82,17 @@ class SpellingTrainer(Trainer):
             if clips.manifest.settings.swap and self.recipe.has_prior:
                 raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first, or pass --no-prior")
             if self.recipe.ratios != ():
-                self._cropper.check(clips, course.folder("crops"))
+                self._cropper.check(clips, {each.id for each in complete_examples([clips])}, course.folder("crops"))
         self.notes += course.left_out(Speller(self.recipe, course.vocabulary))
 
     def _add_language_model(self, course: Course, rounds: SavedRounds, path: Path) -> dict[str, float]:
-        model, dev = rounds.model(path), examples_in(rounds.sets(path)[len(course.train) :])
+        model, dev = rounds.model(path), complete_examples(rounds.sets(path)[len(course.train) :])
         machine, vocabulary = course.lesson.machine, course.vocabulary
         log_probs = read_all(model, Examples(dev, model.intake), machine, lambda reading, _: reading.log_probs)
 
         def fit() -> dict[str, float]:
             course.lesson.seed_torch()
-            words = [vocabulary.numbers(each.label) for each in examples_in(course.train) if each.label.strip()]
+            words = [vocabulary.numbers(each.label) for each in complete_examples(course.train) if each.label.strip()]
             letters = train_letter_model(words, vocabulary.classes)
             save_tensors(storage.join(course.run, LANGUAGE_MODEL), letters.state_dict())
 

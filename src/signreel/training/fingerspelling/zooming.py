@@ -25,15 +25,16 @@ class Cropper:
     source_roots: storage.Paths
     options: RunOptions
 
-    def check(self, clips: Clips, scratch: str) -> None:
+    def check(self, clips: Clips, ids: set[str], scratch: str) -> None:
         """All that can be known before a model is trained: that the originals are there, and can be reached."""
-        check_can_recrop(clips, find_originals(clips, self.source_roots), self.options)
+        check_can_recrop(clips, find_originals(clips, self.source_roots, ids), self.options)
         self.options.runner.check_can_reach("RUN", [scratch])
 
-    def crop(self, clips: Clips, boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:
-        """Every clip must come through, or rounds and scores would be of different clips."""
-        boxes = {out: dict(zip(clips.ids, its, strict=True)) for out, its in boxes_by_out.items()}
-        made = recropping(clips, find_originals(clips, self.source_roots), boxes, side, self.options).make_sets()
+    def crop(self, clips: Clips, ids: list[str], boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:
+        """Every clip of `ids` must come through, or rounds and scores would be of different clips."""
+        boxes = {out: dict(zip(ids, its, strict=True)) for out, its in boxes_by_out.items()}
+        originals = find_originals(clips, self.source_roots, set(ids))
+        made = recropping(clips, originals, boxes, side, self.options).make_sets()
         if not isinstance(made, list):
             raise SignreelError("Beam built a job and did not run it, so there are no crops to go on with")
         if failure := next((each.failure for each in made if each.failure), None):
