@@ -7,6 +7,7 @@ from corpora import scene_folder, write_text
 
 import signreel
 from signreel.errors import UsageError
+from signreel.shards.removals import Removals
 from signreel.shards.verify import VerificationFailed
 
 ROWS = ["a.mp4,amy,train", "zelda1.mp4,zelda,train", "b.mp4,bo,train", "zelda2.mp4,zelda,dev", "zelda3.mp4,zelda,train"]
@@ -92,3 +93,14 @@ def test_the_out_of_scenes_stands_for_every_variant_and_the_list(root):
     again = signreel.scenes(root / "source/clips.csv", root / "swapped", **call)
     assert [(made.kept_clips, made.new_frames) for made in again.variants.values()] == [(1, 0), (1, 0)]
     assert (root / "swapped/list.json").read_text() == listed
+
+
+def test_an_id_is_removed_and_kept_out_however_its_accents_are_written(tmp_path):
+    for name in ("a", "caf\u00e9", "zoe\u0308"):
+        write_video(tmp_path / f"source/{name}.mp4", moving_patch(3))
+    signreel.prepare(tmp_path / "source", tmp_path / "out", view="native")
+    assert signreel.remove(tmp_path / "out", ids=write_text(tmp_path / "ids.txt", "cafe\u0301")).clips == 1
+    earlier = Removals.read(str(tmp_path / "out"))
+    (earlier | Removals.of(ids=["zoe\u0308"])).save(str(tmp_path / "out"))  # as 0.3.0 wrote it
+    signreel.prepare(tmp_path / "source", tmp_path / "out", view="native")
+    assert list(signreel.load(tmp_path / "out").ids) == ["a"]

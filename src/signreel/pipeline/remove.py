@@ -70,6 +70,8 @@ def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: sto
     with ExitStack() as locks:
         purges = [Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
         known = {clip_id: signer for purge in purges for clip_id, signer in purge.signers_by_id.items()}
+        spelled = {composed(clip_id): clip_id for clip_id in known}
+        listed = [each if each in known else spelled.get(composed(each), each) for each in listed]
         earlier = Removals.from_any(sets)
         _check_known(signers, listed, known, earlier)
         removals = earlier | Removals.of(signers, listed)

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
@@ -33,7 +34,11 @@ class Removals:
         return Removals(self.signers | other.signers, self.ids | other.ids)
 
     def covers(self, clip_id: str, signer: str | None) -> bool:
-        return bool(self) and (_hashed(clip_id) in self.ids or (signer is not None and _hashed(signer) in self.signers))
+        if signer is not None and self.signers and _hashed(signer) in self.signers:
+            return True
+        # Ids are composed now, but an older set removed them as they were on disk.
+        forms = (clip_id, *(unicodedata.normalize(form, clip_id) for form in ("NFC", "NFD"))) if self.ids else ()
+        return any(_hashed(form) in self.ids for form in forms)
 
     def save(self, folder: str) -> None:
         fields = {"signers": sorted(self.signers), "ids": sorted(self.ids)}
