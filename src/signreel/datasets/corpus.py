@@ -44,7 +44,9 @@ def read_corpus(
     splits: str | None = None,
     only_splits: str | Sequence[str] = (),
     limit: int | None = None,
+    finds_media: bool = True,
 ) -> Corpus:
+    """Without `finds_media`, which costs a look-up for each clip, the records are only good for their names."""
     if limit is not None:
         check_whole("--limit", limit, 1)
     download = _open(source, media_root)
@@ -68,6 +70,8 @@ def read_corpus(
         notes += ["--splits replaces the splits that SOURCE has"] * had_splits + _empty_splits(splits, clips)
     if clips and (only_splits or limit):
         clips = selection.selected(clips, only_splits, limit)
+    if not finds_media:
+        return replace(corpus, layout=name, clips=clips)
     clips = stamped(corpus.root, clips, LAYOUTS[name].subfolder if name in LAYOUTS else "")
     if labels:
         clips = selection.relabelled(clips, labels, corpus.root)

@@ -120,7 +120,7 @@ def scenes(
 
     found = whole = read_corpus(source, layout=corpus, media_root=source_root, only_splits=split, limit=limit)
     if call.index_lists and (split or limit):  # a line's meaning depends on the rows before it
-        whole = read_corpus(source, layout=corpus, media_root=source_root)
+        whole = read_corpus(source, layout=corpus, media_root=source_root, finds_media=False)
     if call.replay and not (split or limit):
         removals = Removals.read(found.parent.location) if found.parent else Removals()
         replay.check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
