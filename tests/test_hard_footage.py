@@ -109,6 +109,15 @@ def test_decoding_goes_on_after_damage(tmp_path, name, codec):
     assert "damaged" in prepare_one(path, fps=10).doubts
 
 
+def test_a_damaged_keyframe_is_noticed_where_the_decoder_is_silent(tmp_path):
+    options = {"x265-params": "keyint=20:min-keyint=20:log-level=none"}
+    path = write_video(tmp_path / "a.ts", textured(60), codec="libx265", options=options)
+    with av.open(path) as container:
+        at = [packet.pos for packet in container.demux() if packet.is_keyframe][1] + 188 * 3
+    path.write_bytes(path.read_bytes()[:at] + path.read_bytes()[at + 188 :])
+    assert [read(path, start, start + 0.2)[1].damaged for start in (0.1, 1)] == [False, True]
+
+
 def test_a_clip_that_loses_many_frames_to_damage_is_truncated(tmp_path):
     path = write_video(tmp_path / "a.ts", textured(100), options={"g": "20"})
     packets = np.frombuffer(path.read_bytes(), np.uint8).reshape(-1, 188)

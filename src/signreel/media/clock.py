@@ -19,7 +19,6 @@ T = TypeVar("T")
 
 _LONGEST_PAUSE_SECONDS = 10  # in an MPEG stream; FFmpeg too takes a longer one for a break in the clock
 _MOST_REORDERED = 16  # frames; H.264 and H.265 allow no more
-_PARSER_LAG = 3  # packets; the demuxer's complaint lands on one of the last few before the fault
 _NOISE_FRAMES = 2.5
 _PACKETS_PER_STAMP = 128  # at most: a stamp comes with each 2 kB
 _MILLISECOND = Fraction(1, 1000)
@@ -117,11 +116,10 @@ class PacketIndex:
             kept = stamps[part] if exact else _steadied(stamps[part], lengths[part], noise)
             mended[part] = np.rint(kept - kept.min() + end)
             end = (mended[part] + lengths[part]).max()
-        # The demuxer takes any join for lost data, so just before a keyframe only the decoder is believed.
+        # A complaint arrives one packet early. The demuxer makes one at any join, so of the packet before a keyframe
+        # only the decoder is believed.
         keyframes, last = np.flatnonzero(is_key), len(shown) - 1
-        corrupt = np.setdiff1d(np.flatnonzero(is_corrupt), np.subtract.outer(keyframes, np.arange(_PARSER_LAG) + 1))
-        if is_corrupt[-_PARSER_LAG:].any():
-            corrupt = np.append(corrupt[corrupt <= last - _PARSER_LAG], last)
+        corrupt = np.setdiff1d(np.minimum(np.flatnonzero(is_corrupt) + 1, last), keyframes - 1)
         places = positions.copy(), checksums.astype(np.uint32)
         return cls(mended, round(end), *places, keyframes, frozenset(corrupt.tolist()), frozenset(joins.tolist()))
 
