@@ -12,9 +12,8 @@ import cv2
 import numpy as np
 from framing import labels
 
-from signreel.media.encoding import encode_video
 from signreel.media.images import decode_image
-from signreel.media.video import VideoReader
+from signreel.media.video import VideoReader, encode_video
 
 ZOOM = 0.6  # of the 640×480 signer clips
 SIZE = (384, 288)

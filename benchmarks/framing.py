@@ -14,9 +14,8 @@ import numpy as np
 from variations import VARIATIONS, Labelled
 
 import signreel
-from signreel.media.encoding import encode_video
-from signreel.media.video import VideoReader
-from signreel.shards.clip import Clip
+from signreel.media.video import VideoReader, encode_video
+from signreel.sets.clip import Clip
 from signreel.vision.boxes import overlaps
 
 Truth = tuple[np.ndarray, np.ndarray]  # the face box, and (N, 2) points that the view should hold

@@ -19,16 +19,15 @@ import numpy as np
 
 from signreel.clips.recipes import RECIPES
 from signreel.clips.survey import survey
-from signreel.datasets.studio.takes import cast, draw_take
-from signreel.media.encoding import encode_video
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image
-from signreel.media.video import VideoReader
-from signreel.vision.blaze import BlazeFace, BlazePalm
+from signreel.media.video import VideoReader, encode_video
+from signreel.synthetic.takes import cast, draw_take
+from signreel.vision.detect import BlazeFace, BlazePalm
 from signreel.vision.matte import chroma
-from signreel.vision.matte.blend import blend, fit_scene
-from signreel.vision.matte.network import PersonNetwork, published_blur
+from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.person import person_mattes
+from signreel.vision.matte.region import PersonNetwork
 from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
 
 MATTES = ("raw network", "published blur", "default")

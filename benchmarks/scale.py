@@ -19,8 +19,7 @@ import cv2
 import psutil
 
 import signreel
-from signreel.media.encoding import encode_video
-from signreel.media.video import VideoReader
+from signreel.media.video import VideoReader, encode_video
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import cv2
 
-from signreel.media.encoding import encode_video
 from signreel.media.images import encode_image
-from signreel.media.video import VideoReader
+from signreel.media.video import VideoReader, encode_video
 
 COPIES = 3  # a command is timed on the clips once and on this many copies, and the difference leaves out start-up
 

@@ -17,11 +17,11 @@ import signreel
 from signreel.clips.task import ClipTask
 from signreel.clips.work import Work
 from signreel.datasets.record import ClipRecord
-from signreel.datasets.studio.takes import cast, draw_take
 from signreel.media.images import encode_image
+from signreel.sets.clip import Clip
 from signreel.settings import Settings
-from signreel.shards.clip import Clip
-from signreel.vision.motion import MotionStream
+from signreel.synthetic.takes import cast, draw_take
+from signreel.vision.flow.prior import MotionStream
 from signreel.weights import read_models
 
 

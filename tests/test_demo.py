@@ -8,10 +8,10 @@ from builders import difference
 from framing import measure_demo
 
 import signreel
-from signreel.datasets.studio.alphabet import HANDSHAPES, WORDS
-from signreel.datasets.studio.glosses import SIGNS
-from signreel.datasets.studio.takes import cast, draw_take
 from signreel.errors import UsageError
+from signreel.synthetic.glosses import SIGNS
+from signreel.synthetic.poses import HANDSHAPES, WORDS
+from signreel.synthetic.takes import cast, draw_take
 
 
 def test_the_signer_is_found_and_the_hand_kept(demo):

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import signreel
 from signreel.media.video import VideoReader
-from signreel.vision.farneback import MARGIN_ROWS, TERMS, Workspace, expand, refine
-from signreel.vision.pyramid import shrink, stretch
+from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Workspace, expand, refine
+from signreel.vision.flow.pyramid import shrink, stretch
 
 
 def error_against_opencv(grey):
@@ -97,7 +97,7 @@ def cache_hits_in_a_new_process(folder, **env):
     np.save(folder / "grey.npy", grey)
     code = (
         "import numpy, signreel; numpy.save('flow.npy', signreel.optical_flow(numpy.load('grey.npy')));"
-        "from signreel.vision.farneback import expand, refine;"
+        "from signreel.vision.flow.farneback import expand, refine;"
         "print(len(expand.stats.cache_hits) + len(refine.stats.cache_hits))"
     )
     hits = int(run_python(code, cwd=folder, env={**os.environ, **env}))

@@ -6,10 +6,9 @@ from matting import demo_cases, green_cases, measure, models, signer_cases
 from PIL import Image
 
 import signreel
-from signreel.media.masks import read_masks
+from signreel.datasets.masks import read_masks
 from signreel.vision.matte import chroma
-from signreel.vision.matte.blend import blend, fit_scene
-from signreel.vision.matte.network import published_blur
+from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.person import person_mattes
 
 

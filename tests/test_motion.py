@@ -3,8 +3,8 @@ import pytest
 from builders import motion_of, moving_patch, shifted, texture
 from flow import opencv_flow
 
-from signreel.shards.motion_column import decode_motion, encode_motion
-from signreel.vision.speed_map import SpeedMap
+from signreel.sets.motion_column import decode_motion, encode_motion
+from signreel.vision.motion import SpeedMap
 
 
 def maps_of(motion):

@@ -9,8 +9,7 @@ import signreel
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import ClipRejected, UsageError
 from signreel.media.decoder import Decoder
-from signreel.media.frames import Span
-from signreel.media.resampling import Resampled
+from signreel.media.frames import Resampled, Span
 from signreel.media.video import VideoReader
 
 

@@ -10,7 +10,7 @@ from builders import moving_patch, rejects_of, signer_frames, touch, write_frame
 import signreel
 from signreel.errors import UsageError
 from signreel.pipeline.summary import TooManyRejects
-from signreel.shards.rejects import read_rejects
+from signreel.sets.fates import read_rejects
 
 ODD_NAME = "[a]*? b::c {d} ü"
 

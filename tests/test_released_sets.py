@@ -8,8 +8,8 @@ from builders import moving_patch, write_video
 from corpora import write_text
 
 import signreel
-from signreel.shards.lost import read_lost
-from signreel.shards.scene_list import SceneList
+from signreel.backgrounds.scene_list import SceneList
+from signreel.sets.fates import read_lost
 
 SETS = Path(__file__).with_name("released_sets")
 

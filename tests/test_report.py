@@ -7,8 +7,8 @@ from builders import moving_patch, prepare_row, write_frames
 import signreel
 from signreel.reports.page import write_report
 from signreel.reports.pictures import COLOURS, scene_picture
-from signreel.shards.parquet import write_shard
-from signreel.shards.rejects import Reject
+from signreel.sets.fates import Reject
+from signreel.sets.shards import write_shard
 
 
 def test_size_does_not_grow_with_the_corpus(demo, tmp_path):

@@ -9,7 +9,7 @@ from corpora import LSUN_CLASSES, colour_of, lsun, sun397
 
 import signreel
 from signreel.errors import UsageError
-from signreel.vision.matte.network import published_blur
+from signreel.vision.matte.blend import published_blur
 
 FRAME = np.full((1, 26, 21, 3), 200, np.uint8)
 MASK = np.zeros((1, 26, 21), np.uint8)

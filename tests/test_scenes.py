@@ -8,18 +8,18 @@ from builders import difference, drawn, moving_patch, rejects_of, run_cli, shard
 from corpora import flat_image, lsun, phoenix_t, scene_folder, write_text
 
 import signreel
+from signreel.backgrounds.choosing import by_class, find_collections
+from signreel.backgrounds.choosing import drawn as drawn_scenes
 from signreel.clips.task import ClipTask
 from signreel.clips.work import Work
-from signreel.datasets.backgrounds.finding import by_class, find_collections
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
 from signreel.pipeline.plan import plan
-from signreel.pipeline.variants import drawn as drawn_scenes
 from signreel.settings import Settings, Swap
 from signreel.vision.matte.blend import blend, fit_scene
-from signreel.vision.matte.network import PersonNetwork
+from signreel.vision.matte.region import PersonNetwork
 from signreel.weights import read_models
 
 

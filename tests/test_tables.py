@@ -12,7 +12,7 @@ import signreel
 from signreel import storage
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.mask_folder import find_masks
+from signreel.datasets.masks import find_masks
 from signreel.datasets.record import ClipRecord
 from signreel.errors import UsageError
 

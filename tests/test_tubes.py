@@ -3,10 +3,9 @@ import pytest
 
 from signreel.vision.boxes import around, centre
 from signreel.vision.framing import frame_signer, share_outside
-from signreel.vision.motion import Motion
+from signreel.vision.motion import Motion, SpeedMap
 from signreel.vision.published import paper_tubes, released_tubes
 from signreel.vision.signer import find_tubes
-from signreel.vision.speed_map import SpeedMap
 from signreel.vision.tubes import link
 
 SIGNER, HAND = around((300, 120), 70, 70), around((230, 200), 60, 60)

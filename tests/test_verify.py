@@ -8,8 +8,8 @@ from corpora import write_text
 
 import signreel
 from signreel.cli.main import main
-from signreel.shards.manifest import read_manifest, write_manifest
-from signreel.shards.parquet import read_rows, write_shard
+from signreel.sets.manifest import read_manifest, write_manifest
+from signreel.sets.shards import read_rows, write_shard
 
 
 @pytest.fixture

@@ -13,12 +13,12 @@ if TYPE_CHECKING:
     from signreel.pipeline.scenes import scenes
     from signreel.reports.page import report
     from signreel.scoring.score import score
-    from signreel.shards.loading import load
-    from signreel.shards.verify import verify
+    from signreel.sets.loading import load
+    from signreel.sets.verify import verify
     from signreel.training.evaluate import evaluate
     from signreel.training.train import train
     from signreel.training.transcribe import transcribe
-    from signreel.vision.flow import optical_flow
+    from signreel.vision.flow.stream import optical_flow
 
 __all__ = [
     "SignreelError", "demo", "evaluate", "export", "load", "optical_flow", "prepare", "recrop", "remove", "report",
@@ -31,8 +31,8 @@ _HOMES = {
     "demo": "signreel.pipeline.demo",
     "evaluate": "signreel.training.evaluate",
     "export": "signreel.pipeline.export",
-    "load": "signreel.shards.loading",
-    "optical_flow": "signreel.vision.flow",
+    "load": "signreel.sets.loading",
+    "optical_flow": "signreel.vision.flow.stream",
     "prepare": "signreel.pipeline.prepare",
     "recrop": "signreel.pipeline.recrop",
     "remove": "signreel.pipeline.remove",
@@ -41,7 +41,7 @@ _HOMES = {
     "score": "signreel.scoring.score",
     "train": "signreel.training.train",
     "transcribe": "signreel.training.transcribe",
-    "verify": "signreel.shards.verify",
+    "verify": "signreel.sets.verify",
 }
 
 

@@ -1,9 +1,9 @@
 """The choices that decide what a set's rows hold."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from signreel.arguments import check_choice
 from signreel.errors import UsageError
 
 VIEWS = ("signer", "face", "face-scale", "whole", "hand", "native")
@@ -32,11 +32,6 @@ DEFAULT_DEMO_CLIPS = 24
 MOST_VARIANTS = 100
 
 _PRESET_DETECTORS = {"paper": "hog", "released": "cnn"}
-
-
-def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
 
 
 def check_whole(option: str, value: object, least: int, most: int | None = None) -> None:

@@ -13,7 +13,7 @@ from builders import preparation
 import signreel
 from signreel.clips.task import ClipTask
 from signreel.datasets.corpus import read_corpus
-from signreel.shards.parquet import read_rows
+from signreel.sets.shards import read_rows
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Job, Receipt
 from signreel.transforms.write_shards import WriteShards

@@ -9,7 +9,7 @@ from builders import free_port, moving_patch, rows_of, run_cli, run_python, writ
 import signreel
 from signreel import storage
 from signreel.errors import SignreelError
-from signreel.shards.lock import locked
+from signreel.sets.ownership import locked
 from signreel.storage import remote
 
 pytestmark = pytest.mark.stack

@@ -1,19 +1,46 @@
-"""Parses a command line. An option's name is the keyword of the Python function."""
+"""Builds the command line from the commands' options, and parses one."""
 
 import argparse
+import inspect
+from collections.abc import Sequence
+from dataclasses import MISSING, Field
 from itertools import takewhile
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_origin
 
-from signreel.cli.model_commands import add_model_commands
-from signreel.cli.set_commands import add_set_commands
+from signreel import options
+from signreel.arguments import Option, declared
 from signreel.errors import UsageError
 from signreel.wording import some
 
+_COMMANDS: dict[str, Any] = {
+    "demo": options.DemoOptions,
+    "prepare": options.PrepareOptions,
+    "scenes": options.ScenesOptions,
+    "recrop": options.RecropOptions,
+    "export": options.ExportOptions,
+    "remove": options.RemoveOptions,
+    "verify": options.VerifyOptions,
+    "report": options.ReportOptions,
+    "train": {"fingerspelling": options.FingerspellingOptions, "continuous": options.ContinuousOptions},
+    "evaluate": options.EvaluateOptions,
+    "transcribe": options.TranscribeOptions,
+    "score": options.ScoreOptions,
+}
+_SOURCE_AND_OUT = "one SOURCE and one OUT; for several videos, give their folder or a table of them"
+# A command that hands unknown flags to Beam must say itself when it gets too many arguments.
+_ARGUMENTS = {
+    "prepare": _SOURCE_AND_OUT,
+    "scenes": _SOURCE_AND_OUT,
+    "recrop": "SET, BOXES and OUT",
+    "train": "its SETs and then RUN, with no option between them",
+    "evaluate": "RUN and then its SETs, with no option between them",
+}
+
 
 class _Parser(argparse.ArgumentParser):
-    def __init__(self, **options: Any) -> None:
+    def __init__(self, **keywords: Any) -> None:
         # An abbreviation could swallow one of Beam's flags. What is not given is left to the function's default.
-        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **options)
+        super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **keywords)
 
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message} (see {self.prog} --help)")
@@ -27,20 +54,60 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+def _flag_keywords(field: Field[Any], option: Option, types: tuple[Any, ...], *, repeats: bool) -> dict[str, Any]:
+    if bool in types:
+        is_on = field.default or field.name == "progress"  # a person wants the bar, and a program does not
+        return {"action": "store_false", "default": True} if is_on else {"action": "store_true"}
+    number = next((kind for kind in types if kind in (int, float)), None)
+    shows_default = field.default not in (MISSING, None, ()) and "(default" not in str(option.help)
+    return {
+        "type": number,
+        "choices": option.choices or None,
+        "metavar": option.metavar or (number and "N"),
+        "required": field.default is MISSING,
+        "help": f"{option.help}{'; may be repeated' * repeats}{f' (default: {field.default})' * shows_default}",
+        **({"action": "append"} if repeats else {}),
+        **({"nargs": "?", "const": option.bare} if option.bare else {}),
+    }
+
+
+def _add_command(commands: Any, name: str, kind: Any) -> None:
+    if isinstance(kind, dict):
+        tasks = commands.add_parser(name, help="train a recogniser on sets")
+        commands = tasks.add_subparsers(dest="task", metavar="TASK", required=True)
+        for task, its_kind in kind.items():
+            _add_command(commands, task, its_kind)
+        return
+    parser = commands.add_parser(name, help=kind.__doc__[0].lower() + kind.__doc__[1:], description=f"{kind.__doc__}.")
+    if hasattr(kind, "beam_args"):
+        parser.epilog = "Any other flag goes to Beam, such as --runner dask or --runner DataflowRunner."
+        parser.set_defaults(beam_args=[])
+    groups = {base: parser.add_argument_group(str(base.__doc__).lower()) for base in reversed(kind.__mro__[1:])}
+    for field, option, types in declared(kind):
+        repeats = Sequence in map(get_origin, types)
+        if not field.kw_only:
+            nargs = "+" if repeats else None
+            parser.add_argument(field.name, nargs=nargs, metavar=option.metavar or field.name.upper(), help=option.help)
+            continue
+        group = next((each for base, each in groups.items() if field.name in inspect.get_annotations(base)), parser)
+        keywords = {"help": option.help, **_flag_keywords(field, option, types, repeats=repeats)}
+        group.add_argument(option.flag_for(field), dest=field.name, **keywords)
+
+
 def parse(argv: list[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name, and the keyword arguments for its function."""
     parser = _Parser(prog="signreel", description="Turn sign-language video into training-ready shards.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    add_set_commands(commands)
-    add_model_commands(commands)
+    for name, kind in _COMMANDS.items():
+        _add_command(commands, name, kind)
     parsed, others = parser.parse_known_args(argv)
-    options = vars(parsed)
-    command = options.pop("command")
-    if takes := options.pop("takes", None):
+    keywords = vars(parsed)
+    command = keywords.pop("command")
+    if "beam_args" in keywords:
         if extra := list(takewhile(lambda word: not word.startswith("-"), others)):
-            raise UsageError(f"too many arguments ({some(extra)}): {command} takes {takes}")
-        options["beam_args"] = others
+            raise UsageError(f"too many arguments ({some(extra)}): {command} takes {_ARGUMENTS[command]}")
+        keywords["beam_args"] = others
     elif others:
         commands.choices[command].error(f"unrecognized arguments: {' '.join(others)}")
-    return command, options
+    return command, keywords

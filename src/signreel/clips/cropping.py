@@ -12,9 +12,9 @@ from signreel.clips.task import ClipTask, NeedsFallback
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage, Frame
 from signreel.media.images import encode_image
+from signreel.sets.columns import MAX_CLIP_BYTES, Row, StoredImage, StoredScene
+from signreel.sets.motion_column import encode_motion
 from signreel.settings import Settings
-from signreel.shards.motion_column import encode_motion
-from signreel.shards.schema import MAX_CLIP_BYTES, Row, StoredImage, StoredScene
 from signreel.vision import published
 from signreel.vision.boxes import Box, around, as_box, centre, extent, whole_frame
 from signreel.vision.cutting import view_of

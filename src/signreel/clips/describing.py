@@ -3,10 +3,10 @@
 from signreel.clips.survey import Survey
 from signreel.datasets.record import ClipRecord, printable
 from signreel.media.frames import Reader
-from signreel.shards.schema import Doubt, Row, Source, StoredTube
+from signreel.sets.columns import Doubt, Row, Source, StoredTube
 from signreel.vision.boxes import Box, as_box
-from signreel.vision.cuts import has_cut
 from signreel.vision.framing import share_outside
+from signreel.vision.motion import has_cut
 from signreel.vision.views import View
 
 _RIVAL_SHARE_OF_SCORE = 1 / 3

@@ -5,7 +5,7 @@ import numpy as np
 from signreel.clips.survey import Survey, detect_in
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage
-from signreel.vision.faces import Detector
+from signreel.vision.detect import Detector
 from signreel.vision.framing import frame_signer
 from signreel.vision.hands import signing_hand
 

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from signreel.clips.survey import Survey
-from signreel.shards.schema import Doubt
+from signreel.sets.columns import Doubt
 from signreel.vision.boxes import around, as_box, centre, grown, long_side
 from signreel.vision.views import resize
 

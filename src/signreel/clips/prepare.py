@@ -13,11 +13,10 @@ from signreel.clips.task import Given, NeedsFallback, Tasks
 from signreel.clips.work import Work
 from signreel.clips.worker import Worker
 from signreel.media.frames import Footage, Reader
-from signreel.shards.schema import Row
-from signreel.vision.blaze import BlazePalm
-from signreel.vision.faces import Detector, make_detector
-from signreel.vision.flow import load_kernels
-from signreel.vision.hand_box import frame_hand
+from signreel.sets.columns import Row
+from signreel.vision.detect import BlazePalm, Detector, make_detector
+from signreel.vision.flow.stream import load_kernels
+from signreel.vision.hands import frame_hand
 from signreel.weights import BLAZEFACE, PALM
 
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 import cv2
 
 from signreel.clips.cropping import encode_frames
-from signreel.clips.originals import open_record, stored_row
 from signreel.clips.task import Given, Tasks
 from signreel.clips.work import Work
 from signreel.clips.worker import Worker
+from signreel.datasets.originals import open_record, stored_row
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage, Frame, Reader
 from signreel.media.images import decode_image, image_size
-from signreel.shards.manifest import read_manifest
-from signreel.shards.schema import Row
+from signreel.sets.columns import Row
+from signreel.sets.manifest import read_manifest
 from signreel.vision.boxes import Size, as_box, extent, long_side, on_pixels, scaled
 from signreel.vision.cutting import view_of
 from signreel.vision.views import View

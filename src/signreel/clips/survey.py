@@ -21,9 +21,10 @@ from signreel.vision.boxes import (
     within,
 )
 from signreel.vision.cutting import crop
-from signreel.vision.faces import Detector
+from signreel.vision.detect import Detector
+from signreel.vision.flow.prior import MotionStream
 from signreel.vision.framing import busiest_spot
-from signreel.vision.motion import Motion, MotionStream
+from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
 

@@ -14,18 +14,18 @@ from signreel.clips.survey import Survey, survey
 from signreel.clips.task import Given, Tasks
 from signreel.clips.work import Work
 from signreel.clips.worker import Worker
+from signreel.datasets.masks import read_masks
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage, Reader
 from signreel.media.images import decode_image, encode_image
-from signreel.media.masks import read_masks
-from signreel.shards.schema import MAX_CLIP_BYTES, Row, StoredImage, StoredScene
-from signreel.vision.blaze import BlazeFace
+from signreel.sets.columns import MAX_CLIP_BYTES, Row, StoredImage, StoredScene
 from signreel.vision.boxes import Size, whole_frame, within
-from signreel.vision.flow import load_kernels
+from signreel.vision.detect import BlazeFace
+from signreel.vision.flow.stream import load_kernels
 from signreel.vision.matte import chroma
-from signreel.vision.matte.blend import blend, fit_scene
-from signreel.vision.matte.network import PersonNetwork, published_blur
+from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.person import person_mattes
+from signreel.vision.matte.region import PersonNetwork
 from signreel.vision.views import View, resize
 from signreel.weights import BLAZEFACE, SELFIE
 

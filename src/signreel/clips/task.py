@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypedDict
 
 from signreel.datasets.record import ClipRecord
-from signreel.shards.schema import StoredScene
+from signreel.sets.columns import StoredScene
 from signreel.vision.boxes import Box, Size
 
 

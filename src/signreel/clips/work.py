@@ -5,8 +5,8 @@ import pkgutil
 from dataclasses import dataclass, field
 from typing import Any
 
+from signreel.sets.manifest import FORMAT_VERSION
 from signreel.settings import Settings
-from signreel.shards.manifest import FORMAT_VERSION
 from signreel.weights import Model, model_hashes
 
 _WORKERS = {

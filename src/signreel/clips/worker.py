@@ -12,12 +12,12 @@ from statistics import fmean
 
 import av
 
-from signreel.clips.originals import blaming_storage, open_record
 from signreel.clips.task import Cost, NeedsFallback, SizeUp, Tasks
 from signreel.clips.work import Work
+from signreel.datasets.originals import blaming_storage, open_record
 from signreel.errors import ClipRejected, Reason, SignreelError
 from signreel.media.frames import Frame, Reader, check_length
-from signreel.shards.schema import Row
+from signreel.sets.columns import Row
 from signreel.vision.boxes import around
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2

@@ -8,8 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from signreel import storage
-from signreel.datasets.download import Download
-from signreel.datasets.layout import Layout
+from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import media_path, table_records
@@ -46,13 +45,13 @@ def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Co
     return Corpus(_frames_root(download, clips), clips)
 
 
-CHICAGO = Layout(
+CHICAGO = CorpusLayout(
     "chicagofswild",
     r"ChicagoFSWild\.csv",
     partial(_read, numbers_repeats=False),
     {"train": 5455, "dev": 981, "test": 868},
 )
-CHICAGO_PLUS = Layout(
+CHICAGO_PLUS = CorpusLayout(
     "chicagofswild+",
     r"ChicagoFSWildPlus\.csv",
     partial(_read, numbers_repeats=True),  # its training clips have two annotations, and both are used

@@ -7,12 +7,12 @@ from contextlib import suppress
 from dataclasses import replace
 
 from signreel import storage
+from signreel.arguments import check_choice
 from signreel.datasets import selection
 from signreel.datasets.chicago import CHICAGO, CHICAGO_PLUS
-from signreel.datasets.download import Download
+from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.folder import check_is_video, read_folder
 from signreel.datasets.how2sign import HOW2SIGN
-from signreel.datasets.layout import Layout
 from signreel.datasets.native_set import read_native_set
 from signreel.datasets.phoenix import PHOENIX, PHOENIX_T
 from signreel.datasets.record import ClipRecord, Corpus
@@ -21,9 +21,9 @@ from signreel.datasets.stamps import stamped
 from signreel.datasets.table import TABLE_NAME, read_table
 from signreel.datasets.wlasl import WLASL
 from signreel.errors import UsageError
-from signreel.settings import check_choice, check_whole, split_shares
-from signreel.shards.layout import MANIFEST
-from signreel.shards.manifest import read_manifest
+from signreel.sets.folder import MANIFEST
+from signreel.sets.manifest import read_manifest
+from signreel.settings import check_whole, split_shares
 from signreel.wording import commonest
 
 LAYOUTS = {layout.name: layout for layout in (CHICAGO, CHICAGO_PLUS, PHOENIX, PHOENIX_T, HOW2SIGN, WLASL)}
@@ -112,7 +112,7 @@ def _recognise(download: Download) -> str:
     return "table" if download.is_file_named(TABLE_NAME) else "folder"
 
 
-def _read_published(download: Download, layout: Layout) -> Corpus:
+def _read_published(download: Download, layout: CorpusLayout) -> Corpus:
     tables = download.files(layout.tables)
     if not tables and download.entry.is_folder:
         if download.unpack_commands():
@@ -134,7 +134,7 @@ def _check_ids(source: str, clips: list[ClipRecord]) -> None:
             raise UsageError(f"{pair} would both have the id {clip.id!r}; each clip needs its own")
 
 
-def _differences(layout: Layout, clips: list[ClipRecord]) -> list[str]:
+def _differences(layout: CorpusLayout, clips: list[ClipRecord]) -> list[str]:
     counts = Counter(clip.split for clip in clips) + Counter(all=len(clips))
     differences = [
         f"{'it' if split == 'all' else split} has {counts[split]:,} clips, not {published:,}"

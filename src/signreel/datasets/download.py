@@ -4,11 +4,13 @@ import posixpath
 import re
 import shlex
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property
 
 from signreel import storage
-from signreel.shards.layout import WORK_FOLDER
+from signreel.datasets.record import Corpus
+from signreel.sets.folder import WORK_FOLDER
 
 # Tables lie near the top, and a folder with many folders in it holds clips. These keep a million frames unlisted.
 _MOST_LISTINGS = 500
@@ -87,3 +89,14 @@ def _look_around(top: str) -> dict[str, list[storage.Entry]]:
         if folder == top or len(below) <= _MOST_SUBFOLDERS:
             waiting.extend(storage.join(folder, name) for name in below)
     return listings
+
+
+@dataclass(frozen=True)
+class CorpusLayout:
+    """What a module must say to add a published corpus."""
+
+    name: str  # for --corpus
+    tables: str  # a pattern for the file names by which it is recognised
+    read: Callable[[Download, list[str]], Corpus]  # given the files that matched; decodes nothing
+    published_clips: dict[str, int]  # by split, or under "all"
+    subfolder: str = ""  # of a clip's folder, that may hold its frames; looked for only in the clips that are taken

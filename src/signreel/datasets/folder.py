@@ -18,7 +18,7 @@ from signreel.datasets.record import ClipRecord, Corpus, composed, printable
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media import video
 from signreel.media.frame_folder import numbered_images, stamp_of
-from signreel.shards.layout import WORK_FOLDER, split_name
+from signreel.sets.folder import WORK_FOLDER, split_name
 
 _SPLITS = ("train", "dev", "test")
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})

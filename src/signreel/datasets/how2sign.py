@@ -2,8 +2,7 @@
 
 import posixpath
 
-from signreel.datasets.download import Download
-from signreel.datasets.layout import Layout
+from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import Rows, table_records
@@ -29,7 +28,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
     return Corpus(root, clips)
 
 
-HOW2SIGN = Layout(
+HOW2SIGN = CorpusLayout(
     "how2sign",
     r"how2sign_realigned_(train|val|test)\.[ct]sv",
     _read,

@@ -5,10 +5,10 @@ import re
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.errors import UsageError
-from signreel.shards.layout import DATA_FOLDER, SHARD_NAME
-from signreel.shards.lost import read_lost
-from signreel.shards.manifest import Parent, read_manifest
-from signreel.shards.parquet import read_columns
+from signreel.sets.fates import read_lost
+from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
+from signreel.sets.manifest import Parent, read_manifest
+from signreel.sets.shards import read_columns
 
 _ROW = re.compile(rf"({DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)")
 

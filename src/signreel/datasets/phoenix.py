@@ -7,12 +7,11 @@ features/fullFrame-210x260px/<split>/<id>/[1/]*.png
 import posixpath
 from functools import partial
 
-from signreel.datasets.download import Download
-from signreel.datasets.layout import Layout
+from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import Rows, table_records
-from signreel.shards.phoenix_layout import FRAMES, TABLES
+from signreel.exports.frames import FRAMES, TABLES
 
 
 def _rows(sheet: Sheet, split: str, columns: tuple[str, str, str]) -> Rows:
@@ -34,14 +33,14 @@ def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) 
     return Corpus(root, clips)
 
 
-PHOENIX = Layout(
+PHOENIX = CorpusLayout(
     "phoenix-2014",
     r"(train|dev|test)\.corpus\.csv",
     partial(_read, ("id", "signer", "annotation")),
     {"train": 5672, "dev": 540, "test": 629},
     subfolder="1",
 )
-PHOENIX_T = Layout(
+PHOENIX_T = CorpusLayout(
     "phoenix-2014t",
     r"PHOENIX-2014-T\.(train|dev|test)\.corpus\.csv",
     partial(_read, ("name", "speaker", "orth")),

@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 
-from signreel.shards.lost import Lost
-from signreel.shards.manifest import Parent
+from signreel.sets.fates import Lost
+from signreel.sets.manifest import Parent
 
 
 @dataclass(frozen=True, slots=True)

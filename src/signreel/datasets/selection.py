@@ -11,8 +11,8 @@ from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, composed, printable
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
+from signreel.sets.folder import split_name
 from signreel.settings import split_shares
-from signreel.shards.layout import split_name
 
 _LONGEST_SPLIT_NAME = 60
 

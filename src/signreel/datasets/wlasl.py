@@ -5,8 +5,7 @@ import posixpath
 from typing import Any
 
 from signreel import storage
-from signreel.datasets.download import Download
-from signreel.datasets.layout import Layout
+from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus, as_extra
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
@@ -40,4 +39,4 @@ def _read(download: Download, tables: list[str]) -> Corpus:
         raise UsageError(f"{tables[0]} is not WLASL's list of glosses and instances ({error!r})") from error
 
 
-WLASL = Layout("wlasl", r"WLASL_v[\d.]+\.json", _read, {"all": 21083})
+WLASL = CorpusLayout("wlasl", r"WLASL_v[\d.]+\.json", _read, {"all": 21083})

@@ -1,14 +1,16 @@
-"""Reads a span of a video file, frame-exact, at the cost of the span."""
+"""Reads a span of a video file, frame-exact and at the cost of the span, and writes frames as a video."""
 
 import hashlib
+import io
 import math
 import posixpath
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from fractions import Fraction
 from itertools import chain, dropwhile, islice, pairwise
 
 import av
+import numpy as np
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media.clock import unrounded
@@ -123,3 +125,18 @@ def _rate_of(times: list[float], stated: float) -> float:
     measured = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else stated
     # Timestamps are rounded, so the stated rate is the more exact where the two agree.
     return stated if math.isclose(measured, stated, rel_tol=0.02) else measured
+
+
+def encode_video(frames: Iterable[np.ndarray], frame_rate: int, *, crf: int = 20) -> bytes:
+    """(H, W, 3) uint8 RGB frames, with even sides, as an MP4 file. The same frames give the same bytes."""
+    frames = iter(frames)
+    first, file = next(frames), io.BytesIO()
+    with av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("libx264", frame_rate, {"crf": str(crf), "preset": "veryfast"})
+        stream.height, stream.width = first.shape[:2]
+        stream.pix_fmt, stream.thread_count = "yuv420p", 1
+        stream.codec_context.colorspace = 6  # BT.601, which is what PyAV converts RGB with
+        for frame in chain([first], frames):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
+        container.mux(stream.encode())
+    return file.getvalue()

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from signreel.exports.frames import has_phoenix_layout, write_phoenix_layout
+from signreel.exports.tfrecord import check_tfds, has_tfrecords
 from signreel.pipeline.export import bring_up_to_date
 from signreel.pipeline.progress import clip_progress
-from signreel.shards.manifest import Manifest
-from signreel.shards.phoenix_layout import has_phoenix_layout, write_phoenix_layout
-from signreel.shards.tfrecord import check_tfds, has_tfrecords
+from signreel.sets.manifest import Manifest
 
 
 def copies_in(folder: str, wanted: Sequence[str] = ()) -> list[str]:

@@ -6,17 +6,18 @@ from contextlib import closing
 import numpy as np
 
 from signreel import storage
-from signreel.datasets.studio.files import Studio
-from signreel.datasets.studio.takes import cast
+from signreel.arguments import check_choice
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.images import encode_image
 from signreel.pipeline.prepare import prepare
 from signreel.pipeline.progress import clip_progress
 from signreel.pipeline.summary import Summary
 from signreel.reports.pictures import clip_picture
-from signreel.settings import DEFAULT_DEMO_CLIPS, TASKS, check_choice, check_whole, check_workers
-from signreel.shards.loading import load
-from signreel.shards.ownership import check_kind, owning
+from signreel.sets.loading import load
+from signreel.sets.ownership import check_kind, owning
+from signreel.settings import DEFAULT_DEMO_CLIPS, TASKS, check_whole, check_workers
+from signreel.synthetic.files import Studio
+from signreel.synthetic.takes import cast
 from signreel.transforms.pool import ChildPool, available_cores
 from signreel.weights import BLAZEFACE, read_model
 

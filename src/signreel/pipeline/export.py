@@ -4,12 +4,12 @@ import os
 from dataclasses import dataclass
 
 from signreel import storage
+from signreel.arguments import check_choice
 from signreel.errors import UsageError
+from signreel.exports.tfrecord import Export, check_tfds, read_export, write_tfrecords
 from signreel.pipeline.progress import clip_progress
-from signreel.settings import check_choice
-from signreel.shards.manifest import Manifest, read_manifest
-from signreel.shards.ownership import check_kind, owning
-from signreel.shards.tfrecord import Export, check_tfds, read_export, write_tfrecords
+from signreel.sets.manifest import Manifest, read_manifest
+from signreel.sets.ownership import check_kind, owning
 from signreel.wording import byte_size, counted
 
 _KIND = "TFRecord export"

@@ -9,11 +9,11 @@ from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
 from signreel.pipeline.plan import sound_receipts
+from signreel.sets.fates import Removals
+from signreel.sets.folder import MANIFEST, WORK_FOLDER
+from signreel.sets.manifest import Manifest, read_manifest
+from signreel.sets.shards import DamagedShard, read_columns
 from signreel.settings import Settings
-from signreel.shards.layout import MANIFEST, WORK_FOLDER
-from signreel.shards.manifest import Manifest, read_manifest
-from signreel.shards.parquet import DamagedShard, read_columns
-from signreel.shards.removals import Removals
 from signreel.transforms.jobs import Receipt
 from signreel.wording import counted, some
 

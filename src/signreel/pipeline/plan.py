@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from signreel import storage
 from signreel.clips.task import ClipTask, Tasks
-from signreel.shards.layout import DATA_FOLDER
+from signreel.sets.folder import DATA_FOLDER
 from signreel.transforms.jobs import Job, Receipt, key_of, receipts_folder
 
 

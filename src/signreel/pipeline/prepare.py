@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Unpack
 
 from signreel import storage
+from signreel.arguments import check_choice
 from signreel.clips.task import Given
 from signreel.clips.work import Work
 from signreel.datasets.box_tables import read_boxes
@@ -17,9 +18,9 @@ from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.options import RunKeywords, RunOptions
 from signreel.pipeline.run import Run, Target
 from signreel.pipeline.summary import Summary
-from signreel.settings import DEFAULT_SIZE, FORMATS, Settings, check_choice
-from signreel.shards.manifest import read_manifest
-from signreel.vision.hand_box import frame_hand
+from signreel.sets.manifest import read_manifest
+from signreel.settings import DEFAULT_SIZE, FORMATS, Settings
+from signreel.vision.hands import frame_hand
 from signreel.weights import read_models
 
 

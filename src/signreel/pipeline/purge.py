@@ -6,13 +6,11 @@ from dataclasses import replace
 
 from signreel.pipeline.copies import copies_in, refresh_copies
 from signreel.pipeline.plan import sound_receipts
-from signreel.shards.layout import shard_file
-from signreel.shards.loading import Clips
-from signreel.shards.lost import read_lost
-from signreel.shards.manifest import Counts, Manifest, Shard, read_manifest
-from signreel.shards.parquet import read_columns, read_rows, write_shard
-from signreel.shards.rejects import read_rejects
-from signreel.shards.removals import Removals
+from signreel.sets.fates import Removals, read_lost, read_rejects
+from signreel.sets.folder import shard_file
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import Counts, Manifest, Shard, read_manifest
+from signreel.sets.shards import read_columns, read_rows, write_shard
 from signreel.transforms.commit import commit, outcomes_of
 from signreel.transforms.jobs import Outcome, Receipt, fingerprint_of
 

@@ -12,14 +12,14 @@ from signreel import storage
 from signreel.clips.task import Given
 from signreel.clips.work import Work
 from signreel.datasets.box_tables import read_boxes
-from signreel.datasets.set_originals import Originals, find_originals
+from signreel.datasets.originals import Originals, find_originals
 from signreel.errors import UsageError
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.options import RunKeywords, RunOptions
 from signreel.pipeline.run import Run, Target
 from signreel.pipeline.summary import Summary
+from signreel.sets.loading import Clips, load
 from signreel.settings import BOXES_VIEW
-from signreel.shards.loading import Clips, load
 from signreel.vision.boxes import Box, Size, as_box, long_side, overlaps, whole_frame
 from signreel.wording import counted, some
 

@@ -6,15 +6,15 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from signreel import storage
+from signreel.backgrounds.scene_list import SceneList, variants_in
 from signreel.datasets.record import composed
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.pipeline.purge import Purge
-from signreel.shards.layout import SCENE_LIST
-from signreel.shards.manifest import read_manifest
-from signreel.shards.ownership import owning
-from signreel.shards.removals import Removals
-from signreel.shards.scene_list import SceneList, variants_in
+from signreel.sets.fates import Removals
+from signreel.sets.folder import SCENE_LIST
+from signreel.sets.manifest import read_manifest
+from signreel.sets.ownership import owning
 from signreel.wording import counted, some
 
 

@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Container, Mapping
 
-from signreel.datasets.backgrounds.scene import SceneImage
+from signreel.backgrounds.choosing import Choices
+from signreel.backgrounds.scene import SceneImage
+from signreel.backgrounds.scene_list import SceneList
 from signreel.errors import UsageError
-from signreel.pipeline.variants import Choices
-from signreel.shards.removals import Removals
-from signreel.shards.scene_list import SceneList
-from signreel.shards.schema import StoredScene
+from signreel.sets.columns import StoredScene
+from signreel.sets.fates import Removals
 from signreel.wording import counted, some
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from signreel.clips.task import ClipTask, Given
 from signreel.clips.work import Work
 from signreel.datasets.record import Corpus
+from signreel.exports.tfrecord import read_export
 from signreel.pipeline.copies import copies_in, refresh_copies
 from signreel.pipeline.engine import run_jobs, warm_up
 from signreel.pipeline.fallback import fallback_faces
@@ -17,11 +18,9 @@ from signreel.pipeline.guard import Guard
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.plan import Plan, plan
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
+from signreel.sets.fates import Removals, write_rejects
+from signreel.sets.ownership import check_kind, owning
 from signreel.settings import DEFAULT_HANG_SECONDS
-from signreel.shards.ownership import check_kind, owning
-from signreel.shards.rejects import write_rejects
-from signreel.shards.removals import Removals
-from signreel.shards.tfrecord import read_export
 from signreel.transforms.commit import Tally, add_up, commit, describe, outcomes_of
 from signreel.transforms.crew import Crew
 from signreel.transforms.jobs import Receipt

@@ -4,15 +4,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from signreel import storage
-from signreel.datasets.backgrounds.finding import by_class
-from signreel.datasets.backgrounds.index_list import IndexList, lists_in, read_index_list
-from signreel.datasets.backgrounds.scene import Collection
+from signreel.arguments import check_choice
+from signreel.backgrounds.choosing import (
+    Choices,
+    IndexList,
+    by_class,
+    drawn,
+    fingerprint_of,
+    indexed,
+    lists_in,
+    read_index_list,
+    replayed,
+)
+from signreel.backgrounds.scene import Collection
+from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
-from signreel.pipeline.variants import Choices, drawn, fingerprint_of, indexed, replayed
-from signreel.settings import MOST_VARIANTS, SCENE_PHOENIX, Settings, Swap, check_choice, check_whole
-from signreel.shards.scene_list import SceneList
+from signreel.settings import MOST_VARIANTS, SCENE_PHOENIX, Settings, Swap, check_whole
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,14 @@ from dataclasses import replace
 from typing import Unpack
 
 from signreel import storage
+from signreel.arguments import check_choice
+from signreel.backgrounds.choosing import Choices, find_collections
+from signreel.backgrounds.scene import Collection, SceneImage
+from signreel.backgrounds.scene_list import SceneList
 from signreel.clips.task import Given
 from signreel.clips.work import Work
-from signreel.datasets.backgrounds.finding import find_collections
-from signreel.datasets.backgrounds.scene import Collection, SceneImage
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.mask_folder import find_masks
+from signreel.datasets.masks import find_masks
 from signreel.datasets.record import Corpus
 from signreel.errors import Shortfall
 from signreel.pipeline import replay
@@ -25,13 +27,11 @@ from signreel.pipeline.run import Run, Target
 from signreel.pipeline.scene_call import SceneCall
 from signreel.pipeline.scenes_summary import Scenes
 from signreel.pipeline.summary import Summary, TooManyRejects
-from signreel.pipeline.variants import Choices
-from signreel.settings import SCENE_LAYOUTS, check_choice
-from signreel.shards.layout import SCENE_LIST, WORK_FOLDER
-from signreel.shards.ownership import check_kind, owning
-from signreel.shards.removals import Removals
-from signreel.shards.scene_list import SceneList
-from signreel.shards.schema import StoredScene
+from signreel.sets.columns import StoredScene
+from signreel.sets.fates import Removals
+from signreel.sets.folder import SCENE_LIST, WORK_FOLDER
+from signreel.sets.ownership import check_kind, owning
+from signreel.settings import SCENE_LAYOUTS
 from signreel.weights import read_models
 
 _KIND = "run of scenes"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from signreel import storage
 from signreel.pipeline.summary import Summary
-from signreel.shards.layout import REJECTS, REPORT, SCENE_LIST
+from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST
 from signreel.wording import as_lines, byte_size, counted, tally
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import Shortfall
-from signreel.shards.layout import REJECTS, REPORT, split_order
-from signreel.shards.manifest import Counts
+from signreel.sets.folder import REJECTS, REPORT, split_order
+from signreel.sets.manifest import Counts
 from signreel.wording import as_lines, byte_size, commonest, counted, some, tally
 
 _LONGEST_LABEL_SHOWN = 30

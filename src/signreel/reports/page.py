@@ -13,16 +13,16 @@ import numpy as np
 
 from signreel import storage, wording
 from signreel.media.images import encode_image
+from signreel.reports import TEMPLATES
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
 from signreel.reports.run_page import write_run_report
-from signreel.reports.templates import TEMPLATES
-from signreel.shards.clip import Clip
-from signreel.shards.layout import REPORT
-from signreel.shards.loading import Clips
-from signreel.shards.manifest import Manifest, read_manifest
-from signreel.shards.rejects import Reject, read_rejects
-from signreel.shards.run_record import RUN_RECORD, read_run_record
-from signreel.shards.schema import Doubt
+from signreel.sets.clip import Clip
+from signreel.sets.columns import Doubt
+from signreel.sets.fates import Reject, read_rejects
+from signreel.sets.folder import REPORT
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import Manifest, read_manifest
+from signreel.sets.run_record import RUN_RECORD, read_run_record
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
 MOST_ROWS = 100  # in each table

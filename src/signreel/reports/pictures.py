@@ -1,16 +1,17 @@
-"""Pictures of a clip: what was found in a whole frame, and what the set keeps."""
+"""Pictures of a clip: what was found in a whole frame, what the set keeps, and where a model looks."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 import cv2
 import numpy as np
 
-from signreel.clips.originals import open_original
+from signreel.datasets.originals import open_original
 from signreel.datasets.record import as_on_disk
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import Span
 from signreel.media.images import decode_image
-from signreel.shards.clip import Clip
+from signreel.sets.clip import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
 from signreel.vision.views import resize
 
@@ -21,6 +22,8 @@ _STRIP_FRAMES = 4
 _BACKDROP = 32
 _PANEL_SIZE = (400, 300)
 _MATTES_COMPARED = 40
+
+_STRIP_FRAMES, _STRIP_SIDE = 6, 150
 
 
 def busiest_frame(clip: Clip) -> int:
@@ -115,3 +118,37 @@ def matte_picture(clip: Clip, source_root: str) -> np.ndarray:
     original = original_frame(clip, source_root, index, (clip.width, clip.height))
     panels = np.full_like(result, 96) if original is None else original, matte, result
     return np.hstack([_fitted(panel, _PANEL_SIZE) for panel in panels])
+
+
+def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.ndarray) -> np.ndarray:
+    """`picture` covers `shown`, in the same pixels as `boxes`."""
+    height, width = picture.shape[:2]
+    zoom = np.divide((width, height), extent(shown))
+    placed = [(np.reshape(box, (2, 2)) - shown[:2]) * zoom for box in boxes]
+    step = (placed[-1][1] - placed[-1][0]) / heat.shape[::-1]
+    placing = np.column_stack([np.diag(step), placed[-1][0] + (step - 1) / 2])
+    opacity = cv2.warpAffine(heat / (heat.max() or 1), placing, (width, height))[..., None] * 0.6
+    picture = (picture * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8, order="C")
+    for number, corners in enumerate(placed if len(placed) > 1 else (), start=1):
+        first, last = corners.round().astype(int).tolist()
+        colour = COLOURS["signer" if number == len(placed) else "view"]
+        cv2.rectangle(picture, first, last, colour, max(min(width, height) // 240, 1))
+    return picture
+
+
+def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A few of the clip's stored frames across, and a row for each map. They are grey, or a red scene would hide it."""
+    indices = np.linspace(0.15, 0.85, _STRIP_FRAMES) * (clip.num_frames - 1)
+    frames = {
+        index: decode_image(clip.encoded_frames[index], grey=True) for index in indices.round().astype(int).tolist()
+    }
+    height, width = next(iter(frames.values())).shape[:2]
+    size = scaled((width, height), _STRIP_SIDE / max(width, height))
+    rows = [
+        [
+            with_heat(resize(frame, size)[..., None].repeat(3, axis=2), clip.view_box, boxes, maps[index])
+            for index, frame in frames.items()
+        ]
+        for maps in heat.values()
+    ]
+    return np.vstack([np.hstack(row) for row in rows])

@@ -1,8 +1,9 @@
-"""A run's report.html: its curves round by round, and what `evaluate` last found on each set."""
+"""What is said of a run: the table that `evaluate` prints, and a report.html with its curves and results."""
 
 import base64
 import json
 import posixpath
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -10,11 +11,12 @@ import numpy as np
 
 from signreel import storage, wording
 from signreel.media.images import encode_image
-from signreel.reports.templates import TEMPLATES
+from signreel.reports import TEMPLATES
 from signreel.scoring.alignment import Pair
-from signreel.scoring.metrics import METRICS
-from signreel.shards.layout import REPORT, WORK_FOLDER
-from signreel.shards.run_record import RunRecord
+from signreel.scoring.metrics import METRICS, Metric
+from signreel.sets.folder import REPORT, WORK_FOLDER
+from signreel.sets.run_record import RunRecord
+from signreel.wording import counted
 
 EXHIBITS = f"{WORK_FOLDER}/exhibits.json"
 
@@ -89,3 +91,32 @@ def add_exhibits(run: str, record: RunRecord, exhibits: list[Exhibit]) -> bool:
     except OSError:
         return False
     return True
+
+
+def _row(name: str, figures: dict[str, Any], metric: Metric, clips: str) -> list[str]:
+    shares = (f"{100 * figures[kind] / figures['N']:.1f}" for kind in "SDI")
+    return [name, f"{figures[metric.key]:.1f}", "{:.1f} to {:.1f}".format(*figures["interval"]), *shares, clips]
+
+
+def _remarks(its: dict[str, Any]) -> Iterator[str]:
+    if its.get("zooms"):
+        ladder = ", ".join(f"{figure:.1f}" for figure in its["by_round"])
+        yield f"{counted(its['zooms'], 'zoom')}; round by round, with no language model: {ladder}"
+    if "hand_iou" in its:
+        against = f"IoU {its['hand_iou']:.3f}, miss rate {its['hand_miss_rate']:.3f}"
+        yield f"the last box against the hand in {counted(its['hand_frames'], 'frame')}: {against}"
+    yield from its["notes"]
+
+
+def evaluation_table(figures: dict[str, Any], metric: Metric, run_notes: list[str], report: str | None) -> str:
+    rows = [["set", metric.title, "95% interval", "sub", "del", "ins", "clips scored"]]
+    rows += [_row(name, its, metric, f"{its['scored']:,} of {its['planned']:,}") for name, its in figures.items()]
+    means = {its["variants"]["name"]: its["variants"] for its in figures.values() if "variants" in its}
+    rows += [_row(f"mean of {name}", its, metric, "") for name, its in means.items()]
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
+    lines += [f"{name}: {text}" for name, its in figures.items() for text in _remarks(its) if text not in run_notes]
+    lines += [f"note: {note}" for note in run_notes]
+    return "\n".join(
+        [*lines, f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was"]
+    )

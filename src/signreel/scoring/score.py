@@ -1,15 +1,84 @@
-"""`signreel score`: one file of hypotheses against one of references."""
+"""`signreel score`: hypotheses against references, from STM, CTM, a corpus's table, or lines of `id<TAB>text`."""
 
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import asdict
 from json import dumps
 from typing import Any
 
 from signreel import storage
+from signreel.arguments import check_choice
+from signreel.datasets.record import composed
+from signreel.datasets.sheets import NoHeader, Sheet, read_text
 from signreel.errors import UsageError
 from signreel.scoring.metrics import METRICS
-from signreel.scoring.transcripts import read_transcripts
-from signreel.settings import check_choice
 from signreel.wording import counted, some
+
+_NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+# Each gives the id, the start and the text.
+_TIMED = {
+    "stm": re.compile(rf"(\S+)\s+\S+\s+\S+\s+({_NUMBER})\s+{_NUMBER}(?:\s+<\S*>)?(\s.*|)"),
+    "ctm": re.compile(rf"(\S+)\s+\S+\s+({_NUMBER})\s+{_NUMBER}\s+(\S+)(?:\s+\S+)?"),
+}
+_QUOTED = re.compile(r'"([^"]|"")*"')
+_TABLES = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
+
+Lines = list[tuple[int, str]]
+
+
+def _timed(location: str, lines: Lines, kind: str) -> dict[str, str]:
+    parts = defaultdict(list)
+    for number, line in lines:
+        if not (match := _TIMED[kind].fullmatch(line.strip())):
+            raise UsageError(f"{location}, line {number}: this is not a line of {kind.upper()}")
+        parts[match[1]].append((float(match[2]), number, match[3]))
+    return {composed(clip_id): " ".join(text for _, _, text in sorted(its)) for clip_id, its in parts.items()}
+
+
+def _tabbed(location: str, number: int, line: str) -> tuple[int, str, str]:
+    """An editor may have dropped the tab after an id with no text, and a spreadsheet may have quoted the cells."""
+    cells = [cell.strip() for cell in line.rstrip().split("\t")]
+    if len(cells) > 2:
+        raise UsageError(
+            f"{location}, line {number}: it has more than id<TAB>text; a table needs `id` and `text` above it"
+        )
+    cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
+    return number, cells[0], "".join(cells[1:])
+
+
+def _entries(location: str, lines: Lines) -> Iterator[tuple[int, str, str]]:
+    for id_column, text_column in _TABLES:
+        with suppress(NoHeader):
+            sheet = Sheet(location, [id_column, text_column], is_quoted="|" not in lines[0][1])
+            return ((number, row[id_column], row[text_column]) for number, row in sheet)
+    return (_tabbed(location, *numbered) for numbered in lines)
+
+
+def _once_each(location: str, entries: Iterable[tuple[int, str, str]]) -> dict[str, str]:
+    texts: dict[str, str] = {}
+    for number, clip_id, text in entries:
+        if (clip_id := composed(clip_id.strip())) in texts:
+            raise UsageError(f"{location}, line {number}: the id {clip_id!r} comes a second time")
+        texts[clip_id] = text
+    return texts
+
+
+def read_transcripts(path: storage.PathLike) -> dict[str, str]:
+    if (entry := storage.find(location := storage.locate(path))) is None or entry.is_folder:
+        raise UsageError(f"{location} {'is a folder' if entry else 'does not exist'}")
+    numbered = enumerate(io.StringIO(read_text(location), newline=None), start=1)
+    if not (lines := [(n, line.rstrip("\n")) for n, line in numbered if line.strip() and not line.startswith(";;")]):
+        raise UsageError(f"{location} is empty")
+    for kind in _TIMED:
+        if location.lower().endswith(f".{kind}"):
+            return _timed(location, lines, kind)
+    for kind, pattern in _TIMED.items():
+        if all("\t" not in line and pattern.fullmatch(line.strip()) for _, line in lines):
+            return _timed(location, lines, kind)
+    return _once_each(location, _entries(location, lines))
 
 
 class Figures(dict[str, Any]):

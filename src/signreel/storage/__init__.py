@@ -7,14 +7,12 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import IO, Any
 
+from signreel.arguments import PathLike, Paths
 from signreel.errors import UsageError
 from signreel.storage import local, remote
-from signreel.storage.entry import MISSING, Entry
+from signreel.storage.local import MISSING, Entry
 
-__all__ = ["MISSING", "Entry"]
-
-PathLike = str | os.PathLike[str]
-Paths = PathLike | Sequence[PathLike]
+__all__ = ["MISSING", "Entry", "PathLike", "Paths"]
 
 
 def is_local(location: str) -> bool:

@@ -8,14 +8,22 @@ import stat
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-
-from signreel.storage.entry import MISSING, Entry
 
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
 
 _NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
+MISSING = "missing"  # the stamp of what is not there
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    name: str
+    is_folder: bool
+    size: int
+    stamp: str  # changes when the content does, or when it becomes readable
 
 
 def locate(text: str, follow_last_link: bool) -> str:

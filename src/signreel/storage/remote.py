@@ -12,7 +12,7 @@ from typing import IO, Any
 import fsspec
 
 from signreel.errors import UsageError
-from signreel.storage.entry import Entry
+from signreel.storage.local import Entry
 
 _EXTRAS = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}
 _READ_AHEAD_BYTES = 2**20  # fsspec's own is 50 MB, which a short span of a long video should not cost

@@ -6,9 +6,9 @@ from typing import TypeVar
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.shards.layout import WORK_FOLDER
-from signreel.shards.loading import Clips
-from signreel.shards.run_record import Epoch, round_weights
+from signreel.sets.folder import WORK_FOLDER
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import Epoch, round_weights
 from signreel.training.examples import Example, Examples, complete_examples
 from signreel.training.loop import Lesson, finished
 from signreel.training.pretrained import Weights

@@ -9,7 +9,7 @@ import torch
 from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from signreel import storage
-from signreel.shards.loading import load
+from signreel.sets.loading import load
 from signreel.training.batching import bucketed, collate, spread_over
 from signreel.training.epochs import EpochOrder
 

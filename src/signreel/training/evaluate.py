@@ -11,27 +11,26 @@ from typing import Any
 import numpy as np
 
 from signreel import storage
+from signreel.arguments import check_choice
+from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
-from signreel.reports.evaluation_table import evaluation_table
-from signreel.reports.heat_pictures import heat_strip
-from signreel.reports.run_page import Exhibit, Sample, add_exhibits
+from signreel.reports.pictures import heat_strip
+from signreel.reports.run_page import Exhibit, Sample, add_exhibits, evaluation_table
 from signreel.scoring.alignment import Errors, bootstrap_interval
 from signreel.scoring.metrics import METRICS, Metric
 from signreel.scoring.score import Figures
-from signreel.settings import check_choice
-from signreel.shards.layout import REPORT, SCENE_LIST, split_name
-from signreel.shards.loading import Clips, load
-from signreel.shards.lost import Lost, read_lost
-from signreel.shards.run_record import RunRecord, read_run_record
-from signreel.shards.scene_list import SceneList
+from signreel.sets.fates import Lost, read_lost
+from signreel.sets.folder import REPORT, SCENE_LIST, split_name
+from signreel.sets.loading import Clips, load
+from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.training.examples import truncated_ids
 from signreel.training.listening import make_cropper, make_listener
 from signreel.training.machine import one_process
 from signreel.training.material import check_prepared_alike, scenes_in
 from signreel.training.task import Heard, Listener
-from signreel.vision.hand_box import against_hands
+from signreel.vision.hands import against_hands
 from signreel.wording import counted, some
 
 _PICTURED, _LISTED = 3, 12  # clips of each set, in the report

@@ -11,9 +11,9 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from signreel.errors import SignreelError
-from signreel.shards.clip import Clip
-from signreel.shards.loading import Clips
-from signreel.shards.schema import Doubt
+from signreel.sets.clip import Clip
+from signreel.sets.columns import Doubt
+from signreel.sets.loading import Clips
 from signreel.training.batching import FrameBudgetSampler, collate
 from signreel.training.machine import Machine
 from signreel.transforms.pool import available_cores

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from signreel import storage
 from signreel.pipeline.options import RunOptions
-from signreel.shards.run_record import RunRecord
+from signreel.sets.run_record import RunRecord
 from signreel.training.continuous.listener import GlossListener
 from signreel.training.fingerspelling.listener import SpellingListener
 from signreel.training.fingerspelling.zooming import Cropper

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from signreel import storage
 from signreel.errors import SignreelError
 from signreel.scoring.metrics import Metric
-from signreel.shards.run_record import Epoch
+from signreel.sets.run_record import Epoch
 from signreel.training.examples import Examples
 from signreel.training.inference import read_texts
 from signreel.training.machine import Machine

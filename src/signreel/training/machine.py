@@ -11,8 +11,9 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
+from signreel.arguments import check_choice
 from signreel.errors import SignreelError, UsageError
-from signreel.settings import PRECISIONS, check_choice
+from signreel.settings import PRECISIONS
 
 T = TypeVar("T")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.sets.loading import Clips, load
+from signreel.sets.shards import read_schema
 from signreel.settings import Settings
-from signreel.shards.loading import Clips, load
-from signreel.shards.parquet import read_schema
 from signreel.training.examples import complete_examples, truncated_ids
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some

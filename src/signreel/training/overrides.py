@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any, TypeVar
 
 from signreel import storage
-from signreel.settings import BACKBONES, TRAINING_PRESETS, check_choice, check_number, check_whole
+from signreel.arguments import check_choice
+from signreel.settings import BACKBONES, TRAINING_PRESETS, check_number, check_whole
 from signreel.training.pretrained import NO_WEIGHTS, default_source
 from signreel.training.recipe import BaseRecipe
 

@@ -7,8 +7,8 @@ from typing import Any
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.reports.run_page import EXHIBITS
-from signreel.shards.layout import REPORT
-from signreel.shards.run_record import (
+from signreel.sets.folder import REPORT
+from signreel.sets.run_record import (
     RUN_CALL,
     RUN_RECORD,
     RUN_WEIGHTS,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from signreel.shards.loading import Clips
-from signreel.shards.run_record import RunRecord
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import RunRecord
 from signreel.training.course import Course
 from signreel.training.machine import Machine
 from signreel.training.recipe import BaseRecipe

@@ -9,17 +9,18 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from signreel import storage
+from signreel.arguments import check_choice
 from signreel.reports.run_page import write_run_report
 from signreel.scoring.metrics import METRICS
-from signreel.settings import TASKS, check_choice, check_whole
-from signreel.shards.layout import REPORT
-from signreel.shards.ownership import check_kind, owning
-from signreel.shards.run_record import (
+from signreel.sets.folder import REPORT
+from signreel.sets.ownership import check_kind, owning
+from signreel.sets.run_record import (
     RUN_KIND,
     RunRecord,
     read_run_record,
     write_run_record,
 )
+from signreel.settings import TASKS, check_whole
 from signreel.training import material
 from signreel.training.continuous.trainer import GlossTrainer
 from signreel.training.course import Course, work_folder

@@ -7,20 +7,20 @@ import time
 from dataclasses import replace
 
 from signreel import storage
-from signreel.clips.originals import open_record
 from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.originals import open_record
 from signreel.datasets.record import ClipRecord, Corpus, printable
 from signreel.errors import Shortfall, UsageError
-from signreel.media.encoding import encode_video
+from signreel.media.video import encode_video
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.run import Run, Target
-from signreel.reports.heat_pictures import with_heat
+from signreel.reports.pictures import with_heat
+from signreel.sets.clip import Clip
+from signreel.sets.fates import read_rejects
+from signreel.sets.loading import load
+from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
-from signreel.shards.clip import Clip
-from signreel.shards.loading import load
-from signreel.shards.rejects import read_rejects
-from signreel.shards.run_record import RunRecord, read_run_record
 from signreel.training.listening import make_cropper, make_listener
 from signreel.training.machine import one_process
 from signreel.training.task import Heard

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from signreel import storage
 from signreel.errors import Reason
 from signreel.reports.page import write_report
+from signreel.sets.card import write_card
+from signreel.sets.croissant import write_croissant
+from signreel.sets.fates import Lost, Reject, write_lost, write_rejects
+from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, split_order
+from signreel.sets.manifest import Counts, Manifest, Parent, Shard, read_manifest, write_manifest
 from signreel.settings import Settings
-from signreel.shards.card import write_card
-from signreel.shards.croissant import write_croissant
-from signreel.shards.layout import DATA_FOLDER, SHARD_NAME, split_order
-from signreel.shards.lost import Lost, write_lost
-from signreel.shards.manifest import Counts, Manifest, Parent, Shard, read_manifest, write_manifest
-from signreel.shards.rejects import Reject, write_rejects
 from signreel.transforms.jobs import Outcome, Receipt, jobs_folder, receipts_folder
 from signreel.weights import model_hashes
 

@@ -11,10 +11,10 @@ from signreel import storage
 from signreel.clips.task import ClipTask, NeedsFallback, Tasks
 from signreel.datasets.record import ClipRecord, printable
 from signreel.errors import ClipRejected
-from signreel.shards.layout import FINGERPRINT_DIGITS, WORK_FOLDER, shard_file
-from signreel.shards.manifest import Shard
-from signreel.shards.parquet import ShardWriter
-from signreel.shards.schema import Row
+from signreel.sets.columns import Row
+from signreel.sets.folder import FINGERPRINT_DIGITS, WORK_FOLDER, shard_file
+from signreel.sets.manifest import Shard
+from signreel.sets.shards import ShardWriter
 from signreel.vision.boxes import Box, Size, as_box
 
 Result = Row | NeedsFallback | ClipRejected

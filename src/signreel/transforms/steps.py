@@ -12,18 +12,18 @@ import apache_beam as beam
 
 from signreel import storage
 from signreel.clips.cropping import cropped_row
-from signreel.clips.originals import blaming_storage, open_record
 from signreel.clips.recipes import RECIPES
 from signreel.clips.survey import Survey, find_faces, measure_motion
 from signreel.clips.task import ClipTask, NeedsFallback
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.originals import blaming_storage, open_record
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frames import Footage
+from signreel.sets.columns import Row
+from signreel.sets.manifest import Parent
 from signreel.settings import DEFAULT_SIZE, Settings
-from signreel.shards.manifest import Parent
-from signreel.shards.schema import Row
-from signreel.vision.faces import Detector, make_detector
+from signreel.vision.detect import Detector, make_detector
 from signreel.vision.motion import Motion
 from signreel.weights import BLAZEFACE, read_model
 

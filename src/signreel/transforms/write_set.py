@@ -10,11 +10,10 @@ import apache_beam as beam
 from signreel import storage
 from signreel.clips.task import ClipTask
 from signreel.errors import SignreelError, UsageError
+from signreel.sets.fates import Removals, write_rejects
+from signreel.sets.folder import MANIFEST
+from signreel.sets.ownership import check_kind, owning
 from signreel.settings import DEFAULT_SHARD_CLIPS
-from signreel.shards.layout import MANIFEST
-from signreel.shards.ownership import check_kind, owning
-from signreel.shards.rejects import write_rejects
-from signreel.shards.removals import Removals
 from signreel.transforms.commit import add_up, commit, describe
 from signreel.transforms.jobs import Job, Receipt, finish_job
 from signreel.transforms.steps import ClipWork, Origin

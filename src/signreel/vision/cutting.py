@@ -4,8 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from signreel.vision.jit import kernel
-from signreel.vision.lanes import LANES, load, splat, store
+from signreel.vision.lanes import LANES, kernel, load, splat, store
 from signreel.vision.taps import Taps
 from signreel.vision.views import View, resize
 

@@ -1,4 +1,4 @@
-"""Eight float32 lanes as one Numba value.
+"""How signreel's Numba loops are compiled, and eight float32 lanes as one Numba value.
 
 LLVM gives up on vectorising loops that gather or touch many arrays, so the flow kernels say it themselves.
 These are LLVM's portable vectors: it lowers them to AVX, SSE or NEON for the CPU at hand.
@@ -8,19 +8,31 @@ Indices are flat element offsets into C-contiguous arrays, and nothing is bounds
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
+
+inlined = njit(forceinline=True, error_model="numpy")
+_compiled = partial(njit, nogil=True, error_model="numpy")
+
 
 LANES = 8
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def kernel(function: Callable[..., None]) -> Any:
+    try:
+        return _compiled(function, cache=True)
+    except RuntimeError:  # no folder can be written, as in a read-only container: each process compiles for itself
+        return _compiled(function)
 
 
 def padded(length: int) -> int:

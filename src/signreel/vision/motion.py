@@ -1,24 +1,44 @@
-"""Motion priors: one small map for each frame, of how much each place moves."""
+"""A clip's motion, as one small map for each frame of how much each place moves, and the cuts in it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from typing import Literal
+from itertools import pairwise
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, Size, within
-from signreel.vision.camera import camera_motion, speed_beyond
-from signreel.vision.farneback import WINDOW
-from signreel.vision.flow import FlowStream
-from signreel.vision.speed_map import SpeedMap, magnitude
-from signreel.vision.views import resize
+from signreel.vision.boxes import Box, Size, around, centre, long_side, whole_frame
 
-MAP_SIDE = 160  # flow at a long side of 320 is averaged over 15 pixels, so half of that loses little
-_THUMBNAIL_SIDE = 80
+_SHARE_OF_SCALE = (np.arange(256, dtype=np.float32) / 255) ** 2
 
 PriorKind = Literal["steadied", "plain", "min-max"]
+
+_CHANGE_LEVELS = 20
+_LEAST_SHARE = 0.2
+_SUDDEN = 2.5
+_NEIGHBOURS = 5  # on each side; enough to see past repeated frames
+
+
+def magnitude(flow: np.ndarray) -> np.ndarray:
+    """(2, h, w) to (h, w). cv2.magnitude rounds by where its buffers lie, which would make runs differ."""
+    return np.sqrt(flow[0] * flow[0] + flow[1] * flow[1])
+
+
+class SpeedMap(NamedTuple):
+    """speed = scale × (level / 255)². Squaring spends the levels on slow motion, such as fingers beside an arm."""
+
+    levels: np.ndarray  # (h, w) uint8
+    scale: float
+
+    @classmethod
+    def of(cls, speeds: np.ndarray) -> "SpeedMap":
+        scale = float(speeds.max())
+        return cls(cv2.convertScaleAbs(np.sqrt(speeds), alpha=255 / np.sqrt(scale or 1)), scale)
+
+    def speeds(self) -> np.ndarray:
+        """(h, w) float32."""
+        return cv2.LUT(self.levels, _SHARE_OF_SCALE * np.float32(self.scale))
 
 
 @dataclass(frozen=True)
@@ -64,69 +84,23 @@ class Motion:
         return covered(box[1], box[3], self.cell_size[1]), covered(box[0], box[2], self.cell_size[0])
 
 
-def _evidence(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Each window's mean change, up to one grey level. Farneback can invent flow along a clean edge at rest."""
-    mean_change = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_32F, (WINDOW, WINDOW))
-    return cv2.threshold(mean_change, 1, 1, cv2.THRESH_TRUNC, mean_change)[1]
+def _changed_share(before: np.ndarray, after: np.ndarray) -> float:
+    change = after.astype(np.int16) - before
+    return float(np.mean(np.abs(change - change.mean()) > _CHANGE_LEVELS))  # less the mean, which a flash moves
 
 
-class MotionStream:
-    """Takes a clip's grey frames at `flow_size`, in order, and holds only three flows at a time.
-
-    `plain` is the magnitude of the mean flow out of frames t-1, t and t+1, in original pixels per frame.
-    `steadied` is that without the camera's movement, and zero where the picture does not change.
-    `min-max` is the released program's: the magnitude of the flow into each frame scaled to [0, 1], then the
-    mean of three frames with zeros past the ends.
-    """
-
-    def __init__(self, frame_size: Size, kind: PriorKind, flow_side: int) -> None:
-        self.flow_size = within(frame_size, flow_side)
-        self._frame_size, self._kind = frame_size, kind
-        self._map_size = within(frame_size, MAP_SIDE)
-        self._flow = FlowStream(self.flow_size[1], self.flow_size[0])
-        self._previous_grey = np.empty(0, np.uint8)
-        self._recent: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # frame number: (field, camera)
-        self._maps: list[SpeedMap] = []
-        self._thumbnails: list[np.ndarray] = []
-
-    def push(self, grey: np.ndarray) -> None:
-        self._thumbnails.append(resize(grey, within(self._frame_size, _THUMBNAIL_SIDE)))
-        flow = self._flow.push(grey)
-        camera = np.zeros((2, 3), np.float32)
-        if self._kind == "min-max":
-            speed = np.zeros(grey.shape, np.float32) if flow is None else magnitude(flow)
-            field = resize((speed - speed.min()) / (np.ptp(speed) or np.float32(1)), self._map_size)
-        elif flow is None:
-            self._previous_grey = grey
-            return
-        else:
-            field = np.stack([resize(component, self._map_size) for component in flow])
-            field *= self._map_size[0] / self.flow_size[0]
-            if self._kind == "steadied":
-                camera = camera_motion(resize(self._previous_grey, self._map_size), field)
-                field *= resize(_evidence(self._previous_grey, grey), self._map_size)
-            self._previous_grey = grey
-        number = max(self._recent, default=-1) + 1
-        self._recent[number] = (field, camera)
-        if number:
-            self._emit()
-
-    def _emit(self) -> None:
-        """Make the next frame's map. `_recent` ends at the frame after it, or where the clip does."""
-        self._recent.pop(len(self._maps) - 2, None)
-        fields, cameras = zip(*self._recent.values(), strict=True)
-        if self._kind == "min-max":
-            prior = reduce(np.add, fields) / 3
-        else:
-            speed = speed_beyond(reduce(np.add, fields) / len(fields), reduce(np.add, cameras) / len(cameras))
-            prior = speed * (self._frame_size[0] / self._map_size[0])
-        self._maps.append(SpeedMap.of(prior))
-
-    def finish(self, times: list[float]) -> Motion:
-        """End the stream, given the time of each frame pushed."""
-        while self._recent and len(self._maps) < len(times):
-            self._emit()
-        maps = self._maps or [SpeedMap.of(np.zeros(self._map_size[::-1], np.float32))]
-        duration = times[-1] - times[0]
-        frame_rate = (len(times) - 1) / duration if duration > 0 else 1.0
-        return Motion(maps, self._frame_size, frame_rate, self._kind != "min-max", self._thumbnails)
+def has_cut(motion: Motion, face: Box | None) -> bool:
+    """Only the signer's place is watched, since an interpreter's programme has cuts of its own."""
+    box = whole_frame(motion.frame_size)
+    if face:
+        (x, y), side = centre(face), long_side(face)
+        box = around((x, y + side), 4 * side, 4.5 * side)
+    scale = np.divide(motion.thumbnails[0].shape[::-1], motion.frame_size)
+    x0, y0, x1, y1 = np.maximum(np.rint(box * np.tile(scale, 2)), 0).astype(int)
+    places = (each[y0:y1, x0:x1] for each in motion.thumbnails)
+    shares = np.array([_changed_share(*pair) for pair in pairwise(places) if pair[0].size])
+    for at in np.flatnonzero(shares > _LEAST_SHARE):
+        others = np.sort(np.r_[shares[max(at - _NEIGHBOURS, 0) : at], shares[at + 1 : at + 1 + _NEIGHBOURS]])
+        if len(others) > 1 and shares[at] > _SUDDEN * others[-2]:  # the greatest may be another cut
+            return True
+    return False

@@ -4,8 +4,8 @@ from collections.abc import Collection
 
 import torch
 
-from signreel.shards.loading import Clips
-from signreel.shards.run_record import RunRecord, round_weights
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import RunRecord, round_weights
 from signreel.training.continuous.grad_cam import grad_cams
 from signreel.training.continuous.model import Glosser
 from signreel.training.continuous.recipes import Recipe

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from signreel import storage
+from signreel.arguments import check_choice
 from signreel.datasets.phoenix import PHOENIX
 from signreel.errors import UsageError
-from signreel.settings import CONTINUOUS_MODELS, check_choice, check_whole
-from signreel.shards.manifest import Manifest
-from signreel.shards.run_record import Round, RunRecord
+from signreel.sets.manifest import Manifest
+from signreel.sets.run_record import Round, RunRecord
+from signreel.settings import CONTINUOUS_MODELS, check_whole
 from signreel.training.continuous.model import Glosser
 from signreel.training.continuous.recipes import PRESETS, Recipe
 from signreel.training.continuous.varying import Backgrounds

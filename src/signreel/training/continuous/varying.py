@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 from signreel import storage
-from signreel.datasets.backgrounds.finding import by_class, find_collections
-from signreel.datasets.backgrounds.scene import SceneImage
+from signreel.backgrounds.choosing import by_class, find_collections
+from signreel.backgrounds.scene import SceneImage
 from signreel.media.images import decode_image
 from signreel.training.augmenting import chance, uniform
 from signreel.training.continuous.recipes import Recipe

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.shards.layout import WORK_FOLDER
-from signreel.shards.loading import Clips
-from signreel.shards.run_record import RunRecord, round_weights
+from signreel.sets.folder import WORK_FOLDER
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import RunRecord, round_weights
 from signreel.training.decoding import beam_search
 from signreel.training.examples import Examples, examples_in
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, LetterModel

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 
 from signreel import storage
-from signreel.shards.loading import Clips
-from signreel.shards.run_record import Round, round_name
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import Round, round_name
 from signreel.training.course import Course
 from signreel.training.examples import Examples, complete_examples
 from signreel.training.fingerspelling.flat_start import FlatStart

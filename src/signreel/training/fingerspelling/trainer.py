@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.sets.run_record import RunRecord
 from signreel.settings import Settings, check_whole
-from signreel.shards.run_record import RunRecord
 from signreel.training.course import Course
 from signreel.training.decoding import beam_search
 from signreel.training.examples import Examples, complete_examples

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from signreel import storage
-from signreel.datasets.set_originals import find_originals
+from signreel.datasets.originals import find_originals
 from signreel.errors import SignreelError
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
-from signreel.shards.loading import Clips, load
+from signreel.sets.loading import Clips, load
 from signreel.training.fingerspelling.recipes import Recipe
 from signreel.training.recognizer import Reading
 from signreel.vision.boxes import Box

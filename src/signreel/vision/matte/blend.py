@@ -1,10 +1,13 @@
 """Fits a scene to a frame, and lays the signer over it."""
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from signreel.vision.boxes import Size
-from signreel.vision.jit import kernel
+from signreel.vision.lanes import kernel
+
+_PUBLISHED_BLUR, _PUBLISHED_SIGMA = (15, 15), 3
 
 
 def fit_scene(scene: np.ndarray, size: Size, *, published: bool) -> np.ndarray:
@@ -36,3 +39,8 @@ def blend(frame: np.ndarray, matte: np.ndarray, scene: np.ndarray, *, published:
     result = np.empty(frame.shape, np.uint8)
     _mix(frame.ravel(), matte.ravel(), scene.ravel(), np.uint32(0 if published else 127), result.ravel())
     return result
+
+
+def published_blur(matte: np.ndarray) -> np.ndarray:
+    """It leaves a finger five pixels wide about 60% opaque."""
+    return cv2.GaussianBlur(matte, _PUBLISHED_BLUR, _PUBLISHED_SIGMA)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from signreel.vision.jit import kernel
+from signreel.vision.lanes import kernel
 
 CELLS = 6  # across and down: colours are counted for each part of the picture
 _LUMA_BINS, _CHROMA_BINS = 20, 21

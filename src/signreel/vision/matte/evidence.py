@@ -5,7 +5,7 @@ Belief that a pixel is the signer's is kept in a byte: EVEN, plus STEPS for each
 
 import numpy as np
 
-from signreel.vision.jit import kernel
+from signreel.vision.lanes import kernel
 from signreel.vision.matte.colours import CELLS
 
 EVEN, STEPS = 128, 16

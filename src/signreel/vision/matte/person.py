@@ -11,9 +11,8 @@ import numpy as np
 
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, STEPS, differ, steady, unmix, weigh
-from signreel.vision.matte.network import SIDE, PersonNetwork
 from signreel.vision.matte.plate import clean_plate
-from signreel.vision.matte.stage import FACE, HEAD, Stage
+from signreel.vision.matte.region import FACE, HEAD, SIDE, PersonNetwork, Region
 from signreel.vision.matte.stillness import Stillness
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
@@ -52,37 +51,37 @@ def _over(image: np.ndarray, level: float) -> np.ndarray:
 
 
 class _Stretch:
-    def __init__(self, frames: Iterable[np.ndarray], stage: Stage, network: PersonNetwork) -> None:
-        self._stage, count = stage, len(stage.moving)
-        x0, y0, x1, y1 = map(int, stage.box)
-        self._pixels = np.empty((count, stage.size[1], stage.size[0], 3), np.uint8)
+    def __init__(self, frames: Iterable[np.ndarray], region: Region, network: PersonNetwork) -> None:
+        self._region, count = region, len(region.moving)
+        x0, y0, x1, y1 = map(int, region.box)
+        self._pixels = np.empty((count, region.size[1], region.size[0], 3), np.uint8)
         self._changes = np.empty(self._pixels.shape[:3], np.uint8)
         self._chances, coarse_changes = np.empty((2, count, SIDE, SIDE), np.uint8)
         for index, frame in enumerate(frames):
-            shown, changes = resize(frame[y0:y1, x0:x1], stage.size), self._changes[index]
+            shown, changes = resize(frame[y0:y1, x0:x1], region.size), self._changes[index]
             cv2.convertScaleAbs(network.chances(network.input_of(shown)), self._chances[index], 255)
             cv2.cvtColor(shown, cv2.COLOR_RGB2YCrCb, self._pixels[index])
             differ(self._pixels[max(index - 1, 0)].ravel(), self._pixels[index].ravel(), changes.ravel())
             cv2.GaussianBlur(changes, (3, 3), 0, changes)
             cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), _square(1), coarse_changes[index])
         steady(self._chances, coarse_changes, _NETWORK_MEMORY)
-        self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), stage)
+        self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), region)
         np.minimum(self._chances, self._stillness.most_chance, out=self._chances)
         for index, chances in enumerate(self._chances):
-            chances *= stage.without_bystanders(_over(chances, 50), index)
+            chances *= region.without_bystanders(_over(chances, 50), index)
 
     def _full(self, cells: np.ndarray) -> np.ndarray:
-        return cv2.resize(cells, self._stage.size)
+        return cv2.resize(cells, self._region.size)
 
     def _prior(self, index: int) -> np.ndarray:
         """(H, W) beliefs, before a pixel's colour is looked at."""
-        stage, chances = self._stage, self._chances[index]
-        side = 2 * max(round(_NEARBY_FACES * stage.face_side * SIDE / np.sqrt(np.prod(stage.size))), 1) + 1
+        region, chances = self._region, self._chances[index]
+        side = 2 * max(round(_NEARBY_FACES * region.face_side * SIDE / np.sqrt(np.prod(region.size))), 1) + 1
         nearby = cv2.blur(chances, (side, side))
-        far_odds = cv2.resize(_FAR_ODDS[stage.stirred + stage.lately_moving(index)], (SIDE, SIDE))
-        odds = cv2.resize(stage.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
+        far_odds = cv2.resize(_FAR_ODDS[region.stirred + region.lately_moving(index)], (SIDE, SIDE))
+        odds = cv2.resize(region.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
         odds += cv2.LUT(nearby, _FAR_FROM_PERSON) * far_odds + _PRIOR.take(chances * np.uint16(256) + nearby)
-        odds += _HEAD_ODDS / 255 * chances * stage.around_face(np.array([index]), HEAD)
+        odds += _HEAD_ODDS / 255 * chances * region.around_face(np.array([index]), HEAD)
         odds += _OUTLINE_ODDS / 255 * cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, _square(2))
         return self._full(cv2.convertScaleAbs(np.maximum(odds, -EVEN / STEPS), alpha=STEPS, beta=EVEN))
 
@@ -95,15 +94,15 @@ class _Stretch:
         return np.unique(np.linspace(0, len(self._pixels) - 1, most).round().astype(int))
 
     def _looks_by_network(self) -> Looks:
-        stage, looks = self._stage, Looks(Palette(), Palette(), Palette())
+        region, looks = self._region, Looks(Palette(), Palette(), Palette())
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, chances = self._pixels[index], self._chances[index]
             looks.signer.add(
                 pixels, self._full(cv2.erode(_over(chances, 200), _square(4)) * self._stillness.is_trusted)
             )
-            looks.skin.add(pixels, self._full(_over(chances, 127) * stage.around_face(np.array([index]), FACE)))
+            looks.skin.add(pixels, self._full(_over(chances, 127) * region.around_face(np.array([index]), FACE)))
             # What moves may be a hand that the network missed.
-            calm = np.where(stage.lately_moving(index), 0, np.where(stage.stirred, 2, 10)).astype(np.uint8)
+            calm = np.where(region.lately_moving(index), 0, np.where(region.stirred, 2, 10)).astype(np.uint8)
             away = (1 - cv2.dilate(_over(chances, 25), _square(5))) | self._stillness.is_frozen
             looks.background.add(pixels, self._full(away * cv2.resize(calm, (SIDE, SIDE))))
         return looks
@@ -114,7 +113,7 @@ class _Stretch:
         densities, second = first.log_densities(), Looks(Palette(), first.skin, first.background)
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, beliefs = self._pixels[index], self._beliefs(index, densities, _NO_PLATE)
-            signer = self._stage.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
+            signer = self._region.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
             second.signer.add(pixels, cv2.erode(signer, _square(2)) * is_trusted)
             is_doubted = self._full(_over(self._chances[index], 25) - _over(self._chances[index], 200))
             second.background.add(pixels, 10 * is_doubted * (beliefs < EVEN - STEPS))
@@ -124,7 +123,7 @@ class _Stretch:
         samples, is_clear = self._samples(_PLATE_SAMPLES), []
         for index in samples:
             may_be_signer = _over(self._beliefs(index, looks, _NO_PLATE), EVEN - STEPS)
-            is_clear.append(1 - cv2.dilate(self._stage.signers_parts(may_be_signer, index), _square(1)))
+            is_clear.append(1 - cv2.dilate(self._region.signers_parts(may_be_signer, index), _square(1)))
         return clean_plate(self._pixels[samples], np.stack(is_clear))
 
     def mattes(self) -> Iterator[np.ndarray]:
@@ -134,8 +133,8 @@ class _Stretch:
             beliefs[index] = self._beliefs(index, looks, plate)
         steady(beliefs, self._changes, _BELIEF_MEMORY)
         for index, pixels in enumerate(self._pixels):
-            mask = self._stage.signers_parts(_over(beliefs[index], EVEN), index)
-            mask = self._stage.with_chest_whole(mask, index)
+            mask = self._region.signers_parts(_over(beliefs[index], EVEN), index)
+            mask = self._region.with_chest_whole(mask, index)
             alpha = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)
             unmix(pixels, cv2.erode(mask, _square(1)), cv2.dilate(mask, _square(1)), alpha)
             yield alpha
@@ -147,9 +146,9 @@ def person_mattes(
     """A matte for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead."""
     frames, count = iter(frames), len(motion.maps)
     for indices in np.array_split(np.arange(count), -(-count // _STRETCH_FRAMES)):
-        stage = Stage.of(tubes, motion, indices)
-        x0, y0, x1, y1 = map(int, stage.box)
-        for alpha in _Stretch(islice(frames, len(indices)), stage, network).mattes():
+        region = Region.of(tubes, motion, indices)
+        x0, y0, x1, y1 = map(int, region.box)
+        for alpha in _Stretch(islice(frames, len(indices)), region, network).mattes():
             matte = np.zeros(motion.frame_size[::-1], np.uint8)
             matte[y0:y1, x0:x1] = resize(alpha, (x1 - x0, y1 - y0))
             yield matte

@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from signreel.vision.jit import kernel
+from signreel.vision.lanes import kernel
 
 _LEAST_SAMPLES = 2
 _LEAST_LUMA_SIGMA, _LEAST_CHROMA_SIGMA = 3.5, 2.5  # compression moves a still pixel by this much

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from signreel.vision.matte.network import SIDE
-from signreel.vision.matte.stage import FACE, HEAD, LEGS, TRUNK, Stage
+from signreel.vision.matte.region import FACE, HEAD, LEGS, SIDE, TRUNK, Region
 from signreel.vision.views import resize
 
 _LEAST_TEXTURE_LEVELS = 5
@@ -31,7 +30,7 @@ class Stillness:
     most_chance: np.ndarray  # uint8: how far the network is believed
 
     @classmethod
-    def of(cls, pixels: np.ndarray, samples: np.ndarray, stage: Stage) -> "Stillness":
+    def of(cls, pixels: np.ndarray, samples: np.ndarray, region: Region) -> "Stillness":
         lumas = _in_order([cv2.extractChannel(pixels[index], 0) for index in samples])
         middle, quarter = lumas[len(lumas) // 2], len(lumas) // 4
         texture = cv2.morphologyEx(middle, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
@@ -39,7 +38,7 @@ class Stillness:
             cv2.blur(resize(each.astype(np.float32), (SIDE, SIDE)), (5, 5))
             for each in (texture, lumas[-1 - quarter] - lumas[quarter], lumas[-1] - lumas[0])
         )
-        face, head, trunk, legs = (stage.around_face(samples, part) for part in (FACE, HEAD, TRUNK, LEGS))
+        face, head, trunk, legs = (region.around_face(samples, part) for part in (FACE, HEAD, TRUNK, LEGS))
         is_still = scatter < _STILL_SHARE_OF_TEXTURE * texture
         is_frozen, is_trusted = np.zeros_like(face), np.ones_like(face)
         if face.any() and is_still[face].mean() < 0.5:

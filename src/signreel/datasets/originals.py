@@ -1,0 +1,141 @@
+"""A clip's original, which is a video, a frame folder or a row of a `native` set: finds it and opens it."""
+
+import hashlib
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+
+from signreel import storage
+from signreel.datasets.native_set import row_address
+from signreel.datasets.record import ClipRecord, Corpus, as_on_disk
+from signreel.datasets.stamps import stamp_at, stamped
+from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
+from signreel.media.frame_folder import FrameFolderReader, ImageFrame
+from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
+from signreel.media.video import VideoReader
+from signreel.sets.clip import Clip
+from signreel.sets.columns import Doubt, Row
+from signreel.sets.fates import read_lost
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import Parent, Shard, read_manifest
+from signreel.sets.shards import read_columns, read_row
+from signreel.vision.boxes import Size
+from signreel.wording import counted, some
+
+_TRIM_SLACK_SECONDS = 0.1
+
+
+@lru_cache(maxsize=64)
+def _shard_of(root: str, file: str, stamp: str) -> Shard | None:
+    return next((shard for shard in read_manifest(root).shards if shard.file == file), None)
+
+
+def stored_row(root: str, address: str) -> Row:
+    """The row at `<shard>#<row>` of the set in `root`."""
+    file, index = row_address(address) or ("", 0)
+    entry = storage.find(storage.join(root, file))
+    if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
+        raise SignreelError(f"{root} has changed during the run, and no longer has {file}; run it again")
+    return read_row(root, shard, index)
+
+
+class _StoredReader(Reader):
+    def __init__(self, row: Row, span: Span) -> None:
+        self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
+        self.damaged = Doubt.DAMAGED in row["doubts"]
+        if (clip := Clip(row)).scene:
+            self.studio = Studio(clip.times, clip.face_box, clip.tubes, asdict(clip.scene))
+        timed = zip(row["times"], row["frames"], strict=True)
+        self._timed_images = [(seconds, image["bytes"]) for seconds, image in timed if span.holds(seconds)]
+
+    def extent(self) -> tuple[int, float]:
+        count = len(self._timed_images)
+        between = self._timed_images[-1][0] - self._timed_images[0][0] if count else 0
+        return count, between * count / max(count - 1, 1)
+
+    def read(self) -> Generator[Frame]:
+        if not self._timed_images:
+            raise self.span.emptiness()
+        digest = hashlib.sha256()
+        for number, (seconds, content) in enumerate(self._timed_images):
+            digest.update(content)
+            yield ImageFrame(f"frame {number}", content, seconds)
+        self.sha256 = digest.hexdigest()
+
+
+def open_original(root: str, path: str, span: Span = WHOLE) -> Reader:
+    location = storage.join(root, path)
+    with rejecting_unopenable():
+        if row_address(path):
+            return _StoredReader(stored_row(root, path), span)
+        if (entry := storage.find(location)) is None:
+            raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
+    return FrameFolderReader(location, span) if entry.is_folder else VideoReader(location, span)
+
+
+@contextmanager
+def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
+    """Turn a reject into an error if the media is no longer as it was planned: a disk may have gone away."""
+    try:
+        yield
+    except ClipRejected as rejection:
+        location = storage.join(root, record.path)
+        if not row_address(record.path) and record.stamp not in ("", stamp_at(location)):
+            raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
+        raise
+
+
+def open_record(root: str, record: ClipRecord, fps: float | None) -> Reader:
+    span = Span(record.start, record.end)
+    if record.may_be_trimmed and record.start and record.end:
+        seconds = open_original(root, record.path).extent()[1]
+        # An untrimmed file reaches the span's end; a trimmed one is no longer than the span.
+        if seconds < record.end - 0.02 and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS:
+            span = WHOLE
+    reader = open_original(root, record.path, span)
+    return Resampled(reader, fps) if fps else reader
+
+
+@dataclass(frozen=True)
+class Originals:
+    corpus: Corpus
+    rows: dict[str, list[str]]  # by id: its address in the set, and its shard's hash
+    frame_sizes: dict[str, Size]
+
+
+def _file_of(path: str) -> str:
+    return (row_address(path) or (path,))[0]
+
+
+def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str] | None = None) -> Originals:
+    """They are in the first of `source_roots` that has any of them, or else where the set says."""
+    if clips.manifest.settings.swap:
+        raise UsageError(f"{clips.folder} has swapped backgrounds and no motion; run prepare on it first")
+    records, rows, frame_sizes = [], {}, {}
+    for shard in clips.shards:
+        columns = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
+        for index, row in enumerate(read_columns(clips.folder, shard, columns)):
+            if only is None or row["id"] in only:
+                source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
+                records.append(
+                    ClipRecord(**row, path=as_on_disk(source["path"]), start=source["start"], end=source["end"])
+                )
+                rows[row["id"]] = [f"{shard.file}#{index}", shard.sha256]
+    roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
+    files = [replace(record, path=_file_of(record.path)) for record in records]
+    holding = (root for root in roots if any(file.stamp != storage.MISSING for file in stamped(root, files[:20])))
+    root = next(holding, clips.manifest.source_root)
+    files = stamped(root, files)
+    if missing := [file.path for file in files if file.stamp == storage.MISSING]:
+        lacking = (
+            f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {' or '.join({*roots, root})}"
+        )
+        raise UsageError(f"{lacking} ({some(missing)}); say where they are with --source-root")
+    records = [
+        replace(record, stamp=file.stamp) if row_address(record.path) else file
+        for record, file in zip(records, files, strict=True)
+    ]
+    lost = read_lost(clips.folder) if only is None or len(records) == len(clips) else []
+    parent = Parent(clips.folder, clips.manifest.fingerprint)
+    return Originals(Corpus(root, records, clips.manifest.corpus, parent, lost=lost), rows, frame_sizes)

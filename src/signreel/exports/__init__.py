@@ -1,0 +1,1 @@
+"""The other forms in which a set can be written."""

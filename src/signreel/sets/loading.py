@@ -1,0 +1,90 @@
+"""`signreel.load`: a set as a lazy sequence of clips. It needs neither torch nor Beam."""
+
+import operator
+import os
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, SupportsIndex, overload
+
+import cv2
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.sets.clip import Clip
+from signreel.sets.folder import split_name
+from signreel.sets.manifest import Manifest, read_manifest
+from signreel.sets.shards import read_columns, read_row
+
+_threads_before_fork: list[int] = []
+
+
+def _stop_opencv_threads() -> None:
+    """A forked loader worker inherits OpenCV's pool without its threads, and can wait for them for ever."""
+    _threads_before_fork.append(cv2.getNumThreads())
+    cv2.setNumThreads(1)
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(
+        before=_stop_opencv_threads, after_in_parent=lambda: cv2.setNumThreads(_threads_before_fork.pop())
+    )
+
+
+class Clips(Sequence[Clip]):
+    """Clips by position or by id. Only the clip asked for is read."""
+
+    def __init__(self, folder: str, manifest: Manifest, split: str | None = None) -> None:
+        self.folder, self.manifest, self.split = folder, manifest, split
+        self.shards = [shard for shard in manifest.shards if split in (None, shard.split)]
+        self._starts = [0, *accumulate(shard.clips for shard in self.shards)]
+
+    def __repr__(self) -> str:
+        return f"Clips({self.folder!r}, split={self.split!r}, len={len(self)})"
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def columns(self, *names: str) -> Iterator[dict[str, Any]]:
+        """The named columns of every row in order, without reading the frames."""
+        for shard in self.shards:
+            yield from read_columns(self.folder, shard, list(names))
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return [row["id"] for row in self.columns("id")]
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {clip_id: position for position, clip_id in enumerate(self.ids)}
+
+    def __contains__(self, item: object) -> bool:
+        return (item.id if isinstance(item, Clip) else item) in self._positions
+
+    @overload
+    def __getitem__(self, key: SupportsIndex | str) -> Clip: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Clip]: ...
+    def __getitem__(self, key: SupportsIndex | str | slice) -> Clip | list[Clip]:
+        if isinstance(key, slice):
+            return [self[position] for position in range(len(self))[key]]
+        if isinstance(key, str):
+            if key not in self._positions:
+                raise KeyError(f"{self!r} has no clip with the id {key!r}")
+            key = self._positions[key]
+        if not -len(self) <= operator.index(key) < len(self):
+            raise IndexError(f"{self!r} has no clip at position {key}")
+        position = operator.index(key) % len(self)
+        shard = bisect_right(self._starts, position) - 1
+        return Clip(read_row(self.folder, self.shards[shard], position - self._starts[shard]))
+
+
+def load(path: storage.PathLike, split: str | None = None) -> Clips:
+    """Open the set at `path`: one split, or all of them."""
+    folder = storage.locate(path)
+    manifest = read_manifest(folder)
+    splits = dict.fromkeys(shard.split for shard in manifest.shards)
+    if split is not None and split_name(split) not in splits:
+        raise UsageError(f"{folder} has no clips in a split named {split!r}; it has {', '.join(splits)}")
+    return Clips(folder, manifest, split and split_name(split))

@@ -1,0 +1,189 @@
+"""`signreel verify`: is a set whole, current, and free of leaks between its splits?"""
+
+import hashlib
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from signreel import storage
+from signreel.backgrounds.scene_list import variants_in
+from signreel.errors import Shortfall, SignreelError, UsageError
+from signreel.exports.tfrecord import EXPORT, Export, has_tfrecords, read_export
+from signreel.media.images import decode_image
+from signreel.sets.columns import Row
+from signreel.sets.fates import Removals, read_rejects
+from signreel.sets.folder import MANIFEST, REJECTS
+from signreel.sets.manifest import Manifest, Parent, Shard, read_manifest
+from signreel.sets.shards import read_rows
+from signreel.wording import counted, some
+
+_MOST_LINES = 20  # of each kind
+_THREADS = 4
+
+
+@dataclass
+class Verification:
+    clips: int = 0
+    damage: list[str] = field(default_factory=list)
+    stale: list[str] = field(default_factory=list)
+    leaks: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def add(self, other: "Verification", name: str) -> None:
+        self.clips += other.clips
+        for kind in ("damage", "stale", "leaks", "notes"):
+            getattr(self, kind).extend(f"{name}: {text}" for text in getattr(other, kind))
+
+    def __str__(self) -> str:
+        lines = [] if self.damage else [f"intact: {counted(self.clips, 'clip')}"]
+        for kind, found in (
+            ("damaged", self.damage),
+            ("stale", self.stale),
+            ("leak", self.leaks),
+            ("note", self.notes),
+        ):
+            more = [f"and {len(found) - _MOST_LINES:,} more"] if len(found) > _MOST_LINES else []
+            lines += [f"{kind}: {text}" for text in found[:_MOST_LINES] + more]
+        return "\n".join(lines)
+
+
+class VerificationFailed(Shortfall):
+    """Its summary is the Verification."""
+
+
+class _Seen(NamedTuple):
+    id: str
+    split: str
+    signer: str | None
+    frames: int
+    pixels: bytes  # a hash
+
+
+def _file_damage(folder: str, name: str, sha256: str) -> list[str]:
+    if storage.has_sha256(location := storage.join(folder, name), sha256):
+        return []
+    return [
+        f"{name} does not have the hash that it was written with" if storage.find(location) else f"{name} is missing"
+    ]
+
+
+def _row_damage(row: Row, shard: Shard) -> str | None:
+    frames, motion = [image["bytes"] for image in row["frames"]], row["motion"]
+    maps = motion["maps"] if motion else [image["bytes"] for image in row.get("mask", [])]
+    if {len(frames), len(maps), len(row["times"]), len(motion["scales"] if motion else maps)} != {row["num_frames"]}:
+        return f"does not have {row['num_frames']} each of frames, times and {'motion maps' if motion else 'masks'}"
+    if row["split"] != shard.split:
+        return f"is of the split {row['split']!r}"
+    try:
+        shapes = [{decode_image(content).shape for content in images} for images in (frames, maps)]
+    except ValueError:
+        return "has an image that does not decode"
+    return None if all(len(each) == 1 for each in shapes) else "has images of several sizes"
+
+
+def _check_shard(folder: str, shard: Shard) -> tuple[list[str], list[_Seen]]:
+    damage, seen = _file_damage(folder, shard.file, shard.sha256), list[_Seen]()
+    if damage:
+        return damage, seen
+    try:
+        for row in read_rows(folder, shard):
+            if fault := _row_damage(row, shard):
+                damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")
+            pixels = hashlib.sha256(b"".join(image["bytes"] for image in row["frames"])).digest()
+            seen.append(_Seen(row["id"], row["split"], row["signer"], row["num_frames"], pixels))
+    except SignreelError as error:
+        damage.append(str(error))
+    return damage, seen
+
+
+def _count_damage(folder: str, manifest: Manifest, seen: list[_Seen]) -> Iterator[str]:
+    counts = manifest.counts
+    if not storage.find(storage.join(folder, REJECTS)):
+        yield f"{REJECTS} is missing"
+        return
+    rejected, clips = sum(1 for _ in read_rejects(folder)), Counter(clip.split for clip in seen)
+    for what, found, stated in (
+        ("written clips", len(seen), counts.written),
+        ("frames", sum(clip.frames for clip in seen), counts.frames),
+        (f"clips in {REJECTS}", rejected, counts.rejected),
+        ("planned clips", len(seen) + rejected, counts.planned),
+        *((f"{name} clips", clips[name], split["written"]) for name, split in counts.splits.items()),
+    ):
+        if found != stated:
+            yield f"{MANIFEST} counts {stated:,} {what}, but there are {found:,}"
+    if twice := [clip_id for clip_id, count in Counter(clip.id for clip in seen).items() if count > 1]:
+        yield f"more than one clip has the id {some(twice)}"
+
+
+def _leaks(seen: list[_Seen]) -> Iterator[str]:
+    signers: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    twins: defaultdict[bytes, dict[str, str]] = defaultdict(dict)
+    for clip in seen:
+        twins[clip.pixels].setdefault(clip.split, clip.id)
+        if clip.signer:
+            signers[clip.signer][clip.split] = None
+    for ids in twins.values():
+        if len(ids) > 1:
+            yield " and ".join(f"{clip_id!r} in {split}" for split, clip_id in ids.items()) + " are identical clips"
+    for signer, splits in signers.items():
+        if len(splits) > 1:
+            yield f"the signer {signer!r} is in {' and '.join(splits)}"
+
+
+def _check_parent(parent: Parent, found: Verification) -> None:
+    with suppress(SignreelError, OSError):
+        if read_manifest(parent.location).fingerprint != parent.fingerprint:
+            found.stale.append(f"it was made from {parent.location}, which has changed since; make it again")
+        return
+    found.notes.append(f"it was made from {parent.location}, which cannot be read, so it may be stale")
+
+
+def _check_set(folder: str, export: Export | None, found: Verification) -> None:
+    manifest, seen = read_manifest(folder), list[_Seen]()
+    with ThreadPoolExecutor(_THREADS) as threads:
+        for damage, clips in threads.map(lambda shard: _check_shard(folder, shard), manifest.shards):
+            found.damage += damage
+            seen += clips
+    if not found.damage:
+        found.damage += _count_damage(folder, manifest, seen)
+    found.clips, found.leaks = len(seen), list(_leaks(seen))
+    removals = Removals.read(folder)
+    if left := [clip.id for clip in seen if removals.covers(clip.id, clip.signer)]:
+        found.stale.append(f"it still holds {some(left)}, since signreel remove did not finish; run that again")
+    if manifest.parent:
+        _check_parent(manifest.parent, found)
+    if export and export.parent.fingerprint != manifest.fingerprint:
+        found.stale.append("its TFRecord files are older than its shards; export it again")
+
+
+def _check(folder: str) -> Verification:
+    export, found = read_export(folder), Verification()
+    if export and not storage.find(storage.join(folder, MANIFEST)):
+        found.clips = export.clips
+        _check_parent(export.parent, found)
+    else:
+        try:
+            _check_set(folder, export, found)
+        except UsageError as error:
+            # What is there but no set is damage; a path that leads nowhere is a wrong call.
+            raise (SignreelError(str(error)) if storage.find(folder) else error) from None
+    for name, sha256 in export.sha256.items() if export else ():
+        found.damage += _file_damage(folder, name, sha256)
+    if not export and has_tfrecords(folder):
+        found.damage.append(f"it has TFRecord files but no {EXPORT}; export it again")
+    return found
+
+
+def verify(path: storage.PathLike) -> Verification:
+    """Check a set, an export or the OUT of `scenes`. Raises VerificationFailed if it is damaged or stale."""
+    variants = variants_in(folder := storage.locate(path))
+    found = Verification() if variants else _check(folder)
+    for variant in variants:
+        found.add(_check(variant), posixpath.basename(variant))
+    if found.damage or found.stale:
+        raise VerificationFailed(f"damaged: {found.damage[0]}" if found.damage else f"stale: {found.stale[0]}", found)
+    return found

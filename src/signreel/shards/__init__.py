@@ -1,1 +1,0 @@
-"""The set on disk: its schema, writing it and loading it."""
