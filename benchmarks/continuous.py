@@ -10,9 +10,9 @@ from pathlib import Path
 from runs import SPEED_HEADER, arguments, step_speeds, timed_training
 
 import signreel
-from signreel.training.continuous.model import Glosser
+from signreel.training.continuous.model import ContinuousModel
 from signreel.training.continuous.recipes import PRESETS
-from signreel.training.continuous.varying import Backgrounds
+from signreel.training.continuous.varying import BackgroundMixer
 from signreel.training.recognizer import Vocabulary
 
 UNSEEN, SEEN = ("city", "indoor"), ("coast", "facade", "nature")
@@ -58,9 +58,9 @@ def at_full_size(call: argparse.Namespace) -> None:
     vocabulary = Vocabulary.of([row["label"] for row in signreel.load(prepared).columns("label")], is_letters=False)
     print(f"\n{SPEED_HEADER}")
     for name, has_dae in (("VAC", False), ("VAC + BR + DAE", True)):
-        model = Glosser(recipe := replace(PRESETS["paper"], has_dae=has_dae), vocabulary)
-        model.equip(Backgrounds(classes(call, SEEN), recipe) if has_dae else None)
-        print(f"| `paper`, {name} | {step_speeds(model, recipe.schedule, prepared)}")
+        model = ContinuousModel(config := replace(PRESETS["paper"], has_dae=has_dae), vocabulary)
+        model.prepare_for_training(BackgroundMixer(classes(call, SEEN), config) if has_dae else None)
+        print(f"| `paper`, {name} | {step_speeds(model, config.schedule, prepared)}")
 
 
 if __name__ == "__main__":

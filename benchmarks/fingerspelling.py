@@ -10,8 +10,8 @@ import digits
 from runs import SPEED_HEADER, arguments, step_speeds, timed_training
 
 import signreel
-from signreel.training.fingerspelling.model import Speller
-from signreel.training.fingerspelling.recipes import preset_recipe
+from signreel.training.fingerspelling.model import FingerspellingModel
+from signreel.training.fingerspelling.recipes import preset_config
 from signreel.training.recognizer import Vocabulary
 
 DIGIT_CLIPS = 600
@@ -50,8 +50,10 @@ def at_full_size(call: argparse.Namespace) -> None:
     vocabulary = Vocabulary.of([row["label"] for row in signreel.load(prepared).columns("label")], is_letters=True)
     print(f"\n{SPEED_HEADER}")
     for backbone in ("alexnet", "resnet18"):
-        recipe = replace(preset_recipe("paper", "face"), backbone=backbone)
-        print(f"| `paper`, {backbone} | {step_speeds(Speller(recipe, vocabulary), recipe.schedule, prepared)}")
+        config = replace(preset_config("paper", "face"), backbone=backbone)
+        print(
+            f"| `paper`, {backbone} | {step_speeds(FingerspellingModel(config, vocabulary), config.schedule, prepared)}"
+        )
 
 
 if __name__ == "__main__":

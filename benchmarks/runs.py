@@ -10,10 +10,10 @@ import torch
 
 import signreel
 from signreel.scoring.metrics import METRICS
-from signreel.training.examples import Examples, examples_in
-from signreel.training.inference import read_texts
-from signreel.training.loop import Lesson, Training
-from signreel.training.machine import one_process
+from signreel.training.examples import ExampleDataset, examples_in
+from signreel.training.inference import predict_texts
+from signreel.training.loop import Trainer, TrainerArgs
+from signreel.training.machine import local_context
 from signreel.training.recognizer import Recognizer
 from signreel.training.schedule import Schedule
 
@@ -41,17 +41,17 @@ def timed_training(task: str, sets: Any, run: Path, **options: Any) -> float:
 
 def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
     """A table row, from real steps through the real loader, on a GPU if there is one."""
-    machine = one_process("auto", "auto")
-    is_gpu = machine.device.type == "cuda"
+    context = local_context("auto", "auto")
+    is_gpu = context.device.type == "cuda"
     listed = examples_in([signreel.load(clips, "train")])
-    examples = Examples(listed * 10 if is_gpu else listed[:6], model.intake)
-    training = Training(model, schedule, "", Lesson(machine, METRICS["wer"], 0, False))
-    sampler = examples.sampler(machine, schedule.batch_frames, max_clips=schedule.batch_clips)
+    examples = ExampleDataset(listed * 10 if is_gpu else listed[:6], model.input_spec)
+    trainer = Trainer(model, schedule, "", TrainerArgs(context, METRICS["wer"], 0, False))
+    sampler = examples.sampler(context, schedule.batch_frames, max_clips=schedule.batch_clips)
     before = [each.detach().clone() for each in model.backbone.parameters()]
     steps, ended = [], time.perf_counter()
-    for batch in examples.loader(machine, sampler):
+    for batch in examples.loader(context, sampler):
         started = time.perf_counter()
-        training.step(batch)
+        trainer.step(batch)
         if is_gpu:
             torch.cuda.synchronize()
         steps.append((int(batch["lengths"].sum()), started - ended, (ended := time.perf_counter()) - started))
@@ -60,11 +60,13 @@ def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
         for each, old in zip(model.backbone.parameters(), before, strict=True)
     )
     frames, waiting, working = map(sum, zip(*steps[max(len(steps) // 10, 1) :], strict=True))
-    read, started = Examples(listed if is_gpu else listed[:4], model.intake), time.perf_counter()
-    read_texts(model, read, machine)
-    reading = 1000 * (time.perf_counter() - started) / sum(each.frames for each in read.listed)
+    held_out, started = ExampleDataset(listed if is_gpu else listed[:4], model.input_spec), time.perf_counter()
+    predict_texts(model, held_out, context)
+    inference_ms = 1000 * (time.perf_counter() - started) / sum(each.frames for each in held_out.listed)
     device = torch.cuda.get_device_name() if is_gpu else "CPU"
-    return f"{device} | {frames / (waiting + working):,.0f} | {working / (waiting + working):.0%} | {reading:.1f} |"
+    return (
+        f"{device} | {frames / (waiting + working):,.0f} | {working / (waiting + working):.0%} | {inference_ms:.1f} |"
+    )
 
 
 SPEED_HEADER = (

@@ -116,11 +116,13 @@ def test_loaders_say_that_their_set_has_changed(folder, tmp_path):
     import torch
 
     from signreel.training import ClipDataset, ClipStream, examples
-    from signreel.training.machine import Machine
+    from signreel.training.machine import DistributedContext
 
-    out, gpu = shutil.copytree(folder, tmp_path / "out"), Machine(torch.device("cuda"), None)
+    out, gpu = shutil.copytree(folder, tmp_path / "out"), DistributedContext(torch.device("cuda"), None)
     dataset, stream = ClipDataset(out), ClipStream(out)
-    many = examples.Examples(examples.examples_in([dataset.clips]), examples.Intake(4000))  # so it takes workers
+    many = examples.ExampleDataset(
+        examples.examples_in([dataset.clips]), examples.InputSpec(4000)
+    )  # so it takes workers
     signreel.prepare(folder.parent / "source", out, view="whole", size=48, overwrite=True)
     for loader in (dataset, stream, many.loader(gpu, many.sampler(gpu, 1))):
         with pytest.raises(SignreelError, match=r"^the set \S+ has changed since it was opened"):

@@ -54,11 +54,11 @@ def test_transcribe_needs_only_the_run_and_reads_what_evaluate_does(demo, run, t
     assert (figures["zooms"], figures["scored"], figures["hand_frames"]) == (1, 2, sum(c.num_frames for c in clips))
     shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     videos = [demo / "corpus" / clip.source.path for clip in clips]
-    heard = run_cli("transcribe", tmp_path / "copy", *videos, "--show", tmp_path / "shown").stdout
+    printed = run_cli("transcribe", tmp_path / "copy", *videos, "--show", tmp_path / "shown").stdout
     references = write_text(
         tmp_path / "ref", *(f"{video}\t{clip.label}" for video, clip in zip(videos, clips, strict=True))
     )
-    scored = signreel.score(references, write_text(tmp_path / "hyp", heard), metric="letters")
+    scored = signreel.score(references, write_text(tmp_path / "hyp", printed), metric="letters")
     assert [scored[name] for name in "SDIN"] == [figures[name] for name in "SDIN"]
     shown = [len(list(VideoReader(str(path)).read())) for path in sorted((tmp_path / "shown").iterdir())]
     assert shown == [clip.num_frames for clip in clips]
@@ -97,7 +97,7 @@ def test_moved_originals_stop_training_before_it_starts(demo, run, tmp_path):
 def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo, tmp_path, monkeypatch):
     call = {**QUICK, "ratios": "search", "max_zooms": 1, "batch_frames": 1}
     clean = signreel.train("fingerspelling", demo / "set", tmp_path / "clean", **call).record
-    steps, step = [], loop.Training.step
+    steps, step = [], loop.Trainer.step
 
     def dying_step(*args):
         steps.append(1)
@@ -105,7 +105,7 @@ def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo
             raise KeyboardInterrupt
         step(*args)
 
-    monkeypatch.setattr(loop.Training, "step", dying_step)
+    monkeypatch.setattr(loop.Trainer, "step", dying_step)
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     monkeypatch.setattr(loop, "_STEPS_BETWEEN_CHECKS", 1)
     for _ in range(4):
@@ -141,16 +141,16 @@ def test_the_loader_of_a_gpu_and_a_large_set_gives_the_same_weights(demo, run, t
 import dataclasses, cv2, numpy, torch, signreel
 from signreel.training import examples
 
-def as_on_a_gpu(self, machine, sampler, loader=examples.Examples.loader):
+def as_on_a_gpu(self, context, sampler, loader=examples.ExampleDataset.loader):
     cv2.resize(numpy.zeros((2000, 2000, 3), numpy.uint8), (3000, 3000))
-    return loader(self, dataclasses.replace(machine, device=torch.device("cuda")), sampler)
+    return loader(self, dataclasses.replace(context, device=torch.device("cuda")), sampler)
 
 def with_a_time_out(*args, **options):
     assert options["num_workers"] == 2
     return torch.utils.data.DataLoader(*args, **options, timeout=60)
 
 cv2.setNumThreads(4)
-examples.Examples.loader, examples.DataLoader = as_on_a_gpu, with_a_time_out
+examples.ExampleDataset.loader, examples.DataLoader = as_on_a_gpu, with_a_time_out
 examples._CACHE_BYTES, examples.available_cores = 0, lambda: 3
 signreel.train("fingerspelling", {str(demo / "set")!r}, "run", **{QUICK!r})
 """
@@ -192,13 +192,13 @@ def test_the_released_whole_view_zooms_three_times_and_ends_on_three_scales(shor
         tmp_path / "t.csv", "path,label,split", f"{short_clips}/a.mp4,a,train", f"{short_clips}/b.mp4,a,dev"
     )
     signreel.prepare(table, tmp_path / "set", view="whole", preset="released", face_detector="blazeface", size=64)
-    widths, step = [], loop.Training.step
+    widths, step = [], loop.Trainer.step
 
-    def noting_step(training, batch):
+    def noting_step(trainer, batch):
         widths.extend(box[2] - box[0] for box in batch["view_box"])
-        step(training, batch)
+        step(trainer, batch)
 
-    monkeypatch.setattr(loop.Training, "step", noting_step)
+    monkeypatch.setattr(loop.Trainer, "step", noting_step)
     signreel.train("fingerspelling", tmp_path / "set", tmp_path / "run", preset="released", weights="none", epochs=1)
     assert (widths[:3], sorted(widths[3:])) == ([160, 105, 69], [44, 55, 66])
 

@@ -11,13 +11,13 @@ from corpora import scene_folder
 from signreel.training import collate
 from signreel.training.backbones import make_backbone
 from signreel.training.continuous import losses
-from signreel.training.continuous.model import Glosser
+from signreel.training.continuous.model import ContinuousModel
 from signreel.training.continuous.recipes import PRESETS
-from signreel.training.continuous.varying import Backgrounds, retimed
+from signreel.training.continuous.varying import BackgroundMixer, retimed
 from signreel.training.decoding import beam_search, greedy
-from signreel.training.fingerspelling.language_model import train_letter_model
-from signreel.training.fingerspelling.model import Speller, weighted
-from signreel.training.fingerspelling.recipes import preset_recipe
+from signreel.training.fingerspelling.language_model import train_letter_lm
+from signreel.training.fingerspelling.model import FingerspellingModel, weighted
+from signreel.training.fingerspelling.recipes import preset_config
 from signreel.training.recognizer import Vocabulary
 
 pytestmark = pytest.mark.stack
@@ -59,12 +59,12 @@ def test_feature_maps_at_224(name, is_fine, shape):
     ],
 )
 def test_padding_cannot_change_a_spelling(preset, changes):
-    model = Speller(replace(preset_recipe(preset, "face"), **changes), LETTERS).eval()
-    channels = 1 if model.intake.is_grey else 3
+    model = FingerspellingModel(replace(preset_config(preset, "face"), **changes), LETTERS).eval()
+    channels = 1 if model.input_spec.is_grey else 3
     items = [item(5, 64, 48, channels), item(9, 80, 96, channels), item(1, 64, 48, channels)]
     with torch.no_grad():
-        for each, together in zip(items, model.read(collate(items)), strict=True):
-            (alone,) = model.read(collate([each]))
+        for each, together in zip(items, model.infer(collate(items)), strict=True):
+            (alone,) = model.infer(collate([each]))
             np.testing.assert_allclose(together.log_probs, alone.log_probs, atol=1e-4)
             np.testing.assert_allclose(together.attention, alone.attention, atol=1e-5)
             np.testing.assert_allclose(alone.attention.sum(axis=(1, 2)), 1, atol=1e-4)
@@ -74,30 +74,30 @@ def test_attention_keeps_to_the_prior_unless_that_is_off():
     clip = item(3, 128, 128)
     clip["prior"][:, :, 3:] = 0
     for has_prior in (True, False):
-        model = Speller(replace(preset_recipe("paper", "face"), has_prior=has_prior), LETTERS).eval()
+        model = FingerspellingModel(replace(preset_config("paper", "face"), has_prior=has_prior), LETTERS).eval()
         with torch.no_grad():
-            assert (model.read(collate([clip]))[0].attention[:, :, 4:].sum() == 0) == has_prior
+            assert (model.infer(collate([clip]))[0].attention[:, :, 4:].sum() == 0) == has_prior
 
 
 @pytest.mark.parametrize("has_dae", [False, True])
 def test_padding_cannot_change_a_sentence_and_four_frames_make_a_step(has_dae):
     model, items = (
-        Glosser(replace(PRESETS["tiny"], has_dae=has_dae), GLOSSES).eval(),
+        ContinuousModel(replace(PRESETS["tiny"], has_dae=has_dae), GLOSSES).eval(),
         [item(n, 72, 72) for n in (1, 8, 13)],
     )
     with torch.no_grad():
-        together = model.read(collate(items))
+        together = model.infer(collate(items))
         assert [len(each.log_probs) for each in together] == [1, 2, 4]
-        for each, reading in zip(items, together, strict=True):
-            np.testing.assert_allclose(reading.log_probs, model.read(collate([each]))[0].log_probs, atol=1e-5)
+        for each, output in zip(items, together, strict=True):
+            np.testing.assert_allclose(output.log_probs, model.infer(collate([each]))[0].log_probs, atol=1e-5)
 
 
 def test_ctc_sums_the_three_alignments_of_one_letter_in_two_steps():
-    loss = Speller(preset_recipe("tiny", "face"), LETTERS).ctc(torch.zeros(1, 5, 4), [2], ["a"])
+    loss = FingerspellingModel(preset_config("tiny", "face"), LETTERS).ctc(torch.zeros(1, 5, 4), [2], ["a"])
     assert (float(loss), LETTERS.steps_needed("abba")) == (pytest.approx(-math.log(3 / 16)), 5)
 
 
-def test_the_alignment_loss_leaves_out_the_blank_and_teaches_only_the_student():
+def test_the_alignment_loss_leaves_out_the_blank_and_trains_only_the_student():
     teacher = torch.tensor([[99, 8 * math.log(3), 0]], requires_grad=True)
     student = torch.tensor([[-5.0, 0, 0]], requires_grad=True)
     (loss := losses.alignment_loss(teacher, student).sum()).backward()
@@ -121,17 +121,17 @@ def test_the_swap_and_the_reconstruction_loss():
     [({"is_vac": False}, "CTC"), ({}, "CTC VE VA"), ({"has_dae": True}, "CTC VE VA sim rec")],
 )
 def test_each_model_has_its_losses_and_inference_keeps_only_the_signer_path(changes, names):
-    model = Glosser(recipe := replace(PRESETS["tiny"], **changes), GLOSSES)
-    model.equip(None)
+    model = ContinuousModel(config := replace(PRESETS["tiny"], **changes), GLOSSES)
+    model.prepare_for_training(None)
     found = model.train().losses(collate([item(13, 72, 72, label="A B B"), item(4, 72, 72, label="A")]))
     assert list(found) == names.split()
     assert all(loss.isfinite() and loss > 0 for loss in found.values())
-    assert model.kept_weights().keys() == Glosser(recipe, GLOSSES).state_dict().keys()
+    assert model.inference_state_dict().keys() == ContinuousModel(config, GLOSSES).state_dict().keys()
 
 
 def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
-    model = Glosser(replace(PRESETS["tiny"], has_dae=True, momentum=0.75), GLOSSES)
-    model.equip(None)
+    model = ContinuousModel(replace(PRESETS["tiny"], has_dae=True, momentum=0.75), GLOSSES)
+    model.prepare_for_training(None)
     sum(model.train().losses(collate([item(8, 72, 72, label="A")])).values()).backward()
     leader, follower = model.encoder[0].bias, model.key_branch.copies[1][0].bias
     leader.data += 4
@@ -141,7 +141,7 @@ def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
 
 
 def test_randomization_has_one_weight_for_a_batch_and_one_scene_for_a_clip(tmp_path):
-    backgrounds = Backgrounds(scene_folder(tmp_path), replace(PRESETS["paper"], per_class=1))
+    backgrounds = BackgroundMixer(scene_folder(tmp_path), replace(PRESETS["paper"], per_class=1))
     weights, scenes = [], set()
     for _ in range(60):
         clips = backgrounds.mixed([torch.tensor([0, 100], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 64, 64, 3)] * 2)
@@ -163,26 +163,26 @@ def test_retiming_keeps_the_order_and_enough_frames():
 
 
 @pytest.mark.parametrize("seed", range(8))
-@pytest.mark.parametrize("is_guided", [False, True])
-def test_a_wide_beam_finds_what_brute_force_does(seed, is_guided):
+@pytest.mark.parametrize("has_scorer", [False, True])
+def test_a_wide_beam_finds_what_brute_force_does(seed, has_scorer):
     rng = np.random.default_rng(seed)
-    chances, bigrams, totals = rng.dirichlet(np.ones(3), 5), rng.normal(size=(3, 3)) * is_guided, defaultdict(float)
+    chances, bigrams, totals = rng.dirichlet(np.ones(3), 5), rng.normal(size=(3, 3)) * has_scorer, defaultdict(float)
     for path in product(range(3), repeat=5):
         totals[tuple(number for number, _ in groupby(path) if number)] += chances[range(5), path].prod()
     best = max(totals, key=lambda word: math.log(totals[word]) + bigrams[[0, *word], [*word, 0]].sum())
-    guide = (lambda prefix: bigrams[prefix[-1] if prefix else 0]) if is_guided else None
-    assert tuple(beam_search(np.log(chances), 100, guide)) == best
+    scorer = (lambda prefix: bigrams[prefix[-1] if prefix else 0]) if has_scorer else None
+    assert tuple(beam_search(np.log(chances), 100, scorer)) == best
 
 
 def test_the_language_model_settles_a_doubtful_letter():
-    letters = train_letter_model([LETTERS.numbers("abc"), LETTERS.numbers("ca")] * 40, LETTERS.classes)
+    letters = train_letter_lm([LETTERS.numbers("abc"), LETTERS.numbers("ca")] * 40, LETTERS.classes)
     log_probs = np.log([[0.01, 0.97, 0.01, 0.01], [0.01, 0.01, 0.97, 0.01], [0.01, 0.53, 0.01, 0.45]])
-    found = greedy(log_probs), beam_search(log_probs, 5, letters.guide(0.1, 0.3))
+    found = greedy(log_probs), beam_search(log_probs, 5, letters.scorer(0.1, 0.3))
     assert list(map(LETTERS.text, found)) == ["aba", "abc"]
 
 
 def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(tmp_path):
-    backgrounds, frames = Backgrounds(scene_folder(tmp_path), PRESETS["tiny"]), torch.full((2, 64, 64, 3), 170.0)
+    backgrounds, frames = BackgroundMixer(scene_folder(tmp_path), PRESETS["tiny"]), torch.full((2, 64, 64, 3), 170.0)
     frames[1] = 40
     assert backgrounds.mixed([frames], progress=0)[0].equal(frames)
     is_lighter = [bool(clip[1].mean() > clip[0].mean()) for clip in backgrounds.mixed([frames] * 60)]

@@ -6,7 +6,7 @@ import torch
 from builders import free_port, run_python, serving
 
 from signreel.errors import SignreelError
-from signreel.training.pretrained import starting_weights
+from signreel.training.pretrained import pretrained_weights
 
 pytestmark = pytest.mark.stack
 
@@ -27,9 +27,9 @@ def test_alexnet_from_a_file_and_by_url_once(alexnet, tmp_path):
     weights, file = alexnet
     url = f"http://127.0.0.1:{(port := free_port())}/{file.name}"
     with serving("python", "-m", "http.server", port, "--bind", "127.0.0.1", port=port, cwd=tmp_path):
-        starting_weights("alexnet", url)
+        pretrained_weights("alexnet", url)
     for source in (str(file), url):
-        assert all(tensor.equal(weights[name]) for name, tensor in starting_weights("alexnet", source).items())
+        assert all(tensor.equal(weights[name]) for name, tensor in pretrained_weights("alexnet", source).items())
 
 
 def test_weights_that_cannot_be_had_are_an_error(alexnet, tmp_path):
@@ -41,7 +41,7 @@ def test_weights_that_cannot_be_had_are_an_error(alexnet, tmp_path):
         ("resnet18", str(alexnet[1]), "is not for resnet18"),
     ):
         with pytest.raises(SignreelError, match=message):
-            starting_weights(backbone, source)
+            pretrained_weights(backbone, source)
 
 
 def test_resnet18_from_hugging_face_knows_a_coast_when_it_sees_one(data):
@@ -53,8 +53,8 @@ from signreel.training import backbones, pretrained, tensors
 from signreel.vision.matte.blend import fit_scene
 source = pretrained.default_source("resnet18")
 model = backbones.make_backbone("resnet18", is_fine=False).eval()
-model.load_state_dict(pretrained.starting_weights("resnet18", source))
-head = tensors.load_tensors(pretrained._fetch(source))[0]
+model.load_state_dict(pretrained.pretrained_weights("resnet18", source))
+head = tensors.load_tensors(pretrained._fetch(source))
 picture = decode_image(Path({str(data / "scenes/coast/rob-bye.jpg")!r}).read_bytes())
 scene = fit_scene(picture, (224, 224), published=False)
 print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"].T + head["fc.bias"]).argmax()))

@@ -1,10 +1,9 @@
 """What is said of a run: the table that `evaluate` prints, and a report.html with its curves and results."""
 
 import base64
-import json
 import posixpath
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,12 @@ from signreel.scoring.alignment import Pair
 from signreel.scoring.metrics import METRICS, Metric
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.run_record import RunRecord
+from signreel.storage.records import read_record, write_record
 from signreel.wording import counted
 
-EXHIBITS = f"{WORK_FOLDER}/exhibits.json"
+SET_RESULTS = f"{WORK_FOLDER}/exhibits.json"  # run format 1 fixes the name
 
-_MOST_EXHIBITS = 12
+_MOST_SETS = 12
 _COLOURS = ("#1a8cd8", "#e8710a", "#12a150", "#c2399b", "#8a63d2", "#b89b00", "#d93025")
 
 
@@ -38,7 +38,9 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class SetResult:
+    """What the report shows of one evaluated set."""
+
     name: str
     summary: str
     notes: list[str]
@@ -57,8 +59,8 @@ def _plot(title: str, lines: list[tuple[str | None, list[float]]], top: float | 
     return {"title": title, "top": top, "bottom": bottom, "epochs": epochs, "lines": drawn}
 
 
-def _read_exhibits(run: str) -> dict[str, Any]:
-    return json.loads(storage.read_bytes(location)) if storage.find(location := storage.join(run, EXHIBITS)) else {}
+def _read_set_results(run: str) -> dict[str, SetResult]:
+    return read_record(storage.join(run, SET_RESULTS), dict[str, SetResult], "delete it, and evaluate again") or {}
 
 
 def write_run_report(run: str, record: RunRecord) -> str:
@@ -75,18 +77,18 @@ def write_run_report(run: str, record: RunRecord) -> str:
         metric=metric,
         rounds=rounds,
         plots=plots,
-        exhibits=_read_exhibits(run).values(),
+        results=_read_set_results(run).values(),
         wording=wording,
     )
     storage.write_bytes(location := storage.join(run, REPORT), page.encode(errors="replace"))
     return location
 
 
-def add_exhibits(run: str, record: RunRecord, exhibits: list[Exhibit]) -> bool:
+def add_set_results(run: str, record: RunRecord, results: list[SetResult]) -> bool:
     """False if RUN cannot be written, as someone else's may not be."""
-    shown = {**_read_exhibits(run), **{exhibit.name: asdict(exhibit) for exhibit in exhibits}}
+    shown = {**_read_set_results(run), **{result.name: result for result in results}}
     try:
-        storage.write_bytes(storage.join(run, EXHIBITS), json.dumps(dict([*shown.items()][-_MOST_EXHIBITS:])).encode())
+        write_record(storage.join(run, SET_RESULTS), dict([*shown.items()][-_MOST_SETS:]), indent=None)
         write_run_report(run, record)
     except OSError:
         return False

@@ -1,21 +1,23 @@
 """run.json: how a model was trained, and how its clips were prepared. A folder without one is not a finished run."""
 
-import json
 import re
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import msgspec
 
 from signreel import storage
-from signreel.arguments import check_choice
-from signreel.errors import SignreelError, UsageError
+from signreel.errors import UsageError
+from signreel.options import METRIC_NAMES, TASKS
 from signreel.sets.folder import WORK_FOLDER
-from signreel.settings import TASKS, Settings
+from signreel.settings import Settings
+from signreel.storage.records import read_record, write_record
 
 RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
 RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
 RUN_KIND = "training run"
-_FORMAT, _VERSION = "signreel run", 1
+_FORMAT = "signreel run"
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,25 @@ class Round:
         return [epoch for epoch in self.epochs if epoch.is_best][-1].dev_errors
 
 
+@dataclass(frozen=True)
+class LanguageModelFit:
+    """The weight and the bonus that were best on dev, and the errors with them."""
+
+    weight: float
+    bonus: float
+    dev_errors: float
+
+
 def round_name(ratios: list[float]) -> str:
     return "zoom " + ", ".join(f"{ratio:.3g}" for ratio in ratios) if ratios else "no zoom"
 
 
-@dataclass(frozen=True)
-class RunRecord:
+class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
+    format: ClassVar[str] = _FORMAT
+    format_version: ClassVar[int] = 1
+
     task: str
-    recipe: dict[str, Any]
+    config: dict[str, Any] = msgspec.field(name="recipe")  # a task's TrainingConfig, which only `training` can import
     metric: str
     settings: Settings  # of the sets that it was trained on
     tokens: list[str]
@@ -57,21 +70,25 @@ class RunRecord:
     scenes: list[str]  # the hashes of the backgrounds that it saw
     versions: dict[str, str]
     notes: list[str]
-    rounds: list[Round] = field(default_factory=list)  # the losers of a search too
-    ratios: list[float] = field(default_factory=list)  # the zooms that it uses
-    language_model: dict[str, float] | None = None  # its weight and bonus, and the dev errors with them
+    rounds: list[Round] = msgspec.field(default_factory=list)  # the losers of a search too
+    ratios: list[float] = msgspec.field(default_factory=list)  # the zooms that it uses
+    language_model: LanguageModelFit | None = None
 
     def __post_init__(self) -> None:
-        check_choice("a run's task", self.task, TASKS)
+        """Checks what a report reads and the types do not promise."""
+        if self.task not in TASKS or self.metric not in METRIC_NAMES:
+            raise ValueError(f"unknown task or metric: {self.task!r}, {self.metric!r}")
+        if self.task == "continuous" and not {"is_vac", "randomizes", "has_dae"} <= self.config.keys():
+            raise ValueError("it does not say which method was trained")
+        if not all(any(epoch.is_best for epoch in each.epochs) for each in self.rounds):
+            raise ValueError("a round has no best epoch")
 
     def name_of(self, ratios: list[float]) -> str:
         """Of a round. A continuous run has one, which goes by its method."""
         if self.task == "fingerspelling":
             return round_name(ratios)
-        recipe = self.recipe
-        return (
-            ("VAC" if recipe["is_vac"] else "baseline") + " + BR" * recipe["randomizes"] + " + DAE" * recipe["has_dae"]
-        )
+        base = "VAC" if self.config["is_vac"] else "baseline"
+        return base + " + BR" * bool(self.config["randomizes"]) + " + DAE" * bool(self.config["has_dae"])
 
     @property
     def kept_rounds(self) -> list[Round]:
@@ -83,24 +100,17 @@ def round_weights(run: str, zooms: int) -> str:
 
 
 def write_run_record(run: str, record: RunRecord) -> None:
-    fields = {"format": _FORMAT, "format_version": _VERSION, **asdict(record)}
-    storage.write_bytes(storage.join(run, RUN_RECORD), (json.dumps(fields, indent=1) + "\n").encode())
+    header = {"format": record.format, "format_version": record.format_version}
+    write_record(storage.join(run, RUN_RECORD), header | msgspec.to_builtins(record))
 
 
 def read_run_record(run: str) -> RunRecord:
-    if not storage.find(location := storage.join(run, RUN_RECORD)):
-        if not storage.find(run):
-            raise UsageError(f"{run} does not exist")
-        is_ours = storage.find(storage.join(run, RUN_CALL))
-        cause = (
-            "its training has not finished; run the same train command again" if is_ours else f"it has no {RUN_RECORD}"
-        )
-        raise UsageError(f"{run} is not a trained run: {cause}")
-    try:
-        fields = json.loads(storage.read_bytes(location))
-        if fields.pop("format") == _FORMAT and (version := fields.pop("format_version")) > _VERSION:
-            raise SignreelError(f"{run} is in run format {version}; upgrade signreel to read it")
-        rounds = [Round(each["ratios"], [Epoch(**epoch) for epoch in each["epochs"]]) for each in fields["rounds"]]
-        return RunRecord(**{**fields, "settings": Settings.from_json(fields["settings"]), "rounds": rounds})
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise SignreelError(f"{location} is damaged ({error})") from error
+    if record := read_record(storage.join(run, RUN_RECORD), RunRecord):
+        return record
+    if not storage.find(run):
+        raise UsageError(f"{run} does not exist")
+    if storage.find(storage.join(run, RUN_CALL)):
+        cause = "its training has not finished; run the same train command again"
+    else:
+        cause = f"it has no {RUN_RECORD}"
+    raise UsageError(f"{run} is not a trained run: {cause}")

@@ -1,4 +1,4 @@
-"""What one call of `train` learns from, and how it teaches a model. Both tasks go through this."""
+"""What one call of `train` learns from, and how it trains a model. Both tasks go through this."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,8 +9,8 @@ from signreel.errors import UsageError
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import Epoch, round_weights
-from signreel.training.examples import Example, Examples, complete_examples
-from signreel.training.loop import Lesson, finished
+from signreel.training.examples import Example, ExampleDataset, complete_examples
+from signreel.training.loop import TrainerArgs, read_history
 from signreel.training.pretrained import Weights
 from signreel.training.recognizer import Recognizer, Vocabulary
 from signreel.wording import counted, some
@@ -23,36 +23,36 @@ def work_folder(run: str) -> str:
 
 
 @dataclass
-class Course:
+class Experiment:
     run: str
     train: list[Clips]
     dev: list[Clips]
     vocabulary: Vocabulary
-    lesson: Lesson
-    starting_weights: Weights | None = field(default=None, repr=False)
+    args: TrainerArgs
+    pretrained_weights: Weights | None = field(default=None, repr=False)
 
     def folder(self, name: str) -> str:
         return storage.join(work_folder(self.run), name)
 
-    def finished(self, folder: str) -> list[Epoch] | None:
-        return self.lesson.machine.once(lambda: finished(folder))
+    def history(self, folder: str) -> list[Epoch] | None:
+        return self.args.context.on_main(lambda: read_history(folder))
 
-    def fresh(self, make: Callable[[], Model]) -> Model:
-        self.lesson.seed_torch()
+    def new_model(self, make: Callable[[], Model]) -> Model:
+        self.args.seed_torch()
         model = make()
-        if self.starting_weights:
-            model.backbone.load_state_dict(self.starting_weights)
+        if self.pretrained_weights:
+            model.backbone.load_state_dict(self.pretrained_weights)
         return model
 
-    def keep(self, weights: str, zooms: int) -> None:
+    def publish_weights(self, weights: str, zooms: int) -> None:
         """Copy a finished training's `weights` into RUN."""
-        if self.lesson.machine.is_first:
+        if self.args.context.is_main:
             storage.write_bytes(round_weights(self.run, zooms), storage.read_bytes(weights))
 
     def _fits(self, model: Recognizer, example: Example) -> bool:
         return 0 < self.vocabulary.steps_needed(example.label) <= model.steps(example.frames)
 
-    def left_out(self, model: Recognizer) -> list[str]:
+    def unusable_clip_notes(self, model: Recognizer) -> list[str]:
         """Notes on the training clips that CTC cannot learn from."""
         listed = complete_examples(self.train)
         unfit = [each for each in listed if not self._fits(model, each)]
@@ -69,7 +69,11 @@ class Course:
             raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
         return notes
 
-    def examples(self, model: Recognizer, train: list[Clips], dev: list[Clips]) -> tuple[Examples, Examples]:
+    def datasets(
+        self, model: Recognizer, train: list[Clips], dev: list[Clips]
+    ) -> tuple[ExampleDataset, ExampleDataset]:
         usable = [each for each in complete_examples(train) if self._fits(model, each)]
         held_out = complete_examples(dev)
-        return Examples(usable, model.intake, is_reused=True), Examples(held_out, model.intake, is_reused=True)
+        return ExampleDataset(usable, model.input_spec, is_reused=True), ExampleDataset(
+            held_out, model.input_spec, is_reused=True
+        )

@@ -17,7 +17,7 @@ from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.reports.pictures import heat_strip
-from signreel.reports.run_page import Exhibit, Sample, add_exhibits, evaluation_table
+from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table
 from signreel.scoring.alignment import Errors, bootstrap_interval
 from signreel.scoring.metrics import METRICS, Metric
 from signreel.scoring.score import Figures
@@ -26,18 +26,18 @@ from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.training.examples import truncated_ids
-from signreel.training.listening import make_cropper, make_listener
-from signreel.training.machine import one_process
+from signreel.training.listening import load_predictor, make_recrop_runner
+from signreel.training.machine import local_context
 from signreel.training.material import check_prepared_alike, scenes_in
-from signreel.training.task import Heard, Listener
+from signreel.training.task import Prediction, Predictor
 from signreel.vision.hands import against_hands
 from signreel.wording import counted, some
 
-_PICTURED, _LISTED = 3, 12  # clips of each set, in the report
+_WITH_HEATMAPS, _LISTED = 3, 12  # clips of each set, in the report
 
 
 @dataclass(frozen=True)
-class _Test:
+class _TestSet:
     name: str
     clips: Clips
     lost: list[Lost]  # those that are counted as deleted
@@ -58,13 +58,15 @@ def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
         yield from ((each, load(each, split)) for each in having or variants)
 
 
-def _test(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _Test:
+def _test(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _TestSet:
     lost = [clip for clip in read_lost(clips.folder) if clip.split == clips.split]
     rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
     if len(lost) < rejected and not allow_missing:
         raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
     planned = len(clips) + max(rejected, len(lost))
-    return _Test(name, clips, [] if allow_missing else lost, planned, truncated_ids([clips]), scenes_in(clips), hands)
+    return _TestSet(
+        name, clips, [] if allow_missing else lost, planned, truncated_ids([clips]), scenes_in(clips), hands
+    )
 
 
 def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
@@ -73,15 +75,17 @@ def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
     return {metric.key: metric.figure(total.percent), **asdict(total), "interval": interval}
 
 
-def _hand_figures(test: _Test, heard: list[Heard]) -> dict[str, Any]:
+def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, Any]:
     if not test.hands:
         return {}
-    known = ((each.boxes[-1], test.hands[i]) for i, each in zip(test.clips.ids, heard, strict=True) if i in test.hands)
+    known = (
+        (each.boxes[-1], test.hands[i]) for i, each in zip(test.clips.ids, predictions, strict=True) if i in test.hands
+    )
     ious, misses = map(np.concatenate, zip(*(against_hands(*pair) for pair in known), strict=True))
     return {"hand_iou": float(ious.mean()), "hand_miss_rate": float(misses.mean()), "hand_frames": len(ious)}
 
 
-def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
+def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
     notes, seen = [], set(record.scenes)
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
@@ -101,37 +105,41 @@ def _notes(test: _Test, record: RunRecord, left_out: int) -> list[str]:
     return notes
 
 
-def _score(test: _Test, listener: Listener, metric: Metric) -> tuple[dict[str, Any], dict[str, Errors], Exhibit]:
+def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[str, Any], dict[str, Errors], SetResult]:
     """The set's figures, each clip's errors, and what the report shows of it."""
-    clips, planned, record = test.clips, test.planned, listener.record
+    clips, planned, record = test.clips, test.planned, predictor.record
     shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
-    heard = listener.hear(clips, pictured := shown[:: -(-len(shown) // _PICTURED)])
+    predictions = predictor.predict(clips, with_heatmaps := shown[:: -(-len(shown) // _WITH_HEATMAPS)])
     labels = [row["label"] for row in clips.columns("label")]
     deleted = {clip.id: metric.errors(clip.label, None) for clip in test.lost}
 
     def errors_of(texts: Sequence[str]) -> dict[str, Errors]:
         return {**dict(zip(clips.ids, map(metric.errors, labels, texts), strict=True)), **deleted}
 
-    errors = errors_of([each.text for each in heard])
+    errors = errors_of([each.text for each in predictions])
     figures = {**_figures(list(errors.values()), metric), "scored": len(clips), "planned": planned}
     figures["truncated"] = len(test.truncated)
     if record.task == "fingerspelling":
-        rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in heard), strict=True))
+        rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in predictions), strict=True))
         by_round = [metric.figure(sum(each, Errors()).percent) for each in rounds]
-        figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, heard)}
+        figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, predictions)}
     figures["notes"] = _notes(test, record, planned - len(errors))
 
     def sample(at: int) -> Sample:
-        picture = heat_strip(clips[at], heard[at].boxes, heard[at].heat) if at in pictured else None
-        return Sample.of(clips.ids[at], metric.pairs(labels[at], heard[at].text), picture, list(heard[at].heat))
+        picture = (
+            heat_strip(clips[at], predictions[at].boxes, predictions[at].heatmaps) if at in with_heatmaps else None
+        )
+        return Sample.of(
+            clips.ids[at], metric.pairs(labels[at], predictions[at].text), picture, list(predictions[at].heatmaps)
+        )
 
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
     name = "/".join(clips.folder.split("/")[-2:])
-    return figures, errors, Exhibit(name, summary, figures["notes"], list(map(sample, shown)))
+    return figures, errors, SetResult(name, summary, figures["notes"], list(map(sample, shown)))
 
 
 def _add_means(
-    tests: list[_Test], figures: dict[str, Any], errors: dict[str, dict[str, Errors]], metric: Metric
+    tests: list[_TestSet], figures: dict[str, Any], errors: dict[str, dict[str, Errors]], metric: Metric
 ) -> None:
     """Sets with swapped backgrounds whose names differ only in a final number are variants of one benchmark."""
     groups = defaultdict(list)
@@ -171,20 +179,20 @@ def evaluate(
     check_choice("--metric", metric := metric or record.metric, fitting)
     if hand_boxes and record.task != "fingerspelling":
         raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
-    listener = make_listener(
-        folder, record, one_process(device, precision), make_cropper(source_root, workers, beam_args)
+    predictor = load_predictor(
+        folder, record, local_context(device, precision), make_recrop_runner(source_root, workers, beam_args)
     )
     tests = []
     for name, clips in dict(_named_sets(sets, split)).items():
         check_prepared_alike(clips, record.settings, "this run's clips were")
-        listener.check(clips)
+        predictor.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
         tests.append(_test(name, clips, hands, allow_missing=allow_missing))
-    figures, errors, exhibits = {}, {}, []
+    figures, errors, results = {}, {}, []
     for test in tests:
-        figures[test.name], errors[test.name], exhibit = _score(test, listener, METRICS[metric])
-        figures[test.name] |= {"metric": metric, "notes": [*exhibit.notes, *record.notes]}
-        exhibits.append(exhibit)
+        figures[test.name], errors[test.name], result = _score(test, predictor, METRICS[metric])
+        figures[test.name] |= {"metric": metric, "notes": [*result.notes, *record.notes]}
+        results.append(result)
     _add_means(tests, figures, errors, METRICS[metric])
-    report = storage.join(os.fspath(run), REPORT) if add_exhibits(folder, record, exhibits) else None
+    report = storage.join(os.fspath(run), REPORT) if add_set_results(folder, record, results) else None
     return Figures(figures, evaluation_table(figures, METRICS[metric], record.notes, report), json=json)

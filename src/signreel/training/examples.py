@@ -15,7 +15,7 @@ from signreel.sets.clip import Clip
 from signreel.sets.columns import Doubt
 from signreel.sets.loading import Clips
 from signreel.training.batching import FrameBudgetSampler, collate
-from signreel.training.machine import Machine
+from signreel.training.machine import DistributedContext
 from signreel.transforms.pool import available_cores
 from signreel.vision.boxes import scaled
 from signreel.vision.views import resize
@@ -26,7 +26,7 @@ _USUAL_SIDE = 224
 
 
 @dataclass(frozen=True)
-class Intake:
+class InputSpec:
     """How a model wants its clips."""
 
     side: int | None  # the long side of its frames; None leaves them as they are stored
@@ -81,13 +81,15 @@ def _one_thread(_: int) -> None:
     cv2.setNumThreads(1)
 
 
-class Examples(Dataset[dict[str, Any]]):
+class ExampleDataset(Dataset[dict[str, Any]]):
     """If they are used again and fit in memory, each is decoded only once. Otherwise worker processes decode them."""
 
-    def __init__(self, listed: Sequence[Example], intake: Intake, *, is_reused: bool = False) -> None:
-        self.listed, self._intake = listed, intake
+    def __init__(self, listed: Sequence[Example], input_spec: InputSpec, *, is_reused: bool = False) -> None:
+        self.listed, self._input_spec = listed, input_spec
         self._is_small = (
-            sum(each.frames for each in listed) * (1.5 if intake.is_grey else 3.5) * (intake.side or _USUAL_SIDE) ** 2
+            sum(each.frames for each in listed)
+            * (1.5 if input_spec.is_grey else 3.5)
+            * (input_spec.side or _USUAL_SIDE) ** 2
             < _CACHE_BYTES
         )
         self._cache: dict[int, dict[str, Any]] | None = {} if is_reused and self._is_small else None
@@ -99,19 +101,19 @@ class Examples(Dataset[dict[str, Any]]):
         if self._cache is not None and index in self._cache:
             return self._cache[index]
         clip = self.listed[index].clips[self.listed[index].position]
-        tensors = {name: torch.from_numpy(array) for name, array in self._intake.arrays(clip).items()}
+        tensors = {name: torch.from_numpy(array) for name, array in self._input_spec.arrays(clip).items()}
         item = {"index": index, "label": clip.label, "view_box": clip.view_box, **tensors}
         if self._cache is not None:
             self._cache[index] = item
         return item
 
-    def sampler(self, machine: Machine, max_frames: int, **options: Any) -> FrameBudgetSampler:
+    def sampler(self, context: DistributedContext, max_frames: int, **options: Any) -> FrameBudgetSampler:
         lengths = [each.frames for each in self.listed]
-        return FrameBudgetSampler(lengths, max_frames, rank=machine.rank, world_size=machine.world_size, **options)
+        return FrameBudgetSampler(lengths, max_frames, rank=context.rank, world_size=context.world_size, **options)
 
-    def loader(self, machine: Machine, sampler: FrameBudgetSampler) -> Iterator[dict[str, Any]]:
+    def loader(self, context: DistributedContext, sampler: FrameBudgetSampler) -> Iterator[dict[str, Any]]:
         # On a CPU the model has the cores, and decoding is the lesser cost.
-        is_gpu, neighbours = machine.device.type == "cuda", int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        is_gpu, neighbours = context.device.type == "cuda", int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
         spare = min(available_cores() // neighbours - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
         batches = DataLoader(
             self,

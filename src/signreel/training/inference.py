@@ -5,9 +5,9 @@ from typing import TypeVar
 
 import torch
 
-from signreel.training.examples import Examples
-from signreel.training.machine import Machine
-from signreel.training.recognizer import Reading, Recognizer
+from signreel.training.examples import ExampleDataset
+from signreel.training.machine import DistributedContext
+from signreel.training.recognizer import ModelOutput, Recognizer
 from signreel.vision.boxes import Box
 
 T = TypeVar("T")
@@ -15,18 +15,20 @@ T = TypeVar("T")
 _BATCH_FRAMES = 400
 
 
-def read_all(model: Recognizer, examples: Examples, machine: Machine, keep: Callable[[Reading, Box], T]) -> list[T]:
-    """For each example in order, what `keep` takes from its reading and its view box."""
+def run_inference(
+    model: Recognizer, examples: ExampleDataset, context: DistributedContext, keep: Callable[[ModelOutput, Box], T]
+) -> list[T]:
+    """For each example in order, what `keep` takes from its output and its view box."""
     model.eval()
     kept: dict[int, T] = {}
-    for batch in examples.loader(machine, examples.sampler(machine, _BATCH_FRAMES, shuffle=False)):
+    for batch in examples.loader(context, examples.sampler(context, _BATCH_FRAMES, shuffle=False)):
         if batch["label"]:
-            with torch.inference_mode(), machine.autocast(), machine.minding_memory():
-                readings = model.read(machine.put(batch))
-            kept.update(zip(batch["index"], map(keep, readings, batch["view_box"]), strict=True))
-    gathered = {index: value for part in machine.gather(kept) for index, value in part.items()}
+            with torch.inference_mode(), context.autocast(), context.reporting_oom():
+                outputs = model.infer(context.to_device(batch))
+            kept.update(zip(batch["index"], map(keep, outputs, batch["view_box"]), strict=True))
+    gathered = {index: value for part in context.all_gather(kept) for index, value in part.items()}
     return [gathered[index] for index in range(len(examples))]
 
 
-def read_texts(model: Recognizer, examples: Examples, machine: Machine) -> list[str]:
-    return read_all(model, examples, machine, lambda reading, _: model.text(reading))
+def predict_texts(model: Recognizer, examples: ExampleDataset, context: DistributedContext) -> list[str]:
+    return run_inference(model, examples, context, lambda output, _: model.decode(output))

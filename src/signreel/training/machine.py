@@ -22,52 +22,52 @@ _PATIENCE = timedelta(days=7)  # the others wait while the first process re-crop
 
 
 @dataclass(frozen=True)
-class Machine:
+class DistributedContext:
     device: torch.device
-    half_type: torch.dtype | None  # for mixed precision
+    autocast_dtype: torch.dtype | None  # for mixed precision
     rank: int = 0
     world_size: int = 1
-    waiting_room: Any = None  # a process group on the CPU, for long waits and for objects
+    cpu_group: Any = None  # a process group on the CPU, for long waits and for objects
 
     @property
-    def is_first(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def autocast(self) -> AbstractContextManager[Any]:
-        return torch.autocast(self.device.type, self.half_type, enabled=self.half_type is not None)
+        return torch.autocast(self.device.type, self.autocast_dtype, enabled=self.autocast_dtype is not None)
 
     @contextmanager
-    def minding_memory(self) -> Iterator[None]:
+    def reporting_oom(self) -> Iterator[None]:
         try:
             yield
         except torch.OutOfMemoryError as error:
             way_out = "lower --batch-frames, or shorten the longest clips with spans or --fps"
             raise SignreelError(f"{self.device} ran out of memory; {way_out}") from error
 
-    def put(self, batch: dict[str, Any]) -> dict[str, Any]:
+    def to_device(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Lengths and sizes stay on the CPU, where reading them does not stall a GPU."""
         return {**batch, **{name: batch[name].to(self.device, non_blocking=True) for name in _PIXELS}}
 
-    def gather(self, value: T) -> list[T]:
+    def all_gather(self, value: T) -> list[T]:
         if self.world_size == 1:
             return [value]
         values: list[Any] = [None] * self.world_size
-        distributed.all_gather_object(values, value, self.waiting_room)
+        distributed.all_gather_object(values, value, self.cpu_group)
         return values
 
-    def once(self, action: Callable[[], T]) -> T:
+    def on_main(self, action: Callable[[], T]) -> T:
         """Only the first process acts. All get its result, or its error."""
         result: Any = None
         try:
-            result = action() if self.is_first else None
+            result = action() if self.is_main else None
         except SignreelError as error:
-            self.gather((UsageError if isinstance(error, UsageError) else SignreelError)(str(error)))
+            self.all_gather((UsageError if isinstance(error, UsageError) else SignreelError)(str(error)))
             raise
-        if isinstance(result := self.gather(result)[0], SignreelError):
+        if isinstance(result := self.all_gather(result)[0], SignreelError):
             raise result
         return result
 
-    def add_up(self, tensors: Iterable[torch.Tensor]) -> None:
+    def all_reduce(self, tensors: Iterable[torch.Tensor]) -> None:
         """Replace each tensor by its sum over the processes, in one exchange."""
         if self.world_size > 1:
             tensors = list(tensors)
@@ -75,7 +75,7 @@ class Machine:
             for tensor, total in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(total.view(tensor.shape))
 
-    def follow_first(self, tensors: Iterable[torch.Tensor]) -> None:
+    def broadcast(self, tensors: Iterable[torch.Tensor]) -> None:
         for tensor in tensors if self.world_size > 1 else ():
             distributed.broadcast(tensor, 0)
 
@@ -94,29 +94,31 @@ def _device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def one_process(device: str, precision: str) -> Machine:
+def local_context(device: str, precision: str) -> DistributedContext:
     if not all(map(importlib.util.find_spec, ("safetensors", "huggingface_hub"))):
         raise UsageError("this needs signreel's [train] extra (pip install torch safetensors huggingface-hub)")
     check_choice("--precision", precision, PRECISIONS)
     chosen = _device(device)
     if precision == "float32" or (precision, chosen.type) == ("auto", "cpu"):
-        return Machine(chosen, None)
+        return DistributedContext(chosen, None)
     has_bfloat16 = chosen.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
-    return Machine(chosen, torch.bfloat16 if has_bfloat16 else torch.float16)
+    return DistributedContext(chosen, torch.bfloat16 if has_bfloat16 else torch.float16)
 
 
 @contextmanager
-def among_processes(device: str, precision: str) -> Iterator[Machine]:
+def distributed_context(device: str, precision: str) -> Iterator[DistributedContext]:
     """Joins torchrun's other processes, if there are any."""
-    alone = one_process(device, precision)
+    alone = local_context(device, precision)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield alone
         return
     if is_ours := not distributed.is_initialized():
         distributed.init_process_group("nccl" if alone.device.type == "cuda" else "gloo")
     try:
-        waiting_room = distributed.new_group(backend="gloo", timeout=_PATIENCE)
-        yield Machine(alone.device, alone.half_type, distributed.get_rank(), distributed.get_world_size(), waiting_room)
+        cpu_group = distributed.new_group(backend="gloo", timeout=_PATIENCE)
+        yield DistributedContext(
+            alone.device, alone.autocast_dtype, distributed.get_rank(), distributed.get_world_size(), cpu_group
+        )
     finally:
         if is_ours:
             distributed.destroy_process_group()

@@ -8,9 +8,9 @@ from signreel import storage
 from signreel.arguments import check_choice
 from signreel.settings import BACKBONES, TRAINING_PRESETS, check_number, check_whole
 from signreel.training.pretrained import NO_WEIGHTS, default_source
-from signreel.training.recipe import BaseRecipe
+from signreel.training.recipe import TrainingConfig
 
-Recipe = TypeVar("Recipe", bound=BaseRecipe)
+Config = TypeVar("Config", bound=TrainingConfig)
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,23 @@ class Overrides:
         if self.rate is not None:
             check_number("--rate", self.rate, 1e-9, 10)
 
-    def applied_to(self, recipe: Recipe) -> Recipe:
+    def applied_to(self, config: Config) -> Config:
         changes: dict[str, Any] = {"epochs": self.epochs, "batch_frames": self.batch_frames, "rate": self.rate}
         changes = {name: value for name, value in changes.items() if value is not None}
         if self.batch_frames:
             changes["batch_clips"] = None
-        schedule = replace(recipe.schedule, **changes)
-        backbone = self.backbone or recipe.backbone
+        schedule = replace(config.schedule, **changes)
+        backbone = self.backbone or config.backbone
         weights = os.fspath(self.weights) if self.weights else default_source(backbone)
-        return replace(recipe, backbone=backbone, weights=weights, schedule=schedule)
+        return replace(config, backbone=backbone, weights=weights, schedule=schedule)
 
-    def departures(self, preset: BaseRecipe, recipe: BaseRecipe, free: tuple[str, ...] = ()) -> list[str]:
-        """A note, if `recipe` goes by a published preset's name and is not that. `free` fields are not compared."""
-        own, used = ({**fields.pop("schedule"), **fields} for fields in map(asdict, (preset, recipe)))
+    def departures(self, preset: TrainingConfig, config: TrainingConfig, free: tuple[str, ...] = ()) -> list[str]:
+        """A note, if `config` goes by a published preset's name and is not that. `free` fields are not compared."""
+        own, used = ({**fields.pop("schedule"), **fields} for fields in map(asdict, (preset, config)))
         changed = [
             name.removeprefix("has_") for name in own if own[name] != used[name] and name not in ("weights", *free)
         ]
-        changed += ["no pretraining"] * (recipe.weights == NO_WEIGHTS)
+        changed += ["no pretraining"] * (config.weights == NO_WEIGHTS)
         if self.preset == "tiny" or not changed:
             return []
         return [f"this is the {self.preset} preset with changes: {', '.join(changed).replace('_', ' ')}"]

@@ -51,7 +51,7 @@ def _fetch(source: str) -> str:
 
 def _read(location: str) -> object:
     if location.endswith(".safetensors"):
-        return load_tensors(location)[0]
+        return load_tensors(location)
     try:
         with warnings.catch_warnings(action="ignore"):
             return torch.load(io.BytesIO(storage.read_bytes(location)), map_location="cpu", weights_only=True)
@@ -59,7 +59,7 @@ def _read(location: str) -> object:
         raise UsageError(f"--weights {location} is damaged, or is not a PyTorch state dict") from error
 
 
-def starting_weights(backbone: str, source: str) -> Weights | None:
+def pretrained_weights(backbone: str, source: str) -> Weights | None:
     if source == NO_WEIGHTS:
         return None
     held, weights = _read(_fetch(source)), make_backbone(backbone, is_fine=False).state_dict()

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from signreel.scoring.metrics import letters, words
 from signreel.training.decoding import BLANK, beam_search, greedy
-from signreel.training.examples import Intake
+from signreel.training.examples import InputSpec
 
 Batch = dict[str, Any]
 
@@ -46,7 +46,7 @@ class Vocabulary:
 
 
 @dataclass(frozen=True)
-class Reading:
+class ModelOutput:
     """What a model makes of one clip."""
 
     log_probs: np.ndarray  # (steps, classes)
@@ -54,9 +54,9 @@ class Reading:
 
 
 class Recognizer(nn.Module):
-    intake: Intake
+    input_spec: InputSpec
     backbone: nn.Module
-    beam = 1  # for `text`
+    beam = 1  # for `decode`
     progress = 1.0  # the share of its training that is done; the loop sets it
 
     def __init__(self, vocabulary: Vocabulary) -> None:
@@ -71,18 +71,18 @@ class Recognizer(nn.Module):
         """By name, each summed over the batch's clips. Their total is what training lowers."""
         raise NotImplementedError
 
-    def read(self, batch: Batch) -> list[Reading]:
+    def infer(self, batch: Batch) -> list[ModelOutput]:
         raise NotImplementedError
 
-    def text(self, reading: Reading) -> str:
+    def decode(self, output: ModelOutput) -> str:
         """Without a language model."""
-        found = greedy(reading.log_probs) if self.beam == 1 else beam_search(reading.log_probs, self.beam)
+        found = greedy(output.log_probs) if self.beam == 1 else beam_search(output.log_probs, self.beam)
         return self.vocabulary.text(found)
 
     def after_step(self) -> None:
         """Called once the optimiser has moved the weights."""
 
-    def kept_weights(self) -> dict[str, torch.Tensor]:
+    def inference_state_dict(self) -> dict[str, torch.Tensor]:
         """Those that inference needs."""
         return self.state_dict()
 
@@ -94,7 +94,7 @@ class Recognizer(nn.Module):
         return functional.ctc_loss(log_probs, flat, list(steps), list(map(len, targets)), BLANK, reduction="sum")
 
 
-def clips_of(batch: Batch) -> list[torch.Tensor]:
+def unpadded_clips(batch: Batch) -> list[torch.Tensor]:
     """Each clip's (T, H, W, 3) frames. No padding reaches a model, so none can change a result."""
     shapes = zip(batch["frames"], batch["lengths"].tolist(), batch["sizes"].tolist(), strict=True)
     return [frames[:length, :height, :width] for frames, length, (height, width) in shapes]

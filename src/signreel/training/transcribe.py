@@ -21,9 +21,9 @@ from signreel.sets.fates import read_rejects
 from signreel.sets.loading import load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
-from signreel.training.listening import make_cropper, make_listener
-from signreel.training.machine import one_process
-from signreel.training.task import Heard
+from signreel.training.listening import load_predictor, make_recrop_runner
+from signreel.training.machine import local_context
+from signreel.training.task import Prediction
 from signreel.vision.boxes import as_box, whole_frame, within
 from signreel.weights import read_models
 from signreel.wording import counted
@@ -74,11 +74,13 @@ def _prepare(
     return made[0].counts.written
 
 
-def _show(location: str, clip: Clip, source: ClipRecord, heard: Heard, fps: float | None) -> None:
+def _show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:
     width, height = within((clip.width, clip.height), _SHOWN_SIDE)
     size, shown = (max(width // 2 * 2, 2), max(height // 2 * 2, 2)), whole_frame((clip.width, clip.height))
-    frames, maps = open_record("", source, fps).read(), next(iter(heard.heat.values()))
-    pictures = (with_heat(frame.rgb(size), shown, heard.boxes, heat) for frame, heat in zip(frames, maps, strict=True))
+    frames, maps = open_record("", source, fps).read(), next(iter(prediction.heatmaps.values()))
+    pictures = (
+        with_heat(frame.rgb(size), shown, prediction.boxes, heat) for frame, heat in zip(frames, maps, strict=True)
+    )
     storage.write_bytes(location, encode_video(pictures, max(round(fps or clip.source.frame_rate or 25), 1)))
 
 
@@ -104,16 +106,16 @@ def transcribe(
 ) -> Transcripts:
     """The arguments are the command's options. Raises NotAllTranscribed, which holds the rest, for a bad clip."""
     record, records = read_run_record(folder := storage.locate(run)), {each.id: each for each in _records(videos)}
-    listener = make_listener(folder, record, one_process(device, precision), make_cropper((), workers, ()))
+    predictor = load_predictor(folder, record, local_context(device, precision), make_recrop_runner((), workers, ()))
     shown = _shown_names(list(records.values()), storage.locate(show)) if show else {}
     texts = Transcripts()
     with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
         if _prepare(list(records.values()), out := storage.locate(scratch), record, workers, models):
             clips = load(out)
-            for position, heard in enumerate(listener.hear(clips, range(len(clips)) if show else ())):
-                texts[name := clips.ids[position]] = heard.text
+            for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if show else ())):
+                texts[name := clips.ids[position]] = prediction.text
                 if show:
-                    _show(shown[name], clips[position], records[name], heard, record.settings.fps)
+                    _show(shown[name], clips[position], records[name], prediction, record.settings.fps)
         rejects = list(read_rejects(out))
     texts = Transcripts({name: texts[name] for name in records if name in texts})
     if rejects:

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from signreel.training.continuous.losses import reconstruction_loss, similarity_loss, swapped
-from signreel.training.continuous.recipes import Recipe
+from signreel.training.continuous.recipes import ContinuousConfig
 
 
 def two_layers(before: int, between: int, after: int) -> nn.Sequential:
@@ -14,16 +14,16 @@ def two_layers(before: int, between: int, after: int) -> nn.Sequential:
 
 
 class KeyBranch(nn.Module):
-    def __init__(self, backbone: nn.Module, encoder: nn.Module, features: int, recipe: Recipe) -> None:
+    def __init__(self, backbone: nn.Module, encoder: nn.Module, features: int, config: ContinuousConfig) -> None:
         super().__init__()
-        self._recipe = recipe
+        self._config = config
         self.copies = copy.deepcopy(nn.ModuleList([backbone, encoder])).requires_grad_(False)
-        self.decoder = two_layers(recipe.dae_width, recipe.dae_width, features)
+        self.decoder = two_layers(config.dae_width, config.dae_width, features)
 
     @torch.no_grad()
-    def follow(self, backbone: nn.Module, encoder: nn.Module) -> None:
+    def momentum_update(self, backbone: nn.Module, encoder: nn.Module) -> None:
         leaders = [*backbone.parameters(), *encoder.parameters()]
-        torch._foreach_lerp_(list(self.copies.parameters()), leaders, 1 - self._recipe.momentum)
+        torch._foreach_lerp_(list(self.copies.parameters()), leaders, 1 - self._config.momentum)
 
     def losses(self, originals: torch.Tensor, features: torch.Tensor, codes: torch.Tensor) -> dict[str, torch.Tensor]:
         """For each frame, given the query branch's `features` and `codes` of the mixed ones."""
@@ -32,6 +32,6 @@ class KeyBranch(nn.Module):
             key_codes = self.copies[1](key_features)
         rebuilt, key_rebuilt = map(self.decoder, swapped(codes, key_codes))
         return {
-            "sim": similarity_loss(codes, key_codes, self._recipe.margin),
+            "sim": similarity_loss(codes, key_codes, self._config.margin),
             "rec": reconstruction_loss(rebuilt, features) + reconstruction_loss(key_rebuilt, key_features),
         }

@@ -7,31 +7,33 @@ import torch
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import RunRecord, round_weights
 from signreel.training.continuous.grad_cam import grad_cams
-from signreel.training.continuous.model import Glosser
-from signreel.training.continuous.recipes import Recipe
-from signreel.training.examples import Examples, examples_in
-from signreel.training.inference import read_all
-from signreel.training.machine import Machine
-from signreel.training.recognizer import Reading, Vocabulary
-from signreel.training.task import Heard, Listener
+from signreel.training.continuous.model import ContinuousModel
+from signreel.training.continuous.recipes import ContinuousConfig
+from signreel.training.examples import ExampleDataset, examples_in
+from signreel.training.inference import run_inference
+from signreel.training.machine import DistributedContext
+from signreel.training.recognizer import ModelOutput, Vocabulary
+from signreel.training.task import Prediction, Predictor
 from signreel.training.tensors import load_weights
 from signreel.vision.boxes import Box, grown
 
 
-class GlossListener(Listener):
-    def __init__(self, run: str, record: RunRecord, machine: Machine) -> None:
-        super().__init__(run, record, machine)
-        self._model = Glosser(Recipe.from_json(record.recipe), Vocabulary(record.tokens, is_letters=False))
+class ContinuousPredictor(Predictor):
+    def __init__(self, run: str, record: RunRecord, context: DistributedContext) -> None:
+        super().__init__(run, record, context)
+        self._model = ContinuousModel(ContinuousConfig.of_run(run, record), Vocabulary(record.tokens, is_letters=False))
         load_weights(self._model, round_weights(run, 0))
 
-    def hear(self, clips: Clips, pictured: Collection[int] = ()) -> list[Heard]:
-        model, recipe = self._model.to(self.machine.device), self._model.recipe
+    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+        model, config = self._model.to(self.context.device), self._model.config
 
-        def decode(reading: Reading, view_box: Box) -> Heard:
-            return Heard(model.text(reading), boxes=[grown(view_box, recipe.crop / recipe.side)])
+        def to_prediction(output: ModelOutput, view_box: Box) -> Prediction:
+            return Prediction(model.decode(output), boxes=[grown(view_box, config.crop / config.side)])
 
-        heard = read_all(model, Examples(examples_in([clips]), model.intake), self.machine, decode)
-        for position in pictured:
-            frames = torch.from_numpy(model.intake.arrays(clips[position])["frames"])
-            heard[position].heat.update(grad_cams(model, frames.to(self.machine.device)))
-        return heard
+        predictions = run_inference(
+            model, ExampleDataset(examples_in([clips]), model.input_spec), self.context, to_prediction
+        )
+        for position in with_heatmaps:
+            frames = torch.from_numpy(model.input_spec.arrays(clips[position])["frames"])
+            predictions[position].heatmaps.update(grad_cams(model, frames.to(self.context.device)))
+        return predictions

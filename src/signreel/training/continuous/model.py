@@ -7,10 +7,10 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_se
 from signreel.training.backbones import make_backbone
 from signreel.training.continuous.dae import KeyBranch, two_layers
 from signreel.training.continuous.losses import alignment_loss
-from signreel.training.continuous.recipes import Recipe
-from signreel.training.continuous.varying import Backgrounds, centre_crop, random_crop, retimed
-from signreel.training.examples import Intake
-from signreel.training.recognizer import Batch, Reading, Recognizer, Vocabulary, clips_of
+from signreel.training.continuous.recipes import ContinuousConfig
+from signreel.training.continuous.varying import BackgroundMixer, centre_crop, random_crop, retimed
+from signreel.training.examples import InputSpec
+from signreel.training.recognizer import Batch, ModelOutput, Recognizer, Vocabulary, unpadded_clips
 
 _KERNEL, _STRIDE, _REPEATED_ENDS = 5, 4, 6
 
@@ -31,34 +31,34 @@ class _TemporalBlock(nn.Module):
         return list(pooled.split([length // 2 for length in lengths]))
 
 
-class Glosser(Recognizer):
-    def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
+class ContinuousModel(Recognizer):
+    def __init__(self, config: ContinuousConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
-        self.recipe, self.beam, self.intake = recipe, recipe.beam, Intake(recipe.side, is_square=True)
-        self.backbone = make_backbone(recipe.backbone, is_fine=False)
+        self.config, self.beam, self.input_spec = config, config.beam, InputSpec(config.side, is_square=True)
+        self.backbone = make_backbone(config.backbone, is_fine=False)
         with torch.no_grad():
-            self._map_values = self.backbone.eval()(torch.zeros(1, recipe.crop, recipe.crop, 3)).numel()
-        self.encoder = two_layers(self._map_values, recipe.dae_width, recipe.dae_width) if recipe.has_dae else None
-        width = recipe.dae_width // 2 if recipe.has_dae else self.backbone.channels
-        self.temporal = nn.Sequential(_TemporalBlock(width, recipe.channels), _TemporalBlock(*[recipe.channels] * 2))
-        self.lstm = nn.LSTM(recipe.channels, recipe.hidden, recipe.layers, dropout=recipe.dropout, bidirectional=True)
-        self.glosses = nn.Linear(2 * recipe.hidden, vocabulary.classes)
-        self.visual_glosses = nn.Linear(recipe.channels, vocabulary.classes) if recipe.is_vac else None
-        self._backgrounds: Backgrounds | None = None
+            self._map_values = self.backbone.eval()(torch.zeros(1, config.crop, config.crop, 3)).numel()
+        self.encoder = two_layers(self._map_values, config.dae_width, config.dae_width) if config.has_dae else None
+        width = config.dae_width // 2 if config.has_dae else self.backbone.channels
+        self.temporal = nn.Sequential(_TemporalBlock(width, config.channels), _TemporalBlock(*[config.channels] * 2))
+        self.lstm = nn.LSTM(config.channels, config.hidden, config.layers, dropout=config.dropout, bidirectional=True)
+        self.glosses = nn.Linear(2 * config.hidden, vocabulary.classes)
+        self.visual_glosses = nn.Linear(config.channels, vocabulary.classes) if config.is_vac else None
+        self._mixer: BackgroundMixer | None = None
         self.key_branch: KeyBranch | None = None
 
-    def equip(self, backgrounds: Backgrounds | None) -> None:
+    def prepare_for_training(self, backgrounds: BackgroundMixer | None) -> None:
         """Add what only training needs, once the backbone has its starting weights."""
-        self._backgrounds = backgrounds
+        self._mixer = backgrounds
         if self.encoder:
-            self.key_branch = KeyBranch(self.backbone, self.encoder, self._map_values, self.recipe)
+            self.key_branch = KeyBranch(self.backbone, self.encoder, self._map_values, self.config)
 
-    def kept_weights(self) -> dict[str, torch.Tensor]:
+    def inference_state_dict(self) -> dict[str, torch.Tensor]:
         return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("key_branch.")}
 
     def after_step(self) -> None:
         if self.key_branch and self.encoder:
-            self.key_branch.follow(self.backbone, self.encoder)
+            self.key_branch.momentum_update(self.backbone, self.encoder)
 
     def steps(self, frames: int) -> int:
         return -(-frames // _STRIDE)
@@ -71,7 +71,7 @@ class Glosser(Recognizer):
         """The temporal convolutions' (B, steps, C) output, and the BiLSTM's (B, steps, classes) logits."""
         clips = []
         for clip in (codes.chunk(2, 1)[0] if self.encoder else codes).split(lengths):
-            if self.recipe.centres_clips:
+            if self.config.centres_clips:
                 clip = (clip - clip.mean(0)) / (clip.var(0, correction=0).mean() + 1e-5).sqrt()
             # Repeating a frame's vector is repeating the frame, without its cost.
             indices = torch.arange(
@@ -84,24 +84,24 @@ class Glosser(Recognizer):
             context = pad_packed_sequence(self.lstm(packed)[0], batch_first=True)[0]
         return visual, self.glosses(context)
 
-    def _varied(self, batch: Batch) -> list[torch.Tensor]:
+    def _augmented(self, batch: Batch) -> list[torch.Tensor]:
         clips = []
-        for frames, label in zip(clips_of(batch), batch["label"], strict=True):
+        for frames, label in zip(unpadded_clips(batch), batch["label"], strict=True):
             least = _STRIDE * (self.vocabulary.steps_needed(label) - 1) + 1
-            clips.append(random_crop(frames, self.recipe.crop)[retimed(len(frames), least, self.recipe)])
+            clips.append(random_crop(frames, self.config.crop)[retimed(len(frames), least, self.config)])
         return clips
 
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
-        clips, labels = self._varied(batch), batch["label"]
+        clips, labels = self._augmented(batch), batch["label"]
         lengths, steps = list(map(len, clips)), [self.steps(len(clip)) for clip in clips]
-        maps = self.backbone(torch.cat(self._backgrounds.mixed(clips, self.progress) if self._backgrounds else clips))
+        maps = self.backbone(torch.cat(self._mixer.mixed(clips, self.progress) if self._mixer else clips))
         visual, logits = self.sequence(codes := self.codes(maps), lengths)
         losses = {"CTC": self.ctc(logits, steps, labels)}
         if self.visual_glosses:
             visual_logits = self.visual_glosses(visual)
             by_step = alignment_loss(logits, visual_logits)
             losses["VE"] = self.ctc(visual_logits, steps, labels)
-            losses["VA"] = self.recipe.alpha * sum(
+            losses["VA"] = self.config.alpha * sum(
                 its[:count].mean() for its, count in zip(by_step, steps, strict=True)
             )
         if self.key_branch:
@@ -109,8 +109,8 @@ class Glosser(Recognizer):
                 losses[name] = sum(its.mean() for its in by_frame.split(lengths))
         return losses
 
-    def read(self, batch: Batch) -> list[Reading]:
-        clips = [centre_crop(frames, self.recipe.crop) for frames in clips_of(batch)]
+    def infer(self, batch: Batch) -> list[ModelOutput]:
+        clips = [centre_crop(frames, self.config.crop) for frames in unpadded_clips(batch)]
         _, logits = self.sequence(self.codes(self.backbone(torch.cat(clips))), list(map(len, clips)))
         log_probs = logits.float().log_softmax(-1).cpu().numpy()
-        return [Reading(its[: self.steps(len(clip))]) for its, clip in zip(log_probs, clips, strict=True)]
+        return [ModelOutput(its[: self.steps(len(clip))]) for its, clip in zip(log_probs, clips, strict=True)]

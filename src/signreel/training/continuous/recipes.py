@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from signreel.training.recipe import BaseRecipe
+from signreel.training.recipe import TrainingConfig
 from signreel.training.schedule import Schedule
 
 
 @dataclass(frozen=True)
-class Recipe(BaseRecipe):
+class ContinuousConfig(TrainingConfig):
     side: int = 256
     crop: int = 224
     channels: int = 1024
@@ -34,11 +34,11 @@ class Recipe(BaseRecipe):
     momentum: float = 0.999
 
 
-_PAPER = Recipe("paper", "resnet18", "", Schedule("adam", 1e-4, 100, 1000, batch_clips=2, weight_decay=1e-4))
+_PAPER = ContinuousConfig("paper", "resnet18", "", Schedule("adam", 1e-4, 100, 1000, batch_clips=2, weight_decay=1e-4))
 PRESETS = {
     "paper": _PAPER,
     "released": replace(_PAPER, preset="released", repeated=0.1, retiming_chance=0.8),
-    "tiny": Recipe(
+    "tiny": ContinuousConfig(
         "tiny",
         "tiny",
         "",

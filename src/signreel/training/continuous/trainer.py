@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from signreel import storage
 from signreel.arguments import check_choice
 from signreel.datasets.phoenix import PHOENIX
@@ -9,17 +11,17 @@ from signreel.errors import UsageError
 from signreel.sets.manifest import Manifest
 from signreel.sets.run_record import Round, RunRecord
 from signreel.settings import CONTINUOUS_MODELS, check_whole
-from signreel.training.continuous.model import Glosser
-from signreel.training.continuous.recipes import PRESETS, Recipe
-from signreel.training.continuous.varying import Backgrounds
-from signreel.training.course import Course
-from signreel.training.loop import WEIGHTS, Training
+from signreel.training.continuous.model import ContinuousModel
+from signreel.training.continuous.recipes import PRESETS, ContinuousConfig
+from signreel.training.continuous.varying import BackgroundMixer
+from signreel.training.course import Experiment
+from signreel.training.loop import WEIGHTS, Trainer
 from signreel.training.overrides import Overrides
-from signreel.training.task import Trainer
+from signreel.training.task import Task
 from signreel.wording import counted
 
 
-class GlossTrainer(Trainer):
+class ContinuousTask(Task):
     def __init__(
         self,
         overrides: Overrides,
@@ -36,29 +38,29 @@ class GlossTrainer(Trainer):
         preset = PRESETS[overrides.preset]
         check_whole("--per-class", per_class := preset.per_class if per_class is None else per_class, 1)
         choices = {"is_vac": model == "vac", "randomizes": bool(backgrounds), "per_class": per_class, "has_dae": dae}
-        self.recipe: Recipe = overrides.applied_to(replace(preset, **choices))  # type: ignore[arg-type]
-        self.notes = overrides.departures(preset, self.recipe, free=tuple(choices))
+        self.config: ContinuousConfig = overrides.applied_to(replace(preset, **choices))  # type: ignore[arg-type]
+        self.notes = overrides.departures(preset, self.config, free=tuple(choices))
         if preset.preset != "tiny" and (manifest.settings.view != "native" or manifest.settings.fps):
             self.notes.append(
                 f"the {preset.preset} preset was trained on other crops than its own, which --view native makes"
             )
         self.metric = "phoenix" if manifest.first_corpus == PHOENIX.name else "wer"
-        self._backgrounds = Backgrounds(backgrounds, self.recipe) if backgrounds else None
-        self.scenes = self._backgrounds.hashes if self._backgrounds else []
+        self._mixer = BackgroundMixer(backgrounds, self.config) if backgrounds else None
+        self.scenes = self._mixer.hashes if self._mixer else []
 
-    def check(self, course: Course) -> None:
-        self.notes += course.left_out(Glosser(self.recipe, course.vocabulary))
+    def check(self, experiment: Experiment) -> None:
+        self.notes += experiment.unusable_clip_notes(ContinuousModel(self.config, experiment.vocabulary))
 
-    def teach(self, course: Course, record: RunRecord) -> RunRecord:
-        recipe, folder = self.recipe, course.folder("round")
+    def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
+        config, folder = self.config, experiment.folder("round")
         name = record.name_of([])
-        if not (epochs := course.finished(folder)):
+        if not (epochs := experiment.history(folder)):
             mixing = f", mixing in {counted(len(self.scenes), 'scene')}" if self.scenes else ""
-            course.lesson.say(f"this takes 1 training of {counted(recipe.schedule.epochs, 'epoch')}{mixing}")
-            model = course.fresh(lambda: Glosser(recipe, course.vocabulary))
-            model.equip(self._backgrounds)
-            epochs = Training(model, recipe.schedule, folder, course.lesson).run(
-                *course.examples(model, course.train, course.dev), name
+            experiment.args.log(f"this takes 1 training of {counted(config.schedule.epochs, 'epoch')}{mixing}")
+            model = experiment.new_model(lambda: ContinuousModel(config, experiment.vocabulary))
+            model.prepare_for_training(self._mixer)
+            epochs = Trainer(model, config.schedule, folder, experiment.args).fit(
+                *experiment.datasets(model, experiment.train, experiment.dev), name
             )
-        course.keep(storage.join(folder, WEIGHTS), zooms=0)
-        return replace(record, rounds=[Round([], epochs)])
+        experiment.publish_weights(storage.join(folder, WEIGHTS), zooms=0)
+        return structs.replace(record, rounds=[Round([], epochs)])

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from signreel.training.decoding import BLANK, Guide, Prefix
+from signreel.training.decoding import BLANK, Prefix, PrefixScorer
 
 LANGUAGE_MODEL = "language-model.safetensors"
 
@@ -20,7 +20,7 @@ _PADDING = -100
 _State = tuple[torch.Tensor, torch.Tensor]
 
 
-class LetterModel(nn.Module):
+class LetterLM(nn.Module):
     """CTC's blank stands for both the start and the end of a word."""
 
     def __init__(self, classes: int) -> None:
@@ -38,7 +38,7 @@ class LetterModel(nn.Module):
         targets = pad_sequence([torch.tensor([*word, BLANK]) for word in words], padding_value=_PADDING)
         return functional.nll_loss(self(inputs)[0].flatten(0, 1), targets.flatten(), ignore_index=_PADDING)
 
-    def guide(self, weight: float, bonus: float) -> Guide:
+    def scorer(self, weight: float, bonus: float) -> PrefixScorer:
         """`bonus` is earned by each letter, against the model's liking for short words."""
         states: dict[Prefix, tuple[np.ndarray, _State]] = {}
 
@@ -54,9 +54,9 @@ class LetterModel(nn.Module):
         return scores
 
 
-def train_letter_model(words: list[list[int]], classes: int) -> LetterModel:
+def train_letter_lm(words: list[list[int]], classes: int) -> LetterLM:
     """It stops when a tenth of the words, held out, no longer gain."""
-    model = LetterModel(classes)
+    model = LetterLM(classes)
     shuffled = [words[index] for index in torch.randperm(len(words))]
     cut = min(round(_HELD_OUT_SHARE * len(words)), 1000)
     held_out, rest = shuffled[:cut] or shuffled, shuffled[cut:]

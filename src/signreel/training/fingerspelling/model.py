@@ -10,10 +10,10 @@ from torch.nn.utils.rnn import pad_sequence
 
 from signreel.training.augmenting import jittered
 from signreel.training.backbones import make_backbone
-from signreel.training.examples import Intake
+from signreel.training.examples import InputSpec
 from signreel.training.fingerspelling.detail import detail_planes, with_mean
-from signreel.training.fingerspelling.recipes import Recipe
-from signreel.training.recognizer import Batch, Reading, Recognizer, Vocabulary, clips_of
+from signreel.training.fingerspelling.recipes import FingerspellingConfig
+from signreel.training.recognizer import Batch, ModelOutput, Recognizer, Vocabulary, unpadded_clips
 
 _LEAST_DIVISOR = 1e-5  # so a zero prior gives a zero feature
 _PRIOR_SIDE = 56
@@ -26,28 +26,28 @@ def weighted(beta: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
     return product / product.sum(-1, keepdim=True).clamp(min=_LEAST_DIVISOR)
 
 
-class Speller(Recognizer):
-    def __init__(self, recipe: Recipe, vocabulary: Vocabulary) -> None:
+class FingerspellingModel(Recognizer):
+    def __init__(self, config: FingerspellingConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
-        self._recipe = recipe
+        self._config = config
         # After a flat start a letter's chance is spread thin over its frames, and greedy decoding would miss it.
-        self.beam = recipe.beam if recipe.flat_start else 1
-        prior_side = recipe.side // 4 if recipe.side else _PRIOR_SIDE
-        self.intake = Intake(
-            recipe.side, is_grey=recipe.backbone == "tiny", prior_side=prior_side if recipe.has_prior else None
+        self.beam = config.beam if config.flat_start else 1
+        prior_side = config.side // 4 if config.side else _PRIOR_SIDE
+        self.input_spec = InputSpec(
+            config.side, is_grey=config.backbone == "tiny", prior_side=prior_side if config.has_prior else None
         )
-        self.backbone = make_backbone(recipe.backbone, is_fine=True, dropouts=recipe.dropouts)
-        if recipe.has_attention:
-            self.from_features = nn.Linear(self.backbone.channels, recipe.attention_width)
-            self.from_state = nn.Linear(recipe.hidden, recipe.attention_width, bias=False)
-            self.to_score = nn.Linear(recipe.attention_width, 1, bias=False)
-        self.cell = nn.LSTMCell(self.backbone.channels, recipe.hidden)
-        self.letters = nn.Linear(recipe.hidden, vocabulary.classes)
-        if recipe.flat_start:
+        self.backbone = make_backbone(config.backbone, is_fine=True, dropouts=config.dropouts)
+        if config.has_attention:
+            self.from_features = nn.Linear(self.backbone.channels, config.attention_width)
+            self.from_state = nn.Linear(config.hidden, config.attention_width, bias=False)
+            self.to_score = nn.Linear(config.attention_width, 1, bias=False)
+        self.cell = nn.LSTMCell(self.backbone.channels, config.hidden)
+        self.letters = nn.Linear(config.hidden, vocabulary.classes)
+        if config.flat_start:
             self.cell_letters = nn.Linear(self.backbone.channels, len(vocabulary.tokens))
 
     def _stride(self, frames: int) -> int:
-        return 2 if self._recipe.longest_clip and frames > self._recipe.longest_clip else 1
+        return 2 if self._config.longest_clip and frames > self._config.longest_clip else 1
 
     def steps(self, frames: int) -> int:
         return -(-frames // self._stride(frames))
@@ -62,17 +62,17 @@ class Speller(Recognizer):
             maps.update(zip(indices, together.split([len(clips[index]) for index in indices]), strict=True))
         return [maps[index] for index in range(len(clips))]
 
-    def look(
+    def extract_features(
         self, batch: Batch, chosen: Sequence[torch.Tensor | slice]
     ) -> tuple[list[torch.Tensor], list[torch.Tensor | None]]:
         """The feature maps and the priors of each clip's `chosen` frames."""
         clips, priors = [], []
-        for at, (frames, indices) in enumerate(zip(clips_of(batch), chosen, strict=True)):
-            prior = batch["prior"][at, : len(frames)][indices] if self._recipe.has_prior else None
-            frames = with_mean(frames, indices) if self.intake.is_grey else frames[indices]
-            if self.training and self._recipe.augments:
+        for at, (frames, indices) in enumerate(zip(unpadded_clips(batch), chosen, strict=True)):
+            prior = batch["prior"][at, : len(frames)][indices] if self._config.has_prior else None
+            frames = with_mean(frames, indices) if self.input_spec.is_grey else frames[indices]
+            if self.training and self._config.augments:
                 frames, prior = jittered(frames, prior)
-            clips.append(detail_planes(frames) if self.intake.is_grey else frames)
+            clips.append(detail_planes(frames) if self.input_spec.is_grey else frames)
             priors.append(prior)
         return self._maps(clips), priors
 
@@ -81,7 +81,7 @@ class Speller(Recognizer):
         if prior is None:
             return maps.new_ones(len(maps), maps[0, 0].numel(), dtype=torch.float32)
         cells = functional.interpolate(prior[:, None], maps.shape[2:], mode="bilinear", antialias=True).flatten(1)
-        return (cells / cells.amax(1, keepdim=True).clamp(min=1e-12)) ** self._recipe.alpha + self._recipe.prior_floor
+        return (cells / cells.amax(1, keepdim=True).clamp(min=1e-12)) ** self._config.alpha + self._config.prior_floor
 
     def cells(self, maps: list[torch.Tensor], priors: list[torch.Tensor | None]) -> tuple[torch.Tensor, ...]:
         """(T, B, cells, C) features, their (T, B, cells) prior, and (B, cells): minus infinity on padding."""
@@ -97,10 +97,10 @@ class Speller(Recognizer):
 
     def keys(self, features: torch.Tensor) -> torch.Tensor:
         """The part of each cell's score that does not wait for the LSTM."""
-        return self.from_features(features) if self._recipe.has_attention else features[..., :0]
+        return self.from_features(features) if self._config.has_attention else features[..., :0]
 
     def scores(self, keys: torch.Tensor, state: torch.Tensor | None, absent: torch.Tensor) -> torch.Tensor:
-        if not self._recipe.has_attention:
+        if not self._config.has_attention:
             return absent.expand(keys.shape[:-1])
         return (
             absent + self.to_score((keys if state is None else keys + self.from_state(state)[:, None]).tanh())[..., 0]
@@ -109,7 +109,7 @@ class Speller(Recognizer):
     def _attend(self, maps: list[torch.Tensor], priors: list[torch.Tensor | None]) -> tuple[torch.Tensor, torch.Tensor]:
         """(B, T, classes) logits, and (B, T, cells) attention that is not yet normalised."""
         features, weights, absent = self.cells(maps, priors)
-        state = (features.new_zeros(len(maps), self._recipe.hidden),) * 2
+        state = (features.new_zeros(len(maps), self._config.hidden),) * 2
         states, attended, attention = [], [], []
         for cells, keys, prior in zip(features.unbind(), self.keys(features).unbind(), weights.unbind(), strict=True):
             beta = self.scores(keys, state[0], absent).softmax(-1)
@@ -118,7 +118,7 @@ class Speller(Recognizer):
             states.append(state[0])
             attention.append(beta.detach() * prior)
         logits = self.letters(torch.stack(states, 1))
-        if self._recipe.flat_start:  # what that taught goes straight to the output, and the LSTM corrects it
+        if self._config.flat_start:  # what the flat start learnt goes straight to the output, and the LSTM corrects it
             logits = logits + functional.pad(
                 self.cell_letters(torch.stack(attended, 1)).log_softmax(-1), (1, 0), value=_BLANK_AT_FIRST
             )
@@ -126,17 +126,19 @@ class Speller(Recognizer):
 
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
         lengths = batch["lengths"].tolist()
-        logits, _ = self._attend(*self.look(batch, [slice(None, None, self._stride(each)) for each in lengths]))
+        logits, _ = self._attend(
+            *self.extract_features(batch, [slice(None, None, self._stride(each)) for each in lengths])
+        )
         return {"CTC": self.ctc(logits, list(map(self.steps, lengths)), batch["label"])}
 
-    def read(self, batch: Batch) -> list[Reading]:
-        maps, priors = self.look(batch, [slice(None)] * len(batch["label"]))
+    def infer(self, batch: Batch) -> list[ModelOutput]:
+        maps, priors = self.extract_features(batch, [slice(None)] * len(batch["label"]))
         logits, attention = self._attend(maps, priors)
-        if self._recipe.preset != "released":  # its zoom scores are not renormalised
+        if self._config.preset != "released":  # its zoom scores are not renormalised
             attention = attention / attention.sum(-1, keepdim=True).clamp(min=_LEAST_DIVISOR)
         log_probs, attention = logits.float().log_softmax(-1).cpu().numpy(), attention.float().cpu().numpy()
         shapes = [(len(each), *each.shape[2:]) for each in maps]
         return [
-            Reading(log_probs[at, :frames], attention[at, :frames, : height * width].reshape(frames, height, width))
+            ModelOutput(log_probs[at, :frames], attention[at, :frames, : height * width].reshape(frames, height, width))
             for at, (frames, height, width) in enumerate(shapes)
         ]

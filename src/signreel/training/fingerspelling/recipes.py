@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass, replace
 
-from signreel.training.recipe import BaseRecipe
+from signreel.training.recipe import TrainingConfig
 from signreel.training.schedule import Schedule
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
 
 
 @dataclass(frozen=True)
-class Recipe(BaseRecipe):
+class FingerspellingConfig(TrainingConfig):
     side: int | None = None  # None takes frames as the set has them
     hidden: int = 512
     attention_width: int = 512
@@ -30,7 +30,9 @@ class Recipe(BaseRecipe):
     beam: int = 5
 
 
-_PAPER = Recipe("paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5))
+_PAPER = FingerspellingConfig(
+    "paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5)
+)
 _RELEASED = replace(
     _PAPER,
     preset="released",
@@ -39,7 +41,7 @@ _RELEASED = replace(
     ratios=(0.721, 0.721),
 )
 _RELEASED_WHOLE = replace(_RELEASED, ratios=(0.6581, 0.6581, 0.8), last_scales=(0.8, 1.2), last_epochs=40)
-_TINY = Recipe(
+_TINY = FingerspellingConfig(
     "tiny",
     "tiny",
     "",
@@ -58,5 +60,5 @@ _TINY = Recipe(
 )
 
 
-def preset_recipe(preset: str, view: str) -> Recipe:
+def preset_config(preset: str, view: str) -> FingerspellingConfig:
     return {"paper": _PAPER, "released": _RELEASED_WHOLE if view == "whole" else _RELEASED, "tiny": _TINY}[preset]

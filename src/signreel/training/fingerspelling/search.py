@@ -5,17 +5,17 @@ from typing import Protocol
 
 BEAM = 2
 
-Path = tuple[float, ...]
+ZoomPath = tuple[float, ...]
 
 
 class Rounds(Protocol):
-    def errors(self, path: Path) -> float:
+    def errors(self, path: ZoomPath) -> float:
         """On dev, after training on the path's crops."""
 
-    def crop(self, parent: Path, ratios: Sequence[float]) -> None:
+    def crop(self, parent: ZoomPath, ratios: Sequence[float]) -> None:
         """Make the crops of those of its children that need them."""
 
-    def discard(self, path: Path) -> None:
+    def discard(self, path: ZoomPath) -> None:
         """Delete its crops."""
 
 
@@ -23,8 +23,8 @@ def most_trainings(choices: int, most_zooms: int) -> int:
     return 1 + choices * sum(min(choices**depth, BEAM) for depth in range(most_zooms))
 
 
-def follow(rounds: Rounds, ratios: Sequence[float]) -> Path:
-    path: Path = ()
+def follow(rounds: Rounds, ratios: Sequence[float]) -> ZoomPath:
+    path: ZoomPath = ()
     rounds.errors(path)
     for ratio in ratios:
         rounds.crop(path, [ratio])
@@ -34,13 +34,13 @@ def follow(rounds: Rounds, ratios: Sequence[float]) -> Path:
     return path
 
 
-def search(rounds: Rounds, choices: Sequence[float], most_zooms: int) -> Path:
+def search(rounds: Rounds, choices: Sequence[float], most_zooms: int) -> ZoomPath:
     """The best path found by a beam search that stops when a further zoom gains nothing. Its crops are kept."""
-    best: Path = ()
+    best: ZoomPath = ()
     beam = [best]
     rounds.errors(best)
     for _ in range(most_zooms):
-        leaders: list[Path] = []
+        leaders: list[ZoomPath] = []
         for parent in beam:
             rounds.crop(parent, choices)
             for ratio in choices:

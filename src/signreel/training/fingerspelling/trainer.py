@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.sets.run_record import RunRecord
+from signreel.sets.run_record import LanguageModelFit, RunRecord
 from signreel.settings import Settings, check_whole
-from signreel.training.course import Course
+from signreel.training.course import Experiment
 from signreel.training.decoding import beam_search
-from signreel.training.examples import Examples, complete_examples
-from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, train_letter_model
-from signreel.training.fingerspelling.model import Speller
-from signreel.training.fingerspelling.recipes import SEARCHED_RATIOS, Recipe, preset_recipe
+from signreel.training.examples import ExampleDataset, complete_examples
+from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, train_letter_lm
+from signreel.training.fingerspelling.model import FingerspellingModel
+from signreel.training.fingerspelling.recipes import SEARCHED_RATIOS, FingerspellingConfig, preset_config
 from signreel.training.fingerspelling.rounds import SavedRounds
-from signreel.training.fingerspelling.search import Path, follow, most_trainings, search
-from signreel.training.fingerspelling.zooming import Cropper
-from signreel.training.inference import read_all
+from signreel.training.fingerspelling.search import ZoomPath, follow, most_trainings, search
+from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.inference import run_inference
 from signreel.training.overrides import Overrides
-from signreel.training.task import Trainer
+from signreel.training.task import Task
 from signreel.training.tensors import save_tensors
 from signreel.wording import counted
 
@@ -37,12 +39,12 @@ def _ratios(given: str | Sequence[float]) -> tuple[float, ...] | None:
     return ratios
 
 
-class SpellingTrainer(Trainer):
+class FingerspellingTask(Task):
     def __init__(
         self,
         overrides: Overrides,
         settings: Settings,
-        cropper: Cropper,
+        recrop: RecropRunner,
         *,
         ratios: str | Sequence[float] | None = None,
         max_zooms: int | None = None,
@@ -50,72 +52,80 @@ class SpellingTrainer(Trainer):
         prior: bool = True,
         language_model: bool = True,
     ) -> None:
-        preset = recipe = preset_recipe(overrides.preset, settings.view)
+        preset = config = preset_config(overrides.preset, settings.view)
         if not attention:
             if ratios is not None and _ratios(ratios) != ():
                 raise UsageError("a zoom follows the attention, so --ratios cannot go with --no-attention")
-            recipe, ratios, prior = replace(recipe, has_attention=False), "none", False
-        if ratios is not None and _ratios(ratios) != recipe.ratios:
-            recipe = replace(recipe, ratios=_ratios(ratios), last_scales=(), last_epochs=None)
+            config, ratios, prior = replace(config, has_attention=False), "none", False
+        if ratios is not None and _ratios(ratios) != config.ratios:
+            config = replace(config, ratios=_ratios(ratios), last_scales=(), last_epochs=None)
         if max_zooms is not None:
             check_whole("--max-zooms", max_zooms, 1, _MOST_ZOOMS)
-            if recipe.ratios is not None:
+            if config.ratios is not None:
                 raise UsageError("--max-zooms bounds a search, so it goes with --ratios search")
-            recipe = replace(recipe, most_zooms=max_zooms)
-        recipe = replace(recipe, has_prior=prior, language_model=recipe.language_model if language_model else ())
+            config = replace(config, most_zooms=max_zooms)
+        config = replace(config, has_prior=prior, language_model=config.language_model if language_model else ())
         if overrides.epochs:  # the flat start keeps its share
-            flat, share = recipe.flat_start, overrides.epochs / recipe.schedule.epochs
-            recipe = replace(
-                recipe, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs))
+            flat, share = config.flat_start, overrides.epochs / config.schedule.epochs
+            config = replace(
+                config, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs))
             )
-        self.recipe: Recipe = overrides.applied_to(recipe)
-        self.metric, self.scenes = "letters-released" if recipe.preset == "released" else "letters", []
-        self.notes, self._cropper = overrides.departures(preset, self.recipe), cropper
-        own_views = ("face", "whole") if recipe.preset == "released" else ("face", "face-scale", "whole", "hand")
-        is_own = settings.preset == recipe.preset and not settings.departs_from_preset and settings.view in own_views
-        if recipe.preset != "tiny" and not is_own:
-            making = f"prepare --preset {recipe.preset} makes those"
-            self.notes.append(f"the {recipe.preset} preset was trained on other crops than its own; {making}")
+        self.config: FingerspellingConfig = overrides.applied_to(config)
+        self.metric, self.scenes = "letters-released" if config.preset == "released" else "letters", []
+        self.notes, self._recrop = overrides.departures(preset, self.config), recrop
+        own_views = ("face", "whole") if config.preset == "released" else ("face", "face-scale", "whole", "hand")
+        is_own = settings.preset == config.preset and not settings.departs_from_preset and settings.view in own_views
+        if config.preset != "tiny" and not is_own:
+            making = f"prepare --preset {config.preset} makes those"
+            self.notes.append(f"the {config.preset} preset was trained on other crops than its own; {making}")
 
-    def check(self, course: Course) -> None:
-        for clips in (*course.train, *course.dev):
-            if clips.manifest.settings.swap and self.recipe.has_prior:
+    def check(self, experiment: Experiment) -> None:
+        for clips in (*experiment.train, *experiment.dev):
+            if clips.manifest.settings.swap and self.config.has_prior:
                 raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first, or pass --no-prior")
-            if self.recipe.ratios != ():
-                self._cropper.check(clips, {each.id for each in complete_examples([clips])}, course.folder("crops"))
-        self.notes += course.left_out(Speller(self.recipe, course.vocabulary))
+            if self.config.ratios != ():
+                self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.folder("crops"))
+        self.notes += experiment.unusable_clip_notes(FingerspellingModel(self.config, experiment.vocabulary))
 
-    def _add_language_model(self, course: Course, rounds: SavedRounds, path: Path) -> dict[str, float]:
-        model, dev = rounds.model(path), complete_examples(rounds.sets(path)[len(course.train) :])
-        machine, vocabulary = course.lesson.machine, course.vocabulary
-        log_probs = read_all(model, Examples(dev, model.intake), machine, lambda reading, _: reading.log_probs)
+    def _add_language_model(self, experiment: Experiment, rounds: SavedRounds, path: ZoomPath) -> LanguageModelFit:
+        model, dev = rounds.model(path), complete_examples(rounds.sets(path)[len(experiment.train) :])
+        context, vocabulary = experiment.args.context, experiment.vocabulary
+        log_probs = run_inference(
+            model, ExampleDataset(dev, model.input_spec), context, lambda output, _: output.log_probs
+        )
 
-        def fit() -> dict[str, float]:
-            course.lesson.seed_torch()
-            words = [vocabulary.numbers(each.label) for each in complete_examples(course.train) if each.label.strip()]
-            letters = train_letter_model(words, vocabulary.classes)
-            save_tensors(storage.join(course.run, LANGUAGE_MODEL), letters.state_dict())
+        def fit() -> LanguageModelFit:
+            experiment.args.seed_torch()
+            words = [
+                vocabulary.numbers(each.label) for each in complete_examples(experiment.train) if each.label.strip()
+            ]
+            letters = train_letter_lm(words, vocabulary.classes)
+            save_tensors(storage.join(experiment.run, LANGUAGE_MODEL), letters.state_dict())
 
             def errors(weight: float, bonus: float) -> float:
-                found = (beam_search(each, self.recipe.beam, letters.guide(weight, bonus)) for each in log_probs)
-                return course.lesson.metric.total((each.label for each in dev), map(vocabulary.text, found)).percent
+                found = (beam_search(each, self.config.beam, letters.scorer(weight, bonus)) for each in log_probs)
+                return experiment.args.metric.total((each.label for each in dev), map(vocabulary.text, found)).percent
 
-            least, weight, bonus = min((errors(*choice), *choice) for choice in self.recipe.language_model)
-            return {"weight": weight, "bonus": bonus, "dev_errors": least}
+            least, weight, bonus = min((errors(*choice), *choice) for choice in self.config.language_model)
+            return LanguageModelFit(weight, bonus, least)
 
-        return machine.once(fit)
+        return context.on_main(fit)
 
-    def teach(self, course: Course, record: RunRecord) -> RunRecord:
-        recipe, rounds = self.recipe, SavedRounds(course, self.recipe, self._cropper)
-        each = f"of {counted(recipe.schedule.epochs, 'epoch')} each" + ", after a flat start" * bool(recipe.flat_start)
-        if recipe.ratios is None:
-            most = most_trainings(len(SEARCHED_RATIOS), recipe.most_zooms)
-            course.lesson.say(f"the search for ratios takes from {1 + len(SEARCHED_RATIOS)} to {most} trainings {each}")
-            path = search(rounds, SEARCHED_RATIOS, recipe.most_zooms)
+    def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
+        config, rounds = self.config, SavedRounds(experiment, self.config, self._recrop)
+        each = f"of {counted(config.schedule.epochs, 'epoch')} each" + ", after a flat start" * bool(config.flat_start)
+        if config.ratios is None:
+            most = most_trainings(len(SEARCHED_RATIOS), config.most_zooms)
+            experiment.args.log(
+                f"the search for ratios takes from {1 + len(SEARCHED_RATIOS)} to {most} trainings {each}"
+            )
+            path = search(rounds, SEARCHED_RATIOS, config.most_zooms)
         else:
-            course.lesson.say(f"this takes {counted(len(recipe.ratios) + 1, 'training')} {each}")
-            path = follow(rounds, recipe.ratios)
-        language_model = self._add_language_model(course, rounds, path) if recipe.language_model else None
+            experiment.args.log(f"this takes {counted(len(config.ratios) + 1, 'training')} {each}")
+            path = follow(rounds, config.ratios)
+        language_model = self._add_language_model(experiment, rounds, path) if config.language_model else None
         for zooms in range(len(path) + 1):
-            course.keep(rounds.weights(path[:zooms]), zooms)
-        return replace(record, rounds=list(rounds.trained.values()), ratios=list(path), language_model=language_model)
+            experiment.publish_weights(rounds.weights(path[:zooms]), zooms)
+        return structs.replace(
+            record, rounds=list(rounds.trained.values()), ratios=list(path), language_model=language_model
+        )

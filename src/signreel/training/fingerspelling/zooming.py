@@ -9,19 +9,19 @@ from signreel.errors import SignreelError
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.loading import Clips, load
-from signreel.training.fingerspelling.recipes import Recipe
-from signreel.training.recognizer import Reading
+from signreel.training.fingerspelling.recipes import FingerspellingConfig
+from signreel.training.recognizer import ModelOutput
 from signreel.vision.boxes import Box
 from signreel.vision.zoom import zoom_centre, zoomed
 
 
-def zoom_box(reading: Reading, view_box: Box, ratio: float, recipe: Recipe) -> Box:
-    assert reading.attention is not None
-    return zoomed(view_box, zoom_centre(reading.attention, ratio, released=recipe.preset == "released"), ratio)
+def zoom_box(output: ModelOutput, view_box: Box, ratio: float, config: FingerspellingConfig) -> Box:
+    assert output.attention is not None
+    return zoomed(view_box, zoom_centre(output.attention, ratio, released=config.preset == "released"), ratio)
 
 
 @dataclass(frozen=True)
-class Cropper:
+class RecropRunner:
     source_roots: storage.Paths
     options: RunOptions
 
