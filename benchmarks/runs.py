@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 import signreel
+from signreel.options import DeviceOptions
 from signreel.scoring.metrics import METRICS
 from signreel.training.examples import ExampleDataset, examples_in
 from signreel.training.inference import predict_texts
@@ -41,7 +42,7 @@ def timed_training(task: str, sets: Any, run: Path, **options: Any) -> float:
 
 def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
     """A table row, from real steps through the real loader, on a GPU if there is one."""
-    context = local_context("auto", "auto")
+    context = local_context(DeviceOptions())
     is_gpu = context.device.type == "cuda"
     listed = examples_in([signreel.load(clips, "train")])
     examples = ExampleDataset(listed * 10 if is_gpu else listed[:6], model.input_spec)

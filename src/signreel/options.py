@@ -263,12 +263,21 @@ class TrainOptions(DeviceOptions):
     progress: _Progress = False
 
 
+MOST_ZOOMS = 12
+
+
 @dataclass(frozen=True, kw_only=True)
 class FingerspellingOptions(ZoomOptions, TrainOptions):
     """Letters, with iterative attention (Shi et al., 2019)"""
 
-    ratios: Annotated[str | None, Option("of the zooms; or search, or none (default: the preset's)", "0.7,0.7")] = None
-    max_zooms: Annotated[int | None, Option("where a search stops at the latest (default: 8)")] = None
+    # Not a Sequence, which would make a flag that repeats.
+    ratios: Annotated[
+        str | list[float] | tuple[float, ...] | None,
+        Option("of the zooms; or search, or none (default: the preset's)", "0.7,0.7"),
+    ] = None
+    max_zooms: Annotated[
+        int | None, Option("where a search stops at the latest (default: 8)", least=1, most=MOST_ZOOMS)
+    ] = None
     attention: Annotated[bool, Option("average the feature map; no prior, no zooms")] = True
     prior: Annotated[bool, Option("attend without the motion prior")] = True
     language_model: Annotated[bool, Option("decode with CTC alone")] = True
@@ -282,6 +291,11 @@ class ContinuousOptions(TrainOptions):
     backgrounds: Annotated[Paths, Option("mix each clip with one of these scenes", "PATH")] = ()
     per_class: Annotated[int | None, Option("most scenes of each class (default: 1000)", "K", least=1)] = None
     dae: Annotated[bool, Option("add the disentangling auto-encoder")] = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.backgrounds and (self.dae or self.per_class is not None):
+            raise UsageError(f"{'--dae' if self.dae else '--per-class'} needs --backgrounds")
 
 
 @dataclass(frozen=True)

@@ -29,7 +29,7 @@ class Experiment:
     dev: list[Clips]
     vocabulary: Vocabulary
     args: TrainerArgs
-    pretrained_weights: Weights | None = field(default=None, repr=False)
+    backbone_weights: Weights | None = field(default=None, repr=False)
 
     def folder(self, name: str) -> str:
         return storage.join(work_folder(self.run), name)
@@ -40,8 +40,8 @@ class Experiment:
     def new_model(self, make: Callable[[], Model]) -> Model:
         self.args.seed_torch()
         model = make()
-        if self.pretrained_weights:
-            model.backbone.load_state_dict(self.pretrained_weights)
+        if self.backbone_weights:
+            model.backbone.load_state_dict(self.backbone_weights)
         return model
 
     def publish_weights(self, weights: str, zooms: int) -> None:

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from signreel import storage
-from signreel.arguments import check_choice
+from signreel.arguments import check_choice, command
 from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
+from signreel.options import EvaluateOptions
 from signreel.reports.pictures import heat_strip
 from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table
 from signreel.scoring.alignment import Errors, bootstrap_interval
@@ -26,7 +27,8 @@ from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.training.examples import truncated_ids
-from signreel.training.listening import load_predictor, make_recrop_runner
+from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.listening import load_predictor
 from signreel.training.machine import local_context
 from signreel.training.material import check_prepared_alike, scenes_in
 from signreel.training.task import Prediction, Predictor
@@ -58,7 +60,7 @@ def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
         yield from ((each, load(each, split)) for each in having or variants)
 
 
-def _test(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _TestSet:
+def _test_set(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _TestSet:
     lost = [clip for clip in read_lost(clips.folder) if clip.split == clips.split]
     rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
     if len(lost) < rejected and not allow_missing:
@@ -158,41 +160,26 @@ def _add_means(
             figures[name]["variants"] = together
 
 
-def evaluate(
-    run: storage.PathLike,
-    sets: storage.Paths,
-    *,
-    split: str = "test",
-    allow_missing: bool = False,
-    metric: str | None = None,
-    hand_boxes: storage.PathLike | None = None,
-    json: bool = False,
-    device: str = "auto",
-    precision: str = "auto",
-    source_root: storage.Paths = (),
-    workers: int | None = None,
-    beam_args: Sequence[str] = (),
-) -> Figures:
+@command(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> Figures:
     """For each set by name, a dict of its figures. The arguments are the command's options."""
-    record = read_run_record(folder := storage.locate(run))
+    record, hand_boxes = read_run_record(folder := storage.locate(options.run)), options.hand_boxes
     fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
-    check_choice("--metric", metric := metric or record.metric, fitting)
+    check_choice("--metric", metric := options.metric or record.metric, fitting)
     if hand_boxes and record.task != "fingerspelling":
         raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
-    predictor = load_predictor(
-        folder, record, local_context(device, precision), make_recrop_runner(source_root, workers, beam_args)
-    )
+    predictor = load_predictor(folder, record, local_context(options), RecropRunner(options))
     tests = []
-    for name, clips in dict(_named_sets(sets, split)).items():
+    for name, clips in dict(_named_sets(options.sets, options.split)).items():
         check_prepared_alike(clips, record.settings, "this run's clips were")
         predictor.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
-        tests.append(_test(name, clips, hands, allow_missing=allow_missing))
+        tests.append(_test_set(name, clips, hands, allow_missing=options.allow_missing))
     figures, errors, results = {}, {}, []
     for test in tests:
         figures[test.name], errors[test.name], result = _score(test, predictor, METRICS[metric])
         figures[test.name] |= {"metric": metric, "notes": [*result.notes, *record.notes]}
         results.append(result)
     _add_means(tests, figures, errors, METRICS[metric])
-    report = storage.join(os.fspath(run), REPORT) if add_set_results(folder, record, results) else None
-    return Figures(figures, evaluation_table(figures, METRICS[metric], record.notes, report), json=json)
+    report = storage.join(os.fspath(options.run), REPORT) if add_set_results(folder, record, results) else None
+    return Figures(figures, evaluation_table(figures, METRICS[metric], record.notes, report), json=options.json)

@@ -11,9 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import distributed
 
-from signreel.arguments import check_choice
 from signreel.errors import SignreelError, UsageError
-from signreel.settings import PRECISIONS
+from signreel.options import DeviceOptions
 
 T = TypeVar("T")
 
@@ -94,21 +93,20 @@ def _device(name: str) -> torch.device:
     return torch.device("cuda", index)
 
 
-def local_context(device: str, precision: str) -> DistributedContext:
+def local_context(options: DeviceOptions) -> DistributedContext:
     if not all(map(importlib.util.find_spec, ("safetensors", "huggingface_hub"))):
         raise UsageError("this needs signreel's [train] extra (pip install torch safetensors huggingface-hub)")
-    check_choice("--precision", precision, PRECISIONS)
-    chosen = _device(device)
-    if precision == "float32" or (precision, chosen.type) == ("auto", "cpu"):
+    chosen = _device(options.device)
+    if options.precision == "float32" or (options.precision, chosen.type) == ("auto", "cpu"):
         return DistributedContext(chosen, None)
     has_bfloat16 = chosen.type == "cpu" or torch.cuda.is_bf16_supported(including_emulation=False)
     return DistributedContext(chosen, torch.bfloat16 if has_bfloat16 else torch.float16)
 
 
 @contextmanager
-def distributed_context(device: str, precision: str) -> Iterator[DistributedContext]:
+def distributed_context(options: DeviceOptions) -> Iterator[DistributedContext]:
     """Joins torchrun's other processes, if there are any."""
-    alone = local_context(device, precision)
+    alone = local_context(options)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield alone
         return

@@ -13,7 +13,7 @@ from signreel.training.course import Experiment, work_folder
 from signreel.training.examples import truncated_ids
 
 
-def call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
+def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
     """All that decides the weights, as JSON gives it back."""
     config = dict(record.config)
     sets = [[clips.manifest.fingerprint for clips in each] for each in (experiment.train, experiment.dev)]
@@ -30,7 +30,7 @@ def _stored_call(run: str) -> dict[str, Any]:
     return read_record(storage.join(run, RUN_CALL), dict[str, Any], "delete it, and train with --overwrite") or {}
 
 
-def is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
+def _is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
     """Raises UsageError if RUN holds another training."""
     before, is_finished = _stored_call(run), storage.find(storage.join(run, RUN_RECORD))
     if before == call:
@@ -43,7 +43,7 @@ def is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
     return False
 
 
-def clear_stale_files(run: str, call: dict[str, Any]) -> None:
+def _clear_stale_files(run: str, call: dict[str, Any]) -> None:
     """Clear out what another call left. What this one left stays, to be taken up."""
     if _stored_call(run) != call:
         storage.remove(storage.join(run, RUN_RECORD))

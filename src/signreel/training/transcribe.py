@@ -7,21 +7,24 @@ import time
 from dataclasses import replace
 
 from signreel import storage
+from signreel.arguments import command
 from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.originals import open_record
 from signreel.datasets.record import ClipRecord, Corpus, printable
 from signreel.errors import Shortfall, UsageError
 from signreel.media.video import encode_video
+from signreel.options import TranscribeOptions, ZoomOptions
 from signreel.pipeline.options import RunOptions
 from signreel.pipeline.run import Run, Target
 from signreel.reports.pictures import with_heat
 from signreel.sets.clip import Clip
 from signreel.sets.fates import read_rejects
-from signreel.sets.loading import load
+from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
-from signreel.training.listening import load_predictor, make_recrop_runner
+from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.listening import load_predictor
 from signreel.training.machine import local_context
 from signreel.training.task import Prediction
 from signreel.vision.boxes import as_box, whole_frame, within
@@ -60,18 +63,18 @@ def _records(videos: storage.Paths) -> list[ClipRecord]:
 
 
 def _prepare(
-    records: list[ClipRecord], out: str, record: RunRecord, workers: int | None, models: storage.PathLike | None
-) -> int:
-    """Returns how many were written."""
+    records: list[ClipRecord], out: str, record: RunRecord, options: TranscribeOptions
+) -> tuple[Clips | None, list[str]]:
+    """The set that they make in `out`, if any came through, and why each of the others did not."""
     if record.settings.view == BOXES_VIEW:
         raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
     faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
     target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
-    work = Work("prepare", out, settings, read_models(settings, models))
-    made = Run([target], work, RunOptions(workers=workers, max_rejects=1), time.monotonic()).make_sets()
+    work = Work("prepare", out, settings, read_models(settings, options.models))
+    made = Run([target], work, RunOptions(workers=options.workers, max_rejects=1), time.monotonic()).make_sets()
     assert isinstance(made, list)  # it was no dry run
-    return made[0].counts.written
+    return load(out) if made[0].counts.written else None, [f"{each.id}: {each.detail}" for each in read_rejects(out)]
 
 
 def _show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:
@@ -94,31 +97,24 @@ def _shown_names(records: list[ClipRecord], folder: str) -> dict[str, str]:
     return names
 
 
-def transcribe(
-    run: storage.PathLike,
-    videos: storage.Paths,
-    *,
-    show: storage.PathLike | None = None,
-    device: str = "auto",
-    precision: str = "auto",
-    workers: int | None = None,
-    models: storage.PathLike | None = None,
-) -> Transcripts:
+@command(TranscribeOptions)
+def transcribe(options: TranscribeOptions) -> Transcripts:
     """The arguments are the command's options. Raises NotAllTranscribed, which holds the rest, for a bad clip."""
-    record, records = read_run_record(folder := storage.locate(run)), {each.id: each for each in _records(videos)}
-    predictor = load_predictor(folder, record, local_context(device, precision), make_recrop_runner((), workers, ()))
-    shown = _shown_names(list(records.values()), storage.locate(show)) if show else {}
+    record = read_run_record(folder := storage.locate(options.run))
+    records = {each.id: each for each in _records(options.videos)}
+    recrop = RecropRunner(ZoomOptions(workers=options.workers))
+    predictor = load_predictor(folder, record, local_context(options), recrop)
+    shown = _shown_names(list(records.values()), storage.locate(options.show)) if options.show else {}
     texts = Transcripts()
     with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
-        if _prepare(list(records.values()), out := storage.locate(scratch), record, workers, models):
-            clips = load(out)
-            for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if show else ())):
+        clips, failures = _prepare(list(records.values()), storage.locate(scratch), record, options)
+        if clips:
+            for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if shown else ())):
                 texts[name := clips.ids[position]] = prediction.text
-                if show:
+                if shown:
                     _show(shown[name], clips[position], records[name], prediction, record.settings.fps)
-        rejects = list(read_rejects(out))
     texts = Transcripts({name: texts[name] for name in records if name in texts})
-    if rejects:
-        causes = "; ".join(f"{each.id}: {each.detail}" for each in rejects[:5])
-        raise NotAllTranscribed(f"{counted(len(rejects), 'clip')} could not be read ({causes})", texts)
+    if failures:
+        causes = "; ".join(failures[:5])
+        raise NotAllTranscribed(f"{counted(len(failures), 'clip')} could not be read ({causes})", texts)
     return texts

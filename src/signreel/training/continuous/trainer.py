@@ -1,51 +1,43 @@
 """`signreel train continuous`: one training."""
 
 from dataclasses import replace
+from typing import Any
 
 from msgspec import structs
 
 from signreel import storage
-from signreel.arguments import check_choice
 from signreel.datasets.phoenix import PHOENIX
-from signreel.errors import UsageError
+from signreel.options import ContinuousOptions
 from signreel.sets.manifest import Manifest
 from signreel.sets.run_record import Round, RunRecord
-from signreel.settings import CONTINUOUS_MODELS, check_whole
 from signreel.training.continuous.model import ContinuousModel
 from signreel.training.continuous.recipes import PRESETS, ContinuousConfig
 from signreel.training.continuous.varying import BackgroundMixer
 from signreel.training.course import Experiment
 from signreel.training.loop import WEIGHTS, Trainer
-from signreel.training.overrides import Overrides
 from signreel.training.task import Task
 from signreel.wording import counted
 
 
 class ContinuousTask(Task):
-    def __init__(
-        self,
-        overrides: Overrides,
-        manifest: Manifest,
-        *,
-        model: str = "vac",
-        backgrounds: storage.Paths = (),
-        per_class: int | None = None,
-        dae: bool = False,
-    ) -> None:
-        check_choice("--model", model, CONTINUOUS_MODELS)
-        if not backgrounds and (dae or per_class is not None):
-            raise UsageError(f"{'--dae' if dae else '--per-class'} needs --backgrounds")
-        preset = PRESETS[overrides.preset]
-        check_whole("--per-class", per_class := preset.per_class if per_class is None else per_class, 1)
-        choices = {"is_vac": model == "vac", "randomizes": bool(backgrounds), "per_class": per_class, "has_dae": dae}
-        self.config: ContinuousConfig = overrides.applied_to(replace(preset, **choices))  # type: ignore[arg-type]
-        self.notes = overrides.departures(preset, self.config, free=tuple(choices))
+    config: ContinuousConfig
+
+    def __init__(self, options: ContinuousOptions, manifest: Manifest) -> None:
+        preset = PRESETS[options.preset]
+        method: dict[str, Any] = {
+            "is_vac": options.model == "vac",
+            "randomizes": bool(options.backgrounds),
+            "per_class": options.per_class or preset.per_class,
+            "has_dae": bool(options.dae),
+        }
+        self.config = replace(preset, **method).with_options(options)
+        self.notes = self.config.departures_from(preset, free=method)
         if preset.preset != "tiny" and (manifest.settings.view != "native" or manifest.settings.fps):
             self.notes.append(
                 f"the {preset.preset} preset was trained on other crops than its own, which --view native makes"
             )
         self.metric = "phoenix" if manifest.first_corpus == PHOENIX.name else "wer"
-        self._mixer = BackgroundMixer(backgrounds, self.config) if backgrounds else None
+        self._mixer = BackgroundMixer(options.backgrounds, self.config) if options.backgrounds else None
         self.scenes = self._mixer.hashes if self._mixer else []
 
     def check(self, experiment: Experiment) -> None:

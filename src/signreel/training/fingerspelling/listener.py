@@ -1,21 +1,17 @@
 """A trained fingerspelling run at work: each round's model finds the next round's crops."""
 
-import tempfile
-import uuid
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.sets.folder import WORK_FOLDER
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, round_weights
 from signreel.training.decoding import beam_search
 from signreel.training.examples import ExampleDataset, examples_in
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, LetterLM
 from signreel.training.fingerspelling.model import FingerspellingModel
 from signreel.training.fingerspelling.recipes import FingerspellingConfig
-from signreel.training.fingerspelling.zooming import RecropRunner, cropped, zoom_box
+from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
 from signreel.training.inference import run_inference
 from signreel.training.machine import DistributedContext
 from signreel.training.recognizer import ModelOutput, Vocabulary
@@ -36,23 +32,11 @@ class FingerspellingPredictor(Predictor):
             self._letters = LetterLM(self._vocabulary.classes).eval()
             load_weights(self._letters, storage.join(run, LANGUAGE_MODEL))
 
-    @contextmanager
-    def _scratch(self) -> Iterator[str]:
-        """Other machines can reach RUN, but not this one's temporary folder."""
-        if self._recrop.options.runner.kind == "local":
-            with tempfile.TemporaryDirectory(prefix="signreel") as folder:
-                yield storage.locate(folder)
-            return
-        try:
-            yield (folder := storage.join(self.run, WORK_FOLDER, f"crops-{uuid.uuid4().hex}"))
-        finally:
-            storage.remove_tree(folder)
-
     def check(self, clips: Clips) -> None:
         if clips.manifest.settings.swap and self._config.has_prior:
             raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first")
         if self.record.ratios:
-            with self._scratch() as scratch:
+            with self._recrop.scratch(self.run) as scratch:
                 self._recrop.check(clips, set(clips.ids), scratch)
 
     def _decode(self, output: ModelOutput) -> str:
@@ -63,7 +47,7 @@ class FingerspellingPredictor(Predictor):
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
         rounds: list[list[tuple[str, Box]]] = []
-        with self._scratch() as scratch:
+        with self._recrop.scratch(self.run) as scratch:
             for zooms, model in enumerate(self._models):
                 examples = ExampleDataset(examples_in([clips]), model.input_spec)
                 outputs = run_inference(model.to(self.context.device), examples, self.context, lambda *pair: pair)
@@ -72,7 +56,7 @@ class FingerspellingPredictor(Predictor):
                     boxes = [zoom_box(output, box, self.record.ratios[zooms], self._config) for output, box in outputs]
                     out = storage.join(scratch, str(zooms))
                     self._recrop.crop(clips, clips.ids, {out: boxes}, self._config.side)
-                    clips = cropped(out, clips)
+                    clips = load(out, clips.split)
         predictions = []
         for position, (output, _) in enumerate(outputs):
             texts, boxes = map(list, zip(*(each[position] for each in rounds), strict=True))

@@ -1,7 +1,10 @@
 """The presets of the fingerspelling stage. docs/fingerspelling.md has them as a table."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from signreel.errors import UsageError
+from signreel.options import MOST_ZOOMS, FingerspellingOptions
 from signreel.training.recipe import TrainingConfig
 from signreel.training.schedule import Schedule
 
@@ -62,3 +65,38 @@ _TINY = FingerspellingConfig(
 
 def preset_config(preset: str, view: str) -> FingerspellingConfig:
     return {"paper": _PAPER, "released": _RELEASED_WHOLE if view == "whole" else _RELEASED, "tiny": _TINY}[preset]
+
+
+def _parse_ratios(given: str | Sequence[float]) -> tuple[float, ...] | None:
+    """None stands for a search."""
+    if given in ("search", "none"):
+        return None if given == "search" else ()
+    try:
+        ratios = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+    except (ValueError, TypeError):
+        ratios = (0,)
+    if len(ratios) > MOST_ZOOMS or not all(0.1 <= ratio < 1 for ratio in ratios):
+        raise UsageError(f"--ratios takes search, none, or up to {MOST_ZOOMS} numbers from 0.1 to below 1, as 0.7,0.7")
+    return ratios
+
+
+def configure(preset: FingerspellingConfig, options: FingerspellingOptions) -> FingerspellingConfig:
+    config, ratios = preset, preset.ratios if options.ratios is None else _parse_ratios(options.ratios)
+    if not options.attention:
+        if options.ratios is not None and ratios != ():
+            raise UsageError("a zoom follows the attention, so --ratios cannot go with --no-attention")
+        config, ratios = replace(config, has_attention=False, has_prior=False), ()
+    if ratios != preset.ratios:
+        config = replace(config, ratios=ratios, last_scales=(), last_epochs=None)
+    if options.max_zooms is not None:
+        if ratios is not None:
+            raise UsageError("--max-zooms bounds a search, so it goes with --ratios search")
+        config = replace(config, most_zooms=options.max_zooms)
+    if not options.prior:
+        config = replace(config, has_prior=False)
+    if not options.language_model:
+        config = replace(config, language_model=())
+    if options.epochs:  # the flat start keeps its share
+        flat, share = config.flat_start, options.epochs / config.schedule.epochs
+        config = replace(config, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs)))
+    return config.with_options(options)

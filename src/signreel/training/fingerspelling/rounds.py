@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from signreel import storage
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import Round, round_name
 from signreel.training.course import Experiment
 from signreel.training.examples import ExampleDataset, complete_examples
@@ -13,7 +13,7 @@ from signreel.training.fingerspelling.flat_start import FlatStart
 from signreel.training.fingerspelling.model import FingerspellingModel
 from signreel.training.fingerspelling.recipes import FingerspellingConfig
 from signreel.training.fingerspelling.search import ZoomPath
-from signreel.training.fingerspelling.zooming import RecropRunner, cropped, zoom_box
+from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
 from signreel.training.inference import run_inference
 from signreel.training.loop import WEIGHTS, Trainer
 from signreel.training.tensors import load_weights
@@ -49,7 +49,7 @@ class SavedRounds:
     def sets(self, path: ZoomPath) -> list[Clips]:
         """The training sets and then the dev sets, as that round sees them."""
         given = [*self._experiment.train, *self._experiment.dev]
-        return [cropped(self._out(path, number), clips) for number, clips in enumerate(given)] if path else given
+        return [load(self._out(path, number), clips.split) for number, clips in enumerate(given)] if path else given
 
     def model(self, path: ZoomPath) -> FingerspellingModel:
         model = FingerspellingModel(self._config, self._experiment.vocabulary)
@@ -63,7 +63,7 @@ class SavedRounds:
         sets = self.sets(path)
         train, dev = sets[: len(experiment.train)], sets[len(experiment.train) :]
         train += [
-            cropped(self._out(path, n, scale), each)
+            load(self._out(path, n, scale), each.split)
             for n, each in enumerate(experiment.train)
             for scale in self._scales(path, n)[1:]
         ]

@@ -1,78 +1,35 @@
 """`signreel train fingerspelling`: the rounds, and then the language model."""
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from msgspec import structs
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.options import FingerspellingOptions
 from signreel.sets.run_record import LanguageModelFit, RunRecord
-from signreel.settings import Settings, check_whole
+from signreel.settings import Settings
 from signreel.training.course import Experiment
 from signreel.training.decoding import beam_search
 from signreel.training.examples import ExampleDataset, complete_examples
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, train_letter_lm
 from signreel.training.fingerspelling.model import FingerspellingModel
-from signreel.training.fingerspelling.recipes import SEARCHED_RATIOS, FingerspellingConfig, preset_config
+from signreel.training.fingerspelling.recipes import SEARCHED_RATIOS, FingerspellingConfig, configure, preset_config
 from signreel.training.fingerspelling.rounds import SavedRounds
 from signreel.training.fingerspelling.search import ZoomPath, follow, most_trainings, search
 from signreel.training.fingerspelling.zooming import RecropRunner
 from signreel.training.inference import run_inference
-from signreel.training.overrides import Overrides
 from signreel.training.task import Task
 from signreel.training.tensors import save_tensors
 from signreel.wording import counted
 
-_MOST_ZOOMS = 12
-
-
-def _ratios(given: str | Sequence[float]) -> tuple[float, ...] | None:
-    if given in ("search", "none"):
-        return None if given == "search" else ()
-    try:
-        ratios = tuple(map(float, given.split(",") if isinstance(given, str) else given))
-    except (ValueError, TypeError):
-        ratios = (0,)
-    if len(ratios) > _MOST_ZOOMS or not all(0.1 <= ratio < 1 for ratio in ratios):
-        raise UsageError(f"--ratios takes search, none, or up to {_MOST_ZOOMS} numbers from 0.1 to below 1, as 0.7,0.7")
-    return ratios
-
 
 class FingerspellingTask(Task):
-    def __init__(
-        self,
-        overrides: Overrides,
-        settings: Settings,
-        recrop: RecropRunner,
-        *,
-        ratios: str | Sequence[float] | None = None,
-        max_zooms: int | None = None,
-        attention: bool = True,
-        prior: bool = True,
-        language_model: bool = True,
-    ) -> None:
-        preset = config = preset_config(overrides.preset, settings.view)
-        if not attention:
-            if ratios is not None and _ratios(ratios) != ():
-                raise UsageError("a zoom follows the attention, so --ratios cannot go with --no-attention")
-            config, ratios, prior = replace(config, has_attention=False), "none", False
-        if ratios is not None and _ratios(ratios) != config.ratios:
-            config = replace(config, ratios=_ratios(ratios), last_scales=(), last_epochs=None)
-        if max_zooms is not None:
-            check_whole("--max-zooms", max_zooms, 1, _MOST_ZOOMS)
-            if config.ratios is not None:
-                raise UsageError("--max-zooms bounds a search, so it goes with --ratios search")
-            config = replace(config, most_zooms=max_zooms)
-        config = replace(config, has_prior=prior, language_model=config.language_model if language_model else ())
-        if overrides.epochs:  # the flat start keeps its share
-            flat, share = config.flat_start, overrides.epochs / config.schedule.epochs
-            config = replace(
-                config, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs))
-            )
-        self.config: FingerspellingConfig = overrides.applied_to(config)
+    config: FingerspellingConfig
+
+    def __init__(self, options: FingerspellingOptions, settings: Settings, recrop: RecropRunner) -> None:
+        preset = preset_config(options.preset, settings.view)
+        self.config = config = configure(preset, options)
         self.metric, self.scenes = "letters-released" if config.preset == "released" else "letters", []
-        self.notes, self._recrop = overrides.departures(preset, self.config), recrop
+        self.notes, self._recrop = config.departures_from(preset), recrop
         own_views = ("face", "whole") if config.preset == "released" else ("face", "face-scale", "whole", "hand")
         is_own = settings.preset == config.preset and not settings.departs_from_preset and settings.view in own_views
         if config.preset != "tiny" and not is_own:
