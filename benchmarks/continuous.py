@@ -10,10 +10,10 @@ from pathlib import Path
 from runs import SPEED_HEADER, arguments, step_speeds, timed_training
 
 import signreel
+from signreel.training.continuous.augmentation import BackgroundMixer
+from signreel.training.continuous.config import PRESETS
 from signreel.training.continuous.model import ContinuousModel
-from signreel.training.continuous.recipes import PRESETS
-from signreel.training.continuous.varying import BackgroundMixer
-from signreel.training.recognizer import Vocabulary
+from signreel.training.decoding import Vocabulary
 
 UNSEEN, SEEN = ("city", "indoor"), ("coast", "facade", "nature")
 VARIANTS = 3

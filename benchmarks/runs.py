@@ -11,12 +11,12 @@ import torch
 import signreel
 from signreel.options import DeviceOptions
 from signreel.scoring.metrics import METRICS
-from signreel.training.examples import ExampleDataset, examples_in
-from signreel.training.inference import predict_texts
-from signreel.training.loop import Trainer, TrainerArgs
-from signreel.training.machine import local_context
-from signreel.training.recognizer import Recognizer
-from signreel.training.schedule import Schedule
+from signreel.training.config import Schedule
+from signreel.training.context import local_context
+from signreel.training.loader import ExampleDataset
+from signreel.training.recognizer import Recognizer, run_inference
+from signreel.training.splits import examples_in
+from signreel.training.trainer import Trainer, TrainerArgs
 
 
 def arguments(description: str, parts: list[str]) -> argparse.Namespace:
@@ -62,7 +62,7 @@ def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
     )
     frames, waiting, working = map(sum, zip(*steps[max(len(steps) // 10, 1) :], strict=True))
     held_out, started = ExampleDataset(listed if is_gpu else listed[:4], model.input_spec), time.perf_counter()
-    predict_texts(model, held_out, context)
+    run_inference(model, held_out, context, lambda output, _: model.decode(output))
     inference_ms = 1000 * (time.perf_counter() - started) / sum(each.frames for each in held_out.listed)
     device = torch.cuda.get_device_name() if is_gpu else "CPU"
     return (

@@ -115,14 +115,14 @@ def test_persistent_workers_follow_the_epoch_of_a_cloned_stream(folder, clone, c
 def test_loaders_say_that_their_set_has_changed(folder, tmp_path):
     import torch
 
-    from signreel.training import ClipDataset, ClipStream, examples
-    from signreel.training.machine import DistributedContext
+    from signreel.training import ClipDataset, ClipStream
+    from signreel.training.context import DistributedContext
+    from signreel.training.loader import ExampleDataset, InputSpec
+    from signreel.training.splits import examples_in
 
     out, gpu = shutil.copytree(folder, tmp_path / "out"), DistributedContext(torch.device("cuda"), None)
     dataset, stream = ClipDataset(out), ClipStream(out)
-    many = examples.ExampleDataset(
-        examples.examples_in([dataset.clips]), examples.InputSpec(4000)
-    )  # so it takes workers
+    many = ExampleDataset(examples_in([dataset.clips]), InputSpec(4000))  # so it takes workers
     signreel.prepare(folder.parent / "source", out, view="whole", size=48, overwrite=True)
     for loader in (dataset, stream, many.loader(gpu, many.sampler(gpu, 1))):
         with pytest.raises(SignreelError, match=r"^the set \S+ has changed since it was opened"):

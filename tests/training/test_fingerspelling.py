@@ -11,7 +11,7 @@ from corpora import write_text
 import signreel
 from signreel.errors import SignreelError, UsageError
 from signreel.media.video import VideoReader
-from signreel.training import loop
+from signreel.training import trainer
 
 pytestmark = pytest.mark.stack
 
@@ -97,7 +97,7 @@ def test_moved_originals_stop_training_before_it_starts(demo, run, tmp_path):
 def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo, tmp_path, monkeypatch):
     call = {**QUICK, "ratios": "search", "max_zooms": 1, "batch_frames": 1}
     clean = signreel.train("fingerspelling", demo / "set", tmp_path / "clean", **call).record
-    steps, step = [], loop.Trainer.step
+    steps, step = [], trainer.Trainer.step
 
     def dying_step(*args):
         steps.append(1)
@@ -105,9 +105,9 @@ def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo
             raise KeyboardInterrupt
         step(*args)
 
-    monkeypatch.setattr(loop.Trainer, "step", dying_step)
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(loop, "_STEPS_BETWEEN_CHECKS", 1)
+    monkeypatch.setattr(trainer.Trainer, "step", dying_step)
+    monkeypatch.setattr(trainer, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_STEPS_BETWEEN_CHECKS", 1)
     for _ in range(4):
         with pytest.raises(KeyboardInterrupt):
             signreel.train("fingerspelling", demo / "set", tmp_path / "killed", **call)
@@ -139,19 +139,19 @@ def test_the_loader_of_a_gpu_and_a_large_set_gives_the_same_weights(demo, run, t
     """Its workers are forked after the parent has used OpenCV's threads."""
     code = f"""
 import dataclasses, cv2, numpy, torch, signreel
-from signreel.training import examples
+from signreel.training import loader
 
-def as_on_a_gpu(self, context, sampler, loader=examples.ExampleDataset.loader):
+def as_on_a_gpu(self, context, sampler, original=loader.ExampleDataset.loader):
     cv2.resize(numpy.zeros((2000, 2000, 3), numpy.uint8), (3000, 3000))
-    return loader(self, dataclasses.replace(context, device=torch.device("cuda")), sampler)
+    return original(self, dataclasses.replace(context, device=torch.device("cuda")), sampler)
 
 def with_a_time_out(*args, **options):
     assert options["num_workers"] == 2
     return torch.utils.data.DataLoader(*args, **options, timeout=60)
 
 cv2.setNumThreads(4)
-examples.ExampleDataset.loader, examples.DataLoader = as_on_a_gpu, with_a_time_out
-examples._CACHE_BYTES, examples.available_cores = 0, lambda: 3
+loader.ExampleDataset.loader, loader.DataLoader = as_on_a_gpu, with_a_time_out
+loader._CACHE_BYTES, loader.available_cores = 0, lambda: 3
 signreel.train("fingerspelling", {str(demo / "set")!r}, "run", **{QUICK!r})
 """
     run_python(code, cwd=tmp_path, timeout=600)
@@ -192,13 +192,13 @@ def test_the_released_whole_view_zooms_three_times_and_ends_on_three_scales(shor
         tmp_path / "t.csv", "path,label,split", f"{short_clips}/a.mp4,a,train", f"{short_clips}/b.mp4,a,dev"
     )
     signreel.prepare(table, tmp_path / "set", view="whole", preset="released", face_detector="blazeface", size=64)
-    widths, step = [], loop.Trainer.step
+    widths, step = [], trainer.Trainer.step
 
-    def noting_step(trainer, batch):
+    def noting_step(self, batch):
         widths.extend(box[2] - box[0] for box in batch["view_box"])
-        step(trainer, batch)
+        step(self, batch)
 
-    monkeypatch.setattr(loop.Trainer, "step", noting_step)
+    monkeypatch.setattr(trainer.Trainer, "step", noting_step)
     signreel.train("fingerspelling", tmp_path / "set", tmp_path / "run", preset="released", weights="none", epochs=1)
     assert (widths[:3], sorted(widths[3:])) == ([160, 105, 69], [44, 55, 66])
 

@@ -10,15 +10,19 @@ from corpora import scene_folder
 
 from signreel.training import collate
 from signreel.training.backbones import make_backbone
-from signreel.training.continuous import losses
-from signreel.training.continuous.model import ContinuousModel
-from signreel.training.continuous.recipes import PRESETS
-from signreel.training.continuous.varying import BackgroundMixer, retimed
-from signreel.training.decoding import beam_search, greedy
+from signreel.training.continuous.augmentation import BackgroundMixer, retimed
+from signreel.training.continuous.config import PRESETS
+from signreel.training.continuous.model import (
+    ContinuousModel,
+    alignment_loss,
+    reconstruction_loss,
+    similarity_loss,
+    swapped,
+)
+from signreel.training.decoding import Vocabulary, beam_search, greedy
+from signreel.training.fingerspelling.config import preset_config
 from signreel.training.fingerspelling.language_model import train_letter_lm
 from signreel.training.fingerspelling.model import FingerspellingModel, weighted
-from signreel.training.fingerspelling.recipes import preset_config
-from signreel.training.recognizer import Vocabulary
 
 pytestmark = pytest.mark.stack
 
@@ -100,20 +104,20 @@ def test_ctc_sums_the_three_alignments_of_one_letter_in_two_steps():
 def test_the_alignment_loss_leaves_out_the_blank_and_trains_only_the_student():
     teacher = torch.tensor([[99, 8 * math.log(3), 0]], requires_grad=True)
     student = torch.tensor([[-5.0, 0, 0]], requires_grad=True)
-    (loss := losses.alignment_loss(teacher, student).sum()).backward()
+    (loss := alignment_loss(teacher, student).sum()).backward()
     assert loss.item() == pytest.approx(64 * (0.75 * math.log(1.5) + 0.25 * math.log(0.5)), rel=1e-4)
     assert (teacher.grad, student.grad[0].tolist()) == (None, pytest.approx([0, -2, 2], abs=1e-4))
 
 
 def test_the_similarity_loss():
     query, key = torch.tensor([[1.0, 0, 3, 4], [2, 0, 1, 0]]), torch.tensor([[3.0, 4, 4, 3], [5, 0, 0, 1]])
-    assert losses.similarity_loss(query, key, 0.5).tolist() == pytest.approx([(1 - 0.6) + (0.96 - 0.5), 0])
+    assert similarity_loss(query, key, 0.5).tolist() == pytest.approx([(1 - 0.6) + (0.96 - 0.5), 0])
 
 
 def test_the_swap_and_the_reconstruction_loss():
-    for_query, for_key = losses.swapped(torch.tensor([[1, 2]]), torch.tensor([[3, 4]]))
+    for_query, for_key = swapped(torch.tensor([[1, 2]]), torch.tensor([[3, 4]]))
     assert (for_query.tolist(), for_key.tolist()) == ([[3, 2]], [[1, 4]])
-    assert losses.reconstruction_loss(torch.tensor([[1.0, 2]]), torch.tensor([[0.0, 5]])).tolist() == [2]
+    assert reconstruction_loss(torch.tensor([[1.0, 2]]), torch.tensor([[0.0, 5]])).tolist() == [2]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import torch
 from builders import free_port, run_python, serving
 
 from signreel.errors import SignreelError
-from signreel.training.pretrained import pretrained_weights
+from signreel.training.weights import pretrained_weights
 
 pytestmark = pytest.mark.stack
 
@@ -49,12 +49,12 @@ def test_resnet18_from_hugging_face_knows_a_coast_when_it_sees_one(data):
 from pathlib import Path
 import torch
 from signreel.media.images import decode_image
-from signreel.training import backbones, pretrained, tensors
+from signreel.training import backbones, weights
 from signreel.vision.matte.blend import fit_scene
-source = pretrained.default_source("resnet18")
+source = weights.default_source("resnet18")
 model = backbones.make_backbone("resnet18", is_fine=False).eval()
-model.load_state_dict(pretrained.pretrained_weights("resnet18", source))
-head = tensors.load_tensors(pretrained._fetch(source))
+model.load_state_dict(weights.pretrained_weights("resnet18", source))
+head = weights.load_tensors(weights._fetch(source))
 picture = decode_image(Path({str(data / "scenes/coast/rob-bye.jpg")!r}).read_bytes())
 scene = fit_scene(picture, (224, 224), published=False)
 print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"].T + head["fc.bias"]).argmax()))

@@ -10,8 +10,7 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from signreel import storage
 from signreel.sets.loading import load
-from signreel.training.batching import bucketed, collate, spread_over
-from signreel.training.epochs import EpochOrder
+from signreel.training.batching import EpochOrder, bucketed, collate, spread_over
 
 Item = dict[str, Any]
 

@@ -1,11 +1,13 @@
-"""From CTC's (steps, classes) log probabilities to a sequence."""
+"""From labels to CTC's classes, and from its (steps, classes) log probabilities back to text."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
-from itertools import groupby
+from collections.abc import Callable, Sequence
+from itertools import groupby, pairwise
 
 import numpy as np
+
+from signreel.scoring.metrics import letters, words
 
 BLANK = 0
 
@@ -14,6 +16,34 @@ Prefix = tuple[int, ...]
 PrefixScorer = Callable[[Prefix], np.ndarray]
 
 _MOST_CANDIDATES = 32  # of a thousand glosses, no others stand a chance at one step
+
+
+class Vocabulary:
+    """Letters or glosses, numbered from 1."""
+
+    def __init__(self, tokens: Sequence[str], *, is_letters: bool) -> None:
+        self.tokens, self._split, self._glue = list(tokens), letters if is_letters else words, "" if is_letters else " "
+        self._numbers = {token: number for number, token in enumerate(tokens, start=BLANK + 1)}
+
+    @classmethod
+    def of(cls, labels: Sequence[str], *, is_letters: bool) -> "Vocabulary":
+        split = letters if is_letters else words
+        return cls(sorted({token for label in labels for token in split(label)}), is_letters=is_letters)
+
+    @property
+    def classes(self) -> int:
+        return len(self.tokens) + 1
+
+    def numbers(self, label: str) -> list[int]:
+        return [self._numbers[token] for token in self._split(label)]
+
+    def text(self, numbers: Sequence[int]) -> str:
+        return " ".join(self._glue.join(self.tokens[number - 1] for number in numbers).split())
+
+    def steps_needed(self, label: str) -> int:
+        """CTC needs a step for each token, and a blank between two that are the same."""
+        tokens = self._split(label)
+        return len(tokens) + sum(first == second for first, second in pairwise(tokens))
 
 
 def greedy(log_probs: np.ndarray) -> list[int]:

@@ -26,11 +26,11 @@ from signreel.sets.fates import Lost, read_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
-from signreel.training.examples import truncated_ids
+from signreel.training.context import DistributedContext, local_context
+from signreel.training.continuous.task import ContinuousPredictor
+from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.listening import load_predictor
-from signreel.training.machine import local_context
-from signreel.training.material import check_prepared_alike, scenes_in
+from signreel.training.splits import check_prepared_alike, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.hands import against_hands
 from signreel.wording import counted, some
@@ -158,6 +158,13 @@ def _add_means(
         together = {**_figures(list(pooled.values()), metric), metric.key: mean, "name": group}
         for name in names:
             figures[name]["variants"] = together
+
+
+def load_predictor(run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> Predictor:
+    """Opens a finished run, of either task."""
+    if record.task == "continuous":
+        return ContinuousPredictor(run, record, context)
+    return FingerspellingPredictor(run, record, context, recrop)
 
 
 @command(EvaluateOptions)

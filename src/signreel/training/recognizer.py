@@ -1,48 +1,24 @@
-"""What the training loop and the decoders need of a model."""
+"""What the trainer and the decoders need of a model, and inference over clips, shared out between the processes."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
 
-from signreel.scoring.metrics import letters, words
-from signreel.training.decoding import BLANK, beam_search, greedy
-from signreel.training.examples import InputSpec
+from signreel.training.context import DistributedContext
+from signreel.training.decoding import BLANK, Vocabulary, beam_search, greedy
+from signreel.training.loader import ExampleDataset, InputSpec
+from signreel.training.splits import Example
+from signreel.vision.boxes import Box
 
 Batch = dict[str, Any]
+T = TypeVar("T")
 
-
-class Vocabulary:
-    """Letters or glosses, numbered from 1."""
-
-    def __init__(self, tokens: Sequence[str], *, is_letters: bool) -> None:
-        self.tokens, self._split, self._glue = list(tokens), letters if is_letters else words, "" if is_letters else " "
-        self._numbers = {token: number for number, token in enumerate(tokens, start=BLANK + 1)}
-
-    @classmethod
-    def of(cls, labels: Sequence[str], *, is_letters: bool) -> "Vocabulary":
-        split = letters if is_letters else words
-        return cls(sorted({token for label in labels for token in split(label)}), is_letters=is_letters)
-
-    @property
-    def classes(self) -> int:
-        return len(self.tokens) + 1
-
-    def numbers(self, label: str) -> list[int]:
-        return [self._numbers[token] for token in self._split(label)]
-
-    def text(self, numbers: Sequence[int]) -> str:
-        return " ".join(self._glue.join(self.tokens[number - 1] for number in numbers).split())
-
-    def steps_needed(self, label: str) -> int:
-        """CTC needs a step for each token, and a blank between two that are the same."""
-        tokens = self._split(label)
-        return len(tokens) + sum(first == second for first, second in pairwise(tokens))
+_BATCH_FRAMES = 400
 
 
 @dataclass(frozen=True)
@@ -62,6 +38,9 @@ class Recognizer(nn.Module):
     def __init__(self, vocabulary: Vocabulary) -> None:
         super().__init__()
         self.vocabulary = vocabulary
+
+    def dataset(self, examples: Sequence[Example], *, is_reused: bool = False) -> ExampleDataset:
+        return ExampleDataset(examples, self.input_spec, is_reused=is_reused)
 
     def steps(self, frames: int) -> int:
         """How many outputs a training clip gives."""
@@ -83,7 +62,7 @@ class Recognizer(nn.Module):
         """Called once the optimiser has moved the weights."""
 
     def inference_state_dict(self) -> dict[str, torch.Tensor]:
-        """Those that inference needs."""
+        """Without the tensors that only training needs."""
         return self.state_dict()
 
     def ctc(self, logits: torch.Tensor, steps: Sequence[int], labels: Sequence[str]) -> torch.Tensor:
@@ -94,7 +73,31 @@ class Recognizer(nn.Module):
         return functional.ctc_loss(log_probs, flat, list(steps), list(map(len, targets)), BLANK, reduction="sum")
 
 
+def chance(probability: float) -> bool:
+    """Augmentation draws from PyTorch's generator, which the trainer seeds at every step."""
+    return bool(torch.rand(()) < probability)
+
+
+def uniform(low: float, high: float) -> float:
+    return low + (high - low) * float(torch.rand(()))
+
+
 def unpadded_clips(batch: Batch) -> list[torch.Tensor]:
     """Each clip's (T, H, W, 3) frames. No padding reaches a model, so none can change a result."""
     shapes = zip(batch["frames"], batch["lengths"].tolist(), batch["sizes"].tolist(), strict=True)
     return [frames[:length, :height, :width] for frames, length, (height, width) in shapes]
+
+
+def run_inference(
+    model: Recognizer, examples: ExampleDataset, context: DistributedContext, keep: Callable[[ModelOutput, Box], T]
+) -> list[T]:
+    """For each example in order, what `keep` takes from its output and its view box."""
+    model.eval()
+    kept: dict[int, T] = {}
+    for batch in examples.loader(context, examples.sampler(context, _BATCH_FRAMES, shuffle=False)):
+        if batch["label"]:
+            with torch.inference_mode(), context.autocast(), context.reporting_oom():
+                outputs = model.infer(context.to_device(batch))
+            kept.update(zip(batch["index"], map(keep, outputs, batch["view_box"]), strict=True))
+    gathered = {index: value for part in context.all_gather(kept) for index, value in part.items()}
+    return [gathered[index] for index in range(len(examples))]

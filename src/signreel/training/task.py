@@ -1,17 +1,87 @@
-"""What `train`, `evaluate` and `transcribe` need of a task."""
+"""What `train`, `evaluate` and `transcribe` need of a task, and what they give it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 import numpy as np
 
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
-from signreel.sets.run_record import RunRecord
-from signreel.training.course import Experiment
-from signreel.training.machine import DistributedContext
-from signreel.training.recipe import TrainingConfig
+from signreel.sets.run_record import Epoch, RunRecord, round_weights
+from signreel.training.config import TrainingConfig
+from signreel.training.context import DistributedContext
+from signreel.training.decoding import Vocabulary
+from signreel.training.loader import ExampleDataset
+from signreel.training.recognizer import Recognizer
+from signreel.training.splits import Example, complete_examples
+from signreel.training.trainer import TrainerArgs, read_history
+from signreel.training.weights import Weights
 from signreel.vision.boxes import Box
+from signreel.wording import counted, some
+
+Model = TypeVar("Model", bound=Recognizer)
+
+
+def work_folder(run: str) -> str:
+    return storage.join(run, WORK_FOLDER, "training")
+
+
+@dataclass
+class Experiment:
+    """What one call of `train` learns from, and where it keeps its work."""
+
+    run: str
+    train: list[Clips]
+    dev: list[Clips]
+    vocabulary: Vocabulary
+    args: TrainerArgs
+    backbone_weights: Weights | None = field(default=None, repr=False)
+
+    def folder(self, name: str) -> str:
+        return storage.join(work_folder(self.run), name)
+
+    def history(self, folder: str) -> list[Epoch] | None:
+        return self.args.context.on_main(lambda: read_history(folder))
+
+    def new_model(self, make: Callable[[], Model]) -> Model:
+        self.args.seed_torch()
+        model = make()
+        if self.backbone_weights:
+            model.backbone.load_state_dict(self.backbone_weights)
+        return model
+
+    def publish_weights(self, weights: str, zooms: int) -> None:
+        """Copy a finished training's `weights` into RUN."""
+        if self.args.context.is_main:
+            storage.write_bytes(round_weights(self.run, zooms), storage.read_bytes(weights))
+
+    def _fits(self, model: Recognizer, example: Example) -> bool:
+        return 0 < self.vocabulary.steps_needed(example.label) <= model.steps(example.frames)
+
+    def unusable_clip_notes(self, model: Recognizer) -> list[str]:
+        """Notes on the training clips that CTC cannot learn from."""
+        listed = complete_examples(self.train)
+        unfit = [each for each in listed if not self._fits(model, each)]
+        causes = {
+            "no label": [each.id for each in unfit if not each.label.strip()],
+            "too few frames for their labels": [each.id for each in unfit if each.label.strip()],
+        }
+        notes = [
+            f"{counted(len(ids), 'training clip')} left out, with {why}: {some(ids)}"
+            for why, ids in causes.items()
+            if ids
+        ]
+        if len(unfit) == len(listed):
+            raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
+        return notes
+
+    def datasets(self, model: Recognizer, train: list[Clips], dev: list[Clips]) -> tuple[ExampleDataset, ...]:
+        usable = [each for each in complete_examples(train) if self._fits(model, each)]
+        return model.dataset(usable, is_reused=True), model.dataset(complete_examples(dev), is_reused=True)
 
 
 @dataclass(frozen=True)
@@ -21,9 +91,7 @@ class Prediction:
     text: str
     by_round: list[str] = field(default_factory=list)  # with no language model, after each number of zooms
     boxes: list[Box] = field(default_factory=list)  # each round's view
-    heatmaps: dict[str, np.ndarray] = field(
-        default_factory=dict
-    )  # (T, h, w) maps of the last box, if they were asked for
+    heatmaps: dict[str, np.ndarray] = field(default_factory=dict)  # (T, h, w) over the last box, if asked for
 
 
 class Task(ABC):
@@ -36,7 +104,7 @@ class Task(ABC):
 
     @abstractmethod
     def check(self, experiment: Experiment) -> None:
-        """Raises UsageError if it could not be trained on, and adds to `notes`."""
+        """Raises UsageError if `fit` could not finish, and adds to `notes`."""
 
     @abstractmethod
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:

@@ -1,5 +1,6 @@
-"""`signreel train`: checks the call, guards RUN, and has the task's trainer fit."""
+"""`signreel train`: checks the call, guards RUN against a training with other settings, and fits the task."""
 
+import hashlib
 import importlib.metadata
 import os
 import time
@@ -9,25 +10,71 @@ from typing import Any
 
 from signreel import storage
 from signreel.arguments import check_choice
+from signreel.errors import UsageError
 from signreel.options import TASKS, ContinuousOptions, FingerspellingOptions, ZoomOptions
-from signreel.reports.run_page import write_run_report
+from signreel.reports.run_page import SET_RESULTS, write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.sets.folder import REPORT
 from signreel.sets.ownership import check_kind, owning
-from signreel.sets.run_record import RUN_KIND, RunRecord, read_run_record, write_run_record
-from signreel.training.continuous.trainer import ContinuousTask
-from signreel.training.course import Experiment, work_folder
-from signreel.training.examples import complete_examples
-from signreel.training.fingerspelling.trainer import FingerspellingTask
+from signreel.sets.run_record import (
+    RUN_CALL,
+    RUN_KIND,
+    RUN_RECORD,
+    RUN_WEIGHTS,
+    RunRecord,
+    read_run_record,
+    write_run_record,
+)
+from signreel.storage.records import as_json, parse_record, read_record, write_record
+from signreel.training import splits
+from signreel.training.context import distributed_context
+from signreel.training.continuous.task import ContinuousTask
+from signreel.training.decoding import Vocabulary
+from signreel.training.fingerspelling.task import FingerspellingTask
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.loop import TrainerArgs
-from signreel.training.machine import distributed_context
-from signreel.training.material import fallback_faces, leaks, scenes_in, train_and_dev, with_complete_clips
-from signreel.training.pretrained import NO_WEIGHTS, default_source, pretrained_weights
-from signreel.training.recognizer import Vocabulary
-from signreel.training.run_guard import _call_of, _clear_stale_files, _is_done
-from signreel.training.task import Task
+from signreel.training.task import Experiment, Task, work_folder
+from signreel.training.trainer import TrainerArgs
+from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_weights
 from signreel.wording import as_lines, counted, duration
+
+
+def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
+    """All that decides the weights, as JSON gives it back."""
+    config = dict(record.config)
+    sets = [[clips.manifest.fingerprint for clips in each] for each in (experiment.train, experiment.dev)]
+    scenes = hashlib.sha256("".join(record.scenes).encode()).hexdigest()
+    call = {**config.pop("schedule"), **config, "seed": experiment.args.seed, "sets": sets, "scenes": scenes}
+    # 0.3.0 used such clips, so its work cannot be taken up.
+    if truncated := splits.truncated_ids([*experiment.train, *experiment.dev]):
+        call["truncated_clips_left_out"] = len(truncated)
+    return parse_record(as_json({"task": record.task, **call}), dict[str, Any], RUN_CALL)
+
+
+def _stored_call(run: str) -> dict[str, Any]:
+    return read_record(storage.join(run, RUN_CALL), dict[str, Any], "delete it, and train with --overwrite") or {}
+
+
+def _is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
+    """Raises UsageError if RUN holds another training."""
+    before, is_finished = _stored_call(run), storage.find(storage.join(run, RUN_RECORD))
+    if before == call:
+        return bool(is_finished)
+    if (before or is_finished) and not overwrite:
+        changed = ", ".join([name for name in call if before.get(name) != call[name]][:4]).replace("_", " ")
+        raise UsageError(
+            f"{run} holds a training with other settings ({changed}); name another RUN, or pass --overwrite"
+        )
+    return False
+
+
+def _clear_stale_files(run: str, call: dict[str, Any]) -> None:
+    """Clear out what another call left. What this one left stays, to be taken up."""
+    if _stored_call(run) != call:
+        storage.remove(storage.join(run, RUN_RECORD))
+        storage.remove(storage.join(run, SET_RESULTS))
+        storage.remove_all(run, lambda name: name == REPORT or bool(RUN_WEIGHTS.fullmatch(name)))
+        storage.remove_tree(work_folder(run))
+        write_record(storage.join(run, RUN_CALL), call)
 
 
 @dataclass(frozen=True)
@@ -65,10 +112,10 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         settings=settings,
         tokens=experiment.vocabulary.tokens,
         clips={"train": sum(map(len, experiment.train)), "dev": sum(map(len, experiment.dev))},
-        fallback_faces=fallback_faces(experiment.train) if settings.needs_face else [],
-        scenes=sorted({*task.scenes, *(each for clips in experiment.train for each in scenes_in(clips))}),
+        fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face else [],
+        scenes=sorted(set(task.scenes).union(*map(splits.scenes_in, experiment.train))),
         versions={package: importlib.metadata.version(package) for package in ("signreel", "torch")},
-        notes=task.notes + notes + leaks(experiment.train, experiment.dev),
+        notes=task.notes + notes + splits.leaks(experiment.train, experiment.dev),
     )
 
 
@@ -109,16 +156,16 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     started, folder = time.monotonic(), storage.locate(run)
     parsed, zoom = _parse(task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom)
-    train_sets, dev_sets = train_and_dev(sets, parsed.dev)
-    train_sets, train_notes = with_complete_clips(train_sets, "training")
-    dev_sets, dev_notes = with_complete_clips(dev_sets, "dev")
+    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
+    train_sets, train_notes = splits.with_complete_clips(train_sets, "training")
+    dev_sets, dev_notes = splits.with_complete_clips(dev_sets, "dev")
     check_kind(folder, RUN_KIND)
     job: Task
     if isinstance(parsed, FingerspellingOptions):
         job = FingerspellingTask(parsed, train_sets[0].manifest.settings, recrop)
     else:
         job = ContinuousTask(parsed, train_sets[0].manifest)
-    labels = [each.label for each in complete_examples(train_sets)]
+    labels = [each.label for each in splits.complete_examples(train_sets)]
     vocabulary = Vocabulary.of(labels, is_letters=task == "fingerspelling")
     with distributed_context(parsed) as context:
         args = TrainerArgs(context, METRICS[job.metric], parsed.seed, parsed.progress)

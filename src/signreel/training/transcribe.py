@@ -23,9 +23,9 @@ from signreel.sets.fates import read_rejects
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
+from signreel.training.context import local_context
+from signreel.training.evaluate import load_predictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.listening import load_predictor
-from signreel.training.machine import local_context
 from signreel.training.task import Prediction
 from signreel.vision.boxes import as_box, whole_frame, within
 from signreel.weights import read_models

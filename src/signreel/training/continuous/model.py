@@ -1,18 +1,78 @@
-"""VAC's network: a CNN for each frame, two temporal convolutions and a BiLSTM."""
+"""VAC's network (a CNN for each frame, two temporal convolutions and a BiLSTM), the auto-encoder, and their losses.
 
+The auto-encoder's losses are as the poster gives them.
+"""
+
+import copy
+
+import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
 
 from signreel.training.backbones import make_backbone
-from signreel.training.continuous.dae import KeyBranch, two_layers
-from signreel.training.continuous.losses import alignment_loss
-from signreel.training.continuous.recipes import ContinuousConfig
-from signreel.training.continuous.varying import BackgroundMixer, centre_crop, random_crop, retimed
-from signreel.training.examples import InputSpec
-from signreel.training.recognizer import Batch, ModelOutput, Recognizer, Vocabulary, unpadded_clips
+from signreel.training.continuous.augmentation import BackgroundMixer, centre_crop, random_crop, retimed
+from signreel.training.continuous.config import ContinuousConfig
+from signreel.training.decoding import Vocabulary
+from signreel.training.loader import InputSpec
+from signreel.training.recognizer import Batch, ModelOutput, Recognizer, unpadded_clips
 
+TEMPERATURE = 8
 _KERNEL, _STRIDE, _REPEATED_ENDS = 5, 4, 6
+
+
+def alignment_loss(teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor:
+    """L_VA for each step of (..., classes) logits: KL(teacher ‖ student) × T², without the blank, which comes first."""
+    target, guess = ((logits[..., 1:].float() / TEMPERATURE).log_softmax(-1) for logits in (teacher.detach(), student))
+    return TEMPERATURE**2 * functional.kl_div(guess, target, reduction="none", log_target=True).sum(-1)
+
+
+def similarity_loss(query: torch.Tensor, key: torch.Tensor, margin: float) -> torch.Tensor:
+    """L_sim for each of N frames. Each (N, 2D) code is its signer half and then its background half."""
+    signer, background = functional.cosine_similarity(*(h.float().unflatten(1, (2, -1)) for h in (query, key)), -1).T
+    return 1 - signer + (background - margin).clamp(min=0)
+
+
+def swapped(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each code with its own background, and the other's signer."""
+    (query_signer, query_background), (key_signer, key_background) = query.chunk(2, 1), key.chunk(2, 1)
+    return torch.cat([key_signer, query_background], 1), torch.cat([query_signer, key_background], 1)
+
+
+def reconstruction_loss(rebuilt: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
+    """One term of L_rec for each of N frames. The features are a fixed target, or they could shrink to meet it."""
+    return (rebuilt.float() - features.detach().float()).abs().mean(1)
+
+
+def two_layers(before: int, between: int, after: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(before, between), nn.ReLU(), nn.Linear(between, after))
+
+
+class KeyBranch(nn.Module):
+    """What only training needs of the disentangling auto-encoder: the momentum branch and the decoder."""
+
+    def __init__(self, backbone: nn.Module, encoder: nn.Module, features: int, config: ContinuousConfig) -> None:
+        super().__init__()
+        self._config = config
+        self.copies = copy.deepcopy(nn.ModuleList([backbone, encoder])).requires_grad_(False)
+        self.decoder = two_layers(config.dae_width, config.dae_width, features)
+
+    @torch.no_grad()
+    def momentum_update(self, backbone: nn.Module, encoder: nn.Module) -> None:
+        leaders = [*backbone.parameters(), *encoder.parameters()]
+        torch._foreach_lerp_(list(self.copies.parameters()), leaders, 1 - self._config.momentum)
+
+    def losses(self, originals: torch.Tensor, features: torch.Tensor, codes: torch.Tensor) -> dict[str, torch.Tensor]:
+        """For each frame, given the query branch's `features` and `codes` of the mixed ones."""
+        with torch.no_grad():
+            key_features = self.copies[0](originals).flatten(1)
+            key_codes = self.copies[1](key_features)
+        rebuilt, key_rebuilt = map(self.decoder, swapped(codes, key_codes))
+        return {
+            "sim": similarity_loss(codes, key_codes, self._config.margin),
+            "rec": reconstruction_loss(rebuilt, features) + reconstruction_loss(key_rebuilt, key_features),
+        }
 
 
 class _TemporalBlock(nn.Module):
@@ -114,3 +174,21 @@ class ContinuousModel(Recognizer):
         _, logits = self.sequence(self.codes(self.backbone(torch.cat(clips))), list(map(len, clips)))
         log_probs = logits.float().log_softmax(-1).cpu().numpy()
         return [ModelOutput(its[: self.steps(len(clip))]) for its, clip in zip(log_probs, clips, strict=True)]
+
+
+def grad_cams(model: ContinuousModel, frames: torch.Tensor) -> dict[str, np.ndarray]:
+    """Grad-CAM (Selvaraju et al., 2017): where the signer's and the background's features come from.
+
+    (T, h, w) maps over the centre crop of a clip's (T, H, W, 3) frames. Each explains the length of its vector.
+    """
+    with torch.no_grad():
+        maps = torch.cat([model.backbone(part) for part in centre_crop(frames, model.config.crop).split(64)])
+    codes, cams = model.codes(maps.requires_grad_()), {}
+    for name, part in zip(("signer", "background"), codes.chunk(2 if model.encoder else 1, 1), strict=False):
+        # A model that centres its clips reads only how each frame's signer vector differs from their mean.
+        is_centred = model.config.centres_clips and name == "signer"
+        vectors, sources = (each - each.mean(0).detach() if is_centred else each for each in (part, maps))
+        (gradient,) = torch.autograd.grad(vectors.norm(dim=1).sum(), maps, retain_graph=True)
+        # An encoder weighs each place differently, so the gradient is not averaged over the map as it is for a pool.
+        cams[f"{name} features"] = (gradient * sources).sum(1).relu().detach().cpu().numpy()
+    return cams

@@ -1,4 +1,4 @@
-"""The recurrent network with attention: the paper's equations 1 and 2."""
+"""The recurrent network with attention, which is the paper's equations 1 and 2, and its flat start."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,16 +8,52 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from signreel.training.augmenting import jittered
 from signreel.training.backbones import make_backbone
-from signreel.training.examples import InputSpec
-from signreel.training.fingerspelling.detail import detail_planes, with_mean
-from signreel.training.fingerspelling.recipes import FingerspellingConfig
-from signreel.training.recognizer import Batch, ModelOutput, Recognizer, Vocabulary, unpadded_clips
+from signreel.training.decoding import BLANK, Vocabulary
+from signreel.training.fingerspelling.config import FingerspellingConfig
+from signreel.training.loader import InputSpec
+from signreel.training.recognizer import Batch, ModelOutput, Recognizer, chance, uniform, unpadded_clips
 
+_WINDOW = 5
+_CLEAR_LEVELS = 9
+_MIDDLE, _RANGE = 120, 100  # so that a backbone's usual normalising suits them
 _LEAST_DIVISOR = 1e-5  # so a zero prior gives a zero feature
 _PRIOR_SIDE = 56
 _BLANK_AT_FIRST = -2.5  # any higher, and CTC settles on blank for every frame
+
+
+def _with_mean(frames: torch.Tensor, chosen: torch.Tensor | slice) -> torch.Tensor:
+    """The `chosen` of a clip's frames, and last the mean of them all."""
+    return torch.cat([frames[chosen].float(), frames.mean(0, keepdim=True, dtype=torch.float32)])
+
+
+def _detail_planes(frames_and_mean: torch.Tensor) -> torch.Tensor:
+    """From (T + 1, H, W, 1) grey, (T, H, W, 3): fine detail, how it differs from the clip's mean, and by how much.
+
+    The tiny backbone is shown these. From plain colours it would need far longer than a CPU has to find fingers.
+    """
+    grey = frames_and_mean[..., 0]
+    padded = functional.pad(grey[None], [_WINDOW // 2] * 4, mode="replicate")[0]
+    across: torch.Tensor = sum(padded[:, :, at : at + grey.shape[2]] for at in range(_WINDOW))
+    detail = (grey - sum(across[:, at : at + grey.shape[1]] for at in range(_WINDOW)) / _WINDOW**2) / _CLEAR_LEVELS
+    own, change = detail[:-1].tanh(), (detail[:-1] - detail[-1]).tanh_()
+    return torch.stack([own, change, 2 * change.abs() - 0.5], -1).mul_(_RANGE).add_(_MIDDLE)
+
+
+def _jittered(frames: torch.Tensor, prior: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor | None]:
+    """(T, H, W, C) frames and their (T, h, w) prior: shifted, scaled, perhaps mirrored, and with another contrast.
+
+    One draw serves all of a clip's frames.
+    """
+    scale, mirror = uniform(0.85, 1.1), -1 if chance(0.5) else 1
+    placing = torch.tensor([[[mirror * scale, 0, uniform(-0.1, 0.1)], [0, scale, uniform(-0.1, 0.1)]]])
+
+    def moved(planes: torch.Tensor) -> torch.Tensor:
+        grid = functional.affine_grid(placing.to(planes.device), [1, 1, *planes.shape[1:]], align_corners=False)
+        return functional.grid_sample(planes[None], grid.float(), padding_mode="border", align_corners=False)[0]
+
+    planes = moved(frames.permute(0, 3, 1, 2).flatten(0, 1).float()).unflatten(0, (len(frames), -1))
+    return planes.permute(0, 2, 3, 1) * uniform(0.7, 1.3), None if prior is None else moved(prior)
 
 
 def weighted(beta: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
@@ -69,10 +105,10 @@ class FingerspellingModel(Recognizer):
         clips, priors = [], []
         for at, (frames, indices) in enumerate(zip(unpadded_clips(batch), chosen, strict=True)):
             prior = batch["prior"][at, : len(frames)][indices] if self._config.has_prior else None
-            frames = with_mean(frames, indices) if self.input_spec.is_grey else frames[indices]
+            frames = _with_mean(frames, indices) if self.input_spec.is_grey else frames[indices]
             if self.training and self._config.augments:
-                frames, prior = jittered(frames, prior)
-            clips.append(detail_planes(frames) if self.input_spec.is_grey else frames)
+                frames, prior = _jittered(frames, prior)
+            clips.append(_detail_planes(frames) if self.input_spec.is_grey else frames)
             priors.append(prior)
         return self._maps(clips), priors
 
@@ -142,3 +178,42 @@ class FingerspellingModel(Recognizer):
             ModelOutput(log_probs[at, :frames], attention[at, :frames, : height * width].reshape(frames, height, width))
             for at, (frames, height, width) in enumerate(shapes)
         ]
+
+
+def _one_for_each_letter(frames: int, letters: int) -> torch.Tensor:
+    """A clip may begin with its first letter, or with the hand's way up."""
+    lead = 0.5 + 0.5 * torch.rand(letters)
+    places = torch.arange(letters) + lead + 0.3 * (torch.rand(letters) - 0.5)
+    return (places / (letters + 2 * lead - 1) * frames).long().clamp(0, frames - 1)
+
+
+class FlatStart(Recognizer):
+    """A start for a backbone with no pretraining: single frames, labelled as if a word's letters were evenly spaced.
+
+    From random weights, CTC answers blank for many epochs and gives the backbone nothing to learn.
+    """
+
+    _PREFIX = "speller"  # of the model's tensors in a checkpoint; run format 1 fixes it
+
+    def __init__(self, model: FingerspellingModel) -> None:
+        super().__init__(model.vocabulary)
+        self.input_spec = model.input_spec
+        self.add_module(self._PREFIX, model)
+
+    def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
+        model = self.get_submodule(self._PREFIX)
+        words = [self.vocabulary.numbers(label) for label in batch["label"]]
+        chosen = list(map(_one_for_each_letter, batch["lengths"].tolist(), map(len, words)))
+        features, priors, absent = model.cells(*model.extract_features(batch, chosen))
+        attention = (model.scores(model.keys(features), None, absent) + (priors + 1e-9).log()).log_softmax(-1)
+        # Each cell names a letter, and attention mixes their answers: the few that are right are soon found out.
+        log_probs = (attention[..., None] + model.cell_letters(features).float().log_softmax(-1)).logsumexp(2)
+        targets = (
+            nn.utils.rnn.pad_sequence(list(map(torch.tensor, words)), padding_value=BLANK).to(log_probs.device) - 1
+        )
+        return {
+            "flat": functional.nll_loss(log_probs.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="sum")
+        }
+
+    def inference_state_dict(self) -> dict[str, torch.Tensor]:
+        return self.get_submodule(self._PREFIX).state_dict()

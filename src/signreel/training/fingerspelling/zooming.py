@@ -13,7 +13,7 @@ from signreel.pipeline.options import RunOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
-from signreel.training.fingerspelling.recipes import FingerspellingConfig
+from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.recognizer import ModelOutput
 from signreel.vision.boxes import Box
 from signreel.vision.zoom import zoom_centre, zoomed

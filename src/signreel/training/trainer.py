@@ -17,12 +17,11 @@ from signreel.errors import SignreelError
 from signreel.scoring.metrics import Metric
 from signreel.sets.run_record import Epoch
 from signreel.storage.records import as_json, parse_record, read_record, write_record
-from signreel.training.examples import ExampleDataset
-from signreel.training.inference import predict_texts
-from signreel.training.machine import DistributedContext
-from signreel.training.recognizer import Batch, Recognizer
-from signreel.training.schedule import Schedule
-from signreel.training.tensors import load_tensors, save_tensors
+from signreel.training.config import Schedule
+from signreel.training.context import DistributedContext
+from signreel.training.loader import ExampleDataset
+from signreel.training.recognizer import Batch, Recognizer, run_inference
+from signreel.training.weights import load_tensors, save_tensors
 
 WEIGHTS = "weights.safetensors"
 CHECKPOINT_SECONDS = 300
@@ -80,9 +79,7 @@ class Trainer:
         self._context = args.context
         self._parameters = [each for each in model.to(self._context.device).parameters() if each.requires_grad]
         self._optimizer = schedule.make_optimizer(self._parameters)
-        self._scaler = torch.GradScaler(
-            self._context.device.type, enabled=self._context.autocast_dtype == torch.float16
-        )
+        self._scaler = torch.GradScaler(args.context.device.type, enabled=args.context.autocast_dtype == torch.float16)
         self._state, self._saved_at = _TrainerState(), time.monotonic()
         self._pending_losses: Counter[str] = Counter()  # tensors on the device, not yet in `_state.sums`
 
@@ -165,7 +162,7 @@ class Trainer:
                     self._save()
 
     def _validate(self, dev: ExampleDataset) -> float:
-        texts = predict_texts(self._model, dev, self._context)
+        texts = run_inference(self._model, dev, self._context, lambda output, _: self._model.decode(output))
         return self._args.metric.total((each.label for each in dev.listed), texts).percent
 
     def _end_epoch(self, dev_errors: float) -> None:
@@ -192,10 +189,9 @@ class Trainer:
             self._train_epoch(train, title)
             context.broadcast(self._model.buffers())
             self._end_epoch(errors := self._validate(dev) if dev else 0)
-            figures = (
-                f"loss {self._state.epochs[-1].loss:.2f}"
-                + f", dev {metric.title} {metric.figure(errors):.1f}%" * bool(dev)
-            )
+            figures = f"loss {self._state.epochs[-1].loss:.2f}"
+            if dev:
+                figures += f", dev {metric.title} {metric.figure(errors):.1f}%"
             self._args.log(f"{title}: {figures}, {time.monotonic() - started:.0f} s")
         context.on_main(self._finish)
         return self._state.epochs

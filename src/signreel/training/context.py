@@ -1,4 +1,4 @@
-"""Where training runs: the device, its precision, and this process's place among torchrun's."""
+"""Where training runs: the device, its precision, and this process's rank among torchrun's."""
 
 import importlib.util
 import os

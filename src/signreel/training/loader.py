@@ -1,7 +1,7 @@
-"""The clips of one or more sets, at the size that a model takes, and their loader."""
+"""Clips at the size that a model takes, and their DataLoader."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,10 +12,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from signreel.errors import SignreelError
 from signreel.sets.clip import Clip
-from signreel.sets.columns import Doubt
-from signreel.sets.loading import Clips
 from signreel.training.batching import FrameBudgetSampler, collate
-from signreel.training.machine import DistributedContext
+from signreel.training.context import DistributedContext
+from signreel.training.splits import Example
 from signreel.transforms.pool import available_cores
 from signreel.vision.boxes import scaled
 from signreel.vision.views import resize
@@ -48,36 +47,8 @@ class InputSpec:
         return {"frames": frames, "prior": np.stack([resize(each, (self.prior_side,) * 2) for each in clip.prior])}
 
 
-@dataclass(frozen=True)
-class Example:
-    clips: Clips
-    position: int
-    id: str
-    label: str
-    frames: int
-    is_truncated: bool
-
-
-def examples_in(sets: Iterable[Clips]) -> list[Example]:
-    # The doubt says what the `truncated` column does, and is in a shard's index.
-    return [
-        Example(clips, position, row["id"], row["label"], row["num_frames"], Doubt.TRUNCATED in row["doubts"])
-        for clips in sets
-        for position, row in enumerate(clips.columns("id", "label", "num_frames", "doubts"))
-    ]
-
-
-def complete_examples(sets: Iterable[Clips]) -> list[Example]:
-    """Those that training uses. A truncated clip's label has signs that its frames lack."""
-    return [each for each in examples_in(sets) if not each.is_truncated]
-
-
-def truncated_ids(sets: Iterable[Clips]) -> list[str]:
-    return [each.id for each in examples_in(sets) if each.is_truncated]
-
-
 def _one_thread(_: int) -> None:
-    """For spawned workers. A forked one has one thread already: see `shards.loading`."""
+    """For spawned workers. A forked one has one thread already: see `sets.loading`."""
     cv2.setNumThreads(1)
 
 
@@ -86,12 +57,8 @@ class ExampleDataset(Dataset[dict[str, Any]]):
 
     def __init__(self, listed: Sequence[Example], input_spec: InputSpec, *, is_reused: bool = False) -> None:
         self.listed, self._input_spec = listed, input_spec
-        self._is_small = (
-            sum(each.frames for each in listed)
-            * (1.5 if input_spec.is_grey else 3.5)
-            * (input_spec.side or _USUAL_SIDE) ** 2
-            < _CACHE_BYTES
-        )
+        frame_bytes = (1.5 if input_spec.is_grey else 3.5) * (input_spec.side or _USUAL_SIDE) ** 2
+        self._is_small = sum(each.frames for each in listed) * frame_bytes < _CACHE_BYTES
         self._cache: dict[int, dict[str, Any]] | None = {} if is_reused and self._is_small else None
 
     def __len__(self) -> int:

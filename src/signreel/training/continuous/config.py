@@ -1,9 +1,8 @@
-"""The presets of the continuous stage. docs/continuous.md has them as a table."""
+"""The configuration and presets of continuous recognition. docs/continuous.md has them as a table."""
 
 from dataclasses import dataclass, replace
 
-from signreel.training.recipe import TrainingConfig
-from signreel.training.schedule import Schedule
+from signreel.training.config import Schedule, TrainingConfig
 
 
 @dataclass(frozen=True)

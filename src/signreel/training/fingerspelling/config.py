@@ -1,12 +1,11 @@
-"""The presets of the fingerspelling stage. docs/fingerspelling.md has them as a table."""
+"""The configuration and presets of fingerspelling. docs/fingerspelling.md has them as a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from signreel.errors import UsageError
 from signreel.options import MOST_ZOOMS, FingerspellingOptions
-from signreel.training.recipe import TrainingConfig
-from signreel.training.schedule import Schedule
+from signreel.training.config import Schedule, TrainingConfig
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
 

@@ -1,4 +1,6 @@
-"""A backbone's starting weights. They are read or the run stops: a random start is never silent."""
+"""Weights in files: a run's own, and a backbone's pretrained ones. Those are read or the run stops, so a random start
+is never silent.
+"""
 
 import hashlib
 import io
@@ -9,17 +11,43 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.training.backbones import make_backbone
-from signreel.training.tensors import load_tensors
 
 NO_WEIGHTS = "none"
 ALEXNET_URL = "https://download.pytorch.org/models/alexnet-owt-7be5be79.pth"
 RESNET_REPOSITORY = "timm/resnet18.a1_in1k"
 
 Weights = dict[str, torch.Tensor]
+
+
+def save_tensors(location: str, tensors: Mapping[str, torch.Tensor]) -> None:
+    """As safetensors, which unlike a pickle can run no code."""
+    import safetensors.torch
+
+    plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    storage.write_bytes(location, safetensors.torch.save(plain))
+
+
+def load_tensors(location: str) -> dict[str, torch.Tensor]:
+    import safetensors.torch
+
+    try:
+        return safetensors.torch.load(storage.read_bytes(location))
+    except FileNotFoundError as error:
+        raise SignreelError(f"{location} is missing") from error
+    except safetensors.SafetensorError as error:
+        raise SignreelError(f"{location} is damaged, or is not a safetensors file ({error})") from error
+
+
+def load_weights(model: nn.Module, location: str) -> None:
+    try:
+        model.load_state_dict(load_tensors(location))
+    except RuntimeError as error:
+        raise SignreelError(f"{location} does not hold the weights of this run's model") from error
 
 
 def default_source(backbone: str) -> str:

@@ -1,21 +1,29 @@
-"""`signreel train continuous`: one training."""
+"""Training a continuous run, which has one round, and predicting with it."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import torch
 from msgspec import structs
 
 from signreel import storage
 from signreel.datasets.phoenix import PHOENIX
 from signreel.options import ContinuousOptions
+from signreel.sets.loading import Clips
 from signreel.sets.manifest import Manifest
-from signreel.sets.run_record import Round, RunRecord
-from signreel.training.continuous.model import ContinuousModel
-from signreel.training.continuous.recipes import PRESETS, ContinuousConfig
-from signreel.training.continuous.varying import BackgroundMixer
-from signreel.training.course import Experiment
-from signreel.training.loop import WEIGHTS, Trainer
-from signreel.training.task import Task
+from signreel.sets.run_record import Round, RunRecord, round_weights
+from signreel.training.context import DistributedContext
+from signreel.training.continuous.augmentation import BackgroundMixer
+from signreel.training.continuous.config import PRESETS, ContinuousConfig
+from signreel.training.continuous.model import ContinuousModel, grad_cams
+from signreel.training.decoding import Vocabulary
+from signreel.training.recognizer import ModelOutput, run_inference
+from signreel.training.splits import examples_in
+from signreel.training.task import Experiment, Prediction, Predictor, Task
+from signreel.training.trainer import WEIGHTS, Trainer
+from signreel.training.weights import load_weights
+from signreel.vision.boxes import Box, grown
 from signreel.wording import counted
 
 
@@ -45,14 +53,31 @@ class ContinuousTask(Task):
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         config, folder = self.config, experiment.folder("round")
-        name = record.name_of([])
         if not (epochs := experiment.history(folder)):
             mixing = f", mixing in {counted(len(self.scenes), 'scene')}" if self.scenes else ""
             experiment.args.log(f"this takes 1 training of {counted(config.schedule.epochs, 'epoch')}{mixing}")
             model = experiment.new_model(lambda: ContinuousModel(config, experiment.vocabulary))
             model.prepare_for_training(self._mixer)
-            epochs = Trainer(model, config.schedule, folder, experiment.args).fit(
-                *experiment.datasets(model, experiment.train, experiment.dev), name
-            )
+            train, dev = experiment.datasets(model, experiment.train, experiment.dev)
+            epochs = Trainer(model, config.schedule, folder, experiment.args).fit(train, dev, record.name_of([]))
         experiment.publish_weights(storage.join(folder, WEIGHTS), zooms=0)
         return structs.replace(record, rounds=[Round([], epochs)])
+
+
+class ContinuousPredictor(Predictor):
+    def __init__(self, run: str, record: RunRecord, context: DistributedContext) -> None:
+        super().__init__(run, record, context)
+        self._model = ContinuousModel(ContinuousConfig.of_run(run, record), Vocabulary(record.tokens, is_letters=False))
+        load_weights(self._model, round_weights(run, 0))
+
+    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+        model, config = self._model.to(self.context.device), self._model.config
+
+        def to_prediction(output: ModelOutput, view_box: Box) -> Prediction:
+            return Prediction(model.decode(output), boxes=[grown(view_box, config.crop / config.side)])
+
+        predictions = run_inference(model, model.dataset(examples_in([clips])), self.context, to_prediction)
+        for position in with_heatmaps:
+            frames = torch.from_numpy(model.input_spec.arrays(clips[position])["frames"])
+            predictions[position].heatmaps.update(grad_cams(model, frames.to(self.context.device)))
+        return predictions

@@ -1,15 +1,44 @@
 """Which clips a run trains on and is measured on, and what it must remember of them."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.sets.columns import Doubt
 from signreel.sets.loading import Clips, load
 from signreel.sets.shards import read_schema
 from signreel.settings import Settings
-from signreel.training.examples import complete_examples, truncated_ids
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some
+
+
+@dataclass(frozen=True)
+class Example:
+    clips: Clips
+    position: int
+    id: str
+    label: str
+    frames: int
+    is_truncated: bool
+
+
+def examples_in(sets: Iterable[Clips]) -> list[Example]:
+    # The doubt says what the `truncated` column does, and is in a shard's index.
+    return [
+        Example(clips, position, row["id"], row["label"], row["num_frames"], Doubt.TRUNCATED in row["doubts"])
+        for clips in sets
+        for position, row in enumerate(clips.columns("id", "label", "num_frames", "doubts"))
+    ]
+
+
+def complete_examples(sets: Iterable[Clips]) -> list[Example]:
+    """Those that training uses. A truncated clip's label has signs that its frames lack."""
+    return [each for each in examples_in(sets) if not each.is_truncated]
+
+
+def truncated_ids(sets: Iterable[Clips]) -> list[str]:
+    return [each.id for each in examples_in(sets) if each.is_truncated]
 
 
 def check_prepared_alike(clips: Clips, settings: Settings, others: str) -> None:
