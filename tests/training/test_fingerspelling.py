@@ -209,6 +209,7 @@ def test_the_released_whole_view_zooms_three_times_and_ends_on_three_scales(shor
         ({"dev": ()}, "no dev clips"),
         ({"ratios": "1.5"}, "--ratios takes"),
         ({"ratios": [0.5], "attention": False}, "cannot go with --no-attention"),
+        ({"ratios": "search", "max_zooms": 13}, "--max-zooms must be a whole number from 1 to 12"),
         ({"device": "cuda:99"}, "there is no cuda:99"),
         ({"beam_args": ["--epoch", "3"]}, "neither signreel nor Beam knows --epoch"),
     ],

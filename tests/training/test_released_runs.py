@@ -13,6 +13,7 @@ from builders import signer_frames, write_video
 from safetensors.torch import save_file
 
 import signreel
+from signreel.errors import SignreelError
 
 pytestmark = pytest.mark.stack
 
@@ -30,3 +31,23 @@ def test_format_1(name, tmp_path):
     (text,) = signreel.transcribe(run, write_video(tmp_path / "a.mp4", signer_frames()), workers=1).values()
     assert text == json.loads((run / "run.json").read_text())["tokens"][1]
     assert Path(signreel.report(run)).exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("run.json", lambda fields: [], "run.json is damaged"),
+        ("run.json", lambda fields: {**fields, "tokens": None}, "run.json is damaged .*tokens"),
+        ("run.json", lambda fields: {**fields, "format": "other"}, "run.json is damaged"),
+        ("run.json", lambda fields: {**fields, "metric": "bleu"}, "run.json is damaged .*bleu"),
+        ("run.json", lambda fields: {**fields, "recipe": {**fields["recipe"], "side": "x"}}, "is damaged .*side"),
+        ("run.json", lambda fields: {**fields, "format_version": 2}, "is in format 2; upgrade signreel"),
+        (".signreel/exhibits.json", lambda fields: {"set": 1}, "exhibits.json is damaged .*; delete it"),
+    ],
+)
+def test_a_damaged_record_gets_one_line(tmp_path, file, change, message):
+    run = shutil.copytree(RUNS / "format-1-continuous", tmp_path / "run")
+    (run / ".signreel").mkdir()
+    (run / file).write_text(json.dumps(change(json.loads((run / "run.json").read_text()))))
+    with pytest.raises(SignreelError, match=message):
+        signreel.evaluate(run, []) if file == "run.json" else signreel.report(run)

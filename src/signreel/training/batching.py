@@ -1,40 +1,23 @@
 """Batches of clips, filled by total frames, in an order that is seeded, resumable and shared out between ranks."""
 
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import distributed
-from torch.utils.data import Sampler, get_worker_info
+from torch.utils.data import Sampler
 
 _BUCKET_CLIPS = 512  # sorted by length together: more would pad less, and mix less
 
 
 def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
+    """In private memory: a loader's worker moves it to shared memory on another thread, while the next is decoded."""
     shape = [len(tensors), *(max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True))]
-    if get_worker_info() and torch.multiprocessing.get_sharing_strategy() == "file_descriptor":
-        return _padded_in_shared_memory(tensors, shape)
     batch = torch.empty(shape, dtype=tensors[0].dtype)
     for slot, tensor in zip(batch, tensors, strict=True):
         slot[len(tensor) if slot.shape[1:] == tensor.shape[1:] else 0 :] = 0
         slot[tuple(map(slice, tensor.shape))] = tensor
-    return batch
-
-
-def _padded_in_shared_memory(tensors: list[torch.Tensor], shape: list[int]) -> torch.Tensor:
-    """Faulting in fresh shared pages costs half as much as decoding them, so they are written as a file."""
-    slot_bytes = math.prod(shape[1:]) * tensors[0].element_size()
-    storage = torch.UntypedStorage._new_shared(len(tensors) * slot_bytes)  # all zeros
-    batch = tensors[0].new_empty(0).set_(storage, 0, shape)
-    with open(storage._get_shared_fd(), "wb", closefd=False) as file:
-        for index, tensor in enumerate(tensors):
-            if tensor.shape[1:] == batch.shape[2:]:
-                file.seek(index * slot_bytes)
-                file.write(tensor.detach().reshape(-1).view(torch.uint8).numpy().data)
-            else:
-                batch[index][tuple(map(slice, tensor.shape))] = tensor
     return batch
 
 

@@ -123,7 +123,8 @@ class Trainer:
                 parameter.grad = torch.zeros_like(parameter)
         gradients, count = [each.grad for each in self._parameters], torch.full((), float(clips), device=context.device)
         context.all_reduce([*gradients, count])
-        torch._foreach_div_(gradients, count)
+        for gradient in gradients:
+            gradient.div_(count)
         self._scaler.unscale_(self._optimizer)
         if self._schedule.clip_norm:
             torch.nn.utils.clip_grad_norm_(self._parameters, self._schedule.clip_norm, foreach=True)

@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import pickle
+import re
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
@@ -64,7 +65,7 @@ def _fetch(source: str) -> str:
         if not source.startswith(("http://", "https://")):
             return next(storage.located(source, "--weights"))[0]
         name = os.path.basename(source.partition("?")[0])
-        known_hash = torch.hub.HASH_REGEX.search(name)
+        known_hash = re.search(r"-([a-f0-9]*)\.", name)  # as torch.hub names its files
         # Only a name with a hash in it can be told from another address's file of the same name.
         prefix = "" if known_hash else f"{hashlib.sha256(source.encode()).hexdigest()[:16]}-"
         if not (file := Path(torch.hub.get_dir(), "checkpoints", prefix + name)).exists():

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence, pad_sequence
+from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from signreel.training.backbones import make_backbone
 from signreel.training.continuous.augmentation import BackgroundMixer, centre_crop, random_crop, retimed
@@ -61,7 +62,7 @@ class KeyBranch(nn.Module):
     @torch.no_grad()
     def momentum_update(self, backbone: nn.Module, encoder: nn.Module) -> None:
         leaders = [*backbone.parameters(), *encoder.parameters()]
-        torch._foreach_lerp_(list(self.copies.parameters()), leaders, 1 - self._config.momentum)
+        get_ema_multi_avg_fn(self._config.momentum)(list(self.copies.parameters()), leaders, None)
 
     def losses(self, originals: torch.Tensor, features: torch.Tensor, codes: torch.Tensor) -> dict[str, torch.Tensor]:
         """For each frame, given the query branch's `features` and `codes` of the mixed ones."""
