@@ -54,7 +54,7 @@ def draw(
     text: str, people: list[dict[str, Path]], footage: list[np.ndarray], face: np.ndarray, rng: np.random.Generator
 ) -> tuple[list[np.ndarray], list[np.ndarray]]:
     """The frames, and the spelling photo's box in each that has it. It is away for a frame between digits."""
-    signer, *others = (people[index] for index in rng.choice(len(people), 3, replace=False))
+    own_photos, *others = (people[index] for index in rng.choice(len(people), 3, replace=False))
     unit, middle, side = face[2] - face[0], (face[:2] + face[2:]) / 2, rng.choice([-1, 1])
     pixels = round(PHOTO_FACES * unit * rng.uniform(0.9, 1.1))
     home = middle + unit * np.array([side * rng.uniform(1.4, 1.9), rng.uniform(0.2, 1.4)])
@@ -69,7 +69,7 @@ def draw(
             paste(frame, photo, pixels, centre)
         if digit:
             centre = home + 0.15 * unit * np.sin(2 * np.pi * index / periods + phases)
-            paste(frame, signer[digit], pixels, centre)
+            paste(frame, own_photos[digit], pixels, centre)
             boxes.append(np.concatenate([centre - pixels / 2, centre + pixels / 2]))
         frames.append(frame)
     return frames, boxes
