@@ -46,6 +46,22 @@ def test_a_batch_is_its_clips_padded_with_zeros(folder, workers):
             )
 
 
+def test_items_without_frames_are_collated_with_columns_of_any_rank():
+    import torch
+
+    from signreel.training import collate
+
+    items = [
+        {"prior": torch.ones(n, 2, 2), "score": torch.tensor(n / 4), "peaks": torch.arange(n - 1), "tags": ["a"] * n}
+        for n in (1, 3)
+    ]
+    batch = collate(items)
+    assert not {"frames", "sizes"} & batch.keys()
+    assert [batch[name].tolist() for name in ("lengths", "score", "peaks")] == [[1, 3], [0.25, 0.75], [[0, 0], [0, 1]]]
+    assert batch["tags"] == [["a"], ["a"] * 3]
+    assert "lengths" not in collate([{"score": item["score"]} for item in items])
+
+
 @given(lengths=st.lists(st.integers(1, 60), max_size=80), budget=st.integers(1, 200), ranks=st.integers(1, 5))
 def test_ranks_share_every_clip_once_in_equal_steps_within_the_budget(lengths, budget, ranks):
     from signreel.training import FrameBudgetSampler

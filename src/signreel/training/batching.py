@@ -13,6 +13,8 @@ _BUCKET_CLIPS = 512  # sorted by length together: more would pad less, and mix l
 
 def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
     """In private memory: a loader's worker moves it to shared memory on another thread, while the next is decoded."""
+    if tensors[0].ndim == 0:
+        return torch.stack(tensors)
     shape = [len(tensors), *(max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True))]
     batch = torch.empty(shape, dtype=tensors[0].dtype)
     for slot, tensor in zip(batch, tensors, strict=True):
@@ -24,15 +26,21 @@ def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Tensors are padded with zeros at the end of each axis and stacked; other values become lists.
 
-    `lengths` (B,) has each clip's frames, and `sizes` (B, 2) its height and width, before padding.
+    `lengths` (B,) has each clip's frames, and `sizes` (B, 2) its height and width, before padding. Items without
+    `frames` give no `sizes`, and `lengths` only if they have a `prior`.
     """
-    batch: dict[str, Any] = {"id": [], "label": [], "signer": []}
-    batch |= {"frames": torch.empty(0, 0, 0, 0, 3, dtype=torch.uint8), "prior": torch.empty(0, 0, 0, 0)}
+    batch: dict[str, Any] = {"id": [], "label": [], "signer": [], "prior": torch.empty(0, 0, 0, 0)}
     for name in items[0] if items else ():
         values = [item[name] for item in items]
-        batch[name] = _padded(values) if isinstance(values[0], torch.Tensor) else values
-    shapes = torch.tensor([item["frames"].shape[:3] for item in items], dtype=torch.int64).reshape(-1, 3)
-    return {**batch, "lengths": shapes[:, 0].clone(), "sizes": shapes[:, 1:].clone()}
+        batch[name] = _padded(values) if all(map(torch.is_tensor, values)) else values
+    if not items:
+        batch["frames"] = torch.empty(0, 0, 0, 0, 3, dtype=torch.uint8)
+    if "frames" in batch:
+        shapes = torch.tensor([item["frames"].shape[:3] for item in items], dtype=torch.int64).reshape(-1, 3)
+        batch |= {"lengths": shapes[:, 0].clone(), "sizes": shapes[:, 1:].clone()}
+    elif "prior" in items[0]:
+        batch["lengths"] = torch.tensor([len(item["prior"]) for item in items])
+    return batch
 
 
 def bucketed(

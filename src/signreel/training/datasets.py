@@ -17,10 +17,20 @@ Item = dict[str, Any]
 _SHARDS_MIXED = 16
 
 
+def _as_tensor_if_numeric(value: Any) -> Any:
+    """Through NumPy, so that a float keeps its 64 bits and an array, which may be read-only, is copied."""
+    return (
+        torch.from_numpy(np.array(value))
+        if isinstance(value, np.ndarray | np.number | np.bool_ | int | float)
+        else value
+    )
+
+
 class ClipDataset(Dataset[Item]):
     """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32.
 
-    A set made by `scenes` gives `mask` (T, H, W) uint8 in place of `prior`.
+    A set made by `scenes` gives `mask` (T, H, W) uint8 in place of `prior`. What a set does not keep, its items lack.
+    They also have each of the user's own columns: numbers and arrays as tensors, and text as it is.
     """
 
     def __init__(
@@ -40,7 +50,8 @@ class ClipDataset(Dataset[Item]):
         clip = self.clips[index]
         arrays = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask}
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
-        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors}
+        own = {name: _as_tensor_if_numeric(clip[name]) for name in self.clips.own_columns}
+        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors, **own}
         return self._transform(item) if self._transform else item
 
 

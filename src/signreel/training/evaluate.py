@@ -30,7 +30,7 @@ from signreel.training.context import DistributedContext, local_context
 from signreel.training.continuous.task import ContinuousPredictor
 from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.splits import check_prepared_alike, scenes_in, truncated_ids
+from signreel.training.splits import check_has_column, check_prepared_alike, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.hands import against_hands
 from signreel.wording import counted, some
@@ -178,6 +178,7 @@ def evaluate(options: EvaluateOptions) -> Figures:
     predictor = load_predictor(folder, record, local_context(options), RecropRunner(options))
     tests = []
     for name, clips in dict(_named_sets(options.sets, options.split)).items():
+        check_has_column(clips, "frames", "a model needs")
         check_prepared_alike(clips, record.settings, "this run's clips were")
         predictor.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None

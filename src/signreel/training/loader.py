@@ -35,6 +35,7 @@ class InputSpec:
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         frames = clip.frames
+        assert frames is not None  # see `check_has_column`
         if self.is_grey:
             frames = cv2.cvtColor(frames.reshape(-1, *frames.shape[2:]), cv2.COLOR_RGB2GRAY).reshape(frames.shape[:3])
         if self.side:

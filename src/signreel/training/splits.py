@@ -7,7 +7,6 @@ from signreel import storage
 from signreel.errors import UsageError
 from signreel.sets.columns import Doubt
 from signreel.sets.loading import Clips, load
-from signreel.sets.shards import read_schema
 from signreel.settings import Settings
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some
@@ -41,6 +40,12 @@ def truncated_ids(sets: Iterable[Clips]) -> list[str]:
     return [each.id for each in examples_in(sets) if each.is_truncated]
 
 
+def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "") -> None:
+    if column not in clips.column_names:
+        advice = f"prepare it again with {column} in --keep{way_out}"
+        raise UsageError(f"{clips.folder} has no {column}, which {purpose}; {advice}")
+
+
 def check_prepared_alike(clips: Clips, settings: Settings, others: str) -> None:
     if changes := clips.manifest.settings.preparation.differences(settings.preparation):
         raise UsageError(f"{clips.folder} was prepared with {'; '.join(changes)} as {others}")
@@ -64,6 +69,7 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips],
     if not held_out:
         raise UsageError("there are no dev clips to choose the best epoch by; give --dev SET, or prepare with --splits")
     for clips in (*train, *held_out):
+        check_has_column(clips, "frames", "a model needs")
         check_prepared_alike(clips, train[0].manifest.settings, f"{folders[0]} was")
     if not any(row["label"].strip() for clips in held_out for row in clips.columns("label")):
         raise UsageError("the dev clips have no labels")
@@ -94,8 +100,7 @@ def leaks(train: list[Clips], dev: list[Clips]) -> list[str]:
 
 def scenes_in(clips: Clips) -> list[str]:
     """The hash of each clip's swapped background, if it has one."""
-    has_scenes = "scene" in read_schema(clips.folder, clips.shards[0]).names
-    return [row["scene"]["sha256"] for row in clips.columns("scene")] if has_scenes else []
+    return [row["scene"]["sha256"] for row in clips.columns("scene")] if "scene" in clips.column_names else []
 
 
 def fallback_faces(train: Iterable[Clips]) -> list[tuple[list[int], list[float]]]:

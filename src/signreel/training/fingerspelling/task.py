@@ -18,11 +18,17 @@ from signreel.training.fingerspelling.model import FingerspellingModel
 from signreel.training.fingerspelling.search import SavedRounds, ZoomPath, follow, most_trainings, search
 from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
 from signreel.training.recognizer import ModelOutput, run_inference
-from signreel.training.splits import complete_examples, examples_in
+from signreel.training.splits import check_has_column, complete_examples, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.weights import load_weights, save_tensors
 from signreel.vision.boxes import Box
 from signreel.wording import counted
+
+
+def _check_has_prior(clips: Clips, way_out: str = "") -> None:
+    if clips.manifest.settings.swap:
+        raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first{way_out}")
+    check_has_column(clips, "motion", "the prior is made from", way_out)
 
 
 class FingerspellingTask(Task):
@@ -43,8 +49,8 @@ class FingerspellingTask(Task):
 
     def check(self, experiment: Experiment) -> None:
         for clips in (*experiment.train, *experiment.dev):
-            if clips.manifest.settings.swap and self.config.has_prior:
-                raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first, or pass --no-prior")
+            if self.config.has_prior:
+                _check_has_prior(clips, ", or pass --no-prior")
             if self.config.ratios != ():
                 self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.folder("crops"))
         self.notes += experiment.unusable_clip_notes(FingerspellingModel(self.config, experiment.vocabulary))
@@ -102,8 +108,8 @@ class FingerspellingPredictor(Predictor):
             load_weights(self._letters, storage.join(run, LANGUAGE_MODEL))
 
     def check(self, clips: Clips) -> None:
-        if clips.manifest.settings.swap and self._config.has_prior:
-            raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first")
+        if self._config.has_prior:
+            _check_has_prior(clips)
         if self.record.ratios:
             with self._recrop.scratch(self.run) as scratch:
                 self._recrop.check(clips, set(clips.ids), scratch)

@@ -15,6 +15,7 @@ from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.recognizer import ModelOutput
+from signreel.training.splits import check_has_column
 from signreel.vision.boxes import Box
 from signreel.vision.zoom import zoom_centre, zoomed
 
@@ -48,6 +49,8 @@ class RecropRunner:
 
     def check(self, clips: Clips, ids: set[str], scratch: str) -> None:
         """All that can be known before a model is trained: that the originals are there, and can be reached."""
+        if not clips.manifest.settings.swap:  # `find_originals` has its own advice for such a set
+            check_has_column(clips, "motion", "zooming needs")
         check_can_recrop(clips, find_originals(clips, self._source_roots, ids), self._options)
         self._options.runner.check_can_reach("RUN", [scratch])
 
