@@ -17,18 +17,22 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from signreel.clips.recipes import RECIPES
-from signreel.clips.survey import survey
+from signreel.datasets.record import ClipRecord
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image
 from signreel.media.video import VideoReader, encode_video
+from signreel.options import KeepOptions
+from signreel.settings import Settings
+from signreel.stages.base import ClipWork
+from signreel.stages.preparing import preparing_graph
+from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
-from signreel.vision.detect import BlazeFace, BlazePalm
+from signreel.vision.detect import BlazePalm
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.person import person_mattes
 from signreel.vision.matte.region import PersonNetwork
-from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
+from signreel.weights import PALM, SELFIE, read_model
 
 MATTES = ("raw network", "published blur", "default")
 TUNED_SEED, HELD_OUT_SEED = 11, 40
@@ -47,8 +51,10 @@ class Case:
 
 
 @cache
-def models() -> tuple[BlazeFace, PersonNetwork]:
-    return BlazeFace(read_model(BLAZEFACE)), PersonNetwork(read_model(SELFIE))
+def models() -> tuple[Worker, PersonNetwork]:
+    worker = Worker(preparing_graph("", Settings(), KeepOptions()), read_model)
+    worker.set_up(worker.graph.stages)
+    return worker, PersonNetwork(read_model(SELFIE))
 
 
 def read_frames(path: Path) -> np.ndarray:
@@ -115,19 +121,20 @@ def raw_matte(network: PersonNetwork, rgb: np.ndarray) -> np.ndarray:
 
 def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, float]]:
     """The frames, each matte, and the seconds that each step took."""
-    faces, network = models()
+    worker, network = models()
     with tempfile.NamedTemporaryFile(suffix=".mkv") as file:
         Path(file.name).write_bytes(case.video)
         footage = Footage(VideoReader(file.name))
         frames = np.stack([frame.rgb() for frame in footage])
         times = [time.perf_counter()]
-        found = survey(footage, faces, RECIPES[None])
+        work = ClipWork(ClipRecord("", "", "", file.name), footage=footage)
+        (found,) = worker.run([worker.graph.writer("motion"), worker.graph.writer("tubes")], [work])
     times.append(time.perf_counter())
     raw = [raw_matte(network, frame) for frame in frames]
     times.append(time.perf_counter())
     blurred = list(map(published_blur, raw))
     times.append(time.perf_counter())
-    ours = list(person_mattes(frames, found.tubes, found.motion, network))
+    ours = list(person_mattes(frames, found.faces.tubes, found.motion, network))
     searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.perf_counter()])
     seconds = dict(zip((*MATTES, "survey"), (raw_seconds, raw_seconds + blurring, our_seconds, searching), strict=True))
     return frames, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds

@@ -19,19 +19,20 @@ import cv2
 from plain_script import prepare_video
 from sources import COPIES, copied, count_frames, other_sources
 
-from signreel.clips.task import ClipTask
-from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
+from signreel.options import KeepOptions
 from signreel.settings import Settings
-from signreel.weights import read_models
+from signreel.stages.preparing import preparing_graph
+from signreel.stages.worker import Task, Worker
+from signreel.weights import read_model
 
 # Each stage is the time in these functions, given by their file and name.
 STAGES = {
     "Decode": [("frames.py", "_decode")],
     "Grey": [("display.py", "grey"), ("frame_folder.py", "grey")],
-    "Flow": [("flow.py", "push")],
-    "Prior": [("motion.py", "push")],  # less the flow, which it calls
-    "Faces": [("survey.py", "_faces"), ("survey.py", "_link_faces")],
+    "Flow": [("stream.py", "push")],
+    "Prior": [("prior.py", "push")],  # less the flow, which it calls
+    "Faces": [("faces.py", "_detect"), ("faces.py", "_found")],
     "Crop": [("cutting.py", "view_of"), ("display.py", "region"), ("frames.py", "region")],
     "Encode": [("images.py", "encode_image")],
 }
@@ -51,9 +52,9 @@ def command_seconds(clips: Path, copies: int) -> float:
 
 def stage_shares(clips: Path) -> list[float]:
     corpus, profile = read_corpus(clips, limit=6), cProfile.Profile()
-    worker = Work("prepare", corpus.root, Settings(), read_models(Settings()))()
-    worker([ClipTask(corpus.clips[0])])
-    profile.runcall(lambda: [worker([ClipTask(clip)]) for clip in corpus.clips])
+    worker = Worker(preparing_graph(corpus.root, Settings(), KeepOptions()), read_model)
+    worker([Task(corpus.clips[0])])
+    profile.runcall(lambda: [worker([Task(clip)]) for clip in corpus.clips])
     stats = pstats.Stats(profile)
     spent = {(Path(file).name, name): times[3] for (file, _, name), times in stats.stats.items()}
     seconds = {stage: sum(spent.get(function, 0) for function in functions) for stage, functions in STAGES.items()}

@@ -14,15 +14,19 @@ import cv2
 import numpy as np
 
 import signreel
-from signreel.clips.task import ClipTask
-from signreel.clips.work import Work
 from signreel.datasets.record import ClipRecord
 from signreel.media.images import encode_image
+from signreel.options import KeepOptions
 from signreel.sets.clip import Clip
+from signreel.sets.columns import schema_of
+from signreel.sets.shards import ShardWriter
 from signreel.settings import Settings
+from signreel.stages.preparing import preparing_graph
+from signreel.stages.worker import Task, Worker
 from signreel.synthetic.takes import cast, draw_take
+from signreel.transforms.jobs import table_row
 from signreel.vision.flow.prior import MotionStream
-from signreel.weights import read_models
+from signreel.weights import read_model
 
 
 def texture(height, width, seed=0):
@@ -83,15 +87,17 @@ def touch(root, *names):
         (root / name).write_bytes(b"x")
 
 
-def preparation(root, **settings):
-    chosen = Settings(**settings)
-    return Work("prepare", str(root), chosen, read_models(chosen))
+def graph_for(root, **settings):
+    return preparing_graph(str(root), Settings(**settings), KeepOptions())
 
 
 def prepare_row(path, fallback_face=None, **settings):
     """One clip's row, made in this process."""
-    worker = preparation(path.parent, **settings)()
-    return worker([ClipTask(ClipRecord("clip", "train", "word", path.name, ""), fallback_face)])[0]
+    record, worker = (
+        ClipRecord("clip", "train", "word", path.name, ""),
+        Worker(graph_for(path.parent, **settings), read_model),
+    )
+    return table_row(record) | worker([Task(record, fallback_face and {"faces": fallback_face})])[0]
 
 
 def prepare_one(path, **settings):
@@ -163,3 +169,11 @@ def shards_of(out):
 
 def difference(first, second):
     return np.abs(np.asarray(first, float) - second).mean()
+
+
+def write_shard(folder, file, rows, like):
+    """`like` is a loaded set with the same columns."""
+    with ShardWriter(str(folder), file, schema_of(like.manifest.columns)) as writer:
+        for row in rows:
+            writer.add(row)
+    return writer.shard

@@ -75,7 +75,7 @@ def phoenix_t(root):
 def how2sign(root, delimiter="\t"):
     rows = [
         "VIDEO_ID VIDEO_NAME SENTENCE_ID SENTENCE_NAME START_REALIGNED END_REALIGNED SENTENCE".split(),
-        ["-v", "-v-5-rgb_front", "-v_1", "-v_1-5-rgb_front", "0.8", "9.0", '"Say ""hi"", now."'],
+        ["-v", "-v-5-rgb_front", "-v_1", "-v_1-5-rgb_front", "0.8", "1.3", '"Say ""hi"", now."'],
         ["-v", "-v-5-rgb_front", "-v_1", "-v_1-8-rgb_front", "0.4", "1.0", "Overlaps."],
         ["-v", "-v-5-rgb_front", "-v_2", "-v_2-5-rgb_front", "7.0", "8.0", "Past the end."],
         ["w", "w-5-rgb_front", "w_0", "w_0-5-rgb_front", "0", "1", "No video."],

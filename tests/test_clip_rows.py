@@ -3,15 +3,12 @@ import numpy as np
 import pytest
 from builders import difference, drawn, moving_patch, prepare_one, prepare_row, signer_frames, write_frames, write_video
 
-from signreel.clips import cropping
-from signreel.clips.recipes import RECIPES
-from signreel.clips.survey import survey
-from signreel.clips.task import NeedsFallback
 from signreel.errors import ClipRejected
-from signreel.media.frame_folder import FrameFolderReader
-from signreel.media.frames import Footage
 from signreel.media.video import VideoReader
+from signreel.stages import frames as frames_stage
+from signreel.stages.faces import NeedsFallback
 from signreel.vision.boxes import overlaps
+from signreel.vision.detect import BlazeFace
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +67,9 @@ def test_the_prior_lies_on_what_moves_in_the_frames(faceless):
 
 
 def test_with_no_face_the_face_view_waits_for_the_fallback(faceless):
-    assert prepare_row(faceless, view="face") == NeedsFallback((320, 240))
+    with pytest.raises(NeedsFallback) as waiting:
+        prepare_row(faceless, view="face")
+    assert waiting.value.frame_size == (320, 240)
     clip = prepare_one(faceless, view="face", fallback_face=(40, 40, 80, 80))
     assert (clip.face_origin, clip.view_box) == ("fallback", (0, 0, 120, 120))
     assert clip.doubts == ["no_face", "motion_outside"]
@@ -98,7 +97,7 @@ def test_absurdly_thin_frames_are_no_crash(tmp_path, shape):
 
 
 def test_a_clip_past_the_byte_limit_is_rejected(signer, monkeypatch):
-    monkeypatch.setattr(cropping, "MAX_CLIP_BYTES", 20_000)
+    monkeypatch.setattr(frames_stage, "MAX_CLIP_BYTES", 20_000)
     with pytest.raises(ClipRejected, match="too_large"):
         prepare_row(signer)
 
@@ -107,12 +106,6 @@ def test_a_clip_past_the_byte_limit_is_rejected(signer, monkeypatch):
     ("preset", "count", "searched"),
     [("paper", 12, [0, 5, 10]), ("released", 12, [0, 3, 6, 9]), ("released", 5, [0, 2, 4]), (None, 12, [0, 5, 10])],
 )
-def test_which_frames_are_searched_for_faces(tmp_path, preset, count, searched):
-    class OneFace:
-        input_side = 160
-
-        def detect(self, rgb):
-            return np.array([[30.0, 20, 60, 50]])
-
-    footage = Footage(FrameFolderReader(str(write_frames(tmp_path, moving_patch(count)))))
-    assert survey(footage, OneFace(), RECIPES[preset]).tubes[0].frames.tolist() == searched
+def test_which_frames_are_searched_for_faces(tmp_path, monkeypatch, preset, count, searched):
+    monkeypatch.setattr(BlazeFace, "detect", lambda *_: np.array([[30.0, 20, 60, 50]]))
+    assert prepare_one(write_frames(tmp_path, moving_patch(count)), preset=preset).tubes[0].frames.tolist() == searched

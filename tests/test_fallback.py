@@ -2,8 +2,10 @@ import numpy as np
 from builders import moving_patch, rejects_of, shards_of, signer_frames, write_video
 
 import signreel
-from signreel.pipeline.fallback import fallback_faces
-from signreel.transforms.jobs import Outcome
+from signreel.pipeline.run import fallback_faces
+from signreel.sets.fates import Lost
+from signreel.sets.shards import Entry
+from signreel.settings import PRESETS
 
 VGA = (640, 480)
 CLIPS = [
@@ -19,11 +21,11 @@ CLIPS = [
 
 
 def faces_under(preset):
-    outcomes = [
-        Outcome("", name, split, None, "", frames=9 if face else 0, frame_size=size, detected_face=face)
-        for name, split, size, face in CLIPS
+    written = [
+        Entry(name, split, "", None, "", 9, (), *size, face, "detected") for name, split, size, face in CLIPS if face
     ]
-    return fallback_faces(outcomes, preset)
+    waiting = [Lost(name, split, "", None, frame_size=size) for name, split, size, face in CLIPS if not face]
+    return fallback_faces(written, waiting, by_video=PRESETS[preset].falls_back_by_video)
 
 
 def test_paper_takes_the_training_mean_at_that_frame_size():

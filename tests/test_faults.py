@@ -9,14 +9,15 @@ import sys
 
 import psutil
 import pytest
-from builders import moving_patch, preparation, rows_of, run_cli, run_python, wait_for, write_video
+from builders import graph_for, moving_patch, rows_of, run_cli, run_python, wait_for, write_video
 
 import signreel
 from signreel import storage
-from signreel.clips.task import ClipTask
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import SignreelError
 from signreel.media.video import VideoReader
+from signreel.stages.worker import Task, Worker
+from signreel.weights import read_model
 
 
 def has_ended(process):
@@ -53,14 +54,14 @@ def test_a_stopped_run_leaves_no_child_and_is_taken_up(running, demo, tmp_path, 
 
 STUCK = """
 import _thread, os, threading, time, signreel
-from signreel.transforms import pool, write_shards
+from signreel.transforms import jobs, pool
 
 def stuck(*_):
     time.sleep(1)
     _thread.interrupt_main()  # like Ctrl-C on Windows, it wakes no thread that waits
     threading.Event().wait()
 
-write_shards.finish_job = pool.ChildPool._run = stuck
+jobs.finish_job = pool.ChildPool._run = stuck
 try:
     {call}
 except KeyboardInterrupt:
@@ -105,7 +106,7 @@ def test_media_that_goes_away_during_a_run_is_no_bad_clip(tmp_path):
     corpus = read_corpus(write_video(tmp_path / "a.mp4", moving_patch(2)))
     (tmp_path / "a.mp4").unlink()
     with pytest.raises(SignreelError, match="went away during the run"):
-        preparation(corpus.root)()([ClipTask(corpus.clips[0])])
+        Worker(graph_for(corpus.root), read_model)([Task(corpus.clips[0])])
 
 
 @pytest.mark.parametrize("good_share", [0.05, 0.5, 0.95])

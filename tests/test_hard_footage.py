@@ -11,8 +11,8 @@ from corpora import write_text
 from numbered import join, number_in, numbered, read, write_numbered
 
 import signreel
-from signreel.clips import cropping
 from signreel.errors import ClipRejected
+from signreel.vision import cutting
 
 
 def combing(rgb):
@@ -73,8 +73,8 @@ def test_a_failure_that_nobody_foresaw_rejects_only_its_clip(tmp_path, monkeypat
     def fail(*_):
         raise error
 
-    monkeypatch.setattr(cropping, "view_of", fail)
-    with pytest.raises(ClipRejected, match=r"crashed: .*odd.* in cropping.py, line \d+"):
+    monkeypatch.setattr(cutting, "view_of", fail)
+    with pytest.raises(ClipRejected, match=r"crashed: .*odd.* in cutting.py, line \d+"):
         prepare_row(write_video(tmp_path / "a.mp4", moving_patch(3)))
 
 

@@ -94,7 +94,7 @@ def test_a_flipped_bit_is_an_error_not_a_wrong_frame(demo, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda manifest: manifest.update(format_version=3), "upgrade signreel"),
+        (lambda manifest: manifest.update(format_version=4), "upgrade signreel"),
         (lambda manifest: manifest["shards"][0].update(file="../../secret"), "not the name of a shard"),
     ],
 )

@@ -3,7 +3,7 @@ import pytest
 from builders import motion_of, moving_patch, shifted, texture
 from flow import opencv_flow
 
-from signreel.sets.motion_column import decode_motion, encode_motion
+from signreel.sets.columns import decode_motion, encode_motion
 from signreel.vision.motion import SpeedMap
 
 
@@ -65,7 +65,7 @@ def test_a_lone_hand_before_a_plain_backdrop_is_not_taken_for_the_camera():
 def test_stored_motion_keeps_slow_movement_beside_fast():
     speeds = np.zeros((120, 160), np.float32)
     speeds[10:40, 10:40], speeds[70:100, 100:130] = 40, 0.5
-    restored = decode_motion(encode_motion([SpeedMap.of(speeds)]), 0).speeds()
+    restored = decode_motion(encode_motion([SpeedMap.of(speeds)]), 0)
     assert restored[15:35, 15:35].mean() == pytest.approx(40, rel=0.03)
     assert restored[75:95, 105:125].mean() == pytest.approx(0.5, rel=0.1)
     assert restored[100:, :60].max() == 0

@@ -8,8 +8,9 @@ import pytest
 from builders import wait_for
 
 from signreel.errors import Reason, SignreelError
-from signreel.transforms import child_process, crew
-from signreel.transforms.pool import ChildPool
+from signreel.transforms import child_process
+from signreel.transforms import pool as pool_module
+from signreel.transforms.pool import ChildPool, SharedPool
 
 
 @pytest.fixture
@@ -48,9 +49,9 @@ def test_a_hang_in_native_code_is_rejected_but_slow_work_is_not():
     assert (first.reason, second.reason, slow) == (Reason.HUNG, Reason.HUNG, "slow")
 
 
-def test_children_of_an_idle_crew_end(monkeypatch):
-    monkeypatch.setattr(crew, "LINGER_SECONDS", 0.05)
-    with crew.Crew(pool_workers.make, 1).at_work() as pool:
+def test_children_of_an_idle_pool_end(monkeypatch):
+    monkeypatch.setattr(pool_module, "LINGER_SECONDS", 0.05)
+    with SharedPool(pool_workers.make, 1).opened() as pool:
         (pid,) = pool.map(["pid"])
         assert psutil.pid_exists(pid)
     wait_for(lambda: not psutil.pid_exists(pid))

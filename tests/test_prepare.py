@@ -10,7 +10,7 @@ from builders import moving_patch, rejects_of, signer_frames, touch, write_frame
 import signreel
 from signreel.errors import UsageError
 from signreel.pipeline.summary import TooManyRejects
-from signreel.sets.fates import read_rejects
+from signreel.sets.fates import read_lost
 
 ODD_NAME = "[a]*? b::c {d} ü"
 
@@ -45,13 +45,13 @@ def test_text_survives_as_text(mixed):
     source, _ = mixed
     assert [clip.label for clip in signreel.load(source / "out")] == ["007", ODD_NAME, r"caf\xe9", "hello", "bye"]
     assert "'=1+1" in rejects_of(source / "out")
-    assert "=1+1" in [reject.id for reject in read_rejects(str(source / "out"))]
+    assert "=1+1" in [reject.id for reject in read_lost(str(source / "out"), signreel.load(source / "out").manifest)]
 
 
 def test_the_manifest_describes_the_shards(mixed):
     out = mixed[0] / "out"
     manifest = json.loads((out / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["settings"]["view"]) == (2, "signer")
+    assert (manifest["format_version"], manifest["settings"]["view"]) == (3, "signer")
     assert {f"data/{path.name}" for path in (out / "data").iterdir()} == {s["file"] for s in manifest["shards"]}
     for shard in manifest["shards"]:
         assert hashlib.sha256((out / shard["file"]).read_bytes()).hexdigest() == shard["sha256"]

@@ -28,7 +28,15 @@ def test_format_2_with_swapped_backgrounds():
     (clip,) = signreel.load(SETS / "format-2/variant-1")
     assert (clip.scene.category, clip.prior, clip.mask.shape, clip.mask.mean()) == ("park", None, (2, 16, 24), 127.5)
     assert clip.frames[0, 0, [0, -1]].tolist() == [[200, 200, 200], [0, 120, 77]]
-    assert read_lost(str(SETS / "format-2/variant-1")) == [("gone", "train", "lost word", None)]
+    clips = signreel.load(SETS / "format-2/variant-1")
+    (lost,) = read_lost(clips.folder, clips.manifest)
+    assert (lost.id, lost.split, lost.label, lost.signer, lost.reason) == (
+        "gone",
+        "train",
+        "lost word",
+        None,
+        "missing",
+    )
     listed = SceneList.parse((SETS / "format-2/list.json").read_text(), "list.json")
     assert listed.variants["variant-1"][0].result_sha256 == hashlib.sha256(clip.frames.tobytes()).hexdigest()
 

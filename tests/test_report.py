@@ -2,13 +2,12 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
-from builders import moving_patch, prepare_row, write_frames
+from builders import moving_patch, prepare_row, write_frames, write_shard
 
 import signreel
 from signreel.reports.page import write_report
 from signreel.reports.pictures import COLOURS, scene_picture
-from signreel.sets.fates import Reject
-from signreel.sets.shards import write_shard
+from signreel.sets.fates import Lost
 
 
 def test_size_does_not_grow_with_the_corpus(demo, tmp_path):
@@ -16,8 +15,8 @@ def test_size_does_not_grow_with_the_corpus(demo, tmp_path):
 
     def page_of(clips):
         rows = ({**row, "id": f"{n:05d}" * 500, "doubts": ["no_face"] * (n % 2)} for n in range(clips))
-        shard = write_shard(str(tmp_path), f"data/train-{clips:016d}.parquet", rows)
-        rejects = [Reject("x" * 5000, "x.mp4", "unreadable", "y" * 5000)] * clips
+        shard = write_shard(str(tmp_path), f"data/train-{clips:016d}.parquet", rows, signreel.load(demo / "set"))
+        rejects = [Lost("x" * 5000, "train", "", None, "x.mp4", "unreadable", "y" * 5000)] * clips
         write_report(str(tmp_path), replace(manifest, shards=[shard]), rejects)
         return (tmp_path / "report.html").read_text()
 

@@ -31,7 +31,7 @@ def test_only_new_and_changed_clips_cost_work(source, out):
     write_video(source / "aa.mp4", moving_patch(4))
     write_video(source / "d.mp4", moving_patch(5))
     summary = signreel.prepare(source, out)
-    assert (summary.kept_clips, summary.new_frames) == (2, 12)
+    assert (summary.kept_clips, summary.new_frames) == (3, 9)
     assert len(before.items() & shards_of(out).items()) == 1
     assert len(shards_of(out)) == 2
     assert {clip.id: clip.num_frames for clip in signreel.load(out)} == {"a": 3, "aa": 4, "b": 3, "c": 3, "d": 5}

@@ -10,17 +10,19 @@ from corpora import flat_image, lsun, phoenix_t, scene_folder, write_text
 import signreel
 from signreel.backgrounds.choosing import by_class, find_collections
 from signreel.backgrounds.choosing import drawn as drawn_scenes
-from signreel.clips.task import ClipTask
-from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
-from signreel.pipeline.plan import plan
-from signreel.settings import Settings, Swap
+from signreel.pipeline.plan import Inventory, make_task, plan
+from signreel.settings import Settings
+from signreel.stages.decode import Decode
+from signreel.stages.graph import Graph, finding_stages
+from signreel.stages.swap import SwapBackground
+from signreel.stages.worker import Worker
 from signreel.vision.matte.blend import blend, fit_scene
 from signreel.vision.matte.region import PersonNetwork
-from signreel.weights import read_models
+from signreel.weights import read_model
 
 
 @pytest.fixture(scope="module")
@@ -65,15 +67,15 @@ def test_each_frame_is_matted_once_for_all_variants(tmp_path, monkeypatch):
     calls, chances = [], PersonNetwork.chances
     monkeypatch.setattr(PersonNetwork, "chances", lambda *args: calls.append(1) or chances(*args))
     record = read_corpus(write_video(tmp_path / "a.mp4", drawn().frames[:9])).clips[0]
-    tasks = {}
+    swap = SwapBackground("person", False, False, "png", str(tmp_path), None)
+    graph = Graph([Decode(str(tmp_path), None), *finding_stages(Settings(view="native")), swap], ["frames"])
+    tasks = []
     for name in "123":
         (tmp_path / name).write_bytes(flat_image(int(name) * 80))
-        scene = {"name": name, "category": "", "sha256": name}
-        tasks[str(tmp_path / f"out{name}")] = [ClipTask(record, given={"scene": scene})]
-    settings = Settings.for_scenes(Swap("person", 0, "", False, False), "png")
-    work = Work("scenes", str(tmp_path), settings, read_models(settings), {"scenes": str(tmp_path)})
-    (job,) = plan(tasks, work.recipe, 64).jobs
-    rows = work()(*job.tasks)
+        inputs = {"swap": {"scene": {"name": name, "category": "", "sha256": name}}}
+        tasks.append((Inventory(str(tmp_path / f"out{name}")), [make_task(graph, record, inputs)]))
+    (job,) = plan(tasks, graph, 64).jobs
+    rows = Worker(graph, read_model)(*job.tasks)
     assert (len(calls), len({row["pixels_sha256"] for row in rows})) == (9, 3)
 
 

@@ -1,9 +1,14 @@
+import importlib.util
+import json
 import pickle
 import shutil
+from dataclasses import replace
 
 import apache_beam as beam
 import pytest
-from builders import rejects_of, rows_of, touch
+from builders import moving_patch, rejects_of, rows_of, touch, write_video
+from corpora import write_text
+from own_stages import Energy
 
 import signreel
 from signreel.errors import ClipRejected, Reason, UsageError
@@ -34,3 +39,52 @@ def test_the_steps_give_the_rows_that_prepare_gives(demo, tmp_path):
     assert signreel.verify(tmp_path / "out").clips == 2
     with pytest.raises(UsageError, match="is a set already"):
         WriteSet(tmp_path / "out")
+
+
+def run_steps(source, out, *steps, write=None, **options):
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        clips = pipeline | ReadClips(source, **options) | Decode() | ComputeMotion() | FindFaceTubes() | Crop()
+        for step in steps:
+            clips |= Step(step)
+        clips | WriteSet(out, **write or {})
+    return signreel.load(out)
+
+
+def with_length(clip):
+    return replace(clip, row={**clip.row, "seconds": clip.times[-1], "cells": clip.motion.shape})
+
+
+def test_stages_and_steps_add_columns_once_they_are_declared(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    with pytest.raises(UsageError, match="has the column 'cells', which nothing declared"):
+        run_steps(video, tmp_path / "undeclared", with_length)
+    columns = [signreel.Column("seconds", "float64"), signreel.Column("cells", "int32", (2,))]
+    (clip,) = run_steps(video, tmp_path / "out", with_length, write={"columns": columns}, stages=[Energy()])
+    assert (clip["seconds"], clip["cells"].tolist(), clip["energy"].shape) == (0.08, [120, 160], (3,))
+
+
+def test_a_parents_lost_and_removed_clips_stay_so(tmp_path):
+    for name in "ab":
+        write_video(tmp_path / f"{name}.mp4", moving_patch(3))
+    table = write_text(tmp_path / "t.csv", "path,label,signer", "a.mp4,x,amy", "b.mp4,y,bo", "gone.mp4,z,amy")
+    signreel.prepare(table, tmp_path / "parent", view="native")
+    signreel.remove(tmp_path / "parent", signer="bo")
+    assert run_steps(tmp_path / "parent", tmp_path / "out").ids == ["a"]
+    assert [(clip["id"], clip["label"]) for clip in json.loads((tmp_path / "out/lost.json").read_text())] == [
+        ("gone", "z")
+    ]
+    assert (tmp_path / "out/removed.json").read_text() == (tmp_path / "parent/removed.json").read_text()
+
+
+@pytest.mark.stack
+def test_an_overwrite_keeps_tfrecords_current(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    signreel.prepare(video, tmp_path / "out", format="tfrecord")
+    run_steps(video, tmp_path / "out", write={"overwrite": True}, size=64)
+    assert signreel.verify(tmp_path / "out").stale == []
+
+
+def test_a_preset_without_dlib_is_refused_before_the_pipeline_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match=r"\[dlib\] extra"):
+        ReadClips(write_video(tmp_path / "a.mp4", moving_patch(3)), preset="paper")

@@ -3,13 +3,13 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from builders import moving_patch, write_video
+from builders import moving_patch, write_shard, write_video
 from corpora import write_text
 
 import signreel
 from signreel.cli.main import main
 from signreel.sets.manifest import read_manifest, write_manifest
-from signreel.sets.shards import read_rows, write_shard
+from signreel.sets.shards import read_rows
 
 
 @pytest.fixture
@@ -39,7 +39,7 @@ def test_a_frame_that_does_not_decode_is_named(out, capsys):
     manifest = read_manifest(str(out))
     rows = list(read_rows(str(out), manifest.shards[0]))
     rows[1]["frames"][3]["bytes"] = b"not a picture"
-    shard = write_shard(str(out), manifest.shards[0].file, rows)
+    shard = write_shard(str(out), manifest.shards[0].file, rows, signreel.load(out))
     write_manifest(str(out), replace(manifest, shards=[shard, *manifest.shards[1:]]))
     assert verdict(out, capsys) == (
         1,

@@ -3,21 +3,23 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from signreel.settings import PRESETS
 from signreel.vision.cutting import crop
 from signreel.vision.published import face_scale_view, face_view, whole_view
 from signreel.vision.views import View, crop_maps, resize
 
+RELEASED = PRESETS["released"]
 VGA = (640, 480)
 
 
 def test_face_view_is_three_or_four_times_the_box():
     face = (300, 100, 360, 160)
-    assert face_view(face, VGA, 224, released=False) == View((240, 40, 420, 220), (240, 40, 420, 220), (224, 224))
-    assert face_view(face, VGA, 224, released=True).box == (210, 10, 450, 250)
+    assert face_view(face, VGA, 224, 3) == View((240, 40, 420, 220), (240, 40, 420, 220), (224, 224))
+    assert face_view(face, VGA, 224, RELEASED.face_region).box == (210, 10, 450, 250)
 
 
 def test_face_view_pads_its_short_side_and_the_outside_with_black():
-    view = face_view((300, 20, 340, 80), VGA, 180, released=False)
+    view = face_view((300, 20, 340, 80), VGA, 180, 3)
     assert (view.box, view.content) == ((230, -40, 410, 140), (260, 0, 380, 140))
     expected = np.zeros((180, 180))
     expected[40:, 30:150] = 1
@@ -30,17 +32,17 @@ def test_face_view_pads_its_short_side_and_the_outside_with_black():
     [(VGA, (224, 168), (288, 224)), ((210, 260), (181, 224), (224, 256)), ((100, 100), (224, 224), (256, 256))],
 )
 def test_whole_view(frame, paper, released):
-    assert whole_view(frame, 224, released=False).size == paper
-    assert whole_view(frame, 224, released=True) == View((0, 0, *frame), (0, 0, *frame), released)
+    assert whole_view(frame, 224, None).size == paper
+    assert whole_view(frame, 224, RELEASED.side_multiple) == View((0, 0, *frame), (0, 0, *frame), released)
 
 
 def test_face_scale_brings_the_face_to_36_pixels_within_the_area_limit():
-    assert face_scale_view((0, 0, 144, 120), VGA, 224, released=False).size == (160, 120)
-    assert face_scale_view((0, 0, 40, 40), VGA, 224, released=False).size == (258, 193)
+    assert face_scale_view((0, 0, 144, 120), VGA, 224, None).size == (160, 120)
+    assert face_scale_view((0, 0, 40, 40), VGA, 224, None).size == (258, 193)
 
 
 def test_released_face_scale_pads_right_and_below_to_a_multiple_of_32():
-    view = face_scale_view((0, 0, 128, 128), VGA, 224, released=True)
+    view = face_scale_view((0, 0, 128, 128), VGA, 224, RELEASED.side_multiple)
     assert view == View((0, 0, 683, 569), (0, 0, 640, 480), (192, 160))
 
 

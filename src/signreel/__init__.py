@@ -13,21 +13,25 @@ if TYPE_CHECKING:
     from signreel.pipeline.scenes import scenes
     from signreel.reports.page import report
     from signreel.scoring.score import score
+    from signreel.sets.columns import Column
     from signreel.sets.loading import load
     from signreel.sets.verify import verify
+    from signreel.stages.user import Stage
     from signreel.training.evaluate import evaluate
     from signreel.training.train import train
     from signreel.training.transcribe import transcribe
     from signreel.vision.flow.stream import optical_flow
 
 __all__ = [
-    "SignreelError", "demo", "evaluate", "export", "load", "optical_flow", "prepare", "recrop", "remove", "report",
-    "scenes", "score", "train", "transcribe", "verify",
+    "Column", "SignreelError", "Stage", "demo", "evaluate", "export", "load", "optical_flow", "prepare", "recrop",
+    "remove", "report", "scenes", "score", "train", "transcribe", "verify",
 ]  # fmt: skip
 
 # Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
 _HOMES = {
+    "Column": "signreel.sets.columns",
     "SignreelError": "signreel.errors",
+    "Stage": "signreel.stages.user",
     "demo": "signreel.pipeline.demo",
     "evaluate": "signreel.training.evaluate",
     "export": "signreel.pipeline.export",

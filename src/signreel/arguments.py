@@ -12,7 +12,9 @@ from signreel.errors import UsageError
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Sequence[PathLike]
 
-P, T, R = ParamSpec("P"), TypeVar("T"), TypeVar("R")
+P = ParamSpec("P")
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:

@@ -1,53 +1,54 @@
-"""The choices that decide what a set's rows hold."""
+"""How a set was prepared, as its manifest records it, and all that each preset changes."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any
+from dataclasses import asdict, dataclass, fields, replace
+from typing import Any, Literal
 
 from signreel.arguments import check_choice
 from signreel.errors import UsageError
+from signreel.options import MATTES, VIEWS, SetOptions
 
-VIEWS = ("signer", "face", "face-scale", "whole", "hand", "native")
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
-PRESETS = ("paper", "released")
-FACE_DETECTORS = ("blazeface", "hog", "cnn")
-IMAGE_FORMATS = ("jpeg", "png")
-LABELS = ("folder", "stem", "none")
-FORMATS = ("parquet", "tfrecord")
-MATTES = ("person", "chroma", "masks")
-SCENE_LAYOUTS = ("shards", "frames")
-TASKS = ("fingerspelling", "continuous")
-METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
-TRAINING_PRESETS = ("paper", "released", "tiny")
-BACKBONES = ("alexnet", "resnet18", "tiny")
-CONTINUOUS_MODELS = ("vac", "baseline")
-PRECISIONS = ("auto", "mixed", "float32")
-SCENE_PHOENIX = "scene-phoenix"
 
-DEFAULT_SIZE = 224
-DEFAULT_SHARD_CLIPS = 64  # a loader parses a shard's whole footer to read one clip
-DEFAULT_HAND_SCALE = 2.0
-DEFAULT_MAX_REJECTS = 0.5
-DEFAULT_HANG_SECONDS = 60
-DEFAULT_DEMO_CLIPS = 24
-MOST_VARIANTS = 100
+PriorKind = Literal["steadied", "plain", "min-max"]
 
-_PRESET_DETECTORS = {"paper": "hog", "released": "cnn"}
+_HAND_SCALE = 2.0
+_FULL_SIZE = 1920  # the papers take flow on whole frames; past this it would need gigabytes
 
 
-def check_whole(option: str, value: object, least: int, most: int | None = None) -> None:
-    if not isinstance(value, int) or value < least or (most is not None and value > most):
-        bounds = f"of at least {least}" if most is None else f"from {least} to {most}"
-        raise UsageError(f"{option} must be a whole number {bounds}, not {value!r}")
+@dataclass(frozen=True)
+class FaceSearch:
+    stride: int
+    least_frames: int
+    linking: Literal["signer", "paper", "released"]  # how detections become tubes, and which is the signer's
+    looks_again: bool
 
 
-def check_number(option: str, value: object, least: float, most: float) -> None:
-    if not isinstance(value, int | float) or not least <= value <= most:
-        raise UsageError(f"{option} must be a number from {least:g} to {most:g}, not {value!r}")
+@dataclass(frozen=True)
+class Preset:
+    """docs/prepare.md has these side by side."""
+
+    view: str
+    face_detector: str
+    prior: PriorKind
+    flow_side: int
+    search: FaceSearch
+    face_region: int = 3  # times the face box
+    side_multiple: int | None = None  # of the `whole` and `face-scale` views
+    stretches_zooms: bool = False  # to a square
+    falls_back_by_video: bool = False  # and takes the fallback face from every split
 
 
-def check_workers(workers: int | None) -> None:
-    if workers is not None:
-        check_whole("--workers", workers, 1, 1024)
+PRESETS = {
+    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(5, 3, "signer", looks_again=True)),
+    "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper", looks_again=False)),
+    "released": Preset(
+        *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released", looks_again=False)),
+        face_region=4,
+        side_multiple=32,
+        stretches_zooms=True,
+        falls_back_by_video=True,
+    ),
+}
 
 
 def split_shares(text: str) -> dict[str, float]:
@@ -82,59 +83,50 @@ class Swap:
         return "Scene-PHOENIX" if self.matte == "masks" else "Scene-PHOENIX-style"
 
 
-@dataclass(frozen=True)
-class Settings:
-    view: str = "signer"
-    size: int = DEFAULT_SIZE
-    preset: str | None = None
-    face_detector: str = "blazeface"
-    image_format: str = "jpeg"
-    fps: float | None = None
-    labels: str | None = None
-    splits: str | None = None
+@dataclass(frozen=True, kw_only=True)
+class Settings(SetOptions):
+    """SetOptions with nothing left open."""
+
+    view: str = PRESETS[None].view
+    face_detector: str = PRESETS[None].face_detector
     swap: Swap | None = None
-    hand_scale: float | None = None  # set for the hand view alone
     has_hand_boxes: bool = False
-    size_noise: float = 0
-    position_noise: float = 0
 
     def __post_init__(self) -> None:
-        if self.preset is not None:
-            check_choice("--preset", self.preset, PRESETS)
-        check_choice("--view", self.view, VIEWS if self.view != BOXES_VIEW else [BOXES_VIEW])
-        check_whole("--size", self.size, 16, 2048)
-        check_choice("--face-detector", self.face_detector, FACE_DETECTORS)
-        check_choice("--image-format", self.image_format, IMAGE_FORMATS)
+        super().__post_init__()
+        check_choice("--view", self.view, (*VIEWS, BOXES_VIEW))
         if self.fps is not None and not 0 < self.fps <= 1000:
             raise UsageError(f"--fps must be above 0 and at most 1000, not {self.fps}")
-        if self.labels is not None:
-            check_choice("--labels", self.labels, LABELS)
         if self.splits is not None:
             split_shares(self.splits)
         if self.view != "hand" and (self.hand_scale is not None or self.has_hand_boxes):
             raise UsageError("--hand-scale and --hand-boxes go with --view hand")
-        if self.hand_scale is not None:
-            check_number("--hand-scale", self.hand_scale, 1, 8)
         for option, noise in (("--size-noise", self.size_noise), ("--position-noise", self.position_noise)):
-            check_number(option, noise, 0, 4)
             if noise and not self.needs_face:
                 raise UsageError(f"{option} moves the face box, so it goes with --view face or face-scale")
 
     @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Settings":
-        swap = fields.get("swap")
-        return cls(**{**fields, "swap": swap and Swap(**swap)})
+    def of(cls, options: SetOptions, *, has_hand_boxes: bool) -> "Settings":
+        given = {field.name: getattr(options, field.name) for field in fields(SetOptions)}
+        preset = PRESETS[options.preset]
+        given["view"], given["face_detector"] = (
+            options.view or preset.view,
+            options.face_detector or preset.face_detector,
+        )
+        if given["view"] == "hand":
+            given["hand_scale"] = options.hand_scale or _HAND_SCALE
+        return cls(**given, has_hand_boxes=has_hand_boxes)
 
     @classmethod
     def for_scenes(cls, swap: Swap | None, image_format: str) -> "Settings":
         return cls(view="native", image_format=image_format, swap=swap)
 
     def differences(self, other: "Settings") -> list[str]:
-        """Such as `size 224, not 112`, where this one has 224."""
+        """Those that change pictures, such as `size 224, not 112`, where this one has 224."""
 
         def flat(settings: Settings) -> dict[str, Any]:
-            fields = asdict(settings)
-            return {**(fields.pop("swap") or {}), **fields}
+            named = asdict(replace(settings, labels=None, splits=None))
+            return {**(named.pop("swap") or {}), **named}
 
         ours, theirs = flat(self), flat(other)
         return [
@@ -143,22 +135,9 @@ class Settings:
             if ours.get(name) != theirs.get(name)
         ]
 
-    @classmethod
-    def resolve(
-        cls, *, view: str | None, preset: str | None, face_detector: str | None, fps: float | None, **others: Any
-    ) -> "Settings":
-        """Fill in the view and the detector, whose defaults depend on the preset."""
-        if view is not None:
-            check_choice("--view", view, VIEWS)
-        if view == "hand" and others.get("hand_scale") is None:
-            others["hand_scale"] = DEFAULT_HAND_SCALE
-        return cls(
-            view=view or ("face" if preset else cls.view),
-            preset=preset,
-            face_detector=face_detector or _PRESET_DETECTORS.get(preset or "", cls.face_detector),
-            fps=None if fps is None else float(fps),
-            **others,
-        )
+    @property
+    def rules(self) -> Preset:
+        return PRESETS[self.preset]
 
     @property
     def needs_face(self) -> bool:
@@ -166,14 +145,8 @@ class Settings:
 
     @property
     def departs_from_preset(self) -> bool:
-        if self.preset is None:
-            return False
-        published = (_PRESET_DETECTORS[self.preset], DEFAULT_SIZE)
-        return (
-            (self.face_detector, self.size) != published
-            or self.view in ("signer", "native", BOXES_VIEW)
-            or bool(self.fps)
-        )
+        is_published = (self.face_detector, self.size, self.fps) == (self.rules.face_detector, SetOptions.size, None)
+        return self.preset is not None and (not is_published or self.view in ("signer", "native", BOXES_VIEW))
 
     @property
     def preparation(self) -> "Settings":
@@ -182,4 +155,4 @@ class Settings:
         ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
         if self.view == "native":
             ignored["size"] = plain.size
-        return replace(self, image_format="jpeg", labels=None, splits=None, swap=None, **ignored)
+        return replace(self, image_format="jpeg", swap=None, **ignored)

@@ -5,7 +5,6 @@ releases hold no models, so pip downloads that one wheel, through the user's own
 """
 
 import hashlib
-import importlib.util
 import os
 import posixpath
 import subprocess
@@ -19,7 +18,6 @@ import platformdirs
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.settings import BOXES_VIEW, Settings
 
 _WHEEL = "mediapipe==0.10.21"
 _DOWNLOAD = "download --no-deps --only-binary=:all: --python-version 3.11 --platform manylinux_2_28_x86_64"
@@ -63,32 +61,6 @@ def read_model(model: Model, folder: storage.PathLike | None = None) -> bytes:
         raise UsageError(f"--models: {home} must hold {model.name} from {_WHEEL}, with SHA-256 {model.sha256}")
     _download_all(home, model)
     return storage.read_bytes(location)
-
-
-def models_for(settings: Settings) -> list[Model]:
-    """dlib's face models come with its package."""
-    needs = {
-        BLAZEFACE: settings.face_detector == "blazeface" and settings.view != BOXES_VIEW,
-        SELFIE: settings.swap is not None and settings.swap.matte == "person",
-        PALM: settings.view == "hand",
-    }
-    return [model for model, is_needed in needs.items() if is_needed]
-
-
-def model_hashes(settings: Settings) -> dict[str, str]:
-    return {model.name: model.sha256 for model in models_for(settings)}
-
-
-def read_models(settings: Settings, folder: storage.PathLike | None = None) -> dict[Model, bytes]:
-    """Workers are handed these, so that they download nothing."""
-    # Without pkg_resources, importing face_recognition ends the process with status 0.
-    needed_packages = ("face_recognition", "pkg_resources") if settings.face_detector != "blazeface" else ()
-    if not all(map(importlib.util.find_spec, needed_packages)):
-        raise UsageError(
-            f"the {settings.face_detector} face detector needs signreel's [dlib] extra "
-            "(pip install face-recognition 'setuptools<82'); or pass --face-detector blazeface"
-        )
-    return {model: read_model(model, folder) for model in models_for(settings)}
 
 
 def _download_all(home: str, wanted: Model) -> None:

@@ -6,17 +6,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import apache_beam as beam
+import cloudpickle
 import pytest
 from apache_beam.internal import pickler
-from builders import preparation
+from builders import graph_for
 
 import signreel
-from signreel.clips.task import ClipTask
 from signreel.datasets.corpus import read_corpus
+from signreel.pipeline.plan import make_task
 from signreel.sets.shards import read_rows
-from signreel.transforms.crew import Crew
-from signreel.transforms.jobs import Job, Receipt
-from signreel.transforms.write_shards import WriteShards
+from signreel.stages.worker import WorkerFactory
+from signreel.storage.records import read_record
+from signreel.transforms.jobs import Job, Receipt, run_job
+from signreel.transforms.pool import SharedPool
 
 pytestmark = pytest.mark.stack
 
@@ -72,9 +75,10 @@ def test_the_demo_and_a_pickled_transform_run(repository, environment, tmp_path,
 def assert_pickled_transform_runs(environment, folder, env):
     """As on a worker that has only signreel: no checkout, no extras and no model of its own."""
     corpus, out = read_corpus(folder / "out/corpus", only_splits=["dev"]), str(folder / "remote")
-    job = Job([out], [[ClipTask(clip)] for clip in corpus.clips], [[clip.id] for clip in corpus.clips])
-    crew = Crew(preparation(corpus.root))
-    (folder / "transform.pickle").write_bytes(pickler.dumps(WriteShards(crew)))
+    graph = graph_for(corpus.root)
+    job = Job([out], [[make_task(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
+    shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), graph.read_models()))
+    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(run_job, shared)))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"
         "pipeline = beam.Pipeline('FnApiRunner');"
@@ -83,5 +87,5 @@ def assert_pickled_transform_runs(environment, folder, env):
     )
     bare = {**env, "XDG_CACHE_HOME": str(folder / "empty"), "PIP_NO_INDEX": "1"}
     run(environment / "python", "-c", code, cwd=folder, env=bare)
-    (row,) = read_rows(out, Receipt.read(out, job.fingerprint()).shard)
+    (row,) = read_rows(out, read_record(job.receipt_location(), Receipt).shard)
     assert [image["bytes"] for image in row["frames"]] == signreel.load(folder / "out/set", "dev")[0].encoded_frames

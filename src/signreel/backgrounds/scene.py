@@ -15,7 +15,6 @@ from signreel.datasets.record import composed, printable
 from signreel.errors import UsageError
 from signreel.media.frame_folder import EXTENSIONS
 from signreel.media.images import decode_image, image_size
-from signreel.sets.columns import StoredScene
 
 _MOST_PIXELS = 80 * 10**6
 _MOST_ELONGATION = 50  # its short side is scaled up to the frame's, and the long side with it
@@ -30,7 +29,7 @@ class SceneImage:
     where: str  # for messages
     fetch: Callable[[], bytes] = field(compare=False, repr=False)
 
-    def read(self) -> tuple[StoredScene, bytes]:
+    def read(self) -> tuple[dict[str, str], bytes]:
         """Raises UsageError unless it decodes."""
         try:
             content = self.fetch()
@@ -45,7 +44,7 @@ class SceneImage:
         except OSError as error:
             raise UsageError(f"the scene {self.where} cannot be read: {error.strerror or error}") from error
         sha256 = hashlib.sha256(content).hexdigest()
-        return StoredScene(name=self.name, category=self.category, sha256=sha256), content
+        return {"name": self.name, "category": self.category, "sha256": sha256}, content
 
 
 class Collection(ABC):

@@ -1,16 +1,18 @@
 """list.json: a benchmark without its pixels, from which `scenes --list` makes and checks it again."""
 
-import json
 import re
-from dataclasses import asdict, astuple, dataclass
+from collections import defaultdict
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
 
-from signreel import storage
-from signreel.errors import UsageError
-from signreel.sets.folder import DATA_FOLDER, MANIFEST, SCENE_LIST, SHARD_NAME
+from signreel.backgrounds.scene import SceneImage
+from signreel.errors import SignreelError, UsageError
+from signreel.options import MOST_VARIANTS
+from signreel.sets.fates import Removals
 from signreel.sets.loading import load
-from signreel.settings import MOST_VARIANTS, Settings
-
-_FORMAT, _VERSION = "signreel scene list", 1
+from signreel.settings import Settings
+from signreel.storage.records import DamagedRecord, parse_record, write_record
+from signreel.wording import counted, some
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,24 @@ class Listed:
     result_sha256: str  # of the frames' RGB bytes, before they are encoded
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class SceneList:
+    format: str = "signreel scene list"
+    format_version: int = 1
     settings: Settings
     versions: dict[str, str]
     variants: dict[str, list[Listed]]
+
+    def __post_init__(self) -> None:
+        if not self.settings.swap or self.settings != Settings.for_scenes(
+            self.settings.swap, self.settings.image_format
+        ):
+            raise ValueError("its settings are not those of scenes")
+        if not 0 < len(self.variants) <= MOST_VARIANTS:
+            raise ValueError(f"it must have from 1 to {MOST_VARIANTS} variants")
+        for name in self.variants:
+            if not re.fullmatch(r"\w[\w-]{0,79}", name):
+                raise ValueError(f"{name[:80]!r} cannot be the name of a variant")
 
     @classmethod
     def of(cls, sets: dict[str, str]) -> "SceneList":
@@ -44,42 +59,52 @@ class SceneList:
                 )
                 for row in clips.columns("id", "scene", "source", "pixels_sha256")
             ]
-        return cls(clips.manifest.settings, clips.manifest.versions, variants)
+        return cls(settings=clips.manifest.settings, versions=clips.manifest.versions, variants=variants)
 
     def save(self, location: str) -> None:
-        fields = {"format": _FORMAT, "format_version": _VERSION, **asdict(self)}
-        storage.write_bytes(location, (json.dumps(fields, indent=1) + "\n").encode())
+        write_record(location, self)
 
     @classmethod
     def parse(cls, text: str, location: str) -> "SceneList":
         try:
-            fields = json.loads(text)
-            if fields["format"] == _FORMAT and fields["format_version"] > _VERSION:
-                raise UsageError(f"{location} was written by a later signreel; upgrade to replay it")
-            variants = {name: [Listed(**clip) for clip in clips] for name, clips in fields["variants"].items()}
-            listed = cls(Settings.from_json(fields["settings"]), dict(fields["versions"]), variants)
-            if listed.settings != Settings.for_scenes(listed.settings.swap, listed.settings.image_format):
-                raise ValueError("its settings are not those of scenes")
-            if not listed.settings.swap or not 0 < len(variants) <= MOST_VARIANTS:
-                raise ValueError(f"it must have from 1 to {MOST_VARIANTS} variants")
-            for name, clips in variants.items():
-                if not re.fullmatch(r"\w[\w-]{0,79}", name):
-                    raise ValueError(f"{name[:80]!r} cannot be the name of a variant")
-                if not all(isinstance(value, str) for clip in clips for value in astuple(clip)):
-                    raise ValueError("its ids, names and hashes must be text")
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise UsageError(f"{location} is not a list that signreel scenes wrote ({error!s:.200})") from error
-        return listed
+            return parse_record(text, cls, location)
+        except SignreelError as error:
+            cause = f"{location} is not a list that signreel scenes wrote ({error.__cause__!s:.200})"
+            raise UsageError(cause if isinstance(error, DamagedRecord) else str(error)) from error
 
 
-def variants_in(folder: str) -> list[str]:
-    """The sets in the OUT of `scenes`, listed or not and finished or not; none for any other folder."""
+def check_has_clips(replay: SceneList, ids: Container[str], removals: Removals) -> None:
+    listed = dict.fromkeys(clip.id for clips in replay.variants.values() for clip in clips)
+    if lacking := [each for each in listed if each not in ids and not removals.covers(each, None)]:
+        raise UsageError(f"--list has {counted(len(lacking), 'clip')} that SOURCE lacks: {some(lacking)}")
 
-    def has_clips(variant: str) -> bool:
-        shards = (SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(variant, DATA_FOLDER)))
-        return bool(storage.find(storage.join(variant, MANIFEST))) or any(shards)
 
-    if not storage.find(storage.join(folder, SCENE_LIST)) or storage.find(storage.join(folder, MANIFEST)):
-        return []
-    inside = (storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder)
-    return list(filter(has_clips, inside))
+def check_scenes(
+    replay: SceneList, choices: Mapping[str, Mapping[str, SceneImage]], read: Mapping[SceneImage, dict[str, str]]
+) -> None:
+    for name, chosen in choices.items():
+        for clip in replay.variants[name]:
+            if clip.id in chosen and read[chosen[clip.id]]["sha256"] != clip.scene_sha256:
+                raise UsageError(f"the scene {chosen[clip.id].where} is not the image that --list was made with")
+
+
+def mismatch(
+    replay: SceneList, made: SceneList, choices: Mapping[str, Mapping[str, SceneImage]], removals: Removals
+) -> str | None:
+    """Why the result is not the listed one, if it is not."""
+    causes: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for name, chosen in choices.items():
+        results = {clip.id: clip for clip in made.variants.get(name, [])}
+        for clip in replay.variants[name]:
+            if clip.id not in chosen or removals.covers(clip.id, None):
+                continue
+            if (result := results.get(clip.id)) is None:
+                causes["rejected"][clip.id] = None
+            elif result.result_sha256 != clip.result_sha256:
+                same_source = result.source_sha256 == clip.source_sha256
+                causes["with another matte" if same_source else "with other footage"][clip.id] = None
+    if not causes:
+        return None
+    found = "; ".join(f"{counted(len(ids), 'clip')} {cause} ({some(ids)})" for cause, ids in causes.items())
+    versions = [f"{name} {was}" for name, was in replay.versions.items() if made.versions.get(name) != was]
+    return f"the pixels are not the listed ones: {found}" + f"; it was made with {some(versions, 8)}" * bool(versions)

@@ -84,7 +84,7 @@ def _add_command(commands: Any, name: str, kind: Any) -> None:
         parser.set_defaults(beam_args=[])
     groups = {base: parser.add_argument_group(str(base.__doc__).lower()) for base in reversed(kind.__mro__[1:])}
     for field, option, types in declared(kind):
-        repeats = Sequence in map(get_origin, types)
+        repeats = any(get_origin(each) is Sequence for each in types)
         if not field.kw_only:
             nargs = "+" if repeats else None
             parser.add_argument(field.name, nargs=nargs, metavar=option.metavar or field.name.upper(), help=option.help)

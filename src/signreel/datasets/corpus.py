@@ -23,7 +23,7 @@ from signreel.datasets.wlasl import WLASL
 from signreel.errors import UsageError
 from signreel.sets.folder import MANIFEST
 from signreel.sets.manifest import read_manifest
-from signreel.settings import check_whole, split_shares
+from signreel.settings import split_shares
 from signreel.wording import commonest
 
 LAYOUTS = {layout.name: layout for layout in (CHICAGO, CHICAGO_PLUS, PHOENIX, PHOENIX_T, HOW2SIGN, WLASL)}
@@ -47,8 +47,6 @@ def read_corpus(
     finds_media: bool = True,
 ) -> Corpus:
     """Without `finds_media`, which costs a look-up for each clip, the records are only good for their names."""
-    if limit is not None:
-        check_whole("--limit", limit, 1)
     download = _open(source, media_root)
     name = layout.lower() if layout else _recognise(download)
     check_choice("--corpus", name, [*_PLAIN_READERS, *LAYOUTS])

@@ -10,10 +10,10 @@ from signreel import storage
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.stamps import MediaFinder
 from signreel.errors import ClipRejected, Reason, UsageError
-from signreel.exports.frames import FRAMES
 from signreel.media.frame_folder import in_order, numbered_images
 from signreel.media.frames import check_pixels, rejecting_unopenable
 from signreel.media.video import VideoReader, without_video_extension
+from signreel.sets.folder import PHOENIX_FRAMES
 
 _VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 
@@ -21,7 +21,7 @@ _VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 def _places(clip: ClipRecord) -> Iterator[str]:
     """Named for the clip's id, or laid out as the corpus is."""
     mirrored = without_video_extension(clip.path)
-    whole_file = [] if clip.start or clip.end is not None else [mirrored, mirrored.removeprefix(f"{FRAMES}/")]
+    whole_file = [] if clip.start or clip.end is not None else [mirrored, mirrored.removeprefix(f"{PHOENIX_FRAMES}/")]
     for name in dict.fromkeys([clip.id, f"{clip.split}/{clip.id}", *whole_file]):
         # An absolute path would lead back to the footage itself.
         if storage.stays_below(name):

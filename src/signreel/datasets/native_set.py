@@ -5,10 +5,11 @@ import re
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.errors import UsageError
-from signreel.sets.fates import read_lost
+from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
 from signreel.sets.manifest import Parent, read_manifest
-from signreel.sets.shards import read_columns
+from signreel.sets.shards import columns_of, read_index
+from signreel.storage.records import digest
 
 _ROW = re.compile(rf"({DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)")
 
@@ -24,9 +25,17 @@ def read_native_set(download: Download) -> Corpus:
     manifest = read_manifest(root)
     if manifest.settings.view != "native":
         raise UsageError(f"SOURCE {root} is a set of {manifest.settings.view} crops; only a native set can be a SOURCE")
-    clips = [
-        ClipRecord(path=f"{shard.file}#{index}", stamp=shard.sha256, **row)
-        for shard in manifest.shards
-        for index, row in enumerate(read_columns(root, shard, ["id", "split", "label", "signer", "extra"]))
-    ]
-    return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=read_lost(root))
+    if "frames" not in (column.name for column in columns_of(root, manifest)):
+        raise UsageError(f"SOURCE {root} is a set that keeps no frames")
+    clips = []
+    for index in (read_index(root, shard) for shard in manifest.shards):
+        for at, row in enumerate(index.entries):
+            path, stamp = f"{index.shard.file}#{at}", index.row_key(at, ("frames", "tubes"))
+            clips.append(ClipRecord(row.id, row.split, row.label, path, stamp, row.signer, row.extra))
+    return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=labelled_lost(root, manifest))
+
+
+def media_key(record: ClipRecord) -> str:
+    """Stands for a clip's original and span. A set's row is the same in whichever shard it lies."""
+    path = None if row_address(record.path) else record.path
+    return digest(path, record.stamp, record.start, record.end, record.may_be_trimmed)

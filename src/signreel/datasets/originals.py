@@ -1,7 +1,7 @@
 """A clip's original, which is a video, a frame folder or a row of a `native` set: finds it and opens it."""
 
 import hashlib
-from collections.abc import Generator, Iterator
+from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
@@ -16,10 +16,10 @@ from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled,
 from signreel.media.video import VideoReader
 from signreel.sets.clip import Clip
 from signreel.sets.columns import Doubt, Row
-from signreel.sets.fates import read_lost
+from signreel.sets.fates import labelled_lost
 from signreel.sets.loading import Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
-from signreel.sets.shards import read_columns, read_row
+from signreel.sets.shards import read_columns, read_index, read_row
 from signreel.vision.boxes import Size
 from signreel.wording import counted, some
 
@@ -31,13 +31,13 @@ def _shard_of(root: str, file: str, stamp: str) -> Shard | None:
     return next((shard for shard in read_manifest(root).shards if shard.file == file), None)
 
 
-def stored_row(root: str, address: str) -> Row:
+def stored_row(root: str, address: str, columns: Collection[str] | None = None) -> Row:
     """The row at `<shard>#<row>` of the set in `root`."""
     file, index = row_address(address) or ("", 0)
     entry = storage.find(storage.join(root, file))
     if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
         raise SignreelError(f"{root} has changed during the run, and no longer has {file}; run it again")
-    return read_row(root, shard, index)
+    return read_row(root, shard, index, columns)
 
 
 class _StoredReader(Reader):
@@ -45,7 +45,7 @@ class _StoredReader(Reader):
         self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
         self.damaged = Doubt.DAMAGED in row["doubts"]
         if (clip := Clip(row)).scene:
-            self.studio = Studio(clip.times, clip.face_box, clip.tubes, asdict(clip.scene))
+            self.studio = Studio(clip.times, clip.face_box, clip.tubes or [], asdict(clip.scene))
         timed = zip(row["times"], row["frames"], strict=True)
         self._timed_images = [(seconds, image["bytes"]) for seconds, image in timed if span.holds(seconds)]
 
@@ -100,7 +100,7 @@ def open_record(root: str, record: ClipRecord, fps: float | None) -> Reader:
 @dataclass(frozen=True)
 class Originals:
     corpus: Corpus
-    rows: dict[str, list[str]]  # by id: its address in the set, and its shard's hash
+    rows: dict[str, tuple[str, str]]  # by id: its address in the set, and its key
     frame_sizes: dict[str, Size]
 
 
@@ -115,13 +115,14 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     records, rows, frame_sizes = [], {}, {}
     for shard in clips.shards:
         columns = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
+        keys = read_index(clips.folder, shard)
         for index, row in enumerate(read_columns(clips.folder, shard, columns)):
             if only is None or row["id"] in only:
                 source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
                 records.append(
                     ClipRecord(**row, path=as_on_disk(source["path"]), start=source["start"], end=source["end"])
                 )
-                rows[row["id"]] = [f"{shard.file}#{index}", shard.sha256]
+                rows[row["id"]] = f"{shard.file}#{index}", keys.row_key(index, clips.column_names)
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
     files = [replace(record, path=_file_of(record.path)) for record in records]
     holding = (root for root in roots if any(file.stamp != storage.MISSING for file in stamped(root, files[:20])))
@@ -136,6 +137,6 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
         replace(record, stamp=file.stamp) if row_address(record.path) else file
         for record, file in zip(records, files, strict=True)
     ]
-    lost = read_lost(clips.folder) if only is None or len(records) == len(clips) else []
+    lost = labelled_lost(clips.folder, clips.manifest) if only is None or len(records) == len(clips) else []
     parent = Parent(clips.folder, clips.manifest.fingerprint)
     return Originals(Corpus(root, records, clips.manifest.corpus, parent, lost=lost), rows, frame_sizes)

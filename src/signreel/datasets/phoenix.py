@@ -11,21 +11,21 @@ from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import Rows, table_records
-from signreel.exports.frames import FRAMES, TABLES
+from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 
 
 def _rows(sheet: Sheet, split: str, columns: tuple[str, str, str]) -> Rows:
     for line, row in sheet:
         name, signer, glosses = (row[column] for column in columns)
         # 2014T's table names a `1/` that is not on disk, and its `start` and `end` are always -1.
-        path = f"{FRAMES}/{split}/{name}"
+        path = f"{PHOENIX_FRAMES}/{split}/{name}"
         extra = {column: cell for column, cell in row.items() if column not in (*columns, "start", "end")}
         label = " ".join(glosses.split())
         yield line, {**extra, "id": name, "path": path, "split": split, "signer": signer, "label": label}
 
 
 def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) -> Corpus:
-    root = download.media_root or posixpath.dirname(tables[0]).removesuffix(f"/{TABLES}")
+    root = download.media_root or posixpath.dirname(tables[0]).removesuffix(f"/{PHOENIX_TABLES}")
     clips: list[ClipRecord] = []
     for table in tables:
         split = posixpath.basename(table).lower().split(".")[-3]

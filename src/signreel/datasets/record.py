@@ -1,12 +1,11 @@
 """What every corpus reader yields."""
 
 import json
-import operator
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 
 from signreel.sets.fates import Lost
 from signreel.sets.manifest import Parent
@@ -25,13 +24,6 @@ class ClipRecord:
     end: float | None = None
     may_be_trimmed: bool = False  # whether the file may already have been cut to the span
     line: int = field(default=0, compare=False)  # in its table, for messages
-
-    def values(self) -> tuple[object, ...]:
-        """The fields that say what the clip is, in the constructor's order."""
-        return _COMPARED_FIELDS(self)
-
-
-_COMPARED_FIELDS = operator.attrgetter(*(each.name for each in fields(ClipRecord) if each.compare))
 
 
 @dataclass(frozen=True)

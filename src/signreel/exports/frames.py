@@ -1,28 +1,37 @@
 """Writes a set's frames and tables in PHOENIX's own layout, for training code that expects it."""
 
 import hashlib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from urllib.parse import quote
 
 from signreel import storage
 from signreel.media.images import decode_image, encode_image
 from signreel.sets.clip import Clip
-from signreel.sets.folder import WORK_FOLDER
-from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES, WORK_FOLDER
+from signreel.sets.manifest import Manifest
 from signreel.sets.shards import read_rows
-
-FRAMES = "features/fullFrame-210x260px"  # whatever their size, since training code has the name built in
-TABLES = "annotations/manual"
+from signreel.storage.records import read_record, write_record
 
 _NOTES = f"{WORK_FOLDER}/frames"  # for each shard whose frames are written, its table rows
 _HEADERS = {False: "id|folder|signer|annotation", True: "name|video|start|end|speaker|orth|translation"}
 _LONGEST_NAME = 120
 
 
-def has_phoenix_layout(folder: str) -> bool:
+@dataclass(frozen=True)
+class _Written:
+    path: str
+    is_2014t: bool
+    line: str
+
+
+def check() -> None:
+    """It needs no extra."""
+
+
+def is_in(folder: str) -> bool:
     return storage.find(storage.join(folder, _NOTES)) is not None
 
 
@@ -38,9 +47,9 @@ def _cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "%7C")
 
 
-def _write_clip(folder: str, clip: Clip, image_format: str) -> dict[str, object]:
+def _write_clip(folder: str, clip: Clip, image_format: str) -> _Written:
     name, is_2014t = _name(clip.id), {"video", "translation"} <= clip.extra.keys()
-    path = f"{FRAMES}/{clip.split}/{name}"
+    path = f"{PHOENIX_FRAMES}/{clip.split}/{name}"
     storage.remove_tree(storage.join(folder, path))
     for index, content in enumerate(clip.encoded_frames):
         video = re.sub(r"_default-\d+$", "", name)
@@ -51,34 +60,29 @@ def _write_clip(folder: str, clip: Clip, image_format: str) -> dict[str, object]
     cells = [name, f"{name}/1/*.png", *said]
     if is_2014t:
         cells = [name, clip.extra["video"], "-1", "-1", *said, clip.extra["translation"]]
-    return {"path": path, "is_2014t": is_2014t, "line": "|".join(_cell(str(cell)) for cell in cells)}
+    return _Written(path, is_2014t, "|".join(_cell(str(cell)) for cell in cells))
 
 
-def _note(folder: str, shard: Shard) -> str:
-    return storage.join(folder, _NOTES, f"{shard.sha256}.json")
-
-
-def write_phoenix_layout(folder: str, manifest: Manifest, advance: Callable[[int], None]) -> None:
-    """Bring the layout in the set's `folder` up to date. `advance` is told of the clips done."""
+def write(source: str, manifest: Manifest, folder: str, advance: Callable[[int], None]) -> None:
     current = {f"{shard.sha256}.json" for shard in manifest.shards}
     storage.write_bytes(storage.join(folder, _NOTES, "begun"), b"")
     storage.remove_all(storage.join(folder, _NOTES), lambda name: name.endswith(".json") and name not in current)
     tables, paths = defaultdict(list), set()
     for shard in manifest.shards:
-        note = _note(folder, shard)
-        clips = json.loads(storage.read_bytes(note)) if storage.find(note) else None
-        if not clips or not all(storage.find(storage.join(folder, clip["path"])) for clip in clips):
-            clips = [_write_clip(folder, Clip(row), manifest.settings.image_format) for row in read_rows(folder, shard)]
-            storage.write_bytes(note, json.dumps(clips).encode())
+        note = storage.join(folder, _NOTES, f"{shard.sha256}.json")
+        clips = read_record(note, list[_Written], "delete it")
+        if not clips or not all(storage.find(storage.join(folder, clip.path)) for clip in clips):
+            clips = [_write_clip(folder, Clip(row), manifest.settings.image_format) for row in read_rows(source, shard)]
+            write_record(note, clips)
         for clip in clips:
-            tables[shard.split, clip["is_2014t"]].append(clip["line"])
-            paths.add(clip["path"])
+            tables[shard.split, clip.is_2014t].append(clip.line)
+            paths.add(clip.path)
         advance(shard.clips)
-    for split in storage.entries(storage.join(folder, FRAMES)):
-        for entry in storage.entries(storage.join(folder, FRAMES, split.name)):
-            if entry.is_folder and (path := f"{FRAMES}/{split.name}/{entry.name}") not in paths:
+    for split in storage.entries(storage.join(folder, PHOENIX_FRAMES)):
+        for entry in storage.entries(storage.join(folder, PHOENIX_FRAMES, split.name)):
+            if entry.is_folder and (path := f"{PHOENIX_FRAMES}/{split.name}/{entry.name}") not in paths:
                 storage.remove_tree(storage.join(folder, path))
-    storage.remove_all(storage.join(folder, TABLES), lambda name: name.endswith(".corpus.csv"))
+    storage.remove_all(storage.join(folder, PHOENIX_TABLES), lambda name: name.endswith(".corpus.csv"))
     for (split_name, is_2014t), lines in tables.items():
-        table = storage.join(folder, TABLES, f"{'PHOENIX-2014-T.' * is_2014t}{split_name}.corpus.csv")
+        table = storage.join(folder, PHOENIX_TABLES, f"{'PHOENIX-2014-T.' * is_2014t}{split_name}.corpus.csv")
         storage.write_bytes(table, "".join(f"{line}\n" for line in (_HEADERS[is_2014t], *lines)).encode())

@@ -2,63 +2,95 @@
 
 import hashlib
 import importlib.util
-import json
-import re
+import math
 import struct
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from signreel import storage
-from signreel.errors import SignreelError, UsageError
-from signreel.sets.manifest import Manifest, Parent, Shard
-from signreel.sets.shards import read_row, read_rows
+from signreel.errors import UsageError
+from signreel.sets.clip import Clip
+from signreel.sets.columns import Column, Row, picture_files
+from signreel.sets.folder import EXPORT, TFRECORD_NAME, has_tfrecords
+from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export
+from signreel.sets.shards import columns_of, read_rows
+from signreel.storage.records import write_record
 
-EXPORT = "export.json"
 _DATASET_INFO = "dataset_info.json"
-_NAME = "signreel"
-_RECORD_FILE = re.compile(rf"{_NAME}-\w+\.tfrecord-\d{{5,}}-of-\d{{5,}}")
+
+is_in = has_tfrecords
 
 
-@dataclass(frozen=True)
-class Export:
-    """export.json, which is written last."""
-
-    parent: Parent
-    clips: int
-    size_bytes: int
-    sha256: dict[str, str]  # by file
-
-
-def check_tfds() -> None:
+def check() -> None:
     if not all(map(importlib.util.find_spec, ("tensorflow_datasets", "google_crc32c"))):
         raise UsageError("TFRecord needs signreel's [tfds] extra (pip install tensorflow-datasets google-crc32c)")
 
 
-def has_tfrecords(folder: str) -> bool:
-    return any(_RECORD_FILE.fullmatch(entry.name) for entry in storage.entries(folder))
+def _features(columns: list[Column], side: int | None) -> Any:
+    from tensorflow_datasets.core import features
+
+    text, sequence = features.Text, features.Sequence
+
+    def exact(dtype: str, *shape: int | None) -> Any:
+        """Without an encoding, TFDS stores every float as float32."""
+        return features.Tensor(shape=shape, dtype=np.dtype(dtype).type, encoding=features.Encoding.BYTES)
+
+    greys, number = sequence(features.Image(shape=(None, None, 1))), exact("float64")
+    by_codec = {
+        "json": text(),
+        "box": exact("float64", 4),
+        "source": {"path": text(), "start": number, "end": number, "frame_rate": number, "sha256": text()},
+        "scene": {"name": text(), "category": text(), "sha256": text()},
+        # Tubes lie end to end, with their `lengths`: TFDS cannot write a ragged feature without TensorFlow.
+        "tubes": {
+            "score": sequence(np.float32),
+            "lengths": sequence(np.int32),
+            "frames": sequence(np.int32),
+            "boxes": sequence(features.Tensor(shape=(4,), dtype=np.float32)),
+        },
+        "pictures": sequence(features.Image(shape=(side, side, 3))),
+        "masks": greys,
+        "speed_maps": {"maps": greys, "scales": sequence(np.float32)},
+    }
+
+    def feature(column: Column) -> Any:
+        if column.dtype == "string":
+            return sequence(text()) if column.shape else text()
+        if column.dtype in ("bool", "int32", "int64", "float32") and not column.shape:
+            return np.dtype(column.dtype).type
+        return by_codec[column.dtype] if column.codec else exact(column.dtype, *column.shape)
+
+    named = {column.name: feature(column) for column in columns}
+    if "motion" in named:
+        named["prior"] = features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB)
+    return features.FeaturesDict(named)
 
 
-def read_export(folder: str) -> Export | None:
-    if not storage.find(location := storage.join(folder, EXPORT)):
-        return None
-    try:
-        fields = json.loads(storage.read_bytes(location))
-        if any("/" in name for name in fields["sha256"]):
-            raise ValueError("it names a file in another folder")
-        return Export(**{**fields, "parent": Parent(**fields["parent"])})
-    except (ValueError, KeyError, TypeError) as error:
-        raise SignreelError(f"{location} is damaged ({error}); delete it and export again") from error
+def _value(column: Column, stored: Any) -> Any:
+    """TFDS has no nulls, so a missing text is empty and a missing number is NaN."""
+    match column.dtype:
+        case "string" if stored is None:
+            return ""
+        case "box":
+            return stored or [math.nan] * 4
+        case "source":
+            return {name: math.nan if value is None else value for name, value in stored.items()}
+        case "tubes":
+            joined = {name: [each for tube in stored for each in tube[name]] for name in ("frames", "boxes")}
+            return {"score": [t["score"] for t in stored], "lengths": [len(t["frames"]) for t in stored], **joined}
+        case "pictures" | "masks":
+            return picture_files(stored)
+    return stored if column.codec else column.decode(stored)
 
 
-def _remove_tfrecords(folder: str) -> None:
-    """Without its description no reader takes the folder for a dataset, so that goes first."""
-    for name in (EXPORT, _DATASET_INFO):
-        storage.remove(storage.join(folder, name))
-    storage.remove_all(folder, lambda name: bool(_RECORD_FILE.fullmatch(name)))
+def _example(row: Row, columns: list[Column]) -> Row:
+    example, prior = {column.name: _value(column, row[column.name]) for column in columns}, Clip(row).prior
+    return example if prior is None else {**example, "prior": prior.astype(np.float16)}
 
 
 def _framed(record: bytes) -> bytes:
@@ -70,21 +102,6 @@ def _framed(record: bytes) -> bytes:
 
     length = struct.pack("<Q", len(record))
     return b"".join((length, masked_crc(length), record, masked_crc(record)))
-
-
-def _write_records(
-    source: str, shard: Shard, target: str, features: Any, advance: Callable[[], None]
-) -> tuple[int, str]:
-    from signreel.exports.tfds_features import as_example
-
-    size, digest = 0, hashlib.sha256()
-    with storage.replacing(target) as file:
-        for row in read_rows(source, shard):
-            record = _framed(features.serialize_example(as_example(row)))
-            digest.update(record)
-            size += file.write(record)
-            advance()
-    return size, digest.hexdigest()
 
 
 def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: dict[str, int]) -> dict[str, bytes]:
@@ -105,33 +122,38 @@ def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: dic
             version="1.0.0",
             check_data=False,
             description="Sign-language clips, prepared by signreel.",
-            supervised_keys=("frames", "label"),
+            supervised_keys=("frames", "label") if "frames" in features else None,
         )
         return {name: Path(scratch, name).read_bytes() for name in ("features.json", _DATASET_INFO)}
 
 
 def _record_file(split: str, number: int, count: int) -> str:
-    return f"{_NAME}-{split}.tfrecord-{number:05d}-of-{count:05d}"
+    return f"signreel-{split}.tfrecord-{number:05d}-of-{count:05d}"
 
 
-def write_tfrecords(source: str, manifest: Manifest, out: str, advance: Callable[[], None]) -> Export:
-    """`advance` is called for each clip written."""
-    from signreel.exports.tfds_features import clip_features
-
-    side = manifest.settings.size if manifest.settings.view in ("signer", "face") else None
-    features, splits = clip_features((side, side), read_row(source, manifest.shards[0], 0)), defaultdict(list)
+def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], None]) -> None:
+    parent, old = Parent(source, manifest.fingerprint), read_export(out)
+    is_current = old is not None and old.parent.fingerprint == parent.fingerprint
+    if old and is_current and all(storage.has_sha256(storage.join(out, n), hashed) for n, hashed in old.sha256.items()):
+        return advance(old.clips)
+    columns, splits = columns_of(source, manifest), defaultdict(list)
+    features = _features(columns, manifest.settings.size if manifest.settings.view in ("signer", "face") else None)
     for shard in manifest.shards:
         splits[shard.split].append(shard)
-    _remove_tfrecords(out)
+    for name in (EXPORT, _DATASET_INFO):  # without these no reader takes the folder for a dataset, so they go first
+        storage.remove(storage.join(out, name))
+    storage.remove_all(out, lambda name: bool(TFRECORD_NAME.fullmatch(name)))
     sizes, hashes = dict.fromkeys(splits, 0), {}
     for split, shards in splits.items():
         for number, shard in enumerate(shards):
-            name = _record_file(split, number, len(shards))
-            size, hashes[name] = _write_records(source, shard, storage.join(out, name), features, advance)
-            sizes[split] += size
+            name, digest = _record_file(split, number, len(shards)), hashlib.sha256()
+            with storage.replacing(storage.join(out, name)) as file:
+                for row in read_rows(source, shard):
+                    digest.update(record := _framed(features.serialize_example(_example(row, columns))))
+                    sizes[split] += file.write(record)
+                    advance(1)
+            hashes[name] = digest.hexdigest()
     for name, content in _description_files(features, splits, sizes).items():
         storage.write_bytes(storage.join(out, name), content)
         hashes[name] = hashlib.sha256(content).hexdigest()
-    export = Export(Parent(source, manifest.fingerprint), manifest.counts.written, sum(sizes.values()), hashes)
-    storage.write_bytes(storage.join(out, EXPORT), json.dumps(asdict(export), indent=1).encode())
-    return export
+    write_record(storage.join(out, EXPORT), Export(parent, manifest.counts.written, sum(sizes.values()), hashes))

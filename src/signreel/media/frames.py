@@ -2,9 +2,12 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from collections import deque
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +19,9 @@ MAX_FRAMES = 20_000
 MAX_PIXELS = 8192 * 4320
 CACHE_BYTES = 256 * 2**20
 NO_SUCH_FILE = "no such file or folder"
+NOT_THE_ORIGINAL = "its original is no longer the one that the set was made from"
+
+T = TypeVar("T")
 
 _ROUNDING_SECONDS = 1e-6
 _FEW_FRAMES = 3.5  # annotations often end a little after the last frame
@@ -135,25 +141,53 @@ class Reader(ABC):
 class Footage:
     """Frames that can be iterated many times: from memory if they fit in the cache, else by decoding again."""
 
-    def __init__(self, reader: Reader, cache_bytes: int = CACHE_BYTES) -> None:
-        self.reader = reader
-        self._cache_bytes = cache_bytes
+    def __init__(self, reader: Reader, cache_bytes: int = CACHE_BYTES, size: Size | None = None) -> None:
+        """Frames of another size than `size`, if that is given, are rejected."""
+        self.reader, self._cache_bytes, self._size = reader, cache_bytes, size
+        self.times: list[float] = []  # once it has been read to its end
         self._cached: list[Frame] = []
         self._first_sha256: str | None = None
+        self._samples: dict[Callable[[Frame], Any], tuple[int, dict[int, Any]]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """No pixels cross a shuffle: on the other side they are decoded again."""
-        return {**vars(self), "_cached": []}
+        return {**vars(self), "_cached": [], "_samples": {}}
 
     def __iter__(self) -> Iterator[Frame]:
-        return iter(self._cached) if self._cached else self._decode()
+        for index, frame in enumerate(self._cached or self._decode()):
+            for measure, (stride, found) in self._samples.items():
+                if index % stride == 0 and index not in found:
+                    found[index] = measure(frame)
+            yield frame
+
+    @property
+    def size(self) -> Size:
+        return self._size or next(self._decode()).size
+
+    def will_sample(self, measure: Callable[[Frame], Any], stride: int) -> None:
+        """Lets `sample` share whichever pass comes first, since a long clip would be decoded for each."""
+        self._samples.setdefault(measure, (stride, {}))
+
+    def sample(self, measure: Callable[[Frame], T], stride: int) -> dict[int, T]:
+        """`measure` of every `stride`th frame, by its number."""
+        self.will_sample(measure, stride)
+        if not self.times or len(self._samples[measure][1]) * stride < len(self.times):
+            self.read_through()
+        return self._samples.pop(measure)[1]
+
+    def read_through(self) -> None:
+        deque(self, maxlen=0)
 
     def _decode(self) -> Iterator[Frame]:
-        if self._first_sha256 is None:
+        if not self.times:
             check_length(self.reader.extent()[0])
-        kept, held_bytes = [], 0
-        for count, frame in enumerate(self.reader.read(), start=1):
-            check_length(count)
+        kept, times, held_bytes = [], [], 0
+        for frame in self.reader.read():
+            times.append(frame.seconds)
+            check_length(len(times))
+            self._size = self._size or frame.size
+            if frame.size != self._size:
+                raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
             held_bytes += frame.held_bytes
             kept.append(frame)
             if held_bytes > self._cache_bytes:
@@ -161,7 +195,23 @@ class Footage:
             yield frame
         if self._first_sha256 not in (None, self.reader.sha256):
             raise ClipRejected(Reason.UNREADABLE, "the file changed while it was being read")
-        self._cached, self._first_sha256 = kept, self.reader.sha256
+        self._cached, self.times, self._first_sha256 = kept, times, self.reader.sha256
+
+
+class Opening(Reader):
+    """A clip's first frames."""
+
+    is_whole = False
+
+    def __init__(self, source: Reader, frames: int) -> None:
+        self._source, self._frames = source, frames
+
+    def extent(self) -> tuple[int, float]:
+        return self._frames, 0
+
+    def read(self) -> Generator[Frame]:
+        with closing(self._source.read()) as frames:
+            yield from islice(frames, self._frames)
 
 
 class Resampled(Reader):

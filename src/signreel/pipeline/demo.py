@@ -6,44 +6,31 @@ from contextlib import closing
 import numpy as np
 
 from signreel import storage
-from signreel.arguments import check_choice
+from signreel.arguments import command
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.images import encode_image
+from signreel.options import DemoOptions
 from signreel.pipeline.prepare import prepare
-from signreel.pipeline.progress import clip_progress
 from signreel.pipeline.summary import Summary
 from signreel.reports.pictures import clip_picture
 from signreel.sets.loading import load
 from signreel.sets.ownership import check_kind, owning
-from signreel.settings import DEFAULT_DEMO_CLIPS, TASKS, check_whole, check_workers
 from signreel.synthetic.files import Studio
 from signreel.synthetic.takes import cast
+from signreel.transforms.engine import clip_progress
 from signreel.transforms.pool import ChildPool, available_cores
 from signreel.weights import BLAZEFACE, read_model
 
-_MOST_CLIPS = 100_000
 _PICTURED_CLIPS = 3
 
 
-def demo(
-    out: storage.PathLike,
-    *,
-    clips: int = DEFAULT_DEMO_CLIPS,
-    seed: int = 0,
-    task: str = "fingerspelling",
-    workers: int | None = None,
-    models: storage.PathLike | None = None,
-    progress: bool = False,
-) -> Summary:
+@command(DemoOptions)
+def demo(options: DemoOptions) -> Summary:
     """Draw `out/corpus`, `out/truth` and `out/scenes`, prepare `out/set`, and picture it in `out/preview.jpg`."""
-    check_whole("--clips", clips, 1, _MOST_CLIPS)
-    check_whole("--seed", seed, 0)
-    check_choice("--task", task, TASKS)
-    check_workers(workers)
-    folder, kind = (
-        storage.locate(out),
-        f"demo of --clips {clips} --seed {seed}" + " --task continuous" * (task == "continuous"),
-    )
+    out, clips, seed, task = options.out, options.clips, options.seed, options.task
+    workers, models, progress = options.workers, options.models, options.progress
+    folder = storage.locate(out)
+    kind = f"demo of --clips {clips} --seed {seed}" + " --task continuous" * (task == "continuous")
     check_kind(folder, kind)
     read_model(BLAZEFACE, models)  # a missing model should stop the demo before the drawing, not after
 

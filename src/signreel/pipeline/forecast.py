@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from signreel import storage
-from signreel.clips.task import Cost, SizeUp, Tasks
 from signreel.datasets.record import Corpus, printable
 from signreel.pipeline.plan import Plan
 from signreel.pipeline.summary import Findings
+from signreel.stages.worker import Cost, CostRequest, Task
 from signreel.transforms.pool import ChildPool
 from signreel.wording import as_lines, byte_size, counted, duration
 
@@ -28,12 +28,12 @@ class Estimate:
         return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}"
 
 
-def _sample(clips: Sequence[Tasks], most: int) -> list[Tasks]:
+def _sample(clips: Sequence[list[Task]], most: int) -> list[list[Task]]:
     return random.Random(0).sample(clips, min(most, len(clips)))
 
 
-def _waiting(plan: Plan) -> list[Tasks]:
-    return [tasks for job in plan.jobs for tasks in job.tasks if tasks[0].record.stamp != storage.MISSING]
+def _with_media(clips: list[list[Task]]) -> list[list[Task]]:
+    return [tasks for tasks in clips if tasks[0].record.stamp != storage.MISSING]
 
 
 def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], copies: int) -> Estimate:
@@ -50,9 +50,9 @@ def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], c
     return Estimate(round(frames), round(size), frames * seconds_per_frame)
 
 
-def rough_estimate(plan: Plan, pool: ChildPool, *, copies: int) -> Estimate | None:
-    clips = _waiting(plan)
-    sized = list(pool.map(SizeUp(clip, is_timed=False) for clip in _sample(clips, _ANNOUNCED_CLIPS)))
+def rough_estimate(to_decode: list[list[Task]], pool: ChildPool, copies: int) -> Estimate | None:
+    clips = _with_media(to_decode)
+    sized = list(pool.map(CostRequest(clip, is_timed=False) for clip in _sample(clips, _ANNOUNCED_CLIPS)))
     estimate = _estimate(len(clips), sized, [], copies)
     return estimate if estimate.frames else None
 
@@ -78,27 +78,36 @@ class Forecast:
                 *self.findings.lines(),
                 ("missing", f"the media of {counted(len(self.missing), 'clip')}:" if self.missing else "none"),
                 *(("", path) for path in listed),
-                ("size", str(self.estimate) if self.estimate.frames else "nothing to write"),
+                (
+                    "size",
+                    str(self.estimate)
+                    if self.estimate.frames
+                    else "nothing to decode"
+                    if self.new_shards
+                    else "nothing to write",
+                ),
                 ("time", time_here if self.estimate.frames else ""),
                 ("dry run", "nothing was written"),
             ]
         )
 
 
-def forecast(corpus: Corpus, plan: Plan, pool: ChildPool, *, copies: int) -> Forecast:
+def forecast(corpus: Corpus, plan: Plan, to_decode: list[list[Task]], pool: ChildPool, *, copies: int) -> Forecast:
     """`copies` is how many times over the frames are stored."""
-    clips = _waiting(plan)
+    clips = _with_media(to_decode)
     sample = _sample(clips, _SIZED_CLIPS)
-    sized = list(pool.map(SizeUp(clip, is_timed=False) for clip in sample))
+    sized = list(pool.map(CostRequest(clip, is_timed=False) for clip in sample))
     timed: list[tuple[Cost, Cost]] = []
     deadline = time.monotonic() + _TIMING_SECONDS
     for clip, rough in zip(sample, sized, strict=True):
         if isinstance(rough, Cost) and len(timed) < _TIMED_CLIPS and time.monotonic() < deadline:
-            timed += [(rough, close) for close in pool.map([SizeUp(clip, is_timed=True)]) if isinstance(close, Cost)]
+            timed += [
+                (rough, close) for close in pool.map([CostRequest(clip, is_timed=True)]) if isinstance(close, Cost)
+            ]
     return Forecast(
         findings=Findings.of(corpus, None),
         clips=len(corpus.clips),
-        kept_clips=len(corpus.clips) - sum(len(job.tasks) for job in plan.jobs),
+        kept_clips=len(corpus.clips) - len(plan.to_compute),
         new_shards=sum(len(job.outs) for job in plan.jobs),
         missing=[printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING],
         estimate=_estimate(len(clips), sized, timed, copies),

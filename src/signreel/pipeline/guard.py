@@ -1,20 +1,20 @@
 """Guards what OUT holds against a run that would lose it."""
 
-import json
-from collections.abc import Container
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
-from signreel.pipeline.plan import sound_receipts
-from signreel.sets.fates import Removals
-from signreel.sets.folder import MANIFEST, WORK_FOLDER
-from signreel.sets.manifest import Manifest, read_manifest
-from signreel.sets.shards import DamagedShard, read_columns
+from signreel.options import RunOptions
+from signreel.pipeline.plan import Inventory
+from signreel.sets.columns import is_optional
+from signreel.sets.fates import Lost, Removals
+from signreel.sets.folder import WORK_FOLDER
+from signreel.sets.shards import columns_of
 from signreel.settings import Settings
-from signreel.transforms.jobs import Receipt
+from signreel.stages.graph import Graph
+from signreel.storage.records import DamagedRecord, read_record, write_record
 from signreel.wording import counted, some
 
 
@@ -22,65 +22,67 @@ class Guard:
     """Its checks come in the order of a run, and the first are made when it is built. `removals` include OUT's own."""
 
     def __init__(
-        self, out: str, corpus: Corpus, settings: Settings, removals: Removals, *, overwrite: bool, prune: bool
+        self, held: Inventory, corpus: Corpus, settings: Settings, graph: Graph, removals: Removals, options: RunOptions
     ) -> None:
-        self._out, self._settings, self._overwrite, self._prune = out, settings, overwrite, prune
-        self._noted_settings = storage.join(out, WORK_FOLDER, "settings.json")
-        self._old = read_manifest(out) if storage.find(storage.join(out, MANIFEST)) else None
+        self._out, self._old, self._settings, self._options = held.out, held.manifest, settings, options
+        self._noted_settings = storage.join(held.out, WORK_FOLDER, "settings.json")
         self.removals = removals
         self.corpus = self._without_removed(corpus)
-        if not overwrite:
-            self._check_settings()
+        if not options.overwrite:
+            self._check_settings(held)
         self._is_elsewhere = self._old is not None and self._old.source_root != corpus.root
-        may_drop = prune or (overwrite and self._is_elsewhere)
-        self._held = self._held_ids(self._old) if self._old and not may_drop else []
-        if self._held:
+        may_drop = options.prune or (options.overwrite and self._is_elsewhere)
+        # A shard that is gone or unreadable has nothing to lose.
+        entries = [] if may_drop else [entry for index in held.committed for entry in index.entries]
+        self._held_ids = [entry.id for entry in removals.spare(entries)]
+        if held.committed and not options.prune:
+            self._check_columns(held, graph)
+        if self._held_ids:
             present = {clip.id for clip in self.corpus.clips if clip.stamp != storage.MISSING}
-            self._check_kept(present, "this run would lack")
+            self._refuse_to_drop(
+                [clip_id for clip_id in self._held_ids if clip_id not in present], "this run would lack"
+            )
 
     def _without_removed(self, corpus: Corpus) -> Corpus:
-        clips = [clip for clip in corpus.clips if not self.removals.covers(clip.id, clip.signer)]
-        if not clips:
+        if not (clips := self.removals.spare(corpus.clips)):
             raise UsageError(f"every clip of SOURCE was taken out of {self._out} with signreel remove")
-        if left_out := len(corpus.clips) - len(clips):
-            note = f"signreel remove keeps out {counted(left_out, 'clip')}"
-            return replace(corpus, clips=clips, notes=[*corpus.notes, note])
-        return corpus
+        left_out = len(corpus.clips) - len(clips)
+        notes = corpus.notes + [f"signreel remove keeps out {counted(left_out, 'clip')}"] * bool(left_out)
+        return replace(corpus, clips=clips, notes=notes, lost=self.removals.spare(corpus.lost))
 
-    def _check_settings(self) -> None:
+    def _check_settings(self, held: Inventory) -> None:
         """The shards of an unfinished run are guarded as a set is: they may be days of work."""
-        if self._old:
-            before = self._old.settings
-        elif storage.find(self._noted_settings) and any(receipt.shard for receipt in sound_receipts(self._out)):
-            before = Settings.from_json(json.loads(storage.read_bytes(self._noted_settings)))
-        else:
-            return
-        if changes := before.differences(self._settings):
+        before = self._old.settings if self._old else None
+        if not before and held.unlisted:
+            with suppress(DamagedRecord):
+                before = read_record(self._noted_settings, Settings)
+        if before and (changes := before.differences(self._settings)):
             raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
 
-    def _held_ids(self, old: Manifest) -> list[str]:
-        """The clips that the set can still give. A shard that is gone or unreadable has nothing to lose."""
-        held = []
-        for shard in old.shards:
-            with suppress(DamagedShard):
-                rows = read_columns(self._out, shard, ["id", "signer"])
-                held += [row["id"] for row in rows if not self.removals.covers(row["id"], row["signer"])]
-        return held
+    def _check_columns(self, held: Inventory, graph: Graph) -> None:
+        assert self._old
+        columns = columns_of(self._out, replace(self._old, shards=[held.committed[0].shard]))
+        parts = [column.name for column in columns if is_optional(column.name)]
+        if dropped := [name for name in parts if name not in graph.keys]:
+            wanted = ",".join(dict.fromkeys([*parts, *filter(is_optional, graph.keys)]))
+            holds = f"{self._out} holds {' and '.join(dropped)}, which this run would drop"
+            raise UsageError(f"{holds}; pass --keep {wanted}, or --prune")
 
-    def _check_kept(self, kept: Container[str], why: str) -> None:
-        if dropped := [clip_id for clip_id in self._held if clip_id not in kept]:
-            clips = counted(len(dropped), "clip")
-            raise UsageError(f"{self._out} holds {clips} that {why} ({some(dropped)}); pass --prune to drop them")
+    def _refuse_to_drop(self, ids: list[str], why: str, more: str = "") -> None:
+        if ids:
+            clips = counted(len(ids), "clip")
+            raise UsageError(f"{self._out} holds {clips} that {why} ({some(ids)}); pass --prune to drop them{more}")
 
-    def before_work(self, kept: list[Receipt]) -> None:
-        """A corpus that has moved still matches its receipts. One that only has the same ids matches none."""
-        if self._old and self._is_elsewhere and self._held and not kept:
+    def before_work(self, *, uses_earlier_work: bool) -> None:
+        """A corpus that has moved still matches its rows. One that only has the same ids matches none."""
+        if self._old and self._is_elsewhere and self._held_ids and not uses_earlier_work:
             made_from = f"{self._out} was made from other files, in {self._old.source_root}"
             raise UsageError(f"{made_from}; name another OUT, or pass --overwrite")
-        storage.write_bytes(self._noted_settings, json.dumps(asdict(self._settings)).encode())
+        write_record(self._noted_settings, self._settings)
 
-    def before_commit(self, written: set[str], failure: str | None) -> None:
-        if not self._overwrite:  # other settings may well reject other clips
-            self._check_kept(written, "would now be rejected")
-        if failure and self._old and (self._overwrite or self._prune or not written):
+    def before_commit(self, rejects: list[Lost], failure: str | None, *, has_clips: bool) -> None:
+        held = set() if self._options.overwrite else set(self._held_ids)  # other settings may well reject other clips
+        if dropped := [clip for clip in rejects if clip.id in held]:
+            self._refuse_to_drop([clip.id for clip in dropped], "would now be rejected", f" ({dropped[0].detail})")
+        if failure and self._old and (self._options.overwrite or self._options.prune or not has_clips):
             raise SignreelError(f"{failure}; {self._out} is left as it was")

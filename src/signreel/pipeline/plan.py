@@ -1,55 +1,189 @@
-"""Groups clips into shard jobs, keeping every earlier job whose inputs and shard are unchanged."""
+"""Finds what OUT holds that is still good, and groups the clips into shard jobs for the rest."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import msgspec
 
 from signreel import storage
-from signreel.clips.task import ClipTask, Tasks
-from signreel.sets.folder import DATA_FOLDER
-from signreel.transforms.jobs import Job, Receipt, key_of, receipts_folder
+from signreel.datasets.native_set import media_key
+from signreel.datasets.record import ClipRecord, printable
+from signreel.sets.columns import TABLE_COLUMNS
+from signreel.sets.fates import Lost, read_lost
+from signreel.sets.folder import DATA_FOLDER, WORK_FOLDER
+from signreel.sets.manifest import Shard, find_manifest
+from signreel.sets.shards import DamagedShard, Entry, ShardIndex, read_index
+from signreel.stages.faces import FindFaces, NeedsFallback
+from signreel.stages.graph import Graph
+from signreel.stages.worker import Stored, Task
+from signreel.storage.records import DamagedRecord, digest, read_record, write_record
+from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
+
+_REQUESTS_AT_ONCE = 16
+
+_Place = tuple[ShardIndex, int]
 
 
-@dataclass(frozen=True)
+def read_indexes(out: str, shards: Iterable[Shard]) -> list[ShardIndex]:
+    """Of those that can be read."""
+
+    def read(shard: Shard) -> ShardIndex | None:
+        with suppress(DamagedShard, DamagedRecord):
+            return read_index(out, shard)
+        return None
+
+    with ThreadPoolExecutor(1 if storage.is_local(out) else _REQUESTS_AT_ONCE) as threads:
+        return list(filter(None, threads.map(read, shards)))
+
+
+class Inventory:
+    """The shards and rejects in OUT: its set's, and those of a run that did not finish."""
+
+    def __init__(self, out: str) -> None:
+        self.out, self.manifest = out, find_manifest(out)
+        self._checked_file = storage.join(out, WORK_FOLDER, "shards.json")
+        self.stamps: dict[Shard, str | None] = {}  # each shard's, when it was last known to have its hash
+        lost, listed = (read_lost(out, self.manifest), self.manifest.shards) if self.manifest else ([], [])
+        for receipt in self._receipts():
+            lost += receipt.lost
+            self.stamps |= {receipt.shard: receipt.stamp} if receipt.shard else {}
+        self.lost = {clip.key: clip for clip in lost if clip.key}
+        self.unlisted = sorted(self.stamps.keys() - set(listed), key=lambda shard: shard.file)
+        self.committed = read_indexes(out, listed)
+
+    def _receipts(self) -> Iterator[Receipt]:
+        """One that is half written, or of another release, only costs its work again."""
+        with suppress(DamagedRecord):
+            yield from read_record(self._checked_file, list[Receipt]) or ()
+        for entry in storage.entries(receipts_folder(self.out)):
+            with suppress(DamagedRecord):
+                yield from filter(None, [read_record(storage.join(receipts_folder(self.out), entry.name), Receipt)])
+
+    def save_stamps(self, shards: list[Shard]) -> None:
+        """Spares the next run from hashing them."""
+        write_record(self._checked_file, [Receipt(shard, self.stamps.get(shard), []) for shard in shards])
+
+    @cached_property
+    def sound(self) -> list[ShardIndex]:
+        """Those whose rows have keys, and whose files are as they were written."""
+        now = {f"{DATA_FOLDER}/{e.name}": e.stamp for e in storage.entries(storage.join(self.out, DATA_FOLDER))}
+
+        def is_sound(shard: Shard) -> bool:
+            is_untouched = now.get(shard.file, storage.MISSING) == self.stamps.get(shard)
+            if sound := is_untouched or storage.has_sha256(storage.join(self.out, shard.file), shard.sha256):
+                self.stamps[shard] = now[shard.file]
+            return sound
+
+        unlisted = read_indexes(self.out, filter(is_sound, self.unlisted))
+        return [index for index in self.committed if index.keys and is_sound(index.shard)] + unlisted
+
+    @cached_property
+    def _places(self) -> dict[str, dict[str, list[_Place]]]:
+        places: dict[str, dict[str, list[_Place]]] = defaultdict(lambda: defaultdict(list))
+        for index in self.sound:
+            for position, entry in enumerate(index.entries):
+                places[entry.media_key][entry.id].append((index, position))
+        return dict(places)
+
+    def places_of(self, record: ClipRecord) -> list[_Place]:
+        """Rows that were made from the same footage: those of its id, or else of any one other."""
+        by_id = self._places.get(media_key(record), {}) if self.sound else {}
+        return by_id.get(record.id) or next(iter(by_id.values()), [])
+
+
+@dataclass
 class Plan:
-    done: dict[str, list[Receipt]]  # by out
-    jobs: list[Job]
+    """By out, the shards that stay as they are and the clips that would be rejected as before; and the jobs."""
+
+    kept: defaultdict[str, list[ShardIndex]] = field(default_factory=lambda: defaultdict(list))
+    lost: defaultdict[str, list[Lost]] = field(default_factory=lambda: defaultdict(list))
+    jobs: list[Job] = field(default_factory=list)
+
+    @property
+    def to_compute(self) -> list[list[Task]]:
+        return [tasks for job in self.jobs for tasks in job.to_compute]
+
+    def uses_earlier_work(self, out: str) -> bool:
+        tasks = (clip[job.outs.index(out)] for job in self.jobs if out in job.outs for clip in job.tasks)
+        return bool(self.kept[out] or self.lost[out]) or any(task.stored for task in tasks)
 
 
-def sound_receipts(out: str) -> Iterator[Receipt]:
-    stamps = {f"{DATA_FOLDER}/{entry.name}": entry.stamp for entry in storage.entries(storage.join(out, DATA_FOLDER))}
-    for entry in storage.entries(receipts_folder(out)):
-        try:
-            receipt = Receipt.read(out, entry.name.removesuffix(".json"))
-        except (FileNotFoundError, ValueError, KeyError, TypeError):
-            continue  # half written, or of another release: its job is done again
-        shard = receipt.shard
-        if shard is None or stamps.get(shard.file, storage.MISSING) == receipt.shard_stamp:
-            yield receipt
-        elif storage.has_sha256(storage.join(out, shard.file), shard.sha256):
-            yield receipt  # it was only copied or touched
+def make_task(graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None) -> Task:
+    given = inputs or {}
+    input_keys = {stage.name: digest(given[stage.name]) for stage in graph.stages if stage.name in given} or None
+    key = digest(graph.key, media_key(record), input_keys, [getattr(record, name) for name in graph.table_reads])
+    return Task(record, inputs, None, key, input_keys)
 
 
-def plan(tasks_by_out: dict[str, list[ClipTask]], recipe: str, shard_clips: int) -> Plan:
+def _changes(entry: Entry, task: Task) -> set[str]:
+    """The table's columns and the stages' inputs that are no longer as they were for this row."""
+    old, new = entry.input_keys or {}, task.input_keys or {}
+    changed = {name for name in TABLE_COLUMNS if getattr(entry, name) != getattr(task.record, name)}
+    return changed | {name for name in {*old, *new} if old.get(name) != new.get(name)}
+
+
+def _is_current(index: ShardIndex, graph: Graph, tasks: Mapping[str, Task]) -> bool:
+    return index.keys == graph.keys and all(
+        (task := tasks.get(entry.id))
+        and (entry.media_key, entry.path) == (media_key(task.record), printable(task.record.path))
+        and not _changes(entry, task)
+        for entry in index.entries
+    )
+
+
+def _still_good(out: str, place: _Place, graph: Graph, task: Task) -> Stored:
+    index, position = place
+    changes = _changes(entry := index.entries[position], task)
+    same = (name for name, key in graph.keys.items() if index.keys.get(name) == key)
+    columns = frozenset(name for name in same if changes.isdisjoint(graph.depends_on[graph.writer(name)]))
+    doubts = (d for d in entry.doubts if any(d in graph.writer(name).doubts for name in columns))
+    return Stored(out, index.shard, position, columns, tuple(doubts))
+
+
+def _lacks_face(place: _Place, graph: Graph, task: Task) -> NeedsFallback | None:
+    """A clip that was lent a face need not be searched again to know that it has none."""
+    entry, is_same_search = place[0].entries[place[1]], place[0].keys.get("tubes") == graph.keys.get("tubes")
+    was_lent = FindFaces.name in (entry.input_keys or ()) and FindFaces.name not in (task.input_keys or ())
+    return NeedsFallback((entry.width, entry.height)) if was_lent and is_same_search else None
+
+
+def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
+    """The tasks that need a job. The others are added to `planned`."""
+    unplaced = {task.record.id: task for task in tasks}
+    for index in held.sound:
+        if _is_current(index, graph, unplaced):
+            planned.kept[held.out].append(index)
+            for entry in index.entries:
+                del unplaced[entry.id]
+    for task in unplaced.values():
+        record, places = task.record, held.places_of(task.record)
+        stored = max(
+            (_still_good(held.out, at, graph, task) for at in places), key=lambda s: len(s.columns), default=None
+        )
+        if lost := held.lost.get(task.key):
+            named = {name: value for name, value in table_row(record).items() if name != "extra"}
+            planned.lost[held.out].append(replace(lost, **named, source=printable(record.path)))
+        elif waiting := next(filter(None, (_lacks_face(at, graph, task) for at in places)), None):
+            planned.lost[held.out].append(as_lost(record, waiting, task.key))
+        else:
+            yield msgspec.structs.replace(task, stored=stored) if stored and stored.columns else task
+
+
+def plan(tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, shard_clips: int) -> Plan:
     """A clip that several sets lack is in one job, so it is decoded once."""
-    done: dict[str, list[Receipt]] = {out: [] for out in tasks_by_out}
-    lacking: defaultdict[str, list[tuple[str, str, ClipTask]]] = defaultdict(list)
-    for out, tasks in tasks_by_out.items():
-        unplaced = {key_of(recipe, task): task for task in tasks}
-        for receipt in sound_receipts(out):
-            if all(outcome.key in unplaced for outcome in receipt.outcomes):
-                done[out].append(receipt)
-                for outcome in receipt.outcomes:
-                    del unplaced[outcome.key]
-        for key, task in unplaced.items():
-            lacking[task.record.id].append((out, key, task))
+    planned, lacking = Plan(), defaultdict[str, dict[str, Task]](dict)
+    for held, tasks in tasks_by_set:
+        for task in _lacking(held, tasks, graph, planned):
+            lacking[task.record.id][held.out] = task
     alike = defaultdict(list)
-    for clip in lacking.values():
-        alike[clip[0][2].record.split, *(out for out, _, _ in clip)].append(clip)
-    groups = (clips[at : at + shard_clips] for clips in alike.values() for at in range(0, len(clips), shard_clips))
-    return Plan(done, [_job(group) for group in groups])
-
-
-def _job(clips: list[list[tuple[str, str, ClipTask]]]) -> Job:
-    tasks: list[Tasks] = [[task for _, _, task in clip] for clip in clips]
-    return Job([out for out, _, _ in clips[0]], tasks, [[key for _, key, _ in clip] for clip in clips])
+    for by_out in lacking.values():
+        alike[next(iter(by_out.values())).record.split, *by_out].append(list(by_out.values()))
+    for (_, *outs), clips in alike.items():
+        groups = (clips[at : at + shard_clips] for at in range(0, len(clips), shard_clips))
+        planned.jobs += (Job(outs, group, graph.columns, graph.keys) for group in groups)
+    return planned

@@ -1,25 +1,31 @@
 """`signreel recrop`: a set's clips with new views, cut from their originals."""
 
 import os
-import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Unpack
+from typing import Any
 
 import numpy as np
 
-from signreel import storage
-from signreel.clips.task import Given
-from signreel.clips.work import Work
+from signreel.arguments import command
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.originals import Originals, find_originals
 from signreel.errors import UsageError
+from signreel.options import KeepOptions, RecropOptions, RunOptions
 from signreel.pipeline.forecast import Forecast
-from signreel.pipeline.options import RunKeywords, RunOptions
-from signreel.pipeline.run import Run, Target
+from signreel.pipeline.run import Run, Target, check_can_work_on, held_set, locate_out, run_command
 from signreel.pipeline.summary import Summary
+from signreel.sets.columns import PARTS, TABLE_COLUMNS
 from signreel.sets.loading import Clips, load
-from signreel.settings import BOXES_VIEW
+from signreel.sets.shards import columns_of
+from signreel.settings import BOXES_VIEW, Settings
+from signreel.stages.decode import ADDRESS, Inherit
+from signreel.stages.frames import CutFrames
+from signreel.stages.graph import Graph
+from signreel.stages.motion import MeasureMotion
+from signreel.stages.user import user_stages
+from signreel.stages.view import ChooseView
+from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, as_box, long_side, overlaps, whole_frame
 from signreel.wording import counted, some
 
@@ -27,34 +33,55 @@ _MOST_FRAME_SIDES = 4  # a box is padded before it is shrunk
 
 
 def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) -> None:
-    options.check_can_work_on(originals.corpus)
-    options.runner.check_can_reach("SET", [clips.folder])
+    check_can_work_on(originals.corpus, options)
+    choose_runner(options.beam_args).check_can_reach("SET", [clips.folder])
+
+
+def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOptions, out: str) -> Graph:
+    """All that the old view did not decide is inherited."""
+    manifest, remade = clips.manifest, {*ChooseView.writes, *CutFrames.writes}
+    for stage in manifest.stages:
+        remade.update(stage.writes if remade.intersection(stage.reads) else ())
+    remade.update(TABLE_COLUMNS, ["doubts"], *(stage.writes for stage in user_stages(keep.stages)))
+    inherited = [column for column in columns_of(clips.folder, manifest) if column.name not in remade]
+    is_early = manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
+    stages = [
+        Inherit(originals.corpus.root, settings.fps, parent=clips.folder, inherited=inherited, is_early=is_early),
+        *[MeasureMotion(settings.rules.prior, settings.rules.flow_side)] * ("motion" not in clips.column_names),
+        ChooseView.of(settings),
+        CutFrames(settings.image_format, keeps_files=False),
+    ]
+    parts = {**PARTS, "motion": ("motion", "view_box")}
+    return Graph.of(stages, keep, held_set(out), parts=parts, default=["frames", *parts.keys() & clips.column_names])
 
 
 def recropping(
     clips: Clips,
     originals: Originals,
     boxes_by_out: Mapping[str, Mapping[str, Box]],
-    size: int | None,
     options: RunOptions,
+    *,
+    size: int | None = None,
+    image_format: str | None = None,
+    keep: KeepOptions | None = None,
 ) -> Run:
     """The run that makes a set in each out, from one decoding of each original."""
-    old, corpus = clips.manifest.settings, originals.corpus
+    old, corpus, targets = clips.manifest.settings, originals.corpus, []
+    unused: dict[str, Any] = {"hand_scale": None, "has_hand_boxes": False, "size_noise": 0, "position_noise": 0}
     settings = replace(
-        old,
-        view=BOXES_VIEW,
-        size=old.size if size is None else size,
-        hand_scale=None,
-        has_hand_boxes=False,
-        size_noise=0,
-        position_noise=0,
+        old, view=BOXES_VIEW, size=size or old.size, image_format=image_format or old.image_format, **unused
     )
     check_can_recrop(clips, originals, options)
-    targets = []
     for out, boxes in boxes_by_out.items():
-        given = {clip.id: Given(box=boxes[clip.id], row=originals.rows[clip.id]) for clip in corpus.clips}
-        targets.append(Target(options.locate_out(out, clips.folder), out, corpus, given))
-    return Run(targets, Work("recrop", corpus.root, settings, {}, {"set": clips.folder}), options, time.monotonic())
+        inputs = {
+            clip_id: {ADDRESS: address, Inherit.name: key, ChooseView.name: boxes[clip_id]}
+            for clip_id, (address, key) in originals.rows.items()
+        }
+        targets.append(Target(locate_out(out, clips.folder, options), out, corpus, inputs))
+    graph = _graph(clips, originals, settings, keep or KeepOptions(), targets[0].out)
+    if left := [name for name in clips.own_columns if name not in graph.keys]:
+        corpus.notes.append(f"SET's {' and '.join(left)} are left out; a column made from its frames needs its stage")
+    return Run("recrop", targets, settings, graph, options)
 
 
 def _check_fits(clip_id: str, box: Box, frame_size: Size) -> None:
@@ -65,24 +92,21 @@ def _check_fits(clip_id: str, box: Box, frame_size: Size) -> None:
         raise UsageError(f"the box of {clip_id!r} is over {_MOST_FRAME_SIDES} times as long as {frame}")
 
 
-def recrop(
-    path: storage.PathLike,
-    boxes: storage.PathLike,
-    out: storage.PathLike,
-    *,
-    size: int | None = None,
-    source_root: storage.Paths = (),
-    **how: Unpack[RunKeywords],
-) -> Summary | Forecast | str:
+@command(RecropOptions)
+def recrop(options: RecropOptions) -> Summary | Forecast | str:
     """Make a set in `out` of the clips that the table `boxes` names. It raises as `prepare` does, for any reject."""
-    options, clips = RunOptions(**{"max_rejects": 0, **how}), load(path)  # type: ignore[arg-type]
+    clips = load(options.path)
     ids = dict.fromkeys(clips.ids)
-    chosen = {clip_id: as_box(its.mean(axis=0)) for clip_id, its in read_boxes(boxes, ids, "BOXES").items()}
+    chosen = {clip_id: as_box(its.mean(axis=0)) for clip_id, its in read_boxes(options.boxes, ids, "BOXES").items()}
     if unknown := [clip_id for clip_id in chosen if clip_id not in ids]:
         raise UsageError(f"BOXES has {counted(len(unknown), 'id')} that the set has not: {some(unknown)}")
-    originals = find_originals(clips, source_root, only=set(chosen))
+    originals = find_originals(clips, options.source_root, only=set(chosen))
     for clip_id, box in chosen.items():
         _check_fits(clip_id, box, originals.frame_sizes[clip_id])
     if len(chosen) < len(clips):
         originals.corpus.notes.append(f"BOXES has no box for {counted(len(clips) - len(chosen), 'clip')}, left out")
-    return recropping(clips, originals, {os.fspath(out): chosen}, size, options).make_set()
+    boxes = {os.fspath(options.out): chosen}
+    run = recropping(
+        clips, originals, boxes, options, size=options.size, image_format=options.image_format, keep=options
+    )
+    return run_command(run, options)

@@ -1,20 +1,25 @@
 """`signreel remove`: takes a signer or some clips out of a set, for good."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from signreel import storage
-from signreel.backgrounds.scene_list import SceneList, variants_in
+from signreel.arguments import command
+from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.record import composed
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
-from signreel.pipeline.purge import Purge
-from signreel.sets.fates import Removals
-from signreel.sets.folder import SCENE_LIST
-from signreel.sets.manifest import read_manifest
+from signreel.exports import exports_in
+from signreel.options import RemoveOptions
+from signreel.sets.fates import Removals, read_lost, rejected
+from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
+from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.ownership import owning
+from signreel.sets.shards import ShardIndex, ShardWriter, columns_of, read_cells, read_index, read_schema
+from signreel.storage.records import digest
+from signreel.transforms.commit import commit, count
 from signreel.wording import counted, some
 
 
@@ -54,21 +59,60 @@ def _unlist(location: str, gone: set[str]) -> None:
     replace(listed, variants=kept).save(location)
 
 
-def remove(path: storage.PathLike, *, signer: str | Sequence[str] = (), ids: storage.PathLike | None = None) -> Removed:
+class _Purge:
+    """One set, which is owned. Nothing changes before `carry_out`."""
+
+    def __init__(self, folder: str, check_still_ours: Callable[[], None]) -> None:
+        self.folder, self._check_still_ours, self._old = folder, check_still_ours, read_manifest(folder)
+        self._shards = [read_index(folder, shard) for shard in self._old.shards]
+        self._lost, self._exports = read_lost(folder, self._old), exports_in(folder)
+        self.written = {entry.id: entry.signer for index in self._shards for entry in index.entries}
+        self.signers_by_id = {clip.id: clip.signer for clip in rejected(self._lost)} | self.written
+
+    def _without(self, index: ShardIndex, gone: set[str]) -> ShardIndex | None:
+        """The other rows keep their keys, so a rerun keeps the new shard."""
+        shard, kept = index.shard, [at for at, entry in enumerate(index.entries) if entry.id not in gone]
+        if len(kept) == shard.clips:
+            return index
+        file = shard_file(shard.split, digest(shard.sha256, kept))
+        with ShardWriter(self.folder, file, read_schema(self.folder, shard), index.keys) as writer:
+            for at in kept:
+                writer.add(
+                    read_cells(self.folder, shard, at), index.entries[at].media_key, index.entries[at].input_keys
+                )
+        return read_index(self.folder, writer.shard) if writer.shard else None
+
+    def carry_out(self, removals: Removals, gone: set[str]) -> list[str]:
+        """Returns notes for the user."""
+        shards = list(filter(None, (self._without(index, gone) for index in self._shards)))
+        lost = [clip for clip in removals.spare(self._lost) if clip.id not in gone]
+        manifest = replace(
+            self._old,
+            format_version=Manifest.format_version,
+            counts=count(shards, lost),
+            columns=columns_of(self.folder, self._old),
+            shards=[index.shard for index in shards],
+        )
+        self._check_still_ours()
+        return commit(self.folder, manifest, lost, self._exports)
+
+
+@command(RemoveOptions)
+def remove(options: RemoveOptions) -> Removed:
     """Purge the clips of each `signer`, and those named in the file `ids`, from the set at `path`.
 
     The OUT of `scenes` stands for all its variants, and their list.
     """
-    signers = [composed(name) for name in ([signer] if isinstance(signer, str) else signer)]
-    listed = _read_ids(ids) if ids else []
+    signers = [composed(name) for name in ([options.signer] if isinstance(options.signer, str) else options.signer)]
+    listed = _read_ids(options.ids) if options.ids else []
     if not signers and not listed:
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")
-    folder = storage.locate(path)
+    folder = storage.locate(options.path)
     variants = variants_in(folder)
     sets = variants or [folder]
     manifests = list(map(read_manifest, sets))  # first, or `owning` would claim a folder that is no set
     with ExitStack() as locks:
-        purges = [Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
+        purges = [_Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
         known = {clip_id: signer for purge in purges for clip_id, signer in purge.signers_by_id.items()}
         spelled = {composed(clip_id): clip_id for clip_id in known}
         listed = [each if each in known else spelled.get(composed(each), each) for each in listed]

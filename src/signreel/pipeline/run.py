@@ -2,30 +2,37 @@
 
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
+from typing import Any
 
-from signreel.clips.task import ClipTask, Given
-from signreel.clips.work import Work
+import cloudpickle
+
+from signreel import storage
 from signreel.datasets.record import Corpus
-from signreel.exports.tfrecord import read_export
-from signreel.pipeline.copies import copies_in, refresh_copies
-from signreel.pipeline.engine import run_jobs, warm_up
-from signreel.pipeline.fallback import fallback_faces
+from signreel.errors import SignreelError, UsageError
+from signreel.exports import exports_in
+from signreel.options import DEFAULT_HANG_SECONDS, RunOptions
 from signreel.pipeline.forecast import Forecast, forecast, rough_estimate
 from signreel.pipeline.guard import Guard
-from signreel.pipeline.options import RunOptions
-from signreel.pipeline.plan import Plan, plan
+from signreel.pipeline.plan import Inventory, Plan, make_task, plan, read_indexes
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
-from signreel.sets.fates import Removals, write_rejects
+from signreel.sets.fates import Lost, Removals, write_lost
+from signreel.sets.manifest import Counts, Manifest, find_manifest, read_export
 from signreel.sets.ownership import check_kind, owning
-from signreel.settings import DEFAULT_HANG_SECONDS
-from signreel.transforms.commit import Tally, add_up, commit, describe, outcomes_of
-from signreel.transforms.crew import Crew
-from signreel.transforms.jobs import Receipt
-from signreel.transforms.pool import ChildPool
-from signreel.vision.boxes import Box, Size
+from signreel.sets.shards import Entry, ShardIndex
+from signreel.settings import Settings
+from signreel.stages.faces import FindFaces
+from signreel.stages.graph import Graph
+from signreel.stages.worker import Task, WorkerFactory, stored_in_all
+from signreel.transforms.commit import commit, describe
+from signreel.transforms.engine import run_jobs, warm_up
+from signreel.transforms.pool import ChildPool, SharedPool
+from signreel.transforms.runners import choose_runner
+from signreel.vision.boxes import Box, Size, mean_boxes
+
+NOT_SUBMITTED = "Beam built the job and did not submit it; no clip was written"
 
 _CNN_SLOWNESS = 10  # one call of dlib's CNN can take a minute
 
@@ -37,157 +44,222 @@ class Target:
     out: str
     out_as_named: str
     corpus: Corpus
-    given: Mapping[str, Given] = field(default_factory=dict)  # by id
-    faces_by_size: Mapping[Size, Box] | None = None  # to lend, in place of its own clips'
+    inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by id, and then by stage
+    faces_by_size: Mapping[Any, Box] | None = None  # to lend, in place of its own clips'
+
+
+def locate_out(out: storage.PathLike, source: storage.PathLike, options: RunOptions) -> str:
+    folder = storage.locate(out)
+    choose_runner(options.beam_args).check_can_reach("OUT", [folder])
+    if storage.join(storage.locate(source), "").startswith(storage.join(folder, "")):
+        raise UsageError("SOURCE is OUT or lies inside it; name another OUT")
+    return folder
+
+
+def held_set(out: str) -> Manifest | None:
+    check_kind(out, "set")
+    return find_manifest(out)
+
+
+def check_can_work_on(corpus: Corpus, options: RunOptions) -> None:
+    runner = choose_runner(options.beam_args)
+    runner.check_can_reach("the clip", (storage.join(corpus.root, clip.path) for clip in corpus.clips))
+    runner.check_has_signreel()
+
+
+def fallback_faces(
+    written: Sequence[Entry], waiting: Sequence[Lost], *, by_video: bool, lent: Mapping[Any, Box] | None = None
+) -> dict[str, Box]:
+    """By id, the box of each waiting clip that has one. Boxes that are `lent` take the place of the written clips'."""
+
+    def groups(clip_id: str, size: Size | None) -> list[Hashable]:
+        """Those whose mean box the clip may take, the best first."""
+        video, *fields = clip_id.rsplit("_", 3)  # ChicagoFSWild has `<source video>_<start>_<length>_<number>`
+        return [(video, size), size] if by_video and len(fields) == 3 else [size]
+
+    found = (e for e in written if e.face_origin == "detected" and (by_video or e.split == "train"))
+    own = ((group, e.face_box) for e in found if e.face_box for group in groups(e.id, (e.width, e.height)))
+    means = mean_boxes(own) if lent is None else lent
+    known = {clip.id: [means[g] for g in groups(clip.id, clip.frame_size) if g in means] for clip in waiting}
+    return {clip_id: boxes[0] for clip_id, boxes in known.items() if boxes}
 
 
 @dataclass
-class _Making:
+class _Progress:
+    """One target, as far as the run has come."""
+
     target: Target
+    held: Inventory
     guard: Guard
-    kept: list[Receipt] = field(default_factory=list)  # from earlier runs
-    new: list[Receipt] = field(default_factory=list)
+    shards: list[ShardIndex] = field(default_factory=list)
+    lost: list[Lost] = field(default_factory=list)
+    computed: set[str] = field(default_factory=set)  # the ids that went to a child
 
-    def tasks(self) -> list[ClipTask]:
-        return [ClipTask(clip, given=self.target.given.get(clip.id)) for clip in self.guard.corpus.clips]
-
-    def late_tasks(self, preset: str | None) -> list[ClipTask]:
-        faces = fallback_faces(outcomes_of(self.kept + self.new), preset, self.target.faces_by_size)
-        return [replace(task, fallback_face=faces[task.record.id]) for task in self.tasks() if task.record.id in faces]
+    @property
+    def entries(self) -> list[Entry]:
+        return [entry for index in self.shards for entry in index.entries]
 
 
 class Run:
     def __init__(
-        self, targets: list[Target], work: Work, options: RunOptions, started: float, copies: Sequence[str] = ()
+        self,
+        title: str,
+        targets: list[Target],
+        settings: Settings,
+        graph: Graph,
+        options: RunOptions,
+        *,
+        models: storage.PathLike | None = None,
+        exports: Sequence[str] = (),
+        started: float | None = None,
     ) -> None:
-        """`copies` are the other forms in which each set is to be written too."""
-        self._targets, self._work, self._options, self._started = targets, work, options, started
+        """`exports` are the other forms in which each set is to be written too."""
+        self._title, self._targets, self._settings, self._graph = title, targets, settings, graph
+        self._options, self._started = options, started or time.monotonic()
+        self._runner, self._opens_video = choose_runner(options.beam_args), False
         for target in targets:
             check_kind(target.out, "set")
-        self._copies = {target.out: copies_in(target.out, copies) for target in targets}
-        self._times_stored = 1 + max(map(len, self._copies.values()))
+        self._exports = {target.out: exports_in(target.out, exports) for target in targets}
+        self._times_stored = 1 + max(map(len, self._exports.values()))
         # Dataflow starts a process for each core itself.
-        workers = options.workers or (1 if options.runner.kind == "remote" else None)
-        slowness = _CNN_SLOWNESS if work.settings.face_detector == "cnn" else 1
-        self._crew = Crew(work, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
+        workers = options.workers or (1 if self._runner.kind == "remote" else None)
+        slowness = _CNN_SLOWNESS if settings.face_detector == "cnn" else 1
+        factory = WorkerFactory(cloudpickle.dumps(graph), graph.read_models(models))
+        self._shared = SharedPool(factory, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
 
-    def _begin(self) -> list[_Making]:
+    def _begin(self) -> list[_Progress]:
         """Who was removed from the parent, or from any of the sets, stays out of them all."""
-        options, parent = self._options, self._targets[0].corpus.parent
+        parent, sets = self._targets[0].corpus.parent, []
         removals = Removals.from_any([target.out for target in self._targets] + ([parent.location] if parent else []))
-        leave = {"overwrite": options.overwrite, "prune": options.prune}
-        return [_Making(t, Guard(t.out, t.corpus, self._work.settings, removals, **leave)) for t in self._targets]
+        for target in self._targets:
+            held = Inventory(target.out)
+            sets.append(
+                _Progress(
+                    target, held, Guard(held, target.corpus, self._settings, self._graph, removals, self._options)
+                )
+            )
+        return sets
 
-    def _plan(self, tasks_by_out: dict[str, list[ClipTask]]) -> Plan:
-        return plan(tasks_by_out, self._work.recipe, self._options.shard_clips)
+    def _first_tasks(self, each: _Progress) -> list[Task]:
+        return [make_task(self._graph, clip, each.target.inputs.get(clip.id)) for clip in each.guard.corpus.clips]
+
+    def _late_tasks(self, each: _Progress) -> list[Task]:
+        """Those of the clips that waited for a face, and are lent one. They are no longer lost."""
+        waiting, by_video = [clip for clip in each.lost if clip.frame_size], self._settings.rules.falls_back_by_video
+        faces = fallback_faces(each.entries, waiting, by_video=by_video, lent=each.target.faces_by_size)
+        each.lost = [clip for clip in each.lost if clip.id not in faces]
+        late = (clip for clip in each.guard.corpus.clips if clip.id in faces)
+        return [
+            make_task(self._graph, c, {**each.target.inputs.get(c.id, {}), FindFaces.name: faces[c.id]}) for c in late
+        ]
+
+    def _plan(self, sets: list[_Progress], *, is_late: bool = False) -> Plan:
+        tasks = self._late_tasks if is_late else self._first_tasks
+        return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips)
+
+    def _to_decode(self, planned: Plan) -> list[list[Task]]:
+        """The clips that lack more than a user's stage can make from stored columns."""
+        keys = [name for name in self._graph.keys if self._graph.writer(name).opens_video]
+        return [tasks for tasks in planned.to_compute if not stored_in_all(tasks).issuperset(keys)]
 
     @contextmanager
     def _children(self) -> Iterator[ChildPool]:
-        with self._crew.at_work() as pool, closing(pool):
+        with self._shared.opened() as pool, closing(pool):
             yield pool
 
-    def _forecast(self) -> Forecast:
-        sets = self._begin()
-        planned = self._plan({each.target.out: each.tasks() for each in sets})
+    def forecast(self) -> Forecast:
+        planned = self._plan(sets := self._begin())
         clips = {clip.id: clip for each in sets for clip in each.guard.corpus.clips}
         with self._children() as pool:
             corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
-            return forecast(corpus, planned, pool, copies=self._times_stored)
+            return forecast(corpus, planned, self._to_decode(planned), pool, copies=self._times_stored)
 
-    def _carry_out(self, planned: Plan, sets: list[_Making], pool: ChildPool) -> None:
-        options, title = self._options, self._work.command
-        receipts = run_jobs(planned.jobs, self._crew, pool, options.runner, title=title, progress=options.progress)
+    def _carry_out(self, planned: Plan, sets: list[_Progress], pool: ChildPool) -> None:
+        self._opens_video |= bool(self._to_decode(planned))
+        shown = self._options.progress
+        receipts = run_jobs(planned.jobs, self._shared, pool, self._runner, title=self._title, progress=shown)
         for each in sets:
-            each.kept += planned.done[each.target.out]
-            each.new += [receipt for out, receipt in receipts if out == each.target.out]
+            its = [receipt for out, receipt in receipts if out == each.held.out]
+            each.held.stamps |= (new := {receipt.shard: receipt.stamp for receipt in its if receipt.shard})
+            if len(indexes := read_indexes(each.held.out, new)) < len(new):
+                raise SignreelError(f"a shard that was just written to {each.held.out} cannot be read; run it again")
+            each.shards += planned.kept[each.held.out] + indexes
+            each.lost += planned.lost[each.held.out] + [clip for receipt in its for clip in receipt.lost]
+            jobs = (job for job in planned.jobs if each.held.out in job.outs)
+            each.computed.update(tasks[0].record.id for job in jobs for tasks in job.to_compute)
 
-    def _write_shards(self, sets: list[_Making]) -> None:
-        options, settings = self._options, self._work.settings
-        first = self._plan({each.target.out: each.tasks() for each in sets})
+    def _write_shards(self, sets: list[_Progress]) -> None:
+        first = self._plan(sets)
         for each in sets:
-            each.guard.before_work(first.done[each.target.out])
+            each.guard.before_work(uses_earlier_work=first.uses_earlier_work(each.held.out))
         with self._children() as pool:
-            warm_up(first.jobs, pool, options.runner)
-            if options.progress and (estimate := rough_estimate(first, pool, copies=self._times_stored)):
-                print(f"to write: {estimate}", file=sys.stderr)
+            warm_up(first.jobs, pool, self._runner)
+            if self._options.progress and (size := rough_estimate(self._to_decode(first), pool, self._times_stored)):
+                print(f"to write: {size}", file=sys.stderr)
             self._carry_out(first, sets, pool)
-            if settings.needs_face and not options.runner.only_builds_job:
-                late = self._plan({each.target.out: each.late_tasks(settings.preset) for each in sets})
-                self._carry_out(late, sets, pool)
+            if self._settings.needs_face and not self._runner.only_builds_job:
+                self._carry_out(self._plan(sets, is_late=True), sets, pool)
 
-    def _commit(self, making: _Making, tally: Tally, receipts: list[Receipt]) -> list[str]:
-        """Returns notes for the user."""
-        out, corpus = making.target.out, making.guard.corpus
-        if not tally.counts.written:
-            write_rejects(out, tally.rejects)
-            return []
-        if making.guard.removals:
-            making.guard.removals.save(out)
-        manifest = describe(corpus.root, self._work.settings, corpus.layout, corpus.parent, tally)
-        inherited = [clip for clip in corpus.lost if not making.guard.removals.covers(clip.id, clip.signer)]
-        notes = commit(out, manifest, tally.rejects, receipts, tally.lost + inherited)
-        refresh_copies(out, manifest, self._copies[out], progress=self._options.progress)
-        return notes
-
-    def _finish(self, making: _Making) -> Summary:
-        guard = making.guard
-        receipts = _in_corpus_order(making.kept + making.new, guard.corpus)
-        tally, written = add_up(receipts), [outcome for outcome in outcomes_of(receipts) if outcome.frames]
-        failure = _too_many_rejects(tally, self._options.max_rejects)
-        guard.before_commit({outcome.id for outcome in written}, failure)
-        findings = Findings.of(guard.corpus, [outcome.frame_rate for outcome in written])
-        findings.notes.extend(self._commit(making, tally, receipts))
-        export = read_export(making.target.out)
+    def _finish(self, each: _Progress) -> Summary:
+        out, corpus, guard, entries = each.held.out, each.guard.corpus, each.guard, each.entries
+        positions = {clip.id: position for position, clip in enumerate(corpus.clips)}
+        shards = sorted(each.shards, key=lambda index: positions[index.entries[0].id])
+        rejects = sorted(each.lost, key=lambda clip: positions[clip.id])
+        manifest = describe(corpus, self._settings, self._graph, shards, rejects)
+        failure = _too_many_rejects(manifest.counts, rejects, self._options.max_rejects)
+        guard.before_commit(rejects, failure, has_clips=bool(shards))
+        findings = Findings.of(corpus, [entry.frame_rate for entry in entries])
+        if shards:
+            if guard.removals:
+                guard.removals.save(out)
+            each.held.save_stamps(manifest.shards)
+            how = {"opens_video": self._opens_video, "progress": self._options.progress}
+            findings.notes.extend(commit(out, manifest, rejects + corpus.lost, self._exports[out], **how))
+        else:
+            write_lost(out, rejects)
         return Summary(
-            out=making.target.out_as_named,
+            out=each.target.out_as_named,
             findings=findings,
-            counts=tally.counts,
-            shards=len(tally.shards),
-            size_bytes=sum(shard.bytes for shard in tally.shards),
-            tfrecord_bytes=export.size_bytes if export else 0,
+            counts=manifest.counts,
+            rejects=rejects,
+            shards=len(shards),
+            size_bytes=manifest.size_bytes,
+            tfrecord_bytes=export.size_bytes if (export := read_export(out)) else 0,
             seconds=time.monotonic() - self._started,
-            new_frames=sum(receipt.shard.frames for receipt in making.new if receipt.shard),
-            kept_clips=sum(receipt.shard.clips for receipt in making.kept if receipt.shard),
+            new_frames=sum(entry.num_frames for entry in entries if entry.id in each.computed),
+            kept_clips=sum(entry.id not in each.computed for entry in entries),
             failure=failure,
         )
 
-    def make_sets(self) -> list[Summary] | Forecast | str:
-        """A Summary for each set, which may hold a failure; or what a dry run has to say."""
-        if self._options.dry_run:
-            return self._forecast()
+    def execute(self) -> list[Summary]:
+        """One for each set, which may hold a failure. There are none if Beam was told only to build the job."""
         with ExitStack() as locks:
             checks = [locks.enter_context(owning(target.out, "set")) for target in self._targets]
-            sets = self._begin()
-            self._write_shards(sets)
-            if self._options.runner.only_builds_job:
-                return "Beam built the job and did not submit it; no clip was written"
+            self._write_shards(sets := self._begin())
             summaries = []
-            for making, check_still_ours in zip(sets, checks, strict=True):
+            for each, check_still_ours in () if self._runner.only_builds_job else zip(sets, checks, strict=True):
                 check_still_ours()
-                summaries.append(self._finish(making))
+                summaries.append(self._finish(each))
             return summaries
 
-    def make_set(self) -> Summary | Forecast | str:
-        """For a run with one target. Raises TooManyRejects."""
-        made = self.make_sets()
-        if isinstance(made, list) and made[0].failure:
-            raise TooManyRejects(made[0].failure, made[0])
-        return made[0] if isinstance(made, list) else made
+
+def run_command(run: Run, options: RunOptions) -> Summary | Forecast | str:
+    """What a command that makes one set prints. Raises TooManyRejects."""
+    if options.dry_run:
+        return run.forecast()
+    summary = next(iter(run.execute()), None)
+    if summary and summary.failure:
+        raise TooManyRejects(summary.failure, summary)
+    return summary or NOT_SUBMITTED
 
 
-def _in_corpus_order(receipts: list[Receipt], corpus: Corpus) -> list[Receipt]:
-    positions = {clip.id: position for position, clip in enumerate(corpus.clips)}
-    return sorted(receipts, key=lambda receipt: min((o.is_waiting, positions[o.id]) for o in receipt.outcomes))
-
-
-def _too_many_rejects(tally: Tally, max_rejects: float) -> str | None:
-    if not tally.counts.written:
-        return f"no clip was written; {tally.rejects[0].source}: {tally.rejects[0].detail}"
-    for name, split in tally.counts.splits.items():
+def _too_many_rejects(counts: Counts, rejects: list[Lost], max_rejects: float) -> str | None:
+    if not counts.written:
+        return f"no clip was written; {rejects[0].source}: {rejects[0].detail}"
+    for name, split in counts.splits.items():
         planned = split["written"] + split["rejected"]
         if split["rejected"] / planned > max_rejects:
             lost = f"{split['rejected']:,} of {planned:,} {name} clips were rejected"
-            first = next(clip.id for clip in tally.lost if clip.split == name)
-            why = next(reject.detail for reject in tally.rejects if reject.id == first)
-            return f"{lost}, which passes --max-rejects {max_rejects}; the first is {first!r}: {why}"
+            first = next(clip for clip in rejects if clip.split == name)
+            return f"{lost}, which passes --max-rejects {max_rejects}; the first is {first.id!r}: {first.detail}"
     return None

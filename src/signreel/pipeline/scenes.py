@@ -3,36 +3,33 @@
 import os
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import replace
-from typing import Unpack
+from dataclasses import dataclass, replace
+from typing import Any
 
 from signreel import storage
-from signreel.arguments import check_choice
+from signreel.arguments import command
 from signreel.backgrounds.choosing import Choices, find_collections
 from signreel.backgrounds.scene import Collection, SceneImage
-from signreel.backgrounds.scene_list import SceneList
-from signreel.clips.task import Given
-from signreel.clips.work import Work
+from signreel.backgrounds.scene_list import SceneList, check_has_clips, check_scenes, mismatch
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
 from signreel.datasets.record import Corpus
-from signreel.errors import Shortfall
-from signreel.pipeline import replay
+from signreel.errors import Shortfall, UsageError
+from signreel.options import ScenesOptions
 from signreel.pipeline.forecast import Forecast
-from signreel.pipeline.options import RunKeywords, RunOptions
-from signreel.pipeline.run import Run, Target
+from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
 from signreel.pipeline.scene_call import SceneCall
-from signreel.pipeline.scenes_summary import Scenes
 from signreel.pipeline.summary import Summary, TooManyRejects
-from signreel.sets.columns import StoredScene
 from signreel.sets.fates import Removals
-from signreel.sets.folder import SCENE_LIST, WORK_FOLDER
+from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import check_kind, owning
-from signreel.settings import SCENE_LAYOUTS
-from signreel.weights import read_models
+from signreel.settings import Settings
+from signreel.stages.decode import Decode
+from signreel.stages.graph import Graph, finding_stages
+from signreel.stages.swap import SwapBackground
+from signreel.transforms.runners import choose_runner
+from signreel.wording import as_lines, byte_size, counted, tally
 
 _KIND = "run of scenes"
 _MOST_UNUSED_CHECKED = 2000
@@ -42,7 +39,37 @@ class NotAsListed(Shortfall):
     """The sets were written, but their pixels are not those of the list."""
 
 
-def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> dict[SceneImage, StoredScene]:
+@dataclass(frozen=True)
+class Scenes:
+    """What a run of `scenes` made."""
+
+    out: str  # as the caller named it
+    variants: dict[str, Summary]
+    notes: list[str]
+
+    def __str__(self) -> str:
+        lines, summaries = [], list(self.variants.values())
+        for name, made in self.variants.items():
+            counts, rejects = made.counts, storage.join(made.out, REJECTS)
+            written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(made.size_bytes)}"
+            lines += [("set", f"{name}: {written}" + f"; {made.kept_clips:,} kept" * bool(made.kept_clips))]
+            lines += [("", f"rejected: {tally(counts.rejects)}; see {rejects}" * bool(counts.rejected))]
+            lines += [("", f"doubtful: {tally(counts.doubts)}" * bool(counts.doubts))]
+        notes = dict.fromkeys([*(note for made in summaries for note in made.findings.notes), *self.notes])
+        has_any = any(made.counts.written for made in summaries)
+        return as_lines(
+            [
+                ("source", summaries[0].findings.layout),
+                *lines,
+                ("time", f"{summaries[-1].seconds:,.1f} s"),
+                *(("note", note) for note in notes),
+                ("list", storage.join(self.out, SCENE_LIST) * has_any),
+                ("report", f"{storage.join(summaries[0].out, REPORT)}{', and so on' * (len(summaries) > 1)}" * has_any),
+            ]
+        )
+
+
+def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> dict[SceneImage, dict[str, str]]:
     """A folder's unused images are read too, if they are few: another seed would draw them."""
     folders = [scene for each in collections if each.kind == "folder" for scene in each.scenes()]
     used = [scene for chosen in choices.values() for scene in chosen.values()]
@@ -51,17 +78,12 @@ def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> 
         return dict(zip(wanted, threads.map(lambda scene: scene.read()[0], wanted), strict=True))
 
 
-@contextmanager
-def _staging(out: str, used: dict[SceneImage, StoredScene], *, dry_run: bool) -> Iterator[str]:
-    """Own `out`, and copy the scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
-    with tempfile.TemporaryDirectory() if dry_run else owning(out, _KIND) as scratch:
-        folder = scratch if isinstance(scratch, str) else storage.join(out, WORK_FOLDER, "scenes")
-        present = {entry.name for entry in storage.entries(folder)}
-        for scene, stored in used.items():
-            if stored["sha256"] not in present:
-                storage.write_bytes(storage.join(folder, stored["sha256"]), scene.fetch())
-        yield folder
-        storage.remove_tree(folder)
+def _copy_scenes(folder: str, used: dict[SceneImage, dict[str, str]]) -> None:
+    """Copy them to a folder that any worker can reach, as an LMDB on this disk is not."""
+    present = {entry.name for entry in storage.entries(folder)}
+    for scene, stored in used.items():
+        if stored["sha256"] not in present:
+            storage.write_bytes(storage.join(folder, stored["sha256"]), scene.fetch())
 
 
 def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, choices: dict[str, Choices]) -> Scenes:
@@ -74,76 +96,82 @@ def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, cho
     if failure := next((each.failure for each in made.values() if each.failure), None):
         raise TooManyRejects(failure, summary)
     if listed and call.replay:
-        if cause := replay.mismatch(call.replay, listed, choices, Removals.read(next(iter(sets.values())))):
+        if cause := mismatch(call.replay, listed, choices, Removals.read(next(iter(sets.values())))):
             raise NotAsListed(cause, summary)
         summary.notes.append("every clip has the listed pixels")
     return summary
 
 
-def _target(out: str, named: str, name: str, found: Corpus, given: dict[str, Given]) -> Target:
-    corpus = replace(found, clips=[clip for clip in found.clips if clip.id in given])
-    return Target(storage.join(out, name), storage.join(named, name), corpus, given)
+def _read_source(call: SceneCall) -> tuple[Corpus, Corpus]:
+    """The clips that are taken, and those that an index list's lines count through."""
+    options, is_part = call.options, bool(call.options.split or call.options.limit)
+    where: dict[str, Any] = {"layout": options.corpus, "media_root": options.source_root}
+    found = read_corpus(options.source, **where, only_splits=options.split, limit=options.limit)
+    if call.replay and not is_part:
+        removals = Removals.from_any([found.parent.location] if found.parent else [])
+        check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
+    check_can_work_on(found, options)
+    return found, read_corpus(options.source, **where, finds_media=False) if call.index_lists and is_part else found
 
 
-def scenes(
-    source: storage.PathLike,
-    out: storage.PathLike,
-    *,
-    backgrounds: storage.Paths,
-    matte: str | None = None,
-    masks: storage.PathLike | None = None,
-    variants: int | None = None,
-    seed: int | None = None,
-    list: storage.Paths = (),
-    preset: str | None = None,
-    layout: str = "shards",
-    image_format: str | None = None,
-    corpus: str | None = None,
-    source_root: storage.PathLike | None = None,
-    split: str | Sequence[str] = (),
-    limit: int | None = None,
-    models: storage.PathLike | None = None,
-    **how: Unpack[RunKeywords],
-) -> Scenes | Forecast | str:
+def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scenes: str, masks: str | None) -> Graph:
+    """Its sets can have no motion, which would show the old background."""
+    swap = settings.swap
+    assert swap
+    swapping = SwapBackground(
+        swap.matte, swap.published_fit, swap.published_blend, settings.image_format, scenes, masks
+    )
+    stages = [Decode(root, None), *finding_stages(settings), swapping]
+    graph = Graph.of(stages, options, held_set(out), parts={"frames": ["frames"]})
+    if "frames" not in graph.keys:
+        raise UsageError("scenes always keeps frames; add them to --keep")
+    return graph
+
+
+@command(ScenesOptions)
+def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
     """Make `out/<variant>` and `out/list.json`. The arguments are the command's options.
 
     Raises as `prepare` does, and NotAsListed if a replay gives other pixels than its list.
     """
-    started, options, named = time.monotonic(), RunOptions(**how), os.fspath(out)
-    check_choice("--layout", layout, SCENE_LAYOUTS)
-    call = SceneCall(matte, variants, seed, preset, image_format).with_lists(list)
-    folder, collections = options.locate_out(out, source), find_collections(backgrounds)
+    started, call, named = time.monotonic(), SceneCall.of(options), os.fspath(options.out)
+    folder, collections = locate_out(options.out, options.source, options), find_collections(options.backgrounds)
     check_kind(folder, _KIND)
-    settings = call.settings(collections, has_masks=masks is not None, needs_png=layout == "frames")
-    folders = {"masks": storage.locate(next(storage.located(masks, "--masks"))[0])} if masks else {}
-    options.runner.check_can_reach("--masks", folders.values())
-
-    found = whole = read_corpus(source, layout=corpus, media_root=source_root, only_splits=split, limit=limit)
-    if call.index_lists and (split or limit):  # a line's meaning depends on the rows before it
-        whole = read_corpus(source, layout=corpus, media_root=source_root, finds_media=False)
-    if call.replay and not (split or limit):
-        removals = Removals.read(found.parent.location) if found.parent else Removals()
-        replay.check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
-    options.check_can_work_on(found)
+    settings = call.settings(collections)
+    masks = storage.locate(next(storage.located(options.masks, "--masks"))[0]) if options.masks else None
+    choose_runner(options.beam_args).check_can_reach("--masks", filter(None, [masks]))
+    found, whole = _read_source(call)
     choices = call.choices(found.clips, whole.clips, collections)
     stored = _read_scenes(choices, collections)
     if call.replay:
-        replay.check_scenes(call.replay, choices, stored)
+        check_scenes(call.replay, choices, stored)
     chosen_clips = [clip for clip in found.clips if any(clip.id in each for each in choices.values())]
-    its_masks = find_masks(folders["masks"], found.root, chosen_clips) if masks else {}
-
-    def given(clip_id: str, scene: SceneImage) -> Given:
-        return Given(scene=stored[scene], masks=its_masks[clip_id]) if masks else Given(scene=stored[scene])
-
-    targets = [
-        _target(folder, named, name, found, {clip_id: given(clip_id, scene) for clip_id, scene in chosen.items()})
-        for name, chosen in choices.items()
-    ]
-    weights = read_models(settings, models)
+    its_masks, targets = find_masks(masks, found.root, chosen_clips) if masks else {}, []
+    for name, chosen in choices.items():
+        inputs = {
+            key: {SwapBackground.name: {"scene": stored[s], "masks": its_masks.get(key)}} for key, s in chosen.items()
+        }
+        corpus = replace(found, clips=[clip for clip in found.clips if clip.id in chosen])
+        targets.append(Target(storage.join(folder, name), storage.join(named, name), corpus, inputs))
     used = {scene: stored[scene] for chosen in choices.values() for scene in chosen.values()}
-    with _staging(folder, used, dry_run=options.dry_run) as folders["scenes"]:
-        work = Work("scenes", found.root, settings, weights, folders)
-        made = Run(targets, work, options, started, copies=[layout]).make_sets()
-    if isinstance(made, Forecast | str):
-        return made
-    return _finish(folder, named, dict(zip(choices, made, strict=True)), call, choices)
+    with tempfile.TemporaryDirectory() as scratch:
+        copies = scratch if options.dry_run else storage.join(folder, WORK_FOLDER, "scenes")
+        graph = _graph(found.root, settings, options, targets[0].out, copies, masks)
+        run = Run(
+            "scenes",
+            targets,
+            settings,
+            graph,
+            options,
+            models=options.models,
+            exports=[options.layout],
+            started=started,
+        )
+        if options.dry_run:
+            _copy_scenes(copies, used)
+            return run.forecast()
+        with owning(folder, _KIND):
+            _copy_scenes(copies, used)
+            made = run.execute()
+            storage.remove_tree(copies)
+    return _finish(folder, named, dict(zip(choices, made, strict=True)), call, choices) if made else NOT_SUBMITTED

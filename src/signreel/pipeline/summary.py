@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import Shortfall
+from signreel.sets.fates import Lost
 from signreel.sets.folder import REJECTS, REPORT, split_order
 from signreel.sets.manifest import Counts
 from signreel.wording import as_lines, byte_size, commonest, counted, some, tally
@@ -59,11 +60,12 @@ class Summary:
     out: str  # as the caller named it
     findings: Findings
     counts: Counts
+    rejects: list[Lost]
     shards: int
     size_bytes: int
     tfrecord_bytes: int
     seconds: float
-    new_frames: int  # prepared by this run, as against kept from an earlier one
+    new_frames: int  # of the clips for which this run computed anything
     kept_clips: int
     failure: str | None  # if too little was written
 

@@ -1,32 +1,39 @@
 """report.html: one self-contained page whose size does not grow with the corpus."""
 
 import base64
+import heapq
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
-from typing import Any
+from zlib import crc32
 
 import numpy as np
 
 from signreel import storage, wording
+from signreel.arguments import command
 from signreel.media.images import encode_image
+from signreel.options import ReportOptions
 from signreel.reports import TEMPLATES
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
 from signreel.reports.run_page import write_run_report
 from signreel.sets.clip import Clip
 from signreel.sets.columns import Doubt
-from signreel.sets.fates import Reject, read_rejects
-from signreel.sets.folder import REPORT
+from signreel.sets.fates import Lost, read_lost, rejected
+from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
+from signreel.sets.shards import Entry, read_index
+from signreel.storage.records import DamagedRecord, read_record, write_record
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
 MOST_ROWS = 100  # in each table
 _HISTOGRAM_BARS = 24
+_PICTURES = "pictures.json"
 
 _DOUBT_TEXT = {
     Doubt.NO_FACE: ("no face", "No face was found, so the crop rests on motion or on other clips' faces."),
@@ -48,34 +55,57 @@ _DOUBT_TEXT = {
 }
 
 
+@dataclass(frozen=True, slots=True)
+class _Candidate:
+    position: int
+    entry: Entry
+    key: str  # of all that its picture shows
+
+
+@dataclass(frozen=True)
+class _Picture:
+    jpeg: str  # base64
+    width: int
+    height: int
+    original_size: str
+    face_origin: str | None
+    scores: list[float]
+    scene: str | None
+
+
 @dataclass
 class _Census:
-    """Positions of clips, grouped so that every split and every kind of doubt gets its turn in the pictures."""
+    """Clips, grouped so that every split and every kind of doubt gets its turn in the pictures."""
 
     lengths: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    plain: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    doubtful: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    doubtful_rows: list[dict[str, object]] = field(default_factory=list)
+    plain: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
+    doubtful: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
+    doubtful_rows: list[Entry] = field(default_factory=list)
+    doubtful_count: int = 0
 
 
-def _take_census(clips: Clips) -> _Census:
-    census = _Census()
-    for position, row in enumerate(clips.columns("id", "split", "num_frames", "doubts")):
-        census.lengths[row["split"]].append(row["num_frames"])
-        if not row["doubts"]:
-            census.plain[row["split"]].append(position)
-            continue
-        census.doubtful[row["doubts"][0]].append(position)
-        if len(census.doubtful_rows) < MOST_ROWS:
-            census.doubtful_rows.append(row)
+def _take_census(clips: Clips, preferred: Container[str]) -> _Census:
+    """Each group keeps a few of its clips: those with `preferred` keys, and then the same ones in every run."""
+    census, start = _Census(), 0
+    for shard in clips.shards:
+        index = read_index(clips.folder, shard)
+        for at, entry in enumerate(index.entries):
+            census.lengths[entry.split].append(entry.num_frames)
+            group = census.doubtful[entry.doubts[0]] if entry.doubts else census.plain[entry.split]
+            group.append(_Candidate(start + at, entry, index.row_key(at, ("frames", "motion", "tubes", "view_box"))))
+            census.doubtful_count += bool(entry.doubts)
+            census.doubtful_rows += [entry] * (bool(entry.doubts) and len(census.doubtful_rows) < MOST_ROWS)
+        for group in (*census.doubtful.values(), *census.plain.values()):
+            group[:] = heapq.nsmallest(
+                MOST_PICTURES, group, lambda c: (c.key not in preferred, crc32(c.entry.id.encode()))
+            )
+        start += shard.clips
     return census
 
 
-def _sample(groups: Iterable[list[int]]) -> list[int]:
-    """Positions taken from each group in turn; from anywhere in it, but the same on every run."""
-    shuffled = [np.random.default_rng(0).permutation(group)[:MOST_PICTURES].tolist() for group in groups]
-    in_turn = (position for position in chain.from_iterable(zip_longest(*shuffled)) if position is not None)
-    return sorted(islice(in_turn, MOST_PICTURES))
+def _sample(groups: Iterable[list[_Candidate]]) -> list[_Candidate]:
+    in_turn = filter(None, chain.from_iterable(zip_longest(*groups)))
+    return sorted(islice(in_turn, MOST_PICTURES), key=lambda each: each.position)
 
 
 def _lengths(by_split: dict[str, list[int]]) -> dict[str, dict[str, object]]:
@@ -93,40 +123,39 @@ def _lengths(by_split: dict[str, list[int]]) -> dict[str, dict[str, object]]:
     return described
 
 
-def _figure(clip: Clip, source_root: str) -> dict[str, Any]:
+def _draw(clip: Clip, source_root: str | None) -> _Picture:
     picture = (matte_picture if clip.encoded_masks else clip_picture)(clip, source_root)
-    return {
-        "id": clip.id,
-        "label": clip.label,
-        "split": clip.split,
-        "frames": clip.num_frames,
-        "size": f"{clip.width}×{clip.height}",
-        "face_origin": clip.face_origin,
-        "scores": [tube.score for tube in clip.tubes[:4]],
-        "doubts": clip.doubts,
-        "jpeg": base64.b64encode(encode_image(picture, quality=80)).decode(),
-        "shape": picture.shape,
-        "scene": clip.scene and clip.scene.name,
-    }
+    jpeg, scores = base64.b64encode(encode_image(picture, quality=80)).decode(), [t.score for t in clip.tubes or ()]
+    size, scene = f"{clip.width}×{clip.height}", clip.scene.name if clip.scene else None
+    return _Picture(jpeg, picture.shape[1], picture.shape[0], size, clip.face_origin, scores[:4], scene)
 
 
-def write_report(folder: str, manifest: Manifest, rejects: Iterable[Reject]) -> str:
-    clips = Clips(folder, manifest)
-    census = _take_census(clips)
+def write_report(
+    folder: str, manifest: Manifest, rejects: Iterable[Lost], *, opens_video: bool = True, redraws: bool = False
+) -> str:
+    """The pictures are kept for the next report. One that may open no video shows those, where it can."""
+    clips, drawn, kept_in = Clips(folder, manifest), dict[str, _Picture](), storage.join(folder, WORK_FOLDER, _PICTURES)
+    with suppress(DamagedRecord):
+        drawn = {} if redraws else read_record(kept_in, dict[str, _Picture]) or {}
+    census = _take_census(clips, () if opens_video else drawn)
+    doubtful, samples = _sample(census.doubtful.values()), _sample(census.plain.values())
+    doubtful.sort(key=lambda each: not each.entry.doubts[0].startswith("matte"))
+    root = manifest.source_root if opens_video else None
     # Two at a time: decoding releases the GIL, but a clip may be a gigabyte.
     with ThreadPoolExecutor(2) as threads:
-        doubtful, samples = (
-            list(threads.map(lambda at: _figure(clips[at], manifest.source_root), _sample(groups.values())))
-            for groups in (census.doubtful, census.plain)
+        pictures = dict(
+            threads.map(lambda c: (c.key, drawn.get(c.key) or _draw(clips[c.position], root)), doubtful + samples)
         )
-    doubtful.sort(key=lambda figure: not figure["doubts"][0].startswith("matte"))
+    write_record(kept_in, pictures)
     page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,
         lengths=_lengths(census.lengths),
         doubtful=doubtful,
         doubtful_rows=census.doubtful_rows,
-        doubtful_count=sum(map(len, census.doubtful.values())),
+        doubtful_count=census.doubtful_count,
+        pictures=pictures,
+        columns=clips.column_names,
         doubt_text=_DOUBT_TEXT,
         samples=samples,
         rejects=list(islice(rejects, MOST_ROWS)),
@@ -139,9 +168,11 @@ def write_report(folder: str, manifest: Manifest, rejects: Iterable[Reject]) -> 
     return location
 
 
-def report(path: storage.PathLike) -> str:
+@command(ReportOptions)
+def report(options: ReportOptions) -> str:
     """Write the report.html of the set or run at `path` again, and return where it is."""
-    folder = storage.locate(path)
+    folder = storage.locate(options.path)
     if storage.find(storage.join(folder, RUN_RECORD)):
         return write_run_report(folder, read_run_record(folder))
-    return write_report(folder, read_manifest(folder), read_rejects(folder))
+    manifest = read_manifest(folder)
+    return write_report(folder, manifest, rejected(read_lost(folder, manifest)), redraws=True)

@@ -19,11 +19,11 @@ COLOURS = {"signer": (0, 230, 118), "other": (255, 214, 0), "view": (0, 176, 255
 
 _SCENE_SIZE = (480, 360)
 _STRIP_FRAMES = 4
-_BACKDROP = 32
+_BACKDROP, _UNKNOWN = 32, 96  # greys
 _PANEL_SIZE = (400, 300)
 _MATTES_COMPARED = 40
 
-_STRIP_FRAMES, _STRIP_SIDE = 6, 150
+_HEAT_FRAMES, _HEAT_SIDE = 6, 150
 
 
 def busiest_frame(clip: Clip) -> int:
@@ -31,12 +31,14 @@ def busiest_frame(clip: Clip) -> int:
     frames = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
     return max(
         np.quantile(frames, np.linspace(0.2, 0.8, 7), method="nearest").tolist(),
-        key=lambda index: clip.motion_at(index).sum(),
+        key=lambda index: clip.motion_at(index).sum() if clip.has_motion else -abs(index - clip.num_frames / 2),
     )
 
 
-def original_frame(clip: Clip, source_root: str, index: int, size: Size) -> np.ndarray | None:
+def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) -> np.ndarray | None:
     """A set holds only its crops, so the whole frame comes from the source, if that is still there."""
+    if source_root is None or not clip.encoded_frames:  # a set without pictures may be shared as one without faces
+        return None
     try:
         reader = open_original(source_root, as_on_disk(clip.source.path), Span(float(clip.times[index])))
         with closing(reader.read()) as frames:
@@ -47,22 +49,24 @@ def original_frame(clip: Clip, source_root: str, index: int, size: Size) -> np.n
 
 
 def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
+    if not clip.encoded_frames:
+        return np.full((size[1], size[0], 3), _UNKNOWN, np.uint8)
     stored = decode_image(clip.encoded_frames[index])
     zoom = np.divide(size, (clip.width, clip.height))
     stretch = np.divide(extent(clip.view_box), stored.shape[1::-1]) * zoom
     placing = np.column_stack([np.diag(stretch), clip.view_box[:2] * zoom])
-    return cv2.warpAffine(stored, placing, size, borderValue=(96, 96, 96))
+    return cv2.warpAffine(stored, placing, size, borderValue=(_UNKNOWN,) * 3)
 
 
-def scene_picture(clip: Clip, source_root: str) -> np.ndarray:
+def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     """One whole frame with its prior, tubes and view box drawn on. A view past the frame's edge is shown whole."""
-    shown = union(clip.view_box, whole_frame((clip.width, clip.height)))
+    shown = union(*filter(None, [clip.view_box, whole_frame((clip.width, clip.height))]))
     zoom = min(np.divide(_SCENE_SIZE, extent(shown)))
     size, index = scaled((clip.width, clip.height), zoom), busiest_frame(clip)
     frame = original_frame(clip, source_root, index, size)
     if frame is None:
         frame = _stored_frame_in_place(clip, index, size)
-    motion = cv2.resize(clip.motion_at(index), size)[..., None]
+    motion = cv2.resize(clip.motion_at(index), size)[..., None] if clip.has_motion else np.zeros(1)
     # The floor keeps the noise of a still clip from being drawn at full strength.
     opacity = 0.65 * np.minimum(motion / max(float(np.quantile(motion, 0.995)), 0.5), 1)
     frame = (frame * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8)
@@ -76,7 +80,7 @@ def scene_picture(clip: Clip, source_root: str) -> np.ndarray:
         first, last = corners.round().astype(int).tolist()
         cv2.rectangle(picture, first, last, COLOURS[colour], thickness)
 
-    for rank, tube in reversed(list(enumerate(clip.tubes))):
+    for rank, tube in reversed(list(enumerate(clip.tubes or ()))):
         colour = "other" if rank else "signer"
         path = (tube.boxes[:, :2] + tube.boxes[:, 2:]) / 2 * zoom + (left, top)
         cv2.polylines(picture, [path.round().astype(np.int32)], False, COLOURS[colour], 1, cv2.LINE_AA)
@@ -84,7 +88,8 @@ def scene_picture(clip: Clip, source_root: str) -> np.ndarray:
         outline(as_box(tube.boxes_at(np.array([index]))[0]), colour, 2 if is_present else 1)
     if clip.face_box and not clip.tubes:
         outline(clip.face_box, "other", 1)
-    outline(clip.view_box, "view", 2)
+    if clip.view_box:
+        outline(clip.view_box, "view", 2)
     return picture
 
 
@@ -95,9 +100,10 @@ def strip_picture(clip: Clip) -> np.ndarray:
     return np.hstack([_fitted(decode_image(clip.encoded_frames[index]), (side, side)) for index in indices])
 
 
-def clip_picture(clip: Clip, source_root: str) -> np.ndarray:
+def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     """(480, 480, 3) uint8 RGB: the scene above, and the stored frames below."""
-    return np.vstack([scene_picture(clip, source_root), strip_picture(clip)])
+    scene = scene_picture(clip, source_root)
+    return np.vstack([scene, strip_picture(clip)]) if clip.encoded_frames else scene
 
 
 def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
@@ -109,14 +115,14 @@ def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
     return picture
 
 
-def matte_picture(clip: Clip, source_root: str) -> np.ndarray:
+def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     """Original, matte and result side by side, in the frame whose matte is least like the usual one."""
     indices = np.unique(np.linspace(0, clip.num_frames - 1, _MATTES_COMPARED).round().astype(int))
     small = np.stack([resize(decode_image(clip.encoded_masks[at], grey=True), (64, 64)) for at in indices])
     index = int(indices[np.abs(small - np.median(small, axis=0)).sum(axis=(1, 2)).argmax()])
     matte, result = decode_image(clip.encoded_masks[index]), decode_image(clip.encoded_frames[index])
     original = original_frame(clip, source_root, index, (clip.width, clip.height))
-    panels = np.full_like(result, 96) if original is None else original, matte, result
+    panels = np.full_like(result, _UNKNOWN) if original is None else original, matte, result
     return np.hstack([_fitted(panel, _PANEL_SIZE) for panel in panels])
 
 
@@ -138,12 +144,12 @@ def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.nd
 
 def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
     """A few of the clip's stored frames across, and a row for each map. They are grey, or a red scene would hide it."""
-    indices = np.linspace(0.15, 0.85, _STRIP_FRAMES) * (clip.num_frames - 1)
+    indices = np.linspace(0.15, 0.85, _HEAT_FRAMES) * (clip.num_frames - 1)
     frames = {
         index: decode_image(clip.encoded_frames[index], grey=True) for index in indices.round().astype(int).tolist()
     }
     height, width = next(iter(frames.values())).shape[:2]
-    size = scaled((width, height), _STRIP_SIDE / max(width, height))
+    size = scaled((width, height), _HEAT_SIDE / max(width, height))
     rows = [
         [
             with_heat(resize(frame, size)[..., None].repeat(3, axis=2), clip.view_box, boxes, maps[index])

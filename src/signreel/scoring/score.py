@@ -10,10 +10,11 @@ from json import dumps
 from typing import Any
 
 from signreel import storage
-from signreel.arguments import check_choice
+from signreel.arguments import command
 from signreel.datasets.record import composed
 from signreel.datasets.sheets import NoHeader, Sheet, read_text
 from signreel.errors import UsageError
+from signreel.options import ScoreOptions
 from signreel.scoring.metrics import METRICS
 from signreel.wording import counted, some
 
@@ -92,10 +93,11 @@ class Figures(dict[str, Any]):
         return self._text
 
 
-def score(reference: storage.PathLike, hypothesis: storage.PathLike, *, metric: str, json: bool = False) -> Figures:
+@command(ScoreOptions)
+def score(options: ScoreOptions) -> Figures:
     """`S`, `D`, `I`, `N` and `clips`, with `letter_accuracy` or `wer` in percent."""
-    check_choice("--metric", metric, list(METRICS))
-    chosen, truths, guesses = METRICS[metric], read_transcripts(reference), read_transcripts(hypothesis)
+    chosen = METRICS[options.metric]
+    truths, guesses = read_transcripts(options.reference), read_transcripts(options.hypothesis)
     faults = {
         "lacks": [i for i in truths if i not in guesses],
         "has the unknown": [i for i in guesses if i not in truths],
@@ -111,4 +113,4 @@ def score(reference: storage.PathLike, hypothesis: storage.PathLike, *, metric: 
     figure = chosen.figure(errors.percent)
     counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(len(truths), 'clip')}"
     figures = {chosen.key: figure, **asdict(errors), "clips": len(truths)}
-    return Figures(figures, f"{chosen.title} {figure:.2f}%: {counts}", json=json)
+    return Figures(figures, f"{chosen.title} {figure:.2f}%: {counts}", json=options.json)

@@ -10,14 +10,14 @@ import pyarrow as pa
 import yaml
 
 from signreel import storage, wording
-from signreel.sets.columns import IMAGE
+from signreel.sets.columns import COLUMNS, IMAGE
 from signreel.sets.folder import CARD
 from signreel.sets.manifest import Manifest
-from signreel.sets.shards import read_schema
+from signreel.sets.shards import columns_of, read_schema
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, lstrip_blocks=True)
 _SEAL = re.compile(rb"(.*)<!-- signreel wrote this card: ([0-9a-f]{16}) -->\n", re.DOTALL)
-_DTYPES = {"double": "float64", "float": "float32"}
+_DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16"}
 
 
 def _feature(kind: pa.DataType) -> dict[str, Any]:
@@ -63,7 +63,11 @@ def write_card(folder: str, manifest: Manifest) -> str | None:
             saved_as = f"README.edited-{_digest(old)[:8]}.md"
             storage.write_bytes(storage.join(folder, saved_as), old)
     header = _header(manifest, read_schema(folder, manifest.shards[0]))
-    page = _TEMPLATES.get_template("card.md.jinja").render(header=header, set=manifest, wording=wording)
+    columns = {column.name: column for column in columns_of(folder, manifest)}
+    own = [column for name, column in columns.items() if name not in COLUMNS]
+    page = _TEMPLATES.get_template("card.md.jinja").render(
+        header=header, set=manifest, columns=columns, own=own, wording=wording
+    )
     content = f"{page}\n\n".encode()
     storage.write_bytes(location, content + f"<!-- signreel wrote this card: {_digest(content)} -->\n".encode())
     return saved_as

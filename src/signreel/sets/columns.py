@@ -1,20 +1,36 @@
-"""One row of a set. docs/format.md explains each column."""
+"""The table of columns, and how each kind is stored. The shards, `Clip`, the card, the exports and `verify` read it."""
 
+import json
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from enum import StrEnum
-from typing import Literal, NotRequired, TypedDict
+from functools import reduce
+from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
-from signreel.vision.boxes import Box
+from signreel.errors import UsageError
+from signreel.media.images import decode_image, decode_images, encode_image
+from signreel.vision.boxes import as_box
+from signreel.vision.motion import SpeedMap
+from signreel.vision.tubes import Tube
 
 MAX_CLIP_BYTES = 10**9  # a clip is one row group, and an Arrow column ends at 2 GB
+IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as Hugging Face's image type is
 
-FaceOrigin = Literal["detected", "fallback", "none"]
+Row = dict[str, Any]  # a clip's columns, as they are stored
+
+_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64 string".split()
+_MOTION_QUALITY = 85
 
 
 class Doubt(StrEnum):
-    """Why a written clip deserves a look."""
+    """Why a written clip deserves a look, in the order in which a row lists them."""
 
+    MATTE_MISSES_FACE = "matte_misses_face"
+    MATTE_MISSES_MOTION = "matte_misses_motion"
+    MATTE_JUMPS = "matte_jumps"
     NO_FACE = "no_face"
     FACE_SELDOM = "face_seldom"
     RIVAL_TUBES = "rival_tubes"
@@ -22,12 +38,10 @@ class Doubt(StrEnum):
     TRUNCATED = "truncated"
     DAMAGED = "damaged"
     CUT = "cut"
-    MATTE_MISSES_FACE = "matte_misses_face"
-    MATTE_MISSES_MOTION = "matte_misses_motion"
-    MATTE_JUMPS = "matte_jumps"
 
 
-class Source(TypedDict):
+@dataclass(frozen=True)
+class Source:
     path: str
     start: float | None
     end: float | None
@@ -35,90 +49,165 @@ class Source(TypedDict):
     sha256: str
 
 
-class StoredTube(TypedDict):
-    score: float
-    frames: list[int]
-    boxes: list[Box]
-
-
-class StoredImage(TypedDict):
-    bytes: bytes
-    path: None  # Hugging Face's image type has both
-
-
-class StoredMotion(TypedDict):
-    maps: list[bytes]
-    scales: list[float]
-
-
-class StoredScene(TypedDict):
+@dataclass(frozen=True)
+class Scene:
     name: str
     category: str
     sha256: str
 
 
-class Row(TypedDict):
-    id: str
-    split: str
-    label: str
-    signer: str | None
-    extra: str
-    source: Source
-    width: int
-    height: int
-    num_frames: int
-    times: list[float]
-    truncated: bool
-    face_box: Box | None
-    view_box: Box
-    content_box: Box
-    face_origin: FaceOrigin
-    tubes: list[StoredTube]
-    doubts: list[str]
-    frames: list[StoredImage]
-    motion: StoredMotion | None
-    scene: NotRequired[StoredScene]  # in sets made by `scenes`, and in those made from them
-    mask: NotRequired[list[StoredImage]]  # in sets made by `scenes`, as is the next
-    pixels_sha256: NotRequired[str]
+def as_pictures(files: Iterable[bytes]) -> list[dict[str, bytes | None]]:
+    return [{"bytes": content, "path": None} for content in files]
 
 
-_BOX = pa.list_(pa.float64())
-IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})
-_SCHEMA = pa.schema(
-    {
-        "id": pa.string(),
-        "split": pa.string(),
-        "label": pa.string(),
-        "signer": pa.string(),
-        "extra": pa.string(),
-        "source": pa.struct(
-            {
-                "path": pa.string(),
-                "start": pa.float64(),
-                "end": pa.float64(),
-                "frame_rate": pa.float64(),
-                "sha256": pa.string(),
-            }
-        ),
-        "width": pa.int32(),
-        "height": pa.int32(),
-        "num_frames": pa.int32(),
-        "times": pa.list_(pa.float64()),
-        "truncated": pa.bool_(),
-        "face_box": _BOX,
-        "view_box": _BOX,
-        "content_box": _BOX,
-        "face_origin": pa.string(),
-        "tubes": pa.list_(pa.struct({"score": pa.float64(), "frames": pa.list_(pa.int32()), "boxes": pa.list_(_BOX)})),
-        "doubts": pa.list_(pa.string()),
-        "frames": pa.list_(IMAGE),
-        "motion": pa.struct({"maps": pa.list_(pa.binary()), "scales": pa.list_(pa.float32())}),
-        "scene": pa.struct({"name": pa.string(), "category": pa.string(), "sha256": pa.string()}),
-        "mask": pa.list_(IMAGE),
-        "pixels_sha256": pa.string(),
-    }
-)
+def picture_files(stored: Any) -> list[bytes]:
+    return [image["bytes"] for image in stored]
 
 
-def schema_of(row: Row) -> pa.Schema:
-    return pa.schema([field for field in _SCHEMA if field.name in row])
+def encode_motion(maps: Sequence[SpeedMap]) -> dict[str, list[Any]]:
+    files = [encode_image(each.levels, quality=_MOTION_QUALITY) for each in maps]
+    return {"maps": files, "scales": [each.scale for each in maps]}
+
+
+def decode_motion(stored: dict[str, list[Any]], index: int) -> np.ndarray:
+    return SpeedMap(decode_image(stored["maps"][index], grey=True), stored["scales"][index]).speeds()
+
+
+def decode_tubes(stored: list[dict[str, Any]]) -> list[Tube]:
+    return [Tube(np.array(tube["frames"]), np.array(tube["boxes"]), tube["score"]) for tube in stored]
+
+
+class Codec(NamedTuple):
+    """For a column that is no plain scalar or array."""
+
+    arrow: pa.DataType
+    decode: Callable[[Any], Any]
+    files: Callable[[Any], list[bytes]] | None = None  # if it has an image for each frame
+
+
+_TEXT, _NUMBER, _BOX = pa.string(), pa.float64(), pa.list_(pa.float64())
+CODECS = {
+    "json": Codec(_TEXT, json.loads),
+    "box": Codec(_BOX, as_box),
+    "source": Codec(
+        pa.struct({"path": _TEXT, "start": _NUMBER, "end": _NUMBER, "frame_rate": _NUMBER, "sha256": _TEXT}),
+        lambda stored: Source(**stored),
+    ),
+    "scene": Codec(pa.struct({"name": _TEXT, "category": _TEXT, "sha256": _TEXT}), lambda stored: Scene(**stored)),
+    "tubes": Codec(
+        pa.list_(pa.struct({"score": _NUMBER, "frames": pa.list_(pa.int32()), "boxes": pa.list_(_BOX)})), decode_tubes
+    ),
+    "pictures": Codec(pa.list_(IMAGE), lambda stored: decode_images(picture_files(stored)), picture_files),
+    "masks": Codec(
+        pa.list_(IMAGE),
+        lambda stored: np.stack([decode_image(content, grey=True) for content in picture_files(stored)]),
+        picture_files,
+    ),
+    "speed_maps": Codec(
+        pa.struct({"maps": pa.list_(pa.binary()), "scales": pa.list_(pa.float32())}),
+        lambda stored: np.stack([decode_motion(stored, index) for index in range(len(stored["maps"]))]),
+        lambda stored: stored["maps"],
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Column:
+    """`dtype` is a NumPy type or "string". In `shape`, None is a length that varies from clip to clip."""
+
+    name: str
+    dtype: Any = "float32"
+    shape: tuple[int | None, ...] = ()
+    meaning: str = ""
+
+    def __post_init__(self) -> None:
+        dtype = "string" if self.dtype in (str, "str") else self.dtype
+        dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
+        if dtype not in CODECS and dtype not in _DTYPES:
+            raise UsageError(f"the column {self.name!r} has the dtype {dtype!r}; use one of {', '.join(_DTYPES)}")
+        is_shape = isinstance(self.shape, tuple | list) and len(self.shape) <= (1 if dtype == "string" else 8)
+        if not is_shape or not all(side is None or (isinstance(side, int) and side > 0) for side in self.shape):
+            raise UsageError(f"the column {self.name!r} needs a shape such as () or (None, 4), not {self.shape!r}")
+        object.__setattr__(self, "dtype", dtype)
+        object.__setattr__(self, "shape", tuple(self.shape))
+
+    @property
+    def codec(self) -> Codec | None:
+        return CODECS.get(self.dtype)
+
+    @property
+    def arrow(self) -> pa.DataType:
+        if self.codec:
+            return self.codec.arrow
+        return reduce(lambda inner, _: pa.list_(inner), self.shape, pa.type_for_alias(self.dtype))
+
+    def decode(self, stored: Any) -> Any:
+        if stored is not None and self.codec:
+            return self.codec.decode(stored)
+        if stored is None or not self.shape or self.dtype == "string":
+            return stored
+        array = np.array(stored, self.dtype)
+        sides = (*array.shape, *[0] * len(self.shape))  # an empty list does not say what it would hold
+        return array.reshape([side or sides[axis] for axis, side in enumerate(self.shape)])
+
+    def encode(self, value: Any) -> Any:
+        """A user's scalar or array, as it is stored. Raises ValueError if that would change it, rounding aside."""
+        given = np.asarray(value)
+        if not given.size and len(given.shape) == 1 < len(self.shape) and self.shape[0] is None:
+            given = given.reshape([side or 0 for side in self.shape])
+        if given.ndim != len(self.shape) or any(
+            a not in (None, b) for a, b in zip(self.shape, given.shape, strict=True)
+        ):
+            raise ValueError(f"its {self.name} has the shape {given.shape}, and was declared with {self.shape}")
+        if given.size and given.dtype.kind not in ("U" if self.dtype == "string" else "biuf"):
+            raise ValueError(f"its {self.name} is {value!r:.40}, and was declared as {self.dtype}")
+        if self.dtype == "string":
+            return given.tolist()
+        with np.errstate(invalid="ignore", over="ignore"):
+            array = given.astype(self.dtype, order="C")
+        if (np.isinf(array) != np.isinf(given) if array.dtype.kind == "f" else array != given).any():
+            raise ValueError(f"its {self.name} has values that {self.dtype} cannot hold")
+        return array if self.shape else array.item()
+
+
+# Boxes are [x0, y0, x1, y1] in the upright original's pixels.
+COLUMNS = {
+    column.name: column
+    for column in (
+        Column("id", "string", (), "The clip's name in its corpus."),
+        Column("split", "string", (), "The split that the clip belongs to."),
+        Column("label", "string", (), "What is signed."),
+        Column("signer", "string", (), "Who signs, where the corpus says."),
+        Column("extra", "json", (), "The corpus's other columns, as JSON."),
+        Column("source", "source", (), "The original's path, span, frame rate and hash."),
+        Column("width", "int32", (), "Of the upright original, in pixels."),
+        Column("height", "int32", (), "Of the upright original, in pixels."),
+        Column("num_frames", "int32", (), "How many frames the clip has."),
+        Column("times", "float64", (None,), "Each frame's time in the original, in seconds."),
+        Column("truncated", "bool", (), "Whether it lacks frames that its label may need."),
+        Column("face_box", "box", (), "The mean box of the signer's face: x0, y0, x1, y1 in the original."),
+        Column("view_box", "box", (), "The region that the frames cover: x0, y0, x1, y1 in the original."),
+        Column("content_box", "box", (), "The part of view_box that shows the picture."),
+        Column("view_size", "int32", (2,), "The width and height of the frames."),
+        Column("face_origin", "string", (), "Whether the face box was detected, a fallback, or none."),
+        Column("tubes", "tubes", (), "Every candidate face, the signer's first."),
+        Column("doubts", "string", (None,), "Why the clip deserves a look."),
+        Column("frames", "pictures", (), "The cropped frames, in order."),
+        Column("motion", "speed_maps", (), "How fast each place of the whole frame moves, in each frame."),
+        Column("scene", "scene", (), "The background that was put behind the signer."),
+        Column("mask", "masks", (), "The matte that each frame was blended with."),
+        Column("pixels_sha256", "string", (), "Of the frames' RGB bytes, before they were encoded."),
+    )
+}
+TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # from the corpus, and not from a stage
+# What `--keep` takes, and the columns that each asks for. The prior needs the view.
+PARTS = {"frames": ("frames",), "motion": ("motion", "tubes", "view_box")}
+
+
+def is_optional(name: str) -> bool:
+    """Whether it is stored only on request. The other columns are stored whenever their stage runs."""
+    return name in PARTS or name not in COLUMNS
+
+
+def schema_of(columns: Iterable[Column]) -> pa.Schema:
+    return pa.schema({column.name: column.arrow for column in columns})

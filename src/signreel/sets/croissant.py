@@ -1,12 +1,16 @@
 """croissant.json: the set described in MLCommons' Croissant 1.0, for dataset search and `mlcroissant`."""
 
-import json
 import posixpath
 import re
 
+import pyarrow as pa
+
 from signreel import storage
+from signreel.sets.columns import Column
 from signreel.sets.folder import CROISSANT, DATA_FOLDER
 from signreel.sets.manifest import Manifest
+from signreel.sets.shards import columns_of
+from signreel.storage.records import write_record
 
 _PARQUET = "application/x-parquet"
 _TERMS = """
@@ -27,30 +31,24 @@ _CONTEXT = {
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
     **{term: f"cr:{term}" for term in _TERMS},
 }
-# Column: its type, whether it is a list, and its meaning. Croissant 1.0 has no type for the nested columns.
-_FIELDS = {
-    "id": ("sc:Text", False, "The clip's name in its corpus."),
-    "split": ("sc:Text", False, "The split that the clip belongs to."),
-    "label": ("sc:Text", False, "What is signed."),
-    "signer": ("sc:Text", False, "Who signs, where the corpus says."),
-    "extra": ("sc:Text", False, "The corpus's other columns, as JSON."),
-    "width": ("sc:Integer", False, "Of the upright original, in pixels."),
-    "height": ("sc:Integer", False, "Of the upright original, in pixels."),
-    "num_frames": ("sc:Integer", False, "How many frames the clip has."),
-    "times": ("sc:Float", True, "Each frame's time in the original, in seconds."),
-    "truncated": ("sc:Boolean", False, "Whether it lacks frames that its label may need."),
-    "face_origin": ("sc:Text", False, "Whether the face box was detected, a fallback, or none."),
-    "view_box": ("sc:Float", True, "The region that the frames cover: x0, y0, x1, y1 in the original."),
-    "frames": ("sc:ImageObject", True, "The cropped frames, in order."),
-}
+_TYPES = {"string": "Text", "json": "Text", "bool": "Boolean", "box": "Float", "pictures": "ImageObject"}
 
 
-def _field(column: str, kind: str, is_list: bool, meaning: str) -> dict[str, object]:
-    source: dict[str, object] = {"fileSet": {"@id": "shards"}, "extract": {"column": column}}
-    if kind == "sc:ImageObject":
+def _field(column: Column) -> dict[str, object] | None:
+    """Croissant 1.0 has no type for the nested columns."""
+    if len(column.shape) > 1 or (column.codec and column.dtype not in _TYPES):
+        return None
+    kind = _TYPES.get(column.dtype, "Float" if column.dtype.startswith("float") else "Integer")
+    source: dict[str, object] = {"fileSet": {"@id": "shards"}, "extract": {"column": column.name}}
+    if kind == "ImageObject":
         source["transform"] = {"jsonPath": "bytes"}
-    described = {"@type": "cr:Field", "@id": f"clips/{column}", "name": column, "description": meaning}
-    return {**described, "dataType": kind, "source": source, **({"repeated": True} if is_list else {})}
+    named = {"@type": "cr:Field", "@id": f"clips/{column.name}", "name": column.name, "description": column.meaning}
+    return {
+        **named,
+        "dataType": f"sc:{kind}",
+        "source": source,
+        **({"repeated": True} if pa.types.is_list(column.arrow) else {}),
+    }
 
 
 def write_croissant(folder: str, manifest: Manifest) -> None:
@@ -72,7 +70,7 @@ def write_croissant(folder: str, manifest: Manifest) -> None:
         "encodingFormat": _PARQUET,
         "includes": f"{DATA_FOLDER}/*.parquet",
     }
-    fields = [_field(column, *described) for column, described in _FIELDS.items()]
+    fields = list(filter(None, map(_field, columns_of(folder, manifest))))
     document = {
         "@context": _CONTEXT,
         "@type": "sc:Dataset",
@@ -82,4 +80,4 @@ def write_croissant(folder: str, manifest: Manifest) -> None:
         "distribution": [*files, shards],
         "recordSet": [{"@type": "cr:RecordSet", "@id": "clips", "name": "clips", "field": fields}],
     }
-    storage.write_bytes(storage.join(folder, CROISSANT), json.dumps(document, indent=1).encode())
+    write_record(storage.join(folder, CROISSANT), document)

@@ -1,69 +1,83 @@
-"""lost.json: the labels of the clips that were rejected on the way to a set, so that a score can count them."""
+"""The clips that a set does not hold. Each is in lost.json if it was rejected, or in removed.json if withdrawn."""
 
 import csv
 import hashlib
 import io
-import json
 import unicodedata
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import reduce
-from typing import NamedTuple
+from typing import Any, TypeVar
 
 from signreel import storage
-from signreel.errors import SignreelError
 from signreel.sets.folder import REJECTS
+from signreel.sets.manifest import Manifest
+from signreel.storage.records import read_record, write_record
+from signreel.vision.boxes import Size
 
 LOST = "lost.json"
+REMOVED = "removed.json"
 
+_REJECT_COLUMNS = ("id", "source", "reason", "detail")
 # A spreadsheet would run a cell that starts with one of these. An apostrophe goes in front, and reading drops it.
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
-REMOVED = "removed.json"
+_Clip = TypeVar("_Clip", bound=Any)  # anything with an id and a signer
 
 
-class Lost(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Lost:
+    """A rejected clip, with its label so that a score can count it."""
+
     id: str
     split: str
-    label: str
+    label: str | None  # format 1 did not record it
     signer: str | None
+    source: str = ""
+    reason: str | None = None  # None if it was rejected on the way to the set's parent
+    detail: str = ""
+    key: str = ""  # of all that decided it; a rerun with the same does not try it again
+    frame_size: Size | None = None  # if all that it lacks is a fallback face box
 
 
-def write_lost(folder: str, clips: Iterable[Lost]) -> None:
-    if listed := [clip._asdict() for clip in clips]:
-        storage.write_bytes(storage.join(folder, LOST), json.dumps(listed, indent=1).encode())
+def rejected(lost: Iterable[Lost]) -> list[Lost]:
+    return [clip for clip in lost if clip.reason]
+
+
+def write_lost(folder: str, lost: list[Lost]) -> None:
+    """rejects.csv shows people what lost.json records."""
+    if lost:
+        write_record(storage.join(folder, LOST), lost)
     else:
         storage.remove(storage.join(folder, LOST))
-
-
-def read_lost(folder: str) -> list[Lost]:
-    if not storage.find(location := storage.join(folder, LOST)):
-        return []
-    try:
-        return [Lost(**fields) for fields in json.loads(storage.read_bytes(location))]
-    except (ValueError, TypeError) as error:
-        raise SignreelError(f"{location} is damaged ({error}); make the set again") from error
-
-
-class Reject(NamedTuple):
-    id: str
-    source: str
-    reason: str
-    detail: str
-
-
-def write_rejects(folder: str, rejects: Iterable[Reject]) -> None:
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(Reject._fields)
-    writer.writerows([f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in row] for row in rejects)
+    rows = ([getattr(clip, name) for name in _REJECT_COLUMNS] for clip in rejected(lost))
+    writer = csv.writer(text := io.StringIO())
+    writer.writerow(_REJECT_COLUMNS)
+    writer.writerows([f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in row] for row in rows)
     storage.write_bytes(storage.join(folder, REJECTS), text.getvalue().encode())
 
 
-def read_rejects(folder: str) -> Iterator[Reject]:
+def _with_reasons(folder: str, manifest: Manifest, lost: list[Lost]) -> list[Lost]:
+    """Formats 1 and 2 have them only in rejects.csv. Format 1 says how many clips each split lost, but not which."""
+    by_id = {clip.id: clip for clip in lost}
+    splits = (name for name, counts in manifest.counts.splits.items() for _ in range(counts["rejected"]))
     with io.TextIOWrapper(storage.open_file(storage.join(folder, REJECTS)), "utf-8-sig", newline="") as text:
-        for row in csv.DictReader(text):
-            yield Reject(*((row.get(name) or "").removeprefix("'") for name in Reject._fields))
+        for row, split in zip(csv.DictReader(text), splits, strict=False):
+            clip_id, source, reason, detail = ((row.get(name) or "").removeprefix("'") for name in _REJECT_COLUMNS)
+            clip = by_id.get(clip_id, Lost(clip_id, split, None, None))
+            by_id[clip_id] = replace(clip, source=source, reason=reason, detail=detail)
+    return list(by_id.values())
+
+
+def read_lost(folder: str, manifest: Manifest) -> list[Lost]:
+    lost = read_record(storage.join(folder, LOST), list[Lost], "delete it and make the set again") or []
+    is_apart = manifest.format_version < 3 and storage.find(storage.join(folder, REJECTS))
+    return _with_reasons(folder, manifest, lost) if is_apart else lost
+
+
+def labelled_lost(folder: str, manifest: Manifest) -> list[Lost]:
+    """As a score counts them, and as a set that is made from this one records them."""
+    return [Lost(c.id, c.split, c.label, c.signer) for c in read_lost(folder, manifest) if c.label is not None]
 
 
 def _hashed(name: str) -> str:
@@ -73,8 +87,10 @@ def _hashed(name: str) -> str:
 
 @dataclass(frozen=True)
 class Removals:
-    signers: frozenset[str] = frozenset()
-    ids: frozenset[str] = frozenset()
+    """The signers and clips that `signreel remove` took out, which no rerun may bring back."""
+
+    signers: frozenset[str]
+    ids: frozenset[str]
 
     @classmethod
     def of(cls, signers: Iterable[str] = (), ids: Iterable[str] = ()) -> "Removals":
@@ -93,20 +109,16 @@ class Removals:
         forms = (clip_id, *(unicodedata.normalize(form, clip_id) for form in ("NFC", "NFD"))) if self.ids else ()
         return any(_hashed(form) in self.ids for form in forms)
 
+    def spare(self, clips: Iterable[_Clip]) -> list[_Clip]:
+        return [clip for clip in clips if not self.covers(clip.id, clip.signer)]
+
     def save(self, folder: str) -> None:
-        fields = {"signers": sorted(self.signers), "ids": sorted(self.ids)}
-        storage.write_bytes(storage.join(folder, REMOVED), json.dumps(fields, indent=1).encode())
+        write_record(storage.join(folder, REMOVED), {"signers": sorted(self.signers), "ids": sorted(self.ids)})
 
     @classmethod
     def read(cls, folder: str) -> "Removals":
-        if not storage.find(location := storage.join(folder, REMOVED)):
-            return cls()
-        try:
-            fields = json.loads(storage.read_bytes(location))
-            return cls(frozenset(fields["signers"]), frozenset(fields["ids"]))
-        except (ValueError, KeyError, TypeError) as error:
-            raise SignreelError(f"{location} is damaged ({error}); restore it, or removed clips come back") from error
+        return read_record(storage.join(folder, REMOVED), cls, "restore it, or removed clips come back") or cls.of()
 
     @classmethod
     def from_any(cls, folders: Iterable[str]) -> "Removals":
-        return reduce(cls.__or__, map(cls.read, folders), cls())
+        return reduce(cls.__or__, map(cls.read, folders), cls.of())

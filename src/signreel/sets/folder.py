@@ -3,18 +3,23 @@
 import re
 import unicodedata
 
+from signreel import storage
+
 MANIFEST = "manifest.json"
 REJECTS = "rejects.csv"
 CARD = "README.md"
 CROISSANT = "croissant.json"
+EXPORT = "export.json"
 REPORT = "report.html"
 SCENE_LIST = "list.json"  # beside the sets that `scenes` makes
+PHOENIX_FRAMES = "features/fullFrame-210x260px"  # whatever their size, since training code has the name built in
+PHOENIX_TABLES = "annotations/manual"
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
 
 FINGERPRINT_DIGITS = 16
 SHARD_NAME = re.compile(rf"\w+-[0-9a-f]{{{FINGERPRINT_DIGITS}}}\.parquet")
-
+TFRECORD_NAME = re.compile(r"signreel-\w+\.tfrecord-\d{5,}-of-\d{5,}")
 
 _DEV_SPELLINGS = ("val", "valid", "validation")
 
@@ -30,4 +35,21 @@ def split_order(split: str) -> tuple[int, str]:
 
 
 def shard_file(split: str, fingerprint: str) -> str:
-    return f"{DATA_FOLDER}/{split}-{fingerprint}.parquet"
+    return f"{DATA_FOLDER}/{split}-{fingerprint[:FINGERPRINT_DIGITS]}.parquet"
+
+
+def has_tfrecords(folder: str) -> bool:
+    return any(TFRECORD_NAME.fullmatch(entry.name) for entry in storage.entries(folder))
+
+
+def variants_in(folder: str) -> list[str]:
+    """The sets in the OUT of `scenes`, listed or not and finished or not; none for any other folder."""
+
+    def has_clips(variant: str) -> bool:
+        shards = (SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(variant, DATA_FOLDER)))
+        return bool(storage.find(storage.join(variant, MANIFEST))) or any(shards)
+
+    if not storage.find(storage.join(folder, SCENE_LIST)) or storage.find(storage.join(folder, MANIFEST)):
+        return []
+    inside = (storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder)
+    return list(filter(has_clips, inside))

@@ -13,9 +13,10 @@ import cv2
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.sets.clip import Clip
+from signreel.sets.columns import COLUMNS
 from signreel.sets.folder import split_name
 from signreel.sets.manifest import Manifest, read_manifest
-from signreel.sets.shards import read_columns, read_row
+from signreel.sets.shards import columns_of, read_columns, read_row
 
 _threads_before_fork: list[int] = []
 
@@ -39,6 +40,8 @@ class Clips(Sequence[Clip]):
         self.folder, self.manifest, self.split = folder, manifest, split
         self.shards = [shard for shard in manifest.shards if split in (None, shard.split)]
         self._starts = [0, *accumulate(shard.clips for shard in self.shards)]
+        self._columns = COLUMNS | {column.name: column for column in manifest.columns}
+        self.own_columns = {name: column for name, column in self._columns.items() if name not in COLUMNS}
 
     def __repr__(self) -> str:
         return f"Clips({self.folder!r}, split={self.split!r}, len={len(self)})"
@@ -46,8 +49,14 @@ class Clips(Sequence[Clip]):
     def __len__(self) -> int:
         return self._starts[-1]
 
+    @cached_property
+    def column_names(self) -> list[str]:
+        return [column.name for column in columns_of(self.folder, self.manifest)]
+
     def columns(self, *names: str) -> Iterator[dict[str, Any]]:
         """The named columns of every row in order, without reading the frames."""
+        if unknown := [name for name in names if name not in self._columns]:
+            raise KeyError(f"{self!r} has no column {unknown[0]!r}; it has {', '.join(self.column_names)}")
         for shard in self.shards:
             yield from read_columns(self.folder, shard, list(names))
 
@@ -77,7 +86,7 @@ class Clips(Sequence[Clip]):
             raise IndexError(f"{self!r} has no clip at position {key}")
         position = operator.index(key) % len(self)
         shard = bisect_right(self._starts, position) - 1
-        return Clip(read_row(self.folder, self.shards[shard], position - self._starts[shard]))
+        return Clip(read_row(self.folder, self.shards[shard], position - self._starts[shard]), self._columns)
 
 
 def load(path: storage.PathLike, split: str | None = None) -> Clips:

@@ -1,17 +1,15 @@
-"""manifest.json: what a set holds and how it was made. A folder without one is not a set."""
+"""manifest.json: what a set holds and how it was made. A folder without one is not a set. An export has export.json."""
 
 import hashlib
-import json
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, replace
 
 from signreel import storage
-from signreel.errors import SignreelError, UsageError
-from signreel.sets.folder import DATA_FOLDER, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
+from signreel.errors import UsageError
+from signreel.sets.columns import Column
+from signreel.sets.folder import DATA_FOLDER, EXPORT, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
 from signreel.settings import Settings
-
-FORMAT = "signreel"
-FORMAT_VERSION = 2
+from signreel.storage.records import DamagedRecord, parse_record, read_record, write_record
 
 
 @dataclass(frozen=True)
@@ -43,9 +41,7 @@ class Counts:
         written, rejected, frames = (
             sum(s[name] for s in splits.values()) for name in ("written", "rejected", "frames")
         )
-        by_reason, by_kind = (
-            dict(sorted((+c).items(), key=lambda pair: (-pair[1], pair[0]))) for c in (rejects, doubts)
-        )
+        by_reason, by_kind = (dict(sorted(c.items(), key=lambda pair: (-pair[1], pair[0]))) for c in (rejects, doubts))
         return cls(written + rejected, written, rejected, frames, splits, by_reason, by_kind)
 
 
@@ -58,7 +54,18 @@ class Parent:
 
 
 @dataclass(frozen=True)
+class StageRecord:
+    name: str
+    version: int
+    digest: str  # of its version, options and models; for a user's stage, of its code too
+    reads: list[str]
+    writes: list[str]
+
+
+@dataclass(frozen=True, kw_only=True)
 class Manifest:
+    format: str = "signreel"
+    format_version: int = 3
     settings: Settings
     versions: dict[str, str]
     models: dict[str, str]  # file name: SHA-256
@@ -66,8 +73,10 @@ class Manifest:
     source_root: str
     parent: Parent | None
     counts: Counts
+    first_corpus: str = ""  # the same as `corpus`, or the parent's
+    columns: list[Column] = field(default_factory=list)  # formats 1 and 2 list neither these nor the stages
+    stages: list[StageRecord] = field(default_factory=list)
     shards: list[Shard]
-    first_corpus: str  # the same as `corpus`, or the parent's
 
     @property
     def fingerprint(self) -> str:
@@ -80,8 +89,7 @@ class Manifest:
 
 
 def write_manifest(folder: str, manifest: Manifest) -> None:
-    fields = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(manifest)}
-    storage.write_bytes(storage.join(folder, MANIFEST), (json.dumps(fields, indent=1) + "\n").encode())
+    write_record(storage.join(folder, MANIFEST), manifest)
 
 
 def read_manifest(folder: str) -> Manifest:
@@ -94,23 +102,31 @@ def read_manifest(folder: str) -> Manifest:
         if storage.find(storage.join(folder, SCENE_LIST)):
             hint = "; each folder in it is one"
         raise UsageError(f"{folder} is not a set: it has no {MANIFEST}{hint}")
+    content = storage.read_bytes(location)
     try:
-        fields = json.loads(storage.read_bytes(location))
-        is_ours = is_ours or fields["format"] == FORMAT
-        if fields["format_version"] > FORMAT_VERSION and is_ours:
-            raise SignreelError(f"{folder} is in set format {fields['format_version']}; upgrade signreel to read it")
-        return Manifest(
-            settings=Settings.from_json(fields["settings"]),
-            versions=fields["versions"],
-            models=fields["models"],
-            corpus=fields["corpus"],
-            source_root=fields["source_root"],
-            parent=fields["parent"] and Parent(**fields["parent"]),
-            counts=Counts(**fields["counts"]),
-            shards=[Shard(**shard) for shard in fields["shards"]],
-            first_corpus=fields.get("first_corpus", fields["corpus"]),  # format 1 has none
-        )
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        if is_ours:
-            raise SignreelError(f"{location} is damaged ({error}); delete it and run prepare again") from error
+        manifest = parse_record(content, Manifest, location, "delete it and run prepare again")
+    except DamagedRecord as error:
+        if is_ours or f'"format": "{Manifest.format}"'.encode() in content:
+            raise
         raise UsageError(f"{folder} is not a set: its {MANIFEST} is not signreel's") from error
+    return replace(manifest, first_corpus=manifest.first_corpus or manifest.corpus)  # format 1 has none
+
+
+def find_manifest(folder: str) -> Manifest | None:
+    return read_manifest(folder) if storage.find(storage.join(folder, MANIFEST)) else None
+
+
+@dataclass(frozen=True)
+class Export:
+    parent: Parent
+    clips: int
+    size_bytes: int
+    sha256: dict[str, str]  # by file
+
+    def __post_init__(self) -> None:
+        if any("/" in name for name in self.sha256):
+            raise ValueError("it names a file in another folder")
+
+
+def read_export(folder: str) -> Export | None:
+    return read_record(storage.join(folder, EXPORT), Export, "delete it and export again")

@@ -1,6 +1,5 @@
 """Whose a folder is: signreel writes only to its own, and one run at a time does. A killed run leaves no lock."""
 
-import json
 import os
 import socket
 import threading
@@ -8,7 +7,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import dataclass, replace
 
 import filelock
 import psutil
@@ -18,6 +17,7 @@ from signreel.errors import SignreelError, UsageError
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.manifest import read_manifest
 from signreel.storage import remote
+from signreel.storage.records import as_json, read_record
 from signreel.wording import some
 
 RENEW_SECONDS = 20
@@ -46,37 +46,39 @@ def locked(out: str) -> Iterator[Callable[[], None]]:
         lock.release()
 
 
+@dataclass(frozen=True)
+class _Holder:
+    run: str
+    host: str
+    pid: int
+    until: float = 0
+
+
 class _Lease:
     """An object store has no locks, so a file names the holder, who renews it."""
 
     def __init__(self, out: str, location: str) -> None:
         self._out, self._location = out, location
-        self._holder = {"run": uuid.uuid4().hex, "host": socket.gethostname(), "pid": os.getpid()}
+        self._holder = _Holder(uuid.uuid4().hex, socket.gethostname(), os.getpid())
         self._ended = threading.Event()
         self._renewer = threading.Thread(target=self._renew, daemon=True)
 
     def _content(self) -> bytes:
-        return json.dumps({**self._holder, "until": time.time() + LEASE_SECONDS}).encode()
-
-    def _read(self) -> dict[str, Any] | None:
-        try:
-            return json.loads(storage.read_bytes(self._location))
-        except FileNotFoundError:
-            return None
+        return as_json(replace(self._holder, until=time.time() + LEASE_SECONDS))
 
     def _is_ours(self) -> bool:
-        return (self._read() or {}).get("run") == self._holder["run"]
+        return (holder := read_record(self._location, _Holder)) is not None and holder.run == self._holder.run
 
     def check(self) -> None:
         if not self._is_ours():
             raise SignreelError(f"another run has taken over {self._out}; this one leaves the set to it")
 
     def __enter__(self) -> "_Lease":
-        if other := self._read():
-            has_died = other["host"] == self._holder["host"] and not psutil.pid_exists(other["pid"])
-            if not has_died and other["until"] > time.time():
+        if other := read_record(self._location, _Holder):
+            has_died = other.host == self._holder.host and not psutil.pid_exists(other.pid)
+            if not has_died and other.until > time.time():
                 raise SignreelError(
-                    f"another run, on {other['host']}, is writing to {self._out}; "
+                    f"another run, on {other.host}, is writing to {self._out}; "
                     f"if it has died, try again in {LEASE_SECONDS} s"
                 )
             storage.remove(self._location)

@@ -2,27 +2,65 @@
 
 import hashlib
 import io
-import json
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
 
+import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.sets.columns import Row, schema_of
-from signreel.sets.manifest import Shard, read_manifest
+from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column, Row
+from signreel.sets.manifest import Manifest, Shard, read_manifest
+from signreel.storage.records import as_json, digest, parse_record
+from signreel.vision.boxes import Box
 
-# Copied into each footer, where one read gets them for the whole shard. As columns they take a read for each clip.
-INDEXED = ("id", "split", "label", "signer", "extra", "num_frames", "doubts")
-_INDEX_KEY = b"signreel.index"
+_INDEX, _KEYS = b"signreel.index", b"signreel.keys"
+_ALWAYS_INDEXED = (*TABLE_COLUMNS, "num_frames", "doubts")
 
 
 class DamagedShard(SignreelError):
     """The shard itself is at fault, and not the way to it."""
+
+
+class Entry(msgspec.Struct, omit_defaults=True, gc=False):
+    """A row in the footer, where one read gets the whole shard's. As columns these take a read for each clip."""
+
+    id: str
+    split: str
+    label: str
+    signer: str | None
+    extra: str
+    num_frames: int
+    doubts: tuple[str, ...]
+    # Formats 1 and 2 lack the rest, which a rerun goes by.
+    width: int = 0
+    height: int = 0
+    face_box: Box | None = None
+    face_origin: str | None = None
+    path: str = ""
+    frame_rate: float | None = None
+    media_key: str = ""  # of the original and the span
+    input_keys: dict[str, str] | None = None  # by stage: of what it was given for this clip alone
+
+
+@dataclass(frozen=True)
+class ShardIndex:
+    shard: Shard
+    entries: list[Entry]
+    keys: dict[str, str]  # by column: of the stages behind it
+
+    def row_key(self, position: int, columns: Iterable[str]) -> str:
+        """Changes when the row's `columns` may have, and not when it is relabelled or moves to another shard."""
+        if not (entry := self.entries[position]).media_key:
+            return f"{self.shard.sha256}#{position}"
+        return digest(entry.media_key, entry.input_keys, [self.keys.get(name) for name in columns])
 
 
 class _Hashing(io.RawIOBase):
@@ -40,43 +78,70 @@ class _Hashing(io.RawIOBase):
         return self._file.write(content)
 
 
+def _to_arrow(value: Any, kind: pa.DataType) -> Any:
+    if isinstance(value, pa.ChunkedArray):
+        return value
+    if not isinstance(value, np.ndarray):
+        return pa.array([value], kind)
+    cell, shape = pa.array(value.ravel()), (1, *value.shape)
+    for axis in range(value.ndim, 0, -1):
+        cell = pa.ListArray.from_arrays(np.arange(math.prod(shape[:axis]) + 1, dtype=np.int32) * shape[axis], cell)
+    return cell
+
+
+def _from_arrow(value: Any) -> Any:
+    """Nested lists come as one array, since a Python object for each number would cost more than the frames."""
+    if not isinstance(value, pa.ChunkedArray):
+        return value
+    if not (pa.types.is_list(value.type) and pa.types.is_list(value.type.value_type)):
+        return value[0].as_py()
+    values, shape = value.chunk(0), []
+    while pa.types.is_list(values.type):
+        shape.append(len(values[0]) if len(values) else 0)
+        values = values.flatten()
+    return values.to_numpy(zero_copy_only=False).reshape(shape)
+
+
 class ShardWriter:
     """Writes rows of one split as they come. `shard` is set once it is closed; with no rows, no file is made."""
 
-    def __init__(self, folder: str, file: str) -> None:
-        self._folder, self._file, self._open_files = folder, file, ExitStack()
-        self._index: list[dict[str, Any]] = []
+    def __init__(self, folder: str, file: str, schema: pa.Schema, keys: Mapping[str, str] | None = None) -> None:
+        self._folder, self._file, self._schema, self._keys = folder, file, schema, keys or {}
+        self._open_files, self._entries = ExitStack(), list[Entry]()
         self.shard: Shard | None = None
 
     def __enter__(self) -> "ShardWriter":
         return self
 
-    def add(self, row: Row) -> None:
-        if not self._index:
+    def add(self, row: Row, media_key: str = "", input_keys: dict[str, str] | None = None) -> None:
+        """A value may be a cell from `read_cells`, which is copied as it is."""
+        if unknown := row.keys() ^ set(self._schema.names):
+            what = "has the column {!r}, which nothing declared" if min(unknown) in row else "lacks the column {!r}"
+            raise UsageError(f"a clip's row {what.format(min(unknown))}")
+        if not self._entries:
             target = self._open_files.enter_context(storage.replacing(storage.join(self._folder, self._file)))
-            self._sink, self._schema = _Hashing(target), schema_of(row)
+            self._sink = _Hashing(target)
             # Nearly all of a shard is JPEG, which no codec shrinks; its statistics would copy frames into the footer.
             options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
             writer = pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
             self._writer = self._open_files.enter_context(writer)
-        self._writer.write_table(pa.Table.from_pylist([row], self._schema))
-        self._index.append({name: value for name, value in row.items() if name in INDEXED})
+        cells = [_to_arrow(row[field.name], field.type) for field in self._schema]
+        self._writer.write_table(pa.Table.from_arrays(cells, schema=self._schema))
+        names = (*_ALWAYS_INDEXED, "width", "height", "face_box", "face_origin", "source")
+        small = {name: cells[self._schema.get_field_index(name)][0].as_py() for name in names if name in row}
+        keys = {"media_key": media_key, "input_keys": input_keys}
+        self._entries.append(msgspec.convert({**small, **small["source"], **keys}, Entry))
 
     def __exit__(self, *failure: Any) -> None:
-        if failure[0] or not self._index:
+        if failure[0] or not self._entries:
             self._open_files.__exit__(*failure)
             return
         with self._open_files:
-            self._writer.add_key_value_metadata({_INDEX_KEY: json.dumps(self._index)})
-        split, frames = self._index[0]["split"], sum(row["num_frames"] for row in self._index)
-        self.shard = Shard(self._file, split, len(self._index), frames, self._sink.size, self._sink.digest.hexdigest())
-
-
-def write_shard(folder: str, file: str, rows: Iterable[Row]) -> Shard | None:
-    with ShardWriter(folder, file) as writer:
-        for row in rows:
-            writer.add(row)
-    return writer.shard
+            self._writer.add_key_value_metadata({_INDEX: as_json(self._entries), _KEYS: as_json(self._keys)})
+        clips, frames = len(self._entries), sum(entry.num_frames for entry in self._entries)
+        self.shard = Shard(
+            self._file, self._entries[0].split, clips, frames, self._sink.size, self._sink.digest.hexdigest()
+        )
 
 
 @lru_cache(maxsize=128)
@@ -121,21 +186,44 @@ def _opened(folder: str, shard: Shard) -> Iterator[pq.ParquetFile]:
 
 def read_schema(folder: str, shard: Shard) -> pa.Schema:
     with _opened(folder, shard) as parquet:
-        return parquet.schema_arrow
+        return parquet.schema_arrow.remove_metadata()
 
 
-def read_row(folder: str, shard: Shard, index: int) -> Row:
+def columns_of(folder: str, manifest: Manifest) -> list[Column]:
+    """Formats 1 and 2 list none, and their swapped sets have a `motion` that is null."""
+    if manifest.columns:
+        return manifest.columns
+    names = read_schema(folder, manifest.shards[0]).names
+    return [COLUMNS[name] for name in names if not (name == "motion" and manifest.settings.swap)]
+
+
+def read_index(folder: str, shard: Shard) -> ShardIndex:
     with _opened(folder, shard) as parquet:
-        return parquet.read_row_group(index, use_threads=False).to_pylist()[0]
+        stored = parquet.metadata.metadata or {}
+    entries = parse_record(stored.get(_INDEX, b""), list[Entry], shard.file)
+    return ShardIndex(shard, entries, parse_record(stored.get(_KEYS, b"{}"), dict[str, str], shard.file))
 
 
-def read_columns(folder: str, shard: Shard, columns: list[str]) -> list[dict[str, Any]]:
+def read_cells(folder: str, shard: Shard, position: int, columns: Collection[str] | None = None) -> Row:
+    """One row, left as Arrow holds it."""
     with _opened(folder, shard) as parquet:
-        if set(columns) <= set(INDEXED):
-            index = json.loads(parquet.metadata.metadata[_INDEX_KEY])
-            return [{name: row[name] for name in columns} for row in index]
-        return parquet.read(columns, use_threads=False).to_pylist()
+        table = parquet.read_row_group(position, None if columns is None else list(columns), use_threads=False)
+    return dict(zip(table.column_names, table.columns, strict=True))
+
+
+def read_row(folder: str, shard: Shard, position: int, columns: Collection[str] | None = None) -> Row:
+    return {name: _from_arrow(cell) for name, cell in read_cells(folder, shard, position, columns).items()}
 
 
 def read_rows(folder: str, shard: Shard) -> Iterator[Row]:
-    return (read_row(folder, shard, index) for index in range(shard.clips))
+    return (read_row(folder, shard, position) for position in range(shard.clips))
+
+
+def read_columns(folder: str, shard: Shard, columns: list[str]) -> list[Row]:
+    """A column that the shard lacks is None."""
+    if set(columns) <= set(_ALWAYS_INDEXED):
+        rows = [{**msgspec.structs.asdict(e), "doubts": list(e.doubts)} for e in read_index(folder, shard).entries]
+    else:
+        with _opened(folder, shard) as parquet:
+            rows = parquet.read(columns, use_threads=False).to_pylist() or [{}] * shard.clips
+    return [{name: row.get(name) for name in columns} for row in rows]

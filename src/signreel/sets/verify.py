@@ -6,19 +6,20 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from signreel import storage
-from signreel.backgrounds.scene_list import variants_in
+from signreel.arguments import command
 from signreel.errors import Shortfall, SignreelError, UsageError
-from signreel.exports.tfrecord import EXPORT, Export, has_tfrecords, read_export
 from signreel.media.images import decode_image
-from signreel.sets.columns import Row
-from signreel.sets.fates import Removals, read_rejects
-from signreel.sets.folder import MANIFEST, REJECTS
-from signreel.sets.manifest import Manifest, Parent, Shard, read_manifest
-from signreel.sets.shards import read_rows
+from signreel.options import VerifyOptions
+from signreel.sets.columns import Column, Row, picture_files
+from signreel.sets.fates import Removals, read_lost, rejected
+from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, has_tfrecords, variants_in
+from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export, read_manifest
+from signreel.sets.shards import columns_of, read_rows
+from signreel.storage.records import as_json
 from signreel.wording import counted, some
 
 _MOST_LINES = 20  # of each kind
@@ -71,29 +72,39 @@ def _file_damage(folder: str, name: str, sha256: str) -> list[str]:
     ]
 
 
-def _row_damage(row: Row, shard: Shard) -> str | None:
-    frames, motion = [image["bytes"] for image in row["frames"]], row["motion"]
-    maps = motion["maps"] if motion else [image["bytes"] for image in row.get("mask", [])]
-    if {len(frames), len(maps), len(row["times"]), len(motion["scales"] if motion else maps)} != {row["num_frames"]}:
-        return f"does not have {row['num_frames']} each of frames, times and {'motion maps' if motion else 'masks'}"
+def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
     if row["split"] != shard.split:
         return f"is of the split {row['split']!r}"
-    try:
-        shapes = [{decode_image(content).shape for content in images} for images in (frames, maps)]
-    except ValueError:
-        return "has an image that does not decode"
-    return None if all(len(each) == 1 for each in shapes) else "has images of several sizes"
+    if len(row["times"]) != row["num_frames"]:
+        return f"does not have {row['num_frames']} times"
+    for column in columns:
+        if column.name not in row:
+            return f"lacks the column {column.name}"
+        if not (column.codec and column.codec.files):
+            continue
+        if len(files := column.codec.files(row[column.name])) != row["num_frames"]:
+            return f"does not have {row['num_frames']} images in {column.name}"
+        try:
+            if len({decode_image(content).shape for content in files}) > 1:
+                return "has images of several sizes"
+        except ValueError:
+            return "has an image that does not decode"
+    return None
 
 
-def _check_shard(folder: str, shard: Shard) -> tuple[list[str], list[_Seen]]:
+def _check_shard(folder: str, manifest: Manifest, shard: Shard) -> tuple[list[str], list[_Seen]]:
     damage, seen = _file_damage(folder, shard.file, shard.sha256), list[_Seen]()
     if damage:
         return damage, seen
     try:
+        columns = columns_of(folder, replace(manifest, shards=[shard]))
         for row in read_rows(folder, shard):
-            if fault := _row_damage(row, shard):
+            if fault := _row_damage(row, shard, columns):
                 damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")
-            pixels = hashlib.sha256(b"".join(image["bytes"] for image in row["frames"])).digest()
+            shown = (
+                picture_files(row["frames"]) if "frames" in row else [as_json([row["source"]["sha256"], row["times"]])]
+            )
+            pixels = hashlib.sha256(b"".join(shown)).digest()
             seen.append(_Seen(row["id"], row["split"], row["signer"], row["num_frames"], pixels))
     except SignreelError as error:
         damage.append(str(error))
@@ -105,12 +116,12 @@ def _count_damage(folder: str, manifest: Manifest, seen: list[_Seen]) -> Iterato
     if not storage.find(storage.join(folder, REJECTS)):
         yield f"{REJECTS} is missing"
         return
-    rejected, clips = sum(1 for _ in read_rejects(folder)), Counter(clip.split for clip in seen)
+    rejects, clips = len(rejected(read_lost(folder, manifest))), Counter(clip.split for clip in seen)
     for what, found, stated in (
         ("written clips", len(seen), counts.written),
         ("frames", sum(clip.frames for clip in seen), counts.frames),
-        (f"clips in {REJECTS}", rejected, counts.rejected),
-        ("planned clips", len(seen) + rejected, counts.planned),
+        ("rejected clips", rejects, counts.rejected),
+        ("planned clips", len(seen) + rejects, counts.planned),
         *((f"{name} clips", clips[name], split["written"]) for name, split in counts.splits.items()),
     ):
         if found != stated:
@@ -145,7 +156,7 @@ def _check_parent(parent: Parent, found: Verification) -> None:
 def _check_set(folder: str, export: Export | None, found: Verification) -> None:
     manifest, seen = read_manifest(folder), list[_Seen]()
     with ThreadPoolExecutor(_THREADS) as threads:
-        for damage, clips in threads.map(lambda shard: _check_shard(folder, shard), manifest.shards):
+        for damage, clips in threads.map(lambda shard: _check_shard(folder, manifest, shard), manifest.shards):
             found.damage += damage
             seen += clips
     if not found.damage:
@@ -178,9 +189,10 @@ def _check(folder: str) -> Verification:
     return found
 
 
-def verify(path: storage.PathLike) -> Verification:
+@command(VerifyOptions)
+def verify(options: VerifyOptions) -> Verification:
     """Check a set, an export or the OUT of `scenes`. Raises VerificationFailed if it is damaged or stale."""
-    variants = variants_in(folder := storage.locate(path))
+    variants = variants_in(folder := storage.locate(options.path))
     found = Verification() if variants else _check(folder)
     for variant in variants:
         found.add(_check(variant), posixpath.basename(variant))

@@ -3,6 +3,7 @@
 The text itself is the standard library's: msgspec's parser refuses a loss that is NaN, and a path that is not UTF-8.
 """
 
+import hashlib
 import json
 from typing import Any, TypeVar
 
@@ -20,6 +21,11 @@ class DamagedRecord(SignreelError):
 
 def as_json(record: Any, indent: int | None = None) -> bytes:
     return json.dumps(msgspec.to_builtins(record), indent=indent).encode()
+
+
+def digest(*values: Any) -> str:
+    """A short key for anything that can be stored. It is the same before and after storing."""
+    return hashlib.sha256(as_json(values)).hexdigest()[:24]
 
 
 def parse_record(content: bytes | str, kind: type[T], location: str, advice: str = "") -> T:

@@ -17,15 +17,6 @@ Item = dict[str, Any]
 _SHARDS_MIXED = 16
 
 
-def _as_tensor_if_numeric(value: Any) -> Any:
-    """Through NumPy, so that a float keeps its 64 bits and an array, which may be read-only, is copied."""
-    return (
-        torch.from_numpy(np.array(value))
-        if isinstance(value, np.ndarray | np.number | np.bool_ | int | float)
-        else value
-    )
-
-
 class ClipDataset(Dataset[Item]):
     """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32.
 
@@ -50,8 +41,11 @@ class ClipDataset(Dataset[Item]):
         clip = self.clips[index]
         arrays = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask}
         tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
-        own = {name: _as_tensor_if_numeric(clip[name]) for name in self.clips.own_columns}
-        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors, **own}
+        for name, column in self.clips.own_columns.items():
+            tensors[name] = (
+                clip[name] if column.dtype == "string" else torch.from_numpy(np.asarray(clip[name], column.dtype))
+            )
+        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors}
         return self._transform(item) if self._transform else item
 
 

@@ -22,7 +22,7 @@ from signreel.reports.run_page import Sample, SetResult, add_set_results, evalua
 from signreel.scoring.alignment import Errors, bootstrap_interval
 from signreel.scoring.metrics import METRICS, Metric
 from signreel.scoring.score import Figures
-from signreel.sets.fates import Lost, read_lost
+from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
@@ -61,7 +61,7 @@ def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
 
 
 def _test_set(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _TestSet:
-    lost = [clip for clip in read_lost(clips.folder) if clip.split == clips.split]
+    lost = [clip for clip in labelled_lost(clips.folder, clips.manifest) if clip.split == clips.split]
     rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
     if len(lost) < rejected and not allow_missing:
         raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
@@ -113,7 +113,7 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
     shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
     predictions = predictor.predict(clips, with_heatmaps := shown[:: -(-len(shown) // _WITH_HEATMAPS)])
     labels = [row["label"] for row in clips.columns("label")]
-    deleted = {clip.id: metric.errors(clip.label, None) for clip in test.lost}
+    deleted = {clip.id: metric.errors(clip.label or "", None) for clip in test.lost}
 
     def errors_of(texts: Sequence[str]) -> dict[str, Errors]:
         return {**dict(zip(clips.ids, map(metric.errors, labels, texts), strict=True)), **deleted}

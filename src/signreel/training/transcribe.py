@@ -3,32 +3,28 @@
 import posixpath
 import re
 import tempfile
-import time
 from dataclasses import replace
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.clips.work import Work
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.originals import open_record
 from signreel.datasets.record import ClipRecord, Corpus, printable
 from signreel.errors import Shortfall, UsageError
 from signreel.media.video import encode_video
-from signreel.options import TranscribeOptions, ZoomOptions
-from signreel.pipeline.options import RunOptions
+from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
 from signreel.pipeline.run import Run, Target
 from signreel.reports.pictures import with_heat
 from signreel.sets.clip import Clip
-from signreel.sets.fates import read_rejects
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
+from signreel.stages.preparing import preparing_graph
 from signreel.training.context import local_context
 from signreel.training.evaluate import load_predictor
 from signreel.training.fingerspelling.zooming import RecropRunner
 from signreel.training.task import Prediction
 from signreel.vision.boxes import as_box, whole_frame, within
-from signreel.weights import read_models
 from signreel.wording import counted
 
 _SHOWN_SIDE = 960
@@ -71,10 +67,9 @@ def _prepare(
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
     faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
     target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
-    work = Work("prepare", out, settings, read_models(settings, options.models))
-    made = Run([target], work, RunOptions(workers=options.workers, max_rejects=1), time.monotonic()).make_sets()
-    assert isinstance(made, list)  # it was no dry run
-    return load(out) if made[0].counts.written else None, [f"{each.id}: {each.detail}" for each in read_rejects(out)]
+    graph, how = preparing_graph(out, settings, KeepOptions()), RunOptions(workers=options.workers, max_rejects=1)
+    (made,) = Run("prepare", [target], settings, graph, how, models=options.models).execute()
+    return load(out) if made.counts.written else None, [f"{each.id}: {each.detail}" for each in made.rejects]
 
 
 def _show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:

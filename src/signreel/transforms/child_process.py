@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from signreel.clips.child import HEARTBEAT
 from signreel.errors import ClipRejected, Reason, SignreelError
+from signreel.transforms.child import HEARTBEAT
 
 MakeWorker = Callable[[], Callable[[Any], Any]]
 
@@ -51,11 +51,11 @@ class ChildProcess:
             self._reap()
             self._is_starting, self._has_hung = True, False
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "signreel.clips.child"],
+                [sys.executable, "-P", "-m", "signreel.transforms.child"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=self._log,
-                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             )
         try:
             self._exchange(self._make_worker)

@@ -1,23 +1,27 @@
-"""A shard job and its receipt. Both are small JSON files in the set's work folder."""
+"""A shard job and its receipt. Both are small JSON files in the set's work folder.
 
-import hashlib
-import json
-from collections.abc import Iterable, Sequence
+A job's clips go to the children only for the columns that they lack. The rest are copied from earlier shards without
+being decoded, so a job that only relabels starts no child.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass
 
 from signreel import storage
-from signreel.clips.task import ClipTask, NeedsFallback, Tasks
+from signreel.datasets.native_set import media_key
 from signreel.datasets.record import ClipRecord, printable
-from signreel.errors import ClipRejected
-from signreel.sets.columns import Row
-from signreel.sets.folder import FINGERPRINT_DIGITS, WORK_FOLDER, shard_file
+from signreel.errors import ClipRejected, SignreelError
+from signreel.sets.columns import TABLE_COLUMNS, Column, Row, schema_of
+from signreel.sets.fates import Lost
+from signreel.sets.folder import WORK_FOLDER, shard_file
 from signreel.sets.manifest import Shard
-from signreel.sets.shards import ShardWriter
-from signreel.vision.boxes import Box, Size, as_box
+from signreel.sets.shards import ShardWriter, read_cells
+from signreel.stages.worker import Task, stored_in_all
+from signreel.storage.records import digest, read_record, write_record
+from signreel.transforms.pool import ChildPool, SharedPool
 
-Result = Row | NeedsFallback | ClipRejected
+Answer = Sequence[Row] | ClipRejected
 
 
 def jobs_folder(out: str) -> str:
@@ -28,22 +32,22 @@ def receipts_folder(out: str) -> str:
     return storage.join(out, WORK_FOLDER, "receipts")
 
 
-def _write(folder: str, fingerprint: str, fields: dict[str, Any]) -> None:
-    storage.write_bytes(storage.join(folder, f"{fingerprint}.json"), json.dumps(fields).encode())
+def table_row(record: ClipRecord) -> Row:
+    return {name: getattr(record, name) for name in TABLE_COLUMNS}
 
 
-def _read(folder: str, fingerprint: str) -> dict[str, Any]:
-    return json.loads(storage.read_bytes(storage.join(folder, f"{fingerprint}.json")))
+def as_lost(record: ClipRecord, why: ClipRejected, key: str = "") -> Lost:
+    clip, size = (record.id, record.split, record.label, record.signer), getattr(why, "frame_size", None)
+    return Lost(*clip, printable(record.path), why.reason.value, printable(why.detail), key, size)
 
 
-def fingerprint_of(keys: Iterable[str]) -> str:
-    return hashlib.sha256(" ".join(keys).encode()).hexdigest()[:FINGERPRINT_DIGITS]
+@dataclass(frozen=True)
+class Receipt:
+    """Says that a job is done, until the set is committed."""
 
-
-def key_of(recipe: str, task: ClipTask) -> str:
-    """Stands for all that decides a clip's row. `recipe` spells out the settings, models and versions."""
-    decisive = recipe, task.record.values(), task.fallback_face, task.given
-    return hashlib.sha256(ascii(decisive).encode()).hexdigest()[:24]
+    shard: Shard | None  # None if the job wrote no clip
+    stamp: str | None  # the shard's, when it was written
+    lost: list[Lost]
 
 
 @dataclass(frozen=True)
@@ -51,104 +55,80 @@ class Job:
     """Some clips of one split, which become one shard in each of `outs`."""
 
     outs: list[str]
-    tasks: list[Tasks]  # for each clip, a task for each out
-    keys: list[list[str]]  # likewise
+    tasks: list[list[Task]]  # for each clip, a task for each out
+    columns: list[Column]
+    keys: dict[str, str]  # of the columns that stages write
 
-    def fingerprint(self, part: int = 0) -> str:
+    def lacks_columns(self, tasks: Sequence[Task]) -> bool:
+        return not stored_in_all(tasks).issuperset(self.keys)
+
+    @property
+    def to_compute(self) -> list[list[Task]]:
+        return list(filter(self.lacks_columns, self.tasks))
+
+    def name(self, part: int = 0) -> str:
         """That of its shard and receipt in one of its outs."""
-        return fingerprint_of(keys[part] for keys in self.keys)
+        return digest([(clip[part].key, clip[part].record.path, table_row(clip[part].record)) for clip in self.tasks])
 
-    def save(self) -> tuple[str, str]:
-        """Returns the arguments for `read`."""
-        tasks = [[(task.record.values(), task.fallback_face, task.given) for task in clip] for clip in self.tasks]
-        _write(jobs_folder(self.outs[0]), self.fingerprint(), {"outs": self.outs, "tasks": tasks, "keys": self.keys})
-        return self.outs[0], self.fingerprint()
+    def receipt_location(self, part: int = 0) -> str:
+        return storage.join(receipts_folder(self.outs[part]), f"{self.name(part)}.json")
 
-    @classmethod
-    def read(cls, out: str, fingerprint: str) -> "Job":
-        fields = _read(jobs_folder(out), fingerprint)
-        tasks: list[Tasks] = [
-            [ClipTask(ClipRecord(*record), face and as_box(face), given) for record, face, given in clip]
-            for clip in fields["tasks"]
-        ]
-        return cls(fields["outs"], tasks, fields["keys"])
+    def save(self) -> str:
+        write_record(location := storage.join(jobs_folder(self.outs[0]), f"{self.name()}.json"), self, indent=None)
+        return location
 
 
-@dataclass(frozen=True, slots=True)
-class Outcome:
-    """What became of one clip: written if it has frames, rejected if it has a reason, else waiting for a face."""
-
-    key: str
-    id: str
-    split: str
-    signer: str | None
-    path: str
-    frames: int = 0
-    frame_size: Size | None = None
-    frame_rate: float | None = None
-    detected_face: Box | None = None
-    doubts: list[str] = field(default_factory=list)
-    reason: str | None = None
-    detail: str = ""
-    label: str = ""  # only if it was not written
-
-    @property
-    def is_waiting(self) -> bool:
-        return not self.frames and not self.reason
-
-    @classmethod
-    def of(cls, key: str, record: ClipRecord, result: Result) -> "Outcome":
-        clip = key, record.id, record.split, record.signer, printable(record.path)
-        if isinstance(result, ClipRejected):
-            return cls(*clip, reason=result.reason.value, detail=printable(result.detail), label=record.label)
-        if isinstance(result, NeedsFallback):
-            return cls(*clip, frame_size=result.frame_size, label=record.label)
-        return cls(
-            *clip,
-            frames=result["num_frames"],
-            frame_size=(result["width"], result["height"]),
-            frame_rate=result["source"]["frame_rate"],
-            detected_face=result["face_box"] if result["face_origin"] == "detected" else None,
-            doubts=result["doubts"],
-        )
+def _whole_row(task: Task, computed: Row) -> Row:
+    row = table_row(task.record) | computed
+    if stored := task.stored:
+        cells = read_cells(stored.folder, stored.shard, stored.position, stored.columns - computed.keys())
+        row = {**cells, "doubts": list(stored.doubts), **row}
+        if "source" in cells:  # a row of a parent set may have moved to another shard
+            row["source"] = {**cells["source"][0].as_py(), "path": printable(task.record.path)}
+    return row
 
 
-@dataclass(frozen=True)
-class Receipt:
-    shard: Shard | None  # None if the job wrote no clip
-    outcomes: list[Outcome]
-    shard_stamp: str | None = None  # as it was when the receipt was saved
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint_of(outcome.key for outcome in self.outcomes)
-
-    def save(self, out: str) -> None:
-        entry = self.shard and storage.find(storage.join(out, self.shard.file))
-        _write(receipts_folder(out), self.fingerprint, {**asdict(self), "shard_stamp": entry and entry.stamp})
-
-    @classmethod
-    def read(cls, out: str, fingerprint: str) -> "Receipt":
-        fields = _read(receipts_folder(out), fingerprint)
-        outcomes = [
-            Outcome(**{**each, "frame_size": each["frame_size"] and tuple(each["frame_size"])})
-            for each in fields["outcomes"]
-        ]
-        return cls(fields["shard"] and Shard(**fields["shard"]), outcomes, fields["shard_stamp"])
-
-
-def finish_job(job: Job, answers: Iterable[Sequence[Result] | ClipRejected]) -> list[Receipt]:
+def finish_job(job: Job, answers: Iterable[Answer]) -> None:
     """Write the job's shards and then their receipts. Doing so twice is harmless, and engines do."""
-    outcomes: list[list[Outcome]] = [[] for _ in job.outs]
+    lost: list[list[Lost]] = [[] for _ in job.outs]
+    split, schema = job.tasks[0][0].record.split, schema_of(job.columns)
     with ExitStack() as open_shards:
-        files = (shard_file(job.tasks[0][0].record.split, job.fingerprint(part)) for part in range(len(job.outs)))
-        writers = [open_shards.enter_context(ShardWriter(*place)) for place in zip(job.outs, files, strict=True)]
-        for tasks, keys, answer in zip(job.tasks, job.keys, answers, strict=True):
-            for part, result in enumerate([answer] * len(tasks) if isinstance(answer, ClipRejected) else answer):
-                outcomes[part].append(Outcome.of(keys[part], tasks[part].record, result))
-                if isinstance(result, dict):
-                    writers[part].add(result)
-    receipts = [Receipt(writer.shard, its) for writer, its in zip(writers, outcomes, strict=True)]
-    for out, receipt in zip(job.outs, receipts, strict=True):
-        receipt.save(out)
-    return receipts
+        writers = [
+            open_shards.enter_context(ShardWriter(out, shard_file(split, job.name(part)), schema, job.keys))
+            for part, out in enumerate(job.outs)
+        ]
+        for tasks, answer in zip(job.tasks, answers, strict=True):
+            for part, task in enumerate(tasks):
+                if isinstance(answer, ClipRejected):
+                    lost[part].append(as_lost(task.record, answer, task.key))
+                else:
+                    writers[part].add(_whole_row(task, answer[part]), media_key(task.record), task.input_keys)
+    for part, writer in enumerate(writers):
+        entry = storage.find(storage.join(job.outs[part], writer.shard.file)) if writer.shard else None
+        write_record(job.receipt_location(part), Receipt(writer.shard, entry.stamp if entry else None, lost[part]))
+
+
+def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:
+    computed = pool.map(job.to_compute)
+    for tasks in job.tasks:
+        if job.lacks_columns(tasks):
+            yield next(computed)
+        else:
+            pool.on_result()
+            yield [{}] * len(tasks)
+
+
+def run_job(location: str, shared: SharedPool) -> str:
+    """What Beam maps over the saved jobs. An element is a whole job, so no pixels cross a shuffle."""
+    with shared.opened() as pool:
+        try:
+            if not pool.is_closed:
+                if (job := read_record(location, Job)) is None:
+                    raise SignreelError(f"a worker cannot find {location}; does it reach OUT at the same path?")
+                finish_job(job, _answers(job, pool))
+        except Exception as error:
+            # Beam would print the traceback of every thread that fails, so a launcher in this process is told instead.
+            if pool.on_failure is None:
+                raise
+            pool.on_failure(error)
+    return location

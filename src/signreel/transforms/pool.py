@@ -6,16 +6,22 @@ Beam's own `multi_processing` mode splits work statically and hangs when a worke
 
 import os
 import queue
+import sys
 import threading
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from signreel.clips.child import HEARTBEAT_SECONDS
 from signreel.errors import ClipRejected, SignreelError
-from signreel.settings import DEFAULT_HANG_SECONDS
+from signreel.options import DEFAULT_HANG_SECONDS
+from signreel.transforms.child import HEARTBEAT_SECONDS
 from signreel.transforms.child_process import ChildProcess, Died, MakeWorker
+
+LINGER_SECONDS = 20  # a cluster's worker is never told that a run is over, so its children end when left idle
 
 T = TypeVar("T")
 
@@ -102,3 +108,56 @@ class ChildPool:
         self._threads.shutdown()
         for child in self._children:
             child.close()
+
+
+@dataclass
+class _Users:
+    pool: ChildPool
+    users: int = 0
+    uses: int = 0
+
+
+_pools: dict[str, _Users] = {}
+_lock = threading.Lock()
+
+
+def _cores_of_this_process() -> int:
+    """Several of Dask's workers may share a machine, and each knows its part."""
+    with suppress(KeyError, ValueError):
+        return sys.modules["distributed"].get_worker().state.nthreads
+    return available_cores()
+
+
+@dataclass(frozen=True)
+class SharedPool:
+    """A handle that can be pickled into a transform. Every copy and thread in one process finds the same pool."""
+
+    make_worker: MakeWorker
+    workers: int | None = None  # in each process; by default, one for each core
+    hang_seconds: float = DEFAULT_HANG_SECONDS
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    @contextmanager
+    def opened(self) -> Iterator[ChildPool]:
+        with _lock:
+            if self.run_id not in _pools:
+                size = self.workers or _cores_of_this_process()
+                _pools[self.run_id] = _Users(ChildPool(self.make_worker, size, self.hang_seconds))
+            shared = _pools[self.run_id]
+            shared.users, shared.uses = shared.users + 1, shared.uses + 1
+        try:
+            yield shared.pool
+        finally:
+            with _lock:
+                shared.users -= 1
+                if not shared.users:
+                    timer = threading.Timer(LINGER_SECONDS, self._release, (shared, shared.uses))
+                    timer.daemon = True
+                    timer.start()
+
+    def _release(self, shared: _Users, uses: int) -> None:
+        with _lock:
+            if shared.uses != uses:
+                return
+            del _pools[self.run_id]
+        shared.pool.close()

@@ -1,65 +1,88 @@
-"""The steps of `prepare` as PTransforms, for a pipeline of your own. docs/beam.md has an example.
+"""`prepare`'s stages as PTransforms, for a pipeline of your own. docs/beam.md has an example.
 
 They run in the runner's own workers, without the child processes and receipts that let `prepare` survive faults.
 """
 
+import hashlib
+import pickle
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
+import cloudpickle
 
 from signreel import storage
-from signreel.clips.cropping import cropped_row
-from signreel.clips.recipes import RECIPES
-from signreel.clips.survey import Survey, find_faces, measure_motion
-from signreel.clips.task import ClipTask, NeedsFallback
-from signreel.datasets.corpus import read_corpus
-from signreel.datasets.originals import blaming_storage, open_record
-from signreel.datasets.record import ClipRecord
-from signreel.errors import ClipRejected, Reason, UsageError
-from signreel.media.frames import Footage
-from signreel.sets.columns import Row
-from signreel.sets.manifest import Parent
-from signreel.settings import DEFAULT_SIZE, Settings
-from signreel.vision.detect import Detector, make_detector
-from signreel.vision.motion import Motion
-from signreel.weights import BLAZEFACE, read_model
+from signreel.datasets.record import ClipRecord, Corpus
+from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
+from signreel.exports import exports_in
+from signreel.options import ReadOptions, RunOptions
+from signreel.sets.columns import Column, Row, schema_of
+from signreel.sets.fates import Lost, Removals, labelled_lost, write_lost
+from signreel.sets.folder import shard_file
+from signreel.sets.manifest import find_manifest, read_manifest
+from signreel.sets.ownership import check_kind, owning
+from signreel.sets.shards import ShardIndex, ShardWriter, read_index
+from signreel.settings import Settings
+from signreel.stages.base import ClipWork
+from signreel.stages.faces import NeedsFallback
+from signreel.stages.preparing import read_source
+from signreel.stages.user import check_own_name, encoded
+from signreel.stages.worker import Worker, rejecting_on_failure
+from signreel.transforms.commit import commit, describe
+from signreel.transforms.jobs import as_lost, table_row
+from signreel.weights import BLAZEFACE, Model, read_model
+
+_this_thread = threading.local()  # a model serves one thread
 
 
 @dataclass(frozen=True)
-class Origin:
+class _Origin:
     """What all the clips of one pipeline share."""
 
-    root: str
-    layout: str
-    parent: Parent | None
+    corpus: Corpus  # without its clips
     settings: Settings
+    pickled_graph: bytes
+    models: storage.PathLike | None
+    takes_lost: bool  # whether the clips that its parent lost are this set's too
 
-
-@dataclass(frozen=True)
-class ClipWork:
-    """The element that passes between the steps. Each fills in its own fields."""
-
-    record: ClipRecord
-    origin: Origin
-    footage: Footage | None = None  # by Decode
-    times: list[float] | None = None  # by ComputeMotion, as is the next
-    motion: Motion | None = None
-    faces: Survey | None = None  # by FindFaceTubes
-    row: Row | None = None  # by Crop
-    rejection: ClipRejected | None = None  # by any step; the later ones then pass the clip on untouched
+    def worker(self, models: Mapping[Model, bytes] | None = None) -> Worker:
+        if getattr(_this_thread, "graph", None) != self.pickled_graph:
+            _this_thread.models = given = dict[Model, bytes]()
+            _this_thread.worker = Worker(
+                pickle.loads(self.pickled_graph), lambda m: given.get(m) or read_model(m, self.models)
+            )
+            _this_thread.graph = self.pickled_graph
+        _this_thread.models.update(models or {})
+        return _this_thread.worker
 
 
 def _apply(work: ClipWork, step: Callable[[ClipWork], ClipWork]) -> ClipWork:
-    if work.rejection:
-        return work
     try:
-        with blaming_storage(work.origin.root, work.record):
-            return step(work)
+        return work if work.rejection else step(work)
     except ClipRejected as rejection:
-        return ClipWork(work.record, work.origin, rejection=rejection)
+        return ClipWork(work.record, origin=work.origin, rejection=rejection)
+
+
+def _run(work: ClipWork, name: str | None, models: Mapping[Model, bytes] | None = None) -> ClipWork:
+    """The stage of that name; or with none, all that are still to run, and then the row."""
+    worker: Worker = work.origin.worker(models)
+    left = [stage for stage in worker.graph.stages if not (stage.result and getattr(work, stage.result))]
+    try:
+        with rejecting_on_failure(work.origin.corpus.root, work.record):
+            (work,) = worker.run(
+                [stage for stage in worker.graph.offered if stage.name == name] if name else left, [work]
+            )
+            if name:
+                return work
+            (done,) = worker.write(worker.graph.stages, [replace(work, row={"doubts": []} | work.row)])
+    except NeedsFallback:
+        raise ClipRejected(Reason.NO_FACE, "no face found, and only signreel prepare can lend one") from None
+    unkept = {name for stage in worker.graph.stages for name in stage.writes} - worker.graph.keys.keys()
+    return replace(done, row=table_row(work.record) | {n: value for n, value in done.row.items() if n not in unkept})
 
 
 class Step(beam.PTransform):
@@ -76,94 +99,134 @@ class Step(beam.PTransform):
 class ReadClips(beam.PTransform):
     """A ClipWork for each clip of a SOURCE. The keywords are `signreel.prepare`'s, and hold for the later steps."""
 
-    def __init__(
-        self,
-        source: storage.PathLike,
-        *,
-        view: str | None = None,
-        size: int = DEFAULT_SIZE,
-        fps: float | None = None,
-        preset: str | None = None,
-        face_detector: str | None = None,
-        image_format: str = "jpeg",
-    ) -> None:
+    def __init__(self, source: storage.PathLike, **options: Any) -> None:
         super().__init__()
-        settings = Settings.resolve(
-            view=view, size=size, fps=fps, preset=preset, face_detector=face_detector, image_format=image_format
-        )
-        if settings.view == "hand":
-            raise UsageError("only signreel prepare makes the hand view")
-        corpus = read_corpus(source)
-        origin = Origin(corpus.root, corpus.layout, corpus.parent, settings)
-        self._clips = [ClipWork(record, origin) for record in corpus.clips]
+        corpus, settings, graph, inputs = read_source(source, chosen := ReadOptions(**options))
+        for stage in graph.stages:
+            stage.check()
+        bare = replace(corpus, clips=[], lost=[])
+        self._origin = _Origin(bare, settings, cloudpickle.dumps(graph), chosen.models, bool(corpus.lost))
+        self._clips = [ClipWork(record, inputs.get(record.id, {})) for record in corpus.clips]
 
     def expand(self, pipeline: Any) -> beam.PCollection:
-        return pipeline | beam.Create(self._clips)
-
-
-def _needed(value: Any, step: str) -> Any:
-    if value is None:
-        raise ValueError(f"{step} must come earlier in the pipeline")
-    return value
-
-
-def _decode(work: ClipWork) -> ClipWork:
-    return replace(work, footage=Footage(open_record(work.origin.root, work.record, work.origin.settings.fps)))
+        return pipeline | beam.Create(self._clips) | beam.Map(replace, origin=self._origin)
 
 
 class Decode(Step):
     """Sets `footage`, whose frames are decoded when first iterated and never cross a shuffle."""
 
     def __init__(self) -> None:
-        super().__init__(_decode)
-
-
-def _compute_motion(work: ClipWork) -> ClipWork:
-    times, motion = measure_motion(_needed(work.footage, "Decode"), RECIPES[work.origin.settings.preset])
-    return replace(work, times=times, motion=motion)
+        super().__init__(partial(_run, name="decode"))
 
 
 class ComputeMotion(Step):
+    """Sets `times` and `motion`."""
+
     def __init__(self) -> None:
-        super().__init__(_compute_motion)
-
-
-_this_thread = threading.local()  # a detector serves one thread
-
-
-def _detector(name: str, model: bytes) -> Detector:
-    if not hasattr(_this_thread, name):
-        setattr(_this_thread, name, make_detector(name, model if name == "blazeface" else None))
-    return getattr(_this_thread, name)
-
-
-@dataclass(frozen=True)
-class _FindFaces:
-    model: bytes
-
-    def __call__(self, work: ClipWork) -> ClipWork:
-        settings, motion = work.origin.settings, _needed(work.motion, "ComputeMotion")
-        detector, footage = _detector(settings.face_detector, self.model), _needed(work.footage, "Decode")
-        return replace(work, faces=find_faces(footage, work.times or [], motion, detector, RECIPES[settings.preset]))
+        super().__init__(partial(_run, name="motion"))
 
 
 class FindFaceTubes(Step):
     """Sets `faces`, whose `tubes` have the signer's first. `models` is as for `signreel.prepare`."""
 
     def __init__(self, models: storage.PathLike | None = None) -> None:
-        super().__init__(_FindFaces(read_model(BLAZEFACE, models)))
-
-
-def _crop(work: ClipWork) -> ClipWork:
-    faces = _needed(work.faces, "FindFaceTubes")
-    row = cropped_row(_needed(work.footage, "Decode"), faces, ClipTask(work.record), work.origin.settings)
-    if isinstance(row, NeedsFallback):
-        raise ClipRejected(Reason.NO_FACE, "no face found, and only signreel prepare can lend one")
-    return ClipWork(work.record, work.origin, row=row)
+        super().__init__(partial(_run, name="faces", models={BLAZEFACE: read_model(BLAZEFACE, models)}))
 
 
 class Crop(Step):
-    """Sets `row`, and lets go of all that led to it."""
+    """Runs the stages that are left, and sets `row`."""
 
     def __init__(self) -> None:
-        super().__init__(_crop)
+        super().__init__(partial(_run, name=None))
+
+
+_Finished = tuple[_Origin, ClipRecord, Row | ClipRejected]
+_Written = tuple[_Origin, list[ShardIndex], list[Lost]]
+
+
+def _finished(work: ClipWork, own: list[Column]) -> _Finished:
+    """Lets go of the frames, of which a batch would hold gigabytes."""
+    work = _apply(work, lambda each: each.updated({"row": encoded(each.row, own)}))
+    if not work.rejection and "id" not in work.row:
+        raise ValueError("Crop must come before WriteSet")
+    return work.origin, work.record, work.rejection or work.row
+
+
+def _removals(out: str, origin: _Origin) -> Removals:
+    return Removals.from_any([out, *([origin.corpus.parent.location] if origin.corpus.parent else [])])
+
+
+def _write_shards(clips: list[_Finished], out: str, own: list[Column]) -> Iterator[_Written]:
+    origin, by_split, shards, lost = clips[0][0], defaultdict(list), [], []
+    removals, schema = _removals(out, origin), schema_of([*origin.worker().graph.columns, *own])
+    for _, record, result in clips:
+        if removals.covers(record.id, record.signer):
+            continue
+        if isinstance(result, ClipRejected):
+            lost.append(as_lost(record, result))
+        else:
+            by_split[result["split"]].append(result)
+    for split, rows in by_split.items():
+        # A step of the user's may have changed anything, so the rows get no keys, and only they can name their shard.
+        with ShardWriter(out, shard_file(split, hashlib.sha256(pickle.dumps(rows)).hexdigest()), schema) as writer:
+            for row in rows:
+                writer.add(row)
+        shards += [read_index(out, writer.shard)] if writer.shard else []
+    yield origin, shards, lost
+
+
+def _commit(written: list[_Written], out: str, own: list[Column]) -> str:
+    shards = sorted((index for _, its, _ in written for index in its), key=lambda index: index.entries[0].id)
+    lost = sorted((clip for _, _, its in written for clip in its), key=lambda clip: clip.id)
+    ids = [*(entry.id for index in shards for entry in index.entries), *(clip.id for clip in lost)]
+    if len(set(ids)) < len(ids):
+        raise SignreelError("more than one clip that reached WriteSet has the same id")
+    with owning(out, "set"):
+        if not shards:
+            if not find_manifest(out):
+                write_lost(out, lost)
+            raise SignreelError(f"no clip was written to {out}")
+        origin = written[0][0]
+        if removals := _removals(out, origin):
+            removals.save(out)
+        if origin.takes_lost and (parent := origin.corpus.parent):
+            lost += removals.spare(labelled_lost(parent.location, read_manifest(parent.location)))
+        manifest = describe(origin.corpus, origin.settings, origin.worker().graph, shards, lost)
+        commit(out, replace(manifest, columns=[*manifest.columns, *own]), lost, exports_in(out))
+    return out
+
+
+class WriteSet(beam.PTransform):
+    """Writes shards as rows arrive, and commits the set at the end. Its one output element is `out`.
+
+    `columns` declares what steps of your own add to `row`.
+    """
+
+    def __init__(
+        self,
+        out: storage.PathLike,
+        *,
+        shard_clips: int = RunOptions.shard_clips,
+        overwrite: bool = False,
+        columns: Sequence[Column] = (),
+    ) -> None:
+        super().__init__()
+        self._out, self._shard_clips, self._own = storage.locate(out), shard_clips, list(columns)
+        for column in columns:
+            check_own_name(column.name)
+        check_kind(self._out, "set")
+        exports_in(self._out)
+        if not overwrite and find_manifest(self._out):
+            raise UsageError(f"{self._out} is a set already; name another, or pass overwrite=True")
+
+    def expand(self, clips: beam.PCollection) -> beam.PCollection:
+        with owning(self._out, "set"):  # marks it, so that the shards are not taken for someone else's files
+            pass
+        return (
+            clips
+            | beam.Map(_finished, self._own)
+            | beam.BatchElements(self._shard_clips, self._shard_clips)
+            | beam.FlatMap(_write_shards, self._out, self._own)
+            | beam.combiners.ToList()
+            | beam.Map(_commit, self._out, self._own)
+        )

@@ -111,7 +111,3 @@ class DlibFaces:
         # dlib ignores a row stride, and then misses most faces.
         found = self._locate(np.ascontiguousarray(rgb), model=self._model)
         return np.array([(left, top, right, bottom) for top, right, bottom, left in found], float).reshape(-1, 4)
-
-
-def make_detector(name: str, blazeface_model: bytes | None) -> Detector:
-    return BlazeFace(blazeface_model) if blazeface_model else DlibFaces(name)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +12,6 @@ from signreel.vision.boxes import Box, Size, around, centre, long_side, whole_fr
 
 _SHARE_OF_SCALE = (np.arange(256, dtype=np.float32) / 255) ** 2
 
-PriorKind = Literal["steadied", "plain", "min-max"]
 
 _CHANGE_LEVELS = 20
 _LEAST_SHARE = 0.2

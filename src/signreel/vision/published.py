@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from signreel.settings import PRESETS
 from signreel.vision.boxes import (
     Box,
     Size,
@@ -22,9 +23,7 @@ from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, link
 from signreel.vision.views import View
 
-_PAPER_REGION, _RELEASED_REGION = 3, 4  # times the face box
 _FACE_PIXELS_PER_224 = 36
-_FEATURE_STRIDE = 32
 
 
 def paper_tubes(detections: Detections, motion: Motion) -> list[Tube]:
@@ -32,7 +31,7 @@ def paper_tubes(detections: Detections, motion: Motion) -> list[Tube]:
 
     def score(tube: Tube) -> float:
         regions = (
-            motion.at(frame)[motion.cells(grown(as_box(box), _PAPER_REGION))]
+            motion.at(frame)[motion.cells(grown(as_box(box), PRESETS["paper"].face_region))]
             for frame, box in zip(tube.span, tube.boxes_at(tube.span), strict=True)
         )
         return float(np.mean([region.mean() if region.size else 0 for region in regions]))
@@ -48,7 +47,7 @@ def released_tubes(detections: Detections, motion: Motion) -> list[Tube]:
         return boxes[(widths > heights / 2) & (widths < heights * 2)]
 
     def mean_prior(frame: int, box: np.ndarray) -> float:
-        region = grown(as_box(box), _RELEASED_REGION)
+        region = grown(as_box(box), PRESETS["released"].face_region)
         inside = motion.at(frame)[motion.cells(region)].sum() * math.prod(motion.cell_size)
         return float(inside / math.prod(extent(region)))
 
@@ -60,30 +59,28 @@ def _ranked(tubes: list[Tube]) -> list[Tube]:
     return sorted(tubes, key=lambda tube: -tube.score)
 
 
-def face_view(face: Box, frame_size: Size, side: int, *, released: bool) -> View:
-    region = on_pixels(grown(face, _RELEASED_REGION if released else _PAPER_REGION))
+def face_view(face: Box, frame_size: Size, side: int, faces: int) -> View:
+    region = on_pixels(grown(face, faces))
     square = on_pixels(around(centre(region), long_side(region), long_side(region)))
     return View.of(square, (side, side), frame_size, shown=region)
 
 
-def face_scale_view(face: Box, frame_size: Size, side: int, *, released: bool) -> View:
+def face_scale_view(face: Box, frame_size: Size, side: int, multiple: int | None) -> View:
     factor = _FACE_PIXELS_PER_224 * side / 224 / long_side(face)
     size = scaled(frame_size, factor)
     if math.prod(size) > side**2:
         size = _with_area(frame_size, side**2)
-    if not released:
+    if not multiple:
         return View.of(whole_frame(frame_size), size, frame_size)
-    width, height = (math.ceil(length / _FEATURE_STRIDE) * _FEATURE_STRIDE for length in size)
+    width, height = (math.ceil(length / multiple) * multiple for length in size)
     box = as_box([0, 0, round(frame_size[0] * width / size[0]), round(frame_size[1] * height / size[1])])
     return View.of(box, (width, height), frame_size)
 
 
-def whole_view(frame_size: Size, side: int, *, released: bool) -> View:
+def whole_view(frame_size: Size, side: int, multiple: int | None) -> View:
     size = scaled(frame_size, side / max(frame_size))
-    if released:
-        width, height = (
-            (length // _FEATURE_STRIDE + 1) * _FEATURE_STRIDE for length in _with_area(frame_size, side**2)
-        )
+    if multiple:
+        width, height = ((length // multiple + 1) * multiple for length in _with_area(frame_size, side**2))
         size = width, height
     return View.of(whole_frame(frame_size), size, frame_size)
 

@@ -8,14 +8,14 @@ from contextlib import contextmanager
 from signreel import storage
 from signreel.datasets.originals import find_originals
 from signreel.errors import SignreelError
-from signreel.options import ZoomOptions
-from signreel.pipeline.options import RunOptions
+from signreel.options import RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.recognizer import ModelOutput
 from signreel.training.splits import check_has_column
+from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box
 from signreel.vision.zoom import zoom_centre, zoomed
 
@@ -33,12 +33,13 @@ class RecropRunner:
         self._options = RunOptions(
             workers=options.workers, max_rejects=0, beam_args=options.beam_args, overwrite=True, prune=True
         )
-        self._options.runner.check_has_signreel()  # and a mistyped flag stops even a run that never crops
+        self._runner = choose_runner(options.beam_args)
+        self._runner.check_has_signreel()  # and a mistyped flag stops even a run that never crops
 
     @contextmanager
     def scratch(self, run: str) -> Iterator[str]:
         """A folder for crops. Other machines can reach RUN, but not this one's temporary folder."""
-        if self._options.runner.kind == "local":
+        if self._runner.kind == "local":
             with tempfile.TemporaryDirectory(prefix="signreel") as folder:
                 yield storage.locate(folder)
             return
@@ -52,14 +53,14 @@ class RecropRunner:
         if not clips.manifest.settings.swap:  # `find_originals` has its own advice for such a set
             check_has_column(clips, "motion", "zooming needs")
         check_can_recrop(clips, find_originals(clips, self._source_roots, ids), self._options)
-        self._options.runner.check_can_reach("RUN", [scratch])
+        self._runner.check_can_reach("RUN", [scratch])
 
     def crop(self, clips: Clips, ids: list[str], boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:
         """Every clip of `ids` must come through, or rounds and scores would be of different clips."""
         boxes = {out: dict(zip(ids, its, strict=True)) for out, its in boxes_by_out.items()}
         originals = find_originals(clips, self._source_roots, set(ids))
-        made = recropping(clips, originals, boxes, side, self._options).make_sets()
-        if not isinstance(made, list):
+        made = recropping(clips, originals, boxes, self._options, size=side).execute()
+        if not made:
             raise SignreelError("Beam built a job and did not run it, so there are no crops to go on with")
-        if failure := next((each.failure for each in made if each.failure), None):
-            raise SignreelError(f"{clips.folder} could not be cropped again: {failure.rpartition('; ')[2]}")
+        if lost := next((clip for each in made for clip in each.rejects), None):
+            raise SignreelError(f"{clips.folder} could not be cropped again: {lost.id!r}: {lost.detail}")

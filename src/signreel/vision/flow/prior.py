@@ -5,10 +5,11 @@ from functools import reduce
 import cv2
 import numpy as np
 
+from signreel.settings import PriorKind
 from signreel.vision.boxes import Size, within
 from signreel.vision.flow.farneback import WINDOW
 from signreel.vision.flow.stream import FlowStream
-from signreel.vision.motion import Motion, PriorKind, SpeedMap, magnitude
+from signreel.vision.motion import Motion, SpeedMap, magnitude
 from signreel.vision.views import resize
 
 # Lengths are in pixels of the motion map, whose long side is at most 160.

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
 from signreel import storage
@@ -96,8 +97,13 @@ def _remote_runner(name: str, flags: Sequence[str]) -> Runner:
     return Runner("remote", flags, only_builds_job=bool(known.dry_run), lacks_signreel=not ships_signreel)
 
 
-@hushed()
 def choose_runner(flags: Sequence[str]) -> Runner:
+    return _runner_for(tuple(flags))
+
+
+@cache
+@hushed()
+def _runner_for(flags: tuple[str, ...]) -> Runner:
     if not flags:
         return Runner()
     peek = argparse.ArgumentParser(add_help=False, allow_abbrev=False)

@@ -1,31 +1,47 @@
 """Runs shard jobs on Beam, and shows their progress."""
 
 import importlib
+import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, InvalidStateError, wait
-from contextlib import nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
+
+from tqdm import tqdm
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.pipeline.progress import clip_progress
-from signreel.pipeline.runners import Runner, hushed
-from signreel.transforms.crew import Crew
-from signreel.transforms.jobs import Job, Receipt, receipts_folder
-from signreel.transforms.pool import ChildPool, result_of
+from signreel.storage.records import read_record
+from signreel.transforms.jobs import Job, Receipt, receipts_folder, run_job
+from signreel.transforms.pool import ChildPool, SharedPool, result_of
+from signreel.transforms.runners import Runner, hushed
 
 _POLL_SECONDS = 2
 _STOPPING_SECONDS = 3
 
 
+@contextmanager
+def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Callable[..., None]]:
+    """Yields the function that counts clips as done, one by default. Any thread may call it."""
+    interval = 0.1 if sys.stderr.isatty() else 60  # a log file needs few lines
+    lock = threading.Lock()
+    with tqdm(desc=action, total=clips, unit="clip", disable=not (shown and clips), mininterval=interval) as bar:
+
+        def advance(done: int = 1) -> None:
+            with lock:
+                bar.update(done)
+
+        yield advance
+
+
 class _Launch:
     """The pipeline, in a thread of its own, so that Ctrl-C lands in the caller and can stop what Beam waits on."""
 
-    def __init__(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
+    def __init__(self, saved_jobs: list[str], shared: SharedPool, runner: Runner, threads: int) -> None:
         self.outcome: Future[BaseException | None] = Future()  # the first failure, or None once all is done
         self._result: Any = None
-        self._arguments = saved_jobs, crew, runner, threads
+        self._arguments = saved_jobs, shared, runner, threads
         self.thread = threading.Thread(target=self._main, daemon=True)
 
     def settle(self, failure: BaseException | None) -> None:
@@ -39,11 +55,9 @@ class _Launch:
         except BaseException as error:
             self.settle(error)
 
-    def _run(self, saved_jobs: list[tuple[str, str]], crew: Crew, runner: Runner, threads: int) -> None:
+    def _run(self, saved_jobs: list[str], shared: SharedPool, runner: Runner, threads: int) -> None:
         with hushed():
             import apache_beam as beam
-
-            from signreel.transforms.write_shards import WriteShards
 
         with nullcontext() if runner.kind == "remote" else hushed():
             try:
@@ -51,7 +65,7 @@ class _Launch:
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
             # One chain: Dask computes only the last leaf of a graph.
-            pipeline | "Jobs" >> beam.Create(saved_jobs) | WriteShards(crew)
+            pipeline | "Jobs" >> beam.Create(saved_jobs) | "RunJob" >> beam.Map(run_job, shared)
             self._result = pipeline.run()
             try:
                 if not runner.only_builds_job:
@@ -80,7 +94,7 @@ def _explained(error: BaseException, runner: Runner) -> BaseException:
 
 def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], None]) -> None:
     """Other machines' progress shows only in the receipts that they leave."""
-    unfinished = {(job.outs[0], f"{job.fingerprint()}.json"): len(job.tasks) for job in jobs}
+    unfinished = {(job.outs[0], f"{job.name()}.json"): len(job.tasks) for job in jobs}
     while True:
         has_ended = wait([launch.outcome], _POLL_SECONDS).done
         with suppress(OSError):
@@ -95,21 +109,21 @@ def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
     if not jobs:
         return
     if runner.kind == "local":
-        pool.warm_up(sum(len(job.tasks) for job in jobs))
+        pool.warm_up(sum(len(job.to_compute) for job in jobs))
     with hushed():
         importlib.import_module("apache_beam")
 
 
 def run_jobs(
-    jobs: list[Job], crew: Crew, pool: ChildPool, runner: Runner, *, title: str, progress: bool
+    jobs: list[Job], shared: SharedPool, pool: ChildPool, runner: Runner, *, title: str, progress: bool
 ) -> list[tuple[str, Receipt]]:
-    """Each receipt with its out. `pool` is the crew's in this process, and is closed if the run does not finish."""
+    """Each receipt with its out. `pool` is the shared one in this process, and is closed if the run does not finish."""
     if not jobs:
         return []
     saved_jobs = [job.save() for job in jobs]
     clips = sum(len(job.tasks) for job in jobs)
     with clip_progress(title, clips, shown=progress and not runner.only_builds_job) as advance:
-        launch = _Launch(saved_jobs, crew, runner, min(pool.size, len(jobs)))
+        launch = _Launch(saved_jobs, shared, runner, min(pool.size, len(jobs)))
         if runner.kind == "local":
             pool.on_result, pool.on_failure = advance, launch.settle
         launch.thread.start()
@@ -125,4 +139,10 @@ def run_jobs(
             raise
     if runner.only_builds_job:
         return []
-    return [(out, Receipt.read(out, job.fingerprint(part))) for job in jobs for part, out in enumerate(job.outs)]
+    return [(out, _receipt(job.receipt_location(part))) for job in jobs for part, out in enumerate(job.outs)]
+
+
+def _receipt(location: str) -> Receipt:
+    if (receipt := read_record(location, Receipt)) is None:
+        raise SignreelError(f"the pipeline ended without writing {location}; run it again")
+    return receipt

@@ -1,1 +1,0 @@
-"""One clip in, one row out. Child processes import this, so it never imports Beam."""

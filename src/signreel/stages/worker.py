@@ -1,0 +1,194 @@
+"""What a child process does with a clip: runs the stages whose columns it lacks, or says what they would cost."""
+
+import pickle
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from statistics import fmean
+from typing import Any, cast
+
+import av
+import msgspec
+
+from signreel.datasets.originals import blaming_storage
+from signreel.datasets.record import ClipRecord
+from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
+from signreel.media.frames import Footage, check_length
+from signreel.sets.columns import COLUMNS, Row
+from signreel.sets.manifest import Shard
+from signreel.sets.shards import read_row
+from signreel.stages.base import BaseStage, ClipWork
+from signreel.stages.decode import Decode, is_as_stored
+from signreel.stages.faces import FindFaces
+from signreel.stages.graph import Graph
+from signreel.vision.boxes import around
+from signreel.weights import Model
+
+_TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
+
+
+class Stored(msgspec.Struct, frozen=True, gc=False):
+    """The columns of an earlier row that are still good."""
+
+    folder: str
+    shard: Shard
+    position: int
+    columns: frozenset[str]
+    doubts: tuple[str, ...]  # that their stages raised
+
+
+class Task(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """One clip for one set. A child gets a list of them: the same clip for each set that lacks it."""
+
+    record: ClipRecord
+    inputs: dict[str, Any] | None = None
+    stored: Stored | None = None
+    key: str = ""  # of all that decides its columns
+    input_keys: dict[str, str] | None = None
+
+    @property
+    def stored_columns(self) -> frozenset[str]:
+        return self.stored.columns if self.stored else frozenset()
+
+
+@dataclass(frozen=True)
+class CostRequest:
+    """Asks what a clip would cost, judged by its first frames."""
+
+    tasks: Sequence[Task]
+    is_timed: bool  # with more frames and the detectors; else only the size means anything
+
+
+@dataclass(frozen=True)
+class Cost:
+    frames: int
+    bytes_per_frame: float  # in all the sets together
+    seconds_per_frame: float
+
+
+def stored_in_all(tasks: Sequence[Task]) -> frozenset[str]:
+    return frozenset.intersection(*(task.stored_columns for task in tasks))
+
+
+@contextmanager
+def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
+    """No property of one clip may stop a run. A fault that every clip meets ends it through --max-rejects."""
+    with blaming_storage(root, record):
+        try:
+            yield
+        except (ClipRejected, SignreelError, MemoryError):
+            raise
+        except Exception as error:
+            if isinstance(error, OSError) and not isinstance(error, av.FFmpegError):
+                raise  # the machine's doing
+            ours = [at for at in traceback.extract_tb(error.__traceback__) if "signreel" in Path(at.filename).parts]
+            where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
+            raise ClipRejected(Reason.CRASHED, f"{error!r} in {where}; this may be a bug in signreel") from error
+
+
+class Worker:
+    def __init__(self, graph: Graph, read_model: Callable[[Model], bytes]) -> None:
+        self.graph, self._read_model, self._ready = graph, read_model, set[BaseStage]()
+        self.decode = cast(Decode, graph.stages[0])
+
+    def set_up(self, stages: Sequence[BaseStage]) -> None:
+        for stage in stages:
+            if stage not in self._ready:
+                stage.setup(self._read_model)
+                self._ready.add(stage)
+
+    def _is_shared(self, stage: BaseStage, works: list[ClipWork]) -> bool:
+        names = self.graph.depends_on.get(stage, ())
+        return all(work.inputs.get(name) == works[0].inputs.get(name) for work in works for name in names)
+
+    def run(self, stages: Sequence[BaseStage], works: list[ClipWork]) -> list[ClipWork]:
+        """A stage runs once for all the sets that give it the same inputs."""
+        self.set_up(stages)
+        for stage in stages:
+            results = stage.run_all(works[:1]) * len(works) if self._is_shared(stage, works) else stage.run_all(works)
+            works = [work.updated(result) for work, result in zip(works, results, strict=True)]
+            for later in stages if stage is self.decode else ():
+                later.begin(works[0])
+        return works
+
+    def write(self, stages: Sequence[BaseStage], works: list[ClipWork], stored: Collection[str] = ()) -> list[ClipWork]:
+        read = {name for stage in stages if not stage.opens_video for name in stage.reads}
+        for stage in stages:
+            if any(name not in stored and (name in self.graph.keys or name in read) for name in stage.writes):
+                rows = (
+                    [stage.write(works[0])] * len(works) if self._is_shared(stage, works) else map(stage.write, works)
+                )
+                works = [work.updated({"row": row}) for work, row in zip(works, rows, strict=True)]
+        return works
+
+    def _start(self, task: Task, loaded: set[str], running: list[BaseStage]) -> ClipWork:
+        work = ClipWork(task.record, task.inputs or {}, row={"doubts": []})
+        if not (stored := task.stored):
+            return work
+        row = read_row(stored.folder, stored.shard, stored.position, {*loaded, "source", "num_frames"})
+        work = replace(work, row={**row, "doubts": list(stored.doubts)})
+        for stage in self.graph.stages:
+            if stage not in running and stage.can_restore and loaded.issuperset(stage.writes):
+                work = work.updated(stage.restore(row))
+        return work
+
+    def _rows(self, tasks: Sequence[Task]) -> list[Row]:
+        """For each task, its doubts and the columns that it lacks."""
+        running, loaded = self.graph.to_compute(stored := stored_in_all(tasks))
+        starts = [self._start(task, loaded, running) for task in tasks]
+        works = self.run(running, starts)
+        footage = works[0].footage
+        if footage and footage.times and "source" in stored and not is_as_stored(footage, starts[0].row):
+            # Another FFmpeg may give other frames, and the old columns would not fit the new.
+            return self._rows([msgspec.structs.replace(task, stored=None) for task in tasks])
+        return [
+            {name: work.row[name] for name in ("doubts", *self.graph.keys) if name not in task.stored_columns}
+            for task, work in zip(tasks, self.write(running, works, stored), strict=True)
+        ]
+
+    def _cost(self, request: CostRequest) -> Cost:
+        """Users' stages are left out: they may have side effects, and need not cope with a part of a clip."""
+        works = [ClipWork(task.record, task.inputs or {}) for task in request.tasks]
+        check_length(frames := self.decode.open(works[0]).extent()[0])
+        width, height = Footage(self.decode.open(replace(works[0], frame_limit=1))).size
+        face = {FindFaces.name: around((width / 2, height / 2), *[min(width, height) / 6] * 2)}
+        stages = [stage for stage in self.graph.stages if stage.opens_video]
+        # The first run of flow at a new size, or in a new process, is no measure of the rest.
+        for limit in (_UNTIMED_FRAMES, _TIMED_FRAMES)[: 1 + request.is_timed]:
+            started, is_rough = time.perf_counter(), limit == _UNTIMED_FRAMES
+            tried = [replace(w, inputs={**w.inputs, **face}, frame_limit=limit, is_rough=is_rough) for w in works]
+            done = self.write(stages, self.run(stages, tried))
+        count = len(done[0].need("footage").times) or limit
+        seconds = (time.perf_counter() - started) / count
+        return Cost(max(frames, count), sum(self._bytes_per_frame(work.row) for work in done), seconds)
+
+    def _bytes_per_frame(self, row: Row) -> float:
+        """Column by column: a row that is cropped again has the motion of its whole clip, however few its frames."""
+        codecs = {name: COLUMNS[name].codec for name in self.graph.keys if name in COLUMNS}
+        return sum(fmean(map(len, codec.files(row[name]))) for name, codec in codecs.items() if codec and codec.files)
+
+    def __call__(self, request: Sequence[Task] | CostRequest) -> list[Row] | Cost:
+        record = (request.tasks if isinstance(request, CostRequest) else request)[0].record
+        with rejecting_on_failure(self.decode.root, record):
+            return self._cost(request) if isinstance(request, CostRequest) else self._rows(request)
+
+
+@dataclass(frozen=True)
+class WorkerFactory:
+    """All that a child needs besides its tasks. Only the child unpickles the graph, and so imports a user's code."""
+
+    pickled_graph: bytes
+    models: dict[Model, bytes]
+
+    def __call__(self) -> Worker:
+        try:
+            worker = Worker(pickle.loads(self.pickled_graph), self.models.__getitem__)
+        except (ImportError, AttributeError) as error:
+            raise UsageError(
+                f"a worker cannot load one of the stages ({error}); install what it imports there"
+            ) from None
+        worker.set_up(worker.graph.stages)
+        return worker
