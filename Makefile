@@ -27,6 +27,7 @@ footage:
 speed: footage .venv/.stack
 	@$(BIN)/python benchmarks/flow.py "$(DATA)" && echo
 	@$(BIN)/python benchmarks/prepare.py "$(DATA)" && echo
+	@$(BIN)/python benchmarks/reruns.py "$(DATA)/signers" && echo
 	@$(BIN)/python benchmarks/peer.py "$(DATA)" "$(PEER)"
 
 benchmarks: speed

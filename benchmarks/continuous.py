@@ -13,7 +13,7 @@ import signreel
 from signreel.training.continuous.augmentation import BackgroundMixer
 from signreel.training.continuous.config import PRESETS
 from signreel.training.continuous.model import ContinuousModel
-from signreel.training.decoding import Vocabulary
+from signreel.training.recognizer import Vocabulary
 
 UNSEEN, SEEN = ("city", "indoor"), ("coast", "facade", "nature")
 VARIANTS = 3

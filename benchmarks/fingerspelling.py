@@ -10,9 +10,9 @@ import digits
 from runs import SPEED_HEADER, arguments, step_speeds, timed_training
 
 import signreel
-from signreel.training.decoding import Vocabulary
 from signreel.training.fingerspelling.config import preset_config
 from signreel.training.fingerspelling.model import FingerspellingModel
+from signreel.training.recognizer import Vocabulary
 
 DIGIT_CLIPS = 600
 DIGIT_RATIOS = (0.6, 0.7)

@@ -15,7 +15,7 @@ from variations import VARIATIONS, Labelled
 
 import signreel
 from signreel.media.video import VideoReader, encode_video
-from signreel.sets.clip import Clip
+from signreel.sets.loading import Clip
 from signreel.vision.boxes import overlaps
 
 Truth = tuple[np.ndarray, np.ndarray]  # the face box, and (N, 2) points that the view should hold

@@ -17,8 +17,8 @@ import signreel
 from signreel.datasets.record import ClipRecord
 from signreel.media.images import encode_image
 from signreel.options import KeepOptions
-from signreel.sets.clip import Clip
 from signreel.sets.columns import schema_of
+from signreel.sets.loading import Clip
 from signreel.sets.shards import ShardWriter
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph

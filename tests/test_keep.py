@@ -12,7 +12,7 @@ import signreel
 from signreel.errors import UsageError
 from signreel.stages.frames import CutFrames
 from signreel.stages.motion import MeasureMotion
-from signreel.transforms.child_process import ChildProcess
+from signreel.transforms.pool import ChildProcess
 
 HEADER = "path,label,signer,split,note"
 ROWS = ["a.mp4,one,amy,train,x", "b.mp4,two,bo,train,x", "c.mp4,three,cy,train,x", "bad.mp4,four,cy,train,x"]

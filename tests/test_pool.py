@@ -8,7 +8,6 @@ import pytest
 from builders import wait_for
 
 from signreel.errors import Reason, SignreelError
-from signreel.transforms import child_process
 from signreel.transforms import pool as pool_module
 from signreel.transforms.pool import ChildPool, SharedPool
 
@@ -63,7 +62,7 @@ def test_a_child_that_cannot_start_stops_the_run():
 
 
 def test_a_child_that_hangs_as_it_starts_stops_the_run(monkeypatch):
-    monkeypatch.setattr(child_process, "_START_SECONDS", 1, raising=False)
+    monkeypatch.setattr(pool_module, "_START_SECONDS", 1, raising=False)
     with ThreadPoolExecutor() as threads, closing(ChildPool(pool_workers.hang_while_making, 1, hang_seconds=1)) as pool:
         failure = threads.submit(list, pool.map([1])).exception(timeout=60)
     assert (type(failure), str(failure)) == (SignreelError, "a worker could not start (it made no progress)")

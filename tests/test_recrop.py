@@ -9,7 +9,7 @@ import signreel
 from signreel.errors import UsageError
 from signreel.media.video import VideoReader
 from signreel.reports.pictures import original_frame
-from signreel.vision.hands import against_hands
+from signreel.vision.framing import against_hands
 
 HEADER = "id,x0,y0,x1,y1"
 

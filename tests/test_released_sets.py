@@ -1,10 +1,11 @@
 """A set that any release wrote must open whole in every later one. Never write these again."""
 
 import hashlib
+import shutil
 from pathlib import Path
 
 import pytest
-from builders import moving_patch, write_video
+from builders import moving_patch, rejects_of, write_video
 from corpora import write_text
 
 import signreel
@@ -39,6 +40,43 @@ def test_format_2_with_swapped_backgrounds():
     )
     listed = SceneList.parse((SETS / "format-2/list.json").read_text(), "list.json")
     assert listed.variants["variant-1"][0].result_sha256 == hashlib.sha256(clip.frames.tobytes()).hexdigest()
+
+
+def test_format_3_with_a_users_columns_and_no_faces():
+    assert signreel.verify(SETS / "format-3").clips == 1
+    (clip,) = clips = signreel.load(SETS / "format-3")
+    assert (clip.frames.shape, clip.view_size.tolist(), clip.motion, clip.tubes) == (
+        (2, 24, 32, 3),
+        [32, 24],
+        None,
+        None,
+    )
+    assert (clip["corner"].tolist(), clip["tags"]) == (clip.frames[:, :2, :2].tolist(), ["a", "ü"])
+    assert [(lost.id, lost.label, lost.reason) for lost in read_lost(clips.folder, clips.manifest)] == [
+        ("gone", "lost word", "missing")
+    ]
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-2/variant-1", "format-3"])
+def test_a_clip_can_be_removed_from_any_format(tmp_path, name):
+    out = shutil.copytree(SETS / name, tmp_path / "set")
+    before = signreel.load(out)
+    gone = (rejects_of(out) or dict.fromkeys(before.ids)).popitem()[0]
+    signreel.remove(out, ids=write_text(tmp_path / "ids.txt", gone))
+    after = signreel.load(out)
+    assert (signreel.verify(out).clips, after.manifest.counts.planned) == (
+        len(after),
+        before.manifest.counts.planned - 1,
+    )
+    assert after[0].frames.tolist() == signreel.load(SETS / name)[0].frames.tolist()
+
+
+def test_a_rerun_brings_an_earlier_format_up_to_date(tmp_path):
+    out = shutil.copytree(SETS / "spans-0.3.0", tmp_path / "set", ignore=shutil.ignore_patterns("*.mkv"))
+    table = write_text(tmp_path / "t.csv", "id,path,start,end", f"span,{SETS}/spans-0.3.0/a.mkv,0.1,0.4")
+    settings = signreel.load(out).manifest.settings
+    assert signreel.prepare(table, out, view=settings.view, size=settings.size, overwrite=True).kept_clips == 0
+    assert (signreel.load(out).manifest.format_version, signreel.verify(out).clips) == (3, 1)
 
 
 def test_spans_of_an_early_release_are_cropped_again_though_they_are_now_hashed_and_timed_otherwise(tmp_path):

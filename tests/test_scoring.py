@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 
 import signreel
 from signreel.errors import UsageError
-from signreel.scoring.alignment import Costs, Errors, align, bootstrap_interval
-from signreel.scoring.metrics import METRICS
+from signreel.scoring.metrics import METRICS, Costs, Errors, align, bootstrap_interval
 
 tokens = st.lists(st.sampled_from("abc"), max_size=7)
 

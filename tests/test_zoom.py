@@ -6,7 +6,7 @@ from builders import motion_of, moving_patch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signreel.vision.hands import against_hands, frame_hand, signing_hand
+from signreel.vision.framing import against_hands, frame_hand, signing_hand
 from signreel.vision.zoom import best_tube, zoom_centre, zoomed
 
 

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import psutil
 import pytest
-from builders import free_port, rows_of, run_cli, serving, wait_for
+from builders import free_port, rows_of, run_cli, run_python, serving, wait_for
 
 pytestmark = pytest.mark.stack
 
@@ -33,7 +33,10 @@ def test_both_workers_work_and_the_rows_are_the_local_ones(cluster, demo, tmp_pa
     run = prepare_on(address, demo, tmp_path / "out")
     assert (run.returncode, "12/12" in run.stderr) == (0, True), run.stderr
     # A worker starts its child only when it is given a job.
-    assert [sum("signreel.clips.child" in child.cmdline() for child in each.children()) for each in workers] == [1, 1]
+    assert [sum("signreel.transforms.child" in child.cmdline() for child in each.children()) for each in workers] == [
+        1,
+        1,
+    ]
     assert rows_of(tmp_path / "out") == rows_of(demo / "set")
 
 
@@ -53,3 +56,21 @@ def test_a_scheduler_that_is_not_there_gets_one_line(demo, tmp_path):
     options = ["--runner", "dask", "--dask_client_address", f"127.0.0.1:{free_port()}", "--dask_connection_timeout", 2]
     run = run_cli("prepare", demo / "corpus", tmp_path / "out", "--quiet", *options)
     assert (run.returncode, len(run.stderr.splitlines())) == (1, 1), run.stderr
+
+
+def test_a_stage_from_a_script_runs_on_the_workers_and_a_relabel_copies_there(cluster, demo, tmp_path):
+    code = f"""
+import signreel
+
+class Last(signreel.Stage):
+    writes = [signreel.Column("last", "float64")]
+
+    def process(self, clip):
+        return {{"last": clip.times[-1]}}
+
+flags = ["--runner", "dask", "--dask_client_address", "{cluster[0]}"]
+for labels in (None, "none"):
+    made = signreel.prepare("{demo}/corpus/dev", "out", keep="frames", stages=[Last()], labels=labels, beam_args=flags)
+print(made.kept_clips, [(clip["last"] == clip.times[-1], clip.label) for clip in signreel.load("out")] == [(True, "")] * 2)
+"""
+    assert run_python(code, cwd=tmp_path, timeout=600) == "2 True\n"

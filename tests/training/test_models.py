@@ -19,10 +19,10 @@ from signreel.training.continuous.model import (
     similarity_loss,
     swapped,
 )
-from signreel.training.decoding import Vocabulary, beam_search, greedy
 from signreel.training.fingerspelling.config import preset_config
 from signreel.training.fingerspelling.language_model import train_letter_lm
 from signreel.training.fingerspelling.model import FingerspellingModel, weighted
+from signreel.training.recognizer import Vocabulary, beam_search, greedy
 
 pytestmark = pytest.mark.stack
 

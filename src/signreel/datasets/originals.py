@@ -14,10 +14,9 @@ from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
 from signreel.media.video import VideoReader
-from signreel.sets.clip import Clip
 from signreel.sets.columns import Doubt, Row
 from signreel.sets.fates import labelled_lost
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
 from signreel.sets.shards import read_columns, read_index, read_row
 from signreel.vision.boxes import Size

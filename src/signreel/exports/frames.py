@@ -9,8 +9,8 @@ from urllib.parse import quote
 
 from signreel import storage
 from signreel.media.images import decode_image, encode_image
-from signreel.sets.clip import Clip
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES, WORK_FOLDER
+from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest
 from signreel.sets.shards import read_rows
 from signreel.storage.records import read_record, write_record

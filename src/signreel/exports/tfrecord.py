@@ -14,9 +14,9 @@ import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.sets.clip import Clip
 from signreel.sets.columns import Column, Row, picture_files
 from signreel.sets.folder import EXPORT, TFRECORD_NAME, has_tfrecords
+from signreel.sets.loading import Clip
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export
 from signreel.sets.shards import columns_of, read_rows
 from signreel.storage.records import write_record

@@ -85,7 +85,7 @@ def fallback_faces(
 
 
 @dataclass
-class _Progress:
+class _SetInProgress:
     """One target, as far as the run has come."""
 
     target: Target
@@ -127,23 +127,23 @@ class Run:
         factory = WorkerFactory(cloudpickle.dumps(graph), graph.read_models(models))
         self._shared = SharedPool(factory, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
 
-    def _begin(self) -> list[_Progress]:
+    def _begin(self) -> list[_SetInProgress]:
         """Who was removed from the parent, or from any of the sets, stays out of them all."""
         parent, sets = self._targets[0].corpus.parent, []
         removals = Removals.from_any([target.out for target in self._targets] + ([parent.location] if parent else []))
         for target in self._targets:
             held = Inventory(target.out)
             sets.append(
-                _Progress(
+                _SetInProgress(
                     target, held, Guard(held, target.corpus, self._settings, self._graph, removals, self._options)
                 )
             )
         return sets
 
-    def _first_tasks(self, each: _Progress) -> list[Task]:
+    def _first_tasks(self, each: _SetInProgress) -> list[Task]:
         return [make_task(self._graph, clip, each.target.inputs.get(clip.id)) for clip in each.guard.corpus.clips]
 
-    def _late_tasks(self, each: _Progress) -> list[Task]:
+    def _late_tasks(self, each: _SetInProgress) -> list[Task]:
         """Those of the clips that waited for a face, and are lent one. They are no longer lost."""
         waiting, by_video = [clip for clip in each.lost if clip.frame_size], self._settings.rules.falls_back_by_video
         faces = fallback_faces(each.entries, waiting, by_video=by_video, lent=each.target.faces_by_size)
@@ -153,7 +153,7 @@ class Run:
             make_task(self._graph, c, {**each.target.inputs.get(c.id, {}), FindFaces.name: faces[c.id]}) for c in late
         ]
 
-    def _plan(self, sets: list[_Progress], *, is_late: bool = False) -> Plan:
+    def _plan(self, sets: list[_SetInProgress], *, is_late: bool = False) -> Plan:
         tasks = self._late_tasks if is_late else self._first_tasks
         return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips)
 
@@ -174,7 +174,7 @@ class Run:
             corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
             return forecast(corpus, planned, self._to_decode(planned), pool, copies=self._times_stored)
 
-    def _carry_out(self, planned: Plan, sets: list[_Progress], pool: ChildPool) -> None:
+    def _carry_out(self, planned: Plan, sets: list[_SetInProgress], pool: ChildPool) -> None:
         self._opens_video |= bool(self._to_decode(planned))
         shown = self._options.progress
         receipts = run_jobs(planned.jobs, self._shared, pool, self._runner, title=self._title, progress=shown)
@@ -188,7 +188,7 @@ class Run:
             jobs = (job for job in planned.jobs if each.held.out in job.outs)
             each.computed.update(tasks[0].record.id for job in jobs for tasks in job.to_compute)
 
-    def _write_shards(self, sets: list[_Progress]) -> None:
+    def _write_shards(self, sets: list[_SetInProgress]) -> None:
         first = self._plan(sets)
         for each in sets:
             each.guard.before_work(uses_earlier_work=first.uses_earlier_work(each.held.out))
@@ -200,7 +200,7 @@ class Run:
             if self._settings.needs_face and not self._runner.only_builds_job:
                 self._carry_out(self._plan(sets, is_late=True), sets, pool)
 
-    def _finish(self, each: _Progress) -> Summary:
+    def _finish(self, each: _SetInProgress) -> Summary:
         out, corpus, guard, entries = each.held.out, each.guard.corpus, each.guard, each.entries
         positions = {clip.id: position for position, clip in enumerate(corpus.clips)}
         shards = sorted(each.shards, key=lambda index: positions[index.entries[0].id])

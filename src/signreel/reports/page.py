@@ -20,11 +20,10 @@ from signreel.options import ReportOptions
 from signreel.reports import TEMPLATES
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
 from signreel.reports.run_page import write_run_report
-from signreel.sets.clip import Clip
 from signreel.sets.columns import Doubt
 from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import REPORT, WORK_FOLDER
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
 from signreel.sets.shards import Entry, read_index

@@ -11,7 +11,7 @@ from signreel.datasets.record import as_on_disk
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import Span
 from signreel.media.images import decode_image
-from signreel.sets.clip import Clip
+from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
 from signreel.vision.views import resize
 

@@ -11,8 +11,7 @@ import numpy as np
 from signreel import storage, wording
 from signreel.media.images import encode_image
 from signreel.reports import TEMPLATES
-from signreel.scoring.alignment import Pair
-from signreel.scoring.metrics import METRICS, Metric
+from signreel.scoring.metrics import METRICS, Metric, Pair
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.run_record import RunRecord
 from signreel.storage.records import read_record, write_record

@@ -17,7 +17,7 @@ from signreel.stages.decode import Decode
 from signreel.stages.frames import CutFrames
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.view import ChooseView
-from signreel.vision.hands import frame_hand
+from signreel.vision.framing import frame_hand
 
 Inputs = dict[str, dict[str, Any]]  # by clip id, and then by stage
 

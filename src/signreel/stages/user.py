@@ -15,8 +15,8 @@ import cloudpickle
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
-from signreel.sets.clip import Clip
 from signreel.sets.columns import COLUMNS, MAX_CLIP_BYTES, TABLE_COLUMNS, Column, Row
+from signreel.sets.loading import Clip
 from signreel.sets.manifest import StageRecord
 from signreel.stages.base import BaseStage, ClipWork
 from signreel.storage.records import digest

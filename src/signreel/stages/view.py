@@ -13,8 +13,7 @@ from signreel.stages.faces import detect_in
 from signreel.vision import published
 from signreel.vision.boxes import Box, as_box, extent, long_side, on_pixels, scaled, whole_frame
 from signreel.vision.detect import BlazePalm
-from signreel.vision.framing import frame_signer, share_outside
-from signreel.vision.hands import frame_hand, signing_hand
+from signreel.vision.framing import frame_hand, frame_signer, share_outside, signing_hand
 from signreel.vision.views import View
 from signreel.weights import PALM, Model
 

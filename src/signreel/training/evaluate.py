@@ -19,8 +19,7 @@ from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
 from signreel.reports.pictures import heat_strip
 from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table
-from signreel.scoring.alignment import Errors, bootstrap_interval
-from signreel.scoring.metrics import METRICS, Metric
+from signreel.scoring.metrics import METRICS, Errors, Metric, bootstrap_interval
 from signreel.scoring.score import Figures
 from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
@@ -32,7 +31,7 @@ from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
 from signreel.training.splits import check_has_column, check_prepared_alike, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
-from signreel.vision.hands import against_hands
+from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
 
 _WITH_HEATMAPS, _LISTED = 3, 12  # clips of each set, in the report

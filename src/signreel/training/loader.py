@@ -11,7 +11,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from signreel.errors import SignreelError
-from signreel.sets.clip import Clip
+from signreel.sets.loading import Clip
 from signreel.training.batching import FrameBudgetSampler, collate
 from signreel.training.context import DistributedContext
 from signreel.training.splits import Example

@@ -14,9 +14,8 @@ from signreel.sets.loading import Clips
 from signreel.sets.run_record import Epoch, RunRecord, round_weights
 from signreel.training.config import TrainingConfig
 from signreel.training.context import DistributedContext
-from signreel.training.decoding import Vocabulary
 from signreel.training.loader import ExampleDataset
-from signreel.training.recognizer import Recognizer
+from signreel.training.recognizer import Recognizer, Vocabulary
 from signreel.training.splits import Example, complete_examples
 from signreel.training.trainer import TrainerArgs, read_history
 from signreel.training.weights import Weights

@@ -29,9 +29,9 @@ from signreel.storage.records import as_json, parse_record, read_record, write_r
 from signreel.training import splits
 from signreel.training.context import distributed_context
 from signreel.training.continuous.task import ContinuousTask
-from signreel.training.decoding import Vocabulary
 from signreel.training.fingerspelling.task import FingerspellingTask
 from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.recognizer import Vocabulary
 from signreel.training.task import Experiment, Task, work_folder
 from signreel.training.trainer import TrainerArgs
 from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_weights

@@ -15,8 +15,7 @@ from signreel.media.video import encode_video
 from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
 from signreel.pipeline.run import Run, Target
 from signreel.reports.pictures import with_heat
-from signreel.sets.clip import Clip
-from signreel.sets.loading import Clips, load
+from signreel.sets.loading import Clip, Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
 from signreel.stages.preparing import preparing_graph

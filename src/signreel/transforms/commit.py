@@ -8,11 +8,10 @@ from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.exports import exporter
 from signreel.reports.page import write_report
-from signreel.sets.card import write_card
-from signreel.sets.croissant import write_croissant
 from signreel.sets.fates import Lost, rejected, write_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, split_order
 from signreel.sets.manifest import Counts, Manifest, read_manifest, write_manifest
+from signreel.sets.metadata import write_card, write_croissant
 from signreel.sets.shards import ShardIndex
 from signreel.settings import Settings
 from signreel.stages.graph import Graph

@@ -15,9 +15,8 @@ from torch.optim.swa_utils import get_ema_multi_avg_fn
 from signreel.training.backbones import make_backbone
 from signreel.training.continuous.augmentation import BackgroundMixer, centre_crop, random_crop, retimed
 from signreel.training.continuous.config import ContinuousConfig
-from signreel.training.decoding import Vocabulary
 from signreel.training.loader import InputSpec
-from signreel.training.recognizer import Batch, ModelOutput, Recognizer, unpadded_clips
+from signreel.training.recognizer import Batch, ModelOutput, Recognizer, Vocabulary, unpadded_clips
 
 TEMPERATURE = 8
 _KERNEL, _STRIDE, _REPEATED_ENDS = 5, 4, 6

@@ -17,8 +17,7 @@ from signreel.training.context import DistributedContext
 from signreel.training.continuous.augmentation import BackgroundMixer
 from signreel.training.continuous.config import PRESETS, ContinuousConfig
 from signreel.training.continuous.model import ContinuousModel, grad_cams
-from signreel.training.decoding import Vocabulary
-from signreel.training.recognizer import ModelOutput, run_inference
+from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference
 from signreel.training.splits import examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.trainer import WEIGHTS, Trainer

@@ -8,7 +8,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from signreel.training.decoding import BLANK, Prefix, PrefixScorer
+from signreel.training.recognizer import BLANK, Prefix, PrefixScorer
 
 LANGUAGE_MODEL = "language-model.safetensors"
 

@@ -9,10 +9,18 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from signreel.training.backbones import make_backbone
-from signreel.training.decoding import BLANK, Vocabulary
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.loader import InputSpec
-from signreel.training.recognizer import Batch, ModelOutput, Recognizer, chance, uniform, unpadded_clips
+from signreel.training.recognizer import (
+    BLANK,
+    Batch,
+    ModelOutput,
+    Recognizer,
+    Vocabulary,
+    chance,
+    uniform,
+    unpadded_clips,
+)
 
 _WINDOW = 5
 _CLEAR_LEVELS = 9

@@ -11,13 +11,12 @@ from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import LanguageModelFit, RunRecord, round_weights
 from signreel.settings import Settings
 from signreel.training.context import DistributedContext
-from signreel.training.decoding import Vocabulary, beam_search
 from signreel.training.fingerspelling.config import SEARCHED_RATIOS, FingerspellingConfig, configure, preset_config
 from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, LetterLM, train_letter_lm
 from signreel.training.fingerspelling.model import FingerspellingModel
 from signreel.training.fingerspelling.search import SavedRounds, ZoomPath, follow, most_trainings, search
 from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
-from signreel.training.recognizer import ModelOutput, run_inference
+from signreel.training.recognizer import ModelOutput, Vocabulary, beam_search, run_inference
 from signreel.training.splits import check_has_column, complete_examples, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.weights import load_weights, save_tensors

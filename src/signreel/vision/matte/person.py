@@ -11,9 +11,8 @@ import numpy as np
 
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, STEPS, differ, steady, unmix, weigh
-from signreel.vision.matte.plate import clean_plate
+from signreel.vision.matte.plate import Stillness, clean_plate
 from signreel.vision.matte.region import FACE, HEAD, SIDE, PersonNetwork, Region
-from signreel.vision.matte.stillness import Stillness
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
