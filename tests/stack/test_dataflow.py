@@ -35,7 +35,7 @@ def test_the_job_graph_builds(gs, video, monkeypatch, capsys):
     assert main(["prepare", f"{gs}/flow/source", f"{gs}/flow/out", *FLAGS, "--max_num_workers", "7"]) == 0
     assert "did not submit" in capsys.readouterr().out
     job = results[0].job
-    assert "WriteShards/RunJob" in [each.unique_name for each in job.proto_pipeline.components.transforms.values()]
+    assert "WriteShards" in [each.unique_name for each in job.proto_pipeline.components.transforms.values()]
     assert job.options.get_all_options()["max_num_workers"] == 7
     assert storage.find(f"{gs}/flow/out/manifest.json") is None
 

@@ -49,8 +49,8 @@ def locked(out: str) -> Iterator[Callable[[], None]]:
 @dataclass(frozen=True)
 class _Holder:
     run: str
-    host: str
-    pid: int
+    host: str = ""
+    pid: int = 0
     until: float = 0
 
 

@@ -65,7 +65,7 @@ class _Launch:
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
             # One chain: Dask computes only the last leaf of a graph.
-            pipeline | "Jobs" >> beam.Create(saved_jobs) | "RunJob" >> beam.Map(run_job, shared)
+            pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(run_job, shared)
             self._result = pipeline.run()
             try:
                 if not runner.only_builds_job:
