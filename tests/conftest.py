@@ -5,7 +5,7 @@ import hypothesis
 import pytest
 
 import signreel
-from signreel.weights import BLAZEFACE, PALM, SELFIE, read_model
+from signreel.weights import ALL_MODELS, read_model
 
 # Left alone, cloud libraries look for a metadata server and Hugging Face for its hub. Tests use only loopback.
 os.environ.update(AWS_EC2_METADATA_DISABLED="true", HF_HUB_OFFLINE="1", NO_GCE_CHECK="true")
@@ -29,7 +29,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session", autouse=True)
 def cached_model():
     """Or the first test to need it would print that it is being fetched."""
-    for model in (BLAZEFACE, SELFIE, PALM):
+    for model in ALL_MODELS:
         read_model(model)
 
 

@@ -21,10 +21,11 @@ if TYPE_CHECKING:
     from signreel.training.train import train
     from signreel.training.transcribe import transcribe
     from signreel.vision.flow.stream import optical_flow
+    from signreel.vision.landmarks.points import normalize_landmarks, select_landmarks
 
 __all__ = [
-    "Column", "SignreelError", "Stage", "demo", "evaluate", "export", "load", "optical_flow", "prepare", "recrop",
-    "remove", "report", "scenes", "score", "train", "transcribe", "verify",
+    "Column", "SignreelError", "Stage", "demo", "evaluate", "export", "load", "normalize_landmarks", "optical_flow",
+    "prepare", "recrop", "remove", "report", "scenes", "score", "select_landmarks", "train", "transcribe", "verify",
 ]  # fmt: skip
 
 # Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
@@ -36,6 +37,7 @@ _HOMES = {
     "evaluate": "signreel.training.evaluate",
     "export": "signreel.pipeline.export",
     "load": "signreel.sets.loading",
+    "normalize_landmarks": "signreel.vision.landmarks.points",
     "optical_flow": "signreel.vision.flow.stream",
     "prepare": "signreel.pipeline.prepare",
     "recrop": "signreel.pipeline.recrop",
@@ -43,6 +45,7 @@ _HOMES = {
     "report": "signreel.reports.page",
     "scenes": "signreel.pipeline.scenes",
     "score": "signreel.scoring.score",
+    "select_landmarks": "signreel.vision.landmarks.points",
     "train": "signreel.training.train",
     "transcribe": "signreel.training.transcribe",
     "verify": "signreel.sets.verify",

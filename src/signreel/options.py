@@ -18,7 +18,7 @@ VIEWS = ("signer", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
 TASKS = ("fingerspelling", "continuous")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
-EXPORT_FORMATS = ("tfrecord",)  # each is a module of `exports`
+EXPORT_FORMATS = ("tfrecord", "pose")  # each is a module of `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
@@ -33,6 +33,7 @@ _SourceRoots = Annotated[Paths, Option("where the originals are, if they have mo
 _Json = Annotated[bool, Option("print the figures as JSON")]
 _IMAGE_FORMAT = Option("how frames are stored (default: jpeg)", choices=("jpeg", "png"))
 _MAX_REJECTS = Option("exit with 1 if a split loses more than this", "SHARE")
+_CROP_SIZE = Option("the side of the hands' and face's crops (default: 112)", least=16, most=512)
 _SIZE = Option("the view's long side in pixels", least=16, most=2048)
 
 
@@ -70,6 +71,7 @@ class SetOptions(Options):
     hand_scale: Annotated[float | None, Option("the hand view's side, in hands (default: 2)", least=1, most=8)] = None
     size_noise: Annotated[float, Option("scale each face box at random", "SIGMA", least=0, most=4)] = 0
     position_noise: Annotated[float, Option("move it at random, in face widths", "SIGMA", least=0, most=4)] = 0
+    crop_size: Annotated[int, _CROP_SIZE] = 112
     image_format: Annotated[str, _IMAGE_FORMAT] = "jpeg"
 
 
@@ -79,7 +81,7 @@ class KeepOptions(Options):
 
     keep: Annotated[
         str | Sequence[str],
-        Option("frames, motion and columns of your own, with commas between (default: frames,motion)", "PARTS"),
+        Option("any of frames,motion,landmarks,crops and your own columns (default: frames,motion)", "PARTS"),
     ] = ()
     stages: Sequence["Stage"] = ()
 
@@ -152,6 +154,7 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
         str, Option("frames adds PHOENIX's folders and tables to each set", choices=("shards", "frames"))
     ] = "shards"
     image_format: Annotated[str | None, _IMAGE_FORMAT] = None
+    crop_size: Annotated[int, _CROP_SIZE] = SetOptions.crop_size
     models: _Models = None
 
 
@@ -166,6 +169,7 @@ class RecropOptions(RunOptions, KeepOptions):
     size: Annotated[int | None, replace(_SIZE, help=f"{_SIZE.help} (default: SET's)")] = None
     image_format: Annotated[str | None, replace(_IMAGE_FORMAT, help="(default: SET's)")] = None
     source_root: _SourceRoots = ()
+    models: _Models = None
     max_rejects: Annotated[float, _MAX_REJECTS] = 0
 
 
@@ -185,7 +189,7 @@ class DemoOptions(Options):
 
 @dataclass(frozen=True)
 class ExportOptions(Options):
-    """Write a set as a TFDS dataset"""
+    """Write a set as a TFDS dataset, or its landmarks as .pose files"""
 
     path: _Set
     out: Annotated[PathLike, Option("a new or empty folder, or an export to bring up to date")]

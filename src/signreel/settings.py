@@ -118,8 +118,8 @@ class Settings(SetOptions):
         return cls(**given, has_hand_boxes=has_hand_boxes)
 
     @classmethod
-    def for_scenes(cls, swap: Swap | None, image_format: str) -> "Settings":
-        return cls(view="native", image_format=image_format, swap=swap)
+    def for_scenes(cls, swap: Swap | None, image_format: str, crop_size: int = SetOptions.crop_size) -> "Settings":
+        return cls(view="native", image_format=image_format, crop_size=crop_size, swap=swap)
 
     def differences(self, other: "Settings") -> list[str]:
         """Those that change pictures, such as `size 224, not 112`, where this one has 224."""
@@ -155,4 +155,4 @@ class Settings(SetOptions):
         ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
         if self.view == "native":
             ignored["size"] = plain.size
-        return replace(self, image_format="jpeg", swap=None, **ignored)
+        return replace(self, image_format="jpeg", crop_size=plain.crop_size, swap=None, **ignored)

@@ -34,7 +34,7 @@ class SceneList:
 
     def __post_init__(self) -> None:
         if not self.settings.swap or self.settings != Settings.for_scenes(
-            self.settings.swap, self.settings.image_format
+            self.settings.swap, self.settings.image_format, self.settings.crop_size
         ):
             raise ValueError("its settings are not those of scenes")
         if not 0 < len(self.variants) <= MOST_VARIANTS:

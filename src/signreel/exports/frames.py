@@ -1,13 +1,12 @@
 """Writes a set's frames and tables in PHOENIX's own layout, for training code that expects it."""
 
-import hashlib
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from urllib.parse import quote
 
 from signreel import storage
+from signreel.exports import file_name
 from signreel.media.images import decode_image, encode_image
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES, WORK_FOLDER
 from signreel.sets.loading import Clip
@@ -17,7 +16,6 @@ from signreel.storage.records import read_record, write_record
 
 _NOTES = f"{WORK_FOLDER}/frames"  # for each shard whose frames are written, its table rows
 _HEADERS = {False: "id|folder|signer|annotation", True: "name|video|start|end|speaker|orth|translation"}
-_LONGEST_NAME = 120
 
 
 @dataclass(frozen=True)
@@ -27,19 +25,12 @@ class _Written:
     line: str
 
 
-def check() -> None:
-    """It needs no extra."""
+def check(columns: Collection[str]) -> None:
+    """It needs no extra, and `scenes` always keeps frames."""
 
 
 def is_in(folder: str) -> bool:
     return storage.find(storage.join(folder, _NOTES)) is not None
-
-
-def _name(clip_id: str) -> str:
-    """One harmless folder name. PHOENIX's own ids stay as they are."""
-    name = re.sub(r"^\.|\.$", "%2E", quote(clip_id, safe=""))
-    digest = hashlib.sha256(clip_id.encode()).hexdigest()[:16]
-    return name if len(name) <= _LONGEST_NAME else f"{name[: _LONGEST_NAME - 20]}-{digest}"
 
 
 def _cell(text: str) -> str:
@@ -48,7 +39,7 @@ def _cell(text: str) -> str:
 
 
 def _write_clip(folder: str, clip: Clip, image_format: str) -> _Written:
-    name, is_2014t = _name(clip.id), {"video", "translation"} <= clip.extra.keys()
+    name, is_2014t = file_name(clip.id), {"video", "translation"} <= clip.extra.keys()
     path = f"{PHOENIX_FRAMES}/{clip.split}/{name}"
     storage.remove_tree(storage.join(folder, path))
     for index, content in enumerate(clip.encoded_frames):

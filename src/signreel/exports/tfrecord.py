@@ -6,7 +6,7 @@ import math
 import struct
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +14,28 @@ import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.exports import is_current
 from signreel.sets.columns import Column, Row, picture_files
 from signreel.sets.folder import EXPORT, TFRECORD_NAME, has_tfrecords
 from signreel.sets.loading import Clip
-from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export
+from signreel.sets.manifest import Export, Manifest, Parent, Shard
 from signreel.sets.shards import columns_of, read_rows
+from signreel.settings import Settings
 from signreel.storage.records import write_record
+
+HOW_TO_READ = "read them with tfds.builder_from_directory({out!r})"
 
 _DATASET_INFO = "dataset_info.json"
 
 is_in = has_tfrecords
 
 
-def check() -> None:
+def check(columns: Collection[str]) -> None:
     if not all(map(importlib.util.find_spec, ("tensorflow_datasets", "google_crc32c"))):
         raise UsageError("TFRecord needs signreel's [tfds] extra (pip install tensorflow-datasets google-crc32c)")
 
 
-def _features(columns: list[Column], side: int | None) -> Any:
+def _features(columns: list[Column], settings: Settings) -> Any:
     from tensorflow_datasets.core import features
 
     text, sequence = features.Text, features.Sequence
@@ -53,19 +57,23 @@ def _features(columns: list[Column], side: int | None) -> Any:
             "frames": sequence(np.int32),
             "boxes": sequence(features.Tensor(shape=(4,), dtype=np.float32)),
         },
-        "pictures": sequence(features.Image(shape=(side, side, 3))),
         "masks": greys,
         "speed_maps": {"maps": greys, "scales": sequence(np.float32)},
     }
 
-    def feature(column: Column) -> Any:
+    def feature(column: Column, side: int | None) -> Any:
+        if column.fields:
+            return {field.name: feature(field, settings.crop_size) for field in column.fields}
+        if column.dtype == "pictures":
+            return sequence(features.Image(shape=(side, side, 3)))
         if column.dtype == "string":
             return sequence(text()) if column.shape else text()
         if column.dtype in ("bool", "int32", "int64", "float32") and not column.shape:
             return np.dtype(column.dtype).type
         return by_codec[column.dtype] if column.codec else exact(column.dtype, *column.shape)
 
-    named = {column.name: feature(column) for column in columns}
+    side = settings.size if settings.view in ("signer", "face") else None
+    named = {column.name: feature(column, side) for column in columns}
     if "motion" in named:
         named["prior"] = features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB)
     return features.FeaturesDict(named)
@@ -73,6 +81,8 @@ def _features(columns: list[Column], side: int | None) -> Any:
 
 def _value(column: Column, stored: Any) -> Any:
     """TFDS has no nulls, so a missing text is empty and a missing number is NaN."""
+    if column.fields:
+        return {field.name: _value(field, stored[field.name]) for field in column.fields}
     match column.dtype:
         case "string" if stored is None:
             return ""
@@ -131,13 +141,12 @@ def _record_file(split: str, number: int, count: int) -> str:
     return f"signreel-{split}.tfrecord-{number:05d}-of-{count:05d}"
 
 
-def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], None]) -> None:
-    parent, old = Parent(source, manifest.fingerprint), read_export(out)
-    is_current = old is not None and old.parent.fingerprint == parent.fingerprint
-    if old and is_current and all(storage.has_sha256(storage.join(out, n), hashed) for n, hashed in old.sha256.items()):
-        return advance(old.clips)
+def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], None]) -> Export:
+    if old := is_current(out, manifest):
+        advance(old.clips)
+        return old
     columns, splits = columns_of(source, manifest), defaultdict(list)
-    features = _features(columns, manifest.settings.size if manifest.settings.view in ("signer", "face") else None)
+    features = _features(columns, manifest.settings)
     for shard in manifest.shards:
         splits[shard.split].append(shard)
     for name in (EXPORT, _DATASET_INFO):  # without these no reader takes the folder for a dataset, so they go first
@@ -156,4 +165,6 @@ def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], No
     for name, content in _description_files(features, splits, sizes).items():
         storage.write_bytes(storage.join(out, name), content)
         hashes[name] = hashlib.sha256(content).hexdigest()
-    write_record(storage.join(out, EXPORT), Export(parent, manifest.counts.written, sum(sizes.values()), hashes))
+    export = Export(Parent(source, manifest.fingerprint), manifest.counts.written, sum(sizes.values()), hashes)
+    write_record(storage.join(out, EXPORT), export)
+    return export

@@ -17,6 +17,12 @@ from signreel.stages.graph import Graph
 from signreel.storage.records import DamagedRecord, read_record, write_record
 from signreel.wording import counted, some
 
+_SETTINGS_OF = {
+    ("view_box",): ("view", "size", "hand_scale", "has_hand_boxes", "size_noise", "position_noise"),
+    ("crops",): ("crop_size",),
+    ("frames", "crops"): ("image_format",),
+}
+
 
 class Guard:
     """Its checks come in the order of a run, and the first are made when it is built. `removals` include OUT's own."""
@@ -56,6 +62,10 @@ class Guard:
         if not before and held.unlisted:
             with suppress(DamagedRecord):
                 before = read_record(self._noted_settings, Settings)
+        if before and self._old and self._old.columns:  # a setting that no stored column was made with may change
+            names = {column.name for column in self._old.columns}
+            unused = [each for columns, its in _SETTINGS_OF.items() if names.isdisjoint(columns) for each in its]
+            before = replace(before, **{name: getattr(self._settings, name) for name in unused})
         if before and (changes := before.differences(self._settings)):
             raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from signreel.arguments import command
+from signreel.arguments import PathLike, command
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.originals import Originals, find_originals
 from signreel.errors import UsageError
@@ -19,10 +19,11 @@ from signreel.sets.columns import PARTS, TABLE_COLUMNS
 from signreel.sets.loading import Clips, load
 from signreel.sets.shards import columns_of
 from signreel.settings import BOXES_VIEW, Settings
+from signreel.stages.crops import CutCrops
 from signreel.stages.decode import ADDRESS, Inherit
 from signreel.stages.frames import CutFrames
-from signreel.stages.graph import Graph
-from signreel.stages.motion import MeasureMotion
+from signreel.stages.graph import Graph, finding_stages
+from signreel.stages.landmarks import FindLandmarks
 from signreel.stages.user import user_stages
 from signreel.stages.view import ChooseView
 from signreel.transforms.runners import choose_runner
@@ -43,13 +44,17 @@ def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOpt
     for stage in manifest.stages:
         remade.update(stage.writes if remade.intersection(stage.reads) else ())
     remade.update(TABLE_COLUMNS, ["doubts"], *(stage.writes for stage in user_stages(keep.stages)))
+    if "landmarks" not in clips.column_names:  # if it kept only the crops that they led to
+        remade.update(FindLandmarks.writes)
     inherited = [column for column in columns_of(clips.folder, manifest) if column.name not in remade]
     is_early = manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
+    motion, _, view, landmarks = finding_stages(settings)
+    lacking = [motion, landmarks, CutCrops(settings.crop_size, settings.image_format)]
     stages = [
         Inherit(originals.corpus.root, settings.fps, parent=clips.folder, inherited=inherited, is_early=is_early),
-        *[MeasureMotion(settings.rules.prior, settings.rules.flow_side)] * ("motion" not in clips.column_names),
-        ChooseView.of(settings),
+        view,
         CutFrames(settings.image_format, keeps_files=False),
+        *(stage for stage in lacking if {column.name for column in inherited}.isdisjoint(stage.writes)),
     ]
     parts = {**PARTS, "motion": ("motion", "view_box")}
     return Graph.of(stages, keep, held_set(out), parts=parts, default=["frames", *parts.keys() & clips.column_names])
@@ -64,6 +69,7 @@ def recropping(
     size: int | None = None,
     image_format: str | None = None,
     keep: KeepOptions | None = None,
+    models: PathLike | None = None,
 ) -> Run:
     """The run that makes a set in each out, from one decoding of each original."""
     old, corpus, targets = clips.manifest.settings, originals.corpus, []
@@ -81,7 +87,7 @@ def recropping(
     graph = _graph(clips, originals, settings, keep or KeepOptions(), targets[0].out)
     if left := [name for name in clips.own_columns if name not in graph.keys]:
         corpus.notes.append(f"SET's {' and '.join(left)} are left out; a column made from its frames needs its stage")
-    return Run("recrop", targets, settings, graph, options)
+    return Run("recrop", targets, settings, graph, options, models=models)
 
 
 def _check_fits(clip_id: str, box: Box, frame_size: Size) -> None:
@@ -107,6 +113,13 @@ def recrop(options: RecropOptions) -> Summary | Forecast | str:
         originals.corpus.notes.append(f"BOXES has no box for {counted(len(clips) - len(chosen), 'clip')}, left out")
     boxes = {os.fspath(options.out): chosen}
     run = recropping(
-        clips, originals, boxes, options, size=options.size, image_format=options.image_format, keep=options
+        clips,
+        originals,
+        boxes,
+        options,
+        size=options.size,
+        image_format=options.image_format,
+        keep=options,
+        models=options.models,
     )
     return run_command(run, options)

@@ -15,6 +15,7 @@ from signreel.exports import exports_in
 from signreel.options import RemoveOptions
 from signreel.sets.fates import Removals, read_lost, rejected
 from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
+from signreel.sets.loading import Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.ownership import owning
 from signreel.sets.shards import ShardIndex, ShardWriter, columns_of, read_cells, read_index, read_schema
@@ -65,7 +66,10 @@ class _Purge:
     def __init__(self, folder: str, check_still_ours: Callable[[], None]) -> None:
         self.folder, self._check_still_ours, self._old = folder, check_still_ours, read_manifest(folder)
         self._shards = [read_index(folder, shard) for shard in self._old.shards]
-        self._lost, self._exports = read_lost(folder, self._old), exports_in(folder)
+        self._lost, self._exports = (
+            read_lost(folder, self._old),
+            exports_in(folder, Clips(folder, self._old).column_names),
+        )
         self.written = {entry.id: entry.signer for index in self._shards for entry in index.entries}
         self.signers_by_id = {clip.id: clip.signer for clip in rejected(self._lost)} | self.written
 

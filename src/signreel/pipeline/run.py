@@ -119,8 +119,8 @@ class Run:
         self._runner, self._opens_video = choose_runner(options.beam_args), False
         for target in targets:
             check_kind(target.out, "set")
-        self._exports = {target.out: exports_in(target.out, exports) for target in targets}
-        self._times_stored = 1 + max(map(len, self._exports.values()))
+        self._exports = {target.out: exports_in(target.out, graph.keys, exports) for target in targets}
+        self._times_stored = 1 + max(len({*names} - {"pose"}) for names in self._exports.values())
         # Dataflow starts a process for each core itself.
         workers = options.workers or (1 if self._runner.kind == "remote" else None)
         slowness = _CNN_SLOWNESS if settings.face_detector == "cnn" else 1

@@ -33,10 +33,12 @@ from signreel.options import MOST_VARIANTS, SCENE_PHOENIX, ScenesOptions
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
 from signreel.pipeline.summary import Summary, TooManyRejects
+from signreel.sets.columns import PARTS
 from signreel.sets.fates import Removals
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import check_kind, owning
 from signreel.settings import Settings, Swap
+from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.swap import SwapBackground
@@ -215,8 +217,19 @@ def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scen
     swapping = SwapBackground(
         swap.matte, swap.published_fit, swap.published_blend, settings.image_format, scenes, masks
     )
-    stages = [Decode(root, None), *finding_stages(settings), swapping]
-    graph = Graph.of(stages, options, held_set(out), parts={"frames": ["frames"]})
+    stages = [
+        Decode(root, None),
+        *finding_stages(settings),
+        swapping,
+        CutCrops(settings.crop_size, settings.image_format, from_frames=True),
+    ]
+    graph = Graph.of(
+        stages,
+        options,
+        held_set(out),
+        parts={name: PARTS[name] for name in PARTS if name != "motion"},
+        default=["frames"],
+    )
     if "frames" not in graph.keys:
         raise UsageError("scenes always keeps frames; add them to --keep")
     return graph
@@ -231,7 +244,7 @@ def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
     started, call, named = time.monotonic(), SceneCall.of(options), os.fspath(options.out)
     folder, collections = locate_out(options.out, options.source, options), find_collections(options.backgrounds)
     check_kind(folder, _KIND)
-    settings = call.settings(collections)
+    settings = replace(call.settings(collections), crop_size=options.crop_size)
     masks = storage.locate(next(storage.located(options.masks, "--masks"))[0]) if options.masks else None
     choose_runner(options.beam_args).check_can_reach("--masks", filter(None, [masks]))
     found, whole = _read_source(call)

@@ -48,6 +48,11 @@ _DOUBT_TEXT = {
     Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),
     Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
     Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
+    Doubt.NO_BODY: ("no body", "The signer's body was found in under half of the frames."),
+    Doubt.HAND_MISSING: (
+        "hand missing",
+        "A raised hand has no landmarks in over a quarter of the frames in which it is up.",
+    ),
     Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The matte leaves out the face in over a tenth of its frames."),
     Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
     Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),
@@ -79,6 +84,7 @@ class _Census:
     lengths: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
     plain: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
     doubtful: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
+    hands: defaultdict[str, np.ndarray] = field(default_factory=lambda: defaultdict(lambda: np.zeros(4, int)))
     doubtful_rows: list[Entry] = field(default_factory=list)
     doubtful_count: int = 0
 
@@ -90,8 +96,15 @@ def _take_census(clips: Clips, preferred: Container[str]) -> _Census:
         index = read_index(clips.folder, shard)
         for at, entry in enumerate(index.entries):
             census.lengths[entry.split].append(entry.num_frames)
+            census.hands[entry.split] += [*(entry.hands_found or (0, 0)), *(entry.hands_missed or (0, 0))]
             group = census.doubtful[entry.doubts[0]] if entry.doubts else census.plain[entry.split]
-            group.append(_Candidate(start + at, entry, index.row_key(at, ("frames", "motion", "tubes", "view_box"))))
+            group.append(
+                _Candidate(
+                    start + at,
+                    entry,
+                    index.row_key(at, ("frames", "motion", "tubes", "view_box", "landmarks", "crops")),
+                )
+            )
             census.doubtful_count += bool(entry.doubts)
             census.doubtful_rows += [entry] * (bool(entry.doubts) and len(census.doubtful_rows) < MOST_ROWS)
         for group in (*census.doubtful.values(), *census.plain.values()):
@@ -154,6 +167,7 @@ def write_report(
         doubtful_rows=census.doubtful_rows,
         doubtful_count=census.doubtful_count,
         pictures=pictures,
+        hands=census.hands,
         columns=clips.column_names,
         doubt_text=_DOUBT_TEXT,
         samples=samples,

@@ -13,9 +13,11 @@ from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
+from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS
 from signreel.vision.views import resize
 
 COLOURS = {"signer": (0, 230, 118), "other": (255, 214, 0), "view": (0, 176, 255), "motion": (255, 45, 85)}
+COLOURS |= {"body": (255, 255, 255), "left_hand": (255, 145, 0), "right_hand": (213, 0, 249), "face": (178, 235, 242)}
 
 _SCENE_SIZE = (480, 360)
 _STRIP_FRAMES = 4
@@ -28,6 +30,9 @@ _HEAT_FRAMES, _HEAT_SIDE = 6, 150
 
 def busiest_frame(clip: Clip) -> int:
     """Of a few frames spread over the middle of the signer's time in the clip, the one with the most motion."""
+    if clip.landmarks and not clip.has_motion:  # then the one with the highest hands
+        heights = [np.nan_to_num(clip.height - clip.landmarks[hand][:, 0, 1]) for hand in HANDS]
+        return int(np.argmax(sum(heights) + clip.landmarks.found("body")))
     frames = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
     return max(
         np.quantile(frames, np.linspace(0.2, 0.8, 7), method="nearest").tolist(),
@@ -86,6 +91,14 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
         cv2.polylines(picture, [path.round().astype(np.int32)], False, COLOURS[colour], 1, cv2.LINE_AA)
         is_present = tube.frames[0] <= index <= tube.frames[-1]
         outline(as_box(tube.boxes_at(np.array([index]))[0]), colour, 2 if is_present else 1)
+    for part in PARTS if clip.landmarks else ():
+        if clip.landmarks and clip.landmarks.found(part)[index]:
+            points = np.rint(16 * (clip.landmarks[part][index, :, :2] * zoom + (left, top))).astype(np.int32)
+            is_seen = clip.landmarks.visibility[index] > 0.5
+            limbs = [limb for limb in LIMBS[part] if part != "body" or (min(limb) > 10 and is_seen[list(limb)].all())]
+            cv2.polylines(
+                picture, [points[list(limb)] for limb in limbs], False, COLOURS[part], 1, cv2.LINE_AA, shift=4
+            )
     if clip.face_box and not clip.tubes:
         outline(clip.face_box, "other", 1)
     if clip.view_box:
@@ -101,9 +114,14 @@ def strip_picture(clip: Clip) -> np.ndarray:
 
 
 def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """(480, 480, 3) uint8 RGB: the scene above, and the stored frames below."""
+    """The scene above, and the stored frames and crops below."""
     scene = scene_picture(clip, source_root)
-    return np.vstack([scene, strip_picture(clip)]) if clip.encoded_frames else scene
+    strips = [strip_picture(clip)] if clip.encoded_frames else []
+    if clip.crops:
+        index, size = busiest_frame(clip), (_SCENE_SIZE[0] // len(clip.crops), _SCENE_SIZE[0] // _STRIP_FRAMES)
+        crops = (clip.crops[part].encoded_frames[index] for part in ("right_hand", "face", "left_hand"))
+        strips.append(np.hstack([_fitted(decode_image(content), size) for content in crops]))
+    return np.vstack([scene, *strips])
 
 
 def _fitted(image: np.ndarray, size: Size) -> np.ndarray:

@@ -1,10 +1,10 @@
 """The table of columns, and how each kind is stored. The shards, `Clip`, the card, the exports and `verify` read it."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import reduce
+from functools import cached_property, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,11 +13,14 @@ import pyarrow as pa
 from signreel.errors import UsageError
 from signreel.media.images import decode_image, decode_images, encode_image
 from signreel.vision.boxes import as_box
+from signreel.vision.landmarks import points
 from signreel.vision.motion import SpeedMap
 from signreel.vision.tubes import Tube
 
 MAX_CLIP_BYTES = 10**9  # a clip is one row group, and an Arrow column ends at 2 GB
 IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as Hugging Face's image type is
+
+CROPPED_PARTS = (*points.HANDS, "face")
 
 Row = dict[str, Any]  # a clip's columns, as they are stored
 
@@ -38,6 +41,8 @@ class Doubt(StrEnum):
     TRUNCATED = "truncated"
     DAMAGED = "damaged"
     CUT = "cut"
+    NO_BODY = "no_body"
+    HAND_MISSING = "hand_missing"
 
 
 @dataclass(frozen=True)
@@ -77,12 +82,27 @@ def decode_tubes(stored: list[dict[str, Any]]) -> list[Tube]:
     return [Tube(np.array(tube["frames"]), np.array(tube["boxes"]), tube["score"]) for tube in stored]
 
 
+class Crop:
+    """One part of the signer in every frame."""
+
+    def __init__(self, stored: Row) -> None:
+        self.encoded_frames = picture_files(stored["frames"])
+        self.boxes = np.array(stored["boxes"], np.float32)  # (T, 4), original pixels
+        self.found = np.array(stored["found"], bool)  # (T,); False where the box is inferred
+
+    @cached_property
+    def frames(self) -> np.ndarray:
+        """(T, size, size, 3) uint8 RGB."""
+        return decode_images(self.encoded_frames)
+
+
 class Codec(NamedTuple):
     """For a column that is no plain scalar or array."""
 
     arrow: pa.DataType
     decode: Callable[[Any], Any]
     files: Callable[[Any], list[bytes]] | None = None  # if it has an image for each frame
+    fields: tuple["Column", ...] = ()  # if it is a struct of other columns
 
 
 _TEXT, _NUMBER, _BOX = pa.string(), pa.float64(), pa.list_(pa.float64())
@@ -141,6 +161,16 @@ class Column:
             return self.codec.arrow
         return reduce(lambda inner, _: pa.list_(inner), self.shape, pa.type_for_alias(self.dtype))
 
+    @property
+    def fields(self) -> tuple["Column", ...]:
+        return self.codec.fields if self.codec else ()
+
+    def leaves(self, stored: Any) -> Iterator[tuple["Column", Any]]:
+        if not self.fields:
+            yield self, stored
+        for field in self.fields:
+            yield from field.leaves(stored[field.name])
+
     def decode(self, stored: Any) -> Any:
         if stored is not None and self.codec:
             return self.codec.decode(stored)
@@ -170,6 +200,29 @@ class Column:
         return array if self.shape else array.item()
 
 
+def _add_struct(dtype: str, *fields: Column, build: Callable[..., Any] = dict, decode: Any = None) -> None:
+    def by_field(stored: Row) -> Any:
+        return build(**{field.name: field.decode(stored[field.name]) for field in fields})
+
+    CODECS[dtype] = Codec(pa.struct({field.name: field.arrow for field in fields}), decode or by_field, fields=fields)
+
+
+_add_struct("confidences", *(Column(part, "float32", (None,)) for part in points.PARTS))
+_add_struct(
+    "landmarks",
+    *(Column(part, "float32", (None, count, 3)) for part, count in (*points.PARTS.items(), ("world", 33))),
+    *(Column("visibility", "float32", (None, 33)), Column("confidence", "confidences")),
+    build=points.Landmarks,
+)
+_add_struct(
+    "crop",
+    Column("frames", "pictures"),
+    Column("boxes", "float32", (None, 4)),
+    Column("found", "bool", (None,)),
+    decode=Crop,
+)
+_add_struct("crops", *(Column(part, "crop") for part in CROPPED_PARTS))
+
 # Boxes are [x0, y0, x1, y1] in the upright original's pixels.
 COLUMNS = {
     column.name: column
@@ -194,6 +247,10 @@ COLUMNS = {
         Column("doubts", "string", (None,), "Why the clip deserves a look."),
         Column("frames", "pictures", (), "The cropped frames, in order."),
         Column("motion", "speed_maps", (), "How fast each place of the whole frame moves, in each frame."),
+        Column("landmarks", "landmarks", (), "The points of the signer's body, hands and face in each frame."),
+        Column("hands_found", "int32", (2,), "In how many frames the left and the right hand were found."),
+        Column("hands_missed", "int32", (2,), "In how many frames each was raised and not found."),
+        Column("crops", "crops", (), "A picture of each hand and of the face in each frame, with its box."),
         Column("scene", "scene", (), "The background that was put behind the signer."),
         Column("mask", "masks", (), "The matte that each frame was blended with."),
         Column("pixels_sha256", "string", (), "Of the frames' RGB bytes, before they were encoded."),
@@ -201,7 +258,13 @@ COLUMNS = {
 }
 TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # from the corpus, and not from a stage
 # What `--keep` takes, and the columns that each asks for. The prior needs the view.
-PARTS = {"frames": ("frames",), "motion": ("motion", "tubes", "view_box")}
+PARTS = {
+    "frames": ("frames",),
+    "motion": ("motion", "tubes", "view_box"),
+    "landmarks": ("landmarks",),
+    "crops": ("crops",),
+}
+DEFAULT_PARTS = ("frames", "motion")
 
 
 def is_optional(name: str) -> bool:

@@ -44,6 +44,12 @@ def rejected(lost: Iterable[Lost]) -> list[Lost]:
     return [clip for clip in lost if clip.reason]
 
 
+def as_csv(rows: Iterable[Iterable[str]]) -> bytes:
+    writer = csv.writer(text := io.StringIO())
+    writer.writerows([f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in row] for row in rows)
+    return text.getvalue().encode()
+
+
 def write_lost(folder: str, lost: list[Lost]) -> None:
     """rejects.csv shows people what lost.json records."""
     if lost:
@@ -51,10 +57,7 @@ def write_lost(folder: str, lost: list[Lost]) -> None:
     else:
         storage.remove(storage.join(folder, LOST))
     rows = ([getattr(clip, name) for name in _REJECT_COLUMNS] for clip in rejected(lost))
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(_REJECT_COLUMNS)
-    writer.writerows([f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell for cell in row] for row in rows)
-    storage.write_bytes(storage.join(folder, REJECTS), text.getvalue().encode())
+    storage.write_bytes(storage.join(folder, REJECTS), as_csv([_REJECT_COLUMNS, *rows]))
 
 
 def _with_reasons(folder: str, manifest: Manifest, lost: list[Lost]) -> list[Lost]:

@@ -14,6 +14,7 @@ REPORT = "report.html"
 SCENE_LIST = "list.json"  # beside the sets that `scenes` makes
 PHOENIX_FRAMES = "features/fullFrame-210x260px"  # whatever their size, since training code has the name built in
 PHOENIX_TABLES = "annotations/manual"
+POSE_FOLDER = "pose"
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
 

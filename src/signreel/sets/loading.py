@@ -14,11 +14,12 @@ import numpy as np
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.media.images import image_size
-from signreel.sets.columns import COLUMNS, Column, Row, Scene, Source, decode_motion, picture_files
+from signreel.sets.columns import COLUMNS, Column, Crop, Row, Scene, Source, decode_motion, picture_files
 from signreel.sets.folder import split_name
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.shards import columns_of, read_columns, read_row
 from signreel.vision.boxes import Box, scaled, within
+from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps
 
@@ -41,6 +42,8 @@ class Clip:
     times: np.ndarray
     face_box: Box | None
     tubes: list[Tube] | None
+    landmarks: Landmarks | None
+    crops: dict[str, Crop] | None
     scene: Scene | None
 
     __iter__ = None  # or Python would take `__getitem__` for a sequence's

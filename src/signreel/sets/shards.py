@@ -44,6 +44,8 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     height: int = 0
     face_box: Box | None = None
     face_origin: str | None = None
+    hands_found: tuple[int, int] | None = None
+    hands_missed: tuple[int, int] | None = None
     path: str = ""
     frame_rate: float | None = None
     media_key: str = ""  # of the original and the span
@@ -78,9 +80,31 @@ class _Hashing(io.RawIOBase):
         return self._file.write(content)
 
 
+def _is_array(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) and pa.types.is_list(kind.value_type)
+
+
+def _holds_arrays(kind: pa.DataType) -> bool:
+    return pa.types.is_struct(kind) and any(_is_array(each.type) or _holds_arrays(each.type) for each in kind)
+
+
+def _float_arrays(fields: Any, path: str = "") -> Iterator[str]:
+    """Their names in Parquet."""
+    for each in fields:
+        name, kind = path + each.name, each.type
+        while _is_array(each.type) and pa.types.is_list(kind):
+            name, kind = f"{name}.list.element", kind.value_type
+        if pa.types.is_struct(kind):
+            yield from _float_arrays(kind, f"{name}.")
+        elif kind is not each.type and pa.types.is_floating(kind) and kind.bit_width > 16:
+            yield name
+
+
 def _to_arrow(value: Any, kind: pa.DataType) -> Any:
     if isinstance(value, pa.ChunkedArray):
         return value
+    if isinstance(value, dict) and _holds_arrays(kind):
+        return pa.StructArray.from_arrays([_to_arrow(value[each.name], each.type) for each in kind], fields=list(kind))
     if not isinstance(value, np.ndarray):
         return pa.array([value], kind)
     cell, shape = pa.array(value.ravel()), (1, *value.shape)
@@ -93,7 +117,9 @@ def _from_arrow(value: Any) -> Any:
     """Nested lists come as one array, since a Python object for each number would cost more than the frames."""
     if not isinstance(value, pa.ChunkedArray):
         return value
-    if not (pa.types.is_list(value.type) and pa.types.is_list(value.type.value_type)):
+    if _holds_arrays(value.type):
+        return {field.name: _from_arrow(cell) for field, cell in zip(value.type, value.flatten(), strict=True)}
+    if not _is_array(value.type):
         return value[0].as_py()
     values, shape = value.chunk(0), []
     while pa.types.is_list(values.type):
@@ -121,13 +147,28 @@ class ShardWriter:
         if not self._entries:
             target = self._open_files.enter_context(storage.replacing(storage.join(self._folder, self._file)))
             self._sink = _Hashing(target)
-            # Nearly all of a shard is JPEG, which no codec shrinks; its statistics would copy frames into the footer.
-            options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
+            # No codec shrinks JPEG, and its statistics would copy frames into the footer.
+            arrays = list(_float_arrays(self._schema))
+            options: dict[str, Any] = {
+                "use_dictionary": False,
+                "write_statistics": False,
+                "use_byte_stream_split": arrays or False,
+            }
+            options["compression"] = dict.fromkeys(arrays, "zstd") or "none"
             writer = pq.ParquetWriter(self._sink, self._schema, write_page_checksum=True, **options)
             self._writer = self._open_files.enter_context(writer)
         cells = [_to_arrow(row[field.name], field.type) for field in self._schema]
         self._writer.write_table(pa.Table.from_arrays(cells, schema=self._schema))
-        names = (*_ALWAYS_INDEXED, "width", "height", "face_box", "face_origin", "source")
+        names = (
+            *_ALWAYS_INDEXED,
+            "width",
+            "height",
+            "face_box",
+            "face_origin",
+            "hands_found",
+            "hands_missed",
+            "source",
+        )
         small = {name: cells[self._schema.get_field_index(name)][0].as_py() for name in names if name in row}
         keys = {"media_key": media_key, "input_keys": input_keys}
         self._entries.append(msgspec.convert({**small, **small["source"], **keys}, Entry))

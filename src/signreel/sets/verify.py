@@ -16,7 +16,7 @@ from signreel.media.images import decode_image
 from signreel.options import VerifyOptions
 from signreel.sets.columns import Column, Row, picture_files
 from signreel.sets.fates import Removals, read_lost, rejected
-from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, has_tfrecords, variants_in
+from signreel.sets.folder import EXPORT, MANIFEST, POSE_FOLDER, REJECTS, has_tfrecords, variants_in
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export, read_manifest
 from signreel.sets.shards import columns_of, read_rows
 from signreel.storage.records import as_json
@@ -77,15 +77,14 @@ def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
         return f"is of the split {row['split']!r}"
     if len(row["times"]) != row["num_frames"]:
         return f"does not have {row['num_frames']} times"
-    for column in columns:
-        if column.name not in row:
-            return f"lacks the column {column.name}"
-        if not (column.codec and column.codec.files):
-            continue
-        if len(files := column.codec.files(row[column.name])) != row["num_frames"]:
-            return f"does not have {row['num_frames']} images in {column.name}"
+    if lacking := [column.name for column in columns if column.name not in row]:
+        return f"lacks the column {lacking[0]}"
+    for whole, column, stored in ((each, *leaf) for each in columns for leaf in each.leaves(row[each.name])):
+        files = column.codec.files(stored) if column.codec and column.codec.files else None
+        if (whole.fields or files is not None) and len(stored if files is None else files) != row["num_frames"]:
+            return f"does not have {row['num_frames']} frames in {whole.name}"
         try:
-            if len({decode_image(content).shape for content in files}) > 1:
+            if len({decode_image(content).shape for content in files or ()}) > 1:
                 return "has images of several sizes"
         except ValueError:
             return "has an image that does not decode"
@@ -173,6 +172,8 @@ def _check_set(folder: str, export: Export | None, found: Verification) -> None:
 
 def _check(folder: str) -> Verification:
     export, found = read_export(folder), Verification()
+    if storage.find(storage.join(poses := storage.join(folder, POSE_FOLDER), EXPORT)):
+        found.add(replace(_check(poses), clips=0, notes=[]), POSE_FOLDER)
     if export and not storage.find(storage.join(folder, MANIFEST)):
         found.clips = export.clips
         _check_parent(export.parent, found)

@@ -10,6 +10,7 @@ from signreel.media.frames import Footage
 from signreel.sets.columns import COLUMNS, Column, Doubt, Row
 from signreel.sets.manifest import StageRecord
 from signreel.storage.records import digest
+from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.motion import Motion
 from signreel.vision.views import View
 from signreel.weights import Model
@@ -31,6 +32,7 @@ class ClipWork:
     motion: Motion | None = None
     faces: "Faces | None" = None
     view: View | None = None
+    landmarks: Landmarks | None = None
     row: Row = field(default_factory=dict)
     frame_limit: int | None = None  # for an estimate, which sees only the first frames
     is_rough: bool = False  # and if it is only of the size, searches them for nothing

@@ -11,7 +11,7 @@ from signreel.datasets.record import printable
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import NOT_THE_ORIGINAL, Footage, Opening, Reader
 from signreel.media.images import decode_image, image_size
-from signreel.sets.columns import Column, Doubt, Row, picture_files
+from signreel.sets.columns import COLUMNS, Column, Doubt, Row, picture_files
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
 from signreel.vision.boxes import as_box
 from signreel.vision.views import View
@@ -102,7 +102,8 @@ class Inherit(Decode):
         if self._goes_by_pictures(work, old) and not self.fps:
             start, end = max(old["times"][0] - _ROUNDING_SECONDS, 0), old["times"][-1] + _ROUNDING_SECONDS
             work = replace(work, record=replace(work.record, start=start, end=end))
-        return {"footage": Footage(self.open(work), size=(old["width"], old["height"])), "row": old}
+        restored = {"landmarks": COLUMNS["landmarks"].decode(old["landmarks"])} if "landmarks" in old else {}
+        return {"footage": Footage(self.open(work), size=(old["width"], old["height"])), "row": old, **restored}
 
     def write(self, work: ClipWork) -> Row:
         footage: Footage = work.need("footage")

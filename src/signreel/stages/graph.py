@@ -7,11 +7,12 @@ from functools import cached_property
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.options import KeepOptions
-from signreel.sets.columns import COLUMNS, PARTS, TABLE_COLUMNS, Column, is_optional
+from signreel.sets.columns import COLUMNS, DEFAULT_PARTS, PARTS, TABLE_COLUMNS, Column, is_optional
 from signreel.sets.manifest import Manifest
 from signreel.settings import Settings
 from signreel.stages.base import BaseStage
 from signreel.stages.faces import FindFaces
+from signreel.stages.landmarks import FindLandmarks
 from signreel.stages.motion import MeasureMotion
 from signreel.stages.user import UserStage, user_stages
 from signreel.stages.view import ChooseView
@@ -20,13 +21,11 @@ from signreel.weights import Model, read_model
 
 
 def finding_stages(settings: Settings) -> list[BaseStage]:
-    """Those that lead from the footage to the view."""
+    """Those that cut nothing: motion, faces, the view and landmarks."""
     rules, noise = settings.rules, (settings.size_noise, settings.position_noise)
-    return [
-        MeasureMotion(rules.prior, rules.flow_side),
-        FindFaces(settings.face_detector, rules.search, settings.needs_face, *noise),
-        ChooseView.of(settings),
-    ]
+    motion = MeasureMotion(rules.prior, rules.flow_side)
+    faces = FindFaces(settings.face_detector, rules.search, settings.needs_face, *noise)
+    return [motion, faces, ChooseView.of(settings), FindLandmarks(motion, faces)]
 
 
 class Graph:
@@ -64,7 +63,7 @@ class Graph:
         held: Manifest | None = None,
         *,
         parts: Mapping[str, Sequence[str]] = PARTS,
-        default: Sequence[str] = (),
+        default: Sequence[str] = DEFAULT_PARTS,
     ) -> "Graph":
         """With the user's stages and `--keep`, which may also name a user's column that the set `held` has."""
         lists = [options.keep] if isinstance(options.keep, str) else options.keep
@@ -80,7 +79,7 @@ class Graph:
             if refused := [name for name in stage.reads if name in PARTS and name not in parts]:
                 raise UsageError(f"{stage.name} reads {refused[0]!r}, which this set cannot have")
         # To give a stage is to ask for its columns, unless `keep` chooses among them.
-        asked = [*keep, *given_columns * set(keep).isdisjoint(given_columns)] if keep else [*(default or parts), *own]
+        asked = [*keep, *given_columns * set(keep).isdisjoint(given_columns)] if keep else [*default, *own]
         return cls([*offered, *users], {column for name in asked for column in parts.get(name, [name])})
 
     def _lineage(self, stages: Iterable[BaseStage]) -> list[BaseStage]:
@@ -131,7 +130,7 @@ class Graph:
 
     @property
     def models(self) -> list[Model]:
-        return [model for stage in self.stages for model in stage.models]
+        return list(dict.fromkeys(model for stage in self.stages for model in stage.models))
 
     def read_models(self, folder: storage.PathLike | None = None) -> dict[Model, bytes]:
         """Workers are handed these, so that they download nothing."""

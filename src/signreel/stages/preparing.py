@@ -13,6 +13,7 @@ from signreel.sets.columns import PARTS
 from signreel.sets.loading import load
 from signreel.sets.manifest import Manifest
 from signreel.settings import Settings
+from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
 from signreel.stages.frames import CutFrames
 from signreel.stages.graph import Graph, finding_stages
@@ -30,6 +31,7 @@ def preparing_graph(
         Decode(root, settings.fps, has_scene),
         *finding_stages(settings),
         CutFrames(settings.image_format, is_native),
+        CutCrops(settings.crop_size, settings.image_format),
     ]
     # A set that is made from this one must not search swapped frames for faces, since a scene may have some.
     parts = {**PARTS, "frames": ("frames", "tubes")} if has_scene and is_native else PARTS

@@ -14,7 +14,7 @@ from signreel.datasets.masks import read_masks
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image, encode_image
-from signreel.sets.columns import MAX_CLIP_BYTES, Doubt, as_pictures
+from signreel.sets.columns import MAX_CLIP_BYTES, Doubt, Row, as_pictures
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
 from signreel.vision.boxes import around, as_box, centre, grown, long_side, within
 from signreel.vision.matte import chroma
@@ -140,6 +140,9 @@ class SwapBackground(BaseStage):
         mattes = person_mattes((frame.rgb() for frame in footage), tubes, work.need("motion"), self._network)
         # Converted twice: the matte reads far ahead, and holding its frames as RGB would cost more than that.
         return zip((frame.rgb() for frame in footage), mattes, strict=True)
+
+    def restore(self, row: Row) -> Results:
+        return {}  # later stages read its frames from the row
 
     def run_all(self, works: list[ClipWork]) -> list[Results]:
         from signreel.vision.matte.blend import blend, fit_scene, published_blur

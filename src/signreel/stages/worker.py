@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import av
 import msgspec
+import numpy as np
 
 from signreel.datasets.originals import blaming_storage
 from signreel.datasets.record import ClipRecord
@@ -28,6 +29,7 @@ from signreel.vision.boxes import around
 from signreel.weights import Model
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
+_COMPRESSED_SHARE = 0.4  # of landmarks
 
 
 class Stored(msgspec.Struct, frozen=True, gc=False):
@@ -167,8 +169,10 @@ class Worker:
 
     def _bytes_per_frame(self, row: Row) -> float:
         """Column by column: a row that is cropped again has the motion of its whole clip, however few its frames."""
-        codecs = {name: COLUMNS[name].codec for name in self.graph.keys if name in COLUMNS}
-        return sum(fmean(map(len, codec.files(row[name]))) for name, codec in codecs.items() if codec and codec.files)
+        leaves = [leaf for name in self.graph.keys if name in COLUMNS for leaf in COLUMNS[name].leaves(row[name])]
+        pictures = (column.codec.files(stored) for column, stored in leaves if column.codec and column.codec.files)
+        arrays = (stored[0].nbytes * _COMPRESSED_SHARE for _, stored in leaves if isinstance(stored, np.ndarray))
+        return sum(fmean(map(len, files)) for files in pictures) + sum(arrays)
 
     def __call__(self, request: Sequence[Task] | CostRequest) -> list[Row] | Cost:
         record = (request.tasks if isinstance(request, CostRequest) else request)[0].record

@@ -23,23 +23,39 @@ def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
     return batch
 
 
+def _stacked(values: list[Any]) -> Any:
+    if all(isinstance(value, Mapping) for value in values) and all(
+        value.keys() == values[0].keys() for value in values
+    ):
+        stacked = {name: _stacked([value[name] for value in values]) for name in values[0]}
+        return stacked if stacked and not any(isinstance(each, list) for each in stacked.values()) else values
+    return _padded(values) if all(map(torch.is_tensor, values)) else values
+
+
+def _length(item: Mapping[str, Any]) -> int | None:
+    """By whichever part the set keeps."""
+    crops, landmarks = item.get("crops"), item.get("landmarks")
+    parts = item.get("prior"), landmarks.get("body") if isinstance(landmarks, Mapping) else landmarks
+    face = crops.get("face", {}).get("found") if isinstance(crops, Mapping) else None
+    return next((len(part) for part in (*parts, face) if part is not None), None)
+
+
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Tensors are padded with zeros at the end of each axis and stacked; other values become lists.
+    """Tensors are padded with zeros at the end of each axis and stacked, in dicts of them too; other values become lists.
 
     `lengths` (B,) has each clip's frames, and `sizes` (B, 2) its height and width, before padding. Items without
-    `frames` give no `sizes`, and `lengths` only if they have a `prior`.
+    `frames` give no `sizes`.
     """
     batch: dict[str, Any] = {"id": [], "label": [], "signer": [], "prior": torch.empty(0, 0, 0, 0)}
     for name in items[0] if items else ():
-        values = [item[name] for item in items]
-        batch[name] = _padded(values) if all(map(torch.is_tensor, values)) else values
+        batch[name] = _stacked([item[name] for item in items])
     if not items:
         batch["frames"] = torch.empty(0, 0, 0, 0, 3, dtype=torch.uint8)
     if "frames" in batch:
         shapes = torch.tensor([item["frames"].shape[:3] for item in items], dtype=torch.int64).reshape(-1, 3)
         batch |= {"lengths": shapes[:, 0].clone(), "sizes": shapes[:, 1:].clone()}
-    elif "prior" in items[0]:
-        batch["lengths"] = torch.tensor([len(item["prior"]) for item in items])
+    elif _length(items[0]) is not None:
+        batch["lengths"] = torch.tensor(list(map(_length, items)))
     return batch
 
 

@@ -5,8 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
-from torch.utils.data import Dataset, IterableDataset, get_worker_info
+from torch.utils.data import Dataset, IterableDataset, default_convert, get_worker_info
 
 from signreel import storage
 from signreel.sets.loading import load
@@ -21,6 +20,7 @@ class ClipDataset(Dataset[Item]):
     """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32.
 
     A set made by `scenes` gives `mask` (T, H, W) uint8 in place of `prior`. What a set does not keep, its items lack.
+    `landmarks` and `crops` are dicts of tensors, with the names that a Clip's have.
     They also have each of the user's own columns: numbers and arrays as tensors, and text as it is.
     """
 
@@ -39,13 +39,15 @@ class ClipDataset(Dataset[Item]):
 
     def __getitem__(self, index: int) -> Item:
         clip = self.clips[index]
-        arrays = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask}
-        tensors = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
+        crops = {
+            part: {"frames": c.frames, "boxes": c.boxes, "found": c.found} for part, c in (clip.crops or {}).items()
+        }
+        parts = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask, "crops": crops or None}
+        parts["landmarks"] = vars(clip.landmarks) if clip.landmarks else None
         for name, column in self.clips.own_columns.items():
-            tensors[name] = (
-                clip[name] if column.dtype == "string" else torch.from_numpy(np.asarray(clip[name], column.dtype))
-            )
-        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **tensors}
+            parts[name] = clip[name] if column.dtype == "string" else np.asarray(clip[name], column.dtype)
+        kept = {name: default_convert(value) for name, value in parts.items() if value is not None}
+        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **kept}
         return self._transform(item) if self._transform else item
 
 

@@ -3,6 +3,7 @@
 import importlib.metadata
 from collections import Counter
 from collections.abc import Sequence
+from typing import Any
 
 from signreel import storage
 from signreel.datasets.record import Corpus
@@ -53,9 +54,9 @@ def describe(
     )
 
 
-def write_export(name: str, source: str, manifest: Manifest, out: str, *, progress: bool) -> None:
+def write_export(name: str, source: str, manifest: Manifest, out: str, *, progress: bool) -> Any:
     with clip_progress(name, manifest.counts.written, shown=progress) as advance:
-        exporter(name).write(source, manifest, out, advance)
+        return exporter(name).write(source, manifest, out, advance)
 
 
 def commit(

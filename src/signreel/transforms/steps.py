@@ -192,7 +192,9 @@ def _commit(written: list[_Written], out: str, own: list[Column]) -> str:
         if origin.takes_lost and (parent := origin.corpus.parent):
             lost += removals.spare(labelled_lost(parent.location, read_manifest(parent.location)))
         manifest = describe(origin.corpus, origin.settings, origin.worker().graph, shards, lost)
-        commit(out, replace(manifest, columns=[*manifest.columns, *own]), lost, exports_in(out))
+        commit(
+            out, replace(manifest, columns=[*manifest.columns, *own]), lost, exports_in(out, origin.worker().graph.keys)
+        )
     return out
 
 
@@ -215,7 +217,6 @@ class WriteSet(beam.PTransform):
         for column in columns:
             check_own_name(column.name)
         check_kind(self._out, "set")
-        exports_in(self._out)
         if not overwrite and find_manifest(self._out):
             raise UsageError(f"{self._out} is a set already; name another, or pass overwrite=True")
 

@@ -1,35 +1,24 @@
-"""Face and palm detectors: an RGB image in, (N, 4) boxes in its pixels out."""
+"""Face, palm and person detectors: an RGB image in, (N, 4) boxes in its pixels out."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from signreel.vision.boxes import overlaps, scaled
+from signreel.vision.litert import LiteModel
 from signreel.vision.views import resize
 
 _SAME_THING_OVERLAP = 0.3
 
 
-class LiteModel:
-    """A TensorFlow Lite model with one input, run on one thread."""
-
-    def __init__(self, model: bytes) -> None:
-        from ai_edge_litert.interpreter import Interpreter
-
-        self._interpreter = Interpreter(model_content=model, num_threads=1)
-        self._interpreter.allocate_tensors()
-        self._input = self._interpreter.get_input_details()[0]["index"]
-        self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
-
-    def __call__(self, image: np.ndarray) -> list[np.ndarray]:
-        """Each output for one (H, W, 3) float32 image."""
-        self._interpreter.set_tensor(self._input, image[None])
-        self._interpreter.invoke()
-        return [self._interpreter.get_tensor(index)[0] for index in self._outputs]
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    return 1 / (1 + np.exp(-logits.clip(-80, 80)))
 
 
 class _Blaze:
-    """MediaPipe's face and palm detectors differ only in their anchors, range of input and keypoints."""
+    """MediaPipe's detectors differ only in their anchors, range of input and keypoints."""
 
     input_side = 192
     _ANCHORS: tuple[tuple[int, int], ...]  # for each grid, its step and how many anchors share a point
@@ -48,6 +37,13 @@ class _Blaze:
         return offsets[:, :2], offsets[:, 2:4]
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
+        return self._found(rgb, self._shapes)[:, :4]
+
+    def find(self, rgb: np.ndarray) -> np.ndarray:
+        """A row for each thing, the surest first: the model's own box, and then x and y of each keypoint."""
+        return self._found(rgb, partial(_Blaze._shapes, self))
+
+    def _found(self, rgb: np.ndarray, shapes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         size = rgb.shape[1], rgb.shape[0]
         width, height = scaled(size, self.input_side / max(size))
         left, top = (self.input_side - width) // 2, (self.input_side - height) // 2
@@ -55,11 +51,15 @@ class _Blaze:
         step = np.float32((1 - self._BLACK) / 255)
         square[top : top + height, left : left + width] += resize(rgb, (width, height)) * step
         offsets, logits = self._model(square)
-        confidences = 1 / (1 + np.exp(-logits.ravel().clip(-80, 80)))
+        confidences = sigmoid(logits.ravel())
         found = (confidences >= self._LEAST_CONFIDENCE) & (offsets[:, 2:4].min(axis=1) >= 1)
-        shifts, sides = self._shapes(offsets[found])
+        shifts, sides = shapes(offsets[found])
         centres = self._anchors[found] + shifts - (left, top)
-        boxes = np.hstack([centres - sides / 2, centres + sides / 2]) * np.tile(np.divide(size, (width, height)), 2)
+        count = offsets.shape[1] // 2
+        keypoints = offsets[found, 4:] + np.tile(self._anchors[found] - (left, top), count - 2)
+        boxes = np.hstack([centres - sides / 2, centres + sides / 2, keypoints]) * np.tile(
+            np.divide(size, (width, height)), count
+        )
         return _merged(boxes, confidences[found])
 
 
@@ -67,10 +67,10 @@ def _merged(boxes: np.ndarray, confidences: np.ndarray) -> np.ndarray:
     """Average the boxes of each thing found, which jitters less than keeping the best one."""
     merged = []
     while len(boxes):
-        same = overlaps(boxes[confidences.argmax()], boxes)[0] > _SAME_THING_OVERLAP
+        same = overlaps(boxes[confidences.argmax(), :4], boxes[:, :4])[0] > _SAME_THING_OVERLAP
         merged.append(np.average(boxes[same], axis=0, weights=confidences[same]))
         boxes, confidences = boxes[~same], confidences[~same]
-    return np.reshape(merged, (-1, 4))
+    return np.reshape(merged, (-1, boxes.shape[1]))
 
 
 class BlazeFace(_Blaze):
@@ -89,6 +89,14 @@ class BlazePalm(_Blaze):
     def _shapes(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         towards_fingers = offsets[:, 8:10] - offsets[:, 4:6]  # from the wrist to the middle knuckle
         return offsets[:, :2] + 0.35 * towards_fingers, 1.7 * offsets[:, 2:4]
+
+
+class BlazePerson(_Blaze):
+    """Its first keypoint is between the hips, and the second on a circle around the whole body."""
+
+    input_side = 224
+    _ANCHORS, _BLACK = ((8, 2), (16, 2), (32, 6)), -1
+    _LEAST_CONFIDENCE = 0.5
 
 
 class Detector(Protocol):

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from signreel import storage
 from signreel.datasets.originals import find_originals
 from signreel.errors import SignreelError
-from signreel.options import RunOptions, ZoomOptions
+from signreel.options import KeepOptions, RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
+from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.training.fingerspelling.config import FingerspellingConfig
@@ -59,7 +60,9 @@ class RecropRunner:
         """Every clip of `ids` must come through, or rounds and scores would be of different clips."""
         boxes = {out: dict(zip(ids, its, strict=True)) for out, its in boxes_by_out.items()}
         originals = find_originals(clips, self._source_roots, set(ids))
-        made = recropping(clips, originals, boxes, self._options, size=side).execute()
+        made = recropping(
+            clips, originals, boxes, self._options, size=side, keep=KeepOptions(keep=DEFAULT_PARTS)
+        ).execute()
         if not made:
             raise SignreelError("Beam built a job and did not run it, so there are no crops to go on with")
         if lost := next((clip for each in made for clip in each.rejects), None):

@@ -19,8 +19,8 @@ from signreel.vision.boxes import (
     whole_frame,
     within,
 )
-from signreel.vision.detect import LiteModel
 from signreel.vision.framing import signer_tubes
+from signreel.vision.litert import LiteModel
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps, resize

@@ -1,0 +1,290 @@
+"""Follows one person's body, hands and face through a clip.
+
+Frames come in blocks of about a sixth of a second. The body is measured at the end of each, and between only where it
+must be. Hands and face are measured in every frame, each in the region that the frame beside it gave. A hand that is
+found anew is followed backwards too, so the costly searches are needed only once in a block.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from itertools import pairwise, permutations
+
+import numpy as np
+
+from signreel.vision.boxes import Box, centre, long_side
+from signreel.vision.landmarks.networks import Found, Networks, Region, body_below
+from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
+
+_BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
+_HELD_FRAMES, _HELD_BYTES = 32, 160 * 2**20  # how far back a hand can be followed
+_ARM_POINTS = [NOSE, *range(11, 17)]
+# Lengths are in shoulder widths.
+_STRAIGHT = 0.06  # a hand this near to a straight path lets the body be interpolated
+_STILL = 0.12  # and so does a point of the body that moves less than this in a block
+_PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers in it; likewise of a region's side
+_SIGNING_SPACE = 3.0
+_FARTHEST_FROM_WRIST = 1.0
+_LOOKS_WEIGHT, _STAYING_WEIGHT = 0.3, 0.2  # against the distance from the body's wrist, in telling left from right
+_SAME_HAND = 0.12  # of its region's side: the mean distance between two measurements' points
+_SAME_REGION = 0.7
+_MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
+_SELDOM_BLOCKS = 4  # how often palms are looked for while the body says that the hand is out of the picture
+
+Timed = tuple[float, np.ndarray]  # a frame's seconds, and its RGB picture
+Hands = list[Found | None]  # the left, and the right
+
+
+def shoulder_width(body: np.ndarray) -> float:
+    """In profile the shoulders close up, and the neck's length stands in."""
+    left, right = body[SHOULDERS, :2]
+    return max(math.dist(left, right), 1.2 * math.dist((left + right) / 2, body[NOSE, :2]), 1)
+
+
+def is_under(nose: np.ndarray, face: Box) -> bool:
+    """Whether a body with this nose is that face's. The face may have been seen a moment earlier."""
+    return math.dist(nose[:2], centre(face)) < long_side(face)
+
+
+def _wrist_gaps(point: np.ndarray, body: np.ndarray) -> np.ndarray:
+    return np.hypot(*(body[WRISTS, :2] - point[:2]).T) / shoulder_width(body)
+
+
+def _are_one(first: Found, second: Found) -> bool:
+    apart = np.hypot(*(first.points - second.points)[:, :2].T).mean()
+    return apart < _SAME_HAND * max(first.region.side, second.region.side)
+
+
+class _Tracker:
+    def __init__(self, networks: Networks, face_at: Callable[[int], Box | None], needs_face: bool) -> None:
+        self._networks, self._face_at, self._needs_face = networks, face_at, needs_face
+        self.frames: dict[int, np.ndarray] = {}
+        self.times: list[float] = []
+        self.bodies: dict[int, Found | None] = {}  # those that were measured
+        self.hands: list[Hands] = []
+        self.faces: list[Found | None] = []
+        self._body_region: Region | None = None
+        self._blocks, self._looked = 0, set[tuple[int, int]]()
+
+    def _is_signers(self, body: Found | None, face: Box | None) -> bool:
+        return body is not None and (not face or is_under(body.points[NOSE], face))
+
+    def _measure_body(self, at: int) -> None:
+        rgb, face, networks = self.frames[at], self._face_at(at), self._networks
+        self._needs_face |= face is not None
+        body = networks.body(rgb, self._body_region) if self._body_region else None
+        if not self._is_signers(body, face):
+            body = None
+            for region in self._starts(rgb, face):
+                # The first answer is only good for telling where to look.
+                if (first := networks.body(rgb, region)) and self._is_signers(
+                    again := networks.body(rgb, first.region), face
+                ):
+                    body = again
+                    break
+        self.bodies[at] = body
+        self._body_region = body.region if body else self._body_region
+
+    def _starts(self, rgb: np.ndarray, face: Box | None) -> Iterable[Region]:
+        if face:
+            yield body_below(face)
+        if face or not self._needs_face:  # or it might take up a bystander once the signer has gone
+            yield from self._networks.people(rgb)[: 3 if face else 1]
+
+    def _measured_around(self, at: int) -> tuple[int, int]:
+        before = next(each for each in range(at, -1, -1) if each in self.bodies)
+        return before, next(each for each in range(at, len(self.times)) if each in self.bodies)
+
+    def _share(self, at: int, before: int, after: int) -> float:
+        return (self.times[at] - self.times[before]) / (self.times[after] - self.times[before] or 1)
+
+    def body(self, at: int) -> Found | None:
+        before, after = self._measured_around(at)
+        first, last, share = self.bodies[before], self.bodies[after], self._share(at, before, after)
+        if first is None or last is None:
+            return None
+        presence = first.presence + share * (last.presence - first.presence)
+        return Found(first.points + share * (last.points - first.points), presence, first.region)
+
+    def _is_in_picture(self, body: np.ndarray, point: int, rgb: np.ndarray) -> bool:
+        margin, (x, y) = _PAST_EDGE * shoulder_width(body), body[point, :2]
+        return body[point, 3] >= 0.1 and -margin < x < rgb.shape[1] + margin and -margin < y < rgb.shape[0] + margin
+
+    def _moves(self, before: int, after: int, points: Iterable[int]) -> bool:
+        first, last = self.bodies[before], self.bodies[after]
+        if first is None or last is None:
+            return first is not last
+        rgb, limit = self.frames[after], _STILL * shoulder_width(first.points)
+        seen = (p for p in points if any(self._is_in_picture(each.points, p, rgb) for each in (first, last)))
+        return any(math.dist(first.points[p, :2], last.points[p, :2]) > limit for p in seen)
+
+    def _can_interpolate(self, before: int, after: int) -> bool:
+        """A hand that was measured all the way shows whether its arm went straight."""
+        body, points = self.bodies[before], set(_ARM_POINTS)
+        for side, wrist in enumerate(WRISTS):
+            hands = [each[side] for each in self.hands[before : after + 1]]
+            if body and all(hands):
+                path = np.array([hand.points[0, :2] for hand in hands if hand])
+                shares = np.array([self._share(at, before, after) for at in range(before, after + 1)])
+                bend = np.hypot(*(path[0] + shares[:, None] * (path[-1] - path[0]) - path).T).max()
+                if bend > _STRAIGHT * shoulder_width(body.points):
+                    return False
+                points -= {wrist, wrist - 2}
+        return not self._moves(before, after, points)
+
+    def _fill_body(self, before: int, after: int) -> None:
+        if after - before > 1 and not self._can_interpolate(before, after):
+            self._measure_body(middle := (before + after) // 2)
+            self._fill_body(before, middle)
+            self._fill_body(middle, after)
+
+    def _add_hand(self, at: int, hand: Found | None, side: int | None) -> None:
+        """Gives each hand of the frame its side. `side` is the one that it was looked for as, if any."""
+        body, known = self.body(at), [(each, its) for its, each in enumerate(self.hands[at]) if each]
+        if hand is None or (body and _wrist_gaps(hand.points[0], body.points).min() > _FARTHEST_FROM_WRIST):
+            return
+        twins = [pair for pair in known if _are_one(pair[0], hand)]
+        if twins:  # then only its place and its looks tell whose it is
+            hand, side = max(hand, twins[0][0], key=lambda each: each.presence), None
+        candidates = [*(pair for pair in known if not any(pair is twin for twin in twins)), (hand, side)][:2]
+
+        def cost(found: Found, was: int | None, new: int) -> float:
+            away = _wrist_gaps(found.points[0], body.points)[new] if body else 0
+            return away + _LOOKS_WEIGHT * abs(found.leftness - (new == 0)) + _STAYING_WEIGHT * (was != new)
+
+        sides = min(
+            permutations((0, 1), len(candidates)),
+            key=lambda its: sum(cost(*c, s) for c, s in zip(candidates, its, strict=True)),
+        )
+        self.hands[at] = [None, None]
+        for (found, _), its in zip(candidates, sides, strict=True):
+            self.hands[at][its] = found
+
+    def _follow(self, at: int, side: int, step: int) -> None:
+        """From the frame `step` before."""
+        if not (last := self.hands[at - step][side]):
+            return
+        region, earlier = last.region, at - 2 * step
+        if 0 <= earlier < len(self.hands) and (before := self.hands[earlier][side]):
+            region = region._replace(
+                x=region.x + _MOMENTUM * (region.x - before.region.x),
+                y=region.y + _MOMENTUM * (region.y - before.region.y),
+            )
+        self._add_hand(at, self._networks.hand(self.frames[at], region), side)
+
+    def _look_at_wrist(self, at: int, side: int) -> None:
+        if (at, side) in self._looked:
+            return
+        self._looked.add((at, side))
+        if at not in self.bodies and self._moves(*self._measured_around(at), [WRISTS[side]]):
+            self._measure_body(at)
+        if (body := self.body(at)) and self._is_in_picture(body.points, WRISTS[side], self.frames[at]):
+            self._try(at, self._networks.hand_at(self.frames[at], body.points, WRISTS[side]), side)
+
+    def _try(self, at: int, region: Region, side: int | None) -> None:
+        """Unless there is little of the picture in `region`, or it is that of a hand that has been found."""
+        height, width = self.frames[at].shape[:2]
+        margin = _PAST_EDGE * region.side
+        is_inside = region.side > 1 and -margin < region.x < width + margin and -margin < region.y < height + margin
+        if is_inside and not any(hand and region.strays_from(hand.region) < _SAME_REGION for hand in self.hands[at]):
+            self._add_hand(at, self._networks.hand(self.frames[at], region), side)
+
+    def _search_palms(self, at: int) -> None:
+        rgb, body = self.frames[at], self.body(at)
+        if body is None:
+            return
+        missing = [WRISTS[side] for side, hand in enumerate(self.hands[at]) if not hand]
+        if not any(self._is_in_picture(body.points, wrist, rgb) for wrist in missing) and self._blocks % _SELDOM_BLOCKS:
+            return
+        width, (x, y) = shoulder_width(body.points), body.points[SHOULDERS, :2].mean(axis=0)
+        for region in self._networks.palms(rgb, Region(x, y + width / 3, _SIGNING_SPACE * width)):
+            is_known = any(
+                hand and math.dist(hand.region[:2], region[:2]) < hand.region.side / 4 for hand in self.hands[at]
+            )
+            is_near = _wrist_gaps(np.array(region), body.points).min() - region.side / 4 / width < _FARTHEST_FROM_WRIST
+            if is_near and not is_known and not all(self.hands[at]):
+                self._add_hand(at, self._networks.hand(rgb, region), None)
+
+    def _track_hands(self, at: int, *, ends_block: bool) -> None:
+        self.hands.append([None, None])
+        for side in (0, 1) if at else ():
+            self._follow(at, side, 1)
+        for side in (0, 1):
+            is_new = (
+                at in self.bodies or self.hands[at - 1][side] or self._moves(*self._measured_around(at), [WRISTS[side]])
+            )
+            if is_new and not self.hands[at][side]:
+                self._look_at_wrist(at, side)
+        if ends_block and not all(self.hands[at]):
+            self._search_palms(at)
+        for side in (0, 1):
+            back = at - 1
+            while back in self.frames and self.hands[back + 1][side] and not self.hands[back][side]:
+                self._follow(back, side, -1)
+                if not self.hands[back][side]:
+                    self._look_at_wrist(back, side)
+                back -= 1
+
+    def _track_face(self, at: int) -> None:
+        rgb, body, last = self.frames[at], self.body(at), self.faces[-1] if self.faces else None
+        face = self._networks.face(rgb, last.region) if last else None
+        if face and body and math.dist(face.points[1, :2], body.points[NOSE, :2]) > face.region.side / 3:
+            face = None
+        if not face and body and (first := self._networks.face(rgb, self._networks.face_on(body.points))):
+            face = self._networks.face(rgb, first.region)
+        self.faces.append(face and replace(face, points=face.points.astype(np.float32)))
+
+    def push(self, block: list[Timed]) -> None:
+        first = len(self.times)
+        self.frames.update((first + offset, rgb) for offset, (_, rgb) in enumerate(block))
+        self.times += [seconds for seconds, _ in block]
+        self._measure_body(last := len(self.times) - 1)
+        for at in range(first, last + 1):
+            self._track_hands(at, ends_block=at == last)
+        for before, after in pairwise([at for at in range(max(first - 1, 0), last + 1) if at in self.bodies]):
+            self._fill_body(before, after)
+        for at in range(first, last + 1):
+            self._track_face(at)
+        held = max(min(_HELD_FRAMES, _HELD_BYTES // block[0][1].nbytes), 1)
+        self.frames = {at: rgb for at, rgb in self.frames.items() if at > last - held}
+        self._blocks += 1
+
+
+def _stacked(found: list[Found | None], shape: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
+    points = np.array([each.points if each else np.full(shape, np.nan) for each in found], np.float32)
+    return points, np.array([each.presence if each else 0 for each in found], np.float32)
+
+
+def _blocks(frames: Iterable[Timed]) -> Iterator[list[Timed]]:
+    """The first has one frame, so that every later frame lies between two where the body was measured."""
+    block, start = list[Timed](), -math.inf
+    for frame in frames:
+        block.append(frame)
+        is_long = frame[0] - start > 0.9 * _BLOCK_SECONDS and (len(block) > 1 or start == -math.inf)
+        if is_long or len(block) == _MOST_BLOCK_FRAMES or len(block) * frame[1].nbytes > _HELD_BYTES:
+            yield block
+            block, start = [], frame[0]
+    yield from [block] if block else ()
+
+
+def track(
+    frames: Iterable[Timed], networks: Networks, face_at: Callable[[int], Box | None], *, needs_face: bool = False
+) -> Landmarks:
+    """`face_at` says where the person's face is in a frame that has been read, if that is known.
+
+    Until it does, the plainest person is followed, unless `needs_face`.
+    """
+    tracker = _Tracker(networks, face_at, needs_face)
+    for block in _blocks(frames):
+        tracker.push(block)
+    body, presence = _stacked([tracker.body(at) for at in range(len(tracker.times))], (PARTS["body"], 7))
+    parts = {"body": (body[..., :3], presence), "face": _stacked(tracker.faces, (PARTS["face"], 3))}
+    parts |= {
+        name: _stacked([each[side] for each in tracker.hands], (PARTS[name], 3)) for side, name in enumerate(HANDS)
+    }
+    return Landmarks(
+        **{name: points for name, (points, _) in parts.items()},
+        world=body[..., 4:],
+        visibility=np.nan_to_num(body[..., 3]),
+        confidence={name: parts[name][1] for name in PARTS},
+    )
