@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= $(SIGNREEL_TEST_DATA)
 PEER ?= out/video2dataset
+HOLISTIC ?= out/holistic
 
 .PHONY: demo test test-stack lint footage speed benchmarks benchmarks-training
 
@@ -32,6 +33,7 @@ speed: footage .venv/.stack
 
 benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
+	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/loading.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"

@@ -69,7 +69,9 @@ def clips(data: Path, scratch: Path) -> None:
 def long_clip(data: Path, scratch: Path) -> None:
     frames = [cv2.resize(frame.rgb()[60:420], (1920, 1080)) for frame in VideoReader(f"{data}/signers/book.mkv").read()]
     (scratch / "long.mp4").write_bytes(encode_video(islice(cycle(frames), 1500), 30, crf=23))
-    print("1,500 frames of 1080p, one worker:", measured(scratch / "long.mp4", scratch / "out", "--workers", 1))
+    for keep in ("frames,motion", "frames,motion,landmarks,crops"):
+        cost = measured(scratch / "long.mp4", scratch / keep, "--workers", 1, "--keep", keep)
+        print(f"1,500 frames of 1080p, one worker, {keep}:", cost)
 
 
 def planning(data: Path, scratch: Path) -> None:

@@ -87,8 +87,8 @@ def touch(root, *names):
         (root / name).write_bytes(b"x")
 
 
-def graph_for(root, **settings):
-    return preparing_graph(str(root), Settings(**settings), KeepOptions())
+def graph_for(root, keep=(), **settings):
+    return preparing_graph(str(root), Settings(**settings), KeepOptions(keep=keep))
 
 
 def prepare_row(path, fallback_face=None, **settings):

@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -31,7 +32,10 @@ def test_the_readme_shows_what_the_demo_prints(readme_run):
 
 @pytest.mark.parametrize("code", list(examples()))
 def test_examples_run(readme_run, code):
-    assert run_python(f"{code}\nprint('reached the end')", cwd=readme_run[0]).endswith("reached the end\n")
+    env = {
+        name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE" or "from_pretrained" not in code
+    }
+    assert run_python(f"{code}\nprint('reached the end')", cwd=readme_run[0], env=env).endswith("reached the end\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -194,7 +194,7 @@ def test_keep_on_recrop_and_scenes(table, out, tmp_path):
     assert (clip.encoded_frames[0][1:4], clip.motion) == (b"PNG", None)
     signreel.recrop(tmp_path / "bare", boxes, tmp_path / "again", keep="frames,motion")
     assert columns(tmp_path / "again", "id", "motion") == columns(out, "id", "motion")[:1]
-    with pytest.raises(UsageError, match="--keep takes frames, not 'motion'"):
+    with pytest.raises(UsageError, match="--keep takes frames, landmarks, crops, not 'motion'"):
         signreel.scenes(
             table, tmp_path / "swapped", backgrounds=scene_folder(tmp_path / "scenes"), keep="frames,motion"
         )

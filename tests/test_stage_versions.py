@@ -25,20 +25,26 @@ from signreel.weights import read_model
 
 FOLDER = Path(__file__).with_name("stage_outputs")
 RECORDED = FOLDER / "outputs.json"
+TOLERANCES = {"landmarks": (0.005, 0.02), "crops": (0.03, 2)}  # there, a last bit can move a box by a pixel
 CASES = {
     **{view: {"view": view} for view in ("signer", "face", "face-scale", "whole", "native")},
     "hand": {"view": "hand", "hand_scale": 2},
     "noise": {"view": "face", "size_noise": 0.2, "position_noise": 0.2, "fps": 10, "image_format": "png"},
     "paper": {"view": "face", "preset": "paper"},
     "released": {"view": "face-scale", "preset": "released"},
+    "landmarks": {"keep": "landmarks,crops"},
     "person": {},
     "chroma": {},
 }
 
 
-def numbers_in(name, value):
+def numbers_in(column, value):
     """Another CPU rounds otherwise, so pictures are compared by their size and a thumbnail, and not by a hash."""
-    if (codec := COLUMNS[name].codec) and codec.files:
+    if column.fields:
+        return [number for leaf in column.leaves(value) for number in numbers_in(*leaf)]
+    if isinstance(value, np.ndarray):
+        return [*value.shape, np.isnan(value).mean(), np.nanmean(np.abs(value))]
+    if (codec := column.codec) and codec.files:
         pictures = np.float32(codec.decode(value))
         change = np.abs(np.diff(pictures, axis=0)).mean(axis=0)
         thumbnails = (
@@ -49,14 +55,21 @@ def numbers_in(name, value):
         return [
             number
             for each in (value.values() if isinstance(value, dict) else value)
-            for number in numbers_in(name, each)
+            for number in numbers_in(column, each)
         ]
     return list(hashlib.sha256(value.encode()).digest()[:3]) if isinstance(value, str) else [value or 0]
 
 
 def outputs_of(case):
     if CASES[case]:
-        graph, inputs = preparing_graph(str(FOLDER), Settings(**CASES[case]), KeepOptions()), {}
+        graph, inputs = (
+            preparing_graph(
+                str(FOLDER),
+                Settings(**{n: v for n, v in CASES[case].items() if n != "keep"}),
+                KeepOptions(keep=CASES[case].get("keep", ())),
+            ),
+            {},
+        )
     else:
         swap = SwapBackground(case, False, False, "jpeg", str(FOLDER), None)
         graph = Graph([Decode(str(FOLDER), None), *finding_stages(Settings(view="native")), swap], ["frames"])
@@ -64,7 +77,7 @@ def outputs_of(case):
     video = "green.mp4" if case == "chroma" else "signer.mp4"
     (row,) = Worker(graph, read_model)([Task(ClipRecord("clip", "train", "", video), inputs)])
     return {
-        name: {"key": key, "value": [round(float(number), 3) for number in numbers_in(name, row[name])]}
+        name: {"key": key, "value": [round(float(number), 3) for number in numbers_in(COLUMNS[name], row[name])]}
         for name, key in graph.keys.items()
         if name != "pixels_sha256"
     }
@@ -76,7 +89,9 @@ def test_a_column_changes_only_with_its_key(case):
     for name, now in outputs_of(case).items():
         assert now["key"] == recorded.get(name, {}).get("key"), f"{name} has a new key; run this file to record it"
         advice = f"{name} has changed; raise the version of the stage that writes it, and then run this file"
-        np.testing.assert_allclose(now["value"], recorded[name]["value"], rtol=0.002, atol=0.02, err_msg=advice)
+        np.testing.assert_allclose(
+            now["value"], recorded[name]["value"], *TOLERANCES.get(name, (0.002, 0.02)), err_msg=advice
+        )
 
 
 if __name__ == "__main__":

@@ -32,10 +32,16 @@ def test_the_job_graph_builds(gs, video, monkeypatch, capsys):
     results, run_pipeline = [], DataflowRunner.run_pipeline
     monkeypatch.setattr(DataflowRunner, "run_pipeline", lambda *args: results.append(run_pipeline(*args)) or results[0])
     storage.write_bytes(f"{gs}/flow/source/a.mp4", video.read_bytes())
-    assert main(["prepare", f"{gs}/flow/source", f"{gs}/flow/out", *FLAGS, "--max_num_workers", "7"]) == 0
+    assert (
+        main(
+            ["prepare", f"{gs}/flow/source", f"{gs}/flow/out", "--keep", "landmarks", *FLAGS, "--max_num_workers", "7"]
+        )
+        == 0
+    )
     assert "did not submit" in capsys.readouterr().out
     job = results[0].job
     assert "WriteShards" in [each.unique_name for each in job.proto_pipeline.components.transforms.values()]
+    assert job.proto_pipeline.ByteSize() < 200_000  # Dataflow takes 10 MB, and these models are 19
     assert job.options.get_all_options()["max_num_workers"] == 7
     assert storage.find(f"{gs}/flow/out/manifest.json") is None
 

@@ -77,7 +77,7 @@ def assert_pickled_transform_runs(environment, folder, env):
     corpus, out = read_corpus(folder / "out/corpus", only_splits=["dev"]), str(folder / "remote")
     graph = graph_for(corpus.root)
     job = Job([out], [[make_task(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
-    shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), graph.read_models()))
+    shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), str(folder / "cache/signreel")))
     (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(run_job, shared)))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"

@@ -28,6 +28,7 @@ from signreel.stages.graph import Graph
 from signreel.stages.worker import Task, WorkerFactory, stored_in_all
 from signreel.transforms.commit import commit, describe
 from signreel.transforms.engine import run_jobs, warm_up
+from signreel.transforms.jobs import jobs_folder
 from signreel.transforms.pool import ChildPool, SharedPool
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, mean_boxes
@@ -124,8 +125,9 @@ class Run:
         # Dataflow starts a process for each core itself.
         workers = options.workers or (1 if self._runner.kind == "remote" else None)
         slowness = _CNN_SLOWNESS if settings.face_detector == "cnn" else 1
-        factory = WorkerFactory(cloudpickle.dumps(graph), graph.read_models(models))
-        self._shared = SharedPool(factory, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
+        self._models = graph.read_models(models)
+        self._factory = WorkerFactory(cloudpickle.dumps(graph), storage.locate(models) if models else None)
+        self._shared = SharedPool(self._factory, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
 
     def _begin(self) -> list[_SetInProgress]:
         """Who was removed from the parent, or from any of the sets, stays out of them all."""
@@ -174,10 +176,21 @@ class Run:
             corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
             return forecast(corpus, planned, self._to_decode(planned), pool, copies=self._times_stored)
 
+    def _for_workers(self, planned: Plan) -> SharedPool:
+        """Other machines find the models beside the jobs."""
+        if self._runner.kind == "local" or not planned.to_compute:
+            return self._shared
+        folder = jobs_folder(self._targets[0].out)
+        for model, content in self._models.items():
+            storage.write_bytes(storage.join(folder, model.name), content)
+        return replace(self._shared, make_worker=replace(self._factory, models=folder))
+
     def _carry_out(self, planned: Plan, sets: list[_SetInProgress], pool: ChildPool) -> None:
         self._opens_video |= bool(self._to_decode(planned))
         shown = self._options.progress
-        receipts = run_jobs(planned.jobs, self._shared, pool, self._runner, title=self._title, progress=shown)
+        receipts = run_jobs(
+            planned.jobs, self._for_workers(planned), pool, self._runner, title=self._title, progress=shown
+        )
         for each in sets:
             its = [receipt for out, receipt in receipts if out == each.held.out]
             each.held.stamps |= (new := {receipt.shard: receipt.stamp for receipt in its if receipt.shard})

@@ -30,7 +30,7 @@ _HEAT_FRAMES, _HEAT_SIDE = 6, 150
 
 def busiest_frame(clip: Clip) -> int:
     """Of a few frames spread over the middle of the signer's time in the clip, the one with the most motion."""
-    if clip.landmarks and not clip.has_motion:  # then the one with the highest hands
+    if clip.landmarks:  # fast hands are blurred, so then it is the one with the highest hands
         heights = [np.nan_to_num(clip.height - clip.landmarks[hand][:, 0, 1]) for hand in HANDS]
         return int(np.argmax(sum(heights) + clip.landmarks.found("body")))
     frames = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
@@ -73,7 +73,7 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
         frame = _stored_frame_in_place(clip, index, size)
     motion = cv2.resize(clip.motion_at(index), size)[..., None] if clip.has_motion else np.zeros(1)
     # The floor keeps the noise of a still clip from being drawn at full strength.
-    opacity = 0.65 * np.minimum(motion / max(float(np.quantile(motion, 0.995)), 0.5), 1)
+    opacity = (0.3 if clip.landmarks else 0.65) * np.minimum(motion / max(float(np.quantile(motion, 0.995)), 0.5), 1)
     frame = (frame * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8)
 
     left, top = np.rint((np.subtract(_SCENE_SIZE, np.multiply(extent(shown), zoom))) / 2 - np.multiply(shown[:2], zoom))

@@ -18,7 +18,7 @@ from signreel.vision.landmarks.tracking import shoulder_width
 from signreel.vision.views import View
 
 # Times the extent of the points, which lie inside the fingers.
-_USUAL_MARGIN, _LEAST_MARGIN = 1.4, 1.2
+_LEAST_MARGIN, _USUAL_MARGIN, _MOST_MARGIN = 1.2, 1.4, 1.8
 _USUAL_QUANTILE = 0.95
 _SWELL_FRAMES = 31
 _EXTENT_IN_SHOULDERS = 0.55  # about that of an open hand, and of a face
@@ -36,7 +36,8 @@ def crop_boxes(found: Landmarks, part: str, frame_size: Size) -> np.ndarray:
     seen = np.concatenate([_extents(found[each])[found.found(each)] for each in (HANDS if part in HANDS else [part])])
     widths = [shoulder_width(each) for each in body[found.found("body")]] or [min(frame_size) / 2]
     usual = np.quantile(seen, _USUAL_QUANTILE) if len(seen) else _EXTENT_IN_SHOULDERS * np.median(widths)
-    needed = np.maximum(_LEAST_MARGIN * np.nan_to_num(_extents(points)), max(_USUAL_MARGIN * usual, _LEAST_SIDE))
+    steady = np.clip(_LEAST_MARGIN * seen.max(initial=0), _USUAL_MARGIN * usual, _MOST_MARGIN * usual)
+    needed = np.maximum(_LEAST_MARGIN * np.nan_to_num(_extents(points)), max(steady, _LEAST_SIDE))
     # The mean of a running maximum, over the same window, is nowhere less than what it was taken of.
     widest = cv2.dilate(needed[None].astype(np.float64), np.ones((1, _SWELL_FRAMES)))
     sides = np.ceil(cv2.blur(widest, (_SWELL_FRAMES, 1), borderType=cv2.BORDER_REPLICATE)[0].round(3))

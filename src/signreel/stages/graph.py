@@ -133,7 +133,7 @@ class Graph:
         return list(dict.fromkeys(model for stage in self.stages for model in stage.models))
 
     def read_models(self, folder: storage.PathLike | None = None) -> dict[Model, bytes]:
-        """Workers are handed these, so that they download nothing."""
+        """In the launcher, so that what is missing stops a run before it starts, and workers download nothing."""
         for stage in self.stages:
             stage.check()
         return {model: read_model(model, folder) for model in self.models}

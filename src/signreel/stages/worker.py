@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any, cast
@@ -26,7 +27,7 @@ from signreel.stages.decode import Decode, is_as_stored
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
 from signreel.vision.boxes import around
-from signreel.weights import Model
+from signreel.weights import Model, read_model
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
 _COMPRESSED_SHARE = 0.4  # of landmarks
@@ -185,11 +186,11 @@ class WorkerFactory:
     """All that a child needs besides its tasks. Only the child unpickles the graph, and so imports a user's code."""
 
     pickled_graph: bytes
-    models: dict[Model, bytes]
+    models: str | None  # their folder, if not the cache: Dataflow's graph is too small to hold them
 
     def __call__(self) -> Worker:
         try:
-            worker = Worker(pickle.loads(self.pickled_graph), self.models.__getitem__)
+            worker = Worker(pickle.loads(self.pickled_graph), partial(read_model, folder=self.models))
         except (ImportError, AttributeError) as error:
             raise UsageError(
                 f"a worker cannot load one of the stages ({error}); install what it imports there"
