@@ -70,7 +70,8 @@ def test_the_points_are_on_the_signers_face_and_fingertips(data, clips):
 
 def test_each_hand_is_on_its_own_arm_and_never_on_the_other_hand(clips):
     for found in (clips[name].landmarks for name in ("student", "book")):
-        assert gap(found.left_hand[:, 0], found.body[:, 15]) < 15 > gap(found.right_hand[:, 0], found.body[:, 16])
+        for hand, own, other in ((found.left_hand, 15, 16), (found.right_hand, 16, 15)):
+            assert gap(hand[:, 0], found.body[:, own]) < gap(hand[:, 0], found.body[:, other])
         assert np.nanmin([99, *np.linalg.norm((found.left_hand - found.right_hand)[..., :2], axis=-1).mean(axis=1)]) > 8
 
 

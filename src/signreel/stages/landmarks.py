@@ -16,8 +16,8 @@ from signreel.vision.boxes import Box, as_box, overlaps, within
 from signreel.vision.detect import BlazeFace
 from signreel.vision.framing import signer_tubes
 from signreel.vision.landmarks.networks import MODELS, Networks
-from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
-from signreel.vision.landmarks.tracking import is_under, shoulder_width, track
+from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, WRISTS, Landmarks
+from signreel.vision.landmarks.tracking import are_raised, is_under, shoulder_width, track
 from signreel.vision.tubes import Detections, Tube, link
 from signreel.weights import BLAZEFACE, Model
 
@@ -25,9 +25,7 @@ _SEARCH_SECONDS = 1 / 3
 _KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its owner is
 _SAME_FACE_OVERLAP = 0.2
 _THUMBNAIL_SIDE, _CHANGE_LEVELS = 80, 12
-# In shoulder widths.
-_NEAR_HANDS = 0.5
-_RAISED_BELOW = 0.9  # a wrist less far below the shoulders is above the waist
+_NEAR_HANDS = 0.5  # shoulder widths
 _MISSED_SHARE, _MISSED_SECONDS = 0.25, 0.2
 
 
@@ -148,9 +146,8 @@ class FindLandmarks(BaseStage):
     def write(self, work: ClipWork) -> Row:
         found: Landmarks = work.need("landmarks")
         footage: Footage = work.need("footage")
-        wrists, widths = found.body[:, WRISTS, :2], np.array(list(map(shoulder_width, found.body)))
-        is_up = wrists[..., 1] < (found.body[:, SHOULDERS, 1].mean(axis=1) + _RAISED_BELOW * widths)[:, None]
-        is_up &= (found.visibility[:, WRISTS] > 0.5) & ((wrists > 0) & (wrists < footage.size)).all(axis=-1)
+        wrists = found.body[:, WRISTS, :2]
+        is_up = are_raised(found.body, found.visibility) & ((wrists > 0) & (wrists < footage.size)).all(axis=-1)
         is_found = np.column_stack([found.found(hand) for hand in HANDS])
         missed, frame_seconds = (is_up & ~is_found).sum(axis=0), np.ptp(footage.times) / max(len(is_up) - 1, 1)
         is_often = (missed > _MISSED_SHARE * is_up.sum(axis=0)) & (missed * frame_seconds > _MISSED_SECONDS)

@@ -18,8 +18,9 @@ class LiteModel:
         self._outputs = [output["index"] for output in self._interpreter.get_output_details()]
 
     def __call__(self, image: np.ndarray) -> list[np.ndarray]:
-        """Each output for one (H, W, 3) float32 image."""
-        self._interpreter.set_tensor(self._input, image[None])
+        """Each output for one (H, W, 3) image: float32 as it is, or uint8 as a share of 255."""
+        scale = np.float32(1 / 255 if image.dtype == np.uint8 else 1)
+        np.multiply(image, scale, out=self._interpreter.tensor(self._input)()[0])
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index)[0] for index in self._outputs]
 

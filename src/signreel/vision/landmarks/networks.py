@@ -54,16 +54,17 @@ class Region(NamedTuple):
         return np.array([[cos, -sin], [sin, cos]])
 
     def cut(self, rgb: np.ndarray, side: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
-        to_frame = np.column_stack([self.axes / side, (self.x, self.y) - self.axes.sum(axis=1) / 2])
+        (a, b), (c, d) = self.axes.tolist()
+        to_frame = np.array([[a / side, b / side, self.x - (a + b) / 2], [c / side, d / side, self.y - (c + d) / 2]])
         return cv2.warpAffine(
             rgb, to_frame, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border
         )
 
     def placed(self, points: np.ndarray, side: int) -> np.ndarray:
         """From the pixels of a `cut` to the frame's. A third coordinate is scaled alike."""
-        return np.hstack(
-            [(points[:, :2] / side - 0.5) @ self.axes.T + (self.x, self.y), points[:, 2:3] * self.side / side]
-        )
+        placed = points * (self.side / side)
+        placed[:, :2] = (points[:, :2] / side - 0.5) @ self.axes.T + self[:2]
+        return placed
 
     def strays_from(self, other: "Region") -> float:
         """0 if they are the same, and 1 at about the difference from which a network's points get worse."""
@@ -108,14 +109,13 @@ class Networks:
         self._body = LiteModel(slimmed(read_model(BODY), outputs=(0, 1, 3, 4)))  # its mask would cost 40% of its time
         self._hand = LiteModel(slimmed(read_model(HAND), outputs=(0, 1, 2)))
         self._recrop, self._face = LiteModel(read_model(HAND_RECROP)), LiteModel(read_model(FACE_MESH))
-        self._palms, self._people = BlazePalm(read_model(PALM)), BlazePerson(read_model(PERSON))
-
-    @staticmethod
-    def _run(model: LiteModel, rgb: np.ndarray, region: Region, side: int) -> list[np.ndarray]:
-        return model(region.cut(rgb, side) * np.float32(1 / 255))
+        self._palms, self._people = (
+            BlazePalm(slimmed(read_model(PALM), outputs=(0, 1))),
+            BlazePerson(read_model(PERSON)),
+        )
 
     def body(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, presence, heatmaps, world = self._run(self._body, rgb, region, 256)
+        raw, presence, heatmaps, world = self._body(region.cut(rgb, 256))
         if presence.item() < LEAST_PRESENCE:
             return None
         raw = raw.reshape(39, 5)
@@ -129,7 +129,7 @@ class Networks:
         return [Region.aligned(each[4:6], each[6:8], _UP, 1.25) for each in self._people.find(rgb)]
 
     def hand(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, presence, leftness = self._run(self._hand, rgb, region, 224)
+        raw, presence, leftness = self._hand(region.cut(rgb, 224))
         if presence.item() < LEAST_PRESENCE:
             return None
         points = region.placed(raw.reshape(21, 3) / (1, 1, 0.4), 224)
@@ -138,7 +138,7 @@ class Networks:
 
     def recropped(self, rgb: np.ndarray, region: Region) -> Region:
         """From about where a hand is to the region that suits it. It costs a seventh of `hand`."""
-        start, end = region.placed(self._run(self._recrop, rgb, region, 256)[0].reshape(2, 2), 256)
+        start, end = region.placed(self._recrop(region.cut(rgb, 256))[0].reshape(2, 2), 256)
         return Region.aligned(start, end, -_UP, 1, -0.1)
 
     def hand_at(self, rgb: np.ndarray, body: np.ndarray, wrist: int) -> Region:
@@ -159,7 +159,7 @@ class Networks:
         return found
 
     def face(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, logit = self._run(self._face, rgb, region, 192)
+        raw, logit = self._face(region.cut(rgb, 192))
         if (presence := float(sigmoid(logit).item())) < LEAST_PRESENCE:
             return None
         points = region.placed(raw.reshape(468, 3), 192)

@@ -20,9 +20,10 @@ _BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
 _HELD_FRAMES, _HELD_BYTES = 32, 160 * 2**20  # how far back a hand can be followed
 _ARM_POINTS = [NOSE, *range(11, 17)]
 # Lengths are in shoulder widths.
-_STRAIGHT = 0.06  # a hand this near to a straight path lets the body be interpolated
+_STRAIGHT = 0.1  # a hand this near to a straight path lets the body be interpolated
 _STILL = 0.12  # and so does a point of the body that moves less than this in a block
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers in it; likewise of a region's side
+_WAIST = 0.9  # below the shoulders
 _SIGNING_SPACE = 3.0
 _FARTHEST_FROM_WRIST = 1.0
 _LOOKS_WEIGHT, _STAYING_WEIGHT = 0.3, 0.2  # against the distance from the body's wrist, in telling left from right
@@ -37,8 +38,16 @@ Hands = list[Found | None]  # the left, and the right
 
 def shoulder_width(body: np.ndarray) -> float:
     """In profile the shoulders close up, and the neck's length stands in."""
-    left, right = body[SHOULDERS, :2]
-    return max(math.dist(left, right), 1.2 * math.dist((left + right) / 2, body[NOSE, :2]), 1)
+    nose, left, right = (body[point, :2].tolist() for point in (NOSE, *SHOULDERS))
+    return max(
+        math.dist(left, right), 1.2 * math.dist([(a + b) / 2 for a, b in zip(left, right, strict=True)], nose), 1
+    )
+
+
+def are_raised(bodies: np.ndarray, visibility: np.ndarray) -> np.ndarray:
+    """(T, 2) bool, for (T, 33, 3) bodies: whether the left and the right wrist are seen, and above the waist."""
+    waists = bodies[:, SHOULDERS, 1].mean(axis=1) + _WAIST * np.array(list(map(shoulder_width, bodies)))
+    return (bodies[:, WRISTS, 1] < waists[:, None]) & (visibility[:, WRISTS] > 0.5)
 
 
 def is_under(nose: np.ndarray, face: Box) -> bool:
@@ -99,6 +108,8 @@ class _Tracker:
         return (self.times[at] - self.times[before]) / (self.times[after] - self.times[before] or 1)
 
     def body(self, at: int) -> Found | None:
+        if at in self.bodies:
+            return self.bodies[at]
         before, after = self._measured_around(at)
         first, last, share = self.bodies[before], self.bodies[after], self._share(at, before, after)
         if first is None or last is None:
@@ -148,13 +159,16 @@ class _Tracker:
             hand, side = max(hand, twins[0][0], key=lambda each: each.presence), None
         candidates = [*(pair for pair in known if not any(pair is twin for twin in twins)), (hand, side)][:2]
 
-        def cost(found: Found, was: int | None, new: int) -> float:
-            away = _wrist_gaps(found.points[0], body.points)[new] if body else 0
-            return away + _LOOKS_WEIGHT * abs(found.leftness - (new == 0)) + _STAYING_WEIGHT * (was != new)
+        def costs(found: Found, was: int | None) -> list[float]:
+            gaps = _wrist_gaps(found.points[0], body.points).tolist() if body else (0, 0)
+            return [
+                gaps[new] + _LOOKS_WEIGHT * abs(found.leftness - (new == 0)) + _STAYING_WEIGHT * (was != new)
+                for new in (0, 1)
+            ]
 
+        table = [costs(*each) for each in candidates]
         sides = min(
-            permutations((0, 1), len(candidates)),
-            key=lambda its: sum(cost(*c, s) for c, s in zip(candidates, its, strict=True)),
+            permutations((0, 1), len(table)), key=lambda its: sum(row[s] for row, s in zip(table, its, strict=True))
         )
         self.hands[at] = [None, None]
         for (found, _), its in zip(candidates, sides, strict=True):
@@ -205,15 +219,20 @@ class _Tracker:
             if is_near and not is_known and not all(self.hands[at]):
                 self._add_hand(at, self._networks.hand(rgb, region), None)
 
+    def _is_worth_a_look(self, at: int, side: int) -> bool:
+        """A hand that rests unseen is looked for only where the body was measured."""
+        if at in self.bodies or self.hands[at - 1][side] or self._moves(*self._measured_around(at), [WRISTS[side]]):
+            return True
+        return (body := self.body(at)) is not None and bool(
+            are_raised(body.points[None], body.points[None, :, 3])[0, side]
+        )
+
     def _track_hands(self, at: int, *, ends_block: bool) -> None:
         self.hands.append([None, None])
         for side in (0, 1) if at else ():
             self._follow(at, side, 1)
         for side in (0, 1):
-            is_new = (
-                at in self.bodies or self.hands[at - 1][side] or self._moves(*self._measured_around(at), [WRISTS[side]])
-            )
-            if is_new and not self.hands[at][side]:
+            if not self.hands[at][side] and self._is_worth_a_look(at, side):
                 self._look_at_wrist(at, side)
         if ends_block and not all(self.hands[at]):
             self._search_palms(at)

@@ -58,7 +58,7 @@ class PersonNetwork:
 
     def chances(self, square: np.ndarray) -> np.ndarray:
         """From `input_of`, the (256, 256) float32 chance that each pixel shows a person."""
-        return self._model(square * np.float32(1 / 255))[0][:, :, 0]
+        return self._model(square)[0][:, :, 0]
 
 
 def _around_faces(faces: np.ndarray, sides: np.ndarray) -> Box:
