@@ -1,10 +1,11 @@
 import json
+import os
 from itertools import chain
 
 import cv2
 import numpy as np
 import pytest
-from builders import difference, moving_patch, prepare_row, write_video
+from builders import difference, moving_patch, prepare_row, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -264,3 +265,17 @@ def test_pytorch_hugging_face_and_tfds_carry_both(table, clips, tmp_path):
     batch, longest = collate([items[0], items[1]]), clips["student"].num_frames
     assert (batch["lengths"].tolist(), batch["landmarks"]["face"].shape) == ([47, longest], (2, longest, 468, 3))
     assert batch["crops"]["right_hand"]["frames"].shape == (2, longest, 112, 112, 3)
+
+
+def test_bottles_are_nobody(data, tmp_path):
+    signreel.prepare(data / "no-face/bottle-detection.mp4", tmp_path / "out", keep="landmarks", fps=3)
+    assert not any(signreel.load(tmp_path / "out")[0].landmarks.found(part).any() for part in PARTS)
+
+
+def test_memory_does_not_grow_with_a_clips_length(data, tmp_path):
+    frames = [cv2.resize(frame[60:420], (1920, 1080)) for frame in frames_of(data, "eat")[10:30]]
+    write_video(tmp_path / "a.mp4", frames * 12, options={"preset": "ultrafast"})
+    code = "import builders, pathlib; builders.prepare_row(pathlib.Path('a.mp4').resolve(), keep='landmarks');"
+    code += "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
+    env = {**os.environ, "PYTHONPATH": os.path.dirname(__file__)}
+    assert int(run_python(code, cwd=tmp_path, env=env)) < 1_100_000  # kB; its frames as RGB are 1.5 GB

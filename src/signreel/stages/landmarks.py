@@ -16,7 +16,7 @@ from signreel.vision.boxes import Box, as_box, overlaps, within
 from signreel.vision.detect import BlazeFace
 from signreel.vision.framing import signer_tubes
 from signreel.vision.landmarks.networks import MODELS, Networks
-from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, WRISTS, Landmarks
+from signreel.vision.landmarks.points import ELBOWS, HANDS, NOSE, PARTS, WRISTS, Landmarks
 from signreel.vision.landmarks.tracking import are_raised, is_under, shoulder_width, track
 from signreel.vision.tubes import Detections, Tube, link
 from signreel.weights import BLAZEFACE, Model
@@ -26,6 +26,7 @@ _KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its ow
 _SAME_FACE_OVERLAP = 0.2
 _THUMBNAIL_SIDE, _CHANGE_LEVELS = 80, 12
 _NEAR_HANDS = 0.5  # shoulder widths
+_ARMS, _SIGNING_SHARE = [*ELBOWS, *WRISTS], 0.3  # arms count too, if hands are seen this often
 _MISSED_SHARE, _MISSED_SECONDS = 0.25, 0.2
 
 
@@ -66,9 +67,9 @@ class _FirstFace:
             return False
         busy = cv2.GaussianBlur(self._changes, (0, 0), 0.03 * _THUMBNAIL_SIDE)
         spot = (np.array(cv2.minMaxLoc(busy)[3]) + 0.5) * width / busy.shape[1]
-        nearest = min(
-            np.hypot(*(found[hand][found.found(hand), :, :2] - spot).T).min(initial=math.inf) for hand in HANDS
-        )
+        has_hands = np.mean([found.found(hand) for hand in HANDS]) > _SIGNING_SHARE
+        points = np.concatenate([*(found[hand] for hand in HANDS), found.body[:, _ARMS if has_hands else []]], axis=1)
+        nearest = np.nanmin(np.hypot(*(points[..., :2] - spot).T), initial=math.inf)
         return nearest < _NEAR_HANDS * float(np.median(list(map(shoulder_width, found.body[found.found("body")]))))
 
 

@@ -71,7 +71,7 @@ class _Tracker:
         self.times: list[float] = []
         self.bodies: dict[int, Found | None] = {}  # those that were measured
         self.hands: list[Hands] = []
-        self.faces: list[Found | None] = []
+        self.faces: dict[int, Found | None] = {}
         self._body_region: Region | None = None
         self._blocks, self._looked = 0, set[tuple[int, int]]()
 
@@ -83,14 +83,12 @@ class _Tracker:
         self._needs_face |= face is not None
         body = networks.body(rgb, self._body_region) if self._body_region else None
         if not self._is_signers(body, face):
-            body = None
-            for region in self._starts(rgb, face):
-                # The first answer is only good for telling where to look.
-                if (first := networks.body(rgb, region)) and self._is_signers(
-                    again := networks.body(rgb, first.region), face
-                ):
-                    body = again
-                    break
+            # The first answer is only good for telling where to look.
+            firsts = filter(None, (networks.body(rgb, region) for region in self._starts(rgb, face)))
+            bodies = (networks.body(rgb, first.region) for first in firsts)
+            # With no face to go by, the body must show one: the networks take bottles and chairs for people.
+            real = (each for each in bodies if each and (face or self._face_on(rgb, each)))
+            body = next((each for each in real if self._is_signers(each, face)), None)
         self.bodies[at] = body
         self._body_region = body.region if body else self._body_region
 
@@ -244,20 +242,25 @@ class _Tracker:
                     self._look_at_wrist(back, side)
                 back -= 1
 
+    def _face_on(self, rgb: np.ndarray, body: Found) -> Found | None:
+        first = self._networks.face(rgb, self._networks.face_on(body.points))
+        return first and self._networks.face(rgb, first.region)
+
     def _track_face(self, at: int) -> None:
-        rgb, body, last = self.frames[at], self.body(at), self.faces[-1] if self.faces else None
+        rgb, body, last = self.frames[at], self.body(at), self.faces.get(at - 1)
         face = self._networks.face(rgb, last.region) if last else None
-        if face and body and math.dist(face.points[1, :2], body.points[NOSE, :2]) > face.region.side / 3:
-            face = None
-        if not face and body and (first := self._networks.face(rgb, self._networks.face_on(body.points))):
-            face = self._networks.face(rgb, first.region)
-        self.faces.append(face and replace(face, points=face.points.astype(np.float32)))
+        if body and (not face or math.dist(face.points[1, :2], body.points[NOSE, :2]) > face.region.side / 3):
+            face = self._face_on(rgb, body)
+        self.faces[at] = face and replace(face, points=face.points.astype(np.float32))
 
     def push(self, block: list[Timed]) -> None:
         first = len(self.times)
         self.frames.update((first + offset, rgb) for offset, (_, rgb) in enumerate(block))
         self.times += [seconds for seconds, _ in block]
         self._measure_body(last := len(self.times) - 1)
+        if first and self.bodies[last] and not self.bodies[first - 1]:  # now it is known where to look
+            self._measure_body(first - 1)
+            self._track_face(first - 1)
         for at in range(first, last + 1):
             self._track_hands(at, ends_block=at == last)
         for before, after in pairwise([at for at in range(max(first - 1, 0), last + 1) if at in self.bodies]):
@@ -277,12 +280,13 @@ def _stacked(found: list[Found | None], shape: tuple[int, int]) -> tuple[np.ndar
 def _blocks(frames: Iterable[Timed]) -> Iterator[list[Timed]]:
     """The first has one frame, so that every later frame lies between two where the body was measured."""
     block, start = list[Timed](), -math.inf
-    for frame in frames:
-        block.append(frame)
-        is_long = frame[0] - start > 0.9 * _BLOCK_SECONDS and (len(block) > 1 or start == -math.inf)
-        if is_long or len(block) == _MOST_BLOCK_FRAMES or len(block) * frame[1].nbytes > _HELD_BYTES:
+    for seconds, rgb in frames:
+        # Held among small lasting arrays, FFmpeg's aligned buffers leave holes that glibc cannot use again: a frame each.
+        block.append((seconds, rgb.copy()))
+        is_long = seconds - start > 0.9 * _BLOCK_SECONDS and (len(block) > 1 or start == -math.inf)
+        if is_long or len(block) == _MOST_BLOCK_FRAMES or len(block) * rgb.nbytes > _HELD_BYTES:
             yield block
-            block, start = [], frame[0]
+            block, start = [], seconds
     yield from [block] if block else ()
 
 
@@ -297,7 +301,7 @@ def track(
     for block in _blocks(frames):
         tracker.push(block)
     body, presence = _stacked([tracker.body(at) for at in range(len(tracker.times))], (PARTS["body"], 7))
-    parts = {"body": (body[..., :3], presence), "face": _stacked(tracker.faces, (PARTS["face"], 3))}
+    parts = {"body": (body[..., :3], presence), "face": _stacked(list(tracker.faces.values()), (PARTS["face"], 3))}
     parts |= {
         name: _stacked([each[side] for each in tracker.hands], (PARTS[name], 3)) for side, name in enumerate(HANDS)
     }
