@@ -1,8 +1,10 @@
 """Holistic's networks, each from a region of a frame to points in the frame's pixels. Its constants are Holistic's."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib.resources import files
 from typing import NamedTuple
 
 import cv2
@@ -10,11 +12,13 @@ import numpy as np
 
 from signreel.vision.boxes import Box
 from signreel.vision.detect import BlazePalm, BlazePerson, sigmoid
-from signreel.vision.litert import LiteModel, slimmed
+from signreel.vision.litert import LiteModel, ModelEditor
 from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, Model
 
 MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]
 LEAST_PRESENCE = 0.5
+OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}  # the body's mask would cost 40% of its time
+RANGES = files(__package__) / "ranges.json"  # of their layers' values; benchmarks/calibrate.py writes it
 
 _UP = math.pi / 2
 _PALM_POINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
@@ -104,13 +108,18 @@ def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     return np.where(is_sure[:, None], 4 * sums / heat.sum(axis=(1, 2)).clip(1e-6)[:, None], points)
 
 
+def quickened(model: Model, content: bytes) -> bytes:
+    editor = ModelEditor(content, OUTPUTS[model])
+    editor.quantize({int(index): its for index, its in json.loads(RANGES.read_text())[model.name].items()})
+    return editor.content()
+
+
 class Networks:
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
-        self._body = LiteModel(slimmed(read_model(BODY), outputs=(0, 1, 3, 4)))  # its mask would cost 40% of its time
-        self._hand = LiteModel(slimmed(read_model(HAND), outputs=(0, 1, 2)))
+        self._body, self._hand = (LiteModel(quickened(model, read_model(model))) for model in (BODY, HAND))
         self._recrop, self._face = LiteModel(read_model(HAND_RECROP)), LiteModel(read_model(FACE_MESH))
         self._palms, self._people = (
-            BlazePalm(slimmed(read_model(PALM), outputs=(0, 1))),
+            BlazePalm(read_model(PALM)),
             BlazePerson(read_model(PERSON)),
         )
 

@@ -17,7 +17,7 @@ from signreel.vision.landmarks.networks import Found, Networks, Region, body_bel
 from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
 
 _BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
-_HELD_FRAMES, _HELD_BYTES = 32, 160 * 2**20  # how far back a hand can be followed
+_HELD_FRAMES, _HELD_BYTES = 32, 96 * 2**20  # how far back a hand can be followed
 _ARM_POINTS = [NOSE, *range(11, 17)]
 # Lengths are in shoulder widths.
 _STRAIGHT = 0.1  # a hand this near to a straight path lets the body be interpolated
