@@ -2,8 +2,8 @@
 
 Usage: python benchmarks/holistic.py OUT VIDEO...
 
-OUT/<n>.npz gets each video's points as shares of the frame, the seconds that they took with decoding, and the hands that
-MediaPipe Hands finds in each frame taken as a still.
+OUT/<n>.npz gets each video's points as shares of the frame, the seconds that they took with decoding, and the
+hands that MediaPipe Hands finds in each frame taken as a still.
 """
 
 import sys

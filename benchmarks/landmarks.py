@@ -87,7 +87,8 @@ def measure(env: Path, folder: Path, scratch: Path) -> str:
         f"{their_ms:.1f} | {our_ms:.1f} | {their_ms / our_ms:.1f}×",
         f"{counts['found'] / counts['theirs']:.1%} | {counts['found apart'] / counts['theirs apart']:.1%}",
         *(f"{np.nanmedian(distances[part]):.1%}" for part in ("hand", "body", "face")),
-        f"{counts['recovered']} of {counts['missed']} | {counts['only ours']} | {clips.manifest.size_bytes / frames / 1000:.1f}",
+        f"{counts['recovered']} of {counts['missed']} | {counts['only ours']}",
+        f"{clips.manifest.size_bytes / frames / 1000:.1f}",
     ]
     return f"| {' | '.join(cells)} |"
 

@@ -71,6 +71,6 @@ class Last(signreel.Stage):
 flags = ["--runner", "dask", "--dask_client_address", "{cluster[0]}"]
 for labels in (None, "none"):
     made = signreel.prepare("{demo}/corpus/dev", "out", keep="frames", stages=[Last()], labels=labels, beam_args=flags)
-print(made.kept_clips, [(clip["last"] == clip.times[-1], clip.label) for clip in signreel.load("out")] == [(True, "")] * 2)
+print(made.kept_clips, all((clip["last"], clip.label) == (clip.times[-1], "") for clip in signreel.load("out")))
 """
     assert run_python(code, cwd=tmp_path, timeout=600) == "2 True\n"

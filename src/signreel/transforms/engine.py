@@ -76,7 +76,7 @@ class _Launch:
 
     def cancel(self) -> None:
         if self._result and self.thread.is_alive():
-            with suppress(Exception):  # the interruption is what the user must hear of
+            with suppress(Exception):  # the interruption is what the user must be told of
                 self._result.cancel()
 
 

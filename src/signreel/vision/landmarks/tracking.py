@@ -281,7 +281,7 @@ def _blocks(frames: Iterable[Timed]) -> Iterator[list[Timed]]:
     """The first has one frame, so that every later frame lies between two where the body was measured."""
     block, start = list[Timed](), -math.inf
     for seconds, rgb in frames:
-        # Held among small lasting arrays, FFmpeg's aligned buffers leave holes that glibc cannot use again: a frame each.
+        # Held among small lasting arrays, FFmpeg's aligned buffers leave holes that glibc cannot use again.
         block.append((seconds, rgb.copy()))
         is_long = seconds - start > 0.9 * _BLOCK_SECONDS and (len(block) > 1 or start == -math.inf)
         if is_long or len(block) == _MOST_BLOCK_FRAMES or len(block) * rgb.nbytes > _HELD_BYTES:
