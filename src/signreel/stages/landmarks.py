@@ -27,7 +27,7 @@ _SAME_FACE_OVERLAP = 0.2
 _THUMBNAIL_SIDE, _CHANGE_LEVELS = 80, 12
 _NEAR_HANDS = 0.5  # shoulder widths
 _ARMS, _SIGNING_SHARE = [*ELBOWS, *WRISTS], 0.3  # arms count too, if hands are seen this often
-_MISSED_SHARE, _MISSED_SECONDS = 0.25, 0.2
+_MISSED_SHARE, _MISSED_SECONDS = 0.25, 0.4  # the blur of a hand's swing up and down lasts less
 
 
 class _FirstFace:
@@ -151,7 +151,8 @@ class FindLandmarks(BaseStage):
         is_up = are_raised(found.body, found.visibility) & ((wrists > 0) & (wrists < footage.size)).all(axis=-1)
         is_found = np.column_stack([found.found(hand) for hand in HANDS])
         missed, frame_seconds = (is_up & ~is_found).sum(axis=0), np.ptp(footage.times) / max(len(is_up) - 1, 1)
-        is_often = (missed > _MISSED_SHARE * is_up.sum(axis=0)) & (missed * frame_seconds > _MISSED_SECONDS)
+        is_long = (missed * frame_seconds > _MISSED_SECONDS) | (missed > len(is_up) / 2)
+        is_often = (missed > _MISSED_SHARE * is_up.sum(axis=0)) & is_long
         return {
             "landmarks": vars(found),
             "hands_found": is_found.sum(axis=0).tolist(),
