@@ -71,7 +71,7 @@ class Guard:
 
     def _check_columns(self, held: Inventory, graph: Graph) -> None:
         assert self._old
-        columns = columns_of(self._out, replace(self._old, shards=[held.committed[0].shard]))
+        columns = columns_of(self._out, self._old, held.committed[0].shard)
         parts = [column.name for column in columns if is_optional(column.name)]
         if dropped := [name for name in parts if name not in graph.keys]:
             wanted = ",".join(dict.fromkeys([*parts, *filter(is_optional, graph.keys)]))

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -155,8 +155,7 @@ class Run:
             make_task(self._graph, c, {**each.target.inputs.get(c.id, {}), FindFaces.name: faces[c.id]}) for c in late
         ]
 
-    def _plan(self, sets: list[_SetInProgress], *, is_late: bool = False) -> Plan:
-        tasks = self._late_tasks if is_late else self._first_tasks
+    def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], list[Task]]) -> Plan:
         return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips)
 
     def _to_decode(self, planned: Plan) -> list[list[Task]]:
@@ -170,7 +169,7 @@ class Run:
             yield pool
 
     def forecast(self) -> Forecast:
-        planned = self._plan(sets := self._begin())
+        planned = self._plan(sets := self._begin(), self._first_tasks)
         clips = {clip.id: clip for each in sets for clip in each.guard.corpus.clips}
         with self._children() as pool:
             corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
@@ -202,7 +201,7 @@ class Run:
             each.computed.update(tasks[0].record.id for job in jobs for tasks in job.to_compute)
 
     def _write_shards(self, sets: list[_SetInProgress]) -> None:
-        first = self._plan(sets)
+        first = self._plan(sets, self._first_tasks)
         for each in sets:
             each.guard.before_work(uses_earlier_work=first.uses_earlier_work(each.held.out))
         with self._children() as pool:
@@ -211,7 +210,7 @@ class Run:
                 print(f"to write: {size}", file=sys.stderr)
             self._carry_out(first, sets, pool)
             if self._settings.needs_face and not self._runner.only_builds_job:
-                self._carry_out(self._plan(sets, is_late=True), sets, pool)
+                self._carry_out(self._plan(sets, self._late_tasks), sets, pool)
 
     def _finish(self, each: _SetInProgress) -> Summary:
         out, corpus, guard, entries = each.held.out, each.guard.corpus, each.guard, each.entries

@@ -4,7 +4,7 @@ import base64
 import heapq
 import posixpath
 from collections import defaultdict
-from collections.abc import Container, Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,7 +26,7 @@ from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
-from signreel.sets.shards import Entry, read_index
+from signreel.sets.shards import Entry, ShardIndex, read_index
 from signreel.storage.records import DamagedRecord, read_record, write_record
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
@@ -61,9 +61,18 @@ _DOUBT_TEXT = {
 
 @dataclass(frozen=True, slots=True)
 class _Candidate:
-    position: int
-    entry: Entry
-    key: str  # of all that its picture shows
+    position: int  # in the set
+    index: ShardIndex
+    row: int
+
+    @property
+    def entry(self) -> Entry:
+        return self.index.entries[self.row]
+
+    @property
+    def key(self) -> str:
+        """Of all that its picture shows."""
+        return self.index.row_key(self.row, ("frames", "motion", "tubes", "view_box", "landmarks", "crops"))
 
 
 @dataclass(frozen=True)
@@ -89,27 +98,22 @@ class _Census:
     doubtful_count: int = 0
 
 
-def _take_census(clips: Clips, preferred: Container[str]) -> _Census:
+def _take_census(clips: Clips, preferred: Collection[str]) -> _Census:
     """Each group keeps a few of its clips: those with `preferred` keys, and then the same ones in every run."""
     census, start = _Census(), 0
     for shard in clips.shards:
         index = read_index(clips.folder, shard)
         for at, entry in enumerate(index.entries):
             census.lengths[entry.split].append(entry.num_frames)
-            census.hands[entry.split] += [*(entry.hands_found or (0, 0)), *(entry.hands_missed or (0, 0))]
+            if entry.hands_found and entry.hands_missed:
+                census.hands[entry.split] += [*entry.hands_found, *entry.hands_missed]
             group = census.doubtful[entry.doubts[0]] if entry.doubts else census.plain[entry.split]
-            group.append(
-                _Candidate(
-                    start + at,
-                    entry,
-                    index.row_key(at, ("frames", "motion", "tubes", "view_box", "landmarks", "crops")),
-                )
-            )
+            group.append(_Candidate(start + at, index, at))
             census.doubtful_count += bool(entry.doubts)
             census.doubtful_rows += [entry] * (bool(entry.doubts) and len(census.doubtful_rows) < MOST_ROWS)
         for group in (*census.doubtful.values(), *census.plain.values()):
             group[:] = heapq.nsmallest(
-                MOST_PICTURES, group, lambda c: (c.key not in preferred, crc32(c.entry.id.encode()))
+                MOST_PICTURES, group, lambda c: (bool(preferred) and c.key not in preferred, crc32(c.entry.id.encode()))
             )
         start += shard.clips
     return census

@@ -13,7 +13,7 @@ from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
-from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS
+from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS, Landmarks
 from signreel.vision.views import resize
 
 COLOURS = {"signer": (0, 230, 118), "other": (255, 214, 0), "view": (0, 176, 255), "motion": (255, 45, 85)}
@@ -63,6 +63,14 @@ def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
     return cv2.warpAffine(stored, placing, size, borderValue=(_UNKNOWN,) * 3)
 
 
+def _draw_skeleton(picture: np.ndarray, found: Landmarks, index: int, zoom: float, corner: tuple[float, float]) -> None:
+    is_seen = found.visibility[index] > 0.5
+    for part in (part for part in PARTS if found.found(part)[index]):
+        points = np.rint(16 * (found[part][index, :, :2] * zoom + corner)).astype(np.int32)
+        limbs = [limb for limb in LIMBS[part] if part != "body" or (min(limb) > 10 and is_seen[list(limb)].all())]
+        cv2.polylines(picture, [points[list(limb)] for limb in limbs], False, COLOURS[part], 1, cv2.LINE_AA, shift=4)
+
+
 def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     """One whole frame with its prior, tubes and view box drawn on. A view past the frame's edge is shown whole."""
     shown = union(*filter(None, [clip.view_box, whole_frame((clip.width, clip.height))]))
@@ -91,14 +99,8 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
         cv2.polylines(picture, [path.round().astype(np.int32)], False, COLOURS[colour], 1, cv2.LINE_AA)
         is_present = tube.frames[0] <= index <= tube.frames[-1]
         outline(as_box(tube.boxes_at(np.array([index]))[0]), colour, 2 if is_present else 1)
-    for part in PARTS if clip.landmarks else ():
-        if clip.landmarks and clip.landmarks.found(part)[index]:
-            points = np.rint(16 * (clip.landmarks[part][index, :, :2] * zoom + (left, top))).astype(np.int32)
-            is_seen = clip.landmarks.visibility[index] > 0.5
-            limbs = [limb for limb in LIMBS[part] if part != "body" or (min(limb) > 10 and is_seen[list(limb)].all())]
-            cv2.polylines(
-                picture, [points[list(limb)] for limb in limbs], False, COLOURS[part], 1, cv2.LINE_AA, shift=4
-            )
+    if clip.landmarks:
+        _draw_skeleton(picture, clip.landmarks, index, zoom, (left, top))
     if clip.face_box and not clip.tubes:
         outline(clip.face_box, "other", 1)
     if clip.view_box:

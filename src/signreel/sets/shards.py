@@ -230,11 +230,11 @@ def read_schema(folder: str, shard: Shard) -> pa.Schema:
         return parquet.schema_arrow.remove_metadata()
 
 
-def columns_of(folder: str, manifest: Manifest) -> list[Column]:
-    """Formats 1 and 2 list none, and their swapped sets have a `motion` that is null."""
+def columns_of(folder: str, manifest: Manifest, shard: Shard | None = None) -> list[Column]:
+    """Formats 1 and 2 list none, so `shard` or their first is asked. Their swapped sets have a null `motion`."""
     if manifest.columns:
         return manifest.columns
-    names = read_schema(folder, manifest.shards[0]).names
+    names = read_schema(folder, shard or manifest.shards[0]).names
     return [COLUMNS[name] for name in names if not (name == "motion" and manifest.settings.swap)]
 
 

@@ -96,7 +96,7 @@ def _check_shard(folder: str, manifest: Manifest, shard: Shard) -> tuple[list[st
     if damage:
         return damage, seen
     try:
-        columns = columns_of(folder, replace(manifest, shards=[shard]))
+        columns = columns_of(folder, manifest, shard)
         for row in read_rows(folder, shard):
             if fault := _row_damage(row, shard, columns):
                 damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")

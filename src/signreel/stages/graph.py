@@ -66,8 +66,7 @@ class Graph:
         default: Sequence[str] = DEFAULT_PARTS,
     ) -> "Graph":
         """With the user's stages and `--keep`, which may also name a user's column that the set `held` has."""
-        lists = [options.keep] if isinstance(options.keep, str) else options.keep
-        keep = [name for text in lists for part in text.split(",") if (name := part.strip())]
+        keep = [name for text in storage.listed(options.keep) for part in text.split(",") if (name := part.strip())]
         given = user_stages(options.stages)
         given_columns = [name for stage in given for name in stage.writes]
         written = {name for stage in (*offered, *given) for name in stage.writes}

@@ -18,12 +18,12 @@ from signreel.vision.framing import signer_tubes
 from signreel.vision.landmarks.networks import MODELS, Networks
 from signreel.vision.landmarks.points import ELBOWS, HANDS, NOSE, PARTS, WRISTS, Landmarks
 from signreel.vision.landmarks.tracking import are_raised, is_under, shoulder_width, track
+from signreel.vision.signer import LINK_OVERLAP
 from signreel.vision.tubes import Detections, Tube, link
 from signreel.weights import BLAZEFACE, Model
 
 _SEARCH_SECONDS = 1 / 3
 _KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its owner is
-_SAME_FACE_OVERLAP = 0.2
 _THUMBNAIL_SIDE, _CHANGE_LEVELS = 80, 12
 _NEAR_HANDS = 0.5  # shoulder widths
 _ARMS, _SIGNING_SHARE = [*ELBOWS, *WRISTS], 0.3  # arms count too, if hands are seen this often
@@ -50,7 +50,7 @@ class _FirstFace:
             if frame.seconds >= searched + _SEARCH_SECONDS:
                 searched, self._detections[index] = frame.seconds, (boxes := self._detector.detect(rgb))
                 if self._face:
-                    boxes = boxes[overlaps(np.array(self._face), boxes)[0] > _SAME_FACE_OVERLAP]
+                    boxes = boxes[overlaps(np.array(self._face), boxes)[0] > LINK_OVERLAP]
                 if len(boxes):
                     seen, self._face = frame.seconds, as_box(boxes[0])
             self._faces.append(self._face if frame.seconds - seen < _KNOWN_SECONDS else None)
@@ -61,7 +61,7 @@ class _FirstFace:
 
     def is_unrivalled(self, found: Landmarks, width: int) -> bool:
         """Whether no other face keeps being seen, and the busiest place in the picture is at this person's hands."""
-        tubes = link(self._detections, _SAME_FACE_OVERLAP)
+        tubes = link(self._detections, LINK_OVERLAP)
         lasting = [tube for tube in tubes if len(tube.frames) > 1 or len(self._detections) < 4]
         if len(lasting) != 1 or lasting[0] is not tubes[0] or not found.found("body").any():
             return False

@@ -8,7 +8,7 @@ from signreel.vision.boxes import as_box, centre, grown, long_side
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, link
 
-_LEAST_OVERLAP = 0.2
+LINK_OVERLAP = 0.2
 _LEAST_FACE_PIXELS = 12  # at this size a finger is one pixel, and a printed 0 passes for a face
 _MOST_TUBES = 16  # a crowd has hundreds, and each costs a pass over the motion
 
@@ -27,7 +27,7 @@ def find_tubes(detections: Detections, motion: Motion) -> list[Tube]:
     searched = np.array(list(detections))
     # A detector fires now and then on hands and furniture; a real face comes back.
     least_hits = min(int(np.ceil(len(searched) / 4)), 10)
-    tubes = [tube for tube in link(detections, _LEAST_OVERLAP) if len(tube.frames) >= least_hits]
+    tubes = [tube for tube in link(detections, LINK_OVERLAP) if len(tube.frames) >= least_hits]
     tubes = [tube for tube in tubes if long_side(tube.mean_box) >= _LEAST_FACE_PIXELS]
     tubes = sorted(tubes, key=lambda tube: -len(tube.frames) * long_side(tube.mean_box))[:_MOST_TUBES]
     scored = [
