@@ -18,6 +18,7 @@ from signreel.media.video import VideoReader, encode_video
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import overlaps
 
+LABELS = "fingertips.json"
 Truth = tuple[np.ndarray, np.ndarray]  # the face box, and (N, 2) points that the view should hold
 
 
@@ -32,7 +33,7 @@ class Figures:
 def labels(data: Path) -> dict[str, Truth]:
     return {
         Path(name).stem: (np.array(label["face"], float), np.concatenate(list(label["fingertips"].values())))
-        for name, label in json.loads((data / "fingertips.json").read_text()).items()
+        for name, label in json.loads((data / LABELS).read_text()).items()
     }
 
 
@@ -45,24 +46,22 @@ def measure(pairs: Iterable[tuple[Clip, Truth]]) -> Figures:
     return Figures(len(right), int(sum(right)), float(np.mean(kept)), float(np.median(sides)))
 
 
-def measure_folder(source: Path, out: Path, truths: dict[str, Truth], view: str = "signer") -> Figures:
-    signreel.prepare(source, out, view=view)
+def measure_folder(source: Path, out: Path, truths: dict[str, Truth], **options) -> Figures:
+    signreel.prepare(source, out, **options)
     return measure((clip, truths[clip.id]) for clip in signreel.load(out))
 
 
-def measure_hand_view(data: Path, out: Path) -> Figures:
-    return measure_folder(data / "signers", out, labels(data), "hand")
-
-
-def measure_variation(name: str, data: Path, scratch: Path, only: Iterable[str] | None = None) -> Figures:
+def measure_variation(name: str, data: Path, scratch: Path, only: Iterable[str] | None = None, **options) -> Figures:
     source, known, truths = scratch / name, labels(data), {}
+    by_frame = {Path(name).stem: label["fingertips"] for name, label in json.loads((data / LABELS).read_text()).items()}
     source.mkdir()
     for stem in only or known:
         frames = np.stack([frame.rgb() for frame in VideoReader(str(data / "signers" / f"{stem}.mkv")).read()])
-        varied = VARIATIONS[name](Labelled(frames, *known[stem]))
+        tip_frames = np.array([int(frame) for frame, tips in by_frame[stem].items() for _ in tips])
+        varied = VARIATIONS[name](Labelled(frames, *known[stem], tip_frames))
         (source / f"{stem}.mp4").write_bytes(encode_video(varied.frames, 30, crf=23))
         truths[stem] = varied.face, varied.tips
-    return measure_folder(source, scratch / f"{name}-set", truths)
+    return measure_folder(source, scratch / f"{name}-set", truths, **options)
 
 
 def measure_demo(out: Path) -> Figures:
@@ -84,7 +83,9 @@ def main(data: Path) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         show("as filmed", measure_folder(data / "signers", scratch / "set", labels(data)))
-        show("as filmed, `--view hand`", measure_hand_view(data, scratch / "hands"))
+        for option, value in (("fps", 10), ("view", "body"), ("view", "hand")):
+            figures = measure_folder(data / "signers", scratch / str(value), labels(data), **{option: value})
+            show(f"as filmed, `--{option} {value}`", figures)
         for name in VARIATIONS:
             show(name.replace("_", " "), measure_variation(name, data, scratch))
         signreel.demo(scratch / "demo", clips=120, seed=1)

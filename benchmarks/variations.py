@@ -12,6 +12,7 @@ class Labelled:
     frames: np.ndarray  # (T, H, W, 3) uint8 RGB
     face: np.ndarray  # (4,)
     tips: np.ndarray  # (N, 2), from all frames
+    tip_frames: np.ndarray  # (N,)
 
     @property
     def side(self) -> float:
@@ -29,7 +30,7 @@ def _window(clip: Labelled, corner: np.ndarray, size: tuple[int, int], zoom: flo
     frames = [cv2.warpAffine(frame, matrix, size, borderMode=border, borderValue=(40, 70, 130)) for frame in source]
     tips = (clip.tips - corner) * zoom
     visible = ((tips >= 0) & (tips < size)).all(axis=1)
-    return Labelled(np.stack(frames), (clip.face - np.tile(corner, 2)) * zoom, tips[visible])
+    return Labelled(np.stack(frames), (clip.face - np.tile(corner, 2)) * zoom, tips[visible], clip.tip_frames[visible])
 
 
 def _portrait_of(clip: Labelled, zoom: float) -> np.ndarray:
@@ -100,6 +101,19 @@ def handheld(clip: Labelled) -> Labelled:
     return replace(clip, frames=np.stack(shaken))
 
 
+def held_hand_with_shake(clip: Labelled) -> Labelled:
+    """One frame with a raised hand, held for two seconds. A door frame near the camera shakes more than the room."""
+    rng, shaken, (height, width) = np.random.default_rng(0), [], clip.frames.shape[1:3]
+    held, shake = clip.tip_frames[clip.tips[:, 1].argmin()], cv2.GaussianBlur(rng.normal(size=(60, 2)), (1, 5), 1)
+    door = rng.integers(0, 256, (12, 4, 3), np.uint8).repeat(50, axis=0).repeat(12, axis=1)
+    for shift in 5 * (shake - shake.mean(axis=0)):
+        matrix = np.column_stack([np.eye(2), shift])
+        shaken.append(cv2.warpAffine(clip.frames[held], matrix, (width, height), borderMode=cv2.BORDER_REFLECT))
+    is_held = clip.tip_frames == held
+    frozen = Labelled(np.stack(shaken), clip.face, clip.tips[is_held], clip.tip_frames[is_held])
+    return _pasted(frozen, door, clip.centre + np.array([2.8 * clip.side, 0]) + 15 * shake)
+
+
 VARIATIONS: dict[str, Callable[[Labelled], Labelled]] = {
     vary.__name__: vary
     for vary in (
@@ -113,5 +127,6 @@ VARIATIONS: dict[str, Callable[[Labelled], Labelled]] = {
         face_on_the_chest,
         passer_by,
         handheld,
+        held_hand_with_shake,
     )
 }

@@ -84,9 +84,9 @@ def test_the_hand_view_from_chicagos_boxes(tmp_path):
 
 
 def test_the_hand_view_holds_real_fingertips(data, tmp_path):
-    from framing import measure_hand_view
+    from framing import labels, measure_folder
 
-    assert measure_hand_view(data, tmp_path / "out").points_kept > 0.75
+    assert measure_folder(data / "signers", tmp_path / "out", labels(data), view="hand").points_kept > 0.75
 
 
 def test_box_noise_is_seeded_by_the_id_and_of_the_stated_size(demo, tmp_path):

@@ -34,6 +34,7 @@ class Reason(StrEnum):
     TRUNCATED = "truncated"
     TOO_LARGE = "too_large"
     NO_FACE = "no_face"
+    NO_BODY = "no_body"
     NO_HAND = "no_hand"
     CHANGED = "changed"
     NO_PERSON = "no_person"

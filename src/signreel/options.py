@@ -14,7 +14,7 @@ from signreel.errors import UsageError
 if TYPE_CHECKING:
     from signreel.stages.user import Stage
 
-VIEWS = ("signer", "face", "face-scale", "whole", "hand", "native")
+VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
 TASKS = ("fingerspelling", "continuous")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")

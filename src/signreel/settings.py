@@ -8,6 +8,7 @@ from signreel.errors import UsageError
 from signreel.options import MATTES, VIEWS, SetOptions
 
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
+BODY_VIEWS = ("signer", "body", "hand")  # those that signreel's own rules choose, and not a paper's
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
@@ -39,7 +40,7 @@ class Preset:
 
 
 PRESETS = {
-    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(5, 3, "signer", looks_again=True)),
+    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(10, 4, "signer", looks_again=True)),
     "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper", looks_again=False)),
     "released": Preset(
         *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released", looks_again=False)),
@@ -146,7 +147,7 @@ class Settings(SetOptions):
     @property
     def departs_from_preset(self) -> bool:
         is_published = (self.face_detector, self.size, self.fps) == (self.rules.face_detector, SetOptions.size, None)
-        return self.preset is not None and (not is_published or self.view in ("signer", "native", BOXES_VIEW))
+        return self.preset is not None and (not is_published or self.view in ("signer", "body", "native", BOXES_VIEW))
 
     @property
     def preparation(self) -> "Settings":

@@ -145,16 +145,17 @@ class Footage:
         """Frames of another size than `size`, if that is given, are rejected."""
         self.reader, self._cache_bytes, self._size = reader, cache_bytes, size
         self.times: list[float] = []  # once it has been read to its end
-        self._cached: list[Frame] = []
+        self._cached: dict[int, Frame] = {}  # by number: all, or as many as fit, evenly spread
         self._first_sha256: str | None = None
         self._samples: dict[Callable[[Frame], Any], tuple[int, dict[int, Any]]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """No pixels cross a shuffle: on the other side they are decoded again."""
-        return {**vars(self), "_cached": [], "_samples": {}}
+        return {**vars(self), "_cached": {}, "_samples": {}}
 
     def __iter__(self) -> Iterator[Frame]:
-        for index, frame in enumerate(self._cached or self._decode()):
+        is_cached = 0 < len(self._cached) == len(self.times)
+        for index, frame in enumerate(self._cached.values() if is_cached else self._decode()):
             for measure, (stride, found) in self._samples.items():
                 if index % stride == 0 and index not in found:
                     found[index] = measure(frame)
@@ -175,27 +176,36 @@ class Footage:
             self.read_through()
         return self._samples.pop(measure)[1]
 
+    @property
+    def cached(self) -> dict[int, Frame]:
+        """By number, the frames that can be had without another pass: all, or every second, or fourth, and so on."""
+        if not self._cached:
+            self.read_through()
+        return self._cached
+
     def read_through(self) -> None:
         deque(self, maxlen=0)
 
     def _decode(self) -> Iterator[Frame]:
         if not self.times:
             check_length(self.reader.extent()[0])
-        kept, times, held_bytes = [], [], 0
-        for frame in self.reader.read():
+        kept, times, stride, held_bytes = dict[int, Frame](), [], 1, 0
+        for index, frame in enumerate(self.reader.read()):
             times.append(frame.seconds)
             check_length(len(times))
             self._size = self._size or frame.size
             if frame.size != self._size:
                 raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
-            held_bytes += frame.held_bytes
-            kept.append(frame)
-            if held_bytes > self._cache_bytes:
-                kept.clear()
+            if not self._cached and index % stride == 0:
+                kept[index], held_bytes = frame, held_bytes + frame.held_bytes
+                if held_bytes > self._cache_bytes:
+                    stride *= 2
+                    kept = {at: each for at, each in kept.items() if at % stride == 0}
+                    held_bytes = sum(each.held_bytes for each in kept.values())
             yield frame
         if self._first_sha256 not in (None, self.reader.sha256):
             raise ClipRejected(Reason.UNREADABLE, "the file changed while it was being read")
-        self._cached, self.times, self._first_sha256 = kept, times, self.reader.sha256
+        self._cached, self.times, self._first_sha256 = self._cached or kept, times, self.reader.sha256
 
 
 class Opening(Reader):

@@ -41,6 +41,7 @@ _DOUBT_TEXT = {
         "rival tubes",
         "Another face has at least a third of the signer's motion score.",
     ),
+    Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the view."),
     Doubt.MOTION_OUTSIDE: (
         "motion outside the view",
         "Over a quarter of the clear motion is outside the view.",

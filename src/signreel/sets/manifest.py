@@ -8,7 +8,7 @@ from signreel import storage
 from signreel.errors import UsageError
 from signreel.sets.columns import Column
 from signreel.sets.folder import DATA_FOLDER, EXPORT, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
-from signreel.settings import Settings
+from signreel.settings import BODY_VIEWS, Settings
 from signreel.storage.records import DamagedRecord, parse_record, read_record, write_record
 
 
@@ -82,6 +82,12 @@ class Manifest:
     def fingerprint(self) -> str:
         """Changes when any row does."""
         return hashlib.sha256(" ".join(shard.sha256 for shard in self.shards).encode()).hexdigest()
+
+    @property
+    def view_version(self) -> int:
+        """Of the rules that framed its clips. Formats 1 and 2 had the first, and the papers' views never change."""
+        versions = (stage.version for stage in self.stages if "view_box" in stage.writes)
+        return next(versions, 1) if self.settings.view in BODY_VIEWS else 1
 
     @property
     def size_bytes(self) -> int:

@@ -73,6 +73,7 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     rounds: list[Round] = msgspec.field(default_factory=list)  # the losers of a search too
     ratios: list[float] = msgspec.field(default_factory=list)  # the zooms that it uses
     language_model: LanguageModelFit | None = None
+    view_version: int = 1  # of the first set that it was trained on
 
     def __post_init__(self) -> None:
         """Checks what a report reads and the types do not promise."""

@@ -10,6 +10,7 @@ from signreel.media.frames import Footage
 from signreel.sets.columns import COLUMNS, Column, Doubt, Row
 from signreel.sets.manifest import StageRecord
 from signreel.storage.records import digest
+from signreel.vision.framing import Hand
 from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.motion import Motion
 from signreel.vision.views import View
@@ -32,6 +33,7 @@ class ClipWork:
     motion: Motion | None = None
     faces: "Faces | None" = None
     view: View | None = None
+    raised_hands: Sequence[Hand] = ()  # in the few frames that were looked at to choose the view
     landmarks: Landmarks | None = None
     row: Row = field(default_factory=dict)
     frame_limit: int | None = None  # for an estimate, which sees only the first frames

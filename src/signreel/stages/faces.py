@@ -28,12 +28,14 @@ from signreel.vision.boxes import (
 )
 from signreel.vision.detect import BlazeFace, Detector, DlibFaces
 from signreel.vision.framing import busiest_spot
+from signreel.vision.landmarks.networks import BodyNetwork
+from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion, has_cut
 from signreel.vision.published import paper_tubes, released_tubes
-from signreel.vision.signer import find_tubes
+from signreel.vision.signer import bodies_first, find_tubes
 from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
-from signreel.weights import BLAZEFACE, Model
+from signreel.weights import BLAZEFACE, BODY, Model
 
 _LINKING = {"signer": find_tubes, "paper": paper_tubes, "released": released_tubes}
 _CLOSER = 0.4  # of the frame's long side
@@ -71,7 +73,7 @@ class FindFaces(BaseStage):
     size_noise: float = 0.0
     position_noise: float = 0.0
 
-    name, version, result = "faces", 1, "faces"
+    name, version, result = "faces", 2, "faces"
     writes = "face_box", "face_origin", "tubes"
     doubts = Doubt.NO_FACE, Doubt.FACE_SELDOM, Doubt.RIVAL_TUBES, Doubt.CUT
 
@@ -82,18 +84,21 @@ class FindFaces(BaseStage):
     @property
     def models(self) -> list[Model]:
         """dlib's come with its package."""
-        return [BLAZEFACE] * (self.detector == "blazeface")
+        return [BLAZEFACE] * (self.detector == "blazeface") + [BODY] * (self.search.linking == "signer")
 
     def check(self) -> None:
         # Without pkg_resources, importing face_recognition ends the process with status 0.
-        if not self.models and not all(map(importlib.util.find_spec, ("face_recognition", "pkg_resources"))):
+        needed = () if BLAZEFACE in self.models else ("face_recognition", "pkg_resources")
+        if not all(map(importlib.util.find_spec, needed)):
             raise UsageError(
                 f"the {self.detector} face detector needs signreel's [dlib] extra "
                 "(pip install face-recognition 'setuptools<82'); or pass --face-detector blazeface"
             )
 
     def setup(self, read_model: Callable[[Model], bytes]) -> None:
-        self._detector: Detector = BlazeFace(read_model(BLAZEFACE)) if self.models else DlibFaces(self.detector)
+        is_blaze = BLAZEFACE in self.models
+        self._detector: Detector = BlazeFace(read_model(BLAZEFACE)) if is_blaze else DlibFaces(self.detector)
+        self._network = BodyNetwork(read_model) if BODY in self.models else None
 
     def _detect(self, frame: Frame) -> np.ndarray:
         size = within(frame.size, self._detector.input_side)
@@ -117,6 +122,8 @@ class FindFaces(BaseStage):
                 tubes = link(merged, motion)
             if tubes:
                 break
+        if self._network and len(tubes) > 1:
+            tubes = bodies_first([Poses(self._network, footage.cached, tube) for tube in tubes])
         return Faces(tubes, tubes[0].mean_box if tubes else None, len(detections))
 
     def _with_noise(self, face: Box, clip_id: str) -> Box:

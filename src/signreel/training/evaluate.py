@@ -29,7 +29,7 @@ from signreel.training.context import DistributedContext, local_context
 from signreel.training.continuous.task import ContinuousPredictor
 from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.splits import check_has_column, check_prepared_alike, scenes_in, truncated_ids
+from signreel.training.splits import check_has_column, check_prepared_alike, framing_notes, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
@@ -87,7 +87,7 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
 
 
 def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
-    notes, seen = [], set(record.scenes)
+    notes, seen = framing_notes([test.clips], record.view_version, "this run's were"), set(record.scenes)
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:

@@ -51,6 +51,13 @@ def check_prepared_alike(clips: Clips, settings: Settings, others: str) -> None:
         raise UsageError(f"{clips.folder} was prepared with {'; '.join(changes)} as {others}")
 
 
+def framing_notes(sets: Iterable[Clips], view_version: int, others: str) -> list[str]:
+    """A note, if any of the sets has another version's view. It is no error, since that view cannot be made again."""
+    if all(clips.manifest.view_version == view_version for clips in sets):
+        return []
+    return [f"clips are framed by another version of signreel than {others}, which may cost accuracy"]
+
+
 def _splits_of(clips: Clips) -> list[str]:
     return list(dict.fromkeys(shard.split for shard in clips.shards))
 

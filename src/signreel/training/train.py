@@ -102,7 +102,9 @@ class TrainResult:
 
 
 def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str]) -> RunRecord:
-    config, settings = asdict(task.config), experiment.train[0].manifest.settings
+    config, manifest = asdict(task.config), experiment.train[0].manifest
+    settings = manifest.settings
+    notes = notes + splits.framing_notes([*experiment.train, *experiment.dev], manifest.view_version, "the first set's")
     if config["weights"] not in (NO_WEIGHTS, default_source(config["backbone"])):
         config["weights"] = os.path.basename(config["weights"].partition("?")[0])  # a run is shared; a path is not
     return RunRecord(
@@ -116,6 +118,7 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         scenes=sorted(set(task.scenes).union(*map(splits.scenes_in, experiment.train))),
         versions={package: importlib.metadata.version(package) for package in ("signreel", "torch")},
         notes=task.notes + notes + splits.leaks(experiment.train, experiment.dev),
+        view_version=manifest.view_version,
     )
 
 

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+import sys
 import tempfile
 from dataclasses import replace
 
@@ -22,6 +23,7 @@ from signreel.stages.preparing import preparing_graph
 from signreel.training.context import local_context
 from signreel.training.evaluate import load_predictor
 from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.splits import framing_notes
 from signreel.training.task import Prediction
 from signreel.vision.boxes import as_box, whole_frame, within
 from signreel.wording import counted
@@ -103,6 +105,8 @@ def transcribe(options: TranscribeOptions) -> Transcripts:
     with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
         clips, failures = _prepare(list(records.values()), storage.locate(scratch), record, options)
         if clips:
+            for note in framing_notes([clips], record.view_version, "this run's were"):
+                print(f"note: {note}", file=sys.stderr)
             for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if shown else ())):
                 texts[name := clips.ids[position]] = prediction.text
                 if shown:

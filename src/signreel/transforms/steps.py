@@ -34,7 +34,7 @@ from signreel.stages.user import check_own_name, encoded
 from signreel.stages.worker import Worker, rejecting_on_failure
 from signreel.transforms.commit import commit, describe
 from signreel.transforms.jobs import as_lost, table_row
-from signreel.weights import BLAZEFACE, Model, read_model
+from signreel.weights import BLAZEFACE, BODY, Model, read_model
 
 _this_thread = threading.local()  # a model serves one thread
 
@@ -130,7 +130,7 @@ class FindFaceTubes(Step):
     """Sets `faces`, whose `tubes` have the signer's first. `models` is as for `signreel.prepare`."""
 
     def __init__(self, models: storage.PathLike | None = None) -> None:
-        super().__init__(partial(_run, name="faces", models={BLAZEFACE: read_model(BLAZEFACE, models)}))
+        super().__init__(partial(_run, name="faces", models={m: read_model(m, models) for m in (BLAZEFACE, BODY)}))
 
 
 class Crop(Step):

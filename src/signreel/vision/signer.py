@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from signreel.vision.boxes import as_box, centre, grown, long_side
+from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, link
 
@@ -36,6 +37,12 @@ def find_tubes(detections: Detections, motion: Motion) -> list[Tube]:
         if not any(_is_worn_by(tube, other, motion) for other in tubes)
     ]
     return sorted(scored, key=lambda tube: -tube.score)
+
+
+def bodies_first(people: list[Poses]) -> list[Tube]:
+    """The tubes again, led by the best that has a body. Those that it passes, such as a fist, lose their score."""
+    first = next((at for at, poses in enumerate(people) if poses.has_body()), 0)
+    return [*(poses.tube for poses in people[first:]), *(replace(poses.tube, score=0.0) for poses in people[:first])]
 
 
 def _signing_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -108,20 +109,16 @@ def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     return np.where(is_sure[:, None], 4 * sums / heat.sum(axis=(1, 2)).clip(1e-6)[:, None], points)
 
 
+@cache  # it takes a tenth of a second, and several stages have the body
 def quickened(model: Model, content: bytes) -> bytes:
     editor = ModelEditor(content, OUTPUTS[model])
     editor.quantize({int(index): its for index, its in json.loads(RANGES.read_text())[model.name].items()})
     return editor.content()
 
 
-class Networks:
+class BodyNetwork:
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
-        self._body, self._hand = (LiteModel(quickened(model, read_model(model))) for model in (BODY, HAND))
-        self._recrop, self._face = LiteModel(read_model(HAND_RECROP)), LiteModel(read_model(FACE_MESH))
-        self._palms, self._people = (
-            BlazePalm(read_model(PALM)),
-            BlazePerson(read_model(PERSON)),
-        )
+        self._body = LiteModel(quickened(BODY, read_model(BODY)))
 
     def body(self, rgb: np.ndarray, region: Region) -> Found | None:
         raw, presence, heatmaps, world = self._body(region.cut(rgb, 256))
@@ -132,6 +129,17 @@ class Networks:
         metres = Region(0, 0, 1, region.angle).placed(world.reshape(39, 3) + np.array([0.5, 0.5, 0]), 1)
         whole = np.column_stack([points, sigmoid(raw[:, 3]), metres])[:33]
         return Found(whole, presence.item(), Region.aligned(points[33], points[34], _UP, 1.25))
+
+
+class Networks(BodyNetwork):
+    def __init__(self, read_model: Callable[[Model], bytes]) -> None:
+        super().__init__(read_model)
+        self._hand = LiteModel(quickened(HAND, read_model(HAND)))
+        self._recrop, self._face = LiteModel(read_model(HAND_RECROP)), LiteModel(read_model(FACE_MESH))
+        self._palms, self._people = (
+            BlazePalm(read_model(PALM)),
+            BlazePerson(read_model(PERSON)),
+        )
 
     def people(self, rgb: np.ndarray) -> list[Region]:
         """The surest first."""

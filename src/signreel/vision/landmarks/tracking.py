@@ -44,9 +44,14 @@ def shoulder_width(body: np.ndarray) -> float:
     )
 
 
+def waist(body: np.ndarray) -> float:
+    """Its y. The hips are often out of the picture."""
+    return float(body[SHOULDERS, 1].mean()) + _WAIST * shoulder_width(body)
+
+
 def are_raised(bodies: np.ndarray, visibility: np.ndarray) -> np.ndarray:
     """(T, 2) bool, for (T, 33, 3) bodies: whether the left and the right wrist are seen, and above the waist."""
-    waists = bodies[:, SHOULDERS, 1].mean(axis=1) + _WAIST * np.array(list(map(shoulder_width, bodies)))
+    waists = np.array(list(map(waist, bodies)))
     return (bodies[:, WRISTS, 1] < waists[:, None]) & (visibility[:, WRISTS] > 0.5)
 
 

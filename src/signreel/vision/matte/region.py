@@ -92,7 +92,7 @@ class Region:
         frame = whole_frame(motion.frame_size)
         side = long_side(tubes[0].mean_box) if tubes else motion.assumed_face_side
         speeds = np.stack([motion.at(index) for index in frames]) * np.float32(motion.frame_rate / side)
-        own = signer_tubes(tubes) if tubes else []
+        own = signer_tubes(tubes)
         faces = _face_in(own, frames) if own else None
         box = frame if faces is None else cls._box(faces, speeds, motion)
         moving = crop_maps(speeds, motion.frame_size, View(box, box, (SIDE // 4, SIDE // 4)))
