@@ -22,15 +22,16 @@ from signreel.media.frames import Footage
 from signreel.media.images import decode_image
 from signreel.media.video import VideoReader, encode_video
 from signreel.options import KeepOptions
-from signreel.settings import Settings
+from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.stages.base import ClipWork
 from signreel.stages.preparing import preparing_graph
+from signreel.stages.swap import SwapBackground
 from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
 from signreel.vision.detect import BlazePalm
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
-from signreel.vision.matte.person import person_mattes
+from signreel.vision.matte.check import MatteCheck
 from signreel.vision.matte.region import PersonNetwork
 from signreel.weights import PALM, SELFIE, read_model
 
@@ -40,6 +41,8 @@ GREEN_STARTS = (20, 60, 140, 180, 240, 300, 340, 400, 880, 1020)  # spans in whi
 GREEN_FRAMES = 40
 HAND_MARGIN = 8
 STILL_LEVELS = 2
+WALLS = np.array([(40, 90, 200), (215, 210, 195)])
+EDGE = np.ones((9, 9), np.uint8)
 
 
 @dataclass
@@ -51,10 +54,11 @@ class Case:
 
 
 @cache
-def models() -> tuple[Worker, PersonNetwork]:
+def models() -> tuple[Worker, PersonNetwork, SwapBackground]:
     worker = Worker(preparing_graph("", Settings(), KeepOptions()), read_model)
-    worker.set_up(worker.graph.stages)
-    return worker, PersonNetwork(read_model(SELFIE))
+    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, "png", "", None)
+    worker.set_up([*worker.graph.stages, swap])
+    return worker, PersonNetwork(read_model(SELFIE)), swap
 
 
 def read_frames(path: Path) -> np.ndarray:
@@ -119,9 +123,9 @@ def raw_matte(network: PersonNetwork, rgb: np.ndarray) -> np.ndarray:
     return cv2.convertScaleAbs(cv2.resize(network.chances(network.input_of(rgb)), rgb.shape[1::-1]), alpha=255)
 
 
-def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, float]]:
-    """The frames, each matte, and the seconds that each step took."""
-    worker, network = models()
+def _matted(case: Case) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, float]]:
+    """For each matte, the frames that it blends and the matte itself; and the seconds that each step took."""
+    worker, network, swap = models()
     with tempfile.NamedTemporaryFile(suffix=".mkv") as file:
         Path(file.name).write_bytes(case.video)
         footage = Footage(VideoReader(file.name))
@@ -134,10 +138,11 @@ def _matted(case: Case) -> tuple[np.ndarray, dict[str, np.ndarray], dict[str, fl
     times.append(time.perf_counter())
     blurred = list(map(published_blur, raw))
     times.append(time.perf_counter())
-    ours = list(person_mattes(frames, found.faces.tubes, found.motion, network))
+    clean, ours = zip(*swap.matted(found, MatteCheck(found.motion, found.faces.tubes)), strict=True)
     searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.perf_counter()])
     seconds = dict(zip((*MATTES, "survey"), (raw_seconds, raw_seconds + blurring, our_seconds, searching), strict=True))
-    return frames, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds
+    blended = dict(zip(MATTES, (frames, frames, np.stack(clean)), strict=True))
+    return blended, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds
 
 
 def measure(cases: Iterable[Case]) -> dict[str, dict[str, float]]:
@@ -145,7 +150,7 @@ def measure(cases: Iterable[Case]) -> dict[str, dict[str, float]]:
     values: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
         frames, mattes, seconds = _matted(case)
-        is_still = np.abs(np.diff(frames[..., 1].astype(np.int16), axis=0)) <= STILL_LEVELS
+        is_still = np.abs(np.diff(frames["raw network"][..., 1].astype(np.int16), axis=0)) <= STILL_LEVELS
         for name, matte in mattes.items():
             figures, is_kept = values[name], matte > 127
             figures["tips"] += [is_kept[index, y, x] for index, x, y in case.tips]
@@ -157,8 +162,35 @@ def measure(cases: Iterable[Case]) -> dict[str, dict[str, float]]:
                 x0, y0, x1, y1 = (box + np.array([-1, -1, 1, 1]) * HAND_MARGIN).clip(0).astype(int)
                 figures["hands"].append(cv2.absdiff(matte[index], case.alpha[index])[y0:y1, x0:x1].mean() / 255)
         for name, spent in seconds.items():
-            values[name]["ms"] += [1000 * spent / len(frames)] * len(frames)
+            values[name]["ms"] += [1000 * spent / len(matte)] * len(matte)
     return {name: {key: float(np.mean(each)) for key, each in its.items() if each} for name, its in values.items()}
+
+
+def wall_left(cutouts: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, float]:
+    """By matte, the share of the old wall's colour in the edge. The same frames are filmed before two walls."""
+    shares, step = defaultdict(list), WALLS[1] - WALLS[0]
+    for frames, alpha in cutouts:
+        walls = (np.full(frames.shape[1:], colour, np.uint8) for colour in WALLS)
+        filmed = ([blend(*pair, wall, published=False) for pair in zip(frames, alpha, strict=True)] for wall in walls)
+        (first, first_mattes, _), (second, second_mattes, _) = (_matted(Case(encode_video(f, 25))) for f in filmed)
+        for name in MATTES:
+            mattes = np.stack([first_mattes[name], second_mattes[name]])
+            edge = np.stack(
+                [cv2.morphologyEx(each, cv2.MORPH_GRADIENT, EDGE) for each in np.uint8(mattes.max(0) > 127)]
+            )
+            change = (second[name][edge > 0].astype(float) - first[name][edge > 0]) @ step / (step @ step)
+            shares[name].append(np.average(change, weights=mattes.min(axis=0)[edge > 0]))
+    return {name: float(np.mean(each)) for name, each in shares.items()}
+
+
+def cutouts(data: Path, count: int = 4) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames and their true alpha: of the keyed clip, and of drawn signers."""
+    video = read_frames(data / "greenscreen/video.mp4")
+    backdrop = chroma.backdrop_colour(video[::100])
+    for start, take in zip(GREEN_STARTS[:count], cast(count, HELD_OUT_SEED), strict=True):
+        keyed = (chroma.key(frame, backdrop) for frame in video[start : start + GREEN_FRAMES])
+        yield tuple(map(np.stack, zip(*keyed, strict=True)))
+        yield (drawn := draw_take(take)).frames, drawn.alpha
 
 
 def main(data: Path) -> None:
@@ -174,6 +206,7 @@ def main(data: Path) -> None:
     for name in ALTERED:
         show(f"Fingertips kept, {name}", measure(signer_cases(data, name)), "tips", ".1%")
     show("Share of the frame kept", real, "area", ".1%")
+    show("The old wall's colour in the edge", {n: {"": s} for n, s in wall_left(cutouts(data)).items()}, "", ".1%")
     show("Flicker on still pixels, grey levels", real, "flicker", ".3f")
     for name, cases in (
         ("drawn signer", demo_cases(data)),

@@ -2,20 +2,23 @@ import cv2
 import numpy as np
 import pytest
 from builders import difference, drawn, motion_of
-from matting import demo_cases, green_cases, measure, models, signer_cases
+from matting import cutouts, demo_cases, green_cases, measure, models, signer_cases, wall_left
 from PIL import Image
 
 import signreel
 from signreel.datasets.masks import read_masks
+from signreel.media.video import VideoReader, encode_video
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
-from signreel.vision.matte.person import person_mattes
+from signreel.vision.matte.edges import cut_out
+from signreel.vision.matte.person import person_masks
+from signreel.vision.matte.silhouette import Silhouettes
 
 
 def test_real_fingertips_are_kept_by_a_matte_that_is_no_fatter_and_steadier(data):
     figures = measure(signer_cases(data))
     ours, raw = figures["default"], figures["raw network"]
-    assert ours["tips"] >= 0.995 > raw["tips"]
+    assert ours["tips"] >= 0.998 > raw["tips"]
     assert ours["area"] <= raw["area"]
     assert ours["flicker"] < raw["flicker"] / 2
 
@@ -33,12 +36,85 @@ def test_against_a_true_alpha_over_real_scenes(data, cases):
     assert figures["default"]["hands"] < figures["raw network"]["hands"]
 
 
+def test_the_edge_holds_little_of_the_old_wall(data):
+    left = wall_left(cutouts(data, 1))
+    assert abs(left["default"]) < 0.025 < left["raw network"]
+
+
+def test_a_blurred_hand_loses_the_walls_colour_and_becomes_see_through():
+    skin, wall, share = (200, 150, 120), (40, 90, 200), np.tile(np.interp(range(80), [30, 44], [1, 0]), (60, 1))
+    rgb = np.uint8(share[..., None] * skin + (1 - share[..., None]) * wall + 0.5)
+    clean, alpha, _ = cut_out(rgb, np.uint8(share > 0.2), np.full((6, 8), 30, np.float32), (-200, 0, -120, 80))
+    assert np.abs(clean[alpha > 0].astype(int) - skin).max() <= 3
+    assert alpha[30, 37] == pytest.approx(128, abs=20)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 2), (40, 50)])
+def test_any_mask_can_be_cut_out(shape):
+    rng = np.random.default_rng(0)
+    rgb, speeds = rng.integers(0, 256, (*shape, 3), np.uint8), np.full((2, 2), 9, np.float32)
+    for share in (0, 0.05, 0.5, 0.95, 1):
+        mask = np.uint8(rng.random(shape) < share)
+        clean, alpha, _ = cut_out(rgb, mask, speeds, (0, 0, 30, 30))
+        is_far = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, np.ones((17, 17), np.uint8)) == 0
+        np.testing.assert_array_equal(alpha[is_far], 255 * mask[is_far])
+        np.testing.assert_array_equal(clean[is_far], rgb[is_far])
+
+
+def swapped(data, folder, frames, **options):
+    (folder / "clip.mp4").write_bytes(encode_video(frames, 30))
+    signreel.scenes(folder / "clip.mp4", folder / "out", backgrounds=data / "scenes/coast", workers=1, **options)
+    return signreel.load(folder / "out/variant-1")[0]
+
+
+@pytest.fixture(scope="module")
+def man_in_jeans(data, tmp_path_factory):
+    """His frames and his matte."""
+    frames = np.stack([frame.rgb() for frame in VideoReader(str(data / "signers/help.mkv")).read()])[20:44]
+    return frames, swapped(data, tmp_path_factory.mktemp("man"), frames).mask
+
+
+def before(wall, frames, alpha, shade=1.0):
+    """The signer before a plain wall, with a hard shadow on it."""
+    walls = (np.uint8(wall * np.where(np.roll(each, (20, 30), (0, 1)) > 127, shade, 1)[..., None]) for each in alpha)
+    return [blend(*parts, published=False) for parts in zip(frames, alpha, walls, strict=True)]
+
+
+def errors(mask, alpha):
+    """The shares of the signer's area that are lost well inside the outline, and kept well outside it."""
+    disc = np.ones((13, 13), np.uint8)
+    inside, outside = (np.stack([grow(each, disc) for each in alpha]) for grow in (cv2.erode, cv2.dilate))
+    return (
+        np.array([((mask < 128) & (inside > 127)).sum(), ((mask > 127) & (outside < 128)).sum()]) / (alpha > 127).sum()
+    )
+
+
+@pytest.mark.parametrize("matte", ["person", "chroma"])
+def test_before_a_blue_wall_jeans_stay_and_the_shadow_goes(data, tmp_path, man_in_jeans, matte):
+    frames, alpha = man_in_jeans
+    clip = swapped(data, tmp_path, before(np.array([50, 120, 210]), frames, alpha, 0.4), matte=matte)
+    assert errors(clip.mask, alpha).max() < 0.003
+
+
+def test_clothes_of_the_walls_colour_have_no_holes_and_get_a_doubt(data, tmp_path, man_in_jeans):
+    frames, alpha = man_in_jeans
+    clip = swapped(data, tmp_path, before(np.median(frames[alpha == 255], axis=0), frames, alpha))
+    assert errors(clip.mask, alpha)[0] < 0.003
+    assert "matte_unsure" in clip.doubts
+
+
+def test_chroma_drops_a_logo(data, tmp_path, man_in_jeans):
+    frames = np.stack(before(np.array([20, 190, 60]), *man_in_jeans))
+    frames[:, 20:70, 20:120] = (230, 220, 30)
+    assert not swapped(data, tmp_path, frames, matte="chroma").mask[:, :90, :140].any()
+
+
 def test_a_clip_longer_than_a_stretch_and_without_a_face_gets_every_matte():
     take = drawn()
-    order = np.resize(np.r_[0:20, 19:-1:-1], 101)
-    mattes = np.stack(list(person_mattes(take.frames[order], [], motion_of(take.frames[order]), models()[1])))
-    assert mattes.shape == take.alpha[order].shape
-    assert mattes[take.alpha[order] == 255].mean() > 245
+    order, nobody = np.resize(np.r_[0:20, 19:-1:-1], 101), Silhouettes(None, None)
+    masks = np.stack(list(person_masks(take.frames[order], [], motion_of(take.frames[order]), models()[1], nobody)))
+    assert masks.shape == take.alpha[order].shape
+    assert masks[take.alpha[order] == 255].mean() > 245 / 255
 
 
 @pytest.mark.parametrize("colour", [(20, 190, 60), (20, 60, 200), (190, 200, 10), (200, 20, 190)])

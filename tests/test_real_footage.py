@@ -7,14 +7,55 @@ from builders import prepare_one, rejects_of
 from variations import VARIATIONS
 
 import signreel
+from signreel.media.video import VideoReader
 from signreel.vision.boxes import overlaps
+from signreel.vision.landmarks.networks import BodyNetwork
+from signreel.vision.landmarks.poses import Poses
+from signreel.vision.signer import bodies_first
+from signreel.vision.tubes import Tube
+from signreel.weights import read_model
 
 
 def test_signers_are_found_and_their_fingers_kept(data, tmp_path):
     figures = framing.measure_folder(data / "signers", tmp_path, framing.labels(data))
     assert (figures.right_faces, figures.clips) == (20, 20)
-    assert figures.points_kept >= 0.98
-    assert figures.median_side_faces <= 5.5
+    assert figures.points_kept >= 0.999
+    assert figures.median_side_faces <= 4.3
+
+
+def test_a_held_hand_stays_in_view_though_the_camera_shakes(data, tmp_path):
+    figures = framing.measure_variation("held_hand_with_shake", data, tmp_path, only=["no", "walk", "want"], fps=10)
+    assert (figures.right_faces, figures.points_kept) == (3, 1)
+    assert figures.median_side_faces < 5
+
+
+def test_the_hand_view_finds_a_held_hand_and_doubts_a_two_handed_sign(data, tmp_path):
+    figures = framing.measure_variation("held_hand_with_shake", data, tmp_path, only=["milk"], fps=10, view="hand")
+    assert figures.points_kept == 1
+    assert prepare_one(data / "signers/milk.mkv", view="hand").doubts == []
+    assert prepare_one(data / "signers/walk.mkv", view="hand").doubts == ["hand_outside"]
+
+
+def test_the_body_view_puts_all_shoulders_in_one_place(data, tmp_path):
+    signreel.prepare(data / "signers", tmp_path, view="body", keep="frames,landmarks", limit=5)
+    for clip in signreel.load(tmp_path):
+        box = np.array(clip.view_box)
+        shoulders = (np.median(clip.landmarks.body[:, [12, 11], :2], axis=0) - box[:2]) / (box[2] - box[0])
+        np.testing.assert_allclose(shoulders, [[0.3, 0.5], [0.7, 0.5]], atol=0.04)
+
+
+def test_the_body_view_needs_a_body(data, tmp_path):
+    with pytest.raises(signreel.TooManyRejects):
+        signreel.prepare(data / "no-face/bottle-detection.mp4", tmp_path, view="body", fps=2)
+    assert [row["reason"] for row in rejects_of(tmp_path).values()] == ["no_body"]
+
+
+def test_a_face_with_no_body_under_it_loses(data):
+    frames = dict(enumerate(VideoReader(str(data / "signers/yes.mkv")).read()))
+    face, fist = framing.labels(data)["yes"][0], np.array([190.0, 140, 250, 200])
+    tubes = [Tube(np.array([20, 30]), np.tile(box, (2, 1)), score) for box, score in ((fist, 2), (face, 1))]
+    ranked = bodies_first([Poses(BodyNetwork(read_model), frames, tube) for tube in tubes])
+    assert [(tube.mean_box, tube.score) for tube in ranked] == [(tuple(face), 1), (tuple(fist), 0)]
 
 
 @pytest.mark.parametrize("variation", VARIATIONS)

@@ -15,7 +15,7 @@ import pytest
 from signreel.datasets.record import ClipRecord
 from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS
-from signreel.settings import Settings
+from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.preparing import preparing_graph
@@ -71,7 +71,7 @@ def outputs_of(case):
             {},
         )
     else:
-        swap = SwapBackground(case, False, False, "jpeg", str(FOLDER), None)
+        swap = SwapBackground(case, MATTE_VERSIONS[case], False, False, "jpeg", str(FOLDER), None)
         graph = Graph([Decode(str(FOLDER), None), *finding_stages(Settings(view="native")), swap], ["frames"])
         inputs = {"swap": {"scene": {"name": "scene", "category": "", "sha256": "scene.png"}}}
     video = "green.mp4" if case == "chroma" else "signer.mp4"

@@ -1,8 +1,11 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 from signreel.vision.boxes import around, centre
-from signreel.vision.framing import frame_signer, share_outside
+from signreel.vision.framing import frame_signer, share_outside, signer_tubes
+from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion, SpeedMap
 from signreel.vision.published import paper_tubes, released_tubes
 from signreel.vision.signer import find_tubes
@@ -29,6 +32,13 @@ def seen(*boxes, frames=30):
         index: np.array([box(index) if callable(box) else box for box in boxes], float).reshape(-1, 4)
         for index in range(0, frames, 5)
     }
+
+
+def framed(detections, moving):
+    """Where no body can be found, so that motion decides."""
+    network, blank = SimpleNamespace(body=lambda *_: None), SimpleNamespace(rgb=lambda: None)
+    frames = dict.fromkeys(range(len(moving.maps)), blank)
+    return frame_signer([Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving)
 
 
 def test_boxes_are_interpolated_across_a_gap():
@@ -79,14 +89,14 @@ def test_released_sums_over_detections_counts_zero_outside_and_drops_odd_shapes(
 
 def test_the_signer_view_is_a_snug_square_around_face_and_hand():
     moving = motion(*SIGNING)
-    x0, y0, x1, y1 = frame_signer(find_tubes(seen(SIGNER), moving), moving)
+    x0, y0, x1, y1 = framed(seen(SIGNER), moving)
     assert x1 - x0 == y1 - y0 == 210
     assert (x0 <= HAND[0], y0 <= SIGNER[1], x1 >= SIGNER[2], y1 >= HAND[3]) == (True,) * 4
 
 
 def test_one_wide_sign_in_a_long_clip_stays_in_view():
     moving = motion(*SIGNING, (lambda index: (490, 150, 550, 210) if 300 <= index < 315 else (0,) * 4, 6), frames=750)
-    assert frame_signer(find_tubes(seen(SIGNER, frames=750), moving), moving)[2] >= 545
+    assert framed(seen(SIGNER, frames=750), moving)[2] >= 545
 
 
 def test_a_signer_who_jumps_at_a_cut_stays_in_view():
@@ -94,7 +104,7 @@ def test_a_signer_who_jumps_at_a_cut_stays_in_view():
         return lambda index: np.add(box, (0, 0, 0, 0) if index < 15 else (290, 0, 290, 0))
 
     moving = motion((jumping(SIGNER), 0.3), (jumping(HAND), 6))
-    x0, _, x1, _ = frame_signer(find_tubes(seen(jumping(SIGNER)), moving), moving)
+    x0, _, x1, _ = framed(seen(jumping(SIGNER)), moving)
     assert x0 <= HAND[0]
     assert x1 >= SIGNER[2] + 290
 

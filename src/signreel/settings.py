@@ -9,6 +9,7 @@ from signreel.options import MATTES, VIEWS, SetOptions
 
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
 BODY_VIEWS = ("signer", "body", "hand")  # those that signreel's own rules choose, and not a paper's
+MATTE_VERSIONS = {"person": 2, "chroma": 2, "masks": 1}  # raise one with any change to its pixels
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
@@ -72,6 +73,7 @@ class Swap:
     backgrounds: str  # a fingerprint of the scenes that there were to choose from
     published_fit: bool  # whether scenes are scaled and cut as in Scene-PHOENIX
     published_blend: bool  # and whether the matte is blurred and the result rounded as there
+    matte_version: int = 1
 
     def __post_init__(self) -> None:
         check_choice("--matte", self.matte, MATTES)

@@ -10,7 +10,7 @@ from signreel.errors import SignreelError, UsageError
 from signreel.options import MOST_VARIANTS
 from signreel.sets.fates import Removals
 from signreel.sets.loading import load
-from signreel.settings import Settings
+from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.storage.records import DamagedRecord, parse_record, write_record
 from signreel.wording import counted, some
 
@@ -71,6 +71,16 @@ class SceneList:
         except SignreelError as error:
             cause = f"{location} is not a list that signreel scenes wrote ({error.__cause__!s:.200})"
             raise UsageError(cause if isinstance(error, DamagedRecord) else str(error)) from error
+
+
+def check_can_replay(replay: SceneList) -> None:
+    swap = replay.settings.swap
+    if swap and swap.matte_version != (ours := MATTE_VERSIONS[swap.matte]):
+        release = f"signreel {replay.versions.get('signreel', 'of that time'):.20}"
+        raise UsageError(
+            f"--list was made with version {swap.matte_version} of the {swap.matte} matte, and version {ours} gives "
+            f"other pixels; replay it with {release}, or make a new benchmark without --list"
+        )
 
 
 def check_has_clips(replay: SceneList, ids: Container[str], removals: Removals) -> None:

@@ -23,7 +23,7 @@ from signreel.backgrounds.choosing import (
     replayed,
 )
 from signreel.backgrounds.scene import Collection, SceneImage
-from signreel.backgrounds.scene_list import SceneList, check_has_clips, check_scenes, mismatch
+from signreel.backgrounds.scene_list import SceneList, check_can_replay, check_has_clips, check_scenes, mismatch
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
 from signreel.datasets.record import ClipRecord, Corpus
@@ -37,7 +37,7 @@ from signreel.sets.columns import PARTS
 from signreel.sets.fates import Removals
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import check_kind, owning
-from signreel.settings import Settings, Swap
+from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
@@ -77,11 +77,13 @@ class SceneCall:
     def settings(self, collections: list[Collection]) -> Settings:
         has_masks, needs_png = self.options.masks is not None, self.options.layout == "frames"
         if self.replay:
+            check_can_replay(self.replay)
             settings = self.replay.settings
         else:
-            is_drawn = not self.index_lists
+            is_drawn, matte = not self.index_lists, self.options.matte or ("masks" if has_masks else "person")
             swap = Swap(
-                matte=self.options.matte or ("masks" if has_masks else "person"),
+                matte=matte,
+                matte_version=MATTE_VERSIONS[matte],
                 seed=(self.options.seed or 0) if is_drawn else None,
                 backgrounds=fingerprint_of(by_class(collections)) if is_drawn else "listed",
                 published_fit=any(each.split for each in self.index_lists),
@@ -215,7 +217,7 @@ def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scen
     swap = settings.swap
     assert swap
     swapping = SwapBackground(
-        swap.matte, swap.published_fit, swap.published_blend, settings.image_format, scenes, masks
+        swap.matte, swap.matte_version, swap.published_fit, swap.published_blend, settings.image_format, scenes, masks
     )
     stages = [
         Decode(root, None),

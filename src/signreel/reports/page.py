@@ -56,6 +56,9 @@ _DOUBT_TEXT = {
     ),
     Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The matte leaves out the face in over a tenth of its frames."),
     Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
+    Doubt.MATTE_HAS_HOLES: ("matte has holes", "The matte lacks a part that is well inside the body's outline."),
+    Doubt.MATTE_KEEPS_BACKGROUND: ("matte keeps background", "The matte holds something well outside the body."),
+    Doubt.MATTE_UNSURE: ("matte unsure", "Along much of the outline, the signer looks like the wall or a shadow."),
     Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),
 }
 

@@ -33,6 +33,9 @@ class Doubt(StrEnum):
 
     MATTE_MISSES_FACE = "matte_misses_face"
     MATTE_MISSES_MOTION = "matte_misses_motion"
+    MATTE_HAS_HOLES = "matte_has_holes"
+    MATTE_KEEPS_BACKGROUND = "matte_keeps_background"
+    MATTE_UNSURE = "matte_unsure"
     MATTE_JUMPS = "matte_jumps"
     NO_FACE = "no_face"
     FACE_SELDOM = "face_seldom"

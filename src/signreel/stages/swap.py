@@ -1,7 +1,6 @@
 """`scenes`' stage: mattes a clip once, and lays it over a scene for each variant."""
 
 import hashlib
-from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -16,64 +15,29 @@ from signreel.media.frames import Footage
 from signreel.media.images import decode_image, encode_image
 from signreel.sets.columns import MAX_CLIP_BYTES, Doubt, Row, as_pictures
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
-from signreel.vision.boxes import around, as_box, centre, grown, long_side, within
+from signreel.vision.boxes import Box, around, as_box, long_side, whole_frame, within
+from signreel.vision.framing import signer_tubes
+from signreel.vision.landmarks.networks import BodyNetwork
 from signreel.vision.matte import chroma
-from signreel.vision.matte.region import PersonNetwork
+from signreel.vision.matte.check import MatteCheck
+from signreel.vision.matte.region import HAND_FACES, MOVING_FACES_PER_SECOND, PersonNetwork, faces_in
+from signreel.vision.matte.silhouette import Silhouette, Silhouettes
 from signreel.vision.motion import Motion
-from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
-from signreel.weights import SELFIE, Model
+from signreel.weights import BODY, SELFIE, Model
 
 _MOST_BYTES_IN_ALL = 2 * MAX_CLIP_BYTES  # a clip's variants are held in memory together
 _BACKDROP_SAMPLES = 12
-_FLOW_HALO = np.ones((11, 11), np.uint8)  # flow spreads five cells past what moves
-_FAST_FACES_PER_SECOND = 1
-_REACH_FACES = 7
-_DOUBTFUL_SHARE = 0.1
-_JUMP = 0.2  # of its usual area, from one frame to the next
+_DOUBTS = {
+    Doubt.MATTE_MISSES_FACE: MatteCheck.misses_face,
+    Doubt.MATTE_MISSES_MOTION: MatteCheck.misses_motion,
+    Doubt.MATTE_HAS_HOLES: MatteCheck.has_holes,
+    Doubt.MATTE_KEEPS_BACKGROUND: MatteCheck.keeps_background,
+    Doubt.MATTE_UNSURE: MatteCheck.is_unsure,
+    Doubt.MATTE_JUMPS: MatteCheck.jumps,
+}
 
-Matted = Iterator[tuple[np.ndarray, np.ndarray]]  # each frame, and its matte
-
-
-class _MatteCheck:
-    """Looks for signs that a matte of any kind has gone wrong. It is shown each frame's in turn."""
-
-    def __init__(self, motion: Motion, tubes: list[Tube]) -> None:
-        self._motion, self._tube = motion, tubes[0] if tubes else None
-        self._areas: list[float] = []
-        self._recent: deque[np.ndarray] = deque(maxlen=4)  # a prior spans the frame before it and the two after
-        self._faces_missed = self._fast = self._fast_missed = 0
-
-    def see(self, matte: np.ndarray) -> None:
-        motion, index = self._motion, len(self._areas)
-        kept = (resize(matte, (motion.shape[1], motion.shape[0])) > 127).astype(np.uint8)
-        self._areas.append(float(kept.mean()))
-        self._recent.append(kept)
-        if self._tube is None:
-            return
-        face = as_box(self._tube.boxes_at(np.array([index]))[0])
-        if index in self._tube.frames and (on_face := kept[motion.cells(grown(face, 0.5))]).size:
-            self._faces_missed += bool(on_face.mean() < 0.8)
-        if index < 2:
-            return
-        side = long_side(face)
-        reach = motion.cells(around(centre(face), _REACH_FACES * side, _REACH_FACES * side))
-        is_fast = motion.at(index - 2)[reach] > _FAST_FACES_PER_SECOND * side / motion.frame_rate
-        self._fast += int(is_fast.sum())
-        self._fast_missed += int((is_fast > cv2.dilate(np.max(self._recent, axis=0), _FLOW_HALO)[reach]).sum())
-
-    @property
-    def is_empty(self) -> bool:
-        return not any(self._areas)
-
-    def doubts(self) -> list[str]:
-        faces = len(self._tube.frames) if self._tube else 0
-        doubts = {
-            Doubt.MATTE_MISSES_FACE: self._faces_missed > _DOUBTFUL_SHARE * faces,
-            Doubt.MATTE_MISSES_MOTION: self._fast_missed > _DOUBTFUL_SHARE * self._fast + len(self._areas),
-            Doubt.MATTE_JUMPS: np.abs(np.diff(self._areas)).max(initial=0) > _JUMP * np.median(self._areas),
-        }
-        return raised(doubts)
+Matted = Iterator[tuple[np.ndarray, np.ndarray, float]]  # each frame, its matte, and the share of that which is a guess
 
 
 class _Variant:
@@ -87,12 +51,31 @@ class _Variant:
         self.size_bytes += len(self.files[-1])
 
 
-def _keyed(footage: Footage) -> Matted:
+def _face_at(index: int, silhouettes: Silhouettes, motion: Motion) -> Box:
+    """With no face, one of the usual size that is outside the frame."""
+    if silhouettes.faces is None:
+        return around((-motion.frame_size[0], 0), motion.assumed_face_side, motion.assumed_face_side)
+    return as_box(silhouettes.faces[index])
+
+
+def _keyed(footage: Footage, motion: Motion, silhouettes: Silhouettes) -> Matted:
+    from signreel.vision.matte.edges import cut_out
+
     samples = islice(footage, 0, None, -(-len(footage.times) // _BACKDROP_SAMPLES))
     backdrop = chroma.backdrop_colour(frame.rgb(within(frame.size, 320)) for frame in samples)
     if backdrop is None:
         raise ClipRejected(Reason.NO_BACKDROP, "no one vivid colour surrounds the signer; use --matte person")
-    return (chroma.key(frame.rgb(), backdrop) for frame in footage)
+    body = None
+    for index, frame in enumerate(footage):
+        rgb, speeds, face = frame.rgb(), motion.at(index), _face_at(index, silhouettes, motion)
+        if silhouette := silhouettes.see(index, rgb):
+            body = silhouette.drawn(whole_frame(frame.size), frame.size)
+        clean, alpha = chroma.key(rgb, backdrop, body)
+        is_moving = speeds * motion.frame_rate > MOVING_FACES_PER_SECOND * long_side(face)
+        mask = chroma.signer_in(alpha, body, is_moving, HAND_FACES[0] * long_side(face) ** 2)
+        # Hue has half the resolution of light, so a key alone leaves a rim of the backdrop's light.
+        cutout = cut_out(cv2.copyTo(clean, mask, rgb), mask, speeds, face)
+        yield cutout._replace(alpha=np.minimum(cutout.alpha, np.maximum(alpha, 255 * mask)))
 
 
 @dataclass(eq=False)
@@ -100,23 +83,26 @@ class SwapBackground(BaseStage):
     """Its input has the clip's `scene`, and for the `masks` matte the path and stamp of its `masks`."""
 
     matte: str
+    matte_version: int
     published_fit: bool
     published_blend: bool
     image_format: str
     scenes_folder: str = field(repr=False)  # where each scene is, under its hash
     masks_folder: str | None = field(repr=False)
 
-    name, version = "swap", 1
+    name, version = "swap", 2
     reads, writes = ("motion", "tubes", "view_box"), ("frames", "scene", "mask", "pixels_sha256")
-    doubts = Doubt.MATTE_MISSES_FACE, Doubt.MATTE_MISSES_MOTION, Doubt.MATTE_JUMPS
+    doubts = tuple(_DOUBTS)
 
     @property
     def models(self) -> list[Model]:
-        return [SELFIE] * (self.matte == "person")
+        return [SELFIE] * (self.matte == "person") + [BODY] * (self.matte != "masks")
 
     def setup(self, read_model: Callable[[Model], bytes]) -> None:
-        if self.models:
+        if SELFIE in self.models:
             self._network = PersonNetwork(read_model(SELFIE))
+        if BODY in self.models:
+            self._bodies = BodyNetwork(read_model, with_mask=True)
 
     def _masked(self, footage: Footage, path: str, stamp: str) -> Matted:
         location = storage.join(self.masks_folder or "", path)
@@ -125,21 +111,38 @@ class SwapBackground(BaseStage):
         masks, count = read_masks(location), 0
         for frame, mask in zip(footage, masks, strict=False):
             count += 1
-            yield frame.rgb(), resize(mask, frame.size)
+            yield frame.rgb(), resize(mask, frame.size), 0
         if footage.reader.is_whole and (count := count + sum(1 for _ in masks)) != len(footage.times):
             raise ClipRejected(Reason.BAD_MASKS, f"it has {len(footage.times):,} frames, but {count:,} masks")
 
-    def _matted(self, work: ClipWork) -> Matted:
-        from signreel.vision.matte.person import person_mattes
+    def _segmented(self, work: ClipWork, silhouettes: Silhouettes) -> Matted:
+        from signreel.vision.matte.edges import cut_out
+        from signreel.vision.matte.person import person_masks
 
-        footage, tubes = work.need("footage"), work.need("faces").tubes
-        if self.matte == "masks":
-            return self._masked(footage, *work.inputs[self.name]["masks"])
-        if self.matte == "chroma":
-            return _keyed(footage)
-        mattes = person_mattes((frame.rgb() for frame in footage), tubes, work.need("motion"), self._network)
+        footage, tubes, motion = work.need("footage"), work.need("faces").tubes, work.need("motion")
+        masks = person_masks((frame.rgb() for frame in footage), tubes, motion, self._network, silhouettes)
         # Converted twice: the matte reads far ahead, and holding its frames as RGB would cost more than that.
-        return zip((frame.rgb() for frame in footage), mattes, strict=True)
+        for index, (frame, mask) in enumerate(zip(footage, masks, strict=True)):
+            face = _face_at(index, silhouettes, motion)
+            clean, alpha, faint_share = cut_out(rgb := frame.rgb(), mask, motion.at(index), face)
+            yield rgb if self.published_blend else clean, alpha, faint_share
+
+    def matted(self, work: ClipWork, check: MatteCheck) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Each frame as it is to be blended, and its matte."""
+        footage, tubes, seen = work.need("footage"), signer_tubes(work.need("faces").tubes), dict[int, Silhouette]()
+        if self.matte == "masks":
+            frames = self._masked(footage, *work.inputs[self.name]["masks"])
+        else:
+            faces = faces_in(tubes, np.arange(len(work.need("times")))) if tubes else None
+            silhouettes = Silhouettes(self._bodies, faces)
+            is_keyed = self.matte == "chroma"
+            frames = (
+                _keyed(footage, work.need("motion"), silhouettes) if is_keyed else self._segmented(work, silhouettes)
+            )
+            seen = silhouettes.found
+        for index, (rgb, matte, faint_share) in enumerate(frames):
+            check.see(matte, faint_share, seen.pop(index, None))
+            yield rgb, matte
 
     def restore(self, row: Row) -> Results:
         return {}  # later stages read its frames from the row
@@ -152,9 +155,8 @@ class SwapBackground(BaseStage):
             content = storage.read_bytes(storage.join(self.scenes_folder, scene["sha256"]))
             picture = decode_image(content, upright=not self.published_fit)
             variants.append(_Variant(scene, fit_scene(picture, motion.frame_size, published=self.published_fit)))
-        check = _MatteCheck(motion, works[0].need("faces").tubes)
-        for frame, matte in self._matted(works[0]):
-            check.see(matte)
+        check = MatteCheck(motion, works[0].need("faces").tubes)
+        for frame, matte in self.matted(works[0], check):
             matte = published_blur(matte) if self.published_blend else matte
             masks.append(encode_image(matte, "png"))
             for variant in variants:
@@ -162,9 +164,12 @@ class SwapBackground(BaseStage):
             sizes = [variant.size_bytes for variant in variants]
             if max(sizes) > MAX_CLIP_BYTES or sum(sizes) > _MOST_BYTES_IN_ALL:
                 raise ClipRejected(Reason.TOO_LARGE, "its frames pass 1 GB once encoded, or 2 GB in all variants")
-        if check.is_empty:
+        if check.is_empty():
             raise ClipRejected(Reason.NO_PERSON, "its matte is empty in every frame")
-        shared = {"mask": as_pictures(masks), "doubts": check.doubts()}
+        shared = {
+            "mask": as_pictures(masks),
+            "doubts": raised({doubt: holds(check) for doubt, holds in _DOUBTS.items()}),
+        }
         rows = (
             {"frames": as_pictures(v.files), "scene": v.scene, "pixels_sha256": v.digest.hexdigest()} for v in variants
         )

@@ -90,7 +90,7 @@ class ChooseView(BaseStage):
         footage, faces, motion = work.need("footage"), work.need("faces"), work.need("motion")
         people = [Poses(self._network, footage.cached, tube) for tube in signer_tubes(faces.tubes)]
         box = frame_signer(people, motion)
-        bodies = [body for poses in people for body in poses.found.values()]
+        bodies = [body for poses in people for body in poses.bodies]
         if self.view == "face":
             return {"view": self._by_rule(work), "raised_hands": raised_hands(people)}
         if self.view == "hand":

@@ -221,7 +221,7 @@ def frame_signer(people: list[Poses], motion: Motion) -> Box:
 
 def raised_hands(people: list[Poses]) -> list[Hand]:
     """In the frames that have been measured."""
-    hands = (hand for poses in people for body in poses.found.values() for hand in _hands_of(body, poses.face_side))
+    hands = (hand for poses in people for body in poses.bodies for hand in _hands_of(body, poses.face_side))
     return [hand for hand in hands if hand.is_raised]
 
 

@@ -21,6 +21,7 @@ LEAST_PRESENCE = 0.5
 OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}  # the body's mask would cost 40% of its time
 RANGES = files(__package__) / "ranges.json"  # of their layers' values; benchmarks/calibrate.py writes it
 
+_MASK_OUTPUT = 2
 _UP = math.pi / 2
 _PALM_POINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
 _PEAK_WINDOW = np.arange(-3, 4)
@@ -58,12 +59,14 @@ class Region(NamedTuple):
         cos, sin = self.side * math.cos(self.angle), self.side * math.sin(self.angle)
         return np.array([[cos, -sin], [sin, cos]])
 
-    def cut(self, rgb: np.ndarray, side: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+    def to_frame(self, side: int) -> np.ndarray:
+        """The (2, 3) map from the pixels of a `cut` to the frame's."""
         (a, b), (c, d) = self.axes.tolist()
-        to_frame = np.array([[a / side, b / side, self.x - (a + b) / 2], [c / side, d / side, self.y - (c + d) / 2]])
-        return cv2.warpAffine(
-            rgb, to_frame, (side, side), flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, borderMode=border
-        )
+        return np.array([[a / side, b / side, self.x - (a + b) / 2], [c / side, d / side, self.y - (c + d) / 2]])
+
+    def cut(self, rgb: np.ndarray, side: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(rgb, self.to_frame(side), (side, side), flags=flags, borderMode=border)
 
     def placed(self, points: np.ndarray, side: int) -> np.ndarray:
         """From the pixels of a `cut` to the frame's. A third coordinate is scaled alike."""
@@ -90,6 +93,7 @@ class Found:
     presence: float
     region: Region  # where to look for it in the frames beside this one
     leftness: float = 0.5  # of a hand: the chance that it is the signer's left, by its looks
+    mask: tuple[np.ndarray, Region] | None = None  # of a body: the (256, 256) chance of each pixel of that region
 
 
 def body_below(face: Box) -> Region:
@@ -110,25 +114,26 @@ def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
 
 
 @cache  # it takes a tenth of a second, and several stages have the body
-def quickened(model: Model, content: bytes) -> bytes:
-    editor = ModelEditor(content, OUTPUTS[model])
+def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) -> bytes:
+    editor = ModelEditor(content, OUTPUTS[model] + more_outputs)
     editor.quantize({int(index): its for index, its in json.loads(RANGES.read_text())[model.name].items()})
     return editor.content()
 
 
 class BodyNetwork:
-    def __init__(self, read_model: Callable[[Model], bytes]) -> None:
-        self._body = LiteModel(quickened(BODY, read_model(BODY)))
+    def __init__(self, read_model: Callable[[Model], bytes], *, with_mask: bool = False) -> None:
+        self._body = LiteModel(quickened(BODY, read_model(BODY), (_MASK_OUTPUT,) * with_mask))
 
     def body(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, presence, heatmaps, world = self._body(region.cut(rgb, 256))
+        raw, presence, heatmaps, world, *masks = self._body(region.cut(rgb, 256))
         if presence.item() < LEAST_PRESENCE:
             return None
         raw = raw.reshape(39, 5)
         points = region.placed(np.column_stack([_on_peaks(raw[:, :2], heatmaps), raw[:, 2]]), 256)
         metres = Region(0, 0, 1, region.angle).placed(world.reshape(39, 3) + np.array([0.5, 0.5, 0]), 1)
         whole = np.column_stack([points, sigmoid(raw[:, 3]), metres])[:33]
-        return Found(whole, presence.item(), Region.aligned(points[33], points[34], _UP, 1.25))
+        mask = (sigmoid(masks[0][..., 0]), region) if masks else None
+        return Found(whole, presence.item(), Region.aligned(points[33], points[34], _UP, 1.25), mask=mask)
 
 
 class Networks(BodyNetwork):

@@ -10,6 +10,7 @@ import numpy as np
 PARTS = {"body": 33, "left_hand": 21, "right_hand": 21, "face": 468}
 HANDS = ("left_hand", "right_hand")
 NOSE, SHOULDERS, ELBOWS, WRISTS = 0, (11, 12), (13, 14), (15, 16)  # the signer's own left comes first
+HIPS, KNEES = (23, 24), (25, 26)
 
 BODY_NAMES = [
     *"NOSE LEFT_EYE_INNER LEFT_EYE LEFT_EYE_OUTER RIGHT_EYE_INNER RIGHT_EYE RIGHT_EYE_OUTER".split(),

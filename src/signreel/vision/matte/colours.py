@@ -6,6 +6,8 @@ import numpy as np
 
 from signreel.vision.lanes import kernel
 
+Colour = tuple[float, float, float]
+
 CELLS = 6  # across and down: colours are counted for each part of the picture
 _LUMA_BINS, _CHROMA_BINS = 20, 21
 BINS = _LUMA_BINS * _CHROMA_BINS**2
@@ -23,6 +25,26 @@ _BINS_OF_LEVELS = _bins_of_levels()
 # A colour's bin is the sum of its three levels' entries.
 BIN_PARTS = _BINS_OF_LEVELS * np.array([[_CHROMA_BINS**2], [_CHROMA_BINS], [1]], np.int32)
 _VOLUMES = np.einsum("i,j,k->ijk", *map(np.bincount, _BINS_OF_LEVELS)).ravel().astype(np.float32)
+_MIDDLES = [np.bincount(bins, np.arange(256)) / np.bincount(bins) for bins in _BINS_OF_LEVELS]
+_IS_TINTED = np.tile(np.hypot(*np.ix_(_MIDDLES[1] - 128, _MIDDLES[2] - 128)).ravel() > 8, _LUMA_BINS)
+_SHADES = np.linspace(0.2, 0.9, 10)
+_FADING = (1, 0.7, 0.45)  # other lamps light a shadow, and it loses some of the wall's hue
+_PLAIN_SHARE = 0.03  # of the background, in one bin
+_SHADOW_SUSPICION = 5
+_IN_SHADOW = 0.25  # the share of the background near a signer
+
+
+def _shaded_bins() -> np.ndarray:
+    """(shades × BINS,): the bin into which each one's middle falls, in each shade."""
+    lights, hues = np.repeat(_SHADES, len(_FADING)), np.outer(_SHADES, _FADING).ravel()
+    luma, red, blue = (
+        parts[np.rint(grey + np.outer(shares, levels - grey)).astype(int)]
+        for parts, levels, grey, shares in zip(BIN_PARTS, _MIDDLES, (0, 128, 128), (lights, hues, hues), strict=True)
+    )
+    return (luma[:, :, None, None] + red[:, None, :, None] + blue[:, None, None]).ravel()
+
+
+_SHADED_BINS = _shaded_bins()
 _ANY_COLOUR = np.float32(0.02 / 256**3)
 _LEAKED_BACKGROUND = 0.05  # the share of what is counted as the signer that is really gaps and fringes
 
@@ -66,6 +88,23 @@ class Palette:
         """(1, BINS): the probability density of each colour."""
         return self._densities(self._counts.sum(axis=0, keepdims=True))
 
+    def mean(self) -> Colour:
+        counts = self._counts.sum(axis=0).reshape(_LUMA_BINS, _CHROMA_BINS, _CHROMA_BINS) + 1e-9
+        luma, red, blue = (np.average(_MIDDLES[a], weights=counts.sum(tuple({0, 1, 2} - {a}))) for a in range(3))
+        return float(luma), float(red), float(blue)
+
+    def share_like(self, other: "Palette") -> float:
+        """The share of its colours that are at least a third as common in `other`."""
+        own = self.overall()
+        return float((own * _VOLUMES)[other.overall() > own / 3].sum())
+
+    def shaded(self) -> np.ndarray:
+        """(1, BINS): the density of its plain surfaces' colours, in shadows of any depth."""
+        shares = self._counts.sum(axis=0) / max(self._counts.sum(), 1)
+        shares *= shares > _PLAIN_SHARE
+        shaded = np.bincount(_SHADED_BINS, np.tile(shares, len(_SHADES) * len(_FADING)), BINS)
+        return self._densities(shaded.astype(np.float32)[None]) * shares.sum() ** 2
+
     def by_cell(self) -> np.ndarray:
         """(CELLS², BINS). A cell in which little was seen takes after the whole picture."""
         return self._densities(_OVER_CELLS @ self._counts + 0.1 * self._counts.mean(axis=0))
@@ -74,13 +113,17 @@ class Palette:
 @dataclass(frozen=True)
 class Looks:
     signer: Palette
+    core: Palette  # the middles of the trunk, head and limbs, where no shadow on the wall can be
     skin: Palette  # from the face: hands have it too, wherever they go and whatever the network makes of them
     background: Palette
 
     def log_densities(self) -> np.ndarray:
-        """(CELLS², BINS, 2) float32, for the signer and the background."""
-        background = self.background.by_cell()
+        """(CELLS², BINS, 4) float32: for the signer, their skin alone, the background, and its shadows alone."""
+        shadows, core = _IN_SHADOW * self.background.shaded(), self.core.overall() + _ANY_COLOUR
+        background = (1 - _IN_SHADOW) * self.background.by_cell() + shadows
         body = 0.5 * self.signer.by_cell() + 0.15 * self.signer.overall()
         body = np.maximum(body - _LEAKED_BACKGROUND * background, 0.03 * body)
-        signer = body + 0.35 * self.skin.overall()
-        return np.log(np.stack([signer, background], axis=-1) + _ANY_COLOUR)
+        # The networks take a shadow beside dark clothes for more of them. Only a tint can tell them apart.
+        body *= core / (core + _SHADOW_SUSPICION * shadows * _IS_TINTED)
+        skin = 0.35 * self.skin.overall()
+        return np.log(np.stack(np.broadcast_arrays(body + skin, skin, background, shadows), axis=-1) + _ANY_COLOUR)

@@ -5,46 +5,90 @@ Belief that a pixel is the signer's is kept in a byte: EVEN, plus STEPS for each
 
 import numpy as np
 
-from signreel.vision.lanes import kernel
-from signreel.vision.matte.colours import CELLS
+from signreel.vision.lanes import inlined, kernel
+from signreel.vision.matte.colours import CELLS, Colour
+from signreel.vision.matte.silhouette import LIMB, SURE, TRUNK
 
 EVEN, STEPS = 128, 16
 
 _MOST_FROM_COLOUR = 6.0
 _SURE = 4.0  # no more than this is kept, so that blurring does not let a sure pixel outvote a finger
+_SURE_OF_SKIN = 7.0  # and more of skin, so that a fingertip outvotes the wall around it
+PLAIN_SKIN = EVEN + (_SURE + 0.25) * STEPS
 _OFF_THE_PLATE = -3.5  # the log chance that a background pixel is not as the plate has it
+_PLAINLY_PLATE = -8.0  # a log density that the signer's colours seldom beat
 _IN_SHADOW = 5.0  # below the plate's peak, for a pixel that has its hue and is darker
-_DARKEST_SHADOW = 0.7
-_BLURRED_FINGER = -12.0  # the log density of any colour as the signer's: a fast finger is half background
+_DARKEST_SHADOW = 0.4
+_BLURRED_FINGER = -10.5  # the log density at the peak of a mix of skin and background
+_WORTH_MIXING = 3.0
+_LEAST_FINGER = 0.25  # the share of skin in such a mix
+_SKIN_SIGMAS = (18.0, 6.0, 6.0)  # a hand is lit otherwise than the face
 
 _STILL_LEVELS, _CHANGED_LEVELS = 3, 7
-_EDGE_REACH = 3
-_CLEAR_CONTRAST = 20.0
+_VETO = 0.7  # a silhouette's say against a pixel: it misses fingers, but colour finds those
+_OTHER_PICTURE_LEVELS = 16
+
+
+@inlined
+def _as_plate(pixel: Colour, plate: Colour, over_luma: float, over_chroma: float) -> float:
+    """How far below its peak the background's log density is. More light or less keeps a colour's hue."""
+    light, shade = ((pixel[0] - plate[0]) * over_luma) ** 2 / 2, 1.0
+    if light > _IN_SHADOW and _DARKEST_SHADOW * plate[0] < pixel[0] < plate[0] / _DARKEST_SHADOW:
+        light, shade = _IN_SHADOW, pixel[0] / plate[0]
+    red, blue = pixel[1] - 128 - shade * (plate[1] - 128), pixel[2] - 128 - shade * (plate[2] - 128)
+    return light + (red * red + blue * blue) * over_chroma * over_chroma / 2
+
+
+@inlined
+def _as_blurred_finger(pixel: Colour, plate: Colour, skin: Colour) -> float:
+    """The log density of a colour as a mix of the background and `skin`."""
+    along = length = square = 0.0
+    for channel in range(3):
+        scale = 1 / _SKIN_SIGMAS[channel]
+        own, step = (pixel[channel] - plate[channel]) * scale, (skin[channel] - plate[channel]) * scale
+        along, length, square = along + own * step, length + step * step, square + own * own
+    share = min(max(along / (length + 1e-3), _LEAST_FINGER), 1.2)
+    return _BLURRED_FINGER - (square - 2 * share * along + share * share * length) / 2
 
 
 @kernel
-def weigh(pixels: np.ndarray, beliefs: np.ndarray, parts: np.ndarray, looks: np.ndarray, plate: np.ndarray) -> None:
-    """Add to the (H, W) `beliefs` what each pixel's colour says. Zero is beyond doubt, and `plate` may be empty."""
+def weigh(
+    pixels: np.ndarray,
+    beliefs: np.ndarray,
+    parts: np.ndarray,
+    looks: np.ndarray,
+    skin_colour: Colour,
+    plate: np.ndarray,
+) -> None:
+    """Add to the (H, W) `beliefs` what each colour says. 0 and 255 are beyond doubt, and `plate` may be empty."""
     height, width = beliefs.shape
     columns = np.arange(width) * CELLS // width
     for y in range(height):
         row = y * CELLS // height * CELLS
         for x in range(width):
-            if not beliefs[y, x]:
-                beliefs[y, x] = EVEN - _SURE * STEPS
+            if beliefs[y, x] == 0 or beliefs[y, x] == 255:
+                beliefs[y, x] = EVEN + (_SURE if beliefs[y, x] else -_SURE) * STEPS
                 continue
             luma, red, blue = pixels[y, x, 0], pixels[y, x, 1], pixels[y, x, 2]
+            has_plate = plate.size and plate[y, x, 5] > -np.inf
+            if has_plate:
+                pixel = np.float32(luma), np.float32(red), np.float32(blue)
+                behind = plate[y, x, 0], plate[y, x, 1], plate[y, x, 2]
+                as_plate = plate[y, x, 5] - _as_plate(pixel, behind, plate[y, x, 3], plate[y, x, 4])
+                if as_plate > _PLAINLY_PLATE and beliefs[y, x] < EVEN - STEPS:
+                    beliefs[y, x] = EVEN - _SURE * STEPS
+                    continue
             cell, colour = row + columns[x], parts[0, luma] + parts[1, red] + parts[2, blue]
-            signer, background = looks[cell, colour, 0], looks[cell, colour, 1]
-            if plate.size and plate[y, x, 5] > -np.inf:
-                light = ((luma - plate[y, x, 0]) * plate[y, x, 3]) ** 2 / 2
-                if light > _IN_SHADOW and _DARKEST_SHADOW * plate[y, x, 0] < luma < plate[y, x, 0]:
-                    light = _IN_SHADOW
-                hue = ((red - plate[y, x, 1]) ** 2 + (blue - plate[y, x, 2]) ** 2) * plate[y, x, 4] ** 2 / 2
-                background = max(plate[y, x, 5] - light - hue, background + _OFF_THE_PLATE)
-                signer = max(signer, _BLURRED_FINGER)
-            belief = beliefs[y, x] + STEPS * min(max(signer - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR)
-            beliefs[y, x] = int(min(max(belief, EVEN - _SURE * STEPS), EVEN + _SURE * STEPS))
+            signer, skin, background = looks[cell, colour, 0], looks[cell, colour, 1], looks[cell, colour, 2]
+            if has_plate:
+                background = max(as_plate, background + _OFF_THE_PLATE, looks[cell, colour, 3])  # shadows move
+                if background < _BLURRED_FINGER + _WORTH_MIXING:
+                    skin = max(skin, _as_blurred_finger(pixel, behind, skin_colour))
+            belief = beliefs[y, x] + STEPS * min(
+                max(max(signer, skin) - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR
+            )
+            most = _SURE_OF_SKIN if skin - background > _SURE else _SURE
+            beliefs[y, x] = int(min(max(belief, EVEN - _SURE * STEPS), EVEN + most * STEPS))
 
 
 @kernel
@@ -78,31 +122,28 @@ def steady(values: np.ndarray, changes: np.ndarray, memory: float) -> None:
         _lean(values[later - 1], values[later], changes[later], np.float32(memory))
 
 
+@inlined
+def _likeness(change: int) -> np.float32:
+    return min(
+        max(np.float32(2) - np.float32(change) * np.float32(2 / _OTHER_PICTURE_LEVELS), np.float32(0)), np.float32(1)
+    )
+
+
 @kernel
-def unmix(pixels: np.ndarray, inner: np.ndarray, outer: np.ndarray, alpha: np.ndarray) -> None:
-    """Between the `inner` and `outer` masks, set `alpha` by where a colour lies between those on either side."""
-    height, width = alpha.shape
-    sums = np.empty((2, 4), np.int32)
-    for y in range(height):
-        for x in range(width):
-            if inner[y, x] == outer[y, x]:
-                continue
-            sums[:] = 0
-            for v in range(max(y - _EDGE_REACH, 0), min(y + _EDGE_REACH + 1, height)):
-                for u in range(max(x - _EDGE_REACH, 0), min(x + _EDGE_REACH + 1, width)):
-                    if inner[v, u] == outer[v, u]:
-                        side = 1 if inner[v, u] else 0
-                        sums[side, 3] += 1
-                        for channel in range(3):
-                            sums[side, channel] += pixels[v, u, channel]
-            if not sums[0, 3] or not sums[1, 3]:
-                continue
-            along = contrast = 0.0
-            for channel in range(3):
-                behind = sums[0, channel] / sums[0, 3]
-                step = sums[1, channel] / sums[1, 3] - behind
-                along += (pixels[y, x, channel] - behind) * step
-                contrast += step * step
-            # With little contrast the colour says nothing, and the given alpha stays.
-            share = (along + _CLEAR_CONTRAST**2 * alpha[y, x] / 255) / (contrast + _CLEAR_CONTRAST**2)
-            alpha[y, x] = int(255 * min(max(1.2 * share - 0.1, 0.0), 1.0) + 0.5)
+def agree(
+    chances: np.ndarray, before: np.ndarray, after: np.ndarray, since: np.ndarray, until: np.ndarray, say: np.float32
+) -> None:
+    """Corrects a frame's flat `chances` by the silhouettes `before` and `after` it.
+
+    Each counts where its picture is as this one: `since` and `until` are the grey levels by which they differ.
+    `say` is how far they can raise a chance.
+    """
+    for at in range(len(chances)):
+        first, second = _likeness(since[at]), _likeness(until[at])
+        weight, least = first + second, np.float32(min(before[at], after[at]))
+        theirs = (first * np.float32(before[at]) + second * np.float32(after[at])) / max(weight, np.float32(1e-3))
+        own = min(np.float32(chances[at]), np.float32(SURE))
+        mixed = own + min(weight, np.float32(1)) * (theirs - own) * (say if theirs > own else np.float32(_VETO))
+        # Where the picture has changed, what both have is still likely.
+        mixed = min(max(mixed, np.float32(0.8) * least), np.float32(SURE))
+        chances[at] = 255 if (least == TRUNK) | (theirs > LIMB - 0.5) else np.int32(mixed)

@@ -4,15 +4,16 @@ docs/method.md has the steps.
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 import cv2
 import numpy as np
 
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
-from signreel.vision.matte.evidence import EVEN, STEPS, differ, steady, unmix, weigh
+from signreel.vision.matte.evidence import EVEN, PLAIN_SKIN, STEPS, agree, differ, steady, weigh
 from signreel.vision.matte.plate import Stillness, clean_plate
 from signreel.vision.matte.region import FACE, HEAD, SIDE, PersonNetwork, Region
+from signreel.vision.matte.silhouette import SURE, Silhouettes
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
@@ -24,12 +25,22 @@ _NEARBY_FACES = 0.08
 _NETWORK_MEMORY, _BELIEF_MEMORY = 0.9, 0.8
 
 
+_CERTAIN_ODDS = 7.5  # no colour outvotes this: a badge may well be the colour of the wall
+_AGREED_ODDS = 3  # both networks fill in the gap between an arm and the waist
+_SLIVER_FACES, _FINGER_FACES = 0.04, 0.12  # radii
+# Where this share of the signer looks like the wall, colour cannot follow an arm, and silhouettes must.
+_SHARE_LIKE_WALL = 0.24
+_SILHOUETTES_SAY = {False: 0.5, True: 0.9}  # for a pixel, by whether that is so
+_FROZEN_CHANCE = 90
+_NETWORK_STEP_FACES, _NETWORK_STRIDE = 0.7, 4  # it runs again once anything has moved this far, or after so many frames
+
+
 def _prior_table() -> np.ndarray:
-    """(256, 256): the log odds for the network's chance, by rows, and for its mean nearby, by columns."""
+    """(256, 256): the log odds for the networks' chance, by rows, and for its mean nearby, by columns."""
     chance, nearby = np.ogrid[:1:256j, :1:256j]
-    # Where it is certain, no colour outvotes it: a badge may well be the colour of the wall.
-    certainty = np.clip((np.minimum(chance, nearby) - 0.98) / 0.02, 0, 1)
-    return (-0.2 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + 7.5 * certainty).astype(np.float32)
+    least = np.minimum(chance, nearby) * 255
+    bonus = np.interp(least, [0.96 * SURE, SURE, 255], [0, _AGREED_ODDS, _CERTAIN_ODDS])
+    return (-0.2 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + bonus).astype(np.float32)
 
 
 _PRIOR = _prior_table()
@@ -49,25 +60,76 @@ def _over(image: np.ndarray, level: float) -> np.ndarray:
     return cv2.threshold(image, level, 1, cv2.THRESH_BINARY)[1]
 
 
+def _network_frames(steps: np.ndarray) -> list[int]:
+    """From how far anything moves in each frame, in faces, those in which the person network must run."""
+    chosen, moved = [0], 0.0
+    for index in range(1, len(steps)):
+        moved += steps[index]
+        is_last = index == len(steps) - 1
+        if is_last or moved + steps[index + 1] > _NETWORK_STEP_FACES or index - chosen[-1] == _NETWORK_STRIDE:
+            chosen, moved = [*chosen, index], 0.0
+    return chosen
+
+
+def _network_chances(squares: np.ndarray, network: PersonNetwork, chosen: list[int]) -> np.ndarray:
+    """(T, 256, 256) uint8: the network's answers for the `chosen` frames, and blends of them between."""
+    chances = np.empty(squares.shape[:3], np.uint8)
+    for index in chosen:
+        cv2.convertScaleAbs(network.chances(squares[index]), chances[index], 255)
+    for before, after in pairwise(chosen):
+        for index in range(before + 1, after):
+            share = (index - before) / (after - before)
+            cv2.addWeighted(chances[before], 1 - share, chances[after], share, 0, chances[index])
+    return chances
+
+
+def _correct(
+    chances: np.ndarray, index: int, squares: np.ndarray, silhouettes: dict[int, np.ndarray], say: float
+) -> None:
+    """Corrects one frame's chances by the nearest silhouettes before and after it."""
+    before = max((key for key in silhouettes if key <= index), default=min(silhouettes))
+    after = min((key for key in silhouettes if key >= index), default=before)
+    changes = (cv2.cvtColor(cv2.absdiff(squares[index], squares[key]), cv2.COLOR_RGB2GRAY) for key in (before, after))
+    agree(*(each.ravel() for each in (chances, silhouettes[before], silhouettes[after], *changes)), np.float32(say))
+
+
 class _Stretch:
-    def __init__(self, frames: Iterable[np.ndarray], region: Region, network: PersonNetwork) -> None:
+    def __init__(
+        self, frames: Iterable[tuple[int, np.ndarray]], region: Region, network: PersonNetwork, bodies: Silhouettes
+    ) -> None:
         self._region, count = region, len(region.moving)
         x0, y0, x1, y1 = map(int, region.box)
         self._pixels = np.empty((count, region.size[1], region.size[0], 3), np.uint8)
         self._changes = np.empty(self._pixels.shape[:3], np.uint8)
-        self._chances, coarse_changes = np.empty((2, count, SIDE, SIDE), np.uint8)
-        for index, frame in enumerate(frames):
+        squares, coarse_changes = np.empty((count, SIDE, SIDE, 3), np.uint8), np.empty((count, SIDE, SIDE), np.uint8)
+        silhouettes, is_like_wall = dict[int, np.ndarray](), False
+        for index, (number, frame) in enumerate(frames):
             shown, changes = resize(frame[y0:y1, x0:x1], region.size), self._changes[index]
-            cv2.convertScaleAbs(network.chances(network.input_of(shown)), self._chances[index], 255)
+            squares[index] = network.input_of(shown)
             cv2.cvtColor(shown, cv2.COLOR_RGB2YCrCb, self._pixels[index])
             differ(self._pixels[max(index - 1, 0)].ravel(), self._pixels[index].ravel(), changes.ravel())
             cv2.GaussianBlur(changes, (3, 3), 0, changes)
             cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), _square(1), coarse_changes[index])
+            if silhouette := bodies.see(number, frame, now=not index, often=is_like_wall):
+                silhouettes[index] = silhouette.drawn(region.box, (SIDE, SIDE))
+                if len(silhouettes) == 1:
+                    is_like_wall = self._is_like_wall(self._pixels[index], silhouettes[index])
+        # With no body to go by, the person network is all there is.
+        chosen = _network_frames(region.steps) if silhouettes else list(range(count))
+        self._chances = _network_chances(squares, network, chosen)
         steady(self._chances, coarse_changes, _NETWORK_MEMORY)
         self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), region)
-        np.minimum(self._chances, self._stillness.most_chance, out=self._chances)
+        self._chances.clip(0, np.where(self._stillness.is_frozen, _FROZEN_CHANCE, 255).astype(np.uint8), self._chances)
         for index, chances in enumerate(self._chances):
+            if silhouettes:
+                _correct(chances, index, squares, silhouettes, _SILHOUETTES_SAY[is_like_wall])
             chances *= region.without_bystanders(_over(chances, 50), index)
+
+    def _is_like_wall(self, pixels: np.ndarray, silhouette: np.ndarray) -> bool:
+        signer, background = Palette(), Palette()
+        signer.add(pixels, self._full(_over(silhouette, SURE)))
+        background.add(pixels, self._full(1 - cv2.dilate(_over(silhouette, 25), _square(3))))
+        return signer.share_like(background) > _SHARE_LIKE_WALL
 
     def _full(self, cells: np.ndarray) -> np.ndarray:
         return cv2.resize(cells, self._region.size)
@@ -86,19 +148,19 @@ class _Stretch:
 
     def _beliefs(self, index: int, looks: np.ndarray, plate: np.ndarray) -> np.ndarray:
         beliefs = self._prior(index)
-        weigh(self._pixels[index], beliefs, BIN_PARTS, looks, plate)
+        weigh(self._pixels[index], beliefs, BIN_PARTS, looks, self._skin, plate)
         return cv2.GaussianBlur(beliefs, (5, 5), 0)
 
     def _samples(self, most: int) -> np.ndarray:
         return np.unique(np.linspace(0, len(self._pixels) - 1, most).round().astype(int))
 
     def _looks_by_network(self) -> Looks:
-        region, looks = self._region, Looks(Palette(), Palette(), Palette())
+        region, looks = self._region, Looks(Palette(), Palette(), Palette(), Palette())
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, chances = self._pixels[index], self._chances[index]
-            looks.signer.add(
-                pixels, self._full(cv2.erode(_over(chances, 200), _square(4)) * self._stillness.is_trusted)
-            )
+            inside = cv2.erode(_over(chances, 200), _square(4)) * self._stillness.is_trusted
+            looks.signer.add(pixels, self._full(inside))
+            looks.core.add(pixels, self._full(_over(chances, SURE)))
             looks.skin.add(pixels, self._full(_over(chances, 127) * region.around_face(np.array([index]), FACE)))
             # What moves may be a hand that the network missed.
             calm = np.where(region.lately_moving(index), 0, np.where(region.stirred, 2, 10)).astype(np.uint8)
@@ -109,7 +171,8 @@ class _Stretch:
     def _looks(self) -> np.ndarray:
         """Learned twice: the first colours find the background within the network's person, and the reverse."""
         first, is_trusted = self._looks_by_network(), self._full(self._stillness.is_trusted.astype(np.uint8))
-        densities, second = first.log_densities(), Looks(Palette(), first.skin, first.background)
+        self._skin = first.skin.mean()
+        densities, second = first.log_densities(), Looks(Palette(), first.core, first.skin, first.background)
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, beliefs = self._pixels[index], self._beliefs(index, densities, _NO_PLATE)
             signer = self._region.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
@@ -125,29 +188,34 @@ class _Stretch:
             is_clear.append(1 - cv2.dilate(self._region.signers_parts(may_be_signer, index), _square(1)))
         return clean_plate(self._pixels[samples], np.stack(is_clear))
 
-    def mattes(self) -> Iterator[np.ndarray]:
+    def _without_slivers(self, beliefs: np.ndarray) -> np.ndarray:
+        """The mask, less what is thin and not near plain skin, such as the rim of a shadow."""
+        thin, finger = (max(round(faces * self._region.face_side), 1) for faces in (_SLIVER_FACES, _FINGER_FACES))
+        mask, near_skin = _over(beliefs, EVEN), cv2.dilate(_over(beliefs, PLAIN_SKIN), _square(finger))
+        return mask & (cv2.dilate(cv2.erode(mask, _square(thin)), _square(thin + 1)) | near_skin)
+
+    def masks(self) -> Iterator[np.ndarray]:
         looks = self._looks()
         plate, beliefs = self._plate(looks), np.empty_like(self._changes)
         for index in range(len(beliefs)):
             beliefs[index] = self._beliefs(index, looks, plate)
         steady(beliefs, self._changes, _BELIEF_MEMORY)
-        for index, pixels in enumerate(self._pixels):
-            mask = self._region.signers_parts(_over(beliefs[index], EVEN), index)
-            mask = self._region.with_chest_whole(mask, index)
-            alpha = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)
-            unmix(pixels, cv2.erode(mask, _square(1)), cv2.dilate(mask, _square(1)), alpha)
-            yield alpha
+        for index in range(len(beliefs)):
+            yield self._region.signers_parts(self._without_slivers(beliefs[index]), index)
 
 
-def person_mattes(
-    frames: Iterable[np.ndarray], tubes: list[Tube], motion: Motion, network: PersonNetwork
+def person_masks(
+    frames: Iterable[np.ndarray], tubes: list[Tube], motion: Motion, network: PersonNetwork, silhouettes: Silhouettes
 ) -> Iterator[np.ndarray]:
-    """A matte for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead."""
-    frames, count = iter(frames), len(motion.maps)
+    """(H, W) uint8 of 0 and 1 for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead."""
+    numbered, count = enumerate(frames), len(motion.maps)
     for indices in np.array_split(np.arange(count), -(-count // _STRETCH_FRAMES)):
         region = Region.of(tubes, motion, indices)
         x0, y0, x1, y1 = map(int, region.box)
-        for alpha in _Stretch(islice(frames, len(indices)), region, network).mattes():
-            matte = np.zeros(motion.frame_size[::-1], np.uint8)
-            matte[y0:y1, x0:x1] = resize(alpha, (x1 - x0, y1 - y0))
-            yield matte
+        for small in _Stretch(islice(numbered, len(indices)), region, network, silhouettes).masks():
+            mask, smooth = (
+                np.zeros(motion.frame_size[::-1], np.uint8),
+                cv2.GaussianBlur(small * np.uint8(255), (3, 3), 0),
+            )
+            mask[y0:y1, x0:x1] = _over(resize(smooth, (x1 - x0, y1 - y0)), 127)
+            yield mask

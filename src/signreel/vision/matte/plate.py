@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from signreel.vision.lanes import kernel
-from signreel.vision.matte.region import FACE, HEAD, LEGS, SIDE, TRUNK, Region
+from signreel.vision.matte.region import FACE, HEAD, SIDE, TRUNK, Region
 from signreel.vision.views import resize
 
 _LEAST_SAMPLES = 2
@@ -73,7 +73,6 @@ class Stillness:
 
     is_frozen: np.ndarray  # it has texture, which the least sway would have shifted
     is_trusted: np.ndarray  # it is on the head or trunk, or changes at some time
-    most_chance: np.ndarray  # uint8: how far the network is believed
 
     @classmethod
     def of(cls, pixels: np.ndarray, samples: np.ndarray, region: Region) -> "Stillness":
@@ -84,12 +83,10 @@ class Stillness:
             cv2.blur(resize(each.astype(np.float32), (SIDE, SIDE)), (5, 5))
             for each in (texture, lumas[-1 - quarter] - lumas[quarter], lumas[-1] - lumas[0])
         )
-        face, head, trunk, legs = (region.around_face(samples, part) for part in (FACE, HEAD, TRUNK, LEGS))
+        face, head, trunk = (region.around_face(samples, part) for part in (FACE, HEAD, TRUNK))
         is_still = scatter < _STILL_SHARE_OF_TEXTURE * texture
         is_frozen, is_trusted = np.zeros_like(face), np.ones_like(face)
         if face.any() and is_still[face].mean() < 0.5:
             is_frozen = cv2.medianBlur((is_still & (texture > _LEAST_TEXTURE_LEVELS) & ~trunk).astype(np.uint8), 7) > 0
             is_trusted = head | trunk | ((spread > _CHANGED_LEVELS) & ~is_frozen)
-        # Just short of certain, a colour can still outvote it, as in the gap between two legs.
-        most_chance = np.select([is_frozen, ~is_trusted, legs], [90, 250, 252], 255).astype(np.uint8)
-        return cls(is_frozen, is_trusted, most_chance)
+        return cls(is_frozen, is_trusted)

@@ -11,7 +11,6 @@ from signreel.vision.boxes import (
     Size,
     as_box,
     centre,
-    contains,
     extent,
     long_side,
     on_pixels,
@@ -28,22 +27,19 @@ from signreel.vision.views import View, crop_maps, resize
 SIDE = 256
 
 _WORKING_SIDE = 640
-_MOVING_FACES_PER_SECOND = 0.35
+MOVING_FACES_PER_SECOND = 0.35
 _SEEN_WITHIN_FRAMES = 15
 # In face widths from the centre of the face: to the left, up, to the right and down.
 FACE = (-0.35, -0.35, 0.35, 0.35)
 HEAD = (-0.7, -1, 0.7, 0.6)
 TRUNK = (-1, 0.6, 1, 20)
-LEGS = (-2, 3.6, 2, 20)
-_CHEST = (-0.6, 1.5, 0.6, 4.5)  # well inside the trunk: an arm leaves real gaps at the neck and the waist
 _BODY = np.array([-2.3, -1.3, 2.3, 11])
 _REACH = np.array([-5, -4, 5, 6])
 _MARGIN = 0.5
 _LOOSE_HAND_FACES = 1.3  # from the rest of the body
 # Areas, in faces.
 _LEAST_BODY_FACES = 0.2
-_HAND_FACES = (0.03, 3)
-_MOST_HOLE_FACES = 0.3
+HAND_FACES = (0.03, 3)
 
 
 class PersonNetwork:
@@ -70,7 +66,7 @@ def _beside(face: Box, sides: Box) -> Box:
     return as_box(np.tile(centre(face), 2) + np.multiply(sides, np.tile(extent(face), 2)))
 
 
-def _face_in(tubes: list[Tube], frames: np.ndarray) -> np.ndarray:
+def faces_in(tubes: list[Tube], frames: np.ndarray) -> np.ndarray:
     """(T, 4): in each frame, the box of whichever tube was detected nearest to it in time."""
     gaps = [np.abs(tube.frames[:, None] - frames).min(axis=0) for tube in tubes]
     return np.stack([tube.boxes_at(frames) for tube in tubes])[np.argmin(gaps, axis=0), np.arange(len(frames))]
@@ -86,6 +82,7 @@ class Region:
     faces: np.ndarray | None  # (T, 4), the signer's
     others: list[np.ndarray]  # (T, 4) for each other face
     moving: np.ndarray  # (T, 64, 64) uint8, 0 or 1
+    steps: np.ndarray  # (T,): how far the fastest thing moves, in faces
 
     @classmethod
     def of(cls, tubes: list[Tube], motion: Motion, frames: np.ndarray) -> "Region":
@@ -93,7 +90,7 @@ class Region:
         side = long_side(tubes[0].mean_box) if tubes else motion.assumed_face_side
         speeds = np.stack([motion.at(index) for index in frames]) * np.float32(motion.frame_rate / side)
         own = signer_tubes(tubes)
-        faces = _face_in(own, frames) if own else None
+        faces = faces_in(own, frames) if own else None
         box = frame if faces is None else cls._box(faces, speeds, motion)
         moving = crop_maps(speeds, motion.frame_size, View(box, box, (SIDE // 4, SIDE // 4)))
         size = within((round(extent(box)[0]), round(extent(box)[1])), _WORKING_SIDE)
@@ -108,17 +105,16 @@ class Region:
             and tube.frames[0] - _SEEN_WITHIN_FRAMES <= frames[-1]
             and tube.frames[-1] + _SEEN_WITHIN_FRAMES >= frames[0]
         ]
-        is_moving = (moving > _MOVING_FACES_PER_SECOND).astype(np.uint8)
-        return cls(
-            box, size, side * size[0] / extent(box)[0], None if faces is None else in_cells(faces), others, is_moving
-        )
+        is_moving = (moving > MOVING_FACES_PER_SECOND).astype(np.uint8)
+        own_faces, steps = None if faces is None else in_cells(faces), moving.max(axis=(1, 2)) / motion.frame_rate
+        return cls(box, size, side * size[0] / extent(box)[0], own_faces, others, is_moving, steps)
 
     @staticmethod
     def _box(faces: np.ndarray, speeds: np.ndarray, motion: Motion) -> Box:
         """The body, and all fast motion that an arm could make: unlike a view, it may leave no finger out."""
         fast = np.zeros(motion.shape, np.uint8)
         reach = motion.cells(_around_faces(faces, _REACH))
-        fast[reach] = speeds.max(axis=0)[reach] > 2 * _MOVING_FACES_PER_SECOND
+        fast[reach] = speeds.max(axis=0)[reach] > 2 * MOVING_FACES_PER_SECOND
         box = _around_faces(faces, _BODY)
         if fast.any():
             x, y, width, height = np.multiply(cv2.boundingRect(fast), np.tile(motion.cell_size, 2))
@@ -167,17 +163,6 @@ class Region:
         assert self.faces is not None
         return as_box(self.faces[index] * np.tile(mask.shape[::-1], 2) / SIDE)
 
-    def with_chest_whole(self, mask: np.ndarray, index: int) -> np.ndarray:
-        """A uint8 `mask` of `box` with small holes in the chest filled: a badge may be just the colour of the wall."""
-        if self.faces is None:
-            return mask
-        face = self._face_on(mask, index)
-        chest, most_area = _beside(face, _CHEST), _MOST_HOLE_FACES * np.prod(extent(face))
-        outlines, family = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-        holes = (outline for at, outline in enumerate(outlines) if family[0, at, 3] >= 0)
-        filled = [hole for hole in holes if cv2.contourArea(hole) < most_area and contains(chest, hole.mean(axis=0)[0])]
-        return cv2.drawContours(mask.copy(), filled, -1, (1,), cv2.FILLED) if filled else mask
-
     def signers_parts(self, mask: np.ndarray, index: int) -> np.ndarray:
         """A uint8 `mask` of `box`, at any size, less the islands that are not the signer's."""
         outlines = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
@@ -198,7 +183,7 @@ class Region:
                 centres, moving = bounds[:, :2] + bounds[:, 2:] / 2, self.lately_moving(index)
                 columns, rows = (centres / size * len(moving)).astype(int).T
                 # A hand can be apart from the body: its arm may be out of the picture, or the colour of the wall.
-                is_hand = (areas > _HAND_FACES[0]) & (areas < _HAND_FACES[1]) & (moving[rows, columns] > 0)
+                is_hand = (areas > HAND_FACES[0]) & (areas < HAND_FACES[1]) & (moving[rows, columns] > 0)
                 trunks = [outline for outline, flag in zip(outlines, is_trunk, strict=True) if flag]
                 for at in np.flatnonzero(is_hand).tolist():
                     gap = -max(cv2.pointPolygonTest(trunk, centres[at], True) for trunk in trunks)
