@@ -81,7 +81,7 @@ def test_two_signers_are_rivals(tmp_path):
 
 
 def test_a_face_seen_seldom_is_doubtful(tmp_path):
-    frames = [*signer_frames(), *np.zeros((40, 360, 480, 3), np.uint8)]
+    frames = [*signer_frames(), *np.zeros((60, 360, 480, 3), np.uint8)]
     assert "face_seldom" in prepare_one(write_video(tmp_path / "a.mp4", frames)).doubts
 
 
@@ -104,7 +104,13 @@ def test_a_clip_past_the_byte_limit_is_rejected(signer, monkeypatch):
 
 @pytest.mark.parametrize(
     ("preset", "count", "searched"),
-    [("paper", 12, [0, 5, 10]), ("released", 12, [0, 3, 6, 9]), ("released", 5, [0, 2, 4]), (None, 12, [0, 5, 10])],
+    [
+        ("paper", 12, [0, 5, 10]),
+        ("released", 12, [0, 3, 6, 9]),
+        ("released", 5, [0, 2, 4]),
+        (None, 32, [0, 10, 20, 30]),
+        (None, 12, [0, 4, 7, 11]),
+    ],
 )
 def test_which_frames_are_searched_for_faces(tmp_path, monkeypatch, preset, count, searched):
     monkeypatch.setattr(BlazeFace, "detect", lambda *_: np.array([[30.0, 20, 60, 50]]))

@@ -46,7 +46,7 @@ def test_a_blurred_hand_loses_the_walls_colour_and_becomes_see_through():
     rgb = np.uint8(share[..., None] * skin + (1 - share[..., None]) * wall + 0.5)
     clean, alpha, _ = cut_out(rgb, np.uint8(share > 0.2), np.full((6, 8), 30, np.float32), (-200, 0, -120, 80))
     assert np.abs(clean[alpha > 0].astype(int) - skin).max() <= 3
-    assert alpha[30, 37] == pytest.approx(128, abs=20)
+    assert int(alpha[30, 37]) == pytest.approx(128, abs=20)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 2), (40, 50)])
@@ -98,7 +98,8 @@ def test_before_a_blue_wall_jeans_stay_and_the_shadow_goes(data, tmp_path, man_i
 
 def test_clothes_of_the_walls_colour_have_no_holes_and_get_a_doubt(data, tmp_path, man_in_jeans):
     frames, alpha = man_in_jeans
-    clip = swapped(data, tmp_path, before(np.median(frames[alpha == 255], axis=0), frames, alpha))
+    hem = np.median(frames[:, 375:390, 280:340], axis=(0, 1, 2))
+    clip = swapped(data, tmp_path, before(hem, frames, alpha))
     assert errors(clip.mask, alpha)[0] < 0.003
     assert "matte_unsure" in clip.doubts
 

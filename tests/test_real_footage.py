@@ -8,6 +8,7 @@ from variations import VARIATIONS
 
 import signreel
 from signreel.media.video import VideoReader
+from signreel.pipeline.summary import TooManyRejects
 from signreel.vision.boxes import overlaps
 from signreel.vision.landmarks.networks import BodyNetwork
 from signreel.vision.landmarks.poses import Poses
@@ -45,7 +46,7 @@ def test_the_body_view_puts_all_shoulders_in_one_place(data, tmp_path):
 
 
 def test_the_body_view_needs_a_body(data, tmp_path):
-    with pytest.raises(signreel.TooManyRejects):
+    with pytest.raises(TooManyRejects):
         signreel.prepare(data / "no-face/bottle-detection.mp4", tmp_path, view="body", fps=2)
     assert [row["reason"] for row in rejects_of(tmp_path).values()] == ["no_body"]
 

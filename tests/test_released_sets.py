@@ -5,11 +5,12 @@ import shutil
 from pathlib import Path
 
 import pytest
-from builders import moving_patch, rejects_of, write_video
+from builders import moving_patch, rejects_of, write_frames, write_video
 from corpora import write_text
 
 import signreel
-from signreel.backgrounds.scene_list import SceneList
+from signreel.backgrounds.scene_list import SceneList, check_can_replay
+from signreel.errors import UsageError
 from signreel.sets.fates import read_lost
 
 SETS = Path(__file__).with_name("released_sets")
@@ -86,3 +87,12 @@ def test_spans_of_an_early_release_are_cropped_again_though_they_are_now_hashed_
     write_video(tmp_path / "other/a.mkv", 255 - moving_patch(30, size=(96, 64), start=(2, 20)), rate=30)
     with pytest.raises(signreel.SignreelError, match="its original is no longer"):
         signreel.recrop(early, boxes, tmp_path / "changed", source_root=tmp_path / "other")
+
+
+def test_a_list_of_an_earlier_matte_is_refused_by_name(tmp_path):
+    listed = (SETS / "format-2/list.json").read_text()
+    check_can_replay(SceneList.parse(listed, "list.json"))
+    write_text(tmp_path / "list.json", listed.replace('"matte": "masks"', '"matte": "person"'))
+    scenes = Path(write_frames(tmp_path / "scenes/any", moving_patch(1))).parent
+    with pytest.raises(UsageError, match=r"version 1 of the person matte, and version 2 .* with signreel 0\.\d"):
+        signreel.scenes(SETS / "format-1", tmp_path / "out", backgrounds=scenes, list=tmp_path / "list.json")

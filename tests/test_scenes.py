@@ -15,13 +15,13 @@ from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
 from signreel.pipeline.plan import Inventory, make_task, plan
-from signreel.settings import Settings
+from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.swap import SwapBackground
 from signreel.stages.worker import Worker
+from signreel.vision.matte import edges
 from signreel.vision.matte.blend import blend, fit_scene
-from signreel.vision.matte.region import PersonNetwork
 from signreel.weights import read_model
 
 
@@ -64,10 +64,10 @@ def test_a_variant_is_the_signer_over_the_scene_that_its_row_names(demo, swapped
 
 
 def test_each_frame_is_matted_once_for_all_variants(tmp_path, monkeypatch):
-    calls, chances = [], PersonNetwork.chances
-    monkeypatch.setattr(PersonNetwork, "chances", lambda *args: calls.append(1) or chances(*args))
+    calls, cut_out = [], edges.cut_out
+    monkeypatch.setattr(edges, "cut_out", lambda *args: calls.append(1) or cut_out(*args))
     record = read_corpus(write_video(tmp_path / "a.mp4", drawn().frames[:9])).clips[0]
-    swap = SwapBackground("person", False, False, "png", str(tmp_path), None)
+    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, "png", str(tmp_path), None)
     graph = Graph([Decode(str(tmp_path), None), *finding_stages(Settings(view="native")), swap], ["frames"])
     tasks = []
     for name in "123":

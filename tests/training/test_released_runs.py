@@ -21,7 +21,7 @@ RUNS = Path(__file__).parents[1] / "released_runs"
 
 
 @pytest.mark.parametrize("name", ["format-1-fingerspelling", "format-1-continuous"])
-def test_format_1(name, tmp_path):
+def test_format_1(name, tmp_path, capsys):
     run = shutil.copytree(RUNS / name, tmp_path / "run")
     for file, shapes in json.loads((run / "tensors.json").read_text()).items():
         tensors = {key: torch.zeros(shape) for key, shape in shapes.items()}
@@ -31,6 +31,10 @@ def test_format_1(name, tmp_path):
     (text,) = signreel.transcribe(run, write_video(tmp_path / "a.mp4", signer_frames()), workers=1).values()
     assert text == json.loads((run / "run.json").read_text())["tokens"][1]
     assert Path(signreel.report(run)).exists()
+    assert "another version" not in capsys.readouterr().err
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"view": "face"', '"view": "signer"'))
+    assert list(signreel.transcribe(run, tmp_path / "a.mp4", workers=1).values()) == [text]
+    assert "framed by another version" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,10 @@ def _cloth_and_shadow(strength: np.ndarray, luma: np.ndarray, body: np.ndarray) 
     on_body = cv2.morphologyEx((is_tinted & (body > SURE / 2)).astype(np.uint8), cv2.MORPH_OPEN, _WIDE)
     count, patches = cv2.connectedComponents(on_body)
     is_worn = np.bincount(patches[body > SURE], minlength=count) > _WORN_SHARE * np.bincount(patches.ravel())
-    is_cloth, is_lit = (patches > 0) & is_worn[patches], (strength > _MOST_STRENGTH_OF_CLOTH).astype(np.uint8)
+    is_cloth, is_lit = (
+        (patches > 0) & is_worn[np.asarray(patches, np.int32)],
+        (strength > _MOST_STRENGTH_OF_CLOTH).astype(np.uint8),
+    )
     is_dark = (luma < _SHADOW_SHARE_OF_LIGHT * cv2.mean(luma, is_lit)[0]) & (strength > _LEAST_STRENGTH_OF_SHADOW)
     return is_cloth, (is_dark & ~is_cloth & (body <= SURE)).astype(np.uint8)
 
@@ -107,4 +110,4 @@ def signer_in(alpha: np.ndarray, body: np.ndarray | None, is_moving: np.ndarray,
     count, parts, stats, _ = cv2.connectedComponentsWithStats(mask)
     is_alive = (body > SURE / 2) | (resize(is_moving.astype(np.uint8), mask.shape[::-1]) > 0)
     is_kept = (np.bincount(parts[is_alive], minlength=count) > 0) & (stats[:, cv2.CC_STAT_AREA] > least_area)
-    return mask * is_kept[parts]
+    return mask * is_kept[np.asarray(parts, np.int32)]

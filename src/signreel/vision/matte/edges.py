@@ -170,7 +170,9 @@ def cut_out(rgb: np.ndarray, mask: np.ndarray, speeds: np.ndarray, face: Box) ->
     outline = points.reshape(-1, 2)[:, ::-1]
     # Each row is a pixel's y, x, depth from the outline, and the depth to which colours are mixed there.
     band, count = np.empty((mask.size, 4), np.int32), np.array([len(outline)])
-    band[: count[0]] = np.column_stack([outline, np.ones(count), _radii(is_outline, *outline.T, speeds, face)])
+    band[: count[0]] = np.column_stack(
+        [outline, np.ones(count), _radii(is_outline, outline[:, 0], outline[:, 1], speeds, face)]
+    )
     _grow(mask, slots := np.zeros(mask.shape, np.int32), band, count)
     band, pure, faint = band[: count[0]], np.zeros((count[0], 2, 4), np.uint8), np.zeros(1)
     _carry_own(rgb, mask, slots, band, pure)

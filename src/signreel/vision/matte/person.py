@@ -13,7 +13,7 @@ from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, PLAIN_SKIN, STEPS, agree, differ, steady, weigh
 from signreel.vision.matte.plate import Stillness, clean_plate
 from signreel.vision.matte.region import FACE, HEAD, SIDE, PersonNetwork, Region
-from signreel.vision.matte.silhouette import SURE, Silhouettes
+from signreel.vision.matte.silhouette import LIMB, SURE, Silhouettes
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
@@ -114,6 +114,9 @@ class _Stretch:
                 silhouettes[index] = silhouette.drawn(region.box, (SIDE, SIDE))
                 if len(silhouettes) == 1:
                     is_like_wall = self._is_like_wall(self._pixels[index], silhouettes[index])
+                if is_like_wall:  # then colour would only make holes
+                    is_inside = cv2.erode(silhouettes[index], _square(2)) > 0.9 * SURE
+                    silhouettes[index] = np.maximum(silhouettes[index], is_inside * np.uint8(LIMB))
         # With no body to go by, the person network is all there is.
         chosen = _network_frames(region.steps) if silhouettes else list(range(count))
         self._chances = _network_chances(squares, network, chosen)
@@ -192,7 +195,7 @@ class _Stretch:
         """The mask, less what is thin and not near plain skin, such as the rim of a shadow."""
         thin, finger = (max(round(faces * self._region.face_side), 1) for faces in (_SLIVER_FACES, _FINGER_FACES))
         mask, near_skin = _over(beliefs, EVEN), cv2.dilate(_over(beliefs, PLAIN_SKIN), _square(finger))
-        return mask & (cv2.dilate(cv2.erode(mask, _square(thin)), _square(thin + 1)) | near_skin)
+        return mask * cv2.max(cv2.dilate(cv2.erode(mask, _square(thin)), _square(thin + 1)), near_skin)
 
     def masks(self) -> Iterator[np.ndarray]:
         looks = self._looks()

@@ -17,14 +17,9 @@ TRUNK, LIMB, SURE = 255, 254, 250  # the levels of a drawn silhouette; up to SUR
 
 _STRIDE, _SHORT_STRIDE = 15, 2
 _TRUNK_INSET = 0.15  # of the way to its middle: clear of the gap between an arm and the waist
-_PAST_HIPS = 0.25  # of its length: the legs part below that
-_HEAD_FACES, _LIMB_FACES = 0.33, 0.1  # radii
+_HEAD_FACES, _HAIR_FACES, _RIM_FACES = 0.33, 0.2, 0.06  # radii, and the depth of a mask's unsure rim
 _CROWN_FACES = 0.65  # above the centre of the face
-_BONES = [
-    *zip(SHOULDERS, ELBOWS, strict=True),
-    *zip(ELBOWS, WRISTS, strict=True),
-    *zip(HIPS, KNEES, strict=True),
-]
+_BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3)]  # with their radii in faces
 
 
 @dataclass(frozen=True)
@@ -41,17 +36,18 @@ class Silhouette:
         levels = cv2.warpAffine(cv2.convertScaleAbs(chances, alpha=SURE), to_picture, size)
         points, face_side = (self.body.points[:, :2] - box[:2]) * zoom, long_side(self.face) * zoom.min()
         core, trunk = np.zeros_like(levels), points[[*SHOULDERS, *HIPS[::-1]]]
-        trunk[2:] += _PAST_HIPS * (trunk[2:].mean(axis=0) - trunk[:2].mean(axis=0))
         trunk += _TRUNK_INSET * (trunk.mean(axis=0) - trunk) * (1, 0)
         corners = np.rint(points).astype(int).tolist()
-        for start, end in _BONES:
-            if end in KNEES or min(self.body.points[[start, end], 3]) > 0.5:  # knees are seldom seen, and stay put
-                cv2.line(core, corners[start], corners[end], (LIMB,), max(round(2 * _LIMB_FACES * face_side), 1))
+        for starts, ends, radius in _BONES:
+            for start, end in zip(starts, ends, strict=True):
+                if end in KNEES or self.body.points[end, 3] > 0.5:  # knees are seldom seen, and stay put
+                    cv2.line(core, corners[start], corners[end], (LIMB,), max(round(2 * radius * face_side), 1))
         cv2.fillConvexPoly(core, np.rint(trunk).astype(np.int32), (TRUNK,))
         cv2.circle(core, corners[NOSE], round(_HEAD_FACES * face_side), (TRUNK,), cv2.FILLED)
         crown = np.rint((np.array(centre(self.face)) - (0, _CROWN_FACES * long_side(self.face)) - box[:2]) * zoom)
-        cv2.circle(core, crown.astype(int).tolist(), round(2 * _LIMB_FACES * face_side), (LIMB,), cv2.FILLED)
-        return np.where(levels > 0.9 * SURE, np.maximum(levels, core), levels)
+        cv2.circle(core, crown.astype(int).tolist(), round(_HAIR_FACES * face_side), (LIMB,), cv2.FILLED)
+        rim = np.ones((2 * round(_RIM_FACES * face_side) + 1,) * 2, np.uint8)
+        return np.where(cv2.erode(levels, rim) > 0.9 * SURE, np.maximum(levels, core), levels)
 
 
 class Silhouettes:
