@@ -81,7 +81,7 @@ def test_two_signers_are_rivals(tmp_path):
 
 
 def test_a_face_seen_seldom_is_doubtful(tmp_path):
-    frames = [*signer_frames(), *np.zeros((60, 360, 480, 3), np.uint8)]
+    frames = [*signer_frames(), *np.zeros((76, 360, 480, 3), np.uint8)]
     assert "face_seldom" in prepare_one(write_video(tmp_path / "a.mp4", frames)).doubts
 
 
@@ -108,8 +108,8 @@ def test_a_clip_past_the_byte_limit_is_rejected(signer, monkeypatch):
         ("paper", 12, [0, 5, 10]),
         ("released", 12, [0, 3, 6, 9]),
         ("released", 5, [0, 2, 4]),
-        (None, 32, [0, 10, 20, 30]),
-        (None, 12, [0, 4, 7, 11]),
+        (None, 38, [0, 12, 24, 36]),
+        (None, 12, [0, 6, 11]),
     ],
 )
 def test_which_frames_are_searched_for_faces(tmp_path, monkeypatch, preset, count, searched):

@@ -41,7 +41,7 @@ class Preset:
 
 
 PRESETS = {
-    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(10, 4, "signer", looks_again=True)),
+    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(12, 3, "signer", looks_again=True)),
     "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper", looks_again=False)),
     "released": Preset(
         *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released", looks_again=False)),

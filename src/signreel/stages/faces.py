@@ -113,7 +113,8 @@ class FindFaces(BaseStage):
         detections = footage.sample(self._detect, self.search.stride)
         if len(detections) < min(self.search.least_frames, count):
             spread = np.linspace(0, count - 1, self.search.least_frames).round()
-            detections = {index: self._detect(frame) for index, frame in enumerate(footage) if index in spread}
+            chosen = ((index, frame) for index, frame in enumerate(footage) if index in spread)
+            detections = {at: detections[at] if at in detections else self._detect(frame) for at, frame in chosen}
         tubes = link(detections, motion)
         for region in _second_looks(tubes, motion) if self.search.looks_again else ():
             # With a face in hand, another is unlikely, and a few frames are enough to tell.

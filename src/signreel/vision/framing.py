@@ -35,14 +35,14 @@ _HEAD_FACES = 2.1  # a detector's box leaves out the forehead and hair
 _LEAST_SIDE_FACES = 3.0
 _BODY_SIDE_SHOULDERS = 2.5  # with the shoulders in the middle, from above the head to below the waist
 
-_STILL_FACES_PER_SECOND = 0.3
+_STILL_SPEED, _ARM_SPEED = 0.3, 1.0  # a second
 _STRETCH_SECONDS = 2.0
 _TAIL, _MOTION_MARGIN = 0.03, 1.1
 
 _HAND_CENTRE = 1.45  # of the way from the body's wrist to its knuckles
-_HAND_RADIUS = 0.8  # holds the fingertips of 98% of the hands that the body network places
+_HAND_RADIUS = 0.9  # holds the fingertips of 99% of the hands that the body network places
 _HANGING_SINE = 0.5  # of a forearm's slope
-_MOST_PROBES, _PROBE_GAP_SECONDS = 4, 0.2  # in each stretch
+_MOST_PROBES, _MOST_IN_VAIN, _PROBE_GAP_SECONDS = 5, 2, 0.2  # in each stretch
 _FLOW_HALO = 0.15  # flow spreads past what moves
 _LEAST_MOVING_LENGTH = 0.25  # of a row or a column: less is noise
 
@@ -56,14 +56,14 @@ def _stretches(motion: Motion) -> list[np.ndarray]:
     return np.array_split(range(count), min(max(round(count / motion.frame_rate / _STRETCH_SECONDS), 1), count))
 
 
-def _clear_motion(motion: Motion, frames: np.ndarray, region: Box, face_side: float) -> np.ndarray:
+def _clear_motion(motion: Motion, frames: np.ndarray, region: Box, face_side: float, least: float) -> np.ndarray:
     """(T, h, w) for the cells of `region`, from 0 where nothing clearly moves to 2.
 
     Speed saturates, so that fingers spelling on a held hand weigh as much as the arm's swing to get there.
     """
     cells = motion.cells(region)
     speeds = np.stack([motion.at(frame)[cells] for frame in frames])
-    still = _STILL_FACES_PER_SECOND * face_side / motion.frame_rate if motion.in_pixels else 0.1
+    still = least * face_side / motion.frame_rate if motion.in_pixels else 0.1
     peaks = speeds.max(axis=(1, 2), initial=0)
     # While the signer rests, the fastest thing in the frame is a flickering lamp.
     speeds /= np.maximum(0.15 * peaks, max(still, 0.05 * np.quantile(peaks, 0.8)))[:, None, None]
@@ -74,7 +74,7 @@ def _clear_motion(motion: Motion, frames: np.ndarray, region: Box, face_side: fl
 def _activity(motion: Motion, frames: np.ndarray, region: Box, face_side: float) -> np.ndarray:
     """How long each cell of the frame was clearly moving, if it is in `region`."""
     total = np.zeros(motion.shape, np.float32)
-    total[motion.cells(region)] = _clear_motion(motion, frames, region, face_side).sum(axis=0)
+    total[motion.cells(region)] = _clear_motion(motion, frames, region, face_side, _STILL_SPEED).sum(axis=0)
     # Less than this is a flicker of noise: a tenth of a face's area, for a tenth of a second.
     return total * (total.sum() * np.prod(motion.cell_size) / motion.frame_rate > 0.01 * face_side**2)
 
@@ -149,7 +149,7 @@ def _hands_of(body: np.ndarray, face_side: float) -> Iterator[Hand]:
 
 def _extents(motion: Motion, frames: np.ndarray, region: Box, face_side: float) -> np.ndarray:
     """(T, 3): in each frame, the left, top and right of the clear motion in `region`; NaN if there is none."""
-    is_moving, (rows, columns) = _clear_motion(motion, frames, region, face_side) > 0, motion.cells(region)
+    is_moving, (rows, columns) = _clear_motion(motion, frames, region, face_side, _ARM_SPEED) > 0, motion.cells(region)
     xs, ys = (
         np.where(is_moving.sum(axis=axis) * step > _LEAST_MOVING_LENGTH * face_side, centres, np.nan)
         for axis, step, centres in zip(
@@ -192,11 +192,12 @@ def _grown_by_stretch(box: Box, poses: Poses, motion: Motion, frames: np.ndarray
         return False
 
     is_settled = max(sees_body(frames[int(share * len(frames))]) for share in (0.35, 0.65))
-    extents = _extents(motion, frames, reach, face_side)
+    extents, squares = _extents(motion, frames, reach, face_side), list[Box]()
     for _ in range(_MOST_PROBES):
-        square = _square(union(box, *_upper_body(bodies, face_side)), face_side, motion)
-        beyond = np.nan_to_num(np.fmax.reduce((extents - square[:3]) * (-1, -1, 1), axis=1))
-        if not is_settled or beyond.max() <= _FLOW_HALO * face_side:
+        squares.append(_square(union(box, *_upper_body(bodies, face_side)), face_side, motion))
+        beyond = np.nan_to_num(np.fmax.reduce((extents - squares[-1][:3]) * (-1, -1, 1), axis=1))
+        in_vain = sum(np.abs(np.diff(squares, axis=0)).max(axis=1) < _FLOW_HALO * face_side)
+        if not is_settled or beyond.max() <= _FLOW_HALO * face_side or in_vain == _MOST_IN_VAIN:
             break
         is_settled = sees_body(frames[at := beyond.argmax()])
         extents[np.abs(np.arange(len(frames)) - at) < gap] = np.nan

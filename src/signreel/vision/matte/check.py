@@ -21,7 +21,7 @@ _COMPARED_SIDE = 320
 _INSIDE, _OUTSIDE = 0.25, 0.15  # of a silhouette's outline: nearer to it, the matte knows better
 _HAND_REACH = 1.3  # from the wrist: a silhouette lacks fingers
 _HOLE_AREA, _STRAY_AREA = 0.06, 0.06
-_FAINT_SHARE = 0.12
+_FAINT_SHARE = 0.1
 
 
 def _disc(radius: float) -> np.ndarray:
