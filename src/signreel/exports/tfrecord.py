@@ -72,7 +72,7 @@ def _features(columns: list[Column], settings: Settings) -> Any:
             return np.dtype(column.dtype).type
         return by_codec[column.dtype] if column.codec else exact(column.dtype, *column.shape)
 
-    side = settings.size if settings.view in ("signer", "face") else None
+    side = settings.size if settings.view in ("signer", "body", "face") else None
     named = {column.name: feature(column, side) for column in columns}
     if "motion" in named:
         named["prior"] = features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB)
