@@ -1,10 +1,12 @@
 """Small footage and sets for tests."""
 
 import csv
+import shutil
 import socket
 import subprocess
 import sys
 import time
+import zlib
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -177,3 +179,36 @@ def write_shard(folder, file, rows, like):
         for row in rows:
             writer.add(row)
     return writer.shard
+
+
+TINY = {"view": "whole", "size": 32, "keep": "frames", "workers": 1}
+
+
+def write_corpus(folder, rows):
+    """A table of `rows`, with a small video of its own for each path that has none."""
+    for row in rows:
+        if not (path := folder / row["path"]).exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            noise = np.random.default_rng(zlib.crc32(str(path).encode()))
+            write_video(
+                path, noise.integers(0, 256, (row.get("frames", 3), 6, 8, 3), np.uint8).repeat(4, 1).repeat(4, 2)
+            )
+    with (folder / "clips.csv").open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
+        writer.writeheader()
+        writer.writerows(rows)
+    return folder / "clips.csv"
+
+
+def column_of(out, name, split=None):
+    return {row["id"]: row[name] for row in signreel.load(out, split).columns("id", name)}
+
+
+def files_with(folder, *contents):
+    """Those below `folder` that have any of `contents` in their bytes or their paths."""
+    files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return [name for name, held in files.items() if any(each in held or each in name.encode() for each in contents)]
+
+
+def hub_copy(folder, to):
+    return shutil.copytree(folder, to, ignore=shutil.ignore_patterns(".signreel"))

@@ -12,7 +12,7 @@ import signreel
 from signreel.errors import UsageError
 from signreel.media.images import encode_image
 from signreel.media.video import VideoReader
-from signreel.sets.verify import VerificationFailed
+from signreel.pipeline.verify import VerificationFailed
 from signreel.stages.crops import crop_boxes
 from signreel.stages.motion import MeasureMotion
 from signreel.vision.landmarks.points import HANDS, PARTS

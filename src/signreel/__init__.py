@@ -5,17 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from signreel.errors import SignreelError
+    from signreel.pipeline.curate import curate
     from signreel.pipeline.demo import demo
     from signreel.pipeline.export import export
     from signreel.pipeline.prepare import prepare
     from signreel.pipeline.recrop import recrop
     from signreel.pipeline.remove import remove
     from signreel.pipeline.scenes import scenes
+    from signreel.pipeline.verify import verify
     from signreel.reports.page import report
     from signreel.scoring.score import score
     from signreel.sets.columns import Column
     from signreel.sets.loading import load
-    from signreel.sets.verify import verify
     from signreel.stages.user import Stage
     from signreel.training.evaluate import evaluate
     from signreel.training.train import train
@@ -24,8 +25,9 @@ if TYPE_CHECKING:
     from signreel.vision.landmarks.points import normalize_landmarks, select_landmarks
 
 __all__ = [
-    "Column", "SignreelError", "Stage", "demo", "evaluate", "export", "load", "normalize_landmarks", "optical_flow",
-    "prepare", "recrop", "remove", "report", "scenes", "score", "select_landmarks", "train", "transcribe", "verify",
+    "Column", "SignreelError", "Stage", "curate", "demo", "evaluate", "export", "load", "normalize_landmarks",
+    "optical_flow", "prepare", "recrop", "remove", "report", "scenes", "score", "select_landmarks", "train",
+    "transcribe", "verify",
 ]  # fmt: skip
 
 # Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
@@ -33,6 +35,7 @@ _HOMES = {
     "Column": "signreel.sets.columns",
     "SignreelError": "signreel.errors",
     "Stage": "signreel.stages.user",
+    "curate": "signreel.pipeline.curate",
     "demo": "signreel.pipeline.demo",
     "evaluate": "signreel.training.evaluate",
     "export": "signreel.pipeline.export",
@@ -48,7 +51,7 @@ _HOMES = {
     "select_landmarks": "signreel.vision.landmarks.points",
     "train": "signreel.training.train",
     "transcribe": "signreel.training.transcribe",
-    "verify": "signreel.sets.verify",
+    "verify": "signreel.pipeline.verify",
 }
 
 

@@ -6,6 +6,7 @@ heads its options in the help.
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
+from datetime import date
 from typing import TYPE_CHECKING, Annotated
 
 from signreel.arguments import Option, Options, PathLike, Paths
@@ -18,7 +19,7 @@ VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
 TASKS = ("fingerspelling", "continuous")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
-EXPORT_FORMATS = ("tfrecord", "pose")  # each is a module of `exports`
+EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each is a module of `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
@@ -31,6 +32,10 @@ _Progress = Annotated[bool, Option("show no progress bar", flag="--quiet")]
 _Models = Annotated[PathLike | None, Option("read the models from this folder, and download nothing", "DIR")]
 _SourceRoots = Annotated[Paths, Option("where the originals are, if they have moved", "DIR")]
 _Json = Annotated[bool, Option("print the figures as JSON")]
+_Splits = Annotated[
+    str | None, Option("draw train/dev/test splits, or name signers as in dev=amy,test=bo+cy", "80/10/10")
+]
+_SplitBy = Annotated[str, Option("what --splits keeps apart", choices=("signer", "recording", "clip"))]
 _IMAGE_FORMAT = Option("how frames are stored (default: jpeg)", choices=("jpeg", "png"))
 _MAX_REJECTS = Option("exit with 1 if a split loses more than this", "SHARE")
 _CROP_SIZE = Option("the side of the hands' and face's crops (default: 112)", least=16, most=512)
@@ -54,7 +59,8 @@ class SetOptions(Options):
     labels: Annotated[
         str | None, Option("label clips by their folder or name, or not at all", choices=("folder", "stem", "none"))
     ] = None
-    splits: Annotated[str | None, Option("draw train/dev/test splits, keeping signers apart", "80/10/10")] = None
+    splits: _Splits = None
+    split_by: _SplitBy = "signer"
     view: Annotated[str | None, Option("the region kept (default: signer; face with a preset)", choices=VIEWS)] = None
     size: Annotated[int, _SIZE] = 224
     fps: Annotated[float | None, Option("bring every clip to this frame rate")] = None
@@ -95,12 +101,41 @@ class ReadOptions(SetOptions, KeepOptions, SourceOptions):
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(Options):
+class PublicationOptions(Options):
+    """What croissant.json and the card say of the set; a rerun keeps them"""
+
+    license: Annotated[str | None, Option("its name or URL", "TEXT")] = None
+    url: Annotated[str | None, Option("where the set is published", "URL")] = None
+    creator: Annotated[str | None, Option("who made it", "NAME")] = None
+    date_published: Annotated[str | None, Option("when", "YYYY-MM-DD")] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.url and not self.url.startswith(("https://", "http://")):
+            raise UsageError(f"--url must start with https:// or http://, not {self.url!r}")
+        try:
+            if self.date_published and date.fromisoformat(self.date_published).isoformat() != self.date_published:
+                raise ValueError
+        except (ValueError, TypeError):
+            raise UsageError(
+                f"--date-published must be a date such as 2026-01-31, not {self.date_published!r}"
+            ) from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class BeamOptions(Options):
+    """Where it runs"""
+
+    workers: _Workers = None
+    progress: _Progress = False
+    beam_args: Sequence[str] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(PublicationOptions, BeamOptions):
     """How it runs"""
 
     dry_run: Annotated[bool, Option("print the plan, missing media, size and time; write nothing")] = False
-    workers: _Workers = None
-    progress: _Progress = False
     # A loader parses a shard's whole footer to read one clip.
     shard_clips: Annotated[int, Option("most clips in a shard", least=1)] = 64
     max_rejects: Annotated[float, _MAX_REJECTS] = 0.5
@@ -110,7 +145,6 @@ class RunOptions(Options):
     ] = None
     prune: Annotated[bool, Option("let a rerun drop clips or columns that it is no longer asked for")] = False
     overwrite: Annotated[bool, Option("replace a set that was made with other settings")] = False
-    beam_args: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -188,22 +222,36 @@ class DemoOptions(Options):
 
 
 @dataclass(frozen=True)
-class ExportOptions(Options):
-    """Write a set as a TFDS dataset, or its landmarks as .pose files"""
+class CurateOptions(RunOptions, KeepOptions):
+    """Filter, correct, split or merge sets, without decoding"""
+
+    sets: Annotated[Paths, Option("several are merged", "SET")]
+    out: _Out
+    _: KW_ONLY
+    where: Annotated[str | None, Option("keep the clips that meet this condition", "SQL")] = None
+    table: Annotated[PathLike | None, Option("a table of ids with new labels, signers or splits", "FILE")] = None
+    splits: _Splits = None
+    split_by: _SplitBy = "signer"
+    keep: Annotated[str | Sequence[str], Option("the parts and own columns to keep (default: all)", "PARTS")] = ()
+    prefix_ids: Annotated[bool, Option("put each set's folder name before its ids")] = False
+
+
+@dataclass(frozen=True)
+class ExportOptions(BeamOptions):
+    """Write a set as a TFDS dataset or a WebDataset, or its landmarks as .pose files"""
 
     path: _Set
     out: Annotated[PathLike, Option("a new or empty folder, or an export to bring up to date")]
     _: KW_ONLY
     format: Annotated[str, Option("", choices=EXPORT_FORMATS)] = "tfrecord"
     overwrite: Annotated[bool, Option("replace the export of another set")] = False
-    progress: _Progress = False
 
 
 @dataclass(frozen=True)
-class RemoveOptions(Options):
+class RemoveOptions(BeamOptions):
     """Purge a signer or some clips from a set, and keep them out"""
 
-    path: Annotated[PathLike, Option("or the OUT of scenes", "SET")]
+    path: Annotated[PathLike, Option("or the OUT of scenes, or a RUN", "SET")]
     _: KW_ONLY
     signer: Annotated[str | Sequence[str], Option("whose clips go", "NAME")] = ()
     ids: Annotated[PathLike | None, Option("a file with one clip id on each line", "FILE")] = None

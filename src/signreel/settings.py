@@ -1,11 +1,13 @@
 """How a set was prepared, as its manifest records it, and all that each preset changes."""
 
+from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 from signreel.arguments import check_choice
 from signreel.errors import UsageError
 from signreel.options import MATTES, VIEWS, SetOptions
+from signreel.wording import folded
 
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
 BODY_VIEWS = ("signer", "body", "hand")  # those that signreel's own rules choose, and not a paper's
@@ -13,6 +15,11 @@ MATTE_VERSIONS = {"person": 2, "chroma": 2, "masks": 1}  # raise one with any ch
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
+_SETTINGS_OF = {
+    ("view_box",): ("view", "size", "hand_scale", "has_hand_boxes", "size_noise", "position_noise"),
+    ("crops",): ("crop_size",),
+    ("frames", "crops"): ("image_format",),
+}
 _HAND_SCALE = 2.0
 _FULL_SIZE = 1920  # the papers take flow on whole frames; past this it would need gigabytes
 
@@ -60,8 +67,21 @@ def split_shares(text: str) -> dict[str, float]:
     except ValueError:
         shares = {}
     if not shares or min(shares.values()) < 0 or round(sum(shares.values()), 6) != 100:
-        raise UsageError(f"--splits must be percentages of train/dev/test that add up to 100, not {text!r}")
+        forms = "percentages of train/dev/test that add up to 100, or signers as in dev=amy,test=bo+cy"
+        raise UsageError(f"--splits must be {forms}, not {text!r}")
     return {name: share / 100 for name, share in shares.items()}
+
+
+def named_splits(text: str) -> dict[str, str]:
+    """`dev=amy,test=bo+cy` as the split of each signer, by their folded name. It is empty for percentages."""
+    named: dict[str, str] = {}
+    for part in text.split(",") if "=" in text else ():
+        split, _, signers = part.partition("=")
+        check_choice("a split in --splits", split := split.strip().lower(), ("train", "dev", "test"))
+        for signer in map(folded, signers.split("+")):
+            if not signer or named.setdefault(signer, split) != split:
+                raise UsageError(f"--splits must give each split one or more signers of its own, not {text!r}")
+    return named
 
 
 @dataclass(frozen=True)
@@ -100,7 +120,7 @@ class Settings(SetOptions):
         check_choice("--view", self.view, (*VIEWS, BOXES_VIEW))
         if self.fps is not None and not 0 < self.fps <= 1000:
             raise UsageError(f"--fps must be above 0 and at most 1000, not {self.fps}")
-        if self.splits is not None:
+        if self.splits is not None and not named_splits(self.splits):
             split_shares(self.splits)
         if self.view != "hand" and (self.hand_scale is not None or self.has_hand_boxes):
             raise UsageError("--hand-scale and --hand-boxes go with --view hand")
@@ -124,18 +144,24 @@ class Settings(SetOptions):
     def for_scenes(cls, swap: Swap | None, image_format: str, crop_size: int = SetOptions.crop_size) -> "Settings":
         return cls(view="native", image_format=image_format, crop_size=crop_size, swap=swap)
 
-    def differences(self, other: "Settings") -> list[str]:
-        """Those that change pictures, such as `size 224, not 112`, where this one has 224."""
+    def differences(self, other: "Settings", columns: Collection[str] = ()) -> list[str]:
+        """Those that change pictures, such as `size 224, not 112`, where this one has 224.
+
+        With `columns`, a setting that none of them was made with may differ.
+        """
+        unused = [
+            name for its, names in _SETTINGS_OF.items() if columns and set(its).isdisjoint(columns) for name in names
+        ]
 
         def flat(settings: Settings) -> dict[str, Any]:
-            named = asdict(replace(settings, labels=None, splits=None))
+            named = asdict(replace(settings, labels=None, splits=None, split_by="signer"))
             return {**(named.pop("swap") or {}), **named}
 
         ours, theirs = flat(self), flat(other)
         return [
             "other backgrounds" if name == "backgrounds" else f"{name} {ours.get(name)}, not {theirs.get(name)}"
             for name in {**ours, **theirs}
-            if ours.get(name) != theirs.get(name)
+            if ours.get(name) != theirs.get(name) and name not in unused
         ]
 
     @property

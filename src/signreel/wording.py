@@ -1,5 +1,6 @@
 """How counts and lists are put into words, in messages, the card and the report."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -40,3 +41,8 @@ def commonest(counts: Counter[str], most: int = 6) -> str:
 def as_lines(lines: Iterable[tuple[str, str]]) -> str:
     """Each name and its text, in two columns. A line with no text is left out."""
     return "\n".join(f"{name:<10}{text}" for name, text in lines if text)
+
+
+def folded(name: str) -> str:
+    """A signer's name without its case and spacing, in which tables differ for one person."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())

@@ -7,8 +7,8 @@ from corpora import write_text
 
 import signreel
 from signreel.errors import UsageError
+from signreel.pipeline.verify import VerificationFailed
 from signreel.sets.shards import read_schema
-from signreel.sets.verify import VerificationFailed
 
 pytestmark = pytest.mark.stack
 

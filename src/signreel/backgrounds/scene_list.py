@@ -85,7 +85,7 @@ def check_can_replay(replay: SceneList) -> None:
 
 def check_has_clips(replay: SceneList, ids: Container[str], removals: Removals) -> None:
     listed = dict.fromkeys(clip.id for clips in replay.variants.values() for clip in clips)
-    if lacking := [each for each in listed if each not in ids and not removals.covers(each, None)]:
+    if lacking := [each for each in listed if each not in ids and not removals.covers_id(each)]:
         raise UsageError(f"--list has {counted(len(lacking), 'clip')} that SOURCE lacks: {some(lacking)}")
 
 
@@ -106,7 +106,7 @@ def mismatch(
     for name, chosen in choices.items():
         results = {clip.id: clip for clip in made.variants.get(name, [])}
         for clip in replay.variants[name]:
-            if clip.id not in chosen or removals.covers(clip.id, None):
+            if clip.id not in chosen or removals.covers_id(clip.id):
                 continue
             if (result := results.get(clip.id)) is None:
                 causes["rejected"][clip.id] = None

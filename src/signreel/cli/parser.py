@@ -17,6 +17,7 @@ _COMMANDS: dict[str, Any] = {
     "prepare": options.PrepareOptions,
     "scenes": options.ScenesOptions,
     "recrop": options.RecropOptions,
+    "curate": options.CurateOptions,
     "export": options.ExportOptions,
     "remove": options.RemoveOptions,
     "verify": options.VerifyOptions,
@@ -32,6 +33,9 @@ _ARGUMENTS = {
     "prepare": _SOURCE_AND_OUT,
     "scenes": _SOURCE_AND_OUT,
     "recrop": "SET, BOXES and OUT",
+    "curate": "its SETs and then OUT, with no option between them",
+    "export": "one SET and one OUT",
+    "remove": "one SET",
     "train": "its SETs and then RUN, with no option between them",
     "evaluate": "RUN and then its SETs, with no option between them",
 }
@@ -71,6 +75,10 @@ def _flag_keywords(field: Field[Any], option: Option, types: tuple[Any, ...], *,
     }
 
 
+def _lower_first(text: str) -> str:
+    return text[0].lower() + text[1:]
+
+
 def _add_command(commands: Any, name: str, kind: Any) -> None:
     if isinstance(kind, dict):
         tasks = commands.add_parser(name, help="train a recogniser on sets")
@@ -78,11 +86,11 @@ def _add_command(commands: Any, name: str, kind: Any) -> None:
         for task, its_kind in kind.items():
             _add_command(commands, task, its_kind)
         return
-    parser = commands.add_parser(name, help=kind.__doc__[0].lower() + kind.__doc__[1:], description=f"{kind.__doc__}.")
+    parser = commands.add_parser(name, help=_lower_first(kind.__doc__), description=f"{kind.__doc__}.")
     if hasattr(kind, "beam_args"):
         parser.epilog = "Any other flag goes to Beam, such as --runner dask or --runner DataflowRunner."
         parser.set_defaults(beam_args=[])
-    groups = {base: parser.add_argument_group(str(base.__doc__).lower()) for base in reversed(kind.__mro__[1:])}
+    groups = {base: parser.add_argument_group(_lower_first(str(base.__doc__))) for base in reversed(kind.__mro__[1:])}
     for field, option, types in declared(kind):
         repeats = any(get_origin(each) is Sequence for each in types)
         if not field.kw_only:

@@ -17,13 +17,13 @@ from signreel.datasets.native_set import read_native_set
 from signreel.datasets.phoenix import PHOENIX, PHOENIX_T
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
+from signreel.datasets.splits import Splitter, draw_notes
 from signreel.datasets.stamps import stamped
 from signreel.datasets.table import TABLE_NAME, read_table
 from signreel.datasets.wlasl import WLASL
 from signreel.errors import UsageError
 from signreel.sets.folder import MANIFEST
 from signreel.sets.manifest import read_manifest
-from signreel.settings import split_shares
 from signreel.wording import commonest
 
 LAYOUTS = {layout.name: layout for layout in (CHICAGO, CHICAGO_PLUS, PHOENIX, PHOENIX_T, HOW2SIGN, WLASL)}
@@ -41,7 +41,7 @@ def read_corpus(
     layout: str | None = None,
     media_root: storage.PathLike | None = None,
     labels: str | None = None,
-    splits: str | None = None,
+    splitter: Splitter | None = None,
     only_splits: str | Sequence[str] = (),
     limit: int | None = None,
     finds_media: bool = True,
@@ -62,10 +62,11 @@ def read_corpus(
         notes += _differences(LAYOUTS[name], clips)
     elif name == "folder":
         notes += _unused_tables(download)
-    if splits:
+    if splitter and clips:
         had_splits = any(clip.split != "train" for clip in clips)
-        clips = selection.resplit(clips, splits)
-        notes += ["--splits replaces the splits that SOURCE has"] * had_splits + _empty_splits(splits, clips)
+        clips, draw = splitter(clips)
+        notes += ["--splits replaces the splits that SOURCE has"] * had_splits + draw_notes(draw, clips)
+        corpus = replace(corpus, draw=draw)
     if clips and (only_splits or limit):
         clips = selection.selected(clips, only_splits, limit)
     if not finds_media:
@@ -73,7 +74,7 @@ def read_corpus(
     clips = stamped(corpus.root, clips, LAYOUTS[name].subfolder if name in LAYOUTS else "")
     if labels:
         clips = selection.relabelled(clips, labels, corpus.root)
-    lost = [] if limit or labels or splits else corpus.lost  # those would have changed which, or their labels
+    lost = [] if limit or labels or splitter else corpus.lost  # those would have changed which, or their labels
     corpus = replace(corpus, layout=name, clips=clips, notes=notes, lost=lost)
     _check_media(download, corpus)
     return corpus
@@ -151,12 +152,6 @@ def _unused_tables(download: Download) -> list[str]:
             Sheet(table, ["path"])
             return [f"{posixpath.basename(table)} was not read; give it as SOURCE to use its labels and signers"]
     return []
-
-
-def _empty_splits(splits: str, clips: list[ClipRecord]) -> list[str]:
-    used = {clip.split for clip in clips}
-    empty = [name for name, share in split_shares(splits).items() if share and name not in used]
-    return [f"--splits left {' and '.join(empty)} empty: there are too few clips or signers"] if empty else []
 
 
 def _check_media(download: Download, corpus: Corpus) -> None:

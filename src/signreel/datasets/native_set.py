@@ -8,10 +8,10 @@ from signreel.errors import UsageError
 from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
 from signreel.sets.manifest import Parent, read_manifest
-from signreel.sets.shards import columns_of, read_index
+from signreel.sets.shards import columns_of, read_entries, read_index
 from signreel.storage.records import digest
 
-_ROW = re.compile(rf"({DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)")
+_ROW = re.compile(rf"((?:.*/)?{DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)", re.DOTALL)
 
 
 def row_address(path: str) -> tuple[str, int] | None:
@@ -29,9 +29,11 @@ def read_native_set(download: Download) -> Corpus:
         raise UsageError(f"SOURCE {root} is a set that keeps no frames")
     clips = []
     for index in (read_index(root, shard) for shard in manifest.shards):
-        for at, row in enumerate(index.entries):
+        for at, row in enumerate(read_entries(root, index)):
             path, stamp = f"{index.shard.file}#{at}", index.row_key(at, ("frames", "tubes"))
-            clips.append(ClipRecord(row.id, row.split, row.label, path, stamp, row.signer, row.extra))
+            clips.append(
+                ClipRecord(row.id, row.split, row.label, path, stamp, row.signer, row.extra, excerpt=row.excerpt)
+            )
     return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=labelled_lost(root, manifest))
 
 

@@ -18,7 +18,7 @@ from signreel.sets.columns import Doubt, Row
 from signreel.sets.fates import labelled_lost
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
-from signreel.sets.shards import read_columns, read_index, read_row
+from signreel.sets.shards import read_columns, read_entries, read_index, read_row
 from signreel.vision.boxes import Size
 from signreel.wording import counted, some
 
@@ -33,7 +33,8 @@ def _shard_of(root: str, file: str, stamp: str) -> Shard | None:
 def stored_row(root: str, address: str, columns: Collection[str] | None = None) -> Row:
     """The row at `<shard>#<row>` of the set in `root`."""
     file, index = row_address(address) or ("", 0)
-    entry = storage.find(storage.join(root, file))
+    root, data, name = storage.join(root, file).rsplit("/", 2)  # a merged set's rows name their own set's folder too
+    entry = storage.find(storage.join(root, file := f"{data}/{name}"))
     if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
         raise SignreelError(f"{root} has changed during the run, and no longer has {file}; run it again")
     return read_row(root, shard, index, columns)
@@ -80,7 +81,7 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
         yield
     except ClipRejected as rejection:
         location = storage.join(root, record.path)
-        if not row_address(record.path) and record.stamp not in ("", stamp_at(location)):
+        if root and not row_address(record.path) and record.stamp not in ("", stamp_at(location)):
             raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
         raise
 
@@ -115,12 +116,12 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     for shard in clips.shards:
         columns = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
         keys = read_index(clips.folder, shard)
+        entries = read_entries(clips.folder, keys)
         for index, row in enumerate(read_columns(clips.folder, shard, columns)):
             if only is None or row["id"] in only:
                 source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
-                records.append(
-                    ClipRecord(**row, path=as_on_disk(source["path"]), start=source["start"], end=source["end"])
-                )
+                span = {"start": source["start"], "end": source["end"], "excerpt": entries[index].excerpt}
+                records.append(ClipRecord(**row, path=as_on_disk(source["path"]), **span))
                 rows[row["id"]] = f"{shard.file}#{index}", keys.row_key(index, clips.column_names)
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
     files = [replace(record, path=_file_of(record.path)) for record in records]

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from signreel.sets.fates import Lost
-from signreel.sets.manifest import Parent
+from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt, Lost
+from signreel.sets.manifest import Curation, Parent
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +23,17 @@ class ClipRecord:
     start: float | None = None  # seconds
     end: float | None = None
     may_be_trimmed: bool = False  # whether the file may already have been cut to the span
+    excerpt: Excerpt = UNKNOWN_EXCERPT  # known from the start only if it comes from a set
     line: int = field(default=0, compare=False)  # in its table, for messages
+
+
+@dataclass(frozen=True)
+class Draw:
+    """splits.json: how `--splits` fell, so that a rerun with more clips moves none."""
+
+    splits: str
+    split_by: str
+    groups: dict[str, str]  # the split of each signer, recording or clip, by its hash
 
 
 @dataclass(frozen=True)
@@ -35,6 +45,13 @@ class Corpus:
     passed_over: Counter[str] = field(default_factory=Counter)  # files that are no clip, by extension
     notes: list[str] = field(default_factory=list)  # what the user should know about it
     lost: list[Lost] = field(default_factory=list)  # rejected on the way to the parent
+    draw: Draw | None = None
+    merged: list[Parent] = field(default_factory=list)  # more parents
+    curation: Curation | None = None
+
+    @property
+    def parents(self) -> list[Parent]:
+        return [self.parent, *self.merged] if self.parent else []
 
 
 def as_extra(columns: Mapping[str, object]) -> str:

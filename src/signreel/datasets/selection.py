@@ -1,6 +1,5 @@
 """What the user asks of any corpus: other labels, other splits, or only some of it."""
 
-import hashlib
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ from signreel.datasets.record import ClipRecord, composed, printable
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.sets.folder import split_name
-from signreel.settings import split_shares
 
 _LONGEST_SPLIT_NAME = 60
 
@@ -35,23 +33,6 @@ def relabelled(clips: list[ClipRecord], labels: str, root: str) -> list[ClipReco
         return posixpath.basename(folder or root) if labels == "folder" else without_video_extension(name)
 
     return [replace(clip, label="" if labels == "none" else composed(printable(label(clip)))) for clip in clips]
-
-
-def resplit(clips: list[ClipRecord], splits: str) -> list[ClipRecord]:
-    """Each signer's split comes from a hash of their name alone, so adding clips moves none."""
-    shares = {name: share for name, share in split_shares(splits).items() if share}
-
-    def split(clip: ClipRecord) -> str:
-        # With no signer, spans of one video stay together: they show one person, and may overlap.
-        is_span = clip.start is not None or clip.end is not None
-        key = clip.signer or (composed(printable(clip.path)) if is_span else clip.id)
-        draw = int.from_bytes(hashlib.sha256(key.encode()).digest()[:6]) / 2**48
-        for name, share in shares.items():
-            if (draw := draw - share) < 0:
-                return name
-        return "train"
-
-    return [replace(clip, split=split(clip)) for clip in clips]
 
 
 def selected(clips: list[ClipRecord], splits: str | Sequence[str], limit: int | None) -> list[ClipRecord]:

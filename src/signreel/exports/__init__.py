@@ -1,43 +1,78 @@
-"""The other forms in which a set can be written. Each is a module here, named for its format, with three functions.
+"""The other forms in which a set can be written. Each is a module here, named for its format.
 
-`check(columns)` raises UsageError if a library or a column is missing, and `is_in(folder)` says whether a set's folder
-holds such an export. `write(source, manifest, out, advance)` brings one up to date, and tells `advance` how many clips
-it has done. For `signreel export` it returns the Export, and the module has a `HOW_TO_READ`.
+An export is written shard by shard, so that Beam can share it out and a killed one goes on. A module has:
+
+- `SUBFOLDER`, where it lies in a set's own folder; and `HOW_TO_READ`, if `signreel export` offers it;
+- `check(columns)`, which raises UsageError if a library or a column is missing;
+- `found_in(folder)`: the paths of whatever such an export has in that folder;
+- `paths(source, manifest)`: for each shard, those that are written from it;
+- `write(source, manifest, shard, out, paths)`, which returns a Written;
+- `describe(source, manifest, written)`: by path, the content of the files that speak of the whole.
 """
 
 import hashlib
 import importlib
+import math
 import pkgutil
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 from types import ModuleType
+from typing import Any
 from urllib.parse import quote
 
+import numpy as np
+import pyarrow as pa
+
 from signreel import storage
-from signreel.sets.manifest import Export, Manifest, read_export
+from signreel.sets.columns import Column, Row
+from signreel.sets.folder import WORK_FOLDER
+from signreel.sets.loading import Clip
+from signreel.sets.manifest import Manifest, Shard, read_export
+from signreel.sets.shards import read_cells, read_row
 
 _LONGEST_NAME = 120
+_PICTURES = ("pictures", "masks")
+
+
+@dataclass(frozen=True)
+class Written:
+    """What one shard became."""
+
+    sha256: dict[str, str]  # by path
+    size_bytes: int
+    rows: list[list[str]] = field(default_factory=list)  # for the export's tables
 
 
 def exporter(name: str) -> ModuleType:
     return importlib.import_module(f"{__name__}.{name}")
 
 
+def work_folder(out: str, name: str) -> str:
+    """It holds a receipt for each shard, and the file `unfinished` while the export is."""
+    return storage.join(out, WORK_FOLDER, "exports", name)
+
+
+def folder_in(folder: str, name: str) -> str:
+    return storage.join(folder, exporter(name).SUBFOLDER).rstrip("/")
+
+
 def exports_in(folder: str, columns: Collection[str], wanted: Sequence[str] = ()) -> list[str]:
     """Those that are wanted in a set's folder, or there already: left alone, they would serve old clips."""
-    names = [
-        each.name for each in pkgutil.iter_modules(__path__) if each.name in wanted or exporter(each.name).is_in(folder)
-    ]
+
+    def is_there(name: str) -> bool:
+        its_folder, is_begun = (
+            folder_in(folder, name),
+            storage.find(storage.join(work_folder(folder, name), "unfinished")),
+        )
+        is_recorded = (record := read_export(its_folder)) and record.format == name
+        return bool(is_begun or is_recorded or exporter(name).found_in(its_folder))
+
+    names = [each.name for each in pkgutil.iter_modules(__path__) if each.name in wanted or is_there(each.name)]
     for name in names:
         exporter(name).check(columns)
     return names
-
-
-def is_current(out: str, manifest: Manifest) -> Export | None:
-    """The export in `out`, if it is whole and of this very set."""
-    if (old := read_export(out)) is None or old.parent.fingerprint != manifest.fingerprint:
-        return None
-    return old if all(storage.has_sha256(storage.join(out, name), each) for name, each in old.sha256.items()) else None
 
 
 def file_name(clip_id: str, taken: set[str] | None = None) -> str:
@@ -48,3 +83,58 @@ def file_name(clip_id: str, taken: set[str] | None = None) -> str:
     if taken is not None:
         taken.add(name.lower())
     return name
+
+
+def numbered(manifest: Manifest) -> Iterator[tuple[str, int, int]]:
+    """For each shard: its split, its number in that, and how many the split has."""
+    totals, seen = Counter(shard.split for shard in manifest.shards), Counter[str]()
+    for shard in manifest.shards:
+        yield shard.split, seen[shard.split], totals[shard.split]
+        seen[shard.split] += 1
+
+
+def _plain(column: Column, stored: Any) -> Any:
+    if column.fields:
+        return {each.name: _plain(each, stored[each.name]) for each in column.fields}
+    match column.dtype:
+        case "string" if stored is None:
+            return ""
+        case "box":
+            return np.array(stored or [math.nan] * 4)
+        case "source":
+            return {name: math.nan if value is None else value for name, value in stored.items()}
+        case "tubes":
+            return {
+                "score": np.array([tube["score"] for tube in stored], np.float32),
+                "lengths": np.array([len(tube["frames"]) for tube in stored], np.int32),
+                "frames": np.array([each for tube in stored for each in tube["frames"]], np.int32),
+                "boxes": np.array([each for tube in stored for each in tube["boxes"]], np.float32).reshape(-1, 4),
+            }
+        case "speed_maps":
+            return {"maps": stored["maps"], "scales": np.array(stored["scales"], np.float32)}
+        case "pictures":
+            return [image["bytes"] for image in stored]
+    return stored if column.codec else column.decode(stored)
+
+
+def is_pictures(column: Column) -> bool:
+    return column.dtype in _PICTURES
+
+
+def plain_row(source: str, shard: Shard, position: int, columns: list[Column]) -> Row:
+    """A row with no nulls and nothing ragged, and with its prior; `pictures_of` has the rest.
+
+    A missing text is empty, a missing number is NaN, and tubes lie end to end with their `lengths`.
+    """
+    names = [column.name for column in columns]
+    # Formats 1 and 2 have the prior's size only in their frames.
+    also = ["frames"] * ("motion" in names and "view_size" not in names)
+    row = read_row(source, shard, position, [*(each.name for each in columns if not is_pictures(each)), *also])
+    plain = {column.name: _plain(column, row[column.name]) for column in columns if not is_pictures(column)}
+    return plain | ({"prior": Clip(row).prior_as(np.float16)} if "motion" in names else {})
+
+
+def pictures_of(source: str, shard: Shard, position: int, name: str) -> list[pa.Buffer]:
+    """The files of one column, where Arrow holds them: they are most of a clip, and are never copied whole."""
+    files = read_cells(source, shard, position, [name])[name].chunk(0).flatten().field("bytes")
+    return [file.as_buffer() for file in files]

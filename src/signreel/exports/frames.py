@@ -2,35 +2,36 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Collection
 
 from signreel import storage
-from signreel.exports import file_name
+from signreel.exports import Written, file_name
 from signreel.media.images import decode_image, encode_image
-from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES, WORK_FOLDER
+from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 from signreel.sets.loading import Clip
-from signreel.sets.manifest import Manifest
-from signreel.sets.shards import read_rows
-from signreel.storage.records import read_record, write_record
+from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.shards import read_index, read_rows
 
-_NOTES = f"{WORK_FOLDER}/frames"  # for each shard whose frames are written, its table rows
+SUBFOLDER = ""
+
+_PHOENIX_T = "PHOENIX-2014-T."
 _HEADERS = {False: "id|folder|signer|annotation", True: "name|video|start|end|speaker|orth|translation"}
-
-
-@dataclass(frozen=True)
-class _Written:
-    path: str
-    is_2014t: bool
-    line: str
 
 
 def check(columns: Collection[str]) -> None:
     """It needs no extra, and `scenes` always keeps frames."""
 
 
-def is_in(folder: str) -> bool:
-    return storage.find(storage.join(folder, _NOTES)) is not None
+def found_in(folder: str) -> list[str]:
+    splits = (f"{PHOENIX_FRAMES}/{each.name}" for each in storage.entries(storage.join(folder, PHOENIX_FRAMES)))
+    clips = [f"{s}/{each.name}" for s in splits for each in storage.entries(storage.join(folder, s)) if each.is_folder]
+    tables = (each.name for each in storage.entries(storage.join(folder, PHOENIX_TABLES)))
+    return clips + [f"{PHOENIX_TABLES}/{name}" for name in tables if name.endswith(".corpus.csv")]
+
+
+def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    indexes = (read_index(source, shard) for shard in manifest.shards)
+    return [[f"{PHOENIX_FRAMES}/{clip.split}/{file_name(clip.id)}" for clip in index.entries] for index in indexes]
 
 
 def _cell(text: str) -> str:
@@ -38,42 +39,31 @@ def _cell(text: str) -> str:
     return " ".join(text.split()).replace("|", "%7C")
 
 
-def _write_clip(folder: str, clip: Clip, image_format: str) -> _Written:
+def _write_clip(folder: str, clip: Clip, image_format: str) -> list[str]:
+    """Returns the name of its table, and its line there."""
     name, is_2014t = file_name(clip.id), {"video", "translation"} <= clip.extra.keys()
-    path = f"{PHOENIX_FRAMES}/{clip.split}/{name}"
-    storage.remove_tree(storage.join(folder, path))
     for index, content in enumerate(clip.encoded_frames):
         video = re.sub(r"_default-\d+$", "", name)
         file = f"images{index + 1:04d}.png" if is_2014t else f"1/{video}.avi_pid0_fn{index:06d}-0.png"
         png = content if image_format == "png" else encode_image(decode_image(content), "png")
-        storage.write_bytes(storage.join(folder, path, file), png)
+        storage.write_bytes(storage.join(folder, file), png)
     said = [clip.signer or "unknown", clip.label]
     cells = [name, f"{name}/1/*.png", *said]
     if is_2014t:
         cells = [name, clip.extra["video"], "-1", "-1", *said, clip.extra["translation"]]
-    return _Written(path, is_2014t, "|".join(_cell(str(cell)) for cell in cells))
+    return [f"{_PHOENIX_T * is_2014t}{clip.split}.corpus.csv", "|".join(_cell(str(cell)) for cell in cells)]
 
 
-def write(source: str, manifest: Manifest, folder: str, advance: Callable[[int], None]) -> None:
-    current = {f"{shard.sha256}.json" for shard in manifest.shards}
-    storage.write_bytes(storage.join(folder, _NOTES, "begun"), b"")
-    storage.remove_all(storage.join(folder, _NOTES), lambda name: name.endswith(".json") and name not in current)
-    tables, paths = defaultdict(list), set()
-    for shard in manifest.shards:
-        note = storage.join(folder, _NOTES, f"{shard.sha256}.json")
-        clips = read_record(note, list[_Written], "delete it")
-        if not clips or not all(storage.find(storage.join(folder, clip.path)) for clip in clips):
-            clips = [_write_clip(folder, Clip(row), manifest.settings.image_format) for row in read_rows(source, shard)]
-            write_record(note, clips)
-        for clip in clips:
-            tables[shard.split, clip.is_2014t].append(clip.line)
-            paths.add(clip.path)
-        advance(shard.clips)
-    for split in storage.entries(storage.join(folder, PHOENIX_FRAMES)):
-        for entry in storage.entries(storage.join(folder, PHOENIX_FRAMES, split.name)):
-            if entry.is_folder and (path := f"{PHOENIX_FRAMES}/{split.name}/{entry.name}") not in paths:
-                storage.remove_tree(storage.join(folder, path))
-    storage.remove_all(storage.join(folder, PHOENIX_TABLES), lambda name: name.endswith(".corpus.csv"))
-    for (split_name, is_2014t), lines in tables.items():
-        table = storage.join(folder, PHOENIX_TABLES, f"{'PHOENIX-2014-T.' * is_2014t}{split_name}.corpus.csv")
-        storage.write_bytes(table, "".join(f"{line}\n" for line in (_HEADERS[is_2014t], *lines)).encode())
+def write(source: str, manifest: Manifest, shard: Shard, out: str, folders: list[str]) -> Written:
+    clips, image_format = zip(folders, read_rows(source, shard), strict=True), manifest.settings.image_format
+    return Written({}, 0, [_write_clip(storage.join(out, folder), Clip(row), image_format) for folder, row in clips])
+
+
+def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
+    tables = defaultdict(list)
+    for table, line in (row for each in written for row in each.rows):
+        tables[table].append(line)
+    return {
+        f"{PHOENIX_TABLES}/{table}": "\n".join([_HEADERS[table.startswith(_PHOENIX_T)], *lines, ""]).encode()
+        for table, lines in tables.items()
+    }

@@ -2,21 +2,21 @@
 
 import hashlib
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.exports import file_name, is_current
+from signreel.exports import Written, file_name
 from signreel.sets.fates import as_csv
-from signreel.sets.folder import EXPORT, POSE_FOLDER
+from signreel.sets.folder import EXPORT
 from signreel.sets.loading import Clip
-from signreel.sets.manifest import Export, Manifest, Parent
-from signreel.sets.shards import read_row
-from signreel.storage.records import write_record
+from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.shards import read_index, read_row
 from signreel.vision.landmarks.points import BODY_NAMES, HAND_NAMES, LIMBS, PARTS
 
+SUBFOLDER = "pose"
 HOW_TO_READ = "clips.csv, beside the .pose files, has each one's id, split and label"
 
 _VERSION = 0.2
@@ -40,8 +40,15 @@ def check(columns: Collection[str]) -> None:
         )
 
 
-def is_in(folder: str) -> bool:
-    return any(storage.find(storage.join(folder, POSE_FOLDER, name)) for name in (EXPORT, _TABLE))
+def found_in(folder: str) -> list[str]:
+    names = [entry.name for entry in storage.entries(folder)]
+    # A user's own folder of .pose files has no such record.
+    return [name for name in names if name.endswith(".pose") or name == _TABLE] if EXPORT in names else []
+
+
+def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    taken, indexes = set[str](), (read_index(source, shard) for shard in manifest.shards)
+    return [[f"{file_name(clip.id, taken)}.pose" for clip in index.entries] for index in indexes]
 
 
 def _text(text: str) -> bytes:
@@ -84,28 +91,15 @@ def _pose_file(clip: Clip) -> bytes:
     )
 
 
-def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], None]) -> Export:
-    out = storage.join(out, POSE_FOLDER) if out == source else out
-    if old := is_current(out, manifest):
-        advance(old.clips)
-        return old
-    table, hashes, taken, size = [_TABLE_COLUMNS], {}, set[str](), 0
+def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
+    rows, hashes, size = [], {}, 0
+    for position, name in enumerate(names):
+        clip = Clip(read_row(source, shard, position, _READ))
+        storage.write_bytes(storage.join(out, name), content := _pose_file(clip))
+        hashes[name], size = hashlib.sha256(content).hexdigest(), size + len(content)
+        rows.append([name, clip.id, clip.split, clip.label, clip.signer or ""])
+    return Written(hashes, size, rows)
 
-    def save(name: str, content: bytes) -> None:
-        storage.write_bytes(storage.join(out, name), content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
 
-    save(_TABLE, as_csv(table))  # marks the folder as an export's until it is whole
-    storage.remove_all(out, lambda name: name == EXPORT or name.endswith(".pose"))
-    for shard in manifest.shards:
-        for clip in (Clip(read_row(source, shard, position, _READ)) for position in range(shard.clips)):
-            name = f"{file_name(clip.id, taken)}.pose"
-            save(name, content := _pose_file(clip))
-            table.append((name, clip.id, clip.split, clip.label, clip.signer or ""))
-            size += len(content)
-            advance(1)
-    save(_TABLE, as_csv(table))
-    write_record(
-        storage.join(out, EXPORT), export := Export(Parent(source, manifest.fingerprint), len(table) - 1, size, hashes)
-    )
-    return export
+def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
+    return {_TABLE: as_csv([_TABLE_COLUMNS, *(row for each in written for row in each.rows)])}

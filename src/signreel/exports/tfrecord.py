@@ -1,12 +1,12 @@
 """Writes a set as a TFDS dataset, with one TFRecord file for each shard. It needs TFDS, but no TensorFlow."""
 
-import hashlib
 import importlib.util
-import math
+import re
 import struct
 import tempfile
-from collections import defaultdict
-from collections.abc import Callable, Collection
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -14,20 +14,26 @@ import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.exports import is_current
-from signreel.sets.columns import Column, Row, picture_files
-from signreel.sets.folder import EXPORT, TFRECORD_NAME, has_tfrecords
-from signreel.sets.loading import Clip
-from signreel.sets.manifest import Export, Manifest, Parent, Shard
-from signreel.sets.shards import columns_of, read_rows
+from signreel.exports import Written, is_pictures, numbered, pictures_of, plain_row
+from signreel.sets.columns import Column
+from signreel.sets.folder import EXPORT
+from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.shards import Hashing, columns_of
 from signreel.settings import Settings
-from signreel.storage.records import write_record
 
+SUBFOLDER = ""
 HOW_TO_READ = "read them with tfds.builder_from_directory({out!r})"
 
 _DATASET_INFO = "dataset_info.json"
+_NAME = re.compile(r"signreel-\w+\.tfrecord-\d{5,}-of-\d{5,}")
+_CRC_BYTES = 2**20
+_IMPORTING = threading.Lock()  # TFDS imports lazily, and not safely from two threads
 
-is_in = has_tfrecords
+
+def found_in(folder: str) -> list[str]:
+    names = [entry.name for entry in storage.entries(folder)]
+    records = list(filter(_NAME.fullmatch, names))
+    return records + [name for name in names if name == _DATASET_INFO and (records or EXPORT in names)]
 
 
 def check(columns: Collection[str]) -> None:
@@ -79,42 +85,39 @@ def _features(columns: list[Column], settings: Settings) -> Any:
     return features.FeaturesDict(named)
 
 
-def _value(column: Column, stored: Any) -> Any:
-    """TFDS has no nulls, so a missing text is empty and a missing number is NaN."""
-    if column.fields:
-        return {field.name: _value(field, stored[field.name]) for field in column.fields}
-    match column.dtype:
-        case "string" if stored is None:
-            return ""
-        case "box":
-            return stored or [math.nan] * 4
-        case "source":
-            return {name: math.nan if value is None else value for name, value in stored.items()}
-        case "tubes":
-            joined = {name: [each for tube in stored for each in tube[name]] for name in ("frames", "boxes")}
-            return {"score": [t["score"] for t in stored], "lengths": [len(t["frames"]) for t in stored], **joined}
-        case "pictures" | "masks":
-            return picture_files(stored)
-    return stored if column.codec else column.decode(stored)
+def _header(number: int, size: int) -> bytes:
+    """What comes before a field of `size` bytes in a protocol buffer."""
+    digits = [size >> shift & 127 for shift in range(0, size.bit_length() or 1, 7)]
+    return bytes([number << 3 | 2, *(digit | 128 for digit in digits[:-1]), digits[-1]])
 
 
-def _example(row: Row, columns: list[Column]) -> Row:
-    example, prior = {column.name: _value(column, row[column.name]) for column in columns}, Clip(row).prior
-    return example if prior is None else {**example, "prior": prior.astype(np.float16)}
+def _field(number: int, pieces: list[Any]) -> list[Any]:
+    return [_header(number, sum(map(len, pieces))), *pieces]
 
 
-def _framed(record: bytes) -> bytes:
+def _example(place: tuple[str, Shard, int], columns: list[Column], features: Any) -> list[Any]:
+    """A tf.train.Example, in pieces. TFDS would copy the pictures five times, so their features are added here."""
+    example = memoryview(features.serialize_example(plain_row(*place, columns)))
+    pieces = [example[next(at for at in range(1, 11) if example[at] < 128) + 1 :]]
+    for column in filter(is_pictures, columns):
+        files = [piece for file in pictures_of(*place, column.name) for piece in _field(1, [file])]
+        pieces += _field(1, [*_field(1, [column.name.encode()]), *_field(2, _field(1, files))])
+    return _field(1, pieces)
+
+
+def _write_record(file: Hashing, pieces: list[Any]) -> None:
     import google_crc32c
 
-    def masked_crc(content: bytes) -> bytes:
-        crc = google_crc32c.value(content)
-        return struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF)
+    for part in ([struct.pack("<Q", sum(map(len, pieces)))], pieces):
+        crc = 0
+        for piece in part:
+            for at in range(0, len(piece), _CRC_BYTES):  # it takes nothing but bytes
+                crc = google_crc32c.extend(crc, bytes(piece[at : at + _CRC_BYTES]))
+            file.write(piece)
+        file.write(struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF))
 
-    length = struct.pack("<Q", len(record))
-    return b"".join((length, masked_crc(length), record, masked_crc(record)))
 
-
-def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: dict[str, int]) -> dict[str, bytes]:
+def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: Counter[str]) -> dict[str, bytes]:
     """TFDS writes them to a local folder, since it would need TensorFlow to reach any other."""
     from tensorflow_datasets.core import SplitInfo
     from tensorflow_datasets.core.folder_dataset import write_metadata
@@ -141,30 +144,24 @@ def _record_file(split: str, number: int, count: int) -> str:
     return f"signreel-{split}.tfrecord-{number:05d}-of-{count:05d}"
 
 
-def write(source: str, manifest: Manifest, out: str, advance: Callable[[int], None]) -> Export:
-    if old := is_current(out, manifest):
-        advance(old.clips)
-        return old
-    columns, splits = columns_of(source, manifest), defaultdict(list)
-    features = _features(columns, manifest.settings)
-    for shard in manifest.shards:
+def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    return [[_record_file(*each)] for each in numbered(manifest)]
+
+
+def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
+    columns = columns_of(source, manifest, shard)
+    with _IMPORTING:
+        features = _features([column for column in columns if not is_pictures(column)], manifest.settings)
+    with storage.replacing(storage.join(out, names[0])) as file:
+        sink = Hashing(file)
+        for position in range(shard.clips):
+            _write_record(sink, _example((source, shard, position), columns, features))
+    return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+
+
+def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
+    splits, sizes = defaultdict(list), Counter[str]()
+    for shard, each in zip(manifest.shards, written, strict=True):
         splits[shard.split].append(shard)
-    for name in (EXPORT, _DATASET_INFO):  # without these no reader takes the folder for a dataset, so they go first
-        storage.remove(storage.join(out, name))
-    storage.remove_all(out, lambda name: bool(TFRECORD_NAME.fullmatch(name)))
-    sizes, hashes = dict.fromkeys(splits, 0), {}
-    for split, shards in splits.items():
-        for number, shard in enumerate(shards):
-            name, digest = _record_file(split, number, len(shards)), hashlib.sha256()
-            with storage.replacing(storage.join(out, name)) as file:
-                for row in read_rows(source, shard):
-                    digest.update(record := _framed(features.serialize_example(_example(row, columns))))
-                    sizes[split] += file.write(record)
-                    advance(1)
-            hashes[name] = digest.hexdigest()
-    for name, content in _description_files(features, splits, sizes).items():
-        storage.write_bytes(storage.join(out, name), content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
-    export = Export(Parent(source, manifest.fingerprint), manifest.counts.written, sum(sizes.values()), hashes)
-    write_record(storage.join(out, EXPORT), export)
-    return export
+        sizes[shard.split] += each.size_bytes
+    return _description_files(_features(columns_of(source, manifest), manifest.settings), splits, sizes)

@@ -1,4 +1,4 @@
-"""`signreel export`: a Parquet set as a TFDS dataset."""
+"""`signreel export`: a Parquet set in another form."""
 
 import os
 from dataclasses import dataclass
@@ -8,11 +8,14 @@ from signreel.arguments import command
 from signreel.errors import UsageError
 from signreel.exports import exporter
 from signreel.options import ExportOptions
-from signreel.sets.loading import load
+from signreel.sets.fates import Removals
+from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import read_export
-from signreel.sets.ownership import check_kind, owning
-from signreel.transforms.commit import write_export
-from signreel.wording import byte_size, counted
+from signreel.sets.ownership import check_kind, export_kind, owning
+from signreel.sets.shards import read_entries, read_index
+from signreel.transforms.engine import BeamLauncher
+from signreel.transforms.exporting import Exporting
+from signreel.wording import byte_size, counted, some
 
 
 @dataclass(frozen=True)
@@ -26,17 +29,30 @@ class Exported:
         return f"{counted(self.clips, 'clip')}, {byte_size(self.size_bytes)}; {self.how_to_read}"
 
 
+def _check_holds_none_removed(clips: Clips) -> None:
+    if removals := Removals.from_any([clips.folder], clips.manifest.parents):
+        entries = (
+            entry for shard in clips.shards for entry in read_entries(clips.folder, read_index(clips.folder, shard))
+        )
+        if held := [entry.id for entry in entries if removals.covers(entry)]:
+            raise UsageError(f"{clips.folder} still holds the removed {some(held)}; signreel verify says what to do")
+
+
 @command(ExportOptions)
 def export(options: ExportOptions) -> Exported:
     """Write the set at `path` in another format in `out`: a new folder, an earlier export, or the set itself."""
     clips, folder, named = load(options.path), storage.locate(options.out), os.fspath(options.out)
     is_apart, module = folder != clips.folder, exporter(options.format)
-    kind = f"{options.format.replace('tfrecord', 'TFRecord')} export" if is_apart else "set"
+    kind = export_kind(options.format) if is_apart else "set"
     check_kind(folder, kind)
     old = read_export(folder) if is_apart and not options.overwrite else None
     if old and clips.folder != old.parent.location and clips.manifest.fingerprint != old.parent.fingerprint:
         raise UsageError(f"OUT {folder} is an export of {old.parent.location}; name another, or pass --overwrite")
     module.check(clips.column_names)
+    _check_holds_none_removed(clips)
+    (launch := BeamLauncher(options, [clips.folder, folder])).check_submits()
     with owning(folder, kind):
-        written = write_export(options.format, clips.folder, clips.manifest, folder, progress=options.progress)
+        (exporting := Exporting(options.format, clips.folder, clips.manifest, folder)).clear()
+        written = exporting.write(launch)
+    named = named if is_apart else storage.join(named, module.SUBFOLDER).rstrip("/")
     return Exported(named, written.clips, written.size_bytes, module.HOW_TO_READ.format(out=named))

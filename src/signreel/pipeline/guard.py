@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from signreel import storage
 from signreel.datasets.record import Corpus
+from signreel.datasets.recordings import with_excerpts
 from signreel.errors import SignreelError, UsageError
 from signreel.options import RunOptions
 from signreel.pipeline.plan import Inventory
@@ -16,12 +17,6 @@ from signreel.settings import Settings
 from signreel.stages.graph import Graph
 from signreel.storage.records import DamagedRecord, read_record, write_record
 from signreel.wording import counted, some
-
-_SETTINGS_OF = {
-    ("view_box",): ("view", "size", "hand_scale", "has_hand_boxes", "size_noise", "position_noise"),
-    ("crops",): ("crop_size",),
-    ("frames", "crops"): ("image_format",),
-}
 
 
 class Guard:
@@ -40,7 +35,8 @@ class Guard:
         may_drop = options.prune or (options.overwrite and self._is_elsewhere)
         # A shard that is gone or unreadable has nothing to lose.
         entries = [] if may_drop else [entry for index in held.committed for entry in index.entries]
-        self._held_ids = [entry.id for entry in removals.spare(entries)]
+        withdrawn = {clip.id for clip in corpus.clips} - {clip.id for clip in self.corpus.clips}
+        self._held_ids = [entry.id for entry in removals.spare(entries) if entry.id not in withdrawn]
         if held.committed and not options.prune:
             self._check_columns(held, graph)
         if self._held_ids:
@@ -50,7 +46,7 @@ class Guard:
             )
 
     def _without_removed(self, corpus: Corpus) -> Corpus:
-        if not (clips := self.removals.spare(corpus.clips)):
+        if not (clips := self.removals.spare(with_excerpts(corpus.root, corpus.clips, self.removals))):
             raise UsageError(f"every clip of SOURCE was taken out of {self._out} with signreel remove")
         left_out = len(corpus.clips) - len(clips)
         notes = corpus.notes + [f"signreel remove keeps out {counted(left_out, 'clip')}"] * bool(left_out)
@@ -62,11 +58,8 @@ class Guard:
         if not before and held.unlisted:
             with suppress(DamagedRecord):
                 before = read_record(self._noted_settings, Settings)
-        if before and self._old and self._old.columns:  # a setting that no stored column was made with may change
-            names = {column.name for column in self._old.columns}
-            unused = [each for columns, its in _SETTINGS_OF.items() if names.isdisjoint(columns) for each in its]
-            before = replace(before, **{name: getattr(self._settings, name) for name in unused})
-        if before and (changes := before.differences(self._settings)):
+        columns = [column.name for column in self._old.columns] if self._old else []
+        if before and (changes := before.differences(self._settings, columns)):
             raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
 
     def _check_columns(self, held: Inventory, graph: Graph) -> None:

@@ -113,11 +113,13 @@ class Plan:
         return bool(self.kept[out] or self.lost[out]) or any(task.stored for task in tasks)
 
 
-def make_task(graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None) -> Task:
+def make_task(
+    graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
+) -> Task:
     given = inputs or {}
     input_keys = {stage.name: digest(given[stage.name]) for stage in graph.stages if stage.name in given} or None
     key = digest(graph.key, media_key(record), input_keys, [getattr(record, name) for name in graph.table_reads])
-    return Task(record, inputs, None, key, input_keys)
+    return Task(record, inputs, stored, key, input_keys)
 
 
 def _changes(entry: Entry, task: Task) -> set[str]:
@@ -152,6 +154,11 @@ def _lacks_face(place: _Place, graph: Graph, task: Task) -> NeedsFallback | None
     return NeedsFallback((entry.width, entry.height)) if was_lent and is_same_search else None
 
 
+def _with_excerpt(record: ClipRecord, place: _Place) -> ClipRecord:
+    """Spares a job that only copies from opening the original."""
+    return record if record.excerpt.recording else replace(record, excerpt=place[0].entries[place[1]].excerpt)
+
+
 def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
     """The tasks that need a job. The others are added to `planned`."""
     unplaced = {task.record.id: task for task in tasks}
@@ -170,8 +177,10 @@ def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) ->
             planned.lost[held.out].append(replace(lost, **named, source=printable(record.path)))
         elif waiting := next(filter(None, (_lacks_face(at, graph, task) for at in places)), None):
             planned.lost[held.out].append(as_lost(record, waiting, task.key))
-        else:
-            yield msgspec.structs.replace(task, stored=stored) if stored and stored.columns else task
+        elif stored and stored.columns and not (task.stored and graph.keys.keys() - stored.columns):
+            yield msgspec.structs.replace(task, stored=stored, record=_with_excerpt(record, places[0]))
+        else:  # it may have a parent's row to start from
+            yield task
 
 
 def plan(tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, shard_clips: int) -> Plan:
@@ -185,5 +194,5 @@ def plan(tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, sha
         alike[next(iter(by_out.values())).record.split, *by_out].append(list(by_out.values()))
     for (_, *outs), clips in alike.items():
         groups = (clips[at : at + shard_clips] for at in range(0, len(clips), shard_clips))
-        planned.jobs += (Job(outs, group, graph.columns, graph.keys) for group in groups)
+        planned.jobs += (Job(outs, group, graph.columns, graph.keys, graph.root) for group in groups)
     return planned

@@ -6,8 +6,9 @@ import time
 from signreel.arguments import command
 from signreel.options import PrepareOptions
 from signreel.pipeline.forecast import Forecast
-from signreel.pipeline.run import Run, Target, check_can_work_on, held_set, locate_out, run_command
+from signreel.pipeline.run import Run, Target, check_can_work_on, locate_out, run_command
 from signreel.pipeline.summary import Summary
+from signreel.sets.ownership import check_kind
 from signreel.stages.preparing import read_source
 
 
@@ -19,7 +20,8 @@ def prepare(options: PrepareOptions) -> Summary | Forecast | str:
     TooManyRejects, which holds the summary, when too little was written.
     """
     started, out = time.monotonic(), locate_out(options.out, options.source, options)
-    corpus, settings, graph, inputs = read_source(options.source, options, held_set(out))
+    check_kind(out, "set")
+    corpus, settings, graph, inputs = read_source(options.source, options, out)
     check_can_work_on(corpus, options)
     targets, exports = [Target(out, os.fspath(options.out), corpus, inputs)], [options.format]
     run = Run("prepare", targets, settings, graph, options, models=options.models, exports=exports, started=started)

@@ -1,4 +1,4 @@
-"""`signreel remove`: takes a signer or some clips out of a set, for good."""
+"""`signreel remove`: takes a signer or some clips out of a set or a run's report, for good."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -8,20 +8,28 @@ from dataclasses import dataclass, replace
 from signreel import storage
 from signreel.arguments import command
 from signreel.backgrounds.scene_list import SceneList
-from signreel.datasets.record import composed
+from signreel.datasets.record import ClipRecord, as_on_disk, composed
+from signreel.datasets.recordings import with_excerpts
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.exports import exports_in
 from signreel.options import RemoveOptions
-from signreel.sets.fates import Removals, read_lost, rejected
+from signreel.reports.run_page import purge_run_report
+from signreel.sets.fates import Lost, Removals, read_lost
 from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
 from signreel.sets.loading import Clips
-from signreel.sets.manifest import Manifest, read_manifest
-from signreel.sets.ownership import owning
-from signreel.sets.shards import ShardIndex, ShardWriter, columns_of, read_cells, read_index, read_schema
-from signreel.storage.records import digest
+from signreel.sets.manifest import Manifest, Shard, read_manifest
+from signreel.sets.ownership import locked, owning
+from signreel.sets.run_record import RUN_CALL, RUN_RECORD, RUN_WORK, read_run_record
+from signreel.sets.shards import Entry, ShardWriter, columns_of, read_cells, read_entries, read_index, read_schema
+from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.commit import commit, count
-from signreel.wording import counted, some
+from signreel.transforms.engine import BeamLauncher
+from signreel.transforms.jobs import Receipt, ShardJob, receipt_of
+from signreel.transforms.pool import ChildPool
+from signreel.wording import counted, folded, some
+
+Clip = Entry | Lost
 
 
 @dataclass(frozen=True)
@@ -29,10 +37,14 @@ class Removed:
     clips: int
     remaining: int
     notes: list[str]
+    is_of_run: bool = False
 
     def __str__(self) -> str:
+        if self.is_of_run:
+            return "\n".join([f"removed {counted(self.clips, 'clip')} from the run's report", *self.notes])
         done = f"removed {counted(self.clips, 'clip')}, and {self.remaining:,} remain; reruns will keep them out"
-        return "\n".join([done, *self.notes, "SOURCE, and any copy or export of this set, still hold them"])
+        rest = "SOURCE, and any copy, export or run that was made from this set, still hold them"
+        return "\n".join([done, *self.notes, rest])
 
 
 def _read_ids(file: storage.PathLike) -> list[str]:
@@ -43,21 +55,57 @@ def _read_ids(file: storage.PathLike) -> list[str]:
     return ids
 
 
-def _check_known(signers: Sequence[str], ids: list[str], known: dict[str, str | None], earlier: Removals) -> None:
+def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[Clip], earlier: Removals) -> None:
     """A mistyped name must not pass for a withdrawal that was carried out."""
-    known_signers = sorted({signer for signer in known.values() if signer})
+    known_signers, known_ids = sorted({clip.signer for clip in known if clip.signer}), {clip.id for clip in known}
     for signer in signers:
-        if signer not in known_signers and not earlier.covers("", signer):
+        if folded(signer) not in map(folded, known_signers) and not earlier.covers_signer(signer):
             there = f"it has {some(known_signers, 8)}" if known_signers else "it names no signers, so use --ids"
             raise UsageError(f"the set has no signer {signer!r}; {there}")
-    if unknown := [each for each in ids if each not in known and not earlier.covers(each, None)]:
+    if unknown := [each for each in ids if each not in known_ids and not earlier.covers_id(each)]:
         raise UsageError(f"the set has no clip with the id {some(unknown)}; nothing was removed")
 
 
-def _unlist(location: str, gone: set[str]) -> None:
+def _unlist(location: str, removals: Removals) -> None:
     listed = SceneList.parse(read_text(location), location)
-    kept = {name: [clip for clip in clips if clip.id not in gone] for name, clips in listed.variants.items()}
+    kept = {name: [clip for clip in its if not removals.covers_id(clip.id)] for name, its in listed.variants.items()}
     replace(listed, variants=kept).save(location)
+
+
+@dataclass(frozen=True)
+class _PurgeJob(ShardJob):
+    """Copies some rows of a shard. They keep their keys, so a rerun keeps the new shard."""
+
+    folder: str
+    shard: Shard
+    kept: list[int]
+
+    @property
+    def out(self) -> str:
+        return self.folder
+
+    @property
+    def clips(self) -> int:
+        return len(self.kept)
+
+    def name(self, part: int = 0) -> str:
+        return digest(self.shard.sha256, self.kept)
+
+    def carry_out(self, pool: ChildPool | None) -> None:
+        folder, shard, index = self.folder, self.shard, read_index(self.folder, self.shard)
+        with ShardWriter(
+            folder, shard_file(shard.split, self.name()), read_schema(folder, shard), index.keys
+        ) as writer:
+            for at in self.kept:
+                indexed = {name: getattr(index.entries[at], name) for name in ("media_key", "input_keys", "excerpt")}
+                writer.add(read_cells(folder, shard, at), **indexed)
+        write_record(self.receipt_location(), Receipt(writer.shard, None, []))
+        if pool:
+            pool.on_result(self.clips)
+
+    def is_done(self) -> bool:
+        shard = (receipt := read_record(self.receipt_location(), Receipt)) and receipt.shard
+        return bool(shard and storage.has_sha256(storage.join(self.folder, shard.file), shard.sha256))
 
 
 class _Purge:
@@ -65,31 +113,28 @@ class _Purge:
 
     def __init__(self, folder: str, check_still_ours: Callable[[], None]) -> None:
         self.folder, self._check_still_ours, self._old = folder, check_still_ours, read_manifest(folder)
-        self._shards = [read_index(folder, shard) for shard in self._old.shards]
-        self._lost, self._exports = (
-            read_lost(folder, self._old),
-            exports_in(folder, Clips(folder, self._old).column_names),
-        )
-        self.written = {entry.id: entry.signer for index in self._shards for entry in index.entries}
-        self.signers_by_id = {clip.id: clip.signer for clip in rejected(self._lost)} | self.written
+        self._entries = {shard: read_entries(folder, read_index(folder, shard)) for shard in self._old.shards}
+        self._exports = exports_in(folder, Clips(folder, self._old).column_names)
+        self.written, self.lost = [each for its in self._entries.values() for each in its], read_lost(folder, self._old)
 
-    def _without(self, index: ShardIndex, gone: set[str]) -> ShardIndex | None:
-        """The other rows keep their keys, so a rerun keeps the new shard."""
-        shard, kept = index.shard, [at for at, entry in enumerate(index.entries) if entry.id not in gone]
-        if len(kept) == shard.clips:
-            return index
-        file = shard_file(shard.split, digest(shard.sha256, kept))
-        with ShardWriter(self.folder, file, read_schema(self.folder, shard), index.keys) as writer:
-            for at in kept:
-                writer.add(
-                    read_cells(self.folder, shard, at), index.entries[at].media_key, index.entries[at].input_keys
-                )
-        return read_index(self.folder, writer.shard) if writer.shard else None
+    def originals_of(self, ids: set[str]) -> list[ClipRecord]:
+        """Formats 1 and 2 do not say which footage a clip is, but their source may."""
+        if self._old.format_version >= 3 and all(clip.media_key for clip in self.written):
+            return []
+        clips = (each for each in self.written if each.id in ids)
+        records = [
+            ClipRecord(c.id, "", "", as_on_disk(c.path), start=c.excerpt.start, end=c.excerpt.end) for c in clips
+        ]
+        return with_excerpts(self._old.source_root, records)
 
-    def carry_out(self, removals: Removals, gone: set[str]) -> list[str]:
+    def carry_out(self, removals: Removals, gone: set[str], launch: BeamLauncher) -> list[str]:
         """Returns notes for the user."""
-        shards = list(filter(None, (self._without(index, gone) for index in self._shards)))
-        lost = [clip for clip in removals.spare(self._lost) if clip.id not in gone]
+        kept = {shard: [at for at, e in enumerate(its) if e.id not in gone] for shard, its in self._entries.items()}
+        jobs = {shard: _PurgeJob(self.folder, shard, its) for shard, its in kept.items() if 0 < len(its) < shard.clips}
+        launch([job for job in jobs.values() if not job.is_done()], "remove")
+        files = (receipt_of(jobs[shard], Receipt).shard if shard in jobs else shard for shard in kept if kept[shard])
+        shards = [read_index(self.folder, shard) for shard in files if shard]
+        lost = [clip for clip in self.lost if clip.id not in gone]
         manifest = replace(
             self._old,
             format_version=Manifest.format_version,
@@ -98,12 +143,68 @@ class _Purge:
             shards=[index.shard for index in shards],
         )
         self._check_still_ours()
-        return commit(self.folder, manifest, lost, self._exports)
+        return commit(self.folder, manifest, lost, removals, self._exports, launch)
+
+
+def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry], removals: Removals) -> list[str]:
+    named = {folded(name) for name in signers}
+    spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in named}.difference(signers)
+    sharing = dict.fromkeys(clip.id for clip in kept if removals.overlaps(clip.excerpt))
+    return [
+        *[f"that includes {some(sorted(spellings), 8)}, which differs only in case or spacing"] * bool(spellings),
+        *[f"much of the same footage stays in {some(sharing)}; remove that too if it must go"] * bool(sharing),
+    ]
+
+
+def _remove_from_sets(folder: str, signers: list[str], listed: list[str], options: RemoveOptions) -> Removed:
+    variants = variants_in(folder)
+    sets = variants or [folder]
+    manifests = list(map(read_manifest, sets))  # first, or `owning` would claim a folder that is no set
+    (launch := BeamLauncher(options, sets)).check_submits()
+    with ExitStack() as locks:
+        purges = [_Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
+        written = [clip for purge in purges for clip in purge.written]
+        known: list[Clip] = [*written, *(clip for purge in purges for clip in purge.lost)]
+        ids = {clip.id for clip in known}
+        spelled = {composed(clip_id): clip_id for clip_id in ids}
+        listed = [each if each in ids else spelled.get(composed(each), each) for each in listed]
+        # What was removed from an ancestor goes too, or the set would be stale for holding it.
+        earlier, asked = Removals.from_any(sets, manifests[0].parents), Removals.of(signers, listed)
+        _check_known(signers, listed, known, earlier)
+        gone_ids = {clip.id for clip in known if asked.covers(clip) or earlier.covers(clip)}
+        gone, kept = [clip for clip in known if clip.id in gone_ids], [c for c in written if c.id not in gone_ids]
+        for purge in purges:
+            if all(clip.id in gone_ids for clip in purge.written):
+                raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
+        removals = (earlier | asked).with_clips([*gone, *purges[0].originals_of(gone_ids)])
+        notes = _remarks(signers, gone, kept, Removals.of().with_clips(gone))
+        others = [*kept, *(clip for purge in purges for clip in purge.lost if clip.id not in gone_ids)]
+        sharing = {clip.id for clip in kept if removals.overlaps(clip.excerpt)}
+        removals = removals.sparing([*others, *purges[0].originals_of(sharing)])
+        for purge in purges:
+            removals.save(purge.folder, is_unfinished=True)
+        if variants:
+            _unlist(storage.join(folder, SCENE_LIST), removals)
+        notes += [note for purge in purges for note in purge.carry_out(removals, gone_ids, launch)]
+    if not variants and manifests[0].settings.swap:
+        notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
+    return Removed(len({c.id for c in written} & gone_ids), len({clip.id for clip in kept}), notes)
+
+
+def _remove_from_run(run: str, removals: Removals) -> Removed:
+    """A run does not list its clips, so no name can be checked."""
+    notes = ["its weights cannot forget: if it was trained on them, delete it and train again without them"]
+    is_finished = storage.find(storage.join(run, RUN_RECORD))
+    with locked(run):
+        (removals := removals | Removals.read(run)).save(run)
+        storage.remove_tree(storage.join(run, RUN_WORK))  # an unfinished training's crops and checkpoints
+        purged = purge_run_report(run, read_run_record(run), removals) if is_finished else 0
+    return Removed(purged, 0, notes, is_of_run=True)
 
 
 @command(RemoveOptions)
 def remove(options: RemoveOptions) -> Removed:
-    """Purge the clips of each `signer`, and those named in the file `ids`, from the set at `path`.
+    """Purge the clips of each `signer`, and those named in the file `ids`, from the set or the run at `path`.
 
     The OUT of `scenes` stands for all its variants, and their list.
     """
@@ -112,28 +213,6 @@ def remove(options: RemoveOptions) -> Removed:
     if not signers and not listed:
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")
     folder = storage.locate(options.path)
-    variants = variants_in(folder)
-    sets = variants or [folder]
-    manifests = list(map(read_manifest, sets))  # first, or `owning` would claim a folder that is no set
-    with ExitStack() as locks:
-        purges = [_Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
-        known = {clip_id: signer for purge in purges for clip_id, signer in purge.signers_by_id.items()}
-        spelled = {composed(clip_id): clip_id for clip_id in known}
-        listed = [each if each in known else spelled.get(composed(each), each) for each in listed]
-        earlier = Removals.from_any(sets)
-        _check_known(signers, listed, known, earlier)
-        removals = earlier | Removals.of(signers, listed)
-        gone = {clip_id for clip_id, its_signer in known.items() if removals.covers(clip_id, its_signer)}
-        for purge in purges:
-            if purge.written.keys() <= gone:
-                raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
-        for purge in purges:
-            # The ids are kept too: the same clips may come back from a SOURCE that names no signers.
-            (removals | Removals.of(ids=gone)).save(purge.folder)
-        notes = [note for purge in purges for note in purge.carry_out(removals, gone)]
-        if variants:
-            _unlist(storage.join(folder, SCENE_LIST), gone)
-    if not variants and manifests[0].settings.swap:
-        notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
-    written = {clip_id for purge in purges for clip_id in purge.written}
-    return Removed(len(written & gone), len(written - gone), notes)
+    if any(storage.find(storage.join(folder, name)) for name in (RUN_RECORD, RUN_CALL)):
+        return _remove_from_run(folder, Removals.of(signers, listed))
+    return _remove_from_sets(folder, signers, listed, options)

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import cloudpickle
@@ -13,7 +13,7 @@ from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
 from signreel.exports import exports_in
-from signreel.options import DEFAULT_HANG_SECONDS, RunOptions
+from signreel.options import DEFAULT_HANG_SECONDS, PublicationOptions, RunOptions
 from signreel.pipeline.forecast import Forecast, forecast, rough_estimate
 from signreel.pipeline.guard import Guard
 from signreel.pipeline.plan import Inventory, Plan, make_task, plan, read_indexes
@@ -25,10 +25,10 @@ from signreel.sets.shards import Entry, ShardIndex
 from signreel.settings import Settings
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
-from signreel.stages.worker import Task, WorkerFactory, stored_in_all
+from signreel.stages.worker import Stored, Task, WorkerFactory, stored_in_all
 from signreel.transforms.commit import commit, describe
-from signreel.transforms.engine import run_jobs, warm_up
-from signreel.transforms.jobs import jobs_folder
+from signreel.transforms.engine import BeamLauncher, run_jobs, warm_up
+from signreel.transforms.jobs import Receipt, jobs_folder, receipt_of
 from signreel.transforms.pool import ChildPool, SharedPool
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, mean_boxes
@@ -47,13 +47,15 @@ class Target:
     corpus: Corpus
     inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by id, and then by stage
     faces_by_size: Mapping[Any, Box] | None = None  # to lend, in place of its own clips'
+    stored: Mapping[str, Stored] = field(default_factory=dict)  # by id, a parent's row to copy
+    removals: Removals | None = None  # if they are not simply all its ancestors'
 
 
-def locate_out(out: storage.PathLike, source: storage.PathLike, options: RunOptions) -> str:
+def locate_out(out: storage.PathLike, source: storage.PathLike, options: RunOptions, name: str = "SOURCE") -> str:
     folder = storage.locate(out)
     choose_runner(options.beam_args).check_can_reach("OUT", [folder])
     if storage.join(storage.locate(source), "").startswith(storage.join(folder, "")):
-        raise UsageError("SOURCE is OUT or lies inside it; name another OUT")
+        raise UsageError(f"{name} is OUT or lies inside it; name another OUT")
     return folder
 
 
@@ -130,9 +132,10 @@ class Run:
         self._shared = SharedPool(self._factory, workers, options.hang_seconds or DEFAULT_HANG_SECONDS * slowness)
 
     def _begin(self) -> list[_SetInProgress]:
-        """Who was removed from the parent, or from any of the sets, stays out of them all."""
-        parent, sets = self._targets[0].corpus.parent, []
-        removals = Removals.from_any([target.out for target in self._targets] + ([parent.location] if parent else []))
+        """Who was removed from an ancestor, or from any of the sets, stays out of them all."""
+        first, outs, sets = self._targets[0], [target.out for target in self._targets], []
+        inherited = Removals.from_any([], first.corpus.parents) if first.removals is None else first.removals
+        removals = inherited | Removals.from_any(outs)
         for target in self._targets:
             held = Inventory(target.out)
             sets.append(
@@ -143,7 +146,8 @@ class Run:
         return sets
 
     def _first_tasks(self, each: _SetInProgress) -> list[Task]:
-        return [make_task(self._graph, clip, each.target.inputs.get(clip.id)) for clip in each.guard.corpus.clips]
+        inputs, stored = each.target.inputs, each.target.stored
+        return [make_task(self._graph, c, inputs.get(c.id), stored.get(c.id)) for c in each.guard.corpus.clips]
 
     def _late_tasks(self, each: _SetInProgress) -> list[Task]:
         """Those of the clips that waited for a face, and are lent one. They are no longer lost."""
@@ -187,9 +191,9 @@ class Run:
     def _carry_out(self, planned: Plan, sets: list[_SetInProgress], pool: ChildPool) -> None:
         self._opens_video |= bool(self._to_decode(planned))
         shown = self._options.progress
-        receipts = run_jobs(
-            planned.jobs, self._for_workers(planned), pool, self._runner, title=self._title, progress=shown
-        )
+        run_jobs(planned.jobs, self._for_workers(planned), pool, self._runner, title=self._title, progress=shown)
+        done = [] if self._runner.only_builds_job else planned.jobs
+        receipts = [(out, receipt_of(job, Receipt, part)) for job in done for part, out in enumerate(job.outs)]
         for each in sets:
             its = [receipt for out, receipt in receipts if out == each.held.out]
             each.held.stamps |= (new := {receipt.shard: receipt.stamp for receipt in its if receipt.shard})
@@ -218,15 +222,14 @@ class Run:
         shards = sorted(each.shards, key=lambda index: positions[index.entries[0].id])
         rejects = sorted(each.lost, key=lambda clip: positions[clip.id])
         manifest = describe(corpus, self._settings, self._graph, shards, rejects)
+        manifest = replace(manifest, publication=_publication(self._options, each.held.manifest))
         failure = _too_many_rejects(manifest.counts, rejects, self._options.max_rejects)
         guard.before_commit(rejects, failure, has_clips=bool(shards))
         findings = Findings.of(corpus, [entry.frame_rate for entry in entries])
         if shards:
-            if guard.removals:
-                guard.removals.save(out)
             each.held.save_stamps(manifest.shards)
-            how = {"opens_video": self._opens_video, "progress": self._options.progress}
-            findings.notes.extend(commit(out, manifest, rejects + corpus.lost, self._exports[out], **how))
+            parts = rejects + corpus.lost, guard.removals, self._exports[out], BeamLauncher(self._options, [out])
+            findings.notes.extend(commit(out, manifest, *parts, draw=corpus.draw, opens_video=self._opens_video))
         else:
             write_lost(out, rejects)
         return Summary(
@@ -263,6 +266,13 @@ def run_command(run: Run, options: RunOptions) -> Summary | Forecast | str:
     if summary and summary.failure:
         raise TooManyRejects(summary.failure, summary)
     return summary or NOT_SUBMITTED
+
+
+def _publication(options: PublicationOptions, held: Manifest | None) -> PublicationOptions:
+    given = {
+        each.name: value for each in fields(PublicationOptions) if (value := getattr(options, each.name)) is not None
+    }
+    return replace(held.publication if held else PublicationOptions(), **given)
 
 
 def _too_many_rejects(counts: Counts, rejects: list[Lost], max_rejects: float) -> str | None:

@@ -36,7 +36,7 @@ from signreel.pipeline.summary import Summary, TooManyRejects
 from signreel.sets.columns import PARTS
 from signreel.sets.fates import Removals
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
-from signreel.sets.ownership import check_kind, owning
+from signreel.sets.ownership import SCENES_KIND, check_kind, owning
 from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
@@ -45,7 +45,6 @@ from signreel.stages.swap import SwapBackground
 from signreel.transforms.runners import choose_runner
 from signreel.wording import as_lines, byte_size, counted, tally
 
-_KIND = "run of scenes"
 _MOST_UNUSED_CHECKED = 2000
 
 
@@ -206,7 +205,7 @@ def _read_source(call: SceneCall) -> tuple[Corpus, Corpus]:
     where: dict[str, Any] = {"layout": options.corpus, "media_root": options.source_root}
     found = read_corpus(options.source, **where, only_splits=options.split, limit=options.limit)
     if call.replay and not is_part:
-        removals = Removals.from_any([found.parent.location] if found.parent else [])
+        removals = Removals.from_any([], found.parents)
         check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
     check_can_work_on(found, options)
     return found, read_corpus(options.source, **where, finds_media=False) if call.index_lists and is_part else found
@@ -245,7 +244,7 @@ def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
     """
     started, call, named = time.monotonic(), SceneCall.of(options), os.fspath(options.out)
     folder, collections = locate_out(options.out, options.source, options), find_collections(options.backgrounds)
-    check_kind(folder, _KIND)
+    check_kind(folder, SCENES_KIND)
     settings = replace(call.settings(collections), crop_size=options.crop_size)
     masks = storage.locate(next(storage.located(options.masks, "--masks"))[0]) if options.masks else None
     choose_runner(options.beam_args).check_can_reach("--masks", filter(None, [masks]))
@@ -279,7 +278,7 @@ def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
         if options.dry_run:
             _copy_scenes(copies, used)
             return run.forecast()
-        with owning(folder, _KIND):
+        with owning(folder, SCENES_KIND):
             _copy_scenes(copies, used)
             made = run.execute()
             storage.remove_tree(copies)

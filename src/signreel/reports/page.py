@@ -23,10 +23,11 @@ from signreel.reports.run_page import write_run_report
 from signreel.sets.columns import Doubt
 from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import REPORT, WORK_FOLDER
+from signreel.sets.leaks import leaks_in, unlearnable_labels
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
-from signreel.sets.shards import Entry, ShardIndex, read_index
+from signreel.sets.shards import Entry, ShardIndex, read_entries, read_index
 from signreel.storage.records import DamagedRecord, read_record, write_record
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
@@ -100,6 +101,7 @@ class _Census:
     hands: defaultdict[str, np.ndarray] = field(default_factory=lambda: defaultdict(lambda: np.zeros(4, int)))
     doubtful_rows: list[Entry] = field(default_factory=list)
     doubtful_count: int = 0
+    entries: list[Entry] = field(default_factory=list)
 
 
 def _take_census(clips: Clips, preferred: Collection[str]) -> _Census:
@@ -107,6 +109,7 @@ def _take_census(clips: Clips, preferred: Collection[str]) -> _Census:
     census, start = _Census(), 0
     for shard in clips.shards:
         index = read_index(clips.folder, shard)
+        census.entries += read_entries(clips.folder, index)
         for at, entry in enumerate(index.entries):
             census.lengths[entry.split].append(entry.num_frames)
             if entry.hands_found and entry.hands_missed:
@@ -176,6 +179,7 @@ def write_report(
         doubtful_count=census.doubtful_count,
         pictures=pictures,
         hands=census.hands,
+        leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],
         columns=clips.column_names,
         doubt_text=_DOUBT_TEXT,
         samples=samples,

@@ -3,7 +3,8 @@
 import base64
 import posixpath
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from signreel import storage, wording
 from signreel.media.images import encode_image
 from signreel.reports import TEMPLATES
 from signreel.scoring.metrics import METRICS, Metric, Pair
+from signreel.sets.fates import Removals
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.run_record import RunRecord
 from signreel.storage.records import read_record, write_record
@@ -29,11 +31,14 @@ class Sample:
     pairs: list[Pair]
     jpeg: str | None
     rows: list[str]  # what each row of the picture shows
+    signer: str | None = None  # for `remove`; releases up to 0.3.0 did not record it, and it is empty if there is none
 
     @classmethod
-    def of(cls, clip_id: str, pairs: list[Pair], picture: np.ndarray | None, rows: list[str]) -> "Sample":
+    def of(
+        cls, clip_id: str, signer: str | None, pairs: list[Pair], picture: np.ndarray | None, rows: list[str]
+    ) -> "Sample":
         jpeg = None if picture is None else base64.b64encode(encode_image(picture, quality=85)).decode()
-        return cls(clip_id, pairs, jpeg, rows)
+        return cls(clip_id, pairs, jpeg, rows, signer or "")
 
 
 @dataclass(frozen=True)
@@ -83,9 +88,26 @@ def write_run_report(run: str, record: RunRecord) -> str:
     return location
 
 
+def _without(removals: Removals, results: dict[str, SetResult]) -> dict[str, SetResult]:
+    def is_gone(sample: Sample) -> bool:
+        may_be_theirs = sample.signer is None and bool(removals.signers)
+        return may_be_theirs or removals.covers_signer(sample.signer) or removals.covers_id(sample.id)
+
+    return {name: replace(its, samples=[*filterfalse(is_gone, its.samples)]) for name, its in results.items()}
+
+
+def purge_run_report(run: str, record: RunRecord, removals: Removals) -> int:
+    """Returns how many clips it showed that it no longer does."""
+    after = _without(removals, before := _read_set_results(run))
+    write_record(storage.join(run, SET_RESULTS), after, indent=None)
+    write_run_report(run, record)
+    shown, left = ({sample.id for its in each.values() for sample in its.samples} for each in (before, after))
+    return len(shown - left)
+
+
 def add_set_results(run: str, record: RunRecord, results: list[SetResult]) -> bool:
     """False if RUN cannot be written, as someone else's may not be."""
-    shown = {**_read_set_results(run), **{result.name: result for result in results}}
+    shown = _without(Removals.read(run), {**_read_set_results(run), **{result.name: result for result in results}})
     try:
         write_record(storage.join(run, SET_RESULTS), dict([*shown.items()][-_MOST_SETS:]), indent=None)
         write_run_report(run, record)

@@ -3,17 +3,20 @@
 import csv
 import hashlib
 import io
+import math
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Any, TypeVar
+from functools import cached_property, reduce
+from itertools import groupby
+from typing import Any, NamedTuple, TypeVar
 
 from signreel import storage
 from signreel.sets.folder import REJECTS
-from signreel.sets.manifest import Manifest
+from signreel.sets.manifest import Manifest, Parent, ancestors
 from signreel.storage.records import read_record, write_record
 from signreel.vision.boxes import Size
+from signreel.wording import folded
 
 LOST = "lost.json"
 REMOVED = "removed.json"
@@ -22,7 +25,29 @@ _REJECT_COLUMNS = ("id", "source", "reason", "detail")
 # A spreadsheet would run a cell that starts with one of these. An apostrophe goes in front, and reading drops it.
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
-_Clip = TypeVar("_Clip", bound=Any)  # anything with an id and a signer
+_Clip = TypeVar("_Clip", bound=Any)  # anything with an id, a signer and an excerpt
+
+
+class Excerpt(NamedTuple):
+    """The footage that a clip was first cut from, whatever sets it has been through since."""
+
+    recording: str = ""  # stands for its content; empty if that is not known
+    start: float = 0
+    end: float | None = None
+
+    @property
+    def stop(self) -> float:
+        return math.inf if self.end is None else self.end
+
+    def shared_seconds(self, other: "Excerpt") -> float:
+        return max(min(self.stop, other.stop) - max(self.start, other.start), 0) if self[0] == other[0] else 0
+
+    def is_much_like(self, other: "Excerpt") -> bool:
+        """Whether they share half of either."""
+        return 0 < 2 * self.shared_seconds(other) >= min(self.stop - self.start, other.stop - other.start)
+
+
+UNKNOWN_EXCERPT = Excerpt()
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +63,7 @@ class Lost:
     detail: str = ""
     key: str = ""  # of all that decided it; a rerun with the same does not try it again
     frame_size: Size | None = None  # if all that it lacks is a fallback face box
+    excerpt: Excerpt = UNKNOWN_EXCERPT
 
 
 def rejected(lost: Iterable[Lost]) -> list[Lost]:
@@ -80,12 +106,21 @@ def read_lost(folder: str, manifest: Manifest) -> list[Lost]:
 
 def labelled_lost(folder: str, manifest: Manifest) -> list[Lost]:
     """As a score counts them, and as a set that is made from this one records them."""
-    return [Lost(c.id, c.split, c.label, c.signer) for c in read_lost(folder, manifest) if c.label is not None]
+    lost = (clip for clip in read_lost(folder, manifest) if clip.label is not None)
+    return [Lost(c.id, c.split, c.label, c.signer, excerpt=c.excerpt) for c in lost]
 
 
-def _hashed(name: str) -> str:
-    """The file travels with the set, and should not list who withdrew."""
+def hashed(name: str) -> str:
+    """For the files that travel with a set, and should not list who is not in it."""
     return hashlib.sha256(name.encode("utf-8", "surrogateescape")).hexdigest()
+
+
+def _with_id(clip: Any) -> str:
+    return hashed(f"{clip.id} {clip.excerpt.recording}")
+
+
+def _with_span(excerpt: Excerpt) -> str:
+    return hashed(f"{excerpt.recording} {excerpt.start:f} {excerpt.stop:f}")
 
 
 @dataclass(frozen=True)
@@ -94,34 +129,75 @@ class Removals:
 
     signers: frozenset[str]
     ids: frozenset[str]
+    excerpts: frozenset[Excerpt] = frozenset()  # so that a clip does not return under another id, or span
+    # Clips that were there, and were not named: one may overlap a removed clip, or in a merged set have its id.
+    spared: frozenset[str] = frozenset()
+    is_unfinished: bool = False  # whether the folder may still hold some of them
 
     @classmethod
     def of(cls, signers: Iterable[str] = (), ids: Iterable[str] = ()) -> "Removals":
-        return cls(frozenset(map(_hashed, signers)), frozenset(map(_hashed, ids)))
+        return cls(frozenset(hashed(folded(name)) for name in signers), frozenset(map(hashed, ids)))
 
     def __bool__(self) -> bool:
         return bool(self.signers or self.ids)
 
     def __or__(self, other: "Removals") -> "Removals":
-        return Removals(self.signers | other.signers, self.ids | other.ids)
+        names = "signers", "ids", "excerpts", "spared"
+        return Removals(*(getattr(self, name) | getattr(other, name) for name in names))
 
-    def covers(self, clip_id: str, signer: str | None) -> bool:
-        if signer is not None and self.signers and _hashed(signer) in self.signers:
-            return True
+    @cached_property
+    def _by_recording(self) -> dict[str, list[Excerpt]]:
+        return {key: list(its) for key, its in groupby(sorted(self.excerpts, key=lambda e: e[0]), lambda e: e[0])}
+
+    def covers_signer(self, signer: str | None) -> bool:
+        # Releases up to 0.3.0 hashed a name as it was spelled.
+        return bool(signer and self.signers) and any(
+            hashed(f) in self.signers for f in (signer or "", folded(signer or ""))
+        )
+
+    def covers_id(self, clip_id: str) -> bool:
         # Ids are composed now, but an older set removed them as they were on disk.
         forms = (clip_id, *(unicodedata.normalize(form, clip_id) for form in ("NFC", "NFD"))) if self.ids else ()
-        return any(_hashed(form) in self.ids for form in forms)
+        return any(hashed(form) in self.ids for form in forms)
+
+    def overlaps(self, excerpt: Excerpt) -> bool:
+        return any(map(excerpt.is_much_like, self._by_recording.get(excerpt.recording, ())))
+
+    def covers(self, clip: Any) -> bool:
+        return (
+            self.covers_signer(clip.signer)
+            or clip.excerpt in self.excerpts
+            or (self.covers_id(clip.id) and _with_id(clip) not in self.spared)
+            or (self.overlaps(clip.excerpt) and _with_span(clip.excerpt) not in self.spared)
+        )
 
     def spare(self, clips: Iterable[_Clip]) -> list[_Clip]:
-        return [clip for clip in clips if not self.covers(clip.id, clip.signer)]
+        return [clip for clip in clips if not self.covers(clip)] if self else list(clips)
 
-    def save(self, folder: str) -> None:
-        write_record(storage.join(folder, REMOVED), {"signers": sorted(self.signers), "ids": sorted(self.ids)})
+    def sparing(self, kept: Collection[Any]) -> "Removals":
+        """These removals, such that they cover none of `kept` for its id or its footage alone."""
+        by_id = (_with_id(clip) for clip in kept if self.covers_id(clip.id))
+        by_span = (_with_span(clip.excerpt) for clip in kept if self.overlaps(clip.excerpt))
+        excerpts = self.excerpts.difference(clip.excerpt for clip in kept)
+        return replace(self, excerpts=excerpts, spared=self.spared.union(by_id, by_span))
+
+    def with_clips(self, gone: Collection[Any]) -> "Removals":
+        """Their ids are kept too: the same clips may come back from a SOURCE that names no signers."""
+        excerpts = frozenset(clip.excerpt for clip in gone if clip.excerpt.recording)
+        more = self | replace(Removals.of(ids=(clip.id for clip in gone)), excerpts=excerpts)
+        return replace(more, spared=more.spared.difference(map(_with_id, gone)))
+
+    def save(self, folder: str, *, is_unfinished: bool = False) -> None:
+        hashes = {name: sorted(getattr(self, name)) for name in ("signers", "ids", "spared")}
+        excerpts = sorted(self.excerpts, key=lambda each: (each.recording, each.start, each.stop))
+        write_record(storage.join(folder, REMOVED), {**hashes, "excerpts": excerpts, "is_unfinished": is_unfinished})
 
     @classmethod
     def read(cls, folder: str) -> "Removals":
         return read_record(storage.join(folder, REMOVED), cls, "restore it, or removed clips come back") or cls.of()
 
     @classmethod
-    def from_any(cls, folders: Iterable[str]) -> "Removals":
-        return reduce(cls.__or__, map(cls.read, folders), cls.of())
+    def from_any(cls, folders: Iterable[str], parents: Iterable[Parent] = ()) -> "Removals":
+        """Of those sets, and of `parents` and all their ancestors that can be reached."""
+        reached = (parent.location for parent, manifest in ancestors(parents) if manifest)
+        return reduce(cls.__or__, map(cls.read, dict.fromkeys([*folders, *reached])), cls.of())

@@ -14,13 +14,12 @@ REPORT = "report.html"
 SCENE_LIST = "list.json"  # beside the sets that `scenes` makes
 PHOENIX_FRAMES = "features/fullFrame-210x260px"  # whatever their size, since training code has the name built in
 PHOENIX_TABLES = "annotations/manual"
-POSE_FOLDER = "pose"
+SPLITS = "splits.json"
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
 
 FINGERPRINT_DIGITS = 16
 SHARD_NAME = re.compile(rf"\w+-[0-9a-f]{{{FINGERPRINT_DIGITS}}}\.parquet")
-TFRECORD_NAME = re.compile(r"signreel-\w+\.tfrecord-\d{5,}-of-\d{5,}")
 
 _DEV_SPELLINGS = ("val", "valid", "validation")
 
@@ -37,10 +36,6 @@ def split_order(split: str) -> tuple[int, str]:
 
 def shard_file(split: str, fingerprint: str) -> str:
     return f"{DATA_FOLDER}/{split}-{fingerprint[:FINGERPRINT_DIGITS]}.parquet"
-
-
-def has_tfrecords(folder: str) -> bool:
-    return any(TFRECORD_NAME.fullmatch(entry.name) for entry in storage.entries(folder))
 
 
 def variants_in(folder: str) -> list[str]:

@@ -92,11 +92,12 @@ class Clip:
     @cached_property
     def prior(self) -> np.ndarray | None:
         """(T, h, w) float32, over the same region as `frames`, at a quarter of their width and height."""
-        if not self.has_motion:
-            return None
+        return self.prior_as(np.float32) if self.has_motion else None
+
+    def prior_as(self, dtype: type) -> np.ndarray:
         size = self._row.get("view_size") or image_size(self.encoded_frames[0])  # formats 1 and 2 lack it
         view = View(self.view_box, self.content_box, within(scaled(size, 1 / _PRIOR_SHRINK), _PRIOR_SIDE))
-        return crop_maps(map(self.motion_at, range(self.num_frames)), (self.width, self.height), view)
+        return crop_maps(map(self.motion_at, range(self.num_frames)), (self.width, self.height), view, dtype)
 
 
 def _stop_opencv_threads() -> None:

@@ -2,12 +2,16 @@
 
 import hashlib
 from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from signreel import storage
-from signreel.errors import UsageError
+from signreel.errors import SignreelError, UsageError
+from signreel.options import PublicationOptions
 from signreel.sets.columns import Column
 from signreel.sets.folder import DATA_FOLDER, EXPORT, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
+from signreel.sets.locations import relative_to, resolver
 from signreel.settings import BODY_VIEWS, Settings
 from signreel.storage.records import DamagedRecord, parse_record, read_record, write_record
 
@@ -54,6 +58,20 @@ class Parent:
 
 
 @dataclass(frozen=True)
+class Curation:
+    """What one call of `curate` did."""
+
+    sets: list[str]  # the names of their folders
+    where: str | None
+    filtered: dict[str, int]  # by split, how many clips `where` left out
+    corrected: int  # how many clips a table changed
+    splits: str | None
+    dropped: list[str]  # columns, as are the next
+    added: list[str]
+    prefixes_ids: bool
+
+
+@dataclass(frozen=True)
 class StageRecord:
     name: str
     version: int
@@ -70,13 +88,31 @@ class Manifest:
     versions: dict[str, str]
     models: dict[str, str]  # file name: SHA-256
     corpus: str  # the layout that SOURCE was read as
-    source_root: str
+    source_root: str  # this and the parents' locations are stored from the set's folder, and are whole once read
     parent: Parent | None
     counts: Counts
     first_corpus: str = ""  # the same as `corpus`, or the parent's
     columns: list[Column] = field(default_factory=list)  # formats 1 and 2 list neither these nor the stages
     stages: list[StageRecord] = field(default_factory=list)
+    merged: list[Parent] = field(default_factory=list)  # its other parents
+    curations: list[Curation] = field(default_factory=list)  # its own and its ancestors', the earliest first
+    publication: PublicationOptions = field(default_factory=PublicationOptions)
     shards: list[Shard]
+
+    @property
+    def parents(self) -> list[Parent]:
+        return [self.parent, *self.merged] if self.parent else []
+
+    def filtered_from(self, split: str) -> int:
+        """How many clips `curate --where` has left out of it, since the splits were last drawn."""
+        count = 0
+        for each in self.curations:
+            count = count * (not each.splits) + each.filtered.get(split, 0)
+        return count
+
+    def relocated(self, place: Callable[[str], str]) -> "Manifest":
+        parents = [replace(each, location=place(each.location)) for each in self.parents]
+        return replace(self, source_root=place(self.source_root), parent=next(iter(parents), None), merged=parents[1:])
 
     @property
     def fingerprint(self) -> str:
@@ -95,7 +131,8 @@ class Manifest:
 
 
 def write_manifest(folder: str, manifest: Manifest) -> None:
-    write_record(storage.join(folder, MANIFEST), manifest)
+    stored = relative_to(folder, MANIFEST, [manifest.source_root, *(each.location for each in manifest.parents)])
+    write_record(storage.join(folder, MANIFEST), manifest.relocated(stored.__getitem__))
 
 
 def read_manifest(folder: str) -> Manifest:
@@ -115,6 +152,7 @@ def read_manifest(folder: str) -> Manifest:
         if is_ours or f'"format": "{Manifest.format}"'.encode() in content:
             raise
         raise UsageError(f"{folder} is not a set: its {MANIFEST} is not signreel's") from error
+    manifest = manifest.relocated(resolver(folder, MANIFEST))
     return replace(manifest, first_corpus=manifest.first_corpus or manifest.corpus)  # format 1 has none
 
 
@@ -122,17 +160,34 @@ def find_manifest(folder: str) -> Manifest | None:
     return read_manifest(folder) if storage.find(storage.join(folder, MANIFEST)) else None
 
 
+def ancestors(parents: Iterable[Parent]) -> Iterator[tuple[Parent, Manifest | None]]:
+    """`parents`, theirs, and so on, each as its child knew it and as it is now: None if it cannot be read."""
+    waiting, seen = list(parents), set[Parent]()
+    while waiting:
+        if (parent := waiting.pop(0)) not in seen:  # two sets may each have been made from the other
+            seen.add(parent)
+            manifest = None
+            with suppress(SignreelError, OSError):
+                manifest = read_manifest(parent.location)
+            waiting += manifest.parents if manifest else []
+            yield parent, manifest
+
+
 @dataclass(frozen=True)
 class Export:
-    parent: Parent
+    parent: Parent  # with no fingerprint while the export is unfinished
     clips: int
     size_bytes: int
     sha256: dict[str, str]  # by file
+    format: str = "tfrecord"
 
-    def __post_init__(self) -> None:
-        if any("/" in name for name in self.sha256):
-            raise ValueError("it names a file in another folder")
+
+def write_export(folder: str, export: Export) -> None:
+    (location,) = relative_to(folder, EXPORT, [export.parent.location]).values()
+    write_record(storage.join(folder, EXPORT), replace(export, parent=replace(export.parent, location=location)))
 
 
 def read_export(folder: str) -> Export | None:
-    return read_record(storage.join(folder, EXPORT), Export, "delete it and export again")
+    if (export := read_record(storage.join(folder, EXPORT), Export, "delete it and export again")) is None:
+        return None
+    return replace(export, parent=replace(export.parent, location=resolver(folder, EXPORT)(export.parent.location)))

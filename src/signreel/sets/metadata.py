@@ -18,6 +18,8 @@ from signreel.sets.shards import columns_of, read_schema
 from signreel.storage.records import write_record
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, lstrip_blocks=True)
+# A user's text must not become Markdown or HTML.
+_TEMPLATES.filters["text"] = lambda value: re.sub(r"[\\`*_\[\]<>|&#!~]", r"\\\g<0>", " ".join(str(value).split()))
 _SEAL = re.compile(rb"(.*)<!-- signreel wrote this card: ([0-9a-f]{16}) -->\n", re.DOTALL)
 _DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16"}
 
@@ -89,7 +91,7 @@ def write_card(folder: str, manifest: Manifest) -> str | None:
     columns = {column.name: column for column in columns_of(folder, manifest)}
     own = [column for name, column in columns.items() if name not in COLUMNS]
     page = _TEMPLATES.get_template("card.md.jinja").render(
-        header=header, set=manifest, columns=columns, own=own, wording=wording
+        header=header, set=manifest, columns=columns, own=own, wording=wording, unpublishable=unpublishable(manifest)
     )
     content = f"{page}\n\n".encode()
     storage.write_bytes(location, content + f"<!-- signreel wrote this card: {_digest(content)} -->\n".encode())
@@ -111,6 +113,21 @@ def _field(column: Column) -> dict[str, object] | None:
         "source": source,
         **({"repeated": True} if pa.types.is_list(column.arrow) else {}),
     }
+
+
+def _published(manifest: Manifest) -> dict[str, Any]:
+    given = manifest.publication
+    creator = given.creator and {"@type": "sc:Organization", "name": given.creator}
+    return {"license": given.license, "url": given.url, "creator": creator, "datePublished": given.date_published}
+
+
+def unpublishable(manifest: Manifest) -> list[str]:
+    """A note, if croissant.json lacks what its specification requires."""
+    lacking = [name for name, value in _published(manifest).items() if not value]
+    flags = ", ".join(f"--{name}".replace("dateP", "date-p") for name in lacking)
+    return [f"{CROISSANT} lacks {', '.join(lacking)}; before you publish it, make it again with {flags}"] * bool(
+        lacking
+    )
 
 
 def write_croissant(folder: str, manifest: Manifest) -> None:
@@ -139,6 +156,7 @@ def write_croissant(folder: str, manifest: Manifest) -> None:
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": re.sub(r"[^A-Za-z0-9_.-]+", "-", posixpath.basename(folder)),
         "description": f"{counts.written} sign-language clips, prepared by signreel {version}.",
+        **{name: value for name, value in _published(manifest).items() if value},
         "distribution": [*files, shards],
         "recordSet": [{"@type": "cr:RecordSet", "@id": "clips", "name": "clips", "field": fields}],
     }

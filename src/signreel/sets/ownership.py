@@ -14,14 +14,16 @@ import psutil
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.sets.folder import WORK_FOLDER
-from signreel.sets.manifest import read_manifest
+from signreel.sets.folder import WORK_FOLDER, variants_in
+from signreel.sets.manifest import read_export, read_manifest
 from signreel.storage import remote
 from signreel.storage.records import as_json, read_record
 from signreel.wording import some
 
 RENEW_SECONDS = 20
 LEASE_SECONDS = 120
+
+SCENES_KIND = "run of scenes"
 
 _MARKER = "kind"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
@@ -102,6 +104,10 @@ class _Lease:
                 storage.remove(self._location)
 
 
+def export_kind(name: str) -> str:
+    return f"{name.replace('tfrecord', 'TFRecord')} export"
+
+
 def _kind_of(out: str) -> str | None:
     """What signreel made `out` for. None if it is new or empty; a folder that holds anything else is refused."""
     entry = storage.find(out)
@@ -112,11 +118,16 @@ def _kind_of(out: str) -> str | None:
     names = [each.name for each in storage.entries(out) if each.name not in (*_LITTER, WORK_FOLDER)]
     if not names:
         return None
-    try:
-        read_manifest(out)  # a set that was copied without its hidden folder
-    except UsageError:
-        raise UsageError(f"OUT {out} holds other files ({some(names)}); name a new or empty folder") from None
-    return "set"
+    # It may be a copy that was made without its hidden folder.
+    with suppress(UsageError):
+        read_manifest(out)
+        return "set"
+    with suppress(SignreelError):
+        if export := read_export(out):
+            return export_kind(export.format)
+    if variants_in(out):
+        return SCENES_KIND
+    raise UsageError(f"OUT {out} holds other files ({some(names)}); name a new or empty folder")
 
 
 def check_kind(out: str, kind: str) -> None:

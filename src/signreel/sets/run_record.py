@@ -15,6 +15,7 @@ from signreel.storage.records import read_record, write_record
 
 RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
+RUN_WORK = f"{WORK_FOLDER}/training"
 RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
 RUN_KIND = "training run"
 _FORMAT = "signreel run"

@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column, Row
+from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt
 from signreel.sets.manifest import Manifest, Shard, read_manifest
 from signreel.storage.records import as_json, digest, parse_record
 from signreel.vision.boxes import Box
@@ -50,6 +51,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     frame_rate: float | None = None
     media_key: str = ""  # of the original and the span
     input_keys: dict[str, str] | None = None  # by stage: of what it was given for this clip alone
+    excerpt: Excerpt = UNKNOWN_EXCERPT
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class ShardIndex:
         return digest(entry.media_key, entry.input_keys, [self.keys.get(name) for name in columns])
 
 
-class _Hashing(io.RawIOBase):
+class Hashing(io.RawIOBase):
     """Hashes what is written, which spares reading a shard back from an object store."""
 
     def __init__(self, file: IO[bytes]) -> None:
@@ -73,6 +75,9 @@ class _Hashing(io.RawIOBase):
 
     def writable(self) -> bool:
         return True
+
+    def tell(self) -> int:
+        return self.size
 
     def write(self, content: Any) -> int:
         self.digest.update(content)
@@ -139,14 +144,14 @@ class ShardWriter:
     def __enter__(self) -> "ShardWriter":
         return self
 
-    def add(self, row: Row, media_key: str = "", input_keys: dict[str, str] | None = None) -> None:
-        """A value may be a cell from `read_cells`, which is copied as it is."""
+    def add(self, row: Row, **indexed: Any) -> None:
+        """A value may be a cell from `read_cells`, which is copied as it is. `indexed` are more fields of its Entry."""
         if unknown := row.keys() ^ set(self._schema.names):
             what = "has the column {!r}, which nothing declared" if min(unknown) in row else "lacks the column {!r}"
             raise UsageError(f"a clip's row {what.format(min(unknown))}")
         if not self._entries:
             target = self._open_files.enter_context(storage.replacing(storage.join(self._folder, self._file)))
-            self._sink = _Hashing(target)
+            self._sink = Hashing(target)
             # No codec shrinks JPEG, and its statistics would copy frames into the footer.
             arrays = list(_float_arrays(self._schema))
             options: dict[str, Any] = {
@@ -170,8 +175,7 @@ class ShardWriter:
             "source",
         )
         small = {name: cells[self._schema.get_field_index(name)][0].as_py() for name in names if name in row}
-        keys = {"media_key": media_key, "input_keys": input_keys}
-        self._entries.append(msgspec.convert({**small, **small["source"], **keys}, Entry))
+        self._entries.append(msgspec.convert({**small, **small["source"], **indexed}, Entry))
 
     def __exit__(self, *failure: Any) -> None:
         if failure[0] or not self._entries:
@@ -243,6 +247,25 @@ def read_index(folder: str, shard: Shard) -> ShardIndex:
         stored = parquet.metadata.metadata or {}
     entries = parse_record(stored.get(_INDEX, b""), list[Entry], shard.file)
     return ShardIndex(shard, entries, parse_record(stored.get(_KEYS, b"{}"), dict[str, str], shard.file))
+
+
+def _old_excerpt(source: Row) -> Excerpt:
+    """All that formats 1 and 2 know of a recording: the hash of a whole one, and the name of one that has spans."""
+    is_whole = not source["start"] and source["end"] is None
+    return Excerpt(source["sha256"] if is_whole else digest(source["path"]), source["start"] or 0, source["end"])
+
+
+def read_entries(folder: str, index: ShardIndex) -> list[Entry]:
+    """The index's own, with an excerpt for each. Where it lacks them, that takes a read for each clip."""
+    if all(entry.excerpt.recording for entry in index.entries):
+        return index.entries
+    sources = (row["source"] for row in read_columns(folder, index.shard, ["source"]))
+    return [
+        entry
+        if entry.excerpt.recording
+        else msgspec.structs.replace(entry, excerpt=_old_excerpt(its), path=its["path"])
+        for entry, its in zip(index.entries, sources, strict=True)
+    ]
 
 
 def read_cells(folder: str, shard: Shard, position: int, columns: Collection[str] | None = None) -> Row:

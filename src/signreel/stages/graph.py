@@ -64,6 +64,7 @@ class Graph:
         *,
         parts: Mapping[str, Sequence[str]] = PARTS,
         default: Sequence[str] = DEFAULT_PARTS,
+        own: Sequence[str] | None = None,
     ) -> "Graph":
         """With the user's stages and `--keep`, which may also name a user's column that the set `held` has."""
         keep = [name for text in storage.listed(options.keep) for part in text.split(",") if (name := part.strip())]
@@ -71,9 +72,10 @@ class Graph:
         given_columns = [name for stage in given for name in stage.writes]
         written = {name for stage in (*offered, *given) for name in stage.writes}
         users = [*_stored_stages(held, set(keep) - written, written), *given] if held else given
-        own = [name for stage in (*offered, *users) for name in stage.writes if name not in COLUMNS]
+        if own is None:  # the users' columns that can be had
+            own = [name for stage in (*offered, *users) for name in stage.writes if name not in COLUMNS]
         if unknown := [name for name in keep if name not in (*parts, *own)]:
-            raise UsageError(f"--keep takes {', '.join([*parts, *own])}, not {unknown[0]!r}")
+            raise UsageError(f"--keep takes {', '.join(dict.fromkeys([*parts, *own]))}, not {unknown[0]!r}")
         for stage in users:
             if refused := [name for name in stage.reads if name in PARTS and name not in parts]:
                 raise UsageError(f"{stage.name} reads {refused[0]!r}, which this set cannot have")
@@ -108,6 +110,11 @@ class Graph:
     @cached_property
     def table_reads(self) -> list[str]:
         return [name for name in TABLE_COLUMNS if any(name in stage.reads for stage in self.stages)]
+
+    @property
+    def root(self) -> str:
+        """Of the clips' paths. It is empty if no stage opens them."""
+        return getattr(self.stages[0], "root", "")
 
     def writer(self, column: str) -> BaseStage:
         return self._writers[column]

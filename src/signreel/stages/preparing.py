@@ -7,11 +7,12 @@ from signreel import storage
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import Corpus
+from signreel.datasets.splits import Splitter
 from signreel.errors import UsageError
 from signreel.options import KeepOptions, ReadOptions
 from signreel.sets.columns import PARTS
 from signreel.sets.loading import load
-from signreel.sets.manifest import Manifest
+from signreel.sets.manifest import Manifest, find_manifest
 from signreel.settings import Settings
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
@@ -48,16 +49,16 @@ def _given_hands(hand_boxes: storage.PathLike, corpus: Corpus, scale: float) -> 
 
 
 def read_source(
-    source: storage.PathLike, options: ReadOptions, held: Manifest | None = None
+    source: storage.PathLike, options: ReadOptions, out: str | None = None
 ) -> tuple[Corpus, Settings, Graph, Inputs]:
-    """`held` is the set that OUT holds already, if any."""
+    """`out` may hold a set already, whose draw and users' columns are then kept to."""
     settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
     corpus = read_corpus(
         source,
         layout=options.corpus,
         media_root=options.source_root,
         labels=options.labels,
-        splits=options.splits,
+        splitter=Splitter.of(options.splits, options.split_by, out),
         only_splits=options.split,
         limit=options.limit,
     )
@@ -67,6 +68,7 @@ def read_source(
         if options.face_detector not in (None, before.face_detector):
             raise UsageError(f"SOURCE keeps its studio clips' {before.face_detector} faces; leave out --face-detector")
         settings = replace(settings, face_detector=before.face_detector)
+    held = find_manifest(out) if out else None
     has_scene = parent is not None and "scene" in parent.column_names
     inputs = _given_hands(options.hand_boxes, corpus, settings.hand_scale or 1) if options.hand_boxes else {}
     return corpus, settings, preparing_graph(corpus.root, settings, options, held, has_scene=has_scene), inputs

@@ -177,7 +177,7 @@ class Worker:
 
     def __call__(self, request: Sequence[Task] | CostRequest) -> list[Row] | Cost:
         record = (request.tasks if isinstance(request, CostRequest) else request)[0].record
-        with rejecting_on_failure(self.decode.root, record):
+        with rejecting_on_failure(self.graph.root, record):
             return self._cost(request) if isinstance(request, CostRequest) else self._rows(request)
 
 

@@ -92,6 +92,8 @@ def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
         notes.append(f"this leaves out {counted(left_out, 'rejected clip')}, so it is not the whole split's score")
+    if filtered := test.clips.manifest.filtered_from(test.clips.split or ""):
+        notes.append(f"signreel curate filtered out {counted(filtered, 'clip')}, and this does not count them")
     if test.truncated:
         clips = counted(len(test.truncated), "truncated clip")
         notes.append(f"this scores {clips} against the whole label: {some(test.truncated)}")
@@ -111,7 +113,7 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
     clips, planned, record = test.clips, test.planned, predictor.record
     shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
     predictions = predictor.predict(clips, with_heatmaps := shown[:: -(-len(shown) // _WITH_HEATMAPS)])
-    labels = [row["label"] for row in clips.columns("label")]
+    labels, signers = zip(*(row.values() for row in clips.columns("label", "signer")), strict=True)
     deleted = {clip.id: metric.errors(clip.label or "", None) for clip in test.lost}
 
     def errors_of(texts: Sequence[str]) -> dict[str, Errors]:
@@ -131,7 +133,11 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
             heat_strip(clips[at], predictions[at].boxes, predictions[at].heatmaps) if at in with_heatmaps else None
         )
         return Sample.of(
-            clips.ids[at], metric.pairs(labels[at], predictions[at].text), picture, list(predictions[at].heatmaps)
+            clips.ids[at],
+            signers[at],
+            metric.pairs(labels[at], predictions[at].text),
+            picture,
+            list(predictions[at].heatmaps),
         )
 
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"

@@ -9,9 +9,8 @@ import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
-from signreel.sets.run_record import Epoch, RunRecord, round_weights
+from signreel.sets.run_record import RUN_WORK, Epoch, RunRecord, round_weights
 from signreel.training.config import TrainingConfig
 from signreel.training.context import DistributedContext
 from signreel.training.loader import ExampleDataset
@@ -26,7 +25,7 @@ Model = TypeVar("Model", bound=Recognizer)
 
 
 def work_folder(run: str) -> str:
-    return storage.join(run, WORK_FOLDER, "training")
+    return storage.join(run, RUN_WORK)
 
 
 @dataclass

@@ -3,20 +3,20 @@
 import importlib.metadata
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import replace
 
 from signreel import storage
-from signreel.datasets.record import Corpus
-from signreel.exports import exporter
+from signreel.datasets.record import Corpus, Draw
 from signreel.reports.page import write_report
-from signreel.sets.fates import Lost, rejected, write_lost
-from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, split_order
+from signreel.sets.fates import Lost, Removals, rejected, write_lost
+from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, SPLITS, WORK_FOLDER, split_order
 from signreel.sets.manifest import Counts, Manifest, read_manifest, write_manifest
 from signreel.sets.metadata import write_card, write_croissant
 from signreel.sets.shards import ShardIndex
 from signreel.settings import Settings
 from signreel.stages.graph import Graph
-from signreel.transforms.engine import clip_progress
+from signreel.storage.records import write_record
+from signreel.transforms.exporting import Exporting, Launcher, in_this_process
 from signreel.transforms.jobs import jobs_folder, receipts_folder
 
 _LIBRARIES = ("signreel", "apache-beam", "av", "numba", "numpy", "pyarrow", "ai-edge-litert")
@@ -39,7 +39,8 @@ def describe(
     corpus: Corpus, settings: Settings, graph: Graph, shards: Sequence[ShardIndex], lost: Sequence[Lost]
 ) -> Manifest:
     """Within a split, shards keep their order."""
-    return Manifest(
+    parents = [read_manifest(parent.location) for parent in corpus.parents]
+    manifest = Manifest(
         settings=settings,
         versions={name: importlib.metadata.version(name) for name in _LIBRARIES},
         models={model.name: model.sha256 for model in graph.models},
@@ -47,43 +48,56 @@ def describe(
         source_root=corpus.root,
         parent=corpus.parent,
         counts=count(shards, lost),
-        first_corpus=read_manifest(corpus.parent.location).first_corpus if corpus.parent else corpus.layout,
+        first_corpus=parents[0].first_corpus if parents else corpus.layout,
+        merged=corpus.merged,
+        curations=[*(each for parent in parents for each in parent.curations), *filter(None, [corpus.curation])],
         columns=graph.columns,
         stages=[stage.record for stage in graph.stages],
         shards=sorted((index.shard for index in shards), key=lambda shard: split_order(shard.split)),
     )
-
-
-def write_export(name: str, source: str, manifest: Manifest, out: str, *, progress: bool) -> Any:
-    with clip_progress(name, manifest.counts.written, shown=progress) as advance:
-        return exporter(name).write(source, manifest, out, advance)
+    if corpus.curation:  # its pixels are as its parent's libraries and models made them
+        return replace(manifest, corpus=parents[0].corpus, versions=parents[0].versions, models=parents[0].models)
+    return manifest
 
 
 def commit(
     out: str,
     manifest: Manifest,
     lost: Sequence[Lost],
+    removals: Removals,
     exports: Sequence[str],
+    launch: Launcher = in_this_process,
     *,
+    draw: Draw | None = None,
     opens_video: bool = True,
-    progress: bool = False,
 ) -> list[str]:
     """Until the manifest is swapped in, an earlier set in `out` still loads. Returns notes for the user."""
+    if removals:
+        removals.save(out, is_unfinished=True)
     write_report(out, manifest, rejected(lost), opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)
+    if draw:
+        write_record(storage.join(out, SPLITS), draw)
+    exportings = [Exporting(name, out, manifest, out) for name in exports]
+    for exporting in exportings:
+        exporting.clear()
     write_manifest(out, manifest)
     _sweep(out, manifest)
-    for name in exports:
-        write_export(name, out, manifest, out, progress=progress)
+    if removals:
+        removals.save(out)
+    for exporting in exportings:
+        exporting.write(launch)
     return [f"your edited README.md is now {saved_card}"] if saved_card else []
 
 
 def _sweep(out: str, manifest: Manifest) -> None:
     """Delete the jobs, and the shards that the committed set does not use, and nothing of the user's."""
-    for folder in (receipts_folder(out), jobs_folder(out)):
+    # Releases up to 0.3.0 kept their rows of PHOENIX's tables in `frames`.
+    for folder in (receipts_folder(out), jobs_folder(out), storage.join(out, WORK_FOLDER, "frames")):
         storage.remove_all(folder, lambda name: True)
+    storage.remove_all(storage.join(out, WORK_FOLDER), lambda name: False)
     shards = {shard.file for shard in manifest.shards}
     storage.remove_all(
         storage.join(out, DATA_FOLDER),

@@ -1,21 +1,22 @@
 """Runs shard jobs on Beam, and shows their progress."""
 
 import importlib
+import posixpath
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
 from tqdm import tqdm
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
-from signreel.storage.records import read_record
-from signreel.transforms.jobs import Job, Receipt, receipts_folder, run_job
+from signreel.options import BeamOptions
+from signreel.transforms.jobs import Job, ShardJob, run_job
 from signreel.transforms.pool import ChildPool, SharedPool, result_of
-from signreel.transforms.runners import Runner, hushed
+from signreel.transforms.runners import Runner, choose_runner, hushed
 
 _POLL_SECONDS = 2
 _STOPPING_SECONDS = 3
@@ -38,10 +39,10 @@ def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Callable[
 class _Launch:
     """The pipeline, in a thread of its own, so that Ctrl-C lands in the caller and can stop what Beam waits on."""
 
-    def __init__(self, saved_jobs: list[str], shared: SharedPool, runner: Runner, threads: int) -> None:
+    def __init__(self, jobs: Sequence[ShardJob], shared: SharedPool, runner: Runner, threads: int) -> None:
         self.outcome: Future[BaseException | None] = Future()  # the first failure, or None once all is done
         self._result: Any = None
-        self._arguments = saved_jobs, shared, runner, threads
+        self._arguments = [job.save() for job in jobs], type(jobs[0]), shared, runner, threads
         self.thread = threading.Thread(target=self._main, daemon=True)
 
     def settle(self, failure: BaseException | None) -> None:
@@ -55,7 +56,7 @@ class _Launch:
         except BaseException as error:
             self.settle(error)
 
-    def _run(self, saved_jobs: list[str], shared: SharedPool, runner: Runner, threads: int) -> None:
+    def _run(self, saved_jobs: list[str], kind: type, shared: SharedPool, runner: Runner, threads: int) -> None:
         with hushed():
             import apache_beam as beam
 
@@ -65,7 +66,7 @@ class _Launch:
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
             # One chain: Dask computes only the last leaf of a graph.
-            pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(run_job, shared)
+            pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(run_job, shared, kind)
             self._result = pipeline.run()
             try:
                 if not runner.only_builds_job:
@@ -92,14 +93,14 @@ def _explained(error: BaseException, runner: Runner) -> BaseException:
     return error
 
 
-def _follow_receipts(launch: _Launch, jobs: list[Job], advance: Callable[[int], None]) -> None:
+def _follow_receipts(launch: _Launch, jobs: Sequence[ShardJob], advance: Callable[[int], None]) -> None:
     """Other machines' progress shows only in the receipts that they leave."""
-    unfinished = {(job.outs[0], f"{job.name()}.json"): len(job.tasks) for job in jobs}
+    unfinished = {posixpath.split(job.receipt_location()): job.clips for job in jobs}
     while True:
         has_ended = wait([launch.outcome], _POLL_SECONDS).done
         with suppress(OSError):
-            for out in {out for out, _ in unfinished}:
-                advance(sum(unfinished.pop((out, entry.name), 0) for entry in storage.entries(receipts_folder(out))))
+            for folder in {folder for folder, _ in unfinished}:
+                advance(sum(unfinished.pop((folder, entry.name), 0) for entry in storage.entries(folder)))
         if has_ended:
             return
 
@@ -115,15 +116,14 @@ def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
 
 
 def run_jobs(
-    jobs: list[Job], shared: SharedPool, pool: ChildPool, runner: Runner, *, title: str, progress: bool
-) -> list[tuple[str, Receipt]]:
-    """Each receipt with its out. `pool` is the shared one in this process, and is closed if the run does not finish."""
+    jobs: Sequence[ShardJob], shared: SharedPool, pool: ChildPool, runner: Runner, *, title: str, progress: bool
+) -> None:
+    """The jobs are of one kind. `pool` is the shared one in this process, and is closed if the run does not finish."""
     if not jobs:
-        return []
-    saved_jobs = [job.save() for job in jobs]
-    clips = sum(len(job.tasks) for job in jobs)
+        return
+    clips = sum(job.clips for job in jobs)
     with clip_progress(title, clips, shown=progress and not runner.only_builds_job) as advance:
-        launch = _Launch(saved_jobs, shared, runner, min(pool.size, len(jobs)))
+        launch = _Launch(jobs, shared, runner, min(pool.size, len(jobs)))
         if runner.kind == "local":
             pool.on_result, pool.on_failure = advance, launch.settle
         launch.thread.start()
@@ -137,12 +137,21 @@ def run_jobs(
             launch.cancel()
             launch.thread.join(_STOPPING_SECONDS)
             raise
-    if runner.only_builds_job:
-        return []
-    return [(out, _receipt(job.receipt_location(part))) for job in jobs for part, out in enumerate(job.outs)]
 
 
-def _receipt(location: str) -> Receipt:
-    if (receipt := read_record(location, Receipt)) is None:
-        raise SignreelError(f"the pipeline ended without writing {location}; run it again")
-    return receipt
+class BeamLauncher:
+    """Runs jobs that need no children, on the runner that the options name."""
+
+    def __init__(self, options: BeamOptions, folders: Sequence[str]) -> None:
+        self._options, self._runner = options, choose_runner(options.beam_args)
+        self._runner.check_can_reach("the folder", folders)
+        self._runner.check_has_signreel()
+
+    def check_submits(self) -> None:
+        if self._runner.only_builds_job:
+            raise UsageError("this command changes files before its job starts, so it has no dry run")
+
+    def __call__(self, jobs: Sequence[ShardJob], title: str) -> None:
+        shared = SharedPool(object, self._options.workers)  # type: ignore[arg-type]
+        with shared.opened() as pool, closing(pool):
+            run_jobs(jobs, shared, pool, self._runner, title=title, progress=self._options.progress)

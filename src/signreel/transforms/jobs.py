@@ -4,13 +4,16 @@ A job's clips go to the children only for the columns that they lack. The rest a
 being decoded, so a job that only relabels starts no child.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
 from signreel.datasets.record import ClipRecord, printable
+from signreel.datasets.recordings import with_excerpts
 from signreel.errors import ClipRejected, SignreelError
 from signreel.sets.columns import TABLE_COLUMNS, Column, Row, schema_of
 from signreel.sets.fates import Lost
@@ -21,6 +24,7 @@ from signreel.stages.worker import Task, stored_in_all
 from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.pool import ChildPool, SharedPool
 
+T = TypeVar("T")
 Answer = Sequence[Row] | ClipRejected
 
 
@@ -38,7 +42,7 @@ def table_row(record: ClipRecord) -> Row:
 
 def as_lost(record: ClipRecord, why: ClipRejected, key: str = "") -> Lost:
     clip, size = (record.id, record.split, record.label, record.signer), getattr(why, "frame_size", None)
-    return Lost(*clip, printable(record.path), why.reason.value, printable(why.detail), key, size)
+    return Lost(*clip, printable(record.path), why.reason.value, printable(why.detail), key, size, record.excerpt)
 
 
 @dataclass(frozen=True)
@@ -50,14 +54,56 @@ class Receipt:
     lost: list[Lost]
 
 
+class ShardJob(ABC):
+    """What Beam is given to do. A subclass is a dataclass that can be stored."""
+
+    @property
+    @abstractmethod
+    def out(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def clips(self) -> int: ...
+
+    @abstractmethod
+    def name(self, part: int = 0) -> str:
+        """That of its shard and receipt in one of its outs."""
+
+    @abstractmethod
+    def carry_out(self, pool: ChildPool | None) -> None:
+        """Write its files and then its receipt. Doing so twice is harmless, and engines do."""
+
+    def receipt_location(self, part: int = 0) -> str:
+        return storage.join(receipts_folder(self.out), f"{self.name(part)}.json")
+
+    def save(self) -> str:
+        write_record(location := storage.join(jobs_folder(self.out), f"{self.name()}.json"), self, indent=None)
+        return location
+
+
+def receipt_of(job: ShardJob, kind: type[T], part: int = 0) -> T:
+    if (receipt := read_record(location := job.receipt_location(part), kind)) is None:
+        raise SignreelError(f"the pipeline ended without writing {location}; run it again")
+    return receipt
+
+
 @dataclass(frozen=True)
-class Job:
+class Job(ShardJob):
     """Some clips of one split, which become one shard in each of `outs`."""
 
     outs: list[str]
     tasks: list[list[Task]]  # for each clip, a task for each out
     columns: list[Column]
     keys: dict[str, str]  # of the columns that stages write
+    root: str = ""  # of the clips' paths
+
+    @property
+    def out(self) -> str:
+        return self.outs[0]
+
+    @property
+    def clips(self) -> int:
+        return len(self.tasks)
 
     def lacks_columns(self, tasks: Sequence[Task]) -> bool:
         return not stored_in_all(tasks).issuperset(self.keys)
@@ -67,21 +113,22 @@ class Job:
         return list(filter(self.lacks_columns, self.tasks))
 
     def name(self, part: int = 0) -> str:
-        """That of its shard and receipt in one of its outs."""
         return digest([(clip[part].key, clip[part].record.path, table_row(clip[part].record)) for clip in self.tasks])
 
     def receipt_location(self, part: int = 0) -> str:
         return storage.join(receipts_folder(self.outs[part]), f"{self.name(part)}.json")
 
-    def save(self) -> str:
-        write_record(location := storage.join(jobs_folder(self.outs[0]), f"{self.name()}.json"), self, indent=None)
-        return location
+    def carry_out(self, pool: ChildPool | None) -> None:
+        assert pool
+        finish_job(self, _answers(self, pool))
 
 
-def _whole_row(task: Task, computed: Row) -> Row:
+def _whole_row(task: Task, computed: Row, wanted: Collection[str]) -> Row:
     row = table_row(task.record) | computed
     if stored := task.stored:
-        cells = read_cells(stored.folder, stored.shard, stored.position, stored.columns - computed.keys())
+        cells = read_cells(
+            stored.folder, stored.shard, stored.position, stored.columns.intersection(wanted) - computed.keys()
+        )
         row = {**cells, "doubts": list(stored.doubts), **row}
         if "source" in cells:  # a row of a parent set may have moved to another shard
             row["source"] = {**cells["source"][0].as_py(), "path": printable(task.record.path)}
@@ -89,7 +136,7 @@ def _whole_row(task: Task, computed: Row) -> Row:
 
 
 def finish_job(job: Job, answers: Iterable[Answer]) -> None:
-    """Write the job's shards and then their receipts. Doing so twice is harmless, and engines do."""
+    records = with_excerpts(job.root, [tasks[0].record for tasks in job.tasks])
     lost: list[list[Lost]] = [[] for _ in job.outs]
     split, schema = job.tasks[0][0].record.split, schema_of(job.columns)
     with ExitStack() as open_shards:
@@ -97,12 +144,13 @@ def finish_job(job: Job, answers: Iterable[Answer]) -> None:
             open_shards.enter_context(ShardWriter(out, shard_file(split, job.name(part)), schema, job.keys))
             for part, out in enumerate(job.outs)
         ]
-        for tasks, answer in zip(job.tasks, answers, strict=True):
+        for tasks, record, answer in zip(job.tasks, records, answers, strict=True):
             for part, task in enumerate(tasks):
                 if isinstance(answer, ClipRejected):
-                    lost[part].append(as_lost(task.record, answer, task.key))
+                    lost[part].append(as_lost(record, answer, task.key))
                 else:
-                    writers[part].add(_whole_row(task, answer[part]), media_key(task.record), task.input_keys)
+                    keys = {"media_key": media_key(record), "input_keys": task.input_keys, "excerpt": record.excerpt}
+                    writers[part].add(_whole_row(task, answer[part], job.keys), **keys)
     for part, writer in enumerate(writers):
         entry = storage.find(storage.join(job.outs[part], writer.shard.file)) if writer.shard else None
         write_record(job.receipt_location(part), Receipt(writer.shard, entry.stamp if entry else None, lost[part]))
@@ -114,18 +162,18 @@ def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:
         if job.lacks_columns(tasks):
             yield next(computed)
         else:
-            pool.on_result()
+            pool.on_result(1)
             yield [{}] * len(tasks)
 
 
-def run_job(location: str, shared: SharedPool) -> str:
+def run_job(location: str, shared: SharedPool, kind: Any = Job) -> str:
     """What Beam maps over the saved jobs. An element is a whole job, so no pixels cross a shuffle."""
     with shared.opened() as pool:
         try:
             if not pool.is_closed:
-                if (job := read_record(location, Job)) is None:
+                if (job := read_record(location, kind)) is None:
                     raise SignreelError(f"a worker cannot find {location}; does it reach OUT at the same path?")
-                finish_job(job, _answers(job, pool))
+                job.carry_out(pool)
         except Exception as error:
             # Beam would print the traceback of every thread that fails, so a launcher in this process is told instead.
             if pool.on_failure is None:

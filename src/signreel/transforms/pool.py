@@ -163,7 +163,7 @@ class ChildPool:
 
     def __init__(self, make_worker: MakeWorker, size: int, hang_seconds: float = DEFAULT_HANG_SECONDS) -> None:
         self.size = size
-        self.on_result: Callable[[], object] = lambda: None
+        self.on_result: Callable[[int], object] = lambda clips: None
         self.on_failure: Callable[[Exception], object] | None = None  # for whoever uses the results to call
         self._children = [ChildProcess(make_worker) for _ in range(size)]
         self._idle: queue.LifoQueue[ChildProcess] = queue.LifoQueue()
@@ -205,7 +205,7 @@ class ChildPool:
         except Died as death:
             if isinstance(result := death.verdict, SignreelError):
                 raise result from None
-        self.on_result()
+        self.on_result(1)
         return result
 
     def map(self, tasks: Iterable[Any]) -> Iterator[Any]:

@@ -17,6 +17,7 @@ import cloudpickle
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.recordings import with_excerpts
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.exports import exports_in
 from signreel.options import ReadOptions, RunOptions
@@ -104,7 +105,7 @@ class ReadClips(beam.PTransform):
         corpus, settings, graph, inputs = read_source(source, chosen := ReadOptions(**options))
         for stage in graph.stages:
             stage.check()
-        bare = replace(corpus, clips=[], lost=[])
+        bare = replace(corpus, clips=[], lost=[], draw=None)  # it travels with every clip
         self._origin = _Origin(bare, settings, cloudpickle.dumps(graph), chosen.models, bool(corpus.lost))
         self._clips = [ClipWork(record, inputs.get(record.id, {})) for record in corpus.clips]
 
@@ -153,24 +154,25 @@ def _finished(work: ClipWork, own: list[Column]) -> _Finished:
 
 
 def _removals(out: str, origin: _Origin) -> Removals:
-    return Removals.from_any([out, *([origin.corpus.parent.location] if origin.corpus.parent else [])])
+    return Removals.from_any([out], origin.corpus.parents)
 
 
 def _write_shards(clips: list[_Finished], out: str, own: list[Column]) -> Iterator[_Written]:
     origin, by_split, shards, lost = clips[0][0], defaultdict(list), [], []
     removals, schema = _removals(out, origin), schema_of([*origin.worker().graph.columns, *own])
-    for _, record, result in clips:
-        if removals.covers(record.id, record.signer):
+    records = with_excerpts(origin.corpus.root, [record for _, record, _ in clips])
+    for record, (_, _, result) in zip(records, clips, strict=True):
+        if removals.covers(record):
             continue
         if isinstance(result, ClipRejected):
             lost.append(as_lost(record, result))
         else:
-            by_split[result["split"]].append(result)
+            by_split[result["split"]].append((result, record.excerpt))
     for split, rows in by_split.items():
         # A step of the user's may have changed anything, so the rows get no keys, and only they can name their shard.
         with ShardWriter(out, shard_file(split, hashlib.sha256(pickle.dumps(rows)).hexdigest()), schema) as writer:
-            for row in rows:
-                writer.add(row)
+            for row, excerpt in rows:
+                writer.add(row, excerpt=excerpt)
         shards += [read_index(out, writer.shard)] if writer.shard else []
     yield origin, shards, lost
 
@@ -187,14 +189,12 @@ def _commit(written: list[_Written], out: str, own: list[Column]) -> str:
                 write_lost(out, lost)
             raise SignreelError(f"no clip was written to {out}")
         origin = written[0][0]
-        if removals := _removals(out, origin):
-            removals.save(out)
+        removals, graph = _removals(out, origin), origin.worker().graph
         if origin.takes_lost and (parent := origin.corpus.parent):
             lost += removals.spare(labelled_lost(parent.location, read_manifest(parent.location)))
-        manifest = describe(origin.corpus, origin.settings, origin.worker().graph, shards, lost)
-        commit(
-            out, replace(manifest, columns=[*manifest.columns, *own]), lost, exports_in(out, origin.worker().graph.keys)
-        )
+        manifest = describe(origin.corpus, origin.settings, graph, shards, lost)
+        manifest = replace(manifest, columns=[*manifest.columns, *own])
+        commit(out, manifest, lost, removals, exports_in(out, graph.keys))
     return out
 
 

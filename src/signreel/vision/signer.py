@@ -20,6 +20,7 @@ _SPACE_SIGMA_DOWN = 1.4
 
 _SWAY_FACES = 0.4  # how far a head strays while its owner stays put
 _ALIVE_FACES_PER_SECOND = 0.03  # a signing head moves several times faster; a picture of one, far slower
+_SPEED_STRIDE = 4
 _WEIGHT_OF_A_PICTURE = 0.2
 
 
@@ -27,7 +28,7 @@ def find_tubes(detections: Detections, motion: Motion) -> list[Tube]:
     """The believable tubes, the signer's first. A print on someone's chest is left out."""
     searched = np.array(list(detections))
     # A detector fires now and then on hands and furniture; a real face comes back.
-    least_hits = min(int(np.ceil(len(searched) / 4)), 10)
+    least_hits = min(len(searched) // 4 + 1, 10)
     tubes = [tube for tube in link(detections, LINK_OVERLAP) if len(tube.frames) >= least_hits]
     tubes = [tube for tube in tubes if long_side(tube.mean_box) >= _LEAST_FACE_PIXELS]
     tubes = sorted(tubes, key=lambda tube: -len(tube.frames) * long_side(tube.mean_box))[:_MOST_TUBES]
@@ -95,5 +96,6 @@ def _is_worn_by(tube: Tube, wearer: Tube, motion: Motion) -> bool:
 
 
 def _head_speeds(tube: Tube, motion: Motion) -> list[np.float32]:
-    inner = (motion.cells(grown(as_box(box), 0.7)) for box in tube.boxes)
-    return [_middle(motion.at(frame)[cells]) for frame, cells in zip(tube.frames, inner, strict=True)]
+    frames = tube.span[::_SPEED_STRIDE]
+    inner = (motion.cells(grown(as_box(box), 0.7)) for box in tube.boxes_at(frames))
+    return [_middle(motion.at(frame)[cells]) for frame, cells in zip(frames, inner, strict=True)]

@@ -29,7 +29,7 @@ def resize(image: np.ndarray, size: Size) -> np.ndarray:
     return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
 
 
-def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View) -> np.ndarray:
+def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View, dtype: type = np.float32) -> np.ndarray:
     """Whole-frame float32 maps, of any resolution, to the view's (T, h, w): zero where it shows no picture."""
     width, height = view.size
     step_x, step_y = extent(view.box)[0] / width, extent(view.box)[1] / height
@@ -37,9 +37,11 @@ def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View) -> np.nd
     ys = view.box[1] + (np.arange(height) + 0.5) * step_y
     x0, y0, x1, y1 = view.content
     shown = np.outer((ys >= y0) & (ys < y1), (xs >= x0) & (xs < x1)).astype(np.float32)
-    flags, cropped = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, []
-    for whole in maps:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+
+    def cropped(whole: np.ndarray) -> np.ndarray:
         scale_x, scale_y = whole.shape[1] / frame_size[0], whole.shape[0] / frame_size[1]
         to_map = np.array([[step_x * scale_x, 0, xs[0] * scale_x - 0.5], [0, step_y * scale_y, ys[0] * scale_y - 0.5]])
-        cropped.append(cv2.warpAffine(whole, to_map, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE))
-    return np.stack(cropped) * shown
+        return cv2.warpAffine(whole, to_map, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE) * shown
+
+    return np.fromiter(map(cropped, maps), np.dtype((dtype, (height, width))))

@@ -2,23 +2,26 @@
 
 import hashlib
 import posixpath
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from signreel import storage
 from signreel.arguments import command
 from signreel.errors import Shortfall, SignreelError, UsageError
+from signreel.exports import folder_in
+from signreel.exports.tfrecord import found_in as tfrecords_in
 from signreel.media.images import decode_image
-from signreel.options import VerifyOptions
+from signreel.options import EXPORT_FORMATS, VerifyOptions
 from signreel.sets.columns import Column, Row, picture_files
-from signreel.sets.fates import Removals, read_lost, rejected
-from signreel.sets.folder import EXPORT, MANIFEST, POSE_FOLDER, REJECTS, has_tfrecords, variants_in
-from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_export, read_manifest
-from signreel.sets.shards import columns_of, read_rows
+from signreel.sets.fates import Lost, Removals, read_lost, rejected
+from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, variants_in
+from signreel.sets.leaks import leaks_in, twins, unlearnable_labels
+from signreel.sets.manifest import Export, Manifest, Parent, Shard, ancestors, read_export, read_manifest
+from signreel.sets.metadata import unpublishable
+from signreel.sets.ownership import export_kind
+from signreel.sets.shards import Entry, columns_of, read_entries, read_index, read_rows
 from signreel.storage.records import as_json
 from signreel.wording import counted, some
 
@@ -56,12 +59,7 @@ class VerificationFailed(Shortfall):
     """Its summary is the Verification."""
 
 
-class _Seen(NamedTuple):
-    id: str
-    split: str
-    signer: str | None
-    frames: int
-    pixels: bytes  # a hash
+_Seen = tuple[bytes, Entry]  # a clip, with a hash of its pixels
 
 
 def _file_damage(folder: str, name: str, sha256: str) -> list[str]:
@@ -96,21 +94,21 @@ def _check_shard(folder: str, manifest: Manifest, shard: Shard) -> tuple[list[st
     if damage:
         return damage, seen
     try:
-        columns = columns_of(folder, manifest, shard)
-        for row in read_rows(folder, shard):
+        columns, entries = columns_of(folder, manifest, shard), read_entries(folder, read_index(folder, shard))
+        for entry, row in zip(entries, read_rows(folder, shard), strict=True):
             if fault := _row_damage(row, shard, columns):
                 damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")
             shown = (
                 picture_files(row["frames"]) if "frames" in row else [as_json([row["source"]["sha256"], row["times"]])]
             )
             pixels = hashlib.sha256(b"".join(shown)).digest()
-            seen.append(_Seen(row["id"], row["split"], row["signer"], row["num_frames"], pixels))
+            seen.append((pixels, entry))
     except SignreelError as error:
         damage.append(str(error))
     return damage, seen
 
 
-def _count_damage(folder: str, manifest: Manifest, seen: list[_Seen]) -> Iterator[str]:
+def _count_damage(folder: str, manifest: Manifest, seen: list[Entry]) -> Iterator[str]:
     counts = manifest.counts
     if not storage.find(storage.join(folder, REJECTS)):
         yield f"{REJECTS} is missing"
@@ -118,7 +116,7 @@ def _count_damage(folder: str, manifest: Manifest, seen: list[_Seen]) -> Iterato
     rejects, clips = len(rejected(read_lost(folder, manifest))), Counter(clip.split for clip in seen)
     for what, found, stated in (
         ("written clips", len(seen), counts.written),
-        ("frames", sum(clip.frames for clip in seen), counts.frames),
+        ("frames", sum(clip.num_frames for clip in seen), counts.frames),
         ("rejected clips", rejects, counts.rejected),
         ("planned clips", len(seen) + rejects, counts.planned),
         *((f"{name} clips", clips[name], split["written"]) for name, split in counts.splits.items()),
@@ -129,63 +127,74 @@ def _count_damage(folder: str, manifest: Manifest, seen: list[_Seen]) -> Iterato
         yield f"more than one clip has the id {some(twice)}"
 
 
-def _leaks(seen: list[_Seen]) -> Iterator[str]:
-    signers: defaultdict[str, dict[str, None]] = defaultdict(dict)
-    twins: defaultdict[bytes, dict[str, str]] = defaultdict(dict)
-    for clip in seen:
-        twins[clip.pixels].setdefault(clip.split, clip.id)
-        if clip.signer:
-            signers[clip.signer][clip.split] = None
-    for ids in twins.values():
-        if len(ids) > 1:
-            yield " and ".join(f"{clip_id!r} in {split}" for split, clip_id in ids.items()) + " are identical clips"
-    for signer, splits in signers.items():
-        if len(splits) > 1:
-            yield f"the signer {signer!r} is in {' and '.join(splits)}"
+def _check_ancestors(parents: list[Parent], found: Verification) -> None:
+    for parent, manifest in ancestors(parents):
+        made = f"it was made from {parent.location}" if parent in parents else f"it goes back to {parent.location}"
+        if not manifest:
+            found.notes.append(f"{made}, which cannot be read, so it may be stale")
+        elif manifest.fingerprint != parent.fingerprint:
+            again = "it" if parent in parents else "the sets between, and then this one,"
+            found.stale.append(f"{made}, which has changed since; make {again} again")
+        elif Removals.read(parent.location).is_unfinished:
+            found.stale.append(f"{made}, where signreel remove did not finish; run that again")
 
 
-def _check_parent(parent: Parent, found: Verification) -> None:
-    with suppress(SignreelError, OSError):
-        if read_manifest(parent.location).fingerprint != parent.fingerprint:
-            found.stale.append(f"it was made from {parent.location}, which has changed since; make it again")
-        return
-    found.notes.append(f"it was made from {parent.location}, which cannot be read, so it may be stale")
+def _check_removed(folder: str, manifest: Manifest, clips: list[Entry], found: Verification) -> None:
+    known: list[Entry | Lost] = [*clips, *read_lost(folder, manifest)]
+    own, inherited = Removals.read(folder), Removals.from_any([folder], manifest.parents)
+    if left := [clip.id for clip in known if own.covers(clip)]:
+        found.stale.append(f"it still holds {some(left)}, since signreel remove did not finish; run that again")
+    elif own.is_unfinished:
+        found.stale.append("it may still hold removed clips, since the last command did not finish; run that again")
+    elif left := [clip.id for clip in known if inherited.covers(clip)]:
+        found.stale.append(f"it holds {some(left)}, removed from a set that it was made from; make it again")
 
 
-def _check_set(folder: str, export: Export | None, found: Verification) -> None:
+def _check_set(folder: str, found: Verification) -> Manifest:
     manifest, seen = read_manifest(folder), list[_Seen]()
     with ThreadPoolExecutor(_THREADS) as threads:
-        for damage, clips in threads.map(lambda shard: _check_shard(folder, manifest, shard), manifest.shards):
+        for damage, its in threads.map(lambda shard: _check_shard(folder, manifest, shard), manifest.shards):
             found.damage += damage
-            seen += clips
+            seen += its
+    clips = [clip for _, clip in seen]
     if not found.damage:
-        found.damage += _count_damage(folder, manifest, seen)
-    found.clips, found.leaks = len(seen), list(_leaks(seen))
-    removals = Removals.read(folder)
-    if left := [clip.id for clip in seen if removals.covers(clip.id, clip.signer)]:
-        found.stale.append(f"it still holds {some(left)}, since signreel remove did not finish; run that again")
-    if manifest.parent:
-        _check_parent(manifest.parent, found)
-    if export and export.parent.fingerprint != manifest.fingerprint:
-        found.stale.append("its TFRecord files are older than its shards; export it again")
+        found.damage += _count_damage(folder, manifest, clips)
+    found.clips, found.leaks = len(clips), list(dict.fromkeys([*twins(seen), *leaks_in(clips)]))
+    _check_ancestors(manifest.parents, found)
+    _check_removed(folder, manifest, clips, found)
+    found.notes += [*unlearnable_labels(clips), *unpublishable(manifest)]
+    return manifest
+
+
+def _check_export(folder: str, export: Export, found: Verification, held_by: Manifest | None = None) -> None:
+    """`held_by` is the set whose folder it lies in."""
+    if not export.parent.fingerprint:
+        found.stale.append(f"its {export_kind(export.format)} is unfinished; export it again")
+    elif not held_by:
+        _check_ancestors([export.parent], found)
+    elif export.parent.fingerprint != held_by.fingerprint:
+        found.stale.append(f"its {export_kind(export.format)} is older than its shards; export it again")
+    for name, sha256 in export.sha256.items():
+        found.damage += _file_damage(folder, name, sha256)
 
 
 def _check(folder: str) -> Verification:
     export, found = read_export(folder), Verification()
-    if storage.find(storage.join(poses := storage.join(folder, POSE_FOLDER), EXPORT)):
-        found.add(replace(_check(poses), clips=0, notes=[]), POSE_FOLDER)
     if export and not storage.find(storage.join(folder, MANIFEST)):
         found.clips = export.clips
-        _check_parent(export.parent, found)
-    else:
-        try:
-            _check_set(folder, export, found)
-        except UsageError as error:
-            # What is there but no set is damage; a path that leads nowhere is a wrong call.
-            raise (SignreelError(str(error)) if storage.find(folder) else error) from None
-    for name, sha256 in export.sha256.items() if export else ():
-        found.damage += _file_damage(folder, name, sha256)
-    if not export and has_tfrecords(folder):
+        _check_export(folder, export, found)
+        return found
+    try:
+        manifest = _check_set(folder, found)
+    except UsageError as error:
+        # What is there but no set is damage; a path that leads nowhere is a wrong call.
+        raise (SignreelError(str(error)) if storage.find(folder) else error) from None
+    for its_folder in (folder_in(folder, name) for name in EXPORT_FORMATS):
+        if inside := read_export(its_folder):
+            _check_export(its_folder, inside, its := found if its_folder == folder else Verification(), manifest)
+            if its is not found:
+                found.add(its, posixpath.basename(its_folder))
+    if not export and tfrecords_in(folder):
         found.damage.append(f"it has TFRecord files but no {EXPORT}; export it again")
     return found
 

@@ -1,0 +1,94 @@
+"""Writes a set as WebDataset tar files, one for each shard.
+
+Hugging Face takes the types from the first few clips, so every clip has the same members, and no value is null.
+"""
+
+import io
+import json
+import re
+import tarfile
+import zipfile
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from signreel import storage
+from signreel.exports import Written, file_name, is_pictures, numbered, pictures_of, plain_row
+from signreel.sets.columns import Column, Row
+from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.shards import Hashing, columns_of, read_index
+
+SUBFOLDER = "webdataset"
+HOW_TO_READ = "read the .tar files with webdataset, or with datasets.load_dataset('webdataset', data_dir={out!r})"
+
+_NAME = re.compile(r"\w+-\d{5,}\.tar")
+
+
+def check(columns: Collection[str]) -> None:
+    """It needs no extra, and takes any columns."""
+
+
+def found_in(folder: str) -> list[str]:
+    return [entry.name for entry in storage.entries(folder) if _NAME.fullmatch(entry.name)]
+
+
+def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    return [[f"{split}-{number:05d}.tar"] for split, number, _ in numbered(manifest)]
+
+
+def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in row.items():
+        yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+
+
+def _zipped(files: Sequence[Any]) -> io.BytesIO:
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for number, file in enumerate(files):
+            extension = "png" if bytes(file[:4]) == b"\x89PNG" else "jpg"
+            archive.writestr(zipfile.ZipInfo(f"{number:05d}.{extension}"), memoryview(file))
+    return content
+
+
+def _members(row: Row) -> Iterator[tuple[str, io.BytesIO]]:
+    """By extension: a zip for each series of pictures, then all floats and arrays, and then the rest."""
+    numbers, texts = {}, {}
+    for name, value in _leaves(row):
+        if isinstance(value, np.ndarray | float):
+            numbers[name] = value
+        elif isinstance(value, list) and value and isinstance(value[0], bytes):
+            yield f"{name.removesuffix('.maps').removesuffix('.frames')}.zip", _zipped(value)
+        else:  # an empty list would have no type
+            texts[name] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
+    np.savez_compressed(arrays := io.BytesIO(), allow_pickle=False, **numbers)
+    yield "npz", arrays
+    yield "json", io.BytesIO(json.dumps(texts, ensure_ascii=False).encode())
+
+
+def _add_clip(tar: tarfile.TarFile, key: str, place: tuple[str, Shard, int], columns: list[Column]) -> None:
+    def add(extension: str, content: io.BytesIO) -> None:
+        member = tarfile.TarInfo(f"{key}.{extension}")
+        member.size = content.seek(0, io.SEEK_END)
+        content.seek(0)
+        tar.addfile(member, content)
+
+    for member in _members(plain_row(*place, columns)):
+        add(*member)
+    for column in filter(is_pictures, columns):
+        add(f"{column.name}.zip", _zipped(pictures_of(*place, column.name)))
+
+
+def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
+    columns = columns_of(source, manifest, shard)
+    with (
+        storage.replacing(storage.join(out, names[0])) as file,
+        tarfile.TarFile(fileobj=(sink := Hashing(file)), mode="w", copybufsize=2**20) as tar,
+    ):
+        for position, entry in enumerate(read_index(source, shard).entries):
+            # Readers take all that follows a name's first dot for its extension.
+            _add_clip(tar, file_name(entry.id).replace(".", "%2E"), (source, shard, position), columns)
+    return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+
+
+def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
+    return {}

@@ -1,0 +1,195 @@
+"""`signreel curate`: a new set from the rows of others, filtered, corrected, split anew or merged."""
+
+import os
+import posixpath
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+from signreel import storage
+from signreel.arguments import command
+from signreel.datasets.corrections import read_corrections
+from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
+from signreel.datasets.selection import with_split_names
+from signreel.datasets.splits import Splitter, draw_notes
+from signreel.errors import UsageError
+from signreel.options import CurateOptions
+from signreel.pipeline.forecast import Forecast
+from signreel.pipeline.run import Run, Target, locate_out, run_command
+from signreel.pipeline.summary import Summary
+from signreel.sets import query
+from signreel.sets.columns import TABLE_COLUMNS, Column, Row, is_optional
+from signreel.sets.fates import Lost, Removals, labelled_lost
+from signreel.sets.loading import Clips, load
+from signreel.sets.manifest import Curation, Parent
+from signreel.sets.ownership import check_kind
+from signreel.sets.shards import Entry, columns_of, read_columns, read_entries, read_index
+from signreel.stages.copying import copying_graph
+from signreel.stages.graph import Graph
+from signreel.stages.user import user_stages
+from signreel.stages.worker import Stored
+from signreel.transforms.engine import BeamLauncher
+from signreel.transforms.jobs import table_row
+from signreel.wording import counted, some
+
+
+@dataclass(slots=True)
+class _Clip:
+    record: ClipRecord
+    stored: Stored | None  # None if a parent lost it
+    values: Row  # of the columns that `--where` names
+
+
+def _name(clips: Clips) -> str:
+    return composed(printable(posixpath.basename(clips.folder)))
+
+
+def _parent(clips: Clips) -> Parent:
+    return Parent(clips.folder, clips.manifest.fingerprint)
+
+
+def _common_root(sets: list[Clips]) -> str:
+    """The deepest folder that holds all their sources; or the first's, if they are in different stores."""
+    roots = [clips.manifest.source_root for clips in sets]
+    levels = takewhile(lambda names: len(set(names)) == 1, zip(*(root.split("/") for root in roots), strict=False))
+    common = "/".join(names[0] for names in levels)
+    return common if common and not common.endswith(":/") else roots[0]
+
+
+def _check_alike(sets: list[Clips], graphs: list[Graph]) -> None:
+    (first, *others), graph = sets, graphs[0]
+    for clips, its in zip(others, graphs[1:], strict=True):
+        cannot = f"{first.folder} and {clips.folder} cannot be merged"
+        if odd := sorted(filter(is_optional, graph.keys.keys() ^ its.keys.keys())):
+            raise UsageError(f"{cannot}: only one has {' and '.join(odd)}; choose what both have with --keep")
+        if changes := first.manifest.settings.differences(clips.manifest.settings, graph.keys):
+            raise UsageError(f"{cannot}: the first has {'; '.join(changes)}")
+        if odd := [name for name in {**graph.keys, **its.keys} if graph.keys.get(name) != its.keys.get(name)]:
+            versions = " and ".join(each.manifest.versions["signreel"] for each in (first, clips))
+            raise UsageError(
+                f"{cannot}: other stages, or other versions of them, made their {some(odd)} (signreel {versions}); "
+                "make one of them again"
+            )
+
+
+def _read(clips: Clips, options: CurateOptions, root: str, notes: list[str]) -> list[_Clip]:
+    """Its rows and its lost clips, short of those that were removed from it or from its ancestors."""
+    folder, removals, found = clips.folder, Removals.from_any([], [_parent(clips)]), []
+    prefix, columns = f"{_name(clips)}/" * options.prefix_ids, columns_of(clips.folder, clips.manifest)
+    asked = [each.name for each in query.named_in(options.where or "", columns) if each.name not in TABLE_COLUMNS]
+    replaced = (name for stage in user_stages(options.stages) for name in stage.writes)
+    names = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], replaced)
+    ordered, its_root, withdrawn = sorted(names), clips.manifest.source_root, 0
+    base = storage.join(its_root, "").removeprefix(storage.join(root, ""))
+    for index in (read_index(folder, shard) for shard in clips.shards):
+        entries = read_entries(folder, index)
+        is_indexed = bool(entries[0].width) and set(asked) <= set(Entry.__struct_fields__)
+        rows = [{name: getattr(e, name) for name in asked} for e in entries] if is_indexed else None
+        for at, (entry, values) in enumerate(
+            zip(entries, rows or read_columns(folder, index.shard, asked), strict=True)
+        ):
+            if removals.covers(entry):
+                withdrawn += 1
+                continue
+            path, stamp = storage.join(base, as_on_disk(entry.path)), index.row_key(at, ordered)
+            record = ClipRecord(prefix + entry.id, entry.split, entry.label, path, stamp, entry.signer, entry.extra)
+            stored = Stored(folder, index.shard, at, names, entry.doubts)
+            found.append(_Clip(replace(record, excerpt=entry.excerpt), stored, values))
+    for lost in removals.spare(labelled_lost(folder, clips.manifest)):
+        record = ClipRecord(prefix + lost.id, lost.split, lost.label or "", "", "", lost.signer, excerpt=lost.excerpt)
+        found.append(_Clip(record, None, {}))
+    notes += [f"signreel remove keeps out {counted(withdrawn, 'clip')} of {_name(clips)}"] * bool(withdrawn)
+    return found
+
+
+def _check_ids(clips: list[_Clip], options: CurateOptions) -> None:
+    if twice := [clip_id for clip_id, count in Counter(clip.record.id for clip in clips).items() if count > 1]:
+        advice = "give their folders different names" if options.prefix_ids else "pass --prefix-ids"
+        raise UsageError(f"more than one SET has the id {some(twice)}; {advice}")
+
+
+def _set_records(clips: list[_Clip], records: list[ClipRecord]) -> None:
+    for clip, record in zip(clips, records, strict=True):
+        clip.record = record
+
+
+def _correct(clips: list[_Clip], table: storage.PathLike, removals: Removals, *, has_prefix: bool) -> int:
+    """Returns how many it changed."""
+
+    def is_removed(clip_id: str) -> bool:
+        return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(clip_id.partition("/")[2]))
+
+    before = [clip.record for clip in clips]
+    changes = read_corrections(table, {record.id for record in before}, is_removed)
+    _set_records(clips, with_split_names([replace(each, **changes.get(each.id, {})) for each in before]))  # type: ignore[arg-type]
+    return sum(clip.record != old for clip, old in zip(clips, before, strict=True))
+
+
+def _filter(clips: list[_Clip], where: str, columns: list[Column]) -> tuple[list[_Clip], list[_Clip]]:
+    """Those that stay, and the rows that go. A lost clip has few columns, and stays unless those rule it out."""
+    answers = query.evaluate(where, [table_row(clip.record) | clip.values for clip in clips], columns)
+    stays = [answer or (answer is None and not clip.stored) for clip, answer in zip(clips, answers, strict=True)]
+    kept, gone = ([clip for clip, its in zip(clips, stays, strict=True) if its == side] for side in (True, False))
+    if not any(clip.stored for clip in kept):
+        raise UsageError("no clip meets --where")
+    return kept, [clip for clip in gone if clip.stored]
+
+
+def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -> Target:
+    root, notes, (parent, *merged) = _common_root(sets), list[str](), map(_parent, sets)
+    clips, gone, draw = [clip for each in sets for clip in _read(each, options, root, notes)], list[_Clip](), None
+    _check_ids(clips, options)
+    # One set's removed ids say nothing of another's clips. A removed signer stays out of them all.
+    removals, own = (
+        Removals.from_any([], [parent, *merged]).sparing([clip.record for clip in clips]),
+        Removals.read(out),
+    )
+    corrected = _correct(clips, options.table, removals | own, has_prefix=options.prefix_ids) if options.table else 0
+    if options.where is not None:
+        clips, gone = _filter(clips, options.where, columns_of(sets[0].folder, sets[0].manifest))
+    splits_of_gone = [clip.record.split for clip in gone]
+    if splitter := Splitter.of(options.splits, options.split_by, out):
+        records, draw = splitter([clip.record for clip in clips])
+        _set_records(clips, records)
+        notes += draw_notes(draw, records)
+        splits_of_gone = [draw.groups.get(splitter.key_of(clip.record), "none") for clip in gone]
+    had = [name for name in sets[0].column_names if is_optional(name)]
+    curation = Curation(
+        sets=list(map(_name, sets)),
+        where=options.where,
+        filtered=dict(Counter(splits_of_gone)),
+        corrected=corrected,
+        splits=options.splits,
+        dropped=[name for name in had if name not in graph.keys],
+        added=[name for stage in user_stages(options.stages) for name in stage.writes if name in graph.keys],
+        prefixes_ids=options.prefix_ids,
+    )
+    notes += [f"--where left out {counted(len(gone), 'clip')}"] * (options.where is not None)
+    notes += [f"--table changed {counted(corrected, 'clip')}"] * bool(options.table)
+    records, lost = [c.record for c in clips if c.stored], (c.record for c in clips if not c.stored)
+    corpus = Corpus(root, records, "set", parent, notes=notes, draw=draw, merged=merged, curation=curation)
+    corpus.lost.extend(Lost(each.id, each.split, each.label, each.signer, excerpt=each.excerpt) for each in lost)
+    stored = {clip.record.id: clip.stored for clip in clips if clip.stored}
+    return Target(out, os.fspath(options.out), corpus, stored=stored, removals=removals)
+
+
+@command(CurateOptions)
+def curate(options: CurateOptions) -> Summary | Forecast | str:
+    """Make a set in `out` from the rows of `sets`. It takes the command's options, and raises as `prepare` does."""
+    started, folders = time.monotonic(), list(dict.fromkeys(map(storage.locate, storage.listed(options.sets))))
+    if not folders:
+        raise UsageError("name at least one SET")
+    sets = list(map(load, folders))
+    (out,) = {locate_out(options.out, folder, options, "SET") for folder in folders}
+    check_kind(out, "set")
+    BeamLauncher(options, folders)
+    graphs = [copying_graph(clips, options) for clips in sets]
+    _check_alike(sets, graphs)
+    drawn = {
+        (each.splits, each.split_by) for each in ([options] if options.splits else (s.manifest.settings for s in sets))
+    }
+    splits, split_by = drawn.pop() if len(drawn) == 1 else (None, "signer")
+    settings = replace(sets[0].manifest.settings, splits=splits, split_by=split_by)
+    run = Run("curate", [_target(sets, options, graphs[0], out)], settings, graphs[0], options, started=started)
+    return run_command(run, options)

@@ -1,0 +1,65 @@
+"""What would make a set's test figures say more, or less, than they should."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+
+from signreel.sets.shards import Entry
+from signreel.wording import counted, folded, some
+
+_ROUNDING_SECONDS = 0.001
+
+
+def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
+    """Of clips in different splits that have the same key."""
+    by_key: defaultdict[Hashable, dict[str, str]] = defaultdict(dict)
+    for key, clip in clips:
+        by_key[key].setdefault(clip.split, clip.id)
+    for ids in by_key.values():
+        if len(ids) > 1:
+            yield " and ".join(f"{clip_id!r} in {split}" for split, clip_id in ids.items()) + " are identical clips"
+
+
+def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
+    """Each span is set against the one of each other split that reaches furthest into it."""
+    furthest: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+    for clip in sorted((each for each in entries if each.excerpt.recording), key=lambda each: each.excerpt.start):
+        earlier = furthest[clip.excerpt.recording]
+        for other in earlier.values():
+            shared = clip.excerpt.shared_seconds(other.excerpt)
+            if other.split != clip.split and shared > _ROUNDING_SECONDS and clip.excerpt != other.excerpt:
+                yield f"{other.id!r} in {other.split} and {clip.id!r} in {clip.split} overlap in one recording"
+        earlier[clip.split] = max(clip, earlier.get(clip.split, clip), key=lambda each: each.excerpt.stop)
+
+
+def _shared_signers(entries: Sequence[Entry]) -> Iterator[str]:
+    people: defaultdict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
+    for signer, split in dict.fromkeys((clip.signer, clip.split) for clip in entries if clip.signer):
+        spellings, splits = people[folded(signer)]
+        spellings[signer] = splits[split] = None
+    for spellings, splits in people.values():
+        if len(spellings) > 1:
+            names = " and ".join(map(repr, spellings))
+            yield f"the signers {names}, in {' and '.join(splits)}, differ only in case or spacing"
+        elif len(splits) > 1:
+            yield f"the signer {next(iter(spellings))!r} is in {' and '.join(splits)}"
+
+
+def leaks_in(entries: Sequence[Entry]) -> list[str]:
+    same_footage = ((clip.excerpt, clip) for clip in entries if clip.excerpt.recording)
+    return [*twins(same_footage), *_overlaps(entries), *_shared_signers(entries)]
+
+
+def unlearnable_labels(entries: Sequence[Entry]) -> list[str]:
+    """Notes on held-out labels that train lacks, if the labels are classes. Sentences and spelled words are not."""
+    labels: defaultdict[str, list[str]] = defaultdict(list)
+    for clip in entries:
+        labels[clip.split] += [clip.label] * bool(clip.label)
+    train = labels.pop("train", [])
+    known, held_out = set(train), [label for its in labels.values() for label in its]
+    recur = 2 * len(known) <= len(train) or 2 * sum(label in known for label in held_out) >= len(held_out)
+    if not train or not recur or 2 * sum(" " in label for label in train) > len(train):
+        return []
+    lacking = {split: [label for label in dict.fromkeys(its) if label not in known] for split, its in labels.items()}
+    return [
+        f"train lacks {counted(len(its), 'label')} of {split}: {some(its)}" for split, its in lacking.items() if its
+    ]

@@ -1,0 +1,49 @@
+"""`curate`'s stages: those that a set was made with stand for its columns, and a user's may add more."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from signreel.errors import UsageError
+from signreel.options import KeepOptions
+from signreel.sets.columns import COLUMNS, PARTS, TABLE_COLUMNS, Column, Doubt
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import StageRecord
+from signreel.sets.shards import columns_of
+from signreel.stages.graph import Graph
+from signreel.stages.user import UserStage, user_stages
+from signreel.storage.records import digest
+
+
+class _Copied(UserStage):
+    doubts = tuple(Doubt)
+
+
+def _records(clips: Clips, columns: Sequence[Column]) -> list[StageRecord]:
+    """Formats 1 and 2 record no stages, and nor does a step of a user's own pipeline."""
+    manifest = clips.manifest
+    written = {*TABLE_COLUMNS, "doubts", *(name for stage in manifest.stages for name in stage.writes)}
+    others = [column.name for column in columns if column.name not in written]
+    unrecorded = StageRecord("stored", 1, digest(manifest.versions["signreel"], others), [], others)
+    return [*manifest.stages, *[unrecorded] * bool(others)]
+
+
+def copying_graph(clips: Clips, options: KeepOptions) -> Graph:
+    columns = {column.name: column for column in columns_of(clips.folder, clips.manifest)}
+    replaced = {name for stage in user_stages(options.stages) for name in stage.writes}
+    records = [record for record in _records(clips, list(columns.values())) if replaced.isdisjoint(record.writes)]
+    parts = {part: names for part, names in PARTS.items() if part in columns}
+
+    def graph_without(*unwanted: str) -> Graph:
+        stages = []
+        for record in records:
+            # A stage may have run for the sake of another, and have left no column of its own.
+            writes = [name for name in record.writes if name not in unwanted]
+            declared = [columns.get(name) or COLUMNS.get(name) or Column(name) for name in writes]
+            stages.append(_Copied(replace(record, writes=writes), declared))
+        own = [name for name in columns if name not in COLUMNS]
+        return Graph.of(stages, options, parts=parts, default=list(parts), own=[*own, *replaced])
+
+    graph = graph_without()
+    if "frames" not in graph.keys and "motion" in graph.keys and "view_size" not in columns:
+        raise UsageError(f"{clips.folder} is of an early format, whose motion cannot be kept without its frames")
+    return graph if "frames" in graph.keys else graph_without("mask", "pixels_sha256")
