@@ -81,7 +81,7 @@ def test_two_signers_are_rivals(tmp_path):
 
 
 def test_a_face_seen_seldom_is_doubtful(tmp_path):
-    frames = [*signer_frames(), *np.zeros((76, 360, 480, 3), np.uint8)]
+    frames = [*signer_frames(), *signer_frames()[::-1], *np.zeros((64, 360, 480, 3), np.uint8)]
     assert "face_seldom" in prepare_one(write_video(tmp_path / "a.mp4", frames)).doubts
 
 

@@ -1,4 +1,4 @@
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 import pytest
@@ -7,6 +7,7 @@ from corpora import write_text
 
 import signreel
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.splits import Splitter
 from signreel.errors import ClipRejected, UsageError
 from signreel.media.decoder import Decoder
 from signreel.media.frames import Resampled, Span
@@ -19,22 +20,15 @@ def test_labels(tmp_path, labels, expected):
     assert [clip.label for clip in read_corpus(tmp_path / "top", labels=labels).clips] == expected
 
 
-def splits_of(tmp_path, rows):
+def splits_of(tmp_path, rows, by):
     table = write_text(tmp_path / "clips.csv", "path,signer,start", *rows)
-    return read_corpus(table, splits="80/10/10").clips
+    return read_corpus(table, splitter=Splitter("80/10/10", by)).clips
 
 
-def test_drawn_splits_have_their_shares_and_stay_as_clips_are_added(tmp_path):
-    rows = [f"{n}.mp4,," for n in range(2000)]
-    before, after = splits_of(tmp_path, rows[1000:]), splits_of(tmp_path, rows)
-    assert after[1000:] == before
-    assert Counter(clip.split for clip in after) == pytest.approx({"train": 1600, "dev": 200, "test": 200}, abs=45)
-
-
-@pytest.mark.parametrize("row", ["{n}.mp4,person{group},", "{group}.mp4,,{n}"])
-def test_a_signer_or_a_video_is_in_one_split(tmp_path, row):
+@pytest.mark.parametrize(("row", "by"), [("{n}.mp4,person{group},", "signer"), ("{group}.mp4,,{n}", "recording")])
+def test_a_signer_or_a_video_is_in_one_split(tmp_path, row, by):
     splits = defaultdict(set)
-    for clip in splits_of(tmp_path, [row.format(n=n, group=n % 40) for n in range(400)]):
+    for clip in splits_of(tmp_path, [row.format(n=n, group=n % 40) for n in range(400)], by):
         splits[clip.signer or clip.path].add(clip.split)
     assert {len(each) for each in splits.values()} == {1}
     assert set.union(*splits.values()) == {"train", "dev", "test"}

@@ -63,8 +63,8 @@ def test_by_id_in_a_set_that_has_no_receipts(root):
 
 
 def test_a_mistyped_name_removes_nothing(root):
-    with pytest.raises(UsageError, match="no signer 'Zelda'; it has 'amy', 'bo', 'zelda'"):
-        signreel.remove(root / "out", signer=["amy", "Zelda"])
+    with pytest.raises(UsageError, match="no signer 'Zelds'; it has 'amy', 'bo', 'zelda'"):
+        signreel.remove(root / "out", signer=["amy", "Zelds"])
     with pytest.raises(UsageError, match="no clip with the id 'c'"):
         signreel.remove(root / "out", ids=write_text(root / "ids.txt", "a", "c"))
     assert len(signreel.load(root / "out")) == 4

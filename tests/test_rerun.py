@@ -85,6 +85,7 @@ def test_an_overwrite_neither_drops_clips_unasked_nor_replaces_a_set_with_a_fail
 
 
 def test_other_files_with_the_same_ids_do_not_replace_a_set(source, out):
+    source = source.rename(source.with_name("other"))
     for name in "abcd":
         write_video(source / f"{name}.mp4", moving_patch(2))
     with pytest.raises(UsageError, match="was made from other files"):

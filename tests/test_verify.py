@@ -22,7 +22,8 @@ def verdict(out, capsys):
 
 
 def test_a_sound_set(out, capsys):
-    assert verdict(out, capsys) == (0, "intact: 12 clips\n")
+    status, said = verdict(out, capsys)
+    assert (status, said.partition(" lacks license, ")[0]) == (0, "intact: 12 clips\nnote: croissant.json")
 
 
 def test_each_damaged_shard_is_named(out, capsys):

@@ -136,5 +136,7 @@ def plain_row(source: str, shard: Shard, position: int, columns: list[Column]) -
 
 def pictures_of(source: str, shard: Shard, position: int, name: str) -> list[pa.Buffer]:
     """The files of one column, where Arrow holds them: they are most of a clip, and are never copied whole."""
+    pa.default_memory_pool().release_unused()  # Arrow holds a column twice while it reads it, and would keep the room
     files = read_cells(source, shard, position, [name])[name].chunk(0).flatten().field("bytes")
+    pa.default_memory_pool().release_unused()
     return [file.as_buffer() for file in files]

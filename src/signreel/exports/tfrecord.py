@@ -5,8 +5,9 @@ import re
 import struct
 import tempfile
 import threading
+import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ HOW_TO_READ = "read them with tfds.builder_from_directory({out!r})"
 
 _DATASET_INFO = "dataset_info.json"
 _NAME = re.compile(r"signreel-\w+\.tfrecord-\d{5,}-of-\d{5,}")
+_BYTES, _INTEGERS = 1, 3  # the fields of a tf.train.Feature
 _CRC_BYTES = 2**20
 _IMPORTING = threading.Lock()  # TFDS imports lazily, and not safely from two threads
 
@@ -41,7 +43,7 @@ def check(columns: Collection[str]) -> None:
         raise UsageError("TFRecord needs signreel's [tfds] extra (pip install tensorflow-datasets google-crc32c)")
 
 
-def _features(columns: list[Column], settings: Settings) -> Any:
+def _features(columns: list[Column], settings: Settings, *, only_small: bool = False) -> Any:
     from tensorflow_datasets.core import features
 
     text, sequence = features.Text, features.Sequence
@@ -64,12 +66,12 @@ def _features(columns: list[Column], settings: Settings) -> Any:
             "boxes": sequence(features.Tensor(shape=(4,), dtype=np.float32)),
         },
         "masks": greys,
-        "speed_maps": {"maps": greys, "scales": sequence(np.float32)},
+        "speed_maps": {"scales": sequence(np.float32), **({} if only_small else {"maps": greys})},
     }
 
     def feature(column: Column, side: int | None) -> Any:
         if column.fields:
-            return {field.name: feature(field, settings.crop_size) for field in column.fields}
+            return features_of(column.fields, settings.crop_size)
         if column.dtype == "pictures":
             return sequence(features.Image(shape=(side, side, 3)))
         if column.dtype == "string":
@@ -78,31 +80,44 @@ def _features(columns: list[Column], settings: Settings) -> Any:
             return np.dtype(column.dtype).type
         return by_codec[column.dtype] if column.codec else exact(column.dtype, *column.shape)
 
-    side = settings.size if settings.view in ("signer", "body", "face") else None
-    named = {column.name: feature(column, side) for column in columns}
-    if "motion" in named:
+    def features_of(its: Sequence[Column], side: int | None) -> dict[str, Any]:
+        return {each.name: feature(each, side) for each in its if not (only_small and is_pictures(each))}
+
+    named = features_of(columns, settings.size if settings.view in ("signer", "body", "face") else None)
+    if "motion" in named and not only_small:
         named["prior"] = features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB)
     return features.FeaturesDict(named)
 
 
-def _header(number: int, size: int) -> bytes:
-    """What comes before a field of `size` bytes in a protocol buffer."""
-    digits = [size >> shift & 127 for shift in range(0, size.bit_length() or 1, 7)]
-    return bytes([number << 3 | 2, *(digit | 128 for digit in digits[:-1]), digits[-1]])
+def _varint(value: int) -> bytes:
+    digits = [value >> shift & 127 for shift in range(0, value.bit_length() or 1, 7)]
+    return bytes([*(digit | 128 for digit in digits[:-1]), digits[-1]])
 
 
 def _field(number: int, pieces: list[Any]) -> list[Any]:
-    return [_header(number, sum(map(len, pieces))), *pieces]
+    """Of a protocol buffer."""
+    return [bytes([number << 3 | 2]) + _varint(sum(map(len, pieces))), *pieces]
 
 
-def _example(place: tuple[str, Shard, int], columns: list[Column], features: Any) -> list[Any]:
-    """A tf.train.Example, in pieces. TFDS would copy the pictures five times, so their features are added here."""
-    example = memoryview(features.serialize_example(plain_row(*place, columns)))
-    pieces = [example[next(at for at in range(1, 11) if example[at] < 128) + 1 :]]
-    for column in filter(is_pictures, columns):
-        files = [piece for file in pictures_of(*place, column.name) for piece in _field(1, [file])]
-        pieces += _field(1, [*_field(1, [column.name.encode()]), *_field(2, _field(1, files))])
-    return _field(1, pieces)
+def _feature(name: str, kind: int, values: list[list[Any]]) -> list[Any]:
+    listed = [piece for value in values for piece in _field(1, value)]
+    return _field(1, [*_field(1, [name.encode()]), *_field(2, _field(kind, listed))])
+
+
+def _example(place: tuple[str, Shard, int], columns: list[Column], small_features: Any) -> list[Any]:
+    """A tf.train.Example, in pieces. TFDS would copy the pictures and the prior five times, so they are added here."""
+    pictures = {column.name: pictures_of(*place, column.name) for column in filter(is_pictures, columns)}
+    row, pieces = plain_row(*place, columns), []
+    if (prior := row.pop("prior", None)) is not None:
+        packer = zlib.compressobj()
+        pieces += _feature("prior/shape", _INTEGERS, [list(map(_varint, prior.shape))])
+        pieces += _feature("prior/value", _BYTES, [[*map(packer.compress, prior), packer.flush()]])
+        pictures["motion/maps"] = row["motion"].pop("maps")
+    pictures |= {f"crops/{part}/frames": crop.pop("frames") for part, crop in row.get("crops", {}).items()}
+    for name, files in pictures.items():
+        pieces += _feature(name, _BYTES, [[file] for file in files])
+    small = small_features.serialize_example(row)
+    return _field(1, [small[next(at for at in range(1, 11) if small[at] < 128) + 1 :], *pieces])
 
 
 def _write_record(file: Hashing, pieces: list[Any]) -> None:
@@ -151,7 +166,7 @@ def paths(source: str, manifest: Manifest) -> list[list[str]]:
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
     columns = columns_of(source, manifest, shard)
     with _IMPORTING:
-        features = _features([column for column in columns if not is_pictures(column)], manifest.settings)
+        features = _features(columns, manifest.settings, only_small=True)
     with storage.replacing(storage.join(out, names[0])) as file:
         sink = Hashing(file)
         for position in range(shard.clips):

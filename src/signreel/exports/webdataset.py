@@ -7,11 +7,13 @@ import io
 import json
 import re
 import tarfile
+import tempfile
 import zipfile
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 
 from signreel import storage
 from signreel.exports import Written, file_name, is_pictures, numbered, pictures_of, plain_row
@@ -42,15 +44,20 @@ def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
         yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
 
 
-def _zipped(files: Sequence[Any]) -> io.BytesIO:
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+def _spooled() -> IO[bytes]:
+    """A tar needs a member's size before its content, and a long clip's should not be in memory twice."""
+    return tempfile.SpooledTemporaryFile(2**23)
+
+
+def _zipped(files: Sequence[Any]) -> IO[bytes]:
+    with zipfile.ZipFile(content := _spooled(), "w") as archive:
         for number, file in enumerate(files):
             extension = "png" if bytes(file[:4]) == b"\x89PNG" else "jpg"
             archive.writestr(zipfile.ZipInfo(f"{number:05d}.{extension}"), memoryview(file))
     return content
 
 
-def _members(row: Row) -> Iterator[tuple[str, io.BytesIO]]:
+def _members(row: Row) -> Iterator[tuple[str, IO[bytes]]]:
     """By extension: a zip for each series of pictures, then all floats and arrays, and then the rest."""
     numbers, texts = {}, {}
     for name, value in _leaves(row):
@@ -60,22 +67,24 @@ def _members(row: Row) -> Iterator[tuple[str, io.BytesIO]]:
             yield f"{name.removesuffix('.maps').removesuffix('.frames')}.zip", _zipped(value)
         else:  # an empty list would have no type
             texts[name] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
-    np.savez_compressed(arrays := io.BytesIO(), allow_pickle=False, **numbers)
+    np.savez_compressed(arrays := _spooled(), allow_pickle=False, **numbers)
     yield "npz", arrays
     yield "json", io.BytesIO(json.dumps(texts, ensure_ascii=False).encode())
 
 
 def _add_clip(tar: tarfile.TarFile, key: str, place: tuple[str, Shard, int], columns: list[Column]) -> None:
-    def add(extension: str, content: io.BytesIO) -> None:
+    def add(extension: str, content: IO[bytes]) -> None:
         member = tarfile.TarInfo(f"{key}.{extension}")
         member.size = content.seek(0, io.SEEK_END)
         content.seek(0)
-        tar.addfile(member, content)
+        with content:
+            tar.addfile(member, content)
 
-    for member in _members(plain_row(*place, columns)):
-        add(*member)
     for column in filter(is_pictures, columns):
         add(f"{column.name}.zip", _zipped(pictures_of(*place, column.name)))
+    pa.default_memory_pool().release_unused()
+    for member in _members(plain_row(*place, columns)):
+        add(*member)
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:

@@ -96,7 +96,7 @@ class _SetInProgress:
     guard: Guard
     shards: list[ShardIndex] = field(default_factory=list)
     lost: list[Lost] = field(default_factory=list)
-    computed: set[str] = field(default_factory=set)  # the ids that went to a child
+    computed: set[str] = field(default_factory=set)  # the ids that went to a child, or came from a parent
 
     @property
     def entries(self) -> list[Entry]:
@@ -202,7 +202,10 @@ class Run:
             each.shards += planned.kept[each.held.out] + indexes
             each.lost += planned.lost[each.held.out] + [clip for receipt in its for clip in receipt.lost]
             jobs = (job for job in planned.jobs if each.held.out in job.outs)
-            each.computed.update(tasks[0].record.id for job in jobs for tasks in job.to_compute)
+            for job in jobs:
+                each.computed.update(tasks[0].record.id for tasks in job.to_compute)
+                copied = (task for task, *_ in job.tasks if task.stored and task.stored.folder not in job.outs)
+                each.computed.update(task.record.id for task in copied)
 
     def _write_shards(self, sets: list[_SetInProgress]) -> None:
         first = self._plan(sets, self._first_tasks)

@@ -162,7 +162,7 @@ def _check_set(folder: str, found: Verification) -> Manifest:
     found.clips, found.leaks = len(clips), list(dict.fromkeys([*twins(seen), *leaks_in(clips)]))
     _check_ancestors(manifest.parents, found)
     _check_removed(folder, manifest, clips, found)
-    found.notes += [*unlearnable_labels(clips), *unpublishable(manifest)]
+    found.notes += [*unlearnable_labels(clips), *([] if found.damage else unpublishable(manifest))]
     return manifest
 
 

@@ -1,5 +1,6 @@
 """Which face tube is the signer's: signreel's own rule. The papers' rules are in published.py."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,7 @@ def find_tubes(detections: Detections, motion: Motion) -> list[Tube]:
     """The believable tubes, the signer's first. A print on someone's chest is left out."""
     searched = np.array(list(detections))
     # A detector fires now and then on hands and furniture; a real face comes back.
-    least_hits = min(len(searched) // 4 + 1, 10)
+    least_hits = min(max(math.ceil(len(searched) / 4), min(len(searched) // 2, 2)), 10)
     tubes = [tube for tube in link(detections, LINK_OVERLAP) if len(tube.frames) >= least_hits]
     tubes = [tube for tube in tubes if long_side(tube.mean_box) >= _LEAST_FACE_PIXELS]
     tubes = sorted(tubes, key=lambda tube: -len(tube.frames) * long_side(tube.mean_box))[:_MOST_TUBES]
