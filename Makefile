@@ -35,6 +35,7 @@ benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
+	$(BIN)/python benchmarks/copying.py "$(DATA)/signers"
 	$(BIN)/python benchmarks/loading.py "$(DATA)"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 

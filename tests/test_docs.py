@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 def examples():
     for page in PAGES:
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)):
-            is_heavy = re.search(r"tensorflow|torch|signreel\.train|import datasets", code)
+            is_heavy = re.search(r"tensorflow|torch|signreel\.train|import (web)?dataset", code)
             yield pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.stack] if is_heavy else [])
 
 

@@ -186,6 +186,6 @@ def test_own_columns_reach_pytorch_hugging_face_and_tfds(source, tmp_path):
     assert (row["tags"], example["tags"][1].decode(), example["nothing"].shape) == (["a", "ü"], "ü", (0, 4))
     record = next(iter(mlcroissant.Dataset(out / "croissant.json").records("clips")))
     np.testing.assert_allclose(record["clips/energy"], clip["energy"])
-    signreel.prepare(source, tmp_path / "dev", keep="motion", splits="0/100/0")
+    signreel.prepare(source, tmp_path / "dev", keep="motion", splits="0/100/0", split_by="clip")
     with pytest.raises(UsageError, match="frames"):
         signreel.train("continuous", out, tmp_path / "run", preset="tiny", dev=tmp_path / "dev")

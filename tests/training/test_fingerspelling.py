@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from builders import free_port, moving_patch, run_cli, run_python, write_video
+from builders import files_with, free_port, hub_copy, moving_patch, run_cli, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -85,9 +85,7 @@ def test_evaluate_refuses_other_crops_and_counts_rejects_through_a_parent(demo, 
 
 
 def test_moved_originals_stop_training_before_it_starts(demo, run, tmp_path):
-    shutil.copytree(demo / "set", tmp_path / "set")
-    manifest = tmp_path / "set/manifest.json"
-    manifest.write_text(manifest.read_text().replace(str(demo), str(tmp_path)))
+    hub_copy(demo / "set", tmp_path / "set")
     with pytest.raises(UsageError, match="--source-root"):
         signreel.train("fingerspelling", tmp_path / "set", tmp_path / "run", **QUICK)
     assert not (tmp_path / "run").exists()
@@ -219,3 +217,17 @@ def test_wrong_calls(short_clips, tmp_path, options, message):
         signreel.train(
             "fingerspelling", short_clips / "a", tmp_path, **{"dev": short_clips / "held", **QUICK, **options}
         )
+
+
+def test_evaluate_says_what_curate_filtered_and_remove_clears_the_report(demo, run, tmp_path):
+    first, *_, last = signreel.load(demo / "set", "test")
+    signreel.curate(demo / "set", tmp_path / "set", where=f"id != '{last.id}'")
+    run = shutil.copytree(run, tmp_path / "run")
+    (figures,) = signreel.evaluate(run, tmp_path / "set").values()
+    assert figures["planned"] == figures["scored"] == len(signreel.load(demo / "set", "test")) - 1
+    assert "signreel curate filtered out 1 clip, and this does not count them" in figures["notes"]
+    assert files_with(run, first.id.encode())
+    assert "weights cannot forget" in str(signreel.remove(run, signer=first.signer))
+    assert files_with(run, first.id.encode()) == []
+    signreel.evaluate(run, tmp_path / "set")
+    assert files_with(run, first.id.encode()) == []

@@ -16,7 +16,7 @@ import numpy as np
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.exports import Written, is_pictures, numbered, pictures_of, plain_row
-from signreel.sets.columns import Column
+from signreel.sets.columns import Column, Row
 from signreel.sets.folder import EXPORT
 from signreel.sets.manifest import Manifest, Shard
 from signreel.sets.shards import Hashing, columns_of
@@ -104,20 +104,24 @@ def _feature(name: str, kind: int, values: list[list[Any]]) -> list[Any]:
     return _field(1, [*_field(1, [name.encode()]), *_field(2, _field(kind, listed))])
 
 
-def _example(place: tuple[str, Shard, int], columns: list[Column], small_features: Any) -> list[Any]:
-    """A tf.train.Example, in pieces. TFDS would copy the pictures and the prior five times, so they are added here."""
-    pictures = {column.name: pictures_of(*place, column.name) for column in filter(is_pictures, columns)}
-    row, pieces = plain_row(*place, columns), []
+def _all_but_frames(row: Row, small_features: Any) -> list[Any]:
+    pieces, pictures = [], {f"crops/{part}/frames": crop.pop("frames") for part, crop in row.get("crops", {}).items()}
     if (prior := row.pop("prior", None)) is not None:
         packer = zlib.compressobj()
         pieces += _feature("prior/shape", _INTEGERS, [list(map(_varint, prior.shape))])
         pieces += _feature("prior/value", _BYTES, [[*map(packer.compress, prior), packer.flush()]])
         pictures["motion/maps"] = row["motion"].pop("maps")
-    pictures |= {f"crops/{part}/frames": crop.pop("frames") for part, crop in row.get("crops", {}).items()}
-    for name, files in pictures.items():
-        pieces += _feature(name, _BYTES, [[file] for file in files])
+    pieces += (piece for name, files in pictures.items() for piece in _feature(name, _BYTES, [[f] for f in files]))
     small = small_features.serialize_example(row)
-    return _field(1, [small[next(at for at in range(1, 11) if small[at] < 128) + 1 :], *pieces])
+    return [small[next(at for at in range(1, 11) if small[at] < 128) + 1 :], *pieces]  # less its tag and length
+
+
+def _example(place: tuple[str, Shard, int], columns: list[Column], small_features: Any) -> list[Any]:
+    """A tf.train.Example, in pieces. TFDS would copy the pictures and the prior five times, so they are added here."""
+    pieces = _all_but_frames(plain_row(*place, columns), small_features)
+    for column in filter(is_pictures, columns):
+        pieces += _feature(column.name, _BYTES, [[file] for file in pictures_of(*place, column.name)])
+    return _field(1, pieces)
 
 
 def _write_record(file: Hashing, pieces: list[Any]) -> None:

@@ -32,7 +32,7 @@ from signreel.weights import BODY, PALM, Model
 
 _HAND_SEARCHES_PER_SECOND = 10
 _PALM_REGION = 1.15  # times the `signer` view
-_INNER_SHARE = 0.75
+_INNER_SHARE = 0.75  # of the `hand` view
 _HAND_ON_ITS_WAY = 0.4  # the share of its sightings in which a hand may be outside the `hand` view
 _DOUBTFUL_SHARE_OUTSIDE = 0.25
 

@@ -35,7 +35,7 @@ _HEAD_FACES = 2.1  # a detector's box leaves out the forehead and hair
 _LEAST_SIDE_FACES = 3.0
 _BODY_SIDE_SHOULDERS = 2.5  # with the shoulders in the middle, from above the head to below the waist
 
-_STILL_SPEED, _ARM_SPEED = 0.3, 1.0  # a second
+_STILL_SPEED, _ARM_SPEED = 0.3, 1.0  # in a second
 _STRETCH_SECONDS = 2.0
 _TAIL, _MOTION_MARGIN = 0.03, 1.1
 

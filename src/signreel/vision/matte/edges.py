@@ -77,12 +77,8 @@ def _carry_own(rgb: np.ndarray, mask: np.ndarray, slots: np.ndarray, band: np.nd
                     if gap < least:
                         least, best = gap, (r, g, b)
             if least < _NO_GAP or sweep == _MOST_SWEEPS:
-                pure[at, side, 0], pure[at, side, 1], pure[at, side, 2], pure[at, side, 3] = (
-                    best[0],
-                    best[1],
-                    best[2],
-                    1,
-                )
+                pure[at, side, 0], pure[at, side, 1], pure[at, side, 2] = best
+                pure[at, side, 3] = 1
             else:
                 waiting[left], left = at, left + 1
         count = left
@@ -101,12 +97,8 @@ def _carry_across(mask: np.ndarray, slots: np.ndarray, band: np.ndarray, pure: n
                 weight = pure[other, side, 3]
                 red, green = red + weight * pure[other, side, 0], green + weight * pure[other, side, 1]
                 blue, seen = blue + weight * pure[other, side, 2], seen + weight
-        share = 1 / seen  # the neighbour that put it in the band came before it
-        pure[at, side, 0], pure[at, side, 1], pure[at, side, 2] = (
-            red * share + 0.5,
-            green * share + 0.5,
-            blue * share + 0.5,
-        )
+        for channel, total in enumerate((red, green, blue)):
+            pure[at, side, channel] = total * (1 / seen) + 0.5  # the neighbour that put it in the band came before it
         pure[at, side, 3] = 1
 
 
@@ -139,11 +131,9 @@ def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarra
         if is_inside:
             light -= to_light * min(max(light_along / (light_contrast + 1), 0.0), 1.0)
             hue = min(max(hue_along / (hue_contrast + 1), 0.0), 1.0)
-            red, green, blue = (
-                red + light + r - hue * to_r,
-                green + light + g - hue * to_g,
-                blue + light + b - hue * to_b,
-            )
+            red = red + light + r - hue * to_r
+            green = green + light + g - hue * to_g
+            blue = blue + light + b - hue * to_b
         for channel, level in enumerate((red, green, blue)):
             rgb[y, x, channel] = int(min(max(level, 0.0), 255.0) + 0.5)
 
@@ -170,9 +160,8 @@ def cut_out(rgb: np.ndarray, mask: np.ndarray, speeds: np.ndarray, face: Box) ->
     outline = points.reshape(-1, 2)[:, ::-1]
     # Each row is a pixel's y, x, depth from the outline, and the depth to which colours are mixed there.
     band, count = np.empty((mask.size, 4), np.int32), np.array([len(outline)])
-    band[: count[0]] = np.column_stack(
-        [outline, np.ones(count), _radii(is_outline, outline[:, 0], outline[:, 1], speeds, face)]
-    )
+    radii = _radii(is_outline, outline[:, 0], outline[:, 1], speeds, face)
+    band[: count[0]] = np.column_stack([outline, np.ones(count), radii])
     _grow(mask, slots := np.zeros(mask.shape, np.int32), band, count)
     band, pure, faint = band[: count[0]], np.zeros((count[0], 2, 4), np.uint8), np.zeros(1)
     _carry_own(rgb, mask, slots, band, pure)

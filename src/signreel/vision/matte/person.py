@@ -1,4 +1,4 @@
-"""The `person` matte. The network says roughly where the signer is, and the clip itself says exactly.
+"""The `person` matte. Two networks say roughly where the signer is, and the clip itself says exactly.
 
 docs/method.md has the steps.
 """
@@ -23,7 +23,6 @@ _COLOUR_SAMPLES, _PLATE_SAMPLES = 6, 10
 _NO_PLATE = np.empty((0, 0, 6), np.float32)
 _NEARBY_FACES = 0.08
 _NETWORK_MEMORY, _BELIEF_MEMORY = 0.9, 0.8
-
 
 _CERTAIN_ODDS = 7.5  # no colour outvotes this: a badge may well be the colour of the wall
 _AGREED_ODDS = 3  # both networks fill in the gap between an arm and the waist
@@ -216,9 +215,7 @@ def person_masks(
         region = Region.of(tubes, motion, indices)
         x0, y0, x1, y1 = map(int, region.box)
         for small in _Stretch(islice(numbered, len(indices)), region, network, silhouettes).masks():
-            mask, smooth = (
-                np.zeros(motion.frame_size[::-1], np.uint8),
-                cv2.GaussianBlur(small * np.uint8(255), (3, 3), 0),
-            )
+            smooth = cv2.GaussianBlur(small * np.uint8(255), (3, 3), 0)
+            mask = np.zeros(motion.frame_size[::-1], np.uint8)
             mask[y0:y1, x0:x1] = _over(resize(smooth, (x1 - x0, y1 - y0)), 127)
             yield mask
