@@ -219,3 +219,9 @@ def test_a_publisher_gives_what_croissant_requires(first, tmp_path):
     assert signreel.verify(out).notes == []
     with pytest.raises(UsageError, match="--date-published must be a date"):
         signreel.curate(first, out, date_published="31/1/2026")
+
+
+def test_a_condition_forgets_a_name_that_is_removed(first, tmp_path):
+    signreel.curate(first, out := tmp_path / "out", where="signer in ('amy', 'bo')")
+    signreel.remove(out, signer="amy")
+    assert [each.where for each in signreel.load(out).manifest.curations] == ["signer in ('(removed)', 'bo')"]

@@ -14,11 +14,15 @@ def _hints_file(folder: str, record: str) -> str:
     return storage.join(folder, WORK_FOLDER, f"locations-{record}")
 
 
+def _from_home(location: str) -> str:
+    home, inside = storage.join(storage.locate("~"), ""), storage.join(location, "")
+    return f"~/{inside.removeprefix(home)}".rstrip("/") if inside.startswith(home) else location
+
+
 def _relative(location: str, folder: str) -> str:
     """`location` from `folder`, if they are in one store. One in the user's home never spells that folder out."""
-    home = storage.join(storage.locate("~"), "")
-    if storage.join(location, "").startswith(home) and not storage.join(folder, "").startswith(home):
-        return f"~/{storage.join(location, '').removeprefix(home)}".rstrip("/")
+    if _from_home(location) != location and _from_home(folder) == folder:
+        return _from_home(location)
     stores = {
         os.path.splitdrive(each)[0] if storage.is_local(each) else each.split("/")[2] for each in (location, folder)
     }
@@ -31,7 +35,7 @@ def relative_to(folder: str, record: str, locations: Iterable[str]) -> dict[str,
     """Each location as `record` stores it. The work folder keeps them whole, in case the set is moved alone."""
     stored = {location: _relative(location, folder) for location in locations}
     if storage.is_local(folder):
-        write_record(_hints_file(folder, record), {name: location for location, name in stored.items()})
+        write_record(_hints_file(folder, record), {name: _from_home(location) for location, name in stored.items()})
     return stored
 
 
@@ -50,7 +54,7 @@ def resolver(folder: str, record: str) -> Callable[[str], str]:
             location = posixpath.normpath(storage.join(folder, name))
         else:
             location = storage.join(folder, f"{name}/").removesuffix("./").rstrip("/")
-        hint = hints.get(name, location)
+        hint = storage.locate(hints[name]) if hints.get(name, "").startswith("~") else hints.get(name, location)
         if hint == location or not os.path.exists(hint):
             return location
         ours, theirs = ((posixpath.basename(each), os.path.exists(f"{each}/{MANIFEST}")) for each in (location, hint))

@@ -1,6 +1,7 @@
 """Turns finished shards into a set."""
 
 import importlib.metadata
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +11,7 @@ from signreel.datasets.record import Corpus, Draw
 from signreel.reports.page import write_report
 from signreel.sets.fates import Lost, Removals, rejected, write_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, SPLITS, WORK_FOLDER, split_order
-from signreel.sets.manifest import Counts, Manifest, read_manifest, write_manifest
+from signreel.sets.manifest import Counts, Curation, Manifest, read_manifest, write_manifest
 from signreel.sets.metadata import write_card, write_croissant
 from signreel.sets.shards import ShardIndex
 from signreel.settings import Settings
@@ -60,6 +61,16 @@ def describe(
     return manifest
 
 
+def _without_names(curation: Curation, removals: Removals) -> Curation:
+    """A condition may have named a signer or a clip that has since been removed."""
+
+    def withheld(quoted: re.Match[str]) -> str:
+        name = quoted[1].replace("''", "'")
+        return "'(removed)'" if removals.covers_signer(name) or removals.covers_id(name) else quoted[0]
+
+    return replace(curation, where=curation.where and re.sub(r"'((?:[^']|'')*)'", withheld, curation.where))
+
+
 def commit(
     out: str,
     manifest: Manifest,
@@ -74,6 +85,7 @@ def commit(
     """Until the manifest is swapped in, an earlier set in `out` still loads. Returns notes for the user."""
     if removals:
         removals.save(out, is_unfinished=True)
+        manifest = replace(manifest, curations=[_without_names(each, removals) for each in manifest.curations])
     write_report(out, manifest, rejected(lost), opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)
