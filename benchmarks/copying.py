@@ -15,17 +15,19 @@ import signreel
 from signreel.media.video import VideoReader, encode_video
 
 LONG_FRAMES = 6000
+# Through a small process, since a child's peak starts from the size of its parent.
+PEAK_MEMORY = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def measured(*command: object) -> tuple[float, float]:
     """Its seconds until all is on disk, and its peak memory in MB."""
     os.sync()
-    started, process = time.perf_counter(), subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = status
-    assert status == 0, command
+    started = time.perf_counter()
+    peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *map(str, command)])
     os.sync()
-    return time.perf_counter() - started, usage.ru_maxrss / 1e3
+    return time.perf_counter() - started, int(peak) / 1e3
 
 
 def run(*args: object) -> tuple[float, float]:

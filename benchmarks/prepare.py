@@ -33,6 +33,7 @@ STAGES = {
     "Flow": [("stream.py", "push")],
     "Prior": [("prior.py", "push")],  # less the flow, which it calls
     "Faces": [("faces.py", "_detect"), ("faces.py", "_found")],
+    "Body": [("poses.py", "at")],
     "Crop": [("cutting.py", "view_of"), ("display.py", "region"), ("frames.py", "region")],
     "Encode": [("images.py", "encode_image")],
 }
