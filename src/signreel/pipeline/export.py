@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from signreel import storage
 from signreel.arguments import command
 from signreel.errors import UsageError
-from signreel.exports import exporter
+from signreel.exports import exporter, folder_in
 from signreel.options import ExportOptions
 from signreel.sets.fates import Removals
 from signreel.sets.loading import Clips, load
@@ -54,5 +54,5 @@ def export(options: ExportOptions) -> Exported:
     with owning(folder, kind):
         (exporting := Exporting(options.format, clips.folder, clips.manifest, folder)).clear()
         written = exporting.write(launch)
-    named = named if is_apart else storage.join(named, module.SUBFOLDER).rstrip("/")
+    named = named if is_apart else folder_in(named, options.format)
     return Exported(named, written.clips, written.size_bytes, module.HOW_TO_READ.format(out=named))

@@ -35,7 +35,7 @@ class Guard:
         may_drop = options.prune or (options.overwrite and self._is_elsewhere)
         # A shard that is gone or unreadable has nothing to lose.
         entries = [] if may_drop else [entry for index in held.committed for entry in index.entries]
-        withdrawn = {clip.id for clip in corpus.clips} - {clip.id for clip in self.corpus.clips}
+        withdrawn = {c.id for c in corpus.clips} - {c.id for c in self.corpus.clips} if removals else set()
         self._held_ids = [entry.id for entry in removals.spare(entries) if entry.id not in withdrawn]
         if held.committed and not options.prune:
             self._check_columns(held, graph)
