@@ -13,6 +13,7 @@ from signreel.vision.tubes import link
 
 SIGNER, HAND = around((300, 120), 70, 70), around((230, 200), 60, 60)
 SIGNING = [(SIGNER, 0.3), (HAND, 6)]
+FRAME = (0, 0, 640, 480)
 
 
 def motion(*parts, frames=30):
@@ -38,7 +39,7 @@ def framed(detections, moving):
     """Where no body can be found, so that motion decides."""
     network, blank = SimpleNamespace(body=lambda *_: None), SimpleNamespace(rgb=lambda: None)
     frames = dict.fromkeys(range(len(moving.maps)), blank)
-    return frame_signer([Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving)
+    return frame_signer([Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving, FRAME)
 
 
 def test_boxes_are_interpolated_across_a_gap():
@@ -110,10 +111,10 @@ def test_a_signer_who_jumps_at_a_cut_stays_in_view():
 
 
 def test_without_a_face_the_view_frames_the_motion_or_else_everything():
-    assert centre(frame_signer([], motion((HAND, 6)))) == pytest.approx(centre(HAND), abs=4)
-    assert frame_signer([], motion()) == (0, -80, 640, 560)
+    assert centre(frame_signer([], motion((HAND, 6)), FRAME)) == pytest.approx(centre(HAND), abs=4)
+    assert frame_signer([], motion(), FRAME) == (0, -80, 640, 560)
 
 
 def test_share_of_motion_outside_a_box():
     moving = motion(((100, 100, 160, 160), 6), ((500, 100, 560, 160), 6))
-    assert share_outside((0, 0, 320, 480), moving, None) == pytest.approx(0.5)
+    assert share_outside((0, 0, 320, 480), moving, None, FRAME) == pytest.approx(0.5)

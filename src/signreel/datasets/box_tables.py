@@ -8,13 +8,12 @@ import numpy as np
 
 from signreel import storage
 from signreel.datasets.folder import is_visible
-from signreel.datasets.record import composed
+from signreel.datasets.record import CORNERS, composed
 from signreel.datasets.sheets import Sheet, read_text
 from signreel.datasets.stamps import MediaFinder
 from signreel.errors import UsageError
 from signreel.vision.boxes import Box, as_box
 
-_CORNERS = ("x0", "y0", "x1", "y1")
 _MOST_PIXELS = 40_000
 _SIGNING_HAND = "1"
 
@@ -34,14 +33,14 @@ def _box(cells: Sequence[str], where: str, decimal_mark: str = ".") -> Box:
 
 
 def _in_table(location: str, ids: Collection[str]) -> _Found:
-    sheet, seen = Sheet(location, ["id", *_CORNERS]), set[str]()
+    sheet, seen = Sheet(location, ["id", *CORNERS]), set[str]()
     known = {composed(clip_id): clip_id for clip_id in ids}  # the ids of an older set may be decomposed
     for line, row in sheet:
         clip_id = row["id"] if row["id"] in ids else known.get(composed(row["id"]), row["id"])
         if clip_id in seen and not row.get("frame"):
             raise sheet.fault(line, f"{clip_id!r} has a box already; a box for each frame needs a `frame` column")
         seen.add(clip_id)
-        cells, where = [row[name] for name in _CORNERS], f"{location}, line {line}"
+        cells, where = [row[name] for name in CORNERS], f"{location}, line {line}"
         yield clip_id, row.get("frame", ""), _box(cells, where, "," if sheet.delimiter == ";" else ".")
 
 

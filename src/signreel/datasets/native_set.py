@@ -3,7 +3,7 @@
 import re
 
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import ClipRecord, Corpus, box_in
 from signreel.errors import UsageError
 from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
@@ -31,13 +31,13 @@ def read_native_set(download: Download) -> Corpus:
     for index in (read_index(root, shard) for shard in manifest.shards):
         for at, row in enumerate(read_entries(root, index)):
             path, stamp = f"{index.shard.file}#{at}", index.row_key(at, ("frames", "tubes"))
-            clips.append(
-                ClipRecord(row.id, row.split, row.label, path, stamp, row.signer, row.extra, excerpt=row.excerpt)
-            )
+            clip = row.id, row.split, row.label, path, stamp, row.signer, row.extra
+            clips.append(ClipRecord(*clip, excerpt=row.excerpt, box=box_in(row.extra)))
     return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=labelled_lost(root, manifest))
 
 
 def media_key(record: ClipRecord) -> str:
-    """Stands for a clip's original and span. A set's row is the same in whichever shard it lies."""
+    """Stands for a clip's original, span and box. A set's row is the same in whichever shard it lies."""
     path = None if row_address(record.path) else record.path
-    return digest(path, record.stamp, record.start, record.end, record.may_be_trimmed)
+    more = (record.pad, record.box) if record.pad or record.box else ()
+    return digest(path, record.stamp, record.start, record.end, record.may_be_trimmed, *more)

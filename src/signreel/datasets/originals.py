@@ -8,11 +8,12 @@ from functools import lru_cache
 
 from signreel import storage
 from signreel.datasets.native_set import row_address
-from signreel.datasets.record import ClipRecord, Corpus, as_on_disk
+from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp_at, stamped
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
+from signreel.media.playback import Playback
 from signreel.media.video import VideoReader
 from signreel.sets.columns import Doubt, Row
 from signreel.sets.fates import labelled_lost
@@ -64,14 +65,14 @@ class _StoredReader(Reader):
         self.sha256 = digest.hexdigest()
 
 
-def open_original(root: str, path: str, span: Span = WHOLE) -> Reader:
+def open_original(root: str, path: str, span: Span = WHOLE, playback: Playback | None = None) -> Reader:
     location = storage.join(root, path)
     with rejecting_unopenable():
         if row_address(path):
             return _StoredReader(stored_row(root, path), span)
         if (entry := storage.find(location)) is None:
             raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
-    return FrameFolderReader(location, span) if entry.is_folder else VideoReader(location, span)
+    return FrameFolderReader(location, span) if entry.is_folder else VideoReader(location, span, playback)
 
 
 @contextmanager
@@ -86,14 +87,14 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
         raise
 
 
-def open_record(root: str, record: ClipRecord, fps: float | None) -> Reader:
-    span = Span(record.start, record.end)
+def open_record(root: str, record: ClipRecord, fps: float | None, playback: Playback | None = None) -> Reader:
+    span = Span(record.start, record.end, record.pad)
     if record.may_be_trimmed and record.start and record.end:
         seconds = open_original(root, record.path).extent()[1]
         # An untrimmed file reaches the span's end; a trimmed one is no longer than the span.
-        if seconds < record.end - 0.02 and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS:
+        if seconds < record.end - record.pad - 0.02 and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS:
             span = WHOLE
-    reader = open_original(root, record.path, span)
+    reader = open_original(root, record.path, span, playback)
     return Resampled(reader, fps) if fps else reader
 
 
@@ -121,7 +122,7 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
             if only is None or row["id"] in only:
                 source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
                 span = {"start": source["start"], "end": source["end"], "excerpt": entries[index].excerpt}
-                records.append(ClipRecord(**row, path=as_on_disk(source["path"]), **span))
+                records.append(ClipRecord(**row, path=as_on_disk(source["path"]), box=box_in(row["extra"]), **span))
                 rows[row["id"]] = f"{shard.file}#{index}", keys.row_key(index, clips.column_names)
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
     files = [replace(record, path=_file_of(record.path)) for record in records]

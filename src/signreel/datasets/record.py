@@ -1,18 +1,26 @@
 """What every corpus reader yields."""
 
 import json
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt, Lost
 from signreel.sets.manifest import Curation, Parent
+from signreel.vision.boxes import Box, Size, as_box, whole_frame
+
+CORNERS = ("x0", "y0", "x1", "y1")
+_LARGEST_SHARE = 1.5  # a detector's box may pass the frame's edge, and no box of pixels is so small
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class ClipRecord:
+    """Only the readers change one. It is not frozen, since a million copies at each step would take seconds."""
+
     id: str
     split: str
     label: str
@@ -25,6 +33,20 @@ class ClipRecord:
     may_be_trimmed: bool = False  # whether the file may already have been cut to the span
     excerpt: Excerpt = UNKNOWN_EXCERPT  # known from the start only if it comes from a set
     line: int = field(default=0, compare=False)  # in its table, for messages
+    pad: float = 0  # how much of each end of the span is only context
+    box: Box | None = None  # around the signer: in pixels, or as shares of the frame if it is that small
+
+    @property
+    def seconds(self) -> float:
+        """Infinite if only its media can tell."""
+        return math.inf if self.end is None else max(self.end - (self.start or 0), 0)
+
+    def region(self, frame_size: Size) -> Box:
+        """Where the signer is, in pixels."""
+        if not self.box:
+            return whole_frame(frame_size)
+        scale = frame_size * 2 if max(self.box) <= _LARGEST_SHARE else (1,) * 4
+        return as_box(side * factor for side, factor in zip(self.box, scale, strict=True))
 
 
 @dataclass(frozen=True)
@@ -56,6 +78,25 @@ class Corpus:
 
 def as_extra(columns: Mapping[str, object]) -> str:
     return json.dumps(columns, ensure_ascii=False, sort_keys=True, default=str) if columns else "{}"
+
+
+def signer_box(row: Mapping[str, object], decimal_mark: str = ".") -> Box | None:
+    """From a row's x0, y0, x1 and y1, if it has them. Raises ValueError if they are no box."""
+    cells = ["" if row.get(name) is None else str(row[name]) for name in CORNERS]
+    if set(cells) <= {"", "nan"}:
+        return None
+    with suppress(ValueError):
+        x0, y0, x1, y1 = box = as_box(float(cell.replace(decimal_mark, ".")) for cell in cells)
+        if x0 < x1 and y0 < y1 and all(map(math.isfinite, box)):
+            return box
+    raise ValueError(f"x0, y0, x1, y1 must be the signer's left, top, right and bottom, not {', '.join(cells)[:80]!r}")
+
+
+def box_in(extra: str) -> Box | None:
+    """The box stays in `extra`, which is how it reaches the sets that are made from a set."""
+    with suppress(ValueError):
+        return signer_box(json.loads(extra), ",") if '"x0"' in extra else None
+    return None
 
 
 def composed(text: str) -> str:

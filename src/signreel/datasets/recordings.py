@@ -41,6 +41,8 @@ def with_excerpts(root: str, clips: Sequence[ClipRecord], removals: Removals | N
         each = map if storage.is_local(root) else threads.map
         found = dict(zip(paths, each(lambda path: recording_at(storage.join(root, path), sizes), paths), strict=True))
     return [
-        replace(clip, excerpt=Excerpt(found[clip.path], clip.start or 0, clip.end)) if found.get(clip.path) else clip
+        replace(clip, excerpt=Excerpt(found[clip.path], max(clip.start or 0, 0), clip.end))
+        if found.get(clip.path)
+        else clip
         for clip in clips
     ]

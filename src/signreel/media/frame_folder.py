@@ -129,7 +129,7 @@ class FrameFolderReader(Reader):
             raise ClipRejected(Reason.MISSING, "the folder holds no numbered images")
         timed = ((index / FRAME_RATE, name) for index, name in enumerate(in_order([image.name for image in images])))
         self._timed_names = [(seconds, name) for seconds, name in timed if span.holds(seconds)]
-        self._end = len(images) / FRAME_RATE
+        self.footage_end = len(images) / FRAME_RATE
 
     def extent(self) -> tuple[int, float]:
         return len(self._timed_names), len(self._timed_names) / FRAME_RATE
@@ -137,7 +137,7 @@ class FrameFolderReader(Reader):
     def read(self) -> Generator[Frame]:
         if not self._timed_names:
             raise self.span.emptiness()
-        self.truncated = self.span.check_lack(self.span.length_after(self._end), self._end, FRAME_RATE)
+        self.truncated = self.span.check_lack(self.footage_end, FRAME_RATE)
         digest, first_size, first_name = hashlib.sha256(), None, self._timed_names[0][1]
         for seconds, name in self._timed_names:
             with rejecting_unopenable():

@@ -1,6 +1,7 @@
 """A clip's frames, whatever they were stored as, and the limits on a clip."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
@@ -33,6 +34,7 @@ class Span:
 
     start: float | None = None
     end: float | None = None
+    pad: float = 0  # how much of each end is only context, which the source may lack
 
     def has_begun(self, seconds: float) -> bool:
         return self.start is None or seconds >= self.start - _ROUNDING_SECONDS
@@ -44,18 +46,28 @@ class Span:
         return self.has_begun(seconds) and not self.has_ended(seconds)
 
     def length_within(self, duration: float) -> float:
-        return max(min(duration, duration if self.end is None else self.end) - (self.start or 0), 0)
+        return max(min(duration, duration if self.end is None else self.end) - max(self.start or 0, 0), 0)
 
-    def length_after(self, seconds: float) -> float:
-        return 0 if self.end is None else max(self.end - seconds, 0)
+    def lacks_only_pad(self, footage_end: float) -> bool:
+        return bool(self.pad) and self.end is not None and footage_end >= self.end - self.pad - _ROUNDING_SECONDS
 
-    def check_lack(self, seconds: float, footage_end: float, rate: float) -> bool:
-        """Whether lacking `seconds` of footage makes it truncated. Over half is a reject: no label would fit."""
-        length = (footage_end if self.end is None else self.end) - (self.start or 0)
+    def check_lack(self, footage_end: float, rate: float, lost: float = 0) -> bool:
+        """Whether it is truncated, at an edge or by `lost` seconds. Over half is a reject: no label would fit."""
+        start = 0 if self.start is None else self.start + self.pad
+        end = footage_end if self.end is None else self.end - self.pad
+        before, after = max(-start, 0), max(end - footage_end, 0)
+        seconds, length = before + after + lost, end - start
         if seconds > length / 2 + _ROUNDING_SECONDS and seconds * rate >= 1:
-            cause = f"the footage ends at {footage_end:.6g} s" if self.length_after(footage_end) else "it is damaged"
+            cause = "it starts before the footage" if before else "it is damaged"
+            cause = f"the footage ends at {footage_end:.6g} s" if after else cause
             raise ClipRejected(Reason.TRUNCATED, f"it lacks {seconds:.3g} of its {length:.3g} s, since {cause}")
         return seconds * rate > _FEW_FRAMES
+
+    def as_stored(self, footage_end: float) -> "Span":
+        """With no padding past the footage's edges, so that it can be read again without knowing of any."""
+        return Span(
+            self.start and max(self.start, 0), min(self.end, footage_end) if self.pad and self.end else self.end
+        )
 
     def emptiness(self) -> ClipRejected:
         end = "the end" if self.end is None else f"{self.end:g} s"
@@ -72,7 +84,9 @@ def check_pixels(width: int, height: int) -> None:
 
 def check_length(frames: int) -> None:
     if frames > MAX_FRAMES:
-        raise ClipRejected(Reason.TOO_LARGE, f"more than {MAX_FRAMES:,} frames; cut it into shorter clips")
+        raise ClipRejected(
+            Reason.TOO_LARGE, f"more than {MAX_FRAMES:,} frames; cut it with --annotations, --window or a table"
+        )
 
 
 @contextmanager
@@ -126,6 +140,7 @@ class Reader(ABC):
     truncated = False  # whether it lacks frames that its label may need
     damaged = False  # whether some of its pictures may be smeared
     frame_rate: float | None = None  # the source's own; None if it states none
+    footage_end = math.inf  # in seconds, if the span reaches it
     sha256 = ""
     studio: Studio | None = None  # from the start, if its background was swapped
 
@@ -256,4 +271,4 @@ class Resampled(Reader):
         yield from held_until(max(held.seconds + gap - 0.5 / self._fps, origin))
         source = self._source
         self.truncated, self.damaged = source.truncated, source.damaged
-        self.frame_rate, self.sha256 = source.frame_rate, source.sha256
+        self.frame_rate, self.sha256, self.footage_end = source.frame_rate, source.sha256, source.footage_end

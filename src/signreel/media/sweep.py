@@ -119,6 +119,15 @@ class Sweep:
             self.complaint, fault = None, _CORRUPT if packet.is_corrupt else self.complaint
             yield Packet(packet, stamp, fault)
 
+    def keyframe_before(self, time: Fraction) -> Fraction | None:
+        """Roughly where a seek would land. None if no index reaches that far: Matroska's is read at the first seek."""
+        stamp, entries = math.floor(time / self.time_base), self.stream.index_entries
+        if index := self.index:
+            return int(index.stamps[index.keyframe_before(stamp)]) * self.time_base if len(index.stamps) else None
+        if not len(entries) or entries[-1].timestamp < stamp:
+            return None
+        return entries[max(entries.search_timestamp(stamp), 0)].timestamp * self.time_base
+
     def seek(self, time: Fraction) -> None:
         """Go to a keyframe near `time`, and before it as a rule. Call it before any packet is read."""
         stamp, packets = math.floor(time / self.time_base), self.demux()

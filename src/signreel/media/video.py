@@ -5,18 +5,18 @@ import io
 import math
 import posixpath
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing, nullcontext, suppress
 from fractions import Fraction
-from itertools import chain, dropwhile, islice, pairwise
+from itertools import chain, islice, pairwise
 
 import av
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media.clock import unrounded
-from signreel.media.decoder import Decoded, Decoder
-from signreel.media.display import Display, VideoFrame, deinterlaced
+from signreel.media.display import VideoFrame
 from signreel.media.frames import MAX_FRAMES, WHOLE, Frame, Reader, Span
+from signreel.media.playback import Playback, Step
 from signreel.media.sweep import open_sweep
 
 # .m4a is here so that a download that lost its picture is reported rather than passed over.
@@ -24,6 +24,7 @@ EXTENSIONS = """
     .3g2 .3gp .asf .avi .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4a .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf
     .ogv .qt .rm .rmvb .swf .ts .vob .webm .wmv .y4m
 """.split()
+_FIRST_PACKETS = 17  # the first frame that is shown is among them
 
 
 def without_video_extension(path: str) -> str:
@@ -33,11 +34,13 @@ def without_video_extension(path: str) -> str:
 
 
 class VideoReader(Reader):
-    def __init__(self, location: str, span: Span = WHOLE) -> None:
-        self._location, self.span = location, span
+    def __init__(self, location: str, span: Span = WHOLE, playback: Playback | None = None) -> None:
+        """`playback` is a decoder of the same file, which other spans share."""
+        self._location, self.span, self._shared = location, span, playback
 
     def extent(self) -> tuple[int, float]:
-        with open_sweep(self._location) as sweep:
+        shared = self._shared if self._shared and self._shared.is_open and self.span.end else None
+        with nullcontext(shared.decoder.sweep) if shared else open_sweep(self._location) as sweep:
             duration, rate = sweep.seconds, float(sweep.rate)
             if duration <= 0 and self.span.end is not None:
                 duration = self.span.end
@@ -50,75 +53,60 @@ class VideoReader(Reader):
         return round(seconds * rate), seconds
 
     def read(self) -> Generator[Frame]:
-        with open_sweep(self._location) as sweep:
-            decoder = Decoder(sweep)
-            frames = decoder.frames()
-            if (first := next(frames, None)) is None:
-                cause = decoder.break_off or decoder.damage or "the stream is empty"
-                raise ClipRejected(Reason.UNREADABLE, f"no frame decodes: {cause}")
-            with closing(self._landings(first.time)) as landings:
-                decoder, frames = next(landings, (decoder, deinterlaced(chain([first], frames))))
-                yield from self._cut(decoder, frames, first.time, Display(first))
+        with ExitStack() as opened:
+            if not (playback := self._shared) or playback.is_busy:
+                playback = opened.enter_context(closing(Playback(self._location, is_shared=False)))
+            yield from self._cut(playback, opened.enter_context(closing(playback.steps(self.span))))
 
-    def _landings(self, origin: Fraction) -> Generator[tuple[Decoder, Iterator[Decoded]]]:
-        """Decoders that start on a sound keyframe before the span. A seek may land late, so each is checked."""
-        start, lead = Fraction(self.span.start or 0), 0
-        while start > lead:
-            with open_sweep(self._location) as sweep:
-                try:
-                    sweep.seek(origin + start - lead)
-                except (av.FFmpegError, OverflowError):
-                    return
-                decoder = Decoder(sweep)
-                decoded = dropwhile(lambda each: not each.frame.key_frame, decoder.frames())
-                if (first := next(decoded, None)) and first.time <= origin + start and not first.is_damaged:
-                    # Deinterlacing needs the frame before, which the first one lacks.
-                    frames = islice(deinterlaced(chain([first], decoded)), int(first.frame.interlaced_frame), None)
-                    if (first := next(frames, None)) and first.time <= origin + start:
-                        yield decoder, chain([first], frames)
-            lead = max(2 * lead, 1)
-
-    def _cut(self, decoder: Decoder, frames: Iterator[Decoded], origin: Fraction, display: Display) -> Iterator[Frame]:
-        span, rate, digest = self.span, decoder.sweep.rate, hashlib.sha256()
-        times, is_complete, self.damaged = [], False, False
-
-        def seconds_at(time: Fraction) -> float:
-            return float(unrounded(time - origin, rate))
-
-        def note_packets() -> None:
-            """The hash runs from the span's keyframe to its end, wherever the decoder began or stopped."""
-            nonlocal digest
-            while decoder.fed:
-                time, packet, is_damaged = decoder.fed.popleft()
-                seconds = seconds_at(time)
-                if packet.is_keyframe and span.start and Span(seconds).has_begun(span.start):
+    def _cut(self, playback: Playback, steps: Iterator[Step]) -> Iterator[Frame]:
+        span, first = self.span, next(steps)
+        decoder, display, digest = playback.decoder, playback.display, playback.digest.copy()
+        times, rate, self.damaged = [], float(decoder.sweep.rate), False
+        for fed, decoded, seconds in chain([first], steps):
+            for at, packet, is_damaged in fed:
+                # The hash runs from the span's keyframe to its end, wherever the decoder began or stopped.
+                if packet.is_keyframe and span.start and span.start > 0 and Span(at).has_begun(span.start):
                     digest = hashlib.sha256()
-                if not span.has_ended(seconds):
+                if not span.has_ended(at):
                     digest.update(packet)
-                self.damaged |= is_damaged and seconds >= 0 and span.holds(seconds)
-
-        for decoded in frames:
-            note_packets()
-            if is_complete := span.has_ended(seconds := seconds_at(decoded.time)):
+                self.damaged |= is_damaged and at >= 0 and span.holds(at)
+            if decoded is None or span.has_ended(seconds):
                 break
             if span.has_begun(seconds):
                 times.append(seconds)
                 self.damaged |= decoded.is_damaged
-                last_seconds = float(max((decoded.frame.duration or 0) * decoder.sweep.time_base, 1 / rate))
+                last_seconds = max(float((decoded.frame.duration or 0) * decoder.sweep.time_base), 1 / rate)
                 yield VideoFrame(decoded, display, seconds)
-        note_packets()
+        is_complete = decoded is not None
         breaks_off = decoder.break_off is not None and not is_complete
         if not times and breaks_off:
             raise ClipRejected(Reason.UNREADABLE, f"the file breaks off before the span: {decoder.break_off}")
         if not times:
             raise ClipRejected(Reason.UNREADABLE, "damage took all its frames") if self.damaged else span.emptiness()
-        self.sha256, self.frame_rate = digest.hexdigest(), _rate_of(times, float(rate))
-        end = times[-1] + last_seconds
-        lacking = 0.0 if is_complete else span.length_after(end)
+        self.sha256, self.frame_rate = digest.hexdigest(), _rate_of(times, rate)
+        end, lost = times[-1] + last_seconds, 0.0
         if self.damaged:  # in sound video, a gap is a pause
-            edges = [span.start or 0, *times, span.end if is_complete and span.end else end]
-            lacking += sum(gap - 1 / rate for a, b in pairwise(edges) if (gap := b - a) > 1.5 / rate)
-        self.truncated = span.check_lack(lacking, end, float(rate)) or breaks_off
+            edges = [max(span.start or 0, 0), *times, span.end if is_complete and span.end else end]
+            lost = sum(gap - 1 / rate for a, b in pairwise(edges) if (gap := b - a) > 1.5 / rate)
+        self.footage_end = math.inf if is_complete else end
+        self.truncated = span.check_lack(self.footage_end, rate, lost) or (breaks_off and not span.lacks_only_pad(end))
+
+
+def measure(location: str) -> tuple[float, float]:
+    """A video's seconds and its stated rate. Headers lie and sound may run on, so the last packets are read."""
+    with open_sweep(location) as sweep:
+        stamps = (each.stamp for each in sweep.packets if not each.coded.is_discard)
+        if (first := min(islice(stamps, _FIRST_PACKETS), default=None)) is None:
+            raise ClipRejected(Reason.UNREADABLE, "the stream is empty")
+        near_end = first * sweep.time_base + Fraction(sweep.seconds) - 1
+    for start in (near_end, None):
+        with open_sweep(location) as sweep, suppress(av.FFmpegError, OverflowError):
+            if start is not None and start > first * sweep.time_base:
+                sweep.seek(start)
+            if stamps_left := [each.stamp for each in sweep.packets if not each.coded.is_discard]:
+                seconds = unrounded((max(stamps_left) - first) * sweep.time_base, sweep.rate) + 1 / sweep.rate
+                return float(seconds), float(sweep.rate)
+    raise ClipRejected(Reason.UNREADABLE, "its last frame cannot be found")
 
 
 def _rate_of(times: list[float], stated: float) -> float:

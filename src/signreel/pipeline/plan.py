@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
@@ -25,6 +26,7 @@ from signreel.storage.records import DamagedRecord, digest, read_record, write_r
 from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
 
 _REQUESTS_AT_ONCE = 16
+_BATCH_SECONDS = 30  # of spans that share a decoder: several times the usual longest way from a keyframe
 
 _Place = tuple[ShardIndex, int]
 
@@ -183,16 +185,31 @@ def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) ->
             yield task
 
 
-def plan(tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, shard_clips: int) -> Plan:
+def _in_shards(clips: list[list[Task]], shard_clips: int) -> Iterator[list[list[Task]]]:
+    """Neighbouring spans of a recording go in one shard, to share a decoder. Within it they keep SOURCE's order."""
+    first_of: dict[str, int] = {}
+    records = [tasks[0].record for tasks in clips]
+    places = [at if each.end is None else first_of.setdefault(each.path, at) for at, each in enumerate(records)]
+    order = np.lexsort(([each.start or 0 for each in records], places))
+    for at in range(0, len(clips), shard_clips):
+        yield [clips[position] for position in sorted(order[at : at + shard_clips].tolist())]
+
+
+def plan(
+    tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, shard_clips: int, workers: int = 1
+) -> Plan:
     """A clip that several sets lack is in one job, so it is decoded once."""
     planned, lacking = Plan(), defaultdict[str, dict[str, Task]](dict)
     for held, tasks in tasks_by_set:
         for task in _lacking(held, tasks, graph, planned):
             lacking[task.record.id][held.out] = task
-    alike = defaultdict(list)
+    alike, seconds = defaultdict(list), 0.0
     for by_out in lacking.values():
-        alike[next(iter(by_out.values())).record.split, *by_out].append(list(by_out.values()))
+        record = next(iter(by_out.values())).record
+        alike[record.split, *by_out].append(list(by_out.values()))
+        seconds += min(record.seconds, _BATCH_SECONDS)
+    batch_seconds = min(seconds / workers, _BATCH_SECONDS)  # a small run still goes to all the workers
     for (_, *outs), clips in alike.items():
-        groups = (clips[at : at + shard_clips] for at in range(0, len(clips), shard_clips))
-        planned.jobs += (Job(outs, group, graph.columns, graph.keys, graph.root) for group in groups)
+        groups = _in_shards(clips, shard_clips)
+        planned.jobs += (Job(outs, group, graph.columns, graph.keys, graph.root, batch_seconds) for group in groups)
     return planned

@@ -29,7 +29,7 @@ from signreel.stages.worker import Stored, Task, WorkerFactory, stored_in_all
 from signreel.transforms.commit import commit, describe
 from signreel.transforms.engine import BeamLauncher, run_jobs, warm_up
 from signreel.transforms.jobs import Receipt, jobs_folder, receipt_of
-from signreel.transforms.pool import ChildPool, SharedPool
+from signreel.transforms.pool import ChildPool, SharedPool, available_cores
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, mean_boxes
 
@@ -160,7 +160,8 @@ class Run:
         ]
 
     def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], list[Task]]) -> Plan:
-        return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips)
+        workers = self._shared.workers or available_cores()
+        return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips, workers)
 
     def _to_decode(self, planned: Plan) -> list[list[Task]]:
         """The clips that lack more than a user's stage can make from stored columns."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected
 from signreel.media.frames import Footage
+from signreel.media.playback import Playback
 from signreel.sets.columns import COLUMNS, Column, Doubt, Row
 from signreel.sets.manifest import StageRecord
 from signreel.storage.records import digest
@@ -36,6 +37,7 @@ class ClipWork:
     raised_hands: Sequence[Hand] = ()  # in the few frames that were looked at to choose the view
     landmarks: Landmarks | None = None
     row: Row = field(default_factory=dict)
+    playback: Playback | None = None  # a decoder that it shares with other spans of its recording
     frame_limit: int | None = None  # for an estimate, which sees only the first frames
     is_rough: bool = False  # and if it is only of the size, searches them for nothing
     origin: Any = None  # for the public transforms, as is the next

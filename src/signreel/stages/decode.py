@@ -36,7 +36,7 @@ class Decode(BaseStage):
         self.writes = ["source", "width", "height", "num_frames", "times", "truncated", *["scene"] * self.has_scene]
 
     def open(self, work: ClipWork) -> Reader:
-        reader = open_record(self.root, work.record, self.fps)
+        reader = open_record(self.root, work.record, self.fps, work.playback)
         return Opening(reader, work.frame_limit) if work.frame_limit else reader
 
     def run(self, work: ClipWork) -> Results:
@@ -47,7 +47,8 @@ class Decode(BaseStage):
         if not footage.times:
             footage.read_through()
         reader, (width, height) = footage.reader, footage.size
-        span = {"start": reader.span.start, "end": reader.span.end, "frame_rate": reader.frame_rate}
+        stored = reader.span.as_stored(reader.footage_end)
+        span = {"start": stored.start, "end": stored.end, "frame_rate": reader.frame_rate}
         return {
             "source": {"path": printable(work.record.path), **span, "sha256": reader.sha256},
             "width": width,

@@ -3,7 +3,8 @@
 import hashlib
 import importlib.util
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -108,24 +109,32 @@ class FindFaces(BaseStage):
         if not (work.is_rough or work.need("footage").reader.studio):
             work.need("footage").will_sample(self._detect, self.search.stride)
 
-    def _found(self, footage: Footage, motion: Motion) -> Faces:
-        count, link = len(motion.maps), _LINKING[self.search.linking]
+    def _found(self, footage: Footage, motion: Motion, box: Box | None) -> Faces:
+        """With a `box`, the signer's face is in it or is not found."""
+        count, others = len(motion.maps), list[Tube]()
+
+        def link(detections: Detections) -> list[Tube]:
+            tubes = _LINKING[self.search.linking](detections, motion)
+            is_inside = [not box or contains(box, centre(tube.mean_box)) for tube in tubes]
+            others[:] = (replace(tube, score=0.0) for tube, inside in zip(tubes, is_inside, strict=True) if not inside)
+            return list(compress(tubes, is_inside))
+
         detections = footage.sample(self._detect, self.search.stride)
         if len(detections) < min(self.search.least_frames, count):
             spread = np.linspace(0, count - 1, self.search.least_frames).round()
             chosen = ((index, frame) for index, frame in enumerate(footage) if index in spread)
             detections = {at: detections[at] if at in detections else self._detect(frame) for at, frame in chosen}
-        tubes = link(detections, motion)
-        for region in _second_looks(tubes, motion) if self.search.looks_again else ():
+        tubes = link(detections)
+        for region in _second_looks(tubes, motion, box) if self.search.looks_again else ():
             # With a face in hand, another is unlikely, and a few frames are enough to tell.
             patience = _PROBE_FRAMES if tubes else len(detections)
             if merged := _with_faces_in(region, detections, footage, self._detector, patience):
-                tubes = link(merged, motion)
+                tubes = link(merged)
             if tubes:
                 break
         if self._network and len(tubes) > 1:
             tubes = bodies_first([Poses(self._network, footage.cached, tube) for tube in tubes])
-        return Faces(tubes, tubes[0].mean_box if tubes else None, len(detections))
+        return Faces(tubes + others, tubes[0].mean_box, len(detections)) if tubes else Faces([], None, len(detections))
 
     def _with_noise(self, face: Box, clip_id: str) -> Box:
         """The experiment in Shi et al.'s supplement. A clip's id seeds its noise."""
@@ -140,7 +149,8 @@ class FindFaces(BaseStage):
             tubes = [_retimed(tube, studio.times, work.need("times")) for tube in studio.tubes]
             found = Faces(tubes, studio.face_box, len(tubes[0].frames) if tubes else 0)
         else:
-            found = Faces([], None) if work.is_rough else self._found(footage, motion)  # dlib's CNN takes seconds
+            box = work.record.box and work.record.region(motion.frame_size)
+            found = Faces([], None) if work.is_rough else self._found(footage, motion, box)  # dlib's CNN takes seconds
         face = found.face_box or work.inputs.get(self.name)
         if face is None and self.needs_face:
             raise NeedsFallback(motion.frame_size)
@@ -175,10 +185,13 @@ def _retimed(tube: Tube, old_times: np.ndarray, times: list[float]) -> Tube:
     return Tube(frames, tube.boxes[firsts], tube.score)
 
 
-def _second_looks(tubes: list[Tube], motion: Motion) -> Iterator[Box]:
+def _second_looks(tubes: list[Tube], motion: Motion, box: Box | None) -> Iterator[Box]:
     """Where to search again, since detectors miss faces that are very small or very large for the frame."""
     side = max(motion.frame_size)
-    if spot := busiest_spot(motion):
+    if box:
+        if not tubes:
+            yield on_pixels(around(centre(box), *[min(long_side(box), side)] * 2))
+    elif spot := busiest_spot(motion):
         # An interpreter in a corner, or a signer far away: the face is a little above the hands.
         closer = around((spot[0], spot[1] - _CLOSER * side / 8), _CLOSER * side, _CLOSER * side)
         if not (tubes and contains(closer, centre(tubes[0].mean_box))):

@@ -76,7 +76,8 @@ class _FirstFace:
 def _face_finder(tubes: list[Tube], times: list[float]) -> Callable[[int], Box | None]:
     def face_at(index: int) -> Box | None:
         gaps = [np.abs(seconds - times[index]).min() for seconds in seen]
-        return as_box(tubes[np.argmin(gaps)].boxes_at(np.array([index]))[0]) if min(gaps) < _KNOWN_SECONDS else None
+        is_known = min(gaps, default=math.inf) < _KNOWN_SECONDS
+        return as_box(tubes[np.argmin(gaps)].boxes_at(np.array([index]))[0]) if is_known else None
 
     seen = [np.array(times)[tube.frames] for tube in tubes]
     return face_at
@@ -128,8 +129,14 @@ class FindLandmarks(BaseStage):
             work = replace(work, inputs={}).updated(self.faces.run(work))
         return work.need("faces").tubes
 
+    def _under(self, tubes: list[Tube], footage: Footage) -> Landmarks:
+        frames = ((frame.seconds, frame.rgb()) for frame in footage)
+        return track(frames, self._networks, _face_finder(tubes, footage.times), needs_face=True)
+
     def run(self, work: ClipWork) -> Results:
         footage: Footage = work.need("footage")
+        if work.record.box and not work.frame_limit:
+            return {"landmarks": _rounded(self._under(signer_tubes(self._tubes(work)), footage), max(footage.size))}
         # Most clips show one person, and are done in this one pass. It is the same whatever else the run keeps.
         first = _FirstFace(self._detector)
         found = track(first.watching(footage), self._networks, first.face_at)
@@ -140,8 +147,7 @@ class FindLandmarks(BaseStage):
             tubes = signer_tubes(tubes)
             seen = ((at, as_box(box)) for tube in tubes for at, box in zip(tube.frames, tube.boxes, strict=True))
             if not all(is_under(found.body[at, NOSE], face) for at, face in seen):
-                frames = ((frame.seconds, frame.rgb()) for frame in footage)
-                found = track(frames, self._networks, _face_finder(tubes, footage.times), needs_face=True)
+                found = self._under(tubes, footage)
         return {"landmarks": _rounded(found, max(footage.size))}
 
     def write(self, work: ClipWork) -> Row:

@@ -89,7 +89,7 @@ class ChooseView(BaseStage):
     def _by_body(self, work: ClipWork) -> Results:
         footage, faces, motion = work.need("footage"), work.need("faces"), work.need("motion")
         people = [Poses(self._network, footage.cached, tube) for tube in signer_tubes(faces.tubes)]
-        box = frame_signer(people, motion)
+        box = frame_signer(people, motion, work.record.region(footage.size))
         bodies = [body for poses in people for body in poses.bodies]
         if self.view == "face":
             return {"view": self._by_rule(work), "raised_hands": raised_hands(people)}
@@ -121,8 +121,10 @@ class ChooseView(BaseStage):
 
     def write(self, work: ClipWork) -> Row:
         view: View = work.need("view")
-        may_leave_out = self.view in ("signer", "body", "face")  # the hand view is meant to
-        outside = share_outside(view.box, work.need("motion"), work.need("faces").face_box) if may_leave_out else 0
+        outside = 0.0
+        if self.view in ("signer", "body", "face"):  # the hand view is meant to leave motion out
+            region = work.record.region(work.need("footage").size)
+            outside = share_outside(view.box, work.need("motion"), work.need("faces").face_box, region)
         # The `hand` view is so tight that a hand whose middle is near its edge is cut.
         box, allowed = (grown(view.box, _INNER_SHARE), _HAND_ON_ITS_WAY) if self.view == "hand" else (view.box, 0)
         cuts_hand = work.raised_hands and leaves_out(box, work.raised_hands, work.need("footage").size, allowed)

@@ -1,10 +1,11 @@
 """What a child process does with a clip: runs the stages whose columns it lacks, or says what they would cost."""
 
+import copy
 import pickle
 import time
 import traceback
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -15,10 +16,12 @@ import av
 import msgspec
 import numpy as np
 
+from signreel import storage
 from signreel.datasets.originals import blaming_storage
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frames import Footage, check_length
+from signreel.media.playback import Playback
 from signreel.sets.columns import COLUMNS, Row
 from signreel.sets.manifest import Shard
 from signreel.sets.shards import read_row
@@ -31,6 +34,8 @@ from signreel.weights import Model, read_model
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
 _COMPRESSED_SHARE = 0.4  # of landmarks
+
+Answer = Sequence[Row] | ClipRejected  # for one clip: a row for each set
 
 
 class Stored(msgspec.Struct, frozen=True, gc=False):
@@ -55,6 +60,13 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     @property
     def stored_columns(self) -> frozenset[str]:
         return self.stored.columns if self.stored else frozenset()
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Spans of one recording in time order, which share a decoder. Each is answered with its rows or its reject."""
+
+    clips: Sequence[Sequence[Task]]
 
 
 @dataclass(frozen=True)
@@ -127,8 +139,8 @@ class Worker:
                 works = [work.updated({"row": row}) for work, row in zip(works, rows, strict=True)]
         return works
 
-    def _start(self, task: Task, loaded: set[str], running: list[BaseStage]) -> ClipWork:
-        work = ClipWork(task.record, task.inputs or {}, row={"doubts": []})
+    def _start(self, task: Task, loaded: set[str], running: list[BaseStage], playback: Playback | None) -> ClipWork:
+        work = ClipWork(task.record, task.inputs or {}, row={"doubts": []}, playback=playback)
         if not (stored := task.stored):
             return work
         row = read_row(stored.folder, stored.shard, stored.position, {*loaded, "source", "num_frames"})
@@ -138,10 +150,10 @@ class Worker:
                 work = work.updated(stage.restore(row))
         return work
 
-    def _rows(self, tasks: Sequence[Task]) -> list[Row]:
+    def _rows(self, tasks: Sequence[Task], playback: Playback | None = None) -> list[Row]:
         """For each task, its doubts and the columns that it lacks."""
         running, loaded = self.graph.to_compute(stored := stored_in_all(tasks))
-        starts = [self._start(task, loaded, running) for task in tasks]
+        starts = [self._start(task, loaded, running, playback) for task in tasks]
         works = self.run(running, starts)
         footage = works[0].footage
         if footage and footage.times and "source" in stored and not is_as_stored(footage, starts[0].row):
@@ -175,7 +187,18 @@ class Worker:
         arrays = (stored[0].nbytes * _COMPRESSED_SHARE for _, stored in leaves if isinstance(stored, np.ndarray))
         return sum(fmean(map(len, files)) for files in pictures) + sum(arrays)
 
-    def __call__(self, request: Sequence[Task] | CostRequest) -> list[Row] | Cost:
+    def _answers(self, batch: Batch) -> Iterator[Answer]:
+        with closing(Playback(storage.join(self.graph.root, batch.clips[0][0].record.path))) as playback:
+            for tasks in batch.clips:
+                try:
+                    with rejecting_on_failure(self.graph.root, tasks[0].record):
+                        yield self._rows(tasks, playback)
+                except ClipRejected as rejection:
+                    yield copy.copy(rejection)  # without its traceback, which holds the clip's frames
+
+    def __call__(self, request: Sequence[Task] | Batch | CostRequest) -> list[Row] | list[Answer] | Cost:
+        if isinstance(request, Batch):
+            return list(self._answers(request))
         record = (request.tasks if isinstance(request, CostRequest) else request)[0].record
         with rejecting_on_failure(self.graph.root, record):
             return self._cost(request) if isinstance(request, CostRequest) else self._rows(request)

@@ -5,7 +5,8 @@ being decoded, so a job that only relabels starts no child.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -20,12 +21,11 @@ from signreel.sets.fates import Lost
 from signreel.sets.folder import WORK_FOLDER, shard_file
 from signreel.sets.manifest import Shard
 from signreel.sets.shards import ShardWriter, read_cells
-from signreel.stages.worker import Task, stored_in_all
+from signreel.stages.worker import Answer, Batch, Task, stored_in_all
 from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.pool import ChildPool, SharedPool
 
 T = TypeVar("T")
-Answer = Sequence[Row] | ClipRejected
 
 
 def jobs_folder(out: str) -> str:
@@ -96,6 +96,7 @@ class Job(ShardJob):
     columns: list[Column]
     keys: dict[str, str]  # of the columns that stages write
     root: str = ""  # of the clips' paths
+    batch_seconds: float = 0  # the most footage in the spans that a child is given together
 
     @property
     def out(self) -> str:
@@ -156,14 +157,34 @@ def finish_job(job: Job, answers: Iterable[Answer]) -> None:
         write_record(job.receipt_location(part), Receipt(writer.shard, entry.stamp if entry else None, lost[part]))
 
 
+def _batches(records: Mapping[int, ClipRecord], most_seconds: float) -> list[list[int]]:
+    """The positions of the clips that share a decoder. Only near ones do, since answers wait for their turn."""
+    batches, group, seconds = defaultdict[tuple[int, str], list[int]](list), 0, 0.0
+    for position, record in records.items():
+        if (seconds := seconds + record.seconds) > most_seconds:
+            group, seconds = group + 1, record.seconds
+        batches[group, record.path].append(position)
+    return [sorted(batch, key=lambda at: records[at].start or 0) for batch in batches.values()]
+
+
 def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:
-    computed = pool.map(job.to_compute)
-    for tasks in job.tasks:
-        if job.lacks_columns(tasks):
-            yield next(computed)
-        else:
+    lacking = {at: tasks[0].record for at, tasks in enumerate(job.tasks) if job.lacks_columns(tasks)}
+    batches, answers = _batches(lacking, job.batch_seconds), dict[int, Answer]()
+    clips = [[job.tasks[at] for at in batch] for batch in batches]
+    replies = zip(batches, clips, pool.map(Batch(its) if its[1:] else its[0] for its in clips), strict=True)
+    for position, tasks in enumerate(job.tasks):
+        if position not in lacking:
             pool.on_result(1)
-            yield [{}] * len(tasks)
+            answers[position] = [{}] * len(tasks)
+        while position not in answers:
+            batch, its, reply = next(replies)
+            if its[1:] and isinstance(reply, ClipRejected):  # one of them ended the child, and only that one is lost
+                pool.on_result(-1)
+                reply = pool.map(its)
+            elif its[1:]:
+                pool.on_result(len(its) - 1)
+            answers.update(zip(batch, reply if its[1:] else [reply], strict=True))
+        yield answers.pop(position)
 
 
 def run_job(location: str, shared: SharedPool, kind: Any = Job) -> str:

@@ -205,12 +205,12 @@ def _grown_by_stretch(box: Box, poses: Poses, motion: Motion, frames: np.ndarray
     return union(box, *_upper_body(bodies, face_side), *moving)
 
 
-def frame_signer(people: list[Poses], motion: Motion) -> Box:
-    """From the poses of each of the signer's tubes. With no face, it frames whatever moves, or else everything."""
+def frame_signer(people: list[Poses], motion: Motion, region: Box) -> Box:
+    """From the poses of each of the signer's tubes. With no face, it frames what moves in `region`, or all of it."""
     if not people:
-        frame, side = whole_frame(motion.frame_size), motion.assumed_face_side
-        moving = [box for frames in _stretches(motion) for box in _moving_boxes(motion, frames, frame, side)]
-        return _square(union(*moving or [frame]), side, motion)
+        side = motion.assumed_face_side
+        moving = [box for frames in _stretches(motion) for box in _moving_boxes(motion, frames, region, side)]
+        return _square(union(*moving or [region]), side, motion)
     boxes = []
     for poses in people:
         box = union(_path(poses.tube), grown(poses.tube.mean_box, _HEAD_FACES))
@@ -240,23 +240,22 @@ def leaves_out(box: Box, hands: Sequence[Hand], frame_size: Size, most_share: fl
     return any(sum(flags) > most_share * len(flags) for flags in outside)
 
 
-def _all_activity(motion: Motion, face_side: float) -> np.ndarray:
-    frame = whole_frame(motion.frame_size)
-    return np.sum([_activity(motion, frames, frame, face_side) for frames in _stretches(motion)], axis=0)
+def _all_activity(motion: Motion, face_side: float, region: Box) -> np.ndarray:
+    return np.sum([_activity(motion, frames, region, face_side) for frames in _stretches(motion)], axis=0)
 
 
 def busiest_spot(motion: Motion) -> tuple[float, float] | None:
     """Where most motion gathers, if anything moves."""
-    total = _all_activity(motion, motion.assumed_face_side / 2)
+    total = _all_activity(motion, motion.assumed_face_side / 2, whole_frame(motion.frame_size))
     row, column = np.unravel_index(cv2.GaussianBlur(total, (0, 0), 0.03 * max(total.shape)).argmax(), total.shape)
     xs, ys = motion.cell_centres
     return (float(xs[column]), float(ys[row])) if total.any() else None
 
 
-def share_outside(box: Box, motion: Motion, face: Box | None) -> float:
-    """The share of the clip's clear motion that `box` leaves out, not counting arms that hang below the face."""
+def share_outside(box: Box, motion: Motion, face: Box | None, region: Box) -> float:
+    """The share of the clear motion in `region` that `box` leaves out, not counting arms that hang below the face."""
     side = long_side(face) if face else motion.assumed_face_side
-    total = _all_activity(motion, side)
+    total = _all_activity(motion, side, region)
     if face:
         x, y = centre(face)
         total[motion.cells((x - 2.5 * side, y + _ARMS_HANG * side, x + 2.5 * side, y + 7 * side))] = 0
