@@ -20,7 +20,7 @@ from plain_script import prepare_video
 from sources import COPIES, copied, count_frames, other_sources
 
 from signreel.datasets.corpus import read_corpus
-from signreel.options import KeepOptions
+from signreel.options import KeepOptions, SourceOptions
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph
 from signreel.stages.worker import Task, Worker
@@ -52,7 +52,7 @@ def command_seconds(clips: Path, copies: int) -> float:
 
 
 def stage_shares(clips: Path) -> list[float]:
-    corpus, profile = read_corpus(clips, limit=6), cProfile.Profile()
+    corpus, profile = read_corpus(clips, SourceOptions(limit=6)), cProfile.Profile()
     worker = Worker(preparing_graph(corpus.root, Settings(), KeepOptions()), read_model)
     worker([Task(corpus.clips[0])])
     profile.runcall(lambda: [worker([Task(clip)]) for clip in corpus.clips])

@@ -11,6 +11,7 @@ from builders import moving_patch, rejects_of, touch, write_frames
 import signreel
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import UsageError
+from signreel.options import SourceOptions
 from signreel.storage import MISSING
 
 ROWS = [("aslized/amy_0001", "null", "train", "amy"), ("youtube_1/bo_0002", "007", "test", "bo")]
@@ -33,7 +34,7 @@ def test_chicago_frames_are_found_wherever_they_were_unpacked(tmp_path, frames_f
 def test_frames_outside_the_download_are_found_with_source_root(tmp_path):
     source = corpora.chicago(tmp_path / "download", "ChicagoFSWild.csv", "../disk/frames", ROWS)
     assert "--source-root" in read_corpus(source).notes[-1]
-    assert found(read_corpus(source / "ChicagoFSWild.csv", media_root=tmp_path / "disk")) == ROWS
+    assert found(read_corpus(source / "ChicagoFSWild.csv", SourceOptions(source_root=tmp_path / "disk"))) == ROWS
 
 
 def test_two_annotations_of_a_plus_clip_get_an_id_each(tmp_path):
@@ -44,7 +45,7 @@ def test_two_annotations_of_a_plus_clip_get_an_id_each(tmp_path):
     with pytest.raises(UsageError, match=r"holds chicagofswild and chicagofswild\+; choose one with --corpus"):
         read_corpus(tmp_path)
     with pytest.raises(UsageError, match="lines 2 and 4 would both have the id"):
-        read_corpus(tmp_path, layout="ChicagoFSWild")
+        read_corpus(tmp_path, SourceOptions(corpus="ChicagoFSWild"))
 
 
 def test_a_packed_corpus_gets_the_command_that_unpacks_it(tmp_path):
@@ -70,7 +71,7 @@ def test_phoenix(tmp_path):
         "phoenix-2014",
         [("day-2", "NULL GRAD __OFF__", "dev", "Signer04"), ("day-1", "NULL GRAD __OFF__", "train", "Signer04")],
     )
-    assert read_corpus(tmp_path, layout="folder").clips[0].id.endswith("dev/day-2/1")
+    assert read_corpus(tmp_path, SourceOptions(corpus="folder")).clips[0].id.endswith("dev/day-2/1")
 
 
 @pytest.mark.parametrize(
@@ -86,9 +87,9 @@ def test_phoenix(tmp_path):
 def test_rows_beyond_the_limit_cost_no_request(tmp_path, monkeypatch, build, table, row):
     (table,) = build(tmp_path).rglob(table)
     requests = corpora.count_requests(monkeypatch)
-    clips, before = read_corpus(tmp_path, limit=1).clips, requests.total()
+    clips, before = read_corpus(tmp_path, SourceOptions(limit=1)).clips, requests.total()
     corpora.write_text(table, table.read_text().rstrip(), *map(row.format, range(40)))
-    assert read_corpus(tmp_path, limit=1).clips == clips
+    assert read_corpus(tmp_path, SourceOptions(limit=1)).clips == clips
     assert requests.total() == 2 * before
 
 

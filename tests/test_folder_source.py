@@ -41,14 +41,14 @@ def test_one_video_or_one_frame_folder_is_a_source(tmp_path):
     assert listed(tmp_path / "frames") == [("frames", "train", "frames")]
 
 
-@pytest.mark.parametrize("name", ["take", "take.insv", "take.json"])
+@pytest.mark.parametrize("name", ["take", "take.insv", "take.xml"])
 def test_a_file_with_no_video_extension_is_judged_by_its_content(tmp_path, name):
     source = write_video(tmp_path / "made.mp4", moving_patch(3)).rename(tmp_path / name)
     assert listed(source) == [("take", "train", "take")]
     image = (write_frames(tmp_path / "frames", moving_patch(1)) / "1.png").read_bytes()
     for content in (b"", b'{"notes": [1, 2]}', image):
         source.write_bytes(content)
-        with pytest.raises(UsageError, match="is not a video, a folder, or a table"):
+        with pytest.raises(UsageError, match="is not a video, a folder, a table or an"):
             read_corpus(source)
 
 

@@ -12,6 +12,7 @@ from signreel.errors import ClipRejected, UsageError
 from signreel.media.decoder import Decoder
 from signreel.media.frames import Resampled, Span
 from signreel.media.video import VideoReader
+from signreel.options import SourceOptions
 
 
 @pytest.mark.parametrize(("labels", "expected"), [("folder", ["top", "cat"]), ("stem", ["a", "b"]), ("none", ["", ""])])
@@ -36,10 +37,18 @@ def test_a_signer_or_a_video_is_in_one_split(tmp_path, row, by):
 
 def test_split_and_limit(tmp_path):
     touch(tmp_path, *(f"{split}/{n}.mp4" for split in ("train", "val", "test") for n in range(3)))
-    assert [clip.id for clip in read_corpus(tmp_path, limit=4).clips] == ["test/0", "test/1", "train/0", "val/0"]
-    assert [clip.id for clip in read_corpus(tmp_path, only_splits=["val"], limit=2).clips] == ["val/0", "val/1"]
+    assert [clip.id for clip in read_corpus(tmp_path, SourceOptions(limit=4)).clips] == [
+        "test/0",
+        "test/1",
+        "train/0",
+        "val/0",
+    ]
+    assert [clip.id for clip in read_corpus(tmp_path, SourceOptions(split=["val"], limit=2)).clips] == [
+        "val/0",
+        "val/1",
+    ]
     with pytest.raises(UsageError, match="no such split; it has test, train, dev"):
-        read_corpus(tmp_path, only_splits=["eval"])
+        read_corpus(tmp_path, SourceOptions(split=["eval"]))
 
 
 @pytest.mark.parametrize(

@@ -14,6 +14,7 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
+from signreel.options import SourceOptions
 from signreel.pipeline.plan import Inventory, make_task, plan
 from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.stages.decode import Decode
@@ -209,7 +210,7 @@ def test_the_frames_layout_keeps_ids_inside_and_follows_a_removal(small, tmp_pat
     home = small["out"] / "variant-1"
     frames = home / "features/fullFrame-210x260px/train"
     assert sorted(path.name for path in frames.iterdir()) == ["%2E.%2F..%2Fup", "b"]
-    assert [clip.label for clip in read_corpus(home, layout="phoenix-2014").clips] == ["A%7CB", "C"]
+    assert [clip.label for clip in read_corpus(home, SourceOptions(corpus="phoenix-2014")).clips] == ["A%7CB", "C"]
     signreel.remove(home, signer="amy")
     assert [path.name for path in frames.iterdir()] == ["b"]
     assert "amy" not in (home / "annotations/manual/train.corpus.csv").read_text()

@@ -15,6 +15,7 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
 from signreel.datasets.record import ClipRecord
 from signreel.errors import UsageError
+from signreel.options import SourceOptions
 
 CLEAN = """\
 path,label,split,signer,start,end,notes
@@ -51,6 +52,7 @@ def separated(delimiter):
 AS_SAVED = {
     "clean": CLEAN,
     "byte-order mark": "\ufeff" + CLEAN,
+    "Excel's Unicode text": separated("\t").encode("utf-16"),
     "windows lines": CLEAN.replace("\n", "\r\n"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "semicolons and decimal commas": separated(";").replace(".5", ",5"),
@@ -102,7 +104,6 @@ def test_times(tmp_path, text, seconds):
     ("content", "message"),
     [
         (CLEAN.encode("cp1252"), "line 2: the text is not UTF-8"),
-        (CLEAN.encode("utf-16"), "line 1: the text is not UTF-8"),
         ("file,label\na.mp4,x\n", "line 1: no header with the columns path"),
         ("", "line 1: no header"),
         ("path,label,Label\n", "line 1: two columns are named 'label'"),
@@ -227,7 +228,7 @@ def test_other_forms_on_a_bucket_cost_one_listing_for_each_folder(tmp_path, monk
     for row in rows:
         storage.write_bytes(f"{bucket}/{row.replace(NFC, NFD)}", b"x")
     requests = count_requests(monkeypatch)
-    clips = read_corpus(write_text(tmp_path / "clips.csv", "path", *rows), media_root=bucket).clips
+    clips = read_corpus(write_text(tmp_path / "clips.csv", "path", *rows), SourceOptions(source_root=bucket)).clips
     assert "missing" not in {clip.stamp for clip in clips}
     assert requests["entries"] == 2
     assert requests["find"] < 2 * len(rows) + 5

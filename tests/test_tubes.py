@@ -39,7 +39,9 @@ def framed(detections, moving):
     """Where no body can be found, so that motion decides."""
     network, blank = SimpleNamespace(body=lambda *_: None), SimpleNamespace(rgb=lambda: None)
     frames = dict.fromkeys(range(len(moving.maps)), blank)
-    return frame_signer([Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving, FRAME)
+    return frame_signer(
+        [Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving, FRAME
+    )
 
 
 def test_boxes_are_interpolated_across_a_gap():

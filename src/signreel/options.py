@@ -23,8 +23,9 @@ EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each is a module of `expo
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
+_DAY = 86_400  # seconds
 
-_Source = Annotated[PathLike, Option("a video, a folder, a table, a known corpus or a native set")]
+_Source = Annotated[PathLike, Option("a video, a folder, a table, an annotation file, a known corpus or a native set")]
 _Out = Annotated[PathLike, Option("a new or empty folder, or a set to bring up to date")]
 _Set = Annotated[PathLike, Option(metavar="SET")]
 _Workers = Annotated[int | None, Option("clips worked on at once (default: one per core)", least=1, most=1024)]
@@ -47,9 +48,39 @@ class SourceOptions(Options):
     """What is read"""
 
     corpus: Annotated[str | None, Option("read SOURCE as this layout (default: recognise it)", "NAME")] = None
-    source_root: Annotated[PathLike | None, Option("where a table's media is, if not beside it", "DIR")] = None
+    source_root: Annotated[
+        PathLike | None, Option("where the media of a table or an annotation file is, if not beside it", "DIR")
+    ] = None
+    annotations: Annotated[
+        PathLike | None,
+        Option("make a clip of each annotation in an .eaf, .srt or .vtt file, or a folder of them", "PATH"),
+    ] = None
+    tier: Annotated[
+        str | Sequence[str], Option("an ELAN tier or a subtitles' language, with * for any text; or NAME=VIDEO", "NAME")
+    ] = ()
+    columns: Annotated[
+        str | dict[str, str] | None, Option("a table's own headings for path, label and so on", "path=video,label=text")
+    ] = None
+    pattern: Annotated[
+        str | None, Option("take label, signer, split or extras from the end of each path", "{label}_{signer}")
+    ] = None
+    shift: Annotated[float | None, Option("move each span this many seconds later", "S", least=-_DAY, most=_DAY)] = None
+    pad: Annotated[float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY)] = 0
+    window: Annotated[
+        float | None, Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY)
+    ] = None
+    stride: Annotated[
+        float | None, Option("seconds between their starts (default: --window)", "S", least=0.01, most=_DAY)
+    ] = None
     split: Annotated[str | Sequence[str], Option("take only this split", "NAME")] = ()
     limit: Annotated[int | None, Option("take only N clips, the first of each split", least=1)] = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.stride and not self.window:
+            raise UsageError("--stride goes with --window")
+        if self.window and self.annotations:
+            raise UsageError("--window cuts recordings that have no annotations; leave out one of the two")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from builders import graph_for
 
 import signreel
 from signreel.datasets.corpus import read_corpus
+from signreel.options import SourceOptions
 from signreel.pipeline.plan import make_task
 from signreel.sets.shards import read_rows
 from signreel.stages.worker import WorkerFactory
@@ -74,7 +75,7 @@ def test_the_demo_and_a_pickled_transform_run(repository, environment, tmp_path,
 
 def assert_pickled_transform_runs(environment, folder, env):
     """As on a worker that has only signreel: no checkout, no extras and no model of its own."""
-    corpus, out = read_corpus(folder / "out/corpus", only_splits=["dev"]), str(folder / "remote")
+    corpus, out = read_corpus(folder / "out/corpus", SourceOptions(split=["dev"])), str(folder / "remote")
     graph = graph_for(corpus.root)
     job = Job([out], [[make_task(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
     shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), str(folder / "cache/signreel")))

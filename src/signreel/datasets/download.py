@@ -4,46 +4,69 @@ import posixpath
 import re
 import shlex
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import islice
 
 from signreel import storage
-from signreel.datasets.record import Corpus
+from signreel.datasets.record import ClipRecord, Corpus
+from signreel.media.video import without_video_extension
+from signreel.options import SourceOptions
 from signreel.sets.folder import WORK_FOLDER
 
 # Tables lie near the top, and a folder with many folders in it holds clips. These keep a million frames unlisted.
 _MOST_LISTINGS = 500
 _MOST_SUBFOLDERS = 64
+_MOST_PEEKS, _PEEKED_BYTES = 5, 4096
+_TITLED = re.compile(r"[^.].* \[([\w-]{11})\]|[^.].*-([\w-]{11})")  # as yt-dlp and youtube-dl name a video
 _ARCHIVE = r".*\.(tgz|tar|tar\.gz|tar\.bz2|tar\.xz|zip)"
 
 
 class Download:
-    def __init__(self, source: str, entry: storage.Entry, media_root: str | None = None) -> None:
-        self.source, self.entry, self.media_root = source, entry, media_root
+    def __init__(self, source: str, entry: storage.Entry, options: SourceOptions | None = None) -> None:
+        self.source, self.entry, self.options = source, entry, options or SourceOptions()
+        self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
         self.folder = source if entry.is_folder else posixpath.dirname(source)
+        self.root = self.media_root or self.folder  # of the media's paths
+
+    def of_media(self) -> "Download":
+        return Download(self.root, storage.Entry(posixpath.basename(self.root), True, 0, ""))
 
     @cached_property
-    def _around_tables(self) -> dict[str, list[storage.Entry]]:
+    def listings(self) -> dict[str, list[storage.Entry]]:
+        """By folder, the shallowest first: where tables may be."""
         return _look_around(self.folder)
 
     @cached_property
     def media_listings(self) -> dict[str, list[storage.Entry]]:
-        """By folder, the shallowest first: where media may be."""
-        return _look_around(self.media_root) if self.media_root else self._around_tables
+        return _look_around(self.media_root) if self.media_root else self.listings
 
     def files(self, pattern: str) -> list[str]:
         """The files whose whole name matches, in any letter case. A SOURCE that is a file is the only candidate."""
-        listings = self._around_tables if self.entry.is_folder else {self.folder: [self.entry]}
-        return list(_matching(listings, pattern))
+        return self.nearby(pattern) if self.entry.is_folder else list(_matching({self.folder: [self.entry]}, pattern))
 
-    def media_paths(self) -> dict[str, str]:
-        """By name, each file's path from the media's root. Of two with one name, the shallower."""
-        root, paths = self.media_root or self.folder, dict[str, str]()
+    def nearby(self, pattern: str) -> list[str]:
+        """As `files`, but also beside and below a SOURCE that is a file."""
+        return list(_matching(self.listings, pattern))
+
+    @cached_property
+    def videos(self) -> dict[str, str]:
+        """The path from `root` of each video and folder, by its name without an extension. Of two, the shallower."""
+        paths, titled = dict[str, str](), dict[str, str]()
         for folder, entries in self.media_listings.items():
-            for entry in entries:
-                paths.setdefault(entry.name, storage.join(folder, entry.name).removeprefix(storage.join(root, "")))
-        return paths
+            prefix = storage.join(folder, "").removeprefix(storage.join(self.root, ""))
+            for entry in sorted(entries, key=lambda each: not each.name.endswith(".mp4")):
+                if (name := without_video_extension(entry.name)) != entry.name or entry.is_folder:
+                    paths.setdefault(name, prefix + entry.name)
+                    if match := _TITLED.fullmatch(name):
+                        titled.setdefault(match[1] or match[2], prefix + entry.name)
+        return titled | paths
+
+    def video(self, name: str, extension: str = ".mp4") -> str:
+        """With the `extension` that it should have, if it is missing."""
+        return self.videos.get(name, name + extension)
 
     def unpack_commands(self) -> list[str]:
         commands = []
@@ -100,3 +123,19 @@ class CorpusLayout:
     read: Callable[[Download, list[str]], Corpus]  # given the files that matched; decodes nothing
     published_clips: dict[str, int]  # by split, or under "all"
     subfolder: str = ""  # of a clip's folder, that may hold its frames; looked for only in the clips that are taken
+    signature: str = ""  # a pattern near the start of a table, where others may have its name
+    names_repeat: bool = False  # whether tables of one name, in several folders, are different tables
+    takes_annotations: bool = False  # whether its tables are annotation files, which `--annotations` may name
+    set_spans: Callable[[str, list[ClipRecord]], None] | None = None  # if that takes opening each clip's media
+
+    def recognises(self, tables: Sequence[str]) -> bool:
+        is_table = re.compile(self.tables, re.IGNORECASE).fullmatch
+        named = (table for table in tables if is_table(posixpath.basename(table)))
+        signed = (not self.signature or re.search(self.signature, _start_of(t), re.IGNORECASE) for t in named)
+        return any(islice(signed, _MOST_PEEKS))
+
+
+def _start_of(table: str) -> str:
+    with suppress(OSError), storage.open_file(table, read_ahead=False) as file:
+        return file.read(_PEEKED_BYTES).replace(b"\0", b"").decode("latin-1")  # a signature is ASCII, in UTF-16 too
+    return ""

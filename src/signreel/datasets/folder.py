@@ -57,7 +57,7 @@ def check_is_video(location: str) -> None:
             next(frames)
     except ClipRejected as rejection:
         if rejection.reason in (Reason.UNREADABLE, Reason.NO_VIDEO):
-            kinds = "a video, a folder, or a table in CSV, TSV, JSON Lines or Parquet"
+            kinds = "a video, a folder, a table or an annotation file"
             raise UsageError(f"SOURCE {location} is not {kinds} (read as a video: {rejection.detail})") from rejection
 
 
@@ -96,6 +96,15 @@ def _walk(location: str, folders: tuple[str, ...], above: set[str], passed_over:
         yield _Found(folders[:-1], folders[-1], folders[-1], stamp_of(images))
     used = {entry.name for entry in videos or images}
     passed_over.update(_extension(e.name) or "unnamed" for e in entries if not e.is_folder and e.name not in used)
+
+
+def files_below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
+    """At any depth, but for hidden ones and signreel's own output."""
+    entries, target = storage.entries(folder), storage.locate(folder)
+    if target not in above and not (above and any(entry.name == WORK_FOLDER for entry in entries)):
+        for entry in natsorted(filter(is_visible, entries), key=lambda each: each.name):
+            location = storage.join(folder, entry.name)
+            yield from files_below(location, (*above, target)) if entry.is_folder else [location]
 
 
 def _word_folders(found: list[_Found]) -> set[tuple[str, ...]]:

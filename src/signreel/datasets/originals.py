@@ -9,7 +9,7 @@ from functools import lru_cache
 from signreel import storage
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
-from signreel.datasets.stamps import stamp_at, stamped
+from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
@@ -105,8 +105,10 @@ class Originals:
     frame_sizes: dict[str, Size]
 
 
-def _file_of(path: str) -> str:
-    return (row_address(path) or (path,))[0]
+def _files(root: str, records: list[ClipRecord]) -> list[ClipRecord]:
+    """Stamped copies, in which a set's row is its shard."""
+    stamp(root, files := [replace(each, path=(row_address(each.path) or (each.path,))[0]) for each in records])
+    return files
 
 
 def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str] | None = None) -> Originals:
@@ -125,10 +127,9 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
                 records.append(ClipRecord(**row, path=as_on_disk(source["path"]), box=box_in(row["extra"]), **span))
                 rows[row["id"]] = f"{shard.file}#{index}", keys.row_key(index, clips.column_names)
     roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
-    files = [replace(record, path=_file_of(record.path)) for record in records]
-    holding = (root for root in roots if any(file.stamp != storage.MISSING for file in stamped(root, files[:20])))
+    holding = (root for root in roots if any(file.stamp != storage.MISSING for file in _files(root, records[:20])))
     root = next(holding, clips.manifest.source_root)
-    files = stamped(root, files)
+    files = _files(root, records)
     if missing := [file.path for file in files if file.stamp == storage.MISSING]:
         lacking = (
             f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {' or '.join({*roots, root})}"

@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from signreel.media.video import without_video_extension
 from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt, Lost
 from signreel.sets.manifest import Curation, Parent
 from signreel.vision.boxes import Box, Size, as_box, whole_frame
 
+_EXTRA_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
 CORNERS = ("x0", "y0", "x1", "y1")
 _LARGEST_SHARE = 1.5  # a detector's box may pass the frame's edge, and no box of pixels is so small
 
@@ -70,6 +72,7 @@ class Corpus:
     draw: Draw | None = None
     merged: list[Parent] = field(default_factory=list)  # more parents
     curation: Curation | None = None
+    is_shifted: bool = False  # whether its reader has applied `--shift` itself, to the spans that need it
 
     @property
     def parents(self) -> list[Parent]:
@@ -77,16 +80,31 @@ class Corpus:
 
 
 def as_extra(columns: Mapping[str, object]) -> str:
-    return json.dumps(columns, ensure_ascii=False, sort_keys=True, default=str) if columns else "{}"
+    return _EXTRA_ENCODER.encode(columns) if columns else "{}"
 
 
-def signer_box(row: Mapping[str, object], decimal_mark: str = ".") -> Box | None:
+def span_id(path: str, start: float | None, end: float | None) -> str:
+    name = without_video_extension(path)
+    return name if not start and end is None else f"{name}@{start or 0:.10g}-" + ("" if end is None else f"{end:.10g}")
+
+
+def number_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
+    """The second clip with an id becomes `id#2`."""
+    seen = Counter[str]()
+    for clip in clips:
+        seen[clip.id] += 1
+        if seen[clip.id] > 1:
+            clip.id = f"{clip.id}#{seen[clip.id]}"
+    return clips
+
+
+def signer_box(row: Mapping[str, object]) -> Box | None:
     """From a row's x0, y0, x1 and y1, if it has them. Raises ValueError if they are no box."""
     cells = ["" if row.get(name) is None else str(row[name]) for name in CORNERS]
     if set(cells) <= {"", "nan"}:
         return None
     with suppress(ValueError):
-        x0, y0, x1, y1 = box = as_box(float(cell.replace(decimal_mark, ".")) for cell in cells)
+        x0, y0, x1, y1 = box = as_box(float(cell.replace(",", ".")) for cell in cells)
         if x0 < x1 and y0 < y1 and all(map(math.isfinite, box)):
             return box
     raise ValueError(f"x0, y0, x1, y1 must be the signer's left, top, right and bottom, not {', '.join(cells)[:80]!r}")
@@ -95,7 +113,7 @@ def signer_box(row: Mapping[str, object], decimal_mark: str = ".") -> Box | None
 def box_in(extra: str) -> Box | None:
     """The box stays in `extra`, which is how it reaches the sets that are made from a set."""
     with suppress(ValueError):
-        return signer_box(json.loads(extra), ",") if '"x0"' in extra else None
+        return signer_box(json.loads(extra)) if '"x0"' in extra else None
     return None
 
 

@@ -3,7 +3,6 @@
 import posixpath
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain, islice, zip_longest
 
 from signreel.datasets.native_set import row_address
@@ -15,7 +14,7 @@ from signreel.sets.folder import split_name
 _LONGEST_SPLIT_NAME = 60
 
 
-def with_split_names(clips: list[ClipRecord]) -> list[ClipRecord]:
+def name_splits(clips: list[ClipRecord]) -> None:
     names = {text: split_name(text) for text in dict.fromkeys(clip.split for clip in clips)}
     spellings: dict[str, str] = {}
     for text, name in names.items():
@@ -24,19 +23,23 @@ def with_split_names(clips: list[ClipRecord]) -> list[ClipRecord]:
             raise UsageError(f"{text[:80]!r} cannot be the name of a split")
         if name != "dev" and spellings.setdefault(name, composed(text)).lower() != composed(text).lower():
             raise UsageError(f"the splits {spellings[name]!r} and {text!r} would both be named {name}")
-    return [clip if names[clip.split] == clip.split else replace(clip, split=names[clip.split]) for clip in clips]
+    for clip in clips:
+        clip.split = names[clip.split]
 
 
-def relabelled(clips: list[ClipRecord], labels: str, root: str) -> list[ClipRecord]:
+def relabel(clips: list[ClipRecord], labels: str, root: str) -> None:
     def label(clip: ClipRecord) -> str:
         folder, name = posixpath.split(clip.id if row_address(clip.path) else clip.path)
         return posixpath.basename(folder or root) if labels == "folder" else without_video_extension(name)
 
-    return [replace(clip, label="" if labels == "none" else composed(printable(label(clip)))) for clip in clips]
+    for clip in clips:
+        clip.label = "" if labels == "none" else composed(printable(label(clip)))
 
 
 def selected(clips: list[ClipRecord], splits: str | Sequence[str], limit: int | None) -> list[ClipRecord]:
     """The clips of `splits`, and of those the first of each split in turn, up to `limit`."""
+    if not (clips and (splits or limit)):
+        return clips
     splits, by_split = [splits] if isinstance(splits, str) else splits, defaultdict(list)
     for clip in clips:
         by_split[clip.split].append(clip)

@@ -1,21 +1,28 @@
-"""Delimited text, as spreadsheets and people save it."""
+"""Delimited text and Excel workbooks, as spreadsheets and people save them."""
 
 import csv
 import io
+import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 
 from signreel import storage
+from signreel.datasets.workbooks import is_workbook, read_workbook
 from signreel.errors import UsageError
+from signreel.wording import some
 
 _DELIMITERS = ("\t", ",", ";", "|")  # the tab first: in a table of one column, the others are part of the text
 _MOST_LINES_ABOVE_HEADER = 50
+_MOST_COLUMNS_SHOWN = 20
+
+_Cells = Iterator[tuple[int, list[str]]]  # each row's line number and cells
 
 
 def read_text(location: str) -> str:
+    """UTF-8, or the UTF-16 that Windows calls Unicode. Nothing in a file tells one code page from another."""
     content = storage.read_bytes(location)
     try:
-        return content.decode("utf-8-sig")
+        return content.decode(json.detect_encoding(content))
     except UnicodeDecodeError as error:
         line = len((error.object[: error.start] + b".").splitlines())
         raise UsageError(f"{location}, line {line}: the text is not UTF-8; save the file as UTF-8") from error
@@ -28,52 +35,89 @@ def column_name(text: str) -> str:
 class NoHeader(UsageError):
     """The file is not a table with the columns that were asked for."""
 
+    def __init__(self, where: str, needed: Sequence[str], found: Sequence[str]) -> None:
+        self.found = [name[:40] for name in found if name]
+        its = f"; it has {some(self.found, _MOST_COLUMNS_SHOWN)}" if self.found else ""
+        super().__init__(f"{where}: no header with the columns {', '.join(needed)} was found{its}")
+
 
 class Sheet:
-    """Rows by lower-case column name. The header is the first line that names all the `needed` columns."""
+    """Rows by lower-case column name. The header is the first line that names all the `needed` columns.
 
-    def __init__(self, location: str, needed: Sequence[str], *, is_quoted: bool = True) -> None:
-        self.location, self._lines = location, io.StringIO(read_text(location), newline="")
-        self._is_quoted = is_quoted
-        self._header_line, self.delimiter, self.columns = self._find_header(needed)
+    Without `has_header`, they are simply its columns.
+    """
+
+    def __init__(self, location: str, needed: Sequence[str], *, is_quoted: bool = True, has_header: bool = True):
+        self.location, self._needed, self._has_header = location, needed, has_header
+        self._widest: tuple[int, list[str]] = 1, []  # the likeliest header, for the message if none fits
+        self.delimiter, self.columns = ",", list[str]()
+        header_line = self._open_workbook() if is_workbook(location) else self._open_text(is_quoted)
+        if not self.columns:
+            raise NoHeader(f"{location}, line {self._widest[0]}", needed, self._widest[1])
         named = [name for name in self.columns if name]
         if twice := [name for name in named if named.count(name) > 1]:
-            raise self.fault(self._header_line, f"two columns are named {twice[0]!r}")
+            raise self.fault(header_line, f"two columns are named {twice[0]!r}")
 
     def fault(self, line: int, cause: str) -> UsageError:
         return UsageError(f"{self.location}, line {line}: {cause}")
 
-    def _find_header(self, needed: Sequence[str]) -> tuple[int, str, list[str]]:
-        for number, line in enumerate(islice(self._lines, _MOST_LINES_ABOVE_HEADER), start=1):
-            for delimiter in _DELIMITERS:
-                cells = next(
-                    csv.reader([line[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True), []
-                )
-                if set(needed) <= set(columns := [column_name(cell) for cell in cells]):
-                    return number, delimiter, columns
-        raise NoHeader(
-            *self.fault(1, f"no header with the columns {', '.join(needed)} was found here or just below").args
-        )
+    def _is_header(self, line: int, cells: list[str]) -> bool:
+        names = [column_name(cell) for cell in cells]
+        self._widest = max(self._widest, (line, names), key=lambda each: sum(map(bool, each[1])))
+        fits = set(self._needed) <= set(names) if self._has_header else sum(map(bool, names)) == len(self._needed)
+        if fits:
+            self.columns = names if self._has_header else list(self._needed)
+        return fits
+
+    def _open_text(self, is_quoted: bool) -> int:
+        # A StringIO would hold four bytes for each character.
+        lines = io.TextIOWrapper(io.BytesIO(read_text(self.location).encode()), "utf-8", newline="")
+        for number, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER), start=1):
+            for self.delimiter in _DELIMITERS:
+                reader = csv.reader([line[: csv.field_size_limit()]], delimiter=self.delimiter, skipinitialspace=True)
+                if self._is_header(number, next(reader, [])):
+                    rest = lines if self._has_header else chain([line], lines)
+                    self._cells = self._parsed(rest, number - (not self._has_header), is_quoted)
+                    return number
+        return 0
+
+    def _parsed(self, lines: Iterator[str], lines_before: int, is_quoted: bool) -> _Cells:
+        quoting: int = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+        options = {"delimiter": self.delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
+        rows, line = csv.reader(lines, **options), lines_before + 1  # type: ignore[arg-type]
+        try:
+            for cells in rows:
+                yield line, list(map(str.strip, cells))
+                line = lines_before + rows.line_num + 1
+        except csv.Error as error:
+            raise self.fault(line, f'a " is not closed, or stands inside a quoted cell undoubled ({error})') from error
+
+    def _open_workbook(self) -> int:
+        header_lines = {}
+        for name, rows in read_workbook(self.location):
+            for number, cells in islice(numbered := enumerate(rows, start=1), _MOST_LINES_ABOVE_HEADER):
+                if self._is_header(number, cells):
+                    header_lines[name], self._cells = number, numbered
+                    break
+        if len(header_lines) > 1:
+            raise UsageError(
+                f"{self.location}: the sheets {some(header_lines)} are all tables; join them, or hide some"
+            )
+        return sum(header_lines.values())
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Each row with its line number. Empty rows and repeats of the header are left out."""
-        quoting: int = csv.QUOTE_MINIMAL if self._is_quoted else csv.QUOTE_NONE
-        options = {"delimiter": self.delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
-        rows, columns = csv.reader(self._lines, **options), self.columns  # type: ignore[arg-type]
-        while True:
-            line = self._header_line + rows.line_num + 1
-            try:
-                cells = [cell.strip() for cell in next(rows)]
-            except StopIteration:
-                return
-            except csv.Error as error:
-                raise self.fault(
-                    line, f'a " is not closed, or stands inside a quoted cell undoubled ({error})'
-                ) from error
+        columns, width, has_unnamed = self.columns, len(self.columns), not all(self.columns[1:])
+        for line, cells in self._cells:
             if not any(cells) or (cells[-1].lower() == columns[-1] and list(map(column_name, cells)) == columns):
                 continue
-            # Only the first column may hold values without a name: it is the index that pandas writes.
-            if any(cell for at, cell in enumerate(cells) if at and (at >= len(columns) or not columns[at])):
-                raise self.fault(line, f"a cell has no column name; if a {self.delimiter!r} is text, quote its cell")
-            cells += [""] * (len(columns) - len(cells))
-            yield line, {name: cell for name, cell in zip(columns, cells, strict=False) if name}
+            if has_unnamed or len(cells) != width:
+                # Only the first column may hold values without a name: it is the index that pandas writes.
+                if any(cell for at, cell in enumerate(cells) if at and (at >= width or not columns[at])):
+                    raise self.fault(
+                        line, f"a cell has no column name; if a {self.delimiter!r} is text, quote its cell"
+                    )
+                cells += [""] * (width - len(cells))
+            row = dict(zip(columns, cells, strict=False))
+            row.pop("", None)
+            yield line, row

@@ -9,10 +9,12 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from signreel.datasets.record import ClipRecord, composed
+from signreel.datasets.workbooks import TimeCell
 from signreel.errors import UsageError
 from signreel.wording import some
 
 _PLAIN = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
+_SIMPLE = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,17})?")
 _CLOCK = re.compile(r"(?:(\d+):(?=[0-5]?\d:))?(\d+):([0-5]?\d(?:[.,]\d+)?)")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,' \xa0\u202f])\d{3}(?:\1\d{3})*(?!\1)([.,]\d+)?")
 _EITHER = re.compile(r"[1-9]\d{0,2}([.,])\d{3}")
@@ -23,6 +25,7 @@ _SPELLING = re.compile(
     r"(?:(?:in)?(?:(?P<seconds>s|secs?|seconds?|ssmsec|hhmmss(?:ms)?)|(?P<milliseconds>ms|msecs?|millis(?:econds?)?)))?"
 )
 _ROLES = {"begin": "start", "onset": "start", "stop": "end", "offset": "end"}
+SPAN_COLUMNS = ("start", "end", "duration", "start_ms", "end_ms", "duration_ms")  # for --columns
 _AGREEMENT_SECONDS = 0.0011  # one spelling may be rounded to milliseconds
 
 # Wider than what is read: `start_frame` and `sentence_end` are spans too, in a unit or of a video that is not known.
@@ -32,7 +35,15 @@ _LOOKS_LIKE = {
     "end": re.compile(rf"(?<![a-z])(end|stop|offset|finish|last.?frame|frameend)|^(to|until|out|t1|t2){_UNIT}"),
 }
 _NUMBER, _FRACTION = re.compile(r"\d[\d.,:;]*"), re.compile(r"\d+([.,:;]\d+)+")
-_ADVICE = "a span needs the columns start and end, in seconds"
+_ADVICE = "a span needs the columns start and end, in seconds, which --columns can name"
+
+
+def with_unit(ours: str, heading: str) -> str:
+    """The name for a column that `--columns` gives as `ours`. Its own heading may say that it is not in seconds."""
+    if ours in SPAN_COLUMNS and re.search(r"frames?(?![a-z])|^frame", heading):
+        raise UsageError(f"--columns {ours}={heading}: frame numbers are not read; {_ADVICE}")
+    is_milliseconds = re.search(r"(?<![a-z.])(ms|msecs?|milli[a-z]*)$|(start|begin|end|time)ms$", heading.rstrip(")]"))
+    return f"{ours}_ms" if is_milliseconds and f"{ours}_ms" in SPAN_COLUMNS else ours
 
 
 class SecondsReader:
@@ -43,9 +54,16 @@ class SecondsReader:
         self._usual_marks = "" if in_milliseconds else ".," if delimiter == ";" else "."
         self._clear_marks: set[str] = set()
         self._unclear: dict[str, tuple[int, str]] = {}
+        self._time_cells: dict[bool, tuple[int, str]] = {}  # the first of a workbook's, by whether it has seconds
 
     def read(self, cell: object, line: int) -> float | None:
         """In seconds, or None for an empty cell. Raises ValueError for what is no time."""
+        if type(cell) is str and _SIMPLE.fullmatch(cell):  # nearly all, and a table may have millions
+            if "." in cell:
+                self._clear_marks.add(".")
+            return float(cell) / self._per_second
+        if isinstance(cell, TimeCell) and cell != "0:00:00":
+            self._time_cells.setdefault(not cell.endswith(":00"), (line, cell))
         if cell is None or cell == "" or (isinstance(cell, float) and math.isnan(cell)):
             return None
         if isinstance(cell, timedelta) and cell >= timedelta():
@@ -64,7 +82,11 @@ class SecondsReader:
         raise ValueError(f"{text!r} is not a time; write {self._unit}, as 62.5 or 1:02.5")
 
     def ambiguity(self) -> tuple[int, str] | None:
-        """Once all is read: the line of a time whose mark may stand for thousands, and why."""
+        """Once all is read: the line of a time that may mean something else, and why."""
+        if list(self._time_cells) == [False]:
+            line, text = self._time_cells[False]
+            typed = text.removesuffix(":00")
+            return line, f"Excel holds {text}, which is also what it makes of {typed}; write the times as seconds"
         for mark, (line, text) in self._unclear.items():
             is_decimal = self._clear_marks == {mark} if self._clear_marks else mark in self._usual_marks
             if not is_decimal or len(self._unclear) > 1:
@@ -96,8 +118,11 @@ def _spellings(names: Collection[str]) -> list[_Column]:
 class SpanReader:
     """Reads the spans of one table, which has the columns `names`."""
 
-    def __init__(self, location: str, names: Collection[str], delimiter: str = ",") -> None:
+    def __init__(self, location: str, names: Collection[str], delimiter: str = ",", chosen: Collection[str] = ()):
+        """A column that the user has `chosen` has no rival."""
         columns = _spellings(names)
+        roles = {column.role == "start" for column in columns if column.name in chosen}
+        columns = [column for column in columns if column.name in chosen or (column.role == "start") not in roles]
         starts, ends, durations = ([c for c in columns if c.role == role] for role in ("start", "end", "duration"))
         ends = ends or (durations if starts else [])
         if not (starts and ends):  # a lone `start_time` often says where a clip that is already cut came from
@@ -129,8 +154,9 @@ class SpanReader:
             if (seconds := reader.read(cell, line)) is None:
                 continue
             self._are_counts.add(seconds.is_integer() and ":" not in str(cell))
-            first = first or (column.name, seconds)
-            if abs(seconds - first[1]) > _AGREEMENT_SECONDS:
+            if not first:
+                first = column.name, seconds
+            elif abs(seconds - first[1]) > _AGREEMENT_SECONDS:
                 raise ValueError(
                     f"{first[0]!r} gives {first[1]:g} s, but {column.name!r} gives {seconds:g} s; "
                     "rename the column that counts frames, or is no time in this video"
@@ -145,7 +171,7 @@ class SpanReader:
         if is_vague and self._are_counts == {True}:
             raise UsageError(
                 f"{self._location}: {self._names} hold only whole numbers, which may be frames or milliseconds; "
-                f"{_ADVICE}, or start_ms and end_ms"
+                f"{_ADVICE}; or start_ms and end_ms"
             )
 
 

@@ -57,8 +57,9 @@ class Splitter:
         if self.by == "signer" and (unnamed := [clip.id for clip in clips if not clip.signer]):
             which = "no signers" if len(unnamed) == len(clips) else f"no signer for {some(unnamed)}"
             raise UsageError(
-                f"--splits keeps signers apart, but the source names {which}; name them in a table's signer column, or "
-                "pass --split-by recording or --split-by clip and accept that one person may be in several splits"
+                f"--splits keeps signers apart, but the source names {which}; name them with --pattern or a table's "
+                "signer column, or pass --split-by recording or --split-by clip "
+                "and accept that one person may be in several splits"
             )
 
     def _as_named(self, names: Mapping[str, str], clips: Sequence[ClipRecord]) -> dict[str, str]:

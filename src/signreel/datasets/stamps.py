@@ -2,14 +2,15 @@
 
 import posixpath
 import unicodedata
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from threading import Lock
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
+from signreel.media.video import EXTENSIONS, without_video_extension
 
 _REQUESTS_AT_ONCE = 32
 
@@ -39,11 +40,11 @@ class MediaFinder:
     def find(self, *paths: str) -> tuple[str, str]:
         """The first of `paths` that has media, as it is spelled on disk, and its stamp. Else the last, as missing."""
         for path in paths:
-            found, stamp = path, stamp_at(storage.join(self._root, path))
-            if stamp == storage.MISSING and (found := self.spelled(path)) != path:
-                stamp = stamp_at(storage.join(self._root, found))
-            if stamp != storage.MISSING:
-                return found, stamp
+            found, its = path, stamp_at(storage.join(self._root, path))
+            if its == storage.MISSING and (found := self.spelled(path)) != path:
+                its = stamp_at(storage.join(self._root, found))
+            if its != storage.MISSING:
+                return found, its
         return paths[-1], storage.MISSING
 
     def spelled(self, path: str) -> str:
@@ -54,6 +55,16 @@ class MediaFinder:
         folder = self.spelled(folder)
         names = self._names_in(folder) if _has_two_forms(name) else {}
         return posixpath.join(folder, names.get(name) or names.get(composed(name), name))
+
+    def video_named(self, path: str) -> str | None:
+        """Tables often leave out the extension. None unless just one video has the name."""
+        if without_video_extension(path) != path:
+            return None
+        folder, name = posixpath.split(path)
+        names = self._names_in(folder := self.spelled(folder))
+        spellings = (composed(name) + each for extension in EXTENSIONS for each in (extension, extension.upper()))
+        found = [names[spelling] for spelling in spellings if spelling in names]
+        return posixpath.join(folder, found[0]) if len(found) == 1 else None
 
     def _names_in(self, folder: str) -> dict[str, str]:
         """Each name on disk, by itself and by its composed form."""
@@ -68,12 +79,13 @@ class MediaFinder:
             return self._listings[folder]
 
 
-def stamped(root: str, clips: list[ClipRecord], subfolder: str = "") -> list[ClipRecord]:
-    """The clips with their stamps, and with their paths as they are on disk: to `subfolder`, where it has frames."""
+def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
+    """Gives the clips their stamps, and their paths as they are on disk: to `subfolder`, where it has frames."""
     finder, found, remote = MediaFinder(root), {}, []
 
     def find(path: str) -> tuple[str, str]:
-        return finder.find(f"{path}/{subfolder}", path) if subfolder else finder.find(path)
+        found = finder.find(f"{path}/{subfolder}", path) if subfolder else finder.find(path)
+        return finder.find(video) if found[1] == storage.MISSING and (video := finder.video_named(path)) else found
 
     for path in dict.fromkeys(clip.path for clip in clips if not clip.stamp):
         if storage.is_local(storage.join(root, path)):
@@ -82,4 +94,6 @@ def stamped(root: str, clips: list[ClipRecord], subfolder: str = "") -> list[Cli
             remote.append(path)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
         found.update(zip(remote, threads.map(find, remote), strict=True))
-    return [c if c.stamp else replace(c, path=found[c.path][0], stamp=found[c.path][1]) for c in clips]
+    for clip in clips:
+        if not clip.stamp:
+            clip.path, clip.stamp = found[clip.path]

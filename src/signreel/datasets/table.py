@@ -1,13 +1,17 @@
-"""A table of clips: CSV, TSV, JSON Lines or Parquet.
+"""A table of clips: CSV, TSV, Excel, JSON, JSON Lines or Parquet.
 
 It needs a `path` column, and may have `id`, `label`, `split`, `signer`, `start` and `end`, the last two in
-any usual spelling. Others go in `extra`.
+any usual spelling. Others go in `extra`, and `x0`, `y0`, `x1` and `y1` there are a box around the signer.
 """
 
 import io
 import json
 import posixpath
-from collections.abc import Collection, Iterable, Iterator, Mapping
+import re
+import shlex
+import sys
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from functools import cache, partial
 from itertools import islice
 from typing import Any
 
@@ -16,38 +20,78 @@ import pyarrow.parquet as pq
 
 from signreel import storage
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed
-from signreel.datasets.sheets import Sheet, column_name, read_text
-from signreel.datasets.span_columns import SpanReader, check_unread_times
+from signreel.datasets.record import CORNERS, ClipRecord, Corpus, as_extra, composed, signer_box, span_id
+from signreel.datasets.sheets import NoHeader, Sheet, column_name, read_text
+from signreel.datasets.span_columns import SPAN_COLUMNS, SpanReader, check_unread_times, with_unit
 from signreel.errors import UsageError
-from signreel.media.video import without_video_extension
+from signreel.wording import some
 
-TABLE_NAME = r".*\.(csv|tsv|txt|tab|jsonl|ndjson|parquet)"
+TABLE_NAME = r".*\.(csv|tsv|txt|tab|xlsx|xlsm|json|jsonl|ndjson|parquet)"
 
 Rows = Iterable[tuple[int, dict[str, Any]]]
 
+_COLUMNS = ("path", "id", "label", "split", "signer", *SPAN_COLUMNS, *CORNERS)
+_LIKE_A_LABEL = re.compile("label|gloss|text|word|sentence|trans|class|sign$|key|name")
+_LIKE_A_PATH = ("path", "file", "video")
+
+
+def _chosen_columns(text: str | Mapping[str, str] | None) -> dict[str, str]:
+    """`--columns`, as the table's heading for each of our names."""
+    pairs = (
+        text.items() if isinstance(text, Mapping) else (p.partition("=")[::2] for p in text.split(",")) if text else ()
+    )
+    chosen: dict[str, str] = {}
+    for ours, theirs in ((column_name(ours), column_name(theirs)) for ours, theirs in pairs):
+        if ours not in _COLUMNS or not theirs or chosen.setdefault(with_unit(ours, theirs), theirs) != theirs:
+            form = f"NAME=HEADING pairs such as path=video,label=text, with each NAME once, of {', '.join(_COLUMNS)}"
+            raise UsageError(f"--columns takes {form}; not {text!r}")
+    return chosen
+
+
+def likely_path(columns: Collection[str]) -> str | None:
+    return next((name for word in _LIKE_A_PATH for name in columns if word in name), None)
+
+
+def renamed(row: Mapping[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
+    """`columns` gives the row's own name for each of ours. A column whose name is taken is kept as `table_<name>`."""
+    theirs = columns.values()
+    others = {f"table_{name}" if name in columns else name: cell for name, cell in row.items() if name not in theirs}
+    return others | {ours: row.get(name) for ours, name in columns.items()}
+
+
+def _open(location: str, needed: list[str]) -> tuple[list[str], Rows, str]:
+    """The table's columns, rows and delimiter."""
+    rows: Callable[[], Rows]
+    if location.lower().endswith(".parquet"):
+        rows, most = partial(_parquet_rows, location), 1
+    elif location.lower().endswith((".json", ".jsonl", ".ndjson")):
+        rows, most = partial(_json_rows, location, read_text(location)), None  # an object may leave out what it lacks
+    else:
+        sheet = Sheet(location, needed)
+        return sheet.columns, sheet, sheet.delimiter
+    columns = list(dict.fromkeys(name for _, row in islice(rows(), most) for name in row))
+    if columns and not set(needed) <= set(columns):
+        raise NoHeader(location, needed, columns)
+    return columns, rows(), ","
+
 
 def read_table(download: Download) -> Corpus:
-    location = download.source
+    location, chosen = download.source, _chosen_columns(download.options.columns)
     if download.entry.is_folder:
         raise UsageError(f"{location} is a folder; give the table itself as SOURCE")
-    if location.lower().endswith(".parquet"):
-        columns = _columns_of(islice(_parquet_rows(location), 1))
-        records = table_records(location, _parquet_rows(location), columns=columns)
-    elif location.lower().endswith((".jsonl", ".ndjson")):
-        text = read_text(location)
-        columns = _columns_of(_json_rows(location, text))  # a line may leave out what it has no value for
-        records = table_records(location, _json_rows(location, text), columns=columns)
-    else:
-        sheet = Sheet(location, ["path"])
-        columns = sheet.columns
-        records = table_records(location, sheet, sheet.delimiter, columns)
-    clips = list(records)
-    return Corpus(download.media_root or download.folder, clips, notes=check_unread_times(location, columns, clips))
-
-
-def _columns_of(rows: Rows) -> list[str]:
-    return list(dict.fromkeys(name for _, row in rows for name in row))
+    try:
+        columns, rows, delimiter = _open(location, list(dict.fromkeys({"path": "path", **chosen}.values())))
+    except NoHeader as error:
+        example = shlex.quote(f"path={likely_path(error.found) or 'HEADING'},label=HEADING")
+        raise UsageError(f"{error}; say which is which, as in --columns {example}") from None
+    if chosen:
+        columns = list(renamed(dict.fromkeys(columns), chosen))
+        rows = ((line, renamed(row, chosen)) for line, row in rows)
+    clips = list(table_records(location, rows, delimiter, columns, chosen))
+    notes = check_unread_times(location, columns, clips)
+    if "label" not in columns and (others := [name for name in columns if _LIKE_A_LABEL.search(name)]):
+        notes.append(f"the table has no label column; to use one of {some(others, 6)}, add --columns label=HEADING")
+    return Corpus(download.root, clips, notes=notes)
 
 
 def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, Any]]:
@@ -59,15 +103,30 @@ def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, An
     return line, named
 
 
+def parse_json(text: str, where: str) -> Any:
+    try:
+        value = json.loads(text)
+        json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, and Parquet cannot
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{where}: not valid JSON ({error})") from error
+    return value
+
+
 def _json_rows(location: str, content: str) -> Rows:
+    """In a list, the objects are numbered as if each had a line."""
+    if location.lower().endswith(".json") and not re.match(r"\s*\{.*\}\s*\n\s*\{", content):  # pandas names lines so
+        objects = parse_json(content, location)
+        if not isinstance(objects, list) or not all(isinstance(each, dict) for each in objects):
+            raise UsageError(f"{location} must be a JSON list with an object for each clip")
+        yield from (_by_column(location, number, row) for number, row in enumerate(objects, start=1))
+        return
     for line, text in enumerate(io.StringIO(content, newline=None), start=1):
         if text.strip():
-            try:
-                row = json.loads(text)
-                json.dumps(row, ensure_ascii=False).encode()  # JSON can spell half a character, and Parquet cannot
-            except (ValueError, RecursionError) as error:
-                raise UsageError(f"{location}, line {line}: not valid JSON ({error})") from error
-            yield _by_column(location, line, row)
+            yield _by_column(location, line, parse_json(text, f"{location}, line {line}"))
+
+
+def json_rows(location: str) -> Rows:
+    return _json_rows(location, read_text(location))
 
 
 def _parquet_rows(location: str) -> Rows:
@@ -81,7 +140,7 @@ def _parquet_rows(location: str) -> Rows:
 
 
 def _text(cell: object) -> str:
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else composed(str(cell).strip())
 
 
 def media_path(text: str) -> str:
@@ -90,36 +149,38 @@ def media_path(text: str) -> str:
     return posixpath.normpath(text.replace("\\", "/")) if storage.is_local(text) else storage.locate(text)
 
 
-def _default_id(path: str, start: float | None, end: float | None) -> str:
-    name = without_video_extension(path)
-    return name if not start and end is None else f"{name}@{start or 0:.10g}-" + ("" if end is None else f"{end:.10g}")
-
-
 def table_records(
-    location: str, rows: Rows, delimiter: str = ",", columns: Collection[str] = ("start", "end")
+    location: str,
+    rows: Rows,
+    delimiter: str = ",",
+    columns: Collection[str] = ("start", "end", *CORNERS),
+    chosen: Collection[str] = (),
 ) -> Iterator[ClipRecord]:
     """Records from rows that have a table's columns. A corpus's reader renames its own columns to these.
 
     Spans are looked for only among `columns`, so that a corpus's own `start_time` stays in `extra`.
     """
-    spans = SpanReader(location, columns, delimiter)
+    spans, has_box = SpanReader(location, columns, delimiter, chosen), set(CORNERS) <= set(columns)
+    path_of, shared = cache(media_path), sys.intern  # a million rows repeat few paths, labels and signers
     for line, row in rows:
         try:
-            if not (path := _text(row.pop("path", None))):
+            if (path := row.pop("path", None)) is None or not (path := str(path).strip()):
                 raise ValueError("the path is empty")
-            path = media_path(path)
+            path = path_of(path)
             start, end = spans.take(row, line)
+            box = signer_box(row) if has_box else None
         except (ValueError, UsageError) as error:
             raise UsageError(f"{location}, line {line}: {error}") from error
         yield ClipRecord(
-            id=composed(_text(row.pop("id", None)) or _default_id(path, start, end)),
-            split=_text(row.pop("split", None)) or "train",
-            label=composed(_text(row.pop("label", None))),
+            id=_text(row.pop("id", None)) or composed(span_id(path, start, end)),
+            split=shared(_text(row.pop("split", None))) or "train",
+            label=shared(_text(row.pop("label", None))),
             path=path,
-            signer=composed(_text(row.pop("signer", None))) or None,
+            signer=shared(_text(row.pop("signer", None))) or None,
             extra=as_extra(row),
             start=start,
             end=end,
             line=line,
+            box=box,
         )
     spans.check()

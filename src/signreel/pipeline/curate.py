@@ -11,7 +11,7 @@ from signreel import storage
 from signreel.arguments import command
 from signreel.datasets.corrections import read_corrections
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
-from signreel.datasets.selection import with_split_names
+from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
 from signreel.errors import UsageError
 from signreel.options import CurateOptions
@@ -122,7 +122,8 @@ def _correct(clips: list[_Clip], table: storage.PathLike, removals: Removals, *,
 
     before = [clip.record for clip in clips]
     changes = read_corrections(table, {record.id for record in before}, is_removed)
-    _set_records(clips, with_split_names([replace(each, **changes.get(each.id, {})) for each in before]))  # type: ignore[arg-type]
+    name_splits(after := [replace(each, **changes.get(each.id, {})) for each in before])  # type: ignore[arg-type]
+    _set_records(clips, after)
     return sum(clip.record != old for clip, old in zip(clips, before, strict=True))
 
 

@@ -6,7 +6,6 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any
 
 from signreel import storage
 from signreel.arguments import command
@@ -202,13 +201,12 @@ def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, cho
 def _read_source(call: SceneCall) -> tuple[Corpus, Corpus]:
     """The clips that are taken, and those that an index list's lines count through."""
     options, is_part = call.options, bool(call.options.split or call.options.limit)
-    where: dict[str, Any] = {"layout": options.corpus, "media_root": options.source_root}
-    found = read_corpus(options.source, **where, only_splits=options.split, limit=options.limit)
+    found, whole = read_corpus(options.source, options), replace(options, split=(), limit=None)
     if call.replay and not is_part:
         removals = Removals.from_any([], found.parents)
         check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
     check_can_work_on(found, options)
-    return found, read_corpus(options.source, **where, finds_media=False) if call.index_lists and is_part else found
+    return found, read_corpus(options.source, whole, finds_media=False) if call.index_lists and is_part else found
 
 
 def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scenes: str, masks: str | None) -> Graph:

@@ -53,15 +53,8 @@ def read_source(
 ) -> tuple[Corpus, Settings, Graph, Inputs]:
     """`out` may hold a set already, whose draw and users' columns are then kept to."""
     settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
-    corpus = read_corpus(
-        source,
-        layout=options.corpus,
-        media_root=options.source_root,
-        labels=options.labels,
-        splitter=Splitter.of(options.splits, options.split_by, out),
-        only_splits=options.split,
-        limit=options.limit,
-    )
+    splitter = Splitter.of(options.splits, options.split_by, out)
+    corpus = read_corpus(source, options, labels=options.labels, splitter=splitter)
     parent = load(corpus.parent.location) if corpus.parent else None
     if parent and (before := parent.manifest.settings).swap:
         # It keeps the faces of its studio clips, and so the detector that found them.

@@ -5,10 +5,10 @@ being decoded, so a job that only relabels starts no child.
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, TypeVar
 
 from signreel import storage
@@ -26,6 +26,8 @@ from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.pool import ChildPool, SharedPool
 
 T = TypeVar("T")
+
+_MOST_SECONDS_AHEAD = 120  # of footage that is prepared out of turn, and waits in memory to be written
 
 
 def jobs_folder(out: str) -> str:
@@ -157,14 +159,24 @@ def finish_job(job: Job, answers: Iterable[Answer]) -> None:
         write_record(job.receipt_location(part), Receipt(writer.shard, entry.stamp if entry else None, lost[part]))
 
 
+def _runs(positions: Iterable[int], records: Mapping[int, ClipRecord], most_seconds: float) -> Iterator[list[int]]:
+    run, seconds = list[int](), 0.0
+    for position in positions:
+        if (seconds := seconds + records[position].seconds) > most_seconds and run:
+            yield run
+            run, seconds = [], records[position].seconds
+        run.append(position)
+    yield run
+
+
 def _batches(records: Mapping[int, ClipRecord], most_seconds: float) -> list[list[int]]:
-    """The positions of the clips that share a decoder. Only near ones do, since answers wait for their turn."""
-    batches, group, seconds = defaultdict[tuple[int, str], list[int]](list), 0, 0.0
-    for position, record in records.items():
-        if (seconds := seconds + record.seconds) > most_seconds:
-            group, seconds = group + 1, record.seconds
-        batches[group, record.path].append(position)
-    return [sorted(batch, key=lambda at: records[at].start or 0) for batch in batches.values()]
+    """The positions of the clips that share a decoder, in the order in which their answers are needed."""
+    batches: list[list[int]] = []
+    for near in _runs(records, records, _MOST_SECONDS_AHEAD):
+        in_time = sorted(near, key=lambda at: (records[at].path, records[at].start or 0))
+        for _, of_one_video in groupby(in_time, lambda at: records[at].path):
+            batches += _runs(of_one_video, records, most_seconds)
+    return sorted(batches, key=min)
 
 
 def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:

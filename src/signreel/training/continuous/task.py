@@ -8,7 +8,7 @@ import torch
 from msgspec import structs
 
 from signreel import storage
-from signreel.datasets.phoenix import PHOENIX
+from signreel.datasets.corpora.phoenix import PHOENIX
 from signreel.options import ContinuousOptions
 from signreel.sets.loading import Clips
 from signreel.sets.manifest import Manifest

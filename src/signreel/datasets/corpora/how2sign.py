@@ -10,22 +10,20 @@ from signreel.datasets.table import Rows, table_records
 _COLUMNS = {"id": "sentence_name", "label": "sentence", "start": "start_realigned", "end": "end_realigned"}
 
 
-def _rows(sheet: Sheet, split: str, videos: dict[str, str]) -> Rows:
+def _rows(sheet: Sheet, split: str, download: Download) -> Rows:
     for line, row in sheet:
         named = {ours: row.pop(theirs) for ours, theirs in _COLUMNS.items()}
-        video = f"{row['video_name']}.mp4"
         extra = {column.upper(): cell for column, cell in row.items()}
-        yield line, {**extra, **named, "split": split, "path": videos.get(video, video)}
+        yield line, {**extra, **named, "split": split, "path": download.video(row["video_name"])}
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    root, videos = download.media_root or download.folder, download.media_paths()
     clips: list[ClipRecord] = []
     for table in tables:
         split = posixpath.splitext(table)[0].rpartition("_")[2]
         sheet = Sheet(table, ["video_name", *_COLUMNS.values()])
-        clips += table_records(table, _rows(sheet, split, videos), sheet.delimiter)
-    return Corpus(root, clips)
+        clips += table_records(table, _rows(sheet, split, download), sheet.delimiter)
+    return Corpus(download.root, clips)
 
 
 HOW2SIGN = CorpusLayout(

@@ -3,13 +3,11 @@
 The table's `filename` is a frame folder below wherever the user unpacked the frames.
 """
 
-from collections import Counter
-from dataclasses import replace
 from functools import partial
 
 from signreel import storage
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import ClipRecord, Corpus, number_repeats
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import media_path, table_records
 from signreel.media.frame_folder import numbered_images
@@ -25,7 +23,7 @@ def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
         candidates = (path for path in sample if path.partition("/")[0] in names)
         if any(numbered_images(storage.entries(storage.join(folder, path))) for path in candidates):
             return folder
-    return download.media_root or download.folder
+    return download.root
 
 
 def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Corpus:
@@ -36,13 +34,7 @@ def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Co
 
     sheet = Sheet(tables[0], ["filename", "label_proc", "partition"])
     clips = list(table_records(sheet.location, ((line, renamed(row)) for line, row in sheet)))
-    if numbers_repeats:
-        seen = Counter[str]()
-        for position, clip in enumerate(clips):
-            seen[clip.id] += 1
-            if seen[clip.id] > 1:
-                clips[position] = replace(clip, id=f"{clip.id}#{seen[clip.id]}")
-    return Corpus(_frames_root(download, clips), clips)
+    return Corpus(_frames_root(download, clips), number_repeats(clips) if numbers_repeats else clips)
 
 
 CHICAGO = CorpusLayout(

@@ -1,0 +1,1 @@
+"""Long recordings with ELAN files or subtitles: each annotation or cue is a clip."""

@@ -1,0 +1,23 @@
+"""The published corpora: one module each, over the readers of tables and annotations."""
+
+from signreel.datasets.corpora.asl_citizen import ASL_CITIZEN
+from signreel.datasets.corpora.autsl import AUTSL
+from signreel.datasets.corpora.bobsl import BOBSL
+from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS
+from signreel.datasets.corpora.csl_daily import CSL_DAILY
+from signreel.datasets.corpora.dgs import DGS
+from signreel.datasets.corpora.how2sign import HOW2SIGN
+from signreel.datasets.corpora.ms_asl import MS_ASL
+from signreel.datasets.corpora.openasl import OPENASL
+from signreel.datasets.corpora.phoenix import PHOENIX, PHOENIX_T
+from signreel.datasets.corpora.sem_lex import SEM_LEX
+from signreel.datasets.corpora.slovo import SLOVO
+from signreel.datasets.corpora.wlasl import WLASL
+
+LAYOUTS = {
+    layout.name: layout
+    for layout in (
+        *(ASL_CITIZEN, AUTSL, BOBSL, CHICAGO, CHICAGO_PLUS, CSL_DAILY, DGS, HOW2SIGN),
+        *(MS_ASL, OPENASL, PHOENIX, PHOENIX_T, SEM_LEX, SLOVO, WLASL),
+    )
+}
