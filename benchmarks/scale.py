@@ -1,6 +1,6 @@
 """How a run grows with workers and clips, and what it survives.
 
-Usage: python benchmarks/scale.py DATA [workers] [clips] [long_clip] [planning] [kills], where DATA holds signers/.
+Usage: python benchmarks/scale.py DATA [workers] [clips] [long_clip] [spans] [hours] [planning] [kills], where DATA holds signers/.
 """
 
 import os
@@ -10,11 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from pathlib import Path
 
+import av
 import cv2
 import psutil
 
@@ -74,6 +76,52 @@ def long_clip(data: Path, scratch: Path) -> None:
         print(f"1,500 frames of 1080p, one worker, {keep}:", cost)
 
 
+def recording(data: Path, path: Path, seconds: int) -> Path:
+    """The signer clips one after another, at 720p and 25 frames a second, with a keyframe every 250 frames."""
+    clips = (VideoReader(str(clip)).read() for clip in cycle(sorted((data / "signers").iterdir())))
+    frames = (cv2.resize(frame.rgb()[60:420], (1280, 720)) for frame in chain.from_iterable(clips))
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 25, {"preset": "veryfast", "g": "250", "sc_threshold": "0"})
+        stream.width, stream.height = 1280, 720
+        for frame in islice(frames, 25 * seconds):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        container.mux(stream.encode())
+    return path
+
+
+def subtitles(video: Path, starts: Iterable[float], seconds: float) -> Path:
+    def clock(time: float) -> str:
+        return f"{time // 3600:02.0f}:{time // 60 % 60:02.0f}:{time % 60:06.3f}"
+
+    cues = (f"{clock(start)} --> {clock(start + seconds)}\nSIGN\n\n" for start in starts)
+    (path := video.with_suffix(".vtt")).write_text("WEBVTT\n\n" + "".join(cues))
+    return path
+
+
+def spans(data: Path, scratch: Path) -> None:
+    video = recording(data, scratch / "talk.mp4", 80)
+    glosses = subtitles(video, (number * 2 / 5 for number in range(200)), 0.4)
+    whole, cut = (measured(source, scratch / source.suffix[1:], "--workers", 1) for source in (video, glosses))
+    print(f"80 s of 720p, one worker: whole {whole}; as 200 glosses {cut}; {cut.seconds / whole.seconds:.2f}×")
+
+
+def hours(data: Path, scratch: Path) -> None:
+    with (
+        av.open(recording(data, scratch / "part.mp4", 60)) as part,
+        av.open(video := scratch / "talk.mp4", "w") as whole,
+    ):
+        stream = whole.add_stream_from_template(part.streams.video[0])
+        for minute in range(120):
+            part.seek(0)
+            for packet in (packet for packet in part.demux() if packet.size):
+                later = round(60 * minute / packet.time_base)
+                packet.stream, packet.pts, packet.dts = stream, packet.pts + later, packet.dts + later
+                whole.mux(packet)
+    cues = subtitles(video, range(0, 7200, 8), 1)
+    one, two = (measured(cues, scratch / str(count), "--workers", count) for count in (1, 2))
+    print(f"900 cues of 1 s in two hours of 720p: one worker {one}; two {two}; {one.seconds / two.seconds:.2f}×")
+
+
 def planning(data: Path, scratch: Path) -> None:
     with (scratch / "million.csv").open("w") as table:
         table.write("id,path,label,split,signer,start,end,take\n")
@@ -106,7 +154,7 @@ def kills(data: Path, scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (workers, clips, long_clip, planning, kills)}
+    parts = {part.__name__: part for part in (workers, clips, long_clip, spans, hours, planning, kills)}
     for name in sys.argv[2:] or parts:
         with tempfile.TemporaryDirectory() as folder:
             parts[name](Path(sys.argv[1]).resolve(), Path(folder))

@@ -17,7 +17,7 @@ from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.folder import check_is_video, read_folder
 from signreel.datasets.native_set import read_native_set
 from signreel.datasets.patterns import PathPattern
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import ClipRecord, Corpus, uncollected
 from signreel.datasets.sheets import NoHeader, Sheet
 from signreel.datasets.spans import in_windows, move_spans
 from signreel.datasets.splits import Splitter, draw_notes
@@ -38,6 +38,7 @@ _PLAIN_READERS: dict[str, Callable[[Download], Corpus]] = {
 }
 
 
+@uncollected()
 def read_corpus(
     source: storage.PathLike,
     options: SourceOptions | None = None,

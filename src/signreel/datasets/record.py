@@ -1,12 +1,13 @@
 """What every corpus reader yields."""
 
+import gc
 import json
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
 from signreel.media.video import without_video_extension
@@ -77,6 +78,18 @@ class Corpus:
     @property
     def parents(self) -> list[Parent]:
         return [self.parent, *self.merged] if self.parent else []
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """While a million records are made, Python would search them all for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def as_extra(columns: Mapping[str, object]) -> str:

@@ -153,7 +153,8 @@ class SpanReader:
             reader = self._milliseconds if column.unit == "milliseconds" else self._seconds
             if (seconds := reader.read(cell, line)) is None:
                 continue
-            self._are_counts.add(seconds.is_integer() and ":" not in str(cell))
+            if False not in self._are_counts:
+                self._are_counts.add(seconds.is_integer() and ":" not in str(cell))
             if not first:
                 first = column.name, seconds
             elif abs(seconds - first[1]) > _AGREEMENT_SECONDS:

@@ -3,7 +3,7 @@
 import random
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from signreel import storage
 from signreel.datasets.record import Corpus, printable
@@ -14,25 +14,26 @@ from signreel.transforms.pool import ChildPool
 from signreel.wording import as_lines, byte_size, counted, duration
 
 _SIZED_CLIPS, _TIMED_CLIPS, _ANNOUNCED_CLIPS = 100, 8, 8
+_LEAST_SIZED_CLIPS = 20
 _TIMING_SECONDS = 15
 _LISTED_MISSING = 10
 
 
 @dataclass(frozen=True)
 class Estimate:
-    frames: int
-    size_bytes: int
-    core_seconds: float
+    frames: int = 0
+    size_bytes: int = 0
+    core_seconds: float = 0
 
     def __str__(self) -> str:
         return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}"
 
 
-def _sample(clips: Sequence[list[Task]], most: int) -> list[list[Task]]:
+def _sample(clips: Sequence[Sequence[Task]], most: int) -> list[Sequence[Task]]:
     return random.Random(0).sample(clips, min(most, len(clips)))
 
 
-def _with_media(clips: list[list[Task]]) -> list[list[Task]]:
+def _with_media(clips: list[Sequence[Task]]) -> list[Sequence[Task]]:
     return [tasks for tasks in clips if tasks[0].record.stamp != storage.MISSING]
 
 
@@ -50,7 +51,7 @@ def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], c
     return Estimate(round(frames), round(size), frames * seconds_per_frame)
 
 
-def rough_estimate(to_decode: list[list[Task]], pool: ChildPool, copies: int) -> Estimate | None:
+def rough_estimate(to_decode: list[Sequence[Task]], pool: ChildPool, copies: int) -> Estimate | None:
     clips = _with_media(to_decode)
     sized = list(pool.map(CostRequest(clip, is_timed=False) for clip in _sample(clips, _ANNOUNCED_CLIPS)))
     estimate = _estimate(len(clips), sized, [], copies)
@@ -64,8 +65,8 @@ class Forecast:
     kept_clips: int
     new_shards: int
     missing: list[str]  # paths
-    estimate: Estimate  # of the clips that are not kept
-    workers: int
+    estimate: Estimate = Estimate()  # of the clips that are not kept
+    workers: int = 1
 
     def __str__(self) -> str:
         kept = f"; {self.kept_clips:,} are prepared already" if self.kept_clips else ""
@@ -92,24 +93,27 @@ class Forecast:
         )
 
 
-def forecast(corpus: Corpus, plan: Plan, to_decode: list[list[Task]], pool: ChildPool, *, copies: int) -> Forecast:
-    """`copies` is how many times over the frames are stored."""
+def outline(corpus: Corpus, plan: Plan, to_decode: list[Sequence[Task]]) -> tuple[Forecast, int, list[Sequence[Task]]]:
+    """All but the estimate; and for that, how many clips there are to decode, and a sample of them."""
+    missing = [printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING]
+    counts = len(corpus.clips), len(corpus.clips) - len(plan.to_compute), sum(len(job.outs) for job in plan.jobs)
     clips = _with_media(to_decode)
-    sample = _sample(clips, _SIZED_CLIPS)
-    sized = list(pool.map(CostRequest(clip, is_timed=False) for clip in sample))
+    return Forecast(Findings.of(corpus, None), *counts, missing), len(clips), _sample(clips, _SIZED_CLIPS)
+
+
+def with_estimate(
+    forecast: Forecast, clips: int, sample: list[Sequence[Task]], pool: ChildPool, copies: int
+) -> Forecast:
+    """`copies` is how many times over the frames are stored."""
+    # One at a time, since every further child would hold all the models. The sample is in random order.
+    deadline = time.monotonic() + _TIMING_SECONDS
+    in_time = (clip for at, clip in enumerate(sample) if at < _LEAST_SIZED_CLIPS or time.monotonic() < deadline)
+    sized = [cost for clip in in_time for cost in pool.map([CostRequest(clip, is_timed=False)])]
     timed: list[tuple[Cost, Cost]] = []
     deadline = time.monotonic() + _TIMING_SECONDS
-    for clip, rough in zip(sample, sized, strict=True):
+    for clip, rough in zip(sample, sized, strict=False):
         if isinstance(rough, Cost) and len(timed) < _TIMED_CLIPS and time.monotonic() < deadline:
             timed += [
                 (rough, close) for close in pool.map([CostRequest(clip, is_timed=True)]) if isinstance(close, Cost)
             ]
-    return Forecast(
-        findings=Findings.of(corpus, None),
-        clips=len(corpus.clips),
-        kept_clips=len(corpus.clips) - len(plan.to_compute),
-        new_shards=sum(len(job.outs) for job in plan.jobs),
-        missing=[printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING],
-        estimate=_estimate(len(clips), sized, timed, copies),
-        workers=max(min(pool.size, len(clips)), 1),
-    )
+    return replace(forecast, estimate=_estimate(clips, sized, timed, copies), workers=max(min(pool.size, clips), 1))

@@ -1,7 +1,7 @@
 """Finds what OUT holds that is still good, and groups the clips into shard jobs for the rest."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -13,7 +13,7 @@ import numpy as np
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
-from signreel.datasets.record import ClipRecord, printable
+from signreel.datasets.record import ClipRecord, printable, uncollected
 from signreel.sets.columns import TABLE_COLUMNS
 from signreel.sets.fates import Lost, read_lost
 from signreel.sets.folder import DATA_FOLDER, WORK_FOLDER
@@ -106,8 +106,8 @@ class Plan:
     lost: defaultdict[str, list[Lost]] = field(default_factory=lambda: defaultdict(list))
     jobs: list[Job] = field(default_factory=list)
 
-    @property
-    def to_compute(self) -> list[list[Task]]:
+    @cached_property
+    def to_compute(self) -> list[Sequence[Task]]:
         return [tasks for job in self.jobs for tasks in job.to_compute]
 
     def uses_earlier_work(self, out: str) -> bool:
@@ -118,10 +118,8 @@ class Plan:
 def make_task(
     graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
 ) -> Task:
-    given = inputs or {}
-    input_keys = {stage.name: digest(given[stage.name]) for stage in graph.stages if stage.name in given} or None
-    key = digest(graph.key, media_key(record), input_keys, [getattr(record, name) for name in graph.table_reads])
-    return Task(record, inputs, stored, key, input_keys)
+    input_keys = inputs and {stage.name: digest(inputs[stage.name]) for stage in graph.stages if stage.name in inputs}
+    return Task(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
 
 
 def _changes(entry: Entry, task: Task) -> set[str]:
@@ -161,8 +159,11 @@ def _with_excerpt(record: ClipRecord, place: _Place) -> ClipRecord:
     return record if record.excerpt.recording else replace(record, excerpt=place[0].entries[place[1]].excerpt)
 
 
-def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
+def _lacking(held: Inventory, tasks: Iterable[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
     """The tasks that need a job. The others are added to `planned`."""
+    if not (held.sound or held.lost):
+        yield from tasks
+        return
     unplaced = {task.record.id: task for task in tasks}
     for index in held.sound:
         if _is_current(index, graph, unplaced):
@@ -174,7 +175,7 @@ def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) ->
         stored = max(
             (_still_good(held.out, at, graph, task) for at in places), key=lambda s: len(s.columns), default=None
         )
-        if lost := held.lost.get(task.key):
+        if lost := held.lost and held.lost.get(task.key):
             named = {name: value for name, value in table_row(record).items() if name != "extra"}
             planned.lost[held.out].append(replace(lost, **named, source=printable(record.path)))
         elif waiting := next(filter(None, (_lacks_face(at, graph, task) for at in places)), None):
@@ -185,31 +186,38 @@ def _lacking(held: Inventory, tasks: list[Task], graph: Graph, planned: Plan) ->
             yield task
 
 
-def _in_shards(clips: list[list[Task]], shard_clips: int) -> Iterator[list[list[Task]]]:
+def _in_shards(clips: list[Sequence[Task]], shard_clips: int) -> Iterator[list[Sequence[Task]]]:
     """Neighbouring spans of a recording go in one shard, to share a decoder. Within it they keep SOURCE's order."""
     first_of: dict[str, int] = {}
     records = [tasks[0].record for tasks in clips]
-    places = [at if each.end is None else first_of.setdefault(each.path, at) for at, each in enumerate(records)]
-    order = np.lexsort(([each.start or 0 for each in records], places))
+    places = (at if each.end is None else first_of.setdefault(each.path, at) for at, each in enumerate(records))
+    order = np.lexsort((np.fromiter((each.start or 0 for each in records), float), np.fromiter(places, int)))
     for at in range(0, len(clips), shard_clips):
         yield [clips[position] for position in sorted(order[at : at + shard_clips].tolist())]
 
 
+def _by_clip(lacking: Mapping[str, Iterable[Task]]) -> Iterator[tuple[tuple[str, ...], Sequence[Task]]]:
+    """The outs that lack each clip, and its task for each."""
+    if len(outs := tuple(lacking)) == 1:  # with no table by id, which would be most of the plan's memory
+        return ((outs, (task,)) for task in lacking[outs[0]])
+    by_id = defaultdict[str, dict[str, Task]](dict)
+    for out, tasks in lacking.items():
+        for task in tasks:
+            by_id[task.record.id][out] = task
+    return ((tuple(by_out), tuple(by_out.values())) for by_out in by_id.values())
+
+
+@uncollected()
 def plan(
-    tasks_by_set: Iterable[tuple[Inventory, list[Task]]], graph: Graph, shard_clips: int, workers: int = 1
+    tasks_by_set: Iterable[tuple[Inventory, Iterable[Task]]], graph: Graph, shard_clips: int, workers: int = 1
 ) -> Plan:
     """A clip that several sets lack is in one job, so it is decoded once."""
-    planned, lacking = Plan(), defaultdict[str, dict[str, Task]](dict)
-    for held, tasks in tasks_by_set:
-        for task in _lacking(held, tasks, graph, planned):
-            lacking[task.record.id][held.out] = task
-    alike, seconds = defaultdict(list), 0.0
-    for by_out in lacking.values():
-        record = next(iter(by_out.values())).record
-        alike[record.split, *by_out].append(list(by_out.values()))
-        seconds += min(record.seconds, _BATCH_SECONDS)
+    planned, alike, seconds = Plan(), defaultdict(list), 0.0
+    for outs, tasks in _by_clip({held.out: _lacking(held, its, graph, planned) for held, its in tasks_by_set}):
+        alike[tasks[0].record.split, outs].append(tasks)
+        seconds += min(tasks[0].record.seconds, _BATCH_SECONDS)
     batch_seconds = min(seconds / workers, _BATCH_SECONDS)  # a small run still goes to all the workers
-    for (_, *outs), clips in alike.items():
+    for (_, outs), clips in alike.items():
         groups = _in_shards(clips, shard_clips)
-        planned.jobs += (Job(outs, group, graph.columns, graph.keys, graph.root, batch_seconds) for group in groups)
+        planned.jobs += (Job([*outs], group, graph.columns, graph.keys, graph.root, batch_seconds) for group in groups)
     return planned

@@ -1,8 +1,9 @@
 """One run, from a corpus that has been read to committed sets: plan, work, late clips, commit."""
 
+import pickle
 import sys
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
@@ -14,7 +15,7 @@ from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
 from signreel.exports import exports_in
 from signreel.options import DEFAULT_HANG_SECONDS, PublicationOptions, RunOptions
-from signreel.pipeline.forecast import Forecast, forecast, rough_estimate
+from signreel.pipeline.forecast import Forecast, outline, rough_estimate, with_estimate
 from signreel.pipeline.guard import Guard
 from signreel.pipeline.plan import Inventory, Plan, make_task, plan, read_indexes
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
@@ -145,9 +146,9 @@ class Run:
             )
         return sets
 
-    def _first_tasks(self, each: _SetInProgress) -> list[Task]:
+    def _first_tasks(self, each: _SetInProgress) -> Iterator[Task]:
         inputs, stored = each.target.inputs, each.target.stored
-        return [make_task(self._graph, c, inputs.get(c.id), stored.get(c.id)) for c in each.guard.corpus.clips]
+        return (make_task(self._graph, c, inputs.get(c.id), stored.get(c.id)) for c in each.guard.corpus.clips)
 
     def _late_tasks(self, each: _SetInProgress) -> list[Task]:
         """Those of the clips that waited for a face, and are lent one. They are no longer lost."""
@@ -159,11 +160,11 @@ class Run:
             make_task(self._graph, c, {**each.target.inputs.get(c.id, {}), FindFaces.name: faces[c.id]}) for c in late
         ]
 
-    def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], list[Task]]) -> Plan:
+    def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], Iterable[Task]]) -> Plan:
         workers = self._shared.workers or available_cores()
         return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips, workers)
 
-    def _to_decode(self, planned: Plan) -> list[list[Task]]:
+    def _to_decode(self, planned: Plan) -> list[Sequence[Task]]:
         """The clips that lack more than a user's stage can make from stored columns."""
         keys = [name for name in self._graph.keys if self._graph.writer(name).opens_video]
         return [tasks for tasks in planned.to_compute if not stored_in_all(tasks).issuperset(keys)]
@@ -175,10 +176,17 @@ class Run:
 
     def forecast(self) -> Forecast:
         planned = self._plan(sets := self._begin(), self._first_tasks)
-        clips = {clip.id: clip for each in sets for clip in each.guard.corpus.clips}
+        corpus = sets[0].guard.corpus
+        if sets[1:]:
+            corpus = replace(corpus, clips=[*{c.id: c for each in sets for c in each.guard.corpus.clips}.values()])
+        # The clips are let go before the children start, so a large corpus and their models are never held together.
+        # The sample waits as bytes, since Python returns no block of memory that still has one object in it.
+        outlined = pickle.dumps(outline(corpus, planned, self._to_decode(planned)))
+        del planned, corpus, sets
+        for target in self._targets:
+            target.corpus.clips.clear()
         with self._children() as pool:
-            corpus = replace(sets[0].guard.corpus, clips=list(clips.values()))
-            return forecast(corpus, planned, self._to_decode(planned), pool, copies=self._times_stored)
+            return with_estimate(*pickle.loads(outlined), pool, self._times_stored)
 
     def _for_workers(self, planned: Plan) -> SharedPool:
         """Other machines find the models beside the jobs."""

@@ -108,8 +108,8 @@ class Graph:
         }
 
     @cached_property
-    def table_reads(self) -> list[str]:
-        return [name for name in TABLE_COLUMNS if any(name in stage.reads for stage in self.stages)]
+    def table_reads(self) -> tuple[str, ...]:
+        return tuple(name for name in TABLE_COLUMNS if any(name in stage.reads for stage in self.stages))
 
     @property
     def root(self) -> str:

@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 
 from signreel import storage
+from signreel.datasets.native_set import media_key
 from signreel.datasets.originals import blaming_storage
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
@@ -29,11 +30,13 @@ from signreel.stages.base import BaseStage, ClipWork
 from signreel.stages.decode import Decode, is_as_stored
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
+from signreel.storage.records import digest
 from signreel.vision.boxes import around
 from signreel.weights import Model, read_model
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
 _COMPRESSED_SHARE = 0.4  # of landmarks
+_NOTHING = frozenset[str]()
 
 Answer = Sequence[Row] | ClipRejected  # for one clip: a row for each set
 
@@ -54,8 +57,15 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     record: ClipRecord
     inputs: dict[str, Any] | None = None
     stored: Stored | None = None
-    key: str = ""  # of all that decides its columns
+    graph_key: str = ""
+    table_reads: tuple[str, ...] = ()  # the table's columns that a stage reads
     input_keys: dict[str, str] | None = None
+
+    @property
+    def key(self) -> str:
+        """Of all that decides its columns. A plan for a new set needs none, so it is worked out on demand."""
+        read = [getattr(self.record, name) for name in self.table_reads]
+        return digest(self.graph_key, media_key(self.record), self.input_keys, read)
 
     @property
     def stored_columns(self) -> frozenset[str]:
@@ -85,7 +95,7 @@ class Cost:
 
 
 def stored_in_all(tasks: Sequence[Task]) -> frozenset[str]:
-    return frozenset.intersection(*(task.stored_columns for task in tasks))
+    return frozenset.intersection(*(task.stored_columns for task in tasks)) if tasks[0].stored else _NOTHING
 
 
 @contextmanager

@@ -94,7 +94,7 @@ class Job(ShardJob):
     """Some clips of one split, which become one shard in each of `outs`."""
 
     outs: list[str]
-    tasks: list[list[Task]]  # for each clip, a task for each out
+    tasks: list[Sequence[Task]]  # for each clip, a task for each out
     columns: list[Column]
     keys: dict[str, str]  # of the columns that stages write
     root: str = ""  # of the clips' paths
@@ -112,7 +112,7 @@ class Job(ShardJob):
         return not stored_in_all(tasks).issuperset(self.keys)
 
     @property
-    def to_compute(self) -> list[list[Task]]:
+    def to_compute(self) -> list[Sequence[Task]]:
         return list(filter(self.lacks_columns, self.tasks))
 
     def name(self, part: int = 0) -> str:
