@@ -1,6 +1,7 @@
 """How a run grows with workers and clips, and what it survives.
 
-Usage: python benchmarks/scale.py DATA [workers] [clips] [long_clip] [spans] [hours] [planning] [kills], where DATA holds signers/.
+Usage: python benchmarks/scale.py DATA [workers] [clips] [long_clip] [spans] [hours] [planning] [kills], where DATA
+holds signers/.
 """
 
 import os
