@@ -29,14 +29,15 @@ speed: footage .venv/.stack
 	@$(BIN)/python benchmarks/flow.py "$(DATA)" && echo
 	@$(BIN)/python benchmarks/prepare.py "$(DATA)" && echo
 	@$(BIN)/python benchmarks/reruns.py "$(DATA)/signers" && echo
-	@$(BIN)/python benchmarks/peer.py "$(DATA)" "$(PEER)"
+	@$(BIN)/python benchmarks/peer.py "$(DATA)/signers" "$(PEER)"
 
 benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(DATA)/signers"
-	$(BIN)/python benchmarks/loading.py "$(DATA)"
+	$(BIN)/python benchmarks/formats.py "$(DATA)/signers"
+	$(BIN)/python benchmarks/loading.py "$(DATA)/signers"
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 
 benchmarks-training: footage .venv/.stack

@@ -20,6 +20,7 @@ import numpy as np
 from signreel.datasets.record import ClipRecord
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image
+from signreel.media.pictures import Coding
 from signreel.media.video import VideoReader, encode_video
 from signreel.options import KeepOptions
 from signreel.settings import MATTE_VERSIONS, Settings
@@ -56,7 +57,7 @@ class Case:
 @cache
 def models() -> tuple[Worker, PersonNetwork, SwapBackground]:
     worker = Worker(preparing_graph("", Settings(), KeepOptions()), read_model)
-    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, "png", "", None)
+    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, Coding("png"), "", None)
     worker.set_up([*worker.graph.stages, swap])
     return worker, PersonNetwork(read_model(SELFIE)), swap
 

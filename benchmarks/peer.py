@@ -1,6 +1,6 @@
 """signreel beside video2dataset, on the work that both can do: decode, resize to 224 wide, and write Parquet shards.
 
-Usage: python benchmarks/peer.py DATA ENV, where DATA holds signers/.
+Usage: python benchmarks/peer.py CLIPS ENV, where CLIPS is a folder of videos.
 
 video2dataset is installed into the virtual environment ENV (6 GB) if it is not there, and needs `ffmpeg` on PATH.
 Everything is pinned to one core. Time is that of the processor, since video2dataset idles between polls, and
@@ -19,8 +19,6 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 from sources import COPIES, copied, count_frames
-
-import signreel
 
 RELEASE = "video2dataset==1.3.0"
 REQUIREMENTS = (RELEASE, "pyarrow<22")  # the latest does not import beside the NumPy 1 that it pins
@@ -68,18 +66,9 @@ def video2dataset(env: Path) -> Command:
     return command
 
 
-def prepare(source: Path, out: Path) -> list[object]:
-    return [*SIGNREEL, "prepare", source, out, "--view", "whole", "--quiet"]
-
-
-def recrop(source: Path, out: Path) -> list[object]:
-    signreel.prepare(source, first := out.with_name("first"))
-    rows = (
-        f"{row['id']},0,0,{row['width']},{row['height']}\n"
-        for row in signreel.load(first).columns("id", "width", "height")
-    )
-    (boxes := out.with_name("boxes.csv")).write_text("id,x0,y0,x1,y1\n" + "".join(rows))
-    return [*SIGNREEL, "recrop", first, boxes, out, "--quiet"]
+def prepare(image_format: str) -> Command:
+    options = ["--view", "whole", "--keep", "frames", "--image-format", image_format, "--quiet"]
+    return lambda source, out: [*SIGNREEL, "prepare", source, out, *options]
 
 
 def children_seconds() -> float:
@@ -100,18 +89,18 @@ def cost(command: Command, clips: Path, copies: int) -> tuple[float, int]:
         return seconds, sum(shard.stat().st_size for shard in shards)
 
 
-def main(data: Path, env: Path) -> None:
+def main(clips: Path, env: Path) -> None:
     if cause := why_not_installed(env):
         print(f"{RELEASE} was not run: {cause}")
         return
     os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    clips, times = data / "signers", []
+    times = []
     frames = count_frames(clips)
     print("| Command | ms a frame | Times as fast | kB a frame |\n|---|--:|--:|--:|")
     for name, command in (
         ("`video2dataset`", video2dataset(env)),
-        ("`signreel recrop`, to the whole frame", recrop),
-        ("`signreel prepare --view whole`", prepare),
+        ("`signreel prepare --view whole --keep frames`", prepare("jpeg")),
+        ("The same with `--image-format h264`", prepare("h264")),
     ):
         (once, size), (several, _) = cost(command, clips, 1), cost(command, clips, COPIES)
         times.append((several - once) / ((COPIES - 1) * frames))

@@ -118,9 +118,9 @@ def hours(data: Path, scratch: Path) -> None:
                 later = round(60 * minute / packet.time_base)
                 packet.stream, packet.pts, packet.dts = stream, packet.pts + later, packet.dts + later
                 whole.mux(packet)
-    cues = subtitles(video, range(0, 7200, 8), 1)
+    cues = subtitles(video, range(0, 7200, 24), 1)
     one, two = (measured(cues, scratch / str(count), "--workers", count) for count in (1, 2))
-    print(f"900 cues of 1 s in two hours of 720p: one worker {one}; two {two}; {one.seconds / two.seconds:.2f}×")
+    print(f"300 cues of 1 s in two hours of 720p: one worker {one}; two {two}; {one.seconds / two.seconds:.2f}×")
 
 
 def planning(data: Path, scratch: Path) -> None:

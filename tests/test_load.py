@@ -88,7 +88,7 @@ def test_a_flipped_bit_is_an_error_not_a_wrong_frame(demo, tmp_path):
     content[50_000] ^= 1
     shard.write_bytes(content)
     with pytest.raises(SignreelError, match=f"{shard.name} cannot be read"):
-        signreel.load(out, "dev")[0]
+        signreel.load(out, "dev")[0].read_frames([0])
 
 
 @pytest.mark.parametrize(

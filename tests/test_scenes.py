@@ -14,6 +14,7 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
+from signreel.media.pictures import Coding
 from signreel.options import SourceOptions
 from signreel.pipeline.plan import Inventory, make_task, plan
 from signreel.settings import MATTE_VERSIONS, Settings
@@ -68,7 +69,7 @@ def test_each_frame_is_matted_once_for_all_variants(tmp_path, monkeypatch):
     calls, cut_out = [], edges.cut_out
     monkeypatch.setattr(edges, "cut_out", lambda *args: calls.append(1) or cut_out(*args))
     record = read_corpus(write_video(tmp_path / "a.mp4", drawn().frames[:9])).clips[0]
-    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, "png", str(tmp_path), None)
+    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, Coding("png"), str(tmp_path), None)
     graph = Graph([Decode(str(tmp_path), None), *finding_stages(Settings(view="native")), swap], ["frames"])
     tasks = []
     for name in "123":

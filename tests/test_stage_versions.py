@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 
 from signreel.datasets.record import ClipRecord
+from signreel.media.pictures import Coding
 from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS
 from signreel.settings import MATTE_VERSIONS, Settings
@@ -71,7 +72,7 @@ def outputs_of(case):
             {},
         )
     else:
-        swap = SwapBackground(case, MATTE_VERSIONS[case], False, False, "jpeg", str(FOLDER), None)
+        swap = SwapBackground(case, MATTE_VERSIONS[case], False, False, Coding(), str(FOLDER), None)
         graph = Graph([Decode(str(FOLDER), None), *finding_stages(Settings(view="native")), swap], ["frames"])
         inputs = {"swap": {"scene": {"name": "scene", "category": "", "sha256": "scene.png"}}}
     video = "green.mp4" if case == "chroma" else "signer.mp4"

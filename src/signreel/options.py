@@ -23,6 +23,7 @@ EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each is a module of `expo
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
+JPEG_QUALITY = 95
 _DAY = 86_400  # seconds
 
 _Source = Annotated[PathLike, Option("a video, a folder, a table, an annotation file, a known corpus or a native set")]
@@ -37,7 +38,8 @@ _Splits = Annotated[
     str | None, Option("draw train/dev/test splits, or name signers as in dev=amy,test=bo+cy", "80/10/10")
 ]
 _SplitBy = Annotated[str, Option("what --splits keeps apart", choices=("signer", "recording", "clip"))]
-_IMAGE_FORMAT = Option("how frames are stored (default: jpeg)", choices=("jpeg", "png"))
+_IMAGE_FORMAT = Option("how pictures are stored; h264 is far smaller (default: jpeg)", choices=("jpeg", "png", "h264"))
+_QUALITY = Option(f"of jpeg or h264, on JPEG's scale (default: {JPEG_QUALITY})", least=1, most=100)
 _MAX_REJECTS = Option("exit with 1 if a split loses more than this", "SHARE")
 _CROP_SIZE = Option("the side of the hands' and face's crops (default: 112)", least=16, most=512)
 _SIZE = Option("the view's long side in pixels", least=16, most=2048)
@@ -110,6 +112,7 @@ class SetOptions(Options):
     position_noise: Annotated[float, Option("move it at random, in face widths", "SIGMA", least=0, most=4)] = 0
     crop_size: Annotated[int, _CROP_SIZE] = 112
     image_format: Annotated[str, _IMAGE_FORMAT] = "jpeg"
+    quality: Annotated[int, _QUALITY] = JPEG_QUALITY
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -219,6 +222,7 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
         str, Option("frames adds PHOENIX's folders and tables to each set", choices=("shards", "frames"))
     ] = "shards"
     image_format: Annotated[str | None, _IMAGE_FORMAT] = None
+    quality: Annotated[int | None, _QUALITY] = None
     crop_size: Annotated[int, _CROP_SIZE] = SetOptions.crop_size
     models: _Models = None
 
@@ -233,6 +237,7 @@ class RecropOptions(RunOptions, KeepOptions):
     _: KW_ONLY
     size: Annotated[int | None, replace(_SIZE, help=f"{_SIZE.help} (default: SET's)")] = None
     image_format: Annotated[str | None, replace(_IMAGE_FORMAT, help="(default: SET's)")] = None
+    quality: Annotated[int | None, replace(_QUALITY, help="of jpeg or h264 (default: SET's)")] = None
     source_root: _SourceRoots = ()
     models: _Models = None
     max_rejects: Annotated[float, _MAX_REJECTS] = 0

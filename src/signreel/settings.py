@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from signreel.arguments import check_choice
 from signreel.errors import UsageError
-from signreel.options import MATTES, VIEWS, SetOptions
+from signreel.options import JPEG_QUALITY, MATTES, VIEWS, SetOptions
 from signreel.wording import folded
 
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
@@ -18,7 +18,8 @@ PriorKind = Literal["steadied", "plain", "min-max"]
 _SETTINGS_OF = {
     ("view_box",): ("view", "size", "hand_scale", "has_hand_boxes", "size_noise", "position_noise"),
     ("crops",): ("crop_size",),
-    ("frames", "crops"): ("image_format",),
+    ("frames", "crops", "motion"): ("image_format",),
+    ("frames", "crops"): ("quality",),
 }
 _HAND_SCALE = 2.0
 _FULL_SIZE = 1920  # the papers take flow on whole frames; past this it would need gigabytes
@@ -120,6 +121,8 @@ class Settings(SetOptions):
         check_choice("--view", self.view, (*VIEWS, BOXES_VIEW))
         if self.fps is not None and not 0 < self.fps <= 1000:
             raise UsageError(f"--fps must be above 0 and at most 1000, not {self.fps}")
+        if self.image_format == "png" and self.quality != JPEG_QUALITY:
+            raise UsageError("--quality goes with --image-format jpeg or h264; png loses nothing")
         if self.splits is not None and not named_splits(self.splits):
             split_shares(self.splits)
         if self.view != "hand" and (self.hand_scale is not None or self.has_hand_boxes):
@@ -143,6 +146,12 @@ class Settings(SetOptions):
     @classmethod
     def for_scenes(cls, swap: Swap | None, image_format: str, crop_size: int = SetOptions.crop_size) -> "Settings":
         return cls(view="native", image_format=image_format, crop_size=crop_size, swap=swap)
+
+    def coded_as(self, image_format: str | None, quality: int | None) -> "Settings":
+        """What is not given stays, as far as it can."""
+        image_format = image_format or self.image_format
+        kept = JPEG_QUALITY if image_format == "png" else self.quality
+        return replace(self, image_format=image_format, quality=quality or kept)
 
     def differences(self, other: "Settings", columns: Collection[str] = ()) -> list[str]:
         """Those that change pictures, such as `size 224, not 112`, where this one has 224.
@@ -184,4 +193,6 @@ class Settings(SetOptions):
         ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
         if self.view == "native":
             ignored["size"] = plain.size
-        return replace(self, image_format="jpeg", crop_size=plain.crop_size, swap=None, **ignored)
+        return replace(
+            self, image_format="jpeg", quality=plain.quality, crop_size=plain.crop_size, swap=None, **ignored
+        )

@@ -35,7 +35,7 @@ class SceneList:
     def __post_init__(self) -> None:
         if not self.settings.swap or self.settings != Settings.for_scenes(
             self.settings.swap, self.settings.image_format, self.settings.crop_size
-        ):
+        ).coded_as(None, self.settings.quality):
             raise ValueError("its settings are not those of scenes")
         if not 0 < len(self.variants) <= MOST_VARIANTS:
             raise ValueError(f"it must have from 1 to {MOST_VARIANTS} variants")

@@ -11,11 +11,11 @@ from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
-from signreel.media.frame_folder import FrameFolderReader, ImageFrame
+from signreel.media.frame_folder import ArrayFrame, FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader
-from signreel.sets.columns import Doubt, Row
+from signreel.sets.columns import Doubt, Row, pictures_in
 from signreel.sets.fates import labelled_lost
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
@@ -47,21 +47,25 @@ class _StoredReader(Reader):
         self.damaged = Doubt.DAMAGED in row["doubts"]
         if (clip := Clip(row)).scene:
             self.studio = Studio(clip.times, clip.face_box, clip.tubes or [], asdict(clip.scene))
-        timed = zip(row["times"], row["frames"], strict=True)
-        self._timed_images = [(seconds, image["bytes"]) for seconds, image in timed if span.holds(seconds)]
+        self._pictures = pictures_in(row["frames"])
+        self._times = {index: seconds for index, seconds in enumerate(row["times"]) if span.holds(seconds)}
 
     def extent(self) -> tuple[int, float]:
-        count = len(self._timed_images)
-        between = self._timed_images[-1][0] - self._timed_images[0][0] if count else 0
-        return count, between * count / max(count - 1, 1)
+        count, times = len(self._times), self._times.values()
+        return count, (max(times) - min(times)) * count / max(count - 1, 1) if count else 0
 
     def read(self) -> Generator[Frame]:
-        if not self._timed_images:
+        if not self._times:
             raise self.span.emptiness()
+        files = self._pictures.files
+        if self._pictures.is_video:
+            yield from map(ArrayFrame, self._pictures.stream(list(self._times)), self._times.values())
+        else:
+            files = [files[index] for index in self._times]
+            yield from (ImageFrame("a frame", *each) for each in zip(files, self._times.values(), strict=True))
         digest = hashlib.sha256()
-        for number, (seconds, content) in enumerate(self._timed_images):
+        for content in files:
             digest.update(content)
-            yield ImageFrame(f"frame {number}", content, seconds)
         self.sha256 = digest.hexdigest()
 
 

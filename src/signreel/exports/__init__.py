@@ -33,7 +33,7 @@ from signreel.sets.manifest import Manifest, Shard, read_export
 from signreel.sets.shards import read_cells, read_row
 
 _LONGEST_NAME = 120
-_PICTURES = ("pictures", "masks")
+_PICTURES = ("pictures", "video", "masks")
 
 
 @dataclass(frozen=True)
@@ -110,8 +110,10 @@ def _plain(column: Column, stored: Any) -> Any:
                 "frames": np.array([each for tube in stored for each in tube["frames"]], np.int32),
                 "boxes": np.array([each for tube in stored for each in tube["boxes"]], np.float32).reshape(-1, 4),
             }
-        case "speed_maps":
+        case "speed_maps" | "speed_video":
             return {"maps": stored["maps"], "scales": np.array(stored["scales"], np.float32)}
+        case "video":
+            return stored["bytes"]
         case "pictures":
             return [image["bytes"] for image in stored]
     return stored if column.codec else column.decode(stored)
@@ -131,12 +133,13 @@ def plain_row(source: str, shard: Shard, position: int, columns: list[Column]) -
     also = ["frames"] * ("motion" in names and "view_size" not in names)
     row = read_row(source, shard, position, [*(each.name for each in columns if not is_pictures(each)), *also])
     plain = {column.name: _plain(column, row[column.name]) for column in columns if not is_pictures(column)}
-    return plain | ({"prior": Clip(row).prior_as(np.float16)} if "motion" in names else {})
+    return plain | ({"prior": Clip(row).read_prior(dtype=np.float16)} if "motion" in names else {})
 
 
 def pictures_of(source: str, shard: Shard, position: int, name: str) -> list[pa.Buffer]:
     """The files of one column, where Arrow holds them: they are most of a clip, and are never copied whole."""
     pa.default_memory_pool().release_unused()  # Arrow holds a column twice while it reads it, and would keep the room
-    files = read_cells(source, shard, position, [name])[name].chunk(0).flatten().field("bytes")
+    cell = read_cells(source, shard, position, [name])[name].chunk(0)
+    files = (cell.flatten() if pa.types.is_list(cell.type) else cell).field("bytes")
     pa.default_memory_pool().release_unused()
     return [file.as_buffer() for file in files]

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from signreel import storage
 from signreel.exports import Written, file_name
-from signreel.media.images import decode_image, encode_image
+from signreel.media.images import encode_image
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard
@@ -42,10 +42,12 @@ def _cell(text: str) -> str:
 def _write_clip(folder: str, clip: Clip, image_format: str) -> list[str]:
     """Returns the name of its table, and its line there."""
     name, is_2014t = file_name(clip.id), {"video", "translation"} <= clip.extra.keys()
-    for index, content in enumerate(clip.encoded_frames):
+    pictures = clip.pictures("frames")
+    for index, png in enumerate(
+        pictures.files if image_format == "png" else (encode_image(each, "png") for each in pictures.stream())
+    ):
         video = re.sub(r"_default-\d+$", "", name)
         file = f"images{index + 1:04d}.png" if is_2014t else f"1/{video}.avi_pid0_fn{index:06d}-0.png"
-        png = content if image_format == "png" else encode_image(decode_image(content), "png")
         storage.write_bytes(storage.join(folder, file), png)
     said = [clip.signer or "unknown", clip.label]
     cells = [name, f"{name}/1/*.png", *said]

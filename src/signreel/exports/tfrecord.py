@@ -16,6 +16,7 @@ import numpy as np
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.exports import Written, is_pictures, numbered, pictures_of, plain_row
+from signreel.media.pictures import Pictures
 from signreel.sets.columns import Column, Row
 from signreel.sets.folder import EXPORT
 from signreel.sets.manifest import Manifest, Shard
@@ -53,7 +54,10 @@ def _features(columns: list[Column], settings: Settings, *, only_small: bool = F
         return features.Tensor(shape=shape, dtype=np.dtype(dtype).type, encoding=features.Encoding.BYTES)
 
     greys, number = sequence(features.Image(shape=(None, None, 1))), exact("float64")
+    mp4 = features.Tensor(shape=(), dtype=np.object_)  # TFDS's own Video would store a PNG of each frame
     by_codec = {
+        "video": mp4,
+        "speed_video": {"scales": sequence(np.float32), **({} if only_small else {"maps": mp4})},
         "json": text(),
         "box": exact("float64", 4),
         "source": {"path": text(), "start": number, "end": number, "frame_rate": number, "sha256": text()},
@@ -111,7 +115,8 @@ def _all_but_frames(row: Row, small_features: Any) -> list[Any]:
         pieces += _feature("prior/shape", _INTEGERS, [list(map(_varint, prior.shape))])
         pieces += _feature("prior/value", _BYTES, [[*map(packer.compress, prior), packer.flush()]])
         pictures["motion/maps"] = row["motion"].pop("maps")
-    pieces += (piece for name, files in pictures.items() for piece in _feature(name, _BYTES, [[f] for f in files]))
+    for name, encoded in pictures.items():
+        pieces += _feature(name, _BYTES, [[file] for file in Pictures(encoded).files])
     small = small_features.serialize_example(row)
     return [small[next(at for at in range(1, 11) if small[at] < 128) + 1 :], *pieces]  # less its tag and length
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from signreel import storage
 from signreel.exports import Written, file_name, is_pictures, numbered, pictures_of, plain_row
+from signreel.media.pictures import Pictures
 from signreel.sets.columns import Column, Row
 from signreel.sets.manifest import Manifest, Shard
 from signreel.sets.shards import Hashing, columns_of, read_index
@@ -57,14 +58,20 @@ def _zipped(files: Sequence[Any]) -> IO[bytes]:
     return content
 
 
+def _pictures(name: str, files: Sequence[Any], is_video: bool) -> tuple[str, IO[bytes]]:
+    return (f"{name}.mp4", io.BytesIO(files[0])) if is_video else (f"{name}.zip", _zipped(files))
+
+
 def _members(row: Row) -> Iterator[tuple[str, IO[bytes]]]:
-    """By extension: a zip for each series of pictures, then all floats and arrays, and then the rest."""
+    """By extension: a zip or an MP4 for each series of pictures, then all floats and arrays, and then the rest."""
     numbers, texts = {}, {}
     for name, value in _leaves(row):
         if isinstance(value, np.ndarray | float):
             numbers[name] = value
-        elif isinstance(value, list) and value and isinstance(value[0], bytes):
-            yield f"{name.removesuffix('.maps').removesuffix('.frames')}.zip", _zipped(value)
+        elif isinstance(value[0] if isinstance(value, list) and value else value, bytes):
+            yield _pictures(
+                name.removesuffix(".maps").removesuffix(".frames"), Pictures(value).files, isinstance(value, bytes)
+            )
         else:  # an empty list would have no type
             texts[name] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
     np.savez_compressed(arrays := _spooled(), allow_pickle=False, **numbers)
@@ -81,7 +88,7 @@ def _add_clip(tar: tarfile.TarFile, key: str, place: tuple[str, Shard, int], col
             tar.addfile(member, content)
 
     for column in filter(is_pictures, columns):
-        add(f"{column.name}.zip", _zipped(pictures_of(*place, column.name)))
+        add(*_pictures(column.name, pictures_of(*place, column.name), column.dtype == "video"))
     pa.default_memory_pool().release_unused()
     for member in _members(plain_row(*place, columns)):
         add(*member)

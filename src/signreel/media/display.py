@@ -16,6 +16,7 @@ from signreel.errors import ClipRejected, Reason
 from signreel.media import hdr
 from signreel.media.decoder import Decoded
 from signreel.media.frames import Frame, check_pixels
+from signreel.media.h264 import plane_pixels
 from signreel.vision.boxes import Box, Size
 
 # As H.273 numbers them.
@@ -118,10 +119,6 @@ class Display:
         return np.ascontiguousarray(image)
 
 
-def _rows(plane: av.video.plane.VideoPlane) -> np.ndarray:
-    return np.frombuffer(plane, np.uint8)[: plane.height * plane.line_size].reshape(plane.height, plane.line_size)  # type: ignore[call-overload]
-
-
 class VideoFrame(Frame):
     def __init__(self, decoded: Decoded, display: Display, seconds: float) -> None:
         self._decoded, self._display = decoded, display
@@ -151,7 +148,7 @@ class VideoFrame(Frame):
         part = av.VideoFrame(width, height, decoded.format.name)
         part.colorspace, part.color_range = decoded.colorspace, decoded.color_range
         for whole, cut, step in zip(decoded.planes, part.planes, (1, 2, 2), strict=True):
-            _rows(cut)[:, : cut.width] = _rows(whole)[top // step :, left // step :][: cut.height, : cut.width]
+            plane_pixels(cut)[:] = plane_pixels(whole)[top // step :, left // step :][: cut.height, : cut.width]
         converted = self._display.stretch(part, "rgb24", (width, height), _matrix(decoded))
         return converted[y0 - top : y1 - top, x0 - left : x1 - left]
 

@@ -91,12 +91,23 @@ def in_order(names: list[str]) -> list[str]:
     return timed or counted
 
 
-class ImageFrame(Frame):
+class ArrayFrame(Frame):
+    def __init__(self, rgb: np.ndarray, seconds: float) -> None:
+        self._rgb, self.seconds, self.size, self.held_bytes = rgb, seconds, (rgb.shape[1], rgb.shape[0]), rgb.nbytes
+
+    def rgb(self, size: Size | None = None) -> np.ndarray:
+        return resize(self._rgb, size or self.size)
+
+    def grey(self, size: Size) -> np.ndarray:
+        return resize(cv2.cvtColor(self._rgb, cv2.COLOR_RGB2GRAY), size)
+
+
+class ImageFrame(ArrayFrame):
     def __init__(self, name: str, content: bytes, seconds: float) -> None:
         try:
             with Image.open(io.BytesIO(content)) as header:
                 check_pixels(*header.size)
-                self._rgb = decode_image(content)
+                super().__init__(decode_image(content), seconds)
                 # Pillow calls 16-bit PNG "RGB" too.
                 has_bytes = header.format == "JPEG" or (header.format == "PNG" and content[_PNG_BIT_DEPTH_AT] == 8)
                 if has_bytes and header.mode == "RGB" and not _is_turned(header):
@@ -105,14 +116,7 @@ class ImageFrame(Frame):
             raise ClipRejected(Reason.TOO_LARGE, f"{name} is larger than 8K (8192×4320)") from error
         except (OSError, ValueError) as error:
             raise ClipRejected(Reason.UNREADABLE, f"{name} is damaged, cut short or not an image") from error
-        self.seconds, self.size = seconds, (self._rgb.shape[1], self._rgb.shape[0])
-        self.held_bytes = self._rgb.nbytes + len(content)
-
-    def rgb(self, size: Size | None = None) -> np.ndarray:
-        return resize(self._rgb, size or self.size)
-
-    def grey(self, size: Size) -> np.ndarray:
-        return resize(cv2.cvtColor(self._rgb, cv2.COLOR_RGB2GRAY), size)
+        self.held_bytes += len(content)
 
 
 def _is_turned(header: Image.Image) -> bool:

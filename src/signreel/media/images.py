@@ -1,16 +1,14 @@
 """Encoding and decoding of single JPEG and PNG images."""
 
 import io
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
 import simplejpeg
 from PIL import Image
 
+from signreel.options import JPEG_QUALITY
 from signreel.vision.boxes import Size
-
-JPEG_QUALITY = 95
 
 
 def encode_image(image: np.ndarray, image_format: str = "jpeg", *, quality: int = JPEG_QUALITY) -> bytes:
@@ -24,6 +22,8 @@ def encode_image(image: np.ndarray, image_format: str = "jpeg", *, quality: int 
 
 
 def image_size(content: bytes) -> Size:
+    if simplejpeg.is_jpeg(content):
+        return simplejpeg.decode_jpeg_header(content, strict=False)[1::-1]
     with Image.open(io.BytesIO(content)) as header:
         return header.size
 
@@ -37,13 +37,15 @@ def decode_image(content: bytes, *, grey: bool = False, upright: bool = True) ->
     return image
 
 
-def decode_images(contents: Sequence[bytes]) -> np.ndarray:
-    """Upright images of one size as (T, H, W, 3) uint8 RGB."""
-    width, height = image_size(contents[0])
-    images = np.empty((len(contents), height, width, 3), np.uint8)
-    for content, image in zip(contents, images, strict=True):
-        if simplejpeg.is_jpeg(content):  # straight into place, which is a fifth quicker
-            simplejpeg.decode_jpeg(content, buffer=image, strict=False)
-        else:
-            image[:] = decode_image(content)
-    return images
+def decode_into(content: bytes, slot: np.ndarray) -> np.ndarray:
+    """An upright image into a contiguous array of its own shape, RGB or grey."""
+    is_grey = slot.ndim == 2
+    if simplejpeg.is_jpeg(content):  # straight into place, which is a fifth quicker
+        decoded = simplejpeg.decode_jpeg(content, "GRAY" if is_grey else "RGB", buffer=slot, strict=False)
+    else:
+        decoded = decode_image(content, grey=is_grey)
+    if decoded.shape[:2] != slot.shape[:2]:
+        raise ValueError("the images are of several sizes")
+    if not np.may_share_memory(decoded, slot):
+        slot[:] = decoded
+    return slot

@@ -17,6 +17,7 @@ _SIZED_CLIPS, _TIMED_CLIPS, _ANNOUNCED_CLIPS = 100, 8, 8
 _LEAST_SIZED_CLIPS = 20
 _TIMING_SECONDS = 15
 _LISTED_MISSING = 10
+_LARGE_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -24,9 +25,12 @@ class Estimate:
     frames: int = 0
     size_bytes: int = 0
     core_seconds: float = 0
+    h264_bytes: int = 0  # what it would take with that format
 
     def __str__(self) -> str:
-        return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}"
+        is_worth_saying = self.size_bytes >= _LARGE_BYTES and 0 < self.h264_bytes < self.size_bytes / 2
+        smaller = f", or {byte_size(self.h264_bytes)} with --image-format h264" * is_worth_saying
+        return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}{smaller}"
 
 
 def _sample(clips: Sequence[Sequence[Task]], most: int) -> list[Sequence[Task]]:
@@ -42,13 +46,14 @@ def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], c
     costs = [cost for cost in sized if isinstance(cost, Cost)]
     frames = sum(cost.frames for cost in costs) * clips / max(len(sized), 1)
     size = sum(cost.frames * cost.bytes_per_frame for cost in costs) * copies * clips / max(len(sized), 1)
+    as_h264 = sum(cost.frames * cost.h264_bytes_per_frame for cost in costs) * copies * clips / max(len(sized), 1)
     if not timed:
-        return Estimate(round(frames), round(size), 0)
+        return Estimate(round(frames), round(size), 0, round(as_h264))
     size *= sum(close.bytes_per_frame / rough.bytes_per_frame for rough, close in timed) / len(timed)
     seconds_per_frame = sum(close.frames * close.seconds_per_frame for _, close in timed) / sum(
         close.frames for _, close in timed
     )
-    return Estimate(round(frames), round(size), frames * seconds_per_frame)
+    return Estimate(round(frames), round(size), frames * seconds_per_frame, round(as_h264))
 
 
 def rough_estimate(to_decode: list[Sequence[Task]], pool: ChildPool, copies: int) -> Estimate | None:

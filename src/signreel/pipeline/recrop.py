@@ -11,6 +11,7 @@ from signreel.arguments import PathLike, command
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.originals import Originals, find_originals
 from signreel.errors import UsageError
+from signreel.media.pictures import Coding
 from signreel.options import KeepOptions, RecropOptions, RunOptions
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import Run, Target, check_can_work_on, held_set, locate_out, run_command
@@ -41,19 +42,21 @@ def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) ->
 def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOptions, out: str) -> Graph:
     """All that the old view did not decide is inherited."""
     manifest, remade = clips.manifest, {*ChooseView.writes, *CutFrames.writes}
+    coding, old_coding = Coding.of(settings), Coding.of(manifest.settings)
     for stage in manifest.stages:
         remade.update(stage.writes if remade.intersection(stage.reads) else ())
+    remade.update(["crops"] * (coding != old_coding) + ["motion"] * (coding.is_video != old_coding.is_video))
     remade.update(TABLE_COLUMNS, ["doubts"], *(stage.writes for stage in user_stages(keep.stages)))
     if "landmarks" not in clips.column_names:  # if it kept only the crops that they led to
         remade.update(FindLandmarks.writes)
     inherited = [column for column in columns_of(clips.folder, manifest) if column.name not in remade]
     is_early = manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
     motion, _, view, landmarks = finding_stages(settings)
-    lacking = [motion, landmarks, CutCrops(settings.crop_size, settings.image_format)]
+    lacking = [motion, landmarks, CutCrops(settings.crop_size, coding)]
     stages = [
         Inherit(originals.corpus.root, settings.fps, parent=clips.folder, inherited=inherited, is_early=is_early),
         view,
-        CutFrames(settings.image_format, keeps_files=False),
+        CutFrames(coding, keeps_files=False),
         *(stage for stage in lacking if {column.name for column in inherited}.isdisjoint(stage.writes)),
     ]
     parts = {**PARTS, "motion": ("motion", "view_box")}
@@ -68,15 +71,14 @@ def recropping(
     *,
     size: int | None = None,
     image_format: str | None = None,
+    quality: int | None = None,
     keep: KeepOptions | None = None,
     models: PathLike | None = None,
 ) -> Run:
     """The run that makes a set in each out, from one decoding of each original."""
     old, corpus, targets = clips.manifest.settings, originals.corpus, []
     unused: dict[str, Any] = {"hand_scale": None, "has_hand_boxes": False, "size_noise": 0, "position_noise": 0}
-    settings = replace(
-        old, view=BOXES_VIEW, size=size or old.size, image_format=image_format or old.image_format, **unused
-    )
+    settings = replace(old, view=BOXES_VIEW, size=size or old.size, **unused).coded_as(image_format, quality)
     check_can_recrop(clips, originals, options)
     for out, boxes in boxes_by_out.items():
         inputs = {
@@ -119,6 +121,7 @@ def recrop(options: RecropOptions) -> Summary | Forecast | str:
         options,
         size=options.size,
         image_format=options.image_format,
+        quality=options.quality,
         keep=options,
         models=options.models,
     )

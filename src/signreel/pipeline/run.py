@@ -186,7 +186,8 @@ class Run:
         for target in self._targets:
             target.corpus.clips.clear()
         with self._children() as pool:
-            return with_estimate(*pickle.loads(outlined), pool, self._times_stored)
+            forecast, clips, sample = pickle.loads(outlined)
+            return with_estimate(forecast, clips, sample, pool, self._times_stored)
 
     def _for_workers(self, planned: Plan) -> SharedPool:
         """Other machines find the models beside the jobs."""

@@ -28,6 +28,7 @@ from signreel.datasets.masks import find_masks
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import read_text
 from signreel.errors import Shortfall, UsageError
+from signreel.media.pictures import Coding
 from signreel.options import MOST_VARIANTS, SCENE_PHOENIX, ScenesOptions
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
@@ -95,11 +96,9 @@ class SceneCall:
             raise UsageError("--list has other settings than --matte or --preset; leave those out")
         if has_masks != (settings.swap.matte == "masks"):
             raise UsageError(f"the {settings.swap.matte} matte {'takes no' if has_masks else 'needs'} --masks DIR")
-        if needs_png and self.options.image_format == "jpeg":
+        if needs_png and self.options.image_format not in (None, "png"):
             raise UsageError("--layout frames writes PNG files, as PHOENIX has; leave out --image-format")
-        return replace(
-            settings, image_format=self.options.image_format or ("png" if needs_png else settings.image_format)
-        )
+        return settings.coded_as("png" if needs_png else self.options.image_format, self.options.quality)
 
     def choices(
         self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
@@ -211,16 +210,16 @@ def _read_source(call: SceneCall) -> tuple[Corpus, Corpus]:
 
 def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scenes: str, masks: str | None) -> Graph:
     """Its sets can have no motion, which would show the old background."""
-    swap = settings.swap
+    swap, coding = settings.swap, Coding.of(settings)
     assert swap
     swapping = SwapBackground(
-        swap.matte, swap.matte_version, swap.published_fit, swap.published_blend, settings.image_format, scenes, masks
+        swap.matte, swap.matte_version, swap.published_fit, swap.published_blend, coding, scenes, masks
     )
     stages = [
         Decode(root, None),
         *finding_stages(settings),
         swapping,
-        CutCrops(settings.crop_size, settings.image_format, from_frames=True),
+        CutCrops(settings.crop_size, coding, from_frames=True),
     ]
     graph = Graph.of(
         stages,

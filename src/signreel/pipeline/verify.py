@@ -12,9 +12,8 @@ from signreel.arguments import command
 from signreel.errors import Shortfall, SignreelError, UsageError
 from signreel.exports import folder_in
 from signreel.exports.tfrecord import found_in as tfrecords_in
-from signreel.media.images import decode_image
 from signreel.options import EXPORT_FORMATS, VerifyOptions
-from signreel.sets.columns import Column, Row, picture_files
+from signreel.sets.columns import Column, Row, pictures_in
 from signreel.sets.fates import Lost, Removals, read_lost, rejected
 from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, variants_in
 from signreel.sets.leaks import leaks_in, twins, unlearnable_labels
@@ -78,14 +77,13 @@ def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
     if lacking := [column.name for column in columns if column.name not in row]:
         return f"lacks the column {lacking[0]}"
     for whole, column, stored in ((each, *leaf) for each in columns for leaf in each.leaves(row[each.name])):
-        files = column.codec.files(stored) if column.codec and column.codec.files else None
-        if (whole.fields or files is not None) and len(stored if files is None else files) != row["num_frames"]:
-            return f"does not have {row['num_frames']} frames in {whole.name}"
+        pictures = column.codec.pictures(stored) if column.codec and column.codec.pictures else None
         try:
-            if len({decode_image(content).shape for content in files or ()}) > 1:
-                return "has images of several sizes"
-        except ValueError:
-            return "has an image that does not decode"
+            count = len(stored) if whole.fields and pictures is None else row["num_frames"]
+            if (count if pictures is None else sum(1 for _ in pictures.stream())) != row["num_frames"]:
+                return f"does not have {row['num_frames']} frames in {whole.name}"
+        except (ValueError, OSError) as error:
+            return f"has a picture that does not decode ({error})"
     return None
 
 
@@ -99,7 +97,9 @@ def _check_shard(folder: str, manifest: Manifest, shard: Shard) -> tuple[list[st
             if fault := _row_damage(row, shard, columns):
                 damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")
             shown = (
-                picture_files(row["frames"]) if "frames" in row else [as_json([row["source"]["sha256"], row["times"]])]
+                pictures_in(row["frames"]).files
+                if "frames" in row
+                else [as_json([row["source"]["sha256"], row["times"]])]
             )
             pixels = hashlib.sha256(b"".join(shown)).digest()
             seen.append((pixels, entry))

@@ -56,7 +56,7 @@ def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) 
 def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
     if not clip.encoded_frames:
         return np.full((size[1], size[0], 3), _UNKNOWN, np.uint8)
-    stored = decode_image(clip.encoded_frames[index])
+    stored = clip.pictures("frames").read(index)
     zoom = np.divide(size, (clip.width, clip.height))
     stretch = np.divide(extent(clip.view_box), stored.shape[1::-1]) * zoom
     placing = np.column_stack([np.diag(stretch), clip.view_box[:2] * zoom])
@@ -111,8 +111,8 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
 def strip_picture(clip: Clip) -> np.ndarray:
     """A few of the stored frames in a row, each fitted into a square."""
     side = _SCENE_SIZE[0] // _STRIP_FRAMES
-    indices = (round(share * (clip.num_frames - 1)) for share in np.linspace(0.2, 0.8, _STRIP_FRAMES))
-    return np.hstack([_fitted(decode_image(clip.encoded_frames[index]), (side, side)) for index in indices])
+    indices = [round(share * (clip.num_frames - 1)) for share in np.linspace(0.2, 0.8, _STRIP_FRAMES)]
+    return np.hstack([_fitted(frame, (side, side)) for frame in clip.pictures("frames").read(indices)])
 
 
 def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
@@ -121,8 +121,8 @@ def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     strips = [strip_picture(clip)] if clip.encoded_frames else []
     if clip.crops:
         index, size = busiest_frame(clip), (_SCENE_SIZE[0] // len(clip.crops), _SCENE_SIZE[0] // _STRIP_FRAMES)
-        crops = (clip.crops[part].encoded_frames[index] for part in ("right_hand", "face", "left_hand"))
-        strips.append(np.hstack([_fitted(decode_image(content), size) for content in crops]))
+        crops = (clip.crops[part].read_frames(index) for part in ("right_hand", "face", "left_hand"))
+        strips.append(np.hstack([_fitted(crop, size) for crop in crops]))
     return np.vstack([scene, *strips])
 
 
@@ -140,7 +140,7 @@ def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     indices = np.unique(np.linspace(0, clip.num_frames - 1, _MATTES_COMPARED).round().astype(int))
     small = np.stack([resize(decode_image(clip.encoded_masks[at], grey=True), (64, 64)) for at in indices])
     index = int(indices[np.abs(small - np.median(small, axis=0)).sum(axis=(1, 2)).argmax()])
-    matte, result = decode_image(clip.encoded_masks[index]), decode_image(clip.encoded_frames[index])
+    matte, result = decode_image(clip.encoded_masks[index]), clip.pictures("frames").read(index)
     original = original_frame(clip, source_root, index, (clip.width, clip.height))
     panels = np.full_like(result, _UNKNOWN) if original is None else original, matte, result
     return np.hstack([_fitted(panel, _PANEL_SIZE) for panel in panels])
@@ -165,9 +165,9 @@ def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.nd
 def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
     """A few of the clip's stored frames across, and a row for each map. They are grey, or a red scene would hide it."""
     indices = np.linspace(0.15, 0.85, _HEAT_FRAMES) * (clip.num_frames - 1)
-    frames = {
-        index: decode_image(clip.encoded_frames[index], grey=True) for index in indices.round().astype(int).tolist()
-    }
+    chosen = np.unique(indices.round().astype(int)).tolist()
+    greys = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in clip.pictures("frames").stream(chosen))
+    frames = dict(zip(chosen, greys, strict=True))
     height, width = next(iter(frames.values())).shape[:2]
     size = scaled((width, height), _HEAT_SIDE / max(width, height))
     rows = [

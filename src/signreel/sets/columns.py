@@ -2,30 +2,30 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from signreel.errors import UsageError
-from signreel.media.images import decode_image, decode_images, encode_image
+from signreel.media.pictures import Coding, Encoded, Indices, Pictures
 from signreel.vision.boxes import as_box
 from signreel.vision.landmarks import points
 from signreel.vision.motion import SpeedMap
 from signreel.vision.tubes import Tube
 
 MAX_CLIP_BYTES = 10**9  # a clip is one row group, and an Arrow column ends at 2 GB
-IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as Hugging Face's image type is
+IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as Hugging Face's image and video types are
 
 CROPPED_PARTS = (*points.HANDS, "face")
 
 Row = dict[str, Any]  # a clip's columns, as they are stored
 
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64 string".split()
-_MOTION_QUALITY = 85
+_MOTION_IMAGES, MOTION_VIDEO = Coding("jpeg", 85), Coding("h264", 70)
 
 
 class Doubt(StrEnum):
@@ -65,21 +65,31 @@ class Scene:
     sha256: str
 
 
-def as_pictures(files: Iterable[bytes]) -> list[dict[str, bytes | None]]:
-    return [{"bytes": content, "path": None} for content in files]
+def as_pictures(encoded: Encoded) -> Any:
+    """As they are stored."""
+    return {"bytes": encoded, "path": None} if isinstance(encoded, bytes) else list(map(as_pictures, encoded))
 
 
-def picture_files(stored: Any) -> list[bytes]:
-    return [image["bytes"] for image in stored]
+def pictures_in(stored: Any, *, is_grey: bool = False) -> Pictures:
+    encoded = stored["bytes"] if isinstance(stored, dict) else [image["bytes"] for image in stored]
+    return Pictures(encoded, is_grey=is_grey)
 
 
-def encode_motion(maps: Sequence[SpeedMap]) -> dict[str, list[Any]]:
-    files = [encode_image(each.levels, quality=_MOTION_QUALITY) for each in maps]
-    return {"maps": files, "scales": [each.scale for each in maps]}
+def encode_motion(maps: Sequence[SpeedMap], times: Sequence[float], *, as_video: bool) -> Row:
+    writer = (MOTION_VIDEO if as_video else _MOTION_IMAGES).writer()
+    for each in maps:
+        writer.add(each.levels)
+    return {"maps": writer.finish(times), "scales": [each.scale for each in maps]}
 
 
-def decode_motion(stored: dict[str, list[Any]], index: int) -> np.ndarray:
-    return SpeedMap(decode_image(stored["maps"][index], grey=True), stored["scales"][index]).speeds()
+def maps_in(stored: Row) -> Pictures:
+    return Pictures(stored["maps"], is_grey=True)
+
+
+def decode_motion(stored: Row, indices: Sequence[int] | None = None) -> Iterator[SpeedMap]:
+    """`indices` rise."""
+    scales = stored["scales"] if indices is None else [stored["scales"][index] for index in indices]
+    return map(SpeedMap, maps_in(stored).stream(indices), scales)
 
 
 def decode_tubes(stored: list[dict[str, Any]]) -> list[Tube]:
@@ -90,14 +100,18 @@ class Crop:
     """One part of the signer in every frame."""
 
     def __init__(self, stored: Row) -> None:
-        self.encoded_frames = picture_files(stored["frames"])
+        self.pictures = pictures_in(stored["frames"])
+        self.encoded_frames = self.pictures.files
         self.boxes = np.array(stored["boxes"], np.float32)  # (T, 4), original pixels
         self.found = np.array(stored["found"], bool)  # (T,); False where the box is inferred
 
     @cached_property
     def frames(self) -> np.ndarray:
         """(T, size, size, 3) uint8 RGB."""
-        return decode_images(self.encoded_frames)
+        return self.pictures.read()
+
+    def read_frames(self, indices: Indices) -> np.ndarray:
+        return self.pictures.read(indices)
 
 
 class Codec(NamedTuple):
@@ -105,8 +119,17 @@ class Codec(NamedTuple):
 
     arrow: pa.DataType
     decode: Callable[[Any], Any]
-    files: Callable[[Any], list[bytes]] | None = None  # if it has an image for each frame
+    pictures: Callable[[Any], Pictures] | None = None  # if it has a picture for each frame
     fields: tuple["Column", ...] = ()  # if it is a struct of other columns
+
+
+def _picture_codec(arrow: pa.DataType, pictures: Callable[[Any], Pictures]) -> Codec:
+    return Codec(arrow, lambda stored: pictures(stored).read(), pictures)
+
+
+def _motion_codec(maps: pa.DataType) -> Codec:
+    arrow = pa.struct({"maps": maps, "scales": pa.list_(pa.float32())})
+    return Codec(arrow, lambda stored: np.stack([each.speeds() for each in decode_motion(stored)]), maps_in)
 
 
 _TEXT, _NUMBER, _BOX = pa.string(), pa.float64(), pa.list_(pa.float64())
@@ -121,18 +144,13 @@ CODECS = {
     "tubes": Codec(
         pa.list_(pa.struct({"score": _NUMBER, "frames": pa.list_(pa.int32()), "boxes": pa.list_(_BOX)})), decode_tubes
     ),
-    "pictures": Codec(pa.list_(IMAGE), lambda stored: decode_images(picture_files(stored)), picture_files),
-    "masks": Codec(
-        pa.list_(IMAGE),
-        lambda stored: np.stack([decode_image(content, grey=True) for content in picture_files(stored)]),
-        picture_files,
-    ),
-    "speed_maps": Codec(
-        pa.struct({"maps": pa.list_(pa.binary()), "scales": pa.list_(pa.float32())}),
-        lambda stored: np.stack([decode_motion(stored, index) for index in range(len(stored["maps"]))]),
-        lambda stored: stored["maps"],
-    ),
+    "pictures": _picture_codec(pa.list_(IMAGE), pictures_in),
+    "video": _picture_codec(IMAGE, pictures_in),
+    "masks": _picture_codec(pa.list_(IMAGE), partial(pictures_in, is_grey=True)),
+    "speed_maps": _motion_codec(pa.list_(pa.binary())),
+    "speed_video": _motion_codec(pa.binary()),
 }
+_AS_VIDEO = {"pictures": "video", "speed_maps": "speed_video", "crops": "video_crops"}  # masks stay lossless
 
 
 @dataclass(frozen=True)
@@ -218,14 +236,10 @@ _add_struct(
     *(Column("visibility", "float32", (None, 33)), Column("confidence", "confidences")),
     build=points.Landmarks,
 )
-_add_struct(
-    "crop",
-    Column("frames", "pictures"),
-    Column("boxes", "float32", (None, 4)),
-    Column("found", "bool", (None,)),
-    decode=Crop,
-)
-_add_struct("crops", *(Column(part, "crop") for part in CROPPED_PARTS))
+for _crop, _frames in (("crop", "pictures"), ("video_crop", "video")):
+    _placing = Column("boxes", "float32", (None, 4)), Column("found", "bool", (None,))
+    _add_struct(_crop, Column("frames", _frames), *_placing, decode=Crop)
+    _add_struct(f"{_crop}s", *(Column(part, _crop) for part in CROPPED_PARTS))
 
 # Boxes are [x0, y0, x1, y1] in the upright original's pixels.
 COLUMNS = {
@@ -274,6 +288,12 @@ DEFAULT_PARTS = ("frames", "motion")
 def is_optional(name: str) -> bool:
     """Whether it is stored only on request. The other columns are stored whenever their stage runs."""
     return name in PARTS or name not in COLUMNS
+
+
+def column_in(name: str, *, as_video: bool) -> Column:
+    """Either kind decodes what the other stored. Only their types differ."""
+    column = COLUMNS[name]
+    return replace(column, dtype=_AS_VIDEO.get(column.dtype, column.dtype)) if as_video else column
 
 
 def schema_of(columns: Iterable[Column]) -> pa.Schema:

@@ -47,7 +47,9 @@ _TYPES = {"string": "Text", "json": "Text", "bool": "Boolean", "box": "Float", "
 
 def _feature(kind: pa.DataType) -> dict[str, Any]:
     if kind == IMAGE:
-        return {"dtype": "image"}
+        return {"dtype": "video"}
+    if kind == pa.list_(IMAGE):
+        return {"list": "image"}
     if pa.types.is_struct(kind):
         return {"struct": _features(kind)}
     if pa.types.is_list(kind):

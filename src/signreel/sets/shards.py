@@ -3,7 +3,7 @@
 import hashlib
 import io
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
@@ -277,6 +277,33 @@ def read_cells(folder: str, shard: Shard, position: int, columns: Collection[str
 
 def read_row(folder: str, shard: Shard, position: int, columns: Collection[str] | None = None) -> Row:
     return {name: _from_arrow(cell) for name, cell in read_cells(folder, shard, position, columns).items()}
+
+
+class LazyRow(Mapping[str, Any]):
+    """A row whose columns are read when they are first asked for. The small ones come together."""
+
+    def __init__(self, folder: str, shard: Shard, position: int, names: Sequence[str], small: Collection[str]) -> None:
+        self._place, self._names, self._small = (folder, shard, position), names, small
+        self._read: Row = {}
+
+    def fetch(self, names: Iterable[str]) -> None:
+        """In one pass, which on an object store saves requests."""
+        if lacking := [name for name in names if name in self._names and name not in self._read]:
+            self._read |= read_row(*self._place, lacking)
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._read:
+            self.fetch(self._small if name in self._small else [name])
+        return self._read[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._names
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
 
 
 def read_rows(folder: str, shard: Shard) -> Iterator[Row]:

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected
 from signreel.media.frames import Footage
+from signreel.media.pictures import Coding
 from signreel.media.playback import Playback
-from signreel.sets.columns import COLUMNS, Column, Doubt, Row
+from signreel.sets.columns import Column, Doubt, Row, column_in
 from signreel.sets.manifest import StageRecord
 from signreel.storage.records import digest
 from signreel.vision.framing import Hand
@@ -74,8 +75,13 @@ class BaseStage:
     opens_video = True
 
     @property
+    def writes_video(self) -> bool:
+        """Whether its pictures are one MP4."""
+        return False
+
+    @property
     def columns(self) -> list[Column]:
-        return [COLUMNS[name] for name in self.writes]
+        return [column_in(name, as_video=self.writes_video) for name in self.writes]
 
     @property
     def models(self) -> list[Model]:
@@ -113,3 +119,11 @@ class BaseStage:
     @property
     def can_restore(self) -> bool:
         return type(self).restore is not BaseStage.restore
+
+
+class PictureStage(BaseStage):
+    coding: Coding
+
+    @property
+    def writes_video(self) -> bool:
+        return self.coding.is_video

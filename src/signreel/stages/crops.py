@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason
-from signreel.media.frame_folder import ImageFrame
+from signreel.media.frame_folder import ArrayFrame
 from signreel.media.frames import Footage, Frame
-from signreel.media.images import encode_image
-from signreel.sets.columns import CROPPED_PARTS, MAX_CLIP_BYTES, as_pictures, picture_files
-from signreel.stages.base import BaseStage, ClipWork, Results
+from signreel.media.pictures import Coding
+from signreel.sets.columns import CROPPED_PARTS, MAX_CLIP_BYTES, as_pictures, pictures_in
+from signreel.stages.base import ClipWork, PictureStage, Results
 from signreel.vision.boxes import Size, as_box
 from signreel.vision.landmarks.points import HANDS, NOSE, WRISTS, Landmarks
 from signreel.vision.landmarks.tracking import shoulder_width
@@ -53,9 +53,9 @@ def crop_boxes(found: Landmarks, part: str, frame_size: Size) -> np.ndarray:
 
 
 @dataclass(eq=False)
-class CutCrops(BaseStage):
+class CutCrops(PictureStage):
     size: int
-    image_format: str
+    coding: Coding
     from_frames: bool = False  # and not from the original, whose background has been swapped
 
     name, version = "crops", 1
@@ -64,30 +64,29 @@ class CutCrops(BaseStage):
     def __post_init__(self) -> None:
         self.reads = ["landmarks", "frames" if self.from_frames else "times"]
 
-    def _cut(self, frame: Frame, box: np.ndarray) -> bytes:
+    def _cut(self, frame: Frame, box: np.ndarray) -> np.ndarray:
         from signreel.vision.cutting import view_of
 
         view = View.of(as_box(box), (self.size, self.size), frame.size)
         is_shown = (box[2:] > 0).all() and (box[:2] < frame.size).all()
-        pixels = view_of(frame.region(view.content), view) if is_shown else np.zeros((*view.size, 3), np.uint8)
-        return encode_image(pixels, self.image_format)
+        return view_of(frame.region(view.content), view) if is_shown else np.zeros((*view.size, 3), np.uint8)
 
     def run(self, work: ClipWork) -> Results:
         found: Landmarks = work.need("landmarks")
         footage: Footage = work.need("footage")
         frames: Iterable[Frame] = footage
         if self.from_frames:
-            frames = (ImageFrame("a frame", content, 0) for content in picture_files(work.row["frames"]))
-        boxes, files, total_bytes = dict[str, np.ndarray](), {part: list[bytes]() for part in CROPPED_PARTS}, 0
+            frames = (ArrayFrame(rgb, 0) for rgb in pictures_in(work.row["frames"]).stream())
+        boxes, writers = dict[str, np.ndarray](), {part: self.coding.writer() for part in CROPPED_PARTS}
         for index, frame in enumerate(frames):
             boxes = boxes or {part: crop_boxes(found, part, frame.size) for part in CROPPED_PARTS}
             for part in CROPPED_PARTS if index < len(found.body) else ():  # the worker sees to a count that differs
-                files[part].append(self._cut(frame, boxes[part][index]))
-                total_bytes += len(files[part][-1])
-            if total_bytes > MAX_CLIP_BYTES:
+                writers[part].add(self._cut(frame, boxes[part][index]))
+            if sum(writer.size_bytes for writer in writers.values()) > MAX_CLIP_BYTES:
                 raise ClipRejected(
                     Reason.TOO_LARGE, "its crops pass 1 GB once encoded; use a smaller --crop-size or cut it"
                 )
+        files = {part: writer.finish(footage.times or work.row["times"]) for part, writer in writers.items()}
         crops = {
             p: {"frames": as_pictures(files[p]), "boxes": boxes[p], "found": found.found(p)} for p in CROPPED_PARTS
         }

@@ -10,8 +10,7 @@ from signreel.datasets.originals import open_record, stored_row
 from signreel.datasets.record import printable
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import NOT_THE_ORIGINAL, Footage, Opening, Reader
-from signreel.media.images import decode_image, image_size
-from signreel.sets.columns import COLUMNS, Column, Doubt, Row, picture_files
+from signreel.sets.columns import COLUMNS, Column, Doubt, Row, pictures_in
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
 from signreel.vision.boxes import as_box
 from signreel.vision.views import View
@@ -68,11 +67,11 @@ def is_as_stored(footage: Footage, row: Row) -> bool:
 def _shows(footage: Footage, row: Row) -> bool:
     from signreel.vision.cutting import view_of
 
-    files = picture_files(row["frames"])
-    view = View(as_box(row["view_box"]), as_box(row["content_box"]), image_size(files[0]))
-    pairs = zip(footage, files, strict=True)
-    changes = (cv2.absdiff(view_of(new.region(view.content), view), decode_image(old)) for new, old in pairs)
-    return len(footage.times) == len(files) and all(change.mean() < _SAME_PICTURE_LEVELS for change in changes)
+    stored = pictures_in(row["frames"])
+    view = View(as_box(row["view_box"]), as_box(row["content_box"]), stored.size)
+    pairs = zip(footage, stored.stream(), strict=True)
+    changes = (cv2.absdiff(view_of(new.region(view.content), view), old) for new, old in pairs)
+    return len(footage.times) == len(stored) and all(change.mean() < _SAME_PICTURE_LEVELS for change in changes)
 
 
 @dataclass(eq=False, kw_only=True)

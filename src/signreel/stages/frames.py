@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from signreel.errors import ClipRejected, Reason
-from signreel.media.images import encode_image
+from signreel.media.pictures import Coding, ImageWriter
 from signreel.sets.columns import MAX_CLIP_BYTES, as_pictures
-from signreel.stages.base import BaseStage, ClipWork, Results
+from signreel.stages.base import ClipWork, PictureStage, Results
 
 
 @dataclass(eq=False)
-class CutFrames(BaseStage):
-    image_format: str
+class CutFrames(PictureStage):
+    coding: Coding
     keeps_files: bool  # a frame folder's own bytes, for the `native` view
 
     name, version = "frames", 1
@@ -19,10 +19,12 @@ class CutFrames(BaseStage):
     def run(self, work: ClipWork) -> Results:
         from signreel.vision.cutting import view_of
 
-        view, files, total_bytes = work.need("view"), [], 0
-        for frame in work.need("footage"):
-            kept = frame.original if self.keeps_files else None
-            files.append(kept or encode_image(view_of(frame.region(view.content), view), self.image_format))
-            if (total_bytes := total_bytes + len(files[-1])) > MAX_CLIP_BYTES:
+        view, footage, writer = work.need("view"), work.need("footage"), self.coding.writer()
+        for frame in footage:
+            if self.keeps_files and frame.original and isinstance(writer, ImageWriter):
+                writer.add_file(frame.original)
+            else:
+                writer.add(view_of(frame.region(view.content), view))
+            if writer.size_bytes > MAX_CLIP_BYTES:
                 raise ClipRejected(Reason.TOO_LARGE, "its frames pass 1 GB once encoded; use a smaller view or cut it")
-        return {"row": {"frames": as_pictures(files)}}
+        return {"row": {"frames": as_pictures(writer.finish(footage.times))}}

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 from signreel import storage
@@ -25,7 +26,8 @@ def finding_stages(settings: Settings) -> list[BaseStage]:
     rules, noise = settings.rules, (settings.size_noise, settings.position_noise)
     motion = MeasureMotion(rules.prior, rules.flow_side)
     faces = FindFaces(settings.face_detector, rules.search, settings.needs_face, *noise)
-    return [motion, faces, ChooseView.of(settings), FindLandmarks(motion, faces)]
+    stored_motion = replace(motion, writes_video=settings.image_format == "h264")
+    return [stored_motion, faces, ChooseView.of(settings), FindLandmarks(motion, faces)]
 
 
 class Graph:

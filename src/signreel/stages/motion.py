@@ -13,6 +13,7 @@ from signreel.weights import Model
 class MeasureMotion(BaseStage):
     prior: PriorKind
     flow_side: int
+    writes_video: bool = False
 
     name, version, result = "motion", 1, "motion"
     reads, writes = ("times",), ("motion",)
@@ -34,4 +35,4 @@ class MeasureMotion(BaseStage):
         return {"times": times, "motion": stream.finish(times)}
 
     def write(self, work: ClipWork) -> Row:
-        return {"motion": encode_motion(work.need("motion").maps)}
+        return {"motion": encode_motion(work.need("motion").maps, work.need("times"), as_video=self.writes_video)}

@@ -9,7 +9,8 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import Corpus
 from signreel.datasets.splits import Splitter
 from signreel.errors import UsageError
-from signreel.options import KeepOptions, ReadOptions
+from signreel.media.pictures import Coding
+from signreel.options import JPEG_QUALITY, KeepOptions, ReadOptions
 from signreel.sets.columns import PARTS
 from signreel.sets.loading import load
 from signreel.sets.manifest import Manifest, find_manifest
@@ -27,12 +28,12 @@ Inputs = dict[str, dict[str, Any]]  # by clip id, and then by stage
 def preparing_graph(
     root: str, settings: Settings, options: KeepOptions, held: Manifest | None = None, *, has_scene: bool = False
 ) -> Graph:
-    is_native = settings.view == "native"
+    is_native, coding = settings.view == "native", Coding.of(settings)
     stages = [
         Decode(root, settings.fps, has_scene),
         *finding_stages(settings),
-        CutFrames(settings.image_format, is_native),
-        CutCrops(settings.crop_size, settings.image_format),
+        CutFrames(coding, is_native and coding.quality == JPEG_QUALITY),
+        CutCrops(settings.crop_size, coding),
     ]
     # A set that is made from this one must not search swapped frames for faces, since a scene may have some.
     parts = {**PARTS, "frames": ("frames", "tubes")} if has_scene and is_native else PARTS

@@ -13,8 +13,9 @@ from signreel.datasets.masks import read_masks
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image, encode_image
+from signreel.media.pictures import Coding
 from signreel.sets.columns import MAX_CLIP_BYTES, Doubt, Row, as_pictures
-from signreel.stages.base import BaseStage, ClipWork, Results, raised
+from signreel.stages.base import ClipWork, PictureStage, Results, raised
 from signreel.vision.boxes import Box, around, as_box, long_side, whole_frame, within
 from signreel.vision.framing import signer_tubes
 from signreel.vision.landmarks.networks import BodyNetwork
@@ -41,14 +42,16 @@ Matted = Iterator[tuple[np.ndarray, np.ndarray, float]]  # each frame, its matte
 
 
 class _Variant:
-    def __init__(self, scene: dict[str, str], picture: np.ndarray) -> None:
-        self.scene, self.picture, self.digest = scene, picture, hashlib.sha256()
-        self.files, self.size_bytes = list[bytes](), 0
+    def __init__(self, scene: dict[str, str], picture: np.ndarray, coding: Coding) -> None:
+        self.scene, self.picture, self.writer, self._digest = scene, picture, coding.writer(), hashlib.sha256()
 
-    def add(self, pixels: np.ndarray, image_format: str) -> None:
-        self.digest.update(pixels.data)
-        self.files.append(encode_image(pixels, image_format))
-        self.size_bytes += len(self.files[-1])
+    def add(self, pixels: np.ndarray) -> None:
+        self._digest.update(pixels.data)
+        self.writer.add(pixels)
+
+    def row(self, times: list[float]) -> Row:
+        frames = as_pictures(self.writer.finish(times))
+        return {"frames": frames, "scene": self.scene, "pixels_sha256": self._digest.hexdigest()}
 
 
 def _face_at(index: int, silhouettes: Silhouettes, motion: Motion) -> Box:
@@ -79,14 +82,14 @@ def _keyed(footage: Footage, motion: Motion, silhouettes: Silhouettes) -> Matted
 
 
 @dataclass(eq=False)
-class SwapBackground(BaseStage):
+class SwapBackground(PictureStage):
     """Its input has the clip's `scene`, and for the `masks` matte the path and stamp of its `masks`."""
 
     matte: str
     matte_version: int
     published_fit: bool
     published_blend: bool
-    image_format: str
+    coding: Coding
     scenes_folder: str = field(repr=False)  # where each scene is, under its hash
     masks_folder: str | None = field(repr=False)
 
@@ -154,14 +157,16 @@ class SwapBackground(BaseStage):
         for scene in (work.inputs[self.name]["scene"] for work in works):
             content = storage.read_bytes(storage.join(self.scenes_folder, scene["sha256"]))
             picture = decode_image(content, upright=not self.published_fit)
-            variants.append(_Variant(scene, fit_scene(picture, motion.frame_size, published=self.published_fit)))
+            variants.append(
+                _Variant(scene, fit_scene(picture, motion.frame_size, published=self.published_fit), self.coding)
+            )
         check = MatteCheck(motion, works[0].need("faces").tubes)
         for frame, matte in self.matted(works[0], check):
             matte = published_blur(matte) if self.published_blend else matte
             masks.append(encode_image(matte, "png"))
             for variant in variants:
-                variant.add(blend(frame, matte, variant.picture, published=self.published_blend), self.image_format)
-            sizes = [variant.size_bytes for variant in variants]
+                variant.add(blend(frame, matte, variant.picture, published=self.published_blend))
+            sizes = [variant.writer.size_bytes for variant in variants]
             if max(sizes) > MAX_CLIP_BYTES or sum(sizes) > _MOST_BYTES_IN_ALL:
                 raise ClipRejected(Reason.TOO_LARGE, "its frames pass 1 GB once encoded, or 2 GB in all variants")
         if check.is_empty():
@@ -170,7 +175,4 @@ class SwapBackground(BaseStage):
             "mask": as_pictures(masks),
             "doubts": raised({doubt: holds(check) for doubt, holds in _DOUBTS.items()}),
         }
-        rows = (
-            {"frames": as_pictures(v.files), "scene": v.scene, "pixels_sha256": v.digest.hexdigest()} for v in variants
-        )
-        return [{"row": row | shared} for row in rows]
+        return [{"row": variant.row(works[0].need("times")) | shared} for variant in variants]

@@ -1,6 +1,7 @@
 """What a child process does with a clip: runs the stages whose columns it lacks, or says what they would cost."""
 
 import copy
+import gc
 import pickle
 import time
 import traceback
@@ -9,7 +10,6 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, cast
 
 import av
@@ -22,11 +22,13 @@ from signreel.datasets.originals import blaming_storage
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frames import Footage, check_length
+from signreel.media.h264 import KEYFRAME_INTERVAL
+from signreel.media.pictures import Coding, Pictures
 from signreel.media.playback import Playback
-from signreel.sets.columns import COLUMNS, Row
+from signreel.sets.columns import COLUMNS, MOTION_VIDEO, Row
 from signreel.sets.manifest import Shard
 from signreel.sets.shards import read_row
-from signreel.stages.base import BaseStage, ClipWork
+from signreel.stages.base import BaseStage, ClipWork, PictureStage
 from signreel.stages.decode import Decode, is_as_stored
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
@@ -36,6 +38,7 @@ from signreel.weights import Model, read_model
 
 _TIMED_FRAMES, _UNTIMED_FRAMES = 50, 2
 _COMPRESSED_SHARE = 0.4  # of landmarks
+_KEYFRAME_SHARE, _MOTION_KEYFRAME_SHARE = 0.3, 0.4  # the size of the other frames in H.264, on real signing
 _NOTHING = frozenset[str]()
 
 Answer = Sequence[Row] | ClipRejected  # for one clip: a row for each set
@@ -91,6 +94,7 @@ class CostRequest:
 class Cost:
     frames: int
     bytes_per_frame: float  # in all the sets together
+    h264_bytes_per_frame: float
     seconds_per_frame: float
 
 
@@ -188,14 +192,33 @@ class Worker:
             done = self.write(stages, self.run(stages, tried))
         count = len(done[0].need("footage").times) or limit
         seconds = (time.perf_counter() - started) / count
-        return Cost(max(frames, count), sum(self._bytes_per_frame(work.row) for work in done), seconds)
+        sizes = [self._bytes_per_frame(work.row, max(frames, count)) for work in done]
+        return Cost(max(frames, count), *map(sum, zip(*sizes, strict=True)), seconds)  # type: ignore[call-arg]
 
-    def _bytes_per_frame(self, row: Row) -> float:
-        """Column by column: a row that is cropped again has the motion of its whole clip, however few its frames."""
-        leaves = [leaf for name in self.graph.keys if name in COLUMNS for leaf in COLUMNS[name].leaves(row[name])]
-        pictures = (column.codec.files(stored) for column, stored in leaves if column.codec and column.codec.files)
-        arrays = (stored[0].nbytes * _COMPRESSED_SHARE for _, stored in leaves if isinstance(stored, np.ndarray))
-        return sum(fmean(map(len, files)) for files in pictures) + sum(arrays)
+    def _h264_bytes_per_frame(self, name: str, pictures: Pictures, frames: int) -> float:
+        """From the size of a keyframe, since a clip's first frames seldom move as the rest do."""
+        coding = next((stage.coding for stage in self.graph.stages if isinstance(stage, PictureStage)), Coding())
+        writer = (MOTION_VIDEO if name == "motion" else Coding("h264", coding.quality)).writer()
+        writer.add(pictures.read(0))
+        writer.finish([0])
+        keyframes = -(-frames // KEYFRAME_INTERVAL)
+        share = _MOTION_KEYFRAME_SHARE if name == "motion" else _KEYFRAME_SHARE
+        return writer.size_bytes * (keyframes + share * (frames - keyframes)) / frames
+
+    def _bytes_per_frame(self, row: Row, frames: int) -> tuple[float, float]:
+        """As it is to be stored, and with H.264."""
+        size = as_video = 0.0
+        for column, stored in (leaf for n in self.graph.keys if n in COLUMNS for leaf in COLUMNS[n].leaves(row[n])):
+            if column.codec and column.codec.pictures:
+                pictures = column.codec.pictures(stored)
+                own = sum(map(len, pictures.files)) / len(pictures)  # a row that is cropped again has all its motion
+                guess = own if column.dtype == "masks" else self._h264_bytes_per_frame(column.name, pictures, frames)
+                if pictures.is_video:
+                    own = guess = own if len(pictures) >= min(frames, KEYFRAME_INTERVAL) else guess
+                size, as_video = size + own, as_video + guess
+            elif isinstance(stored, np.ndarray):
+                size, as_video = (each + stored[0].nbytes * _COMPRESSED_SHARE for each in (size, as_video))
+        return size, as_video
 
     def _answers(self, batch: Batch) -> Iterator[Answer]:
         with closing(Playback(storage.join(self.graph.root, batch.clips[0][0].record.path))) as playback:
@@ -205,6 +228,7 @@ class Worker:
                         yield self._rows(tasks, playback)
                 except ClipRejected as rejection:
                     yield copy.copy(rejection)  # without its traceback, which holds the clip's frames
+                gc.collect()  # as a child does between requests: a decoder that was left behind sits in a cycle
 
     def __call__(self, request: Sequence[Task] | Batch | CostRequest) -> list[Row] | list[Answer] | Cost:
         if isinstance(request, Batch):

@@ -6,13 +6,37 @@ from typing import Any
 import numpy as np
 import torch
 from torch import distributed
-from torch.utils.data import Sampler
+from torch.utils.data import Sampler, get_worker_info
+
+from signreel.training.transfer import Batch
 
 _BUCKET_CLIPS = 512  # sorted by length together: more would pad less, and mix less
 
 
+def frame_slots(shapes: Sequence[tuple[int, ...]]) -> list[torch.Tensor]:
+    """Room for each clip's frames. Where they are of one size, it is in a padded batch that `collate` need not copy."""
+    if len(shapes) < 2 or len({shape[1:] for shape in shapes}) > 1:
+        return [torch.from_numpy(np.empty(shape, np.uint8)) for shape in shapes]
+    batch = torch.from_numpy(np.empty((len(shapes), *max(shapes)), np.uint8))
+    for slot, shape in zip(batch, shapes, strict=True):
+        slot[shape[0] :] = 0
+    slots = [slot[: shape[0]] for slot, shape in zip(batch, shapes, strict=True)]
+    for number, slot in enumerate(slots):
+        slot.place = batch, number
+    return slots
+
+
+def _is_in(batch: torch.Tensor, number: int, tensor: torch.Tensor) -> bool:
+    """A transform may have put another tensor in its stead."""
+    its_batch, its_number = getattr(tensor, "place", (tensor, 0))
+    return its_batch is batch and its_number == number and tensor.stride() == batch.stride()[1:]
+
+
 def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
     """In private memory: a loader's worker moves it to shared memory on another thread, while the next is decoded."""
+    batch = getattr(tensors[0], "place", (None,))[0]
+    if batch is not None and len(batch) == len(tensors) and all(_is_in(batch, *each) for each in enumerate(tensors)):
+        return batch
     if tensors[0].ndim == 0:
         return torch.stack(tensors)
     shape = [len(tensors), *(max(sizes) for sizes in zip(*(tensor.shape for tensor in tensors), strict=True))]
@@ -35,7 +59,10 @@ def _stacked(values: list[Any]) -> Any:
 def _length(item: Mapping[str, Any]) -> int | None:
     """By whichever part the set keeps."""
     crops, landmarks = item.get("crops"), item.get("landmarks")
-    parts = item.get("prior"), landmarks.get("body") if isinstance(landmarks, Mapping) else landmarks
+    parts = (
+        *map(item.get, ("prior", "mask", "times")),
+        landmarks.get("body") if isinstance(landmarks, Mapping) else landmarks,
+    )
     face = crops.get("face", {}).get("found") if isinstance(crops, Mapping) else None
     return next((len(part) for part in (*parts, face) if part is not None), None)
 
@@ -56,7 +83,7 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         batch |= {"lengths": shapes[:, 0].clone(), "sizes": shapes[:, 1:].clone()}
     elif _length(items[0]) is not None:
         batch["lengths"] = torch.tensor(list(map(_length, items)))
-    return batch
+    return Batch(batch) if get_worker_info() else batch
 
 
 def bucketed(
@@ -122,8 +149,12 @@ class EpochOrder:
     def _start(self) -> int:
         return int(self._position[1])
 
+    @property
+    def _epoch(self) -> int:
+        return int(self._position[0])
+
     def _generator(self) -> np.random.Generator | None:
-        return np.random.default_rng([self.seed, int(self._position[0])]) if self.shuffle else None
+        return np.random.default_rng([self.seed, self._epoch]) if self.shuffle else None
 
 
 class FrameBudgetSampler(EpochOrder, Sampler[list[int]]):

@@ -1,78 +1,168 @@
 """A map-style dataset and a streaming one. Both give the same items."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from torch.utils.data import Dataset, IterableDataset, default_convert, get_worker_info
+import torch
+from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from signreel import storage
-from signreel.sets.loading import load
-from signreel.training.batching import EpochOrder, bucketed, collate, spread_over
+from signreel.sets.fates import read_lost
+from signreel.sets.loading import Clip, Clips, ClipSequence, load
+from signreel.training.batching import EpochOrder, bucketed, collate, frame_slots, spread_over
+from signreel.training.sampling import FrameSampling
+from signreel.wording import some
 
 Item = dict[str, Any]
 
 _SHARDS_MIXED = 16
+_PARTS = ("frames", "prior", "mask", "crops", "landmarks")
+_BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")
+_NO_CLASS = -100  # of a clip with no label; PyTorch's losses pass it over
 
 
 class ClipDataset(Dataset[Item]):
-    """Items have `id`, `label`, `signer`, `frames` (T, H, W, 3) uint8 and `prior` (T, h, w) float32.
+    """Items have `id`, `label` and the `columns`, as tensors or text. docs/loading.md lists them.
 
-    A set made by `scenes` gives `mask` (T, H, W) uint8 in place of `prior`. What a set does not keep, its items lack.
-    `landmarks` and `crops` are dicts of tensors, with the names that a Clip's have.
-    They also have each of the user's own columns: numbers and arrays as tensors, and text as it is.
+    By default those are `signer`, the user's own, and whichever of `frames`, `prior`, `mask`, `landmarks` and `crops`
+    the set has. `num_frames`, `window` and `stride` choose the same frames of each. `class_index` is the label's place
+    in `classes`.
     """
 
     def __init__(
-        self, path: storage.PathLike, split: str | None = None, *, transform: Callable[[Item], Item] | None = None
+        self,
+        path: storage.Paths,
+        split: str | None = None,
+        *,
+        columns: str | Sequence[str] | None = None,
+        num_frames: int | None = None,
+        window: int | None = None,
+        stride: int = 1,
+        classes: Sequence[str] | None = None,
+        transform: Callable[[Item], Item] | None = None,
     ) -> None:
-        self.clips, self._transform = load(path, split), transform
+        self.clips: ClipSequence = load(path, split)
+        self._sampling, self._transform = FrameSampling(num_frames, window, stride), transform
+        stored = self.clips.column_names
+        offered = [*stored, *["prior"] * ("motion" in stored), "class_index"]
+        usual = ["signer", *(name for name in _PARTS if name in offered), *self.clips.own_columns]
+        self._columns = usual if columns is None else [columns] if isinstance(columns, str) else list(columns)
+        if unknown := [name for name in self._columns if name not in offered]:
+            raise ValueError(f"{self.clips!r} has no column {unknown[0]!r}; it has {', '.join(offered)}")
+        if classes is not None:
+            self.classes, self._columns = list(classes), [*self._columns, "class_index"]
+        self._fetched = [each for name in self._columns for each in (_BEHIND_PRIOR if name == "prior" else [name])]
+        if "class_index" in self._columns:  # now, or each of a loader's workers would read every shard's labels
+            self._indices = {"": _NO_CLASS} | {label: index for index, label in enumerate(self.classes)}
+            if lacking := {row["label"] for row in self.clips.columns("label")} - self._indices.keys():
+                raise ValueError(f"classes lacks {some(sorted(lacking))}, which {self.clips!r} has")
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The sorted labels of every split, rejected clips' too, so that all splits number them alike."""
+        labels = set[str | None]()
+        for clips in self.clips.sets:
+            labels.update(row["label"] for row in Clips(clips.folder, clips.manifest).columns("label"))
+            labels.update(clip.label for clip in read_lost(clips.folder, clips.manifest))
+        return sorted(filter(None, labels))
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        """Each clip's number of frames."""
-        return np.array([row["num_frames"] for row in self.clips.columns("num_frames")])
+        """Each item's number of frames."""
+        return self._sampling.lengths(np.array([row["num_frames"] for row in self.clips.columns("num_frames")]))
 
     def __len__(self) -> int:
         return len(self.clips)
 
+    def _value(self, clip: Clip, name: str, chosen: np.ndarray) -> Any:
+        match name:
+            case "class_index":
+                return np.array(self._indices[clip.label], np.int64)
+            case "prior":
+                return clip.read_prior(chosen)
+            case "mask":
+                return clip.pictures(name).read(chosen)
+            case "times" | "motion":
+                return clip[name][chosen]
+            case "landmarks":
+                return _at(vars(clip[name]), chosen)
+            case "crops":
+                return {
+                    part: {"frames": crop.read_frames(chosen), "boxes": crop.boxes[chosen], "found": crop.found[chosen]}
+                    for part, crop in clip[name].items()
+                }
+        column = self.clips.own_columns.get(name)
+        return np.asarray(clip[name], column.dtype) if column and column.dtype != "string" else clip[name]
+
+    def items(self, positions: Sequence[Any], chances: Sequence[float]) -> list[Item]:
+        """`chances` are from 0 to below 1, and place the windows."""
+        clips = [self.clips.read(self.clips.position_of(position), self._fetched) for position in positions]
+        choices = [self._sampling.indices(clip.num_frames, at) for clip, at in zip(clips, chances, strict=True)]
+        items: list[Item] = [{"id": clip.id, "label": clip.label} for clip in clips]
+        if "frames" in self._columns:
+            pictures = [clip.pictures("frames") for clip in clips]
+            slots = frame_slots([(len(chosen), *its.shape) for chosen, its in zip(choices, pictures, strict=True)])
+            for item, its, chosen, slot in zip(items, pictures, choices, slots, strict=True):
+                its.read(chosen, slot.numpy())
+                item["frames"] = slot
+        for item, clip, chosen in zip(items, clips, choices, strict=True):
+            item |= {name: _as_tensors(self._value(clip, name, chosen)) for name in self._columns if name not in item}
+            if self._sampling != FrameSampling():
+                item["frame_indices"] = torch.from_numpy(chosen)
+        return list(map(self._transform, items)) if self._transform else items
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Item]:
+        """A loader asks for a whole batch, whose frames are then decoded into the tensor that `collate` gives."""
+        if type(self).__getitem__ is not ClipDataset.__getitem__:
+            return [self[index] for index in indices]  # a subclass's own must not be passed by
+        return self.items(indices, self._chances(len(indices)))
+
     def __getitem__(self, index: int) -> Item:
-        clip = self.clips[index]
-        crops = {
-            part: {"frames": c.frames, "boxes": c.boxes, "found": c.found} for part, c in (clip.crops or {}).items()
-        }
-        parts = {"frames": clip.frames, "prior": clip.prior, "mask": clip.mask, "crops": crops or None}
-        parts["landmarks"] = vars(clip.landmarks) if clip.landmarks else None
-        for name, column in self.clips.own_columns.items():
-            parts[name] = clip[name] if column.dtype == "string" else np.asarray(clip[name], column.dtype)
-        kept = {name: default_convert(value) for name, value in parts.items() if value is not None}
-        item = {"id": clip.id, "label": clip.label, "signer": clip.signer, **kept}
-        return self._transform(item) if self._transform else item
+        return self.items([index], self._chances(1))[0]
+
+    def _chances(self, count: int) -> list[float]:
+        """From PyTorch's generator, which a loader seeds anew for each worker and epoch."""
+        return torch.rand(count).tolist() if self._sampling.window else [0] * count
+
+
+def _at(arrays: Any, chosen: np.ndarray) -> Any:
+    return {name: _at(each, chosen) for name, each in arrays.items()} if isinstance(arrays, Mapping) else arrays[chosen]
+
+
+def _as_tensors(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {name: _as_tensors(each) for name, each in value.items()}
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
 
 
 class ClipStream(EpochOrder, IterableDataset[Item]):
     """For object stores: each rank works through its own shards, a few at a time.
 
     It gives clips, or with `max_frames` collated batches. Under `DataLoader(stream, batch_size=None)` their order
-    is the same for any number of workers.
+    is the same for any number of workers, and so are their windows. Other keywords are ClipDataset's.
     """
 
     def __init__(
         self,
-        path: storage.PathLike,
+        path: storage.Paths,
         split: str | None = None,
         *,
         max_frames: int | None = None,
-        transform: Callable[[Item], Item] | None = None,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        **item_options: Any,
     ) -> None:
         super().__init__(shuffle=shuffle, seed=seed, rank=rank, world_size=world_size)
-        self._dataset, self._max_frames = ClipDataset(path, split, transform=transform), max_frames
+        self._dataset, self._max_frames = ClipDataset(path, split, **item_options), max_frames
         self._lengths = self._dataset.lengths if max_frames else np.empty(0)
+
+    @property
+    def classes(self) -> list[str]:
+        return self._dataset.classes
 
     def _parts(self, rng: np.random.Generator | None) -> list[np.ndarray]:
         """For each rank, the positions of its clips."""
@@ -101,6 +191,7 @@ class ClipStream(EpochOrder, IterableDataset[Item]):
 
     def __iter__(self) -> Iterator[Item]:
         worker = get_worker_info()
+        chances = np.random.default_rng([self.seed, self._epoch, 1]).random(len(self._dataset))
         for step in self._steps()[worker.id :: worker.num_workers] if worker else self._steps():
-            items = [self._dataset[position] for position in step]
+            items = self._dataset.items(step, chances[step].tolist())
             yield collate(items) if self._max_frames else items[0]

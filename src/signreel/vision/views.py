@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import cv2
 import numpy as np
@@ -36,12 +37,17 @@ def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View, dtype: t
     xs = view.box[0] + (np.arange(width) + 0.5) * step_x
     ys = view.box[1] + (np.arange(height) + 0.5) * step_y
     x0, y0, x1, y1 = view.content
-    shown = np.outer((ys >= y0) & (ys < y1), (xs >= x0) & (xs < x1)).astype(np.float32)
+    shown = np.outer((ys >= y0) & (ys < y1), (xs >= x0) & (xs < x1))
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
-    def cropped(whole: np.ndarray) -> np.ndarray:
-        scale_x, scale_y = whole.shape[1] / frame_size[0], whole.shape[0] / frame_size[1]
-        to_map = np.array([[step_x * scale_x, 0, xs[0] * scale_x - 0.5], [0, step_y * scale_y, ys[0] * scale_y - 0.5]])
-        return cv2.warpAffine(whole, to_map, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE) * shown
+    @cache
+    def to_map(rows: int, columns: int) -> np.ndarray:
+        scale_x, scale_y = columns / frame_size[0], rows / frame_size[1]
+        return np.array([[step_x * scale_x, 0, xs[0] * scale_x - 0.5], [0, step_y * scale_y, ys[0] * scale_y - 0.5]])
 
-    return np.fromiter(map(cropped, maps), np.dtype((dtype, (height, width))))
+    def cropped(whole: np.ndarray) -> np.ndarray:
+        return cv2.warpAffine(whole, to_map(*whole.shape), view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+
+    cropped_maps = np.fromiter(map(cropped, maps), np.dtype((dtype, (height, width))))
+    cropped_maps[:, ~shown] = 0
+    return cropped_maps
