@@ -42,10 +42,11 @@ def test_reading_one_clip_fetches_about_one_clip(out, monkeypatch):
     monkeypatch.setattr(remote, "read_bytes", lambda *args: fetched.append(read_bytes(*args)) or fetched[-1])
     clips = signreel.load(out)
     clip = clips[clips.ids[3]]
-    assert sum(map(len, fetched)) < 1.6 * sum(map(len, clip.encoded_frames))
+    assert 1.6 * sum(map(len, clip.encoded_frames)) > sum(map(len, fetched))
     fetched.clear()
     clip = clips[5]
-    assert (len(fetched), len(fetched[0]) < 1.2 * sum(map(len, clip.encoded_frames))) == (1, True)
+    assert (bool(clip.label), len(fetched), len(fetched[0]) < 10_000) == (True, 1, True)
+    assert (1.2 * sum(map(len, clip.encoded_frames)) > len(fetched[1]), len(fetched)) == (True, 2)
 
 
 def test_a_folder_with_odd_names_a_reject_and_a_removal(bucket, tmp_path):
