@@ -1,11 +1,12 @@
 """The continuous stage: does it survive a change of background? And the speed of the `paper` preset.
 
-DATA holds scenes/, in five classes. Run it again to go on after an interruption.
+DATA holds scenes/, which training mixes in. Run it again to go on after an interruption.
 """
 
 import argparse
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 from runs import SPEED_HEADER, arguments, step_speeds, timed_training
 
@@ -15,40 +16,42 @@ from signreel.training.continuous.config import PRESETS
 from signreel.training.continuous.model import ContinuousModel
 from signreel.training.recognizer import Vocabulary
 
-UNSEEN, SEEN = ("city", "indoor"), ("coast", "facade", "nature")
-VARIANTS = 3
-
-
-def classes(call: argparse.Namespace, names: tuple[str, ...]) -> list[Path]:
-    return [call.data / "scenes" / name for name in names]
+TINY = PRESETS["tiny"]
+# The tiny network, with nothing in its method that Jang et al. do not have.
+PUBLISHED = replace(
+    TINY,
+    recolours=False,
+    centres_clips=False,
+    centres_codes=False,
+    background_weight=1,
+    least_frame_weight=PRESETS["paper"].least_frame_weight,
+    most_frame_weight=PRESETS["paper"].most_frame_weight,
+)
 
 
 def studio(call: argparse.Namespace) -> Path:
     home = call.work / f"glosses-{call.seed}"
-    signreel.demo(home / "demo", clips=400, seed=call.seed, task="continuous", progress=True)
-    signreel.prepare(home / "demo/corpus", home / "studio", view="native", progress=True)
+    signreel.demo(home / "demo", clips=240, seed=call.seed, task="continuous", progress=True)
+    signreel.prepare(home / "demo/corpus", home / "studio", view="native", keep="frames", progress=True)
     return home
 
 
 def across_backgrounds(call: argparse.Namespace) -> None:
-    home, seen = studio(call), classes(call, SEEN)
-    signreel.scenes(
-        home / "studio", home / "unseen", backgrounds=classes(call, UNSEEN), split="test", variants=VARIANTS
-    )
-    signreel.scenes(home / "studio", home / "seen", backgrounds=seen, split=["train", "dev"], progress=True)
+    if not call.test_scenes:
+        raise SystemExit("give --test-scenes a folder of pictures that no tuning has seen")
+    home, mixing = studio(call), {"backgrounds": call.data / "scenes"}
+    signreel.scenes(home / "studio", home / "unseen", backgrounds=call.test_scenes, split="test", seed=call.seed)
     print("| Run | WER in the studio | WER on unseen scenes | Minutes |\n|---|--:|--:|--:|")
-    for name, trained_on, options in (
-        ("VAC", "studio", {}),
-        ("VAC + BR + DAE", "studio", {"backgrounds": seen, "dae": True}),
-        ("VAC + BR", "studio", {"backgrounds": seen}),
-        ("Oracle", "seen/variant-1", {}),
+    for name, config, options in (
+        ("VAC", PUBLISHED, {}),
+        ("VAC + BR", PUBLISHED, mixing),
+        ("VAC + BR + DAE", PUBLISHED, {**mixing, "dae": True}),
+        ("tiny's own BR + DAE", TINY, {**mixing, "dae": True}),
     ):
-        minutes = timed_training("continuous", home / trained_on, home / name, **options)
-        in_studio, on_scenes, *_ = signreel.evaluate(home / name, [home / "studio", home / "unseen"]).values()
-        cells = (
-            "{:.1f} ({:.1f} to {:.1f})".format(its["wer"], *its["interval"])
-            for its in (in_studio, on_scenes["variants"])
-        )
+        with mock.patch.dict(PRESETS, tiny=config):
+            minutes = timed_training("continuous", home / "studio", home / name, seed=call.seed, **options)
+        figures = signreel.evaluate(home / name, [home / "studio", home / "unseen"]).values()
+        cells = ("{:.1f} ({:.1f} to {:.1f})".format(its["wer"], *its["interval"]) for its in figures)
         print(f"| {name} | {' | '.join(cells)} | {minutes:.1f} |", flush=True)
 
 
@@ -59,7 +62,7 @@ def at_full_size(call: argparse.Namespace) -> None:
     print(f"\n{SPEED_HEADER}")
     for name, has_dae in (("VAC", False), ("VAC + BR + DAE", True)):
         model = ContinuousModel(config := replace(PRESETS["paper"], has_dae=has_dae), vocabulary)
-        model.prepare_for_training(BackgroundMixer(classes(call, SEEN), config) if has_dae else None)
+        model.prepare_for_training(BackgroundMixer(call.data / "scenes", config) if has_dae else None)
         print(f"| `paper`, {name} | {step_speeds(model, config.schedule, prepared)}")
 
 

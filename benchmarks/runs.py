@@ -24,6 +24,8 @@ def arguments(description: str, parts: list[str]) -> argparse.Namespace:
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("work", type=Path, metavar="WORK", help="a folder for the corpora and the runs")
     parser.add_argument("--seed", type=int, default=0, help="of the demo")
+    parser.add_argument("--test-scenes", type=Path, help="pictures that no training or tuning has seen")
+    parser.add_argument("--signs", type=Path, help="isolated signs: a folder for each, with numbered takes")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     return parser.parse_args()
 
@@ -34,7 +36,7 @@ def timed_training(task: str, sets: Any, run: Path, **options: Any) -> float:
     minutes = json.loads(note.read_text()) if note.exists() else 0
     if not (run / "run.json").exists():
         try:
-            signreel.train(task, sets, run, preset="tiny", progress=True, **options)
+            signreel.train(task, sets, run, **{"preset": "tiny", "progress": True, **options})
         finally:
             note.write_text(json.dumps(minutes := minutes + (time.monotonic() - started) / 60))
     return minutes

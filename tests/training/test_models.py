@@ -191,3 +191,47 @@ def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(
     assert backgrounds.mixed([frames], progress=0)[0].equal(frames)
     is_lighter = [bool(clip[1].mean() > clip[0].mean()) for clip in backgrounds.mixed([frames] * 60)]
     assert 15 < sum(is_lighter) < 45
+
+
+def test_the_auto_encoders_halves_separate_the_signer_from_the_background():
+    """Bars in four places stand for signs, and are mixed with four colours. Only the signer's half is told the sign."""
+    config = replace(PRESETS["tiny"], has_dae=True, crop=32)
+    model, colours = (
+        ContinuousModel(config, GLOSSES),
+        255 * torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]]),
+    )
+    model.prepare_for_training(None)
+    head = torch.nn.Linear(config.dae_width // 2, 4)
+    optimizer = torch.optim.Adam(
+        [each for each in (*model.parameters(), *head.parameters()) if each.requires_grad], 0.002
+    )
+
+    def draw(count):
+        signs, scenes, studio = (
+            torch.randint(4, (count,)),
+            torch.randint(4, (count,)),
+            200 + 10 * torch.randn(count, 32, 32, 3),
+        )
+        for frame, sign in zip(studio, signs, strict=True):
+            frame[:, 8 * sign : 8 * sign + 6] -= 150
+        return signs, scenes, studio, torch.lerp(colours[scenes][:, None, None], studio, 0.6)
+
+    for _ in range(200):
+        signs, _, studio, mixed = draw(32)
+        codes = model.codes(maps := model.backbone.train()(mixed))
+        losses = model.key_branch.losses(studio, maps.flatten(1), codes).values()
+        optimizer.zero_grad()
+        (sum(losses).mean() + torch.nn.functional.cross_entropy(head(codes.chunk(2, 1)[0]), signs)).backward()
+        optimizer.step()
+        model.after_step()
+    signs, scenes, _, mixed = draw(256)
+    with torch.no_grad():
+        signer, background = model.codes(model.backbone.eval()(mixed)).chunk(2, 1)
+
+    def explained(half, groups):
+        """The share of its variance."""
+        means = torch.stack([half[groups == group].mean(0) for group in range(4)])
+        return float(means[groups].var(0).sum() / half.var(0).sum())
+
+    assert (explained(signer, signs) > 0.9, explained(signer, scenes) < 0.05) == (True, True)
+    assert (explained(background, scenes) > 0.7, explained(background, signs) < 0.2) == (True, True)

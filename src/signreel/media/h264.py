@@ -19,7 +19,7 @@ _OPTIONS = {
     "preset": "superfast",
     "tune": "fastdecode,psnr",
     # The last three keep more of the small changes between frames, in fewer bytes.
-    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:subme=2:8x8dct=0:deadzone-inter=18",
+    "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:subme=4:8x8dct=0:deadzone-inter=15",
 }
 _BT601_MATRIX, _BT709_PRIMARIES, _SRGB_TRANSFER = 6, 1, 13  # as H.273 numbers them; the matrix is OpenCV's
 _USUAL_RATE, _FASTEST_RATE = 25, 240

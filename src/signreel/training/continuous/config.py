@@ -23,9 +23,11 @@ class ContinuousConfig(TrainingConfig):
     per_class: int = 1000
     least_frame_weight: float = 0.6
     most_frame_weight: float = 0.95
-    # These two are for a backbone with no pretraining. docs/continuous.md says why.
+    # These four are for a backbone with no pretraining. docs/continuous.md says why.
     recolours: bool = False
     centres_clips: bool = False
+    centres_codes: bool = False
+    background_weight: float = 1  # of that half of L_sim
     has_dae: bool = False
     # The paper gives none of these.
     dae_width: int = 1024
@@ -53,7 +55,9 @@ PRESETS = {
         most_frame_weight=0.85,
         recolours=True,
         centres_clips=True,
+        centres_codes=True,
+        background_weight=4,
         dae_width=128,
-        momentum=0.95,
+        momentum=0.8,
     ),
 }

@@ -28,10 +28,24 @@ def alignment_loss(teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor
     return TEMPERATURE**2 * functional.kl_div(guess, target, reduction="none", log_target=True).sum(-1)
 
 
-def similarity_loss(query: torch.Tensor, key: torch.Tensor, margin: float) -> torch.Tensor:
+def similarity_loss(
+    query: torch.Tensor, key: torch.Tensor, margin: float, background_weight: float = 1
+) -> torch.Tensor:
     """L_sim for each of N frames. Each (N, 2D) code is its signer half and then its background half."""
     signer, background = functional.cosine_similarity(*(h.float().unflatten(1, (2, -1)) for h in (query, key)), -1).T
-    return 1 - signer + (background - margin).clamp(min=0)
+    return 1 - signer + background_weight * (background - margin).clamp(min=0)
+
+
+def centred(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+    """Without what all frames of a batch have in common, which would decide both cosines.
+
+    Signer halves lose one mean, so that a shift between the branches still counts against them. Background halves lose
+    their own, so that such a shift, which the momentum's lag gives for free, earns them nothing.
+    """
+    is_signer = torch.arange(query.shape[1], device=query.device) < query.shape[1] // 2
+    shared = (query.mean(0) + key.mean(0)) / 2
+    first, second = (codes - torch.where(is_signer, shared, codes.mean(0)) for codes in (query, key))
+    return first, second
 
 
 def swapped(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -69,8 +83,9 @@ class KeyBranch(nn.Module):
             key_features = self.copies[0](originals).flatten(1)
             key_codes = self.copies[1](key_features)
         rebuilt, key_rebuilt = map(self.decoder, swapped(codes, key_codes))
+        compared = centred(codes, key_codes) if self._config.centres_codes else (codes, key_codes)
         return {
-            "sim": similarity_loss(codes, key_codes, self._config.margin),
+            "sim": similarity_loss(*compared, self._config.margin, self._config.background_weight),
             "rec": reconstruction_loss(rebuilt, features) + reconstruction_loss(key_rebuilt, key_features),
         }
 
