@@ -39,9 +39,9 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
         ("", "required: COMMAND"),
         ("prepare source", "required: OUT"),
         ("prepare missing out", "missing does not exist"),
-        ("prepare notes.json out --dry-run", "notes.json is not a video, a folder, or a table"),
-        ("prepare notes.json out --source-root source", "notes.json is not a video"),
-        ("prepare notes.json out --corpus folder", "notes.json is not a video"),
+        ("prepare notes.xml out --dry-run", "notes.xml is not a video, a folder, a table or"),
+        ("prepare notes.xml out --source-root source", "notes.xml is not a video"),
+        ("prepare notes.xml out --corpus folder", "notes.xml is not a video"),
         ("prepare source source", "SOURCE is OUT"),
         ("prepare source/a.mp4 source", "SOURCE is OUT or lies inside it"),
         ("prepare source file.txt", "is a file"),
@@ -65,7 +65,7 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
         ("prepare source out --splits 80/20", "train/dev/test that add up to 100"),
         ("prepare source out --fps 0", "--fps must be above 0"),
         ("prepare source out --limit 0", "--limit must be"),
-        ("prepare source out --corpus bsl", "--corpus must be one of folder, table, set, chicagofswild"),
+        ("prepare source out --corpus bsl", "--corpus must be one of folder, table, set, annotations"),
         ("prepare source out --corpus wlasl", "holds no table of wlasl"),
         ("prepare source out --source-root source", "SOURCE is a folder"),
         ("remove source", "--signer NAME or --ids FILE"),
@@ -80,7 +80,7 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
 )
 def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, capsys, call, message):
     monkeypatch.chdir(tmp_path)
-    touch(tmp_path, "source/a.mp4", "file.txt", "notes.json")
+    touch(tmp_path, "source/a.mp4", "file.txt", "notes.xml")
     before = sorted(tmp_path.rglob("*"))
     assert main(call.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

@@ -62,10 +62,11 @@ def test_a_lone_hand_before_a_plain_backdrop_is_not_taken_for_the_camera():
     assert np.median(motion_of(frames).at(2)[45:75, 55:85]) == pytest.approx(2, rel=0.1)
 
 
-def test_stored_motion_keeps_slow_movement_beside_fast():
+@pytest.mark.parametrize("as_video", [False, True])
+def test_stored_motion_keeps_slow_movement_beside_fast(as_video):
     speeds = np.zeros((120, 160), np.float32)
     speeds[10:40, 10:40], speeds[70:100, 100:130] = 40, 0.5
-    restored = decode_motion(encode_motion([SpeedMap.of(speeds)]), 0)
+    restored = next(decode_motion(encode_motion([SpeedMap.of(speeds)], [0], as_video=as_video))).speeds()
     assert restored[15:35, 15:35].mean() == pytest.approx(40, rel=0.03)
     assert restored[75:95, 105:125].mean() == pytest.approx(0.5, rel=0.1)
     assert restored[100:, :60].max() == 0

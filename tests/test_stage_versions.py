@@ -45,13 +45,13 @@ def numbers_in(column, value):
         return [number for leaf in column.leaves(value) for number in numbers_in(*leaf)]
     if isinstance(value, np.ndarray):
         return [*value.shape, np.isnan(value).mean(), np.nanmean(np.abs(value))]
-    if (codec := column.codec) and codec.files:
+    if (codec := column.codec) and codec.pictures:
         pictures = np.float32(codec.decode(value))
         change = np.abs(np.diff(pictures, axis=0)).mean(axis=0)
         thumbnails = (
             cv2.resize(each, (3, 3), interpolation=cv2.INTER_AREA) for each in (pictures.mean(axis=0), change)
         )
-        return [*pictures.shape, sum(map(len, codec.files(value))), *np.ravel(list(thumbnails))]
+        return [*pictures.shape, sum(map(len, codec.pictures(value).files)), *np.ravel(list(thumbnails))]
     if isinstance(value, dict | list | tuple):
         return [
             number

@@ -24,6 +24,7 @@ SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
 JPEG_QUALITY = 95
+LANDMARKS_PRESET = "landmarks"
 _DAY = 86_400  # seconds
 
 _Source = Annotated[PathLike, Option("a video, a folder, a table, an annotation file, a known corpus or a native set")]
@@ -333,9 +334,17 @@ class TrainOptions(DeviceOptions):
     sets: Annotated[Paths, Option("their train splits are trained on", "SET")]
     run: Annotated[PathLike, Option("a new or empty folder, or a run to go on with")]
     _: KW_ONLY
-    preset: Annotated[str, Option("tiny is for a CPU", choices=("paper", "released", "tiny"))] = "paper"
+    preset: Annotated[
+        str,
+        Option(
+            "landmarks suits small corpora and a CPU; tiny is a small model of pixels",
+            choices=("paper", "released", "tiny", LANDMARKS_PRESET),
+        ),
+    ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()
-    backbone: Annotated[str | None, Option("(default: the preset's)", choices=("alexnet", "resnet18", "tiny"))] = None
+    backbone: Annotated[
+        str | None, Option("(default: the preset's)", choices=("alexnet", "resnet18", "resnet18-half", "tiny"))
+    ] = None
     weights: Annotated[
         PathLike | None, Option("the backbone's, as a file or URL; or none (default: ImageNet's, downloaded)", "FILE")
     ] = None
@@ -366,6 +375,7 @@ class FingerspellingOptions(ZoomOptions, TrainOptions):
     max_zooms: Annotated[
         int | None, Option("where a search stops at the latest (default: 8)", least=1, most=MOST_ZOOMS)
     ] = None
+    hand_zoom: Annotated[bool, Option("let tiny's first zoom follow the attention, though the sets have crops")] = True
     attention: Annotated[bool, Option("average the feature map; no prior, no zooms")] = True
     prior: Annotated[bool, Option("attend without the motion prior")] = True
     language_model: Annotated[bool, Option("decode with CTC alone")] = True
@@ -410,7 +420,7 @@ class TranscribeOptions(DeviceOptions):
     videos: Annotated[Paths, Option("a video or a folder of frames; or a folder or table of them", "VIDEO")]
     _: KW_ONLY
     show: Annotated[
-        PathLike | None, Option("write videos of where the model looks (default DIR: here)", "DIR", bare=".")
+        PathLike | None, Option("write videos of what the model sees (default DIR: here)", "DIR", bare=".")
     ] = None
     workers: _Workers = None
     models: _Models = None

@@ -39,5 +39,7 @@ def read_native_set(download: Download) -> Corpus:
 def media_key(record: ClipRecord) -> str:
     """Stands for a clip's original, span and box. A set's row is the same in whichever shard it lies."""
     path = None if row_address(record.path) else record.path
-    more = (record.pad, record.box) if record.pad or record.box else ()
-    return digest(path, record.stamp, record.start, record.end, record.may_be_trimmed, *more)
+    # As floats, since a job that has been stored has no whole numbers.
+    span = (None if time is None else float(time) for time in (record.start, record.end))
+    more = (float(record.pad), record.box) if record.pad or record.box else ()
+    return digest(path, record.stamp, *span, record.may_be_trimmed, *more)

@@ -82,8 +82,8 @@ def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
             count = len(stored) if whole.fields and pictures is None else row["num_frames"]
             if (count if pictures is None else sum(1 for _ in pictures.stream())) != row["num_frames"]:
                 return f"does not have {row['num_frames']} frames in {whole.name}"
-        except (ValueError, OSError) as error:
-            return f"has a picture that does not decode ({error})"
+        except (ValueError, OSError):
+            return "has an image that does not decode"
     return None
 
 

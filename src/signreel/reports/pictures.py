@@ -1,10 +1,12 @@
 """Pictures of a clip: what was found in a whole frame, what the set keeps, and where a model looks."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import cache
 
 import cv2
 import numpy as np
+from PIL import Image, ImageDraw, ImageFont
 
 from signreel.datasets.originals import open_original
 from signreel.datasets.record import as_on_disk
@@ -12,7 +14,7 @@ from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame
+from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame, within
 from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS, Landmarks
 from signreel.vision.views import resize
 
@@ -178,3 +180,28 @@ def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray])
         for maps in heat.values()
     ]
     return np.vstack([np.hstack(row) for row in rows])
+
+
+def with_skeleton(picture: np.ndarray, clip: Clip, index: int, text: str) -> np.ndarray:
+    """`picture` is of the whole frame. Pillow's own font has only Latin letters, so the system's is tried first."""
+    assert clip.landmarks
+    _draw_skeleton(picture := picture.copy(), clip.landmarks, index, picture.shape[1] / clip.width, (0, 0))
+    image, size = Image.fromarray(picture), max(len(picture) // 14, 10)
+    end, corner = text[-int(1.5 * image.width / size) :], (size / 2, image.height - size / 2)
+    ImageDraw.Draw(image).text(corner, end, "white", _font(size), "ls", stroke_width=2, stroke_fill="black")
+    return np.asarray(image)
+
+
+@cache
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    for name in ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf"):
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    return ImageFont.load_default(size)
+
+
+def skeleton_strip(clip: Clip) -> np.ndarray:
+    """A few of the clip's frames across, as its landmarks alone."""
+    size = within((clip.width, clip.height), 2 * _HEAT_SIDE)
+    indices = np.rint(np.linspace(0.15, 0.85, _STRIP_FRAMES) * (clip.num_frames - 1)).astype(int).tolist()
+    return np.hstack([with_skeleton(np.full((*size[::-1], 3), _BACKDROP, np.uint8), clip, at, "") for at in indices])

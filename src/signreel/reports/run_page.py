@@ -122,6 +122,8 @@ def _row(name: str, figures: dict[str, Any], metric: Metric, clips: str) -> list
 
 
 def _remarks(its: dict[str, Any]) -> Iterator[str]:
+    if "accuracy" in its:
+        yield f"accuracy {its['accuracy']:.1f}%, since each clip is one sign"
     if its.get("zooms"):
         ladder = ", ".join(f"{figure:.1f}" for figure in its["by_round"])
         yield f"{counted(its['zooms'], 'zoom')}; round by round, with no language model: {ladder}"
@@ -131,15 +133,15 @@ def _remarks(its: dict[str, Any]) -> Iterator[str]:
     yield from its["notes"]
 
 
-def evaluation_table(figures: dict[str, Any], metric: Metric, run_notes: list[str], report: str | None) -> str:
+def evaluation_table(figures: dict[str, Any], metric: Metric, record: RunRecord, report: str | None) -> str:
     rows = [["set", metric.title, "95% interval", "sub", "del", "ins", "clips scored"]]
     rows += [_row(name, its, metric, f"{its['scored']:,} of {its['planned']:,}") for name, its in figures.items()]
     means = {its["variants"]["name"]: its["variants"] for its in figures.values() if "variants" in its}
     rows += [_row(f"mean of {name}", its, metric, "") for name, its in means.items()]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
-    lines += [f"{name}: {text}" for name, its in figures.items() for text in _remarks(its) if text not in run_notes]
-    lines += [f"note: {note}" for note in run_notes]
-    return "\n".join(
-        [*lines, f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was"]
-    )
+    lines += [f"{name}: {text}" for name, its in figures.items() for text in _remarks(its) if text not in record.notes]
+    lines += [f"note: {note}" for note in record.notes]
+    lines.append(f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was")
+    lines += [f"warning: on {name}, {its['warning']}" for name, its in figures.items() if "warning" in its]
+    return "\n".join(lines + [f"warning: {record.failure}"] * bool(record.failure))

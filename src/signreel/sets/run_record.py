@@ -8,7 +8,7 @@ import msgspec
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.options import METRIC_NAMES, TASKS
+from signreel.options import LANDMARKS_PRESET, METRIC_NAMES, TASKS
 from signreel.sets.folder import WORK_FOLDER
 from signreel.settings import Settings
 from signreel.storage.records import read_record, write_record
@@ -75,18 +75,31 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     ratios: list[float] = msgspec.field(default_factory=list)  # the zooms that it uses
     language_model: LanguageModelFit | None = None
     view_version: int = 1  # of the first set that it was trained on
+    commonest: list[str] = msgspec.field(default_factory=list)  # answers that any model should beat
+    failure: str | None = None  # if it did not on dev: by how much, and the likely causes
+
+    @property
+    def is_of_landmarks(self) -> bool:
+        return self.config.get("preset") == LANDMARKS_PRESET
+
+    @property
+    def dev_errors(self) -> float:
+        return (self.language_model or self.kept_rounds[-1]).dev_errors
 
     def __post_init__(self) -> None:
         """Checks what a report reads and the types do not promise."""
         if self.task not in TASKS or self.metric not in METRIC_NAMES:
             raise ValueError(f"unknown task or metric: {self.task!r}, {self.metric!r}")
-        if self.task == "continuous" and not {"is_vac", "randomizes", "has_dae"} <= self.config.keys():
+        is_vac_family = self.task == "continuous" and not self.is_of_landmarks
+        if is_vac_family and not {"is_vac", "randomizes", "has_dae"} <= self.config.keys():
             raise ValueError("it does not say which method was trained")
         if not all(any(epoch.is_best for epoch in each.epochs) for each in self.rounds):
             raise ValueError("a round has no best epoch")
 
     def name_of(self, ratios: list[float]) -> str:
         """Of a round. A continuous run has one, which goes by its method."""
+        if self.is_of_landmarks:
+            return LANDMARKS_PRESET
         if self.task == "fingerspelling":
             return round_name(ratios)
         base = "VAC" if self.config["is_vac"] else "baseline"

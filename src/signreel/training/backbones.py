@@ -1,5 +1,8 @@
 """The convolutional networks that turn each frame into a feature map. Their layers have torchvision's names."""
 
+from collections.abc import Callable
+from typing import Self
+
 import torch
 from torch import nn
 from torch.nn import functional
@@ -15,6 +18,10 @@ class Backbone(nn.Module):
         super().__init__()
         self.register_buffer("_scale", 1 / (255 * torch.tensor(_IMAGENET_STD)), persistent=False)
         self.register_buffer("_shift", -torch.tensor(_IMAGENET_MEAN) / torch.tensor(_IMAGENET_STD), persistent=False)
+
+    def pretrained_state(self) -> dict[str, torch.Tensor]:
+        """The tensors that a file of weights must have."""
+        return self.state_dict()
 
     def maps(self, images: torch.Tensor) -> torch.Tensor:
         raise NotImplementedError
@@ -80,6 +87,30 @@ class ResNet18(Backbone):
         return self.layer4(self.layer3(self.layer2(self.layer1(maps))))
 
 
+class HalfResNet18(Backbone):
+    """ResNet-18's first two stages, which stay as they are, and one layer that learns. A CPU can afford that."""
+
+    channels, least_side = 64, 33
+
+    def __init__(self, *, is_fine: bool) -> None:
+        super().__init__()
+        whole = ResNet18(is_fine=is_fine).requires_grad_(False)
+        self.conv1, self.bn1, self.layer1, self.layer2 = whole.conv1, whole.bn1, whole.layer1, whole.layer2
+        self.head = nn.Sequential(
+            nn.Conv2d(128, 64, 3, 1 if is_fine else 2, 1, bias=False), nn.BatchNorm2d(64), nn.ReLU(True)
+        )
+
+    def pretrained_state(self) -> dict[str, torch.Tensor]:
+        return {name: tensor for name, tensor in self.state_dict().items() if not name.startswith("head.")}
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(False).head.train(mode)
+        return self
+
+    def maps(self, images: torch.Tensor) -> torch.Tensor:
+        return self.head(self.layer2(self.layer1(functional.max_pool2d(self.bn1(self.conv1(images)).relu_(), 3, 2, 1))))
+
+
 class Tiny(Backbone):
     """For a CPU, and trained from nothing. Its map has a cell for every 8 pixels if `is_fine`, else for every 16."""
 
@@ -99,5 +130,6 @@ class Tiny(Backbone):
 
 def make_backbone(name: str, *, is_fine: bool, dropouts: tuple[float, ...] = (0, 0, 0)) -> Backbone:
     """Attention needs a fine map to point with."""
-    backbone = AlexNet(dropouts) if name == "alexnet" else (ResNet18 if name == "resnet18" else Tiny)(is_fine=is_fine)
+    kinds: dict[str, Callable[..., Backbone]] = {"resnet18": ResNet18, "resnet18-half": HalfResNet18, "tiny": Tiny}
+    backbone = AlexNet(dropouts) if name == "alexnet" else kinds[name](is_fine=is_fine)
     return backbone.to(memory_format=torch.channels_last)

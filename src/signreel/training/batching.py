@@ -60,7 +60,7 @@ def _length(item: Mapping[str, Any]) -> int | None:
     """By whichever part the set keeps."""
     crops, landmarks = item.get("crops"), item.get("landmarks")
     parts = (
-        *map(item.get, ("prior", "mask", "times")),
+        *map(item.get, ("prior", "mask", "times", "points")),
         landmarks.get("body") if isinstance(landmarks, Mapping) else landmarks,
     )
     face = crops.get("face", {}).get("found") if isinstance(crops, Mapping) else None

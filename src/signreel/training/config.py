@@ -17,7 +17,7 @@ from signreel.training.weights import NO_WEIGHTS, default_source
 
 @dataclass(frozen=True)
 class Schedule:
-    optimizer: str  # sgd or adam
+    optimizer: str  # sgd, adam or adamw
     rate: float
     epochs: int
     batch_frames: int
@@ -29,7 +29,7 @@ class Schedule:
     unsettled_share: float = 0  # of the epochs, none of which is kept however good on dev
 
     def make_optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
-        kind = torch.optim.SGD if self.optimizer == "sgd" else torch.optim.Adam
+        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer]
         return kind(parameters, lr=self.rate, weight_decay=self.weight_decay, foreach=True)
 
     def rate_at(self, epoch: float) -> float:

@@ -16,7 +16,7 @@ from signreel.options import DeviceOptions
 
 T = TypeVar("T")
 
-_PIXELS = ["frames", "prior"]
+_INPUTS = ["frames", "prior", "points"]
 _PATIENCE = timedelta(days=7)  # the others wait while the first process re-crops a whole corpus
 
 
@@ -45,7 +45,7 @@ class DistributedContext:
 
     def to_device(self, batch: dict[str, Any]) -> dict[str, Any]:
         """Lengths and sizes stay on the CPU, where reading them does not stall a GPU."""
-        return {**batch, **{name: batch[name].to(self.device, non_blocking=True) for name in _PIXELS}}
+        return {**batch, **{name: batch[name].to(self.device, non_blocking=True) for name in _INPUTS if name in batch}}
 
     def all_gather(self, value: T) -> list[T]:
         if self.world_size == 1:

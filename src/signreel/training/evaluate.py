@@ -17,7 +17,7 @@ from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
-from signreel.reports.pictures import heat_strip
+from signreel.reports.pictures import heat_strip, skeleton_strip
 from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table
 from signreel.scoring.metrics import METRICS, Errors, Metric, bootstrap_interval
 from signreel.scoring.score import Figures
@@ -25,11 +25,13 @@ from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
+from signreel.training.baseline import commonest_answers, shortfall
 from signreel.training.context import DistributedContext, local_context
 from signreel.training.continuous.task import ContinuousPredictor
 from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.splits import check_has_column, check_prepared_alike, framing_notes, scenes_in, truncated_ids
+from signreel.training.landmarks.task import LandmarkPredictor
+from signreel.training.splits import check_suits, framing_notes, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
@@ -87,7 +89,10 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
 
 
 def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
-    notes, seen = framing_notes([test.clips], record.view_version, "this run's were"), set(record.scenes)
+    notes, seen = (
+        framing_notes([test.clips] * (not record.is_of_landmarks), record.view_version, "this run's were"),
+        set(record.scenes),
+    )
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
@@ -126,12 +131,23 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
         rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in predictions), strict=True))
         by_round = [metric.figure(sum(each, Errors()).percent) for each in rounds]
         figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, predictions)}
+    if all(each.N == 1 for each in errors.values()):
+        figures["accuracy"] = 100 * float(np.mean([not each.count for each in errors.values()]))
     figures["notes"] = _notes(test, record, planned - len(errors))
+    # A run of 0.3.0 recorded no answers, so the set's own commonest stand in.
+    answers, scored = (
+        record.commonest or commonest_answers(labels, metric),
+        sum(map(errors.__getitem__, clips.ids), Errors()),
+    )
+    if scored.N and (how := shortfall(scored.percent, labels, answers, metric)):
+        figures["warning"] = f"it does {how}"
 
     def sample(at: int) -> Sample:
-        picture = (
-            heat_strip(clips[at], predictions[at].boxes, predictions[at].heatmaps) if at in with_heatmaps else None
-        )
+        picture = None
+        if at in with_heatmaps and record.is_of_landmarks:
+            picture = skeleton_strip(clips[at])
+        elif at in with_heatmaps:
+            picture = heat_strip(clips[at], predictions[at].boxes, predictions[at].heatmaps)
         return Sample.of(
             clips.ids[at],
             signers[at],
@@ -142,7 +158,13 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
 
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
     name = "/".join(clips.folder.split("/")[-2:])
-    return figures, errors, SetResult(name, summary, figures["notes"], list(map(sample, shown)))
+    return (
+        figures,
+        errors,
+        SetResult(
+            name, summary, [*figures["notes"], *filter(None, [figures.get("warning")])], list(map(sample, shown))
+        ),
+    )
 
 
 def _add_means(
@@ -167,6 +189,8 @@ def _add_means(
 
 def load_predictor(run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> Predictor:
     """Opens a finished run, of either task."""
+    if record.is_of_landmarks:
+        return LandmarkPredictor(run, record, context)
     if record.task == "continuous":
         return ContinuousPredictor(run, record, context)
     return FingerspellingPredictor(run, record, context, recrop)
@@ -178,21 +202,20 @@ def evaluate(options: EvaluateOptions) -> Figures:
     record, hand_boxes = read_run_record(folder := storage.locate(options.run)), options.hand_boxes
     fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
     check_choice("--metric", metric := options.metric or record.metric, fitting)
-    if hand_boxes and record.task != "fingerspelling":
+    if hand_boxes and (record.task != "fingerspelling" or record.is_of_landmarks):
         raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
-    predictor = load_predictor(folder, record, local_context(options), RecropRunner(options))
+    predictor = load_predictor(folder, record, local_context(options), RecropRunner(options, keeps_crops=True))
     tests = []
     for name, clips in dict(_named_sets(options.sets, options.split)).items():
-        check_has_column(clips, "frames", "a model needs")
-        check_prepared_alike(clips, record.settings, "this run's clips were")
+        check_suits(clips, record.settings, "this run's clips were", is_of_landmarks=record.is_of_landmarks)
         predictor.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
         tests.append(_test_set(name, clips, hands, allow_missing=options.allow_missing))
     figures, errors, results = {}, {}, []
     for test in tests:
         figures[test.name], errors[test.name], result = _score(test, predictor, METRICS[metric])
-        figures[test.name] |= {"metric": metric, "notes": [*result.notes, *record.notes]}
+        figures[test.name] |= {"metric": metric, "notes": [*figures[test.name]["notes"], *record.notes]}
         results.append(result)
     _add_means(tests, figures, errors, METRICS[metric])
     report = storage.join(os.fspath(options.run), REPORT) if add_set_results(folder, record, results) else None
-    return Figures(figures, evaluation_table(figures, METRICS[metric], record.notes, report), json=options.json)
+    return Figures(figures, evaluation_table(figures, METRICS[metric], record, report), json=options.json)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import cv2
 import numpy as np
@@ -24,14 +24,27 @@ _MOST_WORKERS = 12
 _USUAL_SIDE = 224
 
 
+class Spec(Protocol):
+    """How a model wants its clips."""
+
+    @property
+    def frame_bytes(self) -> float: ...
+
+    def arrays(self, clip: Clip) -> dict[str, np.ndarray]: ...
+
+
 @dataclass(frozen=True)
 class InputSpec:
-    """How a model wants its clips."""
+    """Of a model of pixels."""
 
     side: int | None  # the long side of its frames; None leaves them as they are stored
     is_square: bool = False  # whether they are stretched to a square of that side
     is_grey: bool = False
     prior_side: int | None = None  # None if it takes no prior
+
+    @property
+    def frame_bytes(self) -> float:
+        return (1.5 if self.is_grey else 3.5) * (self.side or _USUAL_SIDE) ** 2
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         frames = clip.frames
@@ -56,23 +69,23 @@ def _one_thread(_: int) -> None:
 class ExampleDataset(Dataset[dict[str, Any]]):
     """If they are used again and fit in memory, each is decoded only once. Otherwise worker processes decode them."""
 
-    def __init__(self, listed: Sequence[Example], input_spec: InputSpec, *, is_reused: bool = False) -> None:
+    def __init__(self, listed: Sequence[Example], input_spec: Spec, *, is_reused: bool = False) -> None:
         self.listed, self._input_spec = listed, input_spec
-        frame_bytes = (1.5 if input_spec.is_grey else 3.5) * (input_spec.side or _USUAL_SIDE) ** 2
-        self._is_small = sum(each.frames for each in listed) * frame_bytes < _CACHE_BYTES
-        self._cache: dict[int, dict[str, Any]] | None = {} if is_reused and self._is_small else None
+        self._is_small = sum(each.frames for each in set(listed)) * input_spec.frame_bytes < _CACHE_BYTES
+        self._cache: dict[Example, dict[str, Any]] | None = {} if is_reused and self._is_small else None
 
     def __len__(self) -> int:
         return len(self.listed)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        if self._cache is not None and index in self._cache:
-            return self._cache[index]
-        clip = self.listed[index].clips[self.listed[index].position]
+        example = self.listed[index]
+        if self._cache is not None and example in self._cache:
+            return {**self._cache[example], "index": index}
+        clip = example.clips[example.position]
         tensors = {name: torch.from_numpy(array) for name, array in self._input_spec.arrays(clip).items()}
         item = {"index": index, "label": clip.label, "view_box": clip.view_box, **tensors}
         if self._cache is not None:
-            self._cache[index] = item
+            self._cache[example] = item
         return item
 
     def sampler(self, context: DistributedContext, max_frames: int, **options: Any) -> FrameBudgetSampler:

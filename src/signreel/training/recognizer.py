@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from signreel.scoring.metrics import letters, words
 from signreel.training.context import DistributedContext
-from signreel.training.loader import ExampleDataset, InputSpec
+from signreel.training.loader import ExampleDataset, Spec
 from signreel.training.splits import Example
 from signreel.vision.boxes import Box
 
@@ -37,6 +37,7 @@ class Vocabulary:
 
     def __init__(self, tokens: Sequence[str], *, is_letters: bool) -> None:
         self.tokens, self._split, self._glue = list(tokens), letters if is_letters else words, "" if is_letters else " "
+        self.is_letters = is_letters
         self._numbers = {token: number for number, token in enumerate(tokens, start=BLANK + 1)}
 
     @classmethod
@@ -89,6 +90,17 @@ def beam_search(log_probs: np.ndarray, width: int, scorer: PrefixScorer | None =
     return list(max(beam, key=lambda prefix: _add(*beam[prefix]) + (scorer(prefix)[BLANK] if scorer else 0)))
 
 
+def token_places(log_probs: np.ndarray, numbers: Sequence[int]) -> list[float]:
+    """Where each of `numbers` is likeliest, in order, as shares of the clip."""
+    scores, totals, places = np.zeros(len(log_probs)), [], [len(log_probs)]
+    for number in numbers:
+        totals.append(scores + log_probs[:, number])
+        scores = np.append(-np.inf, np.maximum.accumulate(totals[-1])[:-1])
+    for total in reversed(totals):
+        places.append(int(total[: max(places[-1], 1)].argmax()))
+    return [place / len(log_probs) for place in places[:0:-1]]
+
+
 @dataclass(frozen=True)
 class ModelOutput:
     """What a model makes of one clip."""
@@ -98,7 +110,7 @@ class ModelOutput:
 
 
 class Recognizer(nn.Module):
-    input_spec: InputSpec
+    input_spec: Spec
     backbone: nn.Module
     beam = 1  # for `decode`
     progress = 1.0  # the share of its training that is done; the loop sets it
@@ -121,10 +133,12 @@ class Recognizer(nn.Module):
     def infer(self, batch: Batch) -> list[ModelOutput]:
         raise NotImplementedError
 
-    def decode(self, output: ModelOutput) -> str:
+    def search(self, output: ModelOutput) -> list[int]:
         """Without a language model."""
-        found = greedy(output.log_probs) if self.beam == 1 else beam_search(output.log_probs, self.beam)
-        return self.vocabulary.text(found)
+        return greedy(output.log_probs) if self.beam == 1 else beam_search(output.log_probs, self.beam)
+
+    def decode(self, output: ModelOutput) -> str:
+        return self.vocabulary.text(self.search(output))
 
     def after_step(self) -> None:
         """Called once the optimiser has moved the weights."""

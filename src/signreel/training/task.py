@@ -49,7 +49,7 @@ class Experiment:
         self.args.seed_torch()
         model = make()
         if self.backbone_weights:
-            model.backbone.load_state_dict(self.backbone_weights)
+            model.backbone.load_state_dict(model.backbone.state_dict() | self.backbone_weights)
         return model
 
     def publish_weights(self, weights: str, zooms: int) -> None:
@@ -77,8 +77,10 @@ class Experiment:
             raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
         return notes
 
-    def datasets(self, model: Recognizer, train: list[Clips], dev: list[Clips]) -> tuple[ExampleDataset, ...]:
-        usable = [each for each in complete_examples(train) if self._fits(model, each)]
+    def datasets(
+        self, model: Recognizer, train: list[Clips], dev: list[Clips], repeats: int = 1
+    ) -> tuple[ExampleDataset, ...]:
+        usable = [each for each in complete_examples(train) if self._fits(model, each)] * repeats
         return model.dataset(usable, is_reused=True), model.dataset(complete_examples(dev), is_reused=True)
 
 
@@ -90,6 +92,7 @@ class Prediction:
     by_round: list[str] = field(default_factory=list)  # with no language model, after each number of zooms
     boxes: list[Box] = field(default_factory=list)  # each round's view
     heatmaps: dict[str, np.ndarray] = field(default_factory=dict)  # (T, h, w) over the last box, if asked for
+    said: list[tuple[float, str]] = field(default_factory=list)  # the text so far, from each share of the clip on
 
 
 class Task(ABC):

@@ -8,10 +8,12 @@ from contextlib import ExitStack
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from msgspec import structs
+
 from signreel import storage
 from signreel.arguments import check_choice
 from signreel.errors import UsageError
-from signreel.options import TASKS, ContinuousOptions, FingerspellingOptions, ZoomOptions
+from signreel.options import LANDMARKS_PRESET, TASKS, ContinuousOptions, FingerspellingOptions, ZoomOptions
 from signreel.reports.run_page import SET_RESULTS, write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.sets.folder import REPORT
@@ -27,20 +29,25 @@ from signreel.sets.run_record import (
 )
 from signreel.storage.records import as_json, parse_record, read_record, write_record
 from signreel.training import splits
+from signreel.training.baseline import commonest_answers, likely_causes, shortfall
 from signreel.training.context import distributed_context
-from signreel.training.continuous.task import ContinuousTask
+from signreel.training.continuous.task import ContinuousTask, gloss_metric
 from signreel.training.fingerspelling.task import FingerspellingTask
 from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.landmarks.task import LandmarkTask
 from signreel.training.recognizer import Vocabulary
 from signreel.training.task import Experiment, Task, work_folder
 from signreel.training.trainer import TrainerArgs
 from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_weights
 from signreel.wording import as_lines, counted, duration
 
+# Settings that 0.3.0 did not have, as it behaved. Its runs are the same training, and can be taken up.
+_AS_BEFORE = (("zooms_on_hand", False), ("flat_repeats", 1), ("centres_codes", False), ("background_weight", 1))
+
 
 def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
     """All that decides the weights, as JSON gives it back."""
-    config = dict(record.config)
+    config = {name: value for name, value in record.config.items() if (name, value) not in _AS_BEFORE}
     sets = [[clips.manifest.fingerprint for clips in each] for each in (experiment.train, experiment.dev)]
     scenes = hashlib.sha256("".join(record.scenes).encode()).hexdigest()
     call = {**config.pop("schedule"), **config, "seed": experiment.args.seed, "sets": sets, "scenes": scenes}
@@ -97,6 +104,7 @@ class TrainResult:
                 *(("note", note) for note in record.notes),
                 ("time", f"{duration(self.seconds)}, {counted(len(record.rounds), 'training')}"),
                 ("report", storage.join(self.run, REPORT)),
+                ("warning", record.failure or ""),
             ]
         )
 
@@ -104,7 +112,9 @@ class TrainResult:
 def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str]) -> RunRecord:
     config, manifest = asdict(task.config), experiment.train[0].manifest
     settings = manifest.settings
-    notes = notes + splits.framing_notes([*experiment.train, *experiment.dev], manifest.view_version, "the first set's")
+    sets, sees_view = [*experiment.train, *experiment.dev], task.config.preset != LANDMARKS_PRESET
+    notes = notes + splits.framing_notes(sets * sees_view, manifest.view_version, "the first set's")
+    labels = [each.label for each in splits.complete_examples(experiment.train)]
     if config["weights"] not in (NO_WEIGHTS, default_source(config["backbone"])):
         config["weights"] = os.path.basename(config["weights"].partition("?")[0])  # a run is shared; a path is not
     return RunRecord(
@@ -114,12 +124,21 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         settings=settings,
         tokens=experiment.vocabulary.tokens,
         clips={"train": sum(map(len, experiment.train)), "dev": sum(map(len, experiment.dev))},
-        fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face else [],
+        fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face and sees_view else [],
         scenes=sorted(set(task.scenes).union(*map(splits.scenes_in, experiment.train))),
         versions={package: importlib.metadata.version(package) for package in ("signreel", "torch")},
         notes=task.notes + notes + splits.leaks(experiment.train, experiment.dev),
         view_version=manifest.view_version,
+        commonest=commonest_answers(labels, experiment.args.metric),
     )
+
+
+def _judged(record: RunRecord, experiment: Experiment) -> RunRecord:
+    labels, metric = [each.label for each in splits.complete_examples(experiment.dev)], experiment.args.metric
+    if not (how := shortfall(record.dev_errors, labels, record.commonest, metric)):
+        return record
+    causes = likely_causes(record, experiment.train, experiment.dev, metric)
+    return structs.replace(record, failure=f"on dev this run does {how}. Likely causes: {causes}")
 
 
 def _commit(run: str, record: RunRecord) -> None:
@@ -138,7 +157,7 @@ def _fit(task: Task, experiment: Experiment, record: RunRecord, *, overwrite: bo
             for note in record.notes:
                 experiment.args.log(f"note: {note}")
             trained = task.fit(experiment, record)
-            on_main(lambda: _commit(run, trained))
+            on_main(lambda: _commit(run, _judged(trained, experiment)))
         on_main(lambda: storage.remove_tree(work_folder(run)))
 
 
@@ -159,17 +178,20 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     started, folder = time.monotonic(), storage.locate(run)
     parsed, zoom = _parse(task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom)
-    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
+    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev, is_of_landmarks=parsed.preset == LANDMARKS_PRESET)
     train_sets, train_notes = splits.with_complete_clips(train_sets, "training")
     dev_sets, dev_notes = splits.with_complete_clips(dev_sets, "dev")
     check_kind(folder, RUN_KIND)
-    job: Task
-    if isinstance(parsed, FingerspellingOptions):
-        job = FingerspellingTask(parsed, train_sets[0].manifest.settings, recrop)
-    else:
-        job = ContinuousTask(parsed, train_sets[0].manifest)
     labels = [each.label for each in splits.complete_examples(train_sets)]
     vocabulary = Vocabulary.of(labels, is_letters=task == "fingerspelling")
+    job: Task
+    if parsed.preset == LANDMARKS_PRESET:
+        metric = "letters" if vocabulary.is_letters else gloss_metric(train_sets[0].manifest)
+        job = LandmarkTask(parsed, train_sets, vocabulary, metric)
+    elif isinstance(parsed, FingerspellingOptions):
+        job = FingerspellingTask(parsed, train_sets, dev_sets, recrop)
+    else:
+        job = ContinuousTask(parsed, train_sets[0].manifest)
     with distributed_context(parsed) as context:
         args = TrainerArgs(context, METRICS[job.metric], parsed.seed, parsed.progress)
         experiment = Experiment(folder, train_sets, dev_sets, vocabulary, args)

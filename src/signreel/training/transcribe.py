@@ -6,6 +6,8 @@ import sys
 import tempfile
 from dataclasses import replace
 
+import numpy as np
+
 from signreel import storage
 from signreel.arguments import command
 from signreel.datasets.corpus import read_corpus
@@ -15,7 +17,8 @@ from signreel.errors import Shortfall, UsageError
 from signreel.media.video import encode_video
 from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
 from signreel.pipeline.run import Run, Target
-from signreel.reports.pictures import with_heat
+from signreel.reports.pictures import with_heat, with_skeleton
+from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.loading import Clip, Clips, load
 from signreel.sets.run_record import RunRecord, read_run_record
 from signreel.settings import BOXES_VIEW
@@ -63,12 +66,14 @@ def _prepare(
     records: list[ClipRecord], out: str, record: RunRecord, options: TranscribeOptions
 ) -> tuple[Clips | None, list[str]]:
     """The set that they make in `out`, if any came through, and why each of the others did not."""
-    if record.settings.view == BOXES_VIEW:
+    if record.settings.view == BOXES_VIEW and not record.is_of_landmarks:
         raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
+    parts = [*DEFAULT_PARTS, *["crops"] * bool(record.config.get("zooms_on_hand"))]
+    keep = KeepOptions(keep="landmarks" if record.is_of_landmarks else parts)
     faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
     target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
-    graph, how = preparing_graph(out, settings, KeepOptions()), RunOptions(workers=options.workers, max_rejects=1)
+    graph, how = preparing_graph(out, settings, keep), RunOptions(workers=options.workers, max_rejects=1)
     (made,) = Run("prepare", [target], settings, graph, how, models=options.models).execute()
     return load(out) if made.counts.written else None, [f"{each.id}: {each.detail}" for each in made.rejects]
 
@@ -76,10 +81,14 @@ def _prepare(
 def _show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:
     width, height = within((clip.width, clip.height), _SHOWN_SIDE)
     size, shown = (max(width // 2 * 2, 2), max(height // 2 * 2, 2)), whole_frame((clip.width, clip.height))
-    frames, maps = open_record("", source, fps).read(), next(iter(prediction.heatmaps.values()))
-    pictures = (
-        with_heat(frame.rgb(size), shown, prediction.boxes, heat) for frame, heat in zip(frames, maps, strict=True)
-    )
+
+    def drawn(index: int, picture: np.ndarray) -> np.ndarray:
+        if prediction.heatmaps:
+            return with_heat(picture, shown, prediction.boxes, next(iter(prediction.heatmaps.values()))[index])
+        said = [text for place, text in prediction.said if place * clip.num_frames < index + 1]
+        return with_skeleton(picture, clip, index, said[-1] if said else "")
+
+    pictures = (drawn(index, frame.rgb(size)) for index, frame in enumerate(open_record("", source, fps).read()))
     storage.write_bytes(location, encode_video(pictures, max(round(fps or clip.source.frame_rate or 25), 1)))
 
 
@@ -105,8 +114,10 @@ def transcribe(options: TranscribeOptions) -> Transcripts:
     with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
         clips, failures = _prepare(list(records.values()), storage.locate(scratch), record, options)
         if clips:
-            for note in framing_notes([clips], record.view_version, "this run's were"):
+            for note in framing_notes([clips] * (not record.is_of_landmarks), record.view_version, "this run's were"):
                 print(f"note: {note}", file=sys.stderr)
+            if record.failure:
+                print(f"warning: {record.failure}", file=sys.stderr)
             for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if shown else ())):
                 texts[name := clips.ids[position]] = prediction.text
                 if shown:

@@ -52,7 +52,9 @@ def load_weights(model: nn.Module, location: str) -> None:
 
 
 def default_source(backbone: str) -> str:
-    return {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY}.get(backbone, NO_WEIGHTS)
+    return {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY, "resnet18-half": RESNET_REPOSITORY}.get(
+        backbone, NO_WEIGHTS
+    )
 
 
 def _fetch(source: str) -> str:
@@ -78,6 +80,13 @@ def _fetch(source: str) -> str:
         raise SignreelError(f"the weights {source} could not be fetched ({cause}); {way_out}") from error
 
 
+def can_fetch(source: str) -> bool:
+    try:
+        return bool(_fetch(source))
+    except SignreelError:
+        return False
+
+
 def _read(location: str) -> object:
     if location.endswith(".safetensors"):
         return load_tensors(location)
@@ -91,7 +100,7 @@ def _read(location: str) -> object:
 def pretrained_weights(backbone: str, source: str) -> Weights | None:
     if source == NO_WEIGHTS:
         return None
-    held, weights = _read(_fetch(source)), make_backbone(backbone, is_fine=False).state_dict()
+    held, weights = _read(_fetch(source)), make_backbone(backbone, is_fine=False).pretrained_state()
     for name, own in weights.items():
         tensor = held.get(name) if isinstance(held, Mapping) else None
         if isinstance(tensor, torch.Tensor) and tensor.shape == own.shape:

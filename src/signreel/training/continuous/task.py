@@ -26,6 +26,10 @@ from signreel.vision.boxes import Box, grown
 from signreel.wording import counted
 
 
+def gloss_metric(manifest: Manifest) -> str:
+    return "phoenix" if manifest.first_corpus == PHOENIX.name else "wer"
+
+
 class ContinuousTask(Task):
     config: ContinuousConfig
 
@@ -43,7 +47,7 @@ class ContinuousTask(Task):
             self.notes.append(
                 f"the {preset.preset} preset was trained on other crops than its own, which --view native makes"
             )
-        self.metric = "phoenix" if manifest.first_corpus == PHOENIX.name else "wer"
+        self.metric = gloss_metric(manifest)
         self._mixer = BackgroundMixer(options.backgrounds, self.config) if options.backgrounds else None
         self.scenes = self._mixer.hashes if self._mixer else []
 

@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 from signreel.errors import UsageError
 from signreel.options import MOST_ZOOMS, FingerspellingOptions
 from signreel.training.config import Schedule, TrainingConfig
+from signreel.training.weights import can_fetch, default_source
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
+_SMALL_CORPUS_CLIPS = 200  # with more, a backbone can learn from nothing, and a larger one would take a CPU too long
+_PRETRAINED = "resnet18-half"
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class FingerspellingConfig(TrainingConfig):
     last_epochs: int | None = None
     language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # weights and bonuses to choose from on dev
     beam: int = 5
+    zooms_on_hand: bool = False  # whether the first zoom goes by the hand crops' boxes, and not by the attention
+    flat_repeats: int = 1  # how often an epoch of the flat start goes through the clips
 
 
 _PAPER = FingerspellingConfig(
@@ -64,6 +69,23 @@ _TINY = FingerspellingConfig(
 
 def preset_config(preset: str, view: str) -> FingerspellingConfig:
     return {"paper": _PAPER, "released": _RELEASED_WHOLE if view == "whole" else _RELEASED, "tiny": _TINY}[preset]
+
+
+def for_corpus(
+    config: FingerspellingConfig, options: FingerspellingOptions, clips: int, *, has_crops: bool
+) -> tuple[FingerspellingConfig, list[str]]:
+    """`tiny` as it suits so many training clips, with notes. The published presets stay as they are."""
+    if config.preset != "tiny":
+        return config, []
+    config = replace(config, zooms_on_hand=has_crops and options.hand_zoom and bool(config.ratios))
+    if clips > _SMALL_CORPUS_CLIPS:
+        return config, []
+    config = replace(config, flat_repeats=1 if options.epochs else 2 * _SMALL_CORPUS_CLIPS // clips)
+    if options.backbone or options.weights:
+        return config, []
+    if not can_fetch(source := default_source(_PRETRAINED)):
+        return config, [f"it starts from random weights, since {source} could not be fetched"]
+    return replace(config, backbone=_PRETRAINED, weights=source), []
 
 
 def _parse_ratios(given: str | Sequence[float]) -> tuple[float, ...] | None:

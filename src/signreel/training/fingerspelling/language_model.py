@@ -1,6 +1,6 @@
 """The letter language model: an LSTM trained on the training labels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
@@ -8,7 +8,21 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from signreel.training.recognizer import BLANK, Prefix, PrefixScorer
+from signreel import storage
+from signreel.sets.run_record import LanguageModelFit, RunRecord
+from signreel.training.loader import ExampleDataset
+from signreel.training.recognizer import (
+    BLANK,
+    ModelOutput,
+    Prefix,
+    PrefixScorer,
+    Recognizer,
+    beam_search,
+    run_inference,
+)
+from signreel.training.splits import complete_examples
+from signreel.training.task import Experiment
+from signreel.training.weights import load_weights, save_tensors
 
 LANGUAGE_MODEL = "language-model.safetensors"
 
@@ -73,3 +87,40 @@ def train_letter_lm(words: list[list[int]], classes: int) -> LetterLM:
             best = {name: tensor.clone() for name, tensor in model.state_dict().items()}
     model.load_state_dict(best)
     return model
+
+
+def add_language_model(
+    experiment: Experiment, model: Recognizer, dev: ExampleDataset, choices: Sequence[tuple[float, float]], beam: int
+) -> LanguageModelFit | None:
+    """Trains one into RUN, and takes the weight and bonus of `choices` that are best on dev, if there are any."""
+    if not choices:
+        return None
+    context, vocabulary = experiment.args.context, experiment.vocabulary
+    log_probs = run_inference(model, dev, context, lambda output, _: output.log_probs)
+
+    def fit() -> LanguageModelFit:
+        experiment.args.seed_torch()
+        labels = (each.label for each in complete_examples(experiment.train))
+        words = [vocabulary.numbers(label) for label in labels if label.strip()]
+        letters = train_letter_lm(words, vocabulary.classes)
+        save_tensors(storage.join(experiment.run, LANGUAGE_MODEL), letters.state_dict())
+
+        def errors(weight: float, bonus: float) -> float:
+            found = (beam_search(each, beam, letters.scorer(weight, bonus)) for each in log_probs)
+            return experiment.args.metric.total(
+                (each.label for each in dev.listed), map(vocabulary.text, found)
+            ).percent
+
+        least, weight, bonus = min((errors(*choice), *choice) for choice in choices)
+        return LanguageModelFit(weight, bonus, least)
+
+    return context.on_main(fit)
+
+
+def load_decoder(run: str, record: RunRecord, model: Recognizer, beam: int) -> Callable[[ModelOutput], list[int]]:
+    """With the run's language model, if it has one."""
+    if not (chosen := record.language_model):
+        return model.search
+    letters = LetterLM(model.vocabulary.classes).eval()
+    load_weights(letters, storage.join(run, LANGUAGE_MODEL))
+    return lambda output: beam_search(output.log_probs, beam, letters.scorer(chosen.weight, chosen.bonus))

@@ -71,6 +71,8 @@ def weighted(beta: torch.Tensor, prior: torch.Tensor) -> torch.Tensor:
 
 
 class FingerspellingModel(Recognizer):
+    input_spec: InputSpec
+
     def __init__(self, config: FingerspellingConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
         self._config = config

@@ -10,7 +10,7 @@ from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import Round, round_name
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.fingerspelling.model import FingerspellingModel, FlatStart
-from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
+from signreel.training.fingerspelling.zooming import RecropRunner, hand_boxes, zoom_box
 from signreel.training.recognizer import ModelOutput, run_inference
 from signreel.training.splits import complete_examples
 from signreel.training.task import Experiment
@@ -128,8 +128,9 @@ class SavedRounds:
             start = storage.join(folder, "flat-start")
             if not experiment.history(start):
                 experiment.args.seed_torch()
+                repeated = model.dataset(list(train_set.listed) * config.flat_repeats, is_reused=True)
                 trainer = Trainer(FlatStart(model), config.flat_start, start, experiment.args)
-                trainer.fit(train_set, None, f"{name}, flat start")
+                trainer.fit(repeated, None, f"{name}, flat start")
             load_weights(model, storage.join(start, WEIGHTS))
         return Round(list(path), Trainer(model, schedule, folder, experiment.args).fit(train_set, dev_set, name))
 
@@ -151,6 +152,9 @@ class SavedRounds:
         for number, clips in enumerate(self.sets(parent)):
             listed = complete_examples([clips])
             boxes = run_inference(model, model.dataset(listed), self._context, zoom_boxes)
+            if self._config.zooms_on_hand and not parent:
+                hands = hand_boxes(clips, (each.position for each in listed))
+                boxes = [[hand] * len(its) if hand else its for hand, its in zip(hands, boxes, strict=True)]
             outs = {
                 self._out(path, number, scale): [grown(its[at], scale) for its in boxes]
                 for at, path in enumerate(paths)

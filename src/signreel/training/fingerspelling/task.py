@@ -8,18 +8,23 @@ from signreel import storage
 from signreel.errors import UsageError
 from signreel.options import FingerspellingOptions
 from signreel.sets.loading import Clips, load
-from signreel.sets.run_record import LanguageModelFit, RunRecord, round_weights
-from signreel.settings import Settings
+from signreel.sets.run_record import RunRecord, round_weights
 from signreel.training.context import DistributedContext
-from signreel.training.fingerspelling.config import SEARCHED_RATIOS, FingerspellingConfig, configure, preset_config
-from signreel.training.fingerspelling.language_model import LANGUAGE_MODEL, LetterLM, train_letter_lm
+from signreel.training.fingerspelling.config import (
+    SEARCHED_RATIOS,
+    FingerspellingConfig,
+    configure,
+    for_corpus,
+    preset_config,
+)
+from signreel.training.fingerspelling.language_model import add_language_model, load_decoder
 from signreel.training.fingerspelling.model import FingerspellingModel
-from signreel.training.fingerspelling.search import SavedRounds, ZoomPath, follow, most_trainings, search
-from signreel.training.fingerspelling.zooming import RecropRunner, zoom_box
-from signreel.training.recognizer import ModelOutput, Vocabulary, beam_search, run_inference
+from signreel.training.fingerspelling.search import SavedRounds, follow, most_trainings, search
+from signreel.training.fingerspelling.zooming import RecropRunner, hand_boxes, zoom_box
+from signreel.training.recognizer import Vocabulary, run_inference
 from signreel.training.splits import check_has_column, complete_examples, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
-from signreel.training.weights import load_weights, save_tensors
+from signreel.training.weights import load_weights
 from signreel.vision.boxes import Box
 from signreel.wording import counted
 
@@ -35,11 +40,15 @@ class FingerspellingTask(Task):
 
     config: FingerspellingConfig
 
-    def __init__(self, options: FingerspellingOptions, settings: Settings, recrop: RecropRunner) -> None:
+    def __init__(
+        self, options: FingerspellingOptions, train: list[Clips], dev: list[Clips], recrop: RecropRunner
+    ) -> None:
+        settings, has_crops = train[0].manifest.settings, all("crops" in clips.column_names for clips in (*train, *dev))
         preset = preset_config(options.preset, settings.view)
-        self.config = config = configure(preset, options)
+        config, notes = for_corpus(configure(preset, options), options, sum(map(len, train)), has_crops=has_crops)
+        self.config = config
         self.metric, self.scenes = "letters-released" if config.preset == "released" else "letters", []
-        self.notes, self._recrop = config.departures_from(preset), recrop
+        self.notes, self._recrop = notes + config.departures_from(preset), recrop
         own_views = ("face", "whole") if config.preset == "released" else ("face", "face-scale", "whole", "hand")
         is_own = settings.preset == config.preset and not settings.departs_from_preset and settings.view in own_views
         if config.preset != "tiny" and not is_own:
@@ -54,27 +63,6 @@ class FingerspellingTask(Task):
                 self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.folder("crops"))
         self.notes += experiment.unusable_clip_notes(FingerspellingModel(self.config, experiment.vocabulary))
 
-    def _add_language_model(self, experiment: Experiment, rounds: SavedRounds, path: ZoomPath) -> LanguageModelFit:
-        model, dev = rounds.model(path), complete_examples(rounds.sets(path)[len(experiment.train) :])
-        context, vocabulary = experiment.args.context, experiment.vocabulary
-        log_probs = run_inference(model, model.dataset(dev), context, lambda output, _: output.log_probs)
-
-        def fit() -> LanguageModelFit:
-            experiment.args.seed_torch()
-            labels = (each.label for each in complete_examples(experiment.train))
-            words = [vocabulary.numbers(label) for label in labels if label.strip()]
-            letters = train_letter_lm(words, vocabulary.classes)
-            save_tensors(storage.join(experiment.run, LANGUAGE_MODEL), letters.state_dict())
-
-            def errors(weight: float, bonus: float) -> float:
-                found = (beam_search(each, self.config.beam, letters.scorer(weight, bonus)) for each in log_probs)
-                return experiment.args.metric.total((each.label for each in dev), map(vocabulary.text, found)).percent
-
-            least, weight, bonus = min((errors(*choice), *choice) for choice in self.config.language_model)
-            return LanguageModelFit(weight, bonus, least)
-
-        return context.on_main(fit)
-
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         config, rounds = self.config, SavedRounds(experiment, self.config, self._recrop)
         each = f"of {counted(config.schedule.epochs, 'epoch')} each" + ", after a flat start" * bool(config.flat_start)
@@ -85,7 +73,8 @@ class FingerspellingTask(Task):
         else:
             experiment.args.log(f"this takes {counted(len(config.ratios) + 1, 'training')} {each}")
             path = follow(rounds, config.ratios)
-        language_model = self._add_language_model(experiment, rounds, path) if config.language_model else None
+        model, dev = rounds.model(path), complete_examples(rounds.sets(path)[len(experiment.train) :])
+        language_model = add_language_model(experiment, model, model.dataset(dev), config.language_model, config.beam)
         for zooms in range(len(path) + 1):
             experiment.publish_weights(rounds.weights(path[:zooms]), zooms)
         trained = list(rounds.trained.values())
@@ -102,32 +91,30 @@ class FingerspellingPredictor(Predictor):
         self._models = [FingerspellingModel(self._config, self._vocabulary) for _ in range(len(record.ratios) + 1)]
         for zooms, model in enumerate(self._models):
             load_weights(model, round_weights(run, zooms))
-        if record.language_model:
-            self._letters = LetterLM(self._vocabulary.classes).eval()
-            load_weights(self._letters, storage.join(run, LANGUAGE_MODEL))
+        self._decode = load_decoder(run, record, self._models[-1], self._config.beam)
 
     def check(self, clips: Clips) -> None:
         if self._config.has_prior:
             _check_has_prior(clips)
+        if self._config.zooms_on_hand:
+            check_has_column(clips, "crops", "this run's first zoom goes by")
         if self.record.ratios:
-            with self._recrop.scratch(self.run) as scratch:
+            with self._recrop.scratch(self.run, clips) as scratch:
                 self._recrop.check(clips, set(clips.ids), scratch)
-
-    def _decode(self, output: ModelOutput) -> str:
-        if not (chosen := self.record.language_model):
-            return self._models[-1].decode(output)
-        scorer = self._letters.scorer(chosen.weight, chosen.bonus)
-        return self._vocabulary.text(beam_search(output.log_probs, self._config.beam, scorer))
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
         rounds: list[list[tuple[str, Box]]] = []
-        with self._recrop.scratch(self.run) as scratch:
+        with self._recrop.scratch(self.run, clips) as scratch:
             for zooms, model in enumerate(self._models):
                 examples = model.dataset(examples_in([clips]))
                 outputs = run_inference(model.to(self.context.device), examples, self.context, lambda *pair: pair)
                 rounds.append([(model.decode(output), box) for output, box in outputs])
                 if zooms < len(self.record.ratios):
                     boxes = [zoom_box(output, box, self.record.ratios[zooms], self._config) for output, box in outputs]
+                    if self._config.zooms_on_hand and not zooms:
+                        boxes = [
+                            hand or box for hand, box in zip(hand_boxes(clips, range(len(clips))), boxes, strict=True)
+                        ]
                     out = storage.join(scratch, str(zooms))
                     self._recrop.crop(clips, clips.ids, {out: boxes}, self._config.side)
                     clips = load(out, clips.split)
@@ -135,5 +122,5 @@ class FingerspellingPredictor(Predictor):
         for position, (output, _) in enumerate(outputs):
             texts, boxes = map(list, zip(*(each[position] for each in rounds), strict=True))
             heat = {"attention": output.attention} if position in with_heatmaps and output.attention is not None else {}
-            predictions.append(Prediction(self._decode(output), texts, boxes, heat))
+            predictions.append(Prediction(self._vocabulary.text(self._decode(output)), texts, boxes, heat))
         return predictions

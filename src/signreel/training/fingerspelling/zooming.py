@@ -1,9 +1,12 @@
 """One zoom: from a model's attention to new sets, cut from the originals."""
 
+import os
 import tempfile
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+
+import numpy as np
 
 from signreel import storage
 from signreel.datasets.originals import find_originals
@@ -12,13 +15,19 @@ from signreel.options import KeepOptions, RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.folder import WORK_FOLDER
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clip, Clips
+from signreel.sets.run_record import RUN_WORK
+from signreel.storage.records import digest
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.recognizer import ModelOutput
 from signreel.training.splits import check_has_column
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box
+from signreel.vision.framing import frame_hand
+from signreel.vision.landmarks.points import HANDS
 from signreel.vision.zoom import zoom_centre, zoomed
+
+_HAND_MARGIN = 1.2  # times a crop, which has a margin already
 
 
 def zoom_box(output: ModelOutput, view_box: Box, ratio: float, config: FingerspellingConfig) -> Box:
@@ -26,11 +35,25 @@ def zoom_box(output: ModelOutput, view_box: Box, ratio: float, config: Fingerspe
     return zoomed(view_box, zoom_centre(output.attention, ratio, released=config.preset == "released"), ratio)
 
 
+def hand_boxes(clips: Clips, positions: Iterable[int]) -> list[Box | None]:
+    """For each clip, a square around the path of the hand that is up the most, if a hand was found."""
+
+    def of(clip: Clip) -> Box | None:
+        seen = [crop.boxes[crop.found] for crop in (clip["crops"][hand] for hand in HANDS) if crop.found.any()]
+        if not seen:
+            return None
+        tops = np.concatenate(seen)[:, 1]
+        line = (np.quantile(tops, 0.1) + tops.max()) / 2  # lower down, a hand rests or is on its way
+        return frame_hand(max((boxes[boxes[:, 1] <= line] for boxes in seen), key=len), _HAND_MARGIN)
+
+    return [of(clips[position]) for position in positions]
+
+
 class RecropRunner:
     """Cuts each round's sets from the originals, through the pipeline of `signreel recrop`."""
 
-    def __init__(self, options: ZoomOptions) -> None:
-        self._source_roots = options.source_root
+    def __init__(self, options: ZoomOptions, *, keeps_crops: bool = False) -> None:
+        self._source_roots, self._keeps_crops = options.source_root, keeps_crops
         self._options = RunOptions(
             workers=options.workers, max_rejects=0, beam_args=options.beam_args, overwrite=True, prune=True
         )
@@ -38,8 +61,14 @@ class RecropRunner:
         self._runner.check_has_signreel()  # and a mistyped flag stops even a run that never crops
 
     @contextmanager
-    def scratch(self, run: str) -> Iterator[str]:
-        """A folder for crops. Other machines can reach RUN, but not this one's temporary folder."""
+    def scratch(self, run: str, clips: Clips) -> Iterator[str]:
+        """A folder for the crops of `clips`. Other machines can reach RUN, but not this one's temporary folder.
+
+        Crops that are kept are sets like any other, so cropping again does only what has changed.
+        """
+        if self._keeps_crops and (not storage.is_local(run) or os.access(run, os.W_OK)):
+            yield storage.join(run, RUN_WORK, "evaluated", digest(clips.folder, clips.split))
+            return
         if self._runner.kind == "local":
             with tempfile.TemporaryDirectory(prefix="signreel") as folder:
                 yield storage.locate(folder)

@@ -1,0 +1,71 @@
+"""Training a landmarks run, for either task, and predicting with it."""
+
+from collections.abc import Collection
+
+from msgspec import structs
+
+from signreel import storage
+from signreel.options import TrainOptions
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import Round, RunRecord, round_weights
+from signreel.training.context import DistributedContext
+from signreel.training.fingerspelling.language_model import add_language_model, load_decoder
+from signreel.training.landmarks.config import LandmarkConfig, configure
+from signreel.training.landmarks.model import LandmarkModel
+from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference, token_places
+from signreel.training.splits import complete_examples, examples_in
+from signreel.training.task import Experiment, Prediction, Predictor, Task
+from signreel.training.trainer import WEIGHTS, Trainer
+from signreel.training.weights import load_weights
+from signreel.vision.boxes import Box
+from signreel.wording import counted
+
+_STANDARDIZING_CLIPS = 200
+
+
+class LandmarkTask(Task):
+    config: LandmarkConfig
+
+    def __init__(self, options: TrainOptions, train: list[Clips], vocabulary: Vocabulary, metric: str) -> None:
+        labels = [each.label for each in complete_examples(train) if each.label.strip()]
+        is_isolated = all(vocabulary.steps_needed(label) == 1 for label in labels)
+        self.config = configure(options, len(labels), is_letters=vocabulary.is_letters, is_isolated=is_isolated)
+        self.metric, self.notes, self.scenes = metric, [], []
+
+    def check(self, experiment: Experiment) -> None:
+        self.notes += experiment.unusable_clip_notes(LandmarkModel(self.config, experiment.vocabulary))
+
+    def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
+        config, folder = self.config, experiment.folder("round")
+        model = experiment.new_model(lambda: LandmarkModel(config, experiment.vocabulary))
+        train, dev = experiment.datasets(model, experiment.train, experiment.dev, repeats=config.repeats)
+        if not (epochs := experiment.history(folder)):
+            experiment.args.log(f"this takes 1 training of {counted(config.schedule.epochs, 'epoch')}")
+            distinct = len(train) // config.repeats
+            sample = range(0, distinct, -(-distinct // _STANDARDIZING_CLIPS))
+            model.standardize_by([train[at]["points"] for at in sample])
+            epochs = Trainer(model, config.schedule, folder, experiment.args).fit(train, dev, record.name_of([]))
+        experiment.publish_weights(weights := storage.join(folder, WEIGHTS), zooms=0)
+        load_weights(model.to(experiment.args.context.device), weights)
+        language_model = add_language_model(experiment, model, dev, config.language_model, config.beam)
+        return structs.replace(record, rounds=[Round([], epochs)], language_model=language_model)
+
+
+class LandmarkPredictor(Predictor):
+    def __init__(self, run: str, record: RunRecord, context: DistributedContext) -> None:
+        super().__init__(run, record, context)
+        config = LandmarkConfig.of_run(run, record)
+        self._model = LandmarkModel(config, Vocabulary(record.tokens, is_letters=config.is_letters))
+        load_weights(self._model, round_weights(run, 0))
+        self._decode = load_decoder(run, record, self._model, config.beam)
+
+    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+        model = self._model.to(self.context.device)
+
+        def to_prediction(output: ModelOutput, _: Box) -> Prediction:
+            numbers = self._decode(output)
+            places = token_places(output.log_probs, numbers)
+            said = [(place, model.vocabulary.text(numbers[: at + 1])) for at, place in enumerate(places)]
+            return Prediction(model.vocabulary.text(numbers), [model.decode(output)], said=said)
+
+        return run_inference(model, model.dataset(examples_in([clips])), self.context, to_prediction)
