@@ -231,3 +231,23 @@ def test_evaluate_says_what_curate_filtered_and_remove_clears_the_report(demo, r
     assert files_with(run, first.id.encode()) == []
     signreel.evaluate(run, tmp_path / "set")
     assert files_with(run, first.id.encode()) == []
+
+
+def test_evaluate_keeps_its_crops_until_a_signer_is_removed(demo, run, tmp_path):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(".*"))
+    first = signreel.evaluate(copy, demo / "set")
+    crops = {path: path.stat().st_mtime_ns for path in copy.rglob("*.parquet")}
+    assert (len(crops), signreel.evaluate(copy, demo / "set")) == (1, first)
+    assert {path: path.stat().st_mtime_ns for path in copy.rglob("*.parquet")} == crops
+    signreel.remove(copy, signer="anyone")
+    assert not list(copy.rglob("*.parquet"))
+
+
+def test_the_first_zoom_goes_to_the_hand_where_the_set_has_crops(demo, tmp_path):
+    signreel.prepare(demo / "corpus", out := tmp_path / "set", keep="frames,motion,crops", limit=3)
+    signreel.train("fingerspelling", out, tmp_path / "run", **QUICK, backbone="tiny", language_model=False)
+    (figures,) = signreel.evaluate(tmp_path / "run", out, hand_boxes=demo / "truth/hands.csv").values()
+    assert (figures["hand_miss_rate"] < 0.2, figures["hand_iou"] > 0.15) == (True, True)
+    assert len(signreel.transcribe(tmp_path / "run", next(demo.glob("corpus/test/*/*.mp4")), workers=1)) == 1
+    with pytest.raises(UsageError, match="has no crops"):
+        signreel.evaluate(tmp_path / "run", demo / "set")

@@ -61,3 +61,20 @@ print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"]
 """
     online = {name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE"}
     assert int(run_python(code, env=online)) in (972, 976, 977, 978)  # ImageNet's cliff, promontory, sandbar, seashore
+
+
+def test_tiny_starts_pretrained_on_a_small_corpus_if_it_can(tmp_path):
+    code = """
+from signreel.options import FingerspellingOptions
+from signreel.training.fingerspelling.config import for_corpus, preset_config
+from signreel.training.weights import pretrained_weights
+
+for preset, clips in (("tiny", 72), ("tiny", 400), ("paper", 72)):
+    config, notes = for_corpus(preset_config(preset, "signer"), FingerspellingOptions("s", "r"), clips, has_crops=False)
+    print(config.backbone, len(notes), end=" ")
+    if config.backbone == "resnet18-half":
+        assert "layer2.1.conv2.weight" in pretrained_weights(config.backbone, config.weights)
+"""
+    assert run_python(code, env={**os.environ, "HF_HUB_OFFLINE": "0"}) == "resnet18-half 0 tiny 0 alexnet 0 "
+    offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
+    assert run_python(code, env=offline) == "tiny 1 tiny 0 alexnet 0 "

@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+import torch
+from builders import run_cli
+from digits import photos_by_split
+from landmark_sets import SIDE, digit_rows, hands_in, row_of, write_set
+
+import signreel
+from signreel.errors import UsageError
+from signreel.media.video import VideoReader
+from signreel.options import ContinuousOptions
+from signreel.sets.loading import Clip
+from signreel.training import collate, trainer
+from signreel.training.landmarks.config import configure
+from signreel.training.landmarks.model import LandmarkModel
+from signreel.training.recognizer import Vocabulary, token_places
+from signreel.vision.landmarks.points import HANDS
+
+pytestmark = pytest.mark.stack
+
+QUICK = {"preset": "landmarks", "epochs": 1}
+
+
+@pytest.fixture(scope="module")
+def digits(data, tmp_path_factory):
+    people = {split: hands_in(its[:8]) for split, its in photos_by_split(data).items()}
+    return write_set(tmp_path_factory.mktemp("digits"), digit_rows(people, {"train": 100, "dev": 16, "test": 40}))
+
+
+@pytest.fixture(scope="module")
+def signs(demo, tmp_path_factory):
+    signreel.prepare(demo / "corpus", out := tmp_path_factory.mktemp("signs"), keep="landmarks", limit=6)
+    return out
+
+
+def test_it_reads_the_real_hands_of_people_it_never_saw(digits, tmp_path):
+    result = signreel.train("fingerspelling", digits, tmp_path, preset="landmarks", epochs=12)
+    (figures,) = signreel.evaluate(tmp_path, digits).values()
+    assert figures["letter_accuracy"] > 90
+    assert (result.record.failure, "warning" in figures, "accuracy" in figures) == (None, False, False)
+
+
+def outputs(model, *rows):
+    items = [{"points": torch.from_numpy(model.input_spec.arrays(Clip(row))["points"]), "label": ""} for row in rows]
+    with torch.no_grad():
+        return [each.log_probs for each in model.eval().infer(collate(items))]
+
+
+@pytest.mark.parametrize(("is_letters", "is_isolated"), [(True, False), (False, False), (False, True)])
+def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_letters, is_isolated):
+    torch.manual_seed(0)
+    config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=is_isolated)
+    model, clip = LandmarkModel(config, Vocabulary("abc", is_letters=is_letters)), signreel.load(signs)[0]
+    parts = {part: clip.landmarks[part] for part in ("body", *HANDS)}
+
+    def row(its, rate=20):
+        return row_of("a", "test", "", "", its, rate)
+
+    sides = [0, 4, 5, 6, 1, 2, 3, 8, 7, 10, 9, *(11 + (number ^ 1) for number in range(22))]
+    other_way = {"body": parts["body"][:, sides], "left_hand": parts["right_hand"], "right_hand": parts["left_hand"]}
+    (expected,) = outputs(model, row(parts))
+    _, *alike = outputs(
+        model,
+        row(parts, rate=5),
+        row({part: 3 * points + [50, -20, 0] for part, points in parts.items()}),
+        row({part: points * [-1, 1, 1] + [SIDE, 0, 0] for part, points in other_way.items()}),
+        row({part: points.repeat(3, axis=0) for part, points in parts.items()}, rate=60),
+    )
+    assert np.isfinite(parts["right_hand"]).any() or np.isfinite(parts["left_hand"]).any()
+    for each in alike:
+        np.testing.assert_allclose(each, expected, atol=0.002)
+
+
+@pytest.mark.parametrize("is_letters", [True, False])
+@pytest.mark.parametrize("frames", [1, 7])
+def test_a_clip_in_which_nothing_was_found_gives_numbers(is_letters, frames):
+    config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=False)
+    model = LandmarkModel(config, Vocabulary("a", is_letters=is_letters))
+    row = row_of("a", "train", "", "", {"right_hand": np.full((frames, 21, 3), np.nan)})
+    assert np.isfinite(outputs(model, row)[0]).all()
+    points = torch.from_numpy(model.input_spec.arrays(Clip(row))["points"])
+    model.train().losses(collate([{"points": points, "label": "aaa" if is_letters else "a a a"}]))["CTC"].backward()
+    assert all(each.grad.isfinite().all() for each in model.parameters())
+
+
+def test_isolated_signs_get_an_accuracy_and_a_raw_video_is_shown(signs, demo, tmp_path):
+    done = run_cli("train", "continuous", signs, tmp_path / "run", "--preset", "landmarks", "--epochs", 2)
+    assert done.returncode == 0, done.stderr
+    figures = signreel.evaluate(tmp_path / "run", signs, split="train")
+    assert (figures[str(signs)]["accuracy"], "accuracy 100.0%" in str(figures)) == (100, True)
+    assert "data:image/jpeg" in (tmp_path / "run/report.html").read_text()
+    clip = signreel.load(signs, "train")[0]
+    (text,) = signreel.transcribe(
+        tmp_path / "run", demo / "corpus" / clip.source.path, show=tmp_path / "shown"
+    ).values()
+    (shown,) = (tmp_path / "shown").iterdir()
+    assert (text, len(list(VideoReader(str(shown)).read()))) == (clip.label, clip.num_frames)
+
+
+def test_a_run_that_learnt_nothing_says_so_last(digits, tmp_path):
+    result = signreel.train("fingerspelling", digits, tmp_path, **QUICK, rate=1e-9, language_model=False)
+    last_line = str(result).splitlines()[-1]
+    assert last_line.startswith("warning   on dev this run does no better than always answering")
+    assert "its loss hardly fell" in last_line
+    assert "no better than always answering" in (tmp_path / "report.html").read_text()
+    figures = signreel.evaluate(tmp_path, digits)
+    assert "no better than" in figures[str(digits)]["warning"]
+    assert "Likely causes" in str(figures).splitlines()[-1]
+
+
+def test_a_killed_training_ends_with_the_same_weights(digits, tmp_path, monkeypatch):
+    call = {**QUICK, "epochs": 2, "language_model": False}
+    signreel.train("fingerspelling", digits, tmp_path / "clean", **call)
+    steps, step = [], trainer.Trainer.step
+
+    def dying_step(*args):
+        steps.append(1)
+        if len(steps) == 60:
+            raise KeyboardInterrupt
+        step(*args)
+
+    monkeypatch.setattr(trainer.Trainer, "step", dying_step)
+    with pytest.raises(KeyboardInterrupt):
+        signreel.train("fingerspelling", digits, tmp_path / "killed", **call)
+    signreel.train("fingerspelling", digits, tmp_path / "killed", **call)
+    assert len({(tmp_path / name / "round-0.safetensors").read_bytes() for name in ("clean", "killed")}) == 1
+
+
+def test_what_does_not_fit_it_is_refused(demo, signs, tmp_path):
+    with pytest.raises(UsageError, match=r"has no landmarks.*prepare it again with landmarks in --keep"):
+        signreel.train("fingerspelling", demo / "set", tmp_path, **QUICK)
+    with pytest.raises(UsageError, match="or use --preset landmarks"):
+        signreel.train("fingerspelling", signs, tmp_path)
+    with pytest.raises(UsageError, match="--ratios does not go with"):
+        signreel.train("fingerspelling", signs, tmp_path, **QUICK, ratios="0.5")
+
+
+def test_each_token_is_placed_where_it_is_said():
+    log_probs = np.log(np.eye(3)[[0, 1, 0, 2, 0, 0, 1, 0]] * 0.9 + 0.03)
+    assert token_places(log_probs, [1, 2, 1]) == [1 / 8, 3 / 8, 6 / 8]
