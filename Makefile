@@ -41,8 +41,10 @@ benchmarks: speed
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 
 benchmarks-training: footage .venv/.stack
+	$(if $(and $(SCENES),$(SIGNS)),,$(error set SCENES and SIGNS to the folders that docs/benchmarks.md describes))
 	$(BIN)/python benchmarks/fingerspelling.py "$(DATA)" out/benchmarks
-	$(BIN)/python benchmarks/continuous.py "$(DATA)" out/benchmarks
+	$(BIN)/python benchmarks/continuous.py "$(DATA)" out/benchmarks --test-scenes "$(SCENES)"
+	$(BIN)/python benchmarks/small_corpora.py "$(DATA)" out/benchmarks --signs "$(SIGNS)"
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
