@@ -237,7 +237,7 @@ def test_a_folder_says_how_to_use_the_files_that_it_passed_over(tmp_path):
 
 def test_the_real_files(data, tmp_path):
     touch(tmp_path, "NIA_SL_G1_COLDWAVE000019_1_TW07_F.mp4", "ira_alegria.mp4")
-    (clip,) = read(tmp_path, annotations=data / "annotations/weather_001.eaf", tier="sentence").clips
+    (clip,) = read(tmp_path, annotations=data / "annotations", tier="sentence").clips
     assert (clip.start, clip.end, clip.path[:6], clip.label[:8]) == (1.76, 9.09, "NIA_SL", "Blizzard")
     cues = spans(tmp_path, annotations=data / "annotations/ira_alegria.srt")
     assert cues[1] == (31.02, 32.213, "Bonita mañana para todos")

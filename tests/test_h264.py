@@ -153,7 +153,9 @@ def test_recrop_gives_every_column_the_format(sets, tmp_path, old, new):
 
 
 def test_scenes_keeps_its_masks_lossless_and_is_a_source(demo, tmp_path):
-    options = {"backgrounds": demo / "scenes", "limit": 1, "workers": 1, "keep": "frames,crops"}
+    options = {"backgrounds": demo / "scenes", "limit": 1, "workers": 1, "keep": "frames,landmarks"}
+    signreel.scenes(demo / "corpus/clips.csv", tmp_path / "s", image_format="h264", quality=90, **options)
+    options["keep"] += ",crops"
     signreel.scenes(demo / "corpus/clips.csv", tmp_path / "s", image_format="h264", quality=90, **options)
     (swapped,) = signreel.load(tmp_path / "s/variant-1")
     assert (len(swapped.encoded_frames), swapped.encoded_masks[0][1:4]) == (1, b"PNG")

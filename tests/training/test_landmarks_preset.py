@@ -84,7 +84,9 @@ def test_a_clip_in_which_nothing_was_found_gives_numbers(is_letters, frames):
 
 
 def test_isolated_signs_get_an_accuracy_and_a_raw_video_is_shown(signs, demo, tmp_path):
-    done = run_cli("train", "continuous", signs, tmp_path / "run", "--preset", "landmarks", "--epochs", 2)
+    done = run_cli(
+        "train", "continuous", signs, tmp_path / "run", "--preset", "landmarks", "--epochs", 2, "--precision", "mixed"
+    )
     assert done.returncode == 0, done.stderr
     figures = signreel.evaluate(tmp_path / "run", signs, split="train")
     assert (figures[str(signs)]["accuracy"], "accuracy 100.0%" in str(figures)) == (100, True)

@@ -22,7 +22,7 @@ from signreel.stages.base import BaseStage, ClipWork
 from signreel.storage.records import digest
 from signreel.weights import Model
 
-_RESERVED = ("prior", "lengths", "sizes")  # in clips, batches and exports
+_RESERVED = ("prior", "lengths", "sizes", "class_index", "frame_indices")  # in clips, batches and exports
 _PLAIN = (bool, int, float, str, bytes, np.ndarray, np.generic, Path)
 
 

@@ -157,7 +157,7 @@ class Worker:
         work = ClipWork(task.record, task.inputs or {}, row={"doubts": []}, playback=playback)
         if not (stored := task.stored):
             return work
-        row = read_row(stored.folder, stored.shard, stored.position, {*loaded, "source", "num_frames"})
+        row = read_row(stored.folder, stored.shard, stored.position, {*loaded, "source", "num_frames", "times"})
         work = replace(work, row={**row, "doubts": list(stored.doubts)})
         for stage in self.graph.stages:
             if stage not in running and stage.can_restore and loaded.issuperset(stage.writes):

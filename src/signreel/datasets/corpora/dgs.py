@@ -5,6 +5,7 @@ names shows everyone.
 """
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from signreel.datasets.annotations.clips import is_elan, read_annotated, read_document
@@ -14,6 +15,7 @@ from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import Corpus
 
 _GERMAN, _ENGLISH = "Deutsche_Übersetzung", "Translation_into_English"
+_VIDEO = re.compile(r"(.*\d)_1(c|a1|b1)\.mp4")
 _GLOSSES = ("Lexem_Gebärde_r", "Lexem_Gebärde_l")
 
 
@@ -30,7 +32,8 @@ def _with_glosses(tiers: dict[str, list[Annotation]], name: str, side: str) -> I
 def _read_document(location: str) -> Document:
     document = read_document(location)
     names = [posixpath.basename(path) for path in document.videos]
-    prefix = names[0].rpartition("_")[0] if names else posixpath.splitext(posixpath.basename(location))[0]
+    if not (prefix := next((match[1] for match in map(_VIDEO.fullmatch, names) if match), None)):
+        return document  # a folder of annotations may hold others too
     for side in "AB":
         camera = f"{prefix}_1{side.lower()}1.mp4"
         if camera not in names:  # some signers have no video, and their clips are then missing
@@ -42,7 +45,9 @@ def _read_document(location: str) -> Document:
 
 
 def _read(download: Download, files: list[str]) -> Corpus:
-    files = list(filter(is_elan, files))  # its subtitles repeat the English tiers, and do not say who signs
+    # Its subtitles repeat the English tiers, and do not say who signs.
+    subtitles = {f"{posixpath.splitext(posixpath.basename(file))[0]}_en.srt" for file in files if is_elan(file)}
+    files = [file for file in files if posixpath.basename(file) not in subtitles]
     if download.options.tier or download.options.annotations or not download.entry.is_folder:
         return read_annotated(download, files, _read_document)
     corpus = read_annotated(download, files, _read_document, [f"{_GERMAN}_A", f"{_GERMAN}_B"])
@@ -50,4 +55,4 @@ def _read(download: Download, files: list[str]) -> Corpus:
     return corpus
 
 
-DGS = CorpusLayout("dgs", r".*\.eaf", _read, {}, signature=r"meinedgs|_1c\.mp4", takes_annotations=True)
+DGS = CorpusLayout("dgs", r".*\.eaf", _read, {}, signature=r"\d_1(c|a1|b1)\.mp4", takes_annotations=True)

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from signreel.arguments import declared
 from signreel.errors import UsageError
 from signreel.options import LANDMARKS_PRESET, TrainOptions
 from signreel.training.config import Schedule, TrainingConfig
 from signreel.training.weights import NO_WEIGHTS
 
+_FOR_PIXELS = ("backbone", "weights", "ratios", "max_zooms", "hand_zoom", "attention", "prior", "model", "backgrounds")
 _LARGE_CORPUS_CLIPS = 3000
 _LEAST_EPOCH_CLIPS = 400  # a smaller corpus is gone through several times in an epoch, with new changes each time
 
@@ -24,11 +26,10 @@ class LandmarkConfig(TrainingConfig):
 
 
 def configure(options: TrainOptions, clips: int, *, is_letters: bool, is_isolated: bool) -> LandmarkConfig:
-    # These belong to the pixel models.
-    for name in ("backbone", "weights", "ratios", "max_zooms", "backgrounds"):
-        if getattr(options, name, None):
+    for field, option, _ in declared(options):
+        if field.name in _FOR_PIXELS and getattr(options, field.name) != field.default:
             raise UsageError(
-                f"--{name.replace('_', '-')} does not go with --preset {LANDMARKS_PRESET}, which sees no pixels"
+                f"{option.flag_for(field)} does not go with --preset {LANDMARKS_PRESET}, which sees no pixels"
             )
     is_large, spells = clips >= _LARGE_CORPUS_CLIPS, is_letters and not is_isolated
     schedule = Schedule(

@@ -81,10 +81,13 @@ class LandmarkModel(Recognizer):
         points[..., :2] @= (torch.eye(2) + 0.07 * torch.randn(2, 2)).to(points.device)
         return points
 
-    def _logits(self, clips: list[torch.Tensor]) -> tuple[torch.Tensor, list[int]]:
+    def _logits(self, batch: Batch) -> tuple[torch.Tensor, list[int]]:
         """(B, steps, classes), and each clip's steps."""
-        config, lengths, device = self._config, list(map(len, clips)), clips[0].device
-        with torch.autocast(device.type, enabled=False):
+        config, device = self._config, batch["points"].device
+        clips = [points[:length] for points, length in zip(batch["points"], batch["lengths"].tolist(), strict=True)]
+        with torch.autocast(device.type, enabled=False):  # half precision cannot hold a place in pixels
+            clips = list(map(self._varied, clips, batch["label"])) if self.training else clips
+            lengths = list(map(len, clips))
             placed = [placement(each, is_letters=config.is_letters) for each in clips]
             places, takes_part = (torch.cat(each) for each in zip(*placed, strict=True))
             of_frame = torch.arange(len(clips)).repeat_interleave(torch.tensor(lengths)).to(device)
@@ -107,16 +110,10 @@ class LandmarkModel(Recognizer):
         logits = self.tokens(functional.dropout(pooled, config.dropout, self.training))[:, None]
         return logits.index_fill(2, torch.tensor([BLANK], device=device), _NEVER), [1] * len(clips)
 
-    @staticmethod
-    def _clips(batch: Batch) -> list[torch.Tensor]:
-        return [points[:length] for points, length in zip(batch["points"], batch["lengths"].tolist(), strict=True)]
-
     def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
-        return {
-            "CTC": self.ctc(*self._logits(list(map(self._varied, self._clips(batch), batch["label"]))), batch["label"])
-        }
+        return {"CTC": self.ctc(*self._logits(batch), batch["label"])}
 
     def infer(self, batch: Batch) -> list[ModelOutput]:
-        logits, counts = self._logits(self._clips(batch))
+        logits, counts = self._logits(batch)
         log_probs = logits.float().log_softmax(-1).cpu().numpy()
         return [ModelOutput(its[:count]) for its, count in zip(log_probs, counts, strict=True)]
