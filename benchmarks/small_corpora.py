@@ -19,8 +19,9 @@ HEADER = "| Corpus | Model | Accuracy | Minutes |\n|---|---|--:|--:|"
 def show(corpus: str, model: str, task: str, prepared: Path, run: Path, **options: object) -> None:
     minutes = timed_training(task, prepared, run, **options)
     (figures,) = signreel.evaluate(run, prepared).values()
-    accuracy = figures["accuracy" if "accuracy" in figures else "letter_accuracy"]
-    print(f"| {corpus} | {model} | {accuracy:.1f} | {minutes:.1f} |", flush=True)
+    accuracy = figures["letter_accuracy" if task == "fingerspelling" else "accuracy"]
+    before = f", and {figures['by_round'][0]:.1f} before the zoom" if figures.get("zooms") else ""
+    print(f"| {corpus} | {model} | {accuracy:.1f}{before} | {minutes:.1f} |", flush=True)
 
 
 def on_digits(call: argparse.Namespace) -> None:
@@ -57,10 +58,9 @@ def on_signs(call: argparse.Namespace) -> None:
 
 def on_pixels(call: argparse.Namespace) -> None:
     for name, options in {
-        "`tiny`, pretrained, zooming on the hand": {},
-        "`tiny`, from nothing, zooming on the hand": {"backbone": "tiny"},
         "`tiny`, from nothing, zooming by attention": {"backbone": "tiny", "hand_zoom": False},
-        "`tiny`, pretrained, zooming by attention": {"hand_zoom": False},
+        "`tiny`, from nothing, zooming on the hand": {"backbone": "tiny"},
+        "`tiny`, pretrained, zooming on the hand": {},
     }.items():
         show("Signs", name, "fingerspelling", signs_set(call), call.work / name, language_model=False, **options)
 

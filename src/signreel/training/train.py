@@ -42,7 +42,7 @@ from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_wei
 from signreel.wording import as_lines, counted, duration
 
 # Settings that 0.3.0 did not have, as it behaved. Its runs are the same training, and can be taken up.
-_AS_BEFORE = (("zooms_on_hand", False), ("flat_repeats", 1), ("centres_codes", False), ("background_weight", 1))
+_AS_BEFORE = (("zooms_on_hand", False), ("repeats", 1), ("centres_codes", False), ("background_weight", 1))
 
 
 def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from signreel.training.weights import can_fetch, default_source
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
 _SMALL_CORPUS_CLIPS = 200  # with more, a backbone can learn from nothing, and a larger one would take a CPU too long
+_MOST_REPEATS = 4
 _PRETRAINED = "resnet18-half"
 
 
@@ -34,7 +35,7 @@ class FingerspellingConfig(TrainingConfig):
     language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # weights and bonuses to choose from on dev
     beam: int = 5
     zooms_on_hand: bool = False  # whether the first zoom goes by the hand crops' boxes, and not by the attention
-    flat_repeats: int = 1  # how often an epoch of the flat start goes through the clips
+    repeats: int = 1  # how often an epoch goes through the clips
 
 
 _PAPER = FingerspellingConfig(
@@ -80,7 +81,7 @@ def for_corpus(
     config = replace(config, zooms_on_hand=has_crops and options.hand_zoom and bool(config.ratios))
     if clips > _SMALL_CORPUS_CLIPS:
         return config, []
-    config = replace(config, flat_repeats=1 if options.epochs else 2 * _SMALL_CORPUS_CLIPS // clips)
+    config = replace(config, repeats=1 if options.epochs else min(2 * _SMALL_CORPUS_CLIPS // clips, _MOST_REPEATS))
     if options.backbone or options.weights:
         return config, []
     if not can_fetch(source := default_source(_PRETRAINED)):

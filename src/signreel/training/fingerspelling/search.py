@@ -123,14 +123,13 @@ class SavedRounds:
         schedule = config.schedule
         if config.last_epochs and self._is_last(path):
             schedule = replace(schedule, epochs=config.last_epochs)
-        (train_set, dev_set), name = experiment.datasets(model, train, dev), round_name(list(path))
+        (train_set, dev_set), name = experiment.datasets(model, train, dev, config.repeats), round_name(list(path))
         if config.flat_start:
             start = storage.join(folder, "flat-start")
             if not experiment.history(start):
                 experiment.args.seed_torch()
-                repeated = model.dataset(list(train_set.listed) * config.flat_repeats, is_reused=True)
                 trainer = Trainer(FlatStart(model), config.flat_start, start, experiment.args)
-                trainer.fit(repeated, None, f"{name}, flat start")
+                trainer.fit(train_set, None, f"{name}, flat start")
             load_weights(model, storage.join(start, WEIGHTS))
         return Round(list(path), Trainer(model, schedule, folder, experiment.args).fit(train_set, dev_set, name))
 
