@@ -55,6 +55,13 @@ def test_several_tiers_are_listed_in_one_line(tmp_path):
     assert [len(spans(tmp_path / "a.eaf", tier=name)) for name in ("Gloss [B]", "Gl*", ["Gloss", "G*s"])] == [1, 3, 2]
 
 
+def test_files_with_one_tier_each_are_not_mixed_unasked(tmp_path):
+    write_eaf(tmp_path / "a.eaf", GLOSSES)
+    write_eaf(tmp_path / "b.eaf", OTHER)
+    with pytest.raises(UsageError, match="several tiers"):
+        read(tmp_path, annotations=tmp_path)
+
+
 def test_a_sign_on_both_hands_tiers_is_one_clip(tmp_path):
     left = tier("Gloss L", ("a5", 200, 600, "HELLO"), ("a6", 1000, 1400, "OTHER"), signer="amy")
     corpus = read(write_eaf(tmp_path / "a.eaf", GLOSSES, left), tier="Gloss*")

@@ -51,6 +51,8 @@ def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_lette
     torch.manual_seed(0)
     config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=is_isolated)
     model, clip = LandmarkModel(config, Vocabulary("abc", is_letters=is_letters)), signreel.load(signs)[0]
+    for layer in (model.other_hand, model.place):
+        layer.reset_parameters()
     parts = {part: clip.landmarks[part] for part in ("body", *HANDS)}
 
     def row(its, rate=20):

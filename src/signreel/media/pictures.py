@@ -60,7 +60,7 @@ class Pictures:
     """They are decoded only when asked for, as uint8 RGB or grey. Raises ValueError for what is damaged."""
 
     def __init__(self, encoded: Encoded, *, is_grey: bool = False) -> None:
-        self._encoded, self._is_grey, self.is_video = encoded, is_grey, isinstance(encoded, bytes)
+        self._is_grey, self.is_video = is_grey, isinstance(encoded, bytes)
         self.files = [encoded] if isinstance(encoded, bytes) else encoded
 
     def __getstate__(self) -> dict[str, Any]:

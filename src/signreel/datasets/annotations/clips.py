@@ -63,6 +63,7 @@ class _Reader:
         self.counts, self._examples = Counter[str](), dict[str, list[str]]()  # by tier
         self.untimed, self.without_tier = Counter[str](), list[str]()  # by file
         self.used_choices, self.must_choose = set[str](), False
+        self._elan_tiers = set[str]()
         self._subtitles: dict[str, dict[str, tuple[str, int]]] = defaultdict(dict)  # by video and tier: file and hash
 
     def listing(self) -> str:
@@ -79,7 +80,8 @@ class _Reader:
         for tier, annotations in tiers.items():
             self.counts[tier] += len(annotations)
             self._examples.setdefault(tier, list(dict.fromkeys(each.text for each in annotations[:20]))[:2])
-        self.must_choose |= len(tiers) > 1 and not self._choices
+        self._elan_tiers.update(tiers if is_elan(location) else ())  # subtitles' languages have many spellings
+        self.must_choose |= len(self._elan_tiers) > 1 and not self._choices
         for choice in () if self.must_choose else self._choices or ["*"]:
             pattern, _, camera = (choice, "", "") if choice in tiers else choice.partition("=")
             for tier in (tier for tier in tiers if matches(pattern, tier)):

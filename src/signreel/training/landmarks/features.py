@@ -16,11 +16,11 @@ _BODY = [NOSE, *SHOULDERS[::-1], *ELBOWS[::-1], *WRISTS[::-1]]  # right before l
 _MIRRORED_BODY = [0, 2, 1, 4, 3, 6, 5]
 _POINTS = 21
 _PALM = [0, 0, 0, 0, 5], [5, 9, 13, 17, 17]
-_PAIRS = torch.triu_indices(_POINTS, _POINTS, 1)
-_RAISED_SHOULDERS = 1.0  # a wrist that is further below the shoulders is at rest
+_PAIRS = torch.ones(_POINTS, _POINTS).triu(1).flatten().nonzero()[:, 0]
+_RESTING_SHOULDERS = 1.5  # a hand that is this many shoulder widths below the shoulders is at rest
 _NEAR_PALMS = 3  # a hand that is further from the spelling hand takes no part
 
-HAND_FEATURES = 3 * _POINTS + _PAIRS.shape[1]
+HAND_FEATURES = 3 * _POINTS + len(_PAIRS)
 PLACE_FEATURES = {True: 7, False: 35}  # by whether it is for letters
 
 
@@ -28,7 +28,7 @@ def _activity(hand: np.ndarray, tops: np.ndarray, body: np.ndarray) -> float:
     """How much of the clip the hand is seen, above the other, and up."""
     heights, shoulders = hand[:, :, 1].mean(axis=1), body[:, 1:3, :2]
     below = (heights - shoulders[..., 1].mean(axis=1)) / np.hypot(*(shoulders[:, 0] - shoulders[:, 1]).T).clip(1e-6)
-    raised = np.nan_to_num(1.5 * _RAISED_SHOULDERS - below, nan=1).clip(0.1, 1.5)
+    raised = np.nan_to_num(_RESTING_SHOULDERS - below, nan=1).clip(0.1, 1.5)
     return float((raised * (1 + (heights <= tops)))[~np.isnan(heights)].sum())
 
 
@@ -81,9 +81,8 @@ def _other_hands(shapes: torch.Tensor, clips: torch.Tensor, count: int) -> torch
     bones = shapes[:, :, 1:].unflatten(2, (5, 4)).diff(dim=3, prepend=torch.zeros_like(shapes[:, :, :5, None]))
     bones = bones * (1 + noise(0.07, 5, 1, 1) + noise(0.05, 5, 4, 1)) + noise(0.03, 5, 4, 3)
     shapes = torch.cat([shapes[:, :, :1], bones.cumsum(3).flatten(2, 3)], 2)
-    placing = _turns(torch.Size([count, 2]), (14, 14, 11), shapes)[clips] * (
-        1 + noise(1, 1, 3) * shapes.new_tensor([0.1, 0.1, 0.2])
-    )
+    stretch = 1 + noise(1, 1, 3) * shapes.new_tensor([0.1, 0.1, 0.2])
+    placing = _turns(torch.Size([count, 2]), (14, 14, 11), shapes)[clips] * stretch
     return shapes @ placing + 0.025 * torch.randn_like(shapes)
 
 
@@ -93,9 +92,7 @@ def hand_shapes(points: torch.Tensor, clips: torch.Tensor, count: int, *, augmen
     shapes = (hands - hands[:, :, :1]) / _palm_lengths(hands)[..., None, None]
     shapes = _other_hands(shapes, clips, count) if augments else shapes
     distances = torch.cdist(shapes, shapes, compute_mode="donot_use_mm_for_euclid_dist").flatten(2)
-    return torch.cat(
-        [shapes.flatten(2), distances.index_select(2, (_POINTS * _PAIRS[0] + _PAIRS[1]).to(points.device))], 2
-    )
+    return torch.cat([shapes.flatten(2), distances.index_select(2, _PAIRS.to(points.device))], 2)
 
 
 def _steps(places: torch.Tensor) -> torch.Tensor:
@@ -114,28 +111,16 @@ def placement(points: torch.Tensor, *, is_letters: bool) -> tuple[torch.Tensor, 
     moves = (_steps(centres.flatten(1)) / palm).tanh()
     if is_letters:
         takes_part = torch.stack([is_seen[:, 0], is_near], 1)
-        return torch.cat(
-            [
-                moves[:, :2],
-                apart / _NEAR_PALMS * is_near[:, None],
-                takes_part,
-                is_seen[:, :1].float().diff(dim=0, prepend=takes_part.new_zeros(1, 1)),
-            ],
-            1,
-        ).nan_to_num(), takes_part
+        comes_or_goes = is_seen[:, :1].float().diff(dim=0, prepend=is_seen.new_zeros(1, 1))
+        parts = [moves[:, :2], apart / _NEAR_PALMS * is_near[:, None], takes_part, comes_or_goes]
+        return torch.cat(parts, 1).nan_to_num(), takes_part
     unit = (body[:, 1] - body[:, 2]).norm(dim=1).nanmedian().clamp(min=1e-6)
     middle = body[:, 1:3].mean(1).nanmean(0)
     # A hand that was not found is where the body has its wrist.
     centres = torch.where(is_seen[..., None], centres, body[:, 5:7])
     placed = (torch.cat([body, centres, hands[:, :, 8, :2]], 1) - middle) / unit
-    takes_part = is_seen & ~(placed[:, 7:9, 1] > 1.5 * _RAISED_SHOULDERS)
+    takes_part = is_seen & ~(placed[:, 7:9, 1] > _RESTING_SHOULDERS)
     to_face = (hands[:, :, 8, :2] - body[:, :1]).flatten(1) / unit
-    parts = (
-        placed.flatten(1),
-        to_face,
-        moves,
-        (_steps(placed[:, 7:8].flatten(1)) * 4).tanh(),
-        takes_part,
-        is_near[:, None],
-    )
+    on_body = (_steps(placed[:, 7]) * 4).tanh()
+    parts = [placed.flatten(1), to_face, moves, on_body, takes_part, is_near[:, None]]
     return torch.cat(parts, 1).nan_to_num().clamp(-3, 3), takes_part

@@ -48,6 +48,9 @@ class LandmarkModel(Recognizer):
         self.hand = nn.Sequential(*layers[0], *layers[1])
         self.other_hand = nn.Linear(width, width, bias=False)
         self.place = nn.Linear(PLACE_FEATURES[config.is_letters], width)
+        # What training never shows, such as a second hand near the first, must change nothing.
+        for layer in (self.other_hand, self.place):
+            nn.init.zeros_(layer.weight)
         self.blocks = nn.ModuleList(_TimeBlock(width, each, config.dropout) for each in config.dilations)
         self.tokens = nn.Linear(width * (2 if config.is_isolated else 1), vocabulary.classes)
 
@@ -75,6 +78,8 @@ class LandmarkModel(Recognizer):
                     torch.nan
                 )
         if self._config.is_letters:
+            if chance(0.3):  # where the other hand rests is a signer's habit
+                points[:, 21:42] = torch.nan
             return points
         # In a sign with two like hands, either may be taken for the signing one.
         points = mirrored(points) if chance(0.1) else points
