@@ -239,7 +239,9 @@ def test_evaluate_keeps_its_crops_until_a_signer_is_removed(demo, run, tmp_path)
     crops = {path: path.stat().st_mtime_ns for path in copy.rglob("*.parquet")}
     assert (len(crops), signreel.evaluate(copy, demo / "set")) == (1, first)
     assert {path: path.stat().st_mtime_ns for path in copy.rglob("*.parquet")} == crops
-    signreel.remove(copy, signer="anyone")
+    signreel.remove(copy, signer=signreel.load(demo / "set", "test")[0].signer)
+    assert not list(copy.rglob("*.parquet"))
+    assert signreel.evaluate(copy, demo / "set") == first
     assert not list(copy.rglob("*.parquet"))
 
 

@@ -90,8 +90,7 @@ def write_run_report(run: str, record: RunRecord) -> str:
 
 def _without(removals: Removals, results: dict[str, SetResult]) -> dict[str, SetResult]:
     def is_gone(sample: Sample) -> bool:
-        may_be_theirs = sample.signer is None and bool(removals.signers)
-        return may_be_theirs or removals.covers_signer(sample.signer) or removals.covers_id(sample.id)
+        return removals.may_cover(sample.id, sample.signer)
 
     return {name: replace(its, samples=[*filterfalse(is_gone, its.samples)]) for name, its in results.items()}
 

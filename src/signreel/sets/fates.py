@@ -160,6 +160,10 @@ class Removals:
         forms = (clip_id, *(unicodedata.normalize(form, clip_id) for form in ("NFC", "NFD"))) if self.ids else ()
         return any(hashed(form) in self.ids for form in forms)
 
+    def may_cover(self, clip_id: str, signer: str | None) -> bool:
+        """For a run, which knows no footage: a clip that names no signer may be a removed one's."""
+        return (signer is None and bool(self.signers)) or self.covers_signer(signer) or self.covers_id(clip_id)
+
     def overlaps(self, excerpt: Excerpt) -> bool:
         return any(map(excerpt.is_much_like, self._by_recording.get(excerpt.recording, ())))
 

@@ -14,6 +14,7 @@ from signreel.errors import SignreelError
 from signreel.options import KeepOptions, RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.columns import DEFAULT_PARTS
+from signreel.sets.fates import Removals
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.run_record import RUN_WORK
@@ -49,6 +50,13 @@ def hand_boxes(clips: Clips, positions: Iterable[int]) -> list[Box | None]:
     return [of(clips[position]) for position in positions]
 
 
+def _can_keep(run: str, clips: Clips) -> bool:
+    """Pictures of someone who was removed from a run must not come back into it."""
+    removals = Removals.read(run)
+    is_writable = not storage.is_local(run) or os.access(run, os.W_OK)
+    return is_writable and not any(removals.may_cover(*row.values()) for row in clips.columns("id", "signer"))
+
+
 class RecropRunner:
     """Cuts each round's sets from the originals, through the pipeline of `signreel recrop`."""
 
@@ -66,7 +74,7 @@ class RecropRunner:
 
         Crops that are kept are sets like any other, so cropping again does only what has changed.
         """
-        if self._keeps_crops and (not storage.is_local(run) or os.access(run, os.W_OK)):
+        if self._keeps_crops and _can_keep(run, clips):
             yield storage.join(run, RUN_WORK, "evaluated", digest(clips.folder, clips.split))
             return
         if self._runner.kind == "local":
