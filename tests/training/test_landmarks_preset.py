@@ -40,6 +40,18 @@ def test_it_reads_the_real_hands_of_people_it_never_saw(digits, tmp_path):
     assert (result.record.failure, "warning" in figures, "accuracy" in figures) == (None, False, False)
 
 
+def test_a_small_corpus_trains_on_one_thread_and_gives_the_others_back(digits, tmp_path, monkeypatch):
+    before, seen, step = torch.get_num_threads(), set(), trainer.Trainer.step
+
+    def noting_step(self, batch):
+        seen.add(torch.get_num_threads())
+        step(self, batch)
+
+    monkeypatch.setattr(trainer.Trainer, "step", noting_step)
+    signreel.train("fingerspelling", digits, tmp_path, **QUICK, language_model=False)
+    assert (seen, torch.get_num_threads()) == ({1}, before)
+
+
 def outputs(model, *rows):
     items = [{"points": torch.from_numpy(model.input_spec.arrays(Clip(row))["points"]), "label": ""} for row in rows]
     with torch.no_grad():

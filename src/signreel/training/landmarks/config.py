@@ -9,7 +9,7 @@ from signreel.training.config import Schedule, TrainingConfig
 from signreel.training.weights import NO_WEIGHTS
 
 _FOR_PIXELS = ("backbone", "weights", "ratios", "max_zooms", "hand_zoom", "attention", "prior", "model", "backgrounds")
-_LARGE_CORPUS_CLIPS = 3000
+LARGE_CORPUS_CLIPS = 3000
 _LEAST_EPOCH_CLIPS = 400  # a smaller corpus is gone through several times in an epoch, with new changes each time
 
 
@@ -31,7 +31,7 @@ def configure(options: TrainOptions, clips: int, *, is_letters: bool, is_isolate
             raise UsageError(
                 f"{option.flag_for(field)} does not go with --preset {LANDMARKS_PRESET}, which sees no pixels"
             )
-    is_large, spells = clips >= _LARGE_CORPUS_CLIPS, is_letters and not is_isolated
+    is_large, spells = clips >= LARGE_CORPUS_CLIPS, is_letters and not is_isolated
     schedule = Schedule(
         "adamw", 0.004, 40, 2000, 8, warm_up_share=0.05, weight_decay=0.05, clip_norm=5, unsettled_share=0.75
     )

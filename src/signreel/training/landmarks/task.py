@@ -1,7 +1,9 @@
 """Training a landmarks run, for either task, and predicting with it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
+import torch
 from msgspec import structs
 
 from signreel import storage
@@ -10,7 +12,7 @@ from signreel.sets.loading import Clips
 from signreel.sets.run_record import Round, RunRecord, round_weights
 from signreel.training.context import DistributedContext
 from signreel.training.fingerspelling.language_model import add_language_model, load_decoder
-from signreel.training.landmarks.config import LandmarkConfig, configure
+from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
 from signreel.training.landmarks.model import LandmarkModel
 from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference, token_places
 from signreel.training.splits import complete_examples, examples_in
@@ -23,6 +25,16 @@ from signreel.wording import counted
 _STANDARDIZING_CLIPS = 200
 
 
+@contextmanager
+def _threads(count: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 class LandmarkTask(Task):
     config: LandmarkConfig
 
@@ -31,11 +43,17 @@ class LandmarkTask(Task):
         is_isolated = all(vocabulary.steps_needed(label) == 1 for label in labels)
         self.config = configure(options, len(labels), is_letters=vocabulary.is_letters, is_isolated=is_isolated)
         self.metric, self.notes, self.scenes = metric, [], []
+        # The small model's steps are so short that, on a busy machine, several threads mostly wait for each other.
+        self._thread_count = 1 if len(labels) < LARGE_CORPUS_CLIPS else torch.get_num_threads()
 
     def check(self, experiment: Experiment) -> None:
         self.notes += experiment.unusable_clip_notes(LandmarkModel(self.config, experiment.vocabulary))
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
+        with _threads(self._thread_count):
+            return self._fit(experiment, record)
+
+    def _fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         config, folder = self.config, experiment.folder("round")
         model = experiment.new_model(lambda: LandmarkModel(config, experiment.vocabulary))
         train, dev = experiment.datasets(model, experiment.train, experiment.dev, repeats=config.repeats)
