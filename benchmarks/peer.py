@@ -102,6 +102,7 @@ def main(clips: Path, env: Path) -> None:
         ("`signreel prepare --view whole --keep frames`", prepare("jpeg")),
         ("The same with `--image-format h264`", prepare("h264")),
     ):
+        cost(command, clips, 1)  # a first start is slower, and would hide the time of the copies
         (once, size), (several, _) = cost(command, clips, 1), cost(command, clips, COPIES)
         times.append((several - once) / ((COPIES - 1) * frames))
         print(

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 from pathlib import Path
@@ -28,6 +29,12 @@ def test_the_readme_shows_what_the_demo_prints(readme_run):
 
     shown = re.search(r"\$ signreel demo out/demo\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
     assert steady_lines(readme_run[1]) == steady_lines(shown)
+
+
+def test_the_manual_has_each_field_of_the_manifest(readme_run):
+    table = (ROOT / "docs/format.md").read_text().split("## The manifest")[1].split("\n## ")[0]
+    documented = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
+    assert sorted(documented) == sorted(json.loads((readme_run[0] / "out/demo/set/manifest.json").read_text()))
 
 
 @pytest.mark.parametrize("code", list(examples()))
