@@ -144,9 +144,9 @@ def _check_options_fit(download: Download, name: str) -> None:
 def _read(download: Download) -> Corpus:
     name = download.options.corpus.lower() if download.options.corpus else _recognise(download)
     check_choice("--corpus", name, [*_PLAIN_READERS, *LAYOUTS])
-    _check_options_fit(download, name)
     if name == "folder" and not download.entry.is_folder:
         check_is_video(download.source)
+    _check_options_fit(download, name)
     corpus = _read_published(download, LAYOUTS[name]) if name in LAYOUTS else _PLAIN_READERS[name](download)
     return replace(corpus, layout=name)
 
