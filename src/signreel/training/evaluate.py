@@ -89,10 +89,8 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
 
 
 def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
-    notes, seen = (
-        framing_notes([test.clips] * (not record.is_of_landmarks), record.view_version, "this run's were"),
-        set(record.scenes),
-    )
+    notes = [] if record.is_of_landmarks else framing_notes([test.clips], record.view_version, "this run's were")
+    seen = set(record.scenes)
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
@@ -135,10 +133,8 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
         figures["accuracy"] = 100 * float(np.mean([not each.count for each in errors.values()]))
     figures["notes"] = _notes(test, record, planned - len(errors))
     # A run of 0.3.0 recorded no answers, so the set's own commonest stand in.
-    answers, scored = (
-        record.commonest or commonest_answers(labels, metric),
-        sum(map(errors.__getitem__, clips.ids), Errors()),
-    )
+    answers = record.commonest or commonest_answers(labels, metric)
+    scored = sum((errors[clip_id] for clip_id in clips.ids), Errors())
     if scored.N and (how := shortfall(scored.percent, labels, answers, metric)):
         figures["warning"] = f"it does {how}"
 
@@ -158,13 +154,8 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
 
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
     name = "/".join(clips.folder.split("/")[-2:])
-    return (
-        figures,
-        errors,
-        SetResult(
-            name, summary, [*figures["notes"], *filter(None, [figures.get("warning")])], list(map(sample, shown))
-        ),
-    )
+    notes = [*figures["notes"], figures["warning"]] if "warning" in figures else figures["notes"]
+    return figures, errors, SetResult(name, summary, notes, list(map(sample, shown)))
 
 
 def _add_means(

@@ -52,9 +52,11 @@ def hand_boxes(clips: Clips, positions: Iterable[int]) -> list[Box | None]:
 
 def _can_keep(run: str, clips: Clips) -> bool:
     """Pictures of someone who was removed from a run must not come back into it."""
-    removals = Removals.read(run)
-    is_writable = not storage.is_local(run) or os.access(run, os.W_OK)
-    return is_writable and not any(removals.may_cover(*row.values()) for row in clips.columns("id", "signer"))
+    if storage.is_local(run) and not os.access(run, os.W_OK):
+        return False
+    if not (removals := Removals.read(run)):
+        return True
+    return not any(removals.may_cover(row["id"], row["signer"]) for row in clips.columns("id", "signer"))
 
 
 class RecropRunner:
