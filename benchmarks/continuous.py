@@ -23,7 +23,8 @@ PUBLISHED = replace(
     recolours=False,
     centres_clips=False,
     centres_codes=False,
-    background_weight=1,
+    decorrelates_halves=False,
+    reconstruction_weight=1,
     least_frame_weight=PRESETS["paper"].least_frame_weight,
     most_frame_weight=PRESETS["paper"].most_frame_weight,
 )

@@ -193,8 +193,9 @@ def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(
     assert 15 < sum(is_lighter) < 45
 
 
-def test_the_auto_encoders_halves_separate_the_signer_from_the_background():
+def separation(seed, steps=300):
     """Bars in four places stand for signs, and are mixed with four colours. Only the signer's half is told the sign."""
+    torch.manual_seed(seed)
     config = replace(PRESETS["tiny"], has_dae=True, crop=32)
     model, colours = (
         ContinuousModel(config, GLOSSES),
@@ -216,13 +217,15 @@ def test_the_auto_encoders_halves_separate_the_signer_from_the_background():
             frame[:, 8 * sign : 8 * sign + 6] -= 150
         return signs, scenes, studio, torch.lerp(colours[scenes][:, None, None], studio, 0.6)
 
-    for _ in range(200):
+    cooling = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
+    for _ in range(steps):
         signs, _, studio, mixed = draw(32)
         codes = model.codes(maps := model.backbone.train()(mixed))
         losses = model.key_branch.losses(studio, maps.flatten(1), codes).values()
         optimizer.zero_grad()
         (sum(losses).mean() + torch.nn.functional.cross_entropy(head(codes.chunk(2, 1)[0]), signs)).backward()
         optimizer.step()
+        cooling.step()
         model.after_step()
     signs, scenes, _, mixed = draw(256)
     with torch.no_grad():
@@ -233,5 +236,14 @@ def test_the_auto_encoders_halves_separate_the_signer_from_the_background():
         means = torch.stack([half[groups == group].mean(0) for group in range(4)])
         return float(means[groups].var(0).sum() / half.var(0).sum())
 
-    assert (explained(signer, signs) > 0.9, explained(signer, scenes) < 0.05) == (True, True)
-    assert (explained(background, scenes) > 0.7, explained(background, signs) < 0.2) == (True, True)
+    return [explained(half, groups) for half in (signer, background) for groups in (signs, scenes)]
+
+
+def test_the_auto_encoders_halves_separate_the_signer_from_the_background():
+    """Training is chaotic, and another CPU's rounding is as good as another seed. So one run would prove nothing."""
+    runs = np.array([separation(seed) for seed in range(5)])
+    signer_by_sign, signer_by_scene, _, background_by_scene = np.median(runs, axis=0)
+    assert signer_by_sign > 0.9
+    assert signer_by_scene < 0.05
+    assert background_by_scene > 0.7
+    assert (runs[:, 2] < 0.2).all(), "a background half holds the sign"

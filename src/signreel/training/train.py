@@ -25,6 +25,7 @@ from signreel.sets.run_record import (
     RUN_WEIGHTS,
     RunRecord,
     read_run_record,
+    work_folder,
     write_run_record,
 )
 from signreel.storage.records import as_json, parse_record, read_record, write_record
@@ -36,13 +37,19 @@ from signreel.training.fingerspelling.task import FingerspellingTask
 from signreel.training.fingerspelling.zooming import RecropRunner
 from signreel.training.landmarks.task import LandmarkTask
 from signreel.training.recognizer import Vocabulary
-from signreel.training.task import Experiment, Task, work_folder
+from signreel.training.task import Experiment, Task
 from signreel.training.trainer import TrainerArgs
 from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_weights
 from signreel.wording import as_lines, counted, duration
 
 # Settings that 0.3.0 did not have, as it behaved. Its runs are the same training, and can be taken up.
-_AS_BEFORE = (("zooms_on_hand", False), ("repeats", 1), ("centres_codes", False), ("background_weight", 1))
+_AS_BEFORE = (
+    ("zooms_on_hand", False),
+    ("repeats", 1),
+    ("centres_codes", False),
+    ("decorrelates_halves", False),
+    ("reconstruction_weight", 1),
+)
 
 
 def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
@@ -111,9 +118,9 @@ class TrainResult:
 
 def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str]) -> RunRecord:
     config, manifest = asdict(task.config), experiment.train[0].manifest
-    settings = manifest.settings
-    sets, sees_view = [*experiment.train, *experiment.dev], task.config.preset != LANDMARKS_PRESET
-    notes = notes + splits.framing_notes(sets * sees_view, manifest.view_version, "the first set's")
+    settings, sets = manifest.settings, [*experiment.train, *experiment.dev]
+    if task.sees_view:
+        notes = notes + splits.framing_notes(sets, manifest.view_version, "the first set's")
     labels = [each.label for each in splits.complete_examples(experiment.train)]
     if config["weights"] not in (NO_WEIGHTS, default_source(config["backbone"])):
         config["weights"] = os.path.basename(config["weights"].partition("?")[0])  # a run is shared; a path is not
@@ -124,7 +131,7 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         settings=settings,
         tokens=experiment.vocabulary.tokens,
         clips={"train": sum(map(len, experiment.train)), "dev": sum(map(len, experiment.dev))},
-        fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face and sees_view else [],
+        fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face and task.sees_view else [],
         scenes=sorted(set(task.scenes).union(*map(splits.scenes_in, experiment.train))),
         versions={package: importlib.metadata.version(package) for package in ("signreel", "torch")},
         notes=task.notes + notes + splits.leaks(experiment.train, experiment.dev),
@@ -178,7 +185,7 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     started, folder = time.monotonic(), storage.locate(run)
     parsed, zoom = _parse(task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom)
-    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev, is_of_landmarks=parsed.preset == LANDMARKS_PRESET)
+    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
     train_sets, train_notes = splits.with_complete_clips(train_sets, "training")
     dev_sets, dev_notes = splits.with_complete_clips(dev_sets, "dev")
     check_kind(folder, RUN_KIND)
@@ -187,11 +194,11 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     job: Task
     if parsed.preset == LANDMARKS_PRESET:
         metric = "letters" if vocabulary.is_letters else gloss_metric(train_sets[0].manifest)
-        job = LandmarkTask(parsed, train_sets, vocabulary, metric)
+        job = LandmarkTask(parsed, train_sets, dev_sets, vocabulary, metric)
     elif isinstance(parsed, FingerspellingOptions):
         job = FingerspellingTask(parsed, train_sets, dev_sets, recrop)
     else:
-        job = ContinuousTask(parsed, train_sets[0].manifest)
+        job = ContinuousTask(parsed, train_sets, dev_sets)
     with distributed_context(parsed) as context:
         args = TrainerArgs(context, METRICS[job.metric], parsed.seed, parsed.progress)
         experiment = Experiment(folder, train_sets, dev_sets, vocabulary, args)

@@ -23,11 +23,12 @@ class ContinuousConfig(TrainingConfig):
     per_class: int = 1000
     least_frame_weight: float = 0.6
     most_frame_weight: float = 0.95
-    # These four are for a backbone with no pretraining. docs/continuous.md says why.
+    # These five are for a backbone with no pretraining. docs/continuous.md says why.
     recolours: bool = False
     centres_clips: bool = False
     centres_codes: bool = False
-    background_weight: float = 1  # of that half of L_sim
+    decorrelates_halves: bool = False
+    reconstruction_weight: float = 1
     has_dae: bool = False
     # The paper gives none of these.
     dae_width: int = 1024
@@ -56,7 +57,8 @@ PRESETS = {
         recolours=True,
         centres_clips=True,
         centres_codes=True,
-        background_weight=4,
+        decorrelates_halves=True,
+        reconstruction_weight=10,
         dae_width=128,
         momentum=0.8,
     ),

@@ -28,12 +28,10 @@ def alignment_loss(teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor
     return TEMPERATURE**2 * functional.kl_div(guess, target, reduction="none", log_target=True).sum(-1)
 
 
-def similarity_loss(
-    query: torch.Tensor, key: torch.Tensor, margin: float, background_weight: float = 1
-) -> torch.Tensor:
+def similarity_loss(query: torch.Tensor, key: torch.Tensor, margin: float) -> torch.Tensor:
     """L_sim for each of N frames. Each (N, 2D) code is its signer half and then its background half."""
     signer, background = functional.cosine_similarity(*(h.float().unflatten(1, (2, -1)) for h in (query, key)), -1).T
-    return 1 - signer + background_weight * (background - margin).clamp(min=0)
+    return 1 - signer + (background - margin).clamp(min=0)
 
 
 def centred(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -46,6 +44,17 @@ def centred(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch
     shared = (query.mean(0) + key.mean(0)) / 2
     first, second = (codes - torch.where(is_signer, shared, codes.mean(0)) for codes in (query, key))
     return first, second
+
+
+def leak_loss(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
+    """How far a batch's background halves follow its signer halves, from 0 to 1: linear CKA (Kornblith et al., 2019).
+
+    L_sim alone is met just as well by a background half that holds the sign, and points the other way in a mixed frame.
+    """
+    halves = query.float().chunk(2, 1)[1], key.float().chunk(2, 1)[0]
+    with torch.autocast(query.device.type, enabled=False):
+        background, signer = (((half := each - each.mean(0)) @ half.T).flatten() for each in halves)
+    return functional.cosine_similarity(background, signer, 0)
 
 
 def swapped(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -83,10 +92,13 @@ class KeyBranch(nn.Module):
             key_features = self.copies[0](originals).flatten(1)
             key_codes = self.copies[1](key_features)
         rebuilt, key_rebuilt = map(self.decoder, swapped(codes, key_codes))
-        compared = centred(codes, key_codes) if self._config.centres_codes else (codes, key_codes)
+        config = self._config
+        compared = centred(codes, key_codes) if config.centres_codes else (codes, key_codes)
+        leak = leak_loss(codes, key_codes) if config.decorrelates_halves else 0
+        unlikeness = reconstruction_loss(rebuilt, features) + reconstruction_loss(key_rebuilt, key_features)
         return {
-            "sim": similarity_loss(*compared, self._config.margin, self._config.background_weight),
-            "rec": reconstruction_loss(rebuilt, features) + reconstruction_loss(key_rebuilt, key_features),
+            "sim": similarity_loss(*compared, config.margin) + leak,
+            "rec": config.reconstruction_weight * unlikeness,
         }
 
 

@@ -18,7 +18,7 @@ from signreel.training.continuous.augmentation import BackgroundMixer
 from signreel.training.continuous.config import PRESETS, ContinuousConfig
 from signreel.training.continuous.model import ContinuousModel, grad_cams
 from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference
-from signreel.training.splits import examples_in
+from signreel.training.splits import check_share_view, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.trainer import WEIGHTS, Trainer
 from signreel.training.weights import load_weights
@@ -33,8 +33,9 @@ def gloss_metric(manifest: Manifest) -> str:
 class ContinuousTask(Task):
     config: ContinuousConfig
 
-    def __init__(self, options: ContinuousOptions, manifest: Manifest) -> None:
-        preset = PRESETS[options.preset]
+    def __init__(self, options: ContinuousOptions, train: list[Clips], dev: list[Clips]) -> None:
+        check_share_view([*train, *dev])
+        preset, manifest = PRESETS[options.preset], train[0].manifest
         method: dict[str, Any] = {
             "is_vac": options.model == "vac",
             "randomizes": bool(options.backgrounds),
