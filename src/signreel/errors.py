@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class SignreelError(Exception):
-    """The work failed, for a reason that one line explains."""
+    """The work failed, for a reason that one line explains. Catch this for every failure that signreel expects."""
 
 
 class UsageError(SignreelError):
@@ -12,7 +12,7 @@ class UsageError(SignreelError):
 
 
 class Shortfall(SignreelError):
-    """The work ended, and is not all that was asked for. `summary` says what there is, and is printed first."""
+    """The work ended with less than was asked for, as after too many rejects. `summary` says what there is."""
 
     def __init__(self, message: str, summary: object) -> None:
         super().__init__(message)
@@ -24,7 +24,7 @@ class MissingExtra(UsageError, ImportError):
 
 
 class Reason(StrEnum):
-    """Why a clip is in rejects.csv."""
+    """Why a clip is in rejects.csv. docs/checking.md explains each reason."""
 
     MISSING = "missing"
     UNREADABLE = "unreadable"
@@ -46,7 +46,7 @@ class Reason(StrEnum):
 
 
 class ClipRejected(Exception):
-    """One clip cannot be prepared. The run goes on without it."""
+    """One clip cannot be prepared, and the run goes on without it. Raise it in your own stage to leave a clip out."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(reason, detail)

@@ -27,56 +27,75 @@ JPEG_QUALITY = 95
 LANDMARKS_PRESET = "landmarks"
 _DAY = 86_400  # seconds
 
-_Source = Annotated[PathLike, Option("a video, a folder, a table, an annotation file, a known corpus or a native set")]
+_Source = Annotated[
+    PathLike, Option("your footage: a video, a folder, a table, an annotation file, a published corpus or a native set")
+]
 _Out = Annotated[PathLike, Option("a new or empty folder, or a set to bring up to date")]
-_Set = Annotated[PathLike, Option(metavar="SET")]
-_Workers = Annotated[int | None, Option("clips worked on at once (default: one per core)", least=1, most=1024)]
-_Progress = Annotated[bool, Option("show no progress bar", flag="--quiet")]
-_Models = Annotated[PathLike | None, Option("read the models from this folder, and download nothing", "DIR")]
-_SourceRoots = Annotated[Paths, Option("where the originals are, if they have moved", "DIR")]
+_Set = Annotated[PathLike, Option("the set to read", "SET")]
+_Workers = Annotated[
+    int | None, Option("how many clips to work on at once (default: one per core)", least=1, most=1024)
+]
+_Progress = Annotated[bool, Option("show no progress", flag="--quiet")]
+_Models = Annotated[PathLike | None, Option("read MediaPipe's models from this folder, and download nothing", "DIR")]
+_SourceRoots = Annotated[Paths, Option("where the set's original videos are, if they have moved", "DIR")]
+_Run = Annotated[PathLike, Option("the folder that train wrote")]
 _Json = Annotated[bool, Option("print the figures as JSON")]
 _Splits = Annotated[
-    str | None, Option("draw train/dev/test splits, or name signers as in dev=amy,test=bo+cy", "80/10/10")
+    str | None, Option("draw train/dev/test in these percentages, or name signers as in dev=amy,test=bo+cy", "80/10/10")
 ]
-_SplitBy = Annotated[str, Option("what --splits keeps apart", choices=("signer", "recording", "clip"))]
+_SplitBy = Annotated[str, Option("what --splits never puts in two splits", choices=("signer", "recording", "clip"))]
 _IMAGE_FORMAT = Option("how pictures are stored; h264 is far smaller (default: jpeg)", choices=("jpeg", "png", "h264"))
-_QUALITY = Option(f"of jpeg or h264, on JPEG's scale (default: {JPEG_QUALITY})", least=1, most=100)
-_MAX_REJECTS = Option("exit with 1 if a split loses more than this", "SHARE")
-_CROP_SIZE = Option("the side of the hands' and face's crops (default: 112)", least=16, most=512)
-_SIZE = Option("the view's long side in pixels", least=16, most=2048)
+_QUALITY = Option(f"the quality of jpeg or h264, on JPEG's scale (default: {JPEG_QUALITY})", least=1, most=100)
+_MAX_REJECTS = Option("fail if more than this share of any split's clips is rejected", "SHARE")
+_CROP_SIZE = Option("the side in pixels of the crops of hands and face (default: 112)", least=16, most=512)
+_KEEP = "what to store, with commas between: frames, motion, landmarks, crops or your own columns"
+_SIZE = Option("the long side in pixels of the stored frames", least=16, most=2048)
 
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(Options):
     """What is read"""
 
-    corpus: Annotated[str | None, Option("read SOURCE as this layout (default: recognise it)", "NAME")] = None
+    corpus: Annotated[
+        str | None,
+        Option("read SOURCE as a folder, table, set, annotations or a corpus's name (default: recognise it)", "NAME"),
+    ] = None
     source_root: Annotated[
-        PathLike | None, Option("where the media of a table or an annotation file is, if not beside it", "DIR")
+        PathLike | None, Option("where the videos of a table or an annotation file are, if not beside it", "DIR")
     ] = None
     annotations: Annotated[
         PathLike | None,
         Option("make a clip of each annotation in an .eaf, .srt or .vtt file, or a folder of them", "PATH"),
     ] = None
     tier: Annotated[
-        str | Sequence[str], Option("an ELAN tier or a subtitles' language, with * for any text; or NAME=VIDEO", "NAME")
+        str | Sequence[str],
+        Option(
+            "the ELAN tier or subtitle language to read, with * for any text; NAME=VIDEO also says which video", "NAME"
+        ),
     ] = ()
     columns: Annotated[
-        str | dict[str, str] | None, Option("a table's own headings for path, label and so on", "path=video,label=text")
+        str | dict[str, str] | None,
+        Option("which of your table's headings hold the path, the label and so on", "path=video,label=text"),
     ] = None
     pattern: Annotated[
-        str | None, Option("take label, signer, split or extras from the end of each path", "{label}_{signer}")
+        str | None, Option("read the label, signer, split or other fields from each file's name", "{label}_{signer}")
     ] = None
-    shift: Annotated[float | None, Option("move each span this many seconds later", "S", least=-_DAY, most=_DAY)] = None
+    shift: Annotated[
+        float | None,
+        Option("move each span this many seconds later, or earlier if negative", "S", least=-_DAY, most=_DAY),
+    ] = None
     pad: Annotated[float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY)] = 0
     window: Annotated[
         float | None, Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY)
     ] = None
     stride: Annotated[
-        float | None, Option("seconds between their starts (default: --window)", "S", least=0.01, most=_DAY)
+        float | None,
+        Option("start a window every S seconds (default: the length of --window)", "S", least=0.01, most=_DAY),
     ] = None
     split: Annotated[str | Sequence[str], Option("take only this split", "NAME")] = ()
-    limit: Annotated[int | None, Option("take only N clips, the first of each split", least=1)] = None
+    limit: Annotated[int | None, Option("take only N clips in all, from the start of each split in turn", least=1)] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -91,26 +110,44 @@ class SetOptions(Options):
     """How the clips are prepared"""
 
     labels: Annotated[
-        str | None, Option("label clips by their folder or name, or not at all", choices=("folder", "stem", "none"))
+        str | None,
+        Option(
+            "label each clip by its folder, by its file's name (stem), or not at all",
+            choices=("folder", "stem", "none"),
+        ),
     ] = None
     splits: _Splits = None
     split_by: _SplitBy = "signer"
-    view: Annotated[str | None, Option("the region kept (default: signer; face with a preset)", choices=VIEWS)] = None
+    view: Annotated[
+        str | None,
+        Option("which region of the picture to store (default: signer, or face with a preset)", choices=VIEWS),
+    ] = None
     size: Annotated[int, _SIZE] = 224
     fps: Annotated[float | None, Option("bring every clip to this frame rate")] = None
     preset: Annotated[
-        str | None, Option("follow Shi et al. (2019), or their released program", choices=("paper", "released"))
+        str | None,
+        Option(
+            "prepare as the paper of Shi et al. (2019) does, or as their released program does",
+            choices=("paper", "released"),
+        ),
     ] = None
     face_detector: Annotated[
         str | None,
         Option(
-            "hog and cnn need the [dlib] extra (default: blazeface; hog with paper, cnn with released)",
+            "what finds the faces; hog and cnn need the [dlib] extra (default: blazeface, or the preset's)",
             choices=("blazeface", "hog", "cnn"),
         ),
     ] = None
-    hand_scale: Annotated[float | None, Option("the hand view's side, in hands (default: 2)", least=1, most=8)] = None
-    size_noise: Annotated[float, Option("scale each face box at random", "SIGMA", least=0, most=4)] = 0
-    position_noise: Annotated[float, Option("move it at random, in face widths", "SIGMA", least=0, most=4)] = 0
+    hand_scale: Annotated[
+        float | None, Option("the side of --view hand, as a multiple of the hand's (default: 2)", least=1, most=8)
+    ] = None
+    size_noise: Annotated[
+        float, Option("scale each face box at random, with this standard deviation", "SIGMA", least=0, most=4)
+    ] = 0
+    position_noise: Annotated[
+        float,
+        Option("move each face box at random, with this standard deviation in face widths", "SIGMA", least=0, most=4),
+    ] = 0
     crop_size: Annotated[int, _CROP_SIZE] = 112
     image_format: Annotated[str, _IMAGE_FORMAT] = "jpeg"
     quality: Annotated[int, _QUALITY] = JPEG_QUALITY
@@ -120,10 +157,7 @@ class SetOptions(Options):
 class KeepOptions(Options):
     """What the set holds"""
 
-    keep: Annotated[
-        str | Sequence[str],
-        Option("any of frames,motion,landmarks,crops and your own columns (default: frames,motion)", "PARTS"),
-    ] = ()
+    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames,motion)", "PARTS")] = ()
     stages: Sequence["Stage"] = ()
 
 
@@ -131,18 +165,20 @@ class KeepOptions(Options):
 class ReadOptions(SetOptions, KeepOptions, SourceOptions):
     """Hand boxes and models"""
 
-    hand_boxes: Annotated[PathLike | None, Option("for --view hand: a table of boxes, or a BBox folder", "PATH")] = None
+    hand_boxes: Annotated[
+        PathLike | None, Option("known boxes for --view hand: a table, or ChicagoFSWild's BBox folder", "PATH")
+    ] = None
     models: _Models = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class PublicationOptions(Options):
-    """What croissant.json and the card say of the set; a rerun keeps them"""
+    """What the dataset card and croissant.json say (a rerun keeps these)"""
 
-    license: Annotated[str | None, Option("its name or URL", "TEXT")] = None
+    license: Annotated[str | None, Option("the name or URL of the set's licence", "TEXT")] = None
     url: Annotated[str | None, Option("where the set is published", "URL")] = None
-    creator: Annotated[str | None, Option("who made it", "NAME")] = None
-    date_published: Annotated[str | None, Option("when", "YYYY-MM-DD")] = None
+    creator: Annotated[str | None, Option("who made the set", "NAME")] = None
+    date_published: Annotated[str | None, Option("the day on which the set is published", "YYYY-MM-DD")] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -170,13 +206,17 @@ class BeamOptions(Options):
 class RunOptions(PublicationOptions, BeamOptions):
     """How it runs"""
 
-    dry_run: Annotated[bool, Option("print the plan, missing media, size and time; write nothing")] = False
+    dry_run: Annotated[bool, Option("write nothing, but list missing videos and estimate the size and time")] = False
     # A loader parses a shard's whole footer to read one clip.
-    shard_clips: Annotated[int, Option("most clips in a shard", least=1)] = 64
+    shard_clips: Annotated[int, Option("the most clips in one Parquet file", least=1)] = 64
     max_rejects: Annotated[float, _MAX_REJECTS] = 0.5
     hang_seconds: Annotated[
         int | None,
-        Option(f"give up on a clip stuck this long in native code (default: {DEFAULT_HANG_SECONDS})", least=2),
+        Option(
+            f"give up on a clip that is stuck this long in native code (default: {DEFAULT_HANG_SECONDS},"
+            " or ten times that with the cnn face detector)",
+            least=2,
+        ),
     ] = None
     prune: Annotated[bool, Option("let a rerun drop clips or columns that it is no longer asked for")] = False
     overwrite: Annotated[bool, Option("replace a set that was made with other settings")] = False
@@ -189,13 +229,17 @@ class RunOptions(PublicationOptions, BeamOptions):
 
 @dataclass(frozen=True)
 class PrepareOptions(RunOptions, ReadOptions):
-    """Turn videos into a set of training shards"""
+    """Turn videos into a set that you can train on"""
 
     source: _Source
     out: _Out
     _: KW_ONLY
     format: Annotated[
-        str, Option("any but parquet adds an export to the Parquet set", choices=("parquet", *EXPORT_FORMATS))
+        str,
+        Option(
+            "also export the set in this format; the Parquet files are always written",
+            choices=("parquet", *EXPORT_FORMATS),
+        ),
     ] = "parquet"
 
 
@@ -204,55 +248,66 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
     """Swap the background of every clip"""
 
     source: _Source
-    out: Annotated[PathLike, Option("a new or empty folder; OUT/<variant> becomes a set")]
+    out: Annotated[PathLike, Option("a new or empty folder, which gets one set for each variant")]
     _: KW_ONLY
-    backgrounds: Annotated[Paths, Option("a folder with a subfolder of images for each class, LSUN or SUN397", "PATH")]
+    backgrounds: Annotated[
+        Paths, Option("the new backgrounds: a folder of images, or a download of LSUN or SUN397", "PATH")
+    ]
     matte: Annotated[
-        str | None, Option("how the signer is cut out (default: person; masks with --masks)", choices=MATTES)
+        str | None, Option("how the signer is cut out (default: person, or masks with --masks)", choices=MATTES)
     ] = None
-    masks: Annotated[PathLike | None, Option("numbered masks, or a video of them, for each clip id", "DIR")] = None
+    masks: Annotated[PathLike | None, Option("your own masks: numbered images or a video for each clip id", "DIR")] = (
+        None
+    )
     variants: Annotated[
-        int | None, Option("how many sets, each with its own draw (default: 1)", least=1, most=MOST_VARIANTS)
+        int | None,
+        Option("how many sets to make, each with its own draw of scenes (default: 1)", least=1, most=MOST_VARIANTS),
     ] = None
     seed: Annotated[int | None, Option("the same seed draws the same scenes (default: 0)", "S", least=0)] = None
-    list: Annotated[Paths, Option("replay and check a list.json, or replay index lists", "FILE")] = ()
+    list: Annotated[Paths, Option("use the scenes that a list.json or Scene-PHOENIX's index lists name", "FILE")] = ()
     preset: Annotated[
-        str | None, Option("the published blur and blend, as PNG; needs --list", choices=(SCENE_PHOENIX,))
+        str | None,
+        Option("blur and blend as Scene-PHOENIX does, and store PNG; needs --list", choices=(SCENE_PHOENIX,)),
     ] = None
     layout: Annotated[
         str, Option("frames adds PHOENIX's folders and tables to each set", choices=("shards", "frames"))
     ] = "shards"
     image_format: Annotated[str | None, _IMAGE_FORMAT] = None
     quality: Annotated[int | None, _QUALITY] = None
+    keep: Annotated[
+        str | Sequence[str],
+        Option("frames, and any of landmarks, crops and your own columns (default: frames)", "PARTS"),
+    ] = ()
     crop_size: Annotated[int, _CROP_SIZE] = SetOptions.crop_size
     models: _Models = None
 
 
 @dataclass(frozen=True)
 class RecropOptions(RunOptions, KeepOptions):
-    """Cut new views of a set's clips from their originals"""
+    """Cut boxes of your own from the original videos of a set"""
 
     path: _Set
     boxes: Annotated[PathLike, Option("a table with id, x0, y0, x1 and y1, in the originals' pixels")]
     out: _Out
     _: KW_ONLY
     size: Annotated[int | None, replace(_SIZE, help=f"{_SIZE.help} (default: SET's)")] = None
-    image_format: Annotated[str | None, replace(_IMAGE_FORMAT, help="(default: SET's)")] = None
-    quality: Annotated[int | None, replace(_QUALITY, help="of jpeg or h264 (default: SET's)")] = None
+    image_format: Annotated[str | None, replace(_IMAGE_FORMAT, help="how pictures are stored (default: SET's)")] = None
+    quality: Annotated[int | None, replace(_QUALITY, help="the quality of jpeg or h264 (default: SET's)")] = None
     source_root: _SourceRoots = ()
     models: _Models = None
+    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames, and what SET has)", "PARTS")] = ()
     max_rejects: Annotated[float, _MAX_REJECTS] = 0
 
 
 @dataclass(frozen=True)
 class DemoOptions(Options):
-    """Draw a small corpus and prepare it"""
+    """Draw a small corpus of signers and prepare it, to try signreel without footage"""
 
     out: Annotated[PathLike, Option("a new or empty folder")]
     _: KW_ONLY
-    clips: Annotated[int, Option("how many", least=1, most=100_000)] = 24
+    clips: Annotated[int, Option("how many clips to draw", least=1, most=100_000)] = 24
     seed: Annotated[int, Option("the same seed draws the same corpus", "S", least=0)] = 0
-    task: Annotated[str, Option("spelled words, or gloss sentences", choices=TASKS)] = "fingerspelling"
+    task: Annotated[str, Option("draw spelled words, or sentences of glosses", choices=TASKS)] = "fingerspelling"
     workers: _Workers = None
     models: _Models = None
     progress: _Progress = False
@@ -260,17 +315,26 @@ class DemoOptions(Options):
 
 @dataclass(frozen=True)
 class CurateOptions(RunOptions, KeepOptions):
-    """Filter, correct, split or merge sets, without decoding"""
+    """Make a new set by filtering, correcting, splitting or merging others"""
 
-    sets: Annotated[Paths, Option("several are merged", "SET")]
+    sets: Annotated[Paths, Option("the set to start from, or several to merge", "SET")]
     out: _Out
     _: KW_ONLY
-    where: Annotated[str | None, Option("keep the clips that meet this condition", "SQL")] = None
-    table: Annotated[PathLike | None, Option("a table of ids with new labels, signers or splits", "FILE")] = None
+    where: Annotated[
+        str | None, Option("keep only the clips that meet this condition, such as 'num_frames >= 16'", "SQL")
+    ] = None
+    table: Annotated[
+        PathLike | None, Option("a table of clip ids with their new labels, signers or splits", "FILE")
+    ] = None
     splits: _Splits = None
     split_by: _SplitBy = "signer"
-    keep: Annotated[str | Sequence[str], Option("the parts and own columns to keep (default: all)", "PARTS")] = ()
-    prefix_ids: Annotated[bool, Option("put each set's folder name before its ids")] = False
+    keep: Annotated[
+        str | Sequence[str],
+        Option("which of frames, motion, landmarks, crops and your own columns to keep (default: all)", "PARTS"),
+    ] = ()
+    prefix_ids: Annotated[bool, Option("put each set's folder name before its ids, so that they cannot collide")] = (
+        False
+    )
 
 
 @dataclass(frozen=True)
@@ -280,39 +344,41 @@ class ExportOptions(BeamOptions):
     path: _Set
     out: Annotated[PathLike, Option("a new or empty folder, or an export to bring up to date")]
     _: KW_ONLY
-    format: Annotated[str, Option("", choices=EXPORT_FORMATS)] = "tfrecord"
+    format: Annotated[str, Option("the format to write", choices=EXPORT_FORMATS)] = "tfrecord"
     overwrite: Annotated[bool, Option("replace the export of another set")] = False
 
 
 @dataclass(frozen=True)
 class RemoveOptions(BeamOptions):
-    """Purge a signer or some clips from a set, and keep them out"""
+    """Take a signer or some clips out of a set, and keep them out"""
 
-    path: Annotated[PathLike, Option("or the OUT of scenes, or a RUN", "SET")]
+    path: Annotated[PathLike, Option("a set, the OUT of scenes, or a training run", "SET")]
     _: KW_ONLY
-    signer: Annotated[str | Sequence[str], Option("whose clips go", "NAME")] = ()
-    ids: Annotated[PathLike | None, Option("a file with one clip id on each line", "FILE")] = None
+    signer: Annotated[str | Sequence[str], Option("remove this signer's clips", "NAME")] = ()
+    ids: Annotated[PathLike | None, Option("remove the clips in this file, which has one id on each line", "FILE")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
 class VerifyOptions(Options):
     """Check that a set is whole and current, and look for leaks between its splits"""
 
-    path: Annotated[PathLike, Option("or an export, or the OUT of scenes", "SET")]
+    path: Annotated[PathLike, Option("a set, an export, or the OUT of scenes", "SET")]
 
 
 @dataclass(frozen=True)
 class ReportOptions(Options):
     """Write the report.html of a set or a run again"""
 
-    path: Annotated[PathLike, Option("or a RUN", "SET")]
+    path: Annotated[PathLike, Option("a set, or a training run", "SET")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceOptions(Options):
     """Where the model runs"""
 
-    device: Annotated[str, Option("auto, cpu, cuda or cuda:N", "NAME")] = "auto"
+    device: Annotated[str, Option("one of cpu, cuda and cuda:N; auto takes a GPU if PyTorch sees one", "NAME")] = "auto"
     precision: Annotated[
         str, Option("auto is mixed on a GPU, and float32 on a CPU", choices=("auto", "mixed", "float32"))
     ] = "auto"
@@ -320,7 +386,7 @@ class DeviceOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ZoomOptions(Options):
-    """How zooms are cropped"""
+    """How the fingerspelling model's zooms are cropped"""
 
     source_root: _SourceRoots = ()
     workers: _Workers = None
@@ -331,26 +397,32 @@ class ZoomOptions(Options):
 class TrainOptions(DeviceOptions):
     """What is trained"""
 
-    sets: Annotated[Paths, Option("their train splits are trained on", "SET")]
-    run: Annotated[PathLike, Option("a new or empty folder, or a run to go on with")]
+    sets: Annotated[Paths, Option("one or more sets, whose train splits are trained on", "SET")]
+    run: Annotated[PathLike, Option("a new or empty folder for the model, or an unfinished run to go on with")]
     _: KW_ONLY
     preset: Annotated[
         str,
         Option(
-            "landmarks suits small corpora and a CPU; tiny is a small model of pixels",
+            "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
+            " and paper and released are the published ones",
             choices=("paper", "released", "tiny", LANDMARKS_PRESET),
         ),
     ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()
     backbone: Annotated[
-        str | None, Option("(default: the preset's)", choices=("alexnet", "resnet18", "resnet18-half", "tiny"))
+        str | None,
+        Option(
+            "the network that reads each frame (default: the preset's)",
+            choices=("alexnet", "resnet18", "resnet18-half", "tiny"),
+        ),
     ] = None
     weights: Annotated[
-        PathLike | None, Option("the backbone's, as a file or URL; or none (default: ImageNet's, downloaded)", "FILE")
+        PathLike | None,
+        Option("the backbone's first weights: a file, a URL, or none for random ones (default: ImageNet's)", "FILE"),
     ] = None
-    epochs: Annotated[int | None, Option("in each training (default: the preset's)", least=1)] = None
+    epochs: Annotated[int | None, Option("how many epochs each training has (default: the preset's)", least=1)] = None
     batch_frames: Annotated[
-        int | None, Option("most frames in a batch, in each process (default: the preset's)", least=1)
+        int | None, Option("the most frames in one process's batch (default: the preset's)", least=1)
     ] = None
     rate: Annotated[
         float | None, Option("the first learning rate (default: the preset's)", "R", least=1e-9, most=10)
@@ -365,30 +437,43 @@ MOST_ZOOMS = 12
 
 @dataclass(frozen=True, kw_only=True)
 class FingerspellingOptions(ZoomOptions, TrainOptions):
-    """Letters, with iterative attention (Shi et al., 2019)"""
+    """Train a recogniser of spelled words, which reads letters"""
 
     # Not a Sequence, which would make a flag that repeats.
     ratios: Annotated[
         str | list[float] | tuple[float, ...] | None,
-        Option("of the zooms; or search, or none (default: the preset's)", "0.7,0.7"),
+        Option("each zoom's side as a share of the one before; or search, or none (default: the preset's)", "0.7,0.7"),
     ] = None
     max_zooms: Annotated[
-        int | None, Option("where a search stops at the latest (default: 8)", least=1, most=MOST_ZOOMS)
+        int | None, Option("the most zooms that a search for ratios tries (default: 8)", least=1, most=MOST_ZOOMS)
     ] = None
-    hand_zoom: Annotated[bool, Option("let tiny's first zoom follow the attention, though the sets have crops")] = True
-    attention: Annotated[bool, Option("average the feature map; no prior, no zooms")] = True
+    hand_zoom: Annotated[bool, Option("let tiny's first zoom follow the attention, and not the hand's crops")] = True
+    attention: Annotated[bool, Option("average the feature map, with no attention, prior or zooms")] = True
     prior: Annotated[bool, Option("attend without the motion prior")] = True
-    language_model: Annotated[bool, Option("decode with CTC alone")] = True
+    language_model: Annotated[bool, Option("decode with CTC alone, without a language model of letters")] = True
 
 
 @dataclass(frozen=True, kw_only=True)
 class ContinuousOptions(TrainOptions):
-    """Glosses, with VAC and the additions of Jang et al. (2022)"""
+    """Train a recogniser of glosses, in sentences or one to a clip"""
 
-    model: Annotated[str, Option("baseline has only the CTC loss", choices=("vac", "baseline"))] = "vac"
-    backgrounds: Annotated[Paths, Option("mix each clip with one of these scenes", "PATH")] = ()
-    per_class: Annotated[int | None, Option("most scenes of each class (default: 1000)", "K", least=1)] = None
-    dae: Annotated[bool, Option("add the disentangling auto-encoder")] = False
+    model: Annotated[
+        str,
+        Option(
+            "vac is the model of Min et al. (2021), and baseline has only its main CTC loss",
+            choices=("vac", "baseline"),
+        ),
+    ] = "vac"
+    backgrounds: Annotated[
+        Paths,
+        Option("mix each training clip with one of these scenes, to make the model robust to backgrounds", "PATH"),
+    ] = ()
+    per_class: Annotated[int | None, Option("the most scenes to take of each class (default: 1000)", "K", least=1)] = (
+        None
+    )
+    dae: Annotated[
+        bool, Option("add the auto-encoder of Jang et al. (2022), which separates signer from background")
+    ] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -398,29 +483,30 @@ class ContinuousOptions(TrainOptions):
 
 @dataclass(frozen=True)
 class EvaluateOptions(ZoomOptions, DeviceOptions):
-    """Score a run on sets"""
+    """Score a trained model on sets"""
 
-    run: Annotated[PathLike, Option()]
-    sets: Annotated[Paths, Option("a set, or the OUT of scenes", "SET")]
+    run: _Run
+    sets: Annotated[Paths, Option("one or more sets, or the OUT of scenes", "SET")]
     _: KW_ONLY
-    split: Annotated[str, Option("", "NAME")] = "test"
-    allow_missing: Annotated[bool, Option("leave rejected clips out, in place of counting them")] = False
-    metric: Annotated[str | None, Option("(default: the run's)", choices=METRIC_NAMES)] = None
-    hand_boxes: Annotated[PathLike | None, Option("measure the last zoom against a table or BBox folder", "PATH")] = (
-        None
-    )
+    split: Annotated[str, Option("the split to score", "NAME")] = "test"
+    allow_missing: Annotated[bool, Option("leave rejected clips out, in place of counting them as wrong")] = False
+    metric: Annotated[str | None, Option("how errors are counted (default: the run's)", choices=METRIC_NAMES)] = None
+    hand_boxes: Annotated[
+        PathLike | None, Option("measure the last zoom against these true boxes: a table, or a BBox folder", "PATH")
+    ] = None
     json: _Json = False
 
 
 @dataclass(frozen=True)
 class TranscribeOptions(DeviceOptions):
-    """Read the signing in videos"""
+    """Read the signing in videos with a trained model"""
 
-    run: Annotated[PathLike, Option()]
-    videos: Annotated[Paths, Option("a video or a folder of frames; or a folder or table of them", "VIDEO")]
+    run: _Run
+    videos: Annotated[Paths, Option("one or more videos or folders of frames, or a folder or table of them", "VIDEO")]
     _: KW_ONLY
     show: Annotated[
-        PathLike | None, Option("write videos of what the model sees (default DIR: here)", "DIR", bare=".")
+        PathLike | None,
+        Option("write videos of what the model sees into DIR, or into the current folder", "DIR", bare="."),
     ] = None
     workers: _Workers = None
     models: _Models = None
@@ -428,10 +514,12 @@ class TranscribeOptions(DeviceOptions):
 
 @dataclass(frozen=True)
 class ScoreOptions(Options):
-    """Score any recogniser's output"""
+    """Score any recogniser's output against the true labels"""
 
-    reference: Annotated[PathLike, Option("STM, a corpus's table, or lines of id<TAB>text")]
-    hypothesis: Annotated[PathLike, Option("CTM, or any of those")]
+    reference: Annotated[PathLike, Option("the true labels: an STM file, a corpus's table, or lines of id<TAB>text")]
+    hypothesis: Annotated[PathLike, Option("the recogniser's output: a CTM file, or any format of REFERENCE")]
     _: KW_ONLY
-    metric: Annotated[str, Option("phoenix is the official WER", choices=METRIC_NAMES)]
+    metric: Annotated[
+        str, Option("how errors are counted; phoenix is PHOENIX-2014's official word error rate", choices=METRIC_NAMES)
+    ]
     json: _Json = False

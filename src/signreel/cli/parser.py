@@ -104,7 +104,8 @@ def _add_command(commands: Any, name: str, kind: Any) -> None:
 
 def parse(argv: list[str] | None) -> tuple[str, dict[str, Any]]:
     """The command's name, and the keyword arguments for its function."""
-    parser = _Parser(prog="signreel", description="Turn sign-language video into training-ready shards.")
+    parser = _Parser(prog="signreel", description="Turn sign-language video into a set that you can train on.")
+    parser.epilog = "To try it without footage, run: signreel demo out/demo"
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, kind in _COMMANDS.items():
