@@ -4,7 +4,7 @@ DATA ?= $(SIGNREEL_TEST_DATA)
 PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
 
-.PHONY: demo test test-stack lint footage speed benchmarks benchmarks-training
+.PHONY: demo test test-stack lint reference footage speed benchmarks benchmarks-training
 
 demo: .venv/.runtime
 	$(BIN)/signreel demo out/demo
@@ -21,6 +21,9 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: .venv/.runtime
+	$(BIN)/python docs/make_reference.py
 
 footage:
 	$(if $(DATA),,$(error set SIGNREEL_TEST_DATA to the folder of real footage))

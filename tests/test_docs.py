@@ -1,10 +1,16 @@
 import json
 import os
 import re
+import runpy
+import shlex
 from pathlib import Path
 
 import pytest
 from builders import run_cli, run_python
+
+from signreel.cli.parser import parse
+from signreel.errors import Reason
+from signreel.sets.columns import Doubt
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -12,6 +18,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 def examples():
     for page in PAGES:
+        if page.name == "tutorial.md":  # test_tutorial.py runs it, on its own footage
+            continue
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)):
             is_heavy = re.search(r"tensorflow|torch|signreel\.train|import (web)?dataset", code)
             yield pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.stack] if is_heavy else [])
@@ -35,6 +43,24 @@ def test_the_manual_has_each_field_of_the_manifest(readme_run):
     table = (ROOT / "docs/format.md").read_text().split("## The manifest")[1].split("\n## ")[0]
     documented = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
     assert sorted(documented) == sorted(json.loads((readme_run[0] / "out/demo/set/manifest.json").read_text()))
+
+
+def test_the_reference_is_what_the_code_gives():
+    reference = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text("utf-8") == reference, "run `make reference`"
+
+
+@pytest.mark.parametrize(("heading", "names"), [("Rejects", Reason), ("Doubts", Doubt)])
+def test_each_reject_reason_and_each_doubt_is_explained_once(heading, names):
+    section = (ROOT / "docs/checking.md").read_text().split(f"## {heading}")[1].split("\n## ")[0]
+    assert sorted(re.findall(r"^\| `(\w+)`", section, re.MULTILINE)) == sorted(names)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_that_are_shown_parse(page):
+    for command in re.findall(r"^\$ signreel (.*)", page.read_text().replace("\\\n", ""), re.MULTILINE):
+        _, keywords = parse(shlex.split(command, comments=True))
+        assert not keywords.get("beam_args") or "--runner" in keywords["beam_args"], command
 
 
 @pytest.mark.parametrize("code", list(examples()))
