@@ -9,11 +9,13 @@ from builders import run_python, shifted, texture
 from flow import opencv_flow
 from hypothesis import given
 from hypothesis import strategies as st
+from numba.core.codegen import get_host_cpu_features
 
 import signreel
 from signreel.media.video import VideoReader
 from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Workspace, expand, refine
 from signreel.vision.flow.pyramid import shrink, stretch
+from signreel.vision.lanes import LANES
 
 
 def error_against_opencv(grey):
@@ -81,15 +83,14 @@ def test_equals_opencv_where_neighbours_move_far_and_apart():
 
 
 @pytest.mark.parametrize("height", [8, 40])  # at 8, the last window holds every row
-@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 1e9, 39, -39, 6.9, -7])
+@pytest.mark.parametrize("wild", [np.nan, np.inf, -1e30, 1e9, 47, -47, 6.9, -7])
 def test_no_flow_sends_a_load_outside_the_fit(wild, height):
-    guarded = np.full((100 + height + 2 * MARGIN_ROWS + 100, TERMS, 40), np.nan, np.float32)
+    guarded = np.full((100 + height + 2 * MARGIN_ROWS + 100, TERMS, 48), np.nan, np.float32)
     planes = guarded[100:-100]
     planes[:] = 0
-    flow, room = np.full((2, height, 40), wild, np.float32), Workspace.of(height, 40, 40)
+    flow, room = np.full((2, height, 48), wild, np.float32), Workspace.of(height, 48, 48)
     refine(planes, planes, flow, room)
-    assert np.isfinite(room.equations[:3]).all()  # those that come from the fits alone
-    assert np.isfinite(room.sums[:3, :40]).all()
+    assert np.isfinite(room.columns[:3]).all()  # those that come from the fits alone
 
 
 def cache_hits_in_a_new_process(folder, **env):
@@ -114,6 +115,14 @@ def test_a_shared_cache_serves_each_cpu_only_its_own_code(tmp_path):
     assert hits == [0, 0, 2, 2]
 
 
+def test_eight_lanes_give_the_same_bits_as_this_cpus(tmp_path):
+    """Or a list of scenes would replay to other pixels on a machine without AVX-512."""
+    cache_hits_in_a_new_process(tmp_path)
+    here, features = np.load(tmp_path / "flow.npy"), get_host_cpu_features().replace("+avx512", "-avx512")
+    cache_hits_in_a_new_process(tmp_path, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_FEATURES=features)
+    np.testing.assert_array_equal(np.load(tmp_path / "flow.npy"), here)
+
+
 def test_it_runs_where_no_cache_can_be_written(tmp_path):
     nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
     assert cache_hits_in_a_new_process(tmp_path, **nowhere) == 0
@@ -124,4 +133,5 @@ def test_all_arithmetic_on_pixels_is_in_vectors(kernel):
     signreel.optical_flow(np.zeros((2, 64, 64), np.uint8))
     uncached = numba.njit(kernel.signatures[:1], error_model="numpy")(kernel.py_func)
     (code,) = uncached.inspect_llvm().values()
-    assert set(re.findall(r"= f(?:add|sub|mul|div) (?:contract )?(<8 x float>|float|double)", code)) == {"<8 x float>"}
+    operands = re.findall(r"= f(?:add|sub|mul|div) (?:contract )?(<\d+ x float>|float|double)", code)
+    assert set(operands) == {f"<{LANES} x float>"}

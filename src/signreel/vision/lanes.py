@@ -1,4 +1,4 @@
-"""How signreel's Numba loops are compiled, and eight float32 lanes as one Numba value.
+"""How signreel's Numba loops are compiled, and a vector of float32 lanes as one Numba value.
 
 LLVM gives up on vectorising loops that gather or touch many arrays, so the flow kernels say it themselves.
 These are LLVM's portable vectors: it lowers them to AVX, SSE or NEON for the CPU at hand.
@@ -13,15 +13,17 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-inlined = njit(forceinline=True, error_model="numpy")
+# With Numba's runtime, each call would count references to its arrays. So an inlined function cannot allocate.
+inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 _compiled = partial(njit, nogil=True, error_model="numpy")
 
-
-LANES = 8
+# Numba's cache is keyed by the same features. The kernels add in the same order at either width.
+LANES = 16 if "+avx512f" in (get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES) else 8
 
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
@@ -47,7 +49,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 class LanesType(types.Type):
     def __init__(self) -> None:
-        super().__init__(name="float32x8")
+        super().__init__(name=f"float32x{LANES}")
 
 
 _lanes = LanesType()
@@ -139,8 +141,9 @@ def _shuffling(*order: int) -> Any:
     return shuffled
 
 
-straddle = _shuffling(*range(4, 12))
-zip_low, zip_high = _shuffling(0, 8, 1, 9, 2, 10, 3, 11), _shuffling(4, 12, 5, 13, 6, 14, 7, 15)
+# Of two neighbouring vectors: the one that starts so many lanes before the second.
+back_4, back_8 = (_shuffling(*range(LANES - lanes, 2 * LANES - lanes)) for lanes in (4, 8))
+zip_low, zip_high = (_shuffling(*half) for half in np.arange(2 * LANES).reshape(2, -1).T.reshape(2, -1).tolist())
 
 
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:

@@ -15,6 +15,8 @@ from signreel.vision.lanes import (
     LANES,
     aligned_zeros,
     all_less,
+    back_4,
+    back_8,
     first_less,
     if_less,
     inlined,
@@ -22,12 +24,11 @@ from signreel.vision.lanes import (
     load,
     splat,
     store,
-    straddle,
 )
 
 FIT_RADIUS = 5
 FIT_SIGMA = 1.2
-WINDOW = 15  # `_sum_windows` adds it up as 4 + 4 + 4 + 3
+WINDOW = 15  # `_sum_across` adds it up as 4 + 4 + 4 + 3
 TERMS = 5  # both the fit (bx, by, axx, ayy, axy) and the normal equations (gxx, gxy, gyy, hx, hy) have five
 
 MARGIN_ROWS = 2  # above and below the fit, for loads whose weight is zero
@@ -61,6 +62,34 @@ _TAPS, _INVERSE_GRAM = _fit_constants()
 
 
 @inlined
+def _load_terms(array: np.ndarray, at: int, step: int) -> Any:
+    third = at + 2 * step
+    return (
+        load(array, at),
+        load(array, at + step),
+        load(array, third),
+        load(array, third + step),
+        load(array, third + 2 * step),
+    )
+
+
+@inlined
+def _store_terms(array: np.ndarray, at: int, step: int, terms: Any) -> None:
+    for term in range(TERMS):
+        store(array, at + term * step, terms[term])
+
+
+@inlined
+def _plus(a: Any, b: Any) -> Any:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4]
+
+
+@inlined
+def _times(a: Any, factor: Any) -> Any:
+    return a[0] * factor, a[1] * factor, a[2] * factor, a[3] * factor, a[4] * factor
+
+
+@inlined
 def _moments(values: np.ndarray, centre: int, step: int) -> Any:
     """Gaussian-weighted sums of `values` times 1, x and x², along the axis whose neighbours are `step` apart."""
     zeroth = load(values, centre) * splat(_TAPS[0, 0])
@@ -81,24 +110,22 @@ def _edge_trust(length: int, padded_length: int) -> np.ndarray:
 
 
 class Workspace(NamedTuple):
-    """What `refine` needs for frames of one size. A row of equations is (TERMS, LANES + stride + LANES)."""
+    """What `refine` needs for frames of one size."""
 
     width: int
     xs: np.ndarray
     trust_x: np.ndarray
     trust_y: np.ndarray
-    equations: np.ndarray  # one row, as are the next two
-    recent: np.ndarray
-    sums: np.ndarray
-    ring: np.ndarray  # WINDOW rows, and one of zeros
+    ring: np.ndarray  # WINDOW rows of equations and one of zeros. In a row, each vector's TERMS lie together
+    recent: np.ndarray  # one such row
+    columns: np.ndarray  # (TERMS, LANES + stride + LANES): the sums down each pixel's window
 
     @classmethod
     def of(cls, height: int, width: int, stride: int) -> "Workspace":
-        rows, xs = aligned_zeros(WINDOW + 4, TERMS, stride + 2 * LANES), aligned_zeros(stride)
+        rows, xs = aligned_zeros(WINDOW + 2, TERMS * stride), aligned_zeros(stride)
         xs[:] = range(stride)
-        return cls(
-            width, xs, _edge_trust(width, stride), _edge_trust(height, height), rows[0], rows[1], rows[2], rows[3:]
-        )
+        trusts = _edge_trust(width, stride), _edge_trust(height, height)
+        return cls(width, xs, *trusts, rows[1:], rows[0], aligned_zeros(TERMS, stride + 2 * LANES))
 
 
 @kernel
@@ -121,9 +148,8 @@ def expand(image: np.ndarray, planes: np.ndarray, columns: np.ndarray) -> None:
             by_y, by_xy, _ = _moments(columns, span + LANES + x, 1)
             by_yy, _, _ = _moments(columns, 2 * span + LANES + x, 1)
             axx, ayy = mean * constant + by_xx * square, mean * constant + by_yy * square
-            fit = (by_x * linear, by_y * linear, axx, ayy, by_xy * cross)
-            for term in range(TERMS):
-                store(planes, ((y + MARGIN_ROWS) * TERMS + term) * stride + x, fit[term])
+            fit = by_x * linear, by_y * linear, axx, ayy, by_xy * cross
+            _store_terms(planes, (y + MARGIN_ROWS) * TERMS * stride + x, stride, fit)
 
 
 @inlined
@@ -136,14 +162,7 @@ def _three_weights(shift: Any) -> Any:
 
 @inlined
 def _add_pixel(fit: Any, planes: np.ndarray, at: int, weight: Any) -> Any:
-    stride = planes.shape[2]
-    return (
-        fit[0] + load(planes, at) * weight,
-        fit[1] + load(planes, at + stride) * weight,
-        fit[2] + load(planes, at + 2 * stride) * weight,
-        fit[3] + load(planes, at + 3 * stride) * weight,
-        fit[4] + load(planes, at + 4 * stride) * weight,
-    )
+    return _plus(fit, _times(_load_terms(planes, at, planes.shape[2]), weight))
 
 
 @inlined
@@ -180,103 +199,131 @@ def _add_anywhere(
 
 
 @inlined
-def _store_equations(fit: Any, dx: Any, dy: Any, equations: np.ndarray, x: int) -> None:
-    axx, ayy, axy, span = fit[2], fit[3], fit[4], equations.shape[1]
-    bx, by = axx * dx + (axy * dy - fit[0]), axy * dx + (ayy * dy - fit[1])
-    store(equations, LANES + x, axx * axx + axy * axy)
-    store(equations, span + LANES + x, (axx + ayy) * axy)
-    store(equations, 2 * span + LANES + x, ayy * ayy + axy * axy)
-    store(equations, 3 * span + LANES + x, axx * bx + axy * by)
-    store(equations, 4 * span + LANES + x, axy * bx + ayy * by)
+def _moves(flow: np.ndarray, xs: np.ndarray, y: int, x: int) -> Any:
+    """(dx, dy), where that leads, and (dx, dy) rounded as a position is, so that a still picture keeps a flow of 0."""
+    _, height, stride = flow.shape
+    dx, dy, from_x, from_y = load(flow, y * stride + x), load(flow, (height + y) * stride + x), load(xs, x), splat(y)
+    to_x, to_y = from_x + dx, from_y + dy
+    return dx, dy, to_x, to_y, to_x - from_x, to_y - from_y
 
 
 @inlined
-def _form_equations(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, room: Workspace) -> None:
-    (_, height, stride), width, xs, equations = flow.shape, room.width, room.xs, room.equations
-    zero, one, ys = splat(0), splat(1), splat(y)
-    last_inner = width - _EDGE - LANES if _EDGE <= y < height - _EDGE else 0
-    for x in range(0, stride, LANES):
-        here = (y + MARGIN_ROWS) * TERMS * stride + x
-        dx, dy = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
-        to_x, to_y = load(xs, x) + dx, ys + dy
-        # Rounded as a position is, so that a still picture keeps a flow of exactly zero.
-        near_x, near_y = to_x - load(xs, x), to_y - ys
-        fit = (
-            zero - load(planes, here),
-            zero - load(planes, here + stride),
-            load(planes, here + 2 * stride),
-            load(planes, here + 3 * stride),
-            load(planes, here + 4 * stride),
-        )
-        if 0 < x <= last_inner and all_less(dx * dx + dy * dy, one):
-            _store_equations(_add_nearby(fit, next_planes, here, near_x, near_y, one), dx, dy, equations, x)
-            continue
-        # A NaN counts as outside, so no flow can send a load out of the planes.
-        inside = if_less(to_x, splat(width - 1), if_less(to_x, zero, zero, one), zero)
-        inside = if_less(to_y, splat(height - 1), if_less(to_y, zero, zero, inside), zero)
-        twice = splat(2) - inside  # outside, this frame's quadratic stands for both
-        fit = (fit[0], fit[1], fit[2] * twice, fit[3] * twice, fit[4] * twice)
+def _joint_fit(
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, x: int, moves: Any, room: Workspace
+) -> Any:
+    """The change of (bx, by) and the mean quadratic, between here and where `moves` lead in the next frame."""
+    (_, height, stride), (dx, dy, to_x, to_y, near_x, near_y) = flow.shape, moves
+    zero, one, here = splat(0), splat(1), (y + MARGIN_ROWS) * TERMS * stride + x
+    bx, by, axx, ayy, axy = _load_terms(planes, here, stride)
+    is_nearby = all_less(dx * dx + dy * dy, one)
+    if is_nearby and _EDGE <= y < height - _EDGE and 0 < x <= room.width - _EDGE - LANES:
+        return _add_nearby((zero - bx, zero - by, axx, ayy, axy), next_planes, here, near_x, near_y, one)
+    # A NaN counts as outside, so no flow can send a load out of the planes.
+    inside = if_less(to_x, splat(room.width - 1), if_less(to_x, zero, zero, one), zero)
+    inside = if_less(to_y, splat(height - 1), if_less(to_y, zero, zero, inside), zero)
+    twice = splat(2) - inside  # outside, this frame's quadratic stands for both
+    fit = zero - bx, zero - by, axx * twice, ayy * twice, axy * twice
+    if is_nearby:
+        fit = _add_nearby(fit, next_planes, here, near_x, near_y, inside)
+    else:
         fit = _add_anywhere(fit, next_planes, here, flow, y, x, near_x, near_y, inside)
-        trust = load(room.trust_x, x) * splat(room.trust_y[y])
-        fit = (fit[0] * trust, fit[1] * trust, fit[2] * trust, fit[3] * trust, fit[4] * trust)
-        _store_equations(fit, dx, dy, equations, x)
-    span = equations.shape[1]
-    for term in range(TERMS):
-        store(equations, term * span, splat(equations[term, LANES]))
-        store(equations, term * span + LANES + width, splat(equations[term, LANES + width - 1]))
+    return _times(fit, load(room.trust_x, x) * splat(room.trust_y[y]))
 
 
 @inlined
-def _three_and_four(equations: np.ndarray, at: int) -> Any:
-    three = load(equations, at + 1) + load(equations, at + 2) + load(equations, at + 3)
-    return three, three + load(equations, at + 4)
+def _equations(fit: Any, dx: Any, dy: Any) -> Any:
+    axx, ayy, axy = fit[2], fit[3], fit[4]
+    bx, by = axx * dx + (axy * dy - fit[0]), axy * dx + (ayy * dy - fit[1])
+    return axx * axx + axy * axy, (axx + ayy) * axy, ayy * ayy + axy * axy, axx * bx + axy * by, axy * bx + ayy * by
 
 
 @inlined
-def _sum_windows(equations: np.ndarray, slot: int, ring: np.ndarray, recent: np.ndarray, sums: np.ndarray) -> None:
-    """Put the sums over each pixel's window, which ends at this row of `equations`, in `sums`.
+def _sum_down(equations: Any, x: int, slot: int, room: Workspace) -> None:
+    """Put the sums over the WINDOW rows that end with `equations` in `columns`.
 
     Nothing is subtracted: a running sum in float32 would carry the rounding of a strong edge into the flat region
     below it. Instead rows come in blocks of WINDOW. `recent` sums this block so far, and the later slots of `ring`
     hold the previous block's sums from that slot to its end.
     """
-    length = equations.size
-    _, four = _three_and_four(equations, 0)
-    three, next_four = _three_and_four(equations, LANES)
-    # The window's first and third groups start on whole vectors, and its second and fourth halfway between.
-    even, odd, four = four + next_four, four + three, next_four
-    for at in range(0, length - 2 * LANES, LANES):
-        three, next_four = _three_and_four(equations, at + 2 * LANES)
-        next_odd = four + three
-        across = even + straddle(odd, next_odd)
-        even, odd, four = four + next_four, next_odd, next_four
-        so_far = across + load(recent, at)
-        store(ring, slot * length + at, across)
-        store(recent, at, so_far)
-        store(sums, at, so_far + load(ring, (slot + 1) * length + at))
+    at, row = x * TERMS, len(room.recent)
+    _store_terms(room.ring, slot * row + at, LANES, equations)
+    so_far = _plus(equations, _load_terms(room.recent, at, LANES)) if slot else equations
+    _store_terms(room.recent, at, LANES, so_far)
+    earlier = _load_terms(room.ring, (slot + 1) * row + at, LANES)
+    _store_terms(room.columns, LANES + x, room.columns.shape[1], _plus(so_far, earlier))
 
 
 @inlined
-def _end_block(ring: np.ndarray, recent: np.ndarray) -> None:
-    for at in range(0, recent.size, LANES):
-        store(recent, at, splat(0))
-        total = splat(0)
-        for slot in range(WINDOW - 1, 0, -1):
-            total = total + load(ring, slot * recent.size + at)
-            store(ring, slot * recent.size + at, total)
-
-
-@inlined
-def _solve_row(sums: np.ndarray, flow: np.ndarray, y: int) -> None:
-    _, height, stride = flow.shape
-    span = sums.shape[1]
+def _add_equations(
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, slot: int, room: Workspace
+) -> None:
+    stride = flow.shape[2]
+    moves = _moves(flow, room.xs, y, 0)
     for x in range(0, stride, LANES):
-        gxx, gxy, gyy = load(sums, x), load(sums, span + x), load(sums, 2 * span + x)
-        hx, hy = load(sums, 3 * span + x), load(sums, 4 * span + x)
-        # Along a clean diagonal edge the determinant is all rounding error, which the second ridge outweighs.
-        inverse = splat(1) / (gxx * gyy * splat(1 + _ROUNDING_RIDGE) - gxy * gxy + splat(_RIDGE))
-        store(flow, y * stride + x, (gyy * hx - gxy * hy) * inverse)
-        store(flow, (height + y) * stride + x, (gxx * hy - gxy * hx) * inverse)
+        fit, dx, dy = _joint_fit(planes, next_planes, flow, y, x, moves, room), moves[0], moves[1]
+        # The next vector's, early: the processor cannot look as far ahead as the loop is long.
+        moves = _moves(flow, room.xs, y, min(x + LANES, stride - LANES))
+        _sum_down(_equations(fit, dx, dy), x, slot, room)
+
+
+@inlined
+def _repeat_equations(slot: int, room: Workspace) -> None:
+    before = (slot + WINDOW - 1) % WINDOW * len(room.recent)
+    for x in range(0, len(room.xs), LANES):
+        _sum_down(_load_terms(room.ring, before + x * TERMS, LANES), x, slot, room)
+
+
+@inlined
+def _end_block(ring: np.ndarray) -> None:
+    row = ring.shape[1]
+    for slot in range(WINDOW - 2, 0, -1):
+        for at in range(slot * row, (slot + 1) * row, LANES):
+            store(ring, at, load(ring, at) + load(ring, at + row))
+
+
+@inlined
+def _sum_across(columns: np.ndarray, at: int, before: Any) -> Any:
+    """The sums of the WINDOW values that end just before `at`, and the groups that are the next vector's `before`."""
+    three = load(columns, at - 3) + load(columns, at - 2) + load(columns, at - 1)
+    four = three + load(columns, at - 4)
+    # From its end, a window's first and third groups lie 8 apart, as do its second and fourth, 4 further back.
+    odd = four + back_8(before[1], three)
+    return four + back_8(before[0], four) + back_4(before[2], odd), (four, three, odd)
+
+
+@inlined
+def _edge(columns: np.ndarray, term: int) -> Any:
+    """The groups of `_sum_across` where the first column is repeated."""
+    one = load(columns, term * columns.shape[1])
+    three = one + one + one
+    return three + one, three, three + one + three
+
+
+@inlined
+def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> None:
+    (_, height, stride), span = flow.shape, columns.shape[1]
+    for term in range(TERMS):
+        store(columns, term * span, splat(columns[term, LANES]))
+        store(columns, term * span + LANES + width, splat(columns[term, LANES + width - 1]))
+    xx, xy, yy, to_x, to_y = (
+        _edge(columns, 0),
+        _edge(columns, 1),
+        _edge(columns, 2),
+        _edge(columns, 3),
+        _edge(columns, 4),
+    )
+    for x in range(-LANES, stride, LANES):  # the first turn only gathers groups
+        at = LANES + x + _WINDOW_RADIUS + 1
+        gxx, xx = _sum_across(columns, at, xx)
+        gxy, xy = _sum_across(columns, at + span, xy)
+        gyy, yy = _sum_across(columns, at + 2 * span, yy)
+        hx, to_x = _sum_across(columns, at + 3 * span, to_x)
+        hy, to_y = _sum_across(columns, at + 4 * span, to_y)
+        if x >= 0:
+            # Along a clean diagonal edge the determinant is all rounding error, which the second ridge outweighs.
+            inverse = splat(1) / (gxx * gyy * splat(1 + _ROUNDING_RIDGE) - gxy * gxy + splat(_RIDGE))
+            store(flow, y * stride + x, (gyy * hx - gxy * hy) * inverse)
+            store(flow, (height + y) * stride + x, (gxx * hy - gxy * hx) * inverse)
 
 
 @kernel
@@ -287,13 +334,13 @@ def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, room: 
     a time and they stay in cache. A row of `flow` is overwritten only after its own equations were formed.
     """
     height = flow.shape[1]
-    room.recent.fill(0)
     for step in range(height + WINDOW - 1):
         y, slot = step - _WINDOW_RADIUS, step % WINDOW
-        if step == 0 or 0 < y < height:  # rows past the top and the bottom repeat those
-            _form_equations(planes, next_planes, flow, max(y, 0), room)
-        _sum_windows(room.equations, slot, room.ring, room.recent, room.sums)
+        if step == 0 or 0 < y < height:
+            _add_equations(planes, next_planes, flow, max(y, 0), slot, room)
+        else:  # past the top or the bottom
+            _repeat_equations(slot, room)
         if slot == WINDOW - 1:
-            _end_block(room.ring, room.recent)
+            _end_block(room.ring)
         if y >= _WINDOW_RADIUS:
-            _solve_row(room.sums, flow, y - _WINDOW_RADIUS)
+            _solve_row(room.columns, room.width, flow, y - _WINDOW_RADIUS)

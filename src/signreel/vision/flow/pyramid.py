@@ -60,21 +60,20 @@ def _mix_along(row: np.ndarray, row_start: int, across: LaneTaps, result: np.nda
 
 
 @kernel
-def shrink(frame: np.ndarray, down: Taps, across: LaneTaps, bordered: np.ndarray, width: int) -> None:
-    """`frame` (H, stride) into `bordered`, whose border of FIT_RADIUS rows and LANES columns repeats the edge."""
+def shrink(frame: np.ndarray, down: Taps, across: LaneTaps, bordered: np.ndarray) -> None:
+    """`frame` (H, stride) into `bordered`, within its border of FIT_RADIUS rows and LANES columns."""
     row = np.zeros(frame.shape[1], np.float32)
     for y in range(len(down.starts)):
         _mix_rows(frame, down, y, row, 0)
         _mix_along(row, 0, across, bordered, (y + FIT_RADIUS) * bordered.shape[1] + LANES)
-    _repeat_edges(bordered, width)
 
 
-@inlined
-def _repeat_edges(bordered: np.ndarray, width: int) -> None:
+@kernel
+def repeat_edges(bordered: np.ndarray, width: int) -> None:
     height, span = bordered.shape[0] - 2 * FIT_RADIUS, bordered.shape[1]
     for y in range(FIT_RADIUS, FIT_RADIUS + height):
-        bordered[y, :LANES] = bordered[y, LANES]
-        bordered[y, LANES + width :] = bordered[y, LANES + width - 1]
+        store(bordered, y * span, splat(bordered[y, LANES]))
+        store(bordered, y * span + LANES + width, splat(bordered[y, LANES + width - 1]))
     for y in range(FIT_RADIUS):
         for x in range(0, span, LANES):
             store(bordered, y * span + x, load(bordered, FIT_RADIUS * span + x))

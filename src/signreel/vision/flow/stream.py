@@ -4,11 +4,12 @@ Equal to `cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)`, b
 polynomial expansion serve both of its pairs.
 """
 
+import cv2
 import numpy as np
 
 from signreel.vision.boxes import Size, scaled
 from signreel.vision.flow.farneback import FIT_RADIUS, MARGIN_ROWS, TERMS, Workspace, expand, refine
-from signreel.vision.flow.pyramid import interleave, shrink, shrinking, stretch, stretching
+from signreel.vision.flow.pyramid import interleave, repeat_edges, shrink, shrinking, stretch, stretching
 from signreel.vision.lanes import LANES, aligned_zeros, padded
 
 HALVINGS = 3
@@ -22,7 +23,7 @@ class _Level:
     def __init__(self, frame_size: Size, halvings: int, coarser: "_Level | None") -> None:
         self.size = width, height = scaled(frame_size, 1 / 2**halvings)
         stride, self._coarser = padded(width), coarser
-        self._shrinking = shrinking(frame_size, self.size, (2**halvings - 1) / 2)
+        self._shrinking = shrinking(frame_size, self.size, (2**halvings - 1) / 2) if halvings else None
         self._bordered = aligned_zeros(height + 2 * FIT_RADIUS, stride + 2 * LANES)
         self._planes, self._previous_planes = aligned_zeros(2, height + 2 * MARGIN_ROWS, TERMS, stride)
         self._columns = aligned_zeros(3, self._bordered.shape[1])
@@ -31,7 +32,12 @@ class _Level:
 
     def advance(self, frame: np.ndarray) -> None:
         """`frame` is (H, stride) float32."""
-        shrink(frame, *self._shrinking, self._bordered, self.size[0])
+        width, height = self.size
+        if self._shrinking:
+            shrink(frame, *self._shrinking, self._bordered)
+        else:
+            cv2.GaussianBlur(frame[:, :width], (3, 3), 0, self._bordered[FIT_RADIUS:, LANES:][:height, :width])
+        repeat_edges(self._bordered, width)
         self._planes, self._previous_planes = self._previous_planes, self._planes
         expand(self._bordered, self._planes, self._columns)
 
