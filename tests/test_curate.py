@@ -8,8 +8,11 @@ from builders import TINY, column_of, files_with, run_cli, shards_of, write_corp
 from corpora import write_text
 
 import signreel
+from signreel.datasets.corrections import read_corrections
 from signreel.errors import UsageError
 from signreel.pipeline.verify import VerificationFailed
+from signreel.sets import query
+from signreel.sets.columns import COLUMNS
 from signreel.sets.fates import read_lost
 from signreel.transforms.pool import ChildProcess
 
@@ -225,3 +228,34 @@ def test_a_condition_forgets_a_name_that_is_removed(first, tmp_path):
     signreel.curate(first, out := tmp_path / "out", where="signer in ('amy', 'bo')")
     signreel.remove(out, signer="amy")
     assert [each.where for each in signreel.load(out).manifest.curations] == ["signer in ('(removed)', 'bo')"]
+
+
+class FrameRate(signreel.Stage):
+    writes = (signreel.Column("frame_rate"),)
+
+    def process(self, clip):
+        return {"frame_rate": clip.num_frames}
+
+
+def test_where_reads_a_users_column_that_is_named_like_a_field_of_the_footer(first, tmp_path):
+    signreel.curate(first, tmp_path / "own", stages=[FrameRate()])
+    signreel.curate(tmp_path / "own", tmp_path / "out", where="frame_rate > 3")
+    assert signreel.load(tmp_path / "out").ids == ["amy.2", "bo.2", "cy.2"]
+
+
+def test_where_reads_a_key_of_extra_in_whatever_case_each_clip_has_it():
+    rows = [{"extra": '{"Age": "9"}'}, {"extra": '{"age": "31"}'}, {"extra": "{}"}]
+    assert query.evaluate("age < 10", rows, [COLUMNS["extra"]]) == [True, False, None]
+
+
+def test_a_table_corrects_the_decomposed_id_of_an_older_set(tmp_path):
+    table = write_text(tmp_path / "t.csv", "id,label", "caf\u00e9,coffee")
+    assert read_corrections(table, {"cafe\u0301"}, lambda _: False) == {"cafe\u0301": {"label": "coffee"}}
+
+
+@pytest.mark.parametrize("name", ["format-1", "format-3", None])
+def test_the_footer_gives_what_the_columns_hold(first, name):
+    clips = signreel.load(RELEASED / name if name else first)
+    small = ["id", "doubts", "width", "height", "face_box", "face_origin", "hands_found"]
+    stored = [{each: row[each] for each in small} for row in clips.columns(*small, "times")]
+    assert list(clips.columns(*small)) == stored

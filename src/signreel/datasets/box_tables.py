@@ -8,7 +8,7 @@ import numpy as np
 
 from signreel import storage
 from signreel.datasets.folder import is_visible
-from signreel.datasets.record import CORNERS, composed
+from signreel.datasets.record import CORNERS, id_matcher
 from signreel.datasets.sheets import Sheet, read_text
 from signreel.datasets.stamps import MediaFinder
 from signreel.errors import UsageError
@@ -33,10 +33,9 @@ def _box(cells: Sequence[str], where: str, decimal_mark: str = ".") -> Box:
 
 
 def _in_table(location: str, ids: Collection[str]) -> _Found:
-    sheet, seen = Sheet(location, ["id", *CORNERS]), set[str]()
-    known = {composed(clip_id): clip_id for clip_id in ids}  # the ids of an older set may be decomposed
+    sheet, seen, matching = Sheet(location, ["id", *CORNERS]), set[str](), id_matcher(ids)
     for line, row in sheet:
-        clip_id = row["id"] if row["id"] in ids else known.get(composed(row["id"]), row["id"])
+        clip_id = matching(row["id"])
         if clip_id in seen and not row.get("frame"):
             raise sheet.fault(line, f"{clip_id!r} has a box already; a box for each frame needs a `frame` column")
         seen.add(clip_id)

@@ -1,9 +1,9 @@
 """`curate --table`: new labels, signers or splits, by id."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Collection
 
 from signreel import storage
-from signreel.datasets.record import composed
+from signreel.datasets.record import composed, id_matcher
 from signreel.datasets.sheets import Sheet
 from signreel.errors import UsageError
 
@@ -11,14 +11,15 @@ _COLUMNS = ("label", "signer", "split")
 
 
 def read_corrections(
-    table: storage.PathLike, ids: Container[str], is_removed: Callable[[str], bool]
+    table: storage.PathLike, ids: Collection[str], is_removed: Callable[[str], bool]
 ) -> dict[str, dict[str, str]]:
     """An empty cell changes nothing. A clip that has been removed may stay in the table."""
     sheet, corrections = Sheet(next(storage.located(table, "--table"))[0], ["id"]), dict[str, dict[str, str]]()
     if not set(_COLUMNS).intersection(sheet.columns):
         raise UsageError(f"{sheet.location} must have a column {' or '.join(_COLUMNS)} beside its ids")
+    matching = id_matcher(ids)
     for line, row in sheet:
-        clip_id = row["id"] if row["id"] in ids else composed(row["id"])
+        clip_id = matching(row["id"])
         if clip_id not in ids and not is_removed(clip_id):
             raise sheet.fault(line, f"no clip has the id {clip_id!r}")
         values = {name: composed(row[name]) for name in _COLUMNS if row.get(name)}

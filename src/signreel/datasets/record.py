@@ -6,7 +6,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -133,6 +133,12 @@ def box_in(extra: str) -> Box | None:
 def composed(text: str) -> str:
     """macOS writes "ë" as two characters. Left so, one id, signer or label would count as two."""
     return unicodedata.normalize("NFC", text)
+
+
+def id_matcher(ids: Collection[str]) -> Callable[[str], str]:
+    """From an id that a user gave to the one of `ids` that it means, if any. An older set's may be decomposed."""
+    spellings = {composed(clip_id): clip_id for clip_id in ids}
+    return lambda given: given if given in ids else spellings.get(composed(given), given)
 
 
 def printable(name: str) -> str:

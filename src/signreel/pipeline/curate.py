@@ -24,7 +24,7 @@ from signreel.sets.fates import Lost, Removals, labelled_lost
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import Curation, Parent
 from signreel.sets.ownership import check_kind
-from signreel.sets.shards import Entry, columns_of, read_columns, read_entries, read_index
+from signreel.sets.shards import read_columns, read_entries, read_index
 from signreel.stages.copying import copying_graph
 from signreel.stages.graph import Graph
 from signreel.stages.user import user_stages
@@ -76,19 +76,15 @@ def _check_alike(sets: list[Clips], graphs: list[Graph]) -> None:
 def _read(clips: Clips, options: CurateOptions, root: str, notes: list[str]) -> list[_Clip]:
     """Its rows and its lost clips, short of those that were removed from it or from its ancestors."""
     folder, removals, found = clips.folder, Removals.from_any([], [_parent(clips)]), []
-    prefix, columns = f"{_name(clips)}/" * options.prefix_ids, columns_of(clips.folder, clips.manifest)
-    asked = [each.name for each in query.named_in(options.where or "", columns) if each.name not in TABLE_COLUMNS]
+    prefix, named = f"{_name(clips)}/" * options.prefix_ids, query.named_in(options.where or "", clips.stored_columns)
+    asked = [column.name for column in named if column.name not in TABLE_COLUMNS]
     replaced = (name for stage in user_stages(options.stages) for name in stage.writes)
     names = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], replaced)
     ordered, its_root, withdrawn = sorted(names), clips.manifest.source_root, 0
     base = storage.join(its_root, "").removeprefix(storage.join(root, ""))
     for index in (read_index(folder, shard) for shard in clips.shards):
-        entries = read_entries(folder, index)
-        is_indexed = bool(entries[0].width) and set(asked) <= set(Entry.__struct_fields__)
-        rows = [{name: getattr(e, name) for name in asked} for e in entries] if is_indexed else None
-        for at, (entry, values) in enumerate(
-            zip(entries, rows or read_columns(folder, index.shard, asked), strict=True)
-        ):
+        rows = index.rows(asked) or read_columns(folder, index.shard, asked)
+        for at, (entry, values) in enumerate(zip(read_entries(folder, index), rows, strict=True)):
             if removals.covers(entry):
                 withdrawn += 1
                 continue
@@ -142,13 +138,11 @@ def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -
     clips, gone, draw = [clip for each in sets for clip in _read(each, options, root, notes)], list[_Clip](), None
     _check_ids(clips, options)
     # One set's removed ids say nothing of another's clips. A removed signer stays out of them all.
-    removals, own = (
-        Removals.from_any([], [parent, *merged]).sparing([clip.record for clip in clips]),
-        Removals.read(out),
-    )
+    removals = Removals.from_any([], [parent, *merged]).sparing([clip.record for clip in clips])
+    own = Removals.read(out)
     corrected = _correct(clips, options.table, removals | own, has_prefix=options.prefix_ids) if options.table else 0
     if options.where is not None:
-        clips, gone = _filter(clips, options.where, columns_of(sets[0].folder, sets[0].manifest))
+        clips, gone = _filter(clips, options.where, sets[0].stored_columns)
     splits_of_gone = [clip.record.split for clip in gone]
     if splitter := Splitter.of(options.splits, options.split_by, out):
         records, draw = splitter([clip.record for clip in clips])

@@ -40,8 +40,9 @@ def _typed(values: list[Any]) -> pa.Array:
 def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
     """Each key of `extra` is a field of it, and a column too unless the set has one of that name."""
     extras = [json.loads(row.get("extra") or "{}") for row in rows]
-    keys = {key.lower(): key for extra in extras for key in extra if key}  # SQL knows no case
-    fields = {key: _typed([extra.get(key) for extra in extras]) for key in keys.values()}
+    spellings = {key.lower(): key for extra in extras for key in extra if key}  # SQL knows no case
+    lowered = [{key.lower(): value for key, value in extra.items()} for extra in extras]
+    fields = {spelled: _typed([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
     table = {c.name: pa.array([row.get(c.name) for row in rows], c.arrow) for c in columns if c.name != "extra"}
     if fields:
         table["extra"] = pa.StructArray.from_arrays(list(fields.values()), list(fields))

@@ -24,6 +24,7 @@ from signreel.vision.boxes import Box
 
 _INDEX, _KEYS = b"signreel.index", b"signreel.keys"
 _ALWAYS_INDEXED = (*TABLE_COLUMNS, "num_frames", "doubts")
+_INDEXED = (*_ALWAYS_INDEXED, "width", "height", "face_box", "face_origin", "hands_found", "hands_missed")
 
 
 class DamagedShard(SignreelError):
@@ -65,6 +66,15 @@ class ShardIndex:
         if not (entry := self.entries[position]).media_key:
             return f"{self.shard.sha256}#{position}"
         return digest(entry.media_key, entry.input_keys, [self.keys.get(name) for name in columns])
+
+    def rows(self, columns: Collection[str]) -> list[Row] | None:
+        """As `read_columns` gives them, if the footer has them all."""
+        if not set(columns) <= set(_INDEXED if self.entries[0].width else _ALWAYS_INDEXED):
+            return None
+        return [
+            {name: list(value) if type(value := getattr(entry, name)) is tuple else value for name in columns}
+            for entry in self.entries
+        ]
 
 
 class Hashing(io.RawIOBase):
@@ -164,16 +174,7 @@ class ShardWriter:
             self._writer = self._open_files.enter_context(writer)
         cells = [_to_arrow(row[field.name], field.type) for field in self._schema]
         self._writer.write_table(pa.Table.from_arrays(cells, schema=self._schema))
-        names = (
-            *_ALWAYS_INDEXED,
-            "width",
-            "height",
-            "face_box",
-            "face_origin",
-            "hands_found",
-            "hands_missed",
-            "source",
-        )
+        names = (*_INDEXED, "source")
         small = {name: cells[self._schema.get_field_index(name)][0].as_py() for name in names if name in row}
         self._entries.append(msgspec.convert({**small, **small["source"], **indexed}, Entry))
 
@@ -312,9 +313,8 @@ def read_rows(folder: str, shard: Shard) -> Iterator[Row]:
 
 def read_columns(folder: str, shard: Shard, columns: list[str]) -> list[Row]:
     """A column that the shard lacks is None."""
-    if set(columns) <= set(_ALWAYS_INDEXED):
-        rows = [{**msgspec.structs.asdict(e), "doubts": list(e.doubts)} for e in read_index(folder, shard).entries]
-    else:
-        with _opened(folder, shard) as parquet:
-            rows = parquet.read(columns, use_threads=False).to_pylist() or [{}] * shard.clips
+    if set(columns) <= set(_INDEXED) and (indexed := read_index(folder, shard).rows(columns)):
+        return indexed
+    with _opened(folder, shard) as parquet:
+        rows = parquet.read(columns, use_threads=False).to_pylist() or [{}] * shard.clips
     return [{name: row.get(name) for name in columns} for row in rows]
