@@ -1,1 +1,1 @@
-"""Readers that list a corpus's clips without decoding them, and the drawn demo studio."""
+"""Readers that list a corpus's clips without decoding them, and what opens a clip's original."""

@@ -125,10 +125,8 @@ def _recognise(download: Download) -> str:
 
 
 def _check_options_fit(download: Download, name: str) -> None:
-    options, is_annotated = (
-        download.options,
-        name == "annotations" or (name in LAYOUTS and LAYOUTS[name].takes_annotations),
-    )
+    options = download.options
+    is_annotated = name == "annotations" or (name in LAYOUTS and LAYOUTS[name].takes_annotations)
     if options.source_root and name in ("folder", "set"):
         raise UsageError(f"--source-root says where a table's media is, but SOURCE is a {name}")
     if options.columns and name != "table":

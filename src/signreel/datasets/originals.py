@@ -135,9 +135,8 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     root = next(holding, clips.manifest.source_root)
     files = _files(root, records)
     if missing := [file.path for file in files if file.stamp == storage.MISSING]:
-        lacking = (
-            f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {' or '.join({*roots, root})}"
-        )
+        places = " or ".join(dict.fromkeys([*roots, root]))
+        lacking = f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {places}"
         raise UsageError(f"{lacking} ({some(missing)}); say where they are with --source-root")
     records = [
         replace(record, stamp=file.stamp) if row_address(record.path) else file

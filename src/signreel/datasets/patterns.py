@@ -56,9 +56,8 @@ class PathPattern:
             raise UsageError(
                 f"--pattern {self._text!r} matches no path; without their extensions they are {some(left)}"
             )
-        return matched, [f"--pattern does not match {counted(len(left), 'file')}, left out: {some(left, 5)}"] * bool(
-            left
-        )
+        note = f"--pattern does not match {counted(len(left), 'file')}, left out: {some(left, 5)}"
+        return matched, [note] * bool(left)
 
 
 def _with_widest(parts: list[str]) -> str:

@@ -2,17 +2,16 @@
 
 import hashlib
 from collections.abc import Container, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord
+from signreel.datasets.stamps import by_path
 from signreel.media.frame_folder import numbered_images
 from signreel.sets.fates import Excerpt, Removals
 
 _SAMPLE_BYTES = 2**15  # from its start, its middle and its end: a recording may be of many gigabytes
-_REQUESTS_AT_ONCE = 32
 
 
 def recording_at(location: str, sizes: Container[str] | None = None) -> str:
@@ -36,10 +35,8 @@ def recording_at(location: str, sizes: Container[str] | None = None) -> str:
 def with_excerpts(root: str, clips: Sequence[ClipRecord], removals: Removals | None = None) -> list[ClipRecord]:
     """With `removals`, only those that could be of withdrawn footage are looked at."""
     sizes = None if removals is None else {each.recording.partition("-")[0] for each in removals.excerpts}
-    paths = list(dict.fromkeys(clip.path for clip in clips if not clip.excerpt.recording)) if sizes != set() else []
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        each = map if storage.is_local(root) else threads.map
-        found = dict(zip(paths, each(lambda path: recording_at(storage.join(root, path), sizes), paths), strict=True))
+    paths = (clip.path for clip in clips if not clip.excerpt.recording) if sizes != set() else ()
+    found = by_path(root, paths, lambda path: recording_at(storage.join(root, path), sizes))
     return [
         replace(clip, excerpt=Excerpt(found[clip.path], max(clip.start or 0, 0), clip.end))
         if found.get(clip.path)

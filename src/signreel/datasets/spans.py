@@ -63,10 +63,8 @@ def in_windows(
     for clip in clips:
         if clip.label and not keeps_labels:
             clip = replace(clip, label="", extra=as_extra(json.loads(clip.extra) | {"source_label": clip.label}))
-        first, last = (
-            max(clip.start or 0, 0),
-            min(lengths.get(clip.path, 0), math.inf if clip.end is None else clip.end),
-        )
+        first = max(clip.start or 0, 0)
+        last = min(lengths.get(clip.path, 0), math.inf if clip.end is None else clip.end)
         if first >= last:
             windows.append(clip)
             continue

@@ -2,17 +2,33 @@
 
 import posixpath
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from threading import Lock
+from typing import TypeVar
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
 from signreel.media.video import EXTENSIONS, without_video_extension
 
+T = TypeVar("T")
+
 _REQUESTS_AT_ONCE = 32
+
+
+def by_path(root: str, paths: Iterable[str], look: Callable[[str], T]) -> dict[str, T]:
+    """What `look` finds for each of the `paths` from `root`. Those in an object store are asked for side by side."""
+    found, remote = {}, []
+    for path in dict.fromkeys(paths):
+        if storage.is_local(storage.join(root, path)):
+            found[path] = look(path)
+        else:
+            remote.append(path)
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
+        found.update(zip(remote, threads.map(look, remote), strict=True))
+    return found
 
 
 def stamp_at(location: str) -> str:
@@ -70,30 +86,22 @@ class MediaFinder:
         """Each name on disk, by itself and by its composed form."""
         with self._locks.setdefault(folder, Lock()):
             if folder not in self._listings:
-                names = []
+                names, location = [], storage.join(self._root, posixpath.join(folder, ""))
                 with suppress(OSError):  # a store may serve files and refuse listings
-                    names = [
-                        each.name for each in storage.entries(storage.join(self._root, posixpath.join(folder, "")))
-                    ]
+                    names = [each.name for each in storage.entries(location)]
                 self._listings[folder] = {composed(name): name for name in names} | {name: name for name in names}
             return self._listings[folder]
 
 
 def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
     """Gives the clips their stamps, and their paths as they are on disk: to `subfolder`, where it has frames."""
-    finder, found, remote = MediaFinder(root), {}, []
+    finder = MediaFinder(root)
 
     def find(path: str) -> tuple[str, str]:
         found = finder.find(f"{path}/{subfolder}", path) if subfolder else finder.find(path)
         return finder.find(video) if found[1] == storage.MISSING and (video := finder.video_named(path)) else found
 
-    for path in dict.fromkeys(clip.path for clip in clips if not clip.stamp):
-        if storage.is_local(storage.join(root, path)):
-            found[path] = find(path)
-        else:
-            remote.append(path)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        found.update(zip(remote, threads.map(find, remote), strict=True))
+    found = by_path(root, (clip.path for clip in clips if not clip.stamp), find)
     for clip in clips:
         if not clip.stamp:
             clip.path, clip.stamp = found[clip.path]

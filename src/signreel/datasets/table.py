@@ -184,3 +184,8 @@ def table_records(
             box=box,
         )
     spans.check()
+
+
+def records_in(tables: Iterable[str], rows_of: Callable[[str], Rows]) -> list[ClipRecord]:
+    """Of a corpus that has several tables."""
+    return [clip for table in tables for clip in table_records(table, rows_of(table))]

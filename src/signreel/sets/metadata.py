@@ -127,9 +127,8 @@ def unpublishable(manifest: Manifest) -> list[str]:
     """A note, if croissant.json lacks what its specification requires."""
     lacking = [name for name, value in _published(manifest).items() if not value]
     flags = ", ".join(f"--{name}".replace("dateP", "date-p") for name in lacking)
-    return [f"{CROISSANT} lacks {', '.join(lacking)}; before you publish it, make it again with {flags}"] * bool(
-        lacking
-    )
+    note = f"{CROISSANT} lacks {', '.join(lacking)}; before you publish it, make it again with {flags}"
+    return [note] * bool(lacking)
 
 
 def write_croissant(folder: str, manifest: Manifest) -> None:

@@ -1,11 +1,12 @@
 """ASL Citizen (Desai et al., 2023): isolated signs, in splits/<split>.csv and videos/."""
 
 import posixpath
+from functools import partial
 
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, renamed, table_records
+from signreel.datasets.table import Rows, records_in, renamed
 from signreel.media.video import without_video_extension
 
 _COLUMNS = {"signer": "participant id", "id": "video file", "label": "gloss"}
@@ -19,10 +20,7 @@ def _rows(download: Download, table: str) -> Rows:
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    clips: list[ClipRecord] = []
-    for table in tables:
-        clips += table_records(table, _rows(download, table))
-    return Corpus(download.root, clips)
+    return Corpus(download.root, records_in(tables, partial(_rows, download)))
 
 
 ASL_CITIZEN = CorpusLayout(

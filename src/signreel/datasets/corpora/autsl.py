@@ -7,9 +7,9 @@ import posixpath
 import re
 
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, table_records
+from signreel.datasets.table import Rows, records_in
 
 _SPLIT = re.compile(r"train|val|test")
 _SIGN_LIST = "SignList_ClassId_TR_EN.csv"
@@ -26,10 +26,10 @@ def _rows(download: Download, table: str, signs: dict[str, dict[str, str]]) -> R
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    lists, clips = download.nearby(re.escape(_SIGN_LIST)), dict[tuple[str, str], ClipRecord]()
+    lists = download.nearby(re.escape(_SIGN_LIST))
     signs = {row["classid"]: row for _, row in Sheet(lists[0], ["classid", "tr", "en"])} if lists else {}
-    for table in tables:  # a copy may have one table under two names
-        clips |= {(clip.id, clip.label): clip for clip in table_records(table, _rows(download, table, signs))}
+    listed = records_in(tables, lambda table: _rows(download, table, signs))
+    clips = {(clip.id, clip.label): clip for clip in listed}  # a copy may have one table under two names
     notes = [] if signs else [f"the labels are class numbers, since {_SIGN_LIST} was not found"]
     return Corpus(download.root, list(clips.values()), notes=notes)
 

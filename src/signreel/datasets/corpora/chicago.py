@@ -9,9 +9,10 @@ from signreel import storage
 from signreel.datasets.download import CorpusLayout, Download
 from signreel.datasets.record import ClipRecord, Corpus, number_repeats
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import media_path, table_records
+from signreel.datasets.table import Rows, media_path, renamed, table_records
 from signreel.media.frame_folder import numbered_images
 
+_COLUMNS = {"path": "filename", "label": "label_proc", "split": "partition"}
 _SAMPLE_CLIPS = 50
 
 
@@ -26,14 +27,13 @@ def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
     return download.root
 
 
-def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Corpus:
-    def renamed(row: dict[str, str]) -> dict[str, str]:
-        path = row.pop("filename")
-        named = {"label": row.pop("label_proc"), "split": row.pop("partition")}
-        return {**row, **named, "path": path, "id": path and media_path(path)}
+def _rows(table: str) -> Rows:
+    for line, row in Sheet(table, list(_COLUMNS.values())):
+        yield line, renamed(row, _COLUMNS) | {"id": row["filename"] and media_path(row["filename"])}
 
-    sheet = Sheet(tables[0], ["filename", "label_proc", "partition"])
-    clips = list(table_records(sheet.location, ((line, renamed(row)) for line, row in sheet)))
+
+def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Corpus:
+    clips = list(table_records(tables[0], _rows(tables[0])))
     return Corpus(_frames_root(download, clips), number_repeats(clips) if numbers_repeats else clips)
 
 

@@ -2,11 +2,12 @@
 
 import posixpath
 import re
+from functools import partial
 from typing import Any
 
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus, number_repeats, span_id
-from signreel.datasets.table import Rows, json_rows, table_records
+from signreel.datasets.record import Corpus, number_repeats, span_id
+from signreel.datasets.table import Rows, json_rows, records_in
 from signreel.errors import UsageError
 
 _VIDEO_ID = re.compile(r"(?:[?&]v=|youtu\.be/)([\w-]{11})")
@@ -33,10 +34,7 @@ def _rows(download: Download, table: str) -> Rows:
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    clips: list[ClipRecord] = []
-    for table in tables:
-        clips += table_records(table, _rows(download, table))
-    return Corpus(download.root, number_repeats(clips))
+    return Corpus(download.root, number_repeats(records_in(tables, partial(_rows, download))))
 
 
 MS_ASL = CorpusLayout("ms-asl", r"MSASL_(train|val|test)\.json", _read, {"train": 16054, "dev": 5287, "test": 4172})

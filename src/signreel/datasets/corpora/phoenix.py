@@ -8,14 +8,15 @@ import posixpath
 from functools import partial
 
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, table_records
+from signreel.datasets.table import Rows, records_in
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 
 
-def _rows(sheet: Sheet, split: str, columns: tuple[str, str, str]) -> Rows:
-    for line, row in sheet:
+def _rows(columns: tuple[str, str, str], table: str) -> Rows:
+    split = posixpath.basename(table).lower().split(".")[-3]
+    for line, row in Sheet(table, columns, is_quoted=False):
         name, signer, glosses = (row[column] for column in columns)
         # 2014T's table names a `1/` that is not on disk, and its `start` and `end` are always -1.
         path = f"{PHOENIX_FRAMES}/{split}/{name}"
@@ -26,11 +27,7 @@ def _rows(sheet: Sheet, split: str, columns: tuple[str, str, str]) -> Rows:
 
 def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) -> Corpus:
     root = download.media_root or posixpath.dirname(tables[0]).removesuffix(f"/{PHOENIX_TABLES}")
-    clips: list[ClipRecord] = []
-    for table in tables:
-        split = posixpath.basename(table).lower().split(".")[-3]
-        clips += table_records(table, _rows(Sheet(table, columns, is_quoted=False), split, columns))
-    return Corpus(root, clips)
+    return Corpus(root, records_in(tables, partial(_rows, columns)))
 
 
 PHOENIX = CorpusLayout(
