@@ -6,6 +6,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass
 
 from signreel.backgrounds.scene import SceneImage
+from signreel.datasets.sheets import read_text
 from signreel.errors import SignreelError, UsageError
 from signreel.options import MOST_VARIANTS
 from signreel.sets.fates import Removals
@@ -63,6 +64,10 @@ class SceneList:
 
     def save(self, location: str) -> None:
         write_record(location, self)
+
+    @classmethod
+    def read(cls, location: str) -> "SceneList":
+        return cls.parse(read_text(location), location)
 
     @classmethod
     def parse(cls, text: str, location: str) -> "SceneList":

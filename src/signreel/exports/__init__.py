@@ -32,6 +32,8 @@ from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard, read_export
 from signreel.sets.shards import read_cells, read_row
 
+UNFINISHED = "unfinished"
+
 _LONGEST_NAME = 120
 _PICTURES = ("pictures", "video", "masks")
 
@@ -50,7 +52,7 @@ def exporter(name: str) -> ModuleType:
 
 
 def work_folder(out: str, name: str) -> str:
-    """It holds a receipt for each shard, and the file `unfinished` while the export is."""
+    """It holds a receipt for each shard, and the file UNFINISHED while the export is."""
     return storage.join(out, WORK_FOLDER, "exports", name)
 
 
@@ -62,10 +64,8 @@ def exports_in(folder: str, columns: Collection[str], wanted: Sequence[str] = ()
     """Those that are wanted in a set's folder, or there already: left alone, they would serve old clips."""
 
     def is_there(name: str) -> bool:
-        its_folder, is_begun = (
-            folder_in(folder, name),
-            storage.find(storage.join(work_folder(folder, name), "unfinished")),
-        )
+        its_folder = folder_in(folder, name)
+        is_begun = storage.find(storage.join(work_folder(folder, name), UNFINISHED))
         is_recorded = (record := read_export(its_folder)) and record.format == name
         return bool(is_begun or is_recorded or exporter(name).found_in(its_folder))
 

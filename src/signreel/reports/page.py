@@ -6,7 +6,6 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 from zlib import crc32
@@ -28,7 +27,7 @@ from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
 from signreel.sets.shards import Entry, ShardIndex, read_entries, read_index
-from signreel.storage.records import DamagedRecord, read_record, write_record
+from signreel.storage.records import read_cached, write_record
 
 MOST_PICTURES = 12  # of doubtful clips, and again of the others
 MOST_ROWS = 100  # in each table
@@ -38,15 +37,9 @@ _PICTURES = "pictures.json"
 _DOUBT_TEXT = {
     Doubt.NO_FACE: ("no face", "No face was found, so the crop rests on motion or on other clips' faces."),
     Doubt.FACE_SELDOM: ("face seldom seen", "The face was found in under a third of the frames searched."),
-    Doubt.RIVAL_TUBES: (
-        "rival tubes",
-        "Another face has at least a third of the signer's motion score.",
-    ),
+    Doubt.RIVAL_TUBES: ("rival tubes", "Another face has at least a third of the signer's motion score."),
     Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the view."),
-    Doubt.MOTION_OUTSIDE: (
-        "motion outside the view",
-        "Over a quarter of the clear motion is outside the view.",
-    ),
+    Doubt.MOTION_OUTSIDE: ("motion outside the view", "Over a quarter of the clear motion is outside the view."),
     Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),
     Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
     Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
@@ -99,8 +92,6 @@ class _Census:
     plain: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
     doubtful: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
     hands: defaultdict[str, np.ndarray] = field(default_factory=lambda: defaultdict(lambda: np.zeros(4, int)))
-    doubtful_rows: list[Entry] = field(default_factory=list)
-    doubtful_count: int = 0
     entries: list[Entry] = field(default_factory=list)
 
 
@@ -116,8 +107,6 @@ def _take_census(clips: Clips, preferred: Collection[str]) -> _Census:
                 census.hands[entry.split] += [*entry.hands_found, *entry.hands_missed]
             group = census.doubtful[entry.doubts[0]] if entry.doubts else census.plain[entry.split]
             group.append(_Candidate(start + at, index, at))
-            census.doubtful_count += bool(entry.doubts)
-            census.doubtful_rows += [entry] * (bool(entry.doubts) and len(census.doubtful_rows) < MOST_ROWS)
         for group in (*census.doubtful.values(), *census.plain.values()):
             group[:] = heapq.nsmallest(
                 MOST_PICTURES, group, lambda c: (bool(preferred) and c.key not in preferred, crc32(c.entry.id.encode()))
@@ -157,9 +146,8 @@ def write_report(
     folder: str, manifest: Manifest, rejects: Iterable[Lost], *, opens_video: bool = True, redraws: bool = False
 ) -> str:
     """The pictures are kept for the next report. One that may open no video shows those, where it can."""
-    clips, drawn, kept_in = Clips(folder, manifest), dict[str, _Picture](), storage.join(folder, WORK_FOLDER, _PICTURES)
-    with suppress(DamagedRecord):
-        drawn = {} if redraws else read_record(kept_in, dict[str, _Picture]) or {}
+    clips, kept_in = Clips(folder, manifest), storage.join(folder, WORK_FOLDER, _PICTURES)
+    drawn = {} if redraws else read_cached(kept_in, dict[str, _Picture]) or {}
     census = _take_census(clips, () if opens_video else drawn)
     doubtful, samples = _sample(census.doubtful.values()), _sample(census.plain.values())
     doubtful.sort(key=lambda each: not each.entry.doubts[0].startswith("matte"))
@@ -170,13 +158,14 @@ def write_report(
             threads.map(lambda c: (c.key, drawn.get(c.key) or _draw(clips[c.position], root)), doubtful + samples)
         )
     write_record(kept_in, pictures)
+    doubtful_rows = [entry for entry in census.entries if entry.doubts]
     page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,
         lengths=_lengths(census.lengths),
         doubtful=doubtful,
-        doubtful_rows=census.doubtful_rows,
-        doubtful_count=census.doubtful_count,
+        doubtful_rows=doubtful_rows[:MOST_ROWS],
+        doubtful_count=len(doubtful_rows),
         pictures=pictures,
         hands=census.hands,
         leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from signreel import storage
 from signreel.sets.folder import MANIFEST, WORK_FOLDER
-from signreel.storage.records import DamagedRecord, read_record, write_record
+from signreel.storage.records import read_cached, write_record
 
 
 def _hints_file(folder: str, record: str) -> str:
@@ -42,8 +42,8 @@ def relative_to(folder: str, record: str, locations: Iterable[str]) -> dict[str,
 def resolver(folder: str, record: str) -> Callable[[str], str]:
     """Undoes `relative_to`. Formats 1 and 2 stored whole locations, which stay as they are."""
     hints: dict[str, str] = {}
-    with suppress(DamagedRecord, PermissionError):
-        hints = (storage.is_local(folder) and read_record(_hints_file(folder, record), dict[str, str])) or {}
+    with suppress(PermissionError):
+        hints = (storage.is_local(folder) and read_cached(_hints_file(folder, record), dict[str, str])) or {}
 
     def resolved(name: str) -> str:
         if not storage.is_local(name) or os.path.isabs(name):

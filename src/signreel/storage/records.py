@@ -48,5 +48,13 @@ def read_record(location: str, kind: type[T], advice: str = "") -> T | None:
         return None
 
 
+def read_cached(location: str, kind: type[T]) -> T | None:
+    """For a record that can be made again: None if it is damaged, too."""
+    try:
+        return read_record(location, kind)
+    except DamagedRecord:
+        return None
+
+
 def write_record(location: str, record: Any, indent: int | None = 1) -> None:
     storage.write_bytes(location, as_json(record, indent) + b"\n")

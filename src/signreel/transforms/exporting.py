@@ -2,13 +2,12 @@
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from signreel import storage
-from signreel.exports import Written, exporter, folder_in, work_folder
+from signreel.exports import UNFINISHED, Written, exporter, folder_in, work_folder
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, write_export
-from signreel.storage.records import DamagedRecord, digest, read_record, write_record
+from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import ShardJob, jobs_folder, receipt_of
 from signreel.transforms.pool import ChildPool
 
@@ -47,11 +46,10 @@ class ExportJob(ShardJob):
             pool.on_result(self.clips)
 
     def is_done(self) -> bool:
-        with suppress(DamagedRecord):
-            if written := read_record(self.receipt_location(), Written):
-                hashed = (storage.has_sha256(storage.join(self.folder, p), its) for p, its in written.sha256.items())
-                return all(storage.find(storage.join(self.folder, path)) for path in self.paths) and all(hashed)
-        return False
+        if not (written := read_cached(self.receipt_location(), Written)):
+            return False
+        hashed = (storage.has_sha256(storage.join(self.folder, path), its) for path, its in written.sha256.items())
+        return all(storage.find(storage.join(self.folder, path)) for path in self.paths) and all(hashed)
 
 
 def in_this_process(jobs: Sequence[ShardJob], title: str) -> None:
@@ -79,8 +77,8 @@ class Exporting:
         done = list(filter(ExportJob.is_done, self._jobs))
         receipts, paths = {f"{job.name()}.json" for job in done}, {path for job in done for path in job.paths}
         self._lacking = [job for job in self._jobs if f"{job.name()}.json" not in receipts]
-        storage.write_bytes(storage.join(self._work, "unfinished"), b"")
-        storage.remove_all(self._work, lambda name: name != "unfinished" and name not in receipts)
+        storage.write_bytes(storage.join(self._work, UNFINISHED), b"")
+        storage.remove_all(self._work, lambda name: name != UNFINISHED and name not in receipts)
         if self._has_record:
             write_export(self._folder, Export(Parent(self._source, ""), 0, 0, {}, self._name))
         for path in sorted(set(self._module.found_in(self._folder)) - paths):
@@ -101,5 +99,5 @@ class Exporting:
         if self._has_record:
             write_export(self._folder, export)
         storage.remove_tree(jobs_folder(self._owner))
-        storage.remove(storage.join(self._work, "unfinished"))
+        storage.remove(storage.join(self._work, UNFINISHED))
         return export
