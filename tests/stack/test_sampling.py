@@ -110,6 +110,14 @@ def test_every_part_has_the_same_frames(everything):
         np.testing.assert_array_equal(ours, whole[chosen])
 
 
+@pytest.mark.parametrize("column", ["prior", "motion", "landmarks", "crops", "times"])
+def test_a_batch_of_any_one_part_has_its_lengths(everything, column):
+    from signreel.training import ClipDataset, collate
+
+    dataset = ClipDataset(everything, columns=column, stride=2, transform=lambda item: {**item, "points": 7})
+    assert collate([dataset[0], dataset[1]])["lengths"].tolist() == dataset.lengths[:2].tolist()
+
+
 def test_hugging_face_and_tfds_give_the_mp4s(everything, tmp_path):
     import datasets
     import tensorflow_datasets as tfds

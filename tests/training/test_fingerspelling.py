@@ -11,7 +11,9 @@ from corpora import write_text
 import signreel
 from signreel.errors import SignreelError, UsageError
 from signreel.media.video import VideoReader
+from signreel.sets.ownership import locked
 from signreel.training import trainer
+from signreel.training.fingerspelling.zooming import RecropRunner
 
 pytestmark = pytest.mark.stack
 
@@ -243,6 +245,22 @@ def test_evaluate_keeps_its_crops_until_a_signer_is_removed(demo, run, tmp_path)
     assert not list(copy.rglob("*.parquet"))
     assert signreel.evaluate(copy, demo / "set") == first
     assert not list(copy.rglob("*.parquet"))
+
+
+def test_two_evaluates_of_one_set_at_once_each_have_their_own_crops(demo, run, tmp_path, monkeypatch):
+    copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(".*"))
+    crop, outs, second = RecropRunner.crop, [], []
+
+    def interrupted_crop(self, clips, ids, boxes_by_out, side):
+        outs.extend(boxes_by_out)
+        if len(outs) == 1:
+            with locked(outs[0]):
+                second.append(signreel.evaluate(copy, demo / "set"))
+        crop(self, clips, ids, boxes_by_out, side)
+
+    monkeypatch.setattr(RecropRunner, "crop", interrupted_crop)
+    assert [signreel.evaluate(copy, demo / "set")] == second
+    assert [Path(out).exists() for out in outs] == [True, False]
 
 
 def test_the_first_zoom_goes_to_the_hand_where_the_set_has_crops(demo, tmp_path):

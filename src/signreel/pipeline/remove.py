@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from signreel import storage
 from signreel.arguments import command
 from signreel.backgrounds.scene_list import SceneList
-from signreel.datasets.record import ClipRecord, as_on_disk, composed
+from signreel.datasets.record import ClipRecord, as_on_disk, composed, id_matcher
 from signreel.datasets.recordings import with_excerpts
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
@@ -17,12 +17,11 @@ from signreel.options import RemoveOptions
 from signreel.reports.run_page import purge_run_report
 from signreel.sets.fates import Lost, Removals, read_lost
 from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
-from signreel.sets.loading import Clips
 from signreel.sets.manifest import Manifest, Shard, read_manifest
 from signreel.sets.ownership import locked, owning
-from signreel.sets.run_record import RUN_CALL, RUN_RECORD, RUN_WORK, read_run_record
+from signreel.sets.run_record import RUN_CALL, RUN_RECORD, read_run_record, work_folder
 from signreel.sets.shards import Entry, ShardWriter, columns_of, read_cells, read_entries, read_index, read_schema
-from signreel.storage.records import digest, read_record, write_record
+from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.commit import commit, count
 from signreel.transforms.engine import BeamLauncher
 from signreel.transforms.jobs import Receipt, ShardJob, receipt_of
@@ -48,8 +47,7 @@ class Removed:
 
 
 def _read_ids(file: storage.PathLike) -> list[str]:
-    if not storage.find(location := storage.locate(file)):
-        raise UsageError(f"--ids {location} does not exist")
+    ((location, _),) = storage.located(file, "--ids")
     if not (ids := [line.strip() for line in io.StringIO(read_text(location), newline=None) if line.strip()]):
         raise UsageError(f"--ids {location} is empty; it should have one id on each line")
     return ids
@@ -67,7 +65,7 @@ def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[Clip], 
 
 
 def _unlist(location: str, removals: Removals) -> None:
-    listed = SceneList.parse(read_text(location), location)
+    listed = SceneList.read(location)
     kept = {name: [clip for clip in its if not removals.covers_id(clip.id)] for name, its in listed.variants.items()}
     replace(listed, variants=kept).save(location)
 
@@ -93,9 +91,8 @@ class _PurgeJob(ShardJob):
 
     def carry_out(self, pool: ChildPool | None) -> None:
         folder, shard, index = self.folder, self.shard, read_index(self.folder, self.shard)
-        with ShardWriter(
-            folder, shard_file(shard.split, self.name()), read_schema(folder, shard), index.keys
-        ) as writer:
+        file, schema = shard_file(shard.split, self.name()), read_schema(folder, shard)
+        with ShardWriter(folder, file, schema, index.keys) as writer:
             for at in self.kept:
                 indexed = {name: getattr(index.entries[at], name) for name in ("media_key", "input_keys", "excerpt")}
                 writer.add(read_cells(folder, shard, at), **indexed)
@@ -104,7 +101,7 @@ class _PurgeJob(ShardJob):
             pool.on_result(self.clips)
 
     def is_done(self) -> bool:
-        shard = (receipt := read_record(self.receipt_location(), Receipt)) and receipt.shard
+        shard = (receipt := read_cached(self.receipt_location(), Receipt)) and receipt.shard
         return bool(shard and storage.has_sha256(storage.join(self.folder, shard.file), shard.sha256))
 
 
@@ -114,7 +111,8 @@ class _Purge:
     def __init__(self, folder: str, check_still_ours: Callable[[], None]) -> None:
         self.folder, self._check_still_ours, self._old = folder, check_still_ours, read_manifest(folder)
         self._entries = {shard: read_entries(folder, read_index(folder, shard)) for shard in self._old.shards}
-        self._exports = exports_in(folder, Clips(folder, self._old).column_names)
+        self._columns = columns_of(folder, self._old)
+        self._exports = exports_in(folder, [column.name for column in self._columns])
         self.written, self.lost = [each for its in self._entries.values() for each in its], read_lost(folder, self._old)
 
     def originals_of(self, ids: set[str]) -> list[ClipRecord]:
@@ -139,7 +137,7 @@ class _Purge:
             self._old,
             format_version=Manifest.format_version,
             counts=count(shards, lost),
-            columns=columns_of(self.folder, self._old),
+            columns=self._columns,
             shards=[index.shard for index in shards],
         )
         self._check_still_ours()
@@ -165,9 +163,7 @@ def _remove_from_sets(folder: str, signers: list[str], listed: list[str], option
         purges = [_Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
         written = [clip for purge in purges for clip in purge.written]
         known: list[Clip] = [*written, *(clip for purge in purges for clip in purge.lost)]
-        ids = {clip.id for clip in known}
-        spelled = {composed(clip_id): clip_id for clip_id in ids}
-        listed = [each if each in ids else spelled.get(composed(each), each) for each in listed]
+        listed = list(map(id_matcher({clip.id for clip in known}), listed))
         # What was removed from an ancestor goes too, or the set would be stale for holding it.
         earlier, asked = Removals.from_any(sets, manifests[0].parents), Removals.of(signers, listed)
         _check_known(signers, listed, known, earlier)
@@ -197,7 +193,7 @@ def _remove_from_run(run: str, removals: Removals) -> Removed:
     is_finished = storage.find(storage.join(run, RUN_RECORD))
     with locked(run):
         (removals := removals | Removals.read(run)).save(run)
-        storage.remove_tree(storage.join(run, RUN_WORK))  # an unfinished training's crops and checkpoints
+        storage.remove_tree(work_folder(run))
         purged = purge_run_report(run, read_run_record(run), removals) if is_finished else 0
     return Removed(purged, 0, notes, is_of_run=True)
 

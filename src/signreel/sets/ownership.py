@@ -29,6 +29,10 @@ _MARKER = "kind"
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
 
 
+class Locked(SignreelError):
+    """Another run has the folder."""
+
+
 @contextmanager
 def locked(out: str) -> Iterator[Callable[[], None]]:
     """Yields a function that raises if the lock has been lost."""
@@ -41,7 +45,7 @@ def locked(out: str) -> Iterator[Callable[[], None]]:
     try:
         lock.acquire()
     except filelock.Timeout:
-        raise SignreelError(f"another run is writing to {out}; wait for it to end") from None
+        raise Locked(f"another run is writing to {out}; wait for it to end") from None
     try:
         yield lambda: None
     finally:
@@ -73,13 +77,13 @@ class _Lease:
 
     def check(self) -> None:
         if not self._is_ours():
-            raise SignreelError(f"another run has taken over {self._out}; this one leaves the set to it")
+            raise Locked(f"another run has taken over {self._out}; this one leaves the set to it")
 
     def __enter__(self) -> "_Lease":
         if other := read_record(self._location, _Holder):
             has_died = other.host == self._holder.host and not psutil.pid_exists(other.pid)
             if not has_died and other.until > time.time():
-                raise SignreelError(
+                raise Locked(
                     f"another run, on {other.host}, is writing to {self._out}; "
                     f"if it has died, try again in {LEASE_SECONDS} s"
                 )

@@ -15,7 +15,6 @@ from signreel.storage.records import read_record, write_record
 
 RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
-RUN_WORK = f"{WORK_FOLDER}/training"
 RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
 RUN_KIND = "training run"
 _FORMAT = "signreel run"
@@ -108,6 +107,11 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     @property
     def kept_rounds(self) -> list[Round]:
         return [each for each in self.rounds if each.ratios == self.ratios[: len(each.ratios)]]
+
+
+def work_folder(run: str) -> str:
+    """It holds an unfinished training's checkpoints and crops, and then the crops of `evaluate`."""
+    return storage.join(run, WORK_FOLDER, "training")
 
 
 def round_weights(run: str, zooms: int) -> str:

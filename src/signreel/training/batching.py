@@ -57,14 +57,15 @@ def _stacked(values: list[Any]) -> Any:
 
 
 def _length(item: Mapping[str, Any]) -> int | None:
-    """By whichever part the set keeps."""
+    """By whichever part the set keeps. The landmarks model's `points` come last, as a user's column may be so named."""
     crops, landmarks = item.get("crops"), item.get("landmarks")
     parts = (
-        *map(item.get, ("prior", "mask", "times", "points")),
+        *map(item.get, ("prior", "motion", "mask", "times")),
         landmarks.get("body") if isinstance(landmarks, Mapping) else landmarks,
+        crops.get("face", {}).get("found") if isinstance(crops, Mapping) else None,
+        item.get("points"),
     )
-    face = crops.get("face", {}).get("found") if isinstance(crops, Mapping) else None
-    return next((len(part) for part in (*parts, face) if part is not None), None)
+    return next((len(part) for part in parts if part is not None), None)
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

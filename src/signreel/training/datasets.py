@@ -1,6 +1,7 @@
 """A map-style dataset and a streaming one. Both give the same items."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +13,6 @@ from signreel import storage
 from signreel.sets.fates import read_lost
 from signreel.sets.loading import Clip, Clips, ClipSequence, load
 from signreel.training.batching import EpochOrder, bucketed, collate, frame_slots, spread_over
-from signreel.training.sampling import FrameSampling
 from signreel.wording import some
 
 Item = dict[str, Any]
@@ -21,6 +21,36 @@ _SHARDS_MIXED = 16
 _PARTS = ("frames", "prior", "mask", "crops", "landmarks")
 _BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")
 _NO_CLASS = -100  # of a clip with no label; PyTorch's losses pass it over
+
+
+@dataclass(frozen=True)
+class FrameSampling:
+    """Which frames an item has. `num_frames` and `window` give that many of every clip, so a short one repeats some."""
+
+    num_frames: int | None = None  # spread evenly from the first frame to the last
+    window: int | None = None  # in a row, from a random start
+    stride: int = 1  # every so many frames: of the clip, or of the window
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if value is not None and not (isinstance(value, int | np.integer) and value >= 1):
+                raise ValueError(f"{name} must be a whole number of at least 1, not {value!r}")
+        if self.num_frames and (self.window or self.stride > 1):
+            raise ValueError("num_frames spreads frames over the whole clip, so it goes with no window or stride")
+
+    def lengths(self, whole: np.ndarray) -> np.ndarray:
+        fixed = self.num_frames or self.window
+        return np.full_like(whole, fixed) if fixed else -(-whole // self.stride)
+
+    def indices(self, length: int, chance: float) -> np.ndarray:
+        """`chance` is from 0 to below 1, and places the window."""
+        if self.num_frames:
+            spread = np.linspace(0, length - 1, self.num_frames) if self.num_frames > 1 else np.array([length // 2])
+            return spread.round().astype(np.int64)
+        if not self.window:
+            return np.arange(0, length, self.stride)
+        steps = np.arange(self.window) * self.stride
+        return np.minimum(int(chance * max(length - steps[-1], 1)) + steps, length - 1)
 
 
 class ClipDataset(Dataset[Item]):

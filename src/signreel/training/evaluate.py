@@ -14,7 +14,6 @@ from signreel import storage
 from signreel.arguments import check_choice, command
 from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.box_tables import read_boxes
-from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
 from signreel.reports.pictures import heat_strip, skeleton_strip
@@ -31,7 +30,7 @@ from signreel.training.continuous.task import ContinuousPredictor
 from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
 from signreel.training.landmarks.task import LandmarkPredictor
-from signreel.training.splits import check_suits, framing_notes, scenes_in, truncated_ids
+from signreel.training.splits import scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
@@ -56,7 +55,7 @@ def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
         if not storage.find(listed := storage.join(storage.locate(name), SCENE_LIST)):
             yield name, load(name, split)
             continue
-        variants = [storage.join(name, each) for each in SceneList.parse(read_text(listed), listed).variants]
+        variants = [storage.join(name, each) for each in SceneList.read(listed).variants]
         having = [each for each in variants if split_name(split) in load(each).manifest.counts.splits]
         yield from ((each, load(each, split)) for each in having or variants)
 
@@ -88,9 +87,8 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
     return {"hand_iou": float(ious.mean()), "hand_miss_rate": float(misses.mean()), "hand_frames": len(ious)}
 
 
-def _notes(test: _TestSet, record: RunRecord, left_out: int) -> list[str]:
-    notes = [] if record.is_of_landmarks else framing_notes([test.clips], record.view_version, "this run's were")
-    seen = set(record.scenes)
+def _notes(test: _TestSet, predictor: Predictor, left_out: int) -> list[str]:
+    notes, seen = predictor.notes(test.clips), set(predictor.record.scenes)
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
     if left_out:
@@ -131,7 +129,7 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
         figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, predictions)}
     if all(each.N == 1 for each in errors.values()):
         figures["accuracy"] = 100 * float(np.mean([not each.count for each in errors.values()]))
-    figures["notes"] = _notes(test, record, planned - len(errors))
+    figures["notes"] = _notes(test, predictor, planned - len(errors))
     # A run of 0.3.0 recorded no answers, so the set's own commonest stand in.
     answers = record.commonest or commonest_answers(labels, metric)
     scored = sum((errors[clip_id] for clip_id in clips.ids), Errors())
@@ -139,18 +137,10 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
         figures["warning"] = f"it does {how}"
 
     def sample(at: int) -> Sample:
-        picture = None
-        if at in with_heatmaps and record.is_of_landmarks:
-            picture = skeleton_strip(clips[at])
-        elif at in with_heatmaps:
-            picture = heat_strip(clips[at], predictions[at].boxes, predictions[at].heatmaps)
-        return Sample.of(
-            clips.ids[at],
-            signers[at],
-            metric.pairs(labels[at], predictions[at].text),
-            picture,
-            list(predictions[at].heatmaps),
-        )
+        each, picture = predictions[at], None
+        if at in with_heatmaps:
+            picture = heat_strip(clips[at], each.boxes, each.heatmaps) if each.heatmaps else skeleton_strip(clips[at])
+        return Sample.of(clips.ids[at], signers[at], metric.pairs(labels[at], each.text), picture, list(each.heatmaps))
 
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
     name = "/".join(clips.folder.split("/")[-2:])
@@ -193,12 +183,11 @@ def evaluate(options: EvaluateOptions) -> Figures:
     record, hand_boxes = read_run_record(folder := storage.locate(options.run)), options.hand_boxes
     fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
     check_choice("--metric", metric := options.metric or record.metric, fitting)
-    if hand_boxes and (record.task != "fingerspelling" or record.is_of_landmarks):
-        raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
     predictor = load_predictor(folder, record, local_context(options), RecropRunner(options, keeps_crops=True))
+    if hand_boxes and not isinstance(predictor, FingerspellingPredictor):
+        raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
     tests = []
     for name, clips in dict(_named_sets(options.sets, options.split)).items():
-        check_suits(clips, record.settings, "this run's clips were", is_of_landmarks=record.is_of_landmarks)
         predictor.check(clips)
         hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
         tests.append(_test_set(name, clips, hands, allow_missing=options.allow_missing))

@@ -47,16 +47,17 @@ def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "")
         raise UsageError(f"{clips.folder} has no {column}, which {purpose}; {advice}")
 
 
-def check_suits(clips: Clips, settings: Settings, others: str, *, is_of_landmarks: bool) -> None:
-    """Landmarks are in the original's pixels, whatever else a set was prepared with."""
-    if is_of_landmarks:
-        check_has_column(clips, "landmarks", f"the {LANDMARKS_PRESET} preset needs")
-        return
-    check_has_column(
-        clips, "frames", "a model needs", f", or use --preset {LANDMARKS_PRESET}" * ("landmarks" in clips.column_names)
-    )
+def check_has_view(clips: Clips, settings: Settings, others: str) -> None:
+    """For a model of pixels, whose other clips were prepared with `settings`."""
+    way_out = f", or use --preset {LANDMARKS_PRESET}" * ("landmarks" in clips.column_names)
+    check_has_column(clips, "frames", "a model needs", way_out)
     if changes := clips.manifest.settings.preparation.differences(settings.preparation):
         raise UsageError(f"{clips.folder} was prepared with {'; '.join(changes)} as {others}")
+
+
+def check_share_view(sets: list[Clips]) -> None:
+    for clips in sets:
+        check_has_view(clips, sets[0].manifest.settings, f"{sets[0].folder} was")
 
 
 def framing_notes(sets: Iterable[Clips], view_version: int, others: str) -> list[str]:
@@ -70,7 +71,7 @@ def _splits_of(clips: Clips) -> list[str]:
     return list(dict.fromkeys(shard.split for shard in clips.shards))
 
 
-def train_and_dev(sets: storage.Paths, dev: storage.Paths, *, is_of_landmarks: bool) -> tuple[list[Clips], list[Clips]]:
+def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips], list[Clips]]:
     """Each set's `train` split; and the `dev` split, or the only split, of each of `dev`, or else those of `sets`."""
     folders = list(dict.fromkeys(map(storage.locate, storage.listed(sets))))
     if not folders:
@@ -83,8 +84,6 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths, *, is_of_landmarks: b
             held_out.append(whole)
     if not held_out:
         raise UsageError("there are no dev clips to choose the best epoch by; give --dev SET, or prepare with --splits")
-    for clips in (*train, *held_out):
-        check_suits(clips, train[0].manifest.settings, f"{folders[0]} was", is_of_landmarks=is_of_landmarks)
     if not any(row["label"].strip() for clips in held_out for row in clips.columns("label")):
         raise UsageError("the dev clips have no labels")
     return train, held_out

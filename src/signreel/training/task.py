@@ -9,23 +9,20 @@ import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
+from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.loading import Clips
-from signreel.sets.run_record import RUN_WORK, Epoch, RunRecord, round_weights
+from signreel.sets.run_record import Epoch, RunRecord, round_weights, work_folder
 from signreel.training.config import TrainingConfig
 from signreel.training.context import DistributedContext
 from signreel.training.loader import ExampleDataset
 from signreel.training.recognizer import Recognizer, Vocabulary
-from signreel.training.splits import Example, complete_examples
+from signreel.training.splits import Example, check_has_view, complete_examples, framing_notes
 from signreel.training.trainer import TrainerArgs, read_history
 from signreel.training.weights import Weights
 from signreel.vision.boxes import Box
 from signreel.wording import counted, some
 
 Model = TypeVar("Model", bound=Recognizer)
-
-
-def work_folder(run: str) -> str:
-    return storage.join(run, RUN_WORK)
 
 
 @dataclass
@@ -102,6 +99,7 @@ class Task(ABC):
     metric: str
     notes: list[str]
     scenes: list[str]  # the hashes of backgrounds that training mixes in
+    sees_view = True  # whether it matters how its clips were framed
 
     @abstractmethod
     def check(self, experiment: Experiment) -> None:
@@ -113,13 +111,20 @@ class Task(ABC):
 
 
 class Predictor(ABC):
-    """A finished run, ready to be given clips."""
+    """A finished run, ready to be given clips. Its defaults are those of a model of pixels."""
+
+    parts: tuple[str, ...] = DEFAULT_PARTS  # what a raw video must be prepared with
 
     def __init__(self, run: str, record: RunRecord, context: DistributedContext) -> None:
         self.run, self.record, self.context = run, record, context
 
-    def check(self, clips: Clips) -> None:  # noqa: B027  # most need nothing but the set
+    def check(self, clips: Clips) -> None:
         """Raises UsageError if `predict` could not finish."""
+        check_has_view(clips, self.record.settings, "this run's clips were")
+
+    def notes(self, clips: Clips) -> list[str]:
+        """On how they differ from the clips that it was trained on."""
+        return framing_notes([clips], self.record.view_version, "this run's were")
 
     @abstractmethod
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:

@@ -18,16 +18,14 @@ from signreel.media.video import encode_video
 from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
 from signreel.pipeline.run import Run, Target
 from signreel.reports.pictures import with_heat, with_skeleton
-from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.loading import Clip, Clips, load
-from signreel.sets.run_record import RunRecord, read_run_record
+from signreel.sets.run_record import read_run_record
 from signreel.settings import BOXES_VIEW
 from signreel.stages.preparing import preparing_graph
 from signreel.training.context import local_context
 from signreel.training.evaluate import load_predictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.splits import framing_notes
-from signreel.training.task import Prediction
+from signreel.training.task import Prediction, Predictor
 from signreel.vision.boxes import as_box, whole_frame, within
 from signreel.wording import counted
 
@@ -63,14 +61,13 @@ def _records(videos: storage.Paths) -> list[ClipRecord]:
 
 
 def _prepare(
-    records: list[ClipRecord], out: str, record: RunRecord, options: TranscribeOptions
+    records: list[ClipRecord], out: str, predictor: Predictor, options: TranscribeOptions
 ) -> tuple[Clips | None, list[str]]:
     """The set that they make in `out`, if any came through, and why each of the others did not."""
-    if record.settings.view == BOXES_VIEW and not record.is_of_landmarks:
+    record, keep = predictor.record, KeepOptions(keep=predictor.parts)
+    if record.settings.view == BOXES_VIEW and "frames" in predictor.parts:
         raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
-    parts = [*DEFAULT_PARTS, *["crops"] * bool(record.config.get("zooms_on_hand"))]
-    keep = KeepOptions(keep="landmarks" if record.is_of_landmarks else parts)
     faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
     target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
     graph, how = preparing_graph(out, settings, keep), RunOptions(workers=options.workers, max_rejects=1)
@@ -112,9 +109,9 @@ def transcribe(options: TranscribeOptions) -> Transcripts:
     shown = _shown_names(list(records.values()), storage.locate(options.show)) if options.show else {}
     texts = Transcripts()
     with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
-        clips, failures = _prepare(list(records.values()), storage.locate(scratch), record, options)
+        clips, failures = _prepare(list(records.values()), storage.locate(scratch), predictor, options)
         if clips:
-            for note in framing_notes([clips] * (not record.is_of_landmarks), record.view_version, "this run's were"):
+            for note in predictor.notes(clips):
                 print(f"note: {note}", file=sys.stderr)
             if record.failure:
                 print(f"warning: {record.failure}", file=sys.stderr)

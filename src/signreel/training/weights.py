@@ -1,6 +1,4 @@
-"""Weights in files: a run's own, and a backbone's pretrained ones. Those are read or the run stops, so a random start
-is never silent.
-"""
+"""Weights in files: a run's own, and a backbone's pretrained ones."""
 
 import hashlib
 import io
@@ -52,9 +50,8 @@ def load_weights(model: nn.Module, location: str) -> None:
 
 
 def default_source(backbone: str) -> str:
-    return {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY, "resnet18-half": RESNET_REPOSITORY}.get(
-        backbone, NO_WEIGHTS
-    )
+    sources = {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY, "resnet18-half": RESNET_REPOSITORY}
+    return sources.get(backbone, NO_WEIGHTS)
 
 
 def _fetch(source: str) -> str:
@@ -98,6 +95,7 @@ def _read(location: str) -> object:
 
 
 def pretrained_weights(backbone: str, source: str) -> Weights | None:
+    """They are read or the run stops, so a random start is never silent."""
     if source == NO_WEIGHTS:
         return None
     held, weights = _read(_fetch(source)), make_backbone(backbone, is_fine=False).pretrained_state()

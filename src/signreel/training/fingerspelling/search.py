@@ -10,7 +10,7 @@ from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import Round, round_name
 from signreel.training.fingerspelling.config import FingerspellingConfig
 from signreel.training.fingerspelling.model import FingerspellingModel, FlatStart
-from signreel.training.fingerspelling.zooming import RecropRunner, hand_boxes, zoom_box
+from signreel.training.fingerspelling.zooming import RecropRunner, attention_box, zoom_boxes
 from signreel.training.recognizer import ModelOutput, run_inference
 from signreel.training.splits import complete_examples
 from signreel.training.task import Experiment
@@ -145,20 +145,16 @@ class SavedRounds:
         self._experiment.args.log(f"cropping for {'; '.join(round_name(list(path)) for path in paths)}")
         model = self.model(parent)
 
-        def zoom_boxes(output: ModelOutput, view_box: Box) -> list[Box]:
-            return [zoom_box(output, view_box, path[-1], self._config) for path in paths]
+        def attention_boxes(output: ModelOutput, view_box: Box) -> list[Box]:
+            return [attention_box(output, view_box, path[-1], self._config) for path in paths]
 
         for number, clips in enumerate(self.sets(parent)):
-            listed = complete_examples([clips])
-            boxes = run_inference(model, model.dataset(listed), self._context, zoom_boxes)
-            if self._config.zooms_on_hand and not parent:
-                hands = hand_boxes(clips, (each.position for each in listed))
-                boxes = [[hand] * len(its) if hand else its for hand, its in zip(hands, boxes, strict=True)]
-            outs = {
-                self._out(path, number, scale): [grown(its[at], scale) for its in boxes]
-                for at, path in enumerate(paths)
-                for scale in self._scales(path, number)
-            }
+            listed, outs = complete_examples([clips]), {}
+            attended = run_inference(model, model.dataset(listed), self._context, attention_boxes)
+            for at, path in enumerate(paths):
+                boxes = zoom_boxes(clips, listed, [its[at] for its in attended], len(parent), self._config)
+                for scale in self._scales(path, number):
+                    outs[self._out(path, number, scale)] = [grown(box, scale) for box in boxes]
             on_main(partial(self._recrop.crop, clips, [each.id for each in listed], outs, self._config.side))
         for path in paths:
             on_main(partial(storage.write_bytes, self._mark(path), b""))

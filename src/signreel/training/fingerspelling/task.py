@@ -1,6 +1,7 @@
 """Training a fingerspelling run, and predicting with it."""
 
 from collections.abc import Collection
+from contextlib import nullcontext
 
 from msgspec import structs
 
@@ -20,9 +21,9 @@ from signreel.training.fingerspelling.config import (
 from signreel.training.fingerspelling.language_model import add_language_model, load_decoder
 from signreel.training.fingerspelling.model import FingerspellingModel
 from signreel.training.fingerspelling.search import SavedRounds, follow, most_trainings, search
-from signreel.training.fingerspelling.zooming import RecropRunner, hand_boxes, zoom_box
+from signreel.training.fingerspelling.zooming import RecropRunner, attention_box, zoom_boxes
 from signreel.training.recognizer import Vocabulary, run_inference
-from signreel.training.splits import check_has_column, complete_examples, examples_in
+from signreel.training.splits import check_has_column, check_share_view, complete_examples, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.weights import load_weights
 from signreel.vision.boxes import Box
@@ -43,6 +44,7 @@ class FingerspellingTask(Task):
     def __init__(
         self, options: FingerspellingOptions, train: list[Clips], dev: list[Clips], recrop: RecropRunner
     ) -> None:
+        check_share_view([*train, *dev])
         settings, has_crops = train[0].manifest.settings, all("crops" in clips.column_names for clips in (*train, *dev))
         preset = preset_config(options.preset, settings.view)
         config, notes = for_corpus(configure(preset, options), options, sum(map(len, train)), has_crops=has_crops)
@@ -60,7 +62,7 @@ class FingerspellingTask(Task):
             if self.config.has_prior:
                 _check_has_prior(clips, ", or pass --no-prior")
             if self.config.ratios != ():
-                self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.folder("crops"))
+                self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.run)
         self.notes += experiment.unusable_clip_notes(FingerspellingModel(self.config, experiment.vocabulary))
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
@@ -92,29 +94,28 @@ class FingerspellingPredictor(Predictor):
         for zooms, model in enumerate(self._models):
             load_weights(model, round_weights(run, zooms))
         self._decode = load_decoder(run, record, self._models[-1], self._config.beam)
+        if self._config.zooms_on_hand:
+            self.parts += ("crops",)
 
     def check(self, clips: Clips) -> None:
+        super().check(clips)
         if self._config.has_prior:
             _check_has_prior(clips)
         if self._config.zooms_on_hand:
             check_has_column(clips, "crops", "this run's first zoom goes by")
         if self.record.ratios:
-            with self._recrop.scratch(self.run, clips) as scratch:
-                self._recrop.check(clips, set(clips.ids), scratch)
+            self._recrop.check(clips, set(clips.ids), self.run)
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
-        rounds: list[list[tuple[str, Box]]] = []
-        with self._recrop.scratch(self.run, clips) as scratch:
+        ratios, rounds = self.record.ratios, list[list[tuple[str, Box]]]()
+        with self._recrop.scratch(self.run, clips) if ratios else nullcontext("") as scratch:
             for zooms, model in enumerate(self._models):
-                examples = model.dataset(examples_in([clips]))
-                outputs = run_inference(model.to(self.context.device), examples, self.context, lambda *pair: pair)
+                dataset = model.dataset(examples := examples_in([clips]))
+                outputs = run_inference(model.to(self.context.device), dataset, self.context, lambda *pair: pair)
                 rounds.append([(model.decode(output), box) for output, box in outputs])
-                if zooms < len(self.record.ratios):
-                    boxes = [zoom_box(output, box, self.record.ratios[zooms], self._config) for output, box in outputs]
-                    if self._config.zooms_on_hand and not zooms:
-                        boxes = [
-                            hand or box for hand, box in zip(hand_boxes(clips, range(len(clips))), boxes, strict=True)
-                        ]
+                if zooms < len(ratios):
+                    attended = [attention_box(output, box, ratios[zooms], self._config) for output, box in outputs]
+                    boxes = zoom_boxes(clips, examples, attended, zooms, self._config)
                     out = storage.join(scratch, str(zooms))
                     self._recrop.crop(clips, clips.ids, {out: boxes}, self._config.side)
                     clips = load(out, clips.split)

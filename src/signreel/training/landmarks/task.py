@@ -7,7 +7,7 @@ import torch
 from msgspec import structs
 
 from signreel import storage
-from signreel.options import TrainOptions
+from signreel.options import LANDMARKS_PRESET, TrainOptions
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import Round, RunRecord, round_weights
 from signreel.training.context import DistributedContext
@@ -15,7 +15,7 @@ from signreel.training.fingerspelling.language_model import add_language_model, 
 from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
 from signreel.training.landmarks.model import LandmarkModel
 from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference, token_places
-from signreel.training.splits import complete_examples, examples_in
+from signreel.training.splits import check_has_column, complete_examples, examples_in
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.trainer import WEIGHTS, Trainer
 from signreel.training.weights import load_weights
@@ -35,10 +35,20 @@ def _threads(count: int) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def _check_has_landmarks(clips: Clips) -> None:
+    """They are in the original's pixels, whatever else a set was prepared with."""
+    check_has_column(clips, "landmarks", f"the {LANDMARKS_PRESET} preset needs")
+
+
 class LandmarkTask(Task):
     config: LandmarkConfig
+    sees_view = False
 
-    def __init__(self, options: TrainOptions, train: list[Clips], vocabulary: Vocabulary, metric: str) -> None:
+    def __init__(
+        self, options: TrainOptions, train: list[Clips], dev: list[Clips], vocabulary: Vocabulary, metric: str
+    ) -> None:
+        for clips in (*train, *dev):
+            _check_has_landmarks(clips)
         labels = [each.label for each in complete_examples(train) if each.label.strip()]
         is_isolated = all(vocabulary.steps_needed(label) == 1 for label in labels)
         self.config = configure(options, len(labels), is_letters=vocabulary.is_letters, is_isolated=is_isolated)
@@ -70,12 +80,20 @@ class LandmarkTask(Task):
 
 
 class LandmarkPredictor(Predictor):
+    parts = ("landmarks",)
+
     def __init__(self, run: str, record: RunRecord, context: DistributedContext) -> None:
         super().__init__(run, record, context)
         config = LandmarkConfig.of_run(run, record)
         self._model = LandmarkModel(config, Vocabulary(record.tokens, is_letters=config.is_letters))
         load_weights(self._model, round_weights(run, 0))
         self._decode = load_decoder(run, record, self._model, config.beam)
+
+    def check(self, clips: Clips) -> None:
+        _check_has_landmarks(clips)
+
+    def notes(self, clips: Clips) -> list[str]:
+        return []
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
         model = self._model.to(self.context.device)
