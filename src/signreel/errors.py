@@ -4,7 +4,7 @@ from enum import StrEnum
 
 
 class SignreelError(Exception):
-    """The work failed, for a reason that one line explains. Catch this for every failure that signreel expects."""
+    """The work failed, for a reason that one line explains. UsageError and Shortfall are kinds of it."""
 
 
 class UsageError(SignreelError):
