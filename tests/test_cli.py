@@ -23,6 +23,10 @@ frames    7
 time      [\d.]+ s, \d+ frames a second
 size      \d+ kB in 1 shard
 rejected  1 unreadable; see out/rejects.csv
+doubtful  1 no_face; written, but check them in the report
+          no_face: No face was found.*
+spent on  .*measuring motion \d+%.*
+report    out/report.html
 """
     assert re.match(expected, run.stdout)
 

@@ -89,7 +89,7 @@ def test_no_flow_sends_a_load_outside_the_fit(wild, height):
     planes = guarded[100:-100]
     planes[:] = 0
     flow, room = np.full((2, height, 48), wild, np.float32), Workspace.of(height, 48, 48)
-    refine(planes, planes, flow, room)
+    refine(planes, planes, flow, room, 1)
     assert np.isfinite(room.columns[:3]).all()  # those that come from the fits alone
 
 

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+from types import SimpleNamespace
 
 import pyarrow.parquet as pq
 import pytest
@@ -8,6 +9,7 @@ import yaml
 from builders import moving_patch, rejects_of, signer_frames, touch, write_frames, write_video
 
 import signreel
+from signreel import machine
 from signreel.errors import UsageError
 from signreel.pipeline.summary import TooManyRejects
 from signreel.sets.fates import read_lost
@@ -113,3 +115,20 @@ def test_one_split_past_max_rejects_fails_but_keeps_the_rest(tmp_path):
         signreel.prepare(tmp_path / "source", tmp_path / "out")
     assert len(signreel.load(tmp_path / "out")) == 3
     assert signreel.prepare(tmp_path / "source", tmp_path / "out", max_rejects=1).counts.rejected == 1
+
+
+def test_the_summary_has_the_time_of_each_stage_that_ran(tmp_path):
+    write_video(tmp_path / "source/a.mp4", moving_patch(7))
+    first = signreel.prepare(tmp_path / "source", tmp_path / "out", view="whole", keep="frames")
+    assert set(first.stage_seconds) == {"decoding", "choosing the view", "cutting and encoding frames"}
+    assert 0 < sum(first.stage_seconds.values()) < first.seconds
+    again = signreel.prepare(tmp_path / "source", tmp_path / "out", view="whole", keep="frames")
+    assert "spent on" not in str(again)
+
+
+def test_time_in_an_inner_activity_is_not_the_outer_ones(monkeypatch):
+    monkeypatch.setattr(machine, "time", SimpleNamespace(perf_counter=iter([0, 1, 4, 9]).__next__))
+    stopwatch = machine.Stopwatch()
+    with stopwatch.timing("motion"), stopwatch.timing("decoding"):
+        pass
+    assert stopwatch.seconds == {"motion": 6, "decoding": 3}

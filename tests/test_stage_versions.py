@@ -16,7 +16,7 @@ from signreel.datasets.record import ClipRecord
 from signreel.media.pictures import Coding
 from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS
-from signreel.settings import MATTE_VERSIONS, Settings
+from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.preparing import preparing_graph
@@ -73,7 +73,8 @@ def outputs_of(case):
         )
     else:
         swap = SwapBackground(case, MATTE_VERSIONS[case], False, False, Coding(), str(FOLDER), None)
-        graph = Graph([Decode(str(FOLDER), None), *finding_stages(Settings(view="native")), swap], ["frames"])
+        settings = Settings.for_scenes(Swap(case, 0, "", False, False), "jpeg")
+        graph = Graph([Decode(str(FOLDER), None), *finding_stages(settings), swap], ["frames"])
         inputs = {"swap": {"scene": {"name": "scene", "category": "", "sha256": "scene.png"}}}
     video = "green.mp4" if case == "chroma" else "signer.mp4"
     (row,) = Worker(graph, read_model)([Task(ClipRecord("clip", "train", "", video), inputs)])

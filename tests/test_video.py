@@ -10,7 +10,7 @@ from signreel.errors import ClipRejected, Reason
 from signreel.media import frames as frames_module
 from signreel.media import hdr
 from signreel.media.frames import Footage, Span
-from signreel.media.video import VideoReader
+from signreel.media.video import VideoReader, encode_video
 
 ORANGE = (200, 110, 40)
 
@@ -150,14 +150,24 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
     assert rejection(write_video(tmp_path / "a.mp4", moving_patch(1))).reason is Reason.TOO_LARGE
 
 
-@pytest.mark.parametrize(("cache_bytes", "decodes"), [(10**9, 1), (100_000, 2)])
-def test_footage_is_the_same_from_cache_or_decoded_again(tmp_path, cache_bytes, decodes):
-    reader = VideoReader(str(write_video(tmp_path / "a.mp4", moving_patch(10))))
+def two_passes(path):
+    """How often they decode it, and the Footage."""
+    reader = VideoReader(str(path))
     calls, real_read = [], reader.read
     reader.read = lambda: calls.append(1) or real_read()
-    footage = Footage(reader, cache_bytes)
-    np.testing.assert_array_equal([frame.rgb() for frame in footage], [frame.rgb() for frame in footage])
-    assert len(calls) == decodes
+    footage = Footage(reader)
+    first, second = ([frame.grey((64, 36)) for frame in footage] for _ in range(2))
+    np.testing.assert_array_equal(first, second)
+    return len(calls), footage
+
+
+def test_ten_seconds_of_1080p_are_decoded_once_where_there_is_room(tmp_path, monkeypatch):
+    frames = (np.full((1080, 1920, 3), level // 2, np.uint8) for level in range(250))
+    (path := tmp_path / "a.mp4").write_bytes(encode_video(frames, 25))
+    for gigabytes, decodes in ((1.6, 1), (0.8, 2)):
+        monkeypatch.setattr(frames_module, "memory_per_core", lambda share=gigabytes: share * 1e9)
+        count, footage = two_passes(path)
+        assert (count, list(footage.cached)) == (decodes, list(range(0, 250, 4)))
 
 
 def test_a_region_is_the_same_pixels_as_that_part_of_the_whole_frame(data):

@@ -13,6 +13,12 @@ def tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
+def shares(amounts: Mapping[str, float]) -> str:
+    """Those that round to nothing are left out."""
+    total = sum(amounts.values())
+    return ", ".join(f"{name} {amount / total:.0%}" for name, amount in amounts.items() if amount > total / 200)
+
+
 def some(names: Iterable[str], most: int = 3) -> str:
     """The first few `names`, quoted, and how many more there are."""
     listed = list(names)

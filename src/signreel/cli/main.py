@@ -1,12 +1,14 @@
 """The `signreel` program: calls the command's function, prints what it returns, and sets the exit status."""
 
 import gc
+import os
 import signal
 import sys
 
 import signreel
 from signreel.cli.parser import parse
 from signreel.errors import Shortfall, SignreelError, UsageError
+from signreel.transforms.pool import start_early
 
 
 def _fail(message: object, status: int) -> int:
@@ -45,6 +47,9 @@ def main(argv: list[str] | None = None) -> int:
 
 def run() -> None:
     """The process's entry point."""
+    if sys.argv[1:2] in (["prepare"], ["recrop"], ["scenes"]):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin, on the workers' cores
+        start_early("signreel.stages.worker")
     status = main()
     gc.freeze()  # or Python would spend half a second at exit, sweeping all that Beam imported
     sys.exit(status)

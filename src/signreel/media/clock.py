@@ -21,7 +21,6 @@ _LONGEST_PAUSE_SECONDS = 10  # in an MPEG stream; FFmpeg too takes a longer one 
 _MOST_REORDERED = 16  # frames; H.264 and H.265 allow no more
 _NOISE_FRAMES = 2.5
 _PACKETS_PER_STAMP = 128  # at most: a stamp comes with each 2 kB
-_MILLISECOND = Fraction(1, 1000)
 _UNKNOWN = np.iinfo(np.int64).min
 
 
@@ -31,10 +30,13 @@ def exact_rate(stated: Fraction) -> Fraction:
     return ntsc if abs(stated - ntsc) < stated / 10_000 else stated
 
 
-def unrounded(seconds: Fraction, rate: Fraction) -> Fraction:
-    """Matroska, WebM and FLV keep whole milliseconds, and so does any file that was copied from one."""
-    tick = round(seconds * rate) / rate
-    return tick if abs(tick - seconds) <= _MILLISECOND else seconds
+def unrounded(time: Fraction, origin: Fraction, rate: Fraction) -> float:
+    """Seconds from `origin`. Matroska, WebM and FLV keep whole milliseconds, as does any file copied from one."""
+    # In whole numbers, since this is done twice for each frame, and Fraction's arithmetic is slow.
+    (frames, seconds), unit = rate.as_integer_ratio(), time.denominator * origin.denominator
+    elapsed = time.numerator * origin.denominator - origin.numerator * time.denominator
+    tick = round(elapsed * frames / (unit * seconds)) * seconds
+    return tick / frames if 1000 * abs(tick * unit - elapsed * frames) <= unit * frames else elapsed / unit
 
 
 class StampSorter(Generic[T]):

@@ -13,17 +13,21 @@ from typing import Any, TypeVar
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason
+from signreel.machine import Stopwatch, memory_per_core
 from signreel.vision.boxes import Box, Size
 from signreel.vision.tubes import Tube
 
 MAX_FRAMES = 20_000
 MAX_PIXELS = 8192 * 4320
 CACHE_BYTES = 256 * 2**20
+DECODING = "decoding"
 NO_SUCH_FILE = "no such file or folder"
 NOT_THE_ORIGINAL = "its original is no longer the one that the set was made from"
 
 T = TypeVar("T")
 
+_MOST_HELD_BYTES = 2 * 2**30  # ten seconds of 1080p at 60 frames a second
+_WORKER_BYTES = 500 * 10**6  # that a worker needs besides the frames
 _ROUNDING_SECONDS = 1e-6
 _FEW_FRAMES = 3.5  # annotations often end a little after the last frame
 
@@ -153,27 +157,33 @@ class Reader(ABC):
         """About how many frames and seconds the span has, found without decoding."""
 
 
-class Footage:
-    """Frames that can be iterated many times: from memory if they fit in the cache, else by decoding again."""
+def can_hold(size_bytes: int) -> bool:
+    """Whether a worker may keep that much of one clip's decoded frames."""
+    return size_bytes <= CACHE_BYTES or size_bytes <= min(memory_per_core() - _WORKER_BYTES, _MOST_HELD_BYTES)
 
-    def __init__(self, reader: Reader, cache_bytes: int = CACHE_BYTES, size: Size | None = None) -> None:
+
+class Footage:
+    """Frames that can be iterated many times: from memory if a worker can hold them, else by decoding again."""
+
+    def __init__(self, reader: Reader, stopwatch: Stopwatch | None = None, size: Size | None = None) -> None:
         """Frames of another size than `size`, if that is given, are rejected."""
-        self.reader, self._cache_bytes, self._size = reader, cache_bytes, size
+        self.reader, self._stopwatch, self._size = reader, stopwatch or Stopwatch(), size
         self.times: list[float] = []  # once it has been read to its end
-        self._cached: dict[int, Frame] = {}  # by number: all, or as many as fit, evenly spread
+        self._held: list[Frame] = []  # all, or none
+        self._cached: dict[int, Frame] = {}
         self._first_sha256: str | None = None
-        self._samples: dict[Callable[[Frame], Any], tuple[int, dict[int, Any]]] = {}
+        self._samples: dict[Callable[[Frame], Any], tuple[int, str, dict[int, Any]]] = {}
 
     def __getstate__(self) -> dict[str, object]:
         """No pixels cross a shuffle: on the other side they are decoded again."""
-        return {**vars(self), "_cached": {}, "_samples": {}}
+        return {**vars(self), "_held": [], "_cached": {}, "_samples": {}}
 
     def __iter__(self) -> Iterator[Frame]:
-        is_cached = 0 < len(self._cached) == len(self.times)
-        for index, frame in enumerate(self._cached.values() if is_cached else self._decode()):
-            for measure, (stride, found) in self._samples.items():
+        for index, frame in enumerate(self._held or self._decode()):
+            for measure, (stride, activity, found) in self._samples.items():
                 if index % stride == 0 and index not in found:
-                    found[index] = measure(frame)
+                    with self._stopwatch.timing(activity):
+                        found[index] = measure(frame)
             yield frame
 
     @property
@@ -182,18 +192,21 @@ class Footage:
 
     def will_sample(self, measure: Callable[[Frame], Any], stride: int) -> None:
         """Lets `sample` share whichever pass comes first, since a long clip would be decoded for each."""
-        self._samples.setdefault(measure, (stride, {}))
+        self._samples.setdefault(measure, (stride, self._stopwatch.activity, {}))
 
     def sample(self, measure: Callable[[Frame], T], stride: int) -> dict[int, T]:
         """`measure` of every `stride`th frame, by its number."""
         self.will_sample(measure, stride)
-        if not self.times or len(self._samples[measure][1]) * stride < len(self.times):
+        if not self.times or len(self._samples[measure][2]) * stride < len(self.times):
             self.read_through()
-        return self._samples.pop(measure)[1]
+        return self._samples.pop(measure)[2]
 
     @property
     def cached(self) -> dict[int, Frame]:
-        """By number, the frames that can be had without another pass: all, or every second, or fourth, and so on."""
+        """By number, the frames that fit in CACHE_BYTES: all, or every second, or fourth, and so on.
+
+        More may be held, but stages choose among these, so that their results do not depend on the machine's memory.
+        """
         if not self._cached:
             self.read_through()
         return self._cached
@@ -201,26 +214,42 @@ class Footage:
     def read_through(self) -> None:
         deque(self, maxlen=0)
 
+    def _read(self) -> Iterator[Frame]:
+        frames = self.reader.read()
+        while True:
+            with self._stopwatch.timing(DECODING):
+                frame = next(frames, None)
+            if frame is None:
+                return
+            yield frame
+
     def _decode(self) -> Iterator[Frame]:
-        if not self.times:
-            check_length(self.reader.extent()[0])
-        kept, times, stride, held_bytes = dict[int, Frame](), [], 1, 0
-        for index, frame in enumerate(self.reader.read()):
+        with self._stopwatch.timing(DECODING):
+            check_length(expected := len(self.times) or self.reader.extent()[0])
+        held, cached, times = list[Frame](), dict[int, Frame](), list[float]()
+        stride, all_bytes, cached_bytes, is_held = 1, 0, 0, True
+        for index, frame in enumerate(self._read()):
             times.append(frame.seconds)
             check_length(len(times))
             self._size = self._size or frame.size
             if frame.size != self._size:
                 raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
+            all_bytes += frame.held_bytes
+            if is_held := is_held and can_hold(all_bytes if index else expected * frame.held_bytes):
+                held.append(frame)
+            else:
+                held.clear()
             if not self._cached and index % stride == 0:
-                kept[index], held_bytes = frame, held_bytes + frame.held_bytes
-                if held_bytes > self._cache_bytes:
+                cached[index], cached_bytes = frame, cached_bytes + frame.held_bytes
+                if cached_bytes > CACHE_BYTES:
                     stride *= 2
-                    kept = {at: each for at, each in kept.items() if at % stride == 0}
-                    held_bytes = sum(each.held_bytes for each in kept.values())
+                    cached = {at: each for at, each in cached.items() if at % stride == 0}
+                    cached_bytes = sum(each.held_bytes for each in cached.values())
             yield frame
         if self._first_sha256 not in (None, self.reader.sha256):
             raise ClipRejected(Reason.UNREADABLE, "the file changed while it was being read")
-        self._cached, self.times, self._first_sha256 = self._cached or kept, times, self.reader.sha256
+        self._held, self._cached, self.times = held, self._cached or cached, times
+        self._first_sha256 = self.reader.sha256
 
 
 class Opening(Reader):

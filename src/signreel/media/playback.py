@@ -53,7 +53,7 @@ class Playback:
         self._files.close()
 
     def _seconds_at(self, time: Fraction) -> float:
-        return float(unrounded(time - (self._origin or 0), self.decoder.sweep.rate))
+        return unrounded(time, self._origin or Fraction(0), self.decoder.sweep.rate)
 
     def _take(self, files: ExitStack, decoder: Decoder, frames: Iterator[Decoded], passed: float) -> None:
         self.close()

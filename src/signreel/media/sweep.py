@@ -91,7 +91,7 @@ class Sweep:
             if packet is None or (not packet.size and packet.dts is None):  # PyAV ends with empty packets
                 break
             if (stamp := packet.dts if packet.pts is None else packet.pts) is not None and packet.time_base:
-                end_seconds = max(end_seconds, float((stamp + (packet.duration or 0)) * packet.time_base))
+                end_seconds = max(end_seconds, (stamp + (packet.duration or 0)) * float(packet.time_base))
             if packet.stream is not self.stream or not packet.size:
                 continue
             if packet.pos is not None and self.container.format.name == "mpegts":

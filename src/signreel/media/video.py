@@ -104,8 +104,8 @@ def measure(location: str) -> tuple[float, float]:
             if start is not None and start > first * sweep.time_base:
                 sweep.seek(start)
             if stamps_left := [each.stamp for each in sweep.packets if not each.coded.is_discard]:
-                seconds = unrounded((max(stamps_left) - first) * sweep.time_base, sweep.rate) + 1 / sweep.rate
-                return float(seconds), float(sweep.rate)
+                end = max(stamps_left) * sweep.time_base + 1 / sweep.rate
+                return unrounded(end, first * sweep.time_base, sweep.rate), float(sweep.rate)
     raise ClipRejected(Reason.UNREADABLE, "its last frame cannot be found")
 
 

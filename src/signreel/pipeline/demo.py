@@ -8,6 +8,7 @@ import numpy as np
 from signreel import storage
 from signreel.arguments import command
 from signreel.errors import ClipRejected, SignreelError
+from signreel.machine import available_cores
 from signreel.media.images import encode_image
 from signreel.options import DemoOptions
 from signreel.pipeline.prepare import prepare
@@ -18,7 +19,7 @@ from signreel.sets.ownership import check_kind, owning
 from signreel.synthetic.files import Studio
 from signreel.synthetic.takes import cast
 from signreel.transforms.engine import clip_progress
-from signreel.transforms.pool import ChildPool, available_cores
+from signreel.transforms.pool import ChildPool
 from signreel.weights import BLAZEFACE, read_model
 
 _PICTURED_CLIPS = 3

@@ -1,6 +1,5 @@
 """Guards what OUT holds against a run that would lose it."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 from signreel import storage
@@ -15,7 +14,7 @@ from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.shards import columns_of
 from signreel.settings import Settings
 from signreel.stages.graph import Graph
-from signreel.storage.records import DamagedRecord, read_record, write_record
+from signreel.storage.records import read_cached, write_record
 from signreel.wording import counted, some
 
 
@@ -56,8 +55,7 @@ class Guard:
         """The shards of an unfinished run are guarded as a set is: they may be days of work."""
         before = self._old.settings if self._old else None
         if not before and held.unlisted:
-            with suppress(DamagedRecord):
-                before = read_record(self._noted_settings, Settings)
+            before = read_cached(self._noted_settings, Settings)
         columns = [column.name for column in self._old.columns] if self._old else []
         if before and (changes := before.differences(self._settings, columns)):
             raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")

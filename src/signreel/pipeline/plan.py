@@ -22,7 +22,7 @@ from signreel.sets.shards import DamagedShard, Entry, ShardIndex, read_index
 from signreel.stages.faces import FindFaces, NeedsFallback
 from signreel.stages.graph import Graph
 from signreel.stages.worker import Stored, Task
-from signreel.storage.records import DamagedRecord, digest, read_record, write_record
+from signreel.storage.records import DamagedRecord, digest, read_cached, write_record
 from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
 
 _REQUESTS_AT_ONCE = 16
@@ -60,11 +60,9 @@ class Inventory:
 
     def _receipts(self) -> Iterator[Receipt]:
         """One that is half written, or of another release, only costs its work again."""
-        with suppress(DamagedRecord):
-            yield from read_record(self._checked_file, list[Receipt]) or ()
+        yield from read_cached(self._checked_file, list[Receipt]) or ()
         for entry in storage.entries(receipts_folder(self.out)):
-            with suppress(DamagedRecord):
-                yield from filter(None, [read_record(storage.join(receipts_folder(self.out), entry.name), Receipt)])
+            yield from filter(None, [read_cached(storage.join(receipts_folder(self.out), entry.name), Receipt)])
 
     def save_stamps(self, shards: list[Shard]) -> None:
         """Spares the next run from hashing them."""

@@ -18,7 +18,6 @@ from signreel.pipeline.run import Run, Target, check_can_work_on, held_set, loca
 from signreel.pipeline.summary import Summary
 from signreel.sets.columns import PARTS, TABLE_COLUMNS
 from signreel.sets.loading import Clips, load
-from signreel.sets.shards import columns_of
 from signreel.settings import BOXES_VIEW, Settings
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import ADDRESS, Inherit
@@ -49,7 +48,7 @@ def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOpt
     remade.update(TABLE_COLUMNS, ["doubts"], *(stage.writes for stage in user_stages(keep.stages)))
     if "landmarks" not in clips.column_names:  # if it kept only the crops that they led to
         remade.update(FindLandmarks.writes)
-    inherited = [column for column in columns_of(clips.folder, manifest) if column.name not in remade]
+    inherited = [column for column in clips.stored_columns if column.name not in remade]
     is_early = manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
     motion, _, view, landmarks = finding_stages(settings)
     lacking = [motion, landmarks, CutCrops(settings.crop_size, coding)]

@@ -3,6 +3,7 @@
 import pickle
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, fields, replace
@@ -14,6 +15,7 @@ from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
 from signreel.exports import exports_in
+from signreel.machine import available_cores
 from signreel.options import DEFAULT_HANG_SECONDS, PublicationOptions, RunOptions
 from signreel.pipeline.forecast import Forecast, outline, rough_estimate, with_estimate
 from signreel.pipeline.guard import Guard
@@ -30,7 +32,7 @@ from signreel.stages.worker import Stored, Task, WorkerFactory, stored_in_all
 from signreel.transforms.commit import commit, describe
 from signreel.transforms.engine import BeamLauncher, run_jobs, warm_up
 from signreel.transforms.jobs import Receipt, jobs_folder, receipt_of
-from signreel.transforms.pool import ChildPool, SharedPool, available_cores
+from signreel.transforms.pool import ChildPool, SharedPool
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, mean_boxes
 
@@ -98,6 +100,7 @@ class _SetInProgress:
     shards: list[ShardIndex] = field(default_factory=list)
     lost: list[Lost] = field(default_factory=list)
     computed: set[str] = field(default_factory=set)  # the ids that went to a child, or came from a parent
+    seconds: Counter[str] = field(default_factory=Counter)  # of the workers, by activity
 
     @property
     def entries(self) -> list[Entry]:
@@ -211,6 +214,8 @@ class Run:
                 raise SignreelError(f"a shard that was just written to {each.held.out} cannot be read; run it again")
             each.shards += planned.kept[each.held.out] + indexes
             each.lost += planned.lost[each.held.out] + [clip for receipt in its for clip in receipt.lost]
+            for receipt in its:
+                each.seconds.update(receipt.seconds)
             jobs = (job for job in planned.jobs if each.held.out in job.outs)
             for job in jobs:
                 each.computed.update(tasks[0].record.id for tasks in job.to_compute)
@@ -257,6 +262,7 @@ class Run:
             new_frames=sum(entry.num_frames for entry in entries if entry.id in each.computed),
             kept_clips=sum(entry.id not in each.computed for entry in entries),
             failure=failure,
+            stage_seconds=dict(each.seconds.most_common()),
         )
 
     def execute(self) -> list[Summary]:

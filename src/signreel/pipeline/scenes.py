@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -32,7 +33,7 @@ from signreel.media.pictures import Coding
 from signreel.options import MOST_VARIANTS, SCENE_PHOENIX, ScenesOptions
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
-from signreel.pipeline.summary import Summary, TooManyRejects
+from signreel.pipeline.summary import Summary, TooManyRejects, doubt_lines
 from signreel.sets.columns import PARTS
 from signreel.sets.fates import Removals
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
@@ -43,7 +44,7 @@ from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.swap import SwapBackground
 from signreel.transforms.runners import choose_runner
-from signreel.wording import as_lines, byte_size, counted, tally
+from signreel.wording import as_lines, byte_size, counted, shares, tally
 
 _MOST_UNUSED_CHECKED = 2000
 
@@ -149,14 +150,16 @@ class Scenes:
             written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(made.size_bytes)}"
             lines += [("set", f"{name}: {written}" + f"; {made.kept_clips:,} kept" * bool(made.kept_clips))]
             lines += [("", f"rejected: {tally(counts.rejects)}; see {rejects}" * bool(counts.rejected))]
-            lines += [("", f"doubtful: {tally(counts.doubts)}" * bool(counts.doubts))]
+            lines += doubt_lines(counts.doubts)
         notes = dict.fromkeys([*(note for made in summaries for note in made.findings.notes), *self.notes])
+        seconds = sum((Counter(made.stage_seconds) for made in summaries), Counter[str]())
         has_any = any(made.counts.written for made in summaries)
         return as_lines(
             [
                 ("source", summaries[0].findings.layout),
                 *lines,
                 ("time", f"{summaries[-1].seconds:,.1f} s"),
+                ("spent on", shares(dict(seconds.most_common()))),
                 *(("note", note) for note in notes),
                 ("list", storage.join(self.out, SCENE_LIST) * has_any),
                 ("report", f"{storage.join(summaries[0].out, REPORT)}{', and so on' * (len(summaries) > 1)}" * has_any),

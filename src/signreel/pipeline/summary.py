@@ -1,16 +1,18 @@
 """What a run found and did."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import Shortfall
+from signreel.reports.page import DOUBT_TEXT
+from signreel.sets.columns import Doubt
 from signreel.sets.fates import Lost
 from signreel.sets.folder import REJECTS, REPORT, split_order
 from signreel.sets.manifest import Counts
-from signreel.wording import as_lines, byte_size, commonest, counted, some, tally
+from signreel.wording import as_lines, byte_size, commonest, counted, shares, some, tally
 
 _LONGEST_LABEL_SHOWN = 30
 
@@ -55,6 +57,11 @@ class Findings:
         ]
 
 
+def doubt_lines(doubts: Mapping[str, int]) -> list[tuple[str, str]]:
+    meanings = [("", f"{name}: {DOUBT_TEXT[Doubt(name)][1]}") for name in doubts]
+    return [("doubtful", f"{tally(doubts)}; written, but check them in the report"), *meanings] * bool(doubts)
+
+
 @dataclass(frozen=True)
 class Summary:
     out: str  # as the caller named it
@@ -68,10 +75,13 @@ class Summary:
     new_frames: int  # of the clips for which this run computed anything
     kept_clips: int
     failure: str | None  # if too little was written
+    stage_seconds: dict[str, float]  # the workers' time by activity, the longest first
 
     def __str__(self) -> str:
         counts = self.counts
-        speed = f", {self.new_frames / self.seconds:,.0f} frames a second" if self.new_frames else ""
+        speed = (
+            f", {self.new_frames / self.seconds:,.0f} frames a second" if self.new_frames and self.stage_seconds else ""
+        )
         kept = f"; {counted(self.kept_clips, 'clip')} kept from an earlier run" if self.kept_clips else ""
         rejected = f"{tally(counts.rejects)}; see {storage.join(self.out, REJECTS)}"
         return as_lines(
@@ -83,7 +93,8 @@ class Summary:
                 ("size", f"{byte_size(self.size_bytes)} in {counted(self.shards, 'shard')}"),
                 ("tfrecord", byte_size(self.tfrecord_bytes) if self.tfrecord_bytes else ""),
                 ("rejected", rejected if counts.rejected else "none"),
-                ("doubtful", tally(counts.doubts)),
+                *doubt_lines(counts.doubts),
+                ("spent on", shares(self.stage_seconds)),
                 ("report", storage.join(self.out, REPORT) if counts.written else ""),
             ]
         )

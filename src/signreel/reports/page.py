@@ -34,26 +34,24 @@ MOST_ROWS = 100  # in each table
 _HISTOGRAM_BARS = 24
 _PICTURES = "pictures.json"
 
-_DOUBT_TEXT = {
+# Each one's badge and its meaning, which the summary prints too. docs/checking.md has the thresholds.
+DOUBT_TEXT = {
     Doubt.NO_FACE: ("no face", "No face was found, so the crop rests on motion or on other clips' faces."),
-    Doubt.FACE_SELDOM: ("face seldom seen", "The face was found in under a third of the frames searched."),
-    Doubt.RIVAL_TUBES: ("rival tubes", "Another face has at least a third of the signer's motion score."),
-    Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the view."),
-    Doubt.MOTION_OUTSIDE: ("motion outside the view", "Over a quarter of the clear motion is outside the view."),
+    Doubt.FACE_SELDOM: ("face seldom seen", "The signer's face was found in few of the frames."),
+    Doubt.RIVAL_TUBES: ("rival face", "A second face was found, and could be the signer's."),
+    Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the stored picture."),
+    Doubt.MOTION_OUTSIDE: ("motion outside the view", "Much of the movement is outside the stored picture."),
     Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),
     Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
     Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
-    Doubt.NO_BODY: ("no body", "The signer's body was found in under half of the frames."),
-    Doubt.HAND_MISSING: (
-        "hand missing",
-        "A raised hand has no landmarks in over a quarter of the frames in which it is up.",
-    ),
-    Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The matte leaves out the face in over a tenth of its frames."),
-    Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Over a tenth of the fast motion near the signer is cut away."),
-    Doubt.MATTE_HAS_HOLES: ("matte has holes", "The matte lacks a part that is well inside the body's outline."),
-    Doubt.MATTE_KEEPS_BACKGROUND: ("matte keeps background", "The matte holds something well outside the body."),
+    Doubt.NO_BODY: ("no body", "The signer's body was found in few of the frames."),
+    Doubt.HAND_MISSING: ("hand missing", "A raised hand often has no landmarks."),
+    Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The signer's face is often cut away."),
+    Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Something fast, such as a hand, is cut away."),
+    Doubt.MATTE_HAS_HOLES: ("matte has holes", "The new scene shows through the signer's body."),
+    Doubt.MATTE_KEEPS_BACKGROUND: ("matte keeps background", "A part of the old background is left."),
     Doubt.MATTE_UNSURE: ("matte unsure", "Along much of the outline, the signer looks like the wall or a shadow."),
-    Doubt.MATTE_JUMPS: ("matte jumps", "The matte's area changes by over a fifth from one frame to the next."),
+    Doubt.MATTE_JUMPS: ("matte jumps", "The signer's outline changes suddenly from one frame to the next."),
 }
 
 
@@ -170,7 +168,7 @@ def write_report(
         hands=census.hands,
         leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],
         columns=clips.column_names,
-        doubt_text=_DOUBT_TEXT,
+        doubt_text=DOUBT_TEXT,
         samples=samples,
         rejects=list(islice(rejects, MOST_ROWS)),
         most_rows=MOST_ROWS,

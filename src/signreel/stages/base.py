@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected
+from signreel.machine import Stopwatch
 from signreel.media.frames import Footage
 from signreel.media.pictures import Coding
 from signreel.media.playback import Playback
@@ -41,6 +42,7 @@ class ClipWork:
     playback: Playback | None = None  # a decoder that it shares with other spans of its recording
     frame_limit: int | None = None  # for an estimate, which sees only the first frames
     is_rough: bool = False  # and if it is only of the size, searches them for nothing
+    stopwatch: Stopwatch = field(default_factory=Stopwatch)
     origin: Any = None  # for the public transforms, as is the next
     rejection: ClipRejected | None = None
 
@@ -67,6 +69,7 @@ class BaseStage:
     """
 
     name: str
+    activity: str  # as the summary names its share of the time
     version: int  # raise it with any change to what the stage gives
     result: str | None = None  # the field of ClipWork that it sets
     reads: Sequence[str] = ()  # columns, which stand for the stages that write them

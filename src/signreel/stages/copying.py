@@ -8,7 +8,6 @@ from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS, PARTS, TABLE_COLUMNS, Column, Doubt
 from signreel.sets.loading import Clips
 from signreel.sets.manifest import StageRecord
-from signreel.sets.shards import columns_of
 from signreel.stages.graph import Graph
 from signreel.stages.user import UserStage, user_stages
 from signreel.storage.records import digest
@@ -28,7 +27,7 @@ def _records(clips: Clips, columns: Sequence[Column]) -> list[StageRecord]:
 
 
 def copying_graph(clips: Clips, options: KeepOptions) -> Graph:
-    columns = {column.name: column for column in columns_of(clips.folder, clips.manifest)}
+    columns = {column.name: column for column in clips.stored_columns}
     replaced = {name for stage in user_stages(options.stages) for name in stage.writes}
     records = [record for record in _records(clips, list(columns.values())) if replaced.isdisjoint(record.writes)]
     parts = {part: names for part, names in PARTS.items() if part in columns}

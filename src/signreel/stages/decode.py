@@ -9,7 +9,7 @@ import cv2
 from signreel.datasets.originals import open_record, stored_row
 from signreel.datasets.record import printable
 from signreel.errors import ClipRejected, Reason
-from signreel.media.frames import NOT_THE_ORIGINAL, Footage, Opening, Reader
+from signreel.media.frames import DECODING, NOT_THE_ORIGINAL, Footage, Opening, Reader
 from signreel.sets.columns import COLUMNS, Column, Doubt, Row, pictures_in
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
 from signreel.vision.boxes import as_box
@@ -28,6 +28,7 @@ class Decode(BaseStage):
     has_scene: bool = False  # whether SOURCE is a set with swapped backgrounds
 
     name, version, result = "decode", 1, "footage"
+    activity = DECODING
     doubts: ClassVar[Sequence[Doubt]] = Doubt.TRUNCATED, Doubt.DAMAGED
 
     def __post_init__(self) -> None:
@@ -39,7 +40,7 @@ class Decode(BaseStage):
         return Opening(reader, work.frame_limit) if work.frame_limit else reader
 
     def run(self, work: ClipWork) -> Results:
-        return {"footage": Footage(self.open(work))}
+        return {"footage": Footage(self.open(work), work.stopwatch)}
 
     def write(self, work: ClipWork) -> Row:
         footage: Footage = work.need("footage")
@@ -103,7 +104,8 @@ class Inherit(Decode):
             start, end = max(old["times"][0] - _ROUNDING_SECONDS, 0), old["times"][-1] + _ROUNDING_SECONDS
             work = replace(work, record=replace(work.record, start=start, end=end))
         restored = {"landmarks": COLUMNS["landmarks"].decode(old["landmarks"])} if "landmarks" in old else {}
-        return {"footage": Footage(self.open(work), size=(old["width"], old["height"])), "row": old, **restored}
+        footage = Footage(self.open(work), work.stopwatch, size=(old["width"], old["height"]))
+        return {"footage": footage, "row": old, **restored}
 
     def write(self, work: ClipWork) -> Row:
         footage: Footage = work.need("footage")

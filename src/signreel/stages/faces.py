@@ -75,6 +75,7 @@ class FindFaces(BaseStage):
     position_noise: float = 0.0
 
     name, version, result = "faces", 2, "faces"
+    activity = "finding faces"
     writes = "face_box", "face_origin", "tubes"
     doubts = Doubt.NO_FACE, Doubt.FACE_SELDOM, Doubt.RIVAL_TUBES, Doubt.CUT
 

@@ -14,6 +14,7 @@ class CutFrames(PictureStage):
     keeps_files: bool  # a frame folder's own bytes, for the `native` view
 
     name, version = "frames", 1
+    activity = "cutting and encoding frames"
     reads, writes = ("times", "view_box"), ("frames",)
 
     def run(self, work: ClipWork) -> Results:

@@ -102,6 +102,7 @@ class FindLandmarks(BaseStage):
     faces: FindFaces
 
     name, version, result = "landmarks", 1, "landmarks"
+    activity = "finding landmarks"
     reads, writes = ("times",), ("landmarks", "hands_found", "hands_missed")
     doubts = Doubt.NO_BODY, Doubt.HAND_MISSING
 

@@ -15,7 +15,8 @@ class MeasureMotion(BaseStage):
     flow_side: int
     writes_video: bool = False
 
-    name, version, result = "motion", 1, "motion"
+    name, version, result = "motion", 2, "motion"
+    activity = "measuring motion"
     reads, writes = ("times",), ("motion",)
 
     def setup(self, read_model: Callable[[Model], bytes]) -> None:

@@ -94,6 +94,7 @@ class SwapBackground(PictureStage):
     masks_folder: str | None = field(repr=False)
 
     name, version = "swap", 2
+    activity = "swapping backgrounds"
     reads, writes = ("motion", "tubes", "view_box"), ("frames", "scene", "mask", "pixels_sha256")
     doubts = tuple(_DOUBTS)
 

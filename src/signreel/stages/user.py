@@ -103,7 +103,7 @@ class UserStage(BaseStage):
 
     def __init__(self, record: StageRecord, columns: list[Column], stage: Stage | None = None) -> None:
         self.name, self.version, self.reads, self.writes = record.name, record.version, record.reads, record.writes
-        self._record, self._columns, self._stage = record, columns, stage
+        self._record, self._columns, self._stage, self.activity = record, columns, stage, record.name
         self.visible: dict[str, Column] = {}  # the columns that it may read; the graph sets them
 
     @classmethod

@@ -50,6 +50,7 @@ class ChooseView(BaseStage):
     finds_body: bool
 
     name, version, result = "view", 2, "view"
+    activity = "choosing the view"
     writes, doubts = ("view_box", "content_box", "view_size"), (Doubt.HAND_OUTSIDE, Doubt.MOTION_OUTSIDE)
 
     @classmethod

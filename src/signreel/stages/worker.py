@@ -5,7 +5,7 @@ import gc
 import pickle
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -41,7 +41,16 @@ _COMPRESSED_SHARE = 0.4  # of landmarks
 _KEYFRAME_SHARE, _MOTION_KEYFRAME_SHARE = 0.3, 0.4  # the size of the other frames in H.264, on real signing
 _NOTHING = frozenset[str]()
 
-Answer = Sequence[Row] | ClipRejected  # for one clip: a row for each set
+
+class Prepared(list[Row]):
+    """One clip's row for each set, and the seconds that each activity took."""
+
+    def __init__(self, rows: Iterable[Row], seconds: Mapping[str, float] | None = None) -> None:
+        super().__init__(rows)
+        self.seconds = dict(seconds or {})
+
+
+Answer = Prepared | ClipRejected
 
 
 class Stored(msgspec.Struct, frozen=True, gc=False):
@@ -137,19 +146,22 @@ class Worker:
         """A stage runs once for all the sets that give it the same inputs."""
         self.set_up(stages)
         for stage in stages:
-            results = stage.run_all(works[:1]) * len(works) if self._is_shared(stage, works) else stage.run_all(works)
+            with works[0].stopwatch.timing(stage.activity):
+                is_shared = self._is_shared(stage, works)
+                results = stage.run_all(works[:1]) * len(works) if is_shared else stage.run_all(works)
             works = [work.updated(result) for work, result in zip(works, results, strict=True)]
             for later in stages if stage is self.decode else ():
-                later.begin(works[0])
+                with works[0].stopwatch.timing(later.activity):
+                    later.begin(works[0])
         return works
 
     def write(self, stages: Sequence[BaseStage], works: list[ClipWork], stored: Collection[str] = ()) -> list[ClipWork]:
         read = {name for stage in stages if not stage.opens_video for name in stage.reads}
         for stage in stages:
             if any(name not in stored and (name in self.graph.keys or name in read) for name in stage.writes):
-                rows = (
-                    [stage.write(works[0])] * len(works) if self._is_shared(stage, works) else map(stage.write, works)
-                )
+                with works[0].stopwatch.timing(stage.activity):
+                    is_shared = self._is_shared(stage, works)
+                    rows = [stage.write(works[0])] * len(works) if is_shared else list(map(stage.write, works))
                 works = [work.updated({"row": row}) for work, row in zip(works, rows, strict=True)]
         return works
 
@@ -164,7 +176,7 @@ class Worker:
                 work = work.updated(stage.restore(row))
         return work
 
-    def _rows(self, tasks: Sequence[Task], playback: Playback | None = None) -> list[Row]:
+    def _rows(self, tasks: Sequence[Task], playback: Playback | None = None) -> Prepared:
         """For each task, its doubts and the columns that it lacks."""
         running, loaded = self.graph.to_compute(stored := stored_in_all(tasks))
         starts = [self._start(task, loaded, running, playback) for task in tasks]
@@ -173,10 +185,11 @@ class Worker:
         if footage and footage.times and "source" in stored and not is_as_stored(footage, starts[0].row):
             # Another FFmpeg may give other frames, and the old columns would not fit the new.
             return self._rows([msgspec.structs.replace(task, stored=None) for task in tasks])
-        return [
+        rows = [
             {name: work.row[name] for name in ("doubts", *self.graph.keys) if name not in task.stored_columns}
             for task, work in zip(tasks, self.write(running, works, stored), strict=True)
         ]
+        return Prepared(rows, works[0].stopwatch.seconds)
 
     def _cost(self, request: CostRequest) -> Cost:
         """Users' stages are left out: they may have side effects, and need not cope with a part of a clip."""
@@ -230,7 +243,7 @@ class Worker:
                     yield copy.copy(rejection)  # without its traceback, which holds the clip's frames
                 gc.collect()  # as a child does between requests: a decoder that was left behind sits in a cycle
 
-    def __call__(self, request: Sequence[Task] | Batch | CostRequest) -> list[Row] | list[Answer] | Cost:
+    def __call__(self, request: Sequence[Task] | Batch | CostRequest) -> Prepared | list[Answer] | Cost:
         if isinstance(request, Batch):
             return list(self._answers(request))
         record = (request.tasks if isinstance(request, CostRequest) else request)[0].record

@@ -11,11 +11,11 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from signreel.errors import SignreelError
+from signreel.machine import available_cores
 from signreel.sets.loading import Clip
 from signreel.training.batching import FrameBudgetSampler, collate
 from signreel.training.context import DistributedContext
 from signreel.training.splits import Example
-from signreel.transforms.pool import available_cores
 from signreel.vision.boxes import scaled
 from signreel.vision.views import resize
 

@@ -1,10 +1,12 @@
 """The program of a child process: pickled requests on standard input, pickled replies on standard output.
 
-The first request is a function that makes the worker. Each later one is a task for that worker.
+The first request is a function that makes the worker. Each later one is a task for that worker. The arguments
+name modules to import meanwhile.
 """
 
 import _thread
 import gc
+import importlib
 import os
 import pickle
 import queue
@@ -88,7 +90,12 @@ def main() -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(_take_stdin(), requests), daemon=True).start()
     threading.Thread(target=replies.beat, daemon=True).start()
+    gc.disable()  # imports make little garbage, and sweeping for it would take a tenth of their time
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     worker = _attempt(requests.get())
+    gc.freeze()
+    gc.enable()
     replies.send(worker if isinstance(worker, Exception) else None)
     while True:
         replies.send(_attempt(worker, requests.get()))

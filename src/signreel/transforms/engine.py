@@ -9,15 +9,18 @@ from concurrent.futures import Future, InvalidStateError, wait
 from contextlib import closing, contextmanager, nullcontext, suppress
 from typing import Any
 
+import pyarrow as pa
 from tqdm import tqdm
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.options import BeamOptions
+from signreel.reports import TEMPLATES
 from signreel.transforms.jobs import Job, ShardJob, run_job
 from signreel.transforms.pool import ChildPool, SharedPool, result_of
 from signreel.transforms.runners import Runner, choose_runner, hushed
 
+_BAR = "{l_bar}{bar}| {n:,}/{total:,} clips done in {elapsed}, {remaining} to go"
 _POLL_SECONDS = 2
 _STOPPING_SECONDS = 3
 
@@ -27,7 +30,7 @@ def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Callable[
     """Yields the function that counts clips as done, one by default. Any thread may call it."""
     interval = 0.1 if sys.stderr.isatty() else 60  # a log file needs few lines
     lock = threading.Lock()
-    with tqdm(desc=action, total=clips, unit="clip", disable=not (shown and clips), mininterval=interval) as bar:
+    with tqdm(desc=action, total=clips, bar_format=_BAR, disable=not (shown and clips), mininterval=interval) as bar:
 
         def advance(done: int = 1) -> None:
             with lock:
@@ -57,6 +60,9 @@ class _Launch:
             self.settle(error)
 
     def _run(self, saved_jobs: list[str], kind: type, shared: SharedPool, runner: Runner, threads: int) -> None:
+        if not runner.is_needed_for(len(saved_jobs)):
+            run_job(saved_jobs[0], shared, kind)
+            return
         with hushed():
             import apache_beam as beam
 
@@ -106,13 +112,14 @@ def _follow_receipts(launch: _Launch, jobs: Sequence[ShardJob], advance: Callabl
 
 
 def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
-    """Saves `run_jobs` time: importing Beam and starting the children each take a second, so they overlap."""
+    """The children take a second to start. Meanwhile, this process loads what the run and its commit will need."""
     if not jobs:
         return
-    if runner.kind == "local":
-        pool.warm_up(sum(len(job.to_compute) for job in jobs))
-    with hushed():
-        importlib.import_module("apache_beam")
+    with pool.starting(sum(len(job.to_compute) for job in jobs) if runner.kind == "local" else 0), hushed():
+        if runner.is_needed_for(len(jobs)):
+            importlib.import_module("apache_beam")
+        TEMPLATES.get_template("report.html.jinja")
+        pa.array([0])  # Arrow imports pandas for its first array, if that is installed
 
 
 def run_jobs(

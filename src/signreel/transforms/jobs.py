@@ -5,9 +5,10 @@ being decoded, so a job that only relabels starts no child.
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -21,7 +22,7 @@ from signreel.sets.fates import Lost
 from signreel.sets.folder import WORK_FOLDER, shard_file
 from signreel.sets.manifest import Shard
 from signreel.sets.shards import ShardWriter, read_cells
-from signreel.stages.worker import Answer, Batch, Task, stored_in_all
+from signreel.stages.worker import Answer, Batch, Prepared, Task, stored_in_all
 from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.pool import ChildPool, SharedPool
 
@@ -54,6 +55,7 @@ class Receipt:
     shard: Shard | None  # None if the job wrote no clip
     stamp: str | None  # the shard's, when it was written
     lost: list[Lost]
+    seconds: dict[str, float] = field(default_factory=dict)  # of its workers, by activity; in the first out only
 
 
 class ShardJob(ABC):
@@ -141,13 +143,14 @@ def _whole_row(task: Task, computed: Row, wanted: Collection[str]) -> Row:
 def finish_job(job: Job, answers: Iterable[Answer]) -> None:
     records = with_excerpts(job.root, [tasks[0].record for tasks in job.tasks])
     lost: list[list[Lost]] = [[] for _ in job.outs]
-    split, schema = job.tasks[0][0].record.split, schema_of(job.columns)
+    split, schema, seconds = job.tasks[0][0].record.split, schema_of(job.columns), Counter[str]()
     with ExitStack() as open_shards:
         writers = [
             open_shards.enter_context(ShardWriter(out, shard_file(split, job.name(part)), schema, job.keys))
             for part, out in enumerate(job.outs)
         ]
         for tasks, record, answer in zip(job.tasks, records, answers, strict=True):
+            seconds.update({} if isinstance(answer, ClipRejected) else answer.seconds)
             for part, task in enumerate(tasks):
                 if isinstance(answer, ClipRejected):
                     lost[part].append(as_lost(record, answer, task.key))
@@ -156,7 +159,8 @@ def finish_job(job: Job, answers: Iterable[Answer]) -> None:
                     writers[part].add(_whole_row(task, answer[part], job.keys), **keys)
     for part, writer in enumerate(writers):
         entry = storage.find(storage.join(job.outs[part], writer.shard.file)) if writer.shard else None
-        write_record(job.receipt_location(part), Receipt(writer.shard, entry.stamp if entry else None, lost[part]))
+        receipt = Receipt(writer.shard, entry.stamp if entry else None, lost[part], {} if part else dict(seconds))
+        write_record(job.receipt_location(part), receipt)
 
 
 def _runs(positions: Iterable[int], records: Mapping[int, ClipRecord], most_seconds: float) -> Iterator[list[int]]:
@@ -187,7 +191,7 @@ def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:
     for position, tasks in enumerate(job.tasks):
         if position not in lacking:
             pool.on_result(1)
-            answers[position] = [{}] * len(tasks)
+            answers[position] = Prepared([{}] * len(tasks))
         while position not in answers:
             batch, its, reply = next(replies)
             if its[1:] and isinstance(reply, ClipRejected):  # one of them ended the child, and only that one is lost

@@ -18,9 +18,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import IO, Any, TypeVar
 
 from signreel.errors import ClipRejected, Reason, SignreelError
+from signreel.machine import available_cores
 from signreel.options import DEFAULT_HANG_SECONDS
 from signreel.transforms.child import HEARTBEAT, HEARTBEAT_SECONDS
 
@@ -45,6 +46,23 @@ class Died(Exception):
         self.verdict = verdict
 
 
+def _spawn(*modules: str) -> tuple[Any, IO[bytes]]:
+    """A child that imports `modules` while it waits for its first request, and the file with what it prints."""
+    log = tempfile.TemporaryFile()  # noqa: SIM115
+    command = [sys.executable, "-P", "-m", "signreel.transforms.child", *modules]
+    env = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=env), log
+
+
+_started_early: deque[tuple[Any, IO[bytes]]] = deque()
+
+
+def start_early(*modules: str) -> None:
+    """Starts the first child before there is a pool, so that it imports its libraries while the launcher does."""
+    if available_cores() > 1:
+        _started_early.append(_spawn(*modules))
+
+
 class ChildProcess:
     """Started on first use, and again after it dies. One thread uses it; any may `stop` it or call `watch`."""
 
@@ -54,7 +72,6 @@ class ChildProcess:
         self._is_stopped = self._is_starting = self._has_hung = False
         self._silence: float | None = None  # seconds, while a reply is awaited
         self._lock = threading.Lock()
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
 
     def start(self) -> None:
         with self._lock:
@@ -62,15 +79,12 @@ class ChildProcess:
                 raise SignreelError("the run was stopped")
             if self._process and self._process.poll() is None:
                 return
-            self._reap()
+            self.close()
             self._is_starting, self._has_hung = True, False
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "signreel.transforms.child"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=self._log,
-                env={**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            )
+            try:
+                self._process, self._log = _started_early.pop()
+            except IndexError:
+                self._process, self._log = _spawn()
         try:
             self._exchange(self._make_worker)
         except Died:
@@ -130,10 +144,10 @@ class ChildProcess:
         self._process.kill()
         self._process.wait()
 
-    def _reap(self) -> None:
+    def close(self) -> None:
         if self._process:
             with suppress(OSError), self._process:  # closes its pipes, which may be broken
-                pass
+                self._log.close()
 
     def stop(self) -> None:
         """A thread that waits on the child then raises."""
@@ -142,20 +156,12 @@ class ChildProcess:
             if self._process:
                 self._kill()
 
-    def close(self) -> None:
-        self._reap()
-        self._log.close()
-
 
 def result_of(future: Future[T]) -> T:
     """Waits in short steps, since on Windows Ctrl-C takes effect only once a wait has ended."""
     while not future.done():
         wait([future], HEARTBEAT_SECONDS)
     return future.result()
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class ChildPool:
@@ -182,10 +188,14 @@ class ChildPool:
             for child in self._children:
                 child.watch(HEARTBEAT_SECONDS, hang_seconds)
 
-    def warm_up(self, tasks: int) -> None:
-        """Start the children in the background. A failure to start is met again by the first task."""
-        for _ in range(min(tasks, self.size)):
-            self._threads.submit(self._with_child, ChildProcess.start)
+    @contextmanager
+    def starting(self, tasks: int) -> Iterator[None]:
+        """Starts children for that many tasks meanwhile. A failure to start is met again by the first task."""
+        starts = [self._threads.submit(self._with_child, ChildProcess.start) for _ in range(min(tasks, self.size))]
+        yield
+        for start in starts:  # or a task would find them all busy, and start another
+            with suppress(Exception):
+                result_of(start)
 
     def _with_child(self, action: Callable[[ChildProcess], Any]) -> Any:
         child = self._idle.get()

@@ -34,6 +34,10 @@ class Runner:
     only_builds_job: bool = False  # Dataflow's --dry_run
     lacks_signreel: bool = False
 
+    def is_needed_for(self, jobs: int) -> bool:
+        """Beam takes longer to start than a short clip to prepare, and has nothing to schedule in a single job."""
+        return jobs > (0 if self.flags else 1)
+
     @hushed()
     def options(self, threads: int) -> Any:
         from apache_beam.options.pipeline_options import PipelineOptions

@@ -327,14 +327,14 @@ def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> Non
 
 
 @kernel
-def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, room: Workspace) -> None:
+def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, room: Workspace, sweeps: int) -> None:
     """Improve `flow` (2, H, stride) in place, from one frame's `planes` to the next frame's.
 
     The equations, their window sums and the solve run as one sweep, so only WINDOW rows of equations exist at
     a time and they stay in cache. A row of `flow` is overwritten only after its own equations were formed.
     """
     height = flow.shape[1]
-    for step in range(height + WINDOW - 1):
+    for _, step in np.ndindex(sweeps, height + WINDOW - 1):
         y, slot = step - _WINDOW_RADIUS, step % WINDOW
         if step == 0 or 0 < y < height:
             _add_equations(planes, next_planes, flow, max(y, 0), slot, room)

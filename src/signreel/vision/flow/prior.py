@@ -15,6 +15,7 @@ from signreel.vision.views import resize
 # Lengths are in pixels of the motion map, whose long side is at most 160.
 _CORNER_SPACING = 7
 _LEAST_CORNERS = 8
+_CORNER_FRAMES = 5  # corners are found this seldom, and carried along by the flow between
 _STILL_SPEED = 0.04
 _FIT_TOLERANCE = 0.1
 _EDGE_MARGIN = 3  # flow is unreliable where the picture enters or leaves
@@ -23,30 +24,30 @@ MAP_SIDE = 160  # flow at a long side of 320 is averaged over 15 pixels, so half
 _THUMBNAIL_SIDE = 80
 
 
-def camera_motion(grey: np.ndarray, flow: np.ndarray) -> np.ndarray:
+def corners_of(grey: np.ndarray) -> np.ndarray:
+    """(N, 2) float32."""
+    inner = grey[_EDGE_MARGIN:-_EDGE_MARGIN, _EDGE_MARGIN:-_EDGE_MARGIN]
+    corners = cv2.goodFeaturesToTrack(inner, 200, 0.005, _CORNER_SPACING) if inner.size else None
+    return np.empty((0, 2), np.float32) if corners is None else corners.reshape(-1, 2) + _EDGE_MARGIN
+
+
+def camera_motion(points: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarray:
     """The flow that the camera causes, as a (2, 3) matrix that maps (x, y, 1) to (dx, dy). Zero if it is still.
 
-    `flow` is (2, h, w) and starts at the (h, w) frame `grey`. Only corners vote, since flow is zero on a bare
+    `shifts` is the flow at `points`, in a frame of `size`. Only corners vote, since flow is zero on a bare
     wall however the camera moves. A shared movement counts as the camera's only if it reaches across the
     frame, and further than what rests: a swaying signer, or even an arm, can hold most of the corners.
     """
     none = np.zeros((2, 3), np.float32)
-    inner = grey[_EDGE_MARGIN:-_EDGE_MARGIN, _EDGE_MARGIN:-_EDGE_MARGIN]
-    corners = cv2.goodFeaturesToTrack(inner, 200, 0.005, _CORNER_SPACING) if inner.size else None
-    if corners is None or len(corners) < _LEAST_CORNERS:
-        return none
-    points = corners.reshape(-1, 2) + _EDGE_MARGIN
-    xs, ys = points.astype(int).T
-    shifts = flow[:, ys, xs].T
     speeds = np.hypot(*shifts.T)
-    if np.mean(speeds < _STILL_SPEED) >= 1 / 3:
+    if len(points) < _LEAST_CORNERS or 3 * np.count_nonzero(speeds < _STILL_SPEED) >= len(points):
         return none
     tolerance = _FIT_TOLERANCE + 0.1 * float(np.median(speeds))
     fit, agrees = cv2.estimateAffinePartial2D(points, points + shifts, ransacReprojThreshold=tolerance)
     if fit is None or agrees.mean() < 0.4:
         return none
     moving, resting = points[agrees.ravel() > 0], points[speeds < _STILL_SPEED]
-    reaches_across = (np.ptp(moving, axis=0) / grey.shape[::-1]).max() >= 0.6
+    reaches_across = (np.ptp(moving, axis=0) / size).max() >= 0.6
     if not reaches_across or _area_around(resting) > _area_around(moving):
         return none
     return (fit - np.eye(2, 3)).astype(np.float32)
@@ -71,9 +72,9 @@ def speed_beyond(flow: np.ndarray, camera: np.ndarray) -> np.ndarray:
 
 
 def _evidence(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Each window's mean change, up to one grey level. Farneback can invent flow along a clean edge at rest."""
-    mean_change = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_32F, (WINDOW, WINDOW))
-    return cv2.threshold(mean_change, 1, 1, cv2.THRESH_TRUNC, mean_change)[1]
+    """Each window's mean change as uint8, where 255 is a grey level. Farneback invents flow along clean edges."""
+    change = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_16U, (WINDOW, WINDOW), normalize=False)
+    return cv2.convertScaleAbs(change, alpha=255 / WINDOW**2)
 
 
 class MotionStream:
@@ -92,8 +93,19 @@ class MotionStream:
         self._flow = FlowStream(self.flow_size[1], self.flow_size[0])
         self._previous_grey = np.empty(0, np.uint8)
         self._recent: dict[int, tuple[np.ndarray, np.ndarray]] = {}  # frame number: (field, camera)
+        self._corners = np.empty((0, 2), np.float32)
         self._maps: list[SpeedMap] = []
         self._thumbnails: list[np.ndarray] = []
+
+    def _camera(self, field: np.ndarray) -> np.ndarray:
+        """From the flow out of the previous frame."""
+        if (len(self._thumbnails) - 2) % _CORNER_FRAMES == 0:
+            self._corners = corners_of(resize(self._previous_grey, self._map_size))
+        points = self._corners
+        shifts = field[:, *np.rint(points.T[::-1]).astype(int)].T
+        moved = points + shifts
+        self._corners = moved[((moved >= _EDGE_MARGIN) & (moved + _EDGE_MARGIN < self._map_size)).all(axis=1)]
+        return camera_motion(points, shifts, self._map_size)
 
     def push(self, grey: np.ndarray) -> None:
         self._thumbnails.append(resize(grey, within(self._frame_size, _THUMBNAIL_SIDE)))
@@ -106,11 +118,12 @@ class MotionStream:
             self._previous_grey = grey
             return
         else:
-            field = np.stack([resize(component, self._map_size) for component in flow])
-            field *= self._map_size[0] / self.flow_size[0]
+            field = np.empty((2, *self._map_size[::-1]), np.float32)
+            for component, shrunk in zip(flow, field, strict=True):
+                np.multiply(resize(component, self._map_size), self._map_size[0] / self.flow_size[0], shrunk)
             if self._kind == "steadied":
-                camera = camera_motion(resize(self._previous_grey, self._map_size), field)
-                field *= resize(_evidence(self._previous_grey, grey), self._map_size)
+                camera = self._camera(field)
+                field *= resize(_evidence(self._previous_grey, grey), self._map_size) * np.float32(1 / 255)
             self._previous_grey = grey
         number = max(self._recent, default=-1) + 1
         self._recent[number] = (field, camera)

@@ -46,8 +46,7 @@ class _Level:
             stretch(self._coarser.flow, *stretching(self._coarser.size, self.size), self.flow)
         else:
             self.flow.fill(0)
-        for _ in range(ITERATIONS):
-            refine(self._previous_planes, self._planes, self.flow, self._room)
+        refine(self._previous_planes, self._planes, self.flow, self._room, ITERATIONS)
 
 
 class FlowStream:

@@ -1,20 +1,22 @@
 """Holistic's networks, each from a region of a frame to points in the frame's pixels. Its constants are Holistic's."""
 
+import inspect
 import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from signreel.storage.records import digest
+from signreel.vision import litert
 from signreel.vision.boxes import Box
 from signreel.vision.detect import BlazePalm, BlazePerson, sigmoid
 from signreel.vision.litert import LiteModel, ModelEditor
-from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, Model
+from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, Model, edited_model
 
 MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]
 LEAST_PRESENCE = 0.5
@@ -113,11 +115,15 @@ def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     return np.where(is_sure[:, None], 4 * sums / heat.sum(axis=(1, 2)).clip(1e-6)[:, None], points)
 
 
-@cache  # it takes a tenth of a second, and several stages have the body
 def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) -> bytes:
-    editor = ModelEditor(content, OUTPUTS[model] + more_outputs)
-    editor.quantize({int(index): its for index, its in json.loads(RANGES.read_text())[model.name].items()})
-    return editor.content()
+    outputs, ranges = OUTPUTS[model] + more_outputs, json.loads(RANGES.read_text())[model.name]
+
+    def edit() -> bytes:
+        editor = ModelEditor(content, outputs)
+        editor.quantize({int(index): its for index, its in ranges.items()})
+        return editor.content()
+
+    return edited_model(digest(model.sha256, outputs, ranges, inspect.getsource(litert)), edit)
 
 
 class BodyNetwork:
