@@ -22,10 +22,10 @@ from signreel.media.frames import Footage
 from signreel.media.images import decode_image
 from signreel.media.pictures import Coding
 from signreel.media.video import VideoReader, encode_video
-from signreel.options import KeepOptions
-from signreel.settings import MATTE_VERSIONS, Settings
+from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.base import ClipWork
-from signreel.stages.preparing import preparing_graph
+from signreel.stages.decode import Decode
+from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.swap import SwapBackground
 from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
@@ -56,7 +56,8 @@ class Case:
 
 @cache
 def models() -> tuple[Worker, PersonNetwork, SwapBackground]:
-    worker = Worker(preparing_graph("", Settings(), KeepOptions()), read_model)
+    settings = Settings.for_scenes(Swap("person", 0, "", False, False), "png")
+    worker = Worker(Graph([Decode("", None), *finding_stages(settings)], ["tubes"]), read_model)
     swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, Coding("png"), "", None)
     worker.set_up([*worker.graph.stages, swap])
     return worker, PersonNetwork(read_model(SELFIE)), swap

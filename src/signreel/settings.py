@@ -22,6 +22,7 @@ _SETTINGS_OF = {
     ("frames", "crops"): ("quality",),
 }
 _HAND_SCALE = 2.0
+_SWAP_FLOW_SIDE = 160  # `scenes` stores no motion, and its mattes read it only coarsely
 _FULL_SIZE = 1920  # the papers take flow on whole frames; past this it would need gigabytes
 
 
@@ -35,7 +36,7 @@ class FaceSearch:
 
 @dataclass(frozen=True)
 class Preset:
-    """docs/prepare.md has these side by side."""
+    """docs/papers.md has these side by side."""
 
     view: str
     face_detector: str
@@ -175,7 +176,7 @@ class Settings(SetOptions):
 
     @property
     def rules(self) -> Preset:
-        return PRESETS[self.preset]
+        return replace(PRESETS[None], flow_side=_SWAP_FLOW_SIDE) if self.swap else PRESETS[self.preset]
 
     @property
     def needs_face(self) -> bool:

@@ -24,20 +24,19 @@ def fit_scene(scene: np.ndarray, size: Size, *, published: bool) -> np.ndarray:
 
 
 @kernel
-def _mix(frame: np.ndarray, matte: np.ndarray, scene: np.ndarray, rounding: np.uint32, result: np.ndarray) -> None:
-    for at in range(len(matte)):
-        share = np.uint32(matte[at])
-        for channel in range(3 * at, 3 * at + 3):
-            total = np.uint32(share * frame[channel] + (np.uint32(255) - share) * scene[channel] + rounding)
-            result[channel] = total // np.uint32(255)
+def _mix(frame: np.ndarray, shares: np.ndarray, scene: np.ndarray, rounding: np.uint16, result: np.ndarray) -> None:
+    for at in range(len(result)):
+        share = np.uint16(shares[at])
+        total = np.uint16(share * frame[at] + (np.uint16(255) - share) * scene[at] + rounding)
+        result[at] = total // np.uint16(255)
 
 
 def blend(frame: np.ndarray, matte: np.ndarray, scene: np.ndarray, *, published: bool) -> np.ndarray:
     """m·frame + (1−m)·scene, in whole numbers so that every machine agrees. Scene-PHOENIX truncates it."""
     if frame.shape != scene.shape or frame.shape[:2] != matte.shape:
         raise ValueError(f"cannot blend a {frame.shape} frame, a {matte.shape} matte and a {scene.shape} scene")
-    result = np.empty(frame.shape, np.uint8)
-    _mix(frame.ravel(), matte.ravel(), scene.ravel(), np.uint32(0 if published else 127), result.ravel())
+    result, shares = np.empty(frame.shape, np.uint8), cv2.cvtColor(matte, cv2.COLOR_GRAY2RGB)
+    _mix(frame.ravel(), shares.ravel(), scene.ravel(), np.uint16(0 if published else 127), result.ravel())
     return result
 
 

@@ -12,7 +12,7 @@ from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
 
-_FLOW_HALO = np.ones((11, 11), np.uint8)  # flow spreads five cells past what moves
+_FLOW_HALO = np.ones((19, 19), np.uint8)  # flow spreads nine cells past what moves
 _FAST_FACES_PER_SECOND = 1
 _REACH_FACES = 7
 _DOUBTFUL_SHARE = 0.1

@@ -30,13 +30,18 @@ _OTHER_PICTURE_LEVELS = 16
 
 
 @inlined
-def _as_plate(pixel: Colour, plate: Colour, over_luma: float, over_chroma: float) -> float:
-    """How far below its peak the background's log density is. More light or less keeps a colour's hue."""
-    light, shade = ((pixel[0] - plate[0]) * over_luma) ** 2 / 2, 1.0
-    if light > _IN_SHADOW and _DARKEST_SHADOW * plate[0] < pixel[0] < plate[0] / _DARKEST_SHADOW:
-        light, shade = _IN_SHADOW, pixel[0] / plate[0]
-    red, blue = pixel[1] - 128 - shade * (plate[1] - 128), pixel[2] - 128 - shade * (plate[2] - 128)
-    return light + (red * red + blue * blue) * over_chroma * over_chroma / 2
+def _as_plate(pixels: np.ndarray, plate: np.ndarray, densities: np.ndarray) -> None:
+    """For a flat row of pixels and its (6, W) plate, the background's log density. More light or less keeps a hue."""
+    half, grey, shadow, darkest = np.float32(0.5), np.float32(128), np.float32(_IN_SHADOW), np.float32(_DARKEST_SHADOW)
+    for x in range(len(densities)):
+        luma, behind = np.float32(pixels[3 * x]), plate[0, x]
+        light = (luma - behind) * plate[3, x]
+        light *= light * half
+        is_shaded = (light > shadow) & (darkest * behind < luma) & (darkest * luma < behind)
+        light, shade = (shadow, luma / behind) if is_shaded else (light, np.float32(1))
+        red = np.float32(pixels[3 * x + 1]) - grey - shade * (plate[1, x] - grey)
+        blue = np.float32(pixels[3 * x + 2]) - grey - shade * (plate[2, x] - grey)
+        densities[x] = plate[5, x] - light - (red * red + blue * blue) * plate[4, x] * plate[4, x] * half
 
 
 @inlined
@@ -62,33 +67,29 @@ def weigh(
 ) -> None:
     """Add to the (H, W) `beliefs` what each colour says. 0 and 255 are beyond doubt, and `plate` may be empty."""
     height, width = beliefs.shape
-    columns = np.arange(width) * CELLS // width
+    columns = (np.arange(width) * CELLS // width).astype(np.uint32)
+    as_plate = np.full(width, -np.inf, np.float32)
     for y in range(height):
-        row = y * CELLS // height * CELLS
+        row, line, cells = beliefs[y], pixels[y].ravel(), looks[y * CELLS // height * CELLS :]
+        if plate.size:
+            _as_plate(line, plate[y], as_plate)
         for x in range(width):
-            if beliefs[y, x] == 0 or beliefs[y, x] == 255:
-                beliefs[y, x] = EVEN + (_SURE if beliefs[y, x] else -_SURE) * STEPS
+            belief = row[x]
+            if belief == 0 or belief == 255 or (belief < EVEN - STEPS and as_plate[x] > _PLAINLY_PLATE):
+                row[x] = EVEN + (_SURE if belief == 255 else -_SURE) * STEPS
                 continue
-            luma, red, blue = pixels[y, x, 0], pixels[y, x, 1], pixels[y, x, 2]
-            has_plate = plate.size and plate[y, x, 5] > -np.inf
-            if has_plate:
-                pixel = np.float32(luma), np.float32(red), np.float32(blue)
-                behind = plate[y, x, 0], plate[y, x, 1], plate[y, x, 2]
-                as_plate = plate[y, x, 5] - _as_plate(pixel, behind, plate[y, x, 3], plate[y, x, 4])
-                if as_plate > _PLAINLY_PLATE and beliefs[y, x] < EVEN - STEPS:
-                    beliefs[y, x] = EVEN - _SURE * STEPS
-                    continue
-            cell, colour = row + columns[x], parts[0, luma] + parts[1, red] + parts[2, blue]
-            signer, skin, background = looks[cell, colour, 0], looks[cell, colour, 1], looks[cell, colour, 2]
-            if has_plate:
-                background = max(as_plate, background + _OFF_THE_PLATE, looks[cell, colour, 3])  # shadows move
+            luma, red, blue = line[3 * x], line[3 * x + 1], line[3 * x + 2]
+            cell, colour = columns[x], np.uint32(parts[0, luma] + parts[1, red] + parts[2, blue])
+            signer, skin, background = cells[cell, colour, 0], cells[cell, colour, 1], cells[cell, colour, 2]
+            if as_plate[x] > -np.inf:
+                background = max(as_plate[x], background + _OFF_THE_PLATE, cells[cell, colour, 3])  # shadows move
                 if background < _BLURRED_FINGER + _WORTH_MIXING:
+                    pixel = np.float32(luma), np.float32(red), np.float32(blue)
+                    behind = plate[y, 0, x], plate[y, 1, x], plate[y, 2, x]
                     skin = max(skin, _as_blurred_finger(pixel, behind, skin_colour))
-            belief = beliefs[y, x] + STEPS * min(
-                max(max(signer, skin) - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR
-            )
+            change = min(max(max(signer, skin) - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR)
             most = _SURE_OF_SKIN if skin - background > _SURE else _SURE
-            beliefs[y, x] = int(min(max(belief, EVEN - _SURE * STEPS), EVEN + most * STEPS))
+            row[x] = int(min(max(belief + STEPS * change, EVEN - _SURE * STEPS), EVEN + most * STEPS))
 
 
 @kernel

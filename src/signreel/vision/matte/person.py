@@ -9,6 +9,7 @@ from itertools import islice, pairwise
 import cv2
 import numpy as np
 
+from signreel.vision.lanes import inlined, kernel
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, PLAIN_SKIN, STEPS, agree, differ, steady, weigh
 from signreel.vision.matte.plate import Stillness, clean_plate
@@ -20,10 +21,11 @@ from signreel.vision.views import resize
 
 _STRETCH_FRAMES = 100  # worked on together: enough for a plate, and short enough to follow the light
 _COLOUR_SAMPLES, _PLATE_SAMPLES = 6, 10
-_NO_PLATE = np.empty((0, 0, 6), np.float32)
+_NO_PLATE = np.empty((0, 6, 0), np.float32)
 _NEARBY_FACES = 0.08
 _NETWORK_MEMORY, _BELIEF_MEMORY = 0.9, 0.8
 
+_ODDS_AT_NO_CHANCE, _OWN_ODDS, _NEARBY_ODDS = -2.75, 3.5, 1.6  # log odds, as are the others
 _CERTAIN_ODDS = 7.5  # no colour outvotes this: a badge may well be the colour of the wall
 _AGREED_ODDS = 3  # both networks fill in the gap between an arm and the waist
 _SLIVER_FACES, _FINGER_FACES = 0.04, 0.12  # radii
@@ -34,21 +36,43 @@ _FROZEN_CHANCE = 90
 _NETWORK_STEP_FACES, _NETWORK_STRIDE = 0.7, 4  # it runs again once anything has moved this far, or after so many frames
 
 
-def _prior_table() -> np.ndarray:
-    """(256, 256): the log odds for the networks' chance, by rows, and for its mean nearby, by columns."""
-    chance, nearby = np.ogrid[:1:256j, :1:256j]
-    least = np.minimum(chance, nearby) * 255
-    bonus = np.interp(least, [0.96 * SURE, SURE, 255], [0, _AGREED_ODDS, _CERTAIN_ODDS])
-    return (-0.2 + 3.5 * (chance - 0.5) + 1.6 * (nearby - 0.5) + bonus).astype(np.float32)
-
-
-_PRIOR = _prior_table()
-_FAR_FROM_PERSON = np.clip(1 - np.arange(256, dtype=np.float32) / 25, 0, 1)
+_NEAR_PERSON = 25  # the mean chance nearby from which a pixel is not far from the person at all
 # Added far from the network's person, where the picture never moves, moves at some time, or has just moved.
 _FAR_ODDS = np.array([-9, -2, 1], np.float32)
 _MOVING_ODDS = np.float32(1)
 # Hair and the rim of the body have colours that are rare within it, and would be voted out.
-_HEAD_ODDS, _OUTLINE_ODDS = np.float32(2), np.float32(1.5)
+_HEAD_ODDS, _OUTLINE_ODDS = 2, 1.5
+
+
+@inlined
+def _ramp(level: int, start: float, end: float, height: float) -> np.float32:
+    """0 at `start` and beyond, `height` at `end` and beyond."""
+    share = (np.float32(level) - np.float32(start)) * np.float32(1 / (end - start))
+    return min(max(share, np.float32(0)), np.float32(1)) * np.float32(height)
+
+
+@kernel
+def _believe(
+    chances: np.ndarray,
+    nearby: np.ndarray,
+    far_odds: np.ndarray,
+    moving_odds: np.ndarray,
+    on_head: np.ndarray,
+    outline: np.ndarray,
+    beliefs: np.ndarray,
+) -> None:
+    """From the networks' `chances`, their mean `nearby`, and what else is known of each place. All are flat."""
+    for at in range(len(beliefs)):
+        least = min(chances[at], nearby[at])
+        odds = (
+            np.float32(_ODDS_AT_NO_CHANCE)
+            + _ramp(chances[at], 0, 255, _OWN_ODDS)
+            + _ramp(nearby[at], 0, 255, _NEARBY_ODDS)
+        )
+        odds += _ramp(least, 0.96 * SURE, SURE, _AGREED_ODDS) + _ramp(least, SURE, 255, _CERTAIN_ODDS - _AGREED_ODDS)
+        odds += moving_odds[at] + _ramp(nearby[at], _NEAR_PERSON, 0, 1) * far_odds[at]
+        odds += _ramp(on_head[at], 0, 255, _HEAD_ODDS) + _ramp(outline[at], 0, 255, _OUTLINE_ODDS)
+        beliefs[at] = min(max(np.int32(np.rint(odds * np.float32(STEPS))) + EVEN, 0), 255)
 
 
 def _square(radius: int) -> np.ndarray:
@@ -142,11 +166,11 @@ class _Stretch:
         side = 2 * max(round(_NEARBY_FACES * region.face_side * SIDE / np.sqrt(np.prod(region.size))), 1) + 1
         nearby = cv2.blur(chances, (side, side))
         far_odds = cv2.resize(_FAR_ODDS[region.stirred + region.lately_moving(index)], (SIDE, SIDE))
-        odds = cv2.resize(region.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
-        odds += cv2.LUT(nearby, _FAR_FROM_PERSON) * far_odds + _PRIOR.take(chances * np.uint16(256) + nearby)
-        odds += _HEAD_ODDS / 255 * chances * region.around_face(np.array([index]), HEAD)
-        odds += _OUTLINE_ODDS / 255 * cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, _square(2))
-        return self._full(cv2.convertScaleAbs(np.maximum(odds, -EVEN / STEPS), alpha=STEPS, beta=EVEN))
+        moving_odds = cv2.resize(region.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
+        on_head = chances * region.around_face(np.array([index]), HEAD)
+        outline, beliefs = cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, _square(2)), np.empty_like(chances)
+        _believe(*(each.ravel() for each in (chances, nearby, far_odds, moving_odds, on_head, outline, beliefs)))
+        return self._full(beliefs)
 
     def _beliefs(self, index: int, looks: np.ndarray, plate: np.ndarray) -> np.ndarray:
         beliefs = self._prior(index)

@@ -42,7 +42,7 @@ def _typical(samples: np.ndarray, is_clear: np.ndarray, plate: np.ndarray) -> No
 
 
 def clean_plate(samples: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
-    """From (K, H, W, 3) YCrCb frames and (K, H, W) flags, the (H, W, 6) float32 model of each background pixel.
+    """From (K, H, W, 3) YCrCb frames and (K, H, W) flags, the (H, 6, W) float32 model of each background pixel.
 
     It holds the colour; one over its luma's and its chroma's standard deviation; and the log density at its peak,
     which is minus infinity where the background was never seen. A moving camera widens the deviations wherever
@@ -56,7 +56,7 @@ def clean_plate(samples: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
     luma = _LEAST_LUMA_SIGMA + 0.7 * scatter + 0.05 * edges
     chroma = _LEAST_CHROMA_SIGMA + 0.2 * scatter
     peak = np.where(typical[4] > 0, -np.log(luma * chroma * chroma * np.float32((2 * np.pi) ** 1.5)), -np.inf)
-    return cv2.merge([*typical[:3].astype(np.float32), 1 / luma, 1 / chroma, peak.astype(np.float32)])
+    return np.stack([*typical[:3], 1 / luma, 1 / chroma, peak], axis=1, dtype=np.float32)
 
 
 def _in_order(images: list[np.ndarray]) -> list[np.ndarray]:
