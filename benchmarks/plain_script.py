@@ -11,9 +11,6 @@ FLOW_SIDE = 320
 
 
 def read(path: Path) -> Iterator[np.ndarray]:
-    if path.is_dir():
-        yield from (cv2.imread(str(file)) for file in sorted(path.iterdir()))
-        return
     capture = cv2.VideoCapture(str(path))
     while (frame := capture.read()[1]) is not None:
         yield frame

@@ -1,20 +1,20 @@
-"""The sources that the speed benchmarks make from the signer clips."""
+"""The sources that the speed benchmarks make from a folder of videos."""
 
 import shutil
+from collections.abc import Sequence
+from itertools import cycle, islice
 from pathlib import Path
 
 import cv2
 
-from signreel.media.images import encode_image
 from signreel.media.video import VideoReader, encode_video
 
 COPIES = 3  # a command is timed on the clips once and on this many copies, and the difference leaves out start-up
+SIZES = {"210×260": (210, 260), "640×480": (640, 480), "1080p": (1920, 1080)}
 
 
 def count_frames(clips: Path) -> int:
-    return sum(
-        1 for path in clips.iterdir() for _ in (path.iterdir() if path.is_dir() else VideoReader(str(path)).read())
-    )
+    return sum(1 for path in clips.iterdir() for _ in VideoReader(str(path)).read())
 
 
 def copied(clips: Path, copies: int, source: Path) -> Path:
@@ -23,18 +23,15 @@ def copied(clips: Path, copies: int, source: Path) -> Path:
     return source
 
 
-def other_sources(clips: Path, scratch: Path) -> dict[str, Path]:
-    """Some of the clips at 1080p, between bars; and as folders of JPEG frames, as ChicagoFSWild has them."""
-    for number, path in enumerate(sorted(clips.iterdir())[:8]):
-        frames = [frame.rgb() for frame in VideoReader(str(path)).read()]
-        (folder := scratch / "frames" / path.stem).mkdir(parents=True)
-        for index, frame in enumerate(frames):
-            (folder / f"{index:04d}.jpg").write_bytes(encode_image(frame, quality=90))
-        if number < 3:
-            wide = (
-                cv2.copyMakeBorder(cv2.resize(each, (1440, 1080)), 0, 0, 240, 240, cv2.BORDER_CONSTANT)
-                for each in frames
-            )
-            (scratch / "wide").mkdir(exist_ok=True)
-            (scratch / f"wide/{path.stem}.mp4").write_bytes(encode_video(wide, 30))
-    return {"1080p video": scratch / "wide", "640×480 JPEG frames": scratch / "frames"}
+def resized(clips: Path, size: tuple[int, int], lengths: Sequence[int], folder: Path) -> Path:
+    """An H.264 file of each length in frames, played to and fro from its middle, and cut or widened at the sides."""
+    folder.mkdir(parents=True)
+    for number, (path, length) in enumerate(zip(sorted(clips.iterdir()), lengths, strict=False)):
+        frames = list(VideoReader(str(path)).read())
+        width = round(frames[0].size[0] * size[1] / frames[0].size[1])
+        extra, spare = (max(difference + 1, 0) // 2 for difference in (size[0] - width, width - size[0]))
+        chosen = islice(cycle(frames + frames[::-1]), len(frames) // 2, len(frames) // 2 + length)
+        scaled = (cv2.resize(frame.rgb(), (width, size[1])) for frame in chosen)
+        fitted = (cv2.copyMakeBorder(each, 0, 0, extra, extra, cv2.BORDER_REPLICATE)[:, spare:] for each in scaled)
+        (folder / f"{number}.mp4").write_bytes(encode_video((each[:, : size[0]] for each in fitted), 25))
+    return folder
