@@ -23,6 +23,7 @@ SET_RESULTS = f"{WORK_FOLDER}/exhibits.json"  # run format 1 fixes the name
 
 _MOST_SETS = 12
 _COLOURS = ("#1a8cd8", "#e8710a", "#12a150", "#c2399b", "#8a63d2", "#b89b00", "#d93025")
+_FEW_CLIPS = 30  # drawing from fewer repeats their luck: six right answers give an interval of 0 to 0
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,8 @@ def evaluation_table(figures: dict[str, Any], metric: Metric, record: RunRecord,
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
     lines += [f"{name}: {text}" for name, its in figures.items() for text in _remarks(its) if text not in record.notes]
     lines += [f"note: {note}" for note in record.notes]
+    if any(its["scored"] < _FEW_CLIPS for its in figures.values()):
+        lines.append(f"note: with under {_FEW_CLIPS} clips, a score is less certain than its interval says")
     lines.append(f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was")
     lines += [f"warning: on {name}, {its['warning']}" for name, its in figures.items() if "warning" in its]
     return "\n".join(lines + [f"warning: {record.failure}"] * bool(record.failure))

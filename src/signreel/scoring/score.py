@@ -95,7 +95,10 @@ class Figures(dict[str, Any]):
 
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> Figures:
-    """`S`, `D`, `I`, `N` and `clips`, with `letter_accuracy` or `wer` in percent."""
+    """Scores a recogniser's output against the true labels. The arguments are the command's options.
+
+    The result is a dict of `S`, `D`, `I`, `N` and `clips`, with `letter_accuracy` or `wer` in percent.
+    """
     chosen = METRICS[options.metric]
     truths, guesses = read_transcripts(options.reference), read_transcripts(options.hypothesis)
     faults = {

@@ -155,7 +155,10 @@ _AS_VIDEO = {"pictures": "video", "speed_maps": "speed_video", "crops": "video_c
 
 @dataclass(frozen=True)
 class Column:
-    """`dtype` is a NumPy type or "string". In `shape`, None is a length that varies from clip to clip."""
+    """Declares a column that a stage of your own writes.
+
+    `dtype` is a NumPy type or "string". In `shape`, None is a length that varies from clip to clip.
+    """
 
     name: str
     dtype: Any = "float32"

@@ -69,8 +69,9 @@ def _length(item: Mapping[str, Any]) -> int | None:
 
 
 def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """Tensors are padded with zeros at the end of each axis and stacked, in dicts too; other values become lists.
+    """Makes a batch of clips of different lengths and sizes. Pass it to a DataLoader as `collate_fn`.
 
+    Tensors are padded with zeros at the end of each axis and stacked, in dicts too; other values become lists.
     `lengths` (B,) has each clip's frames, and `sizes` (B, 2) its height and width, before padding. Items without
     `frames` give no `sizes`.
     """

@@ -54,8 +54,9 @@ class FrameSampling:
 
 
 class ClipDataset(Dataset[Item]):
-    """Items have `id`, `label` and the `columns`, as tensors or text. docs/loading.md lists them.
+    """A PyTorch dataset of a set's clips, which can be read in any order.
 
+    Items have `id`, `label` and the `columns`, as tensors or text. docs/loading.md lists them.
     By default those are `signer`, the user's own, and whichever of `frames`, `prior`, `mask`, `landmarks` and `crops`
     the set has. `num_frames`, `window` and `stride` choose the same frames of each. `class_index` is the label's place
     in `classes`.

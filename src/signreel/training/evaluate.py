@@ -179,7 +179,7 @@ def load_predictor(run: str, record: RunRecord, context: DistributedContext, rec
 
 @command(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Figures:
-    """For each set by name, a dict of its figures. The arguments are the command's options."""
+    """Scores a trained run, and returns a dict of figures for each set. The arguments are the command's options."""
     record, hand_boxes = read_run_record(folder := storage.locate(options.run)), options.hand_boxes
     fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
     check_choice("--metric", metric := options.metric or record.metric, fitting)

@@ -103,13 +103,14 @@ class TrainResult:
         stages = {record.name_of(each.ratios): each.dev_errors for each in record.kept_rounds}
         if record.language_model:
             stages["with the language model"] = record.language_model.dev_errors
+        trainings = len(record.rounds)
         tokens = counted(len(record.tokens), "letter") if is_spelling else f"{len(record.tokens):,} glosses"
         return as_lines(
             [
                 ("clips", f"{record.clips['train']:,} train, {record.clips['dev']:,} dev; {tokens}"),
                 *(("dev", f"{metric.title} {metric.figure(errors):.1f}%: {name}") for name, errors in stages.items()),
                 *(("note", note) for note in record.notes),
-                ("time", f"{duration(self.seconds)}, {counted(len(record.rounds), 'training')}"),
+                ("time", duration(self.seconds) + f", for {trainings} trainings" * (trainings > 1)),
                 ("report", storage.join(self.run, REPORT)),
                 ("warning", record.failure or ""),
             ]

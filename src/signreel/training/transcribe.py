@@ -101,7 +101,10 @@ def _shown_names(records: list[ClipRecord], folder: str) -> dict[str, str]:
 
 @command(TranscribeOptions)
 def transcribe(options: TranscribeOptions) -> Transcripts:
-    """The arguments are the command's options. Raises NotAllTranscribed, which holds the rest, for a bad clip."""
+    """Reads `videos` with a trained run, and returns the text of each. The arguments are the command's options.
+
+    If a video cannot be read, it raises NotAllTranscribed, which holds the texts of the others.
+    """
     record = read_run_record(folder := storage.locate(options.run))
     records = {each.id: each for each in _records(options.videos)}
     recrop = RecropRunner(ZoomOptions(workers=options.workers))

@@ -101,8 +101,9 @@ def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
 
 
 def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
-    """With the clip's mean point between the shoulders at x = y = 0, and their mean distance as the unit.
+    """Returns the landmarks in units that do not depend on where the signer is, or how large.
 
+    The clip's mean point between the shoulders is at x = y = 0, and their mean distance is the unit.
     z is only scaled, since each part's has an origin of its own. With no body in any frame, all is NaN.
     """
     given = as_landmarks(landmarks)
@@ -115,7 +116,10 @@ def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
 
 
 def select_landmarks(landmarks: Landmarks | Mapping[str, Any], subset: str = "all") -> np.ndarray:
-    """(T, points, 3), in the order body, face, left hand, right hand. docs/landmarks.md lists the subsets."""
+    """Returns a subset of the landmarks as one (T, points, 3) array. docs/landmarks.md lists the subsets.
+
+    The points are in the order body, face, left hand, right hand.
+    """
     if subset not in SUBSETS:
         raise ValueError(f"the subset must be one of {', '.join(SUBSETS)}, not {subset!r}")
     given = as_landmarks(landmarks)
