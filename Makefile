@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DATA ?= $(SIGNREEL_TEST_DATA)
+CLIPS ?= $(DATA)/signers
 PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
 
@@ -29,18 +30,20 @@ footage:
 	$(if $(DATA),,$(error set SIGNREEL_TEST_DATA to the folder of real footage))
 
 speed: footage .venv/.stack
-	@$(BIN)/python benchmarks/flow.py "$(DATA)" && echo
-	@$(BIN)/python benchmarks/prepare.py "$(DATA)" && echo
-	@$(BIN)/python benchmarks/reruns.py "$(DATA)/signers" && echo
-	@$(BIN)/python benchmarks/peer.py "$(DATA)/signers" "$(PEER)"
+	@$(BIN)/python benchmarks/flow.py "$(CLIPS)" && echo
+	@$(BIN)/python benchmarks/prepare.py "$(CLIPS)" && echo
+	@$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" one && echo
+	@$(BIN)/python benchmarks/reruns.py "$(CLIPS)" && echo
+	@$(BIN)/python benchmarks/peer.py "$(CLIPS)" "$(PEER)"
 
 benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
-	$(BIN)/python benchmarks/copying.py "$(DATA)/signers"
-	$(BIN)/python benchmarks/formats.py "$(DATA)/signers"
-	$(BIN)/python benchmarks/loading.py "$(DATA)/signers"
+	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
+	$(BIN)/python benchmarks/formats.py "$(CLIPS)"
+	$(BIN)/python benchmarks/loading.py "$(CLIPS)"
+	$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" many
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
 
 benchmarks-training: footage .venv/.stack

@@ -12,6 +12,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, cycle, islice
@@ -20,6 +21,7 @@ from pathlib import Path
 import av
 import cv2
 import psutil
+from floors import decode_crop_encode, seconds_of
 
 import signreel
 from signreel.media.video import VideoReader, encode_video
@@ -59,9 +61,15 @@ def table_of(data: Path, scratch: Path, clips: int, end: str = "") -> Path:
 
 
 def workers(data: Path, scratch: Path) -> None:
-    table = table_of(data, scratch, 160)
+    """Two cores may share hardware, so the same is measured for bare decoding and encoding."""
+    table, paths = table_of(data, scratch, 400), sorted((data / "signers").iterdir()) * 5
     one, two = (measured(table, scratch / str(count), "--workers", count) for count in (1, 2))
-    print(f"160 clips: one worker {one}; two {two}; {one.seconds / two.seconds:.2f}×")
+    print(f"400 clips: one worker {one}; two {two}; {one.seconds / two.seconds:.2f}×")
+    bare = []
+    for count in (1, 2):
+        with ProcessPoolExecutor(count, initializer=cv2.setNumThreads, initargs=(1,)) as pool:
+            bare.append(seconds_of(lambda: list(pool.map(decode_crop_encode, paths))))
+    print(f"The floor in two processes: {bare[0] / bare[1]:.2f}×")
 
 
 def clips(data: Path, scratch: Path) -> None:

@@ -61,7 +61,8 @@ class _Launch:
 
     def _run(self, saved_jobs: list[str], kind: type, shared: SharedPool, runner: Runner, threads: int) -> None:
         if not runner.is_needed_for(len(saved_jobs)):
-            run_job(saved_jobs[0], shared, kind)
+            for job in saved_jobs:
+                run_job(job, shared, kind)
             return
         with hushed():
             import apache_beam as beam

@@ -12,6 +12,7 @@ from signreel import storage
 from signreel.errors import UsageError
 
 _LOCAL_RUNNER = "FnApiRunner"  # DirectRunner would try to download Prism
+_FEW_JOBS = 3  # a shard for each split
 _DASK_RUNNER = "apache_beam.runners.dask.dask_runner.DaskRunner"
 
 
@@ -35,8 +36,8 @@ class Runner:
     lacks_signreel: bool = False
 
     def is_needed_for(self, jobs: int) -> bool:
-        """Beam takes longer to start than a short clip to prepare, and has nothing to schedule in a single job."""
-        return jobs > (0 if self.flags else 1)
+        """Beam takes two seconds to start, which is most of a small run. So a few jobs are simply done in turn."""
+        return jobs > (0 if self.flags else _FEW_JOBS)
 
     @hushed()
     def options(self, threads: int) -> Any:
