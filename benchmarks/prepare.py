@@ -4,7 +4,7 @@ Usage: python benchmarks/prepare.py CLIPS [SRC], where CLIPS is a folder of vide
 version of signreel.
 
 Start-up is left out by timing the whole command on the clips once and on three copies of them, and taking the
-difference. Each ratio is the median of those of the rounds, since a shared machine's speed drifts.
+difference. Each time is the least of three rounds, since a shared machine's speed drifts.
 """
 
 import os
@@ -24,7 +24,7 @@ import signreel
 from signreel.wording import shares
 
 ROUNDS = 3
-LENGTHS = {"210×260": [75] * 12, "640×480": [75] * 12, "1080p": [50, 125, 250]}
+LENGTHS = {"210×260": [75] * 8, "640×480": [75] * 8, "1080p": [50, 150, 250]}
 
 
 def signreel_seconds(*arguments: object, src: str | None = None) -> float:
@@ -32,33 +32,28 @@ def signreel_seconds(*arguments: object, src: str | None = None) -> float:
     return seconds_of(partial(subprocess.run, call, check=True, capture_output=True, env=os.environ | env))
 
 
-def command_seconds(clips: Path, src: str | None = None) -> float:
-    def whole(copies: int) -> float:
-        with tempfile.TemporaryDirectory() as scratch:
-            source = copied(clips, copies, Path(scratch, "source"))
-            return signreel_seconds("prepare", source, f"{scratch}/out", "--workers=1", "--quiet", src=src)
-
-    return (whole(COPIES) - whole(1)) / (COPIES - 1)
+def command_seconds(clips: Path, copies: int, src: str | None = None) -> float:
+    with tempfile.TemporaryDirectory() as scratch:
+        source = copied(clips, copies, Path(scratch, "source"))
+        return signreel_seconds("prepare", source, f"{scratch}/out", "--workers=1", "--quiet", src=src)
 
 
 def compare(name: str, clips: Path, out: Path, src: str | None) -> None:
     paths, frames = sorted(clips.iterdir()), count_frames(clips)
     spent = signreel.prepare(clips, out, workers=1).stage_seconds
-    plain = seconds_of(partial(prepare_video, paths[0])) * frames / LENGTHS[name][0]
-    if src:
-        command_seconds(clips, src)  # which compiles its kernels
-    ours, floor, other = np.transpose(
-        [
-            (
-                command_seconds(clips),
-                seconds_of(lambda: [decode_crop_encode(path) for path in paths * 2]) / 2,
-                command_seconds(clips, src) if src else np.nan,
-            )
-            for _ in range(ROUNDS)
-        ]
-    )
-    times = (f"{1000 * np.median(each) / frames:.1f}" for each in (ours, floor))
-    ratios = (f"{np.median(each):.2f}" for each in (ours / floor, plain / ours, other / ours))
+    ways = [
+        lambda: seconds_of(lambda: list(map(decode_crop_encode, paths))),
+        lambda: seconds_of(partial(prepare_video, paths[0])) * frames / LENGTHS[name][0],
+        *(
+            partial(command_seconds, clips, copies, each)
+            for each in dict.fromkeys([None, src])
+            for copies in (COPIES, 1)
+        ),
+    ]
+    floor, plain, *commands = np.min([[way() for way in ways] for _ in range(ROUNDS)], axis=0)
+    ours, *other = -np.diff(commands)[::2] / (COPIES - 1)
+    times = (f"{1000 * each / frames:.1f}" for each in (ours, floor))
+    ratios = (f"{each:.2f}" for each in (ours / floor, plain / ours, other[0] / ours if other else np.nan))
     print("|", " | ".join([name, *times, *ratios, shares(spent)]), "|", flush=True)
 
 
