@@ -31,6 +31,8 @@ MakeWorker = Callable[[], Callable[[Any], Any]]
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+# glibc would give a clip's frames back to the system, and fresh pages for the next clip's cost a tenth of HD's time.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 _SIGNS_OF_A_CRASH = ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS", "SIGTRAP")
 _START_SECONDS = 60  # the least silence that ends a start: libraries may load from a slow disk, and send no beat
 
@@ -50,7 +52,7 @@ def _spawn(*modules: str) -> tuple[Any, IO[bytes]]:
     """A child that imports `modules` while it waits for its first request, and the file with what it prints."""
     log = tempfile.TemporaryFile()  # noqa: SIM115
     command = [sys.executable, "-P", "-m", "signreel.transforms.child", *modules]
-    env = {**os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    env = {**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=env), log
 
 
