@@ -33,7 +33,7 @@ def readme_run(tmp_path_factory):
 
 def test_the_readme_shows_what_the_demo_prints(readme_run):
     def steady_lines(text):
-        return [line for line in text.splitlines() if not line.startswith(("time", "size"))]
+        return [line for line in text.splitlines() if not line.startswith(("time", "spent on", "size"))]
 
     shown = re.search(r"\$ signreel demo out/demo\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
     assert steady_lines(readme_run[1]) == steady_lines(shown)

@@ -1,10 +1,12 @@
 from contextlib import closing, suppress
 from fractions import Fraction
+from itertools import cycle, islice
 
 import av
+import cv2
 import numpy as np
 import pytest
-from builders import difference, moving_patch, signer_frames, texture, write_video
+from builders import difference, moving_patch, prepare_row, signer_frames, texture, write_video
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media import frames as frames_module
@@ -150,24 +152,17 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
     assert rejection(write_video(tmp_path / "a.mp4", moving_patch(1))).reason is Reason.TOO_LARGE
 
 
-def two_passes(path):
-    """How often they decode it, and the Footage."""
-    reader = VideoReader(str(path))
-    calls, real_read = [], reader.read
-    reader.read = lambda: calls.append(1) or real_read()
-    footage = Footage(reader)
-    first, second = ([frame.grey((64, 36)) for frame in footage] for _ in range(2))
-    np.testing.assert_array_equal(first, second)
-    return len(calls), footage
-
-
-def test_ten_seconds_of_1080p_are_decoded_once_where_there_is_room(tmp_path, monkeypatch):
-    frames = (np.full((1080, 1920, 3), level // 2, np.uint8) for level in range(250))
+def test_a_clip_of_1080p_is_decoded_once_where_there_is_room_and_gives_the_same_row(tmp_path, monkeypatch):
+    frames = (cv2.resize(frame, (1920, 1080)) for frame in islice(cycle(moving_patch(10)), 250))
     (path := tmp_path / "a.mp4").write_bytes(encode_video(frames, 25))
-    for gigabytes, decodes in ((1.6, 1), (0.8, 2)):
+    calls, read, rows = [], VideoReader.read, []
+    monkeypatch.setattr(VideoReader, "read", lambda reader: calls.append(1) or read(reader))
+    for gigabytes, is_once in ((1.6, True), (0.8, False)):
+        calls.clear()
         monkeypatch.setattr(frames_module, "memory_per_core", lambda share=gigabytes: share * 1e9)
-        count, footage = two_passes(path)
-        assert (count, list(footage.cached)) == (decodes, list(range(0, 250, 4)))
+        rows.append(prepare_row(path))
+        assert (len(calls) == 1) == is_once
+    assert (rows[0]["view_box"], rows[0]["frames"]) == (rows[1]["view_box"], rows[1]["frames"])
 
 
 def test_a_region_is_the_same_pixels_as_that_part_of_the_whole_frame(data):

@@ -169,6 +169,7 @@ class Footage:
         """Frames of another size than `size`, if that is given, are rejected."""
         self.reader, self._stopwatch, self._size = reader, stopwatch or Stopwatch(), size
         self.times: list[float] = []  # once it has been read to its end
+        self.is_read_again = False  # as far as is known; only then is it worth holding more than CACHE_BYTES
         self._held: list[Frame] = []  # all, or none
         self._cached: dict[int, Frame] = {}
         self._first_sha256: str | None = None
@@ -227,7 +228,7 @@ class Footage:
         with self._stopwatch.timing(DECODING):
             check_length(expected := len(self.times) or self.reader.extent()[0])
         held, cached, times = list[Frame](), dict[int, Frame](), list[float]()
-        stride, all_bytes, cached_bytes, is_held = 1, 0, 0, True
+        stride, all_bytes, cached_bytes, is_held = 1, 0, 0, self.is_read_again
         for index, frame in enumerate(self._read()):
             times.append(frame.seconds)
             check_length(len(times))
@@ -248,8 +249,9 @@ class Footage:
             yield frame
         if self._first_sha256 not in (None, self.reader.sha256):
             raise ClipRejected(Reason.UNREADABLE, "the file changed while it was being read")
-        self._held, self._cached, self.times = held, self._cached or cached, times
-        self._first_sha256 = self.reader.sha256
+        self._cached, self.times, self._first_sha256 = self._cached or cached, times, self.reader.sha256
+        # A header may overstate the length of a clip that fits after all.
+        self._held = list(self._cached.values()) if len(self._cached) == len(times) else held
 
 
 class Opening(Reader):

@@ -76,6 +76,7 @@ class BaseStage:
     writes: Sequence[str] = ()
     doubts: ClassVar[Sequence[Doubt]] = ()
     opens_video = True
+    sees_every_frame = False  # whether it makes a pass over the footage
 
     @property
     def writes_video(self) -> bool:

@@ -102,7 +102,7 @@ class FindLandmarks(BaseStage):
     faces: FindFaces
 
     name, version, result = "landmarks", 1, "landmarks"
-    activity = "finding landmarks"
+    activity, sees_every_frame = "finding landmarks", True
     reads, writes = ("times",), ("landmarks", "hands_found", "hands_missed")
     doubts = Doubt.NO_BODY, Doubt.HAND_MISSING
 

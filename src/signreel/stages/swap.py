@@ -94,7 +94,7 @@ class SwapBackground(PictureStage):
     masks_folder: str | None = field(repr=False)
 
     name, version = "swap", 2
-    activity = "swapping backgrounds"
+    activity, sees_every_frame = "swapping backgrounds", True
     reads, writes = ("motion", "tubes", "view_box"), ("frames", "scene", "mask", "pixels_sha256")
     doubts = tuple(_DOUBTS)
 

@@ -127,6 +127,13 @@ def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
             raise ClipRejected(Reason.CRASHED, f"{error!r} in {where}; this may be a bug in signreel") from error
 
 
+def _begin(stages: Sequence[BaseStage], work: ClipWork) -> None:
+    work.need("footage").is_read_again = sum(stage.sees_every_frame for stage in stages) > 1
+    for stage in stages:
+        with work.stopwatch.timing(stage.activity):
+            stage.begin(work)
+
+
 class Worker:
     def __init__(self, graph: Graph, read_model: Callable[[Model], bytes]) -> None:
         self.graph, self._read_model, self._ready = graph, read_model, set[BaseStage]()
@@ -150,9 +157,8 @@ class Worker:
                 is_shared = self._is_shared(stage, works)
                 results = stage.run_all(works[:1]) * len(works) if is_shared else stage.run_all(works)
             works = [work.updated(result) for work, result in zip(works, results, strict=True)]
-            for later in stages if stage is self.decode else ():
-                with works[0].stopwatch.timing(later.activity):
-                    later.begin(works[0])
+            if stage is self.decode:
+                _begin(stages, works[0])
         return works
 
     def write(self, stages: Sequence[BaseStage], works: list[ClipWork], stored: Collection[str] = ()) -> list[ClipWork]:
