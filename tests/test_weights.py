@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from signreel.errors import SignreelError, UsageError
-from signreel.weights import BLAZEFACE, read_model
+from signreel.weights import BLAZEFACE, edited_model, read_model
 
 
 def test_a_damaged_cache_is_fetched_again_and_then_used(tmp_path, monkeypatch):
@@ -25,3 +25,12 @@ def test_offline_the_message_gives_the_way_out(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     with pytest.raises(SignreelError, match=r"could not fetch mediapipe==0\.10\.21 .*--models"):
         read_model(BLAZEFACE)
+
+
+def test_an_edited_model_is_kept_and_made_again_if_damaged_or_unwritable(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    assert [edited_model("key", lambda made=made: made) for made in (b"a\nb", b"c")] == [b"a\nb"] * 2
+    (kept := tmp_path / "signreel/edited/key").write_bytes(kept.read_bytes()[:-1])
+    assert edited_model("key", lambda: b"d") == b"d"
+    monkeypatch.setenv("XDG_CACHE_HOME", str(kept))  # a file, so nothing can be written below it
+    assert edited_model("key", lambda: b"e") == b"e"

@@ -85,14 +85,20 @@ def read_model(model: Model, folder: storage.PathLike | None = None) -> bytes:
     return storage.read_bytes(location)
 
 
+def _checksum(content: bytes) -> bytes:
+    return hashlib.sha256(content).hexdigest().encode()
+
+
 def edited_model(key: str, edit: Callable[[], bytes]) -> bytes:
     """What `edit` gives, kept in the cache: each worker would spend a fifth of a second on it. `key` names the edit."""
-    location = storage.join(storage.locate(platformdirs.user_cache_dir("signreel")), "edited", f"{key}.tflite")
+    location = storage.join(storage.locate(platformdirs.user_cache_dir("signreel")), "edited", key)
     with suppress(OSError):
-        return storage.read_bytes(location)
+        checksum, _, content = storage.read_bytes(location).partition(b"\n")
+        if checksum == _checksum(content):
+            return content
     content = edit()
     with suppress(OSError):  # as in a read-only container
-        storage.write_bytes(location, content)
+        storage.write_bytes(location, _checksum(content) + b"\n" + content)
     return content
 
 

@@ -83,7 +83,11 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips],
         elif dev and (whole.folder not in folders):
             held_out.append(whole)
     if not held_out:
-        advice = "--dev must name another set, or one with a dev split" if dev else "give --dev SET, or prepare with --splits"
+        advice = (
+            "--dev must name another set, or one with a dev split"
+            if dev
+            else "give --dev SET, or prepare with --splits"
+        )
         raise UsageError(f"there are no dev clips to choose the best epoch by; {advice}")
     if not any(row["label"].strip() for clips in held_out for row in clips.columns("label")):
         raise UsageError("the dev clips have no labels")

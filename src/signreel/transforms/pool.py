@@ -62,7 +62,8 @@ _started_early: deque[tuple[Any, IO[bytes]]] = deque()
 def start_early(*modules: str) -> None:
     """Starts the first child before there is a pool, so that it imports its libraries while the launcher does."""
     if available_cores() > 1:
-        _started_early.append(_spawn(*modules))
+        with suppress(OSError):  # the pool meets it again, and then it is reported
+            _started_early.append(_spawn(*modules))
 
 
 class ChildProcess:

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
@@ -115,6 +116,7 @@ def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     return np.where(is_sure[:, None], 4 * sums / heat.sum(axis=(1, 2)).clip(1e-6)[:, None], points)
 
 
+@cache  # several stages have the body
 def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) -> bytes:
     outputs, ranges = OUTPUTS[model] + more_outputs, json.loads(RANGES.read_text())[model.name]
 
