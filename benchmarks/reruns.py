@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/reruns.py CLIPS [COPIES], where CLIPS is a folder of videos.
 
-Each time is that of `signreel.prepare` in a process that has already imported Beam.
+Each time is that of `signreel.prepare` in a process that has already imported signreel.
 """
 
 import sys
