@@ -4,6 +4,7 @@ DATA ?= $(SIGNREEL_TEST_DATA)
 CLIPS ?= $(DATA)/signers
 PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
+SOUND ?= $(DATA)/signers
 
 .PHONY: demo test test-stack lint reference footage speed benchmarks benchmarks-training
 
@@ -38,6 +39,7 @@ speed: footage .venv/.stack
 
 benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
+	$(BIN)/python benchmarks/doubts.py $(SOUND)
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
