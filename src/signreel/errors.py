@@ -1,6 +1,15 @@
 """The failures that signreel expects. Any other exception is a bug, and keeps its traceback."""
 
+import errno
+import socket
 from enum import StrEnum
+
+_MACHINE_ERRORS = (MemoryError, ConnectionError, TimeoutError, socket.gaierror)
+_MACHINE_ERRNOS = {
+    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE),
+    *(errno.ENOMEM, errno.EMFILE, errno.ENFILE),
+    *(errno.ENETDOWN, errno.ENETUNREACH, errno.ENETRESET, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENOTCONN),
+}
 
 
 class SignreelError(Exception):
@@ -55,3 +64,18 @@ class ClipRejected(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+def is_machine_failure(error: BaseException) -> bool:
+    """Say whether a disk, the memory or the network caused `error`, in which case no clip is to blame.
+
+    Libraries wrap such errors in their own, so the errors that led to this one count too.
+    """
+    seen = set()
+    cause: BaseException | None = error
+    while cause is not None and id(cause) not in seen:
+        if isinstance(cause, _MACHINE_ERRORS) or (isinstance(cause, OSError) and cause.errno in _MACHINE_ERRNOS):
+            return True
+        seen.add(id(cause))
+        cause = cause.__cause__ or cause.__context__
+    return False

@@ -3,15 +3,14 @@
 import csv
 import hashlib
 import io
-import math
 import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import groupby
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from signreel import storage
+from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt, Timeline
 from signreel.sets.folder import REJECTS
 from signreel.sets.manifest import Manifest, Parent, ancestors
 from signreel.storage.records import read_record, write_record
@@ -26,28 +25,6 @@ _REJECT_COLUMNS = ("id", "source", "reason", "detail")
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 _Clip = TypeVar("_Clip", bound=Any)  # anything with an id, a signer and an excerpt
-
-
-class Excerpt(NamedTuple):
-    """The footage that a clip was first cut from, whatever sets it has been through since."""
-
-    recording: str = ""  # stands for its content; empty if that is not known
-    start: float = 0
-    end: float | None = None
-
-    @property
-    def stop(self) -> float:
-        return math.inf if self.end is None else self.end
-
-    def shared_seconds(self, other: "Excerpt") -> float:
-        return max(min(self.stop, other.stop) - max(self.start, other.start), 0) if self[0] == other[0] else 0
-
-    def is_much_like(self, other: "Excerpt") -> bool:
-        """Whether they share half of either."""
-        return 0 < 2 * self.shared_seconds(other) >= min(self.stop - self.start, other.stop - other.start)
-
-
-UNKNOWN_EXCERPT = Excerpt()
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,8 +123,8 @@ class Removals:
         return Removals(*(getattr(self, name) | getattr(other, name) for name in names))
 
     @cached_property
-    def _by_recording(self) -> dict[str, list[Excerpt]]:
-        return {key: list(its) for key, its in groupby(sorted(self.excerpts, key=lambda e: e[0]), lambda e: e[0])}
+    def _timeline(self) -> Timeline:
+        return Timeline(self.excerpts)
 
     def covers_signer(self, signer: str | None) -> bool:
         # Releases up to 0.3.0 hashed a name as it was spelled.
@@ -165,7 +142,7 @@ class Removals:
         return (signer is None and bool(self.signers)) or self.covers_signer(signer) or self.covers_id(clip_id)
 
     def overlaps(self, excerpt: Excerpt) -> bool:
-        return any(map(excerpt.is_much_like, self._by_recording.get(excerpt.recording, ())))
+        return self._timeline.overlaps(excerpt)
 
     def covers(self, clip: Any) -> bool:
         return (

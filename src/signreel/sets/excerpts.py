@@ -1,0 +1,107 @@
+"""Says which footage a clip shows, and finds the clips that show the same."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+ROUNDING_SECONDS = 0.001  # spans that share no more than this only touch
+
+_LONGEST_RECORDING_SECONDS = 1e9  # stands for the end of a recording whose length is not known
+_START, _STOP = attrgetter("start"), attrgetter("stop")
+
+
+class Excerpt(NamedTuple):
+    """The footage that a clip was first cut from, whatever sets it has been through since."""
+
+    recording: str = ""  # stands for its content; empty if that is not known
+    start: float = 0
+    end: float | None = None
+
+    @property
+    def stop(self) -> float:
+        return math.inf if self.end is None else self.end
+
+    @property
+    def seconds(self) -> float:
+        """Its length, which is finite even if it runs to the recording's end."""
+        return min(self.stop, _LONGEST_RECORDING_SECONDS) - self.start
+
+    def between(self, start: float, stop: float) -> "Excerpt":
+        """Return another span of the same recording."""
+        return Excerpt(self.recording, start, None if stop == math.inf else stop)
+
+    def intersection(self, other: "Excerpt") -> "Excerpt":
+        """Return the span that both have. Its length is negative if they lie apart."""
+        return self.between(max(self.start, other.start), min(self.stop, other.stop))
+
+    def shared_seconds(self, other: "Excerpt") -> float:
+        if self.recording != other.recording:
+            return 0
+        return max(self.intersection(other).seconds, 0)
+
+    def iou(self, other: "Excerpt") -> float:
+        """Return the footage that both have, as a share of the footage that either has."""
+        shared = self.shared_seconds(other)
+        return shared / (self.seconds + other.seconds - shared) if shared else 0
+
+
+UNKNOWN_EXCERPT = Excerpt()
+
+
+def _joined(in_order: list[Excerpt]) -> list[Excerpt]:
+    """Join the spans of one recording that overlap or touch."""
+    joined = in_order[:1]
+    for excerpt in in_order[1:]:
+        last = joined[-1]
+        if excerpt.start > last.stop:
+            joined.append(excerpt)
+        elif excerpt.stop > last.stop:
+            joined[-1] = last.between(last.start, excerpt.stop)
+    return joined
+
+
+class Timeline:
+    """Many excerpts, sorted so that a look-up does not go through all those of a recording.
+
+    An excerpt whose recording is not known overlaps nothing.
+    """
+
+    def __init__(self, excerpts: Iterable[Excerpt]) -> None:
+        by_recording = defaultdict(list)
+        for excerpt in set(excerpts):
+            if excerpt.recording:
+                by_recording[excerpt.recording].append(excerpt)
+        self._in_order = {name: sorted(its, key=attrgetter("start", "stop")) for name, its in by_recording.items()}
+        self._joined = {name: _joined(its) for name, its in self._in_order.items()}
+
+    def parts_of(self, excerpt: Excerpt) -> list[Excerpt]:
+        """Return the parts of `excerpt` that the timeline covers, in order."""
+        joined = self._joined.get(excerpt.recording, [])
+        first = bisect_right(joined, excerpt.start, key=_STOP)
+        last = bisect_left(joined, excerpt.stop, key=_START)
+        return [excerpt.intersection(each) for each in joined[first:last]]
+
+    def gaps_in(self, excerpt: Excerpt) -> list[Excerpt]:
+        """Return the parts of `excerpt` that the timeline does not cover, in order."""
+        gaps = []
+        start = excerpt.start
+        for part in self.parts_of(excerpt):
+            gaps.append(excerpt.between(start, part.start))
+            start = part.stop
+        gaps.append(excerpt.between(start, excerpt.stop))
+        return [gap for gap in gaps if gap.start < gap.stop]
+
+    def overlaps(self, excerpt: Excerpt) -> bool:
+        """Say whether `excerpt` shares footage with the timeline. Spans that only touch do not."""
+        return any(part.seconds > ROUNDING_SECONDS for part in self.parts_of(excerpt))
+
+    def most_like(self, excerpt: Excerpt) -> Excerpt | None:
+        """Return the excerpt that has the highest IoU with `excerpt`, if that is at least a half."""
+        in_order = self._in_order.get(excerpt.recording, [])
+        first = bisect_left(in_order, excerpt.start - excerpt.seconds, key=_START)
+        last = bisect_right(in_order, excerpt.start + excerpt.seconds / 2, key=_START)
+        best = max(in_order[first:last], key=excerpt.iou, default=None)
+        return best if best and excerpt.iou(best) >= 0.5 else None
