@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 from builders import difference, drawn, moving_patch, rejects_of, run_cli, shards_of, write_frames, write_video
 from corpora import flat_image, lsun, phoenix_t, scene_folder, write_text
+from PIL import Image
 
 import signreel
 from signreel.backgrounds.choosing import by_class, find_collections
-from signreel.backgrounds.choosing import drawn as drawn_scenes
+from signreel.backgrounds.drawing import Redraw
+from signreel.backgrounds.drawing import drawn as drawn_scenes
+from signreel.backgrounds.scene import SceneHashes
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
@@ -133,6 +136,65 @@ def test_a_scene_depends_on_the_seed_and_the_id_alone(tmp_path):
         "street/5.png",
         "park/0.png",
     ]  # published seeds rest on it
+
+
+def draws(folder, variants, clips=200):
+    """For each clip, the names of its scenes in the variants."""
+    classes = by_class(find_collections(folder))
+    records = [ClipRecord(str(number), "train", "", "") for number in range(clips)]
+    first_draws = {str(n): drawn_scenes(records, classes, 0, n) for n in range(1, variants + 1)}
+    choices = Redraw(classes, 0, SceneHashes().picture_of).without_repeats(first_draws)
+    return [[chosen[record.id].name for chosen in choices.values()] for record in records]
+
+
+def test_a_clip_has_every_scene_before_it_has_one_twice_and_more_variants_change_no_earlier_one(tmp_path):
+    many = draws(scene_folder(tmp_path), 12)
+    assert {(len(set(names[:6])), len(set(names[6:]))) for names in many} == {(6, 6)}
+    assert draws(tmp_path, 3, clips=50) == [names[:3] for names in many[:50]]
+    assert [names[0] for names in many[:3]] == ["street/5.png", "street/5.png", "park/0.png"]
+
+
+def test_a_copy_under_another_name_or_format_is_the_same_scene(tmp_path):
+    for number in range(60):
+        (tmp_path / f"copy-{number}.png").write_bytes(flat_image(1))
+    Image.open(tmp_path / "copy-0.png").save(tmp_path / "copy.bmp")
+    (tmp_path / "other.png").write_bytes(flat_image(2))
+    assert all(names.count(f"{tmp_path.name}/other.png") == 1 for names in draws(tmp_path, 2))
+
+
+def test_variants_differ_while_there_are_enough_scenes_and_a_line_says_when_there_are_not(small):
+    shutil.copyfile(small["backgrounds"] / "park/0.png", small["backgrounds"] / "room/copy.png")
+    assert "same scene" not in str(signreel.scenes(**small, variants=6))
+    listed = json.loads((small["out"] / "list.json").read_text())["variants"].values()
+    assert len({(clip["id"], clip["result_sha256"]) for clips in listed for clip in clips}) == 3 * 6
+    for dry_run in (True, False):
+        summary = str(signreel.scenes(**small, variants=7, dry_run=dry_run))
+        assert summary.count("only 6 different pictures for 7 variants") == 1
+
+
+def test_a_list_that_repeats_a_scene_is_replayed_as_it_is(small, tmp_path):
+    signreel.scenes(**small)
+    listed = json.loads((small["out"] / "list.json").read_text())
+    listed["variants"]["variant-2"] = listed["variants"]["variant-1"]
+    summary = str(signreel.scenes(**small, list=write_text(tmp_path / "list.json", json.dumps(listed))))
+    assert "every clip has the listed pixels" in summary
+    assert "--list gives 3 clips the same scene in several variants" in summary
+
+
+def test_a_list_of_another_version_of_the_matte_gives_its_scenes_once_the_matte_is_named(small, tmp_path):
+    signreel.scenes(**small, seed=7)
+    listed = json.loads((small["out"] / "list.json").read_text())
+    listed["settings"]["swap"]["matte_version"] = 0
+    for clip in listed["variants"]["variant-1"]:
+        clip["result_sha256"] = "other pixels"
+    replay = {**small, "out": tmp_path / "again", "list": write_text(tmp_path / "old.json", json.dumps(listed))}
+    with pytest.raises(UsageError, match="add --matte masks for its scenes"):
+        signreel.scenes(**replay)
+    assert "has the listed scene and footage, but" in str(signreel.scenes(**replay, matte="masks"))
+    assert (tmp_path / "again/list.json").read_text() == (small["out"] / "list.json").read_text()
+    write_video(tmp_path / "source/b.mp4", moving_patch(3, start=(60, 50)))
+    with pytest.raises(SignreelError, match=r"listed ones: 1 clip with other footage \('b'\)$"):
+        signreel.scenes(**replay, matte="masks")
 
 
 def test_a_rerun_does_only_what_is_lacking_and_guards_the_benchmark(small):

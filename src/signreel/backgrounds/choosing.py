@@ -1,4 +1,4 @@
-"""Which scene each clip gets, of those that `--backgrounds` names: by a draw, by an index list, or as a run listed."""
+"""The scenes that `--backgrounds` names, and which of them an index list or a list.json gives each clip."""
 
 import hashlib
 import posixpath
@@ -89,17 +89,6 @@ def read_index_list(location: str) -> IndexList:
 
 def fingerprint_of(classes: list[list[SceneImage]]) -> str:
     return hashlib.sha256(ascii([[scene.name for scene in each] for each in classes]).encode()).hexdigest()[:16]
-
-
-def drawn(clips: Iterable[ClipRecord], classes: list[list[SceneImage]], seed: int, variant: int) -> Choices:
-    """Each class is as likely as any other. A hash does the drawing, so no clip's scene depends on another clip."""
-
-    def draw(clip_id: str) -> SceneImage:
-        digest = hashlib.sha256(f"{seed} {variant} {clip_id}".encode()).digest()
-        scenes = classes[int.from_bytes(digest[:8]) % len(classes)]
-        return scenes[int.from_bytes(digest[8:16]) % len(scenes)]
-
-    return {clip.id: draw(clip.id) for clip in clips}
 
 
 def indexed(whole_corpus: list[ClipRecord], listed: IndexList, collections: list[Collection]) -> Choices:

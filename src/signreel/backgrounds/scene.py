@@ -3,10 +3,12 @@
 import hashlib
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 
+import numpy as np
 from PIL import Image
 
 from signreel import storage
@@ -29,22 +31,50 @@ class SceneImage:
     where: str  # for messages
     fetch: Callable[[], bytes] = field(compare=False, repr=False)
 
-    def read(self) -> tuple[dict[str, str], bytes]:
-        """Raises UsageError unless it decodes."""
+    def decode(self) -> tuple[bytes, np.ndarray]:
+        """Return the file and its (H, W, 3) RGB pixels, or raise UsageError if it does not decode."""
         try:
             content = self.fetch()
             width, height = image_size(content)
             if width * height > _MOST_PIXELS or max(width, height) > _MOST_ELONGATION * min(width, height):
                 raise UsageError(f"the scene {self.where} is {width}×{height}; the limits are 80 megapixels and 50:1")
-            decode_image(content, grey=True)
+            return content, decode_image(content)
         except FileNotFoundError as error:
             raise UsageError(f"the scene {self.where} is missing") from error
         except (Image.UnidentifiedImageError, Image.DecompressionBombError, ValueError) as error:
             raise UsageError(f"the scene {self.where} is damaged, too large or not an image") from error
         except OSError as error:
             raise UsageError(f"the scene {self.where} cannot be read: {error.strerror or error}") from error
-        sha256 = hashlib.sha256(content).hexdigest()
-        return {"name": self.name, "category": self.category, "sha256": sha256}, content
+
+    def as_stored(self, content: bytes) -> dict[str, str]:
+        """Return the value of the `scene` column, for this scene's file."""
+        return {"name": self.name, "category": self.category, "sha256": hashlib.sha256(content).hexdigest()}
+
+    def read(self) -> tuple[dict[str, str], bytes]:
+        """Return the value of the `scene` column and the file, or raise UsageError if it does not decode."""
+        content, _ = self.decode()
+        return self.as_stored(content), content
+
+
+class SceneHashes:
+    """The hashes of scenes' files and of their pixels. Each scene is decoded once, when it is first asked for."""
+
+    def __init__(self) -> None:
+        self.stored: dict[SceneImage, dict[str, str]] = {}  # the `scene` column of each that has been read
+        self._pictures: dict[SceneImage, str] = {}
+
+    def picture_of(self, scene: SceneImage) -> str:
+        """Return a hash of the pixels, which a copy shares whatever its name, format or metadata."""
+        if scene not in self._pictures:
+            content, pixels = scene.decode()
+            self.stored[scene] = scene.as_stored(content)
+            self._pictures[scene] = f"{pixels.shape} {hashlib.sha256(pixels.data).hexdigest()}"
+        return self._pictures[scene]
+
+    def read_all(self, scenes: Iterable[SceneImage]) -> None:
+        """Decode several scenes at a time, and raise UsageError for the first that cannot be."""
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(self.picture_of, dict.fromkeys(scenes)))
 
 
 class Collection(ABC):

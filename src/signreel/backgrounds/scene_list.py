@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from signreel.backgrounds.scene import SceneImage
 from signreel.datasets.sheets import read_text
@@ -78,14 +78,30 @@ class SceneList:
             raise UsageError(cause if isinstance(error, DamagedRecord) else str(error)) from error
 
 
-def check_can_replay(replay: SceneList) -> None:
+def with_current_matte(settings: Settings) -> Settings:
+    """Return a list's settings with this release's version of its matte."""
+    assert settings.swap
+    return replace(settings, swap=replace(settings.swap, matte_version=MATTE_VERSIONS[settings.swap.matte]))
+
+
+def matte_change(replay: SceneList) -> str | None:
+    """Say how this release's matte differs from the one that the list was made with, if it does."""
     swap = replay.settings.swap
-    if swap and swap.matte_version != (ours := MATTE_VERSIONS[swap.matte]):
+    assert swap
+    ours = MATTE_VERSIONS[swap.matte]
+    if swap.matte_version == ours:
+        return None
+    made_with = f"--list was made with version {swap.matte_version} of the {swap.matte} matte"
+    return f"{made_with}, and version {ours} gives other pixels"
+
+
+def check_can_replay(replay: SceneList) -> None:
+    """Raise UsageError if this release cannot give the list's pixels."""
+    if change := matte_change(replay):
+        assert replay.settings.swap
         release = f"signreel {replay.versions.get('signreel', 'of that time'):.20}"
-        raise UsageError(
-            f"--list was made with version {swap.matte_version} of the {swap.matte} matte, and version {ours} gives "
-            f"other pixels; replay it with {release}, or make a new benchmark without --list"
-        )
+        for_scenes = f"add --matte {replay.settings.swap.matte} for its scenes with the new matte"
+        raise UsageError(f"{change}; replay it with {release}, or {for_scenes}")
 
 
 def check_has_clips(replay: SceneList, ids: Container[str], removals: Removals) -> None:
@@ -106,7 +122,8 @@ def check_scenes(
 def mismatch(
     replay: SceneList, made: SceneList, choices: Mapping[str, Mapping[str, SceneImage]], removals: Removals
 ) -> str | None:
-    """Why the result is not the listed one, if it is not."""
+    """Why the result is not the listed one, if it is not. With another version of the matte, only footage counts."""
+    has_same_matte = matte_change(replay) is None
     causes: defaultdict[str, dict[str, None]] = defaultdict(dict)
     for name, chosen in choices.items():
         results = {clip.id: clip for clip in made.variants.get(name, [])}
@@ -116,8 +133,10 @@ def mismatch(
             if (result := results.get(clip.id)) is None:
                 causes["rejected"][clip.id] = None
             elif result.result_sha256 != clip.result_sha256:
-                same_source = result.source_sha256 == clip.source_sha256
-                causes["with another matte" if same_source else "with other footage"][clip.id] = None
+                if result.source_sha256 != clip.source_sha256:
+                    causes["with other footage"][clip.id] = None
+                elif has_same_matte:
+                    causes["with another matte"][clip.id] = None
     if not causes:
         return None
     found = "; ".join(f"{counted(len(ids), 'clip')} {cause} ({some(ids)})" for cause, ids in causes.items())

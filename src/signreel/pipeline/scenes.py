@@ -5,7 +5,6 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 from signreel import storage
@@ -14,7 +13,6 @@ from signreel.backgrounds.choosing import (
     Choices,
     IndexList,
     by_class,
-    drawn,
     find_collections,
     fingerprint_of,
     indexed,
@@ -22,8 +20,17 @@ from signreel.backgrounds.choosing import (
     read_index_list,
     replayed,
 )
-from signreel.backgrounds.scene import Collection, SceneImage
-from signreel.backgrounds.scene_list import SceneList, check_can_replay, check_has_clips, check_scenes, mismatch
+from signreel.backgrounds.drawing import Redraw, clips_with_repeats, drawn
+from signreel.backgrounds.scene import Collection, SceneHashes, SceneImage
+from signreel.backgrounds.scene_list import (
+    SceneList,
+    check_can_replay,
+    check_has_clips,
+    check_scenes,
+    matte_change,
+    mismatch,
+    with_current_matte,
+)
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
 from signreel.datasets.record import ClipRecord, Corpus
@@ -44,7 +51,7 @@ from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.swap import SwapBackground
 from signreel.transforms.runners import choose_runner
-from signreel.wording import as_lines, byte_size, counted, shares, tally
+from signreel.wording import as_lines, byte_size, counted, shares, some, tally
 
 _MOST_UNUSED_CHECKED = 2000
 
@@ -74,18 +81,24 @@ class SceneCall:
             raise UsageError(f"--preset {SCENE_PHOENIX} needs --list, with the folder of the published index lists")
         return cls(options, index_lists=lists)
 
+    @property
+    def is_drawn(self) -> bool:
+        """Whether no list names the scenes."""
+        return not self.replay and not self.index_lists
+
     def settings(self, collections: list[Collection]) -> Settings:
         has_masks, needs_png = self.options.masks is not None, self.options.layout == "frames"
         if self.replay:
-            check_can_replay(self.replay)
-            settings = self.replay.settings
+            if not self.options.matte:
+                check_can_replay(self.replay)
+            settings = with_current_matte(self.replay.settings)
         else:
-            is_drawn, matte = not self.index_lists, self.options.matte or ("masks" if has_masks else "person")
+            matte = self.options.matte or ("masks" if has_masks else "person")
             swap = Swap(
                 matte=matte,
                 matte_version=MATTE_VERSIONS[matte],
-                seed=(self.options.seed or 0) if is_drawn else None,
-                backgrounds=fingerprint_of(by_class(collections)) if is_drawn else "listed",
+                seed=(self.options.seed or 0) if self.is_drawn else None,
+                backgrounds=fingerprint_of(by_class(collections)) if self.is_drawn else "listed",
                 published_fit=any(each.split for each in self.index_lists),
                 published_blend=self.options.preset is not None,
             )
@@ -104,7 +117,7 @@ class SceneCall:
     def choices(
         self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
     ) -> dict[str, Choices]:
-        """For each variant that has any of `clips`, their scenes."""
+        """For each variant that has any of `clips`, their scenes. A draw may still hold repeats."""
         ids, splits = {clip.id for clip in clips}, {clip.split for clip in clips}
         if self.replay:
             chosen = {
@@ -167,13 +180,23 @@ class Scenes:
         )
 
 
-def _read_scenes(choices: dict[str, Choices], collections: list[Collection]) -> dict[SceneImage, dict[str, str]]:
-    """A folder's unused images are read too, if they are few: another seed would draw them."""
-    folders = [scene for each in collections if each.kind == "folder" for scene in each.scenes()]
+def _scenes_to_check(choices: dict[str, Choices], collections: list[Collection]) -> list[SceneImage]:
+    """Return the chosen scenes, and a folder's other images too if they are few: another seed would draw them."""
     used = [scene for chosen in choices.values() for scene in chosen.values()]
-    wanted = list(dict.fromkeys(used + folders * (len(folders) <= _MOST_UNUSED_CHECKED)))
-    with ThreadPoolExecutor(4) as threads:
-        return dict(zip(wanted, threads.map(lambda scene: scene.read()[0], wanted), strict=True))
+    in_folders = [scene for each in collections if each.kind == "folder" for scene in each.scenes()]
+    return used + in_folders if len(in_folders) <= _MOST_UNUSED_CHECKED else used
+
+
+def _repeat_notes(choices: dict[str, Choices], hashes: SceneHashes, *, is_drawn: bool) -> list[str]:
+    """Return a line that says why some clips have one picture in several variants, if any have."""
+    repeated = clips_with_repeats(choices, hashes.picture_of)
+    if not repeated:
+        return []
+    if not is_drawn:
+        return [f"--list gives {counted(len(repeated), 'clip')} the same scene in several variants: {some(repeated)}"]
+    pictures = {hashes.picture_of(scene) for chosen in choices.values() for scene in chosen.values()}
+    has = f"--backgrounds has only {counted(len(pictures), 'different picture')} for {len(choices)} variants"
+    return [f"{has}, so each clip gets the same scene more than once"]
 
 
 def _copy_scenes(folder: str, used: dict[SceneImage, dict[str, str]]) -> None:
@@ -196,7 +219,10 @@ def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, cho
     if listed and call.replay:
         if cause := mismatch(call.replay, listed, choices, Removals.read(next(iter(sets.values())))):
             raise NotAsListed(cause, summary)
-        summary.notes.append("every clip has the listed pixels")
+        if change := matte_change(call.replay):
+            summary.notes.append(f"every clip has the listed scene and footage, but {change}")
+        else:
+            summary.notes.append("every clip has the listed pixels")
     return summary
 
 
@@ -250,7 +276,12 @@ def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
     choose_runner(options.beam_args).check_can_reach("--masks", filter(None, [masks]))
     found, whole = _read_source(call)
     choices = call.choices(found.clips, whole.clips, collections)
-    stored = _read_scenes(choices, collections)
+    hashes = SceneHashes()
+    hashes.read_all(_scenes_to_check(choices, collections))
+    if call.is_drawn:
+        choices = Redraw(by_class(collections), options.seed or 0, hashes.picture_of).without_repeats(choices)
+    found = replace(found, notes=found.notes + _repeat_notes(choices, hashes, is_drawn=call.is_drawn))
+    stored = hashes.stored
     if call.replay:
         check_scenes(call.replay, choices, stored)
     chosen_clips = [clip for clip in found.clips if any(clip.id in each for each in choices.values())]
