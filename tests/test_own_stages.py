@@ -1,3 +1,4 @@
+import errno
 import os
 import threading
 
@@ -139,6 +140,16 @@ def test_a_fault_on_one_clip_rejects_that_clip(tmp_path):
         "shaped": "crashed: its count has the shape (2,), and was declared with ()",
         "empty": "crashed: its count is None, and was declared as uint8",
     }
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left on device"), ConnectionResetError()])
+def test_a_failure_of_the_machine_in_a_stage_stops_the_run_and_rejects_nothing(source, tmp_path, failure):
+    def process(self, clip):
+        raise RuntimeError("the library's own words") from failure
+
+    with pytest.raises(SignreelError, match=r"Mine raised RuntimeError.*no clip is to blame"):
+        signreel.prepare(source, tmp_path / "out", view="whole", keep="frames", stages=[stage(process)], workers=1)
+    assert not (tmp_path / "out/rejects.csv").exists()
 
 
 @pytest.mark.parametrize(

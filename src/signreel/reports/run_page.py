@@ -4,7 +4,6 @@ import base64
 import posixpath
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from signreel.reports import TEMPLATES
 from signreel.scoring.metrics import METRICS, Metric, Pair
 from signreel.sets.fates import Removals
 from signreel.sets.folder import REPORT, WORK_FOLDER
-from signreel.sets.run_record import RunRecord
+from signreel.sets.run_record import RunRecord, without_ids
 from signreel.storage.records import read_record, write_record
 from signreel.wording import counted
 
@@ -90,10 +89,13 @@ def write_run_report(run: str, record: RunRecord) -> str:
 
 
 def _without(removals: Removals, results: dict[str, SetResult]) -> dict[str, SetResult]:
-    def is_gone(sample: Sample) -> bool:
-        return removals.may_cover(sample.id, sample.signer)
+    def cleaned(result: SetResult) -> SetResult:
+        samples = [sample for sample in result.samples if not removals.may_cover(sample.id, sample.signer)]
+        return replace(result, samples=samples, notes=list(map(without_ids, result.notes)))
 
-    return {name: replace(its, samples=[*filterfalse(is_gone, its.samples)]) for name, its in results.items()}
+    if not removals:
+        return results
+    return {name: cleaned(result) for name, result in results.items()}
 
 
 def purge_run_report(run: str, record: RunRecord, removals: Removals) -> int:

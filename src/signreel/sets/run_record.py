@@ -17,7 +17,11 @@ RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
 RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
 RUN_KIND = "training run"
+TEMPORARY_CROPS = "crops-"  # starts the name of a folder in WORK_FOLDER that one command crops into
+
 _FORMAT = "signreel run"
+_LISTED_IDS = re.compile(r""": ['"].*""")
+_TRAINED_IDS = re.compile(r"""(?<=trains on )['"].*""")  # as releases up to 0.4.0 worded one note
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,11 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     @property
     def kept_rounds(self) -> list[Round]:
         return [each for each in self.rounds if each.ratios == self.ratios[: len(each.ratios)]]
+
+
+def without_ids(note: str) -> str:
+    """Return a run's note without the ids that end it. A run cannot tell whose those clips are."""
+    return _LISTED_IDS.sub("", _TRAINED_IDS.sub("some dev clips", note))
 
 
 def work_folder(run: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
+from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
 from signreel.sets.columns import COLUMNS, MAX_CLIP_BYTES, TABLE_COLUMNS, Column, Row
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import StageRecord
@@ -149,7 +149,10 @@ class UserStage(BaseStage):
                 (each for each in traceback.extract_tb(error.__traceback__) if each.filename != __file__), None
             )
             where = f" in {Path(theirs.filename).name}, line {theirs.lineno}" if theirs else ""
-            raise failure(f"{self.name} raised {error!r}{where}") from error
+            detail = f"{self.name} raised {error!r}{where}"
+            if is_machine_failure(error):
+                raise SignreelError(f"{detail}; no clip is to blame, so mend that and run again") from error
+            raise failure(detail) from error
 
     def setup(self, read_model: Callable[[Model], bytes]) -> None:
         if self._stage:

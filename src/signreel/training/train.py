@@ -5,7 +5,7 @@ import importlib.metadata
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
 from msgspec import structs
@@ -129,7 +129,7 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         task=name,
         config=config,
         metric=task.metric,
-        settings=settings,
+        settings=replace(settings, splits=None),  # --splits may name signers, who may withdraw
         tokens=experiment.vocabulary.tokens,
         clips={"train": sum(map(len, experiment.train)), "dev": sum(map(len, experiment.dev))},
         fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face and task.sees_view else [],

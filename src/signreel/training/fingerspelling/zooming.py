@@ -18,7 +18,7 @@ from signreel.sets.fates import Removals
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.sets.ownership import Locked, locked
-from signreel.sets.run_record import work_folder
+from signreel.sets.run_record import TEMPORARY_CROPS, work_folder
 from signreel.sets.shards import read_row
 from signreel.storage.records import digest
 from signreel.training.fingerspelling.config import FingerspellingConfig
@@ -104,7 +104,7 @@ class RecropRunner:
                 yield storage.locate(folder)
             return
         try:
-            yield (folder := storage.join(run, WORK_FOLDER, f"crops-{uuid.uuid4().hex}"))
+            yield (folder := storage.join(run, WORK_FOLDER, TEMPORARY_CROPS + uuid.uuid4().hex))
         finally:
             storage.remove_tree(folder)
 

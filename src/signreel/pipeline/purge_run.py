@@ -1,0 +1,45 @@
+"""Takes what names or shows a withdrawn person out of a run's files. The weights stay as they are."""
+
+from dataclasses import replace
+
+from msgspec import structs
+
+from signreel import storage
+from signreel.reports.run_page import SET_RESULTS, purge_run_report
+from signreel.sets.fates import Removals
+from signreel.sets.folder import REPORT, WORK_FOLDER
+from signreel.sets.run_record import (
+    RUN_RECORD,
+    TEMPORARY_CROPS,
+    read_run_record,
+    without_ids,
+    work_folder,
+    write_run_record,
+)
+
+
+def _remove_work(run: str) -> None:
+    """Delete the checkpoints and the crops, and any file that a killed command had half written."""
+    hidden_folder = storage.join(run, WORK_FOLDER)
+    storage.remove_tree(work_folder(run))
+    for entry in storage.entries(hidden_folder):
+        if entry.name.startswith(TEMPORARY_CROPS):
+            storage.remove_tree(storage.join(hidden_folder, entry.name))
+    for folder in (run, hidden_folder):
+        storage.remove_all(folder, lambda name: False)
+
+
+def purge_run(run: str, removals: Removals) -> int:
+    """Clean a run whose lock the caller holds, and return how many clips its report no longer shows."""
+    _remove_work(run)
+    if not storage.find(storage.join(run, RUN_RECORD)):
+        # A training that was killed as it finished has a report already.
+        storage.remove(storage.join(run, REPORT))
+        storage.remove(storage.join(run, SET_RESULTS))
+        return 0
+    record = read_run_record(run)
+    # Releases up to 0.4.0 stored --splits, which may name signers.
+    settings = replace(record.settings, splits=None)
+    record = structs.replace(record, settings=settings, notes=list(map(without_ids, record.notes)))
+    write_run_record(run, record)
+    return purge_run_report(run, record, removals)
