@@ -13,7 +13,14 @@ from signreel.sets.columns import Column, Row
 
 _SMALL_CODECS = ("json", "box", "source", "scene")
 _NUMBER = "__signreel_row"
-_SEALED = {"enable_external_access": False, "autoload_known_extensions": False, "lock_configuration": True}
+# Without external access, DuckDB would still read its temporary directory and the files named like its database.
+_SEAL = """
+    SET temp_directory = '';
+    SET autoload_known_extensions = false;
+    SET enable_external_access = false;
+    SET disabled_filesystems = 'LocalFileSystem';
+    SET lock_configuration = true;
+"""
 
 
 def is_small(column: Column) -> bool:
@@ -56,7 +63,8 @@ def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list
 
     table = _table(rows, list(filter(is_small, columns)))
     try:
-        with duckdb.connect(config=dict(_SEALED)) as database:
+        with duckdb.connect() as database:
+            database.execute(_SEAL)
             # A window function may give the rows in another order.
             numbered = database.from_arrow(table.append_column(_NUMBER, pa.array(range(len(rows)), pa.int64())))
             result = numbered.select(duckdb.ColumnExpression(_NUMBER), duckdb.SQLExpression(where))
