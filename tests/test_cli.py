@@ -5,6 +5,7 @@ import pytest
 from builders import moving_patch, run_cli, run_python, touch, write_video
 
 from signreel.cli.main import main
+from signreel.cli.parser import parse
 
 
 def test_a_run_shows_progress_then_a_summary(tmp_path):
@@ -51,6 +52,13 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
         ("prepare source file.txt", "is a file"),
         ("prepare source nowhere://out", "cannot reach"),
         ("prepare source out --view feet", "invalid choice: 'feet'"),
+        ("prepare source out --view face --view hand", "--view takes one value, and was given both 'face' and 'hand'"),
+        ("prepare source out --fps 10 --fps=25", "--fps takes one value"),
+        ("export source out --format pose --format tfrecord", "--format takes one value"),
+        ("curate source out --where true --where false", "--where takes one value"),
+        ("remove source --ids file.txt --ids notes.xml", "--ids takes one value"),
+        ("train fingerspelling source run --epochs 1 --epochs 2", "--epochs takes one value"),
+        ("transcribe run source --show --show pictures", "--show takes one value"),
         ("prepare source out --size 0", "--size must be a whole number from 16"),
         ("prepare source out --workers 0", "--workers must be"),
         ("prepare source out --shard-clips -1", "--shard-clips must be"),
@@ -90,6 +98,11 @@ def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, caps
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_an_option_keeps_all_its_values_or_may_be_given_the_same_again():
+    _, options = parse("prepare a b --keep frames --keep crops --size 64 --size 64 --prune --prune".split())
+    assert (options["keep"], options["size"], options["prune"]) == (["frames", "crops"], 64, True)
 
 
 def test_a_preset_without_dlib_names_the_extra(tmp_path, monkeypatch, capsys):

@@ -5,7 +5,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import Field, dataclass, fields
-from typing import Any, ParamSpec, TypeVar, get_args
+from typing import Any, ParamSpec, TypeVar, get_args, get_origin
 
 from signreel.errors import UsageError
 
@@ -56,12 +56,21 @@ def declared(options: Any) -> Iterator[tuple[Field[Any], Option, tuple[Any, ...]
             yield field, option, get_args(kind) or (kind,)
 
 
+def may_repeat(types: tuple[Any, ...]) -> bool:
+    """Return whether an option that takes these types may be given several values."""
+    return any(get_origin(each) is Sequence for each in types)
+
+
 @dataclass(frozen=True)
 class Options:
     def __post_init__(self) -> None:
         for field, option, types in declared(self):
-            if (value := getattr(self, field.name)) is not None or type(None) not in types:
-                option.check(option.flag_for(field), value, is_whole=int in types)
+            value = getattr(self, field.name)
+            if value is None and type(None) in types:
+                continue
+            has_several = may_repeat(types) and isinstance(value, list | tuple)
+            for each in value if has_several else [value]:
+                option.check(option.flag_for(field), each, is_whole=int in types)
 
 
 def command(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:

@@ -2,13 +2,12 @@
 
 import argparse
 import inspect
-from collections.abc import Sequence
 from dataclasses import MISSING, Field
 from itertools import takewhile
-from typing import Any, NoReturn, get_origin
+from typing import Any, NoReturn
 
 from signreel import options
-from signreel.arguments import Option, declared
+from signreel.arguments import Option, declared, may_repeat
 from signreel.errors import UsageError
 from signreel.wording import some
 
@@ -58,6 +57,18 @@ class _Version(argparse.Action):
         parser.exit()
 
 
+class _Once(argparse.Action):
+    """Stores a value, and refuses a second that differs, which argparse would take in place of the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
+    ) -> None:
+        earlier = getattr(namespace, self.dest, value)
+        if earlier != value:
+            parser.error(f"{flag} takes one value, and was given both {earlier!r} and {value!r}")
+        setattr(namespace, self.dest, value)
+
+
 def _flag_keywords(field: Field[Any], option: Option, types: tuple[Any, ...], *, repeats: bool) -> dict[str, Any]:
     if bool in types:
         is_on = field.default or field.name == "progress"  # a person wants the bar, and a program does not
@@ -70,7 +81,7 @@ def _flag_keywords(field: Field[Any], option: Option, types: tuple[Any, ...], *,
         "metavar": option.metavar or (number and "N"),
         "required": field.default is MISSING,
         "help": f"{option.help}{'; may be repeated' * repeats}{f' (default: {field.default})' * shows_default}",
-        **({"action": "append"} if repeats else {}),
+        "action": "append" if repeats else _Once,
         **({"nargs": "?", "const": option.bare} if option.bare else {}),
     }
 
@@ -92,7 +103,7 @@ def _add_command(commands: Any, name: str, kind: Any) -> None:
         parser.set_defaults(beam_args=[])
     groups = {base: parser.add_argument_group(_lower_first(str(base.__doc__))) for base in reversed(kind.__mro__[1:])}
     for field, option, types in declared(kind):
-        repeats = any(get_origin(each) is Sequence for each in types)
+        repeats = may_repeat(types)
         if not field.kw_only:
             nargs = "+" if repeats else None
             parser.add_argument(field.name, nargs=nargs, metavar=option.metavar or field.name.upper(), help=option.help)
