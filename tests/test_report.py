@@ -1,12 +1,15 @@
+import base64
+import re
 import shutil
 from dataclasses import replace
 
 import numpy as np
-from builders import moving_patch, prepare_row, write_frames, write_shard
+from builders import difference, moving_patch, prepare_row, signer_frames, write_frames, write_shard, write_video
 
 import signreel
+from signreel.media.images import decode_image
 from signreel.reports.page import write_report
-from signreel.reports.pictures import COLOURS, scene_picture
+from signreel.reports.pictures import COLOURS, busiest_frame, scene_picture
 from signreel.sets.fates import Lost
 
 
@@ -33,9 +36,21 @@ def test_the_picture_has_the_face_and_view_boxes_where_they_are(demo):
         np.testing.assert_allclose([columns.min(), rows.min(), columns.max(), rows.max()], box, atol=8)
 
 
-def test_a_report_is_rebuilt_without_the_source(demo, tmp_path):
-    out = shutil.copytree(demo / "set", tmp_path / "set")
-    (out / "manifest.json").write_text((out / "manifest.json").read_text().replace(str(demo), str(tmp_path)))
-    (out / "report.html").unlink()
-    assert signreel.report(out) == str(out / "report.html")
-    assert (out / "report.html").read_text().count("<img") == 12
+def test_a_report_is_rebuilt_without_the_source(tmp_path):
+    def pictures():
+        return re.findall(r'<img[^>]* src="([^"]+)"', (tmp_path / "set/report.html").read_text())
+
+    write_video(tmp_path / "source/a.mp4", signer_frames())
+    signreel.prepare(tmp_path / "source", tmp_path / "set", workers=1)
+    clip, of_the_source = signreel.load(tmp_path / "set")[0], pictures()
+    shutil.rmtree(tmp_path / "source")
+    (tmp_path / "set/report.html").unlink()
+
+    assert signreel.report(tmp_path / "set") == str(tmp_path / "set/report.html")
+    assert len(pictures()) == len(of_the_source) == 1
+    assert pictures() != of_the_source
+    shown = decode_image(base64.b64decode(pictures()[0].partition(",")[2]))
+    x0, y0, x1, y1 = map(int, clip.view_box)
+    # The stored view stands in its place, and the rest of the frame is a plain grey.
+    assert difference(shown[y0:y1, x0:x1], signer_frames()[busiest_frame(clip)][y0:y1, x0:x1]) < 15
+    assert difference(shown[y0:y1, : x0 - 8], 96) < 2
