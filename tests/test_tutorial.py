@@ -17,7 +17,7 @@ pytestmark = pytest.mark.stack
 TUTORIAL = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
 SIGNERS, SIGNS = ["amy", "bo", "cy", "dee", "eli"], ["RAIN", "SUN", "WIND"]
 # The other lines that the page shows rest on the clock or on floating point.
-STEADY = ("plan ", "source ", "splits ", "labels ", "rates ", "missing ", "dry run ", "clips ", "rejected ", "report")
+STEADY = ("plan ", "source ", "splits ", "labels ", "rates ", "missing ", "dry run ", "clips ", "reject", "report")
 
 
 def film(path, sign, signer, number):

@@ -2,22 +2,27 @@
 
 import random
 import time
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from signreel import storage
 from signreel.datasets.record import Corpus, printable
+from signreel.errors import ClipRejected, Reason
 from signreel.pipeline.plan import Plan
+from signreel.pipeline.screening import Reject, screen
 from signreel.pipeline.summary import Findings
 from signreel.stages.worker import Cost, CostRequest, Task
 from signreel.transforms.pool import ChildPool
-from signreel.wording import as_lines, byte_size, counted, duration
+from signreel.wording import as_lines, byte_size, counted, duration, tally
 
 _SIZED_CLIPS, _TIMED_CLIPS, _ANNOUNCED_CLIPS = 100, 8, 8
 _LEAST_SIZED_CLIPS = 20
 _TIMING_SECONDS = 15
-_LISTED_MISSING = 10
+_MOST_LISTED = 10
 _LARGE_BYTES = 10**9
+# A clip's first frames are enough to tell these, but not that it has no face or no person.
+_FAULTS_OF_THE_MEDIA = (Reason.UNREADABLE, Reason.NO_VIDEO, Reason.MIXED_FRAMES, Reason.EMPTY_SPAN, Reason.TOO_LARGE)
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,10 @@ def rough_estimate(to_decode: list[Sequence[Task]], pool: ChildPool, copies: int
     return estimate if estimate.frames else None
 
 
+def _first_few(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= _MOST_LISTED else [*lines[:_MOST_LISTED], "..."]
+
+
 @dataclass(frozen=True)
 class Forecast:
     findings: Findings
@@ -72,10 +81,21 @@ class Forecast:
     missing: list[str]  # paths
     estimate: Estimate = Estimate()  # of the clips that are not kept
     workers: int = 1
+    rejects: list[Reject] = field(default_factory=list)  # those that can be foreseen, other than the missing
+    unopened_files: int = 0  # that there was no time to check
+
+    def _reject_lines(self) -> list[tuple[str, str]]:
+        reasons = Counter(reject.reason for reject in self.rejects)
+        causes = dict.fromkeys(f"{reject.source}: {reject.detail}" for reject in self.rejects)
+        unopened = f"{counted(self.unopened_files, 'file')}, of which only the sizes were looked at"
+        return [
+            ("rejects", f"{tally(reasons)}, at the least:" if reasons else ""),
+            *(("", cause) for cause in _first_few(list(causes))),
+            ("unopened", unopened if self.unopened_files else ""),
+        ]
 
     def __str__(self) -> str:
         kept = f"; {self.kept_clips:,} are prepared already" if self.kept_clips else ""
-        listed = self.missing[:_LISTED_MISSING] + ["..."] * (len(self.missing) > _LISTED_MISSING)
         seconds = self.estimate.core_seconds / self.workers
         time_here = f"about {duration(seconds)} with {counted(self.workers, 'worker')} here"
         return as_lines(
@@ -83,7 +103,8 @@ class Forecast:
                 ("plan", f"{counted(self.clips, 'clip')}{kept}; {counted(self.new_shards, 'shard')} to write"),
                 *self.findings.lines(),
                 ("missing", f"the media of {counted(len(self.missing), 'clip')}:" if self.missing else "none"),
-                *(("", path) for path in listed),
+                *(("", path) for path in _first_few(self.missing)),
+                *self._reject_lines(),
                 (
                     "size",
                     str(self.estimate)
@@ -98,12 +119,29 @@ class Forecast:
         )
 
 
-def outline(corpus: Corpus, plan: Plan, to_decode: list[Sequence[Task]]) -> tuple[Forecast, int, list[Sequence[Task]]]:
+def outline(
+    corpus: Corpus, plan: Plan, to_decode: list[Sequence[Task]], fps: float | None = None
+) -> tuple[Forecast, int, list[Sequence[Task]]]:
     """All but the estimate; and for that, how many clips there are to decode, and a sample of them."""
     missing = [printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING]
-    counts = len(corpus.clips), len(corpus.clips) - len(plan.to_compute), sum(len(job.outs) for job in plan.jobs)
     clips = _with_media(to_decode)
-    return Forecast(Findings.of(corpus, None), *counts, missing), len(clips), _sample(clips, _SIZED_CLIPS)
+    rejects, unopened_files = screen(corpus.root, (tasks[0].record for tasks in clips), fps)
+    lost = {clip.id: clip for its_lost in plan.lost.values() for clip in its_lost}
+    for clip in lost.values():
+        # One that only lacks a face may yet be lent one.
+        if clip.reason and clip.reason != Reason.MISSING and not clip.frame_size:
+            rejects.append(Reject(clip.id, clip.source, clip.reason, clip.detail))
+    unprepared = {tasks[0].record.id for tasks in plan.to_compute}.union(lost)
+    forecast = Forecast(
+        findings=Findings.of(corpus, None),
+        clips=len(corpus.clips),
+        kept_clips=len(corpus.clips) - len(unprepared),
+        new_shards=sum(len(job.outs) for job in plan.jobs),
+        missing=missing,
+        rejects=rejects,
+        unopened_files=unopened_files,
+    )
+    return forecast, len(clips), _sample(clips, _SIZED_CLIPS)
 
 
 def with_estimate(
@@ -121,4 +159,13 @@ def with_estimate(
             timed += [
                 (rough, close) for close in pool.map([CostRequest(clip, is_timed=True)]) if isinstance(close, Cost)
             ]
-    return replace(forecast, estimate=_estimate(clips, sized, timed, copies), workers=max(min(pool.size, clips), 1))
+    rejects = {reject.id: reject for reject in forecast.rejects}
+    for tasks, answer in zip(sample, sized, strict=False):
+        if isinstance(answer, ClipRejected) and answer.reason in _FAULTS_OF_THE_MEDIA:
+            rejects.setdefault(tasks[0].record.id, Reject.of(tasks[0].record, answer))
+    return replace(
+        forecast,
+        estimate=_estimate(clips, sized, timed, copies),
+        workers=max(min(pool.size, clips), 1),
+        rejects=list(rejects.values()),
+    )

@@ -25,12 +25,13 @@ class Findings:
     splits: dict[str, int]
     labels: Counter[str]
     signers: int
-    rates: Counter[str]
+    rates: Counter[str]  # of the originals
     passed_over: Counter[str]
     notes: list[str]
+    fps: float | None = None  # the rate that all clips were brought to, if any
 
     @classmethod
-    def of(cls, corpus: Corpus, rates: Sequence[float | None] | None) -> "Findings":
+    def of(cls, corpus: Corpus, rates: Sequence[float | None] | None, fps: float | None = None) -> "Findings":
         splits = Counter(clip.split for clip in corpus.clips)
         return cls(
             layout=corpus.layout,
@@ -40,6 +41,7 @@ class Findings:
             rates=Counter("with no rate" if rate is None else f"at {round(rate, 2):g} fps" for rate in rates or ()),
             passed_over=corpus.passed_over,
             notes=list(corpus.notes),
+            fps=fps,
         )
 
     def lines(self) -> list[tuple[str, str]]:
@@ -47,11 +49,14 @@ class Findings:
             label if len(label) <= _LONGEST_LABEL_SHOWN else f"{label[:_LONGEST_LABEL_SHOWN]}..."
             for label, _ in self.labels.most_common(3)
         )
+        rates = commonest(self.rates)
+        if rates and self.fps:
+            rates = f"all stored at {self.fps:g} fps; the originals have {rates}"
         return [
             ("source", self.layout + (f", {counted(self.signers, 'signer')}" if self.signers else "")),
             ("splits", ", ".join(f"{name} {count:,}" for name, count in self.splits.items())),
             ("labels", f"{len(self.labels):,}, such as {some(examples)}" if self.labels else "none"),
-            ("rates", commonest(self.rates)),
+            ("rates", rates),
             ("not video", commonest(self.passed_over)),
             *(("note", note) for note in self.notes),
         ]

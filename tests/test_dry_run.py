@@ -1,0 +1,64 @@
+"""A dry run names the clips that the real run rejects."""
+
+import pytest
+from builders import TINY, moving_patch, rejects_of, touch, write_frames, write_video
+
+import signreel
+from signreel.datasets.corpus import read_corpus
+from signreel.options import SourceOptions
+from signreel.pipeline import screening
+
+ROWS = {
+    "whole,good.mp4,,": None,
+    "span,good.mp4,0.2,0.6": None,
+    "overlong,good.mp4,0.2,1.3": None,
+    "frames,frames,,": None,
+    "beyond,good.mp4,5,6": "empty_span",
+    "mostly-beyond,good.mp4,0.8,3": "truncated",
+    "beyond-frames,frames,5,6": "empty_span",
+    "empty,empty.mp4,,": "unreadable",
+    "empty-span,empty.mp4,0,1": "unreadable",
+    "page,page.mp4,,": "unreadable",
+    "unfinished,unfinished.mp4,,": "unreadable",
+    "bad-frames,bad-frames,,": "unreadable",
+}
+
+
+@pytest.fixture
+def table(tmp_path):
+    good = write_video(tmp_path / "source/good.mp4", moving_patch(25))
+    write_frames(tmp_path / "source/frames", moving_patch(3))
+    touch(tmp_path, "source/bad-frames/1.png", "source/bad-frames/2.png")
+    (tmp_path / "source/empty.mp4").touch()
+    (tmp_path / "source/page.mp4").write_text("<html>Not found</html>")
+    (tmp_path / "source/unfinished.mp4").write_bytes(good.read_bytes()[:1000])
+    (tmp_path / "source/clips.csv").write_text("\n".join(["id,path,start,end", *ROWS, "gone,gone.mp4,,"]))
+    return tmp_path / "source/clips.csv"
+
+
+def test_a_dry_run_names_what_the_run_rejects_before_it_and_after_it(table, tmp_path):
+    expected = {row.partition(",")[0]: reason for row, reason in ROWS.items() if reason}
+    before = signreel.prepare(table, tmp_path / "out", dry_run=True, **TINY)
+    assert "empty.mp4: the file is empty" in str(before)
+    signreel.prepare(table, tmp_path / "out", max_rejects=1, **TINY)
+    after = signreel.prepare(table, tmp_path / "out", dry_run=True, **TINY)
+
+    assert {name: row["reason"] for name, row in rejects_of(tmp_path / "out").items()} == expected | {"gone": "missing"}
+    for forecast in (before, after):
+        assert {reject.id: reject.reason for reject in forecast.rejects} == expected
+        assert (forecast.missing, forecast.unopened_files) == (["gone.mp4"], 0)
+    assert (before.kept_clips, after.kept_clips) == (0, 4)
+
+
+def test_an_empty_file_is_named_when_there_is_no_time_to_open_the_others(table, monkeypatch):
+    monkeypatch.setattr(screening, "_SCREENING_SECONDS", 0)
+    corpus = read_corpus(table, SourceOptions())
+    rejects, unopened = screening.screen(corpus.root, corpus.clips, None)
+    assert ([reject.id for reject in rejects], unopened) == (["empty", "empty-span"], 6)
+
+
+def test_a_clip_that_is_too_long_at_the_rate_asked_for_is_named(tmp_path):
+    write_video(tmp_path / "source/a.mp4", moving_patch(30), rate=1)
+    corpus = read_corpus(tmp_path / "source", SourceOptions())
+    assert screening.screen(corpus.root, corpus.clips, None) == ([], 0)
+    assert [reject.reason for reject in screening.screen(corpus.root, corpus.clips, 1000)[0]] == ["too_large"]
