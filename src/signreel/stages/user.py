@@ -1,29 +1,28 @@
 """A user's own stage, and what runs it among signreel's."""
 
-import hashlib
 import inspect
-import pickle
 import re
 import traceback
+import uuid
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any
 
 import cloudpickle
-import numpy as np
 
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
 from signreel.sets.columns import COLUMNS, MAX_CLIP_BYTES, TABLE_COLUMNS, Column, Row
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import StageRecord
 from signreel.stages.base import BaseStage, ClipWork
+from signreel.stages.fingerprint import NoFingerprint, fingerprint
+from signreel.stages.pickling import register_caches
 from signreel.storage.records import digest
 from signreel.weights import Model
 
 _RESERVED = ("prior", "lengths", "sizes", "class_index", "frame_indices")  # in clips, batches and exports
-_PLAIN = (bool, int, float, str, bytes, np.ndarray, np.generic, Path)
 
 
 class Stage:
@@ -41,50 +40,17 @@ class Stage:
         raise NotImplementedError
 
 
-def _essence(value: Any, module: str, seen: set[int]) -> Any:
-    """What `value` does, the same in every process. A pickle of code would also hold its file, lines and a uuid."""
-    if isinstance(value, FunctionType | type):
-        if value.__module__ != module or id(value) in seen:
-            return value.__qualname__
-        seen.add(id(value))
-    match value:
-        case type():
-            members = {name: each for name, each in vars(value).items() if not name.startswith(("__", "_abc"))}
-            parts = [value.__bases__, members, vars(value).get("__init__"), vars(value).get("__call__")]
-        case FunctionType():
-            used = {name: value.__globals__.get(name) for name in _names_in(value.__code__)}
-            # A model or a cache that is global would differ from run to run.
-            used = {name: each for name, each in used.items() if _is_constant(each)}
-            cells = [cell.cell_contents for cell in value.__closure__ or () if _is_constant(cell.cell_contents)]
-            parts = [value.__code__, value.__defaults__, value.__kwdefaults__, used, cells]
-        case CodeType():
-            parts = [value.co_code, value.co_consts, value.co_names]
-        case staticmethod() | classmethod() | property():
-            parts = [getattr(value, "fget", None) or getattr(value, "__func__", None)]
-        case dict():
-            parts = list(value.items())
-        case set() | frozenset():
-            parts = sorted(value, key=repr)
-        case list() | tuple():
-            parts = list(value)
-        case _ if type(value).__module__ == module:
-            parts = [type(value), getattr(value, "__dict__", None)]
-        case _:
-            return hashlib.sha256(cloudpickle.dumps(value, pickle.HIGHEST_PROTOCOL)).hexdigest()
-    return [_essence(part, module, seen) for part in parts]
-
-
-def _names_in(code: CodeType) -> list[str]:
-    return [
-        *code.co_names,
-        *(name for each in code.co_consts if isinstance(each, CodeType) for name in _names_in(each)),
-    ]
-
-
-def _is_constant(value: Any) -> bool:
-    if isinstance(value, dict | list | tuple | set | frozenset):
-        return all(map(_is_constant, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, (*_PLAIN, FunctionType, type))
+def _fingerprint_or_new(stage: Stage) -> str:
+    """A stage that has no fingerprint counts as changed in every run, since its old columns may be stale."""
+    try:
+        return fingerprint(stage)
+    except NoFingerprint as error:
+        warnings.warn(
+            f"every run computes the columns of {type(stage).__name__} again, since signreel cannot tell whether "
+            f"{error} has changed; make such things in the stage's setup()",
+            stacklevel=1,
+        )
+        return uuid.uuid4().hex
 
 
 class _DeclaredClip(Clip):
@@ -120,13 +86,14 @@ class UserStage(BaseStage):
             check_own_name(column.name)
         declared = [stage.reads] if isinstance(stage.reads, str) else stage.reads
         reads = ["id", "times", *(each for n in declared for each in (("motion", "view_box") if n == "prior" else [n]))]
+        register_caches()
         try:
             cloudpickle.dumps(stage)
         except Exception as error:
             raise UsageError(
                 f"{name} cannot be sent to the workers ({error}); make such things in its setup()"
             ) from None
-        decisive = digest(stage.version, reads, columns, _essence(stage, type(stage).__module__, set()))
+        decisive = digest(stage.version, reads, columns, _fingerprint_or_new(stage))
         return cls(StageRecord(name, stage.version, decisive, reads, [each.name for each in columns]), columns, stage)
 
     @property
