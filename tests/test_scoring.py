@@ -92,3 +92,10 @@ def test_the_bootstrap_interval_is_about_the_binomial_one():
 def test_files_of_two_splits_are_named_as_such(data):
     with pytest.raises(UsageError, match="share no id"):
         signreel.score(data / "phoenix/phoenix2014-groundtruth-dev.stm", data / "phoenix/hyp-light.tsv", metric="wer")
+
+
+def test_stray_quotation_marks_and_invisible_characters_change_no_score(tmp_path):
+    reference = write_text(tmp_path / "r.tsv", "id\ttext", 'a\t"He said', 'b\tgoodbye"')
+    hypothesis = write_text(tmp_path / "h.txt", 'a\t"He\u200b said', '\ufeffb\u200e\tgoodbye"')
+    figures = signreel.score(reference, hypothesis, metric="wer")
+    assert (figures["wer"], figures["N"], figures["clips"]) == (0, 3, 2)

@@ -259,3 +259,76 @@ def test_a_folder_says_that_its_table_was_not_read(tmp_path):
     touch(tmp_path, "clips/a.mp4")
     read(tmp_path, CLEAN)
     assert read_corpus(tmp_path).notes[0].startswith("clips.csv was not read")
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (['"He said', 'goodbye"', "x"], None),
+        (['"Open', "x", '"Hello," she said'], None),
+        (['"Open', '"closed"', '5" tall'], ['"Open', "closed", '5" tall']),
+        (['"two\nlines"', '"a\ttab"', '"Say ""hi"""'], ["two\nlines", "a\ttab", 'Say "hi"']),
+    ],
+)
+@pytest.mark.parametrize("form", ["{path}\t{label}", "{label}\t{path}", "{path}\t{label}\t{signer}"])
+def test_quotation_marks_never_join_rows_of_a_tsv_file(tmp_path, form, cells, labels):
+    rows = [form.format(path=f"{n}.mp4", label=cell, signer="amy") for n, cell in enumerate(cells)]
+    clips = read(tmp_path, "\n".join([form.format(path="path", label="label", signer="signer"), *rows]), "clips.tsv")
+    assert [(clip.id, clip.label) for clip in clips] == list(zip("012", labels or cells, strict=True))
+
+
+def test_a_quoted_cell_of_a_csv_file_may_have_lines_but_no_rows(tmp_path):
+    assert read(tmp_path, 'path,label\na.mp4,"Hello\nyes, sir"\n')[0].label == "Hello\nyes, sir"
+    with pytest.raises(UsageError, match='line 2: a " opens here and closes in line 3'):
+        read(tmp_path, 'path,label\na.mp4,"He said\nb.mp4,goodbye"\n')
+
+
+def test_joined_tables_and_pasted_names(tmp_path):
+    pasted = CLEAN.replace("Zoë", "\u202aZoë\u200b \u202c").replace("label", "label\u200b").splitlines(keepends=True)
+    assert read(tmp_path, "".join(["\ufeff", *pasted[:2], "\ufeff", pasted[0], pasted[2]])) == EXPECTED
+
+
+def typed_table(folder, kind, rows):
+    if kind == "parquet":
+        pq.write_table(pa.Table.from_pylist(rows), folder / "t.parquet")
+        return folder / "t.parquet"
+    return write_text(folder / f"t.{kind}", *map(json.dumps, rows if kind == "jsonl" else [rows]))
+
+
+@pytest.mark.parametrize("kind", ["json", "jsonl", "parquet"])
+def test_numbers_and_lists_read_as_a_spreadsheet_shows_them(tmp_path, kind):
+    nan = float("nan")
+    rows = [
+        {"path": "a.mp4", "id": 7.0, "label": ["A", "B"], "signer": 1.0, "split": nan, "more": [nan, 2.0]},
+        {"path": "b.mp4", "id": nan, "label": [], "signer": 1, "split": nan, "more": None},
+        {"path": None, "id": nan, "label": None, "signer": nan, "split": nan, "more": None},
+        {"path": "c.mp4", "id": 1.5, "label": ["nan"], "signer": nan, "split": nan, "more": None},
+    ]
+    clips = read_corpus(typed_table(tmp_path, kind, rows)).clips
+    assert [(clip.id, clip.label, clip.signer, clip.split) for clip in clips] == [
+        ("7", "A B", "1", "train"),
+        ("b", "", "1", "train"),
+        ("1.5", "nan", None, "train"),
+    ]
+    assert clips[0].extra == '{"more": [null, 2.0]}'
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ('"signer": ["amy", "bo"]', r'line 1: the signer must be one text or number, not \["amy", "bo"\]'),
+        ('"label": {"en": "cat"}', "line 1: the label must be one text or number"),
+        ('"label": [["A", "B"], ["C"]]', "line 1: the label's part must be one text or number"),
+        ('"label": "A", "label": "B"', "two values for 'label'"),
+    ],
+)
+def test_json_that_gives_no_one_value(tmp_path, members, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, f'{{"path": "a.mp4", {members}}}', "clips.jsonl")
+
+
+def test_parquets_narrow_floats_and_bytes(tmp_path):
+    times = {name: pa.array([value], pa.float32()) for name, value in (("start", 0.2), ("end", 62.12))}
+    pq.write_table(pa.table({"path": [b"a.mp4"], "label": ["é".encode()], **times}), tmp_path / "t.parquet")
+    (clip,) = read_corpus(tmp_path / "t.parquet").clips
+    assert (clip.id, clip.label, clip.start, clip.end) == ("a@0.2-62.12", "é", 0.2, 62.12)

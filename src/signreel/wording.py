@@ -1,8 +1,16 @@
-"""How counts and lists are put into words, in messages, the card and the report."""
+"""How counts and lists are put into words, in messages, the card and the report; and which texts count as the same."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
+
+# Control characters, the soft hyphen, spaces and fillers of no width, and marks of the writing direction.
+_INVISIBLE = re.compile(
+    r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0]"
+)
+# Joiners and variation selectors shape Persian, Indic scripts and emoji, but do nothing among Latin letters.
+_IDLE_JOINERS = re.compile(r"(?<![^\s\x00-\u024f])[\u034f\u200c\u200d]++(?![^\s\x00-\u024f])|(?<!\S)[\ufe00-\ufe0f]+")
 
 
 def counted(count: int, noun: str) -> str:
@@ -49,6 +57,13 @@ def as_lines(lines: Iterable[tuple[str, str]]) -> str:
     return "\n".join(f"{name:<10}{text}" for name, text in lines if text)
 
 
+def visible(text: str) -> str:
+    """Return `text` without the characters that nobody sees, and that would make two labels or names of one."""
+    if text.isascii() and text.isprintable():
+        return text
+    return _IDLE_JOINERS.sub("", _INVISIBLE.sub("", text))
+
+
 def folded(name: str) -> str:
     """A signer's name without its case and spacing, in which tables differ for one person."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", visible(name)).casefold().split())

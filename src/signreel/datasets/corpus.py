@@ -23,6 +23,7 @@ from signreel.datasets.spans import in_windows, move_spans
 from signreel.datasets.splits import Splitter, draw_notes
 from signreel.datasets.stamps import stamp
 from signreel.datasets.table import TABLE_NAME, likely_path, read_table
+from signreel.datasets.workbooks import check_kind
 from signreel.errors import UsageError
 from signreel.options import SourceOptions
 from signreel.sets.folder import MANIFEST
@@ -97,8 +98,8 @@ def _open(source: storage.PathLike, options: SourceOptions) -> Download:
         raise UsageError(f"--source-root {download.media_root} does not exist")
     if download.is_archive:
         raise _still_packed(download)
-    if download.is_file_named(r".*\.(xls|ods|numbers)"):
-        raise UsageError(f"{location} is a kind of workbook that is not read; save it as .xlsx, or as CSV in UTF-8")
+    if not entry.is_folder:
+        check_kind(location)
     return download
 
 

@@ -9,15 +9,18 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 from signreel.media.video import without_video_extension
 from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt, Lost
 from signreel.sets.manifest import Curation, Parent
 from signreel.vision.boxes import Box, Size, as_box, whole_frame
+from signreel.wording import visible
 
 _EXTRA_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
 CORNERS = ("x0", "y0", "x1", "y1")
 _LARGEST_SHARE = 1.5  # a detector's box may pass the frame's edge, and no box of pixels is so small
+_MOST_EXACT_FLOAT = 2**53
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -93,7 +96,39 @@ def uncollected() -> Iterator[None]:
 
 
 def as_extra(columns: Mapping[str, object]) -> str:
-    return _EXTRA_ENCODER.encode(columns) if columns else "{}"
+    """Return the columns as JSON. That has no NaN and no infinity, so those become null."""
+    text = _EXTRA_ENCODER.encode(columns) if columns else "{}"
+    if "NaN" in text or "Infinity" in text:
+        return _EXTRA_ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
+    return text
+
+
+def cell_text(cell: object, column: str) -> str:
+    """Return a value of JSON or Parquet as the text that a spreadsheet would show. Raises ValueError if it has none.
+
+    pandas writes NaN for an empty cell, and then 1.0 for each 1 in that column. A label may be a list of its words.
+    """
+    match cell:
+        case str():
+            return cell.strip()
+        case None:
+            return ""
+        case float() | Decimal() if math.isnan(cell):
+            return ""
+        case float() | Decimal() if abs(cell) < _MOST_EXACT_FLOAT and cell == int(cell):
+            return str(int(cell))
+        case bytes():
+            return cell.decode().strip()
+        case list() if column == "label" or len(cell) < 2:
+            return " ".join(filter(None, (cell_text(part, "label's part") for part in cell)))
+        case list() | tuple() | dict():
+            raise ValueError(f"the {column} must be one text or number, not {_EXTRA_ENCODER.encode(cell)[:80]}")
+    return str(cell)
+
+
+def as_name(text: str) -> str:
+    """Return a label, a signer or a split in the one form that all of its look-alikes share."""
+    return composed(visible(text).strip())
 
 
 def span_id(path: str, start: float | None, end: float | None) -> str:
@@ -136,9 +171,19 @@ def composed(text: str) -> str:
 
 
 def id_matcher(ids: Collection[str]) -> Callable[[str], str]:
-    """From an id that a user gave to the one of `ids` that it means, if any. An older set's may be decomposed."""
+    """From an id that a user gave to the one of `ids` that it means, if any.
+
+    An older set's ids may be decomposed, and an id that was pasted may bring invisible characters along.
+    """
     spellings = {composed(clip_id): clip_id for clip_id in ids}
-    return lambda given: given if given in ids else spellings.get(composed(given), given)
+    look_alikes = {as_name(clip_id): clip_id for clip_id in ids}
+
+    def match(given: str) -> str:
+        if given in ids:
+            return given
+        return spellings.get(composed(given)) or look_alikes.get(as_name(given), given)
+
+    return match
 
 
 def printable(name: str) -> str:

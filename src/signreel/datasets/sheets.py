@@ -7,29 +7,38 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from signreel import storage
-from signreel.datasets.workbooks import is_workbook, read_workbook
+from signreel.datasets.delimited import Cells, split_rows
+from signreel.datasets.workbooks import Row, Worksheet, is_workbook, read_workbook
 from signreel.errors import UsageError
-from signreel.wording import some
+from signreel.wording import some, visible
 
 _DELIMITERS = ("\t", ",", ";", "|")  # the tab first: in a table of one column, the others are part of the text
 _MOST_LINES_ABOVE_HEADER = 50
 _MOST_COLUMNS_SHOWN = 20
 
-_Cells = Iterator[tuple[int, list[str]]]  # each row's line number and cells
+
+def decoded(content: bytes, location: str, declared: str | None = None) -> str:
+    """Decode UTF-8, the UTF-16 that Windows calls Unicode, or the encoding that the file has `declared`.
+
+    Nothing else in a file tells one code page from another.
+    """
+    try:
+        text = content.decode(declared or json.detect_encoding(content))
+    except UnicodeDecodeError as error:
+        line = len((error.object[: error.start] + b".").splitlines())
+        cause = f"the text is not {declared or 'UTF-8'}; save the file as UTF-8"
+        raise UsageError(f"{location}, line {line}: {cause}") from error
+    return text.replace("\n\ufeff", "\n")  # files that were joined each bring a byte-order mark
 
 
 def read_text(location: str) -> str:
-    """UTF-8, or the UTF-16 that Windows calls Unicode. Nothing in a file tells one code page from another."""
-    content = storage.read_bytes(location)
-    try:
-        return content.decode(json.detect_encoding(content))
-    except UnicodeDecodeError as error:
-        line = len((error.object[: error.start] + b".").splitlines())
-        raise UsageError(f"{location}, line {line}: the text is not UTF-8; save the file as UTF-8") from error
+    if is_workbook(location):
+        raise UsageError(f"{location} is a workbook, and a text file is needed here; save it as text in UTF-8")
+    return decoded(storage.read_bytes(location), location)
 
 
 def column_name(text: str) -> str:
-    return text.strip().lower()
+    return visible(text).strip().lower()
 
 
 class NoHeader(UsageError):
@@ -51,6 +60,8 @@ class Sheet:
         self.location, self._needed, self._has_header = location, needed, has_header
         self._widest: tuple[int, list[str]] = 1, []  # the likeliest header, for the message if none fits
         self.delimiter, self.columns = ",", list[str]()
+        self.strays: list[str] = []  # once the rows are read, a workbook's cells that lay outside the table
+        self._cells: Cells = iter(())
         header_line = self._open_workbook() if is_workbook(location) else self._open_text(is_quoted)
         if not self.columns:
             raise NoHeader(f"{location}, line {self._widest[0]}", needed, self._widest[1])
@@ -77,28 +88,27 @@ class Sheet:
                 reader = csv.reader([line[: csv.field_size_limit()]], delimiter=self.delimiter, skipinitialspace=True)
                 if self._is_header(number, next(reader, [])):
                     rest = lines if self._has_header else chain([line], lines)
-                    self._cells = self._parsed(rest, number - (not self._has_header), is_quoted)
+                    first_line = number + 1 if self._has_header else number
+                    layout = self.delimiter, len(self.columns)
+                    self._cells = split_rows(self.location, rest, first_line, *layout, is_quoted=is_quoted)
                     return number
         return 0
 
-    def _parsed(self, lines: Iterator[str], lines_before: int, is_quoted: bool) -> _Cells:
-        quoting: int = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-        options = {"delimiter": self.delimiter, "quoting": quoting, "skipinitialspace": True, "strict": True}
-        rows, line = csv.reader(lines, **options), lines_before + 1  # type: ignore[arg-type]
-        try:
-            for cells in rows:
-                yield line, list(map(str.strip, cells))
-                line = lines_before + rows.line_num + 1
-        except csv.Error as error:
-            raise self.fault(line, f'a " is not closed, or stands inside a quoted cell undoubled ({error})') from error
+    def _header_of(self, worksheet: Worksheet) -> Row | None:
+        for row in islice(worksheet.rows(), _MOST_LINES_ABOVE_HEADER):
+            if self._is_header(row.line, list(row.cells.values())):
+                key_columns = [at for at, text in row.cells.items() if column_name(text) in self._needed]
+                header = worksheet.header(row, key_columns)
+                return header if self._is_header(header.line, list(header.cells.values())) else row
+        return None
 
     def _open_workbook(self) -> int:
         header_lines = {}
-        for name, rows in read_workbook(self.location):
-            for number, cells in islice(numbered := enumerate(rows, start=1), _MOST_LINES_ABOVE_HEADER):
-                if self._is_header(number, cells):
-                    header_lines[name], self._cells = number, numbered
-                    break
+        for worksheet in read_workbook(self.location):
+            if header := self._header_of(worksheet):
+                header_lines[worksheet.name] = header.line
+                first_line = header.line + 1 if self._has_header else header.line
+                self._cells, self.strays = worksheet.table(first_line, header.cells), worksheet.strays
         if len(header_lines) > 1:
             raise UsageError(
                 f"{self.location}: the sheets {some(header_lines)} are all tables; join them, or hide some"

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from signreel.datasets.record import ClipRecord, composed
 from signreel.datasets.workbooks import TimeCell
 from signreel.errors import UsageError
-from signreel.wording import some
+from signreel.wording import some, visible
 
 _PLAIN = re.compile(r"\+?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?")
 _SIMPLE = re.compile(r"[0-9]{1,12}(\.[0-9]{1,2}|\.[0-9]{4,17})?")
@@ -68,7 +68,7 @@ class SecondsReader:
             return None
         if isinstance(cell, timedelta) and cell >= timedelta():
             return cell.total_seconds()
-        text = str(cell).strip()
+        text = visible(str(cell)).strip()
         if isinstance(cell, str) and (either := _EITHER.fullmatch(text)):
             self._unclear.setdefault(either[1], (line, text))
             return float(text.replace(",", ".")) / self._per_second

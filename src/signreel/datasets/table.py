@@ -6,10 +6,10 @@ any usual spelling. Others go in `extra`, and `x0`, `y0`, `x1` and `y1` there ar
 
 import io
 import json
+import math
 import posixpath
 import re
 import shlex
-import sys
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache, partial
 from itertools import islice
@@ -20,11 +20,21 @@ import pyarrow.parquet as pq
 
 from signreel import storage
 from signreel.datasets.download import Download
-from signreel.datasets.record import CORNERS, ClipRecord, Corpus, as_extra, composed, signer_box, span_id
+from signreel.datasets.record import (
+    CORNERS,
+    ClipRecord,
+    Corpus,
+    as_extra,
+    as_name,
+    cell_text,
+    composed,
+    signer_box,
+    span_id,
+)
 from signreel.datasets.sheets import NoHeader, Sheet, column_name, read_text
 from signreel.datasets.span_columns import SPAN_COLUMNS, SpanReader, check_unread_times, with_unit
 from signreel.errors import UsageError
-from signreel.wording import some
+from signreel.wording import counted, some
 
 TABLE_NAME = r".*\.(csv|tsv|txt|tab|xlsx|xlsm|json|jsonl|ndjson|parquet)"
 
@@ -84,11 +94,14 @@ def read_table(download: Download) -> Corpus:
     except NoHeader as error:
         example = shlex.quote(f"path={likely_path(error.found) or 'HEADING'},label=HEADING")
         raise UsageError(f"{error}; say which is which, as in --columns {example}") from None
+    strays = rows.strays if isinstance(rows, Sheet) else []
     if chosen:
         columns = list(renamed(dict.fromkeys(columns), chosen))
         rows = ((line, renamed(row, chosen)) for line, row in rows)
     clips = list(table_records(location, rows, delimiter, columns, chosen))
     notes = check_unread_times(location, columns, clips)
+    if strays:
+        notes.append(f"passed over {counted(len(strays), 'cell')} outside the table: {some(strays)}")
     if "label" not in columns and (others := [name for name in columns if _LIKE_A_LABEL.search(name)]):
         notes.append(f"the table has no label column; to use one of {some(others, 6)}, add --columns label=HEADING")
     return Corpus(download.root, clips, notes=notes)
@@ -103,9 +116,22 @@ def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, An
     return line, named
 
 
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Python would keep the last of two values that have one name."""
+    values = dict(pairs)
+    if len(values) < len(pairs):
+        for name, value in pairs:
+            if value != values[name]:
+                raise ValueError(f"an object has two values for {name!r}")
+    return values
+
+
+_JSON_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+
+
 def parse_json(text: str, where: str) -> Any:
     try:
-        value = json.loads(text)
+        value = _JSON_DECODER.decode(text)
         json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, and Parquet cannot
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{where}: not valid JSON ({error})") from error
@@ -129,18 +155,26 @@ def json_rows(location: str) -> Rows:
     return _json_rows(location, read_text(location))
 
 
+def _as_written(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Widen 32-bit floats by way of their digits, or a start of 0.2 would be 0.200000003 and miss that frame."""
+    for at, field in enumerate(batch.schema):
+        if pa.types.is_float32(field.type):
+            batch = batch.set_column(at, field.name, batch.column(at).cast(pa.string()).cast(pa.float64()))
+    return batch
+
+
 def _parquet_rows(location: str) -> Rows:
     try:
         with storage.open_file(location) as file:
-            rows = (row for batch in pq.ParquetFile(file).iter_batches() for row in batch.to_pylist())
+            rows = (row for batch in pq.ParquetFile(file).iter_batches() for row in _as_written(batch).to_pylist())
             for line, row in enumerate(rows, start=1):
                 yield _by_column(location, line, row)
     except pa.ArrowException as error:
         raise UsageError(f"{location} cannot be read as Parquet: {error}") from error
 
 
-def _text(cell: object) -> str:
-    return "" if cell is None else composed(str(cell).strip())
+def _is_empty(cell: object) -> bool:
+    return cell is None or cell == "" or (isinstance(cell, float) and math.isnan(cell))
 
 
 def media_path(text: str) -> str:
@@ -161,22 +195,29 @@ def table_records(
     Spans are looked for only among `columns`, so that a corpus's own `start_time` stays in `extra`.
     """
     spans, has_box = SpanReader(location, columns, delimiter, chosen), set(CORNERS) <= set(columns)
-    path_of, shared = cache(media_path), sys.intern  # a million rows repeat few paths, labels and signers
+    # A million rows repeat few paths, labels and signers.
+    path_of, name_of = cache(media_path), cache(as_name)
     for line, row in rows:
         try:
-            if (path := row.pop("path", None)) is None or not (path := str(path).strip()):
+            if not (path := cell_text(row.pop("path", None), "path")):
+                if all(map(_is_empty, row.values())):
+                    continue
                 raise ValueError("the path is empty")
             path = path_of(path)
             start, end = spans.take(row, line)
             box = signer_box(row) if has_box else None
+            clip_id = cell_text(row.pop("id", None), "id") or span_id(path, start, end)
+            split = name_of(cell_text(row.pop("split", None), "split"))
+            label = name_of(cell_text(row.pop("label", None), "label"))
+            signer = name_of(cell_text(row.pop("signer", None), "signer"))
         except (ValueError, UsageError) as error:
             raise UsageError(f"{location}, line {line}: {error}") from error
         yield ClipRecord(
-            id=_text(row.pop("id", None)) or composed(span_id(path, start, end)),
-            split=shared(_text(row.pop("split", None))) or "train",
-            label=shared(_text(row.pop("label", None))),
+            id=composed(clip_id),
+            split=split or "train",
+            label=label,
             path=path,
-            signer=shared(_text(row.pop("signer", None))) or None,
+            signer=signer or None,
             extra=as_extra(row),
             start=start,
             end=end,

@@ -11,12 +11,14 @@ from typing import Any
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.datasets.record import composed
+from signreel.datasets.delimited import unquoted
+from signreel.datasets.record import as_name, composed
 from signreel.datasets.sheets import NoHeader, Sheet, read_text
+from signreel.datasets.workbooks import is_workbook
 from signreel.errors import UsageError
 from signreel.options import ScoreOptions
 from signreel.scoring.metrics import METRICS
-from signreel.wording import counted, some
+from signreel.wording import counted, some, visible
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 # Each gives the id, the start and the text.
@@ -24,7 +26,6 @@ _TIMED = {
     "stm": re.compile(rf"(\S+)\s+\S+\s+\S+\s+({_NUMBER})\s+{_NUMBER}(?:\s+<\S*>)?(\s.*|)"),
     "ctm": re.compile(rf"(\S+)\s+\S+\s+({_NUMBER})\s+{_NUMBER}\s+(\S+)(?:\s+\S+)?"),
 }
-_QUOTED = re.compile(r'"([^"]|"")*"')
 _TABLES = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
 
 Lines = list[tuple[int, str]]
@@ -46,31 +47,36 @@ def _tabbed(location: str, number: int, line: str) -> tuple[int, str, str]:
         raise UsageError(
             f"{location}, line {number}: it has more than id<TAB>text; a table needs `id` and `text` above it"
         )
-    cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in cells]
+    cells = list(map(unquoted, cells))
     return number, cells[0], "".join(cells[1:])
 
 
-def _entries(location: str, lines: Lines) -> Iterator[tuple[int, str, str]]:
+def _in_table(location: str, *, is_quoted: bool = True) -> Iterator[tuple[int, str, str]] | None:
+    """Return each row's line, id and text, or None if the file has no header that is known."""
     for id_column, text_column in _TABLES:
         with suppress(NoHeader):
-            sheet = Sheet(location, [id_column, text_column], is_quoted="|" not in lines[0][1])
+            sheet = Sheet(location, [id_column, text_column], is_quoted=is_quoted)
             return ((number, row[id_column], row[text_column]) for number, row in sheet)
-    return (_tabbed(location, *numbered) for numbered in lines)
+    return None
 
 
 def _once_each(location: str, entries: Iterable[tuple[int, str, str]]) -> dict[str, str]:
     texts: dict[str, str] = {}
     for number, clip_id, text in entries:
-        if (clip_id := composed(clip_id.strip())) in texts:
+        if (clip_id := as_name(clip_id)) in texts:
             raise UsageError(f"{location}, line {number}: the id {clip_id!r} comes a second time")
-        texts[clip_id] = text
+        texts[clip_id] = visible(text)
     return texts
 
 
 def read_transcripts(path: storage.PathLike) -> dict[str, str]:
     if (entry := storage.find(location := storage.locate(path))) is None or entry.is_folder:
         raise UsageError(f"{location} {'is a folder' if entry else 'does not exist'}")
-    numbered = enumerate(io.StringIO(read_text(location), newline=None), start=1)
+    if is_workbook(location):
+        if (rows := _in_table(location)) is None:
+            raise UsageError(f"{location} has no sheet with the columns id and text, or id and label")
+        return _once_each(location, rows)
+    numbered = enumerate(io.StringIO(visible(read_text(location)), newline=None), start=1)
     if not (lines := [(n, line.rstrip("\n")) for n, line in numbered if line.strip() and not line.startswith(";;")]):
         raise UsageError(f"{location} is empty")
     for kind in _TIMED:
@@ -79,7 +85,8 @@ def read_transcripts(path: storage.PathLike) -> dict[str, str]:
     for kind, pattern in _TIMED.items():
         if all("\t" not in line and pattern.fullmatch(line.strip()) for _, line in lines):
             return _timed(location, lines, kind)
-    return _once_each(location, _entries(location, lines))
+    rows = _in_table(location, is_quoted="|" not in lines[0][1])
+    return _once_each(location, rows or (_tabbed(location, *numbered) for numbered in lines))
 
 
 class Figures(dict[str, Any]):

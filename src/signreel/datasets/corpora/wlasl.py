@@ -6,7 +6,7 @@ from typing import Any
 
 from signreel import storage
 from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus, as_extra
+from signreel.datasets.record import ClipRecord, Corpus, as_extra, cell_text
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 
@@ -14,14 +14,14 @@ _FRAME_RATE = 25
 
 
 def _record(gloss: str, instance: dict[str, Any], folder: str) -> ClipRecord:
-    video_id, signer = str(instance.pop("video_id")), instance.pop("signer_id", None)
+    video_id, signer = cell_text(instance.pop("video_id"), "id"), instance.pop("signer_id", None)
     first, last = instance["frame_start"], instance["frame_end"]  # from 1, the last included; -1 is the video's last
     return ClipRecord(
         id=video_id,
         split=str(instance.pop("split")),
-        label=str(gloss),
+        label=cell_text(gloss, "label"),
         path=f"{folder}{video_id}.mp4",
-        signer=None if signer is None else str(signer),
+        signer=cell_text(signer, "signer") or None,
         extra=as_extra(instance),
         start=(first - 1) / _FRAME_RATE if first > 1 else None,
         end=last / _FRAME_RATE if last > 0 else None,
