@@ -264,3 +264,61 @@ def test_each_dgs_signer_has_their_own_camera(data, tmp_path):
     (tmp_path / "b.eaf").write_text(real.read_text().replace('_A"', '_B"'))
     clips = read(tmp_path / "videos", annotations=tmp_path / "b.eaf", tier="Sign_r_*").clips
     assert {clip.path for clip in clips} == {f"{real.stem}_1b1.mp4"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [("Shift_JIS", "手話"), ("EUC-KR", "수어"), ("GB18030", "手语"), ("Big5", "手語"), ("windows-1251", "жест")],
+)
+def test_an_elan_file_has_the_encoding_that_it_declares(tmp_path, encoding, text):
+    path = write_eaf(tmp_path / "a.eaf", tier("G", ("a1", 0, 400, text)))
+    content = path.read_text("utf-8")
+    path.write_bytes(content.replace("UTF-8", encoding).encode(encoding))
+    assert spans(path) == [(0, 0.4, text)]
+    path.write_bytes(content.encode("utf-16"))  # Notepad leaves the declaration as it was
+    assert spans(path) == [(0, 0.4, text)]
+    path.write_bytes(content.encode(encoding))
+    with pytest.raises(UsageError, match="line 2: the text is not UTF-8"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "mime_type"),
+    [("a.pose", "application/pose"), ("a.pose", "video/*"), ("a.csv", "unknown"), ("a.c3d", "application/c3d")],
+)
+def test_linked_data_is_no_second_video(tmp_path, name, mime_type):
+    touch(tmp_path, "film.mp4")
+    linked = [media(name, MIME_TYPE=mime_type), media("film.mp4", MIME_TYPE="application/octet-stream")]
+    corpus = read(write_eaf(tmp_path / "a.eaf", GLOSSES, OTHER, videos=linked), tier="*")
+    assert [clip.path for clip in corpus.clips] == ["film.mp4"] * 3
+
+
+def test_repeated_ids_lose_nothing_or_are_named(tmp_path):
+    twice = tier("G", ("a1", 0, 400, "A"), ("a1", 400, 800, "B"))
+    parts = tier("P", ("a2", "a1", None, "x"), ("a2", "a1", None, "y"), parent="H")
+    path = write_eaf(tmp_path / "a.eaf", twice, tier("H", ("a1", 800, 900, "C")), parts)
+    assert spans(path, tier="*") == [(0, 0.4, "A"), (0.4, 0.8, "B"), (0.8, 0.9, "C"), (0.8, 0.9, "x y")]
+    path.write_text(path.read_text().replace('TIME_SLOT_ID="ts2"', 'TIME_SLOT_ID="ts1"'))
+    with pytest.raises(UsageError, match="the slot id 'ts1' is repeated"):
+        read(path, tier="*")
+    with pytest.raises(UsageError, match="the annotation id 'a1' is repeated"):
+        read(write_eaf(path, twice, tier("P", ("a2", "a1", None, "x"), parent="G")), tier="P")
+
+
+def test_tiers_with_like_names_stay_apart(tmp_path):
+    tiers = [tier(name, (f"a{n}", 0, 400, f"T{n}")) for n, name in enumerate(["g", "g ", "g", " h"])]
+    path = write_eaf(tmp_path / "a.eaf", *tiers)
+    with pytest.raises(UsageError, match=r"'g' \(1, .*'g ' \(1, .*'g \(2\)' \(1, .*'h' \(1"):
+        read(path)
+    assert [spans(path, tier=name) for name in ("g", "g ")] == [[(0, 0.4, "T0")], [(0, 0.4, "T1")]]
+    assert [clip.id for clip in read(path, tier="g*").clips] == ["a@0-0.4#g", "a@0-0.4#g#2", "a@0-0.4#g (2)"]
+
+
+def test_ids_need_no_digits_and_times_may_have_fractions(tmp_path):
+    path = write_eaf(tmp_path / "a.eaf", tier("G", ("a", 200, 600, "\u200eA\u200b")))
+    content = path.read_text("utf-8").replace("ts1", "start").replace("ts2", "end")
+    path.write_text(content.replace('"200"', '"200.5"'), "utf-8")
+    assert spans(path) == [(0.2005, 0.6, "A")]
+    path.write_text(content.replace('"200"', '"soon"'), "utf-8")
+    with pytest.raises(UsageError, match="the time of the slot 'start' is 'soon', which is no number"):
+        read(path)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from signreel import storage
-from signreel.datasets.annotations.document import Annotation, Document
+from signreel.datasets.annotations.document import Annotation, Document, one_line
 from signreel.datasets.annotations.elan import read_elan
 from signreel.datasets.annotations.subtitles import read_subtitles
 from signreel.datasets.annotations.videos import Unsure, Videos, matches
@@ -42,11 +42,12 @@ def as_clips(
     recording: ClipRecord, annotations: Iterable[Annotation], origin: float = 0, tier: str = ""
 ) -> Iterator[ClipRecord]:
     """`origin` is the time in the recording at which the annotations' clock starts."""
+    suffix = f"#{one_line(tier)}" if tier else ""  # an id that ended in a space could not be written in a table
     for start, end, text, signer, extra in annotations:
         start, end = round(start + origin, 6), round(end + origin, 6)
         clip_id, more = span_id(recording.id, start, end), {**extra, "tier": tier} if tier else extra
         its = recording.path, recording.stamp, signer, as_extra(more), start, end
-        yield ClipRecord(f"{clip_id}#{tier}" if tier else clip_id, recording.split, text, *its)
+        yield ClipRecord(clip_id + suffix, recording.split, text, *its)
 
 
 def untimed_note(counts: Counter[str]) -> list[str]:
@@ -63,6 +64,7 @@ class _Reader:
         self.counts, self._examples = Counter[str](), dict[str, list[str]]()  # by tier
         self.untimed, self.without_tier = Counter[str](), list[str]()  # by file
         self.used_choices, self.must_choose = set[str](), False
+        self.other_tiers: dict[str, None] = {}  # those of the files in which none was chosen
         self._elan_tiers = set[str]()
         self._subtitles: dict[str, dict[str, tuple[str, int]]] = defaultdict(dict)  # by video and tier: file and hash
 
@@ -87,7 +89,9 @@ class _Reader:
             for tier in (tier for tier in tiers if matches(pattern, tier)):
                 chosen[tier] = chosen.get(tier) or camera
                 self.used_choices.add(choice)
-        self.without_tier += [printable(posixpath.basename(location))] * (not chosen)
+        if not chosen:
+            self.without_tier.append(printable(posixpath.basename(location)))
+            self.other_tiers.update(dict.fromkeys(tiers))
         return chosen
 
     def _recording(self, path: str, location: str, *, may_be_renamed: bool = True) -> ClipRecord | None:
@@ -177,7 +181,8 @@ def read_annotated(
     clips, notes = _without_twins(reader.clips)
     notes = [f"left out: {fault}" for fault in faults] + untimed_note(reader.untimed) + notes
     if bare := reader.without_tier:
-        notes.append(f"{counted(len(bare), 'file')} had no annotation to take: {some(bare)}")
+        others = f"; add --tier for their tiers {some(reader.other_tiers, 6)}" if reader.other_tiers else ""
+        notes.append(f"{counted(len(bare), 'file')} had no annotation to take: {some(bare)}{others}")
     used = {clip.path for clip in clips}
     if unused := [printable(each.path) for each in footage.clips if each.path not in used]:
         notes.append(f"{counted(len(unused), 'video')} had no annotations: {some(unused)}")

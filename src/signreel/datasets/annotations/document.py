@@ -7,7 +7,7 @@ from typing import NamedTuple
 from signreel import storage
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
-from signreel.wording import byte_size
+from signreel.wording import byte_size, visible
 
 MAX_FILE_BYTES = 50 * 10**6
 
@@ -34,4 +34,4 @@ def check_size(location: str) -> None:
 
 
 def one_line(text: str) -> str:
-    return composed(" ".join(text.split()))
+    return composed(" ".join(visible(text).split()))

@@ -15,6 +15,7 @@ from signreel.media.video import without_video_extension
 from signreel.wording import some
 
 _LANGUAGE = re.compile(r"(.+)\.([A-Za-z][\w-]*)")
+_LANGUAGES_LIKE_EXTENSIONS = (".asf", ".dv", ".rm", ".ts")  # Auslan, Divehi, Romansh and Tsonga
 
 
 class Unsure(UsageError):
@@ -72,13 +73,20 @@ class Videos:
             raise UsageError(f"{location} could belong to {paths}; put it beside its video, or give a narrower SOURCE")
         return alike[0]
 
+    def _is_named(self, name: str) -> bool:
+        """Say whether `name` is a video's, with no language after it."""
+        extension = posixpath.splitext(name)[1].lower()
+        if extension in _LANGUAGES_LIKE_EXTENSIONS:
+            return any(each.path.lower().endswith(extension) for each in self._by_key.get(_key(name), ()))
+        return self.has(name)
+
     def split_language(self, location: str) -> tuple[str, str]:
         """The name of a subtitle file's video and of its tier: `talk.en.vtt` gives `talk` and `en`."""
         name, tier = posixpath.splitext(posixpath.basename(location))[0], ""
         shorter, tags = name, list[str]()
-        while not self.has(shorter) and (match := _LANGUAGE.fullmatch(shorter)):
+        while not self._is_named(shorter) and (match := _LANGUAGE.fullmatch(shorter)):
             shorter, tags = match[1], [match[2], *tags]
-        if self.has(shorter):
+        if self._is_named(shorter):
             name, tier = shorter, ".".join(tags)
         return name, tier
 
