@@ -10,6 +10,7 @@ from numbered import number_in, write_numbered
 
 import signreel
 from signreel.datasets.corpus import read_corpus
+from signreel.errors import UsageError
 from signreel.options import SourceOptions
 from signreel.storage import MISSING
 
@@ -157,3 +158,52 @@ def test_bobsl(tmp_path, manual, audio):
             ("51@1-2", "train", start),
             ("52@4-5", "test", 4),
         ]
+
+
+def test_bobsl_without_remarks_and_beside_features(tmp_path):
+    write_text(tmp_path / "subset2episode.json", json.dumps({"train": ["51", "52"]}))
+    touch(tmp_path, "features/51/features.mat", "features/52/features.mat", "frames/51/1.jpg", "audio/51.m4a")
+    touch(tmp_path, "original_data/videos/mp4/51.mp4")
+    texts = ["Hello", "Well. [NOT SURE WHERE]", "[INCORRECT]"]
+    cues = [f"\n00:0{n}.000 --> 00:0{n + 1}.000\n{text}" for n, text in enumerate(texts)]
+    for episode in (51, 52):
+        write_text(tmp_path / f"subtitles/manually-aligned/{episode}/signhd.vtt", "WEBVTT", *cues)
+    corpus = read_corpus(tmp_path)
+    assert [(clip.label, clip.path, clip.stamp == MISSING) for clip in corpus.clips] == [
+        ("Hello", "original_data/videos/mp4/51.mp4", False),
+        ("Hello", "52.mp4", True),
+    ]
+    assert corpus.notes == ["left out 4 subtitles with an annotator's remark in brackets"]
+
+
+@pytest.mark.parametrize("has_map", [False, True])
+@pytest.mark.parametrize("name", ["S000007_P0003_T00", "S000005_P0004_T00"], ids=["published", "renamed copy"])
+def test_the_clip_that_csl_daily_misnames(tmp_path, name, has_map):
+    write_text(tmp_path / "split_1.txt", "name|split", "S000005_P0004_T00|train")
+    touch(tmp_path, f"features/{name}/a.npy", f"sentence/frames_512x512/{name}/000000.jpg")
+    if has_map:
+        write_text(tmp_path / "video_map.txt", "index|name|length|gloss|char", f"0|{name}|9|他 谁|他 是 谁")
+    (clip,) = present(read_corpus(tmp_path))
+    assert described(clip) == (name, "他 谁" if has_map else "", "train", name[8:13])
+    assert clip.path == f"sentence/frames_512x512/{name}"
+
+
+@pytest.mark.parametrize(
+    ("parts", "command"),
+    [
+        ("v.zip.001 v.zip.002", "7z x {0}/v.zip.001 -o{0}"),
+        ("v.7z.001 v.7z.002", "7z x {0}/v.7z.001 -o{0}"),
+        ("v.z01 v.z02 v.zip", "7z x {0}/v.zip -o{0}"),
+        ("v.part01.rar v.part02.rar", "7z x {0}/v.part01.rar -o{0}"),
+        ("v.zip.partaa v.zip.partab", "cat {0}/v.zip.part?? > {0}/v.zip && unzip {0}/v.zip -d {0}"),
+        ("v.tar.gz.00 v.tar.gz.01", "cat {0}/v.tar.gz.?? | tar -xf - -z -C {0}"),
+        ("v.tar.zst", "tar -xf {0}/v.tar.zst -C {0}"),
+    ],
+)
+def test_an_archive_in_parts_gets_one_command(tmp_path, parts, command):
+    write_text(tmp_path / "train_labels.csv", "signer0_sample1,41")
+    touch(tmp_path / "train", *parts.split())
+    for source in (tmp_path, tmp_path / "train", tmp_path / "train" / parts.split()[0]):
+        with pytest.raises(UsageError) as caught:
+            read_corpus(source)
+        assert str(caught.value) == f"SOURCE is still packed; unpack it with: {command.format(tmp_path / 'train')}"

@@ -2,16 +2,18 @@
 
 import posixpath
 import re
-import shlex
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 from signreel import storage
+from signreel.datasets.archives import ARCHIVE_NAME, unpack_commands
 from signreel.datasets.record import ClipRecord, Corpus
+from signreel.media.frame_folder import numbered_images
 from signreel.media.video import without_video_extension
 from signreel.options import SourceOptions
 from signreel.sets.folder import WORK_FOLDER
@@ -21,7 +23,11 @@ _MOST_LISTINGS = 500
 _MOST_SUBFOLDERS = 64
 _MOST_PEEKS, _PEEKED_BYTES = 5, 4096
 _TITLED = re.compile(r"[^.].* \[([\w-]{11})\]|[^.].*-([\w-]{11})")  # as yt-dlp and youtube-dl name a video
-_ARCHIVE = r".*\.(tgz|tar|tar\.gz|tar\.bz2|tar\.xz|zip)"
+
+
+class _Media(NamedTuple):
+    path: str
+    is_folder: bool
 
 
 class Download:
@@ -30,6 +36,7 @@ class Download:
         self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
         self.folder = source if entry.is_folder else posixpath.dirname(source)
         self.root = self.media_root or self.folder  # of the media's paths
+        self._frames_parents = set[str]()
 
     def of_media(self) -> "Download":
         return Download(self.root, storage.Entry(posixpath.basename(self.root), True, 0, ""))
@@ -52,29 +59,51 @@ class Download:
         return list(_matching(self.listings, pattern))
 
     @cached_property
-    def videos(self) -> dict[str, str]:
-        """The path from `root` of each video and folder, by its name without an extension. Of two, the shallower."""
-        paths, titled = dict[str, str](), dict[str, str]()
+    def _named(self) -> dict[str, list[_Media]]:
+        """The videos and folders of each name, which has no extension, the shallowest first."""
+        named, titled = defaultdict[str, list[_Media]](list), defaultdict[str, list[_Media]](list)
         for folder, entries in self.media_listings.items():
             prefix = storage.join(folder, "").removeprefix(storage.join(self.root, ""))
             for entry in sorted(entries, key=lambda each: not each.name.endswith(".mp4")):
-                if (name := without_video_extension(entry.name)) != entry.name or entry.is_folder:
-                    paths.setdefault(name, prefix + entry.name)
+                name = without_video_extension(entry.name)
+                if name != entry.name or entry.is_folder:
+                    media = _Media(prefix + entry.name, entry.is_folder)
+                    named[name].append(media)
                     if match := _TITLED.fullmatch(name):
-                        titled.setdefault(match[1] or match[2], prefix + entry.name)
-        return titled | paths
+                        titled[match[1] or match[2]].append(media)
+        return {name: named.get(name, []) + titled.get(name, []) for name in titled | named}
+
+    @property
+    def media_names(self) -> Collection[str]:
+        """The names for which `find_video` may find something."""
+        return self._named.keys()
+
+    def _holds_frames(self, path: str) -> bool:
+        """A folder beside a frame folder is taken for one too, which saves a listing for each clip."""
+        parent = posixpath.dirname(path)
+        if parent not in self._frames_parents and numbered_images(storage.entries(storage.join(self.root, path))):
+            self._frames_parents.add(parent)
+        return parent in self._frames_parents
+
+    def find_video(self, name: str, *, prefers_frames: bool = False) -> str | None:
+        """Return the path from `root` of the video or the frame folder with this name. Of two, it is the shallower.
+
+        Features, subtitles and sound often have a video's name too, and do not hide it. Nor do frames that were taken
+        from it, unless the corpus is published as frames and so `prefers_frames`.
+        """
+        found = self._named.get(name, [])
+        if len(found) > 1:
+            found = sorted(found, key=lambda each: (each.path.endswith(".m4a"), each.is_folder and not prefers_frames))
+        return next((each.path for each in found if not each.is_folder or self._holds_frames(each.path)), None)
 
     def video(self, name: str, extension: str = ".mp4") -> str:
-        """With the `extension` that it should have, if it is missing."""
-        return self.videos.get(name, name + extension)
+        """As `find_video`, but with the `extension` that it should have if it is missing. A frame folder has none."""
+        return self.find_video(name, prefers_frames=not extension) or name + extension
 
     def unpack_commands(self) -> list[str]:
-        commands = []
-        for archive in self.files(_ARCHIVE) or _matching({self.folder: storage.entries(self.folder)}, _ARCHIVE):
-            file, folder = shlex.quote(archive), shlex.quote(posixpath.dirname(archive))
-            is_zip = archive.lower().endswith(".zip")
-            commands.append(f"unzip {file} -d {folder}" if is_zip else f"tar -xf {file} -C {folder}")
-        return commands
+        beside = _matching({self.folder: storage.entries(self.folder)}, ARCHIVE_NAME)
+        found = self.files(ARCHIVE_NAME) or list(beside)
+        return unpack_commands(found)
 
     def is_file_named(self, pattern: str) -> bool:
         """Whether SOURCE itself is such a file. This lists no folder."""
@@ -82,7 +111,7 @@ class Download:
 
     @property
     def is_archive(self) -> bool:
-        return self.is_file_named(_ARCHIVE)
+        return self.is_file_named(ARCHIVE_NAME)
 
 
 def _matching(listings: dict[str, list[storage.Entry]], pattern: str) -> Iterator[str]:

@@ -20,6 +20,7 @@ _ALIGNMENTS = {
     "audio": r"/audio.aligned.heuristic.correction$",
 }
 _LAG_SECONDS = 2.7  # of the signing behind the speech, as the corpus's baseline takes it
+_REMARK = re.compile(r"\[.*\]")  # such as [NOT SURE WHERE] or [INCORRECT], from those who aligned the subtitles
 
 
 def _subtitles(download: Download) -> dict[str, tuple[str, str]]:
@@ -45,6 +46,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
     if not subtitles:
         raise UsageError(f"{download.folder} has no folder of BOBSL's subtitles; give the release's folder as SOURCE")
     splits, lagging = _splits(tables[0]), list[ClipRecord]()
+    remarks = 0
     for episode in (episode for episode in splits if episode in subtitles):
         alignment, file = subtitles[episode]
         try:
@@ -52,10 +54,14 @@ def _read(download: Download, tables: list[str]) -> Corpus:
         except UsageError as fault:
             notes.append(f"left out: {fault}")
             continue
-        cues = (cue._replace(extra={"alignment": alignment}) for cue in document.tiers[""])
+        sound = [cue for cue in document.tiers[""] if alignment != "manual" or not _REMARK.search(cue.text)]
+        remarks += len(document.tiers[""]) - len(sound)
+        cues = (cue._replace(extra={"alignment": alignment}) for cue in sound)
         clips += (its := list(as_clips(ClipRecord(episode, splits[episode], "", download.video(episode)), cues)))
         lagging += its if alignment == "audio" else []
         untimed[file] = document.untimed[""]
+    if remarks:
+        notes.append(f"left out {counted(remarks, 'subtitle')} with an annotator's remark in brackets")
     if bare := [episode for episode in splits if episode not in subtitles]:
         notes.append(f"{counted(len(bare), 'episode')} had no subtitles: {some(bare)}")
     if lagging:

@@ -6,6 +6,9 @@ from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import Rows, table_records
 from signreel.wording import counted, some
 
+# The published split_1.txt lists a clip that the release lacks, in place of one that it has.
+_MISNAMED, _MEANT = "S000005_P0004_T00", "S000007_P0003_T00"
+
 
 def _texts(table: str) -> dict[str, dict[str, str]]:
     return {
@@ -16,8 +19,12 @@ def _texts(table: str) -> dict[str, dict[str, str]]:
 
 
 def _rows(download: Download, table: str, texts: dict[str, dict[str, str]]) -> Rows:
-    for line, row in Sheet(table, ["name", "split"], is_quoted=False):
-        name, signer = row["name"], "".join(row["name"].split("_")[1:2])
+    rows = list(Sheet(table, ["name", "split"], is_quoted=False))
+    is_mended = any(row["name"] == _MEANT for _, row in rows)
+    has_misnamed = _MISNAMED in texts if texts else download.find_video(_MISNAMED)
+    for line, row in rows:
+        name = _MEANT if row["name"] == _MISNAMED and not (is_mended or has_misnamed) else row["name"]
+        signer = "".join(name.split("_")[1:2])
         named = {"id": name, "split": row["split"], "signer": signer, "path": download.video(name, extension="")}
         yield line, named | texts.get(name, {})
 

@@ -30,9 +30,10 @@ def _boxes(download: Download) -> dict[str, dict[str, float]]:
 
 
 def _rows(download: Download, sheet: Sheet) -> Rows:
-    boxes, cut = _boxes(download), {_plain(name): path for name, path in download.videos.items()}
+    boxes, cut = _boxes(download), {_plain(name): name for name in download.media_names}
     for line, row in sheet:
-        if row["yid"] not in download.videos and (path := cut.get(_plain(row["vid"]))):
+        path = None if download.find_video(row["yid"]) else download.find_video(cut.get(_plain(row["vid"]), ""))
+        if path:
             # It is cropped to its box already.
             yield line, renamed(row, _COLUMNS) | {"path": path, "start": None, "end": None}
         else:
