@@ -23,6 +23,7 @@ from signreel.vision.framing import (
     share_outside,
     signer_tubes,
     signing_hand,
+    signing_space,
     with_missed_hands,
 )
 from signreel.vision.landmarks.networks import BodyNetwork
@@ -124,8 +125,10 @@ class ChooseView(BaseStage):
         view: View = work.need("view")
         outside = 0.0
         if self.view in ("signer", "body", "face"):  # the hand view is meant to leave motion out
-            region = work.record.region(work.need("footage").size)
-            outside = share_outside(view.box, work.need("motion"), work.need("faces").face_box, region)
+            face = work.need("faces").face_box
+            # Until a hand is seen to sign, the signer may be someone else, anywhere in the picture.
+            region = signing_space(work.raised_hands, face) or work.record.region(work.need("footage").size)
+            outside = share_outside(view.box, work.need("motion"), face, region)
         # The `hand` view is so tight that a hand whose middle is near its edge is cut.
         box, allowed = (grown(view.box, _INNER_SHARE), _HAND_ON_ITS_WAY) if self.view == "hand" else (view.box, 0)
         cuts_hand = work.raised_hands and leaves_out(box, work.raised_hands, work.need("footage").size, allowed)

@@ -31,6 +31,7 @@ _REACH_ACROSS, _REACH_ABOVE = 4.5, 3.5
 _WAIST = 3.3  # where no body says better: lower down, hands are on their way to or from rest
 _PAST_WAIST = 0.1
 _ARMS_HANG = 2.6  # the highest waist
+_ARMS_FOLD = 2.0  # lower down, a raised hand may be at rest
 _HEAD_FACES = 2.1  # a detector's box leaves out the forehead and hair
 _LEAST_SIDE_FACES = 3.0
 _BODY_SIDE_SHOULDERS = 2.5  # with the shoulders in the middle, from above the head to below the waist
@@ -38,6 +39,11 @@ _BODY_SIDE_SHOULDERS = 2.5  # with the shoulders in the middle, from above the h
 _STILL_SPEED, _ARM_SPEED = 0.3, 1.0  # in a second
 _STRETCH_SECONDS = 2.0
 _TAIL, _MOTION_MARGIN = 0.03, 1.1
+
+_ARM_WIDTH = 0.5
+_ARM_SHARE_OF_FASTEST = 0.25  # in place of its speed, for motion that has no unit
+_SHAKE_LEFT = 2  # times the camera's speed
+_LEAST_GESTURE = 0.15  # in a face's area for a second; a short sign makes 0.5, and strong shake under 0.1
 
 _HAND_CENTRE = 1.45  # of the way from the body's wrist to its knuckles
 _HAND_RADIUS = 0.9  # holds the fingertips of 99% of the hands that the body network places
@@ -252,14 +258,54 @@ def busiest_spot(motion: Motion) -> tuple[float, float] | None:
     return (float(xs[column]), float(ys[row])) if total.any() else None
 
 
+def signing_space(hands: Sequence[Hand], face: Box | None) -> Box | None:
+    """Return the box of the face and the raised `hands`, or None if no hand is high enough to be surely signing.
+
+    The hands were looked for wherever motion reached furthest, so what moves beyond this box is not the signer's.
+    """
+    if not face:
+        return None
+    lowest_y = centre(face)[1] + _ARMS_FOLD * long_side(face)
+    if not any(centre(hand.box)[1] < lowest_y for hand in hands):
+        return None
+    return union(face, *(hand.box for hand in hands))
+
+
+def _arm_motion_seconds(motion: Motion, face: Box | None, face_side: float) -> np.ndarray:
+    """Return (h, w): for how long each cell showed something as broad and as fast as an arm.
+
+    Steadying leaves some of a camera's shake behind, on near things and along straight edges. So the least speed
+    rises with the camera's, and with the head's, which shows the shake where the camera's movement is unknown.
+    """
+    arm_cells = max(round(_ARM_WIDTH * face_side / motion.cell_size[0]), 1)
+    arm = np.ones((arm_cells, arm_cells), np.uint8)
+    arm_speed = _ARM_SPEED * face_side / motion.frame_rate if motion.in_pixels else _ARM_SHARE_OF_FASTEST
+    frames = np.zeros(motion.shape, np.float32)
+    for frame in range(len(motion.maps)):
+        speeds = motion.at(frame)
+        head = speeds[motion.cells(face)] if face else np.empty(0)
+        head_speed = float(np.median(head)) if head.size else 0
+        camera_speed = max(motion.camera_speeds[max(frame - 2, 0) : frame + 3], default=0)
+        is_fast = speeds > arm_speed + head_speed + _SHAKE_LEFT * camera_speed
+        frames += cv2.morphologyEx(is_fast.astype(np.uint8), cv2.MORPH_OPEN, arm, borderValue=(0,))
+    return frames / motion.frame_rate
+
+
 def share_outside(box: Box, motion: Motion, face: Box | None, region: Box) -> float:
-    """The share of the clear motion in `region` that `box` leaves out, not counting arms that hang below the face."""
+    """Return the share of the arm-like motion in `region` that `box` leaves out, or 0 if that is less than a gesture.
+
+    Arms that hang below the face do not count.
+    """
     side = long_side(face) if face else motion.assumed_face_side
-    total = _all_activity(motion, side, region)
+    amounts = np.zeros(motion.shape, np.float32)  # in a face's area for a second
+    cells = motion.cells(region)
+    amounts[cells] = _arm_motion_seconds(motion, face, side)[cells] * np.prod(motion.cell_size) / side**2
     if face:
         x, y = centre(face)
-        total[motion.cells((x - 2.5 * side, y + _ARMS_HANG * side, x + 2.5 * side, y + 7 * side))] = 0
-    return 1 - float(total[motion.cells(box)].sum() / total.sum()) if total.any() else 0.0
+        amounts[motion.cells((x - 2.5 * side, y + _ARMS_HANG * side, x + 2.5 * side, y + 7 * side))] = 0
+    total = float(amounts.sum())
+    outside = total - float(amounts[motion.cells(box)].sum())
+    return outside / total if outside > _LEAST_GESTURE else 0.0
 
 
 def _grown(boxes: np.ndarray, factor: float) -> np.ndarray:

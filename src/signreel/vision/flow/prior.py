@@ -96,6 +96,7 @@ class MotionStream:
         self._corners = np.empty((0, 2), np.float32)
         self._maps: list[SpeedMap] = []
         self._thumbnails: list[np.ndarray] = []
+        self._camera_speeds: list[float] = []
 
     def _camera(self, field: np.ndarray) -> np.ndarray:
         """From the flow out of the previous frame."""
@@ -106,6 +107,12 @@ class MotionStream:
         moved = points + shifts
         self._corners = moved[((moved >= _EDGE_MARGIN) & (moved + _EDGE_MARGIN < self._map_size)).all(axis=1)]
         return camera_motion(points, shifts, self._map_size)
+
+    def _greatest_shift(self, camera: np.ndarray) -> float:
+        """Return how far `camera` moves the corner of the frame that it moves most, in original pixels."""
+        width, height = self._map_size
+        shifts = camera @ np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
+        return float(np.hypot(*shifts).max()) * self._frame_size[0] / width
 
     def push(self, grey: np.ndarray) -> None:
         self._thumbnails.append(resize(grey, within(self._frame_size, _THUMBNAIL_SIDE)))
@@ -123,6 +130,7 @@ class MotionStream:
                 np.multiply(resize(component, self._map_size), self._map_size[0] / self.flow_size[0], shrunk)
             if self._kind == "steadied":
                 camera = self._camera(field)
+                self._camera_speeds.append(self._greatest_shift(camera))
                 field *= resize(_evidence(self._previous_grey, grey), self._map_size) * np.float32(1 / 255)
             self._previous_grey = grey
         number = max(self._recent, default=-1) + 1
@@ -148,4 +156,5 @@ class MotionStream:
         maps = self._maps or [SpeedMap.of(np.zeros(self._map_size[::-1], np.float32))]
         duration = times[-1] - times[0]
         frame_rate = (len(times) - 1) / duration if duration > 0 else 1.0
-        return Motion(maps, self._frame_size, frame_rate, self._kind != "min-max", self._thumbnails)
+        in_pixels = self._kind != "min-max"
+        return Motion(maps, self._frame_size, frame_rate, in_pixels, self._thumbnails, self._camera_speeds)
