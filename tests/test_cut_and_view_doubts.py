@@ -17,13 +17,15 @@ FACE = (140, 40, 180, 80)
 VIEW = (90, 20, 230, 160)
 
 
-def figure(*, arms_up=False, x=0, seed=1):
+def figure(*, arms_up=False, hand_at_cheek=False, x=0, seed=1):
     """A grey picture of 320×240: a head at FACE and a dark trunk before a patterned wall, with bright arms or none."""
     picture = 100 + cv2.resize(texture(60, 80), (320, 240)) // 2
     picture[80:, 110 + x : 210 + x] = 20
     picture[30:80, 140 + x : 180 + x] = cv2.resize(texture(16, 16, seed), (40, 50))
     if arms_up:
         picture[100:170, 100 + x : 220 + x] = 240
+    if hand_at_cheek:
+        picture[40:90, 130 + x : 156 + x] = 250
     return picture
 
 
@@ -34,6 +36,7 @@ def frames_of(path):
 BLACK = np.zeros((240, 320), np.uint8)
 SOUND = {
     "arms that drop": [figure(arms_up=True)] * 6 + [figure()] * 6,
+    "a hand that comes to the cheek": [figure()] * 6 + [figure(arms_up=True, hand_at_cheek=True)] * 6,
     "a black last frame": [figure()] * 11 + [BLACK],
     "a white first frame": [BLACK + 255] + [figure()] * 11,
     "a jerk of the camera": [figure()] * 6 + [shifted(figure(), 9, -6)] * 6,

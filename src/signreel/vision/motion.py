@@ -14,7 +14,7 @@ _SHARE_OF_SCALE = (np.arange(256, dtype=np.float32) / 255) ** 2
 
 _BLANK_LEVELS = 3  # the standard deviation of a frame that shows nothing
 _MOST_BLANK_SHARE = 1 / 3
-_HEAD_CHANGE_LEVELS = 12
+_CHANGE_LEVELS = 10
 _SUDDEN = 2  # times the change in the frames around
 _LEAST_NEIGHBOURS = 5  # on each side
 _NEIGHBOUR_SECONDS = 0.2  # on each side; enough to see past repeated frames
@@ -142,8 +142,9 @@ def _is_same_picture(before: np.ndarray, after: np.ndarray, place: tuple[slice, 
 def has_cut(motion: Motion, face: Box | None) -> bool:
     """Return whether the signer's head and upper body both change at once, and not because the camera moved.
 
-    Arms that drop can change as much of the picture as a cut does, but they leave the head as it was. Only the
-    signer's place is watched, since an interpreter's programme has cuts of its own.
+    Arms that drop can change as much of the picture as a cut does, but they leave the head as it was, and a hand that
+    comes to the face changes one side of it. Only the signer's place is watched, since an interpreter's programme has
+    cuts of its own.
     """
     head_box = body_box = whole_frame(motion.frame_size)
     if face:
@@ -153,9 +154,14 @@ def has_cut(motion: Motion, face: Box | None) -> bool:
         body_box = around((x, y + side), 4 * side, 4.5 * side)
     body = _in_thumbnail(motion, body_box)
     thumbnails = _without_blanks(motion.thumbnails)
-    head_changes = _changes(thumbnails, _in_thumbnail(motion, head_box))
+    left, top, right, bottom = head_box
+    middle = (left + right) / 2
+    left_changes = _changes(thumbnails, _in_thumbnail(motion, (left, top, middle, bottom)))
+    right_changes = _changes(thumbnails, _in_thumbnail(motion, (middle, top, right, bottom)))
+    head_changes = (left_changes + right_changes) / 2
     body_changes = _changes(thumbnails, body)
-    for at in np.flatnonzero(head_changes > _HEAD_CHANGE_LEVELS):
+    least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
+    for at in np.flatnonzero(least_changes > _CHANGE_LEVELS):
         is_sudden = all(_is_sudden(changes, at, motion.frame_rate) for changes in (head_changes, body_changes))
         if is_sudden and not _is_same_picture(thumbnails[at], thumbnails[at + 1], body):
             return True
