@@ -195,8 +195,8 @@ def test_the_clip_that_csl_daily_misnames(tmp_path, name, has_map):
         ("v.7z.001 v.7z.002", "7z x {0}/v.7z.001 -o{0}"),
         ("v.z01 v.z02 v.zip", "7z x {0}/v.zip -o{0}"),
         ("v.part01.rar v.part02.rar", "7z x {0}/v.part01.rar -o{0}"),
-        ("v.zip.partaa v.zip.partab", "cat {0}/v.zip.part?? > {0}/v.zip && unzip {0}/v.zip -d {0}"),
-        ("v.tar.gz.00 v.tar.gz.01", "cat {0}/v.tar.gz.?? | tar -xf - -z -C {0}"),
+        ("v.zip.partaa v.zip.partab", "cat {0}/v.zip.part[a-z][a-z] > {0}/v.zip && unzip {0}/v.zip -d {0}"),
+        ("v.tar.gz.00 v.tar.gz.01", "cat {0}/v.tar.gz.[0-9][0-9] | tar -xf - -z -C {0}"),
         ("v.tar.zst", "tar -xf {0}/v.tar.zst -C {0}"),
     ],
 )

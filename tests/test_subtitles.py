@@ -65,6 +65,8 @@ def test_text_that_only_looks_like_markup_stays(tmp_path, header, text):
         r"{\p1}m 0 0 l 9 9{\p0}red kite",
         "{y:i}red {b}kite{/b}",
         "<i>red kite",
+        "<i>red kite<i>",
+        "<v Amy>red\nki<v Bo>te",
         "<I>red\nki</I>te",
         "r<b>e</b>d kite",
         '<font face="Arial Black" color=red>red<font color="#fff"> kite',
@@ -157,6 +159,11 @@ def test_what_is_said_again_is_no_rolling_caption(tmp_path, texts):
 )
 def test_rolling_captions_give_each_line_once(tmp_path, texts):
     assert in_a_row(tmp_path, *texts) == ["a b", "c d", "e f"]
+
+
+def test_a_held_word_has_no_times_to_show_it(tmp_path):
+    texts = [" \na<00:00.400><c> b</c>", "a b\n ", " \n[Music]", "[Music]\n "]
+    assert in_a_row(tmp_path, *texts) == ["a b", "[Music]"]
 
 
 def test_youtube_tags_captions_with_sign_languages_too(tmp_path):

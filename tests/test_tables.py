@@ -288,6 +288,14 @@ def test_joined_tables_and_pasted_names(tmp_path):
     assert read(tmp_path, "".join(["\ufeff", *pasted[:2], "\ufeff", pasted[0], pasted[2]])) == EXPECTED
 
 
+def test_names_that_look_alike_are_one(tmp_path):
+    touch(tmp_path, "\u200ethank\xa0you.mp4")
+    assert read_corpus(tmp_path).clips[0].label == "thank you"
+    assert read(tmp_path, "path,label\na.mp4,thank\xa0you\n")[0].label == "thank you"
+    write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "\u202aa\u200b,1,2,30,40")
+    assert list(read_boxes(tmp_path / "boxes.csv", ["a"], "BOXES")) == ["a"]
+
+
 def typed_table(folder, kind, rows):
     if kind == "parquet":
         pq.write_table(pa.Table.from_pylist(rows), folder / "t.parquet")

@@ -80,7 +80,7 @@ def test_formulas_that_were_computed_or_lie_outside_the_table(tmp_path):
     assert clips(rewrite(path, *saved)) == [CLIPS[0], ("B", None, 1, 2)]
 
 
-@pytest.mark.parametrize("cell", ["H1", "Z1000000", "XFD3", "XFD1048576"])
+@pytest.mark.parametrize("cell", ["H4", "Z1000000", "XFD3", "XFD1048576"])
 def test_a_stray_cell_is_passed_over_and_named(tmp_path, cell):
     path = workbook(tmp_path, [[], *ROWS[:2], [], ["v.mp4", "B", None, 1, 2]], "C3:C5", B900000=" ", **{cell: "x"})
     assert clips(path) == CLIPS

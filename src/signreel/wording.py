@@ -5,8 +5,9 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-# Control characters, the soft hyphen, spaces and fillers of no width, and marks of the writing direction.
+# A terminal's colours, control characters, the soft hyphen, spaces of no width, and marks of the writing direction.
 _INVISIBLE = re.compile(
+    r"\x1b\[[\d;]{0,20}m|"
     r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0]"
 )
 # Joiners and variation selectors shape Persian, Indic scripts and emoji, but do nothing among Latin letters.

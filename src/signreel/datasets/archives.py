@@ -29,7 +29,8 @@ def _command(archive: str, names: set[str]) -> str:
     kind = (name["kind"] or {"z": "zip", "r": "rar"}[name["volume"].lower()]).lower()
     whole = f"{name['stem']}.{name['kind'] or kind}"
     if name["part"]:
-        parts = shlex.quote(whole + name["joint"]) + "?" * len(name["part"])
+        any_part = re.sub(r".", "[0-9]" if name["part"].isdigit() else "[a-z]", name["part"])
+        parts = shlex.quote(whole + name["joint"]) + any_part
         if kind in _TAR_OPTIONS:
             return f"cat {parts} | tar -xf -{_TAR_OPTIONS[kind]} -C {folder}"
         if name["joint"] == "." and len(name["part"]) == 3 and name["part"].isdigit():

@@ -1,9 +1,11 @@
 """Splits lines of delimited text into rows, so that a stray quotation mark never joins two of them."""
 
 import csv
+import math
 import re
 from collections import deque
 from collections.abc import Iterator
+from typing import Final
 
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
@@ -21,8 +23,10 @@ def unquoted(cell: str) -> str:
 class _Lines:
     """Remembers the lines that a CSV reader took for a row, so that it can be given some of them again."""
 
-    def __init__(self, lines: Iterator[str]) -> None:
-        self._lines = lines
+    def __init__(self, lines: Iterator[str], most_tabs: float) -> None:
+        """A row that has `most_tabs` gets no more lines, or each stray quotation mark could cost the whole file."""
+        self._lines, self._most_tabs = lines, most_tabs
+        self._tabs = 0
         self.again = deque[str]()
         self.taken: list[str] = []
 
@@ -30,6 +34,9 @@ class _Lines:
         return self
 
     def __next__(self) -> str:
+        self._tabs = self._tabs + self.taken[-1].count("\t") if self.taken else 0
+        if self._tabs >= self._most_tabs:
+            raise csv.Error("the row does not end")
         line = self.again.popleft() if self.again else next(self._lines)
         self.taken.append(line)
         return line
@@ -61,10 +68,10 @@ def split_rows(
     Spreadsheets quote some cells of a TSV file, and most scripts quote none. So there, a row whose quotation marks
     make no sense as quoting has them as text. With other delimiters that is an error.
     """
-    source = _Lines(lines)
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
-    reader = csv.reader(source, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     is_tabbed = delimiter == "\t"
+    source = _Lines(lines, most_tabs=2 * width if is_tabbed else math.inf)
+    quoting: Final = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader = csv.reader(source, delimiter=delimiter, quoting=quoting, skipinitialspace=True, strict=True)
     line, taken = first_line, source.taken
     while True:
         try:

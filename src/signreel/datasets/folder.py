@@ -14,7 +14,7 @@ from natsort import natsorted
 
 from signreel import storage
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus, composed, printable
+from signreel.datasets.record import ClipRecord, Corpus, as_name, composed, printable
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media import video
 from signreel.media.frame_folder import numbered_images, stamp_of
@@ -130,7 +130,7 @@ def _record(clip: _Found, words: set[tuple[str, ...]]) -> ClipRecord:
     return ClipRecord(
         id=composed(printable("/".join((*clip.folders, clip.stem)))),
         split=split,
-        label=composed(printable(names[-1] if names else clip.stem)),
+        label=as_name(printable(names[-1] if names else clip.stem)),
         path="/".join((*clip.folders, clip.name)),
         stamp=clip.stamp,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import parse
 
 from signreel.datasets.native_set import row_address
-from signreel.datasets.record import ClipRecord, as_extra, composed, printable
+from signreel.datasets.record import ClipRecord, as_extra, as_name, composed, printable
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.wording import counted, some
@@ -38,7 +38,7 @@ class PathPattern:
         end = "/".join(path.split("/")[-len(self._parts) :])
         found = self._parser.parse(end)
         # The text itself, since `{signer:d}` would make 7 of 007.
-        return found and {name: end[slice(*found.spans[name])].strip() for name in self.names}
+        return found and {name: as_name(end[slice(*found.spans[name])]) for name in self.names}
 
     def apply(self, clips: Sequence[ClipRecord]) -> tuple[list[ClipRecord], list[str]]:
         """The clips that match, with their values; and a note on the others."""

@@ -21,6 +21,7 @@ _EXTRA_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=st
 CORNERS = ("x0", "y0", "x1", "y1")
 _LARGEST_SHARE = 1.5  # a detector's box may pass the frame's edge, and no box of pixels is so small
 _MOST_EXACT_FLOAT = 2**53
+_OTHER_SPACES = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")  # such as the no-break space
 
 
 @dataclass(slots=True, unsafe_hash=True)
@@ -115,7 +116,7 @@ def cell_text(cell: object, column: str) -> str:
             return ""
         case float() | Decimal() if math.isnan(cell):
             return ""
-        case float() | Decimal() if abs(cell) < _MOST_EXACT_FLOAT and cell == int(cell):
+        case float() | Decimal() if math.fabs(cell) < _MOST_EXACT_FLOAT and cell == int(cell):
             return str(int(cell))
         case bytes():
             return cell.decode().strip()
@@ -128,7 +129,7 @@ def cell_text(cell: object, column: str) -> str:
 
 def as_name(text: str) -> str:
     """Return a label, a signer or a split in the one form that all of its look-alikes share."""
-    return composed(visible(text).strip())
+    return composed(_OTHER_SPACES.sub(" ", visible(text)).strip())
 
 
 def span_id(path: str, start: float | None, end: float | None) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import chain, islice, zip_longest
 
 from signreel.datasets.native_set import row_address
-from signreel.datasets.record import ClipRecord, composed, printable
+from signreel.datasets.record import ClipRecord, as_name, composed, printable
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.sets.folder import split_name
@@ -33,7 +33,7 @@ def relabel(clips: list[ClipRecord], labels: str, root: str) -> None:
         return posixpath.basename(folder or root) if labels == "folder" else without_video_extension(name)
 
     for clip in clips:
-        clip.label = "" if labels == "none" else composed(printable(label(clip)))
+        clip.label = "" if labels == "none" else as_name(printable(label(clip)))
 
 
 def selected(clips: list[ClipRecord], splits: str | Sequence[str], limit: int | None) -> list[ClipRecord]:

@@ -24,7 +24,7 @@ _MOST_SPARE_CELLS = 5 * 10**6
 _CELLS_FOR_EACH_FILLED = 20
 
 _OLE_SIGNATURE = bytes.fromhex("d0cf11e0")  # Office keeps an encrypted workbook in its old container
-_XML_FAULTS = (expat.ExpatError, ElementTree.ParseError, LookupError, ValueError)
+_XML_FAULTS = (expat.ExpatError, ElementTree.ParseError, LookupError, OverflowError, ValueError)
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
@@ -137,16 +137,17 @@ class Worksheet:
             for merge in merges:
                 if merge.left < merge.right:
                     inside.update((at, cells[merge.left]) for at in columns if merge.left <= at <= merge.right)
-            has_values = any(inside.values())
+            from_above = {merge.left for merge in merges if merge.top < line}
+            has_values = any(column in cells and column not in from_above for column in columns)
             for column in sorted(cells.keys() - named.keys()):
                 if has_values and column - 1 in named:
                     cause = f"the cell {cell_name(line, column)} has no column name; give it one, or clear the cell"
                     raise UsageError(f"{self._location}, line {line}: {cause}")
                 if column != first - 1:  # that is the index which pandas writes
                     self.strays.append(cell_name(line, column))
-            if line in self._survey.formulas or merges:
+            if has_values:
                 self._check_computed(line, inside)
-            yield line, list(inside.values())
+                yield line, list(inside.values())
 
     def _check_computed(self, line: int, cells: Mapping[int, str]) -> None:
         for column, text in cells.items():

@@ -7,11 +7,10 @@ import html
 import re
 from html.entities import html5
 
-_STYLE_TAGS = frozenset("b big c em font i lang rb ruby s small span strike strong sub sup u v".split())
+_STYLE_TAGS = frozenset("b big c em font i lang p rb ruby s small span strike strong sub sup u v".split())
 _TAG = re.compile(r"<(?:(?P<slash>/) ?)?(?P<name>[A-Za-z][\w:-]*+)(?P<rest>[^<>]*+)>")
-_CLOSING_TAG = re.compile(r"</ ?([A-Za-z][\w:-]*+) *>")
 _ATTRIBUTE = re.compile(r"""\s+[\w:-]+\s*=\s*["'#]""")
-_VOICE = re.compile(r"(?<!\w)<v(?:\.[^\s<>]*+)?[ \t]([^<>]*+)>")
+_VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?[ \t]([^<>]*+)>")
 _WORD_TIME = re.compile(r"<(?:\d+:)?\d+:\d\d[.,]\d+>")
 
 # HTML's line breaks and paragraphs, and the hard and soft breaks of ASS.
@@ -38,30 +37,38 @@ def _character(entity: re.Match[str]) -> str:
     return html.unescape(entity[0])
 
 
-def _is_markup(tag: re.Match[str], closed: set[str]) -> bool:
-    """Tell a tag from text in angle brackets. `closed` has the names of the closing tags in the same cue."""
-    name, rest = tag["name"].lower(), tag["rest"].rstrip()
-    if tag["slash"]:
-        return not rest or rest.startswith(".")
-    if rest == "/" or _ATTRIBUTE.match(rest):
+def _has_tag_form(tag: re.Match[str]) -> bool:
+    """Say whether what follows the name is nothing, a class, an attribute, or the words that WebVTT allows."""
+    rest = tag["rest"].rstrip()
+    return not rest or rest.startswith(".") or "=" in rest or tag["name"].lower() in ("v", "lang")
+
+
+def _tag_names(text: str) -> set[str]:
+    """Return the names that a cue evidently uses for tags. `IX<b>` alone is a gloss, and `r<b>e</b>d` is markup."""
+    names = set()
+    for tag in filter(_has_tag_form, _TAG.finditer(text)):
+        name = tag["name"].lower()
+        follows_word = text[tag.start() - 1 : tag.start()].isalnum()
+        has_class = tag["rest"].startswith(".")
+        if tag["slash"] or (name in _STYLE_TAGS and (has_class or not follows_word)):
+            names.add(name)
+    return names
+
+
+def _is_markup(tag: re.Match[str], names: set[str]) -> bool:
+    if tag["rest"].strip() == "/" or _ATTRIBUTE.match(tag["rest"]):
         return True
-    takes_words = name in ("v", "lang")
-    if rest and not (rest.startswith(".") or "=" in rest or takes_words):
-        return False
-    if name in closed:
-        return True
-    follows_word = tag.string[tag.start() - 1 : tag.start()].isalnum()
-    return name in _STYLE_TAGS and (rest.startswith(".") or not follows_word)
+    return tag["name"].lower() in names and _has_tag_form(tag)
 
 
 def marked_lines(text: str) -> list[str]:
     """Return a cue's lines without their tags and codes. They still have their entities and the times of words."""
-    closed = {name.lower() for name in _CLOSING_TAG.findall(text)}
+    names = _tag_names(text)
     text = _HIDDEN.sub("", text)
     if "{/" in text:
         text = _BRACED_STYLE.sub("", text)
     text = _BREAK.sub("\n", text).replace("\\h", " ")
-    return _TAG.sub(lambda tag: "" if _is_markup(tag, closed) else tag[0], text).split("\n")
+    return _TAG.sub(lambda tag: "" if _is_markup(tag, names) else tag[0], text).split("\n")
 
 
 def has_word_times(line: str) -> bool:
@@ -76,4 +83,5 @@ def plain(line: str) -> str:
 
 def voices(text: str) -> list[str]:
     """Return the names in a cue's WebVTT voice tags."""
-    return [plain(name) for name in _VOICE.findall(text)]
+    found = _VOICE.findall(text)
+    return [plain(name) for name in found] if found and "v" in _tag_names(text) else []

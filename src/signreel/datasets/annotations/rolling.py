@@ -17,6 +17,7 @@ class Cue(NamedTuple):
     lines: list[str]  # plain text, none of them empty
     voice: str | None
     first_timed_line: int | None  # the first of `lines` that gives the times of its words, and so is new
+    is_padded: bool  # whether it has a line of one space, with which YouTube keeps a lone line in its place
 
     @property
     def is_blink(self) -> bool:
@@ -60,7 +61,7 @@ def _rolling_cues(cues: Sequence[Cue], carried: Sequence[int]) -> set[int]:
 def _is_held(cues: Sequence[Cue], carried: Sequence[int], at: int) -> bool:
     """Say whether a cue with no new line only keeps its text in view. Otherwise that text is said again."""
     before = cues[at - 1]
-    if cues[at].is_blink or before.has_word_times or len(before.lines) > 1:
+    if cues[at].is_blink or cues[at].is_padded or before.has_word_times or len(before.lines) > 1:
         return True
     return at + 1 < len(cues) and 0 < carried[at + 1] < len(cues[at + 1].lines)
 

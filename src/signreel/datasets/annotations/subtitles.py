@@ -7,6 +7,7 @@ were edited by hand or joined.
 import re
 from collections.abc import Iterator
 from itertools import groupby, pairwise
+from typing import NamedTuple
 
 from signreel.datasets.annotations import markup
 from signreel.datasets.annotations.document import Document, check_size, one_line
@@ -28,6 +29,12 @@ _NUMBER = re.compile(r"#?(\d{1,9})\.?")
 
 # Where files were joined and the first had no last line break, only the byte-order mark shows the seam.
 _SEAM = re.compile(r"\ufeff(?=WEBVTT|\d+[ \t]*[\r\n]+\d+:\d)")
+
+
+class _Block(NamedTuple):
+    times: str  # the whole line, which is empty if the cue has none
+    text: str
+    is_padded: bool = False
 
 
 def _seconds(text: str) -> float | None:
@@ -66,10 +73,12 @@ def _take_next_id(lines: list[str], own_id: str, *, is_vtt: bool) -> str:
     return lines.pop(last) if is_id else ""
 
 
-def _texts(lines: list[str], own_id: str, *, is_vtt: bool) -> list[str]:
+def _texts(lines: list[str], own_id: str, next_id: str, *, is_vtt: bool) -> list[str]:
     """Return a cue's text from the `lines` below its times, and then that of each cue there that has no times."""
     texts: list[list[str]] = [[]]
     number = _number(own_id)
+    if number is not None and _number(next_id) == number + 1:
+        number = None  # no cue is lacking, so any number among the lines is text
     for at, (is_filled, group) in enumerate(groupby(lines, key=lambda line: bool(line.strip()))):
         paragraph = list(group)
         if not is_filled or (at and is_vtt and _NOT_A_CUE.match(paragraph[0].strip())):
@@ -81,8 +90,7 @@ def _texts(lines: list[str], own_id: str, *, is_vtt: bool) -> list[str]:
     return ["\n".join(text) for text in texts]
 
 
-def _blocks(lines: list[str], *, is_vtt: bool) -> Iterator[tuple[str, str]]:
-    """Yield each cue's line of times, which is empty if it has none, and its text."""
+def _blocks(lines: list[str], *, is_vtt: bool) -> Iterator[_Block]:
     starts = [at for at, line in enumerate(lines) if _TIMES.match(line.strip()) or _BROKEN_TIMES.match(line.strip())]
     if not starts:
         return
@@ -91,13 +99,13 @@ def _blocks(lines: list[str], *, is_vtt: bool) -> Iterator[tuple[str, str]]:
     for start, end in pairwise([*starts, len(lines)]):
         below = lines[start + 1 : end]
         next_id = _take_next_id(below, own_id, is_vtt=is_vtt) if end < len(lines) else ""
-        text, *others = _texts(below, own_id, is_vtt=is_vtt)
-        yield lines[start].strip(), text
-        yield from (("", other) for other in others)
+        text, *others = _texts(below, own_id, next_id, is_vtt=is_vtt)
+        yield _Block(lines[start].strip(), text, is_padded=" " in below)
+        yield from (_Block("", other) for other in others)
         own_id = next_id
 
 
-def _cue(start: float, end: float, text: str) -> Cue:
+def _cue(start: float, end: float, text: str, *, is_padded: bool) -> Cue:
     lines = list[str]()
     first_timed_line = None
     for marked in markup.marked_lines(text):
@@ -107,19 +115,20 @@ def _cue(start: float, end: float, text: str) -> Cue:
             lines.append(line)
     voices = {one_line(name) for name in markup.voices(text)}
     voice = voices.pop() if len(voices) == 1 else None
-    return Cue(start, end, lines, voice or None, first_timed_line)
+    return Cue(start, end, lines, voice or None, first_timed_line, is_padded)
 
 
-def _timed_cue(times_line: str, text: str) -> Cue | None:
+def _timed_cue(block: _Block) -> Cue | None:
     """Return None if the times cannot be read, or run backwards."""
-    if not (times := _TIMES.match(times_line)):
+    if not (times := _TIMES.match(block.times)):
         return None
     start, end = _seconds(times["start"]), _seconds(times["end"])
     if start is None or end is None or start >= end:
         return None
+    text = block.text
     if not text and ":" not in times["rest"]:  # with a colon, the rest of the line says where the cue is shown
         text = times["rest"]
-    return _cue(start, end, text)
+    return _cue(start, end, text, is_padded=block.is_padded)
 
 
 def read_subtitles(location: str) -> Document:
@@ -133,9 +142,9 @@ def read_subtitles(location: str) -> Document:
         cause = "starts neither with WEBVTT nor with a cue's number and times" if content else "is empty"
         raise UsageError(f"{location} {cause}")
     cues, untimed = list[Cue](), 0
-    for times_line, text in blocks:
-        if cue := _timed_cue(times_line, text):
+    for block in blocks:
+        if cue := _timed_cue(block):
             cues.append(cue)
-        elif text:
+        elif block.text:
             untimed += 1
     return Document({"": list(without_repeats(cues))}, untimed={"": untimed})
