@@ -59,6 +59,7 @@ def test_nothing_written_exits_with_1(tmp_path, capsys):
         ("remove source --ids file.txt --ids notes.xml", "--ids takes one value"),
         ("train fingerspelling source run --epochs 1 --epochs 2", "--epochs takes one value"),
         ("transcribe run source --show --show pictures", "--show takes one value"),
+        ("prepare source out --job_name a --job_name=b", "--job_name takes one value"),
         ("prepare source out --size 0", "--size must be a whole number from 16"),
         ("prepare source out --workers 0", "--workers must be"),
         ("prepare source out --shard-clips -1", "--shard-clips must be"),
@@ -103,6 +104,13 @@ def test_a_mistake_gets_one_line_and_changes_nothing(tmp_path, monkeypatch, caps
 def test_an_option_keeps_all_its_values_or_may_be_given_the_same_again():
     _, options = parse("prepare a b --keep frames --keep crops --size 64 --size 64 --prune --prune".split())
     assert (options["keep"], options["size"], options["prune"]) == (["frames", "crops"], 64, True)
+
+
+def test_prepare_writes_each_format_that_it_is_given(tmp_path):
+    write_video(tmp_path / "a.mp4", moving_patch(2))
+    formats = ["--format", "webdataset", "--format", "pose"]
+    assert main(["prepare", str(tmp_path / "a.mp4"), str(tmp_path / "out"), "--keep", "landmarks", *formats]) == 0
+    assert {".tar", ".pose"} <= {path.suffix for path in (tmp_path / "out").rglob("*")}
 
 
 def test_a_preset_without_dlib_names_the_extra(tmp_path, monkeypatch, capsys):

@@ -206,7 +206,7 @@ class BeamOptions(Options):
 class RunOptions(PublicationOptions, BeamOptions):
     """How it runs"""
 
-    dry_run: Annotated[bool, Option("write nothing, but list missing videos and estimate the size and time")] = False
+    dry_run: Annotated[bool, Option("write nothing, but name unusable videos and estimate the size and time")] = False
     # A loader parses a shard's whole footer to read one clip.
     shard_clips: Annotated[int, Option("the most clips in one Parquet file", least=1)] = 64
     max_rejects: Annotated[float, _MAX_REJECTS] = 0.5
@@ -219,7 +219,7 @@ class RunOptions(PublicationOptions, BeamOptions):
         ),
     ] = None
     prune: Annotated[bool, Option("let a rerun drop clips or columns that it is no longer asked for")] = False
-    overwrite: Annotated[bool, Option("replace a set that was made with other settings")] = False
+    overwrite: Annotated[bool, Option("replace a set that was made with other settings, or from other clips")] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -235,7 +235,7 @@ class PrepareOptions(RunOptions, ReadOptions):
     out: _Out
     _: KW_ONLY
     format: Annotated[
-        str,
+        str | Sequence[str],
         Option(
             "also export the set in this format; the Parquet files are always written",
             choices=("parquet", *EXPORT_FORMATS),

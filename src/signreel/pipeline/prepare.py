@@ -3,6 +3,7 @@
 import os
 import time
 
+from signreel import storage
 from signreel.arguments import command
 from signreel.options import PrepareOptions
 from signreel.pipeline.forecast import Forecast
@@ -23,6 +24,6 @@ def prepare(options: PrepareOptions) -> Summary | Forecast | str:
     check_kind(out, "set")
     corpus, settings, graph, inputs = read_source(options.source, options, out)
     check_can_work_on(corpus, options)
-    targets, exports = [Target(out, os.fspath(options.out), corpus, inputs)], [options.format]
+    targets, exports = [Target(out, os.fspath(options.out), corpus, inputs)], storage.listed(options.format)
     run = Run("prepare", targets, settings, graph, options, models=options.models, exports=exports, started=started)
     return run_command(run, options)

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -76,6 +77,11 @@ def _parse(flags: Sequence[str]) -> argparse.Namespace:
         raise UsageError(f"too many arguments: {unknown[0]!r} follows Beam's flags, and is the value of none of them")
     if unknown:
         raise UsageError(f"neither signreel nor Beam knows {unknown[0]}")
+    names = Counter(flag.removeprefix("--").partition("=")[0] for flag in flags if flag.startswith("--"))
+    for name, count in names.items():
+        # Beam gathers some flags in lists. Of the others it keeps only the last value.
+        if count > 1 and type(getattr(known, name, None)) in (str, int, float):
+            raise UsageError(f"--{name} takes one value, and was given {count} times")
     return known
 
 
