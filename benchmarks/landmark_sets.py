@@ -10,8 +10,8 @@ from signreel.datasets.record import Corpus
 from signreel.media.images import decode_image
 from signreel.options import KeepOptions
 from signreel.sets.columns import schema_of
-from signreel.sets.fates import Removals
 from signreel.sets.folder import shard_file
+from signreel.sets.removals import Removals
 from signreel.sets.shards import ShardWriter, read_index
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph

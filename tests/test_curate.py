@@ -259,3 +259,38 @@ def test_the_footer_gives_what_the_columns_hold(first, name):
     small = ["id", "doubts", "width", "height", "face_box", "face_origin", "hands_found"]
     stored = [{each: row[each] for each in small} for row in clips.columns(*small, "times")]
     assert list(clips.columns(*small)) == stored
+
+
+class LabelLength(signreel.Stage):
+    reads = ("label",)
+    writes = (signreel.Column("letters", "int32"),)
+
+    def process(self, clip):
+        return {"letters": len(clip.label)}
+
+
+def test_a_column_that_was_made_from_a_label_does_not_outlive_it(tmp_path):
+    made = make(tmp_path / "lab", ROWS[:2], stages=[LabelLength()])
+    relabel = write_text(tmp_path / "fix.csv", "id,label", "amy.0,drink")
+    with pytest.raises(UsageError, match=r"'letters' was made from the label.*stages=.*--keep frames$"):
+        signreel.curate(made, tmp_path / "out", table=relabel)
+    signreel.curate(made, tmp_path / "renamed", table=write_text(tmp_path / "who.csv", "id,signer", "amy.0,di"))
+    signreel.curate(made, tmp_path / "dropped", table=relabel, keep="frames")
+    assert signreel.load(tmp_path / "dropped").own_columns == {}
+    signreel.curate(made, tmp_path / "out", table=relabel, stages=[LabelLength()])
+    assert column_of(tmp_path / "out", "letters") == {"amy.0": 5, "amy.1": 2}
+
+
+def test_nor_in_a_set_that_was_cropped_again(tmp_path):
+    made, cropped = make(tmp_path / "lab", ROWS[:1], stages=[LabelLength()]), tmp_path / "cropped"
+    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "amy.0,0,0,16,16")
+    signreel.recrop(made, boxes, cropped, workers=1)
+    table = write_corpus(tmp_path / "lab/src", [ROWS[0] | {"label": "drink"}])
+    signreel.prepare(table, made, stages=[LabelLength()], **TINY)
+    signreel.recrop(made, boxes, cropped, workers=1)
+    assert column_of(cropped, "letters") == {"amy.0": 5}
+    relabel = write_text(tmp_path / "fix.csv", "id,label", "amy.0,go")
+    with pytest.raises(UsageError, match="'letters' was made from the label"):
+        signreel.curate(cropped, tmp_path / "out", table=relabel)
+    signreel.curate(cropped, tmp_path / "out", table=relabel, stages=[LabelLength()])
+    assert column_of(tmp_path / "out", "letters") == {"amy.0": 2}

@@ -73,7 +73,8 @@ def test_mixed_rates_are_shown_and_brought_to_one(tmp_path):
     write_video(tmp_path / "source/b.mp4", moving_patch(12), rate=30)
     write_frames(tmp_path / "source/c", moving_patch(10))
     summary = signreel.prepare(tmp_path / "source", tmp_path / "out", fps=15)
-    assert "rates     1 at 60 fps, 1 at 30 fps, 1 with no rate" in str(summary)
+    rates = "rates     all stored at 15 fps; the originals have 1 at 60 fps, 1 at 30 fps, 1 with no rate"
+    assert rates in str(summary).splitlines()
     assert [clip.num_frames for clip in signreel.load(tmp_path / "out")] == [6, 6, 6]
 
 

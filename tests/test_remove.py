@@ -8,7 +8,7 @@ from corpora import scene_folder, write_text
 import signreel
 from signreel.errors import UsageError
 from signreel.pipeline.verify import VerificationFailed
-from signreel.sets.fates import Removals
+from signreel.sets.removals import Removals
 
 ROWS = ["a.mp4,amy,train", "zelda1.mp4,zelda,train", "b.mp4,bo,train", "zelda2.mp4,zelda,dev", "zelda3.mp4,zelda,train"]
 

@@ -1,5 +1,7 @@
+import re
 from collections import Counter
-from itertools import product
+from dataclasses import replace
+from itertools import pairwise, product
 
 import pytest
 from builders import TINY, column_of, write_corpus
@@ -114,3 +116,67 @@ def test_verify_and_the_report_name_what_crosses_the_splits(tmp_path):
     ]
     assert found.notes[0] == "train lacks 1 label of test: 'go'"
     assert all(text.replace("'", "&#39;") in report for text in (*found.leaks, found.notes[0]))
+
+
+def spans_of(recordings, signers):
+    """Each recording is a conversation, in which a turn starts before the last one ends."""
+    return [
+        ClipRecord(f"{r}-{n}", "train", "", f"{r}.mp4", signer=signers(r, n), start=2 * n, end=2 * n + 2.5)
+        for r in range(recordings)
+        for n in range(10)
+    ]
+
+
+def crossings(clips):
+    return sum(a.path == b.path and a.split != b.split for a, b in pairwise(clips))
+
+
+@pytest.mark.parametrize("by", ["signer", "clip"])
+def test_a_draw_keeps_overlapping_clips_together(by):
+    drawn, _ = Splitter("80/10/10", by)(spans_of(10, lambda recording, turn: f"{recording} {turn % 2}"))
+    assert (crossings(drawn), Counter(clip.split for clip in drawn)) == (0, {"train": 80, "dev": 10, "test": 10})
+
+
+def test_padding_counts_as_overlap():
+    clips = [replace(clip, end=clip.start + 1.5) for clip in spans_of(10, lambda *_: None)]
+    assert crossings(Splitter("80/10/10", "clip")(clips)[0]) > 0
+    assert crossings(Splitter("80/10/10", "clip", pad=0.4)(clips)[0]) == 0
+
+
+def test_one_recording_of_windows_is_dealt_in_long_stretches():
+    windows = [ClipRecord(str(n), "train", "", "talk.mp4", start=n, end=n + 2) for n in range(200)]
+    drawn, _ = Splitter("80/10/10", "clip")(windows)
+    assert Counter(clip.split for clip in drawn) == {"train": 160, "dev": 20, "test": 20}
+    assert crossings(drawn) <= 4
+
+
+def test_a_new_partner_joins_the_split_that_was_drawn():
+    clips = spans_of(10, lambda recording, turn: f"{recording} {turn % 2}")
+    first, draw = Splitter("60/20/20", "signer")(clips[:80:2])
+    drawn, _ = Splitter("60/20/20", "signer", draw.groups)(clips)
+    assert (drawn[:80:2], crossings(drawn)) == (first, 0)
+
+
+def test_a_draw_that_cannot_avoid_a_leak_names_it(tmp_path):
+    rows = [
+        {"id": name, "path": "talk.mp4", "frames": 25, "signer": name, "start": n / 4, "end": n / 4 + 0.4}
+        for n, name in enumerate(["amy", "bo", "cy"])
+    ]
+    summary = signreel.prepare(write_corpus(tmp_path / "src", rows), tmp_path / "out", splits="80/10/10", **TINY)
+    (note,) = summary.findings.notes
+    assert re.fullmatch(r"a leak between splits: 'amy' in \w+ and 'bo' in \w+ overlap .*, and 1 more .*", note)
+
+
+def test_a_merge_or_a_table_that_undoes_a_draw_says_so(tmp_path):
+    for name, splits in (("one", "test=S 0"), ("other", "test=S 1")):
+        signreel.prepare(write_corpus(tmp_path / f"{name}-src", rows_of(2, 1)), tmp_path / name, splits=splits, **TINY)
+    (moves := tmp_path / "moves.csv").write_text("id,split\n0-0,train\n")
+    for out, sets, options in (
+        ("merged", ["one", "other"], {"prefix_ids": True}),
+        ("moved", ["one"], {"table": moves}),
+    ):
+        summary = signreel.curate([tmp_path / name for name in sets], tmp_path / out, **options)
+        assert "a leak between splits: the signer 'S 0' is in train and test" in str(summary)
+        assert "by signer" not in (tmp_path / out / "README.md").read_text()
+    signreel.curate(tmp_path / "one", tmp_path / "copy")
+    assert "by signer" in (tmp_path / "copy/README.md").read_text()

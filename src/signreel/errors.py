@@ -54,6 +54,9 @@ class Reason(StrEnum):
     FILTERED = "filtered"  # for a step of the user's own
 
 
+RETRIED_REASONS = (Reason.CRASHED, Reason.HUNG)  # the machine may have caused them, so each rerun tries again
+
+
 class ClipRejected(Exception):
     """One clip cannot be prepared, and the run goes on without it. Raise it in your own stage to leave a clip out."""
 

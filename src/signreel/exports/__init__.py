@@ -4,10 +4,13 @@ An export is written shard by shard, so that Beam can share it out and a killed 
 
 - `SUBFOLDER`, where it lies in a set's own folder; and `HOW_TO_READ`, if `signreel export` offers it;
 - `check(columns)`, which raises UsageError if a library or a column is missing;
-- `found_in(folder)`: the paths of whatever such an export has in that folder;
 - `paths(source, manifest)`: for each shard, those that are written from it;
 - `write(source, manifest, shard, out, paths)`, which returns a Written;
-- `describe(source, manifest, written)`: by path, the content of the files that speak of the whole.
+- `description_paths(source, manifest)`: those of the files that speak of the whole;
+- `describe(source, manifest, written)`: by path, the content of those files.
+
+An export lists its files in export.json, and no others are ever deleted or overwritten. PHOENIX's layout has too many
+files for that, so its module has `is_in(folder, manifest)` and `remove(location)` in place of that list.
 """
 
 import hashlib
@@ -17,7 +20,7 @@ import pkgutil
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import ModuleType
 from typing import Any
 from urllib.parse import quote
@@ -27,10 +30,11 @@ import pyarrow as pa
 
 from signreel import storage
 from signreel.sets.columns import Column, Row
-from signreel.sets.folder import WORK_FOLDER
+from signreel.sets.folder import EXPORT, WORK_FOLDER
 from signreel.sets.loading import Clip
-from signreel.sets.manifest import Manifest, Shard, read_export
-from signreel.sets.shards import read_cells, read_row
+from signreel.sets.manifest import Export, Manifest, Shard, find_manifest, read_export
+from signreel.sets.shards import read_cells, read_indexes, read_row
+from signreel.storage.records import DamagedRecord, read_cached
 
 UNFINISHED = "unfinished"
 
@@ -45,6 +49,7 @@ class Written:
     sha256: dict[str, str]  # by path
     size_bytes: int
     rows: list[list[str]] = field(default_factory=list)  # for the export's tables
+    paths: list[str] = field(default_factory=list)  # all that the job wrote, which it adds itself
 
 
 def exporter(name: str) -> ModuleType:
@@ -60,19 +65,65 @@ def folder_in(folder: str, name: str) -> str:
     return storage.join(folder, exporter(name).SUBFOLDER).rstrip("/")
 
 
+def has_record(name: str) -> bool:
+    """Say whether an export in this format has an export.json."""
+    return hasattr(exporter(name), "HOW_TO_READ")
+
+
+def record_of(name: str, folder: str, owner: str) -> Export | None:
+    """Read the export.json in `folder`, unless it is another format's or a user's own file of that name."""
+    try:
+        record = read_export(folder)
+    except DamagedRecord:
+        if storage.entries(work_folder(owner, name)):
+            raise
+        return None
+    return record if record and record.format == name else None
+
+
+def _receipts(name: str, owner: str) -> Iterator[Written]:
+    work = work_folder(owner, name)
+    return filter(None, (read_cached(storage.join(work, entry.name), Written) for entry in storage.entries(work)))
+
+
+def _is_there(name: str, folder: str, owner: str) -> bool:
+    """Say whether signreel has begun such an export in `folder`. A file's name alone is no sign of that."""
+    if storage.find(storage.join(work_folder(owner, name), UNFINISHED)):
+        return True
+    if not has_record(name):
+        manifest = find_manifest(folder)
+        return manifest is not None and exporter(name).is_in(folder, manifest)
+    if record_of(name, folder, owner):
+        return True
+    hashes = (pair for receipt in _receipts(name, owner) for pair in receipt.sha256.items())
+    return any(storage.has_sha256(storage.join(folder, path), sha256) for path, sha256 in hashes)
+
+
 def exports_in(folder: str, columns: Collection[str], wanted: Sequence[str] = ()) -> list[str]:
-    """Those that are wanted in a set's folder, or there already: left alone, they would serve old clips."""
-
-    def is_there(name: str) -> bool:
-        its_folder = folder_in(folder, name)
-        is_begun = storage.find(storage.join(work_folder(folder, name), UNFINISHED))
-        is_recorded = (record := read_export(its_folder)) and record.format == name
-        return bool(is_begun or is_recorded or exporter(name).found_in(its_folder))
-
-    names = [each.name for each in pkgutil.iter_modules(__path__) if each.name in wanted or is_there(each.name)]
+    """Return those that are wanted in a set's folder, or that signreel wrote there and would serve old clips."""
+    formats = (module.name for module in pkgutil.iter_modules(__path__))
+    names = [name for name in formats if name in wanted or _is_there(name, folder_in(folder, name), folder)]
     for name in names:
         exporter(name).check(columns)
     return names
+
+
+def own_paths(name: str, source: str, before: Manifest | None, folder: str, owner: str) -> set[str]:
+    """Return the paths that signreel wrote for the export in `folder`, which was made from the manifest `before`."""
+    record = record_of(name, folder, owner) if has_record(name) else None
+    if record and (record.sha256 or record.unfinished):
+        return {EXPORT, *record.sha256, *record.unfinished}
+    if not _is_there(name, folder, owner):
+        return set()
+    # Without a list of its files, the receipts and the manifest say which they are.
+    paths = {path for receipt in _receipts(name, owner) for path in receipt.paths}
+    if record:
+        paths.add(EXPORT)
+    if before:
+        readable = replace(before, shards=[index.shard for index in read_indexes(source, before.shards)])
+        paths.update(*exporter(name).paths(source, readable))
+        paths.update(exporter(name).description_paths(source, readable))
+    return paths
 
 
 def file_name(clip_id: str, taken: set[str] | None = None) -> str:

@@ -10,7 +10,6 @@ from signreel import storage
 from signreel.errors import UsageError
 from signreel.exports import Written, file_name
 from signreel.sets.fates import as_csv
-from signreel.sets.folder import EXPORT
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard
 from signreel.sets.shards import read_index, read_row
@@ -38,12 +37,6 @@ def check(columns: Collection[str]) -> None:
         raise UsageError(
             "a pose export needs landmarks; add landmarks to --keep, or delete the set's pose folder if it has one"
         )
-
-
-def found_in(folder: str) -> list[str]:
-    names = [entry.name for entry in storage.entries(folder)]
-    # A user's own folder of .pose files has no such record.
-    return [name for name in names if name.endswith(".pose") or name == _TABLE] if EXPORT in names else []
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
@@ -99,6 +92,10 @@ def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[s
         hashes[name], size = hashlib.sha256(content).hexdigest(), size + len(content)
         rows.append([name, clip.id, clip.split, clip.label, clip.signer or ""])
     return Written(hashes, size, rows)
+
+
+def description_paths(source: str, manifest: Manifest) -> list[str]:
+    return [_TABLE]
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:

@@ -1,7 +1,6 @@
 """Writes a set as a TFDS dataset, with one TFRecord file for each shard. It needs TFDS, but no TensorFlow."""
 
 import importlib.util
-import re
 import struct
 import tempfile
 import threading
@@ -18,7 +17,6 @@ from signreel.errors import UsageError
 from signreel.exports import Written, is_pictures, numbered, pictures_of, plain_row
 from signreel.media.pictures import Pictures
 from signreel.sets.columns import Column, Row
-from signreel.sets.folder import EXPORT
 from signreel.sets.manifest import Manifest, Shard
 from signreel.sets.shards import Hashing, columns_of
 from signreel.settings import Settings
@@ -26,17 +24,10 @@ from signreel.settings import Settings
 SUBFOLDER = ""
 HOW_TO_READ = "read them with tfds.builder_from_directory({out!r})"
 
-_DATASET_INFO = "dataset_info.json"
-_NAME = re.compile(r"signreel-\w+\.tfrecord-\d{5,}-of-\d{5,}")
+_DESCRIPTIONS = ("features.json", "dataset_info.json")
 _BYTES, _INTEGERS = 1, 3  # the fields of a tf.train.Feature
 _CRC_BYTES = 2**20
 _IMPORTING = threading.Lock()  # TFDS imports lazily, and not safely from two threads
-
-
-def found_in(folder: str) -> list[str]:
-    names = [entry.name for entry in storage.entries(folder)]
-    records = list(filter(_NAME.fullmatch, names))
-    return records + [name for name in names if name == _DATASET_INFO and (records or EXPORT in names)]
 
 
 def check(columns: Collection[str]) -> None:
@@ -161,7 +152,7 @@ def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: Cou
             description="Sign-language clips, prepared by signreel.",
             supervised_keys=("frames", "label") if "frames" in features else None,
         )
-        return {name: Path(scratch, name).read_bytes() for name in ("features.json", _DATASET_INFO)}
+        return {name: Path(scratch, name).read_bytes() for name in _DESCRIPTIONS}
 
 
 def _record_file(split: str, number: int, count: int) -> str:
@@ -181,6 +172,10 @@ def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[s
         for position in range(shard.clips):
             _write_record(sink, _example((source, shard, position), columns, features))
     return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+
+
+def description_paths(source: str, manifest: Manifest) -> list[str]:
+    return list(_DESCRIPTIONS)
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:

@@ -5,7 +5,6 @@ Hugging Face takes the types from the first few clips, so every clip has the sam
 
 import io
 import json
-import re
 import tarfile
 import tempfile
 import zipfile
@@ -25,15 +24,9 @@ from signreel.sets.shards import Hashing, columns_of, read_index
 SUBFOLDER = "webdataset"
 HOW_TO_READ = "read the .tar files with webdataset, or with datasets.load_dataset('webdataset', data_dir={out!r})"
 
-_NAME = re.compile(r"\w+-\d{5,}\.tar")
-
 
 def check(columns: Collection[str]) -> None:
     """It needs no extra, and takes any columns."""
-
-
-def found_in(folder: str) -> list[str]:
-    return [entry.name for entry in storage.entries(folder) if _NAME.fullmatch(entry.name)]
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
@@ -104,6 +97,10 @@ def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[s
             # Readers take all that follows a name's first dot for its extension.
             _add_clip(tar, file_name(entry.id).replace(".", "%2E"), (source, shard, position), columns)
     return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+
+
+def description_paths(source: str, manifest: Manifest) -> list[str]:
+    return []
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:

@@ -1,15 +1,18 @@
 """`signreel curate`: a new set from the rows of others, filtered, corrected, split anew or merged."""
 
+import operator
 import os
 import posixpath
 import time
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import takewhile
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.datasets.corrections import read_corrections
+from signreel.datasets.corrections import CORRECTED_COLUMNS, read_corrections
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
 from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
@@ -19,12 +22,14 @@ from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import Run, Target, locate_out, run_command
 from signreel.pipeline.summary import Summary
 from signreel.sets import query
-from signreel.sets.columns import TABLE_COLUMNS, Column, Row, is_optional
-from signreel.sets.fates import Lost, Removals, labelled_lost
+from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column, Row, is_optional
+from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import Curation, Parent
 from signreel.sets.ownership import check_kind
+from signreel.sets.removals import Removals
 from signreel.sets.shards import read_columns, read_entries, read_index
+from signreel.settings import Settings
 from signreel.stages.copying import copying_graph
 from signreel.stages.graph import Graph
 from signreel.stages.user import user_stages
@@ -73,30 +78,47 @@ def _check_alike(sets: list[Clips], graphs: list[Graph]) -> None:
             )
 
 
-def _read(clips: Clips, options: CurateOptions, root: str, notes: list[str]) -> list[_Clip]:
-    """Its rows and its lost clips, short of those that were removed from it or from its ancestors."""
-    folder, removals, found = clips.folder, Removals.from_any([], [_parent(clips)]), []
-    prefix, named = f"{_name(clips)}/" * options.prefix_ids, query.named_in(options.where or "", clips.stored_columns)
+def _read(clips: Clips, options: CurateOptions, root: str) -> list[_Clip]:
+    """Return the set's rows and its lost clips."""
+    folder, found = clips.folder, []
+    named = query.named_in(options.where or "", clips.stored_columns)
     asked = [column.name for column in named if column.name not in TABLE_COLUMNS]
     replaced = (name for stage in user_stages(options.stages) for name in stage.writes)
     names = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], replaced)
-    ordered, its_root, withdrawn = sorted(names), clips.manifest.source_root, 0
+    ordered, its_root = sorted(names), clips.manifest.source_root
     base = storage.join(its_root, "").removeprefix(storage.join(root, ""))
     for index in (read_index(folder, shard) for shard in clips.shards):
         rows = index.rows(asked) or read_columns(folder, index.shard, asked)
         for at, (entry, values) in enumerate(zip(read_entries(folder, index), rows, strict=True)):
-            if removals.covers(entry):
-                withdrawn += 1
-                continue
             path, stamp = storage.join(base, as_on_disk(entry.path)), index.row_key(at, ordered)
-            record = ClipRecord(prefix + entry.id, entry.split, entry.label, path, stamp, entry.signer, entry.extra)
+            record = ClipRecord(entry.id, entry.split, entry.label, path, stamp, entry.signer, entry.extra)
             stored = Stored(folder, index.shard, at, names, entry.doubts)
             found.append(_Clip(replace(record, excerpt=entry.excerpt), stored, values))
-    for lost in removals.spare(labelled_lost(folder, clips.manifest)):
-        record = ClipRecord(prefix + lost.id, lost.split, lost.label or "", "", "", lost.signer, excerpt=lost.excerpt)
+    for lost in labelled_lost(folder, clips.manifest):
+        record = ClipRecord(lost.id, lost.split, lost.label or "", "", "", lost.signer, excerpt=lost.excerpt)
         found.append(_Clip(record, None, {}))
-    notes += [f"signreel remove keeps out {counted(withdrawn, 'clip')} of {_name(clips)}"] * bool(withdrawn)
     return found
+
+
+def _gather(sets: list[Clips], options: CurateOptions, root: str, notes: list[str]) -> tuple[list[_Clip], Removals]:
+    """Return the clips of all the sets, short of the signers and the footage that any of them withdrew."""
+    by_set = [Removals.from_any([], [_parent(each)]) for each in sets]
+    removals = reduce(operator.or_, by_set)
+    gathered = []
+    for clips, its_removals in zip(sets, by_set, strict=True):
+        found = _read(clips, options, root)
+        kept = [clip for clip in found if not its_removals.covers(clip.record)]
+        # One set's removed ids say nothing of another's clips.
+        removals = removals.with_namesakes(clip.record for clip in kept)
+        kept = [clip for clip in kept if not removals.covers(clip.record)]
+        if withdrawn := len(clips) - sum(clip.stored is not None for clip in kept):
+            notes.append(f"signreel remove keeps out {counted(withdrawn, 'clip')} of {_name(clips)}")
+        if options.prefix_ids:
+            _set_records(kept, [replace(clip.record, id=f"{_name(clips)}/{clip.record.id}") for clip in kept])
+        gathered += kept
+    if not any(clip.stored for clip in gathered):
+        raise UsageError("every clip of SET was taken out of it, or of a set that it was made from, by signreel remove")
+    return gathered, removals
 
 
 def _check_ids(clips: list[_Clip], options: CurateOptions) -> None:
@@ -133,18 +155,54 @@ def _filter(clips: list[_Clip], where: str, columns: list[Column]) -> tuple[list
     return kept, [clip for clip in gone if clip.stored]
 
 
-def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -> Target:
+def _changed_columns(clips: list[_Clip], before: Mapping[str, ClipRecord]) -> set[str]:
+    """Return which of `label`, `signer` and `split` are no longer as they were in the rows' own sets."""
+    records = [clip.record for clip in clips if clip.stored]
+    return {
+        name
+        for name in CORRECTED_COLUMNS
+        if any(getattr(record, name) != getattr(before[record.id], name) for record in records)
+    }
+
+
+def _check_nothing_goes_stale(graph: Graph, changed: set[str]) -> None:
+    """A user's column that was made from a label must not be copied beside another label."""
+    for name in graph.keys:
+        stage = graph.writer(name)
+        if name in COLUMNS or stage.can_run:
+            continue
+        if causes := sorted(changed.intersection(graph.depends_on[stage])):
+            others = ",".join(other for other in graph.keys if is_optional(other) and other not in stage.writes)
+            dropping = f", or leave it out with --keep {others}" if others else ""
+            raise UsageError(
+                f"the column {name!r} was made from the {' and '.join(causes)} that this would change; "
+                f"in Python, pass its stage in stages= to compute it again{dropping}"
+            )
+
+
+def _settings(sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:
+    """The new set says that its splits were drawn only if one draw still holds for all its clips."""
+    settings = sets[0].manifest.settings
+    if options.splits:
+        return replace(settings, splits=options.splits, split_by=options.split_by)
+    if len(sets) > 1 or not changed.isdisjoint(["split", settings.split_by]):
+        return replace(settings, splits=None, split_by="signer")
+    return settings
+
+
+def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -> tuple[Target, set[str]]:
+    """Return the set to make, and which columns of the table it changes."""
     root, notes, (parent, *merged) = _common_root(sets), list[str](), map(_parent, sets)
-    clips, gone, draw = [clip for each in sets for clip in _read(each, options, root, notes)], list[_Clip](), None
+    clips, inherited = _gather(sets, options, root, notes)
     _check_ids(clips, options)
-    # One set's removed ids say nothing of another's clips. A removed signer stays out of them all.
-    removals = Removals.from_any([], [parent, *merged]).sparing([clip.record for clip in clips])
-    own = Removals.read(out)
-    corrected = _correct(clips, options.table, removals | own, has_prefix=options.prefix_ids) if options.table else 0
+    before = {clip.record.id: clip.record for clip in clips}
+    removals = inherited | Removals.read(out)
+    corrected = _correct(clips, options.table, removals, has_prefix=options.prefix_ids) if options.table else 0
+    gone, draw = list[_Clip](), None
     if options.where is not None:
         clips, gone = _filter(clips, options.where, sets[0].stored_columns)
     splits_of_gone = [clip.record.split for clip in gone]
-    if splitter := Splitter.of(options.splits, options.split_by, out):
+    if splitter := Splitter.of(options.splits, options.split_by, out, removals=removals):
         records, draw = splitter([clip.record for clip in clips])
         _set_records(clips, records)
         notes += draw_notes(draw, records)
@@ -166,7 +224,9 @@ def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -
     corpus = Corpus(root, records, "set", parent, notes=notes, draw=draw, merged=merged, curation=curation)
     corpus.lost.extend(Lost(each.id, each.split, each.label, each.signer, excerpt=each.excerpt) for each in lost)
     stored = {clip.record.id: clip.stored for clip in clips if clip.stored}
-    return Target(out, os.fspath(options.out), corpus, stored=stored, removals=removals)
+    return Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited), _changed_columns(
+        clips, before
+    )
 
 
 @command(CurateOptions)
@@ -181,10 +241,7 @@ def curate(options: CurateOptions) -> Summary | Forecast | str:
     BeamLauncher(options, folders)
     graphs = [copying_graph(clips, options) for clips in sets]
     _check_alike(sets, graphs)
-    drawn = {
-        (each.splits, each.split_by) for each in ([options] if options.splits else (s.manifest.settings for s in sets))
-    }
-    splits, split_by = drawn.pop() if len(drawn) == 1 else (None, "signer")
-    settings = replace(sets[0].manifest.settings, splits=splits, split_by=split_by)
-    run = Run("curate", [_target(sets, options, graphs[0], out)], settings, graphs[0], options, started=started)
+    target, changed = _target(sets, options, graphs[0], out)
+    _check_nothing_goes_stale(graphs[0], changed)
+    run = Run("curate", [target], _settings(sets, options, changed), graphs[0], options, started=started)
     return run_command(run, options)

@@ -8,10 +8,10 @@ from signreel.arguments import command
 from signreel.errors import UsageError
 from signreel.exports import exporter, folder_in
 from signreel.options import ExportOptions
-from signreel.sets.fates import Removals
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import read_export
 from signreel.sets.ownership import check_kind, export_kind, owning
+from signreel.sets.removals import Removals
 from signreel.sets.shards import read_entries, read_index
 from signreel.transforms.engine import BeamLauncher
 from signreel.transforms.exporting import Exporting
@@ -52,7 +52,8 @@ def export(options: ExportOptions) -> Exported:
     _check_holds_none_removed(clips)
     (launch := BeamLauncher(options, [clips.folder, folder])).check_submits()
     with owning(folder, kind):
-        (exporting := Exporting(options.format, clips.folder, clips.manifest, folder)).clear()
+        exporting = Exporting(options.format, clips.folder, clips.manifest, folder, clips.manifest)
+        exporting.clear()
         written = exporting.write(launch)
     named = named if is_apart else folder_in(named, options.format)
     return Exported(named, written.clips, written.size_bytes, module.HOW_TO_READ.format(out=named))

@@ -2,8 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -14,33 +12,21 @@ import numpy as np
 from signreel import storage
 from signreel.datasets.native_set import media_key
 from signreel.datasets.record import ClipRecord, printable, uncollected
+from signreel.errors import RETRIED_REASONS
 from signreel.sets.columns import TABLE_COLUMNS
 from signreel.sets.fates import Lost, read_lost
 from signreel.sets.folder import DATA_FOLDER, WORK_FOLDER
 from signreel.sets.manifest import Shard, find_manifest
-from signreel.sets.shards import DamagedShard, Entry, ShardIndex, read_index
+from signreel.sets.shards import Entry, ShardIndex, read_indexes
 from signreel.stages.faces import FindFaces, NeedsFallback
 from signreel.stages.graph import Graph
 from signreel.stages.worker import Stored, Task
-from signreel.storage.records import DamagedRecord, digest, read_cached, write_record
+from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
 
-_REQUESTS_AT_ONCE = 16
 _BATCH_SECONDS = 30  # of spans that share a decoder: several times the usual longest way from a keyframe
 
 _Place = tuple[ShardIndex, int]
-
-
-def read_indexes(out: str, shards: Iterable[Shard]) -> list[ShardIndex]:
-    """Of those that can be read."""
-
-    def read(shard: Shard) -> ShardIndex | None:
-        with suppress(DamagedShard, DamagedRecord):
-            return read_index(out, shard)
-        return None
-
-    with ThreadPoolExecutor(1 if storage.is_local(out) else _REQUESTS_AT_ONCE) as threads:
-        return list(filter(None, threads.map(read, shards)))
 
 
 class Inventory:
@@ -108,10 +94,6 @@ class Plan:
     def to_compute(self) -> list[Sequence[Task]]:
         return [tasks for job in self.jobs for tasks in job.to_compute]
 
-    def uses_earlier_work(self, out: str) -> bool:
-        tasks = (clip[job.outs.index(out)] for job in self.jobs if out in job.outs for clip in job.tasks)
-        return bool(self.kept[out] or self.lost[out]) or any(task.stored for task in tasks)
-
 
 def make_task(
     graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
@@ -157,6 +139,14 @@ def _with_excerpt(record: ClipRecord, place: _Place) -> ClipRecord:
     return record if record.excerpt.recording else replace(record, excerpt=place[0].entries[place[1]].excerpt)
 
 
+def _is_tried_again(lost: Lost, task: Task, graph: Graph) -> bool:
+    """A crash or a hang may not recur. A try needs the stages, though, and the command line has none of a user's."""
+    if lost.reason not in RETRIED_REASONS:
+        return False
+    running, _ = graph.to_compute(task.stored_columns)
+    return all(stage.can_run for stage in running)
+
+
 def _lacking(held: Inventory, tasks: Iterable[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
     """The tasks that need a job. The others are added to `planned`."""
     if not (held.sound or held.lost):
@@ -173,7 +163,8 @@ def _lacking(held: Inventory, tasks: Iterable[Task], graph: Graph, planned: Plan
         stored = max(
             (_still_good(held.out, at, graph, task) for at in places), key=lambda s: len(s.columns), default=None
         )
-        if lost := held.lost and held.lost.get(task.key):
+        lost = held.lost and held.lost.get(task.key)
+        if lost and not _is_tried_again(lost, task, graph):
             named = {name: value for name, value in table_row(record).items() if name != "extra"}
             planned.lost[held.out].append(replace(lost, **named, source=printable(record.path)))
         elif waiting := next(filter(None, (_lacks_face(at, graph, task) for at in places)), None):

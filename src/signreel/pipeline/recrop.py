@@ -16,8 +16,9 @@ from signreel.options import KeepOptions, RecropOptions, RunOptions
 from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import Run, Target, check_can_work_on, held_set, locate_out, run_command
 from signreel.pipeline.summary import Summary
-from signreel.sets.columns import PARTS, TABLE_COLUMNS
+from signreel.sets.columns import PARTS, TABLE_COLUMNS, Column
 from signreel.sets.loading import Clips, load
+from signreel.sets.manifest import Manifest
 from signreel.settings import BOXES_VIEW, Settings
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import ADDRESS, Inherit
@@ -38,6 +39,15 @@ def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) ->
     choose_runner(options.beam_args).check_can_reach("SET", [clips.folder])
 
 
+def _table_columns_behind(columns: list[Column], manifest: Manifest) -> list[str]:
+    """Return the label, signer, split and extra, as far as the stages that made `columns` read them."""
+    names = {column.name for column in columns}
+    for stage in reversed(manifest.stages):
+        if names.intersection(stage.writes):
+            names.update(stage.reads)
+    return [name for name in TABLE_COLUMNS if name in names and name != "id"]
+
+
 def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOptions, out: str) -> Graph:
     """All that the old view did not decide is inherited."""
     manifest, remade = clips.manifest, {*ChooseView.writes, *CutFrames.writes}
@@ -48,12 +58,21 @@ def _graph(clips: Clips, originals: Originals, settings: Settings, keep: KeepOpt
     remade.update(TABLE_COLUMNS, ["doubts"], *(stage.writes for stage in user_stages(keep.stages)))
     if "landmarks" not in clips.column_names:  # if it kept only the crops that they led to
         remade.update(FindLandmarks.writes)
+    if "tubes" not in clips.column_names:  # landmarks need them, and the stored motion is too coarse to find them by
+        remade.add("motion")
     inherited = [column for column in clips.stored_columns if column.name not in remade]
     is_early = manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
-    motion, _, view, landmarks = finding_stages(settings)
-    lacking = [motion, landmarks, CutCrops(settings.crop_size, coding)]
+    motion, faces, view, landmarks = finding_stages(settings)
+    lacking = [motion, faces, landmarks, CutCrops(settings.crop_size, coding)]
     stages = [
-        Inherit(originals.corpus.root, settings.fps, parent=clips.folder, inherited=inherited, is_early=is_early),
+        Inherit(
+            originals.corpus.root,
+            settings.fps,
+            parent=clips.folder,
+            inherited=inherited,
+            is_early=is_early,
+            reads=_table_columns_behind(inherited, manifest),
+        ),
         view,
         CutFrames(coding, keeps_files=False),
         *(stage for stage in lacking if {column.name for column in inherited}.isdisjoint(stage.writes)),

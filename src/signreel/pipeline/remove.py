@@ -8,18 +8,20 @@ from dataclasses import dataclass, replace
 from signreel import storage
 from signreel.arguments import command
 from signreel.backgrounds.scene_list import SceneList
-from signreel.datasets.record import ClipRecord, as_on_disk, composed, id_matcher
+from signreel.datasets.record import ClipRecord, as_on_disk, composed, id_matcher, printable
 from signreel.datasets.recordings import with_excerpts
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.exports import exports_in
 from signreel.options import RemoveOptions
-from signreel.reports.run_page import purge_run_report
-from signreel.sets.fates import Lost, Removals, read_lost
+from signreel.pipeline.purge_run import purge_run
+from signreel.sets.excerpts import Timeline
+from signreel.sets.fates import Lost, read_lost
 from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
 from signreel.sets.manifest import Manifest, Shard, read_manifest
 from signreel.sets.ownership import locked, owning
-from signreel.sets.run_record import RUN_CALL, RUN_RECORD, read_run_record, work_folder
+from signreel.sets.removals import Removals, recordings_of
+from signreel.sets.run_record import RUN_CALL, RUN_RECORD
 from signreel.sets.shards import Entry, ShardWriter, columns_of, read_cells, read_entries, read_index, read_schema
 from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.commit import commit, count
@@ -42,7 +44,7 @@ class Removed:
         if self.is_of_run:
             return "\n".join([f"removed {counted(self.clips, 'clip')} from the run's report", *self.notes])
         done = f"removed {counted(self.clips, 'clip')}, and {self.remaining:,} remain; reruns will keep them out"
-        rest = "SOURCE, and any copy, export or run that was made from this set, still hold them"
+        rest = "SOURCE, your own files, and any copy, export or run that was made from this set, still hold them"
         return "\n".join([done, *self.notes, rest])
 
 
@@ -115,6 +117,10 @@ class _Purge:
         self._exports = exports_in(folder, [column.name for column in self._columns])
         self.written, self.lost = [each for its in self._entries.values() for each in its], read_lost(folder, self._old)
 
+    @property
+    def source_root(self) -> str:
+        return self._old.source_root
+
     def originals_of(self, ids: set[str]) -> list[ClipRecord]:
         """Formats 1 and 2 do not say which footage a clip is, but their source may."""
         if self._old.format_version >= 3 and all(clip.media_key for clip in self.written):
@@ -144,14 +150,33 @@ class _Purge:
         return commit(self.folder, manifest, lost, removals, self._exports, launch)
 
 
-def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry], removals: Removals) -> list[str]:
+def _with_footage(removals: Removals, known: Sequence[Clip], gone_ids: set[str], purge: _Purge) -> Removals:
+    """Add the footage of the clips that go, where it lies, and which of the clips that stay share it."""
+    gone = [clip for clip in known if clip.id in gone_ids]
+    staying = [clip for clip in known if clip.id not in gone_ids]
+    originals = purge.originals_of(gone_ids)
+    removals = removals.with_clips([*gone, *originals])
+    sharing = {clip.id for clip in staying if removals.overlaps(clip.excerpt)}
+    removals = removals.with_neighbours([*staying, *purge.originals_of(sharing)]).with_namesakes(staying)
+    of_originals = ((printable(clip.path), clip.excerpt.recording) for clip in originals)
+    return removals.with_paths(purge.source_root, [*recordings_of(gone), *of_originals])
+
+
+def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry]) -> list[str]:
+    remarks = []
     named = {folded(name) for name in signers}
     spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in named}.difference(signers)
-    sharing = dict.fromkeys(clip.id for clip in kept if removals.overlaps(clip.excerpt))
-    return [
-        *[f"that includes {some(sorted(spellings), 8)}, which differs only in case or spacing"] * bool(spellings),
-        *[f"much of the same footage stays in {some(sharing)}; remove that too if it must go"] * bool(sharing),
-    ]
+    if spellings:
+        remarks.append(f"that includes {some(sorted(spellings), 8)}, which differs only in case or spacing")
+    footage = Timeline(clip.excerpt for clip in gone)
+    shared_seconds = {
+        clip.id: sum(part.seconds for part in footage.parts_of(clip.excerpt))
+        for clip in kept
+        if footage.overlaps(clip.excerpt)
+    }
+    if sharing := sorted(shared_seconds, key=shared_seconds.__getitem__, reverse=True):
+        remarks.append(f"some of the same footage stays in {some(sharing)}; remove that too if it must go")
+    return remarks
 
 
 def _remove_from_sets(folder: str, signers: list[str], listed: list[str], options: RemoveOptions) -> Removed:
@@ -172,11 +197,8 @@ def _remove_from_sets(folder: str, signers: list[str], listed: list[str], option
         for purge in purges:
             if all(clip.id in gone_ids for clip in purge.written):
                 raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
-        removals = (earlier | asked).with_clips([*gone, *purges[0].originals_of(gone_ids)])
-        notes = _remarks(signers, gone, kept, Removals.of().with_clips(gone))
-        others = [*kept, *(clip for purge in purges for clip in purge.lost if clip.id not in gone_ids)]
-        sharing = {clip.id for clip in kept if removals.overlaps(clip.excerpt)}
-        removals = removals.sparing([*others, *purges[0].originals_of(sharing)])
+        removals = _with_footage(earlier | asked, known, gone_ids, purges[0])
+        notes = _remarks(signers, gone, kept)
         for purge in purges:
             removals.save(purge.folder, is_unfinished=True)
         if variants:
@@ -190,11 +212,10 @@ def _remove_from_sets(folder: str, signers: list[str], listed: list[str], option
 def _remove_from_run(run: str, removals: Removals) -> Removed:
     """A run does not list its clips, so no name can be checked."""
     notes = ["its weights cannot forget: if it was trained on them, delete it and train again without them"]
-    is_finished = storage.find(storage.join(run, RUN_RECORD))
     with locked(run):
-        (removals := removals | Removals.read(run)).save(run)
-        storage.remove_tree(work_folder(run))
-        purged = purge_run_report(run, read_run_record(run), removals) if is_finished else 0
+        removals = removals | Removals.read(run)
+        removals.save(run)
+        purged = purge_run(run, removals)
     return Removed(purged, 0, notes, is_of_run=True)
 
 

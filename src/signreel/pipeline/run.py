@@ -14,17 +14,19 @@ import cloudpickle
 from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError, UsageError
-from signreel.exports import exports_in
+from signreel.exports import exports_in, record_of
 from signreel.machine import available_cores
 from signreel.options import DEFAULT_HANG_SECONDS, PublicationOptions, RunOptions
 from signreel.pipeline.forecast import Forecast, outline, rough_estimate, with_estimate
 from signreel.pipeline.guard import Guard
-from signreel.pipeline.plan import Inventory, Plan, make_task, plan, read_indexes
+from signreel.pipeline.plan import Inventory, Plan, make_task, plan
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
-from signreel.sets.fates import Lost, Removals, write_lost
-from signreel.sets.manifest import Counts, Manifest, find_manifest, read_export
+from signreel.sets.fates import Lost, write_lost
+from signreel.sets.leaks import leak_notes
+from signreel.sets.manifest import Counts, Manifest, find_manifest
 from signreel.sets.ownership import check_kind, owning
-from signreel.sets.shards import Entry, ShardIndex
+from signreel.sets.removals import Removals
+from signreel.sets.shards import Entry, ShardIndex, read_indexes
 from signreel.settings import Settings
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
@@ -184,7 +186,7 @@ class Run:
             corpus = replace(corpus, clips=[*{c.id: c for each in sets for c in each.guard.corpus.clips}.values()])
         # The clips are let go before the children start, so a large corpus and their models are never held together.
         # The sample waits as bytes, since Python returns no block of memory that still has one object in it.
-        outlined = pickle.dumps(outline(corpus, planned, self._to_decode(planned)))
+        outlined = pickle.dumps(outline(corpus, planned, self._to_decode(planned), self._settings.fps))
         del planned, corpus, sets
         for target in self._targets:
             target.corpus.clips.clear()
@@ -225,7 +227,7 @@ class Run:
     def _write_shards(self, sets: list[_SetInProgress]) -> None:
         first = self._plan(sets, self._first_tasks)
         for each in sets:
-            each.guard.before_work(uses_earlier_work=first.uses_earlier_work(each.held.out))
+            each.guard.before_work()
         with self._children() as pool:
             warm_up(first.jobs, pool, self._runner)
             if self._options.progress and (size := rough_estimate(self._to_decode(first), pool, self._times_stored)):
@@ -243,10 +245,12 @@ class Run:
         manifest = replace(manifest, publication=_publication(self._options, each.held.manifest))
         failure = _too_many_rejects(manifest.counts, rejects, self._options.max_rejects)
         guard.before_commit(rejects, failure, has_clips=bool(shards))
-        findings = Findings.of(corpus, [entry.frame_rate for entry in entries])
+        findings = Findings.of(corpus, [entry.frame_rate for entry in entries], self._settings.fps)
         if shards:
             each.held.save_stamps(manifest.shards)
-            parts = rejects + corpus.lost, guard.removals, self._exports[out], BeamLauncher(self._options, [out])
+            findings.notes.extend(leak_notes(entries))
+            removals = guard.removals.with_neighbours([*entries, *rejects])
+            parts = rejects + corpus.lost, removals, self._exports[out], BeamLauncher(self._options, [out])
             findings.notes.extend(commit(out, manifest, *parts, draw=corpus.draw, opens_video=self._opens_video))
         else:
             write_lost(out, rejects)
@@ -257,7 +261,7 @@ class Run:
             rejects=rejects,
             shards=len(shards),
             size_bytes=manifest.size_bytes,
-            tfrecord_bytes=export.size_bytes if (export := read_export(out)) else 0,
+            tfrecord_bytes=export.size_bytes if (export := record_of("tfrecord", out, out)) else 0,
             seconds=time.monotonic() - self._started,
             new_frames=sum(entry.num_frames for entry in entries if entry.id in each.computed),
             kept_clips=sum(entry.id not in each.computed for entry in entries),

@@ -10,16 +10,16 @@ from dataclasses import dataclass, field
 from signreel import storage
 from signreel.arguments import command
 from signreel.errors import Shortfall, SignreelError, UsageError
-from signreel.exports import folder_in
-from signreel.exports.tfrecord import found_in as tfrecords_in
+from signreel.exports import exporter, folder_in, record_of
 from signreel.options import EXPORT_FORMATS, VerifyOptions
 from signreel.sets.columns import Column, Row, pictures_in
-from signreel.sets.fates import Lost, Removals, read_lost, rejected
+from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, variants_in
 from signreel.sets.leaks import leaks_in, twins, unlearnable_labels
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, ancestors, read_export, read_manifest
 from signreel.sets.metadata import unpublishable
 from signreel.sets.ownership import export_kind
+from signreel.sets.removals import Removals
 from signreel.sets.shards import Entry, columns_of, read_entries, read_index, read_rows
 from signreel.storage.records import as_json
 from signreel.wording import counted, some
@@ -178,9 +178,14 @@ def _check_export(folder: str, export: Export, found: Verification, held_by: Man
         found.damage += _file_damage(folder, name, sha256)
 
 
+def _has_tfrecords(folder: str, manifest: Manifest) -> bool:
+    files = (file for its in exporter("tfrecord").paths(folder, manifest) for file in its)
+    return not {entry.name for entry in storage.entries(folder)}.isdisjoint(files)
+
+
 def _check(folder: str) -> Verification:
-    export, found = read_export(folder), Verification()
-    if export and not storage.find(storage.join(folder, MANIFEST)):
+    found = Verification()
+    if not storage.find(storage.join(folder, MANIFEST)) and (export := read_export(folder)):
         found.clips = export.clips
         _check_export(folder, export, found)
         return found
@@ -189,13 +194,15 @@ def _check(folder: str) -> Verification:
     except UsageError as error:
         # What is there but no set is damage; a path that leads nowhere is a wrong call.
         raise (SignreelError(str(error)) if storage.find(folder) else error) from None
-    for its_folder in (folder_in(folder, name) for name in EXPORT_FORMATS):
-        if inside := read_export(its_folder):
-            _check_export(its_folder, inside, its := found if its_folder == folder else Verification(), manifest)
-            if its is not found:
-                found.add(its, posixpath.basename(its_folder))
-    if not export and tfrecords_in(folder):
-        found.damage.append(f"it has TFRecord files but no {EXPORT}; export it again")
+    for name in EXPORT_FORMATS:
+        its_folder = folder_in(folder, name)
+        its = found if its_folder == folder else Verification()
+        if inside := record_of(name, its_folder, folder):
+            _check_export(its_folder, inside, its, manifest)
+        elif name == "tfrecord" and _has_tfrecords(folder, manifest):
+            its.damage.append(f"it has TFRecord files but no {EXPORT}; delete them, or export it again")
+        if its is not found:
+            found.add(its, posixpath.basename(its_folder))
     return found
 
 

@@ -17,6 +17,7 @@ PHOENIX_TABLES = "annotations/manual"
 SPLITS = "splits.json"
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
+NOTED_SETTINGS = f"{WORK_FOLDER}/settings.json"  # those of a run that has not finished
 
 FINGERPRINT_DIGITS = 16
 SHARD_NAME = re.compile(rf"\w+-[0-9a-f]{{{FINGERPRINT_DIGITS}}}\.parquet")

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 
+from signreel.sets.excerpts import ROUNDING_SECONDS
+from signreel.sets.folder import split_order
 from signreel.sets.shards import Entry
 from signreel.wording import counted, folded, some
-
-_ROUNDING_SECONDS = 0.001
 
 
 def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
@@ -26,7 +26,7 @@ def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
         earlier = furthest[clip.excerpt.recording]
         for other in earlier.values():
             shared = clip.excerpt.shared_seconds(other.excerpt)
-            if other.split != clip.split and shared > _ROUNDING_SECONDS and clip.excerpt != other.excerpt:
+            if other.split != clip.split and shared > ROUNDING_SECONDS and clip.excerpt != other.excerpt:
                 yield f"{other.id!r} in {other.split} and {clip.id!r} in {clip.split} overlap in one recording"
         earlier[clip.split] = max(clip, earlier.get(clip.split, clip), key=lambda each: each.excerpt.stop)
 
@@ -44,9 +44,25 @@ def _shared_signers(entries: Sequence[Entry]) -> Iterator[str]:
             yield f"the signer {next(iter(spellings))!r} is in {' and '.join(splits)}"
 
 
-def leaks_in(entries: Sequence[Entry]) -> list[str]:
+def _leaks_by_kind(entries: Sequence[Entry]) -> list[list[str]]:
     same_footage = ((clip.excerpt, clip) for clip in entries if clip.excerpt.recording)
-    return [*twins(same_footage), *_overlaps(entries), *_shared_signers(entries)]
+    return [list(twins(same_footage)), list(_overlaps(entries)), list(_shared_signers(entries))]
+
+
+def leaks_in(entries: Sequence[Entry]) -> list[str]:
+    return [leak for leaks in _leaks_by_kind(entries) for leak in leaks]
+
+
+def leak_notes(entries: Sequence[Entry]) -> list[str]:
+    """Name the first leak of each kind, for the summary of the command that made the set."""
+    if len({clip.split for clip in entries}) < 2:
+        return []
+    in_order = sorted(entries, key=lambda clip: split_order(clip.split))  # as in the set, and so as in `verify`
+    notes = []
+    for first, *others in filter(None, _leaks_by_kind(in_order)):
+        more = f", and {len(others):,} more like it; see signreel verify" if others else ""
+        notes.append(f"a leak between splits: {first}{more}")
+    return notes
 
 
 def unlearnable_labels(entries: Sequence[Entry]) -> list[str]:

@@ -180,6 +180,13 @@ class Export:
     size_bytes: int
     sha256: dict[str, str]  # by file
     format: str = "tfrecord"
+    unfinished: list[str] = field(default_factory=list)  # the files that it may have while it is being written
+
+    def __post_init__(self) -> None:
+        # These files are deleted when the export is made again.
+        for name in (*self.sha256, *self.unfinished):
+            if not storage.stays_below(name):
+                raise ValueError(f"{name!r} is not a file of the export")
 
 
 def write_export(folder: str, export: Export) -> None:

@@ -3,8 +3,10 @@
 import hashlib
 import io
 import math
+import posixpath
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -17,11 +19,13 @@ import pyarrow.parquet as pq
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column, Row
-from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt
+from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
+from signreel.sets.folder import SHARD_NAME
 from signreel.sets.manifest import Manifest, Shard, read_manifest
-from signreel.storage.records import as_json, digest, parse_record
+from signreel.storage.records import DamagedRecord, as_json, digest, parse_record
 from signreel.vision.boxes import Box
 
+_REQUESTS_AT_ONCE = 16
 _INDEX, _KEYS = b"signreel.index", b"signreel.keys"
 _ALWAYS_INDEXED = (*TABLE_COLUMNS, "num_frames", "doubts")
 _INDEXED = (*_ALWAYS_INDEXED, "width", "height", "face_box", "face_origin", "hands_found", "hands_missed")
@@ -248,6 +252,31 @@ def read_index(folder: str, shard: Shard) -> ShardIndex:
         stored = parquet.metadata.metadata or {}
     entries = parse_record(stored.get(_INDEX, b""), list[Entry], shard.file)
     return ShardIndex(shard, entries, parse_record(stored.get(_KEYS, b"{}"), dict[str, str], shard.file))
+
+
+def read_indexes(out: str, shards: Iterable[Shard]) -> list[ShardIndex]:
+    """Return the index of each of the shards, leaving out those that cannot be read."""
+
+    def read(shard: Shard) -> ShardIndex | None:
+        with suppress(DamagedShard, DamagedRecord):
+            return read_index(out, shard)
+        return None
+
+    with ThreadPoolExecutor(1 if storage.is_local(out) else _REQUESTS_AT_ONCE) as threads:
+        return list(filter(None, threads.map(read, shards)))
+
+
+def is_shard(folder: str, file: str) -> bool:
+    """Say whether signreel wrote the file at that path, by its footer and not only by its name."""
+    if not SHARD_NAME.fullmatch(name := posixpath.basename(file)):
+        return False
+    try:
+        with storage.open_file(storage.join(folder, file), read_ahead=False) as opened:
+            stored = pq.read_metadata(opened).metadata or {}
+        entries = parse_record(stored.get(_INDEX, b""), list[Entry], file)
+    except (pa.ArrowException, DamagedRecord, FileNotFoundError, PermissionError):
+        return False
+    return any(entry.split == name.rpartition("-")[0] for entry in entries)
 
 
 def _old_excerpt(source: Row) -> Excerpt:

@@ -121,6 +121,11 @@ class BaseStage:
         raise NotImplementedError
 
     @property
+    def can_run(self) -> bool:
+        """Whether it can compute its columns, and does not only stand for those that a set has."""
+        return True
+
+    @property
     def can_restore(self) -> bool:
         return type(self).restore is not BaseStage.restore
 

@@ -1,6 +1,6 @@
 """`curate`'s stages: those that a set was made with stand for its columns, and a user's may add more."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from signreel.errors import UsageError
@@ -26,10 +26,19 @@ def _records(clips: Clips, columns: Sequence[Column]) -> list[StageRecord]:
     return [*manifest.stages, *[unrecorded] * bool(others)]
 
 
+def _without_replaced(records: list[StageRecord], replaced: set[str]) -> Iterator[StageRecord]:
+    """A user's stage goes whole if it is given again. `recrop` records users' columns along with signreel's own."""
+    for record in records:
+        if replaced.isdisjoint(record.writes):
+            yield record
+        elif not COLUMNS.keys().isdisjoint(record.writes):
+            yield replace(record, writes=[name for name in record.writes if name not in replaced])
+
+
 def copying_graph(clips: Clips, options: KeepOptions) -> Graph:
     columns = {column.name: column for column in clips.stored_columns}
     replaced = {name for stage in user_stages(options.stages) for name in stage.writes}
-    records = [record for record in _records(clips, list(columns.values())) if replaced.isdisjoint(record.writes)]
+    records = list(_without_replaced(_records(clips, list(columns.values())), replaced))
     parts = {part: names for part, names in PARTS.items() if part in columns}
 
     def graph_without(*unwanted: str) -> Graph:

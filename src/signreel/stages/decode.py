@@ -84,6 +84,8 @@ class Inherit(Decode):
     # Releases up to 0.3.0 hashed whichever packets a span's decoder read, took rounded times at their word, and
     # stopped at damage. Their spans are found by their stored times, and recognised by their pictures.
     is_early: bool
+    # The table's columns that inherited columns were made from. A row whose label has changed is inherited again.
+    reads: Sequence[str] = field(default=(), repr=False)
 
     name, version = "inherit", 1
     doubts = tuple(Doubt)

@@ -54,7 +54,7 @@ def read_source(
 ) -> tuple[Corpus, Settings, Graph, Inputs]:
     """`out` may hold a set already, whose draw and users' columns are then kept to."""
     settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
-    splitter = Splitter.of(options.splits, options.split_by, out)
+    splitter = Splitter.of(options.splits, options.split_by, out, pad=options.pad)
     corpus = read_corpus(source, options, labels=options.labels, splitter=splitter)
     parent = load(corpus.parent.location) if corpus.parent else None
     if parent and (before := parent.manifest.settings).swap:

@@ -101,6 +101,10 @@ class UserStage(BaseStage):
         return self._columns
 
     @property
+    def can_run(self) -> bool:
+        return self._stage is not None
+
+    @property
     def record(self) -> StageRecord:
         return self._record
 

@@ -20,7 +20,7 @@ from signreel import storage
 from signreel.datasets.native_set import media_key
 from signreel.datasets.originals import blaming_storage
 from signreel.datasets.record import ClipRecord
-from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
+from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
 from signreel.media.frames import Footage, check_length
 from signreel.media.h264 import KEYFRAME_INTERVAL
 from signreel.media.pictures import Coding, Pictures
@@ -120,8 +120,11 @@ def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
         except (ClipRejected, SignreelError, MemoryError):
             raise
         except Exception as error:
-            if isinstance(error, OSError) and not isinstance(error, av.FFmpegError):
-                raise  # the machine's doing
+            if not isinstance(error, av.FFmpegError):  # FFmpeg gives the system's codes to faults of a file too
+                if isinstance(error, OSError):
+                    raise
+                if is_machine_failure(error):
+                    raise SignreelError(f"the machine failed, with {error!r}; run it again") from error
             ours = [at for at in traceback.extract_tb(error.__traceback__) if "signreel" in Path(at.filename).parts]
             where = f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
             raise ClipRejected(Reason.CRASHED, f"{error!r} in {where}; this may be a bug in signreel") from error

@@ -1,7 +1,6 @@
 """Turns finished shards into a set."""
 
 import importlib.metadata
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,14 +8,15 @@ from dataclasses import replace
 from signreel import storage
 from signreel.datasets.record import Corpus, Draw
 from signreel.reports.page import write_report
-from signreel.sets.fates import Lost, Removals, rejected, write_lost
-from signreel.sets.folder import DATA_FOLDER, SHARD_NAME, SPLITS, WORK_FOLDER, split_order
-from signreel.sets.manifest import Counts, Curation, Manifest, read_manifest, write_manifest
+from signreel.sets.fates import Lost, rejected, write_lost
+from signreel.sets.folder import DATA_FOLDER, NOTED_SETTINGS, SPLITS, WORK_FOLDER, split_order
+from signreel.sets.manifest import Counts, Manifest, find_manifest, read_manifest, write_manifest
 from signreel.sets.metadata import write_card, write_croissant
-from signreel.sets.shards import ShardIndex
+from signreel.sets.removals import Removals
+from signreel.sets.shards import ShardIndex, is_shard
 from signreel.settings import Settings
 from signreel.stages.graph import Graph
-from signreel.storage.records import write_record
+from signreel.storage.records import read_cached, write_record
 from signreel.transforms.exporting import Exporting, Launcher, in_this_process
 from signreel.transforms.jobs import jobs_folder, receipts_folder
 
@@ -61,16 +61,6 @@ def describe(
     return manifest
 
 
-def _without_names(curation: Curation, removals: Removals) -> Curation:
-    """A condition may have named a signer or a clip that has since been removed."""
-
-    def withheld(quoted: re.Match[str]) -> str:
-        name = quoted[1].replace("''", "'")
-        return "'(removed)'" if removals.covers_signer(name) or removals.covers_id(name) else quoted[0]
-
-    return replace(curation, where=curation.where and re.sub(r"'((?:[^']|'')*)'", withheld, curation.where))
-
-
 def commit(
     out: str,
     manifest: Manifest,
@@ -83,36 +73,45 @@ def commit(
     opens_video: bool = True,
 ) -> list[str]:
     """Until the manifest is swapped in, an earlier set in `out` still loads. Returns notes for the user."""
+    before = find_manifest(out)
+    manifest = removals.censored(manifest)
+    exportings = [Exporting(name, out, manifest, out, before) for name in exports]
     if removals:
         removals.save(out, is_unfinished=True)
-        manifest = replace(manifest, curations=[_without_names(each, removals) for each in manifest.curations])
     write_report(out, manifest, rejected(lost), opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)
-    if draw:
-        write_record(storage.join(out, SPLITS), draw)
-    exportings = [Exporting(name, out, manifest, out) for name in exports]
+    if draw := draw or read_cached(storage.join(out, SPLITS), Draw):
+        write_record(storage.join(out, SPLITS), replace(draw, splits=removals.censored_splits(draw.splits) or ""))
     for exporting in exportings:
         exporting.clear()
     write_manifest(out, manifest)
-    _sweep(out, manifest)
+    _sweep(out, manifest, before)
     if removals:
+        storage.remove(storage.join(out, NOTED_SETTINGS))  # releases up to 0.4.0 noted --splits there
         removals.save(out)
     for exporting in exportings:
         exporting.write(launch)
-    return [f"your edited README.md is now {saved_card}"] if saved_card else []
+    if not saved_card:
+        return []
+    warning = ", and may still name those who were removed" if removals else ""
+    return [f"your edited README.md is now {saved_card}{warning}"]
 
 
-def _sweep(out: str, manifest: Manifest) -> None:
+def _sweep(out: str, manifest: Manifest, before: Manifest | None) -> None:
     """Delete the jobs, and the shards that the committed set does not use, and nothing of the user's."""
     # Releases up to 0.3.0 kept their rows of PHOENIX's tables in `frames`.
     for folder in (receipts_folder(out), jobs_folder(out), storage.join(out, WORK_FOLDER, "frames")):
         storage.remove_all(folder, lambda name: True)
     storage.remove_all(storage.join(out, WORK_FOLDER), lambda name: False)
-    shards = {shard.file for shard in manifest.shards}
-    storage.remove_all(
-        storage.join(out, DATA_FOLDER),
-        lambda name: bool(SHARD_NAME.fullmatch(name)) and f"{DATA_FOLDER}/{name}" not in shards,
-    )
+    in_use = {shard.file for shard in manifest.shards}
+    once_listed = {shard.file for shard in before.shards} if before else set()
+
+    def is_unused_shard(name: str) -> bool:
+        file = f"{DATA_FOLDER}/{name}"
+        # No manifest lists a killed run's shards, which may hold removed clips. Their footers say whose they are.
+        return file not in in_use and (file in once_listed or is_shard(out, file))
+
+    storage.remove_all(storage.join(out, DATA_FOLDER), is_unused_shard)
     storage.remove_all(out, lambda name: False)  # only what a killed run left half written

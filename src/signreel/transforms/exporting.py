@@ -1,15 +1,20 @@
 """Brings an export up to date with its set, with a job for each shard that it lacks."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+import posixpath
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 from signreel import storage
-from signreel.exports import UNFINISHED, Written, exporter, folder_in, work_folder
+from signreel.errors import UsageError
+from signreel.exports import UNFINISHED, Written, exporter, folder_in, has_record, own_paths, work_folder
+from signreel.sets.folder import EXPORT
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, write_export
 from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import ShardJob, jobs_folder, receipt_of
 from signreel.transforms.pool import ChildPool
+from signreel.wording import some
 
 Launcher = Callable[[Sequence[ShardJob], str], None]  # carries out jobs, under a title
 
@@ -41,7 +46,7 @@ class ExportJob(ShardJob):
         written = exporter(self.format).write(
             self.source, self.manifest, *self.manifest.shards, self.folder, self.paths
         )
-        write_record(self.receipt_location(), written, indent=None)
+        write_record(self.receipt_location(), replace(written, paths=self.paths), indent=None)
         if pool:
             pool.on_result(self.clips)
 
@@ -59,35 +64,66 @@ def in_this_process(jobs: Sequence[ShardJob], title: str) -> None:
 
 
 class Exporting:
-    def __init__(self, name: str, source: str, manifest: Manifest, owner: str) -> None:
-        self._name, self._module, self._source, self._manifest = name, exporter(name), source, manifest
-        self._owner, self._work = owner, work_folder(owner, name)
+    """One export of a set, in the set's own folder or in `owner`. Nothing changes before `clear`.
+
+    `before` is the manifest that the export was last made from, as far as that is known.
+    """
+
+    def __init__(self, name: str, source: str, manifest: Manifest, owner: str, before: Manifest | None) -> None:
+        self._name = name
+        self._module = exporter(name)
+        self._source = source
+        self._manifest = manifest
+        self._owner = owner
+        self._work = work_folder(owner, name)
         self._folder = folder_in(owner, name) if owner == source else owner
-        # PHOENIX's layout has a file for each frame, too many to list.
-        self._has_record = hasattr(self._module, "HOW_TO_READ")
+        by_shard = zip(manifest.shards, self._module.paths(source, manifest), strict=True)
+        self._jobs = [self._job(shard, paths) for shard, paths in by_shard]
+        self._lacking = [job for job in self._jobs if not job.is_done()]
+        self._planned = {path for job in self._jobs for path in job.paths}
+        self._planned.update(self._module.description_paths(source, manifest))
+        if has_record(name):
+            self._planned.add(EXPORT)
+        self._own = own_paths(name, source, before, self._folder, owner)
+        self._check_overwrites_nothing(self._planned - self._own)
 
     def _job(self, shard: Shard, paths: list[str]) -> ExportJob:
         manifest = replace(self._manifest, shards=[shard])
         return ExportJob(self._name, self._source, manifest, self._owner, self._folder, paths)
 
+    def _check_overwrites_nothing(self, new_paths: Collection[str]) -> None:
+        @cache
+        def names_in(folder: str) -> set[str]:
+            return {entry.name for entry in storage.entries(storage.join(self._folder, folder))}
+
+        taken = [path for path in new_paths if posixpath.basename(path) in names_in(posixpath.dirname(path))]
+        if taken:
+            raise UsageError(
+                f"the {self._name} export would overwrite {some(sorted(taken))} in {self._folder}, "
+                "which signreel has no record of writing; move or delete that first"
+            )
+
+    def _record_as_unfinished(self, paths: Collection[str]) -> None:
+        if has_record(self._name):
+            own = sorted(set(paths) - {EXPORT})
+            write_export(self._folder, Export(Parent(self._source, ""), 0, 0, {}, self._name, own))
+
     def clear(self) -> None:
-        """Deletes all that is not of the set as it now is. No reader takes what is left for a whole dataset."""
-        planned = zip(self._manifest.shards, self._module.paths(self._source, self._manifest), strict=True)
-        self._jobs = [self._job(*each) for each in planned]
-        done = list(filter(ExportJob.is_done, self._jobs))
-        receipts, paths = {f"{job.name()}.json" for job in done}, {path for job in done for path in job.paths}
-        self._lacking = [job for job in self._jobs if f"{job.name()}.json" not in receipts]
+        """Delete all of the export that is not of the set as it now is. No reader takes the rest for a whole one."""
+        lacking = {job.name() for job in self._lacking}
+        done = [job for job in self._jobs if job.name() not in lacking]
         storage.write_bytes(storage.join(self._work, UNFINISHED), b"")
+        # A path is on record from before it is written until it is gone, so that a kill leaves no file unowned.
+        self._record_as_unfinished(self._own | self._planned)
+        receipts = {posixpath.basename(job.receipt_location()) for job in done}
         storage.remove_all(self._work, lambda name: name != UNFINISHED and name not in receipts)
-        if self._has_record:
-            write_export(self._folder, Export(Parent(self._source, ""), 0, 0, {}, self._name))
-        for path in sorted(set(self._module.found_in(self._folder)) - paths):
-            location = storage.join(self._folder, path)
-            (storage.remove_tree if (entry := storage.find(location)) and entry.is_folder else storage.remove)(location)
+        remove = getattr(self._module, "remove", storage.remove)
+        for path in sorted(self._own.difference([EXPORT], *(job.paths for job in done))):
+            remove(storage.join(self._folder, path))
         storage.remove_all(self._folder, lambda name: False)
 
     def write(self, launch: Launcher) -> Export:
-        """After `clear`."""
+        """Write what the export lacks, once it has been cleared."""
         launch(self._lacking, self._name)
         written = [receipt_of(job, Written) for job in self._jobs]
         hashes = {path: its for each in written for path, its in each.sha256.items()}
@@ -96,7 +132,7 @@ class Exporting:
             hashes[path] = hashlib.sha256(content).hexdigest()
         parent, size = Parent(self._source, self._manifest.fingerprint), sum(each.size_bytes for each in written)
         export = Export(parent, self._manifest.counts.written, size, hashes, self._name)
-        if self._has_record:
+        if has_record(self._name):
             write_export(self._folder, export)
         storage.remove_tree(jobs_folder(self._owner))
         storage.remove(storage.join(self._work, UNFINISHED))

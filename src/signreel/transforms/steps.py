@@ -16,16 +16,17 @@ import apache_beam as beam
 import cloudpickle
 
 from signreel import storage
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.record import ClipRecord, Corpus, printable
 from signreel.datasets.recordings import with_excerpts
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.exports import exports_in
 from signreel.options import ReadOptions, RunOptions
 from signreel.sets.columns import Column, Row, schema_of
-from signreel.sets.fates import Lost, Removals, labelled_lost, write_lost
+from signreel.sets.fates import Lost, labelled_lost, write_lost
 from signreel.sets.folder import shard_file
 from signreel.sets.manifest import find_manifest, read_manifest
 from signreel.sets.ownership import check_kind, owning
+from signreel.sets.removals import Removals
 from signreel.sets.shards import ShardIndex, ShardWriter, read_index
 from signreel.settings import Settings
 from signreel.stages.base import ClipWork
@@ -161,6 +162,9 @@ def _write_shards(clips: list[_Finished], out: str, own: list[Column]) -> Iterat
     origin, by_split, shards, lost = clips[0][0], defaultdict(list), [], []
     removals, schema = _removals(out, origin), schema_of([*origin.worker().graph.columns, *own])
     records = with_excerpts(origin.corpus.root, [record for _, record, _ in clips])
+    if not origin.corpus.parents:
+        recordings = ((printable(record.path), record.excerpt.recording) for record in records)
+        removals = removals.with_copies(origin.corpus.root, recordings)
     for record, (_, _, result) in zip(records, clips, strict=True):
         if removals.covers(record):
             continue
@@ -191,7 +195,7 @@ def _commit(written: list[_Written], out: str, own: list[Column]) -> str:
         origin = written[0][0]
         removals, graph = _removals(out, origin), origin.worker().graph
         if origin.takes_lost and (parent := origin.corpus.parent):
-            lost += removals.spare(labelled_lost(parent.location, read_manifest(parent.location)))
+            lost += removals.allowed(labelled_lost(parent.location, read_manifest(parent.location)))
         manifest = describe(origin.corpus, origin.settings, graph, shards, lost)
         manifest = replace(manifest, columns=[*manifest.columns, *own])
         commit(out, manifest, lost, removals, exports_in(out, graph.keys))
