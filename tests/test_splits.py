@@ -163,8 +163,11 @@ def test_a_draw_that_cannot_avoid_a_leak_names_it(tmp_path):
         for n, name in enumerate(["amy", "bo", "cy"])
     ]
     summary = signreel.prepare(write_corpus(tmp_path / "src", rows), tmp_path / "out", splits="80/10/10", **TINY)
-    (note,) = summary.findings.notes
-    assert re.fullmatch(r"a leak between splits: 'amy' in \w+ and 'bo' in \w+ overlap .*, and 1 more .*", note)
+    notes = [re.sub(r" in (train|dev|test)", "", note) for note in summary.findings.notes]
+    assert notes == [
+        "a leak between splits: 'amy' and 'bo' overlap in one recording",
+        "a leak between splits: 'bo' and 'cy' overlap in one recording",
+    ]
 
 
 def test_a_merge_or_a_table_that_undoes_a_draw_says_so(tmp_path):

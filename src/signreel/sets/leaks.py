@@ -8,6 +8,8 @@ from signreel.sets.folder import split_order
 from signreel.sets.shards import Entry
 from signreel.wording import counted, folded, some
 
+_MOST_LEAKS_NAMED = 2  # of each kind
+
 
 def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
     """Of clips in different splits that have the same key."""
@@ -54,14 +56,15 @@ def leaks_in(entries: Sequence[Entry]) -> list[str]:
 
 
 def leak_notes(entries: Sequence[Entry]) -> list[str]:
-    """Name the first leak of each kind, for the summary of the command that made the set."""
+    """Name the first leaks of each kind, for the summary of the command that made the set."""
     if len({clip.split for clip in entries}) < 2:
         return []
     in_order = sorted(entries, key=lambda clip: split_order(clip.split))  # as in the set, and so as in `verify`
     notes = []
-    for first, *others in filter(None, _leaks_by_kind(in_order)):
-        more = f", and {len(others):,} more like it; see signreel verify" if others else ""
-        notes.append(f"a leak between splits: {first}{more}")
+    for leaks in filter(None, _leaks_by_kind(in_order)):
+        notes += [f"a leak between splits: {leak}" for leak in leaks[:_MOST_LEAKS_NAMED]]
+        if more := leaks[_MOST_LEAKS_NAMED:]:
+            notes[-1] += f", and {len(more):,} more like it; see signreel verify"
     return notes
 
 
