@@ -39,7 +39,10 @@ speed: footage .venv/.stack
 
 benchmarks: speed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
-	$(BIN)/python benchmarks/doubts.py $(SOUND)
+	$(BIN)/python benchmarks/handheld.py "$(DATA)" out/benchmarks/handheld
+	$(BIN)/python benchmarks/doubts.py $(SOUND) out/benchmarks/handheld
+	$(BIN)/python benchmarks/splices.py out/benchmarks/splices $(SOUND)
+	$(BIN)/python benchmarks/doubts.py out/benchmarks/splices --keep frames
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"

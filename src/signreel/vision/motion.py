@@ -134,8 +134,8 @@ def _is_same_picture(before: np.ndarray, after: np.ndarray, place: tuple[slice, 
         return False
     if np.hypot(*(moved - unmoved)[:, 2]) > _LONGEST_JERK * (columns.stop - columns.start):
         return False
-    blurred = [cv2.GaussianBlur(each, (5, 5), 0)[place] for each in (before, after)]  # as aligning blurs them
-    unaligned = cv2.matchTemplate(*blurred, cv2.TM_CCOEFF_NORMED).item()
+    first, second = (cv2.GaussianBlur(each, (5, 5), 0)[place] for each in (before, after))  # as aligning blurs them
+    unaligned = cv2.matchTemplate(first, second, cv2.TM_CCOEFF_NORMED).item()
     return 1 - aligned < max(_SAME_PICTURE_MISMATCH, _UNEXPLAINED_SHARE * (1 - unaligned))
 
 
@@ -161,7 +161,7 @@ def has_cut(motion: Motion, face: Box | None) -> bool:
     head_changes = (left_changes + right_changes) / 2
     body_changes = _changes(thumbnails, body)
     least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
-    for at in np.flatnonzero(least_changes > _CHANGE_LEVELS):
+    for at in np.flatnonzero(least_changes > _CHANGE_LEVELS).tolist():
         is_sudden = all(_is_sudden(changes, at, motion.frame_rate) for changes in (head_changes, body_changes))
         if is_sudden and not _is_same_picture(thumbnails[at], thumbnails[at + 1], body):
             return True
