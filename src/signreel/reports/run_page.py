@@ -49,6 +49,12 @@ class SetResult:
     summary: str
     notes: list[str]
     samples: list[Sample]
+    seen_in_training: int | None = None  # None if the run did not record its footage
+    scored: int = 0
+
+
+def seen_note(seen: int, scored: int) -> str:
+    return f"the run was trained on the footage of {seen:,} of the {counted(scored, 'clip')} scored, which flatters it"
 
 
 def _plot(title: str, lines: list[tuple[str | None, list[float]]], top: float | None = None) -> dict[str, Any]:
@@ -83,6 +89,7 @@ def write_run_report(run: str, record: RunRecord) -> str:
         plots=plots,
         results=_read_set_results(run).values(),
         wording=wording,
+        seen_note=seen_note,
     )
     storage.write_bytes(location := storage.join(run, REPORT), page.encode(errors="replace"))
     return location
@@ -123,6 +130,10 @@ def _row(name: str, figures: dict[str, Any], metric: Metric, clips: str) -> list
     return [name, f"{figures[metric.key]:.1f}", "{:.1f} to {:.1f}".format(*figures["interval"]), *shares, clips]
 
 
+def _seen_warning(its: dict[str, Any]) -> str | None:
+    return seen_note(its["seen_in_training"], its["scored"]) if its["seen_in_training"] else None
+
+
 def _remarks(its: dict[str, Any]) -> Iterator[str]:
     if "accuracy" in its:
         yield f"accuracy {its['accuracy']:.1f}%, since each clip is one sign"
@@ -132,7 +143,7 @@ def _remarks(its: dict[str, Any]) -> Iterator[str]:
     if "hand_iou" in its:
         against = f"IoU {its['hand_iou']:.3f}, miss rate {its['hand_miss_rate']:.3f}"
         yield f"the last box against the hand in {counted(its['hand_frames'], 'frame')}: {against}"
-    yield from its["notes"]
+    yield from (note for note in its["notes"] if note != _seen_warning(its))
 
 
 def evaluation_table(figures: dict[str, Any], metric: Metric, record: RunRecord, report: str | None) -> str:
@@ -141,9 +152,12 @@ def evaluation_table(figures: dict[str, Any], metric: Metric, record: RunRecord,
     means = {its["variants"]["name"]: its["variants"] for its in figures.values() if "variants" in its}
     rows += [_row(f"mean of {name}", its, metric, "") for name, its in means.items()]
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
+    lines = [f"warning: on {name}, {_seen_warning(its)}" for name, its in figures.items() if _seen_warning(its)]
+    lines += ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]).rstrip() for row in rows]
     lines += [f"{name}: {text}" for name, its in figures.items() for text in _remarks(its) if text not in record.notes]
     lines += [f"note: {note}" for note in record.notes]
+    if record.footage is None:
+        lines.append("note: this run is too old to have recorded its footage, so training clips may be among these")
     if any(its["scored"] < _FEW_CLIPS for its in figures.values()):
         lines.append(f"note: with under {_FEW_CLIPS} clips, a score is less certain than its interval says")
     lines.append(f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was")

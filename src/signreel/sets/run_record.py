@@ -9,13 +9,14 @@ import msgspec
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.options import LANDMARKS_PRESET, METRIC_NAMES, TASKS
+from signreel.sets.excerpts import Excerpt
 from signreel.sets.folder import WORK_FOLDER
 from signreel.settings import Settings
 from signreel.storage.records import read_record, write_record
 
 RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
-RUN_WEIGHTS = re.compile(r"(round-\d+|language-model)\.safetensors")
+LANGUAGE_MODEL = "language-model.safetensors"
 RUN_KIND = "training run"
 TEMPORARY_CROPS = "crops-"  # starts the name of a folder in WORK_FOLDER that one command crops into
 
@@ -80,6 +81,7 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     view_version: int = 1  # of the first set that it was trained on
     commonest: list[str] = msgspec.field(default_factory=list)  # answers that any model should beat
     failure: str | None = None  # if it did not on dev: by how much, and the likely causes
+    footage: list[Excerpt] | None = None  # that it learnt from, under hashes; releases up to 0.4.0 did not record it
 
     @property
     def is_of_landmarks(self) -> bool:
@@ -123,8 +125,12 @@ def work_folder(run: str) -> str:
     return storage.join(run, WORK_FOLDER, "training")
 
 
+def round_file(zooms: int) -> str:
+    return f"round-{zooms}.safetensors"
+
+
 def round_weights(run: str, zooms: int) -> str:
-    return storage.join(run, f"round-{zooms}.safetensors")
+    return storage.join(run, round_file(zooms))
 
 
 def write_run_record(run: str, record: RunRecord) -> None:

@@ -17,7 +17,7 @@ from signreel.datasets.box_tables import read_boxes
 from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
 from signreel.reports.pictures import heat_strip, skeleton_strip
-from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table
+from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table, seen_note
 from signreel.scoring.metrics import METRICS, Errors, Metric, bootstrap_interval
 from signreel.scoring.score import Figures
 from signreel.sets.fates import Lost, labelled_lost
@@ -29,8 +29,9 @@ from signreel.training.context import DistributedContext, local_context
 from signreel.training.continuous.task import ContinuousPredictor
 from signreel.training.fingerspelling.task import FingerspellingPredictor
 from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.footage import showing
 from signreel.training.landmarks.task import LandmarkPredictor
-from signreel.training.splits import scenes_in, truncated_ids
+from signreel.training.splits import NO_HANDS, examples_in, scenes_in, truncated_ids
 from signreel.training.task import Prediction, Predictor
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
@@ -87,7 +88,7 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
     return {"hand_iou": float(ious.mean()), "hand_miss_rate": float(misses.mean()), "hand_frames": len(ious)}
 
 
-def _notes(test: _TestSet, predictor: Predictor, left_out: int) -> list[str]:
+def _notes(test: _TestSet, predictor: Predictor, left_out: int, handless: list[str]) -> list[str]:
     notes, seen = predictor.notes(test.clips), set(predictor.record.scenes)
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
@@ -98,6 +99,8 @@ def _notes(test: _TestSet, predictor: Predictor, left_out: int) -> list[str]:
     if test.truncated:
         clips = counted(len(test.truncated), "truncated clip")
         notes.append(f"this scores {clips} against the whole label: {some(test.truncated)}")
+    if handless:
+        notes.append(f"every token counts as deleted for {counted(len(handless), 'clip')} {NO_HANDS}: {some(handless)}")
     if shared := sum(scene in seen for scene in test.scenes):
         notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
     if test.clips.split in ("train", "dev"):
@@ -129,7 +132,13 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
         figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, predictions)}
     if all(each.N == 1 for each in errors.values()):
         figures["accuracy"] = 100 * float(np.mean([not each.count for each in errors.values()]))
-    figures["notes"] = _notes(test, predictor, planned - len(errors))
+    seen = None if record.footage is None else len(showing(record.footage, examples_in([clips])))
+    handless = [clip_id for clip_id, each in zip(clips.ids, predictions, strict=True) if each.found_nobody]
+    figures["seen_in_training"] = seen
+    figures["nobody_found"] = len(handless) if record.is_of_landmarks else None
+    figures["notes"] = _notes(test, predictor, planned - len(errors), handless)
+    if seen and clips.split != "train":  # the train split has a note of its own
+        figures["notes"].insert(0, seen_note(seen, len(clips)))
     # A run of 0.3.0 recorded no answers, so the set's own commonest stand in.
     answers = record.commonest or commonest_answers(labels, metric)
     scored = sum((errors[clip_id] for clip_id in clips.ids), Errors())
@@ -145,7 +154,7 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[s
     summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
     name = "/".join(clips.folder.split("/")[-2:])
     notes = [*figures["notes"], figures["warning"]] if "warning" in figures else figures["notes"]
-    return figures, errors, SetResult(name, summary, notes, list(map(sample, shown)))
+    return figures, errors, SetResult(name, summary, notes, list(map(sample, shown)), seen, len(clips))
 
 
 def _add_means(

@@ -1,6 +1,6 @@
 """Which clips a run trains on and is measured on, and what it must remember of them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from signreel import storage
@@ -12,6 +12,8 @@ from signreel.settings import Settings
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some
 
+NO_HANDS = "in which nobody was found signing (no hand has landmarks)"
+
 
 @dataclass(frozen=True)
 class Example:
@@ -21,24 +23,42 @@ class Example:
     label: str
     frames: int
     is_truncated: bool
+    lacks_hands: bool  # whether it has landmarks, and no hand among them
+
+
+def _examples_of(clips: Clips) -> Iterator[Example]:
+    # The doubt says what the `truncated` column does, and is in a shard's index.
+    names = ["id", "label", "num_frames", "doubts"]
+    has_landmarks = "landmarks" in clips.column_names
+    if has_landmarks:
+        names.append("hands_found")
+    for position, row in enumerate(clips.columns(*names)):
+        is_truncated = Doubt.TRUNCATED in row["doubts"]
+        lacks_hands = has_landmarks and not any(row["hands_found"])
+        yield Example(clips, position, row["id"], row["label"], row["num_frames"], is_truncated, lacks_hands)
 
 
 def examples_in(sets: Iterable[Clips]) -> list[Example]:
-    # The doubt says what the `truncated` column does, and is in a shard's index.
-    return [
-        Example(clips, position, row["id"], row["label"], row["num_frames"], Doubt.TRUNCATED in row["doubts"])
-        for clips in sets
-        for position, row in enumerate(clips.columns("id", "label", "num_frames", "doubts"))
-    ]
+    return [example for clips in sets for example in _examples_of(clips)]
 
 
 def complete_examples(sets: Iterable[Clips]) -> list[Example]:
-    """Those that training uses. A truncated clip's label has signs that its frames lack."""
+    """Return those that are not truncated. A truncated clip's label has signs that its frames lack."""
     return [each for each in examples_in(sets) if not each.is_truncated]
 
 
 def truncated_ids(sets: Iterable[Clips]) -> list[str]:
     return [each.id for each in examples_in(sets) if each.is_truncated]
+
+
+def usable_examples(sets: Iterable[Clips], *, needs_hands: bool) -> list[Example]:
+    """Return the complete examples. A model that `needs_hands` has nothing to read in one that lacks them."""
+    return [each for each in complete_examples(sets) if not (needs_hands and each.lacks_hands)]
+
+
+def handless_ids(sets: Iterable[Clips]) -> list[str]:
+    """Return the ids of the complete examples in which no hand was found."""
+    return [each.id for each in complete_examples(sets) if each.lacks_hands]
 
 
 def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "") -> None:
@@ -94,26 +114,20 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips],
     return train, held_out
 
 
-def with_complete_clips(sets: list[Clips], role: str) -> tuple[list[Clips], list[str]]:
-    """The sets that have more than truncated clips, and a note on such clips, if there are any."""
-    if not (ids := truncated_ids(sets)):
+def with_usable_clips(sets: list[Clips], role: str, *, needs_hands: bool) -> tuple[list[Clips], list[str]]:
+    """Return the sets that have usable examples, and notes on the clips that are left out."""
+    notes = []
+    truncated = truncated_ids(sets)
+    if truncated:
+        notes.append(f"{counted(len(truncated), f'truncated {role} clip')} left out: {some(truncated)}")
+    handless = handless_ids(sets) if needs_hands else []
+    if handless:
+        notes.append(f"{counted(len(handless), f'{role} clip')} left out, {NO_HANDS}: {some(handless)}")
+    if not notes:
         return sets, []
-    note = f"{counted(len(ids), f'truncated {role} clip')} left out: {some(ids)}"
-    if not any(each.label.strip() for each in complete_examples(sets)):
-        raise UsageError(f"there are no labelled {role} clips, with {note}")
-    return [clips for clips in sets if complete_examples([clips])], [note]
-
-
-def _decoded(clips: Clips) -> dict[str, str]:
-    rows = clips.columns("id", "source", "truncated")
-    return {row["source"]["sha256"]: row["id"] for row in rows if not row["truncated"]}
-
-
-def leaks(train: list[Clips], dev: list[Clips]) -> list[str]:
-    """A note, if dev clips are training clips too. Several sets make that easy."""
-    trained = {sha256 for clips in train for sha256 in _decoded(clips)}
-    shared = [clip_id for clips in dev for sha256, clip_id in _decoded(clips).items() if sha256 in trained]
-    return [f"dev figures flatter it, since it also trains on {some(shared)}"] if shared else []
+    if not any(each.label.strip() for each in usable_examples(sets, needs_hands=needs_hands)):
+        raise UsageError(f"there are no labelled {role} clips, with {'; '.join(notes)}")
+    return [clips for clips in sets if usable_examples([clips], needs_hands=needs_hands)], notes
 
 
 def scenes_in(clips: Clips) -> list[str]:

@@ -16,7 +16,7 @@ from signreel.training.config import TrainingConfig
 from signreel.training.context import DistributedContext
 from signreel.training.loader import ExampleDataset
 from signreel.training.recognizer import Recognizer, Vocabulary
-from signreel.training.splits import Example, check_has_view, complete_examples, framing_notes
+from signreel.training.splits import Example, check_has_view, framing_notes, usable_examples
 from signreel.training.trainer import TrainerArgs, read_history
 from signreel.training.weights import Weights
 from signreel.vision.boxes import Box
@@ -34,7 +34,12 @@ class Experiment:
     dev: list[Clips]
     vocabulary: Vocabulary
     args: TrainerArgs
+    needs_hands: bool = False  # whether clips in which no hand was found are left out
     backbone_weights: Weights | None = field(default=None, repr=False)
+    trained_on: list[Example] = field(default_factory=list, repr=False)  # set by `choose_training_clips`
+
+    def usable(self, sets: list[Clips]) -> list[Example]:
+        return usable_examples(sets, needs_hands=self.needs_hands)
 
     def folder(self, name: str) -> str:
         return storage.join(work_folder(self.run), name)
@@ -57,9 +62,10 @@ class Experiment:
     def _fits(self, model: Recognizer, example: Example) -> bool:
         return 0 < self.vocabulary.steps_needed(example.label) <= model.steps(example.frames)
 
-    def unusable_clip_notes(self, model: Recognizer) -> list[str]:
-        """Notes on the training clips that CTC cannot learn from."""
-        listed = complete_examples(self.train)
+    def choose_training_clips(self, model: Recognizer) -> list[str]:
+        """Set `trained_on` to the clips that CTC can learn from, and return notes on the others."""
+        listed = self.usable(self.train)
+        self.trained_on = [each for each in listed if self._fits(model, each)]
         unfit = [each for each in listed if not self._fits(model, each)]
         causes = {
             "no label": [each.id for each in unfit if not each.label.strip()],
@@ -70,15 +76,15 @@ class Experiment:
             for why, ids in causes.items()
             if ids
         ]
-        if len(unfit) == len(listed):
+        if not self.trained_on:
             raise UsageError(f"nothing is left to train on: {'; '.join(notes)}")
         return notes
 
     def datasets(
         self, model: Recognizer, train: list[Clips], dev: list[Clips], repeats: int = 1
     ) -> tuple[ExampleDataset, ...]:
-        usable = [each for each in complete_examples(train) if self._fits(model, each)] * repeats
-        return model.dataset(usable, is_reused=True), model.dataset(complete_examples(dev), is_reused=True)
+        usable = [each for each in self.usable(train) if self._fits(model, each)] * repeats
+        return model.dataset(usable, is_reused=True), model.dataset(self.usable(dev), is_reused=True)
 
 
 @dataclass(frozen=True)
@@ -90,6 +96,7 @@ class Prediction:
     boxes: list[Box] = field(default_factory=list)  # each round's view
     heatmaps: dict[str, np.ndarray] = field(default_factory=dict)  # (T, h, w) over the last box, if asked for
     said: list[tuple[float, str]] = field(default_factory=list)  # the text so far, from each share of the clip on
+    found_nobody: bool = False  # whether the model had nothing to read, so that the text is empty
 
 
 class Task(ABC):
@@ -103,7 +110,7 @@ class Task(ABC):
 
     @abstractmethod
     def check(self, experiment: Experiment) -> None:
-        """Raises UsageError if `fit` could not finish, and adds to `notes`."""
+        """Raises UsageError if `fit` could not finish, chooses the training clips, and adds to `notes`."""
 
     @abstractmethod
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:

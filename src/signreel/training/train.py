@@ -12,31 +12,23 @@ from msgspec import structs
 
 from signreel import storage
 from signreel.arguments import check_choice
-from signreel.errors import UsageError
 from signreel.options import LANDMARKS_PRESET, TASKS, ContinuousOptions, FingerspellingOptions, ZoomOptions
-from signreel.reports.run_page import SET_RESULTS, write_run_report
+from signreel.reports.run_page import write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.sets.folder import REPORT
 from signreel.sets.ownership import check_kind, owning
-from signreel.sets.run_record import (
-    RUN_CALL,
-    RUN_KIND,
-    RUN_RECORD,
-    RUN_WEIGHTS,
-    RunRecord,
-    read_run_record,
-    work_folder,
-    write_run_record,
-)
-from signreel.storage.records import as_json, parse_record, read_record, write_record
+from signreel.sets.run_record import RUN_CALL, RUN_KIND, RunRecord, read_run_record, work_folder, write_run_record
+from signreel.storage.records import as_json, parse_record
 from signreel.training import splits
 from signreel.training.baseline import commonest_answers, likely_causes, shortfall
 from signreel.training.context import distributed_context
 from signreel.training.continuous.task import ContinuousTask, gloss_metric
 from signreel.training.fingerspelling.task import FingerspellingTask
 from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.footage import dev_leak_notes, footage_of
 from signreel.training.landmarks.task import LandmarkTask
 from signreel.training.recognizer import Vocabulary
+from signreel.training.run_folder import Call, begin_training, check_none_removed, is_done
 from signreel.training.task import Experiment, Task
 from signreel.training.trainer import TrainerArgs
 from signreel.training.weights import NO_WEIGHTS, default_source, pretrained_weights
@@ -52,7 +44,7 @@ _AS_BEFORE = (
 )
 
 
-def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
+def _call_of(record: RunRecord, experiment: Experiment) -> Call:
     """All that decides the weights, as JSON gives it back."""
     config = {name: value for name, value in record.config.items() if (name, value) not in _AS_BEFORE}
     sets = [[clips.manifest.fingerprint for clips in each] for each in (experiment.train, experiment.dev)]
@@ -61,34 +53,11 @@ def _call_of(record: RunRecord, experiment: Experiment) -> dict[str, Any]:
     # 0.3.0 used such clips, so its work cannot be taken up.
     if truncated := splits.truncated_ids([*experiment.train, *experiment.dev]):
         call["truncated_clips_left_out"] = len(truncated)
-    return parse_record(as_json({"task": record.task, **call}), dict[str, Any], RUN_CALL)
-
-
-def _stored_call(run: str) -> dict[str, Any]:
-    return read_record(storage.join(run, RUN_CALL), dict[str, Any], "delete it, and train with --overwrite") or {}
-
-
-def _is_done(run: str, call: dict[str, Any], *, overwrite: bool) -> bool:
-    """Raises UsageError if RUN holds another training."""
-    before, is_finished = _stored_call(run), storage.find(storage.join(run, RUN_RECORD))
-    if before == call:
-        return bool(is_finished)
-    if (before or is_finished) and not overwrite:
-        changed = ", ".join([name for name in call if before.get(name) != call[name]][:4]).replace("_", " ")
-        raise UsageError(
-            f"{run} holds a training with other settings ({changed}); name another RUN, or pass --overwrite"
-        )
-    return False
-
-
-def _clear_stale_files(run: str, call: dict[str, Any]) -> None:
-    """Clear out what another call left. What this one left stays, to be taken up."""
-    if _stored_call(run) != call:
-        storage.remove(storage.join(run, RUN_RECORD))
-        storage.remove(storage.join(run, SET_RESULTS))
-        storage.remove_all(run, lambda name: name == REPORT or bool(RUN_WEIGHTS.fullmatch(name)))
-        storage.remove_tree(work_folder(run))
-        write_record(storage.join(run, RUN_CALL), call)
+    # So did 0.4.0 with these.
+    handless = splits.handless_ids([*experiment.train, *experiment.dev]) if experiment.needs_hands else []
+    if handless:
+        call["clips_without_hands_left_out"] = len(handless)
+    return parse_record(as_json({"task": record.task, **call}), Call, RUN_CALL)
 
 
 @dataclass(frozen=True)
@@ -122,7 +91,8 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
     settings, sets = manifest.settings, [*experiment.train, *experiment.dev]
     if task.sees_view:
         notes = notes + splits.framing_notes(sets, manifest.view_version, "the first set's")
-    labels = [each.label for each in splits.complete_examples(experiment.train)]
+    labels = [each.label for each in experiment.usable(experiment.train)]
+    footage = footage_of(experiment.trained_on)
     if config["weights"] not in (NO_WEIGHTS, default_source(config["backbone"])):
         config["weights"] = os.path.basename(config["weights"].partition("?")[0])  # a run is shared; a path is not
     return RunRecord(
@@ -135,14 +105,15 @@ def _begin_record(name: str, task: Task, experiment: Experiment, notes: list[str
         fallback_faces=splits.fallback_faces(experiment.train) if settings.needs_face and task.sees_view else [],
         scenes=sorted(set(task.scenes).union(*map(splits.scenes_in, experiment.train))),
         versions={package: importlib.metadata.version(package) for package in ("signreel", "torch")},
-        notes=task.notes + notes + splits.leaks(experiment.train, experiment.dev),
+        notes=task.notes + notes + dev_leak_notes(footage, experiment.usable(experiment.dev)),
         view_version=manifest.view_version,
         commonest=commonest_answers(labels, experiment.args.metric),
+        footage=footage,
     )
 
 
 def _judged(record: RunRecord, experiment: Experiment) -> RunRecord:
-    labels, metric = [each.label for each in splits.complete_examples(experiment.dev)], experiment.args.metric
+    labels, metric = [each.label for each in experiment.usable(experiment.dev)], experiment.args.metric
     if not (how := shortfall(record.dev_errors, labels, record.commonest, metric)):
         return record
     causes = likely_causes(record, experiment.train, experiment.dev, metric)
@@ -158,10 +129,11 @@ def _fit(task: Task, experiment: Experiment, record: RunRecord, *, overwrite: bo
     """Whatever of the training RUN does not hold yet."""
     run, on_main, call = experiment.run, experiment.args.context.on_main, _call_of(record, experiment)
     with ExitStack() as locks:
-        if not on_main(lambda: _is_done(run, call, overwrite=overwrite)):
+        if not on_main(lambda: is_done(run, call, overwrite=overwrite)):
+            on_main(lambda: check_none_removed(run, [*experiment.train, *experiment.dev]))
             experiment.backbone_weights = on_main(lambda: pretrained_weights(task.config.backbone, task.config.weights))
             on_main(lambda: bool(locks.enter_context(owning(run, RUN_KIND))))
-            on_main(lambda: _clear_stale_files(run, call))
+            on_main(lambda: begin_training(run, call))
             for note in record.notes:
                 experiment.args.log(f"note: {note}")
             trained = task.fit(experiment, record)
@@ -187,10 +159,11 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     parsed, zoom = _parse(task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom)
     train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
-    train_sets, train_notes = splits.with_complete_clips(train_sets, "training")
-    dev_sets, dev_notes = splits.with_complete_clips(dev_sets, "dev")
+    needs_hands = parsed.preset == LANDMARKS_PRESET
+    train_sets, train_notes = splits.with_usable_clips(train_sets, "training", needs_hands=needs_hands)
+    dev_sets, dev_notes = splits.with_usable_clips(dev_sets, "dev", needs_hands=needs_hands)
     check_kind(folder, RUN_KIND)
-    labels = [each.label for each in splits.complete_examples(train_sets)]
+    labels = [each.label for each in splits.usable_examples(train_sets, needs_hands=needs_hands)]
     vocabulary = Vocabulary.of(labels, is_letters=task == "fingerspelling")
     job: Task
     if parsed.preset == LANDMARKS_PRESET:
@@ -202,7 +175,7 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
         job = ContinuousTask(parsed, train_sets, dev_sets)
     with distributed_context(parsed) as context:
         args = TrainerArgs(context, METRICS[job.metric], parsed.seed, parsed.progress)
-        experiment = Experiment(folder, train_sets, dev_sets, vocabulary, args)
+        experiment = Experiment(folder, train_sets, dev_sets, vocabulary, args, needs_hands)
         job.check(experiment)
         _fit(job, experiment, _begin_record(task, job, experiment, train_notes + dev_notes), overwrite=parsed.overwrite)
     return TrainResult(os.fspath(run), read_run_record(folder), time.monotonic() - started) if context.is_main else None

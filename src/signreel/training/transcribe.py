@@ -1,35 +1,32 @@
 """`signreel transcribe`: raw video in, text out. Clips take the same path as the run's training clips did."""
 
-import posixpath
 import re
 import sys
 import tempfile
 from dataclasses import replace
 
-import numpy as np
-
 from signreel import storage
 from signreel.arguments import command
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.originals import open_record
 from signreel.datasets.record import ClipRecord, Corpus, printable
-from signreel.errors import Shortfall, UsageError
-from signreel.media.video import encode_video
+from signreel.errors import Shortfall, SignreelError, UsageError
 from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
 from signreel.pipeline.run import Run, Target
-from signreel.reports.pictures import with_heat, with_skeleton
-from signreel.sets.loading import Clip, Clips, load
+from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import read_run_record
-from signreel.settings import BOXES_VIEW
+from signreel.settings import BOXES_VIEW, Settings
 from signreel.stages.preparing import preparing_graph
 from signreel.training.context import local_context
 from signreel.training.evaluate import load_predictor
 from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.task import Prediction, Predictor
-from signreel.vision.boxes import as_box, whole_frame, within
-from signreel.wording import counted
+from signreel.training.showing import show, shown_locations
+from signreel.training.task import Predictor
+from signreel.vision.boxes import as_box
+from signreel.vision.landmarks.points import HANDS
+from signreel.wording import counted, some
 
-_SHOWN_SIDE = 960
+_LOOKING_FPS = 3  # enough to tell whether anybody is there
+_NAMED_CLIPS = 5  # in a message
 
 
 class Transcripts(dict[str, str]):
@@ -60,70 +57,95 @@ def _records(videos: storage.Paths) -> list[ClipRecord]:
     return list(records.values())
 
 
+def _make_set(
+    target: Target, settings: Settings, parts: tuple[str, ...], options: TranscribeOptions
+) -> tuple[Clips | None, list[str]]:
+    """Return the set that the target's clips make, if any came through, and why each of the others did not."""
+    out = target.out
+    graph = preparing_graph(out, settings, KeepOptions(keep=parts))
+    how = RunOptions(workers=options.workers, max_rejects=1)
+    (made,) = Run("prepare", [target], settings, graph, how, models=options.models).execute()
+    return load(out) if made.counts.written else None, [f"{each.id}: {each.detail}" for each in made.rejects]
+
+
 def _prepare(
     records: list[ClipRecord], out: str, predictor: Predictor, options: TranscribeOptions
 ) -> tuple[Clips | None, list[str]]:
-    """The set that they make in `out`, if any came through, and why each of the others did not."""
-    record, keep = predictor.record, KeepOptions(keep=predictor.parts)
+    """Prepare the clips into `out` as the run's own were."""
+    record = predictor.record
     if record.settings.view == BOXES_VIEW and "frames" in predictor.parts:
         raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None, splits=None)
     faces = {(width, height): as_box(box) for (width, height), box in record.fallback_faces}
     target = Target(out, out, Corpus(out, records, "table"), faces_by_size=faces)
-    graph, how = preparing_graph(out, settings, keep), RunOptions(workers=options.workers, max_rejects=1)
-    (made,) = Run("prepare", [target], settings, graph, how, models=options.models).execute()
-    return load(out) if made.counts.written else None, [f"{each.id}: {each.detail}" for each in made.rejects]
+    return _make_set(target, settings, predictor.parts, options)
 
 
-def _show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:
-    width, height = within((clip.width, clip.height), _SHOWN_SIDE)
-    size, shown = (max(width // 2 * 2, 2), max(height // 2 * 2, 2)), whole_frame((clip.width, clip.height))
+def _showing_nobody(clips: Clips, records: dict[str, ClipRecord], out: str, options: TranscribeOptions) -> list[str]:
+    """Return the names of the clips in which no face, body or hand is found. It works in the folder `out`."""
+    faceless = [records[row["id"]] for row in clips.columns("id", "face_origin") if row["face_origin"] != "detected"]
+    if not faceless:
+        return []
+    target = Target(out, out, Corpus(out, faceless, "table"))
+    looked_at, _ = _make_set(target, Settings(fps=_LOOKING_FPS), ("landmarks",), options)
+    return [
+        clip.id
+        for clip in looked_at or ()
+        if clip.landmarks and not any(clip.landmarks.found(part).any() for part in ("body", *HANDS))
+    ]
 
-    def drawn(index: int, picture: np.ndarray) -> np.ndarray:
-        if prediction.heatmaps:
-            return with_heat(picture, shown, prediction.boxes, next(iter(prediction.heatmaps.values()))[index])
-        said = [text for place, text in prediction.said if place * clip.num_frames < index + 1]
-        return with_skeleton(picture, clip, index, said[-1] if said else "")
 
-    pictures = (drawn(index, frame.rgb(size)) for index, frame in enumerate(open_record("", source, fps).read()))
-    storage.write_bytes(location, encode_video(pictures, max(round(fps or clip.source.frame_rate or 25), 1)))
+def _warn_of_empty_clips(clips: Clips, records: dict[str, ClipRecord], out: str, options: TranscribeOptions) -> None:
+    """A model of pixels may read a signer whom the detectors miss, so its text is given, with a warning."""
+    try:
+        names = _showing_nobody(clips, records, out, options)
+    except SignreelError as error:  # such a run needs no landmark model, and a machine that is offline may have none
+        print(f"note: it is not known whether every clip shows a person, since {error}", file=sys.stderr)
+        return
+    if names:
+        print(f"warning: nobody was found in {some(names, _NAMED_CLIPS)}, so that text means nothing", file=sys.stderr)
 
 
-def _shown_names(records: list[ClipRecord], folder: str) -> dict[str, str]:
-    if (entry := storage.find(folder)) and not entry.is_folder:
-        raise UsageError(f"--show takes a folder, and {folder} is a file; put --show after the videos")
-    names = {}
-    for number, each in enumerate(records, start=1):
-        stem = re.sub(r"[^\w-]+", "_", posixpath.splitext(posixpath.basename(each.id))[0])[:50]
-        names[each.id] = storage.join(folder, f"{number}-{stem}.shown.mp4")
-    return names
+def _shortfall(failures: list[str], without_hands: list[str]) -> str:
+    causes = []
+    if failures:
+        causes.append(f"{counted(len(failures), 'clip')} could not be read ({'; '.join(failures[:_NAMED_CLIPS])})")
+    if without_hands:
+        causes.append(f"nobody was found signing in {some(without_hands, _NAMED_CLIPS)}: no hand has landmarks")
+    return "; ".join(causes)
 
 
 @command(TranscribeOptions)
 def transcribe(options: TranscribeOptions) -> Transcripts:
     """Reads `videos` with a trained run, and returns the text of each. The arguments are the command's options.
 
-    If a video cannot be read, it raises NotAllTranscribed, which holds the texts of the others.
+    If a video cannot be read, or a model on landmarks finds no hand in it, this raises NotAllTranscribed, which holds
+    the texts of the others.
     """
     record = read_run_record(folder := storage.locate(options.run))
     records = {each.id: each for each in _records(options.videos)}
     recrop = RecropRunner(ZoomOptions(workers=options.workers))
     predictor = load_predictor(folder, record, local_context(options), recrop)
-    shown = _shown_names(list(records.values()), storage.locate(options.show)) if options.show else {}
-    texts = Transcripts()
-    with tempfile.TemporaryDirectory(prefix="signreel") as scratch:
-        clips, failures = _prepare(list(records.values()), storage.locate(scratch), predictor, options)
+    shown = shown_locations(list(records.values()), storage.locate(options.show)) if options.show else {}
+    predictions = {}
+    with tempfile.TemporaryDirectory(prefix="signreel") as temporary:
+        scratch = storage.locate(temporary)
+        clips, failures = _prepare(list(records.values()), storage.join(scratch, "clips"), predictor, options)
         if clips:
             for note in predictor.notes(clips):
                 print(f"note: {note}", file=sys.stderr)
             if record.failure:
                 print(f"warning: {record.failure}", file=sys.stderr)
-            for position, prediction in enumerate(predictor.predict(clips, range(len(clips)) if shown else ())):
-                texts[name := clips.ids[position]] = prediction.text
-                if shown:
-                    _show(shown[name], clips[position], records[name], prediction, record.settings.fps)
-    texts = Transcripts({name: texts[name] for name in records if name in texts})
-    if failures:
-        causes = "; ".join(failures[:5])
-        raise NotAllTranscribed(f"{counted(len(failures), 'clip')} could not be read ({causes})", texts)
+            if not record.is_of_landmarks:
+                _warn_of_empty_clips(clips, records, storage.join(scratch, "people"), options)
+            with_heatmaps = range(len(clips)) if shown else ()
+            predictions = dict(zip(clips.ids, predictor.predict(clips, with_heatmaps), strict=True))
+            if shown:
+                for name, prediction in predictions.items():
+                    show(shown[name], clips[name], records[name], prediction, record.settings.fps)
+    in_order = {name: predictions[name] for name in records if name in predictions}
+    texts = Transcripts({name: each.text for name, each in in_order.items() if not each.found_nobody})
+    without_hands = [name for name, each in in_order.items() if each.found_nobody]
+    if failures or without_hands:
+        raise NotAllTranscribed(_shortfall(failures, without_hands), texts)
     return texts

@@ -53,7 +53,7 @@ class ContinuousTask(Task):
         self.scenes = self._mixer.hashes if self._mixer else []
 
     def check(self, experiment: Experiment) -> None:
-        self.notes += experiment.unusable_clip_notes(ContinuousModel(self.config, experiment.vocabulary))
+        self.notes += experiment.choose_training_clips(ContinuousModel(self.config, experiment.vocabulary))
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         config, folder = self.config, experiment.folder("round")

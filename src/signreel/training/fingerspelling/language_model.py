@@ -9,7 +9,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from signreel import storage
-from signreel.sets.run_record import LanguageModelFit, RunRecord
+from signreel.sets.run_record import LANGUAGE_MODEL, LanguageModelFit, RunRecord
 from signreel.training.loader import ExampleDataset
 from signreel.training.recognizer import (
     BLANK,
@@ -20,11 +20,8 @@ from signreel.training.recognizer import (
     beam_search,
     run_inference,
 )
-from signreel.training.splits import complete_examples
 from signreel.training.task import Experiment
 from signreel.training.weights import load_weights, save_tensors
-
-LANGUAGE_MODEL = "language-model.safetensors"
 
 _EMBEDDING, _HIDDEN = 128, 256
 _BATCH_WORDS, _MOST_EPOCHS, _PATIENCE = 32, 40, 3
@@ -100,7 +97,7 @@ def add_language_model(
 
     def fit() -> LanguageModelFit:
         experiment.args.seed_torch()
-        labels = (each.label for each in complete_examples(experiment.train))
+        labels = (each.label for each in experiment.usable(experiment.train))
         words = [vocabulary.numbers(label) for label in labels if label.strip()]
         letters = train_letter_lm(words, vocabulary.classes)
         save_tensors(storage.join(experiment.run, LANGUAGE_MODEL), letters.state_dict())

@@ -63,7 +63,7 @@ class FingerspellingTask(Task):
                 _check_has_prior(clips, ", or pass --no-prior")
             if self.config.ratios != ():
                 self._recrop.check(clips, {each.id for each in complete_examples([clips])}, experiment.run)
-        self.notes += experiment.unusable_clip_notes(FingerspellingModel(self.config, experiment.vocabulary))
+        self.notes += experiment.choose_training_clips(FingerspellingModel(self.config, experiment.vocabulary))
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         config, rounds = self.config, SavedRounds(experiment, self.config, self._recrop)

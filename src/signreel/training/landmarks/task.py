@@ -15,7 +15,7 @@ from signreel.training.fingerspelling.language_model import add_language_model, 
 from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
 from signreel.training.landmarks.model import LandmarkModel
 from signreel.training.recognizer import ModelOutput, Vocabulary, run_inference, token_places
-from signreel.training.splits import check_has_column, complete_examples, examples_in
+from signreel.training.splits import check_has_column, examples_in, usable_examples
 from signreel.training.task import Experiment, Prediction, Predictor, Task
 from signreel.training.trainer import WEIGHTS, Trainer
 from signreel.training.weights import load_weights
@@ -49,7 +49,7 @@ class LandmarkTask(Task):
     ) -> None:
         for clips in (*train, *dev):
             _check_has_landmarks(clips)
-        labels = [each.label for each in complete_examples(train) if each.label.strip()]
+        labels = [each.label for each in usable_examples(train, needs_hands=True) if each.label.strip()]
         is_isolated = all(vocabulary.steps_needed(label) == 1 for label in labels)
         self.config = configure(options, len(labels), is_letters=vocabulary.is_letters, is_isolated=is_isolated)
         self.metric, self.notes, self.scenes = metric, [], []
@@ -57,7 +57,7 @@ class LandmarkTask(Task):
         self._thread_count = 1 if len(labels) < LARGE_CORPUS_CLIPS else torch.get_num_threads()
 
     def check(self, experiment: Experiment) -> None:
-        self.notes += experiment.unusable_clip_notes(LandmarkModel(self.config, experiment.vocabulary))
+        self.notes += experiment.choose_training_clips(LandmarkModel(self.config, experiment.vocabulary))
 
     def fit(self, experiment: Experiment, record: RunRecord) -> RunRecord:
         with _threads(self._thread_count):
@@ -104,4 +104,7 @@ class LandmarkPredictor(Predictor):
             said = [(place, model.vocabulary.text(numbers[: at + 1])) for at, place in enumerate(places)]
             return Prediction(model.vocabulary.text(numbers), [model.decode(output)], said=said)
 
-        return run_inference(model, model.dataset(examples_in([clips])), self.context, to_prediction)
+        examples = examples_in([clips])
+        predictions = run_inference(model, model.dataset(examples), self.context, to_prediction)
+        nothing = Prediction("", [""], found_nobody=True)
+        return [nothing if example.lacks_hands else its for example, its in zip(examples, predictions, strict=True)]

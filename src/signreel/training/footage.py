@@ -1,0 +1,52 @@
+"""Which footage a run was trained on, and which other clips show it. Nothing here holds an id or a name."""
+
+from collections.abc import Iterable, Sequence
+
+from signreel.sets.excerpts import Excerpt, Timeline
+from signreel.sets.loading import Clips
+from signreel.sets.shards import read_entries, read_index
+from signreel.storage.records import digest
+from signreel.training.splits import Example
+from signreel.wording import counted, some
+
+
+def _excerpts_by_clip(clips: Clips) -> list[tuple[Excerpt, Excerpt]]:
+    """Return the two ways in which each clip's footage is known.
+
+    One is its span of a recording. The other is the hash of its own stream, which stays the same when the file is
+    remuxed, and by which sets of formats 1 and 2 know a whole video.
+    """
+    indexes = (read_index(clips.folder, shard) for shard in clips.shards)
+    spans = (entry.excerpt for index in indexes for entry in read_entries(clips.folder, index))
+    streams = (row["source"]["sha256"] for row in clips.columns("source"))
+    return [
+        (span._replace(recording=digest(span.recording)), Excerpt(digest(stream)))
+        for span, stream in zip(spans, streams, strict=True)
+    ]
+
+
+def _excerpts_by_example(examples: Sequence[Example]) -> list[tuple[Excerpt, Excerpt]]:
+    by_set = {id(example.clips): example.clips for example in examples}
+    excerpts = {key: _excerpts_by_clip(clips) for key, clips in by_set.items()}
+    return [excerpts[id(example.clips)][example.position] for example in examples]
+
+
+def footage_of(examples: Sequence[Example]) -> list[Excerpt]:
+    """Return the footage of `examples`, sorted so that its order does not say which clips belong together."""
+    excerpts = {excerpt for pair in _excerpts_by_example(examples) for excerpt in pair}
+    return sorted(excerpts, key=lambda each: (each.recording, each.start, each.stop))
+
+
+def showing(footage: Iterable[Excerpt], examples: Sequence[Example]) -> list[str]:
+    """Return the ids of the examples that show any of `footage`, as `footage_of` gave it."""
+    timeline = Timeline(footage)
+    pairs = zip(examples, _excerpts_by_example(examples), strict=True)
+    return [example.id for example, excerpts in pairs if any(map(timeline.overlaps, excerpts))]
+
+
+def dev_leak_notes(footage: Iterable[Excerpt], dev: Sequence[Example]) -> list[str]:
+    """Return a note if dev clips show training footage, which several sets make easy."""
+    ids = showing(footage, dev)
+    if not ids:
+        return []
+    return [f"dev figures flatter it, since it also trains on footage of {counted(len(ids), 'dev clip')}: {some(ids)}"]
