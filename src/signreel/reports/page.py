@@ -39,6 +39,7 @@ DOUBT_TEXT = {
     Doubt.NO_FACE: ("no face", "No face was found, so the crop rests on motion or on other clips' faces."),
     Doubt.FACE_SELDOM: ("face seldom seen", "The signer's face was found in few of the frames."),
     Doubt.RIVAL_TUBES: ("rival face", "A second face was found, and could be the signer's."),
+    Doubt.NOBODY_SIGNS: ("nobody signs", "Someone is in the picture, but was not seen to raise a hand."),
     Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the stored picture."),
     Doubt.MOTION_OUTSIDE: ("motion outside the view", "Much of the movement is outside the stored picture."),
     Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),

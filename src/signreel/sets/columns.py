@@ -40,6 +40,7 @@ class Doubt(StrEnum):
     NO_FACE = "no_face"
     FACE_SELDOM = "face_seldom"
     RIVAL_TUBES = "rival_tubes"
+    NOBODY_SIGNS = "nobody_signs"
     HAND_OUTSIDE = "hand_outside"
     MOTION_OUTSIDE = "motion_outside"
     TRUNCATED = "truncated"

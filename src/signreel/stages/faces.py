@@ -1,47 +1,29 @@
-"""Finds faces, links them into tubes, and tells the signer's from the others by the motion around each."""
+"""Finds faces, links them into tubes, and tells the signer's from the others by their hands."""
 
 import hashlib
 import importlib.util
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason, UsageError
-from signreel.media.frames import Footage, Frame
+from signreel.media.frames import Footage, Frame, Studio
 from signreel.sets.columns import Doubt, Row, decode_tubes
 from signreel.settings import FaceSearch
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
-from signreel.vision.boxes import (
-    Box,
-    Size,
-    around,
-    as_box,
-    centre,
-    contains,
-    extent,
-    long_side,
-    on_pixels,
-    overlaps,
-    whole_frame,
-    within,
-)
+from signreel.stages.signer_search import SignerSearch, detect_whole, split_by_box
+from signreel.vision.boxes import Box, Size, around, as_box, centre, extent
 from signreel.vision.detect import BlazeFace, Detector, DlibFaces
-from signreel.vision.framing import busiest_spot
-from signreel.vision.landmarks.networks import BodyNetwork
-from signreel.vision.landmarks.poses import Poses
+from signreel.vision.framing import signer_tubes
+from signreel.vision.hands import Person, anyone_signs
+from signreel.vision.landmarks.networks import HAND_MODELS, HandNetworks
 from signreel.vision.motion import Motion, has_cut
 from signreel.vision.published import paper_tubes, released_tubes
-from signreel.vision.signer import bodies_first, find_tubes
 from signreel.vision.tubes import Detections, Tube
-from signreel.vision.views import View
-from signreel.weights import BLAZEFACE, BODY, Model
+from signreel.weights import BLAZEFACE, Model
 
-_LINKING = {"signer": find_tubes, "paper": paper_tubes, "released": released_tubes}
-_CLOSER = 0.4  # of the frame's long side
-_PROBE_FRAMES = 3
-_SAME_FACE_OVERLAP = 0.2
+_PUBLISHED_LINKING = {"paper": paper_tubes, "released": released_tubes}
 _RIVAL_SHARE_OF_SCORE = 1 / 3
 _SELDOM_SHARE_OF_FRAMES = 1 / 3
 
@@ -50,7 +32,8 @@ _SELDOM_SHARE_OF_FRAMES = 1 / 3
 class Faces:
     tubes: list[Tube]  # the signer's first
     face_box: Box | None  # the signer's over the whole clip, or the fallback box
-    searched: int = 0  # how many frames were searched
+    searched: tuple[int, ...] = ()  # the evenly spaced frames that were searched
+    nobody_signs: bool = False
 
 
 class NeedsFallback(ClipRejected):
@@ -74,10 +57,10 @@ class FindFaces(BaseStage):
     size_noise: float = 0.0
     position_noise: float = 0.0
 
-    name, version, result = "faces", 2, "faces"
+    name, version, result = "faces", 3, "faces"
     activity = "finding faces"
     writes = "face_box", "face_origin", "tubes"
-    doubts = Doubt.NO_FACE, Doubt.FACE_SELDOM, Doubt.RIVAL_TUBES, Doubt.CUT
+    doubts = Doubt.NO_FACE, Doubt.FACE_SELDOM, Doubt.RIVAL_TUBES, Doubt.NOBODY_SIGNS, Doubt.CUT
 
     def __post_init__(self) -> None:
         self.size_noise, self.position_noise = float(self.size_noise), float(self.position_noise)
@@ -86,7 +69,10 @@ class FindFaces(BaseStage):
     @property
     def models(self) -> list[Model]:
         """dlib's come with its package."""
-        return [BLAZEFACE] * (self.detector == "blazeface") + [BODY] * (self.search.linking == "signer")
+        models = [BLAZEFACE] if self.detector == "blazeface" else []
+        if self.search.linking == "signer":
+            models += HAND_MODELS
+        return models
 
     def check(self) -> None:
         # Without pkg_resources, importing face_recognition ends the process with status 0.
@@ -100,42 +86,46 @@ class FindFaces(BaseStage):
     def setup(self, read_model: Callable[[Model], bytes]) -> None:
         is_blaze = BLAZEFACE in self.models
         self._detector: Detector = BlazeFace(read_model(BLAZEFACE)) if is_blaze else DlibFaces(self.detector)
-        self._network = BodyNetwork(read_model) if BODY in self.models else None
+        self._networks = HandNetworks(read_model) if self.search.linking == "signer" else None
 
     def _detect(self, frame: Frame) -> np.ndarray:
-        size = within(frame.size, self._detector.input_side)
-        return self._detector.detect(frame.rgb(size)) * np.tile(np.divide(frame.size, size), 2)
+        return detect_whole(frame, self._detector)
 
     def begin(self, work: ClipWork) -> None:
         if not (work.is_rough or work.need("footage").reader.studio):
             work.need("footage").will_sample(self._detect, self.search.stride)
 
-    def _found(self, footage: Footage, motion: Motion, box: Box | None) -> Faces:
-        """With a `box`, the signer's face is in it or is not found."""
-        count, others = len(motion.maps), list[Tube]()
-
-        def link(detections: Detections) -> list[Tube]:
-            tubes = _LINKING[self.search.linking](detections, motion)
-            is_inside = [not box or contains(box, centre(tube.mean_box)) for tube in tubes]
-            others[:] = (replace(tube, score=0.0) for tube, inside in zip(tubes, is_inside, strict=True) if not inside)
-            return list(compress(tubes, is_inside))
-
+    def _detections(self, footage: Footage, count: int) -> Detections:
         detections = footage.sample(self._detect, self.search.stride)
         if len(detections) < min(self.search.least_frames, count):
             spread = np.linspace(0, count - 1, self.search.least_frames).round()
             chosen = ((index, frame) for index, frame in enumerate(footage) if index in spread)
             detections = {at: detections[at] if at in detections else self._detect(frame) for at, frame in chosen}
-        tubes = link(detections)
-        for region in _second_looks(tubes, motion, box) if self.search.looks_again else ():
-            # With a face in hand, another is unlikely, and a few frames are enough to tell.
-            patience = _PROBE_FRAMES if tubes else len(detections)
-            if merged := _with_faces_in(region, detections, footage, self._detector, patience):
-                tubes = link(merged)
-            if tubes:
-                break
-        if self._network and len(tubes) > 1:
-            tubes = bodies_first([Poses(self._network, footage.cached, tube) for tube in tubes])
-        return Faces(tubes + others, tubes[0].mean_box, len(detections)) if tubes else Faces([], None, len(detections))
+        return detections
+
+    def _found(self, footage: Footage, motion: Motion, box: Box | None) -> Faces:
+        """With a `box`, the signer's face is in it or is not found."""
+        detections = self._detections(footage, len(motion.maps))
+        nobody_signs = False
+        if self._networks:
+            search = SignerSearch(footage, motion, box, self._detector, self._networks)
+            tubes, others = search.tubes(detections)
+            nobody_signs = bool(tubes) and not search.sees_signing()
+        else:
+            tubes, others = split_by_box(_PUBLISHED_LINKING[self.search.linking](detections, motion), box)
+        if not tubes:
+            return Faces([], None, tuple(detections))
+        return Faces(tubes + others, tubes[0].mean_box, tuple(detections), nobody_signs)
+
+    def _from_studio(self, studio: Studio, work: ClipWork) -> Faces:
+        """The faces are those from before the background was swapped, since a scene may have some of its own."""
+        tubes = [_retimed(tube, studio.times, work.need("times")) for tube in studio.tubes]
+        nobody_signs = False
+        if tubes and self._networks:
+            frames = work.need("footage").cached
+            people = [Person(self._networks, frames, work.need("motion"), tube) for tube in signer_tubes(tubes)]
+            nobody_signs = not anyone_signs(people)
+        return Faces(tubes, studio.face_box, (), nobody_signs)
 
     def _with_noise(self, face: Box, clip_id: str) -> Box:
         """The experiment in Shi et al.'s supplement. A clip's id seeds its noise."""
@@ -147,8 +137,7 @@ class FindFaces(BaseStage):
     def run(self, work: ClipWork) -> Results:
         footage, motion = work.need("footage"), work.need("motion")
         if studio := footage.reader.studio:
-            tubes = [_retimed(tube, studio.times, work.need("times")) for tube in studio.tubes]
-            found = Faces(tubes, studio.face_box, len(tubes[0].frames) if tubes else 0)
+            found = self._from_studio(studio, work)
         else:
             box = work.record.box and work.record.region(motion.frame_size)
             found = Faces([], None) if work.is_rough else self._found(footage, motion, box)  # dlib's CNN takes seconds
@@ -157,15 +146,17 @@ class FindFaces(BaseStage):
             raise NeedsFallback(motion.frame_size)
         if face and "id" in self.reads:
             face = self._with_noise(face, work.record.id)
-        return {"faces": Faces(found.tubes, face and as_box(face), found.searched)}
+        return {"faces": replace(found, face_box=face and as_box(face))}
 
     def write(self, work: ClipWork) -> Row:
         faces: Faces = work.need("faces")
         tubes, signer = faces.tubes, next(iter(faces.tubes), None)
+        sightings = np.isin(faces.searched, signer.frames).sum() if signer else 0
         doubts = {
             Doubt.NO_FACE: not signer,
-            Doubt.FACE_SELDOM: signer and len(signer.frames) < _SELDOM_SHARE_OF_FRAMES * faces.searched,
+            Doubt.FACE_SELDOM: signer and sightings < _SELDOM_SHARE_OF_FRAMES * len(faces.searched),
             Doubt.RIVAL_TUBES: len(tubes) > 1 and tubes[1].score >= _RIVAL_SHARE_OF_SCORE * tubes[0].score,
+            Doubt.NOBODY_SIGNS: faces.nobody_signs,
             Doubt.CUT: has_cut(work.need("motion"), signer.mean_box if signer else None),
         }
         return {
@@ -184,49 +175,3 @@ def _retimed(tube: Tube, old_times: np.ndarray, times: list[float]) -> Tube:
     nearest = np.interp(old_times[tube.frames], times, range(len(times))).round().astype(int)
     frames, firsts = np.unique(nearest, return_index=True)
     return Tube(frames, tube.boxes[firsts], tube.score)
-
-
-def _second_looks(tubes: list[Tube], motion: Motion, box: Box | None) -> Iterator[Box]:
-    """Where to search again, since detectors miss faces that are very small or very large for the frame."""
-    side = max(motion.frame_size)
-    if box:
-        if not tubes:
-            yield on_pixels(around(centre(box), *[min(long_side(box), side)] * 2))
-    elif spot := busiest_spot(motion):
-        # An interpreter in a corner, or a signer far away: the face is a little above the hands.
-        closer = around((spot[0], spot[1] - _CLOSER * side / 8), _CLOSER * side, _CLOSER * side)
-        if not (tubes and contains(closer, centre(tubes[0].mean_box))):
-            yield on_pixels(closer)
-    if not tubes:
-        yield on_pixels(around(centre(whole_frame(motion.frame_size)), 2 * side, 2 * side))
-
-
-def detect_in(region: Box, frame: Frame, detector: Detector) -> np.ndarray:
-    """What `detector` finds in a square `region`, in the frame's pixels."""
-    from signreel.vision.cutting import crop
-
-    side = min(detector.input_side, max(frame.size))
-    # Decoding straight to the size that the crop needs is much cheaper than shrinking a whole frame.
-    size = within(frame.size, round(max(frame.size) * side / long_side(region)))
-    factors = np.tile(np.divide(size, frame.size), 2)
-    box = on_pixels(as_box(region * factors))
-    found = detector.detect(crop(frame.rgb(size), View.of(box, (side, side), size)))
-    return (found * np.tile(extent(box), 2) / side + np.tile(box[:2], 2)) / factors
-
-
-def _with_faces_in(
-    region: Box, detections: Detections, footage: Footage, detector: Detector, patience: int
-) -> Detections | None:
-    """`detections` and the new faces in `region`; None if the first `patience` frames searched show none."""
-    merged: Detections = {}
-    any_new = False
-    for index, frame in enumerate(footage):
-        if (known := detections.get(index)) is None:
-            continue
-        found = detect_in(region, frame, detector)
-        new = overlaps(found, known).max(axis=1, initial=0) < _SAME_FACE_OVERLAP
-        merged[index] = np.vstack([known, found[new]])
-        any_new = any_new or bool(new.any())
-        if not any_new and len(merged) >= patience:
-            return None
-    return merged

@@ -27,7 +27,7 @@ def finding_stages(settings: Settings) -> list[BaseStage]:
     motion = MeasureMotion(rules.prior, rules.flow_side)
     faces = FindFaces(settings.face_detector, rules.search, settings.needs_face, *noise)
     stored_motion = replace(motion, writes_video=settings.image_format == "h264")
-    return [stored_motion, faces, ChooseView.of(settings), FindLandmarks(motion, faces)]
+    return [stored_motion, faces, ChooseView.of(settings), FindLandmarks()]
 
 
 class Graph:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from signreel.vision.boxes import as_box, centre, grown, long_side
+from signreel.vision.hands import Person
 from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, link
@@ -23,21 +24,52 @@ _SWAY_FACES = 0.4  # how far a head strays while its owner stays put
 _ALIVE_FACES_PER_SECOND = 0.03  # a signing head moves several times faster; a picture of one, far slower
 _SPEED_STRIDE = 4
 _WEIGHT_OF_A_PICTURE = 0.2
+_MOST_SHARE_OF_AN_ARM = 0.5
+_LEAST_PRINT = 0.55  # of its wearer's face; a smaller face there may be an interpreter's, in an inset
 
 
-def find_tubes(detections: Detections, motion: Motion) -> list[Tube]:
-    """The believable tubes, the signer's first. A print on someone's chest is left out."""
+def find_tubes(detections: Detections, motion: Motion, between: Detections | None = None) -> list[Tube]:
+    """Return the believable tubes, by the motion before their chests. A print on someone's chest is left out.
+
+    `between` has further frames, which were searched to follow a face that moves, and make no tube more believable.
+    """
     searched = np.array(list(detections))
     # A detector fires now and then on hands and furniture; a real face comes back.
     least_hits = min(max(math.ceil(len(searched) / 4), min(len(searched) // 2, 2)), 10)
-    tubes = [tube for tube in link(detections, LINK_OVERLAP) if len(tube.frames) >= least_hits]
+    tubes = link(dict(sorted({**(between or {}), **detections}.items())), LINK_OVERLAP)
+    tubes = [tube for tube in tubes if np.isin(tube.frames, searched).sum() >= least_hits]
     tubes = [tube for tube in tubes if long_side(tube.mean_box) >= _LEAST_FACE_PIXELS]
     tubes = sorted(tubes, key=lambda tube: -len(tube.frames) * long_side(tube.mean_box))[:_MOST_TUBES]
-    scored = [
-        replace(tube, score=_signing_score(tube, motion, searched))
-        for tube in tubes
-        if not any(_is_worn_by(tube, other, motion) for other in tubes)
-    ]
+    scored = []
+    for tube in tubes:
+        wearers = [other for other in tubes if _is_worn_by(tube, other, motion)]
+        if not wearers:
+            scored.append(replace(tube, score=_motion_score(tube, motion, searched)))
+        elif all(long_side(tube.mean_box) < _LEAST_PRINT * long_side(other.mean_box) for other in wearers):
+            scored.append(tube)  # with no score, since the motion around it is its wearer's
+    return sorted(scored, key=lambda tube: -tube.score)
+
+
+def signer_first(people: list[Person], motion: Motion) -> list[Tube]:
+    """Return the people's tubes, scored by their hands. Where nobody signs, they keep the scores of `find_tubes`.
+
+    Someone who only swings an arm may be signing low down, or with hands too blurred to confirm. They get a share of
+    the signer's score by their motion, which can make them a rival but never the signer.
+    """
+    if len(people) < 2:
+        return [person.poses.tube for person in people]
+    if not any(person.signs for person in people):
+        return bodies_first([person.poses for person in people])
+    scores = [person.signing * _aliveness(person.poses.tube, motion) for person in people]
+    best = max(scores)
+    signers_motion = people[scores.index(best)].poses.tube.score
+    scored = []
+    for person, score in zip(people, scores, strict=True):
+        tube = person.poses.tube
+        if score < best and person.swings_an_arm():
+            share = min(tube.score / signers_motion if signers_motion else 1, _MOST_SHARE_OF_AN_ARM)
+            score = max(score, share * best)
+        scored.append(replace(tube, score=score))
     return sorted(scored, key=lambda tube: -tube.score)
 
 
@@ -47,7 +79,7 @@ def bodies_first(people: list[Poses]) -> list[Tube]:
     return [*(poses.tube for poses in people[first:]), *(replace(poses.tube, score=0.0) for poses in people[:first])]
 
 
-def _signing_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
+def _motion_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
     """How well the clip's motion fits this face's signing space.
 
     The space is weighted to unit length, as in a matched filter: a plain sum would favour the largest face, whose
@@ -67,12 +99,17 @@ def _signing_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
         across = np.exp(-0.5 * ((xs - x) / (_SPACE_SIGMA_ACROSS * side)) ** 2, dtype=np.float32)
         down = np.exp(-0.5 * ((ys - y - _SPACE_BELOW * side) / (_SPACE_SIGMA_DOWN * side)) ** 2, dtype=np.float32)
         total += float(down @ np.maximum(speeds - _middle(head), 0) @ across)
-    seen_share = len(tube.frames) / np.count_nonzero((searched >= frames[0]) & (searched <= frames[-1]))
+    seen_share = np.isin(searched[(searched >= frames[0]) & (searched <= frames[-1])], tube.frames).mean()
     wandering = np.linalg.norm(centres.std(axis=0)) / side / _SWAY_FACES
     staying = len(frames) / len(motion.maps) / (1 + wandering**2)
     per_frame = total * np.prod(motion.cell_size) / (side * max(motion.frame_size) * len(motion.maps))
-    alive = np.median(_head_speeds(tube, motion)) * motion.frame_rate / side / _ALIVE_FACES_PER_SECOND
-    return float(per_frame * np.sqrt(seen_share) * np.clip(alive, _WEIGHT_OF_A_PICTURE, 1) * staying)
+    return float(per_frame * np.sqrt(seen_share) * _aliveness(tube, motion) * staying)
+
+
+def _aliveness(tube: Tube, motion: Motion) -> float:
+    """Return 1 for a head that stirs, and less for a picture of one."""
+    speed = np.median(_head_speeds(tube, motion)) * motion.frame_rate / long_side(tube.mean_box)
+    return float(np.clip(speed / _ALIVE_FACES_PER_SECOND, _WEIGHT_OF_A_PICTURE, 1))
 
 
 def _middle(values: np.ndarray) -> np.float32:

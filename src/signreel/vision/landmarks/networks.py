@@ -19,6 +19,7 @@ from signreel.vision.detect import BlazePalm, BlazePerson, sigmoid
 from signreel.vision.litert import LiteModel, ModelEditor
 from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, Model, edited_model
 
+HAND_MODELS = [BODY, HAND, HAND_RECROP, PALM]
 MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]
 LEAST_PRESENCE = 0.5
 OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}  # the body's mask would cost 40% of its time
@@ -144,19 +145,12 @@ class BodyNetwork:
         return Found(whole, presence.item(), Region.aligned(points[33], points[34], _UP, 1.25), mask=mask)
 
 
-class Networks(BodyNetwork):
+class HandNetworks(BodyNetwork):
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
         super().__init__(read_model)
         self._hand = LiteModel(quickened(HAND, read_model(HAND)))
-        self._recrop, self._face = LiteModel(read_model(HAND_RECROP)), LiteModel(read_model(FACE_MESH))
-        self._palms, self._people = (
-            BlazePalm(read_model(PALM)),
-            BlazePerson(read_model(PERSON)),
-        )
-
-    def people(self, rgb: np.ndarray) -> list[Region]:
-        """The surest first."""
-        return [Region.aligned(each[4:6], each[6:8], _UP, 1.25) for each in self._people.find(rgb)]
+        self._recrop = LiteModel(read_model(HAND_RECROP))
+        self._palms = BlazePalm(read_model(PALM))
 
     def hand(self, rgb: np.ndarray, region: Region) -> Found | None:
         raw, presence, leftness = self._hand(region.cut(rgb, 224))
@@ -187,6 +181,17 @@ class Networks(BodyNetwork):
                 Region(x + length / 2 * math.sin(angle), y - length / 2 * math.cos(angle), 2.6 * length, angle)
             )
         return found
+
+
+class Networks(HandNetworks):
+    def __init__(self, read_model: Callable[[Model], bytes]) -> None:
+        super().__init__(read_model)
+        self._face = LiteModel(read_model(FACE_MESH))
+        self._people = BlazePerson(read_model(PERSON))
+
+    def people(self, rgb: np.ndarray) -> list[Region]:
+        """The surest first."""
+        return [Region.aligned(each[4:6], each[6:8], _UP, 1.25) for each in self._people.find(rgb)]
 
     def face(self, rgb: np.ndarray, region: Region) -> Found | None:
         raw, logit = self._face(region.cut(rgb, 192))

@@ -8,7 +8,7 @@ import numpy as np
 from signreel.vision.boxes import Box, as_box, centre, contains, grown, long_side
 from signreel.vision.landmarks.networks import BodyNetwork, Found, Region, body_below
 from signreel.vision.landmarks.points import NOSE
-from signreel.vision.landmarks.tracking import shoulder_width
+from signreel.vision.landmarks.tracking import carries, shoulder_width
 from signreel.vision.tubes import Tube
 
 _SHOULDERS_FACES = (1.1, 4)  # a child's or a turned body's, and the broadest; a fist's "body" is seldom between
@@ -29,7 +29,7 @@ class BodyFinder:
         side = long_side(face)
         scale, origin = np.array([side, side, side, 1]), np.array([*centre(face), 0, 0])
         body = self._network.body(rgb, Region(*self._region * scale + origin))
-        if not body or not contains(grown(face, 1.5), tuple(body.points[NOSE, :2])):
+        if not body or not (contains(grown(face, 1.5), tuple(body.points[NOSE, :2])) or carries(body.points, face)):
             return None
         if not _SHOULDERS_FACES[0] < shoulder_width(body.points) / side < _SHOULDERS_FACES[1]:
             return None

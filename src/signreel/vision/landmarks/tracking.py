@@ -12,20 +12,24 @@ from itertools import pairwise, permutations
 
 import numpy as np
 
-from signreel.vision.boxes import Box, centre, long_side
+from signreel.vision.boxes import Box, around, centre, long_side
 from signreel.vision.landmarks.networks import Found, Networks, Region, body_below
 from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
 
 _BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
 _HELD_FRAMES, _HELD_BYTES = 32, 96 * 2**20  # how far back a hand can be followed
 _ARM_POINTS = [NOSE, *range(11, 17)]
+SHOULDERS_IN_FACES = 2.0
 # Lengths are in shoulder widths.
+NECK = 0.62  # from between the shoulders up to the middle of the face
+_HAND_SIDES = 0.27, 2.2  # of a hand's region: a small hand seen end on, and a large one near the camera
 _STRAIGHT = 0.1  # a hand this near to a straight path lets the body be interpolated
 _STILL = 0.12  # and so does a point of the body that moves less than this in a block
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers in it; likewise of a region's side
 _WAIST = 0.9  # below the shoulders
 _SIGNING_SPACE = 3.0
 _FARTHEST_FROM_WRIST = 1.0
+_FARTHEST_IN_COMPANY = 0.3  # for a hand that is found anew, since a neighbour's may hang beside the signer's
 _LOOKS_WEIGHT, _STAYING_WEIGHT = 0.3, 0.2  # against the distance from the body's wrist, in telling left from right
 _SAME_HAND = 0.12  # of its region's side: the mean distance between two measurements' points
 _SAME_REGION = 0.7
@@ -55,13 +59,37 @@ def are_raised(bodies: np.ndarray, visibility: np.ndarray) -> np.ndarray:
     return (bodies[:, WRISTS, 1] < waists[:, None]) & (visibility[:, WRISTS] > 0.5)
 
 
-def is_under(nose: np.ndarray, face: Box) -> bool:
-    """Whether a body with this nose is that face's. The face may have been seen a moment earlier."""
-    return math.dist(nose[:2], centre(face)) < long_side(face)
+def head_above(body: np.ndarray) -> Box:
+    """Return the box of a face by the shoulders alone. Where a face is hidden, the nose is often put on the neck."""
+    left, right = body[SHOULDERS, :2]
+    width = max(math.dist(left, right), 1)
+    x, y = (left + right) / 2
+    return around((x, y - NECK * width), width / SHOULDERS_IN_FACES, width / SHOULDERS_IN_FACES)
+
+
+def carries(body: np.ndarray, face: Box) -> bool:
+    """Whether the shoulders are where that face's would be, and as wide."""
+    head = head_above(body)
+    is_in_place = math.dist(centre(head), centre(face)) < 0.6 * long_side(face)
+    return is_in_place and 2 / 3 < long_side(head) / long_side(face) < 3 / 2
+
+
+def is_under(body: np.ndarray, face: Box) -> bool:
+    """Whether a body is that face's. The face may have been seen a moment earlier."""
+    return math.dist(body[NOSE, :2], centre(face)) < long_side(face) or carries(body, face)
+
+
+def fits_body(hand: Found, width: float) -> bool:
+    """Whether a hand has the size for shoulders of that `width`. Those in an inset do not fit the people around it."""
+    return _HAND_SIDES[0] < hand.region.side / width < _HAND_SIDES[1]
 
 
 def _wrist_gaps(point: np.ndarray, body: np.ndarray) -> np.ndarray:
     return np.hypot(*(body[WRISTS, :2] - point[:2]).T) / shoulder_width(body)
+
+
+def _may_belong(hand: Found, body: np.ndarray) -> bool:
+    return fits_body(hand, shoulder_width(body)) and _wrist_gaps(hand.points[0], body).min() <= _FARTHEST_FROM_WRIST
 
 
 def _are_one(first: Found, second: Found) -> bool:
@@ -70,8 +98,11 @@ def _are_one(first: Found, second: Found) -> bool:
 
 
 class _Tracker:
-    def __init__(self, networks: Networks, face_at: Callable[[int], Box | None], needs_face: bool) -> None:
+    def __init__(
+        self, networks: Networks, face_at: Callable[[int], Box | None], needs_face: bool, is_alone: bool
+    ) -> None:
         self._networks, self._face_at, self._needs_face = networks, face_at, needs_face
+        self._palm_reach = _FARTHEST_FROM_WRIST if is_alone else _FARTHEST_IN_COMPANY
         self.frames: dict[int, np.ndarray] = {}
         self.times: list[float] = []
         self.bodies: dict[int, Found | None] = {}  # those that were measured
@@ -81,7 +112,7 @@ class _Tracker:
         self._blocks, self._looked = 0, set[tuple[int, int]]()
 
     def _is_signers(self, body: Found | None, face: Box | None) -> bool:
-        return body is not None and (not face or is_under(body.points[NOSE], face))
+        return body is not None and (not face or is_under(body.points, face))
 
     def _measure_body(self, at: int) -> None:
         rgb, face, networks = self.frames[at], self._face_at(at), self._networks
@@ -155,7 +186,7 @@ class _Tracker:
     def _add_hand(self, at: int, hand: Found | None, side: int | None) -> None:
         """Gives each hand of the frame its side. `side` is the one that it was looked for as, if any."""
         body, known = self.body(at), [(each, its) for its, each in enumerate(self.hands[at]) if each]
-        if hand is None or (body and _wrist_gaps(hand.points[0], body.points).min() > _FARTHEST_FROM_WRIST):
+        if hand is None or (body and not _may_belong(hand, body.points)):
             return
         twins = [pair for pair in known if _are_one(pair[0], hand)]
         if twins:  # then only its place and its looks tell whose it is
@@ -175,7 +206,9 @@ class _Tracker:
         )
         self.hands[at] = [None, None]
         for (found, _), its in zip(candidates, sides, strict=True):
-            self.hands[at][its] = found
+            # Two hands at one wrist are not both the signer's: the other arm is too far away to have either.
+            if not body or len(sides) == 1 or _wrist_gaps(found.points[0], body.points)[its] <= _FARTHEST_FROM_WRIST:
+                self.hands[at][its] = found
 
     def _follow(self, at: int, side: int, step: int) -> None:
         """From the frame `step` before."""
@@ -218,7 +251,7 @@ class _Tracker:
             is_known = any(
                 hand and math.dist(hand.region[:2], region[:2]) < hand.region.side / 4 for hand in self.hands[at]
             )
-            is_near = _wrist_gaps(np.array(region), body.points).min() - region.side / 4 / width < _FARTHEST_FROM_WRIST
+            is_near = _wrist_gaps(np.array(region), body.points).min() - region.side / 4 / width < self._palm_reach
             if is_near and not is_known and not all(self.hands[at]):
                 self._add_hand(at, self._networks.hand(rgb, region), None)
 
@@ -296,13 +329,18 @@ def _blocks(frames: Iterable[Timed]) -> Iterator[list[Timed]]:
 
 
 def track(
-    frames: Iterable[Timed], networks: Networks, face_at: Callable[[int], Box | None], *, needs_face: bool = False
+    frames: Iterable[Timed],
+    networks: Networks,
+    face_at: Callable[[int], Box | None],
+    *,
+    needs_face: bool = False,
+    is_alone: bool = True,
 ) -> Landmarks:
     """`face_at` says where the person's face is in a frame that has been read, if that is known.
 
-    Until it does, the plainest person is followed, unless `needs_face`.
+    Until it does, the plainest person is followed, unless `needs_face`. `is_alone` says that no other hands are near.
     """
-    tracker = _Tracker(networks, face_at, needs_face)
+    tracker = _Tracker(networks, face_at, needs_face, is_alone)
     for block in _blocks(frames):
         tracker.push(block)
     body, presence = _stacked([tracker.body(at) for at in range(len(tracker.times))], (PARTS["body"], 7))

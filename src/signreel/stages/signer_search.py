@@ -1,0 +1,239 @@
+"""The faces stage's search for the signer, which looks harder only while the people found so far leave room for doubt."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from signreel.media.frames import Footage, Frame
+from signreel.vision.boxes import (
+    Box,
+    around,
+    as_box,
+    centre,
+    contains,
+    extent,
+    long_side,
+    on_pixels,
+    overlaps,
+    whole_frame,
+    within,
+)
+from signreel.vision.detect import Detector
+from signreel.vision.hands import Person, anyone_signs
+from signreel.vision.landmarks.networks import BodyNetwork, HandNetworks, Region
+from signreel.vision.landmarks.tracking import head_above
+from signreel.vision.motion import Motion
+from signreel.vision.search import (
+    TILE_SIDE,
+    body_filling,
+    body_guesses,
+    has_moved,
+    is_known,
+    motion_apart_from,
+    motion_below,
+    moving_tiles,
+    settled_body,
+)
+from signreel.vision.signer import find_tubes, signer_first
+from signreel.vision.tubes import Detections, Tube
+from signreel.vision.views import View
+
+_SAME_FACE_OVERLAP = 0.2
+_PROBE_SHARES = 0.5, 0.2  # of the clip: the frames in which a closer look is tried
+_LEAST_TILED_PIXELS = 256  # a smaller frame's faces are too small to use before they are too small to find
+_LEAST_BODY_PIXELS = 64
+_FOLLOWED_FACES = 10  # the side of the square in which a small face is followed
+_MOST_FOLLOWED = 6  # small faces; a crowd has hundreds
+_MOST_HALVINGS = 3  # of the gap between two searched frames
+
+Finder = Callable[[Frame], np.ndarray]  # gives (N, 4) faces, in the frame's pixels
+
+
+def detect_whole(frame: Frame, detector: Detector) -> np.ndarray:
+    """Return what `detector` finds in a whole frame, in its pixels."""
+    size = within(frame.size, detector.input_side)
+    return detector.detect(frame.rgb(size)) * np.tile(np.divide(frame.size, size), 2)
+
+
+def detect_in(region: Box, frame: Frame, detector: Detector) -> np.ndarray:
+    """Return what `detector` finds in a square `region`, in the frame's pixels."""
+    from signreel.vision.cutting import crop
+
+    side = min(detector.input_side, max(frame.size))
+    # Decoding straight to the size that the crop needs is much cheaper than shrinking a whole frame.
+    size = within(frame.size, round(max(frame.size) * side / long_side(region)))
+    factors = np.tile(np.divide(size, frame.size), 2)
+    box = on_pixels(as_box(region * factors))
+    found = detector.detect(crop(frame.rgb(size), View.of(box, (side, side), size)))
+    return (found * np.tile(extent(box), 2) / side + np.tile(box[:2], 2)) / factors
+
+
+def split_by_box(tubes: list[Tube], box: Box | None) -> tuple[list[Tube], list[Tube]]:
+    """Return the tubes that may be the signer's, and with no score those outside the `box` that a user gave."""
+    inside: list[Tube] = []
+    outside: list[Tube] = []
+    for tube in tubes:
+        if box is None or contains(box, centre(tube.mean_box)):
+            inside.append(tube)
+        else:
+            outside.append(replace(tube, score=0.0))
+    return inside, outside
+
+
+def _unseen(found: np.ndarray, known: np.ndarray) -> np.ndarray:
+    return found[overlaps(found, known).max(axis=1, initial=0) < _SAME_FACE_OVERLAP]
+
+
+class _HeadFollower:
+    """Follows one body from frame to frame, and gives the place of its face."""
+
+    def __init__(self, network: BodyNetwork, region: Region) -> None:
+        self._network = network
+        self._first = region
+        self._last = region
+
+    def __call__(self, frame: Frame) -> np.ndarray:
+        rgb = frame.rgb()
+        for region in dict.fromkeys([self._last, self._first]):
+            body = settled_body(self._network, rgb, region)
+            if body:
+                self._last = body.region
+                return np.array([head_above(body.points)])
+        return np.empty((0, 4))
+
+
+class SignerSearch:
+    """One clip's search. With a `box`, only a person whose face is in it can be the signer."""
+
+    def __init__(
+        self, footage: Footage, motion: Motion, box: Box | None, detector: Detector, networks: HandNetworks
+    ) -> None:
+        self._footage = footage
+        self._motion = motion
+        self._box = box
+        self._detector = detector
+        self._networks = networks
+        self._detections: Detections = {}
+        self._between: Detections = {}
+        self._people: list[Person] = []
+        self._others: list[Tube] = []
+        self._measured: dict[bytes, Person] = {}  # by their boxes, so that a later look does not measure them again
+
+    def tubes(self, detections: Detections) -> tuple[list[Tube], list[Tube]]:
+        """Return the candidates with the signer first, and the tubes outside the box, from whole frames' faces."""
+        self._detections = detections
+        self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
+        self._link()
+        self._add(self._small_face_finders())
+        if not self._people:
+            self._add(self._large_face_finders())
+        self._add_hidden_faces()
+        return signer_first(self._people, self._motion), self._others
+
+    def sees_signing(self) -> bool:
+        return anyone_signs(self._people)
+
+    def _link(self) -> None:
+        tubes, self._others = split_by_box(find_tubes(self._detections, self._motion, self._between), self._box)
+        self._people = []
+        for tube in tubes:
+            person = Person(self._networks, self._footage.cached, self._motion, tube)
+            self._people.append(self._measured.setdefault(tube.boxes.tobytes(), person))
+
+    def _follow_moving_faces(self, find: Finder) -> None:
+        """Search between two frames in which a face is too far apart to be linked, and after the last of them."""
+        frames = self._footage.cached
+        for _ in range(_MOST_HALVINGS):
+            known = {**self._between, **self._detections}
+            wanted = []
+            for before, after in pairwise(sorted(known)):
+                if has_moved(known[before], known[after]):
+                    inner = [index for index in range(before + 1, after) if index in frames]
+                    wanted += inner[len(inner) // 2 :][:1]
+            if wanted and max(frames) > max(known):
+                wanted.append(max(frames))
+            self._between.update((index, find(frames[index])) for index in wanted)
+
+    def _add(self, finders: list[Finder]) -> None:
+        """Add the new faces that `finders` see in the frames that have been searched."""
+        if not finders:
+            return
+        for index, frame in enumerate(self._footage):
+            searched = self._detections if index in self._detections else self._between
+            for find in finders if index in searched else ():
+                searched[index] = np.vstack([searched[index], _unseen(find(frame), searched[index])])
+        self._link()
+
+    def _signers(self) -> list[Tube]:
+        return [person.poses.tube for person in self._people if person.signs]
+
+    def _probes(self) -> Iterator[tuple[Frame, np.ndarray]]:
+        """Yield the frames in which to try a closer look, each with the (N, 4) faces of the tubes so far."""
+        frames = self._footage.cached
+        numbers = list(frames)
+        tubes = [*(person.poses.tube for person in self._people), *self._others]
+        # Once someone signs, another signer is unlikely, and one frame is enough to tell.
+        shares = _PROBE_SHARES[:1] if self._signers() else _PROBE_SHARES
+        for index in dict.fromkeys(numbers[int(share * len(numbers))] for share in shares):
+            faces = [tube.boxes_at(np.array([index])) for tube in tubes]
+            yield frames[index], np.reshape(faces, (-1, 4))
+
+    def _finder_in(self, middle: tuple[float, float], side: float) -> Finder:
+        region = on_pixels(around(middle, side, side))
+        return lambda frame: detect_in(region, frame, self._detector)
+
+    def _small_face_finders(self) -> list[Finder]:
+        """Return a finder for each new face that is seen, zoomed in, where something moves that no signer explains."""
+        frame_side = max(self._motion.frame_size)
+        if self._box:
+            return [] if self._people else [self._finder_in(centre(self._box), min(long_side(self._box), frame_side))]
+        if frame_side < _LEAST_TILED_PIXELS:
+            return []
+        shares = motion_apart_from(self._signers(), self._motion)
+        tiles = moving_tiles(shares, self._motion)
+        new = np.empty((0, 4))
+        for frame, known in self._probes():
+            for tile in tiles:
+                found = detect_in(tile, frame, self._detector)
+                new = np.vstack([new, _unseen(found, np.vstack([known, new]))])
+        faces = sorted(map(as_box, new), key=lambda face: -motion_below(face, shares, self._motion))
+        return [
+            self._finder_in(centre(face), min(_FOLLOWED_FACES * long_side(face), TILE_SIDE * frame_side))
+            for face in faces[:_MOST_FOLLOWED]
+        ]
+
+    def _large_face_finders(self) -> list[Finder]:
+        size = self._motion.frame_size
+        return [self._finder_in(centre(whole_frame(size)), 2 * max(size))]
+
+    def _add_hidden_faces(self) -> None:
+        """Add the people who show no face and yet sign. The body network takes bottles and chairs for people too."""
+        for find in self._hidden_face_finders():
+            before = dict(self._detections), dict(self._between)
+            signers = len(self._signers())
+            self._add([find])
+            self._follow_moving_faces(find)
+            self._link()
+            if len(self._signers()) <= signers:
+                self._detections, self._between = before
+                self._link()
+
+    def _hidden_face_finders(self) -> list[Finder]:
+        size = self._motion.frame_size
+        if min(size) < _LEAST_BODY_PIXELS or (self._box and self._signers()):
+            return []
+        guesses = [] if self._signers() else [body_filling(self._box or whole_frame(size))]
+        if not self._box:
+            guesses += body_guesses(motion_apart_from(self._signers(), self._motion), self._motion)
+        heads = np.empty((0, 4))
+        finders: list[Finder] = []
+        for frame, known in self._probes() if guesses else ():
+            rgb = frame.rgb()
+            for guess in guesses:
+                body = settled_body(self._networks, rgb, guess)
+                if body and not is_known(head_above(body.points), np.vstack([known, heads])):
+                    heads = np.vstack([heads, head_above(body.points)])
+                    finders.append(_HeadFollower(self._networks, body.region))
+        return finders
