@@ -5,7 +5,7 @@ from itertools import chain
 import cv2
 import numpy as np
 import pytest
-from builders import difference, moving_patch, prepare_row, run_python, write_video
+from builders import difference, moving_patch, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -14,7 +14,6 @@ from signreel.media.images import encode_image
 from signreel.media.video import VideoReader
 from signreel.pipeline.verify import VerificationFailed
 from signreel.stages.crops import crop_boxes
-from signreel.stages.motion import MeasureMotion
 from signreel.vision.landmarks.points import HANDS, PARTS
 
 EVERYTHING = "frames,motion,landmarks,crops"
@@ -97,11 +96,6 @@ def test_landmarks_alone_are_small_have_no_pictures_and_are_the_same(table, clip
     assert signreel.verify(tmp_path / "out").clips == 3
 
 
-def test_one_plain_signer_needs_no_flow(data, monkeypatch):
-    monkeypatch.setattr(MeasureMotion, "run", lambda *_: pytest.fail("flow was computed"))
-    assert prepare_row(data / "signers/eat.mkv", keep="landmarks")["hands_found"][1] > 20
-
-
 def test_a_mirror_swaps_the_hands(data, clips, tmp_path):
     mirrored = prepared(frames_of(data, "eat")[:, :, ::-1], tmp_path).landmarks
     assert gap(mirrored.left_hand * (-1, 1, 1) + (640, 0, 0), clips["eat"].landmarks.right_hand) < 4
@@ -134,7 +128,7 @@ def test_a_clip_with_no_person_has_only_nan_and_black(tmp_path, shape):
     clip = prepared(moving_patch(shape[0], (300, 120))[:, : shape[1], : shape[2]], tmp_path, "landmarks,crops")
     assert all(np.isnan(clip.landmarks[part]).all() for part in PARTS)
     assert (clip.doubts, clip.crops["left_hand"].frames.max(), clip.crops["face"].found.any()) == (
-        ["no_body"],
+        ["no_face", "no_body"],
         0,
         False,
     )

@@ -1,4 +1,4 @@
-"""The faces stage's search for the signer, which looks harder only while the people found so far leave room for doubt."""
+"""The faces stage's search for the signer, which looks harder only where the people so far leave room for another."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
