@@ -191,7 +191,7 @@ class SignerSearch:
             return [] if self._people else [self._finder_in(centre(self._box), min(long_side(self._box), frame_side))]
         if frame_side < _LEAST_TILED_PIXELS:
             return []
-        shares = motion_apart_from(self._signers(), self._motion)
+        shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True)
         tiles = moving_tiles(shares, self._motion)
         new = np.empty((0, 4))
         for frame, known in self._probes():
@@ -212,11 +212,11 @@ class SignerSearch:
         """Add the people who show no face and yet sign. The body network takes bottles and chairs for people too."""
         for find in self._hidden_face_finders():
             before = dict(self._detections), dict(self._between)
-            signers = len(self._signers())
+            known = list(self._people)
             self._add([find])
             self._follow_moving_faces(find)
             self._link()
-            if len(self._signers()) <= signers:
+            if not any(person.signs and person.has_a_hand() for person in self._people if person not in known):
                 self._detections, self._between = before
                 self._link()
 
@@ -224,9 +224,12 @@ class SignerSearch:
         size = self._motion.frame_size
         if min(size) < _LEAST_BODY_PIXELS or (self._box and self._signers()):
             return []
-        guesses = [] if self._signers() else [body_filling(self._box or whole_frame(size))]
+        signers = self._signers()
+        guesses = [] if signers else [body_filling(self._box or whole_frame(size))]
         if not self._box:
-            guesses += body_guesses(motion_apart_from(self._signers(), self._motion), self._motion)
+            # Someone who does not sign may well be what moves most.
+            places = 2 if self._people and not signers else 1
+            guesses += body_guesses(motion_apart_from(signers, self._motion), self._motion, places)
         heads = np.empty((0, 4))
         finders: list[Finder] = []
         for frame, known in self._probes() if guesses else ():

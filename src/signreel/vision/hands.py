@@ -18,8 +18,10 @@ from signreel.vision.tubes import Tube
 # Heights are in shoulder widths below the shoulders. A hand that hangs is lower than 1.5.
 _CHEST, _WAIST, _HIPS = 0.6, 0.95, 1.3
 _NEAR_WRIST = 0.5  # shoulder widths
-_LEAST_VISIBILITY, _SURE_VISIBILITY = 0.2, 0.7
-_MOVING_SPEED, _FULL_SPEED = 0.5, 1.5  # face widths in a second
+_KNUCKLE = 4  # the index finger's point in a body comes this long after its wrist's
+# Of a wrist. The hand network misses many a hand before the face, so a sure wrist counts without it.
+_LEAST_VISIBILITY, _LIKELY_VISIBILITY, _SURE_VISIBILITY = 0.2, 0.7, 0.98
+_MOVING_SPEED, _LOW_MOVING_SPEED, _FULL_SPEED = 0.5, 1.0, 1.5  # face widths in a second
 _WEIGHT_OF_A_HELD_HAND = 0.15  # against a moving one, since listeners rest their chins on theirs
 _WEIGHT_OF_THE_OTHER_HAND = 0.5
 
@@ -30,7 +32,7 @@ _PALM_REGION_FACES = 7
 
 @dataclass(frozen=True)
 class SeenHand:
-    """A hand that the hand network has confirmed in one frame."""
+    """One of a person's own hands in one frame."""
 
     drop: float  # of its middle below the shoulders, in shoulder widths
     speed: float  # beyond the head's, in face widths a second
@@ -39,9 +41,11 @@ class SeenHand:
     @property
     def may_sign(self) -> bool:
         """Whether it moves above the hips, or is held up as for a letter."""
-        if self.speed > _MOVING_SPEED:
-            return self.drop < _HIPS
-        return self.drop < (_WAIST if self.is_held_up else _CHEST)
+        if self.drop < _CHEST:
+            return True
+        if self.drop < _WAIST:
+            return self.is_held_up or self.speed > _MOVING_SPEED
+        return self.drop < _HIPS and self.speed > _LOW_MOVING_SPEED
 
     @property
     def weight(self) -> float:
@@ -85,14 +89,18 @@ class Person:
         return float(np.mean(weights)) * len(self._span) / len(self._motion.maps)
 
     def swings_an_arm(self) -> bool:
-        """Whether a wrist that the body network is sure of moves fast in any frame that is tried, however low it is."""
-        for frame in self._probes():
-            body = self.poses.at(frame)
-            wrists = [] if body is None else [body[wrist] for wrist in WRISTS if body[wrist, 3] > _SURE_VISIBILITY]
-            side = self.poses.face_side
-            if any(self._speed(around((x, y), side, side), frame) > _FULL_SPEED for x, y, _, _ in wrists):
-                return True
+        """Whether a wrist moves fast above the hips in any frame that is tried, whatever its hand is like."""
+        for frame, body in self._bodies():
+            hips_y = body[SHOULDERS, 1].mean() + _HIPS * shoulder_width(body)
+            for x, y, _, visibility in body[WRISTS, :]:
+                box = around((x, y), self.poses.face_side, self.poses.face_side)
+                if visibility > _LIKELY_VISIBILITY and y < hips_y and self._speed(box, frame) > _FULL_SPEED:
+                    return True
         return False
+
+    def has_a_hand(self) -> bool:
+        """Whether the hand network sees a hand on either arm, at any height, as it does on no bottle or chair."""
+        return any(self._confirmed(body, wrist, frame) for frame, body in self._bodies() for wrist in WRISTS)
 
     def has_hand_nearby(self) -> bool:
         """Whether the palm detector sees a hand that may sign, as in a close-up where the arms cannot be placed."""
@@ -114,6 +122,12 @@ class Person:
         yield from self._busy_frames
         if self.poses.bodies:
             yield from self._even_frames
+
+    def _bodies(self) -> Iterator[tuple[int, np.ndarray]]:
+        for frame in self._probes():
+            body = self.poses.at(frame)
+            if body is not None:
+                yield frame, body
 
     @cached_property
     def _even_frames(self) -> list[int]:
@@ -141,27 +155,34 @@ class Person:
         weights = sorted((hand.weight for hand in self._hands_at(frame)), reverse=True)
         return sum(share * weight for share, weight in zip((1, _WEIGHT_OF_THE_OTHER_HAND), weights, strict=False))
 
-    def _hands_at(self, frame: int) -> Iterator[SeenHand]:
+    def _hands_at(self, frame: int) -> list[SeenHand]:
         if frame not in self._hands:
             body = self.poses.at(frame)
             hands = [] if body is None else [self._hand_of(body, side, frame) for side in (0, 1)]
             self._hands[frame] = [hand for hand in hands if hand]
-        return iter(self._hands[frame])
+        return self._hands[frame]
 
     def _hand_of(self, body: np.ndarray, side: int, frame: int) -> SeenHand | None:
-        """The body network puts wrists on other people's hands too, so a hand must have this body's size."""
-        wrist = body[WRISTS[side]]
-        width = shoulder_width(body)
-        shoulders_y = body[SHOULDERS, 1].mean()
-        if wrist[3] < _LEAST_VISIBILITY or wrist[1] > shoulders_y + (_HIPS + 0.2) * width:
+        """Return the left or the right hand, if it is above the hips and is surely there."""
+        wrist = WRISTS[side]
+        x, y = body[wrist + _KNUCKLE, :2]
+        drop = (y - body[SHOULDERS, 1].mean()) / shoulder_width(body)
+        if drop > _HIPS or not (body[wrist, 3] > _SURE_VISIBILITY or self._confirmed(body, wrist, frame)):
             return None
+        speed = self._speed(around((x, y), self.poses.face_side, self.poses.face_side), frame)
+        return SeenHand(drop, speed, is_held_up=y < body[ELBOWS[side], 1])
+
+    def _confirmed(self, body: np.ndarray, wrist: int, frame: int) -> bool:
+        """Whether a hand of this body's size is at `wrist`. The body network puts wrists on other people's too."""
+        if body[wrist, 3] < _LEAST_VISIBILITY:
+            return False
         rgb = self._frames[frame].rgb()
-        region = self._networks.hand_at(rgb, body, WRISTS[side])
+        width = shoulder_width(body)
+        region = self._networks.hand_at(rgb, body, wrist)
         hand = self._networks.hand(rgb, region) if region.side > 1 else None
-        if not hand or not fits_body(hand, width) or math.dist(hand.points[0, :2], wrist[:2]) > _NEAR_WRIST * width:
-            return None
-        y = float(hand.points[:, 1].mean())
-        return SeenHand((y - shoulders_y) / width, self._speed(_bounds(hand), frame), y < body[ELBOWS[side], 1])
+        if not hand or not fits_body(hand, width):
+            return False
+        return math.dist(hand.points[0, :2], body[wrist, :2]) < _NEAR_WRIST * width
 
     def _speed(self, box: Box, frame: int) -> float:
         """Return how much faster than the head the hand in `box` moves, in face widths a second."""

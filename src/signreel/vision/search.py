@@ -24,10 +24,13 @@ _SMALLEST_FACE = 0.02  # that the detector finds in a tile; a hand is about as l
 _MOVING_SPEED = _SMALLEST_FACE  # in a second
 _SAMPLED_FRAMES = 24
 _REACH_FACES = 2.2  # to either side of a face
+_LARGE_FACE, _LARGE_REACH = 0.08, 0.25
+_ABOVE_INSETS = 0.7  # of the frame's height
 _LASTING_SHARE = 0.2  # of the frames; a signer's own widest swings are briefer
 _STAYING_OVERLAP = 0.4
 
 _BODY_SIDES = 2.0, 1.0, 0.5  # times the frame's height: a signer who fills it, one who stands far off, and an inset
+_PLACES_APART = 0.2
 _SETTLING_STEPS = 3
 _SETTLED_OVERLAP = 0.6  # of the heads that two steps give
 _LEAST_SHOULDER_VISIBILITY = 0.8
@@ -42,16 +45,25 @@ def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(((ratios > 2 / 3) & (ratios < 3 / 2)).any())
 
 
-def motion_apart_from(signers: Sequence[Tube], motion: Motion) -> np.ndarray:
-    """Return an (h, w) map of the share of the frames in which each place moves, out of the reach of `signers`."""
+def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_insets: bool = False) -> np.ndarray:
+    """Return an (h, w) map of the share of the frames in which each place moves, out of the reach of `signers`.
+
+    With `looks_for_insets`, the bottom and the sides of the frame are out of the reach of a large signer, since an
+    inset there may cover a part of them.
+    """
     frames = np.unique(np.linspace(0, len(motion.maps) - 1, _SAMPLED_FRAMES).round().astype(int))
     least = _MOVING_SPEED * max(motion.frame_size) / motion.frame_rate
     shares = np.mean([motion.at(frame) > least for frame in frames], axis=0, dtype=np.float32)
     for tube in signers:
-        reach = (_REACH_FACES - 0.5) * long_side(tube.mean_box)
+        side = long_side(tube.mean_box)
+        reach = (_REACH_FACES - 0.5) * side
+        bottom = float(motion.frame_size[1])
+        if looks_for_insets and side > _LARGE_FACE * max(motion.frame_size):
+            reach = min(reach, _LARGE_REACH * max(motion.frame_size) - side / 2)
+            bottom *= _ABOVE_INSETS
         left, top = tube.boxes[:, :2].min(axis=0) - reach
         right = tube.boxes[:, 2].max() + reach
-        shares[motion.cells((left, top, right, motion.frame_size[1]))] = 0
+        shares[motion.cells((left, top, right, bottom))] = 0
     if signers:
         shares[shares < _LASTING_SHARE] = 0
     return shares
@@ -83,16 +95,20 @@ def moving_tiles(shares: np.ndarray, motion: Motion) -> list[Box]:
     return [tile for tile in tiles if _holds_a_hand(shares[motion.cells(tile)], motion)]
 
 
-def body_guesses(shares: np.ndarray, motion: Motion) -> Iterator[Region]:
-    """Yield the regions that a body would fill if its hands were at the busiest place of the map `shares`."""
-    if not _holds_a_hand(shares, motion):
-        return
-    blurred = cv2.GaussianBlur(shares, (0, 0), 0.03 * max(shares.shape))
-    row, column = np.unravel_index(blurred.argmax(), shares.shape)
+def body_guesses(shares: np.ndarray, motion: Motion, places: int) -> Iterator[Region]:
+    """Yield the regions that a body would fill if its hands were at one of the busiest `places` of the map `shares`."""
+    shares = shares.copy()
     xs, ys = motion.cell_centres
-    for times in _BODY_SIDES:
-        side = times * motion.frame_size[1]
-        yield Region(xs[column], ys[row] + side / 8, side)
+    apart = _PLACES_APART * max(motion.frame_size)
+    for _ in range(places):
+        if not _holds_a_hand(shares, motion):
+            return
+        blurred = cv2.GaussianBlur(shares, (0, 0), 0.03 * max(shares.shape))
+        row, column = np.unravel_index(blurred.argmax(), shares.shape)
+        for times in _BODY_SIDES:
+            side = times * motion.frame_size[1]
+            yield Region(xs[column], ys[row] + side / 8, side)
+        shares[:, np.abs(xs - xs[column]) < apart] = 0
 
 
 def body_filling(box: Box) -> Region:

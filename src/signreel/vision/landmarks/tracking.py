@@ -22,7 +22,7 @@ _ARM_POINTS = [NOSE, *range(11, 17)]
 SHOULDERS_IN_FACES = 2.0
 # Lengths are in shoulder widths.
 NECK = 0.62  # from between the shoulders up to the middle of the face
-_HAND_SIDES = 0.27, 2.2  # of a hand's region: a small hand seen end on, and a large one near the camera
+_HAND_SIDES = 0.33, 2.2  # of a hand's region: a small hand seen end on, and a large one near the camera
 _STRAIGHT = 0.1  # a hand this near to a straight path lets the body be interpolated
 _STILL = 0.12  # and so does a point of the body that moves less than this in a block
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers in it; likewise of a region's side
