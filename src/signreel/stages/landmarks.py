@@ -18,7 +18,9 @@ from signreel.vision.tubes import Tube
 from signreel.weights import Model
 
 _KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its owner is
-_MISSED_SHARE, _MISSED_SECONDS = 0.25, 0.4  # the blur of a hand's swing up and down lasts less
+# A hand is blurred as it swings up and down, and is often hidden by the other for a second of a sign.
+_SWING_SECONDS, _HIDDEN_SECONDS = 0.4, 1.5
+_NEARLY_ALWAYS = 0.9
 
 
 def _as_stored(tube: Tube) -> Tube:
@@ -47,6 +49,15 @@ def _rounded(found: Landmarks, frame_side: int) -> Landmarks:
         visibility=np.round(found.visibility * 256) / 256,
         confidence={part: np.round(each * 256) / 256 for part, each in found.confidence.items()},
     )
+
+
+def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float]) -> bool:
+    """Whether either hand is missed for longer than sound footage explains. Both arrays count frames for each hand."""
+    seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
+    is_long = (seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)
+    is_mostly_missed = (missed > raised_frames / 2) & is_long
+    is_hardly_found = (missed > _NEARLY_ALWAYS * raised_frames) & (seconds > _SWING_SECONDS)
+    return bool((is_mostly_missed | is_hardly_found).any())
 
 
 @dataclass(eq=False)
@@ -82,14 +93,13 @@ class FindLandmarks(BaseStage):
         wrists = found.body[:, WRISTS, :2]
         is_up = are_raised(found.body, found.visibility) & ((wrists > 0) & (wrists < footage.size)).all(axis=-1)
         is_found = np.column_stack([found.found(hand) for hand in HANDS])
-        missed, frame_seconds = (is_up & ~is_found).sum(axis=0), np.ptp(footage.times) / max(len(is_up) - 1, 1)
-        is_long = (missed * frame_seconds > _MISSED_SECONDS) | (missed > len(is_up) / 2)
-        is_often = (missed > _MISSED_SHARE * is_up.sum(axis=0)) & is_long
+        missed = (is_up & ~is_found).sum(axis=0)
+        lacks_hand = _lacks_hand(missed, is_up.sum(axis=0), footage.times)
         return {
             "landmarks": vars(found),
             "hands_found": is_found.sum(axis=0).tolist(),
             "hands_missed": missed.tolist(),
-            "doubts": raised({Doubt.NO_BODY: found.found("body").mean() < 0.5, Doubt.HAND_MISSING: is_often.any()}),
+            "doubts": raised({Doubt.NO_BODY: found.found("body").mean() < 0.5, Doubt.HAND_MISSING: lacks_hand}),
         }
 
     def restore(self, row: Row) -> Results:

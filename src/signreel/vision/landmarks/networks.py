@@ -106,6 +106,12 @@ def body_below(face: Box) -> Region:
     return Region((face[0] + face[2]) / 2, (face[1] + face[3]) / 2 + 3.6 * side, 12 * side)
 
 
+def rough_hand(body: np.ndarray, wrist: int) -> Region:
+    """Return about where a hand is, by the body's own wrist and knuckles."""
+    knuckles = (2 * body[wrist + 4, :2] + body[wrist + 2, :2]) / 3
+    return Region.aligned(knuckles, body[wrist], -_UP, 2.7, -0.1)
+
+
 def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     """(N, 2) points of the 256² input, each moved to the centroid of its (64, 64) heatmap nearby, if that is sure."""
     cells = np.floor(points / 4).astype(int)
@@ -167,9 +173,7 @@ class HandNetworks(BodyNetwork):
 
     def hand_at(self, rgb: np.ndarray, body: np.ndarray, wrist: int) -> Region:
         """By the body's own wrist and knuckles."""
-        knuckles = (2 * body[wrist + 4, :2] + body[wrist + 2, :2]) / 3
-        rough = Region.aligned(knuckles, body[wrist], -_UP, 2.7, -0.1)
-        return self.recropped(rgb, rough)
+        return self.recropped(rgb, rough_hand(body, wrist))
 
     def palms(self, rgb: np.ndarray, region: Region) -> list[Region]:
         """The regions of the hands that the palm detector sees in `region`, which is upright."""

@@ -13,7 +13,7 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from signreel.vision.boxes import Box, around, centre, long_side
-from signreel.vision.landmarks.networks import Found, Networks, Region, body_below
+from signreel.vision.landmarks.networks import Found, Networks, Region, body_below, rough_hand
 from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
 
 _BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
@@ -23,6 +23,7 @@ SHOULDERS_IN_FACES = 2.0
 # Lengths are in shoulder widths.
 NECK = 0.62  # from between the shoulders up to the middle of the face
 _HAND_SIDES = 0.33, 2.2  # of a hand's region: a small hand seen end on, and a large one near the camera
+_LARGE_HAND = 0.9
 _STRAIGHT = 0.1  # a hand this near to a straight path lets the body be interpolated
 _STILL = 0.12  # and so does a point of the body that moves less than this in a block
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers in it; likewise of a region's side
@@ -57,6 +58,10 @@ def are_raised(bodies: np.ndarray, visibility: np.ndarray) -> np.ndarray:
     """(T, 2) bool, for (T, 33, 3) bodies: whether the left and the right wrist are seen, and above the waist."""
     waists = np.array(list(map(waist, bodies)))
     return (bodies[:, WRISTS, 1] < waists[:, None]) & (visibility[:, WRISTS] > 0.5)
+
+
+def _is_raised(body: np.ndarray, side: int) -> bool:
+    return bool(are_raised(body[None], body[None, :, 3])[0, side])
 
 
 def head_above(body: np.ndarray) -> Box:
@@ -230,6 +235,10 @@ class _Tracker:
             self._measure_body(at)
         if (body := self.body(at)) and self._is_in_picture(body.points, WRISTS[side], self.frames[at]):
             self._try(at, self._networks.hand_at(self.frames[at], body.points, WRISTS[side]), side)
+            if not self.hands[at][side] and _is_raised(body.points, side):
+                # On small or soft video the usual region often misses a hand that a larger one finds.
+                larger = _LARGE_HAND * shoulder_width(body.points)
+                self._try(at, rough_hand(body.points, WRISTS[side])._replace(side=larger), side)
 
     def _try(self, at: int, region: Region, side: int | None) -> None:
         """Unless there is little of the picture in `region`, or it is that of a hand that has been found."""
@@ -259,9 +268,8 @@ class _Tracker:
         """A hand that rests unseen is looked for only where the body was measured."""
         if at in self.bodies or self.hands[at - 1][side] or self._moves(*self._measured_around(at), [WRISTS[side]]):
             return True
-        return (body := self.body(at)) is not None and bool(
-            are_raised(body.points[None], body.points[None, :, 3])[0, side]
-        )
+        body = self.body(at)
+        return body is not None and _is_raised(body.points, side)
 
     def _track_hands(self, at: int, *, ends_block: bool) -> None:
         self.hands.append([None, None])
