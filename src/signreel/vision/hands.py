@@ -17,7 +17,7 @@ from signreel.vision.tubes import Tube
 
 # Heights are in shoulder widths below the shoulders. A hand that hangs is lower than 1.5.
 _CHEST, _WAIST, _HIPS = 0.6, 0.95, 1.3
-_NEAR_WRIST = 0.5  # shoulder widths
+_NEAR_WRIST, _LEAST_SWING = 0.5, 0.3  # shoulder widths
 _KNUCKLE = 4  # the index finger's point in a body comes this long after its wrist's
 # Of a wrist. The hand network misses many a hand before the face, so a sure wrist counts without it.
 _LEAST_VISIBILITY, _LIKELY_VISIBILITY, _SURE_VISIBILITY = 0.2, 0.7, 0.98
@@ -89,13 +89,12 @@ class Person:
         return float(np.mean(weights)) * len(self._span) / len(self._motion.maps)
 
     def swings_an_arm(self) -> bool:
-        """Whether a wrist moves fast above the hips in any frame that is tried, whatever its hand is like."""
-        for frame, body in self._bodies():
-            hips_y = body[SHOULDERS, 1].mean() + _HIPS * shoulder_width(body)
-            for x, y, _, visibility in body[WRISTS, :]:
-                box = around((x, y), self.poses.face_side, self.poses.face_side)
-                if visibility > _LIKELY_VISIBILITY and y < hips_y and self._speed(box, frame) > _FULL_SPEED:
-                    return True
+        """Whether an arm of their own goes far from frame to frame and rises above the hips, whatever its hand does."""
+        for wrist in WRISTS:
+            seen = [body for _, body in self._bodies() if body[wrist, 3] > _LIKELY_VISIBILITY]
+            places = [(body[wrist, :2] - body[SHOULDERS, :2].mean(axis=0)) / shoulder_width(body) for body in seen]
+            if places and np.ptp(places, axis=0).max() > _LEAST_SWING and min(y for _, y in places) < _HIPS:
+                return self.has_a_hand()
         return False
 
     def has_a_hand(self) -> bool:

@@ -124,9 +124,9 @@ class _Tracker:
         self._needs_face |= face is not None
         body = networks.body(rgb, self._body_region) if self._body_region else None
         if not self._is_signers(body, face):
-            # The first answer is only good for telling where to look.
+            # The first answer tells where to look. Under a hidden face, the second look may then find nobody.
             firsts = filter(None, (networks.body(rgb, region) for region in self._starts(rgb, face)))
-            bodies = (networks.body(rgb, first.region) for first in firsts)
+            bodies = (networks.body(rgb, first.region) or (first if face else None) for first in firsts)
             # With no face to go by, the body must show one: the networks take bottles and chairs for people.
             real = (each for each in bodies if each and (face or self._face_on(rgb, each)))
             body = next((each for each in real if self._is_signers(each, face)), None)
