@@ -46,7 +46,7 @@ DOUBT_TEXT = {
     Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
     Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
     Doubt.NO_BODY: ("no body", "The signer's body was found in few of the frames."),
-    Doubt.HAND_MISSING: ("hand missing", "A raised hand has no landmarks for most of the time."),
+    Doubt.HAND_MISSING: ("hand missing", "A raised hand often has no landmarks."),
     Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The signer's face is often cut away."),
     Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Something fast, such as a hand, is cut away."),
     Doubt.MATTE_HAS_HOLES: ("matte has holes", "The new scene shows through the signer's body."),

@@ -19,8 +19,8 @@ from signreel.weights import Model
 
 _KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its owner is
 # A hand is blurred as it swings up and down, and is often hidden by the other for a second of a sign.
-_SWING_SECONDS, _HIDDEN_SECONDS = 0.4, 1.5
-_NEARLY_ALWAYS = 0.9
+_SWING_SECONDS, _HIDDEN_SECONDS = 0.4, 1.25
+_OFTEN, _NEARLY_ALWAYS = 0.4, 0.9  # of the frames in which it is raised
 
 
 def _as_stored(tube: Tube) -> Tube:
@@ -55,9 +55,9 @@ def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float
     """Whether either hand is missed for longer than sound footage explains. Both arrays count frames for each hand."""
     seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
     is_long = (seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)
-    is_mostly_missed = (missed > raised_frames / 2) & is_long
+    is_often_missed = (missed > _OFTEN * raised_frames) & is_long
     is_hardly_found = (missed > _NEARLY_ALWAYS * raised_frames) & (seconds > _SWING_SECONDS)
-    return bool((is_mostly_missed | is_hardly_found).any())
+    return bool((is_often_missed | is_hardly_found).any())
 
 
 @dataclass(eq=False)

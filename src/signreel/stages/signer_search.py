@@ -46,6 +46,7 @@ _LEAST_TILED_PIXELS = 256  # a smaller frame's faces are too small to use before
 _LEAST_BODY_PIXELS = 64
 _FOLLOWED_FACES = 10  # the side of the square in which a small face is followed
 _MOST_FOLLOWED = 6  # small faces; a crowd has hundreds
+_MOST_HIDDEN = 3  # bodies with no face, each of which costs a pass over the clip
 _MOST_HALVINGS = 3  # of the gap between two searched frames
 
 Finder = Callable[[Frame], np.ndarray]  # gives (N, 4) faces, in the frame's pixels
@@ -239,4 +240,4 @@ class SignerSearch:
                 if body and not is_known(head_above(body.points), np.vstack([known, heads])):
                     heads = np.vstack([heads, head_above(body.points)])
                     finders.append(_HeadFollower(self._networks, body.region))
-        return finders
+        return finders[:_MOST_HIDDEN]
