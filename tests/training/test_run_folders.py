@@ -131,6 +131,16 @@ def test_no_file_of_a_run_holds_what_was_removed(home, run, tmp_path, by):
     assert (run / "round-0.safetensors").stat().st_mtime_ns == weights
 
 
+def test_a_removed_name_goes_from_the_names_of_sets_and_of_other_signers_clips(run, tmp_path):
+    table = write_corpus(tmp_path, [row(f"bo_with_{NAME}@1", "a.mp4"), row("bo_alone", "b.mp4")])
+    signreel.prepare(table, tmp_path / "talks", **TINY)
+    sets = [tmp_path / "talks", shutil.copytree(tmp_path / "talks", tmp_path / f"fold-{NAME}")]
+    signreel.evaluate(run, sets, split="train")
+    signreel.remove(run, signer=NAME)
+    assert files_with(run, NAME.encode()) == []
+    assert "bo_alone" in (run / "report.html").read_text()
+
+
 def test_an_unfinished_run_goes_on_only_without_the_removed_clips(home, tmp_path, monkeypatch):
     def killed(*_):
         raise KeyboardInterrupt

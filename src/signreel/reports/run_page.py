@@ -2,6 +2,7 @@
 
 import base64
 import posixpath
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -21,6 +22,7 @@ from signreel.wording import counted
 SET_RESULTS = f"{WORK_FOLDER}/exhibits.json"  # run format 1 fixes the name
 
 _MOST_SETS = 12
+_MOST_NAME_WORDS = 5
 _COLOURS = ("#1a8cd8", "#e8710a", "#12a150", "#c2399b", "#8a63d2", "#b89b00", "#d93025")
 _FEW_CLIPS = 30  # drawing from fewer repeats their luck: six right answers give an interval of 0 to 0
 
@@ -95,14 +97,27 @@ def write_run_report(run: str, record: RunRecord) -> str:
     return location
 
 
+def _names_removed_signer(removals: Removals, text: str) -> bool:
+    """Say whether some words of a folder's name or of an id, such as `amy` in `amy_and_bo`, name a removed signer."""
+    words = list(re.finditer(r"[^\W_]+", text))
+    for at, first in enumerate(words):
+        for last in words[at : at + _MOST_NAME_WORDS]:
+            if removals.covers_signer(text[first.start() : last.end()]):
+                return True
+    return False
+
+
 def _without(removals: Removals, results: dict[str, SetResult]) -> dict[str, SetResult]:
+    def is_gone(sample: Sample) -> bool:
+        return removals.may_cover(sample.id, sample.signer) or _names_removed_signer(removals, sample.id)
+
     def cleaned(result: SetResult) -> SetResult:
-        samples = [sample for sample in result.samples if not removals.may_cover(sample.id, sample.signer)]
+        samples = [sample for sample in result.samples if not is_gone(sample)]
         return replace(result, samples=samples, notes=list(map(without_ids, result.notes)))
 
     if not removals:
         return results
-    return {name: cleaned(result) for name, result in results.items()}
+    return {name: cleaned(result) for name, result in results.items() if not _names_removed_signer(removals, name)}
 
 
 def purge_run_report(run: str, record: RunRecord, removals: Removals) -> int:

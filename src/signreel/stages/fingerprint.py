@@ -7,6 +7,7 @@ addresses and the order of sets, which differ between runs that compute the same
 import hashlib
 import inspect
 import io
+import struct
 import sys
 import threading
 import weakref
@@ -92,6 +93,11 @@ def _tensor_parts(tensor: Any) -> list[Any]:
         plain = plain.dequantize()
     flat = plain.to_dense().resolve_conj().contiguous().reshape(-1)
     return [str(tensor.dtype), tuple(tensor.shape), flat.view(sys.modules["torch"].uint8).numpy()]
+
+
+def _is_from_numba(value: Any) -> bool:
+    module = str(type(value).__module__)  # Cython's metaclass has a descriptor there
+    return module.startswith("numba.")
 
 
 def _numba_parts(compiled: Any) -> list[Any]:
@@ -209,6 +215,8 @@ class _Hasher:
                 return [value.__name__]
             case np.ndarray() if type(value) in (np.ndarray, np.memmap):
                 return _array_parts(value)
+            case struct.Struct():
+                return [value.format]
             case weakref.ref():
                 return [value()]
             case io.IOBase() if not value.closed and not value.readable():  # a log, which is only written to
@@ -221,8 +229,10 @@ class _Hasher:
                 return _tensor_parts(value)
             case np.vectorize():
                 return [value.pyfunc, value.otypes, value.excluded, value.signature]
-            case _ if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            case _ if _is_from_numba(value) and hasattr(value, "__wrapped__"):
                 return _numba_parts(value)
+            case _ if type(value).__module__ == "numba.stencils.stencil":
+                return [value.kernel_ir.func_id.func, value.mode, value.options]
         return self._object_parts(value)
 
     def _object_parts(self, value: Any) -> list[Any]:
@@ -231,7 +241,9 @@ class _Hasher:
             parts.append(getattr(value, "__dict__", None))  # a pickle would leave them to the import
         return parts
 
-    def _class_parts(self, kind: type) -> list[Any]:
+    def _class_parts(self, kind: Any) -> list[Any]:
+        if _is_from_numba(kind) and hasattr(kind, "class_type"):
+            return [kind.__bases__, str(kind.class_type.struct)]  # a jitclass, whose base is the class as written
         is_exported = kind.__module__ == "builtins" or _exported_by(kind.__module__, kind.__qualname__) is kind
         if is_exported and not self._is_users(kind.__module__):
             return [kind.__module__, kind.__qualname__]

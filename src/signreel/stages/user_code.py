@@ -22,8 +22,8 @@ def _is_installed(file: str) -> bool:
     path = Path(file).resolve()
     if {"site-packages", "dist-packages"}.intersection(path.parts):
         return True
-    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), Path(__file__).parents[1]]
-    return any(path.is_relative_to(Path(folder).resolve()) for folder in folders)
+    folders = [Path(sysconfig.get_path("stdlib")), Path(site.getusersitepackages()), Path(__file__).parents[1]]
+    return any(path.is_relative_to(folder.resolve()) for folder in folders)
 
 
 def is_users(spec: ModuleSpec) -> bool:
@@ -94,7 +94,7 @@ def globals_replaced(code: CodeType) -> set[str]:
 
 def modules_imported(code: CodeType, package: str | None) -> set[str]:
     """Return the full name of each module that the import statements in `code`, which is in `package`, may run."""
-    names = set()
+    names: set[str] = set()
     for instructions in map(_instructions, _with_nested(code)):
         for at, instruction in enumerate(instructions):
             if instruction.opname != "IMPORT_NAME":
