@@ -1,6 +1,7 @@
 """`cut`, `motion_outside` and `hand_outside` fall on the clips that have those faults, and on no sound clip."""
 
 import json
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -9,8 +10,10 @@ from builders import motion_of, prepare_one, shifted, texture, write_video
 from handheld import filmed_by_hand
 
 from signreel.media.video import VideoReader
-from signreel.vision.boxes import whole_frame
-from signreel.vision.framing import share_outside
+from signreel.vision.boxes import centre, whole_frame
+from signreel.vision.framing import raised_hands, share_outside
+from signreel.vision.landmarks.points import SHOULDERS, WRISTS
+from signreel.vision.landmarks.tracking import waist
 from signreel.vision.motion import has_cut
 
 FACE = (140, 40, 180, 80)
@@ -111,3 +114,17 @@ def test_other_motion_is_a_doubt_only_if_nobody_in_the_view_is_seen_to_sign(data
 @pytest.mark.parametrize("fps", [None, 10])
 def test_hands_that_sign_below_the_face_view_are_a_doubt(data, fps):
     assert prepare_one(data / "signers/walk.mkv", view="face", fps=fps).doubts == ["hand_outside", "motion_outside"]
+
+
+def test_a_dropping_hand_is_not_raised_by_one_frame_with_a_low_waist():
+    def body(shoulder_y, hand_y):
+        points = np.tile([100.0, hand_y, 0, 0], (33, 1))
+        points[SHOULDERS, :2] = (60, shoulder_y), (140, shoulder_y)
+        points[WRISTS[0], 3] = 1
+        return points
+
+    signing = body(100, 120)
+    dropping = body(130, waist(signing) + 15)
+    assert len(raised_hands([SimpleNamespace(bodies=[dropping], face_side=40)])) == 1
+    hands = raised_hands([SimpleNamespace(bodies=[signing, signing, dropping], face_side=40)])
+    assert [centre(hand.box)[1] for hand in hands] == pytest.approx([120, 120])

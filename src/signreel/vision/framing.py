@@ -227,9 +227,19 @@ def frame_signer(people: list[Poses], motion: Motion, region: Box) -> Box:
 
 
 def raised_hands(people: list[Poses]) -> list[Hand]:
-    """In the frames that have been measured."""
-    hands = (hand for poses in people for body in poses.bodies for hand in _hands_of(body, poses.face_side))
-    return [hand for hand in hands if hand.is_raised]
+    """Return the hands that are above the waist, in the frames that have been measured.
+
+    One frame's waist may be placed too low, as when a blurred arm drops. The view goes by the median, so this does too.
+    """
+    raised = list[Hand]()
+    for poses in people:
+        if not poses.bodies:
+            continue
+        usual_waist = np.median([waist(body) for body in poses.bodies])
+        for body in poses.bodies:
+            hands = _hands_of(body, poses.face_side)
+            raised.extend(hand for hand in hands if hand.is_raised and centre(hand.box)[1] < usual_waist)
+    return raised
 
 
 def frame_body(bodies: list[np.ndarray]) -> Box:
