@@ -1,6 +1,9 @@
 """The default matte beside the raw network and the published blur.
 
-Usage: python benchmarks/matting.py DATA, where DATA holds signers/, fingertips.json, greenscreen/ and scenes/.
+Usage: python benchmarks/matting.py DATA [FOOTAGE]
+
+DATA holds signers/, fingertips.json, greenscreen/ and scenes/. FOOTAGE is a folder of other short videos of signing,
+whose fingertips are labelled by signreel's own landmarks.
 """
 
 import json
@@ -17,6 +20,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+import signreel
 from signreel.datasets.record import ClipRecord
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image
@@ -26,10 +30,11 @@ from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.base import ClipWork
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
-from signreel.stages.swap import SwapBackground
+from signreel.stages.swap import SwapBackground, doubts_of
 from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
 from signreel.vision.detect import BlazePalm
+from signreel.vision.landmarks.points import SHOULDERS, Landmarks
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.check import MatteCheck
@@ -120,38 +125,62 @@ def signer_cases(data: Path, altered: str | None = None, only: Iterable[str] = (
         yield Case(encode_video(warped, 30), tips=tips)
 
 
+def raised_fingertips(landmarks: Landmarks) -> Iterator[tuple[int, int, int]]:
+    """Yield the frame, x and y of each fingertip of a hand that is at most 1.3 shoulder widths below the shoulders."""
+    for index, body in enumerate(landmarks.body):
+        left, right = body[SHOULDERS, :2]
+        lowest = (left[1] + right[1]) / 2 + 1.3 * np.hypot(*(left - right))
+        for hand in (landmarks.left_hand[index], landmarks.right_hand[index]):
+            if hand[:, 1].mean() < lowest:
+                for x, y in np.rint(hand[4::4, :2]).astype(int):
+                    yield index, x, y
+
+
+def footage_cases(folder: Path) -> Iterator[Case]:
+    """Yield a case for each video in a folder, with model-labelled fingertips."""
+    videos = {path.stem: path for path in folder.iterdir()}
+    with tempfile.TemporaryDirectory() as out:
+        signreel.prepare(folder, out, keep="landmarks", workers=1)
+        for clip in signreel.load(out):
+            tips = raised_fingertips(clip.landmarks)
+            in_frame = [(index, x, y) for index, x, y in tips if 0 <= x < clip.width and 0 <= y < clip.height]
+            yield Case(videos[clip.id].read_bytes(), tips=in_frame)
+
+
 def raw_matte(network: PersonNetwork, rgb: np.ndarray) -> np.ndarray:
     """The network's own answer for a whole frame."""
     return cv2.convertScaleAbs(cv2.resize(network.chances(network.input_of(rgb)), rgb.shape[1::-1]), alpha=255)
 
 
-def _matted(case: Case) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, float]]:
-    """For each matte, the frames that it blends and the matte itself; and the seconds that each step took."""
+def _matted(case: Case) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, float], bool]:
+    """Return each matte's frames to blend, each matte, each step's seconds, and whether the default is doubted."""
     worker, network, swap = models()
     with tempfile.NamedTemporaryFile(suffix=".mkv") as file:
         Path(file.name).write_bytes(case.video)
         footage = Footage(VideoReader(file.name))
         frames = np.stack([frame.rgb() for frame in footage])
-        times = [time.perf_counter()]
+        times = [time.process_time()]
         work = ClipWork(ClipRecord("", "", "", file.name), footage=footage)
         (found,) = worker.run([worker.graph.writer("motion"), worker.graph.writer("tubes")], [work])
-    times.append(time.perf_counter())
+    times.append(time.process_time())
     raw = [raw_matte(network, frame) for frame in frames]
-    times.append(time.perf_counter())
+    times.append(time.process_time())
     blurred = list(map(published_blur, raw))
-    times.append(time.perf_counter())
-    clean, ours = zip(*swap.matted(found, MatteCheck(found.motion, found.faces.tubes)), strict=True)
-    searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.perf_counter()])
+    times.append(time.process_time())
+    check = MatteCheck(found.motion, found.faces.tubes)
+    clean, ours = zip(*swap.matted(found, check), strict=True)
+    searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.process_time()])
     seconds = dict(zip((*MATTES, "survey"), (raw_seconds, raw_seconds + blurring, our_seconds, searching), strict=True))
     blended = dict(zip(MATTES, (frames, frames, np.stack(clean)), strict=True))
-    return blended, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds
+    return blended, dict(zip(MATTES, map(np.stack, (raw, blurred, ours)), strict=True)), seconds, bool(doubts_of(check))
 
 
 def measure(cases: Iterable[Case]) -> dict[str, dict[str, float]]:
     """By matte, the mean of each figure that the cases allow."""
     values: defaultdict[str, defaultdict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for case in cases:
-        frames, mattes, seconds = _matted(case)
+        frames, mattes, seconds, is_doubted = _matted(case)
+        values["default"]["doubted"].append(is_doubted)
         is_still = np.abs(np.diff(frames["raw network"][..., 1].astype(np.int16), axis=0)) <= STILL_LEVELS
         for name, matte in mattes.items():
             figures, is_kept = values[name], matte > 127
@@ -174,7 +203,7 @@ def wall_left(cutouts: Iterable[tuple[np.ndarray, np.ndarray]]) -> dict[str, flo
     for frames, alpha in cutouts:
         walls = (np.full(frames.shape[1:], colour, np.uint8) for colour in WALLS)
         filmed = ([blend(*pair, wall, published=False) for pair in zip(frames, alpha, strict=True)] for wall in walls)
-        (first, first_mattes, _), (second, second_mattes, _) = (_matted(Case(encode_video(f, 25))) for f in filmed)
+        (first, first_mattes, *_), (second, second_mattes, *_) = (_matted(Case(encode_video(f, 25))) for f in filmed)
         for name in MATTES:
             mattes = np.stack([first_mattes[name], second_mattes[name]])
             edge = np.stack(
@@ -195,7 +224,7 @@ def cutouts(data: Path, count: int = 4) -> Iterator[tuple[np.ndarray, np.ndarray
         yield (drawn := draw_take(take)).frames, drawn.alpha
 
 
-def main(data: Path) -> None:
+def main(data: Path, footage: Path | None = None) -> None:
     def show(title: str, figures: dict[str, dict[str, float]], key: str, form: str) -> None:
         print(f"| {title} |", *(f"{figures[name][key]:{form}} |" for name in MATTES), flush=True)
 
@@ -204,9 +233,14 @@ def main(data: Path) -> None:
     measure(signer_cases(data, only=["no.mkv"]))  # compiles
     print("| Figure | Raw network | Published blur | Default |\n|---|--:|--:|--:|")
     real = measure(signer_cases(data))
-    show("Fingertips kept", real, "tips", ".1%")
-    for name in ALTERED:
-        show(f"Fingertips kept, {name}", measure(signer_cases(data, name)), "tips", ".1%")
+    show("Fingertips kept", real, "tips", ".2%")
+    others = {name: measure(signer_cases(data, name)) for name in ALTERED}
+    if footage:
+        others["other footage"] = measure(footage_cases(footage))
+    for name, figures in others.items():
+        show(f"Fingertips kept, {name}", figures, "tips", ".2%")
+    if footage:
+        show("Share of the frame kept, other footage", others["other footage"], "area", ".1%")
     show("Share of the frame kept", real, "area", ".1%")
     show("The old wall's colour in the edge", {n: {"": s} for n, s in wall_left(cutouts(data)).items()}, "", ".1%")
     show("Flicker on still pixels, grey levels", real, "flicker", ".3f")
@@ -223,7 +257,9 @@ def main(data: Path) -> None:
     raw, ours, searching = (real[name]["ms"] for name in ("raw network", "default", "survey"))
     print(f"\nThe default takes {ours / raw:.2f}× the raw network's time.")
     print(f"Motion and faces take {searching:.1f} ms more with any matte: {(ours + searching) / raw:.2f}× with them.")
+    for name, figures in {"as filmed": real, **others}.items():
+        print(f"Clips with a doubt about the matte, {name}: {figures['default']['doubted']:.0%}")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    main(*(Path(each).resolve() for each in sys.argv[1:]))

@@ -11,7 +11,9 @@ from signreel.media.video import VideoReader, encode_video
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.edges import cut_out
+from signreel.vision.matte.joins import Joins
 from signreel.vision.matte.person import person_masks
+from signreel.vision.matte.plate import clean_plate
 from signreel.vision.matte.silhouette import Silhouettes
 
 
@@ -21,6 +23,7 @@ def test_real_fingertips_are_kept_by_a_matte_that_is_no_fatter_and_steadier(data
     assert ours["tips"] >= 0.998 > raw["tips"]
     assert ours["area"] <= raw["area"]
     assert ours["flicker"] < raw["flicker"] / 2
+    assert ours["doubted"] < 0.05
 
 
 def test_a_badge_of_the_walls_colour_leaves_no_hole(data, tmp_path):
@@ -96,12 +99,100 @@ def test_before_a_blue_wall_jeans_stay_and_the_shadow_goes(data, tmp_path, man_i
     assert errors(clip.mask, alpha).max() < 0.003
 
 
-def test_clothes_of_the_walls_colour_have_no_holes_and_get_a_doubt(data, tmp_path, man_in_jeans):
+@pytest.mark.parametrize(
+    ("part", "is_unsure"),
+    [(np.s_[:, 375:390, 280:340], False), (np.s_[:, 220:260, 215:240], True)],
+    ids=["the hem, which is little of the outline", "the sleeves, which are much of it"],
+)
+def test_clothes_of_the_walls_colour_have_no_holes_and_get_a_doubt(data, tmp_path, man_in_jeans, part, is_unsure):
     frames, alpha = man_in_jeans
-    hem = np.median(frames[:, 375:390, 280:340], axis=(0, 1, 2))
-    clip = swapped(data, tmp_path, before(hem, frames, alpha))
+    clip = swapped(data, tmp_path, before(np.median(frames[part], axis=(0, 1, 2)), frames, alpha))
     assert errors(clip.mask, alpha)[0] < 0.003
-    assert "matte_unsure" in clip.doubts
+    assert ("matte_unsure" in clip.doubts) == is_unsure
+
+
+def test_a_shaking_camera_raises_no_doubt_about_the_matte(data, tmp_path):
+    source = data / "failing/people/handheld-still.mp4"
+    signreel.scenes(source, tmp_path, backgrounds=data / "scenes/coast", workers=1)
+    assert [doubt for doubt in signreel.load(tmp_path / "variant-1")[0].doubts if doubt.startswith("matte")] == []
+
+
+def test_a_leg_that_is_stretched_out_and_still_is_kept_whole(data, tmp_path, man_in_jeans):
+    rows, columns = np.mgrid[:480, :640].astype(np.float32)
+    spread = 320 + (columns - 320) / np.interp(rows, (380, 480), (1, 3.2)).astype(np.float32)
+    frame, alpha = (
+        cv2.remap(each[0], np.where(columns < 320, spread, columns), rows, cv2.INTER_LINEAR) for each in man_in_jeans
+    )
+    frames, alphas = np.stack([frame] * 4), np.stack([alpha] * 4)
+    clip = swapped(data, tmp_path, before(np.array([190, 185, 170]), frames, alphas))
+    is_far_leg = (alphas == 255) & (columns < 130)
+    assert is_far_leg[0].sum() > 1000
+    assert (clip.mask[is_far_leg] > 127).mean() > 0.97
+    assert errors(clip.mask, alphas).max() < 0.003
+
+
+def test_a_hand_stays_on_a_sleeve_whose_band_looks_like_a_shadow_on_the_wall(data, tmp_path):
+    signreel.scenes(data / "signers/want.mkv", tmp_path, backgrounds=data / "scenes/coast", workers=1)
+    masks = signreel.load(tmp_path / "variant-1")[0].mask
+    assert (masks[36, 352:380, 150:172] > 127).mean() > 0.95
+    for mask in masks:
+        _, _, pieces, _ = cv2.connectedComponentsWithStats(np.uint8(mask > 127))
+        assert (pieces[1:, cv2.CC_STAT_AREA] > 200).sum() == 1
+
+
+WALL, SHADOW, SKIN, SLEEVE = (170, 128, 128), (100, 128, 128), (150, 150, 110), (40, 128, 128)  # YCrCb
+WRIST, BETWEEN_FINGERS, BESIDE_HAND = np.s_[100:112, 55:75], np.s_[32:58, 63:67], np.s_[65:95, 86:94]
+
+
+def joined(wrist, *, touches_head=False):
+    """The mask of a hand that is raised beside a head, where all but skin and cloth is believed to be wall."""
+    pixels = np.full((200, 200, 3), WALL, np.uint8)
+    plate = clean_plate(np.stack([pixels] * 2), np.ones((2, 200, 200), np.uint8))
+    body = np.zeros((200, 200), np.uint8)
+    body[20:, 100:180] = 1
+    pixels[body > 0] = pixels[112:180, 50:80] = pixels[160:180, 80:100] = SLEEVE
+    pixels[60:100, 50:80] = pixels[30:60, 50:62] = pixels[30:60, 68:80] = SKIN
+    pixels[100:112, 50:80] = wrist
+    if touches_head:
+        pixels[30:42, 80:100] = SKIN
+    is_skin, is_sleeve = ((pixels == colour).all(axis=2) for colour in (SKIN, SLEEVE))
+    beliefs = np.select([is_skin, is_sleeve], [240, 192], 64).astype(np.uint8)
+    chances = cv2.dilate(np.uint8(beliefs > 128) * 250, np.ones((25, 25), np.uint8))
+    return Joins(beliefs, chances, cv2.dilate(body, np.ones((9, 9), np.uint8)), pixels, plate, 80).mask()
+
+
+@pytest.mark.parametrize("touches_head", [False, True])
+def test_a_wrist_in_shadow_is_put_back_and_no_wall_with_it(touches_head):
+    mask = joined(SHADOW, touches_head=touches_head)
+    assert mask[WRIST].all()
+    assert not mask[BETWEEN_FINGERS].any()
+    assert not mask[BESIDE_HAND].any()
+
+
+def test_a_hand_does_not_float_above_a_wrist_of_the_walls_very_colour():
+    mask = joined(WALL)
+    assert mask[WRIST].all()
+    assert not mask[BETWEEN_FINGERS].any()
+
+
+def test_a_pale_nail_stays_on_its_finger():
+    rgb, mask = np.full((120, 90, 3), 230, np.uint8), np.zeros((120, 90), np.uint8)
+    mask[30:, 38:52] = 1
+    rgb[mask > 0] = 90
+    rgb[30:33, 38:52] = 172
+    alpha = cut_out(rgb, mask, np.zeros((4, 3), np.float32), (-200, 0, -100, 100)).alpha
+    assert alpha[30:33, 40:50].min() > 127
+    assert not alpha[mask == 0].any()
+
+
+def test_dark_clothes_before_a_blue_wall_that_is_as_dark_are_no_guess():
+    rgb, mask = np.full((60, 80, 3), (45, 55, 110), np.uint8), np.zeros((60, 80), np.uint8)
+    mask[:, 40:] = 1
+    speeds, face = np.zeros((3, 4), np.float32), (-200, 0, -120, 80)
+    rgb[mask > 0] = 58
+    assert cut_out(rgb, mask, speeds, face).faint_share == 0
+    rgb[mask > 0] = 48, 56, 104
+    assert cut_out(rgb, mask, speeds, face).faint_share == 1
 
 
 def test_chroma_drops_a_logo(data, tmp_path, man_in_jeans):

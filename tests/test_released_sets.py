@@ -94,5 +94,5 @@ def test_a_list_of_an_earlier_matte_is_refused_by_name(tmp_path):
     check_can_replay(SceneList.parse(listed, "list.json"))
     write_text(tmp_path / "list.json", listed.replace('"matte": "masks"', '"matte": "person"'))
     scenes = Path(write_frames(tmp_path / "scenes/any", moving_patch(1))).parent
-    with pytest.raises(UsageError, match=r"version 1 of the person matte, and version 2 .* with signreel 0\.\d"):
+    with pytest.raises(UsageError, match=r"version 1 of the person matte, and version 3 .* with signreel 0\.\d"):
         signreel.scenes(SETS / "format-1", tmp_path / "out", backgrounds=scenes, list=tmp_path / "list.json")

@@ -11,7 +11,7 @@ from signreel.wording import folded
 
 BOXES_VIEW = "boxes"  # of a set made by `recrop`
 BODY_VIEWS = ("signer", "body", "hand")  # those that signreel's own rules choose, and not a paper's
-MATTE_VERSIONS = {"person": 2, "chroma": 2, "masks": 1}  # raise one with any change to its pixels
+MATTE_VERSIONS = {"person": 3, "chroma": 3, "masks": 1}  # raise one with any change to its pixels
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 

@@ -54,6 +54,11 @@ class _Variant:
         return {"frames": frames, "scene": self.scene, "pixels_sha256": self._digest.hexdigest()}
 
 
+def doubts_of(check: MatteCheck) -> list[str]:
+    """Return the doubts about a matte, once `check` has seen all of it."""
+    return raised({doubt: holds(check) for doubt, holds in _DOUBTS.items()})
+
+
 def _face_at(index: int, silhouettes: Silhouettes, motion: Motion) -> Box:
     """With no face, one of the usual size that is outside the frame."""
     if silhouettes.faces is None:
@@ -93,7 +98,7 @@ class SwapBackground(PictureStage):
     scenes_folder: str = field(repr=False)  # where each scene is, under its hash
     masks_folder: str | None = field(repr=False)
 
-    name, version = "swap", 2
+    name, version = "swap", 3
     activity, sees_every_frame = "swapping backgrounds", True
     reads, writes = ("motion", "tubes", "view_box"), ("frames", "scene", "mask", "pixels_sha256")
     doubts = tuple(_DOUBTS)
@@ -124,7 +129,8 @@ class SwapBackground(PictureStage):
         from signreel.vision.matte.person import person_masks
 
         footage, tubes, motion = work.need("footage"), work.need("faces").tubes, work.need("motion")
-        masks = person_masks((frame.rgb() for frame in footage), tubes, motion, self._network, silhouettes)
+        pictures = (frame.rgb() for frame in footage)
+        masks = person_masks(pictures, tubes, motion, self._network, silhouettes, footage.cached)
         # Converted twice: the matte reads far ahead, and holding its frames as RGB would cost more than that.
         for index, (frame, mask) in enumerate(zip(footage, masks, strict=True)):
             face = _face_at(index, silhouettes, motion)
@@ -174,6 +180,6 @@ class SwapBackground(PictureStage):
             raise ClipRejected(Reason.NO_PERSON, "its matte is empty in every frame")
         shared = {
             "mask": as_pictures(masks),
-            "doubts": raised({doubt: holds(check) for doubt, holds in _DOUBTS.items()}),
+            "doubts": doubts_of(check),
         }
         return [{"row": variant.row(works[0].need("times")) | shared} for variant in variants]

@@ -15,13 +15,14 @@ from signreel.vision.views import resize
 _FLOW_HALO = np.ones((19, 19), np.uint8)  # flow spreads nine cells past what moves
 _FAST_FACES_PER_SECOND = 1
 _REACH_FACES = 7
+_LEAST_MISSED = 0.05  # a face's area for this many seconds; less may be what a camera's shake leaves
 _DOUBTFUL_SHARE = 0.1
 _JUMP = 0.2  # of its usual area, from one frame to the next
 _COMPARED_SIDE = 320
 _INSIDE, _OUTSIDE = 0.25, 0.15  # of a silhouette's outline: nearer to it, the matte knows better
 _HAND_REACH = 1.3  # from the wrist: a silhouette lacks fingers
-_HOLE_AREA, _STRAY_AREA = 0.06, 0.06
-_FAINT_SHARE = 0.1
+_HOLE_AREA, _STRAY_AREA = 0.15, 0.1  # a silhouette is itself wrong by up to this much beside a sound matte
+_FAINT_SHARE = 0.125
 
 
 def _disc(radius: float) -> np.ndarray:
@@ -67,9 +68,15 @@ class MatteCheck:
             return
         side = long_side(face)
         reach = motion.cells(around(centre(face), _REACH_FACES * side, _REACH_FACES * side))
-        is_fast = motion.at(index - 2)[reach] > _FAST_FACES_PER_SECOND * side / motion.frame_rate
+        speeds = motion.at(index - 2)
+        is_away = cv2.dilate(np.max(self._recent, axis=0), _FLOW_HALO) == 0
+        # Steadying leaves some of a camera's shake in the background. The head shows it where the camera's is unknown.
+        on_head = speeds[motion.cells(face)]
+        shake = max(motion.camera_speeds[max(index - 4, 0) : index + 1], default=0)
+        shake = max(shake, np.median(on_head) if on_head.size else 0)
+        is_fast = speeds[reach] > _FAST_FACES_PER_SECOND * side / motion.frame_rate + 2 * shake
         self._fast += int(is_fast.sum())
-        self._fast_missed += int((is_fast > cv2.dilate(np.max(self._recent, axis=0), _FLOW_HALO)[reach]).sum())
+        self._fast_missed += int((is_fast & is_away[reach]).sum())
 
     def is_empty(self) -> bool:
         return not any(self._areas)
@@ -78,7 +85,11 @@ class MatteCheck:
         return self._faces_missed > _DOUBTFUL_SHARE * (len(self._tube.frames) if self._tube else 0)
 
     def misses_motion(self) -> bool:
-        return self._fast_missed > _DOUBTFUL_SHARE * self._fast + len(self._areas)
+        if self._tube is None:
+            return False
+        face_cells = long_side(self._tube.mean_box) ** 2 / np.prod(self._motion.cell_size)
+        least_missed = _LEAST_MISSED * face_cells * self._motion.frame_rate
+        return bool(self._fast_missed > max(_DOUBTFUL_SHARE * self._fast + len(self._areas), least_missed))
 
     def has_holes(self) -> bool:
         return self._hole > _HOLE_AREA

@@ -19,8 +19,12 @@ _HAIR_FACES, _RAGGED_WINDINGS, _RAGGED_FACES, _HEAD_FACES = 0.1, (1.25, 1.7), 0.
 _FATNESS = 2  # pixels more on the inside, since a mask takes in mixed pixels
 _MOST_SWEEPS, _NO_GAP = 8, 1000
 _CLEAR_CONTRAST, _MISFIT_WEIGHT = 20.0, 4.0
-_FAINT_CONTRAST = 32.0
+_FAINT_DISTANCE = 16.0  # in RGB, between the two sides of an outline
 _GAIN, _LEAST_SHARE = 1.35, 0.12  # compression rings by this share of an edge's contrast
+# A fingertip is paler than the finger whose colour is carried into it, so it looks more like a mix than it is.
+_TIP_GAIN = 0.8  # added to the gain there
+_TIP_FACES = 0.2  # the radius of the window in which an outline is seen to end in a tip
+_TIP_SHARES = (0.38, 0.54)  # of that window, which the mask fills at a tip, and at least where there is none
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _DOWN, _ACROSS = np.array([[0, 0, -1, 1, -1, -1, 1, 1], [-1, 1, 0, 0, -1, 1, -1, 1]])
@@ -47,6 +51,7 @@ def _grow(mask: np.ndarray, slots: np.ndarray, band: np.ndarray, count: np.ndarr
             v, u = y + _DOWN[step], x + _ACROSS[step]
             if 0 <= v < height and 0 <= u < width and not slots[v, u]:
                 band[total, 0], band[total, 1], band[total, 2], band[total, 3] = v, u, depth + 1, radius
+                band[total, 4] = band[at - 1, 4]
                 slots[v, u] = total = total + 1
     count[0] = total
 
@@ -125,9 +130,11 @@ def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarra
         # Nor does a colour that is no mix of the two say anything, such as dark hair between skin and a blue wall.
         weight = _CLEAR_CONTRAST**2 + _MISFIT_WEIGHT * (square - along * along / (contrast + 1))
         behind = (along + weight * guess) / (contrast + weight)
-        share, sure = _GAIN * (1 - behind - _LEAST_SHARE), min((depth - 1) / radius, 1.0)
+        gain = _GAIN + _TIP_GAIN * band[at, 4] / 100 if is_inside else _GAIN
+        share, sure = gain * (1 - behind - _LEAST_SHARE), min((depth - 1) / radius, 1.0)
         alpha[y, x] = int(255 * min(max(share, sure if is_inside else 0.0), 1.0 if is_inside else 1 - sure) + 0.5)
-        faint[0] += depth == 1 and contrast < _FAINT_CONTRAST**2
+        square_distance = (to_light + to_r) ** 2 + (to_light + to_g) ** 2 + (to_light + to_b) ** 2
+        faint[0] += depth == 1 and square_distance < _FAINT_DISTANCE**2
         if is_inside:
             light -= to_light * min(max(light_along / (light_contrast + 1), 0.0), 1.0)
             hue = min(max(hue_along / (hue_contrast + 1), 0.0), 1.0)
@@ -136,6 +143,27 @@ def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarra
             blue = blue + light + b - hue * to_b
         for channel, level in enumerate((red, green, blue)):
             rgb[y, x, channel] = int(min(max(level, 0.0), 255.0) + 0.5)
+
+
+@kernel
+def _shares_around(mask: np.ndarray, outline: np.ndarray, radius: float, shares: np.ndarray) -> None:
+    """Set `shares` to how much of a window around each (y, x) of `outline` the mask fills, by a grid of 7×7 pixels."""
+    height, width = mask.shape
+    offsets = np.rint(np.linspace(-radius, radius, 7)).astype(np.int32)
+    for at in range(len(outline)):
+        filled = 0
+        for down in offsets:
+            y = min(max(outline[at, 0] + down, 0), height - 1)
+            for across in offsets:
+                filled += mask[y, min(max(outline[at, 1] + across, 0), width - 1)]
+        shares[at] = filled / len(offsets) ** 2
+
+
+def _tip_percents(mask: np.ndarray, outline: np.ndarray, face: Box) -> np.ndarray:
+    """Return how far each pixel of the outline is on a tip, from 0 to 100."""
+    shares = np.empty(len(outline))
+    _shares_around(mask, outline, _TIP_FACES * long_side(face), shares)
+    return np.interp(shares, _TIP_SHARES, (100, 0))
 
 
 def _radii(is_outline: np.ndarray, ys: np.ndarray, xs: np.ndarray, speeds: np.ndarray, face: Box) -> np.ndarray:
@@ -158,10 +186,10 @@ def cut_out(rgb: np.ndarray, mask: np.ndarray, speeds: np.ndarray, face: Box) ->
     if points is None:
         return Cutout(clean, alpha)
     outline = points.reshape(-1, 2)[:, ::-1]
-    # Each row is a pixel's y, x, depth from the outline, and the depth to which colours are mixed there.
-    band, count = np.empty((mask.size, 4), np.int32), np.array([len(outline)])
+    # Each row is a pixel's y, x, depth from the outline, the depth to which colours are mixed, and percent of a tip.
+    band, count = np.empty((mask.size, 5), np.int32), np.array([len(outline)])
     radii = _radii(is_outline, outline[:, 0], outline[:, 1], speeds, face)
-    band[: count[0]] = np.column_stack([outline, np.ones(count), radii])
+    band[: count[0]] = np.column_stack([outline, np.ones(count), radii, _tip_percents(mask, outline, face)])
     _grow(mask, slots := np.zeros(mask.shape, np.int32), band, count)
     band, pure, faint = band[: count[0]], np.zeros((count[0], 2, 4), np.uint8), np.zeros(1)
     _carry_own(rgb, mask, slots, band, pure)

@@ -15,6 +15,7 @@ _MOST_FROM_COLOUR = 6.0
 _SURE = 4.0  # no more than this is kept, so that blurring does not let a sure pixel outvote a finger
 _SURE_OF_SKIN = 7.0  # and more of skin, so that a fingertip outvotes the wall around it
 PLAIN_SKIN = EVEN + (_SURE + 0.25) * STEPS
+PLAIN_WALL = EVEN - (_SURE - 0.5) * STEPS
 _OFF_THE_PLATE = -3.5  # the log chance that a background pixel is not as the plate has it
 _PLAINLY_PLATE = -8.0  # a log density that the signer's colours seldom beat
 _IN_SHADOW = 5.0  # below the plate's peak, for a pixel that has its hue and is darker

@@ -3,15 +3,19 @@
 docs/method.md has the steps.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, pairwise
 
 import cv2
 import numpy as np
 
+from signreel.vision.landmarks.poses import Picture
 from signreel.vision.lanes import inlined, kernel
+from signreel.vision.matte.bounds import signer_bounds
 from signreel.vision.matte.colours import BIN_PARTS, Looks, Palette
 from signreel.vision.matte.evidence import EVEN, PLAIN_SKIN, STEPS, agree, differ, steady, weigh
+from signreel.vision.matte.joins import Joins
+from signreel.vision.matte.masks import over, square
 from signreel.vision.matte.plate import Stillness, clean_plate
 from signreel.vision.matte.region import FACE, HEAD, SIDE, PersonNetwork, Region
 from signreel.vision.matte.silhouette import LIMB, SURE, Silhouettes
@@ -33,8 +37,9 @@ _SLIVER_FACES, _FINGER_FACES = 0.04, 0.12  # radii
 _SHARE_LIKE_WALL = 0.24
 _SILHOUETTES_SAY = {False: 0.5, True: 0.9}  # for a pixel, by whether that is so
 _FROZEN_CHANCE = 90
-_NETWORK_STEP_FACES, _NETWORK_STRIDE = 0.7, 4  # it runs again once anything has moved this far, or after so many frames
-
+_NETWORK_STRIDE = 4
+# The network also runs in a frame where this area differs by this many grey levels from those on either side.
+_NEW_AREA_FACES, _NEW_LEVELS = 0.25, 12
 
 _NEAR_PERSON = 25  # the mean chance nearby from which a pixel is not far from the person at all
 # Added far from the network's person, where the picture never moves, moves at some time, or has just moved.
@@ -75,34 +80,55 @@ def _believe(
         beliefs[at] = min(max(np.int32(np.rint(odds * np.float32(STEPS))) + EVEN, 0), 255)
 
 
-def _square(radius: int) -> np.ndarray:
-    return np.ones((2 * radius + 1, 2 * radius + 1), np.uint8)
+def _change(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the (H, W) uint8 grey levels by which two RGB pictures differ."""
+    return cv2.cvtColor(cv2.absdiff(first, second), cv2.COLOR_RGB2GRAY)
 
 
-def _over(image: np.ndarray, level: float) -> np.ndarray:
-    return cv2.threshold(image, level, 1, cv2.THRESH_BINARY)[1]
+def _still_body(silhouettes: dict[int, np.ndarray]) -> np.ndarray:
+    """Return the (256, 256) bool cells that most of the silhouettes are sure of."""
+    votes = np.zeros((SIDE, SIDE), int)
+    for silhouette in silhouettes.values():
+        votes += silhouette > 0.9 * SURE
+    return votes > len(silhouettes) / 2
 
 
-def _network_frames(steps: np.ndarray) -> list[int]:
-    """From how far anything moves in each frame, in faces, those in which the person network must run."""
-    chosen, moved = [0], 0.0
-    for index in range(1, len(steps)):
-        moved += steps[index]
-        is_last = index == len(steps) - 1
-        if is_last or moved + steps[index + 1] > _NETWORK_STEP_FACES or index - chosen[-1] == _NETWORK_STRIDE:
-            chosen, moved = [*chosen, index], 0.0
-    return chosen
+def _is_between(squares: np.ndarray, chances: np.ndarray, frames: tuple[int, int, int], most_cells: float) -> bool:
+    """Return whether the middle one of three frames can do with a blend of the others' chances.
+
+    It cannot if a hand is where it was in neither of them, unless it is in front of the body there.
+    """
+    before, middle, after = frames
+    change = cv2.min(_change(squares[middle], squares[before]), _change(squares[middle], squares[after]))
+    is_off_body = cv2.min(chances[before], chances[after]) < 128
+    return bool(np.count_nonzero((change > _NEW_LEVELS) & is_off_body) <= most_cells)
 
 
-def _network_chances(squares: np.ndarray, network: PersonNetwork, chosen: list[int]) -> np.ndarray:
-    """(T, 256, 256) uint8: the network's answers for the `chosen` frames, and blends of them between."""
+def _network_chances(squares: np.ndarray, network: PersonNetwork, stride: int, face_cells: float) -> np.ndarray:
+    """Return the (T, 256, 256) uint8 chances: the network's own in as many frames as need them, and blends between."""
     chances = np.empty(squares.shape[:3], np.uint8)
-    for index in chosen:
+
+    def run(index: int) -> None:
         cv2.convertScaleAbs(network.chances(squares[index]), chances[index], 255)
+
+    def fill(before: int, after: int) -> None:
+        middle = (before + after) // 2
+        if middle == before:
+            return
+        if _is_between(squares, chances, (before, middle, after), _NEW_AREA_FACES * face_cells**2):
+            for index in range(before + 1, after):
+                share = (index - before) / (after - before)
+                cv2.addWeighted(chances[before], 1 - share, chances[after], share, 0, chances[index])
+        else:
+            run(middle)
+            fill(before, middle)
+            fill(middle, after)
+
+    chosen = [*range(0, len(squares) - 1, stride), len(squares) - 1]
+    for index in chosen:
+        run(index)
     for before, after in pairwise(chosen):
-        for index in range(before + 1, after):
-            share = (index - before) / (after - before)
-            cv2.addWeighted(chances[before], 1 - share, chances[after], share, 0, chances[index])
+        fill(before, after)
     return chances
 
 
@@ -112,7 +138,9 @@ def _correct(
     """Corrects one frame's chances by the nearest silhouettes before and after it."""
     before = max((key for key in silhouettes if key <= index), default=min(silhouettes))
     after = min((key for key in silhouettes if key >= index), default=before)
-    changes = (cv2.cvtColor(cv2.absdiff(squares[index], squares[key]), cv2.COLOR_RGB2GRAY) for key in (before, after))
+    # Between light skin and a dark sleeve, some line has the very grey of the wall that was there before.
+    changes = [_change(squares[index], squares[key]) for key in (before, after)]
+    changes = [cv2.morphologyEx(change, cv2.MORPH_CLOSE, square(1)) for change in changes]
     agree(*(each.ravel() for each in (chances, silhouettes[before], silhouettes[after], *changes)), np.float32(say))
 
 
@@ -132,29 +160,30 @@ class _Stretch:
             cv2.cvtColor(shown, cv2.COLOR_RGB2YCrCb, self._pixels[index])
             differ(self._pixels[max(index - 1, 0)].ravel(), self._pixels[index].ravel(), changes.ravel())
             cv2.GaussianBlur(changes, (3, 3), 0, changes)
-            cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), _square(1), coarse_changes[index])
+            cv2.dilate(cv2.resize(changes, (SIDE, SIDE)), square(1), coarse_changes[index])
             if silhouette := bodies.see(number, frame, now=not index, often=is_like_wall):
                 silhouettes[index] = silhouette.drawn(region.box, (SIDE, SIDE))
                 if len(silhouettes) == 1:
                     is_like_wall = self._is_like_wall(self._pixels[index], silhouettes[index])
                 if is_like_wall:  # then colour would only make holes
-                    is_inside = cv2.erode(silhouettes[index], _square(2)) > 0.9 * SURE
+                    is_inside = cv2.erode(silhouettes[index], square(2)) > 0.9 * SURE
                     silhouettes[index] = np.maximum(silhouettes[index], is_inside * np.uint8(LIMB))
         # With no body to go by, the person network is all there is.
-        chosen = _network_frames(region.steps) if silhouettes else list(range(count))
-        self._chances = _network_chances(squares, network, chosen)
+        stride = _NETWORK_STRIDE if silhouettes else 1
+        self._chances = _network_chances(squares, network, stride, region.face_cells)
         steady(self._chances, coarse_changes, _NETWORK_MEMORY)
-        self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), region)
+        self._is_body = _still_body(silhouettes)
+        self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), region, self._is_body)
         self._chances.clip(0, np.where(self._stillness.is_frozen, _FROZEN_CHANCE, 255).astype(np.uint8), self._chances)
         for index, chances in enumerate(self._chances):
             if silhouettes:
                 _correct(chances, index, squares, silhouettes, _SILHOUETTES_SAY[is_like_wall])
-            chances *= region.without_bystanders(_over(chances, 50), index)
+            chances *= region.without_bystanders(over(chances, 50), index, self._is_body)
 
     def _is_like_wall(self, pixels: np.ndarray, silhouette: np.ndarray) -> bool:
         signer, background = Palette(), Palette()
-        signer.add(pixels, self._full(_over(silhouette, SURE)))
-        background.add(pixels, self._full(1 - cv2.dilate(_over(silhouette, 25), _square(3))))
+        signer.add(pixels, self._full(over(silhouette, SURE)))
+        background.add(pixels, self._full(1 - cv2.dilate(over(silhouette, 25), square(3))))
         return signer.share_like(background) > _SHARE_LIKE_WALL
 
     def _full(self, cells: np.ndarray) -> np.ndarray:
@@ -163,12 +192,12 @@ class _Stretch:
     def _prior(self, index: int) -> np.ndarray:
         """(H, W) beliefs, before a pixel's colour is looked at."""
         region, chances = self._region, self._chances[index]
-        side = 2 * max(round(_NEARBY_FACES * region.face_side * SIDE / np.sqrt(np.prod(region.size))), 1) + 1
+        side = 2 * max(round(_NEARBY_FACES * region.face_cells), 1) + 1
         nearby = cv2.blur(chances, (side, side))
         far_odds = cv2.resize(_FAR_ODDS[region.stirred + region.lately_moving(index)], (SIDE, SIDE))
         moving_odds = cv2.resize(region.moving[index] * _MOVING_ODDS, (SIDE, SIDE))
         on_head = chances * region.around_face(np.array([index]), HEAD)
-        outline, beliefs = cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, _square(2)), np.empty_like(chances)
+        outline, beliefs = cv2.morphologyEx(chances, cv2.MORPH_GRADIENT, square(2)), np.empty_like(chances)
         _believe(*(each.ravel() for each in (chances, nearby, far_odds, moving_odds, on_head, outline, beliefs)))
         return self._full(beliefs)
 
@@ -184,13 +213,13 @@ class _Stretch:
         region, looks = self._region, Looks(Palette(), Palette(), Palette(), Palette())
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, chances = self._pixels[index], self._chances[index]
-            inside = cv2.erode(_over(chances, 200), _square(4)) * self._stillness.is_trusted
+            inside = cv2.erode(over(chances, 200), square(4)) * self._stillness.is_trusted
             looks.signer.add(pixels, self._full(inside))
-            looks.core.add(pixels, self._full(_over(chances, SURE)))
-            looks.skin.add(pixels, self._full(_over(chances, 127) * region.around_face(np.array([index]), FACE)))
+            looks.core.add(pixels, self._full(over(chances, SURE)))
+            looks.skin.add(pixels, self._full(over(chances, 127) * region.around_face(np.array([index]), FACE)))
             # What moves may be a hand that the network missed.
             calm = np.where(region.lately_moving(index), 0, np.where(region.stirred, 2, 10)).astype(np.uint8)
-            away = (1 - cv2.dilate(_over(chances, 25), _square(5))) | self._stillness.is_frozen
+            away = (1 - cv2.dilate(over(chances, 25), square(5))) | self._stillness.is_frozen
             looks.background.add(pixels, self._full(away * cv2.resize(calm, (SIDE, SIDE))))
         return looks
 
@@ -201,24 +230,24 @@ class _Stretch:
         densities, second = first.log_densities(), Looks(Palette(), first.core, first.skin, first.background)
         for index in self._samples(_COLOUR_SAMPLES):
             pixels, beliefs = self._pixels[index], self._beliefs(index, densities, _NO_PLATE)
-            signer = self._region.signers_parts(_over(beliefs, EVEN + 2 * STEPS), index)
-            second.signer.add(pixels, cv2.erode(signer, _square(2)) * is_trusted)
-            is_doubted = self._full(_over(self._chances[index], 25) - _over(self._chances[index], 200))
+            signer = self._region.signers_parts(over(beliefs, EVEN + 2 * STEPS), index)
+            second.signer.add(pixels, cv2.erode(signer, square(2)) * is_trusted)
+            is_doubted = self._full(over(self._chances[index], 25) - over(self._chances[index], 200))
             second.background.add(pixels, 10 * is_doubted * (beliefs < EVEN - STEPS))
         return second.log_densities()
 
     def _plate(self, looks: np.ndarray) -> np.ndarray:
         samples, is_clear = self._samples(_PLATE_SAMPLES), []
         for index in samples:
-            may_be_signer = _over(self._beliefs(index, looks, _NO_PLATE), EVEN - STEPS)
-            is_clear.append(1 - cv2.dilate(self._region.signers_parts(may_be_signer, index), _square(1)))
+            may_be_signer = over(self._beliefs(index, looks, _NO_PLATE), EVEN - STEPS)
+            is_clear.append(1 - cv2.dilate(self._region.signers_parts(may_be_signer, index), square(1)))
         return clean_plate(self._pixels[samples], np.stack(is_clear))
 
-    def _without_slivers(self, beliefs: np.ndarray) -> np.ndarray:
+    def _without_slivers(self, beliefs: np.ndarray, mask: np.ndarray) -> np.ndarray:
         """The mask, less what is thin and not near plain skin, such as the rim of a shadow."""
         thin, finger = (max(round(faces * self._region.face_side), 1) for faces in (_SLIVER_FACES, _FINGER_FACES))
-        mask, near_skin = _over(beliefs, EVEN), cv2.dilate(_over(beliefs, PLAIN_SKIN), _square(finger))
-        return mask * cv2.max(cv2.dilate(cv2.erode(mask, _square(thin)), _square(thin + 1)), near_skin)
+        near_skin = cv2.dilate(over(beliefs, PLAIN_SKIN), square(finger))
+        return mask * cv2.max(cv2.dilate(cv2.erode(mask, square(thin)), square(thin + 1)), near_skin)
 
     def masks(self) -> Iterator[np.ndarray]:
         looks = self._looks()
@@ -226,20 +255,31 @@ class _Stretch:
         for index in range(len(beliefs)):
             beliefs[index] = self._beliefs(index, looks, plate)
         steady(beliefs, self._changes, _BELIEF_MEMORY)
+        body = self._full(cv2.dilate(self._is_body.astype(np.uint8), square(4)))
         for index in range(len(beliefs)):
-            yield self._region.signers_parts(self._without_slivers(beliefs[index]), index)
+            chances = self._full(self._chances[index])
+            mask = Joins(beliefs[index], chances, body, self._pixels[index], plate, self._region.face_side).mask()
+            yield self._region.signers_parts(self._without_slivers(beliefs[index], mask), index)
 
 
 def person_masks(
-    frames: Iterable[np.ndarray], tubes: list[Tube], motion: Motion, network: PersonNetwork, silhouettes: Silhouettes
+    frames: Iterable[np.ndarray],
+    tubes: list[Tube],
+    motion: Motion,
+    network: PersonNetwork,
+    silhouettes: Silhouettes,
+    at_hand: Mapping[int, Picture] | None = None,
 ) -> Iterator[np.ndarray]:
-    """(H, W) uint8 of 0 and 1 for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead."""
+    """(H, W) uint8 of 0 and 1 for each (H, W, 3) uint8 RGB frame. It reads up to a stretch of frames ahead.
+
+    The frames `at_hand` show how far the signer extends. Without them, the body is taken to be upright.
+    """
     numbered, count = enumerate(frames), len(motion.maps)
     for indices in np.array_split(np.arange(count), -(-count // _STRETCH_FRAMES)):
-        region = Region.of(tubes, motion, indices)
+        region = Region.of(tubes, motion, indices, signer_bounds(indices, at_hand or {}, network, silhouettes))
         x0, y0, x1, y1 = map(int, region.box)
         for small in _Stretch(islice(numbered, len(indices)), region, network, silhouettes).masks():
             smooth = cv2.GaussianBlur(small * np.uint8(255), (3, 3), 0)
             mask = np.zeros(motion.frame_size[::-1], np.uint8)
-            mask[y0:y1, x0:x1] = _over(resize(smooth, (x1 - x0, y1 - y0)), 127)
+            mask[y0:y1, x0:x1] = over(resize(smooth, (x1 - x0, y1 - y0)), 127)
             yield mask

@@ -72,10 +72,11 @@ class Stillness:
     """(256, 256) maps. With a moving camera, or a signer who is still too, nothing counts as frozen."""
 
     is_frozen: np.ndarray  # it has texture, which the least sway would have shifted
-    is_trusted: np.ndarray  # it is on the head or trunk, or changes at some time
+    is_trusted: np.ndarray  # it is on the head or body, or changes at some time
 
     @classmethod
-    def of(cls, pixels: np.ndarray, samples: np.ndarray, region: Region) -> "Stillness":
+    def of(cls, pixels: np.ndarray, samples: np.ndarray, region: Region, is_body: np.ndarray) -> "Stillness":
+        """`is_body` is where the signer's silhouette stays. Seated legs are as still as the chair, but not frozen."""
         lumas = _in_order([cv2.extractChannel(pixels[index], 0) for index in samples])
         middle, quarter = lumas[len(lumas) // 2], len(lumas) // 4
         texture = cv2.morphologyEx(middle, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
@@ -84,6 +85,7 @@ class Stillness:
             for each in (texture, lumas[-1 - quarter] - lumas[quarter], lumas[-1] - lumas[0])
         )
         face, head, trunk = (region.around_face(samples, part) for part in (FACE, HEAD, TRUNK))
+        trunk |= is_body
         is_still = scatter < _STILL_SHARE_OF_TEXTURE * texture
         is_frozen, is_trusted = np.zeros_like(face), np.ones_like(face)
         if face.any() and is_still[face].mean() < 0.5:

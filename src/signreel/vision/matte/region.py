@@ -20,6 +20,7 @@ from signreel.vision.boxes import (
 )
 from signreel.vision.framing import signer_tubes
 from signreel.vision.litert import LiteModel
+from signreel.vision.matte.masks import square
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps, resize
@@ -31,11 +32,13 @@ MOVING_FACES_PER_SECOND = 0.35
 _SEEN_WITHIN_FRAMES = 15
 # In face widths from the centre of the face: to the left, up, to the right and down.
 FACE = (-0.35, -0.35, 0.35, 0.35)
-HEAD = (-0.7, -1, 0.7, 0.6)
+HEAD = (-0.7, -1.5, 0.7, 0.6)
 TRUNK = (-1, 0.6, 1, 20)
 _BODY = np.array([-2.3, -1.3, 2.3, 11])
 _REACH = np.array([-5, -4, 5, 6])
 _MARGIN = 0.5
+_LIMB_MARGIN = 1.5
+WRIST_FACES = 0.22  # half the length of the longest piece of an arm that is put back
 _LOOSE_HAND_FACES = 1.3  # from the rest of the body
 # Areas, in faces.
 _LEAST_BODY_FACES = 0.2
@@ -82,16 +85,16 @@ class Region:
     faces: np.ndarray | None  # (T, 4), the signer's
     others: list[np.ndarray]  # (T, 4) for each other face
     moving: np.ndarray  # (T, 64, 64) uint8, 0 or 1
-    steps: np.ndarray  # (T,): how far the fastest thing moves, in faces
 
     @classmethod
-    def of(cls, tubes: list[Tube], motion: Motion, frames: np.ndarray) -> "Region":
+    def of(cls, tubes: list[Tube], motion: Motion, frames: np.ndarray, bounds: list[Box]) -> "Region":
+        """Return the region for the frames of those numbers, which takes in the signer's `bounds` with a margin."""
         frame = whole_frame(motion.frame_size)
         side = long_side(tubes[0].mean_box) if tubes else motion.assumed_face_side
         speeds = np.stack([motion.at(index) for index in frames]) * np.float32(motion.frame_rate / side)
         own = signer_tubes(tubes)
         faces = faces_in(own, frames) if own else None
-        box = frame if faces is None else cls._box(faces, speeds, motion)
+        box = frame if faces is None else cls._box(faces, speeds, motion, bounds)
         moving = crop_maps(speeds, motion.frame_size, View(box, box, (SIDE // 4, SIDE // 4)))
         size = within((round(extent(box)[0]), round(extent(box)[1])), _WORKING_SIDE)
 
@@ -106,21 +109,36 @@ class Region:
             and tube.frames[-1] + _SEEN_WITHIN_FRAMES >= frames[0]
         ]
         is_moving = (moving > MOVING_FACES_PER_SECOND).astype(np.uint8)
-        own_faces, steps = None if faces is None else in_cells(faces), moving.max(axis=(1, 2)) / motion.frame_rate
-        return cls(box, size, side * size[0] / extent(box)[0], own_faces, others, is_moving, steps)
+        own_faces = None if faces is None else in_cells(faces)
+        return cls(box, size, side * size[0] / extent(box)[0], own_faces, others, is_moving)
 
     @staticmethod
-    def _box(faces: np.ndarray, speeds: np.ndarray, motion: Motion) -> Box:
+    def _box(faces: np.ndarray, speeds: np.ndarray, motion: Motion, bounds: list[Box]) -> Box:
         """The body, and all fast motion that an arm could make: unlike a view, it may leave no finger out."""
         fast = np.zeros(motion.shape, np.uint8)
         reach = motion.cells(_around_faces(faces, _REACH))
         fast[reach] = speeds.max(axis=0)[reach] > 2 * MOVING_FACES_PER_SECOND
-        box = _around_faces(faces, _BODY)
+        parts = list(bounds)
         if fast.any():
             x, y, width, height = np.multiply(cv2.boundingRect(fast), np.tile(motion.cell_size, 2))
-            margin = _MARGIN * float(np.median(faces[:, 2] - faces[:, 0]))
-            box = union(box, (x - margin, y - margin, x + width + margin, y + height + margin))
+            parts.append((x, y, x + width, y + height))
+        side = float(np.median(faces[:, 2] - faces[:, 0]))
+        upright = _around_faces(faces, _BODY)
+        if bounds:
+            # What stays beyond an upright body is a limb that is stretched out, whose far end the networks miss.
+            usual = np.median(bounds, axis=0)
+            outwards = np.array([-1, -1, 1, 1])
+            is_beyond = (usual - upright) * outwards > 0
+            parts.append(as_box(np.where(is_beyond, usual + outwards * _LIMB_MARGIN * side, usual)))
+        margin = _MARGIN * side
+        with_margins = [(x0 - margin, y0 - margin, x1 + margin, y1 + margin) for x0, y0, x1, y1 in parts]
+        box = union(upright, *with_margins)
         return on_pixels(as_box(np.round(box).clip(0, np.tile(motion.frame_size, 2))))
+
+    @property
+    def face_cells(self) -> float:
+        """The side of the face in the cells of a 256×256 map."""
+        return float(self.face_side * SIDE / np.sqrt(np.prod(self.size)))
 
     @cached_property
     def stirred(self) -> np.ndarray:
@@ -153,11 +171,17 @@ class Region:
             cells[y0:y1, x0:x1] = True
         return cells
 
-    def without_bystanders(self, mask: np.ndarray, index: int) -> np.ndarray:
-        """A (256, 256) `mask` less other people. What moves in front of them may be the signer's hand, and stays."""
+    def without_bystanders(self, mask: np.ndarray, index: int, is_body: np.ndarray) -> np.ndarray:
+        """Return a (256, 256) `mask` less other people.
+
+        The signer's own body stays where it is in front of them, and so does what moves there, which may be a hand.
+        """
         if self.others:
-            mask = mask * ~(self._bystanders(index) & (cv2.resize(self.moving[index], (SIDE, SIDE)) == 0))
-        return self.signers_parts(mask, index)
+            is_still = cv2.resize(self.moving[index], (SIDE, SIDE)) == 0
+            mask = mask * ~(self._bystanders(index) & is_still & ~is_body)
+        # The network may leave out a wrist, and the hand beyond it must not be taken for an island.
+        reach = round(WRIST_FACES * self.face_cells)
+        return mask * self.signers_parts(cv2.dilate(mask, square(reach)), index)
 
     def _face_on(self, mask: np.ndarray, index: int) -> Box:
         assert self.faces is not None

@@ -15,11 +15,13 @@ from signreel.vision.landmarks.poses import BodyFinder
 
 TRUNK, LIMB, SURE = 255, 254, 250  # the levels of a drawn silhouette; up to SURE, they are the mask's chance
 
-_STRIDE, _SHORT_STRIDE = 15, 2
+STRIDE, _SHORT_STRIDE = 15, 2
 _TRUNK_INSET = 0.15  # of the way to its middle: clear of the gap between an arm and the waist
 _HEAD_FACES, _HAIR_FACES, _RIM_FACES = 0.33, 0.2, 0.06  # radii, and the depth of a mask's unsure rim
 _CROWN_FACES = 0.65  # above the centre of the face
-_BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3)]  # with their radii in faces
+_ANKLES = (27, 28)
+# Each has its radius, in faces.
+_BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3), (KNEES, _ANKLES, 0.15)]
 
 
 @dataclass(frozen=True)
@@ -59,8 +61,10 @@ class Silhouettes:
         self.found: dict[int, Silhouette] = {}  # until whoever checks the mattes takes them out
 
     def see(self, index: int, rgb: np.ndarray, *, now: bool = False, often: bool = False) -> Silhouette | None:
-        if self.faces is None or (index % (_SHORT_STRIDE if often else _STRIDE) and not now):
-            return None
-        if body := self._find(rgb, face := as_box(self.faces[index])):
-            self.found[index] = Silhouette(body, face)
+        """Return the frame's silhouette, if it is due for one or has been given one, and a body was found."""
+        is_due = now or index % (_SHORT_STRIDE if often else STRIDE) == 0
+        if self.faces is not None and is_due and index not in self.found:
+            face = as_box(self.faces[index])
+            if body := self._find(rgb, face):
+                self.found[index] = Silhouette(body, face)
         return self.found.get(index)
