@@ -6,8 +6,8 @@ from msgspec import structs
 
 from signreel import storage
 from signreel.reports.run_page import SET_RESULTS, purge_run_report
-from signreel.sets.fates import Removals
 from signreel.sets.folder import REPORT, WORK_FOLDER
+from signreel.sets.removals import Removals
 from signreel.sets.run_record import (
     RUN_RECORD,
     TEMPORARY_CROPS,

@@ -13,8 +13,8 @@ from signreel import storage, wording
 from signreel.media.images import encode_image
 from signreel.reports import TEMPLATES
 from signreel.scoring.metrics import METRICS, Metric, Pair
-from signreel.sets.fates import Removals
 from signreel.sets.folder import REPORT, WORK_FOLDER
+from signreel.sets.removals import Removals
 from signreel.sets.run_record import RunRecord, without_ids
 from signreel.storage.records import read_record, write_record
 from signreel.wording import counted

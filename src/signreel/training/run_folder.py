@@ -6,9 +6,9 @@ from typing import Any
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.reports.run_page import SET_RESULTS
-from signreel.sets.fates import Removals
 from signreel.sets.folder import REPORT
 from signreel.sets.loading import Clips
+from signreel.sets.removals import Removals
 from signreel.sets.run_record import LANGUAGE_MODEL, RUN_CALL, RUN_RECORD, RunRecord, round_file, work_folder
 from signreel.storage.records import read_cached, read_record, write_record
 from signreel.wording import counted, some

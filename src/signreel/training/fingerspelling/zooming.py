@@ -14,10 +14,10 @@ from signreel.errors import SignreelError
 from signreel.options import KeepOptions, RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
 from signreel.sets.columns import DEFAULT_PARTS, Row
-from signreel.sets.fates import Removals
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.sets.ownership import Locked, locked
+from signreel.sets.removals import Removals
 from signreel.sets.run_record import TEMPORARY_CROPS, work_folder
 from signreel.sets.shards import read_row
 from signreel.storage.records import digest
