@@ -46,6 +46,7 @@ benchmarks: speed
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
+	$(BIN)/python benchmarks/removing.py
 	$(BIN)/python benchmarks/formats.py "$(CLIPS)"
 	$(BIN)/python benchmarks/loading.py "$(CLIPS)"
 	$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" many
