@@ -85,11 +85,11 @@ def _change(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return cv2.cvtColor(cv2.absdiff(first, second), cv2.COLOR_RGB2GRAY)
 
 
-def _still_body(silhouettes: dict[int, np.ndarray]) -> np.ndarray:
-    """Return the (256, 256) bool cells that most of the silhouettes are sure of."""
+def _still_body(silhouettes: dict[int, np.ndarray], chances: np.ndarray) -> np.ndarray:
+    """Return the (256, 256) bool cells that most silhouettes are sure of, and the person network with them."""
     votes = np.zeros((SIDE, SIDE), int)
-    for silhouette in silhouettes.values():
-        votes += silhouette > 0.9 * SURE
+    for index, silhouette in silhouettes.items():
+        votes += (silhouette > 0.9 * SURE) & (chances[index] > 127)
     return votes > len(silhouettes) / 2
 
 
@@ -172,7 +172,7 @@ class _Stretch:
         stride = _NETWORK_STRIDE if silhouettes else 1
         self._chances = _network_chances(squares, network, stride, region.face_cells)
         steady(self._chances, coarse_changes, _NETWORK_MEMORY)
-        self._is_body = _still_body(silhouettes)
+        self._is_body = _still_body(silhouettes, self._chances)
         self._stillness = Stillness.of(self._pixels, self._samples(_PLATE_SAMPLES), region, self._is_body)
         self._chances.clip(0, np.where(self._stillness.is_frozen, _FROZEN_CHANCE, 255).astype(np.uint8), self._chances)
         for index, chances in enumerate(self._chances):
