@@ -53,7 +53,7 @@ def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_inse
     """
     frames = np.unique(np.linspace(0, len(motion.maps) - 1, _SAMPLED_FRAMES).round().astype(int))
     least = _MOVING_SPEED * max(motion.frame_size) / motion.frame_rate
-    shares = np.mean([motion.at(frame) > least for frame in frames], axis=0, dtype=np.float32)
+    shares = np.array([motion.at(frame) > least for frame in frames], np.float32).mean(axis=0)
     for tube in signers:
         side = long_side(tube.mean_box)
         reach = (_REACH_FACES - 0.5) * side
