@@ -80,11 +80,13 @@ class FindLandmarks(BaseStage):
         footage: Footage = work.need("footage")
         # `recrop` inherits the column, and runs no faces stage.
         tubes = work.faces.tubes if work.faces else decode_tubes(work.row["tubes"])
-        own = signer_tubes(list(map(_as_stored, tubes)))
+        tubes = list(map(_as_stored, tubes))
+        own = signer_tubes(tubes)
+        others = [tube for tube in tubes if not any(tube is each for each in own)]
         face_at = _face_finder(own, footage.times or work.row["times"])
         frames = ((frame.seconds, frame.rgb()) for frame in footage)
         needs_face = bool(own or work.record.box)
-        found = track(frames, self._networks, face_at, needs_face=needs_face, is_alone=len(own) == len(tubes))
+        found = track(frames, self._networks, face_at, needs_face=needs_face, others=others)
         return {"landmarks": _rounded(found, max(footage.size))}
 
     def write(self, work: ClipWork) -> Row:

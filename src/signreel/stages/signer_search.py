@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from signreel.vision.boxes import (
 from signreel.vision.detect import Detector
 from signreel.vision.hands import Person, anyone_signs
 from signreel.vision.landmarks.networks import BodyNetwork, HandNetworks, Region
-from signreel.vision.landmarks.tracking import head_above
+from signreel.vision.landmarks.tracking import head_above, painted_over
 from signreel.vision.motion import Motion
 from signreel.vision.search import (
     TILE_SIDE,
@@ -90,13 +90,14 @@ def _unseen(found: np.ndarray, known: np.ndarray) -> np.ndarray:
 class _HeadFollower:
     """Follows one body from frame to frame, and gives the place of its face."""
 
-    def __init__(self, network: BodyNetwork, region: Region) -> None:
+    def __init__(self, network: BodyNetwork, region: Region, bystanders: list[Box]) -> None:
+        self._bystanders = bystanders
         self._network = network
         self._first = region
         self._last = region
 
     def __call__(self, frame: Frame) -> np.ndarray:
-        rgb = frame.rgb()
+        rgb = painted_over(frame.rgb(), self._bystanders)
         for region in dict.fromkeys([self._last, self._first]):
             body = settled_body(self._network, rgb, region)
             if body:
@@ -168,7 +169,7 @@ class SignerSearch:
         self._link()
 
     def _signers(self) -> list[Tube]:
-        return [person.poses.tube for person in self._people if person.signs]
+        return [person.poses.tube for person in self._people if person.signs_plainly]
 
     def _probes(self) -> Iterator[tuple[Frame, np.ndarray]]:
         """Yield the frames in which to try a closer look, each with the (N, 4) faces of the tubes so far."""
@@ -233,11 +234,14 @@ class SignerSearch:
             guesses += body_guesses(motion_apart_from(signers, self._motion), self._motion, places)
         heads = np.empty((0, 4))
         finders: list[Finder] = []
-        for frame, known in self._probes() if guesses else ():
-            rgb = frame.rgb()
+        bystanders = [person.poses.tube.mean_box for person in self._people if person.poses.bodies]
+        # Paint may cover a part of a signer who stands close, so where nobody signs yet it is tried without too.
+        paintings = [bystanders, []] if bystanders and not signers else [bystanders]
+        for painted, (frame, known) in product(paintings, self._probes() if guesses else ()):
+            rgb = painted_over(frame.rgb(), painted)
             for guess in guesses:
                 body = settled_body(self._networks, rgb, guess)
                 if body and not is_known(head_above(body.points), np.vstack([known, heads])):
                     heads = np.vstack([heads, head_above(body.points)])
-                    finders.append(_HeadFollower(self._networks, body.region))
+                    finders.append(_HeadFollower(self._networks, body.region, painted))
         return finders[:_MOST_HIDDEN]

@@ -79,6 +79,11 @@ class Person:
         return any(hand.may_sign for frame in self._probes() for hand in self._hands_at(frame))
 
     @cached_property
+    def signs_plainly(self) -> bool:
+        """Whether such a hand is also above the waist, where a fidgeting bystander's seldom is."""
+        return any(hand.may_sign and hand.drop < _WAIST for frame in self._probes() for hand in self._hands_at(frame))
+
+    @cached_property
     def signing(self) -> float:
         """The mean weight of the hands over the whole clip. It is 0 only for a person who does not sign."""
         if not self.signs:

@@ -6,20 +6,21 @@ found anew is followed backwards too, so the costly searches are needed only onc
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, permutations
 
 import numpy as np
 
-from signreel.vision.boxes import Box, around, centre, long_side
+from signreel.vision.boxes import Box, around, as_box, centre, long_side
 from signreel.vision.landmarks.networks import Found, Networks, Region, body_below, rough_hand
 from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS, WRISTS, Landmarks
+from signreel.vision.tubes import Tube
 
 _BLOCK_SECONDS, _MOST_BLOCK_FRAMES = 1 / 6, 10
 _HELD_FRAMES, _HELD_BYTES = 32, 96 * 2**20  # how far back a hand can be followed
 _ARM_POINTS = [NOSE, *range(11, 17)]
-SHOULDERS_IN_FACES = 2.0
+SHOULDERS_IN_FACES, _HALF_BODY_FACES = 2.0, 1.5
 # Lengths are in shoulder widths.
 NECK = 0.62  # from between the shoulders up to the middle of the face
 _HAND_SIDES = 0.33, 2.2  # of a hand's region: a small hand seen end on, and a large one near the camera
@@ -84,6 +85,17 @@ def is_under(body: np.ndarray, face: Box) -> bool:
     return math.dist(body[NOSE, :2], centre(face)) < long_side(face) or carries(body, face)
 
 
+def painted_over(rgb: np.ndarray, faces: Iterable[Box]) -> np.ndarray:
+    """Return a copy without the owners of `faces`. The body network leaves a hidden face for a neighbour's."""
+    painted = rgb.copy()
+    for face in faces:
+        x, y = centre(face)
+        side = long_side(face)
+        left, right, top = np.maximum([x - _HALF_BODY_FACES * side, x + _HALF_BODY_FACES * side, y - side], 0)
+        painted[int(top) :, int(left) : int(right)] = 128
+    return painted
+
+
 def fits_body(hand: Found, width: float) -> bool:
     """Whether a hand has the size for shoulders of that `width`. Those in an inset do not fit the people around it."""
     return _HAND_SIDES[0] < hand.region.side / width < _HAND_SIDES[1]
@@ -104,10 +116,11 @@ def _are_one(first: Found, second: Found) -> bool:
 
 class _Tracker:
     def __init__(
-        self, networks: Networks, face_at: Callable[[int], Box | None], needs_face: bool, is_alone: bool
+        self, networks: Networks, face_at: Callable[[int], Box | None], needs_face: bool, others: Sequence[Tube]
     ) -> None:
         self._networks, self._face_at, self._needs_face = networks, face_at, needs_face
-        self._palm_reach = _FARTHEST_FROM_WRIST if is_alone else _FARTHEST_IN_COMPANY
+        self._palm_reach = _FARTHEST_IN_COMPANY if others else _FARTHEST_FROM_WRIST
+        self._others = others
         self.frames: dict[int, np.ndarray] = {}
         self.times: list[float] = []
         self.bodies: dict[int, Found | None] = {}  # those that were measured
@@ -130,8 +143,19 @@ class _Tracker:
             # With no face to go by, the body must show one: the networks take bottles and chairs for people.
             real = (each for each in bodies if each and (face or self._face_on(rgb, each)))
             body = next((each for each in real if self._is_signers(each, face)), None)
+        if body is None and face:
+            body = self._body_apart(at, face)
         self.bodies[at] = body
         self._body_region = body.region if body else self._body_region
+
+    def _body_apart(self, at: int, face: Box) -> Found | None:
+        """Look under `face` once more, with the people on either side painted over."""
+        others = [as_box(tube.boxes_at(np.array([at]))[0]) for tube in self._others]
+        beside = [box for box in others if abs(centre(box)[0] - centre(face)[0]) > _HALF_BODY_FACES * long_side(box)]
+        if not beside:
+            return None
+        body = self._networks.body(painted_over(self.frames[at], beside), body_below(face))
+        return body if self._is_signers(body, face) else None
 
     def _starts(self, rgb: np.ndarray, face: Box | None) -> Iterable[Region]:
         if face:
@@ -342,13 +366,13 @@ def track(
     face_at: Callable[[int], Box | None],
     *,
     needs_face: bool = False,
-    is_alone: bool = True,
+    others: Sequence[Tube] = (),
 ) -> Landmarks:
     """`face_at` says where the person's face is in a frame that has been read, if that is known.
 
-    Until it does, the plainest person is followed, unless `needs_face`. `is_alone` says that no other hands are near.
+    Until it does, the plainest person is followed, unless `needs_face`. `others` are the bystanders' faces.
     """
-    tracker = _Tracker(networks, face_at, needs_face, is_alone)
+    tracker = _Tracker(networks, face_at, needs_face, others)
     for block in _blocks(frames):
         tracker.push(block)
     body, presence = _stacked([tracker.body(at) for at in range(len(tracker.times))], (PARTS["body"], 7))
