@@ -34,7 +34,7 @@ _FARTHEST_FROM_WRIST = 1.0
 _FARTHEST_IN_COMPANY = 0.3  # for a hand that is found anew, since a neighbour's may hang beside the signer's
 _LOOKS_WEIGHT, _STAYING_WEIGHT = 0.3, 0.2  # against the distance from the body's wrist, in telling left from right
 _SAME_HAND = 0.12  # of its region's side: the mean distance between two measurements' points
-_SAME_REGION = 0.7
+_SAME_REGION, _CLOSER = 0.7, 2 / 3
 _MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
 _SELDOM_BLOCKS = 4  # how often palms are looked for while the body says that the hand is out of the picture
 
@@ -148,10 +148,21 @@ class _Tracker:
         self.bodies[at] = body
         self._body_region = body.region if body else self._body_region
 
+    def _neighbours(self, at: int, x: float) -> list[Box]:
+        """Return the faces of the bystanders who are to either side of a signer at `x`, and not behind an inset."""
+        others = [as_box(tube.boxes_at(np.array([at]))[0]) for tube in self._others]
+        return [box for box in others if abs(centre(box)[0] - x) > _HALF_BODY_FACES * long_side(box)]
+
+    def _is_neighbours(self, at: int, hand: Found, body: np.ndarray) -> bool:
+        """Whether a hand hangs nearer to a bystander than to the signer. A raised one may reach in front of them."""
+        x, y = hand.points[0, :2]
+        middle = body[SHOULDERS, 0].mean()
+        is_nearer = any(abs(centre(face)[0] - x) < abs(middle - x) for face in self._neighbours(at, middle))
+        return is_nearer and y > waist(body)
+
     def _body_apart(self, at: int, face: Box) -> Found | None:
         """Look under `face` once more, with the people on either side painted over."""
-        others = [as_box(tube.boxes_at(np.array([at]))[0]) for tube in self._others]
-        beside = [box for box in others if abs(centre(box)[0] - centre(face)[0]) > _HALF_BODY_FACES * long_side(box)]
+        beside = self._neighbours(at, centre(face)[0])
         if not beside:
             return None
         body = self._networks.body(painted_over(self.frames[at], beside), body_below(face))
@@ -159,7 +170,10 @@ class _Tracker:
 
     def _starts(self, rgb: np.ndarray, face: Box | None) -> Iterable[Region]:
         if face:
-            yield body_below(face)
+            region = body_below(face)
+            yield region
+            # Someone at rest whose face is hidden is often recognised only from closer up.
+            yield region._replace(y=region.y - long_side(face), side=_CLOSER * region.side)
         if face or not self._needs_face:  # or it might take up a bystander once the signer has gone
             yield from self._networks.people(rgb)[: 3 if face else 1]
 
@@ -215,7 +229,9 @@ class _Tracker:
     def _add_hand(self, at: int, hand: Found | None, side: int | None) -> None:
         """Gives each hand of the frame its side. `side` is the one that it was looked for as, if any."""
         body, known = self.body(at), [(each, its) for its, each in enumerate(self.hands[at]) if each]
-        if hand is None or (body and not _may_belong(hand, body.points)):
+        if hand is None:
+            return
+        if body and (not _may_belong(hand, body.points) or self._is_neighbours(at, hand, body.points)):
             return
         twins = [pair for pair in known if _are_one(pair[0], hand)]
         if twins:  # then only its place and its looks tell whose it is
