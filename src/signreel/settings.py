@@ -31,7 +31,6 @@ class FaceSearch:
     stride: int
     least_frames: int
     linking: Literal["signer", "paper", "released"]  # how detections become tubes, and which is the signer's
-    looks_again: bool
 
 
 @dataclass(frozen=True)
@@ -50,10 +49,10 @@ class Preset:
 
 
 PRESETS = {
-    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(12, 3, "signer", looks_again=True)),
-    "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper", looks_again=False)),
+    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(12, 3, "signer")),
+    "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper")),
     "released": Preset(
-        *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released", looks_again=False)),
+        *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released")),
         face_region=4,
         side_multiple=32,
         stretches_zooms=True,

@@ -9,8 +9,8 @@ from signreel.backgrounds.scene import SceneImage
 from signreel.datasets.sheets import read_text
 from signreel.errors import SignreelError, UsageError
 from signreel.options import MOST_VARIANTS
-from signreel.sets.fates import Removals
 from signreel.sets.loading import load
+from signreel.sets.removals import Removals
 from signreel.settings import MATTE_VERSIONS, Settings
 from signreel.storage.records import DamagedRecord, parse_record, write_record
 from signreel.wording import counted, some

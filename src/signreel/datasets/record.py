@@ -12,7 +12,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from signreel.media.video import without_video_extension
-from signreel.sets.fates import UNKNOWN_EXCERPT, Excerpt, Lost
+from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
+from signreel.sets.fates import Lost
 from signreel.sets.manifest import Curation, Parent
 from signreel.vision.boxes import Box, Size, as_box, whole_frame
 from signreel.wording import visible

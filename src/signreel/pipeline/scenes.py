@@ -42,9 +42,9 @@ from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
 from signreel.pipeline.summary import Summary, TooManyRejects, doubt_lines
 from signreel.sets.columns import PARTS
-from signreel.sets.fates import Removals
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import SCENES_KIND, check_kind, owning
+from signreel.sets.removals import Removals
 from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode

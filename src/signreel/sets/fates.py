@@ -1,11 +1,9 @@
 """lost.json and rejects.csv: the clips that were planned for a set, and were rejected."""
 
 import csv
-import importlib
 import io
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
 
 from signreel import storage
 from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
@@ -13,9 +11,6 @@ from signreel.sets.folder import REJECTS
 from signreel.sets.manifest import Manifest
 from signreel.storage.records import read_record, write_record
 from signreel.vision.boxes import Size
-
-if TYPE_CHECKING:
-    from signreel.sets.removals import Removals, hashed  # noqa: F401
 
 LOST = "lost.json"
 
@@ -82,10 +77,3 @@ def labelled_lost(folder: str, manifest: Manifest) -> list[Lost]:
     """As a score counts them, and as a set that is made from this one records them."""
     lost = (clip for clip in read_lost(folder, manifest) if clip.label is not None)
     return [Lost(c.id, c.split, c.label, c.signer, excerpt=c.excerpt) for c in lost]
-
-
-def __getattr__(name: str) -> Any:
-    """Serves the modules that still import these from here."""
-    if name not in ("Removals", "hashed", "REMOVED"):
-        raise AttributeError(name)
-    return getattr(importlib.import_module("signreel.sets.removals"), name)

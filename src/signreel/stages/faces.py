@@ -13,7 +13,6 @@ from signreel.sets.columns import Doubt, Row, decode_tubes
 from signreel.settings import FaceSearch
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
 from signreel.stages.signer_search import SignerSearch, detect_whole, split_by_box
-from signreel.stages.signer_search import detect_in as detect_in
 from signreel.vision.boxes import Box, Size, around, as_box, centre, extent
 from signreel.vision.detect import BlazeFace, Detector, DlibFaces
 from signreel.vision.framing import signer_tubes

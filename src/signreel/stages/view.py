@@ -10,7 +10,7 @@ from signreel.errors import ClipRejected, Reason
 from signreel.sets.columns import Doubt, Row
 from signreel.settings import BODY_VIEWS, BOXES_VIEW, Settings
 from signreel.stages.base import BaseStage, ClipWork, Results, raised
-from signreel.stages.faces import detect_in
+from signreel.stages.signer_search import detect_in
 from signreel.vision import published
 from signreel.vision.boxes import Box, as_box, extent, grown, long_side, on_pixels, scaled, whole_frame
 from signreel.vision.detect import BlazePalm

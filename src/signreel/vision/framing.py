@@ -260,14 +260,6 @@ def _all_activity(motion: Motion, face_side: float, region: Box) -> np.ndarray:
     return np.sum([_activity(motion, frames, region, face_side) for frames in _stretches(motion)], axis=0)
 
 
-def busiest_spot(motion: Motion) -> tuple[float, float] | None:
-    """Where most motion gathers, if anything moves."""
-    total = _all_activity(motion, motion.assumed_face_side / 2, whole_frame(motion.frame_size))
-    row, column = np.unravel_index(cv2.GaussianBlur(total, (0, 0), 0.03 * max(total.shape)).argmax(), total.shape)
-    xs, ys = motion.cell_centres
-    return (float(xs[column]), float(ys[row])) if total.any() else None
-
-
 def signing_space(hands: Sequence[Hand], face: Box | None) -> Box | None:
     """Return the box of the face and the raised `hands`, or None if no hand is high enough to be surely signing.
 
