@@ -43,6 +43,7 @@ benchmarks: speed
 	$(BIN)/python benchmarks/doubts.py $(SOUND) out/benchmarks/handheld
 	$(BIN)/python benchmarks/splices.py out/benchmarks/splices $(SOUND)
 	$(BIN)/python benchmarks/doubts.py out/benchmarks/splices --keep frames
+	$(BIN)/python benchmarks/people.py "$(DATA)" "$(CLIPS)"
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
