@@ -103,6 +103,9 @@ def test_an_overlapping_clip_can_be_corrected_and_gains_no_removed_frame(overlap
         old_record = {name: record[name] for name in ("signers", "ids", "excerpts", "spared", "is_unfinished")}
         (out / "removed.json").write_text(json.dumps(old_record))
     assert signreel.verify(out).clips == 2
+    assert "same footage stays in 'c'" in str(
+        signreel.remove(shutil.copytree(out, overlapping / "again"), signer="amy")
+    )
     signreel.prepare(table(overlapping, [OVERLAPPING[0], ("c", "bo", 1.14, 2.22), OVERLAPPING[2]]), out, **TINY)
     assert frames_of(out)["c"] == [*range(30, 56)]
     signreel.curate(out, overlapping / "copy", prefix_ids=True)

@@ -162,13 +162,13 @@ def _with_footage(removals: Removals, known: Sequence[Clip], gone_ids: set[str],
     return removals.with_paths(purge.source_root, [*recordings_of(gone), *of_originals])
 
 
-def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry]) -> list[str]:
+def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry], removals: Removals) -> list[str]:
     remarks = []
     named = {folded(name) for name in signers}
     spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in named}.difference(signers)
     if spellings:
         remarks.append(f"that includes {some(sorted(spellings), 8)}, which differs only in case or spacing")
-    footage = Timeline(clip.excerpt for clip in gone)
+    footage = Timeline(removals.excerpts)
     shared_seconds = {
         clip.id: sum(part.seconds for part in footage.parts_of(clip.excerpt))
         for clip in kept
@@ -198,7 +198,7 @@ def _remove_from_sets(folder: str, signers: list[str], listed: list[str], option
             if all(clip.id in gone_ids for clip in purge.written):
                 raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
         removals = _with_footage(earlier | asked, known, gone_ids, purges[0])
-        notes = _remarks(signers, gone, kept)
+        notes = _remarks(signers, gone, kept, removals)
         for purge in purges:
             removals.save(purge.folder, is_unfinished=True)
         if variants:
