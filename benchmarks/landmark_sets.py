@@ -62,6 +62,7 @@ def row_of(clip_id: str, split: str, label: str, signer: str, parts: dict[str, n
         "source": {"path": clip_id, "start": None, "end": None, "frame_rate": rate, "sha256": digest(clip_id)},
         **{"width": SIDE, "height": SIDE, "num_frames": count, "times": np.arange(count) / rate, "truncated": False},
         "landmarks": found | others | {"confidence": {part: its.astype(np.float32) for part, its in seen.items()}},
+        **{"face_box": None, "face_origin": "none", "tubes": []},
         "hands_found": [int(seen[hand].sum()) for hand in HANDS],
         "hands_missed": [0, 0],
     }

@@ -76,7 +76,7 @@ class BaseStage:
     writes: Sequence[str] = ()
     doubts: ClassVar[Sequence[Doubt]] = ()
     opens_video = True
-    sees_every_frame = False  # whether it makes a pass over the footage
+    is_worth_held_frames = False  # whether it makes a pass over the footage, of which decoding is a large part
 
     @property
     def writes_video(self) -> bool:

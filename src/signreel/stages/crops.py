@@ -59,7 +59,7 @@ class CutCrops(PictureStage):
     from_frames: bool = False  # and not from the original, whose background has been swapped
 
     name, version = "crops", 1
-    activity, sees_every_frame = "cutting hands and faces", True
+    activity, is_worth_held_frames = "cutting hands and faces", True
     writes = ("crops",)
 
     def __post_init__(self) -> None:

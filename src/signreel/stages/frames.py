@@ -14,7 +14,7 @@ class CutFrames(PictureStage):
     keeps_files: bool  # a frame folder's own bytes, for the `native` view
 
     name, version = "frames", 1
-    activity, sees_every_frame = "cutting and encoding frames", True
+    activity, is_worth_held_frames = "cutting and encoding frames", True
     reads, writes = ("times", "view_box"), ("frames",)
 
     def run(self, work: ClipWork) -> Results:

@@ -65,7 +65,8 @@ class FindLandmarks(BaseStage):
     """Follows the person whom the faces stage chose."""
 
     name, version, result = "landmarks", 2, "landmarks"
-    activity, sees_every_frame = "finding landmarks", True
+    activity = "finding landmarks"
+    is_worth_held_frames = False  # beside its networks, a second decoding costs too little to spend gigabytes on
     reads, writes = ("times", "tubes"), ("landmarks", "hands_found", "hands_missed")
     doubts = Doubt.NO_BODY, Doubt.HAND_MISSING
 

@@ -16,7 +16,7 @@ class MeasureMotion(BaseStage):
     writes_video: bool = False
 
     name, version, result = "motion", 2, "motion"
-    activity, sees_every_frame = "measuring motion", True
+    activity, is_worth_held_frames = "measuring motion", True
     reads, writes = ("times",), ("motion",)
 
     def setup(self, read_model: Callable[[Model], bytes]) -> None:

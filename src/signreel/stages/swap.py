@@ -99,7 +99,7 @@ class SwapBackground(PictureStage):
     masks_folder: str | None = field(repr=False)
 
     name, version = "swap", 3
-    activity, sees_every_frame = "swapping backgrounds", True
+    activity, is_worth_held_frames = "swapping backgrounds", True
     reads, writes = ("motion", "tubes", "view_box"), ("frames", "scene", "mask", "pixels_sha256")
     doubts = tuple(_DOUBTS)
 

@@ -131,7 +131,7 @@ def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
 
 
 def _begin(stages: Sequence[BaseStage], work: ClipWork) -> None:
-    work.need("footage").is_read_again = sum(stage.sees_every_frame for stage in stages) > 1
+    work.need("footage").is_read_again = sum(stage.is_worth_held_frames for stage in stages) > 1
     for stage in stages:
         with work.stopwatch.timing(stage.activity):
             stage.begin(work)
