@@ -224,9 +224,8 @@ def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -
     corpus = Corpus(root, records, "set", parent, notes=notes, draw=draw, merged=merged, curation=curation)
     corpus.lost.extend(Lost(each.id, each.split, each.label, each.signer, excerpt=each.excerpt) for each in lost)
     stored = {clip.record.id: clip.stored for clip in clips if clip.stored}
-    return Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited), _changed_columns(
-        clips, before
-    )
+    target = Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited)
+    return target, _changed_columns(clips, before)
 
 
 @command(CurateOptions)
