@@ -16,7 +16,7 @@ from numbered import number_in, write_numbered
 import signreel
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.recordings import with_excerpts
-from signreel.datasets.withdrawals import screen
+from signreel.datasets.withdrawals import apply_removals
 from signreel.errors import UsageError
 from signreel.sets.excerpts import Excerpt, Timeline
 from signreel.sets.removals import Removals
@@ -198,7 +198,7 @@ def test_no_span_however_it_is_moved_gains_a_removed_frame(tmp_path, seed):
     removed = set().union(*map(frames, first[:8]))
     still_held = set().union(*map(frames, first[8:]))
     pad = rng.choice([0, 0.4])
-    allowed = screen(str(tmp_path), [moved(clip, pad) for clip in first], removals).allowed
+    allowed = apply_removals(str(tmp_path), [moved(clip, pad) for clip in first], removals).allowed
     assert len(allowed) > 10
     for clip in allowed:
         # A clip that shared none, and now lies where another did, cannot be told from that one under a new id.

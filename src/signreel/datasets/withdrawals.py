@@ -13,7 +13,7 @@ _MOST_LOST_SECONDS = 0.1  # of a clip's own span: annotations are no more exact,
 
 
 @dataclass(frozen=True)
-class Screened:
+class Admission:
     """The clips of a SOURCE, sorted by what removals allow of them."""
 
     removals: Removals  # with any copies of their recordings that SOURCE turned out to have
@@ -47,10 +47,10 @@ def _short_of_removed(clip: ClipRecord, removals: Removals) -> ClipRecord | None
     return None if removals.covers(shortened) else shortened
 
 
-def screen(root: str, clips: Sequence[ClipRecord], removals: Removals, held: Collection[str] = ()) -> Screened:
+def apply_removals(root: str, clips: Sequence[ClipRecord], removals: Removals, held: Collection[str] = ()) -> Admission:
     """Sort `clips` by what `removals` allow. `held` are recordings that the set knows to be no copies of others."""
     if not removals:
-        return Screened(removals, list(clips), [], [], 0)
+        return Admission(removals, list(clips), [], [], 0)
     identified = _identified(root, clips, removals)
     # A row of a set comes with its excerpt. Its path says nothing of its recording, and its frames are already cut.
     files = [clip for clip, given in zip(identified, clips, strict=True) if not given.excerpt.recording]
@@ -69,7 +69,7 @@ def screen(root: str, clips: Sequence[ClipRecord], removals: Removals, held: Col
             shortened += 1
         else:
             overlapping.append(clip.id)
-    return Screened(removals, allowed, named, overlapping, shortened)
+    return Admission(removals, allowed, named, overlapping, shortened)
 
 
 def _identified(root: str, clips: Sequence[ClipRecord], removals: Removals) -> Sequence[ClipRecord]:

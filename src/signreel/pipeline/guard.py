@@ -6,7 +6,7 @@ from dataclasses import replace
 from signreel import storage
 from signreel.datasets.native_set import media_key
 from signreel.datasets.record import Corpus, printable
-from signreel.datasets.withdrawals import screen
+from signreel.datasets.withdrawals import apply_removals
 from signreel.errors import RETRIED_REASONS, Reason, SignreelError, UsageError
 from signreel.media.video import without_video_extension
 from signreel.options import RunOptions
@@ -56,12 +56,12 @@ class Guard:
         self._options = options
         # A shard that is gone or unreadable has nothing to lose.
         entries = [entry for index in held.committed for entry in index.entries]
-        screened = screen(corpus.root, corpus.clips, removals, {entry.excerpt.recording for entry in entries})
-        if not screened.allowed:
+        admission = apply_removals(corpus.root, corpus.clips, removals, {entry.excerpt.recording for entry in entries})
+        if not admission.allowed:
             raise UsageError(f"every clip of SOURCE was taken out of {self._out} with signreel remove")
-        self.removals = screened.removals
+        self.removals = admission.removals
         self.corpus = replace(
-            corpus, clips=screened.allowed, notes=corpus.notes + screened.notes, lost=removals.allowed(corpus.lost)
+            corpus, clips=admission.allowed, notes=corpus.notes + admission.notes, lost=removals.allowed(corpus.lost)
         )
         is_elsewhere = self._old is not None and not _has_same_origin(self._old, corpus)
         is_other_source = is_elsewhere or _only_ids_agree(entries, corpus)
@@ -70,14 +70,14 @@ class Guard:
             if is_other_source:
                 self._check_has_only_moved(entries, corpus)
         may_drop = options.prune or (options.overwrite and is_other_source)
-        named = set(screened.named)
+        named = set(admission.named)
         self._held_ids = (
             [] if may_drop else [each.id for each in self.removals.allowed(entries) if each.id not in named]
         )
         if held.committed and not options.prune:
             self._check_columns(held, graph)
         if self._held_ids:
-            self._check_keeps_clips(set(screened.overlapping))
+            self._check_keeps_clips(set(admission.overlapping))
 
     def _check_settings(self, held: Inventory) -> None:
         """The shards of an unfinished run are guarded as a set is: they may be days of work."""

@@ -150,11 +150,9 @@ class _Purge:
         return commit(self.folder, manifest, lost, removals, self._exports, launch)
 
 
-def _with_footage(removals: Removals, known: Sequence[Clip], gone_ids: set[str], purge: _Purge) -> Removals:
+def _with_footage(removals: Removals, gone: Sequence[Clip], staying: Sequence[Clip], purge: _Purge) -> Removals:
     """Add the footage of the clips that go, where it lies, and which of the clips that stay share it."""
-    gone = [clip for clip in known if clip.id in gone_ids]
-    staying = [clip for clip in known if clip.id not in gone_ids]
-    originals = purge.originals_of(gone_ids)
+    originals = purge.originals_of({clip.id for clip in gone})
     removals = removals.with_clips([*gone, *originals])
     sharing = {clip.id for clip in staying if removals.overlaps(clip.excerpt)}
     removals = removals.with_neighbours([*staying, *purge.originals_of(sharing)]).with_namesakes(staying)
@@ -197,7 +195,8 @@ def _remove_from_sets(folder: str, signers: list[str], listed: list[str], option
         for purge in purges:
             if all(clip.id in gone_ids for clip in purge.written):
                 raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
-        removals = _with_footage(earlier | asked, known, gone_ids, purges[0])
+        staying = [clip for clip in known if clip.id not in gone_ids]
+        removals = _with_footage(earlier | asked, gone, staying, purges[0])
         notes = _remarks(signers, gone, kept, removals)
         for purge in purges:
             removals.save(purge.folder, is_unfinished=True)
