@@ -24,7 +24,7 @@ from signreel.sets.loading import Clip
 from signreel.sets.shards import ShardWriter
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph
-from signreel.stages.worker import Task, Worker
+from signreel.stages.worker import ClipRequest, Worker
 from signreel.synthetic.takes import cast, draw_take
 from signreel.transforms.jobs import table_row
 from signreel.vision.flow.prior import MotionStream
@@ -99,7 +99,7 @@ def prepare_row(path, fallback_face=None, **settings):
         ClipRecord("clip", "train", "word", path.name, ""),
         Worker(graph_for(path.parent, **settings), read_model),
     )
-    return table_row(record) | worker([Task(record, fallback_face and {"faces": fallback_face})])[0]
+    return table_row(record) | worker([ClipRequest(record, fallback_face and {"faces": fallback_face})])[0]
 
 
 def prepare_one(path, **settings):

@@ -16,7 +16,7 @@ from signreel import storage
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import SignreelError
 from signreel.media.video import VideoReader
-from signreel.stages.worker import Task, Worker
+from signreel.stages.worker import ClipRequest, Worker
 from signreel.weights import read_model
 
 
@@ -106,7 +106,7 @@ def test_media_that_goes_away_during_a_run_is_no_bad_clip(tmp_path):
     corpus = read_corpus(write_video(tmp_path / "a.mp4", moving_patch(2)))
     (tmp_path / "a.mp4").unlink()
     with pytest.raises(SignreelError, match="went away during the run"):
-        Worker(graph_for(corpus.root), read_model)([Task(corpus.clips[0])])
+        Worker(graph_for(corpus.root), read_model)([ClipRequest(corpus.clips[0])])
 
 
 @pytest.mark.parametrize("good_share", [0.05, 0.5, 0.95])

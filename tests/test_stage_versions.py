@@ -21,7 +21,7 @@ from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph, finding_stages
 from signreel.stages.preparing import preparing_graph
 from signreel.stages.swap import SwapBackground
-from signreel.stages.worker import Task, Worker
+from signreel.stages.worker import ClipRequest, Worker
 from signreel.weights import read_model
 
 FOLDER = Path(__file__).with_name("stage_outputs")
@@ -77,7 +77,7 @@ def outputs_of(case):
         graph = Graph([Decode(str(FOLDER), None), *finding_stages(settings), swap], ["frames"])
         inputs = {"swap": {"scene": {"name": "scene", "category": "", "sha256": "scene.png"}}}
     video = "green.mp4" if case == "chroma" else "signer.mp4"
-    (row,) = Worker(graph, read_model)([Task(ClipRecord("clip", "train", "", video), inputs)])
+    (row,) = Worker(graph, read_model)([ClipRequest(ClipRecord("clip", "train", "", video), inputs)])
     return {
         name: {"key": key, "value": [round(float(number), 3) for number in numbers_in(COLUMNS[name], row[name])]}
         for name, key in graph.keys.items()

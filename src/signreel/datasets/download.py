@@ -31,7 +31,7 @@ class _Media(NamedTuple):
 
 
 class Download:
-    def __init__(self, source: str, entry: storage.Entry, options: SourceOptions | None = None) -> None:
+    def __init__(self, source: str, entry: storage.DirEntry, options: SourceOptions | None = None) -> None:
         self.source, self.entry, self.options = source, entry, options or SourceOptions()
         self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
         self.folder = source if entry.is_folder else posixpath.dirname(source)
@@ -39,15 +39,15 @@ class Download:
         self._frames_parents = set[str]()
 
     def of_media(self) -> "Download":
-        return Download(self.root, storage.Entry(posixpath.basename(self.root), True, 0, ""))
+        return Download(self.root, storage.DirEntry(posixpath.basename(self.root), True, 0, ""))
 
     @cached_property
-    def listings(self) -> dict[str, list[storage.Entry]]:
+    def listings(self) -> dict[str, list[storage.DirEntry]]:
         """By folder, the shallowest first: where tables may be."""
         return _look_around(self.folder)
 
     @cached_property
-    def media_listings(self) -> dict[str, list[storage.Entry]]:
+    def media_listings(self) -> dict[str, list[storage.DirEntry]]:
         return _look_around(self.media_root) if self.media_root else self.listings
 
     def files(self, pattern: str) -> list[str]:
@@ -114,7 +114,7 @@ class Download:
         return self.is_file_named(ARCHIVE_NAME)
 
 
-def _matching(listings: dict[str, list[storage.Entry]], pattern: str) -> Iterator[str]:
+def _matching(listings: dict[str, list[storage.DirEntry]], pattern: str) -> Iterator[str]:
     matches = re.compile(pattern, re.IGNORECASE).fullmatch
     for folder, entries in listings.items():
         for entry in entries:
@@ -122,8 +122,8 @@ def _matching(listings: dict[str, list[storage.Entry]], pattern: str) -> Iterato
                 yield storage.join(folder, entry.name)
 
 
-def _look_around(top: str) -> dict[str, list[storage.Entry]]:
-    listings: dict[str, list[storage.Entry]] = {}
+def _look_around(top: str) -> dict[str, list[storage.DirEntry]]:
+    listings: dict[str, list[storage.DirEntry]] = {}
     waiting, seen = deque([top]), set[str]()
     while waiting and len(seen) < _MOST_LISTINGS:
         folder = waiting.popleft()

@@ -61,7 +61,7 @@ def check_is_video(location: str) -> None:
             raise UsageError(f"SOURCE {location} is not {kinds} (read as a video: {rejection.detail})") from rejection
 
 
-def is_visible(entry: storage.Entry) -> bool:
+def is_visible(entry: storage.DirEntry) -> bool:
     return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
 
 

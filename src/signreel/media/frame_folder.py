@@ -28,8 +28,8 @@ _UNEVEN = 2.2  # the longest step between frames over the shortest; one dropped 
 _PNG_BIT_DEPTH_AT = 24
 
 
-def numbered_images(entries: Iterable[storage.Entry]) -> list[storage.Entry]:
-    def is_frame(entry: storage.Entry) -> bool:
+def numbered_images(entries: Iterable[storage.DirEntry]) -> list[storage.DirEntry]:
+    def is_frame(entry: storage.DirEntry) -> bool:
         stem, extension = posixpath.splitext(entry.name)
         visible_file = not entry.is_folder and not stem.startswith(".")
         return visible_file and extension.lower() in EXTENSIONS and bool(_NUMBER.search(stem))
@@ -37,7 +37,7 @@ def numbered_images(entries: Iterable[storage.Entry]) -> list[storage.Entry]:
     return [entry for entry in entries if is_frame(entry)]
 
 
-def stamp_of(images: list[storage.Entry]) -> str:
+def stamp_of(images: list[storage.DirEntry]) -> str:
     """Changes when any of a frame folder's images does."""
     listed = repr([(image.name, image.stamp) for image in images])
     return hashlib.sha256(listed.encode()).hexdigest()[:32] if images else storage.MISSING

@@ -170,7 +170,7 @@ def _opened(location: str) -> Iterator[Sweep]:
 
 
 @cachetools.cached(cachetools.LRUCache(_INDEX_CACHE_BYTES, lambda index: index.size_bytes), lock=threading.Lock())
-def _index_of(location: str, entry: storage.Entry | None) -> PacketIndex:
+def _index_of(location: str, entry: storage.DirEntry | None) -> PacketIndex:
     """Kept until the file changes, or each span of a recording would read all of it."""
     with _opened(location) as sweep:
         return PacketIndex.scan(sweep.demux(), sweep.rate, sweep.time_base, exact=sweep.container.format.name != "mpeg")

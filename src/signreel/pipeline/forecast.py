@@ -12,7 +12,7 @@ from signreel.errors import ClipRejected, Reason
 from signreel.pipeline.plan import Plan
 from signreel.pipeline.screening import Reject, screen
 from signreel.pipeline.summary import Findings
-from signreel.stages.worker import Cost, CostRequest, Task
+from signreel.stages.worker import ClipRequest, Cost, CostRequest
 from signreel.transforms.pool import ChildPool
 from signreel.wording import as_lines, byte_size, counted, duration, tally
 
@@ -38,11 +38,11 @@ class Estimate:
         return f"about {self.frames:,} frames and {byte_size(self.size_bytes)}{smaller}"
 
 
-def _sample(clips: Sequence[Sequence[Task]], most: int) -> list[Sequence[Task]]:
+def _sample(clips: Sequence[Sequence[ClipRequest]], most: int) -> list[Sequence[ClipRequest]]:
     return random.Random(0).sample(clips, min(most, len(clips)))
 
 
-def _with_media(clips: list[Sequence[Task]]) -> list[Sequence[Task]]:
+def _with_media(clips: list[Sequence[ClipRequest]]) -> list[Sequence[ClipRequest]]:
     return [tasks for tasks in clips if tasks[0].record.stamp != storage.MISSING]
 
 
@@ -61,7 +61,7 @@ def _estimate(clips: int, sized: list[object], timed: list[tuple[Cost, Cost]], c
     return Estimate(round(frames), round(size), frames * seconds_per_frame, round(as_h264))
 
 
-def rough_estimate(to_decode: list[Sequence[Task]], pool: ChildPool, copies: int) -> Estimate | None:
+def rough_estimate(to_decode: list[Sequence[ClipRequest]], pool: ChildPool, copies: int) -> Estimate | None:
     clips = _with_media(to_decode)
     sized = list(pool.map(CostRequest(clip, is_timed=False) for clip in _sample(clips, _ANNOUNCED_CLIPS)))
     estimate = _estimate(len(clips), sized, [], copies)
@@ -120,8 +120,8 @@ class Forecast:
 
 
 def outline(
-    corpus: Corpus, plan: Plan, to_decode: list[Sequence[Task]], fps: float | None = None
-) -> tuple[Forecast, int, list[Sequence[Task]]]:
+    corpus: Corpus, plan: Plan, to_decode: list[Sequence[ClipRequest]], fps: float | None = None
+) -> tuple[Forecast, int, list[Sequence[ClipRequest]]]:
     """All but the estimate; and for that, how many clips there are to decode, and a sample of them."""
     missing = [printable(clip.path) for clip in corpus.clips if clip.stamp == storage.MISSING]
     clips = _with_media(to_decode)
@@ -145,7 +145,7 @@ def outline(
 
 
 def with_estimate(
-    forecast: Forecast, clips: int, sample: list[Sequence[Task]], pool: ChildPool, copies: int
+    forecast: Forecast, clips: int, sample: list[Sequence[ClipRequest]], pool: ChildPool, copies: int
 ) -> Forecast:
     """`copies` is how many times over the frames are stored."""
     # One at a time, since every further child would hold all the models. The sample is in random order.

@@ -20,7 +20,7 @@ from signreel.sets.manifest import Shard, find_manifest
 from signreel.sets.shards import Entry, ShardIndex, read_indexes
 from signreel.stages.faces import FindFaces, NeedsFallback
 from signreel.stages.graph import Graph
-from signreel.stages.worker import Stored, Task
+from signreel.stages.worker import ClipRequest, Stored
 from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
 
@@ -91,25 +91,25 @@ class Plan:
     jobs: list[Job] = field(default_factory=list)
 
     @cached_property
-    def to_compute(self) -> list[Sequence[Task]]:
+    def to_compute(self) -> list[Sequence[ClipRequest]]:
         return [tasks for job in self.jobs for tasks in job.to_compute]
 
 
 def make_task(
     graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
-) -> Task:
+) -> ClipRequest:
     input_keys = inputs and {stage.name: digest(inputs[stage.name]) for stage in graph.stages if stage.name in inputs}
-    return Task(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
+    return ClipRequest(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
 
 
-def _changes(entry: Entry, task: Task) -> set[str]:
+def _changes(entry: Entry, task: ClipRequest) -> set[str]:
     """The table's columns and the stages' inputs that are no longer as they were for this row."""
     old, new = entry.input_keys or {}, task.input_keys or {}
     changed = {name for name in TABLE_COLUMNS if getattr(entry, name) != getattr(task.record, name)}
     return changed | {name for name in {*old, *new} if old.get(name) != new.get(name)}
 
 
-def _is_current(index: ShardIndex, graph: Graph, tasks: Mapping[str, Task]) -> bool:
+def _is_current(index: ShardIndex, graph: Graph, tasks: Mapping[str, ClipRequest]) -> bool:
     return index.keys == graph.keys and all(
         (task := tasks.get(entry.id))
         and (entry.media_key, entry.path) == (media_key(task.record), printable(task.record.path))
@@ -118,7 +118,7 @@ def _is_current(index: ShardIndex, graph: Graph, tasks: Mapping[str, Task]) -> b
     )
 
 
-def _still_good(out: str, place: _Place, graph: Graph, task: Task) -> Stored:
+def _still_good(out: str, place: _Place, graph: Graph, task: ClipRequest) -> Stored:
     index, position = place
     changes = _changes(entry := index.entries[position], task)
     same = (name for name, key in graph.keys.items() if index.keys.get(name) == key)
@@ -127,7 +127,7 @@ def _still_good(out: str, place: _Place, graph: Graph, task: Task) -> Stored:
     return Stored(out, index.shard, position, columns, tuple(doubts))
 
 
-def _lacks_face(place: _Place, graph: Graph, task: Task) -> NeedsFallback | None:
+def _lacks_face(place: _Place, graph: Graph, task: ClipRequest) -> NeedsFallback | None:
     """A clip that was lent a face need not be searched again to know that it has none."""
     entry, is_same_search = place[0].entries[place[1]], place[0].keys.get("tubes") == graph.keys.get("tubes")
     was_lent = FindFaces.name in (entry.input_keys or ()) and FindFaces.name not in (task.input_keys or ())
@@ -139,7 +139,7 @@ def _with_excerpt(record: ClipRecord, place: _Place) -> ClipRecord:
     return record if record.excerpt.recording else replace(record, excerpt=place[0].entries[place[1]].excerpt)
 
 
-def _is_tried_again(lost: Lost, task: Task, graph: Graph) -> bool:
+def _is_tried_again(lost: Lost, task: ClipRequest, graph: Graph) -> bool:
     """A crash or a hang may not recur. A try needs the stages, though, and the command line has none of a user's."""
     if lost.reason not in RETRIED_REASONS:
         return False
@@ -147,7 +147,7 @@ def _is_tried_again(lost: Lost, task: Task, graph: Graph) -> bool:
     return all(stage.can_run for stage in running)
 
 
-def _lacking(held: Inventory, tasks: Iterable[Task], graph: Graph, planned: Plan) -> Iterator[Task]:
+def _lacking(held: Inventory, tasks: Iterable[ClipRequest], graph: Graph, planned: Plan) -> Iterator[ClipRequest]:
     """The tasks that need a job. The others are added to `planned`."""
     if not (held.sound or held.lost):
         yield from tasks
@@ -175,7 +175,7 @@ def _lacking(held: Inventory, tasks: Iterable[Task], graph: Graph, planned: Plan
             yield task
 
 
-def _in_shards(clips: list[Sequence[Task]], shard_clips: int) -> Iterator[list[Sequence[Task]]]:
+def _in_shards(clips: list[Sequence[ClipRequest]], shard_clips: int) -> Iterator[list[Sequence[ClipRequest]]]:
     """Neighbouring spans of a recording go in one shard, to share a decoder. Within it they keep SOURCE's order."""
     first_of: dict[str, int] = {}
     records = [tasks[0].record for tasks in clips]
@@ -185,11 +185,11 @@ def _in_shards(clips: list[Sequence[Task]], shard_clips: int) -> Iterator[list[S
         yield [clips[position] for position in sorted(order[at : at + shard_clips].tolist())]
 
 
-def _by_clip(lacking: Mapping[str, Iterable[Task]]) -> Iterator[tuple[tuple[str, ...], Sequence[Task]]]:
+def _by_clip(lacking: Mapping[str, Iterable[ClipRequest]]) -> Iterator[tuple[tuple[str, ...], Sequence[ClipRequest]]]:
     """The outs that lack each clip, and its task for each."""
     if len(outs := tuple(lacking)) == 1:  # with no table by id, which would be most of the plan's memory
         return ((outs, (task,)) for task in lacking[outs[0]])
-    by_id = defaultdict[str, dict[str, Task]](dict)
+    by_id = defaultdict[str, dict[str, ClipRequest]](dict)
     for out, tasks in lacking.items():
         for task in tasks:
             by_id[task.record.id][out] = task
@@ -198,7 +198,7 @@ def _by_clip(lacking: Mapping[str, Iterable[Task]]) -> Iterator[tuple[tuple[str,
 
 @uncollected()
 def plan(
-    tasks_by_set: Iterable[tuple[Inventory, Iterable[Task]]], graph: Graph, shard_clips: int, workers: int = 1
+    tasks_by_set: Iterable[tuple[Inventory, Iterable[ClipRequest]]], graph: Graph, shard_clips: int, workers: int = 1
 ) -> Plan:
     """A clip that several sets lack is in one job, so it is decoded once."""
     planned, alike, seconds = Plan(), defaultdict(list), 0.0

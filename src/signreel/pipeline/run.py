@@ -30,7 +30,7 @@ from signreel.sets.shards import Entry, ShardIndex, read_indexes
 from signreel.settings import Settings
 from signreel.stages.faces import FindFaces
 from signreel.stages.graph import Graph
-from signreel.stages.worker import Stored, Task, WorkerFactory, stored_in_all
+from signreel.stages.worker import ClipRequest, Stored, WorkerFactory, stored_in_all
 from signreel.transforms.commit import commit, describe
 from signreel.transforms.engine import BeamLauncher, run_jobs, warm_up
 from signreel.transforms.jobs import Receipt, jobs_folder, receipt_of
@@ -151,11 +151,11 @@ class Run:
             )
         return sets
 
-    def _first_tasks(self, each: _SetInProgress) -> Iterator[Task]:
+    def _first_tasks(self, each: _SetInProgress) -> Iterator[ClipRequest]:
         inputs, stored = each.target.inputs, each.target.stored
         return (make_task(self._graph, c, inputs.get(c.id), stored.get(c.id)) for c in each.guard.corpus.clips)
 
-    def _late_tasks(self, each: _SetInProgress) -> list[Task]:
+    def _late_tasks(self, each: _SetInProgress) -> list[ClipRequest]:
         """Those of the clips that waited for a face, and are lent one. They are no longer lost."""
         waiting, by_video = [clip for clip in each.lost if clip.frame_size], self._settings.rules.falls_back_by_video
         faces = fallback_faces(each.entries, waiting, by_video=by_video, lent=each.target.faces_by_size)
@@ -165,11 +165,11 @@ class Run:
             make_task(self._graph, c, {**each.target.inputs.get(c.id, {}), FindFaces.name: faces[c.id]}) for c in late
         ]
 
-    def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], Iterable[Task]]) -> Plan:
+    def _plan(self, sets: list[_SetInProgress], tasks: Callable[[_SetInProgress], Iterable[ClipRequest]]) -> Plan:
         workers = self._shared.workers or available_cores()
         return plan(((each.held, tasks(each)) for each in sets), self._graph, self._options.shard_clips, workers)
 
-    def _to_decode(self, planned: Plan) -> list[Sequence[Task]]:
+    def _to_decode(self, planned: Plan) -> list[Sequence[ClipRequest]]:
         """The clips that lack more than a user's stage can make from stored columns."""
         keys = [name for name in self._graph.keys if self._graph.writer(name).opens_video]
         return [tasks for tasks in planned.to_compute if not stored_in_all(tasks).issuperset(keys)]

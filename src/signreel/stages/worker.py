@@ -63,7 +63,7 @@ class Stored(msgspec.Struct, frozen=True, gc=False):
     doubts: tuple[str, ...]  # that their stages raised
 
 
-class Task(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """One clip for one set. A child gets a list of them: the same clip for each set that lacks it."""
 
     record: ClipRecord
@@ -85,17 +85,17 @@ class Task(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 @dataclass(frozen=True)
-class Batch:
+class SpanRequests:
     """Spans of one recording in time order, which share a decoder. Each is answered with its rows or its reject."""
 
-    clips: Sequence[Sequence[Task]]
+    clips: Sequence[Sequence[ClipRequest]]
 
 
 @dataclass(frozen=True)
 class CostRequest:
     """Asks what a clip would cost, judged by its first frames."""
 
-    tasks: Sequence[Task]
+    tasks: Sequence[ClipRequest]
     is_timed: bool  # with more frames and the detectors; else only the size means anything
 
 
@@ -107,7 +107,7 @@ class Cost:
     seconds_per_frame: float
 
 
-def stored_in_all(tasks: Sequence[Task]) -> frozenset[str]:
+def stored_in_all(tasks: Sequence[ClipRequest]) -> frozenset[str]:
     return frozenset.intersection(*(task.stored_columns for task in tasks)) if tasks[0].stored else _NOTHING
 
 
@@ -174,7 +174,9 @@ class Worker:
                 works = [work.updated({"row": row}) for work, row in zip(works, rows, strict=True)]
         return works
 
-    def _start(self, task: Task, loaded: set[str], running: list[BaseStage], playback: Playback | None) -> ClipWork:
+    def _start(
+        self, task: ClipRequest, loaded: set[str], running: list[BaseStage], playback: Playback | None
+    ) -> ClipWork:
         work = ClipWork(task.record, task.inputs or {}, row={"doubts": []}, playback=playback)
         if not (stored := task.stored):
             return work
@@ -185,7 +187,7 @@ class Worker:
                 work = work.updated(stage.restore(row))
         return work
 
-    def _rows(self, tasks: Sequence[Task], playback: Playback | None = None) -> Prepared:
+    def _rows(self, tasks: Sequence[ClipRequest], playback: Playback | None = None) -> Prepared:
         """For each task, its doubts and the columns that it lacks."""
         running, loaded = self.graph.to_compute(stored := stored_in_all(tasks))
         starts = [self._start(task, loaded, running, playback) for task in tasks]
@@ -242,7 +244,7 @@ class Worker:
                 size, as_video = (each + stored[0].nbytes * _COMPRESSED_SHARE for each in (size, as_video))
         return size, as_video
 
-    def _answers(self, batch: Batch) -> Iterator[Answer]:
+    def _answers(self, batch: SpanRequests) -> Iterator[Answer]:
         with closing(Playback(storage.join(self.graph.root, batch.clips[0][0].record.path))) as playback:
             for tasks in batch.clips:
                 try:
@@ -252,8 +254,8 @@ class Worker:
                     yield copy.copy(rejection)  # without its traceback, which holds the clip's frames
                 gc.collect()  # as a child does between requests: a decoder that was left behind sits in a cycle
 
-    def __call__(self, request: Sequence[Task] | Batch | CostRequest) -> Prepared | list[Answer] | Cost:
-        if isinstance(request, Batch):
+    def __call__(self, request: Sequence[ClipRequest] | SpanRequests | CostRequest) -> Prepared | list[Answer] | Cost:
+        if isinstance(request, SpanRequests):
             return list(self._answers(request))
         record = (request.tasks if isinstance(request, CostRequest) else request)[0].record
         with rejecting_on_failure(self.graph.root, record):

@@ -10,9 +10,9 @@ from typing import IO, Any
 from signreel.arguments import PathLike, Paths
 from signreel.errors import UsageError
 from signreel.storage import local, remote
-from signreel.storage.local import MISSING, Entry
+from signreel.storage.local import MISSING, DirEntry
 
-__all__ = ["MISSING", "Entry", "PathLike", "Paths"]
+__all__ = ["MISSING", "DirEntry", "PathLike", "Paths"]
 
 
 def is_local(location: str) -> bool:
@@ -57,7 +57,7 @@ def stays_below(name: str) -> bool:
     return not _has_own_root(name) and not name.startswith("/") and ".." not in name.split("/")
 
 
-def find(location: str) -> Entry | None:
+def find(location: str) -> DirEntry | None:
     return _store(location).find(location)
 
 
@@ -65,7 +65,7 @@ def listed(paths: Paths) -> list[str]:
     return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
 
 
-def located(paths: Paths, option: str) -> Iterator[tuple[str, Entry]]:
+def located(paths: Paths, option: str) -> Iterator[tuple[str, DirEntry]]:
     """Each of the paths that a user gave for `option`, which must exist."""
     for path in listed(paths):
         if (entry := find(location := locate(path, follow_last_link=False))) is None:
@@ -73,7 +73,7 @@ def located(paths: Paths, option: str) -> Iterator[tuple[str, Entry]]:
         yield location, entry
 
 
-def entries(folder: str) -> list[Entry]:
+def entries(folder: str) -> list[DirEntry]:
     """What `folder` holds, by name; nothing if it does not exist. A broken link is listed as a file."""
     try:
         return sorted(_store(folder).entries(folder), key=lambda entry: entry.name)

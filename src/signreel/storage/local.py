@@ -19,7 +19,7 @@ MISSING = "missing"  # the stamp of what is not there
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class DirEntry:
     name: str
     is_folder: bool
     size: int
@@ -33,7 +33,7 @@ def locate(text: str, follow_last_link: bool) -> str:
     return Path(os.path.realpath(path.parent), path.name).as_posix()
 
 
-def find(path: str) -> Entry | None:
+def find(path: str) -> DirEntry | None:
     try:
         status = os.stat(path)
     except (OSError, ValueError) as error:
@@ -44,11 +44,11 @@ def find(path: str) -> Entry | None:
     if not (is_folder or stat.S_ISREG(status.st_mode)):
         return None  # opening a pipe or a device could wait for ever
     denied = "" if os.access(path, os.R_OK) else ":denied"
-    return Entry(os.path.basename(path), is_folder, status.st_size, f"{status.st_size}:{status.st_mtime_ns}{denied}")
+    return DirEntry(os.path.basename(path), is_folder, status.st_size, f"{status.st_size}:{status.st_mtime_ns}{denied}")
 
 
-def entries(folder: str) -> list[Entry]:
-    return [find(f"{folder}/{name}") or Entry(name, False, 0, MISSING) for name in os.listdir(folder)]
+def entries(folder: str) -> list[DirEntry]:
+    return [find(f"{folder}/{name}") or DirEntry(name, False, 0, MISSING) for name in os.listdir(folder)]
 
 
 def read_bytes(path: str) -> bytes:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import fsspec
 
 from signreel.errors import UsageError
-from signreel.storage.local import Entry
+from signreel.storage.local import DirEntry
 
 _EXTRAS = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}
 _READ_AHEAD_BYTES = 2**20  # fsspec's own is 50 MB, which a short span of a long video should not cost
@@ -55,18 +55,20 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
         raise OSError(f"{url}: {error or type(error).__name__}") from error
 
 
-def _entry(info: dict[str, Any]) -> Entry:
+def _entry(info: dict[str, Any]) -> DirEntry:
     version, size = info.get("ETag") or info.get("etag") or info.get("created"), int(info.get("size") or 0)
-    return Entry(posixpath.basename(info["name"].rstrip("/")), info["type"] == "directory", size, f"{size}:{version}")
+    return DirEntry(
+        posixpath.basename(info["name"].rstrip("/")), info["type"] == "directory", size, f"{size}:{version}"
+    )
 
 
-def find(url: str) -> Entry | None:
+def find(url: str) -> DirEntry | None:
     with suppress(FileNotFoundError), _reaching(url) as (filesystem, path):
         return _entry(filesystem.info(path))
     return None
 
 
-def entries(url: str) -> list[Entry]:
+def entries(url: str) -> list[DirEntry]:
     with _reaching(url) as (filesystem, path):
         return [_entry(info) for info in filesystem.ls(path, detail=True) if info["name"].strip("/") != path.strip("/")]
 

@@ -22,7 +22,7 @@ from signreel.sets.fates import Lost
 from signreel.sets.folder import WORK_FOLDER, shard_file
 from signreel.sets.manifest import Shard
 from signreel.sets.shards import ShardWriter, read_cells
-from signreel.stages.worker import Answer, Batch, Prepared, Task, stored_in_all
+from signreel.stages.worker import Answer, ClipRequest, Prepared, SpanRequests, stored_in_all
 from signreel.storage.records import digest, read_record, write_record
 from signreel.transforms.pool import ChildPool, SharedPool
 
@@ -96,7 +96,7 @@ class Job(ShardJob):
     """Some clips of one split, which become one shard in each of `outs`."""
 
     outs: list[str]
-    tasks: list[Sequence[Task]]  # for each clip, a task for each out
+    tasks: list[Sequence[ClipRequest]]  # for each clip, a task for each out
     columns: list[Column]
     keys: dict[str, str]  # of the columns that stages write
     root: str = ""  # of the clips' paths
@@ -110,11 +110,11 @@ class Job(ShardJob):
     def clips(self) -> int:
         return len(self.tasks)
 
-    def lacks_columns(self, tasks: Sequence[Task]) -> bool:
+    def lacks_columns(self, tasks: Sequence[ClipRequest]) -> bool:
         return not stored_in_all(tasks).issuperset(self.keys)
 
     @property
-    def to_compute(self) -> list[Sequence[Task]]:
+    def to_compute(self) -> list[Sequence[ClipRequest]]:
         return list(filter(self.lacks_columns, self.tasks))
 
     def name(self, part: int = 0) -> str:
@@ -128,7 +128,7 @@ class Job(ShardJob):
         finish_job(self, _answers(self, pool))
 
 
-def _whole_row(task: Task, computed: Row, wanted: Collection[str]) -> Row:
+def _whole_row(task: ClipRequest, computed: Row, wanted: Collection[str]) -> Row:
     row = table_row(task.record) | computed
     if stored := task.stored:
         cells = read_cells(
@@ -187,7 +187,7 @@ def _answers(job: Job, pool: ChildPool) -> Iterator[Answer]:
     lacking = {at: tasks[0].record for at, tasks in enumerate(job.tasks) if job.lacks_columns(tasks)}
     batches, answers = _batches(lacking, job.batch_seconds), dict[int, Answer]()
     clips = [[job.tasks[at] for at in batch] for batch in batches]
-    replies = zip(batches, clips, pool.map(Batch(its) if its[1:] else its[0] for its in clips), strict=True)
+    replies = zip(batches, clips, pool.map(SpanRequests(its) if its[1:] else its[0] for its in clips), strict=True)
     for position, tasks in enumerate(job.tasks):
         if position not in lacking:
             pool.on_result(1)
