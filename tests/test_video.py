@@ -7,11 +7,12 @@ import cv2
 import numpy as np
 import pytest
 from builders import difference, moving_patch, prepare_row, signer_frames, texture, write_video
+from numbered import number_in, write_numbered
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media import frames as frames_module
 from signreel.media import hdr
-from signreel.media.frames import Footage, Span
+from signreel.media.frames import Footage, Sample, Span
 from signreel.media.video import VideoReader, encode_video
 
 ORANGE = (200, 110, 40)
@@ -174,3 +175,13 @@ def test_a_region_is_the_same_pixels_as_that_part_of_the_whole_frame(data):
                 (x0, x1), (y0, y1) = (sorted(rng.integers(side + 1, size=2)) for side in frame.size)
                 np.testing.assert_array_equal(frame.region((x0, y0, x1, y1)), frame.rgb()[y0:y1, x0:x1], path.name)
     assert checked > 10
+
+
+def test_a_sample_skips_frames_and_keeps_its_source_s_span(tmp_path):
+    source = VideoReader(str(write_numbered(tmp_path / "a.mp4", range(8))), Span(0, 0.32))
+    sample = Sample(source, 3, skip=2)
+    assert sample.span == source.span
+    assert [number_in(frame.rgb()) for frame in sample.read()] == [2, 3, 4]
+    assert [number_in(frame.rgb()) for frame in Sample(source, 2).read()] == [0, 1]
+    with pytest.raises(ClipRejected, match="no frame after its first 8"):
+        list(Sample(source, 3, skip=8).read())

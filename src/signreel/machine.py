@@ -1,5 +1,6 @@
 """What this process may use of the machine, and where its time goes."""
 
+import gc
 import os
 import time
 from collections import defaultdict
@@ -20,6 +21,18 @@ def memory_per_core() -> int:
     with duckdb.connect() as database:
         ((limit,),) = database.sql("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
     return limit // available_cores()
+
+
+@contextmanager
+def uncollected() -> Iterator[None]:
+    """Pause the garbage collector, which would search a million new records for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Stopwatch:

@@ -254,20 +254,32 @@ class Footage:
         self._held = list(self._cached.values()) if len(self._cached) == len(times) else held
 
 
-class Opening(Reader):
-    """A clip's first frames."""
+class Sample(Reader):
+    """Reads a few frames of a clip in a row: at most `frames` of them, after leaving out the first `skip`."""
 
     is_whole = False
 
-    def __init__(self, source: Reader, frames: int) -> None:
-        self._source, self._frames = source, frames
+    def __init__(self, source: Reader, frames: int, skip: int = 0) -> None:
+        self._source = source
+        self._frames = frames
+        self._skip = skip
+        self.span = source.span
+        self.studio = source.studio
 
     def extent(self) -> tuple[int, float]:
         return self._frames, 0
 
     def read(self) -> Generator[Frame]:
         with closing(self._source.read()) as frames:
-            yield from islice(frames, self._frames)
+            sample = islice(frames, self._skip, self._skip + self._frames)
+            first = next(sample, None)
+            if first is None:
+                raise ClipRejected(Reason.EMPTY_SPAN, f"it has no frame after its first {self._skip}")
+            yield first
+            yield from sample
+
+
+Opening = Sample
 
 
 class Resampled(Reader):

@@ -56,10 +56,10 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 
 
 def _entry(info: dict[str, Any]) -> DirEntry:
-    version, size = info.get("ETag") or info.get("etag") or info.get("created"), int(info.get("size") or 0)
-    return DirEntry(
-        posixpath.basename(info["name"].rstrip("/")), info["type"] == "directory", size, f"{size}:{version}"
-    )
+    name = posixpath.basename(info["name"].rstrip("/"))
+    size = int(info.get("size") or 0)
+    version = info.get("ETag") or info.get("etag") or info.get("created")
+    return DirEntry(name, info["type"] == "directory", size, stamp=f"{size}:{version}")
 
 
 def find(url: str) -> DirEntry | None:
