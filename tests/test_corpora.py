@@ -9,7 +9,9 @@ import pytest
 from builders import moving_patch, rejects_of, touch, write_frames
 
 import signreel
+from signreel.datasets.corpora import source_video
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.originals import find_originals
 from signreel.errors import UsageError
 from signreel.options import SourceOptions
 from signreel.storage import MISSING
@@ -46,6 +48,20 @@ def test_two_annotations_of_a_plus_clip_get_an_id_each(tmp_path):
         read_corpus(tmp_path)
     with pytest.raises(UsageError, match="lines 2 and 4 would both have the id"):
         read_corpus(tmp_path, SourceOptions(corpus="ChicagoFSWild"))
+
+
+@pytest.mark.parametrize("table", ["ChicagoFSWild.csv", "ChicagoFSWildPlus.csv"])
+def test_chicago_ids_name_their_source_video(tmp_path, table):
+    corpus = read_corpus(corpora.chicago(tmp_path, table, "", ROWS))
+    assert source_video(corpus, "news/the_show_10_20_3") == "news/the_show"
+    assert source_video(corpus, "news/the_show_10_20_3#2") == "news/the_show"
+    assert source_video(corpus, "aslized/amy_0001") is None
+
+
+@pytest.mark.parametrize("layout", ["phoenix-2014", "folder"])
+def test_the_ids_of_other_corpora_name_no_source_video(tmp_path, layout):
+    corpus = read_corpus(corpora.phoenix(tmp_path), SourceOptions(corpus=layout))
+    assert source_video(corpus, "01April_2010_Thursday_heute_default-0") is None
 
 
 def test_a_packed_corpus_gets_the_command_that_unpacks_it(tmp_path):
@@ -142,5 +158,7 @@ def test_a_native_set_is_a_source_that_gives_the_same_rows(tmp_path):
         return list(signreel.load(out).columns(*names))
 
     assert rows(tmp_path / "again") == rows(tmp_path / "direct")
+    for corpus in (read_corpus(tmp_path / "moved"), find_originals(signreel.load(tmp_path / "again")).corpus):
+        assert (corpus.layout, source_video(corpus, "show_10_20_3")) == ("set", "show")
     with pytest.raises(UsageError, match="only a native set can be a SOURCE"):
         signreel.prepare(tmp_path / "direct", tmp_path / "no")

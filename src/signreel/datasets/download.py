@@ -156,6 +156,7 @@ class CorpusLayout:
     names_repeat: bool = False  # whether tables of one name, in several folders, are different tables
     takes_annotations: bool = False  # whether its tables are annotation files, which `--annotations` may name
     set_spans: Callable[[str, list[ClipRecord]], None] | None = None  # if that takes opening each clip's media
+    source_video: Callable[[str], str | None] | None = None  # given a clip's id, names the video that it was cut from
 
     def recognises(self, tables: Sequence[str]) -> bool:
         is_table = re.compile(self.tables, re.IGNORECASE).fullmatch

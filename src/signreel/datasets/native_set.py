@@ -33,7 +33,8 @@ def read_native_set(download: Download) -> Corpus:
             path, stamp = f"{index.shard.file}#{at}", index.row_key(at, ("frames", "tubes"))
             clip = row.id, row.split, row.label, path, stamp, row.signer, row.extra
             clips.append(ClipRecord(*clip, excerpt=row.excerpt, box=box_in(row.extra)))
-    return Corpus(root, clips, parent=Parent(root, manifest.fingerprint), lost=labelled_lost(root, manifest))
+    parent = Parent(root, manifest.fingerprint)
+    return Corpus(root, clips, parent=parent, lost=labelled_lost(root, manifest), first_layout=manifest.first_corpus)
 
 
 def media_key(record: ClipRecord) -> str:

@@ -144,4 +144,5 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     ]
     lost = labelled_lost(clips.folder, clips.manifest) if only is None or len(records) == len(clips) else []
     parent = Parent(clips.folder, clips.manifest.fingerprint)
-    return Originals(Corpus(root, records, clips.manifest.corpus, parent, lost=lost), rows, frame_sizes)
+    corpus = Corpus(root, records, clips.manifest.corpus, parent, lost=lost, first_layout=clips.manifest.first_corpus)
+    return Originals(corpus, rows, frame_sizes)

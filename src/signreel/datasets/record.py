@@ -79,10 +79,12 @@ class Corpus:
     merged: list[Parent] = field(default_factory=list)  # more parents
     curation: Curation | None = None
     is_shifted: bool = False  # whether its reader has applied `--shift` itself, to the spans that need it
+    first_layout: str = ""  # if the clips come from a set, the layout that the first set in its line was read as
+    parents: list[Parent] = field(default_factory=list)  # the sets that the clips come from
 
-    @property
-    def parents(self) -> list[Parent]:
-        return [self.parent, *self.merged] if self.parent else []
+    def __post_init__(self) -> None:
+        if self.parent and not self.parents:
+            object.__setattr__(self, "parents", [self.parent, *self.merged])
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from signreel.datasets.corpora.phoenix import PHOENIX, PHOENIX_T
 from signreel.datasets.corpora.sem_lex import SEM_LEX
 from signreel.datasets.corpora.slovo import SLOVO
 from signreel.datasets.corpora.wlasl import WLASL
+from signreel.datasets.record import Corpus
 
 LAYOUTS = {
     layout.name: layout
@@ -21,3 +22,14 @@ LAYOUTS = {
         *(MS_ASL, OPENASL, PHOENIX, PHOENIX_T, SEM_LEX, SLOVO, WLASL),
     )
 }
+
+
+def source_video(corpus: Corpus, clip_id: str) -> str | None:
+    """Return the name of the video that a clip was cut from, or None if the corpus's ids do not tell.
+
+    The ids of a set mean what they meant in the corpus that the set was first made from.
+    """
+    layout = LAYOUTS.get(corpus.first_layout or corpus.layout)
+    if layout is None or layout.source_video is None:
+        return None
+    return layout.source_video(clip_id)

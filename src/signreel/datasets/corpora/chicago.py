@@ -16,6 +16,12 @@ _COLUMNS = {"path": "filename", "label": "label_proc", "split": "partition"}
 _SAMPLE_CLIPS = 50
 
 
+def video_in_id(clip_id: str) -> str | None:
+    """Return the source video in an id of the form `<source video>_<start>_<length>_<number>`, or else None."""
+    video, *fields = clip_id.rsplit("_", 3)
+    return video if len(fields) == 3 else None
+
+
 def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
     """BBox has the same folders as the frames, but no images in them."""
     sample = [clip.path for clip in clips[:: max(len(clips) // _SAMPLE_CLIPS, 1)]]
@@ -42,10 +48,12 @@ CHICAGO = CorpusLayout(
     r"ChicagoFSWild\.csv",
     partial(_read, numbers_repeats=False),
     {"train": 5455, "dev": 981, "test": 868},
+    source_video=video_in_id,
 )
 CHICAGO_PLUS = CorpusLayout(
     "chicagofswild+",
     r"ChicagoFSWildPlus\.csv",
     partial(_read, numbers_repeats=True),  # its training clips have two annotations, and both are used
     {"train": 50402, "dev": 3115, "test": 1715},
+    source_video=video_in_id,
 )
