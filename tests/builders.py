@@ -14,6 +14,7 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import psutil
 
 import signreel
 from signreel.datasets.record import ClipRecord
@@ -130,6 +131,13 @@ def wait_for(condition, seconds=120):
     while not condition():
         assert time.monotonic() < deadline, "what the test waits for never happened"
         time.sleep(0.02)
+
+
+def has_ended(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def rows_of(out, split=None):

@@ -1,11 +1,15 @@
-"""Workers for the child processes in test_pool.py."""
+"""Workers for the child processes in test_pool.py and test_forking.py."""
 
 import ctypes
+import importlib
 import os
+import random
 import signal
 import time
 
 import cv2
+import fsspec.config
+import numpy as np
 
 from signreel.errors import ClipRejected, Reason
 
@@ -35,10 +39,33 @@ def work(task):
             return os.path.samestat(os.fstat(0), os.stat(os.devnull))
         case "pid":
             return os.getpid()
+        case (function, *arguments):
+            return function(*arguments)
         case float():
             time.sleep(task)
     os.write(1, b"chatter from native code\n")
     return task
+
+
+def parent_and_own_pid():
+    return os.getppid(), os.getpid()
+
+
+def random_numbers():
+    return random.random(), np.random.rand()
+
+
+def value_in(module):
+    return importlib.import_module(module).VALUE
+
+
+def hang_after_writing_pid(path):
+    path.write_text(str(os.getpid()))
+    work("hang holding the lock")
+
+
+def storage_settings():
+    return fsspec.config.conf
 
 
 def make():

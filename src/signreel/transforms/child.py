@@ -1,7 +1,7 @@
-"""The program of a child process: pickled requests on standard input, pickled replies on standard output.
+"""Run a child of the pool, which reads pickled requests on standard input and pickles replies to standard output.
 
-The first request is a function that makes the worker. Each later one is a task for that worker. The arguments
-name modules to import meanwhile.
+The first request is a function that makes the worker. Each later one is a task for that worker. The program's
+arguments name modules to import while it waits for the first request.
 """
 
 import _thread
@@ -19,13 +19,17 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from signreel.errors import ClipRejected, SignreelError
+from signreel.machine import uncollected
 
 HEARTBEAT = ...  # sent among the replies while a task makes progress
 HEARTBEAT_SECONDS = 0.5
 
 
 def _take_stdin() -> IO[bytes]:
-    """On Windows, loading a library such as NumPy's waits for any thread that is reading standard input."""
+    """Return the pipe of requests, and put the null device in its place as standard input.
+
+    On Windows, loading a library such as NumPy's waits for any thread that is reading standard input.
+    """
     pipe = os.fdopen(os.dup(sys.stdin.fileno()), "rb")
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), sys.stdin.fileno())
@@ -33,7 +37,10 @@ def _take_stdin() -> IO[bytes]:
 
 
 def _read_requests(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
-    """Runs beside the work, so that the child ends with its parent even in the middle of a clip."""
+    """Queue each request, and end the process when the pipe closes.
+
+    This runs in a thread of its own, so that the child ends with the launcher even in the middle of a clip.
+    """
     try:
         while True:
             requests.put(pickle.load(pipe))
@@ -45,6 +52,8 @@ def _read_requests(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
 
 
 class _Replies:
+    """Sends the replies to the launcher, and heartbeats between them."""
+
     def __init__(self) -> None:
         # Native libraries print to standard output, so replies get a descriptor of their own.
         self._file = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
@@ -58,10 +67,14 @@ class _Replies:
             self._file.flush()
 
     def note_progress(self, *_: object) -> None:
+        """Handle SIGINT, whose arrival shows that the main thread is running Python."""
         self._has_progressed = True
 
     def beat(self) -> None:
-        """Python runs a signal's handler only between bytecodes, so a task stuck in native code sends no beat."""
+        """Interrupt the main thread again and again, and send a heartbeat each time that it responds.
+
+        Python runs a signal's handler only between bytecodes, so a task that is stuck in native code sends none.
+        """
         while True:
             self._has_progressed = False
             _thread.interrupt_main()
@@ -71,7 +84,7 @@ class _Replies:
 
 
 def _attempt(function: Callable[..., Any], *args: Any) -> Any:
-    """The result, or the exception for the parent to raise."""
+    """Call `function`, and return its result or the exception that the launcher should raise."""
     try:
         return function(*args)
     except (ClipRejected, SignreelError) as error:
@@ -85,17 +98,18 @@ def _attempt(function: Callable[..., Any], *args: Any) -> Any:
 
 
 def main() -> None:
+    """Make the worker, and then do its tasks until the launcher closes the pipe."""
     replies = _Replies()
-    signal.signal(signal.SIGINT, replies.note_progress)  # so a real Ctrl-C, which is the parent's, does nothing
+    signal.signal(signal.SIGINT, replies.note_progress)  # so a real Ctrl-C, which is the launcher's, does nothing
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_read_requests, args=(_take_stdin(), requests), daemon=True).start()
     threading.Thread(target=replies.beat, daemon=True).start()
-    gc.disable()  # imports make little garbage, and sweeping for it would take a tenth of their time
-    for module in sys.argv[1:]:
-        importlib.import_module(module)
-    worker = _attempt(requests.get())
-    gc.freeze()
-    gc.enable()
+    with uncollected():  # imports make little garbage, and sweeping for it would take a tenth of their time
+        for module in sys.argv[1:]:
+            importlib.import_module(module)
+        make_worker = requests.get()
+        worker = _attempt(make_worker)
+        gc.freeze()
     replies.send(worker if isinstance(worker, Exception) else None)
     while True:
         replies.send(_attempt(worker, requests.get()))

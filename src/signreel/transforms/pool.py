@@ -1,7 +1,7 @@
-"""A pool of supervised child processes, so that a clip that crashes or hangs native code takes only itself down.
+"""Run tasks in supervised child processes, so that a clip that crashes or hangs native code takes only itself down.
 
-Children are plain subprocesses: pools built on `multiprocessing` fail inside Dask's daemonic workers, and
-Beam's own `multi_processing` mode splits work statically and hangs when a worker dies.
+The pool is signreel's own because those built on `multiprocessing` fail inside Dask's daemonic workers, and
+Beam's `multi_processing` mode splits work statically and hangs when a worker dies.
 """
 
 import os
@@ -24,8 +24,9 @@ from signreel.errors import ClipRejected, Reason, SignreelError
 from signreel.machine import available_cores
 from signreel.options import DEFAULT_HANG_SECONDS
 from signreel.transforms.child import HEARTBEAT, HEARTBEAT_SECONDS
+from signreel.transforms.forking import CAN_FORK, Surroundings, fork_child
 
-MakeWorker = Callable[[], Callable[[Any], Any]]
+MakeWorker = Callable[[], Callable[[Any], Any]]  # is called once in each child, and returns what does its tasks
 
 # Left alone, each of these libraries would start a thread per core in every child.
 _ONE_THREAD = dict.fromkeys(
@@ -34,134 +35,217 @@ _ONE_THREAD = dict.fromkeys(
 # glibc would give a clip's frames back to the system, and fresh pages for the next clip's cost a tenth of HD's time.
 _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 * 2**20), "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
 _SIGNS_OF_A_CRASH = ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS", "SIGTRAP")
-_START_SECONDS = 60  # the least silence that ends a start: libraries may load from a slow disk, and send no beat
 
-LINGER_SECONDS = 20  # a cluster's worker is never told that a run is over, so its children end when left idle
+# A child that is starting may be silent for at least this long, since libraries may load from a slow disk.
+_START_SECONDS = 60
+# A cluster's worker is never told that a run is over, so a shared pool is closed when it has been idle for this long.
+LINGER_SECONDS = 20
 
 T = TypeVar("T")
 
 
 class Died(Exception):
-    """The child ended before it answered. `verdict` is what that means if it happens again."""
+    """A child ended before it answered. `verdict` is what to report if that happens a second time."""
 
     def __init__(self, verdict: ClipRejected | SignreelError) -> None:
         self.verdict = verdict
 
 
-def _spawn(*modules: str) -> tuple[Any, IO[bytes]]:
-    """A child that imports `modules` while it waits for its first request, and the file with what it prints."""
-    log = tempfile.TemporaryFile()  # noqa: SIM115
+@dataclass(frozen=True)
+class _Started:
+    """A process that runs the child's program, and the temporary file that takes what it prints."""
+
+    process: Any  # a `subprocess.Popen` or a `ForkedProcess`
+    log: IO[bytes]
+
+    @property
+    def ending(self) -> str:
+        """Say how the process ended, as "SIGSEGV" or "exit status 1"."""
+        status = self.process.returncode
+        return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+
+    def last_words(self) -> str:
+        """Return the last line that the process printed."""
+        self.log.seek(0)
+        printed = self.log.read().decode(errors="replace").strip()
+        return printed.rpartition("\n")[2]
+
+    def kill(self) -> None:
+        """End the process, and wait until it has ended."""
+        self.process.kill()
+        self.process.wait()
+
+    def close(self) -> None:
+        """Close the pipes and the log of a process that has ended."""
+        with suppress(OSError):  # a part of a request may still wait to be flushed
+            self.process.stdin.close()
+        self.process.stdout.close()
+        self.log.close()
+
+
+def _import_path() -> list[str]:
+    return [os.path.abspath(folder) for folder in sys.path]
+
+
+def _child_environment() -> dict[str, str]:
+    return {**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(_import_path())}
+
+
+def _new_log() -> IO[bytes]:
+    return tempfile.TemporaryFile()
+
+
+def _spawn(*modules: str) -> _Started:
+    """Start a child as a new program, which imports `modules` while it waits for its first request."""
+    log = _new_log()
     command = [sys.executable, "-P", "-m", "signreel.transforms.child", *modules]
-    env = {**_KEEP_MEMORY, **os.environ, **_ONE_THREAD, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=env), log
+    process = subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=_child_environment()
+    )
+    return _Started(process, log)
 
 
-_started_early: deque[tuple[Any, IO[bytes]]] = deque()
+def _fork() -> _Started:
+    """Start a child as a fork of the fork server, which has its libraries loaded already."""
+    log = _new_log()
+    surroundings = Surroundings(_child_environment(), _import_path(), os.getcwd())
+    return _Started(fork_child(surroundings, log), log)
+
+
+_started_early: deque[_Started] = deque()
+_uses_fork_server = CAN_FORK
 
 
 def start_early(*modules: str) -> None:
-    """Starts the first child before there is a pool, so that it imports its libraries while the launcher does."""
+    """Start the first child now, so that it imports `modules` while the launcher imports its own.
+
+    This is for a program that makes a single call. It then starts no fork server, since no later call would gain.
+    """
+    global _uses_fork_server
+    _uses_fork_server = False
     if available_cores() > 1:
-        with suppress(OSError):  # the pool meets it again, and then it is reported
+        with suppress(OSError):  # the pool meets the failure again, and reports it
             _started_early.append(_spawn(*modules))
 
 
+def _start_quickly() -> _Started:
+    """Start a child in the quickest way that is open."""
+    with suppress(IndexError):
+        return _started_early.pop()
+    if _uses_fork_server:
+        with suppress(OSError):  # as when the server has just ended
+            return _fork()
+    return _spawn()
+
+
 class ChildProcess:
-    """Started on first use, and again after it dies. One thread uses it; any may `stop` it or call `watch`."""
+    """One place in a pool. Its process is started on first use, and again after it dies.
+
+    One thread at a time runs tasks on it. Any thread may call `stop` or `watch`.
+    """
 
     def __init__(self, make_worker: MakeWorker) -> None:
         self._make_worker = make_worker
-        self._process: Any = None
-        self._is_stopped = self._is_starting = self._has_hung = False
-        self._silence: float | None = None  # seconds, while a reply is awaited
+        self._started: _Started | None = None
+        self._is_stopped = False
+        self._is_starting = False
+        self._has_hung = False
+        self._silent_seconds: float | None = None  # since the last heartbeat; None unless a reply is awaited
         self._lock = threading.Lock()
 
-    def start(self) -> None:
+    def start(self) -> _Started:
+        """Return the running process, after starting one and having it make its worker if there is none."""
         with self._lock:
             if self._is_stopped:
                 raise SignreelError("the run was stopped")
-            if self._process and self._process.poll() is None:
-                return
+            if self._started and self._started.process.poll() is None:
+                return self._started
             self.close()
-            self._is_starting, self._has_hung = True, False
-            try:
-                self._process, self._log = _started_early.pop()
-            except IndexError:
-                self._process, self._log = _spawn()
+            self._is_starting = True
+            self._has_hung = False
+            # After a death the process is a new program, so that no fault of the fork server is blamed on a clip.
+            started = _spawn() if self._started else _start_quickly()
+            self._started = started
         try:
-            self._exchange(self._make_worker)
+            self._exchange(started, self._make_worker)
         except Died:
-            self._log.seek(0)
-            last_words = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-            failure = f"a worker could not start ({'it made no progress' if self._has_hung else self._ending()})"
-            raise Died(SignreelError(f"{failure}: {last_words}" if last_words else failure)) from None
+            raise Died(self._failure_to_start(started)) from None
         except Exception:
-            self._kill()
+            started.kill()
             raise
         self._is_starting = False
+        return started
 
     def run(self, task: Any) -> Any:
-        self.start()
-        return self._exchange(task)
+        """Return the worker's result for `task`, or raise what the worker raised, or `Died`."""
+        return self._exchange(self.start(), task)
 
     def watch(self, seconds: float, limit: float) -> None:
-        """Count `seconds` of silence, and end a child that passes `limit`. A clock would also count a suspension."""
-        with self._lock:
-            if (silence := self._silence) is not None:
-                self._silence = silence + seconds
-                if silence > (max(limit, _START_SECONDS) if self._is_starting else limit):
-                    self._has_hung = True
-                    self._process.kill()
+        """Count `seconds` more of silence, and kill the process once its silence passes `limit` seconds.
 
-    def _exchange(self, request: Any) -> Any:
-        self._silence = 0
+        The seconds are counted rather than read from a clock, which would also run while the machine is suspended.
+        """
+        with self._lock:
+            if self._started is None or self._silent_seconds is None:
+                return
+            silent_before = self._silent_seconds
+            self._silent_seconds = silent_before + seconds
+            allowed_seconds = max(limit, _START_SECONDS) if self._is_starting else limit
+            if silent_before > allowed_seconds:
+                self._has_hung = True
+                self._started.process.kill()
+
+    def _exchange(self, started: _Started, request: Any) -> Any:
+        """Send one request and return its reply. A reply that is an exception is raised."""
+        self._silent_seconds = 0
         try:
-            pickle.dump(request, self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
-            while (reply := pickle.load(self._process.stdout)) is HEARTBEAT:
-                self._silence = 0
+            pickle.dump(request, started.process.stdin, pickle.HIGHEST_PROTOCOL)
+            started.process.stdin.flush()
+            reply = pickle.load(started.process.stdout)
+            while reply is HEARTBEAT:
+                self._silent_seconds = 0
+                reply = pickle.load(started.process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
-            self._kill()
+            started.kill()
             if self._is_stopped:
                 raise SignreelError("the run was stopped") from None
-            raise Died(self._verdict()) from None
+            raise Died(self._verdict(started)) from None
         finally:
             with self._lock:  # or `watch` could write its count over this, and end an idle child
-                self._silence = None
+                self._silent_seconds = None
         if isinstance(reply, Exception):
             raise reply
         return reply
 
-    def _ending(self) -> str:
-        status = self._process.returncode
-        return signal.Signals(-status).name if status < 0 else f"exit status {status}"
+    def _failure_to_start(self, started: _Started) -> SignreelError:
+        cause = "it made no progress" if self._has_hung else started.ending
+        failure = f"a worker could not start ({cause})"
+        last_words = started.last_words()
+        return SignreelError(f"{failure}: {last_words}" if last_words else failure)
 
-    def _verdict(self) -> ClipRejected | SignreelError:
+    def _verdict(self, started: _Started) -> ClipRejected | SignreelError:
+        """Blame a death on the clip if the process hung or crashed, and on the machine if it was killed."""
         if self._has_hung:
             return ClipRejected(Reason.HUNG, "native code made no progress on it, twice")
-        if self._ending() in _SIGNS_OF_A_CRASH or self._process.returncode >= 0:
-            return ClipRejected(Reason.CRASHED, f"it ended a worker twice ({self._ending()})")
-        return SignreelError(f"workers keep being killed ({self._ending()}); if memory is short, try fewer --workers")
-
-    def _kill(self) -> None:
-        self._process.kill()
-        self._process.wait()
+        if started.ending in _SIGNS_OF_A_CRASH or started.process.returncode >= 0:
+            return ClipRejected(Reason.CRASHED, f"it ended a worker twice ({started.ending})")
+        return SignreelError(f"workers keep being killed ({started.ending}); if memory is short, try fewer --workers")
 
     def close(self) -> None:
-        if self._process:
-            with suppress(OSError), self._process:  # closes its pipes, which may be broken
-                self._log.close()
+        """Close the files of a process that has ended, once no thread reads them."""
+        if self._started:
+            self._started.close()
 
     def stop(self) -> None:
-        """A thread that waits on the child then raises."""
+        """Kill the process for good. A thread that waits for its reply then raises."""
         with self._lock:
             self._is_stopped = True
-            if self._process:
-                self._kill()
+            if self._started:
+                self._started.kill()
 
 
 def result_of(future: Future[T]) -> T:
-    """Waits in short steps, since on Windows Ctrl-C takes effect only once a wait has ended."""
+    """Wait for `future` in short steps, since on Windows Ctrl-C takes effect only once a wait has ended."""
     while not future.done():
         wait([future], HEARTBEAT_SECONDS)
     return future.result()
@@ -175,6 +259,7 @@ class ChildPool:
         self.on_result: Callable[[int], object] = lambda clips: None
         self.on_failure: Callable[[Exception], object] | None = None  # for whoever uses the results to call
         self._children = [ChildProcess(make_worker) for _ in range(size)]
+        # The child that was used last is used next, so that a small run starts few.
         self._idle: queue.LifoQueue[ChildProcess] = queue.LifoQueue()
         for child in self._children:
             self._idle.put(child)
@@ -187,42 +272,56 @@ class ChildPool:
         return self._closed.is_set()
 
     def _watch(self, hang_seconds: float) -> None:
+        """Kill each child that stays silent for `hang_seconds`, until the pool is closed."""
         while not self._closed.wait(HEARTBEAT_SECONDS):
             for child in self._children:
                 child.watch(HEARTBEAT_SECONDS, hang_seconds)
 
     @contextmanager
     def starting(self, tasks: int) -> Iterator[None]:
-        """Starts children for that many tasks meanwhile. A failure to start is met again by the first task."""
-        starts = [self._threads.submit(self._with_child, ChildProcess.start) for _ in range(min(tasks, self.size))]
+        """Start children for that many tasks while the block runs. The first task meets any failure again."""
+        starts = [self._threads.submit(self._start_child) for _ in range(min(tasks, self.size))]
         yield
         for start in starts:  # or a task would find them all busy, and start another
             with suppress(Exception):
                 result_of(start)
 
-    def _with_child(self, action: Callable[[ChildProcess], Any]) -> Any:
+    @contextmanager
+    def _idle_child(self) -> Iterator[ChildProcess]:
+        """Lend a child that no other thread is using."""
         child = self._idle.get()
         try:
-            return action(child)
+            yield child
         finally:
             self._idle.put(child)
 
-    def _run(self, task: Any) -> Any:
-        try:
+    def _start_child(self) -> None:
+        with self._idle_child() as child:
+            child.start()
+
+    def _run_with_retry(self, task: Any) -> Any:
+        """Run a task, and run it again if its child dies, since one death may be the machine's doing."""
+        with self._idle_child() as child:
             try:
-                result = self._with_child(lambda child: child.run(task))
-            except Died:  # once may be the machine's doing
-                result = self._with_child(lambda child: child.run(task))
+                return child.run(task)
+            except Died:
+                return child.run(task)
+
+    def _run(self, task: Any) -> Any:
+        """Return a task's result or its ClipRejected. Any other failure is raised."""
+        try:
+            result = self._run_with_retry(task)
         except ClipRejected as rejection:
             result = rejection
         except Died as death:
-            if isinstance(result := death.verdict, SignreelError):
-                raise result from None
+            if isinstance(death.verdict, SignreelError):
+                raise death.verdict from None
+            result = death.verdict
         self.on_result(1)
         return result
 
     def map(self, tasks: Iterable[Any]) -> Iterator[Any]:
-        """Each task's result or ClipRejected, in order. Only a few finished results are held at a time."""
+        """Yield each task's result or its ClipRejected, in order. Only a few finished results are held at a time."""
         pending: deque[Future[Any]] = deque()
         try:
             for task in tasks:
@@ -236,6 +335,7 @@ class ChildPool:
                 future.cancel()
 
     def close(self) -> None:
+        """Kill the children at once. Tasks that are unfinished then fail."""
         self._closed.set()
         for child in self._children:
             child.stop()
@@ -245,18 +345,20 @@ class ChildPool:
 
 
 @dataclass
-class _Users:
+class _OpenPool:
+    """The pool that a `SharedPool` stands for in this process."""
+
     pool: ChildPool
-    users: int = 0
-    uses: int = 0
+    users: int = 0  # how many `opened` blocks are running now
+    times_opened: int = 0
 
 
-_pools: dict[str, _Users] = {}
-_lock = threading.Lock()
+_open_pools: dict[str, _OpenPool] = {}  # by `SharedPool.run_id`
+_open_pools_lock = threading.Lock()
 
 
 def _cores_of_this_process() -> int:
-    """Several of Dask's workers may share a machine, and each knows its part."""
+    """Return the threads of the Dask worker that this is, since several may share a machine, or else all the cores."""
     with suppress(KeyError, ValueError):
         return sys.modules["distributed"].get_worker().state.nthreads
     return available_cores()
@@ -273,25 +375,28 @@ class SharedPool:
 
     @contextmanager
     def opened(self) -> Iterator[ChildPool]:
-        with _lock:
-            if self.run_id not in _pools:
+        """Yield this process's pool, which is made on first use and closed once it has lingered unused."""
+        with _open_pools_lock:
+            if self.run_id not in _open_pools:
                 size = self.workers or _cores_of_this_process()
-                _pools[self.run_id] = _Users(ChildPool(self.make_worker, size, self.hang_seconds))
-            shared = _pools[self.run_id]
-            shared.users, shared.uses = shared.users + 1, shared.uses + 1
+                _open_pools[self.run_id] = _OpenPool(ChildPool(self.make_worker, size, self.hang_seconds))
+            shared = _open_pools[self.run_id]
+            shared.users += 1
+            shared.times_opened += 1
         try:
             yield shared.pool
         finally:
-            with _lock:
+            with _open_pools_lock:
                 shared.users -= 1
                 if not shared.users:
-                    timer = threading.Timer(LINGER_SECONDS, self._release, (shared, shared.uses))
+                    timer = threading.Timer(LINGER_SECONDS, self._close_if_unused, (shared, shared.times_opened))
                     timer.daemon = True
                     timer.start()
 
-    def _release(self, shared: _Users, uses: int) -> None:
-        with _lock:
-            if shared.uses != uses:
+    def _close_if_unused(self, shared: _OpenPool, times_opened: int) -> None:
+        """Close the pool, unless it has been opened again since its count was `times_opened`."""
+        with _open_pools_lock:
+            if shared.times_opened != times_opened:
                 return
-            del _pools[self.run_id]
+            del _open_pools[self.run_id]
         shared.pool.close()
