@@ -1,13 +1,15 @@
 """Small footage and sets for tests."""
 
 import csv
+import io
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
 import zlib
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
 
@@ -15,8 +17,10 @@ import av
 import cv2
 import numpy as np
 import psutil
+from filelock import FileLock
 
 import signreel
+from signreel.cli.main import main
 from signreel.datasets.record import ClipRecord
 from signreel.media.images import encode_image
 from signreel.options import KeepOptions
@@ -115,7 +119,19 @@ def motion_of(frames, kind="steadied", rate=25):
     return stream.finish([index / rate for index in range(len(greys))])
 
 
+def run_main(*args, cwd="."):
+    """Run a command line in this process, which takes two seconds less than `run_cli`, and return the same."""
+    arguments = list(map(str, args))
+    stdout = io.TextIOWrapper(io.BytesIO(), "utf-8")  # `main` reconfigures it, which a StringIO does not allow
+    stderr = io.StringIO()
+    with chdir(cwd), redirect_stdout(stdout), redirect_stderr(stderr):
+        status = main(arguments)
+    stdout.seek(0)
+    return subprocess.CompletedProcess(arguments, status, stdout.read(), stderr.getvalue())
+
+
 def run_cli(*args, **options):
+    """Run a command line in a new process, for a test that is about the process."""
     command = [sys.executable, "-m", "signreel", *map(str, args)]
     return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
@@ -216,6 +232,22 @@ def files_with(folder, *contents):
     """Those below `folder` that have any of `contents` in their bytes or their paths."""
     files = {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     return [name for name, held in files.items() if any(each in held or each in name.encode() for each in contents)]
+
+
+def made_once(tmp_path_factory, name, make):
+    """Return the folder that `make(folder)` fills, which only the first of pytest-xdist's workers to ask does."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent  # the one that the workers share
+    folder = root / name
+    finished = root / f"{name}.finished"
+    with FileLock(root / f"{name}.lock"):
+        if not finished.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            finished.touch()
+    return folder
 
 
 def hub_copy(folder, to):
