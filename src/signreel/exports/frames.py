@@ -1,18 +1,20 @@
-"""Writes a set's frames and tables in PHOENIX's own layout, for training code that expects it."""
+"""Write a set's frames and tables in PHOENIX's own layout, for training code that expects it.
+
+PHOENIX-2014 and PHOENIX-2014T name their files and columns differently. A clip's `extra` shows which it is from.
+"""
 
 import json
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 import numpy as np
 
 from signreel import storage
-from signreel.exports import Written, file_name
+from signreel.exports import Written
+from signreel.exports.naming import file_name
 from signreel.media.images import decode_image, encode_image
-from signreel.sets.columns import pictures_in
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard
@@ -21,13 +23,15 @@ from signreel.storage.local import PARTIAL_NAME
 
 SUBFOLDER = ""
 
-_PHOENIX_T = "PHOENIX-2014-T."
+_TABLE_PREFIX_2014T = "PHOENIX-2014-T."
+_HEADER_2014 = "id|folder|signer|annotation"
+_HEADER_2014T = "name|video|start|end|speaker|orth|translation"
+# This matches a frame of either corpus, or a frame that a killed run left half written.
 _FRAME_FILE = re.compile(rf"images\d{{4,}}\.png|1/[^/]+\.avi_pid0_fn\d{{6}}-0\.png|(1/)?{PARTIAL_NAME.pattern}")
-_HEADERS = {False: "id|folder|signer|annotation", True: "name|video|start|end|speaker|orth|translation"}
 
 
 def check(columns: Collection[str]) -> None:
-    """It needs no extra, and `scenes` always keeps frames."""
+    """Accept any columns, since `scenes` always keeps frames. This format needs no extra."""
 
 
 def _is_2014t(extra: Mapping[str, object]) -> bool:
@@ -35,7 +39,7 @@ def _is_2014t(extra: Mapping[str, object]) -> bool:
 
 
 def _table_path(split: str, extra: Mapping[str, object]) -> str:
-    prefix = _PHOENIX_T if _is_2014t(extra) else ""
+    prefix = _TABLE_PREFIX_2014T if _is_2014t(extra) else ""
     return f"{PHOENIX_TABLES}/{prefix}{split}.corpus.csv"
 
 
@@ -44,28 +48,38 @@ def _clip_folder(clip: Entry) -> str:
 
 
 def _frame_file(clip_id: str, extra: Mapping[str, object], index: int) -> str:
+    """Return the path of a frame from its clip's folder."""
     if _is_2014t(extra):
         return f"images{index + 1:04d}.png"
     video = re.sub(r"_default-\d+$", "", file_name(clip_id))
     return f"1/{video}.avi_pid0_fn{index:06d}-0.png"
 
 
+def _has_first_frame(folder: str, shard: Shard, position: int, clip: Entry) -> bool:
+    """Say whether the clip's first frame lies where this layout would put it, with the same pixels as in the shard."""
+    location = storage.join(folder, _clip_folder(clip), _frame_file(clip.id, json.loads(clip.extra), 0))
+    if not storage.find(location):
+        return False
+    frames = Clip(read_row(folder, shard, position, ["frames"])).pictures("frames")
+    try:
+        return np.array_equal(decode_image(storage.read_bytes(location)), next(frames.stream()))
+    except ValueError:
+        return False
+
+
 def is_in(folder: str, manifest: Manifest) -> bool:
-    """Say whether the set was written in this layout too. Some clip's own pixels must lie where it would put them."""
+    """Say whether the set in `folder` was written in this layout too, by looking for any one clip's pixels."""
     if not (manifest.settings.swap and storage.find(storage.join(folder, PHOENIX_FRAMES))):
         return False
-    for index in read_indexes(folder, manifest.shards):
-        for position, clip in enumerate(index.entries):
-            location = storage.join(folder, _clip_folder(clip), _frame_file(clip.id, json.loads(clip.extra), 0))
-            if storage.find(location):
-                frames = pictures_in(read_row(folder, index.shard, position, ["frames"])["frames"])
-                with suppress(ValueError):
-                    if np.array_equal(decode_image(storage.read_bytes(location)), next(frames.stream())):
-                        return True
-    return False
+    return any(
+        _has_first_frame(folder, index.shard, position, clip)
+        for index in read_indexes(folder, manifest.shards)
+        for position, clip in enumerate(index.entries)
+    )
 
 
 def _files_below(folder: str) -> Iterator[str]:
+    """Yield the path from `folder` of each file in it, at any depth."""
     for entry in storage.entries(folder):
         if entry.is_folder:
             yield from (f"{entry.name}/{path}" for path in _files_below(storage.join(folder, entry.name)))
@@ -80,7 +94,7 @@ def remove(location: str) -> None:
         storage.remove(location)
         return
     files = list(_files_below(location))
-    frames = list(filter(_FRAME_FILE.fullmatch, files))
+    frames = [file for file in files if _FRAME_FILE.fullmatch(file)]
     if frames == files:
         storage.remove_tree(location)
         return
@@ -89,45 +103,60 @@ def remove(location: str) -> None:
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    """Return the folders of each shard's clips."""
     indexes = (read_index(source, shard) for shard in manifest.shards)
-    return [list(map(_clip_folder, index.entries)) for index in indexes]
+    return [[_clip_folder(clip) for clip in index.entries] for index in indexes]
+
+
+def _png_frames(clip: Clip, image_format: str) -> Iterable[bytes]:
+    """Return the clip's frames as PNG files, which they may be already."""
+    frames = clip.pictures("frames")
+    if image_format == "png":
+        return frames.files
+    return (encode_image(frame, "png") for frame in frames.stream())
+
+
+def _cell(value: object) -> str:
+    """Return a value on one line and without the separator, since the tables have no quoting."""
+    return " ".join(str(value).split()).replace("|", "%7C")
+
+
+def _table_line(clip: Clip) -> str:
+    name = file_name(clip.id)
+    signer = clip.signer or "unknown"
+    if _is_2014t(clip.extra):
+        cells = [name, clip.extra["video"], "-1", "-1", signer, clip.label, clip.extra["translation"]]
+    else:
+        cells = [name, f"{name}/1/*.png", signer, clip.label]
+    return "|".join(map(_cell, cells))
+
+
+def write(source: str, manifest: Manifest, shard: Shard, out: str, folders: list[str]) -> Written:
+    """Write the frames of a shard's clips. For each clip, the receipt has the name of its table and its line there."""
+    rows = []
+    for folder, row in zip(folders, read_rows(source, shard), strict=True):
+        clip = Clip(row)
+        for index, png in enumerate(_png_frames(clip, manifest.settings.image_format)):
+            storage.write_bytes(storage.join(out, folder, _frame_file(clip.id, clip.extra, index)), png)
+        table = posixpath.basename(_table_path(clip.split, clip.extra))
+        rows.append([table, _table_line(clip)])
+    return Written({}, 0, rows)
 
 
 def description_paths(source: str, manifest: Manifest) -> list[str]:
+    """Return the paths of the splits' tables."""
     clips = (clip for shard in manifest.shards for clip in read_index(source, shard).entries)
     return sorted({_table_path(clip.split, json.loads(clip.extra)) for clip in clips})
 
 
-def _cell(text: str) -> str:
-    """The tables have no quoting."""
-    return " ".join(text.split()).replace("|", "%7C")
-
-
-def _write_clip(folder: str, clip: Clip, image_format: str) -> list[str]:
-    """Write a clip's frames. Return the name of its table, and its line there."""
-    pictures = clip.pictures("frames")
-    pngs = pictures.files if image_format == "png" else (encode_image(each, "png") for each in pictures.stream())
-    for index, png in enumerate(pngs):
-        storage.write_bytes(storage.join(folder, _frame_file(clip.id, clip.extra, index)), png)
-    name = file_name(clip.id)
-    said = [clip.signer or "unknown", clip.label]
-    cells = [name, f"{name}/1/*.png", *said]
-    if _is_2014t(clip.extra):
-        cells = [name, clip.extra["video"], "-1", "-1", *said, clip.extra["translation"]]
-    table = posixpath.basename(_table_path(clip.split, clip.extra))
-    return [table, "|".join(_cell(str(cell)) for cell in cells)]
-
-
-def write(source: str, manifest: Manifest, shard: Shard, out: str, folders: list[str]) -> Written:
-    clips, image_format = zip(folders, read_rows(source, shard), strict=True), manifest.settings.image_format
-    return Written({}, 0, [_write_clip(storage.join(out, folder), Clip(row), image_format) for folder, row in clips])
-
-
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
-    tables = defaultdict(list)
-    for table, line in (row for each in written for row in each.rows):
-        tables[table].append(line)
-    return {
-        f"{PHOENIX_TABLES}/{table}": "\n".join([_HEADERS[table.startswith(_PHOENIX_T)], *lines, ""]).encode()
-        for table, lines in tables.items()
-    }
+    """Return the table of each split."""
+    lines_by_table = defaultdict(list)
+    for receipt in written:
+        for table, line in receipt.rows:
+            lines_by_table[table].append(line)
+    contents = {}
+    for table, lines in lines_by_table.items():
+        header = _HEADER_2014T if table.startswith(_TABLE_PREFIX_2014T) else _HEADER_2014
+        contents[f"{PHOENIX_TABLES}/{table}"] = "\n".join([header, *lines, ""]).encode()
+    return contents

@@ -1,38 +1,53 @@
-"""Writes each clip's landmarks as a `.pose` file, laid out as `pose-format` lays out MediaPipe Holistic's."""
+"""Write each clip's landmarks as a `.pose` file, laid out as `pose-format` lays out MediaPipe Holistic's."""
 
 import hashlib
 import struct
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.exports import Written, file_name
+from signreel.exports import Written
+from signreel.exports.naming import distinct_file_names
 from signreel.sets.fates import as_csv
-from signreel.sets.loading import Clip
+from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import read_index, read_row
-from signreel.vision.landmarks.points import BODY_NAMES, HAND_NAMES, LIMBS, PARTS
+from signreel.sets.shards import read_row
+from signreel.vision.landmarks.points import BODY_NAMES, HAND_NAMES, LIMBS, PARTS, Landmarks
 
 SUBFOLDER = "pose"
 HOW_TO_READ = "clips.csv, beside the .pose files, has each one's id, split and label"
 
-_VERSION = 0.2
-_TABLE, _TABLE_COLUMNS = "clips.csv", ("file", "id", "split", "label", "signer")
-_READ = [*_TABLE_COLUMNS[1:], "source", "width", "height", "times", "landmarks"]
-_FRAME_RATE = 25  # of a single frame that states none
-# Each one's part, its points' names and its colour.
-_COMPONENTS = {
-    "POSE_LANDMARKS": ("body", BODY_NAMES, (255, 0, 0)),
-    "FACE_LANDMARKS": ("face", list(map(str, range(PARTS["face"]))), (128, 0, 0)),
-    "LEFT_HAND_LANDMARKS": ("left_hand", HAND_NAMES, (0, 160, 0)),
-    "RIGHT_HAND_LANDMARKS": ("right_hand", HAND_NAMES, (0, 0, 255)),
-    "POSE_WORLD_LANDMARKS": ("body", BODY_NAMES, (255, 0, 0)),
-}
+_POSE_VERSION = 0.2
+_TABLE = "clips.csv"
+_TABLE_HEADER = ("file", "id", "split", "label", "signer")
+_COLUMNS_READ = ("id", "split", "label", "signer", "source", "width", "height", "times", "landmarks")
+_DEFAULT_FRAME_RATE = 25  # for a clip of a single frame whose original states no rate
+
+
+class _Component(NamedTuple):
+    """A component is one group of points in a `.pose` file."""
+
+    name: str
+    part: str  # signreel's name for the points
+    point_names: Sequence[str]
+    colour: tuple[int, int, int]
+
+
+_COMPONENTS = (
+    _Component("POSE_LANDMARKS", "body", BODY_NAMES, (255, 0, 0)),
+    _Component("FACE_LANDMARKS", "face", [str(number) for number in range(PARTS["face"])], (128, 0, 0)),
+    _Component("LEFT_HAND_LANDMARKS", "left_hand", HAND_NAMES, (0, 160, 0)),
+    _Component("RIGHT_HAND_LANDMARKS", "right_hand", HAND_NAMES, (0, 0, 255)),
+    _Component("POSE_WORLD_LANDMARKS", "body", BODY_NAMES, (255, 0, 0)),
+)
 
 
 def check(columns: Collection[str]) -> None:
+    """Raise UsageError if the set keeps no landmarks."""
     if "landmarks" not in columns:
         raise UsageError(
             "a pose export needs landmarks; add landmarks to --keep, or delete the set's pose folder if it has one"
@@ -40,63 +55,99 @@ def check(columns: Collection[str]) -> None:
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
-    taken, indexes = set[str](), (read_index(source, shard) for shard in manifest.shards)
-    return [[f"{file_name(clip.id, taken)}.pose" for clip in index.entries] for index in indexes]
+    """Return the names of each shard's files, one for each clip."""
+    names = (f"{name}.pose" for name in distinct_file_names(Clips(source, manifest).ids))
+    return [list(islice(names, shard.clips)) for shard in manifest.shards]
 
 
-def _text(text: str) -> bytes:
+def _packed_text(text: str) -> bytes:
     return struct.pack("<H", len(text)) + text.encode()
 
 
-def _component(name: str) -> bytes:
-    part, points, colour = _COMPONENTS[name]
-    counts = struct.pack("<3H", len(points), len(LIMBS[part]), 1)
+def _packed_component(component: _Component) -> bytes:
+    limbs = LIMBS[component.part]
+    colours = [component.colour]
     return b"".join(
         [
-            _text(name),
-            _text("XYZC"),
-            counts,
-            *map(_text, points),
-            np.array([*np.ravel(LIMBS[part]), *colour], "<u2").tobytes(),
+            _packed_text(component.name),
+            _packed_text("XYZC"),
+            struct.pack("<3H", len(component.point_names), len(limbs), len(colours)),
+            *map(_packed_text, component.point_names),
+            np.array(limbs, "<u2").tobytes(),
+            np.array(colours, "<u2").tobytes(),
         ]
     )
 
 
-_HEADER_END = struct.pack("<H", len(_COMPONENTS)) + b"".join(map(_component, _COMPONENTS))
+_PACKED_COMPONENTS = struct.pack("<H", len(_COMPONENTS)) + b"".join(map(_packed_component, _COMPONENTS))
+
+
+def _points(landmarks: Landmarks, width: int, height: int) -> np.ndarray:
+    """Return the (T, points, 3) points of all the components, with zeros for what was not found.
+
+    As in `pose-format`, z is a share of the width, and the world's x and y are multiplied by the frame's size.
+    """
+    in_picture = [landmarks[part] / (1, 1, width) for part in ("body", "face", "left_hand", "right_hand")]
+    in_world = landmarks.world * np.array([width, height, 1])
+    return np.nan_to_num(np.concatenate([*in_picture, in_world], axis=1))
+
+
+def _confidences(landmarks: Landmarks) -> np.ndarray:
+    """Return (T, points) confidences: the visibility of the body's points, and 1 or 0 for the other parts'."""
+    confidences = []
+    for component in _COMPONENTS:
+        if component.part == "body":
+            confidences.append(landmarks.visibility)
+        else:
+            is_found = landmarks.found(component.part)
+            confidences.append(is_found[:, None].repeat(len(component.point_names), axis=1))
+    return np.concatenate(confidences, axis=1)
+
+
+def _frame_rate(clip: Clip) -> float:
+    """Return the clip's mean rate, since a `.pose` file has no time for each frame."""
+    seconds = clip.times[-1] - clip.times[0]
+    if seconds > 0:
+        return (len(clip.times) - 1) / seconds
+    return clip.source.frame_rate or _DEFAULT_FRAME_RATE
 
 
 def _pose_file(clip: Clip) -> bytes:
-    """As there, z is a share of the width, and the world's x and y are multiplied by the frame's size."""
-    found, times = clip.landmarks, clip.times
-    assert found
-    parts = [part for part, _, _ in _COMPONENTS.values()][:-1]
-    points = [*(found[part] / (1, 1, clip.width) for part in parts), found.world * (clip.width, clip.height, 1)]
-    confidences = [found.found(part)[:, None].repeat(PARTS[part], axis=1) for part in parts[1:]]
-    rate = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else clip.source.frame_rate or _FRAME_RATE
+    landmarks = clip["landmarks"]
+    depth = 0
+    people = 1
     return b"".join(
         [
-            struct.pack("<f3H", _VERSION, clip.width, clip.height, 0),
-            _HEADER_END,
-            struct.pack("<fIH", rate, len(times), 1),
-            np.nan_to_num(np.concatenate(points, axis=1)).astype("<f4").tobytes(),
-            np.concatenate([found.visibility, *confidences, found.visibility], axis=1).astype("<f4").tobytes(),
+            struct.pack("<f3H", _POSE_VERSION, clip.width, clip.height, depth),
+            _PACKED_COMPONENTS,
+            struct.pack("<fIH", _frame_rate(clip), len(clip.times), people),
+            _points(landmarks, clip.width, clip.height).astype("<f4").tobytes(),
+            _confidences(landmarks).astype("<f4").tobytes(),
         ]
     )
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
-    rows, hashes, size = [], {}, 0
+    """Write the file of each of a shard's clips. The receipt has their lines of clips.csv."""
+    rows = []
+    hashes = {}
+    size_bytes = 0
     for position, name in enumerate(names):
-        clip = Clip(read_row(source, shard, position, _READ))
-        storage.write_bytes(storage.join(out, name), content := _pose_file(clip))
-        hashes[name], size = hashlib.sha256(content).hexdigest(), size + len(content)
+        clip = Clip(read_row(source, shard, position, _COLUMNS_READ))
+        content = _pose_file(clip)
+        storage.write_bytes(storage.join(out, name), content)
+        hashes[name] = hashlib.sha256(content).hexdigest()
+        size_bytes += len(content)
         rows.append([name, clip.id, clip.split, clip.label, clip.signer or ""])
-    return Written(hashes, size, rows)
+    return Written(hashes, size_bytes, rows)
 
 
 def description_paths(source: str, manifest: Manifest) -> list[str]:
+    """Return the name of the table of clips."""
     return [_TABLE]
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
-    return {_TABLE: as_csv([_TABLE_COLUMNS, *(row for each in written for row in each.rows)])}
+    """Return the table that gives each file's id, split, label and signer."""
+    rows = [row for receipt in written for row in receipt.rows]
+    return {_TABLE: as_csv([_TABLE_HEADER, *rows])}

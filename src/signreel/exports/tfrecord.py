@@ -1,4 +1,8 @@
-"""Writes a set as a TFDS dataset, with one TFRecord file for each shard. It needs TFDS, but no TensorFlow."""
+"""Write a set as a TFDS dataset, with one TFRecord file for each shard. This needs TFDS, but no TensorFlow.
+
+TFDS would copy a clip's pictures and prior five times as it serialises them. So it is given only the rest of a clip,
+and the protocol buffer of those two is built here, as a list of pieces that are never joined.
+"""
 
 import importlib.util
 import struct
@@ -6,153 +10,176 @@ import tempfile
 import threading
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.exports import Written, is_pictures, numbered, pictures_of, plain_row
-from signreel.media.pictures import Pictures
-from signreel.sets.columns import Column, Row
+from signreel.exports import Written
+from signreel.exports.naming import numbered
+from signreel.exports.reading import ExportedClip, PictureFiles
+from signreel.sets.kinds.base import Feature, Features
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import Hashing, columns_of
-from signreel.settings import Settings
+from signreel.sets.shards import HashingWriter
 
 SUBFOLDER = ""
 HOW_TO_READ = "read them with tfds.builder_from_directory({out!r})"
 
+_Pieces = list[bytes | pa.Buffer]  # the bytes of a protocol buffer, in order
+
 _DESCRIPTIONS = ("features.json", "dataset_info.json")
-_BYTES, _INTEGERS = 1, 3  # the fields of a tf.train.Feature
-_CRC_BYTES = 2**20
+_NATIVE_DTYPES = ("bool", "int32", "int64", "float32")  # a tf.train.Feature holds these exactly
 _IMPORTING = threading.Lock()  # TFDS imports lazily, and not safely from two threads
+
+# These are the numbers of the fields in TensorFlow's example.proto and feature.proto.
+_EXAMPLE_FEATURES = 1
+_FEATURES_ENTRY = 1
+_ENTRY_NAME = 1
+_ENTRY_FEATURE = 2
+_FEATURE_BYTES = 1
+_FEATURE_INTEGERS = 3
+_LIST_VALUE = 1
+
+_LENGTH_DELIMITED = 2  # the wire type of bytes and of messages
+_VARINT_GOES_ON = 0x80  # this bit is set in every byte of a varint but the last
+_CRC_CHUNK_BYTES = 2**20
+_CRC_MASK = 0xA282EAD8
 
 
 def check(columns: Collection[str]) -> None:
+    """Raise UsageError if the libraries are missing. Any columns will do."""
     if not all(map(importlib.util.find_spec, ("tensorflow_datasets", "google_crc32c"))):
         raise UsageError("TFRecord needs signreel's [tfds] extra (pip install tensorflow-datasets google-crc32c)")
 
 
-def _features(columns: list[Column], settings: Settings, *, only_small: bool = False) -> Any:
-    from tensorflow_datasets.core import features
+def _tfds_member(feature: Feature) -> Any:
+    """Return the TFDS feature of a single value, or of one member of a sequence."""
+    from tensorflow_datasets.core import features as tfds
 
-    text, sequence = features.Text, features.Sequence
+    if feature.dtype == "string":
+        return tfds.Text()
+    if feature.dtype == "image":
+        return tfds.Image(shape=feature.shape)
+    if feature.dtype == "video":
+        return tfds.Tensor(shape=(), dtype=np.object_)  # TFDS's own Video would store a PNG of each frame
+    dtype = np.dtype(feature.dtype).type
+    if feature.dtype in _NATIVE_DTYPES and (feature.is_sequence or not feature.shape):
+        return tfds.Tensor(shape=feature.shape, dtype=dtype) if feature.shape else dtype
+    # Without an encoding, TFDS stores every float as float32.
+    return tfds.Tensor(shape=feature.shape, dtype=dtype, encoding=tfds.Encoding.BYTES)
 
-    def exact(dtype: str, *shape: int | None) -> Any:
-        """Without an encoding, TFDS stores every float as float32."""
-        return features.Tensor(shape=shape, dtype=np.dtype(dtype).type, encoding=features.Encoding.BYTES)
 
-    greys, number = sequence(features.Image(shape=(None, None, 1))), exact("float64")
-    mp4 = features.Tensor(shape=(), dtype=np.object_)  # TFDS's own Video would store a PNG of each frame
-    by_codec = {
-        "video": mp4,
-        "speed_video": {"scales": sequence(np.float32), **({} if only_small else {"maps": mp4})},
-        "json": text(),
-        "box": exact("float64", 4),
-        "source": {"path": text(), "start": number, "end": number, "frame_rate": number, "sha256": text()},
-        "scene": {"name": text(), "category": text(), "sha256": text()},
-        # Tubes lie end to end, with their `lengths`: TFDS cannot write a ragged feature without TensorFlow.
-        "tubes": {
-            "score": sequence(np.float32),
-            "lengths": sequence(np.int32),
-            "frames": sequence(np.int32),
-            "boxes": sequence(features.Tensor(shape=(4,), dtype=np.float32)),
-        },
-        "masks": greys,
-        "speed_maps": {"scales": sequence(np.float32), **({} if only_small else {"maps": greys})},
-    }
+def _tfds_features(declared: Mapping[str, Features], *, with_pictures: bool) -> dict[str, Any]:
+    """Turn the features that kinds of column declare into TFDS's own."""
+    from tensorflow_datasets.core import features as tfds
 
-    def feature(column: Column, side: int | None) -> Any:
-        if column.fields:
-            return features_of(column.fields, settings.crop_size)
-        if column.dtype == "pictures":
-            return sequence(features.Image(shape=(side, side, 3)))
-        if column.dtype == "string":
-            return sequence(text()) if column.shape else text()
-        if column.dtype in ("bool", "int32", "int64", "float32") and not column.shape:
-            return np.dtype(column.dtype).type
-        return by_codec[column.dtype] if column.codec else exact(column.dtype, *column.shape)
+    converted: dict[str, Any] = {}
+    for name, feature in declared.items():
+        if not isinstance(feature, Feature):
+            converted[name] = _tfds_features(feature, with_pictures=with_pictures)
+        elif with_pictures or not feature.is_pictures:
+            member = _tfds_member(feature)
+            converted[name] = tfds.Sequence(member) if feature.is_sequence else member
+    return converted
 
-    def features_of(its: Sequence[Column], side: int | None) -> dict[str, Any]:
-        return {each.name: feature(each, side) for each in its if not (only_small and is_pictures(each))}
 
-    named = features_of(columns, settings.size if settings.view in ("signer", "body", "face") else None)
-    if "motion" in named and not only_small:
-        named["prior"] = features.Tensor(shape=(None, None, None), dtype=np.float16, encoding=features.Encoding.ZLIB)
-    return features.FeaturesDict(named)
+def _clip_features(manifest: Manifest, *, with_pictures: bool) -> Any:
+    """Return the FeaturesDict of a whole clip, or of a clip without its pictures and its prior."""
+    from tensorflow_datasets.core import features as tfds
+
+    declared = {column.name: column.kind.features(manifest.settings) for column in manifest.columns}
+    features = _tfds_features(declared, with_pictures=with_pictures)
+    if with_pictures and "motion" in features:
+        features["prior"] = tfds.Tensor(shape=(None, None, None), dtype=np.float16, encoding=tfds.Encoding.ZLIB)
+    return tfds.FeaturesDict(features)
 
 
 def _varint(value: int) -> bytes:
-    digits = [value >> shift & 127 for shift in range(0, value.bit_length() or 1, 7)]
-    return bytes([*(digit | 128 for digit in digits[:-1]), digits[-1]])
+    """Encode a number as protocol buffers do: seven bits in each byte, the lowest first."""
+    encoded = bytearray()
+    while value >= _VARINT_GOES_ON:
+        value, low_bits = divmod(value, _VARINT_GOES_ON)
+        encoded.append(low_bits | _VARINT_GOES_ON)
+    encoded.append(value)
+    return bytes(encoded)
 
 
-def _field(number: int, pieces: list[Any]) -> list[Any]:
-    """Of a protocol buffer."""
-    return [bytes([number << 3 | 2]) + _varint(sum(map(len, pieces))), *pieces]
+def _field(number: int, content: _Pieces) -> _Pieces:
+    """Return a field of a protocol buffer: its tag, the length of `content`, and the content."""
+    tag = _varint(number << 3 | _LENGTH_DELIMITED)
+    return [tag + _varint(sum(map(len, content))), *content]
 
 
-def _feature(name: str, kind: int, values: list[list[Any]]) -> list[Any]:
-    listed = [piece for value in values for piece in _field(1, value)]
-    return _field(1, [*_field(1, [name.encode()]), *_field(2, _field(kind, listed))])
+def _content_of(field: bytes) -> bytes:
+    """Return a field without its one-byte tag and its length."""
+    last_of_length = 1
+    while field[last_of_length] & _VARINT_GOES_ON:
+        last_of_length += 1
+    return field[last_of_length + 1 :]
 
 
-def _all_but_frames(row: Row, small_features: Any) -> list[Any]:
-    pieces, pictures = [], {f"crops/{part}/frames": crop.pop("frames") for part, crop in row.get("crops", {}).items()}
-    if (prior := row.pop("prior", None)) is not None:
-        packer = zlib.compressobj()
-        pieces += _feature("prior/shape", _INTEGERS, [list(map(_varint, prior.shape))])
-        pieces += _feature("prior/value", _BYTES, [[*map(packer.compress, prior), packer.flush()]])
-        pictures["motion/maps"] = row["motion"].pop("maps")
-    for name, encoded in pictures.items():
-        pieces += _feature(name, _BYTES, [[file] for file in Pictures(encoded).files])
-    small = small_features.serialize_example(row)
-    return [small[next(at for at in range(1, 11) if small[at] < 128) + 1 :], *pieces]  # less its tag and length
+def _named_feature(name: str, list_number: int, values: Iterable[_Pieces]) -> _Pieces:
+    """Return one entry of an example's features. `list_number` says whether the values are bytes or integers."""
+    listed = [piece for value in values for piece in _field(_LIST_VALUE, value)]
+    feature = _field(list_number, listed)
+    entry = _field(_ENTRY_NAME, [name.encode()]) + _field(_ENTRY_FEATURE, feature)
+    return _field(_FEATURES_ENTRY, entry)
 
 
-def _example(place: tuple[str, Shard, int], columns: list[Column], small_features: Any) -> list[Any]:
-    """A tf.train.Example, in pieces. TFDS would copy the pictures and the prior five times, so they are added here."""
-    pieces = _all_but_frames(plain_row(*place, columns), small_features)
-    for column in filter(is_pictures, columns):
-        pieces += _feature(column.name, _BYTES, [[file] for file in pictures_of(*place, column.name)])
-    return _field(1, pieces)
+def _pictures_feature(pictures: PictureFiles) -> _Pieces:
+    return _named_feature("/".join(pictures.keys), _FEATURE_BYTES, ([file] for file in pictures.files))
 
 
-def _write_record(file: Hashing, pieces: list[Any]) -> None:
+def _prior_features(prior: np.ndarray) -> _Pieces:
+    """Return the two features in which TFDS keeps a tensor under zlib. The frames are compressed one by one."""
+    compressor = zlib.compressobj()
+    compressed: _Pieces = [compressor.compress(frame) for frame in prior]
+    compressed.append(compressor.flush())
+    sides: _Pieces = [_varint(side) for side in prior.shape]
+    shape = _named_feature("prior/shape", _FEATURE_INTEGERS, [sides])
+    return shape + _named_feature("prior/value", _FEATURE_BYTES, [compressed])
+
+
+def _other_features(clip: ExportedClip, small_features: Any) -> _Pieces:
+    """Return the features of all but the clip's picture columns."""
+    values, inner_pictures = clip.other_columns()
+    prior = values.pop("prior", None)
+    pieces: _Pieces = [_content_of(small_features.serialize_example(values))]
+    if prior is not None:
+        pieces += _prior_features(prior)
+    for pictures in sorted(inner_pictures, key=lambda series: series.keys[0]):  # by the names of their columns
+        pieces += _pictures_feature(pictures)
+    return pieces
+
+
+def _example(clip: ExportedClip, small_features: Any) -> _Pieces:
+    """Return a clip as a tf.train.Example."""
+    pieces = _other_features(clip, small_features)
+    for pictures in clip.picture_columns():
+        pieces += _pictures_feature(pictures)
+    return _field(_EXAMPLE_FEATURES, pieces)
+
+
+def _write_with_checksum(file: HashingWriter, pieces: _Pieces) -> None:
+    """Write the pieces, and then their CRC32C as TFRecord masks it."""
     import google_crc32c
 
-    for part in ([struct.pack("<Q", sum(map(len, pieces)))], pieces):
-        crc = 0
-        for piece in part:
-            for at in range(0, len(piece), _CRC_BYTES):  # it takes nothing but bytes
-                crc = google_crc32c.extend(crc, bytes(piece[at : at + _CRC_BYTES]))
-            file.write(piece)
-        file.write(struct.pack("<I", (((crc >> 15) | (crc << 17)) + 0xA282EAD8) & 0xFFFFFFFF))
+    crc = 0
+    for piece in pieces:
+        for start in range(0, len(piece), _CRC_CHUNK_BYTES):  # the library takes only bytes, so a piece is copied
+            crc = google_crc32c.extend(crc, bytes(piece[start : start + _CRC_CHUNK_BYTES]))
+        file.write(piece)
+    rotated = (crc >> 15) | (crc << 17)
+    file.write(struct.pack("<I", (rotated + _CRC_MASK) & 0xFFFFFFFF))
 
 
-def _description_files(features: Any, splits: dict[str, list[Shard]], sizes: Counter[str]) -> dict[str, bytes]:
-    """TFDS writes them to a local folder, since it would need TensorFlow to reach any other."""
-    from tensorflow_datasets.core import SplitInfo
-    from tensorflow_datasets.core.folder_dataset import write_metadata
-    from tensorflow_datasets.core.utils import gcs_utils
-
-    gcs_utils._is_gcs_disabled = True  # or it asks Google's bucket whether it knows a dataset of this name
-    infos = [SplitInfo(name, [shard.clips for shard in shards], sizes[name]) for name, shards in splits.items()]
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, shards in splits.items():  # it takes the dataset's name and format from such a file
-            Path(scratch, _record_file(name, 0, len(shards))).touch()
-        write_metadata(
-            data_dir=scratch,
-            features=features,
-            split_infos=infos,
-            version="1.0.0",
-            check_data=False,
-            description="Sign-language clips, prepared by signreel.",
-            supervised_keys=("frames", "label") if "frames" in features else None,
-        )
-        return {name: Path(scratch, name).read_bytes() for name in _DESCRIPTIONS}
+def _write_record(file: HashingWriter, example: _Pieces) -> None:
+    _write_with_checksum(file, [struct.pack("<Q", sum(map(len, example)))])
+    _write_with_checksum(file, example)
 
 
 def _record_file(split: str, number: int, count: int) -> str:
@@ -160,27 +187,57 @@ def _record_file(split: str, number: int, count: int) -> str:
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
-    return [[_record_file(*each)] for each in numbered(manifest)]
+    """Return the name of each shard's one TFRecord file."""
+    return [[_record_file(split, number, count)] for split, number, count in numbered(manifest)]
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
-    columns = columns_of(source, manifest, shard)
+    """Write one shard's TFRecord file."""
+    (name,) = names
     with _IMPORTING:
-        features = _features(columns, manifest.settings, only_small=True)
-    with storage.replacing(storage.join(out, names[0])) as file:
-        sink = Hashing(file)
+        small_features = _clip_features(manifest, with_pictures=False)
+    with storage.replacing(storage.join(out, name)) as file:
+        sink = HashingWriter(file)
         for position in range(shard.clips):
-            _write_record(sink, _example((source, shard, position), columns, features))
-    return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+            clip = ExportedClip(source, shard, position, manifest.columns)
+            _write_record(sink, _example(clip, small_features))
+    return Written({name: sink.sha256}, sink.size_bytes)
 
 
 def description_paths(source: str, manifest: Manifest) -> list[str]:
+    """Return the names of the files from which TFDS learns the dataset's features and splits."""
     return list(_DESCRIPTIONS)
 
 
+def _split_infos(manifest: Manifest, written: list[Written]) -> list[Any]:
+    from tensorflow_datasets.core import SplitInfo
+
+    shard_lengths = defaultdict(list)
+    size_bytes: Counter[str] = Counter()
+    for shard, receipt in zip(manifest.shards, written, strict=True):
+        shard_lengths[shard.split].append(shard.clips)
+        size_bytes[shard.split] += receipt.size_bytes
+    return [SplitInfo(split, lengths, size_bytes[split]) for split, lengths in shard_lengths.items()]
+
+
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
-    splits, sizes = defaultdict(list), Counter[str]()
-    for shard, each in zip(manifest.shards, written, strict=True):
-        splits[shard.split].append(shard)
-        sizes[shard.split] += each.size_bytes
-    return _description_files(_features(columns_of(source, manifest), manifest.settings), splits, sizes)
+    """Have TFDS describe the dataset, in a local folder since it would need TensorFlow to reach any other."""
+    from tensorflow_datasets.core.folder_dataset import write_metadata
+    from tensorflow_datasets.core.utils import gcs_utils
+
+    gcs_utils._is_gcs_disabled = True  # or it asks Google's bucket whether it knows a dataset of this name
+    features = _clip_features(manifest, with_pictures=True)
+    splits = _split_infos(manifest, written)
+    with tempfile.TemporaryDirectory() as scratch:
+        for split in splits:  # TFDS takes the dataset's name and format from such a file
+            Path(scratch, _record_file(split.name, 0, split.num_shards)).touch()
+        write_metadata(
+            data_dir=scratch,
+            features=features,
+            split_infos=splits,
+            version="1.0.0",
+            check_data=False,
+            description="Sign-language clips, prepared by signreel.",
+            supervised_keys=("frames", "label") if "frames" in features else None,
+        )
+        return {name: Path(scratch, name).read_bytes() for name in _DESCRIPTIONS}

@@ -1,4 +1,4 @@
-"""Writes a set as WebDataset tar files, one for each shard.
+"""Write a set as WebDataset tar files, one for each shard.
 
 Hugging Face takes the types from the first few clips, so every clip has the same members, and no value is null.
 """
@@ -8,100 +8,124 @@ import json
 import tarfile
 import tempfile
 import zipfile
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
 
 from signreel import storage
-from signreel.exports import Written, file_name, is_pictures, numbered, pictures_of, plain_row
-from signreel.media.pictures import Pictures
-from signreel.sets.columns import Column, Row
+from signreel.exports import Written
+from signreel.exports.naming import file_name, numbered
+from signreel.exports.reading import ExportedClip, PictureFiles
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import Hashing, columns_of, read_index
+from signreel.sets.shards import HashingWriter, read_columns
 
 SUBFOLDER = "webdataset"
 HOW_TO_READ = "read the .tar files with webdataset, or with datasets.load_dataset('webdataset', data_dir={out!r})"
 
+_Member = tuple[str, IO[bytes]]  # the extension and the content of one of a clip's files
+
+_MOST_BYTES_IN_MEMORY = 2**23  # of one member
+_COPY_BYTES = 2**20
+_PNG_SIGNATURE = b"\x89PNG"
+
 
 def check(columns: Collection[str]) -> None:
-    """It needs no extra, and takes any columns."""
+    """Accept any columns. This format needs no extra."""
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
+    """Return the name of each shard's one tar file."""
     return [[f"{split}-{number:05d}.tar"] for split, number, _ in numbered(manifest)]
 
 
-def _leaves(row: Row, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in row.items():
-        yield from _leaves(value, f"{prefix}{name}.") if isinstance(value, dict) else [(prefix + name, value)]
+def _spooled_file() -> IO[bytes]:
+    """Return room for a member. A tar needs the size first, and a long clip should not be in memory twice."""
+    return tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)
 
 
-def _spooled() -> IO[bytes]:
-    """A tar needs a member's size before its content, and a long clip's should not be in memory twice."""
-    return tempfile.SpooledTemporaryFile(2**23)
-
-
-def _zipped(files: Sequence[Any]) -> IO[bytes]:
-    with zipfile.ZipFile(content := _spooled(), "w") as archive:
-        for number, file in enumerate(files):
-            extension = "png" if bytes(file[:4]) == b"\x89PNG" else "jpg"
+def _pictures_member(pictures: PictureFiles) -> _Member:
+    """Return pictures as an MP4 or a zip of images. It is named for their column, or for the struct that holds them."""
+    name = ".".join(pictures.keys[:-1] or pictures.keys)
+    if pictures.is_video:
+        return f"{name}.mp4", io.BytesIO(pictures.files[0])
+    content = _spooled_file()
+    with zipfile.ZipFile(content, "w") as archive:
+        for number, file in enumerate(pictures.files):
+            extension = "png" if bytes(file[: len(_PNG_SIGNATURE)]) == _PNG_SIGNATURE else "jpg"
             archive.writestr(zipfile.ZipInfo(f"{number:05d}.{extension}"), memoryview(file))
+    return f"{name}.zip", content
+
+
+def _npz(arrays: dict[str, np.ndarray | float]) -> IO[bytes]:
+    """Return what `np.savez_compressed` writes. That takes the names as keywords, and so refuses one such as `file`."""
+    content = _spooled_file()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.save(file, array, allow_pickle=False)
     return content
 
 
-def _pictures(name: str, files: Sequence[Any], is_video: bool) -> tuple[str, IO[bytes]]:
-    return (f"{name}.mp4", io.BytesIO(files[0])) if is_video else (f"{name}.zip", _zipped(files))
+def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each value in nested dicts, under a name such as `landmarks.body`."""
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, value
 
 
-def _members(row: Row) -> Iterator[tuple[str, IO[bytes]]]:
-    """By extension: a zip or an MP4 for each series of pictures, then all floats and arrays, and then the rest."""
-    numbers, texts = {}, {}
-    for name, value in _leaves(row):
+def _other_members(clip: ExportedClip) -> Iterator[_Member]:
+    """Yield the pictures inside the other columns, then an .npz of the floats and arrays, and then the rest as JSON."""
+    values, inner_pictures = clip.other_columns()
+    yield from map(_pictures_member, inner_pictures)
+    arrays = {}
+    rest = {}
+    for name, value in _flattened(values):
         if isinstance(value, np.ndarray | float):
-            numbers[name] = value
-        elif isinstance(value[0] if isinstance(value, list) and value else value, bytes):
-            yield _pictures(
-                name.removesuffix(".maps").removesuffix(".frames"), Pictures(value).files, isinstance(value, bytes)
-            )
-        else:  # an empty list would have no type
-            texts[name] = json.dumps(value, ensure_ascii=False) if isinstance(value, list) else value
-    np.savez_compressed(arrays := _spooled(), allow_pickle=False, **numbers)
-    yield "npz", arrays
-    yield "json", io.BytesIO(json.dumps(texts, ensure_ascii=False).encode())
+            arrays[name] = value
+        elif isinstance(value, list):  # as a text, since an empty list would have no type
+            rest[name] = json.dumps(value, ensure_ascii=False)
+        else:
+            rest[name] = value
+    yield "npz", _npz(arrays)
+    yield "json", io.BytesIO(json.dumps(rest, ensure_ascii=False).encode())
 
 
-def _add_clip(tar: tarfile.TarFile, key: str, place: tuple[str, Shard, int], columns: list[Column]) -> None:
-    def add(extension: str, content: IO[bytes]) -> None:
-        member = tarfile.TarInfo(f"{key}.{extension}")
-        member.size = content.seek(0, io.SEEK_END)
-        content.seek(0)
-        with content:
-            tar.addfile(member, content)
-
-    for column in filter(is_pictures, columns):
-        add(*_pictures(column.name, pictures_of(*place, column.name), column.dtype == "video"))
+def _members(clip: ExportedClip) -> Iterator[_Member]:
+    yield from map(_pictures_member, clip.picture_columns())
     pa.default_memory_pool().release_unused()
-    for member in _members(plain_row(*place, columns)):
-        add(*member)
+    yield from _other_members(clip)
+
+
+def _add_clip(tar: tarfile.TarFile, clip_id: str, clip: ExportedClip) -> None:
+    key = file_name(clip_id).replace(".", "%2E")  # readers take all that follows a name's first dot for its extension
+    for extension, content in _members(clip):
+        with content:
+            header = tarfile.TarInfo(f"{key}.{extension}")
+            header.size = content.seek(0, io.SEEK_END)
+            content.seek(0)
+            tar.addfile(header, content)
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
-    columns = columns_of(source, manifest, shard)
-    with (
-        storage.replacing(storage.join(out, names[0])) as file,
-        tarfile.TarFile(fileobj=(sink := Hashing(file)), mode="w", copybufsize=2**20) as tar,
-    ):
-        for position, entry in enumerate(read_index(source, shard).entries):
-            # Readers take all that follows a name's first dot for its extension.
-            _add_clip(tar, file_name(entry.id).replace(".", "%2E"), (source, shard, position), columns)
-    return Written({names[0]: sink.digest.hexdigest()}, sink.size)
+    """Write one shard's tar file."""
+    (name,) = names
+    with storage.replacing(storage.join(out, name)) as file:
+        sink = HashingWriter(file)
+        with tarfile.TarFile(fileobj=sink, mode="w", copybufsize=_COPY_BYTES) as tar:
+            for position, row in enumerate(read_columns(source, shard, ["id"])):
+                _add_clip(tar, row["id"], ExportedClip(source, shard, position, manifest.columns))
+    return Written({name: sink.sha256}, sink.size_bytes)
 
 
 def description_paths(source: str, manifest: Manifest) -> list[str]:
+    """Return no paths, since the tar files need no description."""
     return []
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
+    """Return no files, since the tar files need no description."""
     return {}

@@ -1,4 +1,4 @@
-"""`signreel verify`: is a set whole, current, and free of leaks between its splits?"""
+"""`signreel verify` checks that a set or an export is whole and current, and that its splits do not leak."""
 
 import hashlib
 import posixpath
@@ -6,213 +6,263 @@ from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from signreel import storage
 from signreel.arguments import command
 from signreel.errors import Shortfall, SignreelError, UsageError
 from signreel.exports import exporter, folder_in, record_of
 from signreel.options import EXPORT_FORMATS, VerifyOptions
-from signreel.sets.columns import Column, Row, pictures_in
+from signreel.sets.columns import Column, Row
 from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import EXPORT, MANIFEST, REJECTS, variants_in
-from signreel.sets.leaks import leaks_in, twins, unlearnable_labels
+from signreel.sets.kinds.pictures import pictures_in
+from signreel.sets.leaks import Leaks, twins, unlearnable_labels
 from signreel.sets.manifest import Export, Manifest, Parent, Shard, ancestors, read_export, read_manifest
 from signreel.sets.metadata import unpublishable
 from signreel.sets.ownership import export_kind
 from signreel.sets.removals import Removals
-from signreel.sets.shards import Entry, columns_of, read_entries, read_index, read_rows
+from signreel.sets.shards import Entry, read_index, read_rows
 from signreel.storage.records import as_json
 from signreel.wording import counted, some
 
-_MOST_LINES = 20  # of each kind
+_MOST_LINES = 20  # printed under each heading
 _THREADS = 4
+
+_HashedClip = tuple[bytes, Entry]  # a hash of what a clip shows, and the clip
 
 
 @dataclass
 class Verification:
+    """A verification has the number of clips that were checked, and a line for each finding."""
+
     clips: int = 0
     damage: list[str] = field(default_factory=list)
     stale: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    def add(self, other: "Verification", name: str) -> None:
+    def _by_heading(self) -> dict[str, list[str]]:
+        return {"damaged": self.damage, "stale": self.stale, "leak": self.leaks, "note": self.notes}
+
+    def add(self, other: "Verification", name: str = "") -> None:
+        """Take over another verification's findings. Those of a subfolder get its `name` in front."""
         self.clips += other.clips
-        for kind in ("damage", "stale", "leaks", "notes"):
-            getattr(self, kind).extend(f"{name}: {text}" for text in getattr(other, kind))
+        prefix = f"{name}: " if name else ""
+        for heading, findings in self._by_heading().items():
+            findings.extend(prefix + text for text in other._by_heading()[heading])
 
     def __str__(self) -> str:
         lines = [] if self.damage else [f"intact: {counted(self.clips, 'clip')}"]
-        for kind, found in (
-            ("damaged", self.damage),
-            ("stale", self.stale),
-            ("leak", self.leaks),
-            ("note", self.notes),
-        ):
-            more = [f"and {len(found) - _MOST_LINES:,} more"] if len(found) > _MOST_LINES else []
-            lines += [f"{kind}: {text}" for text in found[:_MOST_LINES] + more]
+        for heading, findings in self._by_heading().items():
+            lines += [f"{heading}: {text}" for text in findings[:_MOST_LINES]]
+            if len(findings) > _MOST_LINES:
+                lines.append(f"{heading}: and {len(findings) - _MOST_LINES:,} more")
         return "\n".join(lines)
 
 
 class VerificationFailed(Shortfall):
-    """Its summary is the Verification."""
-
-
-_Seen = tuple[bytes, Entry]  # a clip, with a hash of its pixels
+    """Something is damaged or stale. The error's `summary` is the Verification."""
 
 
 def _file_damage(folder: str, name: str, sha256: str) -> list[str]:
-    if storage.has_sha256(location := storage.join(folder, name), sha256):
+    """Return a line if the file is missing or has another hash, and otherwise none."""
+    location = storage.join(folder, name)
+    if storage.has_sha256(location, sha256):
         return []
-    return [
-        f"{name} does not have the hash that it was written with" if storage.find(location) else f"{name} is missing"
-    ]
+    if not storage.find(location):
+        return [f"{name} is missing"]
+    return [f"{name} does not have the hash that it was written with"]
+
+
+def _frames_damage(row: Row, column: Column) -> str | None:
+    """Say what is wrong with a clip's value of a per-frame column, if anything is. This decodes every picture."""
+    stored = row[column.name]
+    try:
+        counts = [0] if stored is None else list(column.kind.frame_counts(stored))
+    except (ValueError, OSError):
+        return "has an image that does not decode"
+    if any(count != row["num_frames"] for count in counts):
+        return f"does not have {row['num_frames']} frames in {column.name}"
+    return None
 
 
 def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
+    """Say what is wrong with a clip, if anything is, in words that follow the clip's name."""
     if row["split"] != shard.split:
         return f"is of the split {row['split']!r}"
     if len(row["times"]) != row["num_frames"]:
         return f"does not have {row['num_frames']} times"
     if lacking := [column.name for column in columns if column.name not in row]:
         return f"lacks the column {lacking[0]}"
-    for whole, column, stored in ((each, *leaf) for each in columns for leaf in each.leaves(row[each.name])):
-        pictures = column.codec.pictures(stored) if column.codec and column.codec.pictures else None
-        try:
-            count = len(stored) if whole.fields and pictures is None else row["num_frames"]
-            if (count if pictures is None else sum(1 for _ in pictures.stream())) != row["num_frames"]:
-                return f"does not have {row['num_frames']} frames in {whole.name}"
-        except (ValueError, OSError):
-            return "has an image that does not decode"
-    return None
+    faults = (_frames_damage(row, column) for column in columns if column.per_frame)
+    return next(filter(None, faults), None)
 
 
-def _check_shard(folder: str, manifest: Manifest, shard: Shard) -> tuple[list[str], list[_Seen]]:
-    damage, seen = _file_damage(folder, shard.file, shard.sha256), list[_Seen]()
+def _content_hash(row: Row) -> bytes:
+    """Hash what a clip shows: its frames, or if it has none then its original and its times."""
+    if "frames" in row:
+        content = b"".join(pictures_in(row["frames"]).files)
+    else:
+        content = as_json([row["source"]["sha256"], row["times"]])
+    return hashlib.sha256(content).digest()
+
+
+def _check_shard(folder: str, columns: list[Column], shard: Shard) -> tuple[list[str], list[_HashedClip]]:
+    """Return a shard's damage, and those of its clips that could be read."""
+    damage = _file_damage(folder, shard.file, shard.sha256)
     if damage:
-        return damage, seen
+        return damage, []
+    hashed_clips = []
     try:
-        columns, entries = columns_of(folder, manifest, shard), read_entries(folder, read_index(folder, shard))
-        for entry, row in zip(entries, read_rows(folder, shard), strict=True):
+        for entry, row in zip(read_index(folder, shard).entries, read_rows(folder, shard), strict=True):
             if fault := _row_damage(row, shard, columns):
                 damage.append(f"{shard.file}: the clip {row['id']!r} {fault}")
-            shown = (
-                pictures_in(row["frames"]).files
-                if "frames" in row
-                else [as_json([row["source"]["sha256"], row["times"]])]
-            )
-            pixels = hashlib.sha256(b"".join(shown)).digest()
-            seen.append((pixels, entry))
+            hashed_clips.append((_content_hash(row), entry))
     except SignreelError as error:
         damage.append(str(error))
-    return damage, seen
+    return damage, hashed_clips
 
 
-def _count_damage(folder: str, manifest: Manifest, seen: list[Entry]) -> Iterator[str]:
-    counts = manifest.counts
+def _count_damage(folder: str, manifest: Manifest, clips: list[Entry]) -> Iterator[str]:
+    """Yield a line for each of the manifest's counts that is wrong, and one if any id repeats."""
     if not storage.find(storage.join(folder, REJECTS)):
         yield f"{REJECTS} is missing"
         return
-    rejects, clips = len(rejected(read_lost(folder, manifest))), Counter(clip.split for clip in seen)
-    for what, found, stated in (
-        ("written clips", len(seen), counts.written),
-        ("frames", sum(clip.num_frames for clip in seen), counts.frames),
-        ("rejected clips", rejects, counts.rejected),
-        ("planned clips", len(seen) + rejects, counts.planned),
-        *((f"{name} clips", clips[name], split["written"]) for name, split in counts.splits.items()),
-    ):
-        if found != stated:
-            yield f"{MANIFEST} counts {stated:,} {what}, but there are {found:,}"
-    if twice := [clip_id for clip_id, count in Counter(clip.id for clip in seen).items() if count > 1]:
-        yield f"more than one clip has the id {some(twice)}"
+    stated = manifest.counts
+    rejects = len(rejected(read_lost(folder, manifest)))
+    comparisons = [
+        ("written clips", stated.written, len(clips)),
+        ("frames", stated.frames, sum(clip.num_frames for clip in clips)),
+        ("rejected clips", stated.rejected, rejects),
+        ("planned clips", stated.planned, len(clips) + rejects),
+    ]
+    clips_by_split = Counter(clip.split for clip in clips)
+    for split, counts in stated.splits.items():
+        comparisons.append((f"{split} clips", counts["written"], clips_by_split[split]))
+    for what, stated_count, true_count in comparisons:
+        if stated_count != true_count:
+            yield f"{MANIFEST} counts {stated_count:,} {what}, but there are {true_count:,}"
+    clips_by_id = Counter(clip.id for clip in clips)
+    if repeated := [clip_id for clip_id, count in clips_by_id.items() if count > 1]:
+        yield f"more than one clip has the id {some(repeated)}"
 
 
-def _check_ancestors(parents: list[Parent], found: Verification) -> None:
-    for parent, manifest in ancestors(parents):
-        made = f"it was made from {parent.location}" if parent in parents else f"it goes back to {parent.location}"
+def _check_ancestors(parents: list[Parent]) -> Verification:
+    """Check that the sets which something was made from, and their ancestors, are still as they were."""
+    result = Verification()
+    for ancestor, manifest in ancestors(parents):
+        if ancestor in parents:
+            origin = f"it was made from {ancestor.location}"
+            remedy = "make it again"
+        else:
+            origin = f"it goes back to {ancestor.location}"
+            remedy = "make the sets between, and then this one, again"
         if not manifest:
-            found.notes.append(f"{made}, which cannot be read, so it may be stale")
-        elif manifest.fingerprint != parent.fingerprint:
-            again = "it" if parent in parents else "the sets between, and then this one,"
-            found.stale.append(f"{made}, which has changed since; make {again} again")
-        elif Removals.read(parent.location).is_unfinished:
-            found.stale.append(f"{made}, where signreel remove did not finish; run that again")
+            result.notes.append(f"{origin}, which cannot be read, so it may be stale")
+        elif manifest.fingerprint != ancestor.fingerprint:
+            result.stale.append(f"{origin}, which has changed since; {remedy}")
+        elif Removals.read(ancestor.location).is_unfinished:
+            result.stale.append(f"{origin}, where signreel remove did not finish; run that again")
+    return result
 
 
-def _check_removed(folder: str, manifest: Manifest, clips: list[Entry], found: Verification) -> None:
+def _removed_but_held(folder: str, manifest: Manifest, clips: list[Entry]) -> list[str]:
+    """Return a line if the set may hold clips that were removed from it or from an ancestor, and otherwise none."""
     known: list[Entry | Lost] = [*clips, *read_lost(folder, manifest)]
-    own, inherited = Removals.read(folder), Removals.from_any([folder], manifest.parents)
-    if left := [clip.id for clip in known if own.covers(clip)]:
-        found.stale.append(f"it still holds {some(left)}, since signreel remove did not finish; run that again")
-    elif own.is_unfinished:
-        found.stale.append("it may still hold removed clips, since the last command did not finish; run that again")
-    elif left := [clip.id for clip in known if inherited.covers(clip)]:
-        found.stale.append(f"it holds {some(left)}, removed from a set that it was made from; make it again")
+    own = Removals.read(folder)
+    if held := [clip.id for clip in known if own.covers(clip)]:
+        return [f"it still holds {some(held)}, since signreel remove did not finish; run that again"]
+    if own.is_unfinished:
+        return ["it may still hold removed clips, since the last command did not finish; run that again"]
+    inherited = Removals.from_any([folder], manifest.parents)
+    if held := [clip.id for clip in known if inherited.covers(clip)]:
+        return [f"it holds {some(held)}, removed from a set that it was made from; make it again"]
+    return []
 
 
-def _check_set(folder: str, found: Verification) -> Manifest:
-    manifest, seen = read_manifest(folder), list[_Seen]()
+def _check_set(folder: str, manifest: Manifest) -> Verification:
+    """Check a set's own files and its ancestors, and not the exports in its folder."""
+    result = Verification()
+    hashed_clips: list[_HashedClip] = []
     with ThreadPoolExecutor(_THREADS) as threads:
-        for damage, its in threads.map(lambda shard: _check_shard(folder, manifest, shard), manifest.shards):
-            found.damage += damage
-            seen += its
-    clips = [clip for _, clip in seen]
-    if not found.damage:
-        found.damage += _count_damage(folder, manifest, clips)
-    found.clips, found.leaks = len(clips), list(dict.fromkeys([*twins(seen), *leaks_in(clips)]))
-    _check_ancestors(manifest.parents, found)
-    _check_removed(folder, manifest, clips, found)
-    found.notes += [*unlearnable_labels(clips), *([] if found.damage else unpublishable(manifest))]
-    return manifest
+        for damage, in_shard in threads.map(partial(_check_shard, folder, manifest.columns), manifest.shards):
+            result.damage += damage
+            hashed_clips += in_shard
+    clips = [clip for _, clip in hashed_clips]
+    result.clips = len(clips)
+    if not result.damage:
+        result.damage += _count_damage(folder, manifest, clips)
+    result.leaks = list(dict.fromkeys([*twins(hashed_clips), *Leaks.among(clips).lines]))
+    result.add(_check_ancestors(manifest.parents))
+    result.stale += _removed_but_held(folder, manifest, clips)
+    result.notes += unlearnable_labels(clips)
+    if not result.damage:
+        result.notes += unpublishable(manifest)
+    return result
 
 
-def _check_export(folder: str, export: Export, found: Verification, held_by: Manifest | None = None) -> None:
-    """`held_by` is the set whose folder it lies in."""
+def _check_export(folder: str, export: Export, held_by: Manifest | None = None) -> Verification:
+    """Check an export's files, and that it is current. `held_by` is the set in whose folder it lies, if any."""
+    result = Verification()
     if not export.parent.fingerprint:
-        found.stale.append(f"its {export_kind(export.format)} is unfinished; export it again")
+        result.stale.append(f"its {export_kind(export.format)} is unfinished; export it again")
     elif not held_by:
-        _check_ancestors([export.parent], found)
+        result.add(_check_ancestors([export.parent]))
     elif export.parent.fingerprint != held_by.fingerprint:
-        found.stale.append(f"its {export_kind(export.format)} is older than its shards; export it again")
+        result.stale.append(f"its {export_kind(export.format)} is older than its shards; export it again")
     for name, sha256 in export.sha256.items():
-        found.damage += _file_damage(folder, name, sha256)
+        result.damage += _file_damage(folder, name, sha256)
+    return result
 
 
 def _has_tfrecords(folder: str, manifest: Manifest) -> bool:
-    files = (file for its in exporter("tfrecord").paths(folder, manifest) for file in its)
-    return not {entry.name for entry in storage.entries(folder)}.isdisjoint(files)
+    """Say whether the set's folder has any of the files that its TFRecord export would have."""
+    present = {entry.name for entry in storage.entries(folder)}
+    return any(not present.isdisjoint(files) for files in exporter("tfrecord").paths(folder, manifest))
 
 
-def _check(folder: str) -> Verification:
-    found = Verification()
-    if not storage.find(storage.join(folder, MANIFEST)) and (export := read_export(folder)):
-        found.clips = export.clips
-        _check_export(folder, export, found)
-        return found
-    try:
-        manifest = _check_set(folder, found)
-    except UsageError as error:
-        # What is there but no set is damage; a path that leads nowhere is a wrong call.
-        raise (SignreelError(str(error)) if storage.find(folder) else error) from None
+def _check_exports_in(folder: str, manifest: Manifest) -> Verification:
+    """Check the exports that lie in a set's own folder."""
+    result = Verification()
     for name in EXPORT_FORMATS:
-        its_folder = folder_in(folder, name)
-        its = found if its_folder == folder else Verification()
-        if inside := record_of(name, its_folder, folder):
-            _check_export(its_folder, inside, its, manifest)
+        export_folder = folder_in(folder, name)
+        if export := record_of(name, export_folder, folder):
+            result.add(_check_export(export_folder, export, manifest), exporter(name).SUBFOLDER)
         elif name == "tfrecord" and _has_tfrecords(folder, manifest):
-            its.damage.append(f"it has TFRecord files but no {EXPORT}; delete them, or export it again")
-        if its is not found:
-            found.add(its, posixpath.basename(its_folder))
-    return found
+            result.damage.append(f"it has TFRecord files but no {EXPORT}; delete them, or export it again")
+    return result
+
+
+def _check_folder(folder: str) -> Verification:
+    """Check a set with the exports in its folder, or an export that stands alone."""
+    has_manifest = storage.find(storage.join(folder, MANIFEST))
+    export = None if has_manifest else read_export(folder)
+    if export:
+        result = _check_export(folder, export)
+        result.clips = export.clips
+        return result
+    try:
+        manifest = read_manifest(folder)
+    except UsageError as error:
+        if storage.find(folder):  # a folder that is no set is damage, and only a path to nowhere is a wrong call
+            raise SignreelError(str(error)) from None
+        raise
+    result = _check_set(folder, manifest)
+    result.add(_check_exports_in(folder, manifest))
+    return result
 
 
 @command(VerifyOptions)
 def verify(options: VerifyOptions) -> Verification:
     """Check a set, an export or the OUT of `scenes`. Raises VerificationFailed if it is damaged or stale."""
-    variants = variants_in(folder := storage.locate(options.path))
-    found = Verification() if variants else _check(folder)
+    folder = storage.locate(options.path)
+    variants = variants_in(folder)
+    result = Verification() if variants else _check_folder(folder)
     for variant in variants:
-        found.add(_check(variant), posixpath.basename(variant))
-    if found.damage or found.stale:
-        raise VerificationFailed(f"damaged: {found.damage[0]}" if found.damage else f"stale: {found.stale[0]}", found)
-    return found
+        result.add(_check_folder(variant), posixpath.basename(variant))
+    if result.damage:
+        raise VerificationFailed(f"damaged: {result.damage[0]}", result)
+    if result.stale:
+        raise VerificationFailed(f"stale: {result.stale[0]}", result)
+    return result

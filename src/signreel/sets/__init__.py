@@ -1,1 +1,1 @@
-"""A set on disk: its columns, shards and manifest, and what reads and checks them."""
+"""A set is a folder of clips on disk. This package has its columns, shards and manifest, and reads and checks them."""

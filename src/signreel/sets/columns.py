@@ -1,35 +1,36 @@
-"""The table of columns, and how each kind is stored. The shards, `Clip`, the card, the exports and `verify` read it."""
+"""A set is a table with one row for each clip. This module declares its columns, and lists signreel's own.
 
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+What a column's values are, and how they are stored and exported, is the business of its kind in `kinds/`.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from functools import cached_property, partial, reduce
-from typing import Any, NamedTuple
+from functools import cached_property
+from types import SimpleNamespace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from signreel.errors import UsageError
-from signreel.media.pictures import Coding, Encoded, Indices, Pictures
-from signreel.vision.boxes import as_box
-from signreel.vision.landmarks import points
-from signreel.vision.motion import SpeedMap
-from signreel.vision.tubes import Tube
+from signreel.media.pictures import Pictures
+from signreel.sets.kinds import KINDS, RECORD
+from signreel.sets.kinds.arrays import NUMBER_TYPES
+from signreel.sets.kinds.base import Kind, Shape
+from signreel.wording import counted
 
 MAX_CLIP_BYTES = 10**9  # a clip is one row group, and an Arrow column ends at 2 GB
-IMAGE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # as Hugging Face's image and video types are
 
-CROPPED_PARTS = (*points.HANDS, "face")
+Row = dict[str, Any]  # one clip's columns by name, in their stored form
 
-Row = dict[str, Any]  # a clip's columns, as they are stored
-
-_DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 float16 float32 float64 string".split()
-_MOTION_IMAGES, MOTION_VIDEO = Coding("jpeg", 85), Coding("h264", 70)
+_FIELD_TYPES = (*NUMBER_TYPES, "string")
+_FIELD_NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
 
 
 class Doubt(StrEnum):
-    """Why a written clip deserves a look, in the order in which a row lists them."""
+    """A doubt is a reason why a written clip deserves a look. A row lists its doubts in this order."""
 
     MATTE_MISSES_FACE = "matte_misses_face"
     MATTE_MISSES_MOTION = "matte_misses_motion"
@@ -50,236 +51,238 @@ class Doubt(StrEnum):
     HAND_MISSING = "hand_missing"
 
 
-@dataclass(frozen=True)
-class Source:
-    path: str
-    start: float | None
-    end: float | None
-    frame_rate: float | None
-    sha256: str
+def _type_name(dtype: Any) -> str:
+    """Return the name under which a manifest stores a type, which a user may spell as `str` or `np.float32`."""
+    if dtype is str or (isinstance(dtype, str) and dtype == "str"):
+        return "string"
+    if isinstance(dtype, str):
+        return dtype
+    try:
+        return np.dtype(dtype).name
+    except (TypeError, ValueError):
+        return str(dtype)
 
 
-@dataclass(frozen=True)
-class Scene:
-    name: str
-    category: str
-    sha256: str
-
-
-def as_pictures(encoded: Encoded) -> Any:
-    """As they are stored."""
-    return {"bytes": encoded, "path": None} if isinstance(encoded, bytes) else list(map(as_pictures, encoded))
-
-
-def pictures_in(stored: Any, *, is_grey: bool = False) -> Pictures:
-    encoded = stored["bytes"] if isinstance(stored, dict) else [image["bytes"] for image in stored]
-    return Pictures(encoded, is_grey=is_grey)
-
-
-def encode_motion(maps: Sequence[SpeedMap], times: Sequence[float], *, as_video: bool) -> Row:
-    writer = (MOTION_VIDEO if as_video else _MOTION_IMAGES).writer()
-    for each in maps:
-        writer.add(each.levels)
-    return {"maps": writer.finish(times), "scales": [each.scale for each in maps]}
-
-
-def maps_in(stored: Row) -> Pictures:
-    return Pictures(stored["maps"], is_grey=True)
-
-
-def decode_motion(stored: Row, indices: Sequence[int] | None = None) -> Iterator[SpeedMap]:
-    """`indices` rise."""
-    scales = stored["scales"] if indices is None else [stored["scales"][index] for index in indices]
-    return map(SpeedMap, maps_in(stored).stream(indices), scales)
-
-
-def decode_tubes(stored: list[dict[str, Any]]) -> list[Tube]:
-    return [Tube(np.array(tube["frames"]), np.array(tube["boxes"]), tube["score"]) for tube in stored]
-
-
-class Crop:
-    """One part of the signer in every frame."""
-
-    def __init__(self, stored: Row) -> None:
-        self.pictures = pictures_in(stored["frames"])
-        self.encoded_frames = self.pictures.files
-        self.boxes = np.array(stored["boxes"], np.float32)  # (T, 4), original pixels
-        self.found = np.array(stored["found"], bool)  # (T,); False where the box is inferred
-
-    @cached_property
-    def frames(self) -> np.ndarray:
-        """(T, size, size, 3) uint8 RGB."""
-        return self.pictures.read()
-
-    def read_frames(self, indices: Indices) -> np.ndarray:
-        return self.pictures.read(indices)
-
-
-class Codec(NamedTuple):
-    """For a column that is no plain scalar or array."""
-
-    arrow: pa.DataType
-    decode: Callable[[Any], Any]
-    pictures: Callable[[Any], Pictures] | None = None  # if it has a picture for each frame
-    fields: tuple["Column", ...] = ()  # if it is a struct of other columns
-
-
-def _picture_codec(arrow: pa.DataType, pictures: Callable[[Any], Pictures]) -> Codec:
-    return Codec(arrow, lambda stored: pictures(stored).read(), pictures)
-
-
-def _motion_codec(maps: pa.DataType) -> Codec:
-    arrow = pa.struct({"maps": maps, "scales": pa.list_(pa.float32())})
-    return Codec(arrow, lambda stored: np.stack([each.speeds() for each in decode_motion(stored)]), maps_in)
-
-
-_TEXT, _NUMBER, _BOX = pa.string(), pa.float64(), pa.list_(pa.float64())
-CODECS = {
-    "json": Codec(_TEXT, json.loads),
-    "box": Codec(_BOX, as_box),
-    "source": Codec(
-        pa.struct({"path": _TEXT, "start": _NUMBER, "end": _NUMBER, "frame_rate": _NUMBER, "sha256": _TEXT}),
-        lambda stored: Source(**stored),
-    ),
-    "scene": Codec(pa.struct({"name": _TEXT, "category": _TEXT, "sha256": _TEXT}), lambda stored: Scene(**stored)),
-    "tubes": Codec(
-        pa.list_(pa.struct({"score": _NUMBER, "frames": pa.list_(pa.int32()), "boxes": pa.list_(_BOX)})), decode_tubes
-    ),
-    "pictures": _picture_codec(pa.list_(IMAGE), pictures_in),
-    "video": _picture_codec(IMAGE, pictures_in),
-    "masks": _picture_codec(pa.list_(IMAGE), partial(pictures_in, is_grey=True)),
-    "speed_maps": _motion_codec(pa.list_(pa.binary())),
-    "speed_video": _motion_codec(pa.binary()),
-}
-_AS_VIDEO = {"pictures": "video", "speed_maps": "speed_video", "crops": "video_crops"}  # masks stay lossless
+def _is_shape(shape: Any, max_axes: int) -> bool:
+    if not isinstance(shape, tuple | list) or len(shape) > max_axes:
+        return False
+    return all(side is None or (isinstance(side, int) and side > 0) for side in shape)
 
 
 @dataclass(frozen=True)
 class Column:
-    """Declares a column that a stage of your own writes.
+    """Declare a column that a stage of your own writes.
 
-    `dtype` is a NumPy type or "string". In `shape`, None is a length that varies from clip to clip.
+    `dtype` is a NumPy type or "string". For records it is a dict of such types, such as
+    `{"text": "string", "start": "float64"}`. In `shape`, None is a length that varies from clip to clip.
+
+    A `per_frame` column has one value for each of the clip's frames, so its shape starts with None. PyTorch's items
+    then have the same frames of it as of the pictures. Leave `is_own` as it is: it is False for signreel's columns.
     """
 
     name: str
-    dtype: Any = "float32"
-    shape: tuple[int | None, ...] = ()
+    dtype: Any = field(default="float32", hash=False)
+    shape: Shape = ()
     meaning: str = ""
+    per_frame: bool = False
+    # A manifest stores this, since a later release may come to use the name of a user's column.
+    is_own: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
-        dtype = "string" if self.dtype in (str, "str") else self.dtype
-        dtype = dtype if isinstance(dtype, str) else np.dtype(dtype).name
-        if dtype not in CODECS and dtype not in _DTYPES:
-            raise UsageError(f"the column {self.name!r} has the dtype {dtype!r}; use one of {', '.join(_DTYPES)}")
-        is_shape = isinstance(self.shape, tuple | list) and len(self.shape) <= (1 if dtype == "string" else 8)
-        if not is_shape or not all(side is None or (isinstance(side, int) and side > 0) for side in self.shape):
+        object.__setattr__(self, "dtype", self._checked_dtype())
+        if not _is_shape(self.shape, self._kind_class.max_axes):
             raise UsageError(f"the column {self.name!r} needs a shape such as () or (None, 4), not {self.shape!r}")
-        object.__setattr__(self, "dtype", dtype)
         object.__setattr__(self, "shape", tuple(self.shape))
+        object.__setattr__(self, "per_frame", bool(self.per_frame))
+        if self.per_frame and self._kind_class.is_declarable and self.shape[:1] != (None,):
+            raise UsageError(
+                f"the column {self.name!r} is per frame, so its shape must start with None for the frames, "
+                f"as in (None,) or (None, 4), not {self.shape!r}"
+            )
+
+    def _checked_dtype(self) -> str | dict[str, str]:
+        """Return the dtype as a manifest stores it, or raise UsageError if no kind of column has it."""
+        if isinstance(self.dtype, Mapping) and self.dtype:
+            return {name: self._checked_field(name, dtype) for name, dtype in self.dtype.items()}
+        name = _type_name(self.dtype)
+        if name not in KINDS or name == RECORD:
+            raise UsageError(
+                f"the column {self.name!r} has the dtype {name!r}; use one of {', '.join(_FIELD_TYPES)}, "
+                "or for records a dict of those"
+            )
+        return name
+
+    def _checked_field(self, name: object, dtype: Any) -> str:
+        """Return the name of the type of a record's field, or raise UsageError if no record can have the field."""
+        if not (isinstance(name, str) and _FIELD_NAME.fullmatch(name)):
+            raise UsageError(
+                f"{name!r} cannot name a field of the column {self.name!r}: "
+                "use up to 64 letters, digits and _, starting with a letter"
+            )
+        type_name = _type_name(dtype)
+        if type_name not in _FIELD_TYPES:
+            raise UsageError(
+                f"the field {name!r} of the column {self.name!r} has the dtype {type_name!r}; "
+                f"use one of {', '.join(_FIELD_TYPES)}"
+            )
+        return type_name
 
     @property
-    def codec(self) -> Codec | None:
-        return CODECS.get(self.dtype)
+    def declaration(self) -> dict[str, Any]:
+        """A stage's key covers these fields. A flag counts only when it is set, so a new flag changes no key."""
+        fields = {"name": self.name, "dtype": self.dtype, "shape": self.shape, "meaning": self.meaning}
+        if self.per_frame:
+            fields["per_frame"] = True
+        if not self.is_own:
+            fields["is_own"] = False
+        return fields
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle only the declaration, since the fingerprint of a user's stage is taken from what is pickled."""
+        return self.declaration
 
     @property
-    def arrow(self) -> pa.DataType:
-        if self.codec:
-            return self.codec.arrow
-        return reduce(lambda inner, _: pa.list_(inner), self.shape, pa.type_for_alias(self.dtype))
+    def _kind_class(self) -> type[Kind]:
+        return KINDS[RECORD if isinstance(self.dtype, Mapping) else self.dtype]
+
+    @cached_property
+    def kind(self) -> Kind:
+        """The kind knows how to store, read, slice and export this column's values."""
+        return self._kind_class(self.dtype, self.shape)
 
     @property
-    def fields(self) -> tuple["Column", ...]:
-        return self.codec.fields if self.codec else ()
+    def is_declarable(self) -> bool:
+        """A user's stage may write a declarable column."""
+        return self.is_own and self.kind.is_declarable
 
-    def leaves(self, stored: Any) -> Iterator[tuple["Column", Any]]:
-        if not self.fields:
-            yield self, stored
-        for field in self.fields:
-            yield from field.leaves(stored[field.name])
-
-    def decode(self, stored: Any) -> Any:
-        if stored is not None and self.codec:
-            return self.codec.decode(stored)
-        if stored is None or not self.shape or self.dtype == "string":
-            return stored
-        array = np.array(stored, self.dtype)
-        sides = (*array.shape, *[0] * len(self.shape))  # an empty list does not say what it would hold
-        return array.reshape([side or sides[axis] for axis, side in enumerate(self.shape)])
+    @property
+    def is_optional(self) -> bool:
+        """An optional column is stored only on request. The others are stored whenever their stage runs."""
+        return self.is_own or self.name in _STORED_ON_REQUEST
 
     def encode(self, value: Any) -> Any:
-        """A user's scalar or array, as it is stored. Raises ValueError if that would change it, rounding aside."""
-        given = np.asarray(value)
-        if not given.size and len(given.shape) == 1 < len(self.shape) and self.shape[0] is None:
-            given = given.reshape([side or 0 for side in self.shape])
-        if given.ndim != len(self.shape) or any(
-            a not in (None, b) for a, b in zip(self.shape, given.shape, strict=True)
-        ):
-            raise ValueError(f"its {self.name} has the shape {given.shape}, and was declared with {self.shape}")
-        if given.size and given.dtype.kind not in ("U" if self.dtype == "string" else "biuf"):
-            raise ValueError(f"its {self.name} is {value!r:.40}, and was declared as {self.dtype}")
-        if self.dtype == "string":
-            return given.tolist()
-        with np.errstate(invalid="ignore", over="ignore"):
-            array = given.astype(self.dtype, order="C")
-        if (np.isinf(array) != np.isinf(given) if array.dtype.kind == "f" else array != given).any():
-            raise ValueError(f"its {self.name} has values that {self.dtype} cannot hold")
-        return array if self.shape else array.item()
+        """Return the stored form of what a stage gave, or raise ValueError if it is not what was declared.
+
+        signreel's own stages give the stored form already.
+        """
+        if not self.is_own:
+            return value
+        try:
+            return self.kind.encode(value)
+        except ValueError as error:
+            raise ValueError(f"its {self.name} {error}") from error
+
+    def check_frames(self, stored: Any, num_frames: int) -> None:
+        """Raise ValueError if this is a user's per-frame column, and `stored` has not one value for each frame."""
+        if not (self.per_frame and self.is_declarable):
+            return
+        for count in self.kind.frame_counts(stored):
+            if count != num_frames:
+                raise ValueError(
+                    f"its {self.name} has {counted(count, 'value')} for {counted(num_frames, 'frame')}, "
+                    "and was declared with per_frame=True"
+                )
+
+    def decode(self, stored: Any) -> Any:
+        """Return a stored value as a clip gives it. A null is None."""
+        return None if stored is None else self.kind.decode(stored)
+
+    def item(self, stored: Any, indices: np.ndarray) -> Any:
+        """Return a stored value for a PyTorch item that has the frames `indices`."""
+        if self.per_frame:
+            return self.kind.take(stored, indices)
+        # The scalars that describe a clip, such as its width, stay Python numbers.
+        return self.kind.item(stored) if self.is_own else self.decode(stored)
+
+    def pictures(self, stored: Any) -> list[Pictures]:
+        """Return each series of pictures that a stored value holds, still encoded."""
+        return [] if stored is None else self.kind.pictures(stored)
+
+    # BEGIN ALIASES
+    @property
+    def codec(self) -> Any:
+        return _leaf(self.name, self.kind).codec
+
+    @property
+    def fields(self) -> Any:
+        return _leaf(self.name, self.kind).fields
+
+    def leaves(self, stored: Any) -> Iterator[tuple[Any, Any]]:
+        return _leaves(self.name, self.kind, stored)
+
+    # END ALIASES
 
 
-def _add_struct(dtype: str, *fields: Column, build: Callable[..., Any] = dict, decode: Any = None) -> None:
-    def by_field(stored: Row) -> Any:
-        return build(**{field.name: field.decode(stored[field.name]) for field in fields})
-
-    CODECS[dtype] = Codec(pa.struct({field.name: field.arrow for field in fields}), decode or by_field, fields=fields)
+def _built_in(name: str, dtype: str, shape: Shape, meaning: str, *, per_frame: bool = False) -> Column:
+    return Column(name, dtype, shape, meaning, per_frame, is_own=False)
 
 
-_add_struct("confidences", *(Column(part, "float32", (None,)) for part in points.PARTS))
-_add_struct(
-    "landmarks",
-    *(Column(part, "float32", (None, count, 3)) for part, count in (*points.PARTS.items(), ("world", 33))),
-    *(Column("visibility", "float32", (None, 33)), Column("confidence", "confidences")),
-    build=points.Landmarks,
+_BUILT_IN = (
+    _built_in("id", "string", (), "The clip's name in its corpus."),
+    _built_in("split", "string", (), "The split that the clip belongs to."),
+    _built_in("label", "string", (), "What is signed."),
+    _built_in("signer", "string", (), "Who signs, where the corpus says."),
+    _built_in("extra", "json", (), "The corpus's other columns, as JSON."),
+    _built_in("source", "source", (), "The original's path, span, frame rate and hash."),
+    _built_in("width", "int32", (), "Of the upright original, in pixels."),
+    _built_in("height", "int32", (), "Of the upright original, in pixels."),
+    _built_in("num_frames", "int32", (), "How many frames the clip has."),
+    _built_in("times", "float64", (None,), "Each frame's time in the original, in seconds.", per_frame=True),
+    _built_in("truncated", "bool", (), "Whether it lacks frames that its label may need."),
+    _built_in("face_box", "box", (), "The mean box of the signer's face: x0, y0, x1, y1 in the original."),
+    _built_in("view_box", "box", (), "The region that the frames cover: x0, y0, x1, y1 in the original."),
+    _built_in("content_box", "box", (), "The part of view_box that shows the picture."),
+    _built_in("view_size", "int32", (2,), "The width and height of the frames."),
+    _built_in("face_origin", "string", (), "Whether the face box was detected, a fallback, or none."),
+    _built_in("tubes", "tubes", (), "Every candidate face, the signer's first."),
+    _built_in("doubts", "string", (None,), "Why the clip deserves a look."),
+    _built_in("frames", "pictures", (), "The cropped frames, in order.", per_frame=True),
+    _built_in(
+        "motion", "speed_maps", (), "How fast each place of the whole frame moves, in each frame.", per_frame=True
+    ),
+    _built_in(
+        "landmarks", "landmarks", (), "The points of the signer's body, hands and face in each frame.", per_frame=True
+    ),
+    _built_in("hands_found", "int32", (2,), "In how many frames the left and the right hand were found."),
+    _built_in("hands_missed", "int32", (2,), "In how many frames each was raised and not found."),
+    _built_in(
+        "crops", "crops", (), "A picture of each hand and of the face in each frame, with its box.", per_frame=True
+    ),
+    _built_in("scene", "scene", (), "The background that was put behind the signer."),
+    _built_in("mask", "masks", (), "The matte that each frame was blended with.", per_frame=True),
+    _built_in("pixels_sha256", "string", (), "Of the frames' RGB bytes, before they were encoded."),
 )
-for _crop, _frames in (("crop", "pictures"), ("video_crop", "video")):
-    _placing = Column("boxes", "float32", (None, 4)), Column("found", "bool", (None,))
-    _add_struct(_crop, Column("frames", _frames), *_placing, decode=Crop)
-    _add_struct(f"{_crop}s", *(Column(part, _crop) for part in CROPPED_PARTS))
+COLUMNS = {column.name: column for column in _BUILT_IN}
+TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # these come from the corpus, and not from a stage
+_STORED_ON_REQUEST = ("frames", "motion", "landmarks", "crops")
 
-# Boxes are [x0, y0, x1, y1] in the upright original's pixels.
-COLUMNS = {
-    column.name: column
-    for column in (
-        Column("id", "string", (), "The clip's name in its corpus."),
-        Column("split", "string", (), "The split that the clip belongs to."),
-        Column("label", "string", (), "What is signed."),
-        Column("signer", "string", (), "Who signs, where the corpus says."),
-        Column("extra", "json", (), "The corpus's other columns, as JSON."),
-        Column("source", "source", (), "The original's path, span, frame rate and hash."),
-        Column("width", "int32", (), "Of the upright original, in pixels."),
-        Column("height", "int32", (), "Of the upright original, in pixels."),
-        Column("num_frames", "int32", (), "How many frames the clip has."),
-        Column("times", "float64", (None,), "Each frame's time in the original, in seconds."),
-        Column("truncated", "bool", (), "Whether it lacks frames that its label may need."),
-        Column("face_box", "box", (), "The mean box of the signer's face: x0, y0, x1, y1 in the original."),
-        Column("view_box", "box", (), "The region that the frames cover: x0, y0, x1, y1 in the original."),
-        Column("content_box", "box", (), "The part of view_box that shows the picture."),
-        Column("view_size", "int32", (2,), "The width and height of the frames."),
-        Column("face_origin", "string", (), "Whether the face box was detected, a fallback, or none."),
-        Column("tubes", "tubes", (), "Every candidate face, the signer's first."),
-        Column("doubts", "string", (None,), "Why the clip deserves a look."),
-        Column("frames", "pictures", (), "The cropped frames, in order."),
-        Column("motion", "speed_maps", (), "How fast each place of the whole frame moves, in each frame."),
-        Column("landmarks", "landmarks", (), "The points of the signer's body, hands and face in each frame."),
-        Column("hands_found", "int32", (2,), "In how many frames the left and the right hand were found."),
-        Column("hands_missed", "int32", (2,), "In how many frames each was raised and not found."),
-        Column("crops", "crops", (), "A picture of each hand and of the face in each frame, with its box."),
-        Column("scene", "scene", (), "The background that was put behind the signer."),
-        Column("mask", "masks", (), "The matte that each frame was blended with."),
-        Column("pixels_sha256", "string", (), "Of the frames' RGB bytes, before they were encoded."),
-    )
-}
-TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # from the corpus, and not from a stage
-# What `--keep` takes, and the columns that each asks for. The prior needs the view.
+
+def is_optional(name: str) -> bool:
+    """Say whether a column that is written under this name today is stored only on request.
+
+    For a column that a set already has, ask its Column, since a user's column may have a name that is now signreel's.
+    """
+    return name not in COLUMNS or COLUMNS[name].is_optional
+
+
+def column_in(name: str, *, as_video: bool) -> Column:
+    """Return one of signreel's columns, as it is stored with H.264 or without. Both forms decode either."""
+    column = COLUMNS[name]
+    video_dtype = column.kind.video_dtype
+    return replace(column, dtype=video_dtype) if as_video and video_dtype else column
+
+
+def schema_of(columns: Iterable[Column]) -> pa.Schema:
+    """Return the Arrow schema of a shard that has these columns."""
+    return pa.schema({column.name: column.kind.arrow for column in columns})
+
+
+# BEGIN ALIASES
+from signreel.sets.kinds.crops import CROPPED_PARTS  # noqa: E402, F401
+from signreel.sets.kinds.motion import MOTION_VIDEO, decode_motion, encode_motion  # noqa: E402, F401
+from signreel.sets.kinds.pictures import as_pictures, pictures_in  # noqa: E402, F401
+
+decode_tubes = COLUMNS["tubes"].decode
 PARTS = {
     "frames": ("frames",),
     "motion": ("motion", "tubes", "view_box"),
@@ -289,16 +292,19 @@ PARTS = {
 DEFAULT_PARTS = ("frames", "motion")
 
 
-def is_optional(name: str) -> bool:
-    """Whether it is stored only on request. The other columns are stored whenever their stage runs."""
-    return name in PARTS or name not in COLUMNS
+def _leaf(name: str, kind: Any) -> Any:
+    has_pictures = kind.is_pictures or name == "motion"
+    codec = SimpleNamespace(decode=kind.decode, pictures=has_pictures and (lambda stored: kind.pictures(stored)[0]))
+    fields = {} if kind.is_small else getattr(kind, "fields", {})
+    return SimpleNamespace(name=name, dtype=kind.dtype, codec=None if kind.is_declarable else codec, fields=fields)
 
 
-def column_in(name: str, *, as_video: bool) -> Column:
-    """Either kind decodes what the other stored. Only their types differ."""
-    column = COLUMNS[name]
-    return replace(column, dtype=_AS_VIDEO.get(column.dtype, column.dtype)) if as_video else column
+def _leaves(name: str, kind: Any, stored: Any) -> Iterator[tuple[Any, Any]]:
+    leaf = _leaf(name, kind)
+    if not leaf.fields:
+        yield leaf, stored
+    for inner, inner_kind in leaf.fields.items():
+        yield from _leaves(inner, inner_kind, stored[inner])
 
 
-def schema_of(columns: Iterable[Column]) -> pa.Schema:
-    return pa.schema({column.name: column.arrow for column in columns})
+# END ALIASES

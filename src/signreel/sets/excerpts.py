@@ -1,4 +1,4 @@
-"""Says which footage a clip shows, and finds the clips that show the same."""
+"""An excerpt says which footage a clip shows, and a timeline finds the excerpts that show the same."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -10,23 +10,26 @@ from typing import NamedTuple
 ROUNDING_SECONDS = 0.001  # spans that share no more than this only touch
 
 _LONGEST_RECORDING_SECONDS = 1e9  # stands for the end of a recording whose length is not known
-_START, _STOP = attrgetter("start"), attrgetter("stop")
+_LEAST_ALIKE_IOU = 0.5
+_START = attrgetter("start")
+_STOP = attrgetter("stop")
 
 
 class Excerpt(NamedTuple):
-    """The footage that a clip was first cut from, whatever sets it has been through since."""
+    """An excerpt is the footage that a clip was first cut from, whatever sets it has been through since."""
 
-    recording: str = ""  # stands for its content; empty if that is not known
-    start: float = 0
-    end: float | None = None
+    recording: str = ""  # stands for the recording's content; empty if that is not known
+    start: float = 0  # in seconds
+    end: float | None = None  # None if the excerpt runs to the recording's end
 
     @property
     def stop(self) -> float:
+        """The stop is the end as a number, which is infinite for the recording's end."""
         return math.inf if self.end is None else self.end
 
     @property
     def seconds(self) -> float:
-        """Its length, which is finite even if it runs to the recording's end."""
+        """The length is finite even if the excerpt runs to the recording's end."""
         return min(self.stop, _LONGEST_RECORDING_SECONDS) - self.start
 
     def between(self, start: float, stop: float) -> "Excerpt":
@@ -34,10 +37,11 @@ class Excerpt(NamedTuple):
         return Excerpt(self.recording, start, None if stop == math.inf else stop)
 
     def intersection(self, other: "Excerpt") -> "Excerpt":
-        """Return the span that both have. Its length is negative if they lie apart."""
+        """Return the span that both excerpts have. Its length is negative if they lie apart."""
         return self.between(max(self.start, other.start), min(self.stop, other.stop))
 
     def shared_seconds(self, other: "Excerpt") -> float:
+        """Return the length of the footage that both excerpts show."""
         if self.recording != other.recording:
             return 0
         return max(self.intersection(other).seconds, 0)
@@ -64,7 +68,7 @@ def _joined(in_order: list[Excerpt]) -> list[Excerpt]:
 
 
 class Timeline:
-    """Many excerpts, sorted so that a look-up does not go through all those of a recording.
+    """A timeline holds many excerpts, sorted so that a look-up does not go through all those of a recording.
 
     An excerpt whose recording is not known overlaps nothing.
     """
@@ -74,15 +78,17 @@ class Timeline:
         for excerpt in set(excerpts):
             if excerpt.recording:
                 by_recording[excerpt.recording].append(excerpt)
-        self._in_order = {name: sorted(its, key=attrgetter("start", "stop")) for name, its in by_recording.items()}
-        self._joined = {name: _joined(its) for name, its in self._in_order.items()}
+        for spans in by_recording.values():
+            spans.sort(key=attrgetter("start", "stop"))
+        self._in_order = dict(by_recording)
+        self._joined = {recording: _joined(spans) for recording, spans in by_recording.items()}
 
     def parts_of(self, excerpt: Excerpt) -> list[Excerpt]:
         """Return the parts of `excerpt` that the timeline covers, in order."""
         joined = self._joined.get(excerpt.recording, [])
         first = bisect_right(joined, excerpt.start, key=_STOP)
         last = bisect_left(joined, excerpt.stop, key=_START)
-        return [excerpt.intersection(each) for each in joined[first:last]]
+        return [excerpt.intersection(span) for span in joined[first:last]]
 
     def gaps_in(self, excerpt: Excerpt) -> list[Excerpt]:
         """Return the parts of `excerpt` that the timeline does not cover, in order."""
@@ -101,7 +107,8 @@ class Timeline:
     def most_like(self, excerpt: Excerpt) -> Excerpt | None:
         """Return the excerpt that has the highest IoU with `excerpt`, if that is at least a half."""
         in_order = self._in_order.get(excerpt.recording, [])
+        # An excerpt that starts any earlier or later cannot share that much.
         first = bisect_left(in_order, excerpt.start - excerpt.seconds, key=_START)
         last = bisect_right(in_order, excerpt.start + excerpt.seconds / 2, key=_START)
         best = max(in_order[first:last], key=excerpt.iou, default=None)
-        return best if best and excerpt.iou(best) >= 0.5 else None
+        return best if best and excerpt.iou(best) >= _LEAST_ALIKE_IOU else None

@@ -1,4 +1,4 @@
-"""The names in a set's folder."""
+"""Name the files in a set's folder, and the splits that those files are named for."""
 
 import re
 import unicodedata
@@ -11,42 +11,48 @@ CARD = "README.md"
 CROISSANT = "croissant.json"
 EXPORT = "export.json"
 REPORT = "report.html"
-SCENE_LIST = "list.json"  # beside the sets that `scenes` makes
-PHOENIX_FRAMES = "features/fullFrame-210x260px"  # whatever their size, since training code has the name built in
+SCENE_LIST = "list.json"  # lies beside the sets that `scenes` makes
+PHOENIX_FRAMES = "features/fullFrame-210x260px"  # for any size of frame, since training code has this name built in
 PHOENIX_TABLES = "annotations/manual"
 SPLITS = "splits.json"
 DATA_FOLDER = "data"
 WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
-NOTED_SETTINGS = f"{WORK_FOLDER}/settings.json"  # those of a run that has not finished
+NOTED_SETTINGS = f"{WORK_FOLDER}/settings.json"  # the settings of a run that has not finished
 
 FINGERPRINT_DIGITS = 16
 SHARD_NAME = re.compile(rf"\w+-[0-9a-f]{{{FINGERPRINT_DIGITS}}}\.parquet")
 
 _DEV_SPELLINGS = ("val", "valid", "validation")
+_USUAL_SPLITS = ("train", "dev", "test")
 
 
 def split_name(text: str) -> str:
-    """A split's name in a set. It is part of file names, and Hugging Face cannot load one with a hyphen."""
+    """Return a split's name as a set spells it. It is part of file names, and Hugging Face allows it no hyphen."""
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
     return "dev" if name in _DEV_SPELLINGS else name
 
 
 def split_order(split: str) -> tuple[int, str]:
-    return {"train": 0, "dev": 1, "test": 2}.get(split, 3), split
+    """Return a key that sorts train, dev and test in that order, and then any other splits by name."""
+    rank = _USUAL_SPLITS.index(split) if split in _USUAL_SPLITS else len(_USUAL_SPLITS)
+    return rank, split
 
 
 def shard_file(split: str, fingerprint: str) -> str:
+    """Return a shard's path from its set's folder."""
     return f"{DATA_FOLDER}/{split}-{fingerprint[:FINGERPRINT_DIGITS]}.parquet"
 
 
+def _has_clips(folder: str) -> bool:
+    """Say whether the folder is a set, or has shards of a set that is not finished."""
+    if storage.find(storage.join(folder, MANIFEST)):
+        return True
+    return any(SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(folder, DATA_FOLDER)))
+
+
 def variants_in(folder: str) -> list[str]:
-    """The sets in the OUT of `scenes`, listed or not and finished or not; none for any other folder."""
-
-    def has_clips(variant: str) -> bool:
-        shards = (SHARD_NAME.fullmatch(entry.name) for entry in storage.entries(storage.join(variant, DATA_FOLDER)))
-        return bool(storage.find(storage.join(variant, MANIFEST))) or any(shards)
-
+    """Return the sets in the OUT of `scenes`, whether or not they are listed or finished. Other folders have none."""
     if not storage.find(storage.join(folder, SCENE_LIST)) or storage.find(storage.join(folder, MANIFEST)):
         return []
-    inside = (storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder)
-    return list(filter(has_clips, inside))
+    subfolders = [storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder]
+    return [subfolder for subfolder in subfolders if _has_clips(subfolder)]

@@ -1,84 +1,137 @@
-"""What would make a set's test figures say more, or less, than they should."""
+"""Find what would make a set's test figures say more, or less, than they should.
+
+A leak is footage or a signer that two splits share. An unlearnable label is one that only the held-out splits have.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 
 from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.folder import split_order
 from signreel.sets.shards import Entry
 from signreel.wording import counted, folded, some
 
-_MOST_LEAKS_NAMED = 2  # of each kind
+_MOST_LEAKS_NAMED = 2  # of each sort, in a command's summary
 
 
 def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
-    """Of clips in different splits that have the same key."""
-    by_key: defaultdict[Hashable, dict[str, str]] = defaultdict(dict)
+    """Yield a line for each key that clips of different splits share. A key stands for all that a clip shows."""
+    ids_by_key: defaultdict[Hashable, dict[str, str]] = defaultdict(dict)
     for key, clip in clips:
-        by_key[key].setdefault(clip.split, clip.id)
-    for ids in by_key.values():
-        if len(ids) > 1:
-            yield " and ".join(f"{clip_id!r} in {split}" for split, clip_id in ids.items()) + " are identical clips"
+        ids_by_key[key].setdefault(clip.split, clip.id)
+    for id_by_split in ids_by_key.values():
+        if len(id_by_split) > 1:
+            names = " and ".join(f"{clip_id!r} in {split}" for split, clip_id in id_by_split.items())
+            yield f"{names} are identical clips"
 
 
 def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
-    """Each span is set against the one of each other split that reaches furthest into it."""
-    furthest: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
-    for clip in sorted((each for each in entries if each.excerpt.recording), key=lambda each: each.excerpt.start):
-        earlier = furthest[clip.excerpt.recording]
-        for other in earlier.values():
-            shared = clip.excerpt.shared_seconds(other.excerpt)
-            if other.split != clip.split and shared > ROUNDING_SECONDS and clip.excerpt != other.excerpt:
+    """Yield a line for each span that shares some of its footage with a span of another split.
+
+    The spans are taken by their start, and each is compared with the earlier span of each split that ends last.
+    """
+    last_by_recording: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
+    for clip in sorted(entries, key=lambda entry: entry.excerpt.start):
+        last_by_split = last_by_recording[clip.excerpt.recording]
+        for other in last_by_split.values():
+            if other.split == clip.split or other.excerpt == clip.excerpt:
+                continue
+            if clip.excerpt.shared_seconds(other.excerpt) > ROUNDING_SECONDS:
                 yield f"{other.id!r} in {other.split} and {clip.id!r} in {clip.split} overlap in one recording"
-        earlier[clip.split] = max(clip, earlier.get(clip.split, clip), key=lambda each: each.excerpt.stop)
+        if clip.excerpt.stop >= last_by_split.get(clip.split, clip).excerpt.stop:
+            last_by_split[clip.split] = clip
 
 
 def _shared_signers(entries: Sequence[Entry]) -> Iterator[str]:
-    people: defaultdict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
+    """Yield a line for each signer who is in several splits, or whose name is spelled in several ways."""
+    by_person: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for signer, split in dict.fromkeys((clip.signer, clip.split) for clip in entries if clip.signer):
-        spellings, splits = people[folded(signer)]
-        spellings[signer] = splits[split] = None
-    for spellings, splits in people.values():
+        by_person[folded(signer)].append((signer, split))
+    for appearances in by_person.values():
+        spellings = list(dict.fromkeys(signer for signer, _ in appearances))
+        splits = list(dict.fromkeys(split for _, split in appearances))
         if len(spellings) > 1:
             names = " and ".join(map(repr, spellings))
             yield f"the signers {names}, in {' and '.join(splits)}, differ only in case or spacing"
         elif len(splits) > 1:
-            yield f"the signer {next(iter(spellings))!r} is in {' and '.join(splits)}"
+            yield f"the signer {spellings[0]!r} is in {' and '.join(splits)}"
 
 
-def _leaks_by_kind(entries: Sequence[Entry]) -> list[list[str]]:
-    same_footage = ((clip.excerpt, clip) for clip in entries if clip.excerpt.recording)
-    return [list(twins(same_footage)), list(_overlaps(entries)), list(_shared_signers(entries))]
+@dataclass(frozen=True)
+class Leaks:
+    """These are a set's leaks, with one line of text for each."""
+
+    twins: list[str]
+    overlaps: list[str]
+    signers: list[str]
+    has_several_splits: bool
+
+    @classmethod
+    def among(cls, entries: Sequence[Entry]) -> "Leaks":
+        """Find the leaks among a set's clips, which may come in any order of splits."""
+        rank = {split: split_order(split) for split in {clip.split for clip in entries}}
+        in_order = sorted(entries, key=lambda clip: rank[clip.split])
+        with_footage = [clip for clip in in_order if clip.excerpt.recording]
+        return cls(
+            twins=list(twins((clip.excerpt, clip) for clip in with_footage)),
+            overlaps=list(_overlaps(with_footage)),
+            signers=list(_shared_signers(in_order)),
+            has_several_splits=len(rank) > 1,
+        )
+
+    @property
+    def lines(self) -> list[str]:
+        """These are all the leaks, as the report and `verify` list them."""
+        return [*self.twins, *self.overlaps, *self.signers]
+
+    @property
+    def notes(self) -> list[str]:
+        """The notes name the first leaks of each sort, for the summary of the command that made the set."""
+        if not self.has_several_splits:
+            return []
+        notes = []
+        for lines in (self.twins, self.overlaps, self.signers):
+            notes += [f"a leak between splits: {line}" for line in lines[:_MOST_LEAKS_NAMED]]
+            if unnamed := lines[_MOST_LEAKS_NAMED:]:
+                notes[-1] += f", and {len(unnamed):,} more like it; see signreel verify"
+        return notes
 
 
-def leaks_in(entries: Sequence[Entry]) -> list[str]:
-    return [leak for leaks in _leaks_by_kind(entries) for leak in leaks]
-
-
-def leak_notes(entries: Sequence[Entry]) -> list[str]:
-    """Name the first leaks of each kind, for the summary of the command that made the set."""
-    if len({clip.split for clip in entries}) < 2:
-        return []
-    in_order = sorted(entries, key=lambda clip: split_order(clip.split))  # as in the set, and so as in `verify`
-    notes = []
-    for leaks in filter(None, _leaks_by_kind(in_order)):
-        notes += [f"a leak between splits: {leak}" for leak in leaks[:_MOST_LEAKS_NAMED]]
-        if more := leaks[_MOST_LEAKS_NAMED:]:
-            notes[-1] += f", and {len(more):,} more like it; see signreel verify"
-    return notes
+def _are_classes(train: list[str], held_out: list[str]) -> bool:
+    """Say whether labels name classes, which recur and are mostly single words. Sentences and spelled words do not."""
+    known = set(train)
+    recur_in_train = len(known) <= len(train) / 2
+    recur_in_held_out = sum(label in known for label in held_out) >= len(held_out) / 2
+    are_sentences = sum(" " in label for label in train) > len(train) / 2
+    return (recur_in_train or recur_in_held_out) and not are_sentences
 
 
 def unlearnable_labels(entries: Sequence[Entry]) -> list[str]:
-    """Notes on held-out labels that train lacks, if the labels are classes. Sentences and spelled words are not."""
-    labels: defaultdict[str, list[str]] = defaultdict(list)
+    """Return a note for each held-out split that has labels which train lacks, if the labels are classes."""
+    labels_by_split: defaultdict[str, list[str]] = defaultdict(list)
     for clip in entries:
-        labels[clip.split] += [clip.label] * bool(clip.label)
-    train = labels.pop("train", [])
-    known, held_out = set(train), [label for its in labels.values() for label in its]
-    recur = 2 * len(known) <= len(train) or 2 * sum(label in known for label in held_out) >= len(held_out)
-    if not train or not recur or 2 * sum(" " in label for label in train) > len(train):
+        if clip.label:
+            labels_by_split[clip.split].append(clip.label)
+    train = labels_by_split.pop("train", [])
+    held_out = [label for labels in labels_by_split.values() for label in labels]
+    if not (train and _are_classes(train, held_out)):
         return []
-    lacking = {split: [label for label in dict.fromkeys(its) if label not in known] for split, its in labels.items()}
-    return [
-        f"train lacks {counted(len(its), 'label')} of {split}: {some(its)}" for split, its in lacking.items() if its
-    ]
+    known = set(train)
+    notes = []
+    for split, labels in labels_by_split.items():
+        if lacking := [label for label in dict.fromkeys(labels) if label not in known]:
+            notes.append(f"train lacks {counted(len(lacking), 'label')} of {split}: {some(lacking)}")
+    return notes
+
+
+# BEGIN ALIASES
+def leaks_in(entries: Sequence[Entry]) -> list[str]:
+    return Leaks.among(entries).lines
+
+
+def leak_notes(entries: Sequence[Entry]) -> list[str]:
+    return Leaks.among(entries).notes if len({clip.split for clip in entries}) > 1 else []
+
+
+# END ALIASES

@@ -1,4 +1,7 @@
-"""`signreel.load`: a set as a lazy sequence of clips. It needs neither torch nor Beam."""
+"""`signreel.load` opens a set as a sequence of clips, which are read only as they are used.
+
+Nothing here needs PyTorch or Beam.
+"""
 
 import operator
 import os
@@ -15,24 +18,33 @@ import numpy as np
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.media.pictures import Indices, Pictures
-from signreel.sets.columns import COLUMNS, PARTS, Column, Crop, Scene, Source, decode_motion, pictures_in
+from signreel.sets import legacy
+from signreel.sets.columns import COLUMNS, Column
 from signreel.sets.folder import split_name
+from signreel.sets.kinds.crops import PartCrops
+from signreel.sets.kinds.motion import decode_motion
+from signreel.sets.kinds.scene import Scene
+from signreel.sets.kinds.source import Source
 from signreel.sets.manifest import Manifest, Shard, read_manifest
-from signreel.sets.shards import LazyRow, columns_of, read_columns
+from signreel.sets.shards import LazyRow, read_columns
 from signreel.vision.boxes import Box, scaled, within
 from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps
 
-_PRIOR_SHRINK = 4
-_PRIOR_SIDE = 160
-_READ_AT_ONCE = ("id", "split", "label", "signer", "num_frames")
+COLUMNS_BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")
 
-_threads_before_fork: list[int] = []
+_PRIOR_SCALE = 1 / 4  # of the frames' width and height
+_LONGEST_PRIOR_SIDE = 160
+_ALWAYS_READ = ("id", "split", "label", "signer", "num_frames")
 
 
 class Clip:
-    """Each column is an attribute, and `clip["name"]`. It is read on first use, and None if it was not kept."""
+    """A clip has each column as an attribute, and as `clip["name"]`.
+
+    A column is read on first use, and is None if the set does not keep it. If a column of your own has the name of
+    one of a clip's methods, `clip["name"]` still gives the column.
+    """
 
     id: str
     split: str
@@ -45,13 +57,15 @@ class Clip:
     face_box: Box | None
     tubes: list[Tube] | None
     landmarks: Landmarks | None
-    crops: dict[str, Crop] | None
+    crops: dict[str, PartCrops] | None
     scene: Scene | None
 
-    __iter__ = None  # or Python would take `__getitem__` for a sequence's
+    __iter__ = None  # or Python would iterate over a clip by calling `__getitem__` with 0, 1 and so on
 
     def __init__(self, row: Mapping[str, Any], columns: Mapping[str, Column] = COLUMNS) -> None:
-        self._row, self._columns = row, columns
+        self._row = legacy.upgraded_row(row)
+        self._columns = columns
+        self._decoded: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={self._row.get(name)!r}" for name in ("id", "label", "split", "num_frames"))
@@ -60,111 +74,152 @@ class Clip:
     def _stored(self, name: str) -> Any:
         return self._row.get(name)
 
+    def _column_value(self, name: str) -> Any:
+        if name not in self._decoded:
+            self._decoded[name] = self._columns[name].decode(self._stored(name))
+        return self._decoded[name]
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._columns:
             raise AttributeError(f"a clip has no column {name!r}")
-        return vars(self).setdefault(name, self._columns[name].decode(self._stored(name)))
+        return self._column_value(name)
 
     def __dir__(self) -> list[str]:
         return [*super().__dir__(), *self._columns]
 
     def __getitem__(self, name: str) -> Any:
-        if name != "prior" and name not in self._columns:
-            raise KeyError(f"a clip has no column {name!r}; it has {', '.join(self._row)}")
-        return getattr(self, name)
+        if name in self._columns:
+            return self._column_value(name)
+        if name == "prior":
+            return self.prior
+        raise KeyError(f"a clip has no column {name!r}; it has {', '.join(self._row)}")
 
     def pictures(self, name: str) -> Pictures:
-        """`frames` or `mask`, still encoded. There are none if it was not kept."""
-        return pictures_in(self._stored(name) or (), is_grey=name == "mask")
+        """Return the pictures of `frames` or `mask`, still encoded. There are none if the set does not keep them."""
+        series = self._columns[name].pictures(self._stored(name))
+        return series[0] if series else Pictures([])
 
     @cached_property
     def encoded_frames(self) -> list[bytes]:
+        """These are the frames' JPEG or PNG files, or the one MP4."""
         return self.pictures("frames").files
 
     @cached_property
     def encoded_masks(self) -> list[bytes]:
+        """These are the masks' PNG files."""
         return self.pictures("mask").files
 
     def read_frames(self, indices: Indices) -> np.ndarray | None:
-        """`clip.frames[indices]`, without decoding the others."""
+        """Return `clip.frames[indices]`, without decoding the other frames."""
         return None if self._stored("frames") is None else self.pictures("frames").read(indices)
 
     @property
     def has_motion(self) -> bool:
+        """A clip has motion if its set keeps that, and its background was not swapped."""
         return self._stored("motion") is not None
 
     def motion_at(self, index: int) -> np.ndarray:
-        """One frame's (h, w) float32 motion, over the whole original frame."""
+        """Return one frame's (h, w) float32 motion, over the whole original frame."""
         if not self.has_motion:
             raise ValueError(f"{self.id!r} has no motion: it was not kept, or its background was swapped")
-        return next(decode_motion(self._row["motion"], [range(self.num_frames)[index]])).speeds()
+        frame = range(self.num_frames)[index]
+        return next(decode_motion(self._row["motion"], [frame])).speeds()
 
     @cached_property
     def prior(self) -> np.ndarray | None:
-        """(T, h, w) float32, over the same region as `frames`, at a quarter of their width and height."""
+        """The prior is (T, h, w) float32 motion over the same region as `frames`, at a quarter of their size."""
         return self.read_prior() if self.has_motion else None
 
     def read_prior(self, indices: Indices = slice(None), dtype: type = np.float32) -> np.ndarray:
-        """`clip.prior[indices]`, without decoding the others."""
-        size = self._row.get("view_size") or self.pictures("frames").size  # formats 1 and 2 lack it
-        view = View(self.view_box, self.content_box, within(scaled(size, 1 / _PRIOR_SHRINK), _PRIOR_SIDE))
-        distinct, ranks = np.unique(chosen := np.arange(self.num_frames)[indices], return_inverse=True)
-        maps = (each.speeds() for each in decode_motion(self._row["motion"], distinct.tolist()))
-        priors = crop_maps(maps, (self.width, self.height), view, dtype)
-        return priors if np.array_equal(distinct, chosen) else priors[ranks]
+        """Return `clip.prior[indices]`, without decoding the other frames."""
+        size = within(scaled(self._stored("view_size"), _PRIOR_SCALE), _LONGEST_PRIOR_SIDE)
+        view = View(self.view_box, self.content_box, size)
+        chosen = np.arange(self.num_frames)[indices]
+        distinct, places = np.unique(chosen, return_inverse=True)
+        speed_maps = decode_motion(self._row["motion"], distinct.tolist())
+        speeds = (speed_map.speeds() for speed_map in speed_maps)
+        priors = crop_maps(speeds, (self.width, self.height), view, dtype)
+        return priors if np.array_equal(distinct, chosen) else priors[places]
+
+
+def item_value(clip: Clip, name: str, indices: np.ndarray) -> Any:
+    """Return one of a clip's columns for a PyTorch item that has the frames `indices`.
+
+    It is no method of Clip, because a user's new column may not have the name of one.
+    """
+    return clip._columns[name].item(clip._stored(name), indices)
+
+
+_threads_before_fork: list[int] = []
 
 
 def _stop_opencv_threads() -> None:
-    """A forked loader worker inherits OpenCV's pool without its threads, and can wait for them for ever."""
+    """Stop OpenCV's pool for a fork, since a child would inherit it without its threads and wait for them for ever."""
     _threads_before_fork.append(cv2.getNumThreads())
     cv2.setNumThreads(1)
 
 
+def _restart_opencv_threads() -> None:
+    cv2.setNumThreads(_threads_before_fork.pop())
+
+
 if hasattr(os, "register_at_fork"):  # Windows has no fork
-    os.register_at_fork(
-        before=_stop_opencv_threads, after_in_parent=lambda: cv2.setNumThreads(_threads_before_fork.pop())
-    )
+    os.register_at_fork(before=_stop_opencv_threads, after_in_parent=_restart_opencv_threads)
+
+
+def _starts(lengths: Iterable[int]) -> list[int]:
+    """Return where each of some runs of clips starts if they lie end to end, and then where the last one ends."""
+    return [0, *accumulate(lengths)]
+
+
+def _locate(starts: list[int], position: int) -> tuple[int, int]:
+    """Return the number of the run of clips that holds `position`, and the position within that run."""
+    number = bisect_right(starts, position) - 1
+    return number, position - starts[number]
 
 
 class ClipSequence(Sequence[Clip], ABC):
-    """Clips by position or by id. Only what is asked of a clip is read."""
+    """A sequence gives clips by position or by id. Only what is asked of a clip is read."""
 
     sets: "list[Clips]"
     shards: list[Shard]
-    own_columns: dict[str, Column]
+    own_columns: dict[str, Column]  # those that users' stages wrote
 
     @abstractmethod
     def read(self, position: int, columns: Iterable[str] = ()) -> Clip:
-        """With `columns` fetched at once."""
+        """Return the clip at `position`, with `columns` fetched at once."""
 
     def __len__(self) -> int:
-        return self._starts[-1]
+        return self._shard_starts[-1]
 
     @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *accumulate(shard.clips for shard in self.shards)]
+    def _shard_starts(self) -> list[int]:
+        return _starts(shard.clips for shard in self.shards)
 
     @cached_property
     def column_names(self) -> list[str]:
-        """Those that every set has."""
-        first, *others = ([column.name for column in each.stored_columns] for each in self.sets)
-        return [name for name in first if all(name in its for its in others)]
+        """These are the names of the columns that every one of the sets keeps."""
+        names = [column.name for column in self.sets[0].stored_columns]
+        for clips in self.sets[1:]:
+            names = [name for name in names if name in clips.column_names]
+        return names
 
     def columns(self, *names: str) -> Iterator[dict[str, Any]]:
-        """The named columns of every row in order, without reading the frames."""
-        if unknown := [name for name in names if name not in (*COLUMNS, *self.own_columns)]:
+        """Yield the named columns of every clip in order, without reading the frames."""
+        if unknown := [name for name in names if name not in COLUMNS and name not in self.own_columns]:
             raise KeyError(f"{self!r} has no column {unknown[0]!r}; it has {', '.join(self.column_names)}")
         for clips in self.sets:
             for shard in clips.shards:
-                yield from read_columns(clips.folder, shard, list(names))
+                yield from read_columns(clips.folder, shard, names)
 
     @cached_property
     def ids(self) -> list[str]:
+        """These are the clips' ids, in order."""
         return [row["id"] for row in self.columns("id")]
 
     @cached_property
     def _positions(self) -> dict[str, int | None]:
-        """None for an id that several sets have."""
+        """Each id has its clip's position, or None if several of the sets have the id."""
         positions: dict[str, int | None] = {}
         for position, clip_id in enumerate(self.ids):
             positions[clip_id] = None if clip_id in positions else position
@@ -174,13 +229,16 @@ class ClipSequence(Sequence[Clip], ABC):
         return (item.id if isinstance(item, Clip) else item) in self._positions
 
     def position_of(self, key: SupportsIndex | str) -> int:
+        """Return the position, counted from the start, of the clip with this id or index."""
         if not isinstance(key, str):
-            if not -len(self) <= operator.index(key) < len(self):
+            index = operator.index(key)
+            if not -len(self) <= index < len(self):
                 raise IndexError(f"{self!r} has no clip at position {key}")
-            return operator.index(key) % len(self)
+            return index % len(self)
         if key not in self._positions:
             raise KeyError(f"{self!r} has no clip with the id {key!r}")
-        if (position := self._positions[key]) is None:
+        position = self._positions[key]
+        if position is None:
             raise KeyError(f"several sets of {self!r} have the id {key!r}; ask the one that you mean, in its `sets`")
         return position
 
@@ -195,13 +253,18 @@ class ClipSequence(Sequence[Clip], ABC):
 
 
 class Clips(ClipSequence):
-    """Of one set."""
+    """These are the clips of one set, or of one of its splits."""
 
     def __init__(self, folder: str, manifest: Manifest, split: str | None = None) -> None:
-        self.folder, self.manifest, self.split = folder, manifest, split
+        self.folder = folder
+        self.manifest = manifest
+        self.split = split
         self.shards = [shard for shard in manifest.shards if split in (None, shard.split)]
+        self.stored_columns = manifest.columns
+        self.own_columns = {column.name: column for column in manifest.columns if column.is_own}
+        # The set's declarations come last, since a user's column may have a name that is now signreel's.
         self._columns = COLUMNS | {column.name: column for column in manifest.columns}
-        self.own_columns = {name: column for name, column in self._columns.items() if name not in COLUMNS}
+        self._read_together = [column.name for column in manifest.columns if column.kind.is_small and not column.is_own]
 
     def __repr__(self) -> str:
         return f"Clips({self.folder!r}, split={self.split!r}, len={len(self)})"
@@ -210,35 +273,28 @@ class Clips(ClipSequence):
     def sets(self) -> "list[Clips]":  # type: ignore[override]
         return [self]
 
-    @cached_property
-    def stored_columns(self) -> list[Column]:
-        return columns_of(self.folder, self.manifest)
-
-    @cached_property
-    def _small(self) -> list[str]:
-        return [name for name in self.column_names if name in COLUMNS and name not in (*PARTS, "mask")]
-
     def read(self, position: int, columns: Iterable[str] = ()) -> Clip:
-        shard = bisect_right(self._starts, position) - 1
-        row = LazyRow(self.folder, self.shards[shard], position - self._starts[shard], self.column_names, self._small)
-        row.fetch(dict.fromkeys([*_READ_AT_ONCE, *columns]))
+        number, position_in_shard = _locate(self._shard_starts, position)
+        row = LazyRow(self.folder, self.shards[number], position_in_shard, self.column_names, self._read_together)
+        row.fetch(dict.fromkeys([*_ALWAYS_READ, *columns]))
         return Clip(row, self._columns)
 
 
 class JoinedClips(ClipSequence):
-    """Of several sets, one after another."""
+    """These are the clips of several sets, one set after another."""
 
     def __init__(self, sets: list[Clips]) -> None:
-        self.sets, self.shards = sets, [shard for clips in sets for shard in clips.shards]
-        self.own_columns = {name: its for name, its in sets[0].own_columns.items() if name in self.column_names}
-        self._set_starts = [0, *accumulate(map(len, sets))]
+        self.sets = sets
+        self.shards = [shard for clips in sets for shard in clips.shards]
+        self.own_columns = {name: column for name, column in sets[0].own_columns.items() if name in self.column_names}
+        self._set_starts = _starts(map(len, sets))
 
     def __repr__(self) -> str:
         return f"Clips({[clips.folder for clips in self.sets]}, split={self.sets[0].split!r}, len={len(self)})"
 
     def read(self, position: int, columns: Iterable[str] = ()) -> Clip:
-        at = bisect_right(self._set_starts, position) - 1
-        return self.sets[at].read(position - self._set_starts[at], columns)
+        number, position_in_set = _locate(self._set_starts, position)
+        return self.sets[number].read(position_in_set, columns)
 
 
 @overload
@@ -246,12 +302,13 @@ def load(path: storage.PathLike, split: str | None = None) -> Clips: ...  # type
 @overload
 def load(path: Sequence[storage.PathLike], split: str | None = None) -> JoinedClips: ...
 def load(path: storage.Paths, split: str | None = None) -> ClipSequence:
-    """Open the set at `path`, or a list of sets as one: one split, or all of them."""
-    folders = list(map(storage.locate, storage.listed(path)))
+    """Open the set at `path`, or a list of sets as one. With `split`, it has only the clips of that split."""
+    folders = [storage.locate(one_path) for one_path in storage.listed(path)]
     if not folders or len(set(folders)) < len(folders):
         raise UsageError(f"load takes one or more sets, each once, not {folders}")
-    sets = [Clips(folder, read_manifest(folder), split and split_name(split)) for folder in folders]
+    wanted = None if split is None else split_name(split)
+    sets = [Clips(folder, read_manifest(folder), wanted) for folder in folders]
     splits = dict.fromkeys(shard.split for clips in sets for shard in clips.manifest.shards)
-    if split is not None and split_name(split) not in splits:
+    if wanted is not None and wanted not in splits:
         raise UsageError(f"{' or '.join(folders)} has no clips in a split named {split!r}; it has {', '.join(splits)}")
     return sets[0] if isinstance(path, str | os.PathLike) else JoinedClips(sets)

@@ -1,9 +1,11 @@
-"""How a set names its source and its parents: from its own folder, so that it can be moved with them and published."""
+"""A set names its source and its parents from its own folder, so that it can be moved with them and published.
+
+A local set also keeps their whole locations as hints in its work folder, in case it is moved without them.
+"""
 
 import os
 import posixpath
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 
 from signreel import storage
 from signreel.sets.folder import MANIFEST, WORK_FOLDER
@@ -15,49 +17,80 @@ def _hints_file(folder: str, record: str) -> str:
 
 
 def _from_home(location: str) -> str:
-    home, inside = storage.join(storage.locate("~"), ""), storage.join(location, "")
-    return f"~/{inside.removeprefix(home)}".rstrip("/") if inside.startswith(home) else location
+    """Return the location with `~` in place of the user's home folder, if it lies in that."""
+    home = storage.join(storage.locate("~"), "")
+    as_folder = storage.join(location, "")
+    return f"~/{as_folder.removeprefix(home)}".rstrip("/") if as_folder.startswith(home) else location
+
+
+def _is_in_home(location: str) -> bool:
+    return _from_home(location) != location
+
+
+def _drive_or_bucket(location: str) -> str:
+    return os.path.splitdrive(location)[0] if storage.is_local(location) else location.split("/")[2]
+
+
+def _are_in_one_store(first: str, second: str) -> bool:
+    return storage.is_local(first) == storage.is_local(second) and _drive_or_bucket(first) == _drive_or_bucket(second)
 
 
 def _relative(location: str, folder: str) -> str:
-    """`location` from `folder`, if they are in one store. One in the user's home never spells that folder out."""
-    if _from_home(location) != location and _from_home(folder) == folder:
+    """Return `location` as seen from `folder`, if they are in one store. The user's home is never spelled out."""
+    if _is_in_home(location) and not _is_in_home(folder):
         return _from_home(location)
-    stores = {
-        os.path.splitdrive(each)[0] if storage.is_local(each) else each.split("/")[2] for each in (location, folder)
-    }
-    if len(stores) > 1 or storage.is_local(location) != storage.is_local(folder):
+    if not _are_in_one_store(location, folder):
         return location
     return posixpath.relpath(f"/{location}", f"/{folder}")
 
 
 def relative_to(folder: str, record: str, locations: Iterable[str]) -> dict[str, str]:
-    """Each location as `record` stores it. The work folder keeps them whole, in case the set is moved alone."""
+    """Return each location as the file `record` in `folder` should store it, and save the whole ones as hints."""
     stored = {location: _relative(location, folder) for location in locations}
     if storage.is_local(folder):
-        write_record(_hints_file(folder, record), {name: _from_home(location) for location, name in stored.items()})
+        hints = {name: _from_home(location) for location, name in stored.items()}
+        write_record(_hints_file(folder, record), hints)
     return stored
 
 
-def resolver(folder: str, record: str) -> Callable[[str], str]:
-    """Undoes `relative_to`. Formats 1 and 2 stored whole locations, which stay as they are."""
-    hints: dict[str, str] = {}
-    with suppress(PermissionError):
-        hints = (storage.is_local(folder) and read_cached(_hints_file(folder, record), dict[str, str])) or {}
+def _read_hints(folder: str, record: str) -> dict[str, str]:
+    if not storage.is_local(folder):
+        return {}
+    try:
+        return read_cached(_hints_file(folder, record), dict[str, str]) or {}
+    except PermissionError:
+        return {}
 
-    def resolved(name: str) -> str:
+
+def _whole(name: str, folder: str) -> str:
+    """Return the whole location of a name that was stored from `folder` or from the user's home."""
+    if name.partition("/")[0] == "~":
+        return storage.locate(name)
+    if storage.is_local(folder):
+        return posixpath.normpath(storage.join(folder, name))
+    return storage.join(folder, f"{name}/").removesuffix("./").rstrip("/")
+
+
+def _was_copied_along(location: str, hint: str) -> bool:
+    """Say whether what lies at `location` is like what lies at `hint`: of the same name, and a set if that is."""
+    if not os.path.exists(location) or posixpath.basename(location) != posixpath.basename(hint):
+        return False
+    return os.path.exists(f"{location}/{MANIFEST}") == os.path.exists(f"{hint}/{MANIFEST}")
+
+
+def resolver(folder: str, record: str) -> Callable[[str], str]:
+    """Return the function that undoes `relative_to`. A location that was stored whole stays as it is."""
+    hints = _read_hints(folder, record)
+
+    def resolve(name: str) -> str:
         if not storage.is_local(name) or os.path.isabs(name):
             return name
-        if name.partition("/")[0] == "~":
-            location = storage.locate(name)
-        elif storage.is_local(folder):
-            location = posixpath.normpath(storage.join(folder, name))
-        else:
-            location = storage.join(folder, f"{name}/").removesuffix("./").rstrip("/")
-        hint = storage.locate(hints[name]) if hints.get(name, "").startswith("~") else hints.get(name, location)
-        if hint == location or not os.path.exists(hint):
+        location = _whole(name, folder)
+        hint = hints.get(name, location)
+        if hint.startswith("~"):
+            hint = storage.locate(hint)
+        if hint == location or not os.path.exists(hint) or _was_copied_along(location, hint):
             return location
-        ours, theirs = ((posixpath.basename(each), os.path.exists(f"{each}/{MANIFEST}")) for each in (location, hint))
-        return location if ours == theirs and os.path.exists(location) else hint  # it may have been copied along
+        return hint
 
-    return resolved
+    return resolve

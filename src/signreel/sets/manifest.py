@@ -1,14 +1,17 @@
-"""manifest.json: what a set holds and how it was made. A folder without one is not a set. An export has export.json."""
+"""A set's manifest.json says what the set holds and how it was made. A folder without one is not a set.
+
+An export has an export.json instead, which is also read and written here.
+"""
 
 import hashlib
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.options import PublicationOptions
+from signreel.sets import legacy
 from signreel.sets.columns import Column
 from signreel.sets.folder import DATA_FOLDER, EXPORT, MANIFEST, SCENE_LIST, SHARD_NAME, WORK_FOLDER
 from signreel.sets.locations import relative_to, resolver
@@ -18,7 +21,9 @@ from signreel.storage.records import DamagedRecord, parse_record, read_record, w
 
 @dataclass(frozen=True)
 class Shard:
-    file: str
+    """A shard is one Parquet file with some of the clips of one split."""
+
+    file: str  # from the set's folder
     split: str
     clips: int
     frames: int
@@ -30,171 +35,230 @@ class Shard:
             raise ValueError(f"{self.file!r} is not the name of a shard")
 
 
+def _commonest_first(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])))
+
+
 @dataclass(frozen=True)
 class Counts:
+    """These count a set's clips. Every planned clip was either written or rejected."""
+
     planned: int
     written: int
     rejected: int
     frames: int
-    splits: dict[str, dict[str, int]]  # for each split: written, rejected, frames
-    rejects: dict[str, int]  # by reason
-    doubts: dict[str, int]  # by kind
+    splits: dict[str, dict[str, int]]  # for each split, its "written", "rejected" and "frames"
+    rejects: dict[str, int]  # the number of clips that were rejected for each reason
+    doubts: dict[str, int]  # the number of clips that have each doubt
 
     @classmethod
     def of(cls, splits: dict[str, dict[str, int]], rejects: Counter[str], doubts: Counter[str]) -> "Counts":
-        written, rejected, frames = (
-            sum(s[name] for s in splits.values()) for name in ("written", "rejected", "frames")
-        )
-        by_reason, by_kind = (dict(sorted(c.items(), key=lambda pair: (-pair[1], pair[0]))) for c in (rejects, doubts))
-        return cls(written + rejected, written, rejected, frames, splits, by_reason, by_kind)
+        """Add up the splits' counts, and put the commonest reasons and doubts first."""
+        written = sum(split["written"] for split in splits.values())
+        rejected = sum(split["rejected"] for split in splits.values())
+        frames = sum(split["frames"] for split in splits.values())
+        planned = written + rejected
+        return cls(planned, written, rejected, frames, splits, _commonest_first(rejects), _commonest_first(doubts))
 
 
 @dataclass(frozen=True)
 class Parent:
-    """The set that another was made from, as it was then."""
+    """A parent is a set that another set or an export was made from, as it was at that time."""
 
     location: str
     fingerprint: str
 
+    @classmethod
+    def of(cls, folder: str, manifest: "Manifest") -> "Parent":
+        """Return the set in `folder` as the parent of whatever is now made from it."""
+        return cls(folder, manifest.fingerprint)
+
 
 @dataclass(frozen=True)
 class Curation:
-    """What one call of `curate` did."""
+    """A curation records what one call of `curate` did."""
 
-    sets: list[str]  # the names of their folders
+    sets: list[str]  # the names of the folders that it copied from
     where: str | None
-    filtered: dict[str, int]  # by split, how many clips `where` left out
-    corrected: int  # how many clips a table changed
-    splits: str | None
-    dropped: list[str]  # columns, as are the next
-    added: list[str]
+    filtered: dict[str, int]  # for each split, how many clips `where` left out
+    corrected: int  # how many clips a table of corrections changed
+    splits: str | None  # the text of --splits, if it drew the splits anew
+    dropped: list[str]  # the columns that it left out
+    added: list[str]  # the columns that it computed
     prefixes_ids: bool
 
 
 @dataclass(frozen=True)
 class StageRecord:
+    """A stage record says which stage wrote some of a set's columns, and from which others."""
+
     name: str
     version: int
-    digest: str  # of its version, options and models; for a user's stage, of its code too
+    digest: str  # of the stage's version, options and models, and for a user's stage of its code too
     reads: list[str]
     writes: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Manifest:
+    """A manifest describes one set. docs/format.md says what each field means.
+
+    `source_root` and the parents' locations are stored relative to the set's folder, and are whole once read.
+    """
+
     format: str = "signreel"
     format_version: int = 3
     settings: Settings
     versions: dict[str, str]
-    models: dict[str, str]  # file name: SHA-256
+    models: dict[str, str]  # the SHA-256 of each model file, by its name
     corpus: str  # the layout that SOURCE was read as
-    source_root: str  # this and the parents' locations are stored from the set's folder, and are whole once read
-    parent: Parent | None
+    source_root: str
+    parent: Parent | None = None
     counts: Counts
-    first_corpus: str = ""  # the same as `corpus`, or the parent's
-    columns: list[Column] = field(default_factory=list)  # formats 1 and 2 list neither these nor the stages
+    first_corpus: str = ""  # the `corpus` of the first set in the line of parents
+    columns: list[Column] = field(default_factory=list)
     stages: list[StageRecord] = field(default_factory=list)
-    merged: list[Parent] = field(default_factory=list)  # its other parents
-    curations: list[Curation] = field(default_factory=list)  # its own and its ancestors', the earliest first
+    merged: list[Parent] = field(default_factory=list)  # the parents after the first
+    curations: list[Curation] = field(default_factory=list)  # this set's and its ancestors', the earliest first
     publication: PublicationOptions = field(default_factory=PublicationOptions)
     shards: list[Shard]
 
     @property
     def parents(self) -> list[Parent]:
+        """These are all the sets that this set was made from."""
         return [self.parent, *self.merged] if self.parent else []
 
-    def filtered_from(self, split: str) -> int:
-        """How many clips `curate --where` has left out of it, since the splits were last drawn."""
-        count = 0
-        for each in self.curations:
-            count = count * (not each.splits) + each.filtered.get(split, 0)
-        return count
+    def with_parents(self, parents: Sequence[Parent]) -> "Manifest":
+        """Return the manifest of a set that was made from these sets."""
+        return replace(self, parent=parents[0] if parents else None, merged=list(parents[1:]))
 
-    def relocated(self, place: Callable[[str], str]) -> "Manifest":
-        parents = [replace(each, location=place(each.location)) for each in self.parents]
-        return replace(self, source_root=place(self.source_root), parent=next(iter(parents), None), merged=parents[1:])
+    def relocated(self, move: Callable[[str], str]) -> "Manifest":
+        """Return the manifest with `move` applied to the locations of its source and its parents."""
+        parents = [replace(parent, location=move(parent.location)) for parent in self.parents]
+        return replace(self, source_root=move(self.source_root)).with_parents(parents)
+
+    def filtered_from(self, split: str) -> int:
+        """Count the clips that `curate --where` has left out of `split` since the splits were last drawn."""
+        count = 0
+        for curation in self.curations:
+            if curation.splits:
+                count = 0
+            count += curation.filtered.get(split, 0)
+        return count
 
     @property
     def fingerprint(self) -> str:
-        """Changes when any row does."""
+        """The fingerprint changes whenever any of the set's rows does."""
         return hashlib.sha256(" ".join(shard.sha256 for shard in self.shards).encode()).hexdigest()
 
     @property
     def view_version(self) -> int:
-        """Of the rules that framed its clips. Formats 1 and 2 had the first, and the papers' views never change."""
-        versions = (stage.version for stage in self.stages if "view_box" in stage.writes)
-        return next(versions, 1) if self.settings.view in BODY_VIEWS else 1
+        """This is the version of the rules that framed the set's clips. The papers' views stay at 1."""
+        if self.settings.view not in BODY_VIEWS:
+            return 1
+        return next((stage.version for stage in self.stages if "view_box" in stage.writes), 1)
 
     @property
     def size_bytes(self) -> int:
+        """This is the size of all the shards together."""
         return sum(shard.bytes for shard in self.shards)
 
 
 def write_manifest(folder: str, manifest: Manifest) -> None:
-    stored = relative_to(folder, MANIFEST, [manifest.source_root, *(each.location for each in manifest.parents)])
-    write_record(storage.join(folder, MANIFEST), manifest.relocated(stored.__getitem__))
+    """Write the manifest in today's format, whichever format it was read from."""
+    locations = [manifest.source_root, *(parent.location for parent in manifest.parents)]
+    relative = relative_to(folder, MANIFEST, locations)
+    stored = replace(manifest.relocated(relative.__getitem__), format_version=Manifest.format_version)
+    write_record(storage.join(folder, MANIFEST), stored)
+
+
+def _has_work_folder(folder: str) -> bool:
+    return storage.find(storage.join(folder, WORK_FOLDER)) is not None
+
+
+def _why_no_set(folder: str) -> str:
+    """Say what is wrong with a folder that has no manifest."""
+    if not storage.find(folder):
+        return f"{folder} does not exist"
+    message = f"{folder} is not a set: it has no {MANIFEST}"
+    if storage.find(storage.join(folder, SCENE_LIST)):
+        return f"{message}; each folder in it is one"
+    if _has_work_folder(folder):
+        return f"{message}; a run into it has not finished, or wrote no clip"
+    return message
 
 
 def read_manifest(folder: str) -> Manifest:
-    """Raises UsageError if `folder` is not a set, and SignreelError if it is one that cannot be read."""
-    location, is_ours = storage.join(folder, MANIFEST), storage.find(storage.join(folder, WORK_FOLDER))
+    """Read a set's manifest. Raises UsageError if `folder` is no set, and SignreelError if the manifest is damaged."""
+    location = storage.join(folder, MANIFEST)
     if not storage.find(location):
-        if not storage.find(folder):
-            raise UsageError(f"{folder} does not exist")
-        hint = "; a run into it has not finished, or wrote no clip" if is_ours else ""
-        if storage.find(storage.join(folder, SCENE_LIST)):
-            hint = "; each folder in it is one"
-        raise UsageError(f"{folder} is not a set: it has no {MANIFEST}{hint}")
+        raise UsageError(_why_no_set(folder))
     content = storage.read_bytes(location)
     try:
         manifest = parse_record(content, Manifest, location, "delete it and run prepare again")
     except DamagedRecord as error:
-        if is_ours or f'"format": "{Manifest.format}"'.encode() in content:
+        if _has_work_folder(folder) or f'"format": "{Manifest.format}"'.encode() in content:
             raise
         raise UsageError(f"{folder} is not a set: its {MANIFEST} is not signreel's") from error
-    manifest = manifest.relocated(resolver(folder, MANIFEST))
-    return replace(manifest, first_corpus=manifest.first_corpus or manifest.corpus)  # format 1 has none
+    return legacy.upgraded_manifest(folder, manifest).relocated(resolver(folder, MANIFEST))
 
 
 def find_manifest(folder: str) -> Manifest | None:
+    """Read the manifest in `folder`, or return None if there is none."""
     return read_manifest(folder) if storage.find(storage.join(folder, MANIFEST)) else None
 
 
 def ancestors(parents: Iterable[Parent]) -> Iterator[tuple[Parent, Manifest | None]]:
-    """`parents`, theirs, and so on, each as its child knew it and as it is now: None if it cannot be read."""
-    waiting, seen = list(parents), set[Parent]()
+    """Yield `parents`, then their parents, and so on, each with its present manifest or None if that cannot be read."""
+    waiting = deque(parents)
+    seen: set[Parent] = set()
     while waiting:
-        if (parent := waiting.pop(0)) not in seen:  # two sets may each have been made from the other
-            seen.add(parent)
-            manifest = None
-            with suppress(SignreelError, OSError):
-                manifest = read_manifest(parent.location)
-            waiting += manifest.parents if manifest else []
+        parent = waiting.popleft()
+        if parent in seen:  # two sets may each have been made from the other
+            continue
+        seen.add(parent)
+        try:
+            manifest = read_manifest(parent.location)
+        except (SignreelError, OSError):
+            yield parent, None
+        else:
+            waiting.extend(manifest.parents)
             yield parent, manifest
 
 
 @dataclass(frozen=True)
 class Export:
-    parent: Parent  # with no fingerprint while the export is unfinished
+    """An export's record lists its files, and says which set they were made from."""
+
+    parent: Parent  # its fingerprint is empty while the export is unfinished
     clips: int
     size_bytes: int
-    sha256: dict[str, str]  # by file
+    sha256: dict[str, str]  # of each file, by its path
     format: str = "tfrecord"
     unfinished: list[str] = field(default_factory=list)  # the files that it may have while it is being written
 
     def __post_init__(self) -> None:
-        # These files are deleted when the export is made again.
+        # These files are deleted when the export is made again, so none may lie outside it.
         for name in (*self.sha256, *self.unfinished):
             if not storage.stays_below(name):
                 raise ValueError(f"{name!r} is not a file of the export")
 
+    def with_parent_at(self, location: str) -> "Export":
+        """Return the record with another location for its set."""
+        return replace(self, parent=replace(self.parent, location=location))
+
 
 def write_export(folder: str, export: Export) -> None:
-    (location,) = relative_to(folder, EXPORT, [export.parent.location]).values()
-    write_record(storage.join(folder, EXPORT), replace(export, parent=replace(export.parent, location=location)))
+    """Write the export.json of the export in `folder`."""
+    whole = export.parent.location
+    relative = relative_to(folder, EXPORT, [whole])[whole]
+    write_record(storage.join(folder, EXPORT), export.with_parent_at(relative))
 
 
 def read_export(folder: str) -> Export | None:
-    if (export := read_record(storage.join(folder, EXPORT), Export, "delete it and export again")) is None:
+    """Read the export.json in `folder`, or return None if there is none."""
+    export = read_record(storage.join(folder, EXPORT), Export, "delete it and export again")
+    if export is None:
         return None
-    return replace(export, parent=replace(export.parent, location=resolver(folder, EXPORT)(export.parent.location)))
+    resolve = resolver(folder, EXPORT)
+    return export.with_parent_at(resolve(export.parent.location))

@@ -1,9 +1,10 @@
-"""What tells other tools of a set: the dataset card, whose header lets Hugging Face load it, and Croissant 1.0."""
+"""Describe a set to other tools: in a dataset card, whose header lets Hugging Face load it, and in Croissant 1.0."""
 
 import hashlib
 import posixpath
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import jinja2
@@ -11,25 +12,26 @@ import pyarrow as pa
 import yaml
 
 from signreel import storage, wording
-from signreel.sets.columns import COLUMNS, IMAGE, Column
+from signreel.sets.columns import Column
 from signreel.sets.folder import CARD, CROISSANT, DATA_FOLDER
-from signreel.sets.manifest import Manifest
-from signreel.sets.shards import columns_of, read_schema
+from signreel.sets.kinds.pictures import FILE
+from signreel.sets.manifest import Manifest, Shard
+from signreel.sets.shards import read_schema
 from signreel.storage.records import write_record
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, lstrip_blocks=True)
-# A user's text must not become Markdown or HTML.
-_TEMPLATES.filters["text"] = lambda value: re.sub(r"[\\`*_\[\]<>|&#!~]", r"\\\g<0>", " ".join(str(value).split()))
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~]")
+# A card ends in a hash of the rest of it, which shows whether its owner has edited it.
 _SEAL = re.compile(rb"(.*)<!-- signreel wrote this card: ([0-9a-f]{16}) -->\n", re.DOTALL)
-_DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16"}
+_HUGGING_FACE_DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16"}
 
 _PARQUET = "application/x-parquet"
-_TERMS = """
+_CROISSANT_TERMS = """
     citeAs column equivalentProperty extract field fileProperty fileObject fileSet format includes isLiveDataset
     jsonPath key md5 parentField path recordSet references regex repeated replace samplingRate separator source
     subField transform
 """.split()
-_CONTEXT = {
+_CROISSANT_CONTEXT = {
     "@language": "en",
     "@vocab": "https://schema.org/",
     "sc": "https://schema.org/",
@@ -40,125 +42,157 @@ _CONTEXT = {
     "data": {"@id": "cr:data", "@type": "@json"},
     "examples": {"@id": "cr:examples", "@type": "@json"},
     "dataType": {"@id": "cr:dataType", "@type": "@vocab"},
-    **{term: f"cr:{term}" for term in _TERMS},
+    **{term: f"cr:{term}" for term in _CROISSANT_TERMS},
 }
-_TYPES = {"string": "Text", "json": "Text", "bool": "Boolean", "box": "Float", "pictures": "ImageObject"}
+_FLAG_OF_PROPERTY = {
+    "license": "--license",
+    "url": "--url",
+    "creator": "--creator",
+    "datePublished": "--date-published",
+}
 
 
-def _feature(kind: pa.DataType) -> dict[str, Any]:
-    if kind == IMAGE:
+def _plain_text(value: object) -> str:
+    """Return a user's text on one line, escaped so that it becomes neither Markdown nor HTML."""
+    one_line = " ".join(str(value).split())
+    return _MARKUP.sub(r"\\\g<0>", one_line)
+
+
+_TEMPLATES.filters["text"] = _plain_text
+
+
+def _hugging_face_type(arrow_type: pa.DataType) -> dict[str, Any]:
+    """Return an Arrow type as the header of a dataset card declares it."""
+    if arrow_type == FILE:
         return {"dtype": "video"}
-    if kind == pa.list_(IMAGE):
+    if arrow_type == pa.list_(FILE):
         return {"list": "image"}
-    if pa.types.is_struct(kind):
-        return {"struct": _features(kind)}
-    if pa.types.is_list(kind):
-        inner = _feature(kind.value_type)
-        return {"list": inner.get("dtype") or inner.get("struct") or inner}
-    return {"dtype": _DTYPES.get(str(kind), str(kind))}
+    if pa.types.is_struct(arrow_type):
+        return {"struct": _hugging_face_features(arrow_type)}
+    if pa.types.is_list(arrow_type):
+        member = _hugging_face_type(arrow_type.value_type)
+        return {"list": member.get("dtype") or member.get("struct") or member}
+    name = str(arrow_type)
+    return {"dtype": _HUGGING_FACE_DTYPES.get(name, name)}
 
 
-def _features(fields: Any) -> list[dict[str, Any]]:
-    return [{"name": field.name, **_feature(field.type)} for field in fields]
+def _hugging_face_features(fields: Iterable[pa.Field]) -> list[dict[str, Any]]:
+    return [{"name": field.name, **_hugging_face_type(field.type)} for field in fields]
 
 
-def _header(manifest: Manifest, schema: pa.Schema) -> str:
+def _card_header(manifest: Manifest, schema: pa.Schema) -> str:
+    """Return the YAML that tells Hugging Face the set's files and their types."""
     # Each shard is named: given a glob, `datasets` serves the cached rows of another folder with the same name.
-    files = defaultdict(list)
+    files_by_split = defaultdict(list)
     for shard in manifest.shards:
-        files[shard.split].append(shard.file)
-    data_files = [{"split": split, "path": paths} for split, paths in files.items()]
+        files_by_split[shard.split].append(shard.file)
+    data_files = [{"split": split, "path": files} for split, files in files_by_split.items()]
     header = {
         "tags": ["sign-language", "signreel"],
         "configs": [{"config_name": "default", "data_files": data_files}],
-        "dataset_info": {"features": _features(schema)},
+        "dataset_info": {"features": _hugging_face_features(schema)},
     }
     return yaml.safe_dump(header, sort_keys=False)
 
 
-def _digest(content: bytes) -> str:
+def _short_hash(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()[:16]
 
 
+def _save_edited_card(folder: str) -> str | None:
+    """If the folder has a card that its owner has edited, copy that to another name, and return the name."""
+    location = storage.join(folder, CARD)
+    if not storage.find(location):
+        return None
+    card = storage.read_bytes(location)
+    seal = _SEAL.fullmatch(card)
+    if seal and _short_hash(seal[1]) == seal[2].decode():
+        return None
+    name = f"README.edited-{_short_hash(card)[:8]}.md"
+    storage.write_bytes(storage.join(folder, name), card)
+    return name
+
+
 def write_card(folder: str, manifest: Manifest) -> str | None:
-    """Write the card. One that its owner has edited is first saved under another name, which is returned."""
-    location, saved_as = storage.join(folder, CARD), None
-    if storage.find(location):
-        old = storage.read_bytes(location)
-        seal = _SEAL.fullmatch(old)
-        if not seal or _digest(seal[1]) != seal[2].decode():
-            saved_as = f"README.edited-{_digest(old)[:8]}.md"
-            storage.write_bytes(storage.join(folder, saved_as), old)
-    header = _header(manifest, read_schema(folder, manifest.shards[0]))
-    columns = {column.name: column for column in columns_of(folder, manifest)}
-    own = [column for name, column in columns.items() if name not in COLUMNS]
+    """Write the set's card. A card that its owner has edited is first saved under another name, which is returned."""
+    saved_as = _save_edited_card(folder)
     page = _TEMPLATES.get_template("card.md.jinja").render(
-        header=header, set=manifest, columns=columns, own=own, wording=wording, unpublishable=unpublishable(manifest)
+        header=_card_header(manifest, read_schema(folder, manifest.shards[0])),
+        set=manifest,
+        columns=[column.name for column in manifest.columns if not column.is_own],
+        own=[column for column in manifest.columns if column.is_own],
+        wording=wording,
+        unpublishable=unpublishable(manifest),
     )
     content = f"{page}\n\n".encode()
-    storage.write_bytes(location, content + f"<!-- signreel wrote this card: {_digest(content)} -->\n".encode())
+    seal = f"<!-- signreel wrote this card: {_short_hash(content)} -->\n".encode()
+    storage.write_bytes(storage.join(folder, CARD), content + seal)
     return saved_as
 
 
-def _field(column: Column) -> dict[str, object] | None:
-    """Croissant 1.0 has no type for the nested columns."""
-    if len(column.shape) > 1 or (column.codec and column.dtype not in _TYPES):
-        return None
-    kind = _TYPES.get(column.dtype, "Float" if column.dtype.startswith("float") else "Integer")
+def _croissant_field(column: Column) -> dict[str, object]:
     source: dict[str, object] = {"fileSet": {"@id": "shards"}, "extract": {"column": column.name}}
-    if kind == "ImageObject":
+    if column.kind.is_pictures:
         source["transform"] = {"jsonPath": "bytes"}
-    named = {"@type": "cr:Field", "@id": f"clips/{column.name}", "name": column.name, "description": column.meaning}
-    return {
-        **named,
-        "dataType": f"sc:{kind}",
+    field: dict[str, object] = {
+        "@type": "cr:Field",
+        "@id": f"clips/{column.name}",
+        "name": column.name,
+        "description": column.meaning,
+        "dataType": f"sc:{column.kind.croissant_type}",
         "source": source,
-        **({"repeated": True} if pa.types.is_list(column.arrow) else {}),
+    }
+    if pa.types.is_list(column.kind.arrow):
+        field["repeated"] = True
+    return field
+
+
+def _croissant_file(shard: Shard) -> dict[str, str]:
+    return {
+        "@type": "cr:FileObject",
+        "@id": shard.file,
+        "contentUrl": shard.file,
+        "contentSize": f"{shard.bytes} B",
+        "encodingFormat": _PARQUET,
+        "sha256": shard.sha256,
     }
 
 
-def _published(manifest: Manifest) -> dict[str, Any]:
+def _publication_properties(manifest: Manifest) -> dict[str, Any]:
+    """Return the properties that Croissant requires and only the set's owner can give. Those not given are None."""
     given = manifest.publication
-    creator = given.creator and {"@type": "sc:Organization", "name": given.creator}
+    creator = {"@type": "sc:Organization", "name": given.creator} if given.creator else None
     return {"license": given.license, "url": given.url, "creator": creator, "datePublished": given.date_published}
 
 
 def unpublishable(manifest: Manifest) -> list[str]:
-    """A note, if croissant.json lacks what its specification requires."""
-    lacking = [name for name, value in _published(manifest).items() if not value]
-    flags = ", ".join(f"--{name}".replace("dateP", "date-p") for name in lacking)
-    note = f"{CROISSANT} lacks {', '.join(lacking)}; before you publish it, make it again with {flags}"
-    return [note] * bool(lacking)
+    """Return a note if croissant.json lacks what its specification requires, and otherwise no note."""
+    lacking = [name for name, value in _publication_properties(manifest).items() if not value]
+    if not lacking:
+        return []
+    flags = ", ".join(_FLAG_OF_PROPERTY[name] for name in lacking)
+    return [f"{CROISSANT} lacks {', '.join(lacking)}; before you publish it, make it again with {flags}"]
 
 
 def write_croissant(folder: str, manifest: Manifest) -> None:
-    counts, version = manifest.counts, manifest.versions["signreel"]
-    files = [
-        {
-            "@type": "cr:FileObject",
-            "@id": shard.file,
-            "contentUrl": shard.file,
-            "contentSize": f"{shard.bytes} B",
-            "encodingFormat": _PARQUET,
-            "sha256": shard.sha256,
-        }
-        for shard in manifest.shards
-    ]
-    shards = {
+    """Write the set's croissant.json, which leaves out the columns that Croissant has no type for."""
+    all_shards = {
         "@type": "cr:FileSet",
         "@id": "shards",
         "encodingFormat": _PARQUET,
         "includes": f"{DATA_FOLDER}/*.parquet",
     }
-    fields = list(filter(None, map(_field, columns_of(folder, manifest))))
+    fields = [_croissant_field(column) for column in manifest.columns if column.kind.croissant_type]
+    given = {name: value for name, value in _publication_properties(manifest).items() if value}
+    version = manifest.versions["signreel"]
     document = {
-        "@context": _CONTEXT,
+        "@context": _CROISSANT_CONTEXT,
         "@type": "sc:Dataset",
         "conformsTo": "http://mlcommons.org/croissant/1.0",
         "name": re.sub(r"[^A-Za-z0-9_.-]+", "-", posixpath.basename(folder)),
-        "description": f"{counts.written} sign-language clips, prepared by signreel {version}.",
-        **{name: value for name, value in _published(manifest).items() if value},
-        "distribution": [*files, shards],
+        "description": f"{manifest.counts.written} sign-language clips, prepared by signreel {version}.",
+        **given,
+        "distribution": [*map(_croissant_file, manifest.shards), all_shards],
         "recordSet": [{"@type": "cr:RecordSet", "@id": "clips", "name": "clips", "field": fields}],
     }
     write_record(storage.join(folder, CROISSANT), document)

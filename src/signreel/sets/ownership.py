@@ -1,4 +1,7 @@
-"""Whose a folder is: signreel writes only to its own, and one run at a time does. A killed run leaves no lock."""
+"""signreel writes only to folders that are new, empty or its own, and only one run at a time writes to a folder.
+
+A marker in the work folder says what signreel made the folder for. A killed run leaves no lock behind.
+"""
 
 import os
 import socket
@@ -26,7 +29,7 @@ LEASE_SECONDS = 120
 SCENES_KIND = "run of scenes"
 
 _MARKER = "kind"
-_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")
+_LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")  # a folder with only these counts as empty
 
 
 class Locked(SignreelError):
@@ -35,7 +38,7 @@ class Locked(SignreelError):
 
 @contextmanager
 def locked(out: str) -> Iterator[Callable[[], None]]:
-    """Yields a function that raises if the lock has been lost."""
+    """Lock `out`, or raise Locked. Yields a function that raises Locked if the lock has since been lost."""
     location = storage.join(out, WORK_FOLDER, "lock")
     if not storage.is_local(out):
         with _Lease(out, location) as lease:
@@ -54,17 +57,20 @@ def locked(out: str) -> Iterator[Callable[[], None]]:
 
 @dataclass(frozen=True)
 class _Holder:
-    run: str
+    """The holder of a lease is one run of signreel."""
+
+    run: str  # a random name
     host: str = ""
     pid: int = 0
-    until: float = 0
+    until: float = 0  # when the lease ends, in seconds since the epoch
 
 
 class _Lease:
-    """An object store has no locks, so a file names the holder, who renews it."""
+    """A lease stands in for a lock in an object store, which has none. It is a file that its holder keeps renewing."""
 
     def __init__(self, out: str, location: str) -> None:
-        self._out, self._location = out, location
+        self._out = out
+        self._location = location
         self._holder = _Holder(uuid.uuid4().hex, socket.gethostname(), os.getpid())
         self._ended = threading.Event()
         self._renewer = threading.Thread(target=self._renew, daemon=True)
@@ -73,9 +79,11 @@ class _Lease:
         return as_json(replace(self._holder, until=time.time() + LEASE_SECONDS))
 
     def _is_ours(self) -> bool:
-        return (holder := read_record(self._location, _Holder)) is not None and holder.run == self._holder.run
+        holder = read_record(self._location, _Holder)
+        return holder is not None and holder.run == self._holder.run
 
     def check(self) -> None:
+        """Raise Locked unless this run still holds the lease."""
         if not self._is_ours():
             raise Locked(f"another run has taken over {self._out}; this one leaves the set to it")
 
@@ -109,17 +117,19 @@ class _Lease:
 
 
 def export_kind(name: str) -> str:
+    """Return what markers and messages call an export in this format."""
     return f"{name.replace('tfrecord', 'TFRecord')} export"
 
 
 def _kind_of(out: str) -> str | None:
-    """What signreel made `out` for. None if it is new or empty; a folder that holds anything else is refused."""
+    """Return what signreel made `out` for, or None if it is new or empty. Raises UsageError if it is someone else's."""
     entry = storage.find(out)
     if entry and not entry.is_folder:
         raise UsageError(f"OUT {out} is a file; name a new or empty folder")
-    if storage.find(marker := storage.join(out, WORK_FOLDER, _MARKER)):
+    marker = storage.join(out, WORK_FOLDER, _MARKER)
+    if storage.find(marker):
         return storage.read_bytes(marker).decode()
-    names = [each.name for each in storage.entries(out) if each.name not in (*_LITTER, WORK_FOLDER)]
+    names = [inner.name for inner in storage.entries(out) if inner.name not in (*_LITTER, WORK_FOLDER)]
     if not names:
         return None
     # It may be a copy that was made without its hidden folder.
@@ -135,14 +145,16 @@ def _kind_of(out: str) -> str | None:
 
 
 def check_kind(out: str, kind: str) -> None:
-    if (held := _kind_of(out)) not in (None, kind):
+    """Raise UsageError unless `out` is new, empty, or a folder that signreel made for this `kind` of output."""
+    held = _kind_of(out)
+    if held not in (None, kind):
         raise UsageError(f"OUT {out} holds a {held}; name a new or empty folder")
 
 
 @contextmanager
 def owning(out: str, kind: str) -> Iterator[Callable[[], None]]:
-    """Make `out` this run's alone. Yields a function that raises if it no longer is."""
-    check_kind(out, kind)
+    """Lock `out` and mark it as holding this `kind` of output. Yields a function that raises if the lock is lost."""
+    check_kind(out, kind)  # before the lock too, which would leave a file in a folder that is not signreel's
     with locked(out) as check_still_ours:
         check_kind(out, kind)
         storage.write_bytes(storage.join(out, WORK_FOLDER, _MARKER), kind.encode())

@@ -1,4 +1,4 @@
-"""`--where`: an SQL condition on a set's small columns and on `extra`. DuckDB runs it, with no access to files."""
+"""Evaluate `--where`, an SQL condition on a set's small columns and on `extra`. DuckDB runs it, and opens no file."""
 
 import json
 import re
@@ -11,8 +11,8 @@ import pyarrow as pa
 from signreel.errors import UsageError
 from signreel.sets.columns import Column, Row
 
-_SMALL_CODECS = ("json", "box", "source", "scene")
-_NUMBER = "__signreel_row"
+_ROW_NUMBER = "__signreel_row"
+_NAME_LIKE = re.compile(r"0\d|0x|[a-zA-Z]")  # such as 007, 0x1f or inf, which Arrow would take for numbers
 # Without external access, DuckDB would still read its temporary directory and the files named like its database.
 _SEAL = """
     SET temp_directory = '';
@@ -23,52 +23,59 @@ _SEAL = """
 """
 
 
-def is_small(column: Column) -> bool:
-    return column.dtype in _SMALL_CODECS if column.codec else len(column.shape) <= 1
-
-
 def named_in(where: str, columns: Sequence[Column]) -> list[Column]:
-    """The small columns that the condition may use. The others need not be read."""
+    """Return the small columns whose names are in the condition. The others need not be read."""
     words = set(re.findall(r"\w+", where.lower()))
-    return [column for column in columns if is_small(column) and column.name.lower() in words]
+    return [column for column in columns if column.kind.is_small and column.name.lower() in words]
 
 
-def _typed(values: list[Any]) -> pa.Array:
-    """A table's cells are all text, so those of one column count as numbers if all are. `007` stays a name."""
-    texts = [each if isinstance(each, str | None) else json.dumps(each) for each in values]
+def _as_numbers_or_texts(values: list[Any]) -> pa.Array:
+    """Return one key of every clip's `extra` as an array. A table's cells are texts, so they are numbers if all are."""
+    texts = [value if isinstance(value, str | None) else json.dumps(value) for value in values]
     array = pa.array([text or None for text in texts], pa.string())
-    if not any(re.match(r"0\d|0x|[a-zA-Z]", text) for text in texts if text) and array.null_count < len(array):
-        for kind in (pa.int64(), pa.float64()):
+    filled = [text for text in texts if text]
+    if filled and not any(map(_NAME_LIKE.match, filled)):
+        for number_type in (pa.int64(), pa.float64()):
             with suppress(pa.ArrowInvalid):
-                return array.cast(kind)
+                return array.cast(number_type)
     return array
 
 
-def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
-    """Each key of `extra` is a field of it, and a column too unless the set has one of that name."""
+def _extra_fields(rows: Sequence[Row]) -> dict[str, pa.Array]:
+    """Return an array for each key of the rows' `extra`. Keys that differ only in case are one key to SQL."""
     extras = [json.loads(row.get("extra") or "{}") for row in rows]
-    spellings = {key.lower(): key for extra in extras for key in extra if key}  # SQL knows no case
+    spellings = {key.lower(): key for extra in extras for key in extra if key}
     lowered = [{key.lower(): value for key, value in extra.items()} for extra in extras]
-    fields = {spelled: _typed([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
-    table = {c.name: pa.array([row.get(c.name) for row in rows], c.arrow) for c in columns if c.name != "extra"}
+    return {spelled: _as_numbers_or_texts([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
+
+
+def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
+    """Return the table that a condition sees. A key of `extra` is a column too, unless the set has one of that name."""
+    arrays = {
+        column.name: pa.array([row.get(column.name) for row in rows], column.kind.arrow)
+        for column in columns
+        if column.kind.is_small and column.name != "extra"
+    }
+    fields = _extra_fields(rows)
     if fields:
-        table["extra"] = pa.StructArray.from_arrays(list(fields.values()), list(fields))
-    taken = {name.lower() for name in table}
-    return pa.table(table | {key: values for key, values in fields.items() if key.lower() not in taken})
+        arrays["extra"] = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    taken = {name.lower() for name in arrays}
+    return pa.table(arrays | {key: values for key, values in fields.items() if key.lower() not in taken})
 
 
 def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list[bool | None]:
-    """For each row, whether it meets the condition: None where that rests on a value that it lacks."""
+    """Say of each row whether it meets the condition. The answer is None if it rests on a value that the row lacks."""
     import duckdb
 
-    table = _table(rows, list(filter(is_small, columns)))
+    table = _table(rows, columns)
+    # A window function may give the rows in another order, so each answer comes with its row's number.
+    numbered = table.append_column(_ROW_NUMBER, pa.array(range(len(rows)), pa.int64()))
     try:
         with duckdb.connect() as database:
             database.execute(_SEAL)
-            # A window function may give the rows in another order.
-            numbered = database.from_arrow(table.append_column(_NUMBER, pa.array(range(len(rows)), pa.int64())))
-            result = numbered.select(duckdb.ColumnExpression(_NUMBER), duckdb.SQLExpression(where))
-            if [str(kind) for kind in result.types[1:]] != ["BOOLEAN"]:
+            relation = database.from_arrow(numbered)
+            result = relation.select(duckdb.ColumnExpression(_ROW_NUMBER), duckdb.SQLExpression(where))
+            if [str(sql_type) for sql_type in result.types[1:]] != ["BOOLEAN"]:
                 raise ValueError("it is not a condition")
             answers = dict(result.fetchall())
             if len(answers) != len(rows):

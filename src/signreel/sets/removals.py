@@ -1,4 +1,7 @@
-"""removed.json: the signers, clips and footage that `signreel remove` took out, which no command may bring back."""
+"""A set's removed.json records the signers, clips and footage that `signreel remove` took out.
+
+Every command that writes a set checks its clips against this record, so that none brings them back.
+"""
 
 import hashlib
 import posixpath
@@ -6,17 +9,20 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from dataclasses import replace
+from functools import cached_property
 from itertools import count
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
+
+import msgspec
 
 from signreel import storage
 from signreel.media.video import without_video_extension
+from signreel.sets import legacy
 from signreel.sets.excerpts import ROUNDING_SECONDS, Excerpt, Timeline
-from signreel.sets.fates import Lost, read_lost
-from signreel.sets.manifest import Curation, Manifest, Parent, ancestors, find_manifest
-from signreel.sets.shards import Entry, read_entries, read_indexes
+from signreel.sets.fates import Lost
+from signreel.sets.manifest import Curation, Manifest, Parent, ancestors
+from signreel.sets.shards import Entry
 from signreel.storage.records import read_record, write_record
 from signreel.wording import folded
 
@@ -24,48 +30,72 @@ REMOVED = "removed.json"
 
 _VERSION = 2
 _WITHHELD = "(removed)"
+_SIGNER_IN_SPLITS = re.compile(r"(?<=[=+])[^,+]+")  # such as amy and bo in test=amy+bo
+_SQL_STRING = re.compile(r"'((?:[^']|'')*)'")
 
-_Clip = TypeVar("_Clip", bound=Any)  # anything with an id, a signer and an excerpt
+
+class Removable(Protocol):
+    """A clip is judged by these three things, whether it is a record of a corpus, a row of a set or a reject."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def signer(self) -> str | None: ...
+    @property
+    def excerpt(self) -> Excerpt: ...
+
+
+_RemovableT = TypeVar("_RemovableT", bound=Removable)
 
 
 def hashed(name: str) -> str:
-    """Hash a name for the files that travel with a set, and should not list who is not in it."""
+    """Hash a name, since the files that travel with a set should not list who is not in it."""
     return hashlib.sha256(name.encode("utf-8", "surrogateescape")).hexdigest()
 
 
-def _with_recording(clip: Any) -> str:
+def _namesake_key(clip: Removable) -> str:
+    """Hash a clip's id together with its recording, which tells it from another set's clip with that id."""
     return hashed(f"{clip.id} {clip.excerpt.recording}")
 
 
 def _path_keys(root: str, path: str) -> list[str]:
-    """Hash a path, both from its source's root and whole. A new container changes only the extension."""
+    """Hash a path, both from its source's root and whole. The extension is left out, since remuxing changes it."""
     stem = unicodedata.normalize("NFC", without_video_extension(path))
-    return [hashed(posixpath.normpath(each)) for each in (stem, storage.join(root, stem))]
+    return [hashed(posixpath.normpath(form)) for form in (stem, storage.join(root, stem))]
 
 
 class Neighbour(NamedTuple):
-    """A clip that stayed in the set, though it shares footage with one that was removed."""
+    """A neighbour is a clip that stayed in the set, though it shares footage with a clip that was removed.
+
+    It may keep the removed frames that it had, but may gain none.
+    """
 
     id_hash: str
     excerpt: Excerpt
 
 
-@dataclass(frozen=True)
-class Removals:
-    """What was removed. Names, ids and paths are stored as hashes."""
+class Removals(msgspec.Struct, frozen=True, dict=True):
+    """These are the signers, clips and footage that were removed from a set. Names, ids and paths are hashed.
+
+    The removals "cover" a clip that must stay out because of them.
+    """
 
     signers: frozenset[str]
     ids: frozenset[str]
     excerpts: frozenset[Excerpt] = frozenset()
-    neighbours: frozenset[Neighbour] = frozenset()  # each may keep the removed frames that it had, and gain none
-    spared: frozenset[str] = frozenset()  # clips of a merged set that only have a removed id, with their recordings
-    paths: frozenset[tuple[str, str]] = frozenset()  # where a recording with removed footage lay, and the recording
-    copies: frozenset[tuple[str, str]] = frozenset()  # a recording that was later found there, and the first one
-    is_unfinished: bool = False  # whether the folder may still hold some of them
-    version: int = 1  # of the file that this was read from
+    neighbours: frozenset[Neighbour] = frozenset()
+    # A namesake is a clip of a merged set that shares nothing but its id with a removed clip, and so may stay.
+    namesakes: frozenset[str] = msgspec.field(default=frozenset(), name="spared")
+    # Each pair is a path at which a recording with removed footage lay, and that recording.
+    paths: frozenset[tuple[str, str]] = frozenset()
+    # Each pair is a recording that was later found at such a path, and the recording that lay there first.
+    copies: frozenset[tuple[str, str]] = frozenset()
+    is_unfinished: bool = False  # whether the folder may still hold some of what was removed
+    version: int = 1  # of the file that these were read from
 
     @classmethod
     def of(cls, signers: Iterable[str] = (), ids: Iterable[str] = ()) -> "Removals":
+        """Return the removals of these signers and ids, which are given as they are spelled."""
         return cls(frozenset(hashed(folded(name)) for name in signers), frozenset(map(hashed, ids)))
 
     def __bool__(self) -> bool:
@@ -77,13 +107,13 @@ class Removals:
             ids=self.ids | other.ids,
             excerpts=self.excerpts | other.excerpts,
             neighbours=self._neighbours_beside(other) | other._neighbours_beside(self),
-            spared=self.spared | other.spared,
+            namesakes=self.namesakes | other.namesakes,
             paths=self.paths | other.paths,
             copies=self.copies | other.copies,
         )
 
     def _neighbours_beside(self, other: "Removals") -> frozenset[Neighbour]:
-        """Return the neighbours that may stay by the other's removals too. One set's word does not undo another's."""
+        """Return the neighbours that `other` lets stay too, since one set's leave does not undo another's removal."""
         more_removed = Timeline(other.excerpts - self.excerpts)
         also_kept = {neighbour.excerpt for neighbour in other.neighbours}
         return frozenset(
@@ -93,15 +123,16 @@ class Removals:
         )
 
     @cached_property
-    def _removed(self) -> Timeline:
+    def _removed_footage(self) -> Timeline:
         return Timeline(self.excerpts)
 
     @cached_property
-    def _kept(self) -> Timeline:
+    def _neighbours_footage(self) -> Timeline:
         return Timeline(neighbour.excerpt for neighbour in self.neighbours)
 
     @cached_property
-    def _kept_by_id(self) -> dict[tuple[str, str], list[Excerpt]]:
+    def _spans_by_neighbour(self) -> dict[tuple[str, str], list[Excerpt]]:
+        """The neighbours' spans are looked up by the hash of an id and by a recording."""
         by_id = defaultdict(list)
         for neighbour in self.neighbours:
             by_id[neighbour.id_hash, neighbour.excerpt.recording].append(neighbour.excerpt)
@@ -109,6 +140,7 @@ class Removals:
 
     @cached_property
     def _first_recordings(self) -> dict[str, str]:
+        """Each copy leads to the recording that it stands for."""
         return dict(sorted(self.copies))
 
     @cached_property
@@ -117,112 +149,129 @@ class Removals:
 
     @property
     def recordings(self) -> set[str]:
-        """All the recordings that are known to hold removed footage."""
+        """These are all the recordings that are known to hold removed footage."""
         return {excerpt.recording for excerpt in self.excerpts} | self._first_recordings.keys()
 
     def recording_once_at(self, root: str, path: str) -> str | None:
         """Return the recording with removed footage that lay at `path` from `root`, if there was one."""
-        keys = _path_keys(root, path) if self.paths else []
-        return next(filter(None, map(self._recordings_by_path.get, keys)), None)
+        if not self.paths:
+            return None
+        for key in _path_keys(root, path):
+            if recording := self._recordings_by_path.get(key):
+                return recording
+        return None
 
     def _in_first_recording(self, excerpt: Excerpt) -> Excerpt:
+        """Return the same span of the recording that this excerpt's recording is a copy of, if it is a copy."""
         first = self._first_recordings.get(excerpt.recording)
         return excerpt._replace(recording=first) if first else excerpt
 
     def covers_signer(self, signer: str | None) -> bool:
+        """Say whether this signer was removed, in any case or spacing."""
         if not (signer and self.signers):
             return False
-        # Releases up to 0.3.0 hashed a name as it was spelled.
-        return hashed(folded(signer)) in self.signers or hashed(signer) in self.signers
+        forms = [folded(signer), *legacy.earlier_forms_of_signer(signer)]
+        return any(hashed(form) in self.signers for form in forms)
 
     def covers_id(self, clip_id: str) -> bool:
-        # Ids are composed now, but an older set removed them as they were on disk.
-        forms = (clip_id, *(unicodedata.normalize(form, clip_id) for form in ("NFC", "NFD"))) if self.ids else ()
+        """Say whether a clip with this id was removed."""
+        if not self.ids:
+            return False
+        forms = {clip_id, *legacy.earlier_forms_of_id(clip_id)}
         return any(hashed(form) in self.ids for form in forms)
 
     def may_cover(self, clip_id: str, signer: str | None) -> bool:
-        """Judge a clip of a run, which knows no footage: one that names no signer may be a removed person's."""
+        """Say whether a clip whose footage is unknown may have been removed. With no signer, it may be anyone's."""
         return (signer is None and bool(self.signers)) or self.covers_signer(signer) or self.covers_id(clip_id)
 
-    def names(self, clip: Any) -> bool:
+    def covers_name(self, clip: Removable) -> bool:
         """Say whether the clip was removed by its signer or its id, whatever footage it has."""
         if self.covers_signer(clip.signer):
             return True
-        return self.covers_id(clip.id) and _with_recording(clip) not in self.spared
+        return self.covers_id(clip.id) and _namesake_key(clip) not in self.namesakes
 
     def overlaps(self, excerpt: Excerpt) -> bool:
-        return self._removed.overlaps(self._in_first_recording(excerpt))
+        """Say whether `excerpt` shows any removed footage."""
+        return self._removed_footage.overlaps(self._in_first_recording(excerpt))
 
     def _earlier_spans(self, clip_id: str, excerpt: Excerpt) -> list[Excerpt]:
-        """Return the spans with which this clip stayed in the set. A corrected span may have changed its id."""
-        if by_id := self._kept_by_id.get((hashed(clip_id), excerpt.recording)):
-            return by_id
-        kept = self._kept.most_like(excerpt)
-        removed = self._removed.most_like(excerpt)
+        """Return the spans with which this clip stayed in the set as a neighbour.
+
+        Correcting a span may change its id. A clip with a new id is therefore taken for the neighbour that it is most
+        like, unless it is more like a removed clip.
+        """
+        if spans := self._spans_by_neighbour.get((hashed(clip_id), excerpt.recording)):
+            return spans
+        kept = self._neighbours_footage.most_like(excerpt)
+        removed = self._removed_footage.most_like(excerpt)
         if kept is None or (removed and excerpt.iou(removed) > excerpt.iou(kept)):
             return []
         return [kept]
 
-    def removed_parts(self, clip: Any) -> list[Excerpt]:
+    def removed_parts(self, clip: Removable) -> list[Excerpt]:
         """Return the parts of the clip's footage that were removed, and that it did not have already."""
         excerpt = self._in_first_recording(clip.excerpt)
-        if not (removed := self._removed.parts_of(excerpt)):
+        removed = self._removed_footage.parts_of(excerpt)
+        if not removed:
             return []
         had = Timeline(self._earlier_spans(clip.id, excerpt))
         gained = (gap for part in removed for gap in had.gaps_in(part))
         return [clip.excerpt.between(gap.start, gap.stop) for gap in gained if gap.seconds > ROUNDING_SECONDS]
 
-    def covers(self, clip: Any) -> bool:
+    def covers(self, clip: Removable) -> bool:
         """Say whether the clip, as it is, must stay out."""
-        return self.names(clip) or bool(self.removed_parts(clip))
+        return self.covers_name(clip) or bool(self.removed_parts(clip))
 
-    def allowed(self, clips: Iterable[_Clip]) -> list[_Clip]:
-        """Return the clips that need not stay out."""
+    def allowed(self, clips: Iterable[_RemovableT]) -> list[_RemovableT]:
+        """Return the clips that the removals do not cover."""
         return [clip for clip in clips if not self.covers(clip)] if self else list(clips)
 
-    def with_clips(self, gone: Collection[Any]) -> "Removals":
+    def with_clips(self, gone: Collection[Removable]) -> "Removals":
         """Add clips by their footage, and by their ids too, since a SOURCE may come to name no signers."""
         excerpts = frozenset(self._in_first_recording(clip.excerpt) for clip in gone if clip.excerpt.recording)
         footage = Timeline(excerpts)
-        return replace(
+        neighbours = (neighbour for neighbour in self.neighbours if not footage.overlaps(neighbour.excerpt))
+        return msgspec.structs.replace(
             self,
             ids=self.ids.union(hashed(clip.id) for clip in gone),
             excerpts=self.excerpts | excerpts,
-            neighbours=frozenset(each for each in self.neighbours if not footage.overlaps(each.excerpt)),
-            spared=self.spared.difference(map(_with_recording, gone)),
+            neighbours=frozenset(neighbours),
+            namesakes=self.namesakes.difference(map(_namesake_key, gone)),
         )
 
-    def with_neighbours(self, kept: Iterable[Any]) -> "Removals":
+    def with_neighbours(self, kept: Iterable[Removable]) -> "Removals":
         """Let those of the `kept` clips that share removed footage go on having it."""
-        sharing = (clip for clip in kept if self.overlaps(clip.excerpt)) if self.excerpts else ()
+        if not self.excerpts:
+            return self
+        sharing = (clip for clip in kept if self.overlaps(clip.excerpt))
         neighbours = (Neighbour(hashed(clip.id), self._in_first_recording(clip.excerpt)) for clip in sharing)
-        return replace(self, neighbours=self.neighbours.union(neighbours))
+        return msgspec.structs.replace(self, neighbours=self.neighbours.union(neighbours))
 
-    def with_namesakes(self, clips: Iterable[Any]) -> "Removals":
+    def with_namesakes(self, clips: Iterable[Removable]) -> "Removals":
         """Let clips of another set stay if all that they share with a removed clip is its id."""
         namesakes = (clip for clip in clips if self.covers_id(clip.id) and not self.overlaps(clip.excerpt))
-        return replace(self, spared=self.spared.union(map(_with_recording, namesakes)))
+        return msgspec.structs.replace(self, namesakes=self.namesakes.union(map(_namesake_key, namesakes)))
 
     def with_paths(self, root: str, recordings: Iterable[tuple[str, str]]) -> "Removals":
         """Note where the recordings with removed footage lie, given as pairs of a path from `root` and a recording."""
-        with_removed = self.recordings
-        paths = {
-            (key, self._first_recordings.get(recording, recording))
-            for path, recording in set(recordings)
-            if path and recording in with_removed
-            for key in _path_keys(root, path)
-        }
-        return replace(self, paths=self.paths | paths)
+        with_removed_footage = self.recordings
+        paths = set(self.paths)
+        for path, recording in set(recordings):
+            if path and recording in with_removed_footage:
+                first = self._first_recordings.get(recording, recording)
+                paths.update((key, first) for key in _path_keys(root, path))
+        return msgspec.structs.replace(self, paths=frozenset(paths))
 
     def with_copies(self, root: str, recordings: Iterable[tuple[str, str]]) -> "Removals":
-        """Take a new file for the recording that lay at its path, since remuxing changes a file's bytes."""
+        """Take each new recording for the one that once lay at its path, since remuxing changes a file's bytes."""
         known = self.recordings
-        copies = {
-            (recording, first)
-            for path, recording in set(recordings)
-            if recording and recording not in known and (first := self.recording_once_at(root, path))
-        }
-        return replace(self, copies=self.copies | copies)
+        copies = set(self.copies)
+        for path, recording in set(recordings):
+            if not recording or recording in known:
+                continue
+            if first := self.recording_once_at(root, path):
+                copies.add((recording, first))
+        return msgspec.structs.replace(self, copies=frozenset(copies))
 
     def censored_splits(self, splits: str | None) -> str | None:
         """Return the text of `--splits` without the names of removed signers."""
@@ -233,7 +282,7 @@ class Removals:
             place = next(places)
             return f"(removed {place})" if self.covers_signer(name[0]) else name[0]
 
-        return splits and re.sub(r"(?<=[=+])[^,+]+", censored, splits)
+        return splits and _SIGNER_IN_SPLITS.sub(censored, splits)
 
     def _is_named_in(self, text: str) -> bool:
         """Say whether `text` is a removed id or name, or has such a name in it, as the pattern `amy/%` does."""
@@ -241,53 +290,55 @@ class Removals:
         return self.covers_id(text) or any(map(self.covers_signer, words))
 
     def _censored_curation(self, curation: Curation) -> Curation:
+        """Return the curation without the removed names and ids that its folders and options held."""
+
         def censored(quoted: re.Match[str]) -> str:
-            return f"'{_WITHHELD}'" if self._is_named_in(quoted[1].replace("''", "'")) else quoted[0]
+            text = quoted[1].replace("''", "'")
+            return f"'{_WITHHELD}'" if self._is_named_in(text) else quoted[0]
 
         return replace(
             curation,
             sets=[_WITHHELD if self.covers_signer(name) else name for name in curation.sets],
-            where=curation.where and re.sub(r"'((?:[^']|'')*)'", censored, curation.where),
+            where=curation.where and _SQL_STRING.sub(censored, curation.where),
             splits=self.censored_splits(curation.splits),
         )
 
     def censored(self, manifest: Manifest) -> Manifest:
         """Return the manifest without the removed names and ids that its options held."""
         settings = replace(manifest.settings, splits=self.censored_splits(manifest.settings.splits))
-        return replace(manifest, settings=settings, curations=list(map(self._censored_curation, manifest.curations)))
+        curations = [self._censored_curation(curation) for curation in manifest.curations]
+        return replace(manifest, settings=settings, curations=curations)
 
     def save(self, folder: str, *, is_unfinished: bool = False) -> None:
+        """Write the removed.json of the set in `folder`. Its lists are sorted, so equal removals give equal files."""
         record: dict[str, object] = {"version": _VERSION, "is_unfinished": is_unfinished}
-        for name in ("signers", "ids", "excerpts", "neighbours", "spared", "paths", "copies"):
-            record[name] = sorted(getattr(self, name), key=str)
+        for field in msgspec.structs.fields(self):
+            if field.name not in record:
+                record[field.encode_name] = sorted(getattr(self, field.name), key=str)
         write_record(storage.join(folder, REMOVED), record)
 
     @classmethod
     def read(cls, folder: str) -> "Removals":
+        """Read what was removed from the set in `folder`, which may be nothing."""
         removals = read_record(storage.join(folder, REMOVED), cls, "restore it, or removed clips come back")
-        if removals is None:
-            return cls.of()
-        return _upgraded(removals, folder) if removals.version < _VERSION and removals.excerpts else removals
+        return cls.of() if removals is None else legacy.upgraded_removals(folder, removals)
 
     @classmethod
     def from_any(cls, folders: Iterable[str], parents: Iterable[Parent] = ()) -> "Removals":
-        """Read those of the sets in `folders`, and of `parents` and all their ancestors that can be reached."""
-        reached = (parent.location for parent, manifest in ancestors(parents) if manifest)
-        return reduce(cls.__or__, map(cls.read, dict.fromkeys([*folders, *reached])), cls.of())
+        """Read what was removed from the sets in `folders`, from `parents`, or from any ancestor that can be read."""
+        readable = [parent.location for parent, manifest in ancestors(parents) if manifest]
+        removals = cls.of()
+        for folder in dict.fromkeys([*folders, *readable]):
+            removals |= cls.read(folder)
+        return removals
+
+    # BEGIN ALIASES
+    names = covers_name
+    # END ALIASES
 
 
 def recordings_of(clips: Iterable[Entry | Lost]) -> Iterator[tuple[str, str]]:
     """Yield the path and the recording of each of a set's clips."""
     for clip in clips:
-        yield clip.source if isinstance(clip, Lost) else clip.path, clip.excerpt.recording
-
-
-def _upgraded(removals: Removals, folder: str) -> Removals:
-    """Version 1 records neither neighbours nor paths, so they are taken from the clips that the set still has."""
-    if (manifest := find_manifest(folder)) is None:
-        return removals
-    clips: list[Entry | Lost] = [*read_lost(folder, manifest)]
-    for index in read_indexes(folder, manifest.shards):
-        clips += read_entries(folder, index)
-    kept = [clip for clip in clips if not removals.names(clip)]
-    return removals.with_neighbours(kept).with_paths(manifest.source_root, recordings_of(clips))
+        path = clip.source if isinstance(clip, Lost) else clip.path
+        yield path, clip.excerpt.recording

@@ -1,6 +1,6 @@
-"""A map-style dataset and a streaming one. Both give the same items."""
+"""Give a set's clips to PyTorch, as a map-style dataset or as a stream. Both give the same items."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -11,25 +11,24 @@ from torch.utils.data import Dataset, IterableDataset, get_worker_info
 
 from signreel import storage
 from signreel.sets.fates import read_lost
-from signreel.sets.loading import Clip, Clips, ClipSequence, load
-from signreel.training.batching import EpochOrder, bucketed, collate, frame_slots, spread_over
+from signreel.sets.loading import COLUMNS_BEHIND_PRIOR, Clip, Clips, ClipSequence, item_value, load
+from signreel.training.batching import EpochOrder, PerFrameItem, bucketed, collate, frame_slots, spread_over
 from signreel.wording import some
 
 Item = dict[str, Any]
 
-_SHARDS_MIXED = 16
-_PARTS = ("frames", "prior", "mask", "crops", "landmarks")
-_BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")
-_NO_CLASS = -100  # of a clip with no label; PyTorch's losses pass it over
+_SHARDS_MIXED = 16  # a stream shuffles the clips of this many shards together
+_DEFAULT_COLUMNS = ("signer", "frames", "prior", "mask", "crops", "landmarks")  # as far as the set has them
+_NO_CLASS = -100  # the class of a clip with no label, which PyTorch's losses pass over
 
 
 @dataclass(frozen=True)
 class FrameSampling:
-    """Which frames an item has. `num_frames` and `window` give that many of every clip, so a short one repeats some."""
+    """A sampling chooses an item's frames. `num_frames` and `window` fix their number, so a short clip repeats some."""
 
-    num_frames: int | None = None  # spread evenly from the first frame to the last
-    window: int | None = None  # in a row, from a random start
-    stride: int = 1  # every so many frames: of the clip, or of the window
+    num_frames: int | None = None  # this many, spread evenly from the first frame to the last
+    window: int | None = None  # this many in a row, from a random start
+    stride: int = 1  # the step between frames, in the whole clip or in the window
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -38,28 +37,69 @@ class FrameSampling:
         if self.num_frames and (self.window or self.stride > 1):
             raise ValueError("num_frames spreads frames over the whole clip, so it goes with no window or stride")
 
+    @property
+    def takes_all(self) -> bool:
+        """This is true if an item has every frame of its clip."""
+        return self == FrameSampling()
+
     def lengths(self, whole: np.ndarray) -> np.ndarray:
-        fixed = self.num_frames or self.window
-        return np.full_like(whole, fixed) if fixed else -(-whole // self.stride)
+        """Return how many frames are taken of clips whose lengths are `whole`."""
+        if fixed := self.num_frames or self.window:
+            return np.full_like(whole, fixed)
+        return (whole + self.stride - 1) // self.stride
 
     def indices(self, length: int, chance: float) -> np.ndarray:
-        """`chance` is from 0 to below 1, and places the window."""
+        """Return the frames that are taken of a clip. `chance` is from 0 to below 1, and places the window."""
+        if self.num_frames == 1:
+            return np.array([length // 2], np.int64)
         if self.num_frames:
-            spread = np.linspace(0, length - 1, self.num_frames) if self.num_frames > 1 else np.array([length // 2])
-            return spread.round().astype(np.int64)
+            return np.linspace(0, length - 1, self.num_frames).round().astype(np.int64)
         if not self.window:
             return np.arange(0, length, self.stride)
-        steps = np.arange(self.window) * self.stride
-        return np.minimum(int(chance * max(length - steps[-1], 1)) + steps, length - 1)
+        offsets = np.arange(self.window) * self.stride
+        possible_starts = max(length - offsets[-1], 1)
+        start = int(chance * possible_starts)
+        return np.minimum(start + offsets, length - 1)
+
+
+def _item_columns(clips: ClipSequence, asked: str | Sequence[str] | None) -> list[str]:
+    """Return the names of what an item has beside `id` and `label`. Raises ValueError for one that the set lacks."""
+    offered = list(clips.column_names)
+    if "motion" in offered:
+        offered.append("prior")
+    offered.append("class_index")
+    if asked is None:
+        return [name for name in (*_DEFAULT_COLUMNS, *clips.own_columns) if name in offered]
+    names = [asked] if isinstance(asked, str) else list(asked)
+    if unknown := [name for name in names if name not in offered]:
+        raise ValueError(f"{clips!r} has no column {unknown[0]!r}; it has {', '.join(offered)}")
+    return names
+
+
+def _decode_frames(clips: list[Clip], choices: list[np.ndarray]) -> list[torch.Tensor]:
+    """Decode the chosen frames of each clip, if possible straight into the tensor that `collate` will give."""
+    pictures = [clip.pictures("frames") for clip in clips]
+    shapes = [(len(chosen), *frames.shape) for frames, chosen in zip(pictures, choices, strict=True)]
+    slots = frame_slots(shapes)
+    for frames, chosen, slot in zip(pictures, choices, slots, strict=True):
+        frames.read(chosen, slot.numpy())
+    return slots
+
+
+def _as_tensors(value: Any) -> Any:
+    """Turn an array into a tensor, also inside dicts. Any other value stays as it is."""
+    if type(value) is dict:
+        return {name: _as_tensors(inner) for name, inner in value.items()}
+    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
 
 
 class ClipDataset(Dataset[Item]):
-    """A PyTorch dataset of a set's clips, which can be read in any order.
+    """This PyTorch dataset gives a set's clips in any order.
 
     Items have `id`, `label` and the `columns`, as tensors or text. docs/loading.md lists them.
     By default those are `signer`, the user's own, and whichever of `frames`, `prior`, `mask`, `landmarks` and `crops`
-    the set has. `num_frames`, `window` and `stride` choose the same frames of each. `class_index` is the label's place
-    in `classes`.
+    the set has. `num_frames`, `window` and `stride` choose the same frames of every column that is per frame.
+    `class_index` is the label's place in `classes`.
     """
 
     def __init__(
@@ -75,101 +115,93 @@ class ClipDataset(Dataset[Item]):
         transform: Callable[[Item], Item] | None = None,
     ) -> None:
         self.clips: ClipSequence = load(path, split)
-        self._sampling, self._transform = FrameSampling(num_frames, window, stride), transform
-        stored = self.clips.column_names
-        offered = [*stored, *["prior"] * ("motion" in stored), "class_index"]
-        usual = ["signer", *(name for name in _PARTS if name in offered), *self.clips.own_columns]
-        self._columns = usual if columns is None else [columns] if isinstance(columns, str) else list(columns)
-        if unknown := [name for name in self._columns if name not in offered]:
-            raise ValueError(f"{self.clips!r} has no column {unknown[0]!r}; it has {', '.join(offered)}")
+        self._sampling = FrameSampling(num_frames, window, stride)
+        self._transform = transform
+        self._columns = _item_columns(self.clips, columns)
         if classes is not None:
-            self.classes, self._columns = list(classes), [*self._columns, "class_index"]
-        self._fetched = [each for name in self._columns for each in (_BEHIND_PRIOR if name == "prior" else [name])]
-        if "class_index" in self._columns:  # now, or each of a loader's workers would read every shard's labels
-            self._indices = {"": _NO_CLASS} | {label: index for index, label in enumerate(self.classes)}
-            if lacking := {row["label"] for row in self.clips.columns("label")} - self._indices.keys():
-                raise ValueError(f"classes lacks {some(sorted(lacking))}, which {self.clips!r} has")
+            self.classes = list(classes)
+            self._columns.append("class_index")
+        self._fetched = list(self._columns)
+        if "prior" in self._columns:
+            self._fetched += COLUMNS_BEHIND_PRIOR
+        own = self.clips.own_columns
+        self._own_per_frame = [name for name in self._columns if name in own and own[name].per_frame]
+        # The classes are found now, or each of a loader's workers would read every shard's labels.
+        self._class_indices = self._checked_class_indices() if "class_index" in self._columns else {}
 
     @cached_property
     def classes(self) -> list[str]:
-        """The sorted labels of every split, rejected clips' too, so that all splits number them alike."""
-        labels = set[str | None]()
+        """The classes are the sorted labels of every split, rejected clips' too, so all splits number them alike."""
+        labels: set[str | None] = set()
         for clips in self.clips.sets:
-            labels.update(row["label"] for row in Clips(clips.folder, clips.manifest).columns("label"))
+            all_splits = Clips(clips.folder, clips.manifest)
+            labels.update(row["label"] for row in all_splits.columns("label"))
             labels.update(clip.label for clip in read_lost(clips.folder, clips.manifest))
-        return sorted(filter(None, labels))
+        return sorted(label for label in labels if label)
+
+    def _checked_class_indices(self) -> dict[str, int]:
+        """Return the index of each label. Raises ValueError if a clip has a label that is not among the classes."""
+        indices = {"": _NO_CLASS} | {label: index for index, label in enumerate(self.classes)}
+        if lacking := {row["label"] for row in self.clips.columns("label")} - indices.keys():
+            raise ValueError(f"classes lacks {some(sorted(lacking))}, which {self.clips!r} has")
+        return indices
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        """Each item's number of frames."""
-        return self._sampling.lengths(np.array([row["num_frames"] for row in self.clips.columns("num_frames")]))
+        """The lengths are each item's number of frames."""
+        whole = np.array([row["num_frames"] for row in self.clips.columns("num_frames")])
+        return self._sampling.lengths(whole)
 
     def __len__(self) -> int:
         return len(self.clips)
 
     def _value(self, clip: Clip, name: str, chosen: np.ndarray) -> Any:
-        match name:
-            case "class_index":
-                return np.array(self._indices[clip.label], np.int64)
-            case "prior":
-                return clip.read_prior(chosen)
-            case "mask":
-                return clip.pictures(name).read(chosen)
-            case "times" | "motion":
-                return clip[name][chosen]
-            case "landmarks":
-                return _at(vars(clip[name]), chosen)
-            case "crops":
-                return {
-                    part: {"frames": crop.read_frames(chosen), "boxes": crop.boxes[chosen], "found": crop.found[chosen]}
-                    for part, crop in clip[name].items()
-                }
-        column = self.clips.own_columns.get(name)
-        return np.asarray(clip[name], column.dtype) if column and column.dtype != "string" else clip[name]
+        """Return one of an item's values, for the `chosen` frames of its clip."""
+        if name == "class_index":
+            return np.array(self._class_indices[clip.label], np.int64)
+        if name == "prior":
+            return clip.read_prior(chosen)
+        return item_value(clip, name, chosen)
+
+    def _item(self, clip: Clip, chosen: np.ndarray, frames: torch.Tensor | None) -> Item:
+        """Return the item for the `chosen` frames of a clip. If it has `frames`, those are already decoded."""
+        item: Item = {"id": clip.id, "label": clip.label}
+        if frames is not None:
+            item["frames"] = frames
+        for name in self._columns:
+            if name not in item:
+                item[name] = _as_tensors(self._value(clip, name, chosen))
+        if not self._sampling.takes_all:
+            item["frame_indices"] = torch.from_numpy(chosen)
+        if self._transform:
+            item = self._transform(item)
+        if self._own_per_frame and type(item) is dict:  # a transform may give anything
+            return PerFrameItem(item, self._own_per_frame)
+        return item
 
     def items(self, positions: Sequence[Any], chances: Sequence[float]) -> list[Item]:
-        """`chances` are from 0 to below 1, and place the windows."""
+        """Return the items at `positions`. Each has a chance from 0 to below 1, which places its window."""
         clips = [self.clips.read(self.clips.position_of(position), self._fetched) for position in positions]
-        choices = [self._sampling.indices(clip.num_frames, at) for clip, at in zip(clips, chances, strict=True)]
-        items: list[Item] = [{"id": clip.id, "label": clip.label} for clip in clips]
-        if "frames" in self._columns:
-            pictures = [clip.pictures("frames") for clip in clips]
-            slots = frame_slots([(len(chosen), *its.shape) for chosen, its in zip(choices, pictures, strict=True)])
-            for item, its, chosen, slot in zip(items, pictures, choices, slots, strict=True):
-                its.read(chosen, slot.numpy())
-                item["frames"] = slot
-        for item, clip, chosen in zip(items, clips, choices, strict=True):
-            item |= {name: _as_tensors(self._value(clip, name, chosen)) for name in self._columns if name not in item}
-            if self._sampling != FrameSampling():
-                item["frame_indices"] = torch.from_numpy(chosen)
-        return list(map(self._transform, items)) if self._transform else items
+        choices = [self._sampling.indices(clip.num_frames, chance) for clip, chance in zip(clips, chances, strict=True)]
+        frames = _decode_frames(clips, choices) if "frames" in self._columns else [None] * len(clips)
+        return list(map(self._item, clips, choices, frames))
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
-        """A loader asks for a whole batch, whose frames are then decoded into the tensor that `collate` gives."""
-        if type(self).__getitem__ is not ClipDataset.__getitem__:
-            return [self[index] for index in indices]  # a subclass's own must not be passed by
+        """Return a whole batch's items. A loader calls this, so their frames can be decoded into one tensor."""
+        if type(self).__getitem__ is not ClipDataset.__getitem__:  # a subclass's own method must not be passed by
+            return [self[index] for index in indices]
         return self.items(indices, self._chances(len(indices)))
 
     def __getitem__(self, index: int) -> Item:
         return self.items([index], self._chances(1))[0]
 
     def _chances(self, count: int) -> list[float]:
-        """From PyTorch's generator, which a loader seeds anew for each worker and epoch."""
+        """Draw the windows' places from PyTorch's generator, which a loader seeds anew for each worker and epoch."""
         return torch.rand(count).tolist() if self._sampling.window else [0] * count
 
 
-def _at(arrays: Any, chosen: np.ndarray) -> Any:
-    return {name: _at(each, chosen) for name, each in arrays.items()} if isinstance(arrays, Mapping) else arrays[chosen]
-
-
-def _as_tensors(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _as_tensors(each) for name, each in value.items()}
-    return torch.from_numpy(value) if isinstance(value, np.ndarray) else value
-
-
 class ClipStream(EpochOrder, IterableDataset[Item]):
-    """For object stores: each rank works through its own shards, a few at a time.
+    """A stream suits an object store, since each rank works through its own shards, a few at a time.
 
     It gives clips, or with `max_frames` collated batches. Under `DataLoader(stream, batch_size=None)` their order
     is the same for any number of workers, and so are their windows. Other keywords are ClipDataset's.
@@ -188,41 +220,49 @@ class ClipStream(EpochOrder, IterableDataset[Item]):
         **item_options: Any,
     ) -> None:
         super().__init__(shuffle=shuffle, seed=seed, rank=rank, world_size=world_size)
-        self._dataset, self._max_frames = ClipDataset(path, split, **item_options), max_frames
+        self._dataset = ClipDataset(path, split, **item_options)
+        self._max_frames = max_frames
+        # The lengths are read now, or each of a loader's workers would read them.
         self._lengths = self._dataset.lengths if max_frames else np.empty(0)
 
     @property
     def classes(self) -> list[str]:
+        """The classes are the labels that `class_index` numbers."""
         return self._dataset.classes
 
-    def _parts(self, rng: np.random.Generator | None) -> list[np.ndarray]:
-        """For each rank, the positions of its clips."""
+    def _positions_by_rank(self, rng: np.random.Generator | None) -> list[np.ndarray]:
+        """Share out the clips so that each rank gets a run of whole shards, and shuffle them if there is an `rng`."""
         sizes = [shard.clips for shard in self._dataset.clips.shards]
-        shards = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        by_shard = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         if rng:
-            shards = [rng.permutation(shards[index]) for index in rng.permutation(len(shards))]
-        parts = np.array_split(np.concatenate(shards), self.world_size)
+            by_shard = [rng.permutation(by_shard[number]) for number in rng.permutation(len(by_shard))]
+        by_rank = np.array_split(np.concatenate(by_shard), self.world_size)
         if rng:
-            window = _SHARDS_MIXED * max(sizes)
-            for part in parts:
-                for at in range(0, len(part), window):
-                    rng.shuffle(part[at : at + window])
-        return parts
+            mixed_clips = _SHARDS_MIXED * max(sizes)
+            for positions in by_rank:
+                for start in range(0, len(positions), mixed_clips):
+                    rng.shuffle(positions[start : start + mixed_clips])
+        return by_rank
 
     def _steps(self) -> list[list[int]]:
+        """Return the positions of the clips in each of this rank's remaining items or batches."""
         rng = self._generator()
-        parts = self._parts(rng)
+        by_rank = self._positions_by_rank(rng)
         if not self._max_frames:
-            return parts[self.rank][self._start :, None].tolist()
-        batches = [bucketed(part, self._lengths, self._max_frames, rng) for part in parts]
-        return spread_over(batches[self.rank], max(map(len, batches)))[self._start :]
+            return by_rank[self.rank][self._start :, None].tolist()
+        batches_by_rank = [bucketed(positions, self._lengths, self._max_frames, rng) for positions in by_rank]
+        most_batches = max(map(len, batches_by_rank))
+        return spread_over(batches_by_rank[self.rank], most_batches)[self._start :]
 
     def __len__(self) -> int:
         return len(self._steps())
 
     def __iter__(self) -> Iterator[Item]:
-        worker = get_worker_info()
+        steps = self._steps()
+        if worker := get_worker_info():
+            steps = steps[worker.id :: worker.num_workers]
+        # The 1 makes this another generator than the one that shuffles.
         chances = np.random.default_rng([self.seed, self._epoch, 1]).random(len(self._dataset))
-        for step in self._steps()[worker.id :: worker.num_workers] if worker else self._steps():
-            items = self._dataset.items(step, chances[step].tolist())
+        for positions in steps:
+            items = self._dataset.items(positions, chances[positions].tolist())
             yield collate(items) if self._max_frames else items[0]

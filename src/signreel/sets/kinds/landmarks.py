@@ -1,0 +1,34 @@
+"""A clip's landmarks are stored as a struct of float32 arrays, whose first side is the frames."""
+
+from types import MappingProxyType
+from typing import Any
+
+from signreel.sets.kinds.arrays import NumberKind
+from signreel.sets.kinds.base import Kind, StructKind
+from signreel.vision.landmarks.points import PARTS, Landmarks
+
+
+def _floats_per_frame(*shape: int) -> Kind:
+    return NumberKind("float32", (None, *shape))
+
+
+class _ConfidenceKind(StructKind):
+    """Each part has one number for each frame."""
+
+    fields = dict.fromkeys(PARTS, _floats_per_frame())
+
+
+class LandmarksKind(StructKind):
+    """A clip gives Landmarks."""
+
+    fields = MappingProxyType(
+        {
+            **{part: _floats_per_frame(points, 3) for part, points in PARTS.items()},
+            "world": _floats_per_frame(PARTS["body"], 3),
+            "visibility": _floats_per_frame(PARTS["body"]),
+            "confidence": _ConfidenceKind(),
+        }
+    )
+
+    def decode(self, stored: Any) -> Any:
+        return Landmarks(**super().decode(stored))

@@ -1,0 +1,93 @@
+"""A clip's pictures are stored as an image file for each frame, or as one MP4 for all of them."""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from signreel.media.pictures import Encoded, Pictures
+from signreel.sets.kinds.base import Feature, Features, Kind
+from signreel.settings import Settings
+
+FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # the type of Hugging Face's images and videos
+
+_SQUARE_VIEWS = ("signer", "body", "face")  # in these, every clip's frames are `size` wide and high
+
+
+def as_pictures(encoded: Encoded) -> Any:
+    """Return the stored form of a list of image files, or of one MP4."""
+    if isinstance(encoded, bytes):
+        return {"bytes": encoded, "path": None}
+    return [as_pictures(image) for image in encoded]
+
+
+def pictures_in(stored: Any, *, is_grey: bool = False) -> Pictures:
+    """Return the Pictures in a value that `as_pictures` gave."""
+    encoded = stored["bytes"] if isinstance(stored, dict) else [image["bytes"] for image in stored]
+    return Pictures(encoded, is_grey=is_grey)
+
+
+def count_decoded(pictures: Pictures) -> int:
+    """Decode the pictures one at a time, and count them. Raises ValueError if one is damaged."""
+    return sum(1 for _ in pictures.stream())
+
+
+class ImagesKind(Kind):
+    """Each frame is a JPEG or PNG file. A clip gives (T, H, W, 3) uint8 RGB."""
+
+    arrow = pa.list_(FILE)
+    is_pictures = True
+    is_grey: ClassVar[bool] = False
+    video_dtype: ClassVar[str | None] = "video"
+
+    def _side(self, settings: Settings) -> int | None:
+        """Return the width and height that all the set's pictures have, or None if those vary."""
+        return settings.size if settings.view in _SQUARE_VIEWS else None
+
+    def features(self, settings: Settings) -> Features:
+        side = self._side(settings)
+        return Feature("image", (side, side, 3), is_sequence=True)
+
+    @property
+    def croissant_type(self) -> str | None:
+        return "ImageObject"
+
+    def _open(self, stored: Any) -> Pictures:
+        return pictures_in(stored, is_grey=self.is_grey)
+
+    def decode(self, stored: Any) -> Any:
+        return self._open(stored).read()
+
+    def take(self, stored: Any, indices: np.ndarray) -> Any:
+        return self._open(stored).read(indices)
+
+    def frame_counts(self, stored: Any) -> Iterator[int]:
+        yield count_decoded(self._open(stored))
+
+    def pictures(self, stored: Any) -> list[Pictures]:
+        return [self._open(stored)]
+
+    def export(self, stored: Any) -> Any:
+        return self._open(stored)
+
+
+class VideoKind(ImagesKind):
+    """All the frames are one MP4."""
+
+    arrow = FILE
+    croissant_type = None
+
+    def features(self, settings: Settings) -> Features:
+        return Feature("video")
+
+
+class MasksKind(ImagesKind):
+    """Each frame is a grey PNG, also under H.264, since masks must stay exact. A clip gives (T, H, W) uint8."""
+
+    is_grey = True
+    video_dtype = None
+    croissant_type = None
+
+    def features(self, settings: Settings) -> Features:
+        return Feature("image", (None, None, 1), is_sequence=True)

@@ -1,0 +1,26 @@
+"""The `scene` column says which background `signreel scenes` put behind the signer."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from signreel.sets.kinds.arrays import TextKind
+from signreel.sets.kinds.base import StructKind
+
+
+@dataclass(frozen=True)
+class Scene:
+    """A scene is one background picture."""
+
+    name: str
+    category: str
+    sha256: str  # of the picture's file
+
+
+class SceneKind(StructKind):
+    """A clip gives a Scene."""
+
+    is_small = True
+    fields = dict.fromkeys(("name", "category", "sha256"), TextKind("string"))
+
+    def decode(self, stored: Any) -> Any:
+        return Scene(**stored)
