@@ -1,4 +1,4 @@
-"""Knows an archive, or a part of one, by its name, and says how to unpack it."""
+"""Know an archive, or a part of one, by its name, and give the shell command that unpacks it."""
 
 import posixpath
 import re
@@ -16,35 +16,48 @@ _TAR_OPTIONS = {
     "tar.zst": " --zstd",
 }
 _KINDS = "|".join(map(re.escape, [*_TAR_OPTIONS, "zip", "7z", "rar"]))
-_PART = r"(?P<joint>[._-]?part[._-]?|[._-])(?P<part>\d{1,5}|a[a-z]|aa[a-z])"  # as 7-Zip and split name them
 
-ARCHIVE_NAME = rf"(?P<stem>.*)\.(?:(?P<kind>{_KINDS})(?:{_PART})?|(?P<volume>[zr])\d\d)"
+# A part is a piece of an archive's bytes, as 7-Zip and `split` name them: `a.zip.001`, `a.tar.part_ab`.
+_PART = r"(?P<joint>[._-]?part[._-]?|[._-])(?P<part>\d{1,5}|a[a-z]|aa[a-z])"
 
+# A volume is a piece that the archive's own format knows of: `a.z01` beside `a.zip`, or `a.r00` beside `a.rar`.
+_VOLUME = r"(?P<volume>[zr])\d\d"
+_KIND_OF_VOLUME = {"z": "zip", "r": "rar"}
+_RAR_VOLUME_NUMBER = re.compile(r"(?<=\.part)\d+(?=\.rar$)")  # newer volumes are `a.part01.rar` and so on
 
-def _command(archive: str, names: set[str]) -> str:
-    """All the parts of one archive give the same command. `names` are those of all the archives that were found."""
-    name = re.fullmatch(ARCHIVE_NAME, archive, re.IGNORECASE | re.DOTALL)
-    assert name, archive
-    folder = shlex.quote(posixpath.dirname(archive))
-    kind = (name["kind"] or {"z": "zip", "r": "rar"}[name["volume"].lower()]).lower()
-    whole = f"{name['stem']}.{name['kind'] or kind}"
-    if name["part"]:
-        any_part = re.sub(r".", "[0-9]" if name["part"].isdigit() else "[a-z]", name["part"])
-        parts = shlex.quote(whole + name["joint"]) + any_part
-        if kind in _TAR_OPTIONS:
-            return f"cat {parts} | tar -xf -{_TAR_OPTIONS[kind]} -C {folder}"
-        if name["joint"] == "." and len(name["part"]) == 3 and name["part"].isdigit():
-            return f"7z x {shlex.quote(whole + '.001')} -o{folder}"
-        return f"cat {parts} > {shlex.quote(whole)} && {_command(whole, names)}"
-    if kind in _TAR_OPTIONS:
-        return f"tar -xf {shlex.quote(whole)} -C {folder}"
-    if kind == "zip" and not name["volume"] and f"{name['stem']}.z01" not in names:
-        return f"unzip {shlex.quote(whole)} -d {folder}"
-    first_volume = re.sub(r"(?<=\.part)\d+(?=\.rar$)", lambda number: "1".zfill(len(number[0])), whole)
-    return f"7z x {shlex.quote(first_volume)} -o{folder}"
+ARCHIVE_NAME = rf"(?P<stem>.*)\.(?:(?P<kind>{_KINDS})(?:{_PART})?|{_VOLUME})"
 
 
 def unpack_commands(archives: list[str]) -> list[str]:
-    """Return one shell command for each archive, however many parts it has. Their names match `ARCHIVE_NAME`."""
-    names = set(archives)
-    return list(dict.fromkeys(_command(archive, names) for archive in archives))
+    """Return one shell command for each archive, however many pieces it has. All `archives` match `ARCHIVE_NAME`."""
+    all_archives = set(archives)
+    commands = (_command(archive, all_archives) for archive in archives)
+    return list(dict.fromkeys(commands))
+
+
+def _command(archive: str, all_archives: set[str]) -> str:
+    """Return the command that unpacks `archive` into its own folder. All the pieces of one archive give the same."""
+    name = re.fullmatch(ARCHIVE_NAME, archive, re.IGNORECASE | re.DOTALL)
+    assert name, archive
+    extension = name["kind"] or _KIND_OF_VOLUME[name["volume"].lower()]
+    whole = f"{name['stem']}.{extension}"
+    kind = extension.lower()
+    folder = shlex.quote(posixpath.dirname(archive))
+
+    if part := name["part"]:
+        any_character = "[0-9]" if part.isdigit() else "[a-z]"
+        all_parts = shlex.quote(whole + name["joint"]) + any_character * len(part)
+        if kind in _TAR_OPTIONS:
+            return f"cat {all_parts} | tar -xf -{_TAR_OPTIONS[kind]} -C {folder}"
+        is_from_7zip = name["joint"] == "." and len(part) == 3 and part.isdigit()
+        if is_from_7zip:
+            return f"7z x {shlex.quote(whole + '.001')} -o{folder}"
+        return f"cat {all_parts} > {shlex.quote(whole)} && {_command(whole, all_archives)}"
+
+    if kind in _TAR_OPTIONS:
+        return f"tar -xf {shlex.quote(whole)} -C {folder}"
+    has_volumes = name["volume"] or f"{name['stem']}.z01" in all_archives
+    if kind == "zip" and not has_volumes:
+        return f"unzip {shlex.quote(whole)} -d {folder}"
+    first_volume = _RAR_VOLUME_NUMBER.sub(lambda number: "1".zfill(len(number[0])), whole)
+    return f"7z x {shlex.quote(first_volume)} -o{folder}"

@@ -1,42 +1,32 @@
-"""Recognises a SOURCE, reads it into clip records, and checks them before any work."""
+"""Read a SOURCE into clip records, apply the user's options to them, and check them before any work starts."""
 
 import posixpath
 import shlex
 from collections import Counter
-from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 
 from signreel import storage
-from signreel.arguments import check_choice
-from signreel.datasets import selection
-from signreel.datasets.annotations.clips import ANNOTATION_EXTENSIONS, annotation_files, is_annotation, read_annotated
+from signreel.datasets.annotations.clips import ANNOTATION_EXTENSIONS
 from signreel.datasets.corpora import LAYOUTS
-from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.folder import check_is_video, read_folder
-from signreel.datasets.native_set import read_native_set
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.patterns import PathPattern
-from signreel.datasets.record import ClipRecord, Corpus, uncollected
+from signreel.datasets.recognition import as_command_line, open_source, read_source, still_packed
+from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.selection import name_splits, relabel, selected
 from signreel.datasets.sheets import NoHeader, Sheet
 from signreel.datasets.spans import in_windows, move_spans
 from signreel.datasets.splits import Splitter, draw_notes
 from signreel.datasets.stamps import stamp
-from signreel.datasets.table import TABLE_NAME, likely_path, read_table
-from signreel.datasets.workbooks import check_kind
+from signreel.datasets.table import likely_path_column
 from signreel.errors import UsageError
+from signreel.machine import uncollected
 from signreel.options import SourceOptions
-from signreel.sets.folder import MANIFEST
-from signreel.sets.manifest import read_manifest
 from signreel.wording import commonest, counted
 
-_LARGEST_TABLE_PEEKED_AT = 20 * 10**6
-_PLAIN_READERS: dict[str, Callable[[Download], Corpus]] = {
-    "folder": read_folder,
-    "table": read_table,
-    "set": read_native_set,
-    "annotations": lambda download: read_annotated(download, annotation_files(download)),
-}
+# Footage often comes with a large table of keypoints for each clip, so only a few small tables are looked into.
+_MOST_TABLES_PEEKED_AT = 10
+_LARGEST_TABLE_PEEKED_AT = 20 * 10**6  # in bytes
 
 
 @uncollected()
@@ -48,178 +38,171 @@ def read_corpus(
     splitter: Splitter | None = None,
     finds_media: bool = True,
 ) -> Corpus:
-    """Without `finds_media`, which costs a look-up for each clip, the records are only good for their names."""
+    """List the clips of `source` as the `options` ask, without decoding them. Raise UsageError for a user's mistake.
+
+    `labels` is the value of `--labels`, and a `splitter` draws new splits. Without `finds_media`, which costs a look-up
+    for each clip, the records have no stamps and are only good for their names.
+    """
     options = options or SourceOptions()
-    pattern, download = PathPattern(options.pattern) if options.pattern else None, _open(source, options)
-    corpus = _read(download)
-    layout, root, notes = LAYOUTS.get(corpus.layout), corpus.root, corpus.notes
-    clips, subfolder = corpus.clips, layout.subfolder if layout else ""
-    if pattern:
-        clips, unmatched = pattern.apply(clips)
-        notes += unmatched
-    selection.name_splits(clips)
-    _check_ids(download.source, clips)
-    notes += _differences(layout, clips) if layout else _unread_files(download, corpus)
-    if options.window and clips:
-        clips = clips if splitter else selection.selected(clips, options.split, options.limit)  # each is opened
+    pattern = PathPattern(options.pattern) if options.pattern else None
+    download = open_source(source, options)
+    corpus = _named_clips(download, pattern)
+    if options.window and corpus.clips:
+        if not splitter:  # each recording is opened to be cut, and only a draw needs all of them
+            corpus = _selected(corpus, options)
         keeps_labels = pattern is not None and "label" in pattern.names
-        stamp(root, clips, subfolder)
-        clips = in_windows(root, clips, options.window, options.stride or options.window, keeps_labels=keeps_labels)
-        _check_ids(download.source, clips)
-    if splitter and clips:
-        had_splits = any(clip.split != "train" for clip in clips)
-        clips, draw = splitter(clips)
-        notes += ["--splits replaces the splits that SOURCE has"] * had_splits + draw_notes(draw, clips)
-        corpus = replace(corpus, draw=draw)
-    clips = selection.selected(clips, options.split, options.limit)
+        corpus = _in_windows(corpus, options.window, options.stride, keeps_labels=keeps_labels)
+        _check_ids(download.source, corpus.clips)
+    if splitter and corpus.clips:
+        corpus = _with_drawn_splits(corpus, splitter)
+    corpus = _selected(corpus, options)
     if not finds_media:
-        return replace(corpus, clips=clips)
-    stamp(root, clips, subfolder)
-    if layout and layout.set_spans and not options.window:
-        layout.set_spans(root, clips)
-    if options.shift or options.pad:
-        if all(clip.start is None and clip.end is None for clip in clips) and clips:
-            raise UsageError("--shift and --pad move spans, and each clip of SOURCE is a whole video")
-        move_spans(clips, 0 if corpus.is_shifted else options.shift or 0, options.pad)
+        return corpus
+
+    _stamp(corpus)
+    _settle_spans(corpus, options)
     if labels:
-        selection.relabel(clips, labels, root)
-    is_changed = options.limit or labels or splitter or pattern  # those would have changed which were lost, or how
-    corpus = replace(corpus, clips=clips, lost=[] if is_changed else corpus.lost)
+        relabel(corpus.clips, labels, corpus.root)
+    if options.limit or labels or splitter or pattern:
+        # These options would have changed which of a parent's clips were lost, or what those are called.
+        corpus = replace(corpus, lost=[])
     _check_media(download, corpus)
     return corpus
 
 
-def _open(source: storage.PathLike, options: SourceOptions) -> Download:
-    location = storage.locate(source, follow_last_link=False)
-    if (entry := storage.find(location)) is None:
-        raise UsageError(f"SOURCE {location} does not exist")
-    download = Download(location, entry, options)
-    if download.media_root and not storage.find(download.media_root):
-        raise UsageError(f"--source-root {download.media_root} does not exist")
-    if download.is_archive:
-        raise _still_packed(download)
-    if not entry.is_folder:
-        check_kind(location)
-    return download
+def _named_clips(download: Download, pattern: PathPattern | None) -> Corpus:
+    """Return all the clips of SOURCE that match `pattern`, with their ids checked and their splits named."""
+    corpus = read_source(download)
+    if pattern:
+        matched, notes = pattern.apply(corpus.clips)
+        corpus = replace(corpus, clips=matched, notes=corpus.notes + notes)
+    name_splits(corpus.clips)
+    _check_ids(download.source, corpus.clips)
+    if corpus.layout in LAYOUTS:
+        corpus.notes.extend(_notes_on_counts(LAYOUTS[corpus.layout], corpus.clips))
+    elif corpus.layout == "folder":
+        corpus.notes.extend(_notes_on_unread_files(download, corpus))
+    return corpus
 
 
-def _still_packed(download: Download) -> UsageError:
-    return UsageError(f"SOURCE is still packed; unpack it with: {' && '.join(download.unpack_commands()[:6])}")
+def _selected(corpus: Corpus, options: SourceOptions) -> Corpus:
+    """Return the corpus with only the clips that `--split` and `--limit` leave."""
+    return replace(corpus, clips=selected(corpus.clips, options.split, options.limit))
 
 
-def _recognise(download: Download) -> str:
-    if files := annotation_files(download):
-        layouts = (layout for layout in LAYOUTS.values() if layout.takes_annotations)
-        return next((layout.name for layout in layouts if layout.recognises(files)), "annotations")
-    if download.options.columns:
-        return "table"
-    if download.entry.is_folder and storage.find(storage.join(download.source, MANIFEST)):
-        with suppress(UsageError):
-            read_manifest(download.source)
-            return "set"
-    found = [name for name, layout in LAYOUTS.items() if layout.recognises(download.files(layout.tables))]
-    if len(found) > 1:
-        raise UsageError(f"SOURCE holds {' and '.join(found)}; choose one with --corpus")
-    if found:
-        return found[0]
-    return "table" if download.is_file_named(TABLE_NAME) else "folder"
+def _in_windows(corpus: Corpus, window: float, stride: float | None, *, keeps_labels: bool) -> Corpus:
+    """Return the corpus with its clips cut into windows. Without a `stride`, each starts where the last one ends."""
+    _stamp(corpus)
+    windows = in_windows(corpus.root, corpus.clips, window, stride or window, keeps_labels=keeps_labels)
+    return replace(corpus, clips=windows)
 
 
-def _check_options_fit(download: Download, name: str) -> None:
-    options = download.options
-    is_annotated = name == "annotations" or (name in LAYOUTS and LAYOUTS[name].takes_annotations)
-    if options.source_root and name in ("folder", "set"):
-        raise UsageError(f"--source-root says where a table's media is, but SOURCE is a {name}")
-    if options.columns and name != "table":
-        raise UsageError(f"--columns names a table's columns, but SOURCE is read as {name}")
-    if options.annotations and not is_annotated:
-        raise UsageError(f"--annotations does not go with --corpus {name}")
-    if options.annotations and (download.is_file_named(TABLE_NAME) or is_annotation(download.source)):
-        raise UsageError("with --annotations, SOURCE is the videos: their folder, or one of them")
-    if (options.tier and not is_annotated) or (name == "annotations" and not annotation_files(download)):
-        raise UsageError("say where the annotation files are with --annotations")
+def _with_drawn_splits(corpus: Corpus, splitter: Splitter) -> Corpus:
+    """Return the corpus with the splits that `splitter` draws in place of its own."""
+    notes = list(corpus.notes)
+    if any(clip.split != "train" for clip in corpus.clips):
+        notes.append("--splits replaces the splits that SOURCE has")
+    clips, draw = splitter(corpus.clips)
+    return replace(corpus, clips=clips, draw=draw, notes=notes + draw_notes(draw, clips))
 
 
-def _read(download: Download) -> Corpus:
-    name = download.options.corpus.lower() if download.options.corpus else _recognise(download)
-    check_choice("--corpus", name, [*_PLAIN_READERS, *LAYOUTS])
-    if name == "folder" and not download.entry.is_folder:
-        check_is_video(download.source)
-    _check_options_fit(download, name)
-    corpus = _read_published(download, LAYOUTS[name]) if name in LAYOUTS else _PLAIN_READERS[name](download)
-    return replace(corpus, layout=name)
+def _stamp(corpus: Corpus) -> None:
+    """Find and stamp the media of each clip that has no stamp yet."""
+    layout = LAYOUTS.get(corpus.layout)
+    stamp(corpus.root, corpus.clips, layout.subfolder if layout else "")
 
 
-def _read_published(download: Download, layout: CorpusLayout) -> Corpus:
-    if not (tables := annotation_files(download) or download.files(layout.tables)) and download.entry.is_folder:
-        if download.unpack_commands():
-            raise _still_packed(download)
-        raise UsageError(f"SOURCE {download.source} holds no table of {layout.name}")
-    if layout.takes_annotations or layout.names_repeat:
-        return layout.read(download, tables or [download.source])
-    shallowest: dict[str, str] = {}
-    for table in [table for table in tables if layout.recognises([table])] or tables or [download.source]:
-        first = shallowest.setdefault(posixpath.basename(table).lower(), table)
-        if first != table and storage.read_bytes(first) != storage.read_bytes(table):
-            raise UsageError(f"{first} and {table} differ; give the folder of the one that you mean as SOURCE")
-    return layout.read(download, list(shallowest.values()))
+def _settle_spans(corpus: Corpus, options: SourceOptions) -> None:
+    """Set the spans that a published corpus can only tell from its media, and then apply `--shift` and `--pad`."""
+    layout = LAYOUTS.get(corpus.layout)
+    if layout and layout.set_spans and not options.window:
+        layout.set_spans(corpus.root, corpus.clips)
+    if not (options.shift or options.pad):
+        return
+    if corpus.clips and not any(clip.has_span for clip in corpus.clips):
+        raise UsageError("--shift and --pad move spans, and each clip of SOURCE is a whole video")
+    shift = 0 if corpus.is_shifted else options.shift
+    move_spans(corpus.clips, shift or 0, options.pad)
 
 
 def _check_ids(source: str, clips: list[ClipRecord]) -> None:
-    first_with: dict[str, ClipRecord] = {}
+    """Raise UsageError if two clips have the same id."""
+    first_by_id: dict[str, ClipRecord] = {}
     for clip in clips:
-        if (first := first_with.setdefault(clip.id, clip)) is not clip:
+        first = first_by_id.setdefault(clip.id, clip)
+        if first is not clip:
             pair = f"{source}: lines {first.line} and {clip.line}" if clip.line else f"{first.path} and {clip.path}"
             raise UsageError(f"{pair} would both have the id {clip.id!r}; each clip needs its own")
 
 
-def _differences(layout: CorpusLayout, clips: list[ClipRecord]) -> list[str]:
-    counts = Counter(clip.split for clip in clips) + Counter(all=len(clips))
-    differences = [
-        f"{'it' if split == 'all' else split} has {counts[split]:,} clips, not {published:,}"
-        for split, published in layout.published_clips.items()
-        if counts[split] != published
-    ]
-    return [f"this differs from the published {layout.name}: {'; '.join(differences)}"] if differences else []
-
-
-def _is_table_of_clips(table: str) -> bool:
-    """None that is large is looked into."""
-    if (entry := storage.find(table)) and entry.size <= _LARGEST_TABLE_PEEKED_AT:
-        try:
-            return bool(Sheet(table, ["path"]))
-        except NoHeader as error:
-            return bool(likely_path(error.found))
-        except (UsageError, PermissionError):
-            pass
-    return False
-
-
-def _unread_files(download: Download, corpus: Corpus) -> list[str]:
-    """Only a few tables are looked into: footage often comes with a table of keypoints for each clip."""
-    if corpus.layout != "folder":
+def _notes_on_counts(layout: CorpusLayout, clips: list[ClipRecord]) -> list[str]:
+    """Return a note if the user's copy of a published corpus has other numbers of clips than its makers state."""
+    counts = Counter(clip.split for clip in clips)
+    counts["all"] = len(clips)
+    differences = []
+    for split, published_count in layout.published_clips.items():
+        if counts[split] != published_count:
+            subject = "it" if split == "all" else split
+            differences.append(f"{subject} has {counts[split]:,} clips, not {published_count:,}")
+    if not differences:
         return []
-    tables = islice(filter(_is_table_of_clips, download.files(r".*\.([ct]sv|xlsx)")[:10]), 1)
-    notes = [f"{posixpath.basename(t)} was not read; give it as SOURCE to use its labels and signers" for t in tables]
-    if files := sum(corpus.passed_over[extension] for extension in ANNOTATION_EXTENSIONS):
+    return [f"this differs from the published {layout.name}: {'; '.join(differences)}"]
+
+
+def _notes_on_unread_files(download: Download, corpus: Corpus) -> list[str]:
+    """Return notes on a table of clips or on annotation files in a folder of videos, which the user may have meant."""
+    notes = []
+    tables = download.files(r".*\.([ct]sv|xlsx)")[:_MOST_TABLES_PEEKED_AT]
+    if table := next(filter(_is_table_of_clips, tables), None):
+        notes.append(f"{posixpath.basename(table)} was not read; give it as SOURCE to use its labels and signers")
+    if count := _annotation_files_passed_over(corpus):
         option = f"--annotations {shlex.quote(download.source)}"
-        notes.append(f"passed over {counted(files, 'annotation file')}; for a clip of each annotation, add {option}")
+        notes.append(f"passed over {counted(count, 'annotation file')}; for a clip of each annotation, add {option}")
     return notes
 
 
+def _is_table_of_clips(table: str) -> bool:
+    """Say whether a table is small enough to look into, and has a column that seems to hold paths."""
+    entry = storage.find(table)
+    if entry is None or entry.size > _LARGEST_TABLE_PEEKED_AT:
+        return False
+    try:
+        columns = Sheet(table, ["path"]).columns
+    except NoHeader as error:
+        columns = error.found
+    except (UsageError, PermissionError):
+        return False
+    return likely_path_column(columns) is not None
+
+
+def _annotation_files_passed_over(corpus: Corpus) -> int:
+    return sum(corpus.passed_over[extension] for extension in ANNOTATION_EXTENSIONS)
+
+
 def _check_media(download: Download, corpus: Corpus) -> None:
-    missing = sum(clip.stamp == storage.MISSING for clip in corpus.clips)
-    can_be_packed = corpus.layout in LAYOUTS or not corpus.clips
-    commands = download.unpack_commands() if can_be_packed and (missing or not corpus.clips) else []
-    if commands and missing == len(corpus.clips):
-        raise _still_packed(download)
+    """Raise UsageError if there are no clips, or if all their media is still packed. Add a note on missing media."""
     if not corpus.clips:
-        others = f" (it has {commonest(corpus.passed_over)})" if corpus.passed_over else ""
-        if any(corpus.passed_over[extension] for extension in ANNOTATION_EXTENSIONS):
-            others += "; give the videos as SOURCE, and this folder with --annotations"
-        lacks = "holds no videos and no folders of numbered frames" if corpus.layout == "folder" else "lists no clips"
-        raise UsageError(f"SOURCE {download.source} {lacks}{others}")
+        if download.unpack_commands():
+            raise still_packed(download)
+        raise _no_clips(download, corpus)
+    missing_count = sum(clip.stamp == storage.MISSING for clip in corpus.clips)
+    is_all_missing = missing_count == len(corpus.clips)
+    may_be_packed = missing_count and corpus.layout in LAYOUTS
+    commands = download.unpack_commands() if may_be_packed else []
+    if commands and is_all_missing:
+        raise still_packed(download)
     if commands:
-        corpus.notes.append(f"missing media may still be packed: {' && '.join(commands[:6])}")
-    elif missing == len(corpus.clips) and corpus.layout != "folder":
+        corpus.notes.append(f"missing media may still be packed: {as_command_line(commands)}")
+    elif is_all_missing and corpus.layout != "folder":
         corpus.notes.append(f"no media was found in {corpus.root}; see --source-root and --corpus")
+
+
+def _no_clips(download: Download, corpus: Corpus) -> UsageError:
+    """Return the error for a SOURCE with no clips, which says what it holds instead."""
+    lack = "holds no videos and no folders of numbered frames" if corpus.layout == "folder" else "lists no clips"
+    message = f"SOURCE {download.source} {lack}"
+    if corpus.passed_over:
+        message += f" (it has {commonest(corpus.passed_over)})"
+    if _annotation_files_passed_over(corpus):
+        message += "; give the videos as SOURCE, and this folder with --annotations"
+    return UsageError(message)

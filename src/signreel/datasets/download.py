@@ -1,18 +1,14 @@
-"""A look around SOURCE, for readers that must find their tables and media in a download as it came."""
+"""Look around SOURCE, for the readers that must find their tables and their media in a download as it came."""
 
 import posixpath
 import re
 from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple
 
 from signreel import storage
 from signreel.datasets.archives import ARCHIVE_NAME, unpack_commands
-from signreel.datasets.record import ClipRecord, Corpus
 from signreel.media.frame_folder import numbered_images
 from signreel.media.video import without_video_extension
 from signreel.options import SourceOptions
@@ -21,69 +17,83 @@ from signreel.sets.folder import WORK_FOLDER
 # Tables lie near the top, and a folder with many folders in it holds clips. These keep a million frames unlisted.
 _MOST_LISTINGS = 500
 _MOST_SUBFOLDERS = 64
-_MOST_PEEKS, _PEEKED_BYTES = 5, 4096
-_TITLED = re.compile(r"[^.].* \[([\w-]{11})\]|[^.].*-([\w-]{11})")  # as yt-dlp and youtube-dl name a video
+
+# yt-dlp names a video `<title> [<YouTube id>]`, and youtube-dl names it `<title>-<YouTube id>`.
+_TITLE_AND_YOUTUBE_ID = re.compile(r"[^.].* \[([\w-]{11})\]|[^.].*-([\w-]{11})")
+
+Listings = dict[str, list[storage.DirEntry]]  # what each folder holds, by its location, with the shallowest first
 
 
-class _Media(NamedTuple):
-    path: str
+class _Candidate(NamedTuple):
+    """A candidate is a video, or a folder that may turn out to hold frames."""
+
+    path: str  # from the download's root
     is_folder: bool
 
 
 class Download:
+    """A download is a SOURCE and the options for reading it. Its folders are listed once, when they are first needed.
+
+    `folder` is SOURCE, or the folder that holds it if it is a file. `root` is where the paths of the media start, which
+    is `media_root` if the user gave `--source-root`, and otherwise `folder`.
+    """
+
     def __init__(self, source: str, entry: storage.DirEntry, options: SourceOptions | None = None) -> None:
-        self.source, self.entry, self.options = source, entry, options or SourceOptions()
-        self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
+        self.source = source
+        self.entry = entry
+        self.options = options or SourceOptions()
         self.folder = source if entry.is_folder else posixpath.dirname(source)
-        self.root = self.media_root or self.folder  # of the media's paths
-        self._frames_parents = set[str]()
+        self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
+        self.root = self.media_root or self.folder
+        self._parents_of_frame_folders = set[str]()
 
     def of_media(self) -> "Download":
-        return Download(self.root, storage.DirEntry(posixpath.basename(self.root), True, 0, ""))
+        """Return a download whose SOURCE is this one's root, so that the media can be read as a plain folder."""
+        entry = storage.DirEntry(name=posixpath.basename(self.root), is_folder=True, size=0, stamp="")
+        return Download(self.root, entry)
 
     @cached_property
-    def listings(self) -> dict[str, list[storage.DirEntry]]:
-        """By folder, the shallowest first: where tables may be."""
+    def listings(self) -> Listings:
+        """These are the folders in which tables may lie: `folder`, and those not too far below it."""
         return _look_around(self.folder)
 
     @cached_property
-    def media_listings(self) -> dict[str, list[storage.DirEntry]]:
+    def media_listings(self) -> Listings:
+        """These are the folders in which media may lie: `root`, and those not too far below it."""
         return _look_around(self.media_root) if self.media_root else self.listings
 
     def files(self, pattern: str) -> list[str]:
-        """The files whose whole name matches, in any letter case. A SOURCE that is a file is the only candidate."""
-        return self.nearby(pattern) if self.entry.is_folder else list(_matching({self.folder: [self.entry]}, pattern))
+        """Return the files of SOURCE whose whole name matches the regular expression `pattern`, in any letter case.
+
+        If SOURCE is a file, it is the only one that can match.
+        """
+        if self.entry.is_folder:
+            return self.nearby(pattern)
+        return list(_files_matching({self.folder: [self.entry]}, pattern))
 
     def nearby(self, pattern: str) -> list[str]:
-        """As `files`, but also beside and below a SOURCE that is a file."""
-        return list(_matching(self.listings, pattern))
+        """Return the files that match as for `files`, but look also beside and below a SOURCE that is a file."""
+        return list(_files_matching(self.listings, pattern))
 
-    @cached_property
-    def _named(self) -> dict[str, list[_Media]]:
-        """The videos and folders of each name, which has no extension, the shallowest first."""
-        named, titled = defaultdict[str, list[_Media]](list), defaultdict[str, list[_Media]](list)
-        for folder, entries in self.media_listings.items():
-            prefix = storage.join(folder, "").removeprefix(storage.join(self.root, ""))
-            for entry in sorted(entries, key=lambda each: not each.name.endswith(".mp4")):
-                name = without_video_extension(entry.name)
-                if name != entry.name or entry.is_folder:
-                    media = _Media(prefix + entry.name, entry.is_folder)
-                    named[name].append(media)
-                    if match := _TITLED.fullmatch(name):
-                        titled[match[1] or match[2]].append(media)
-        return {name: named.get(name, []) + titled.get(name, []) for name in titled | named}
+    def is_file_named(self, pattern: str) -> bool:
+        """Say whether SOURCE is itself a file whose name matches `pattern`. This lists no folder."""
+        return not self.entry.is_folder and bool(self.files(pattern))
+
+    @property
+    def is_archive(self) -> bool:
+        """This is true if SOURCE is an archive, or a part of one."""
+        return self.is_file_named(ARCHIVE_NAME)
+
+    def unpack_commands(self) -> list[str]:
+        """Return the shell commands that unpack the archives of SOURCE, or else the archives that lie beside it."""
+        own_listing = {self.folder: storage.entries(self.folder)}
+        archives = self.files(ARCHIVE_NAME) or list(_files_matching(own_listing, ARCHIVE_NAME))
+        return unpack_commands(archives)
 
     @property
     def media_names(self) -> Collection[str]:
-        """The names for which `find_video` may find something."""
-        return self._named.keys()
-
-    def _holds_frames(self, path: str) -> bool:
-        """A folder beside a frame folder is taken for one too, which saves a listing for each clip."""
-        parent = posixpath.dirname(path)
-        if parent not in self._frames_parents and numbered_images(storage.entries(storage.join(self.root, path))):
-            self._frames_parents.add(parent)
-        return parent in self._frames_parents
+        """These are the names for which `find_video` may find something."""
+        return self._candidates_by_name.keys()
 
     def find_video(self, name: str, *, prefers_frames: bool = False) -> str | None:
         """Return the path from `root` of the video or the frame folder with this name. Of two, it is the shallower.
@@ -91,81 +101,91 @@ class Download:
         Features, subtitles and sound often have a video's name too, and do not hide it. Nor do frames that were taken
         from it, unless the corpus is published as frames and so `prefers_frames`.
         """
-        found = self._named.get(name, [])
-        if len(found) > 1:
-            found = sorted(found, key=lambda each: (each.path.endswith(".m4a"), each.is_folder and not prefers_frames))
-        return next((each.path for each in found if not each.is_folder or self._holds_frames(each.path)), None)
+
+        def rank(candidate: _Candidate) -> tuple[bool, bool]:
+            is_likely_sound = candidate.path.endswith(".m4a")
+            return is_likely_sound, candidate.is_folder and not prefers_frames
+
+        for candidate in sorted(self._candidates_by_name.get(name, []), key=rank):
+            if not candidate.is_folder or self._holds_frames(candidate.path):
+                return candidate.path
+        return None
 
     def video(self, name: str, extension: str = ".mp4") -> str:
-        """As `find_video`, but with the `extension` that it should have if it is missing. A frame folder has none."""
+        """Return the path that `find_video` finds, or else `name` with the `extension` that the missing video has.
+
+        A corpus that is published as frame folders gives an empty `extension`.
+        """
         return self.find_video(name, prefers_frames=not extension) or name + extension
 
-    def unpack_commands(self) -> list[str]:
-        beside = _matching({self.folder: storage.entries(self.folder)}, ARCHIVE_NAME)
-        found = self.files(ARCHIVE_NAME) or list(beside)
-        return unpack_commands(found)
+    @cached_property
+    def _candidates_by_name(self) -> dict[str, list[_Candidate]]:
+        """These are the videos and folders by their names without extension, with the shallowest first.
 
-    def is_file_named(self, pattern: str) -> bool:
-        """Whether SOURCE itself is such a file. This lists no folder."""
-        return not self.entry.is_folder and bool(self.files(pattern))
+        A video that was fetched from YouTube under its title is listed under its YouTube id too.
+        """
+        by_name = defaultdict[str, list[_Candidate]](list)
+        by_youtube_id = defaultdict[str, list[_Candidate]](list)
+        for folder, entries in self.media_listings.items():
+            prefix = storage.join(folder, "").removeprefix(storage.join(self.root, ""))
+            mp4_first = sorted(entries, key=lambda entry: not entry.name.endswith(".mp4"))
+            for entry in mp4_first:
+                name = without_video_extension(entry.name)
+                if name == entry.name and not entry.is_folder:
+                    continue
+                candidate = _Candidate(prefix + entry.name, entry.is_folder)
+                by_name[name].append(candidate)
+                if match := _TITLE_AND_YOUTUBE_ID.fullmatch(name):
+                    by_youtube_id[match[1] or match[2]].append(candidate)
+        return {name: by_name.get(name, []) + by_youtube_id.get(name, []) for name in by_youtube_id | by_name}
 
-    @property
-    def is_archive(self) -> bool:
-        return self.is_file_named(ARCHIVE_NAME)
+    def _holds_frames(self, path: str) -> bool:
+        """Say whether the folder at `path` is a frame folder.
+
+        A folder beside a known frame folder is taken for one too, which saves a listing for each clip.
+        """
+        parent = posixpath.dirname(path)
+        if parent in self._parents_of_frame_folders:
+            return True
+        if not numbered_images(storage.entries(storage.join(self.root, path))):
+            return False
+        self._parents_of_frame_folders.add(parent)
+        return True
 
 
-def _matching(listings: dict[str, list[storage.DirEntry]], pattern: str) -> Iterator[str]:
-    matches = re.compile(pattern, re.IGNORECASE).fullmatch
+def is_own_output(entries: Iterable[storage.DirEntry]) -> bool:
+    """Say whether a folder with these entries was written by signreel, as an OUT inside SOURCE is."""
+    return any(entry.name == WORK_FOLDER for entry in entries)
+
+
+def _files_matching(listings: Listings, pattern: str) -> Iterator[str]:
+    """Yield the location of each listed file that is not hidden, and whose whole name matches in any letter case."""
+    file_name = re.compile(pattern, re.IGNORECASE)
     for folder, entries in listings.items():
         for entry in entries:
-            if not entry.is_folder and not entry.name.startswith(".") and matches(entry.name):
+            if not entry.is_folder and not entry.name.startswith(".") and file_name.fullmatch(entry.name):
                 yield storage.join(folder, entry.name)
 
 
-def _look_around(top: str) -> dict[str, list[storage.DirEntry]]:
-    listings: dict[str, list[storage.DirEntry]] = {}
-    waiting, seen = deque([top]), set[str]()
-    while waiting and len(seen) < _MOST_LISTINGS:
+def _look_around(top: str) -> Listings:
+    """List `top` and the folders below it, breadth first and within the limits. Forbidden folders are left out."""
+    listings: Listings = {}
+    waiting = deque([top])
+    visited = set[str]()
+    while waiting and len(visited) < _MOST_LISTINGS:
         folder = waiting.popleft()
-        if (target := storage.locate(folder)) in seen:
+        real_location = storage.locate(folder)
+        if real_location in visited:
             continue
-        seen.add(target)
+        visited.add(real_location)
         try:
             entries = storage.entries(folder)
         except PermissionError:
             continue
-        if folder != top and any(entry.name == WORK_FOLDER for entry in entries):
+        if folder != top and is_own_output(entries):
             continue
         listings[folder] = entries
-        below = [entry.name for entry in entries if entry.is_folder and not entry.name.startswith((".", "__MACOSX"))]
-        if folder == top or len(below) <= _MOST_SUBFOLDERS:
-            waiting.extend(storage.join(folder, name) for name in below)
+        subfolders = [entry for entry in entries if entry.is_folder and not entry.name.startswith((".", "__MACOSX"))]
+        if folder == top or len(subfolders) <= _MOST_SUBFOLDERS:
+            waiting.extend(storage.join(folder, subfolder.name) for subfolder in subfolders)
     return listings
-
-
-@dataclass(frozen=True)
-class CorpusLayout:
-    """What a module must say to add a published corpus."""
-
-    name: str  # for --corpus
-    tables: str  # a pattern for the file names by which it is recognised
-    read: Callable[[Download, list[str]], Corpus]  # given the files that matched; decodes nothing
-    published_clips: dict[str, int]  # by split, or under "all"
-    subfolder: str = ""  # of a clip's folder, that may hold its frames; looked for only in the clips that are taken
-    signature: str = ""  # a pattern near the start of a table, where others may have its name
-    names_repeat: bool = False  # whether tables of one name, in several folders, are different tables
-    takes_annotations: bool = False  # whether its tables are annotation files, which `--annotations` may name
-    set_spans: Callable[[str, list[ClipRecord]], None] | None = None  # if that takes opening each clip's media
-    source_video: Callable[[str], str | None] | None = None  # given a clip's id, names the video that it was cut from
-
-    def recognises(self, tables: Sequence[str]) -> bool:
-        is_table = re.compile(self.tables, re.IGNORECASE).fullmatch
-        named = (table for table in tables if is_table(posixpath.basename(table)))
-        signed = (not self.signature or re.search(self.signature, _start_of(t), re.IGNORECASE) for t in named)
-        return any(islice(signed, _MOST_PEEKS))
-
-
-def _start_of(table: str) -> str:
-    with suppress(OSError), storage.open_file(table, read_ahead=False) as file:
-        return file.read(_PEEKED_BYTES).replace(b"\0", b"").decode("latin-1")  # a signature is ASCII, in UTF-16 too
-    return ""

@@ -1,7 +1,7 @@
-"""A folder of videos or of frame folders, at any depth, or one video.
+"""Read a folder that holds videos or frame folders at any depth, or read one video.
 
-The id is the relative path without its extension. The split is the outermost folder named for one, else train.
-The label is the nearest other folder, else the clip's own name.
+A clip's id is its relative path without the extension. Its split is the outermost folder that is named for one, or
+else train. Its label is the nearest other folder, or else its own name.
 """
 
 import posixpath
@@ -13,43 +13,56 @@ from dataclasses import dataclass
 from natsort import natsorted
 
 from signreel import storage
-from signreel.datasets.download import Download
+from signreel.datasets.download import Download, is_own_output
 from signreel.datasets.record import ClipRecord, Corpus, as_name, composed, printable
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media import video
 from signreel.media.frame_folder import numbered_images, stamp_of
-from signreel.sets.folder import WORK_FOLDER, split_name
+from signreel.sets.folder import split_name
 
 _SPLITS = ("train", "dev", "test")
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})
 
+_Folders = tuple[str, ...]  # the names of the folders on the way down from SOURCE
+
 
 @dataclass(frozen=True)
-class _Found:
-    folders: tuple[str, ...]
+class _Recording:
+    """This is a video or a frame folder that was found below SOURCE."""
+
+    folders: _Folders
     name: str
-    stem: str
+    stem: str  # a video's name without its extension, or a frame folder's whole name
     stamp: str
+
+    @classmethod
+    def of_video(cls, folders: _Folders, entry: storage.DirEntry) -> "_Recording":
+        stem, _ = posixpath.splitext(entry.name)
+        return cls(folders, entry.name, stem, entry.stamp)
+
+    @classmethod
+    def of_frames(cls, folders: _Folders, name: str, images: list[storage.DirEntry]) -> "_Recording":
+        return cls(folders, name, name, stamp_of(images))
 
 
 def read_folder(download: Download) -> Corpus:
-    source, entry = download.source, download.entry
-    passed_over: Counter[str] = Counter()
-    if entry.is_folder:
-        root, found = source, list(_walk(source, (), {storage.locate(source)}, passed_over))
-        if images := not found and numbered_images(storage.entries(source)):
-            root, found = posixpath.dirname(source), [_Found((), entry.name, entry.name, stamp_of(images))]
-            passed_over.clear()
-    else:
-        root, found = posixpath.dirname(source), [_Found((), entry.name, _stem(entry.name), entry.stamp)]
-    words = _word_folders(found)
-    return Corpus(
-        root, natsorted((_record(clip, words) for clip in found), key=lambda clip: clip.id), passed_over=passed_over
-    )
+    """List the clips below SOURCE in the natural order of their ids. SOURCE may itself be a video or a frame folder."""
+    source = download.source
+    if not download.entry.is_folder:
+        return Corpus(posixpath.dirname(source), _records([_Recording.of_video((), download.entry)]))
+    passed_over = Counter[str]()
+    recordings = list(_walk(source, (), {storage.locate(source)}, passed_over))
+    own_images = [] if recordings else numbered_images(storage.entries(source))
+    if own_images:
+        return Corpus(posixpath.dirname(source), _records([_Recording.of_frames((), download.entry.name, own_images)]))
+    return Corpus(source, _records(recordings), passed_over=passed_over)
 
 
 def check_is_video(location: str) -> None:
-    """For a file given as SOURCE. One that is named as a video is a clip even if broken; others must show a frame."""
+    """Raise UsageError unless the file that is SOURCE is a video.
+
+    A file that is named as a video is a clip even if it is broken. Any other file must show a frame.
+    """
     if _extension(location) in video.EXTENSIONS:
         return
     try:
@@ -62,75 +75,105 @@ def check_is_video(location: str) -> None:
 
 
 def is_visible(entry: storage.DirEntry) -> bool:
+    """Say whether a file or folder is the user's own, and neither hidden nor the litter of an operating system."""
     return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
 
 
-def _stem(name: str) -> str:
-    return posixpath.splitext(name)[0]
+def files_below(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
+    """Yield the visible files below `folder` at any depth, in natural order, but for signreel's own output.
+
+    `ancestors` are the real locations of the folders on the way down, by which a circle of links is known.
+    """
+    entries = storage.entries(folder)
+    real_location = storage.locate(folder)
+    if real_location in ancestors or (ancestors and is_own_output(entries)):
+        return
+    for entry in natsorted(filter(is_visible, entries), key=lambda entry: entry.name):
+        location = storage.join(folder, entry.name)
+        if entry.is_folder:
+            yield from files_below(location, (*ancestors, real_location))
+        else:
+            yield location
 
 
 def _extension(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
-def _walk(location: str, folders: tuple[str, ...], above: set[str], passed_over: Counter[str]) -> Iterator[_Found]:
-    entries = storage.entries(location)
-    if folders and any(entry.name == WORK_FOLDER for entry in entries):
-        return  # signreel's own output, such as an OUT inside SOURCE
-    entries = list(filter(is_visible, entries))
-    videos = [e for e in entries if not e.is_folder and _extension(e.name) in video.EXTENSIONS]
-    for entry in videos:
-        yield _Found(folders, entry.name, _stem(entry.name), entry.stamp)
+def _walk(location: str, folders: _Folders, ancestors: set[str], passed_over: Counter[str]) -> Iterator[_Recording]:
+    """Yield the recordings in and below the folder at `location`, and count its other files in `passed_over`.
 
-    clips_below = False
-    for entry in entries:
-        # Links are followed, since corpora are often assembled from them, but not round in a circle.
-        if entry.is_folder and (target := storage.locate(storage.join(location, entry.name))) not in above:
-            for clip in _walk(target, (*folders, entry.name), above | {target}, passed_over):
-                clips_below = True
-                yield clip
+    Links are followed, since corpora are often assembled from them. `ancestors` are the real locations of this folder
+    and of those above it, and a link back to one of them is not followed.
+    """
+    entries = storage.entries(location)
+    if folders and is_own_output(entries):
+        return
+    entries = list(filter(is_visible, entries))
+    files = [entry for entry in entries if not entry.is_folder]
+    subfolders = [entry for entry in entries if entry.is_folder]
+
+    videos = [file for file in files if _extension(file.name) in video.EXTENSIONS]
+    for file in videos:
+        yield _Recording.of_video(folders, file)
+
+    has_clips_below = False
+    for subfolder in subfolders:
+        real_location = storage.locate(storage.join(location, subfolder.name))
+        if real_location in ancestors:
+            continue
+        for recording in _walk(real_location, (*folders, subfolder.name), ancestors | {real_location}, passed_over):
+            has_clips_below = True
+            yield recording
 
     # Images beside videos are thumbnails, and so is a lone image beside folders of clips.
-    images = [] if videos or not folders else numbered_images(entries)
-    if len(images) > clips_below:
-        yield _Found(folders[:-1], folders[-1], folders[-1], stamp_of(images))
-    used = {entry.name for entry in videos or images}
-    passed_over.update(_extension(e.name) or "unnamed" for e in entries if not e.is_folder and e.name not in used)
+    images = numbered_images(entries) if folders and not videos else []
+    fewest_frames = 2 if has_clips_below else 1
+    if len(images) >= fewest_frames:
+        yield _Recording.of_frames(folders[:-1], folders[-1], images)
+
+    media_names = {file.name for file in videos or images}
+    passed_over.update(_extension(file.name) or "unnamed" for file in files if file.name not in media_names)
 
 
-def files_below(folder: str, above: tuple[str, ...] = ()) -> Iterator[str]:
-    """At any depth, but for hidden ones and signreel's own output."""
-    entries, target = storage.entries(folder), storage.locate(folder)
-    if target not in above and not (above and any(entry.name == WORK_FOLDER for entry in entries)):
-        for entry in natsorted(filter(is_visible, entries), key=lambda each: each.name):
-            location = storage.join(folder, entry.name)
-            yield from files_below(location, (*above, target)) if entry.is_folder else [location]
+def _records(recordings: list[_Recording]) -> list[ClipRecord]:
+    """Return a record for each recording, in the natural order of their ids."""
+    label_folders = _label_folders(recordings)
+    records = (_record(recording, label_folders) for recording in recordings)
+    return natsorted(records, key=lambda record: record.id)
 
 
-def _word_folders(found: list[_Found]) -> set[tuple[str, ...]]:
-    """Folders such as `train` and `test` that are labels: TRAIN is a sign too, in a folder for each word."""
-    siblings: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
-    for clip in found:
-        if clip.folders:
-            siblings[clip.folders[:-1]].add(clip.folders[-1])
-    return {
-        (*parent, name)
-        for parent, names in siblings.items()
-        if 2 * sum(split_name(name) in _SPLITS for name in names) < len(names)
-        for name in names
-    }
+def _label_folders(recordings: list[_Recording]) -> set[_Folders]:
+    """Return the folders that are labels even if they are named like splits, since TRAIN and TEST are signs too.
+
+    These are the folders that hold clips, wherever fewer than half of such siblings are named like splits.
+    """
+    names_by_parent = defaultdict[_Folders, set[str]](set)
+    for recording in recordings:
+        if recording.folders:
+            names_by_parent[recording.folders[:-1]].add(recording.folders[-1])
+    label_folders = set[_Folders]()
+    for parent, names in names_by_parent.items():
+        named_like_splits = sum(split_name(name) in _SPLITS for name in names)
+        if named_like_splits < len(names) / 2:
+            label_folders.update((*parent, name) for name in names)
+    return label_folders
 
 
-def _record(clip: _Found, words: set[tuple[str, ...]]) -> ClipRecord:
-    split, names = "train", list(clip.folders)
-    for depth, name in enumerate(clip.folders):
-        if split_name(name) in _SPLITS and clip.folders[: depth + 1] not in words:
-            split = names.pop(depth)
+def _record(recording: _Recording, label_folders: set[_Folders]) -> ClipRecord:
+    """Return a recording's record, with the id, the split and the label that its path gives."""
+    folders = recording.folders
+    split = "train"
+    other_folders = list(folders)
+    for depth, name in enumerate(folders):
+        if split_name(name) in _SPLITS and folders[: depth + 1] not in label_folders:
+            split = other_folders.pop(depth)
             break
+    label = other_folders[-1] if other_folders else recording.stem
     return ClipRecord(
-        id=composed(printable("/".join((*clip.folders, clip.stem)))),
+        id=composed(printable("/".join((*folders, recording.stem)))),
         split=split,
-        label=as_name(printable(names[-1] if names else clip.stem)),
-        path="/".join((*clip.folders, clip.name)),
-        stamp=clip.stamp,
+        label=as_name(printable(label)),
+        path="/".join((*folders, recording.name)),
+        stamp=recording.stamp,
     )

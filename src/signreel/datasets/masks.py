@@ -1,4 +1,7 @@
-"""Finds and reads a clip's masks in the folder that `--masks` names, as any model may have saved them."""
+"""Find and read a clip's masks in the folder that `--masks` names.
+
+A clip's masks are a folder of numbered images or a video, in any of the forms in which segmentation models save them.
+"""
 
 import io
 from collections.abc import Iterator
@@ -18,50 +21,57 @@ from signreel.sets.folder import PHOENIX_FRAMES
 _VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 
 
-def _places(clip: ClipRecord) -> Iterator[str]:
-    """Named for the clip's id, or laid out as the corpus is."""
-    mirrored = without_video_extension(clip.path)
-    whole_file = [] if clip.start or clip.end is not None else [mirrored, mirrored.removeprefix(f"{PHOENIX_FRAMES}/")]
-    for name in dict.fromkeys([clip.id, f"{clip.split}/{clip.id}", *whole_file]):
-        # An absolute path would lead back to the footage itself.
-        if storage.stays_below(name):
-            yield from (name, f"{name}/1", *(name + extension for extension in _VIDEO_EXTENSIONS))
-
-
 def find_masks(folder: str, corpus_root: str, clips: list[ClipRecord]) -> dict[str, list[str]]:
-    """By id, the path of a clip's masks and their stamp."""
+    """Return, by id, the path from `folder` and the stamp of each clip's masks. Raise UsageError if none has any."""
     finder = MediaFinder(folder)
 
     def find(clip: ClipRecord) -> list[str]:
-        for path, stamp in map(finder.find, _places(clip)):
-            is_footage = storage.join(folder, path) == storage.join(corpus_root, clip.path)
-            if not is_footage and stamp != storage.MISSING:
+        footage = storage.join(corpus_root, clip.path)
+        for candidate in _candidate_paths(clip):
+            path, stamp = finder.find(candidate)
+            if stamp != storage.MISSING and storage.join(folder, path) != footage:
                 return [path, stamp]
         return [clip.id, storage.MISSING]
 
-    found = {clip.id: find(clip) for clip in clips}
-    if all(stamp == storage.MISSING for _, stamp in found.values()):
+    masks_by_id = {clip.id: find(clip) for clip in clips}
+    if all(stamp == storage.MISSING for _, stamp in masks_by_id.values()):
         raise UsageError(
             f"--masks {folder} has masks for no clip; those of {clips[0].id!r} go in a folder of that name"
         )
-    return found
+    return masks_by_id
 
 
-def _levels(image: Image.Image) -> np.ndarray:
-    if image.mode.startswith("I;16"):
-        levels = np.asarray(image)
-        return (levels >> 8 if levels.max() > 255 else levels).astype(np.uint8)
-    if image.mode == "L" and not image.has_transparency_data:
-        return np.asarray(image)
-    pixels = np.asarray(image.convert("RGBA"))
-    if pixels[..., 3].min() < 255:  # a cut-out
-        return pixels[..., 3]
-    if image.mode == "P" and np.ptp(pixels[..., :3], axis=2).any():  # class numbers, shown in colours
-        return (np.asarray(image) > 0).astype(np.uint8)
-    return pixels[..., :3].max(axis=2)
+def _candidate_paths(clip: ClipRecord) -> Iterator[str]:
+    """Yield the paths at which a clip's masks may lie. They are named for its id, or laid out as the corpus is."""
+    names = [clip.id, f"{clip.split}/{clip.id}"]
+    is_whole_recording = not clip.start and clip.end is None
+    if is_whole_recording:
+        footage_name = without_video_extension(clip.path)
+        names += [footage_name, footage_name.removeprefix(f"{PHOENIX_FRAMES}/")]
+    for name in dict.fromkeys(names):
+        if not storage.stays_below(name):  # an absolute path would lead back to the footage itself
+            continue
+        yield name
+        yield f"{name}/1"  # PHOENIX keeps a clip's frames in a subfolder of this name
+        for extension in _VIDEO_EXTENSIONS:
+            yield name + extension
 
 
-def _read_image(location: str) -> np.ndarray:
+def read_masks(location: str) -> Iterator[np.ndarray]:
+    """Yield the masks in a folder or a video as (H, W) uint8 arrays, which are 255 on the signer and 0 elsewhere."""
+    try:
+        if images := numbered_images(storage.entries(location)):
+            for name in in_order([image.name for image in images]):
+                yield _read_mask(storage.join(location, name))
+        else:
+            for frame in VideoReader(location).read():
+                yield frame.rgb().max(axis=2)
+    except ClipRejected as rejection:
+        raise ClipRejected(Reason.BAD_MASKS, f"its masks: {rejection.detail}") from rejection
+
+
+def _read_mask(location: str) -> np.ndarray:
+    """Read one image as an (H, W) uint8 mask. One that holds only 0 and 1 is scaled to 0 and 255."""
     with rejecting_unopenable():
         content = storage.read_bytes(location)
     try:
@@ -70,16 +80,27 @@ def _read_image(location: str) -> np.ndarray:
             levels = _levels(image)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise ClipRejected(Reason.UNREADABLE, f"{location} is damaged, cut short or not an image") from error
-    return np.ascontiguousarray(levels * np.uint8(255) if levels.max() == 1 else levels)
+    if levels.max() == 1:
+        levels = levels * np.uint8(255)
+    return np.ascontiguousarray(levels)
 
 
-def read_masks(location: str) -> Iterator[np.ndarray]:
-    """(H, W) uint8, 255 on the signer."""
-    try:
-        if images := numbered_images(storage.entries(location)):
-            for name in in_order([image.name for image in images]):
-                yield _read_image(storage.join(location, name))
-        else:
-            yield from (frame.rgb().max(axis=2) for frame in VideoReader(location).read())
-    except ClipRejected as rejection:
-        raise ClipRejected(Reason.BAD_MASKS, f"its masks: {rejection.detail}") from rejection
+def _levels(image: Image.Image) -> np.ndarray:
+    """Return the (H, W) uint8 levels that mark the signer, whether the image has them as grey, alpha or classes."""
+    if image.mode.startswith("I;16"):
+        levels = np.asarray(image)
+        if levels.max() > 255:
+            levels = levels >> 8
+        return levels.astype(np.uint8)
+    if image.mode == "L" and not image.has_transparency_data:
+        return np.asarray(image)
+    pixels = np.asarray(image.convert("RGBA"))
+    colours, alpha = pixels[..., :3], pixels[..., 3]
+    is_cut_out = alpha.min() < 255
+    if is_cut_out:
+        return alpha
+    shows_classes_in_colours = image.mode == "P" and np.ptp(colours, axis=2).any()
+    if shows_classes_in_colours:
+        class_numbers = np.asarray(image)
+        return (class_numbers > 0).astype(np.uint8)
+    return colours.max(axis=2)

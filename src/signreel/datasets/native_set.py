@@ -1,46 +1,82 @@
-"""A `native` set as a SOURCE: whole frames in a few large files, in place of a million small ones."""
+"""Read a `native` set as a SOURCE.
+
+Such a set holds whole frames in a few large files, in place of a million small ones. The path of each of its clips is
+the address of a row, `data/<shard>#<row>`.
+"""
 
 import re
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, box_in
 from signreel.errors import UsageError
 from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
-from signreel.sets.manifest import Parent, read_manifest
+from signreel.sets.manifest import Parent, Shard, read_manifest
 from signreel.sets.shards import columns_of, read_entries, read_index
 from signreel.storage.records import digest
 
-_ROW = re.compile(rf"((?:.*/)?{DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)", re.DOTALL)
+_ROW_ADDRESS = re.compile(rf"((?:.*/)?{DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)", re.DOTALL)
 
 
-def row_address(path: str) -> tuple[str, int] | None:
-    """The shard and the row that a record's path names, if it names one."""
-    match = _ROW.fullmatch(path)
-    return (match[1], int(match[2])) if match else None
+class RowAddress(NamedTuple):
+    """An address says where a clip lies in a set."""
+
+    shard: str  # the path of the shard's file
+    row: int  # the row's number in the shard, from 0
+
+
+def row_address(path: str) -> RowAddress | None:
+    """Return the row of a set that a record's `path` names, or None if it names a video or a frame folder."""
+    match = _ROW_ADDRESS.fullmatch(path)
+    return RowAddress(match[1], int(match[2])) if match else None
 
 
 def read_native_set(download: Download) -> Corpus:
+    """List the clips of the set that is SOURCE. Raise UsageError unless it keeps whole frames."""
     root = download.source
     manifest = read_manifest(root)
     if manifest.settings.view != "native":
         raise UsageError(f"SOURCE {root} is a set of {manifest.settings.view} crops; only a native set can be a SOURCE")
-    if "frames" not in (column.name for column in columns_of(root, manifest)):
+    if not any(column.name == "frames" for column in columns_of(root, manifest)):
         raise UsageError(f"SOURCE {root} is a set that keeps no frames")
-    clips = []
-    for index in (read_index(root, shard) for shard in manifest.shards):
-        for at, row in enumerate(read_entries(root, index)):
-            path, stamp = f"{index.shard.file}#{at}", index.row_key(at, ("frames", "tubes"))
-            clip = row.id, row.split, row.label, path, stamp, row.signer, row.extra
-            clips.append(ClipRecord(*clip, excerpt=row.excerpt, box=box_in(row.extra)))
-    parent = Parent(root, manifest.fingerprint)
-    return Corpus(root, clips, parent=parent, lost=labelled_lost(root, manifest), first_layout=manifest.first_corpus)
+    return Corpus(
+        root,
+        [clip for shard in manifest.shards for clip in _records_in(root, shard)],
+        parent=Parent(root, manifest.fingerprint),
+        lost=labelled_lost(root, manifest),
+        first_layout=manifest.first_corpus,
+    )
+
+
+def _records_in(root: str, shard: Shard) -> Iterator[ClipRecord]:
+    """Yield a record for each row of a shard. The row's key serves as the record's stamp."""
+    index = read_index(root, shard)
+    for number, entry in enumerate(read_entries(root, index)):
+        yield ClipRecord(
+            id=entry.id,
+            split=entry.split,
+            label=entry.label,
+            path=f"{index.shard.file}#{number}",
+            stamp=index.row_key(number, ("frames", "tubes")),
+            signer=entry.signer,
+            extra=entry.extra,
+            excerpt=entry.excerpt,
+            box=box_in(entry.extra),
+        )
 
 
 def media_key(record: ClipRecord) -> str:
-    """Stands for a clip's original, span and box. A set's row is the same in whichever shard it lies."""
+    """Return a digest that changes when a clip's original, span or box does.
+
+    A set's row has the same key in whichever shard it lies, since its stamp already stands for its frames.
+    """
     path = None if row_address(record.path) else record.path
-    # As floats, since a job that has been stored has no whole numbers.
-    span = (None if time is None else float(time) for time in (record.start, record.end))
-    more = (float(record.pad), record.box) if record.pad or record.box else ()
-    return digest(path, record.stamp, *span, record.may_be_trimmed, *more)
+    # Times are hashed as floats, since a job that has been stored and read back has no whole numbers.
+    start = None if record.start is None else float(record.start)
+    end = None if record.end is None else float(record.end)
+    parts: list[object] = [path, record.stamp, start, end, record.may_be_trimmed]
+    if record.pad or record.box:
+        parts += [float(record.pad), record.box]
+    return digest(*parts)

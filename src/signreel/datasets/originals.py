@@ -1,21 +1,23 @@
-"""A clip's original, which is a video, a frame folder or a row of a `native` set: finds it and opens it."""
+"""Find and open a clip's original, which is a video, a frame folder or a row of a `native` set."""
 
 import hashlib
 from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from signreel import storage
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
-from signreel.media.frame_folder import ArrayFrame, FrameFolderReader, ImageFrame
+from signreel.media.frame_folder import FRAME_RATE, ArrayFrame, FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
 from signreel.media.playback import Playback
-from signreel.media.video import VideoReader
+from signreel.media.video import VideoReader, measure
 from signreel.sets.columns import Doubt, Row, pictures_in
+from signreel.sets.excerpts import Excerpt
 from signreel.sets.fates import labelled_lost
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
@@ -23,46 +25,65 @@ from signreel.sets.shards import read_columns, read_entries, read_index, read_ro
 from signreel.vision.boxes import Size
 from signreel.wording import counted, some
 
-_TRIM_SLACK_SECONDS = 0.1
+_END_SLACK_SECONDS = 0.02  # a file that ends no more than this before its span does still counts as reaching it
+_TRIM_SLACK_SECONDS = 0.1  # a file that was trimmed to its span may be this much longer than the span
+_CLIPS_TRIED_IN_A_ROOT = 20
+_RECORD_COLUMNS = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
 
 
 @lru_cache(maxsize=64)
-def _shard_of(root: str, file: str, stamp: str) -> Shard | None:
-    return next((shard for shard in read_manifest(root).shards if shard.file == file), None)
+def _listed_shard(folder: str, file: str, stamp: str) -> Shard | None:
+    """Return the shard `file` of the set in `folder`, if its manifest lists it. The file's `stamp` keys the cache."""
+    return next((shard for shard in read_manifest(folder).shards if shard.file == file), None)
 
 
 def stored_row(root: str, address: str, columns: Collection[str] | None = None) -> Row:
-    """The row at `<shard>#<row>` of the set in `root`."""
-    file, index = row_address(address) or ("", 0)
-    root, data, name = storage.join(root, file).rsplit("/", 2)  # a merged set's rows name their own set's folder too
-    entry = storage.find(storage.join(root, file := f"{data}/{name}"))
-    if entry is None or (shard := _shard_of(root, file, entry.stamp)) is None:
-        raise SignreelError(f"{root} has changed during the run, and no longer has {file}; run it again")
-    return read_row(root, shard, index, columns)
+    """Read the `columns` of a set's row, or all of them. The row's `address` is `<shard>#<row>`, from `root`."""
+    shard_path, row_number = row_address(address) or ("", 0)
+    # The address of a merged set's row starts with that set's own folder, so `root` need not be the set.
+    folder, data_folder, shard_name = storage.join(root, shard_path).rsplit("/", 2)
+    file = f"{data_folder}/{shard_name}"
+    entry = storage.find(storage.join(folder, file))
+    shard = _listed_shard(folder, file, entry.stamp) if entry else None
+    if shard is None:
+        raise SignreelError(f"{folder} has changed during the run, and no longer has {file}; run it again")
+    return read_row(folder, shard, row_number, columns)
 
 
 class _StoredReader(Reader):
+    """This reader gives the frames in a span of a `native` set's row, as other readers give those of a video."""
+
     def __init__(self, row: Row, span: Span) -> None:
-        self.span, self.truncated, self.frame_rate = span, row["truncated"], row["source"]["frame_rate"]
+        self.span = span
+        self.truncated = row["truncated"]
+        self.frame_rate = row["source"]["frame_rate"]
         self.damaged = Doubt.DAMAGED in row["doubts"]
-        if (clip := Clip(row)).scene:
+        clip = Clip(row)
+        if clip.scene:
             self.studio = Studio(clip.times, clip.face_box, clip.tubes or [], asdict(clip.scene))
         self._pictures = pictures_in(row["frames"])
-        self._times = {index: seconds for index, seconds in enumerate(row["times"]) if span.holds(seconds)}
+        self._indices = [index for index, seconds in enumerate(row["times"]) if span.holds(seconds)]
+        self._times = [row["times"][index] for index in self._indices]
 
     def extent(self) -> tuple[int, float]:
-        count, times = len(self._times), self._times.values()
-        return count, (max(times) - min(times)) * count / max(count - 1, 1) if count else 0
+        """Return the number of frames and their seconds, in which the last frame lasts as long as the average one."""
+        count = len(self._times)
+        if not count:
+            return 0, 0
+        first_to_last = max(self._times) - min(self._times)
+        return count, first_to_last * count / max(count - 1, 1)
 
     def read(self) -> Generator[Frame]:
+        """Yield the frames, and after the last one set `sha256` to the hash of the stored files that held them."""
         if not self._times:
             raise self.span.emptiness()
-        files = self._pictures.files
         if self._pictures.is_video:
-            yield from map(ArrayFrame, self._pictures.stream(list(self._times)), self._times.values())
+            files = self._pictures.files
+            yield from map(ArrayFrame, self._pictures.stream(self._indices), self._times)
         else:
-            files = [files[index] for index in self._times]
-            yield from (ImageFrame("a frame", *each) for each in zip(files, self._times.values(), strict=True))
+            files = [self._pictures.files[index] for index in self._indices]
+            for content, seconds in zip(files, self._times, strict=True):
+                yield ImageFrame("a frame", content, seconds)
         digest = hashlib.sha256()
         for content in files:
             digest.update(content)
@@ -70,79 +91,163 @@ class _StoredReader(Reader):
 
 
 def open_original(root: str, path: str, span: Span = WHOLE, playback: Playback | None = None) -> Reader:
+    """Return a reader for a span of the video, frame folder or set's row at `path` from `root`.
+
+    A `playback` lets the spans of one video share a decoder. Raise ClipRejected if the original cannot be opened.
+    """
     location = storage.join(root, path)
     with rejecting_unopenable():
         if row_address(path):
             return _StoredReader(stored_row(root, path), span)
-        if (entry := storage.find(location)) is None:
-            raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
-    return FrameFolderReader(location, span) if entry.is_folder else VideoReader(location, span, playback)
-
-
-@contextmanager
-def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
-    """Turn a reject into an error if the media is no longer as it was planned: a disk may have gone away."""
-    try:
-        yield
-    except ClipRejected as rejection:
-        location = storage.join(root, record.path)
-        if root and not row_address(record.path) and record.stamp not in ("", stamp_at(location)):
-            raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
-        raise
+        entry = storage.find(location)
+    if entry is None:
+        raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
+    if entry.is_folder:
+        return FrameFolderReader(location, span)
+    return VideoReader(location, span, playback)
 
 
 def open_record(root: str, record: ClipRecord, fps: float | None, playback: Playback | None = None) -> Reader:
-    span = Span(record.start, record.end, record.pad)
-    if record.may_be_trimmed and record.start and record.end:
-        seconds = open_original(root, record.path).extent()[1]
-        # An untrimmed file reaches the span's end; a trimmed one is no longer than the span.
-        if seconds < record.end - record.pad - 0.02 and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS:
-            span = WHOLE
+    """Return a reader for a clip's frames, at `fps` frames a second or else at the original's own rate."""
+    span = WHOLE if _is_trimmed(root, record) else Span(record.start, record.end, record.pad)
     reader = open_original(root, record.path, span, playback)
     return Resampled(reader, fps) if fps else reader
 
 
+def _is_trimmed(root: str, record: ClipRecord) -> bool:
+    """Say whether a clip's file was cut to its span already: it ends before the span does, and is no longer than it."""
+    if not (record.may_be_trimmed and record.start and record.end):
+        return False
+    _, seconds = open_original(root, record.path).extent()
+    ends_early = seconds < record.end - record.pad - _END_SLACK_SECONDS
+    return ends_early and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS
+
+
+class RecordingLength(NamedTuple):
+    """A whole video or frame folder lasts so many seconds, at so many frames a second."""
+
+    seconds: float
+    frame_rate: float
+
+
+def recording_length(root: str, path: str, *, trusts_header: bool = False) -> RecordingLength | None:
+    """Measure the video or frame folder at `path` from `root`. Raise ClipRejected if it cannot be opened.
+
+    A video is measured by its last packets, unless the caller `trusts_header`, which is quicker and less exact.
+    Return None for a set's row, and for a video whose header is trusted and states no length.
+    """
+    reader = open_original(root, path)
+    if isinstance(reader, FrameFolderReader):
+        return RecordingLength(reader.footage_end, FRAME_RATE)
+    if not isinstance(reader, VideoReader):
+        return None
+    if not trusts_header:
+        return RecordingLength(*measure(storage.join(root, path)))
+    frames, seconds = reader.extent()
+    return RecordingLength(seconds, frames / seconds) if seconds else None
+
+
+@contextmanager
+def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
+    """Turn a reject into an error if the media is no longer as it was planned, since a disk may have gone away."""
+    try:
+        yield
+    except ClipRejected as rejection:
+        location = storage.join(root, record.path)
+        is_stamped_file = root and record.stamp and not row_address(record.path)
+        if is_stamped_file and stamp_at(location) != record.stamp:
+            raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
+        raise
+
+
 @dataclass(frozen=True)
 class Originals:
+    """The originals of a set's clips are a corpus, from which those clips can be cut again."""
+
     corpus: Corpus
-    rows: dict[str, tuple[str, str]]  # by id: its address in the set, and its key
-    frame_sizes: dict[str, Size]
-
-
-def _files(root: str, records: list[ClipRecord]) -> list[ClipRecord]:
-    """Stamped copies, in which a set's row is its shard."""
-    stamp(root, files := [replace(each, path=(row_address(each.path) or (each.path,))[0]) for each in records])
-    return files
+    rows: dict[str, tuple[str, str]]  # by id, the address of the clip's row in the set, and the key of that row
+    frame_sizes: dict[str, Size]  # by id, the width and height of the original's frames
 
 
 def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str] | None = None) -> Originals:
-    """They are in the first of `source_roots` that has any of them, or else where the set says."""
-    if clips.manifest.settings.swap:
+    """Find the originals of a set's clips, or `only` of those with some ids. Raise UsageError if any is missing.
+
+    They are taken from the first of `source_roots` that has any of them, or else from where the set says they are.
+    """
+    manifest = clips.manifest
+    if manifest.settings.swap:
         raise UsageError(f"{clips.folder} has swapped backgrounds and no motion; run prepare on it first")
-    records, rows, frame_sizes = [], {}, {}
+    records = []
+    rows = {}
+    frame_sizes = {}
     for shard in clips.shards:
-        columns = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
-        keys = read_index(clips.folder, shard)
-        entries = read_entries(clips.folder, keys)
-        for index, row in enumerate(read_columns(clips.folder, shard, columns)):
+        index = read_index(clips.folder, shard)
+        entries = read_entries(clips.folder, index)
+        for number, row in enumerate(read_columns(clips.folder, shard, _RECORD_COLUMNS)):
             if only is None or row["id"] in only:
-                source, frame_sizes[row["id"]] = row.pop("source"), (row.pop("width"), row.pop("height"))
-                span = {"start": source["start"], "end": source["end"], "excerpt": entries[index].excerpt}
-                records.append(ClipRecord(**row, path=as_on_disk(source["path"]), box=box_in(row["extra"]), **span))
-                rows[row["id"]] = f"{shard.file}#{index}", keys.row_key(index, clips.column_names)
-    roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
-    holding = (root for root in roots if any(file.stamp != storage.MISSING for file in _files(root, records[:20])))
-    root = next(holding, clips.manifest.source_root)
-    files = _files(root, records)
-    if missing := [file.path for file in files if file.stamp == storage.MISSING]:
-        places = " or ".join(dict.fromkeys([*roots, root]))
-        lacking = f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {places}"
-        raise UsageError(f"{lacking} ({some(missing)}); say where they are with --source-root")
-    records = [
-        replace(record, stamp=file.stamp) if row_address(record.path) else file
-        for record, file in zip(records, files, strict=True)
-    ]
-    lost = labelled_lost(clips.folder, clips.manifest) if only is None or len(records) == len(clips) else []
-    parent = Parent(clips.folder, clips.manifest.fingerprint)
-    corpus = Corpus(root, records, clips.manifest.corpus, parent, lost=lost, first_layout=clips.manifest.first_corpus)
+                records.append(_record_of(row, entries[number].excerpt))
+                rows[row["id"]] = f"{shard.file}#{number}", index.row_key(number, clips.column_names)
+                frame_sizes[row["id"]] = row["width"], row["height"]
+
+    root, records = _locate(clips, records, source_roots)
+    has_every_clip = only is None or len(records) == len(clips)
+    corpus = Corpus(
+        root,
+        records,
+        manifest.corpus,
+        parent=Parent(clips.folder, manifest.fingerprint),
+        lost=labelled_lost(clips.folder, manifest) if has_every_clip else [],
+        first_layout=manifest.first_corpus,
+    )
     return Originals(corpus, rows, frame_sizes)
+
+
+def _record_of(row: Row, excerpt: Excerpt) -> ClipRecord:
+    """Return the record from which a set's row was made, without its stamp."""
+    source = row["source"]
+    return ClipRecord(
+        id=row["id"],
+        split=row["split"],
+        label=row["label"],
+        path=as_on_disk(source["path"]),
+        signer=row["signer"],
+        extra=row["extra"],
+        start=source["start"],
+        end=source["end"],
+        excerpt=excerpt,
+        box=box_in(row["extra"]),
+    )
+
+
+def _locate(clips: Clips, records: list[ClipRecord], source_roots: storage.Paths) -> tuple[str, list[ClipRecord]]:
+    """Return the root that holds the originals of a set's `records`, and copies of the records with their stamps."""
+    given_roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
+    roots_with_media = (root for root in given_roots if _holds_any(root, records[:_CLIPS_TRIED_IN_A_ROOT]))
+    root = next(roots_with_media, clips.manifest.source_root)
+    files = _stamped_files(root, records)
+    if missing := [file.path for file in files if file.stamp == storage.MISSING]:
+        places = " or ".join(dict.fromkeys([*given_roots, root]))
+        raise UsageError(
+            f"{counted(len(missing), 'original')} of {clips.folder} cannot be found in {places} ({some(missing)}); "
+            "say where they are with --source-root"
+        )
+    stamped = []
+    for record, file in zip(records, files, strict=True):
+        is_row = row_address(record.path)
+        stamped.append(replace(record, stamp=file.stamp) if is_row else file)
+    return root, stamped
+
+
+def _holds_any(root: str, records: list[ClipRecord]) -> bool:
+    """Say whether `root` holds the original of any of the records."""
+    return any(file.stamp != storage.MISSING for file in _stamped_files(root, records))
+
+
+def _stamped_files(root: str, records: list[ClipRecord]) -> list[ClipRecord]:
+    """Return stamped copies of the records. In the copy of a record that names a set's row, the path is the shard's."""
+    files = []
+    for record in records:
+        address = row_address(record.path)
+        files.append(replace(record, path=address.shard if address else record.path))
+    stamp(root, files)
+    return files

@@ -1,4 +1,4 @@
-"""`--pattern`: labels, signers, splits and other values that a corpus keeps in its files' names."""
+"""Take labels, signers, splits and other values from the names of a corpus's files, as `--pattern` describes them."""
 
 import json
 import re
@@ -12,56 +12,88 @@ from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.wording import counted, some
 
-_OWN_COLUMNS = ("label", "signer", "split")
-_BARE_FIELD = re.compile(r"(?<!\{)\{(\w*)\}")
-_MOST_FIELDS = 8  # a name that does not match is tried with every way to share it among them
+_RECORD_FIELDS = ("label", "signer", "split")  # the values of all other fields go in `extra`
+_FIELD_NAME = re.compile(r"\{([^{}:]+)")
+_UNTYPED_FIELD = re.compile(r"(?<!\{)\{(\w*)\}")
+_MOST_FIELDS = 8  # a name that does not match is tried with every way to share it among the fields, which is slow
 
 
 class PathPattern:
-    """It is matched against as many of a path's last parts as it has itself."""
+    """A pattern such as `{signer}/{label}-{take}` is matched against as many of a path's last parts as it has."""
 
     def __init__(self, text: str) -> None:
-        self._text, self._parts = text, composed(text).replace("\\", "/").split("/")
-        longest = parse.with_pattern(r".+")(lambda value: value)
+        """Compile the value of `--pattern`. Raise UsageError if it is no pattern."""
+        self._text = text
+        parts = composed(text).replace("\\", "/").split("/")
+        self._depth = len(parts)
         try:
-            self._parser = parse.compile(_with_widest(self._parts), {"longest": longest}, True)
-            self._parser.parse("")
-            self.names: list[str] = self._parser.named_fields
+            self._parser = _compile(parts)
         except (ValueError, KeyError, NotImplementedError, re.error) as error:
             raise UsageError(f"--pattern {text!r} cannot be read ({error})") from error
-        if not self.names or not all(map(str.isidentifier, re.findall(r"\{([^{}:]+)", text))):
+        self.names: list[str] = self._parser.named_fields
+        if not self.names or not all(name.isidentifier() for name in _FIELD_NAME.findall(text)):
             raise UsageError(f"--pattern needs names in braces, as in '{{label}}_{{signer}}', not {text!r}")
-        if max(part.count("{") for part in self._parts) > _MOST_FIELDS:
+        if any(part.count("{") > _MOST_FIELDS for part in parts):
             raise UsageError(f"--pattern may have {_MOST_FIELDS} fields in one name")
 
-    def _values(self, path: str) -> dict[str, str] | None:
-        end = "/".join(path.split("/")[-len(self._parts) :])
-        found = self._parser.parse(end)
-        # The text itself, since `{signer:d}` would make 7 of 007.
-        return found and {name: as_name(end[slice(*found.spans[name])]) for name in self.names}
-
     def apply(self, clips: Sequence[ClipRecord]) -> tuple[list[ClipRecord], list[str]]:
-        """The clips that match, with their values; and a note on the others."""
-        matched, found = [], dict[str, dict[str, str] | None]()
+        """Give each clip the values in its path. Return the clips that match, and a note on the others if any."""
+        matched = []
+        values_by_path: dict[str, dict[str, str] | None] = {}
         for clip in clips:
             path = clip.id if row_address(clip.path) else composed(printable(without_video_extension(clip.path)))
-            if values := found[path] if path in found else found.setdefault(path, self._values(path)):
-                clip.label, clip.split = values.get("label", clip.label), values.get("split", clip.split)
-                clip.signer = values.get("signer", clip.signer)
-                if others := {name: value for name, value in values.items() if name not in _OWN_COLUMNS}:
-                    clip.extra = as_extra(json.loads(clip.extra) | others)
+            if path not in values_by_path:
+                values_by_path[path] = self._values_in(path)
+            if values := values_by_path[path]:
+                _assign(clip, values)
                 matched.append(clip)
-        left = [path for path, values in found.items() if not values]
-        if left and not matched:
+        unmatched = [path for path, values in values_by_path.items() if not values]
+        if not unmatched:
+            return matched, []
+        if not matched:
             raise UsageError(
-                f"--pattern {self._text!r} matches no path; without their extensions they are {some(left)}"
+                f"--pattern {self._text!r} matches no path; without their extensions they are {some(unmatched)}"
             )
-        note = f"--pattern does not match {counted(len(left), 'file')}, left out: {some(left, 5)}"
-        return matched, [note] * bool(left)
+        return matched, [f"--pattern does not match {counted(len(unmatched), 'file')}, left out: {some(unmatched, 5)}"]
+
+    def _values_in(self, path: str) -> dict[str, str] | None:
+        """Return the text of each field in a path that has no extension, or None if the path does not match."""
+        path_end = "/".join(path.split("/")[-self._depth :])
+        match = self._parser.parse(path_end)
+        if match is None:
+            return None
+        values = {}
+        for name in self.names:
+            start, stop = match.spans[name]  # the text itself is taken, since `{signer:d}` would make 7 of 007
+            values[name] = as_name(path_end[start:stop])
+        return values
 
 
-def _with_widest(parts: list[str]) -> str:
-    """Where a name has more separators than the pattern, the label takes them, or else the first field."""
-    fields = (_BARE_FIELD.findall(part) for part in parts)
-    widest = {"label" if "label" in names else names[0] for names in fields if len(names) > 1}
-    return _BARE_FIELD.sub(lambda field: f"{{{field[1]}:longest}}" if field[1] in widest else field[0], "/".join(parts))
+def _assign(clip: ClipRecord, values: dict[str, str]) -> None:
+    """Put the values of a pattern's fields into the clip."""
+    clip.label = values.get("label", clip.label)
+    clip.split = values.get("split", clip.split)
+    clip.signer = values.get("signer", clip.signer)
+    if others := {name: value for name, value in values.items() if name not in _RECORD_FIELDS}:
+        clip.extra = as_extra(json.loads(clip.extra) | others)
+
+
+def _compile(parts: list[str]) -> parse.Parser:
+    """Return a parser for the pattern whose `parts` stand between its slashes.
+
+    Where a name has more separators than the pattern, the label takes them, or else the first field of that part.
+    """
+    greedy_fields = set()
+    for part in parts:
+        names = _UNTYPED_FIELD.findall(part)
+        if len(names) > 1:
+            greedy_fields.add("label" if "label" in names else names[0])
+
+    def typed(field: re.Match[str]) -> str:
+        return f"{{{field[1]}:longest}}" if field[1] in greedy_fields else field[0]
+
+    longest_text = parse.with_pattern(r".+")(lambda text: text)
+    pattern = _UNTYPED_FIELD.sub(typed, "/".join(parts))
+    parser = parse.compile(pattern, extra_types={"longest": longest_text}, case_sensitive=True)
+    parser.parse("")  # the library reports some faults of a pattern only when it is first used
+    return parser

@@ -1,16 +1,18 @@
-"""What every corpus reader yields."""
+"""Every reader gives a `Corpus` of `ClipRecord`s, which name the clips and hold none of their frames.
 
-import gc
+The functions here put a record's fields into their one form, so that all readers spell ids, names and boxes alike.
+"""
+
 import json
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal
 
+from signreel.machine import uncollected as uncollected
 from signreel.media.video import without_video_extension
 from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
 from signreel.sets.fates import Lost
@@ -18,67 +20,86 @@ from signreel.sets.manifest import Curation, Parent
 from signreel.vision.boxes import Box, Size, as_box, whole_frame
 from signreel.wording import visible
 
+CORNERS = ("x0", "y0", "x1", "y1")  # the columns in which a table gives a box
+
+# A box with no larger number is in shares of the frame. A detector's box may pass the frame's edge, so this is over 1.
+_LARGEST_SHARE = 1.5
+
 _EXTRA_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
-CORNERS = ("x0", "y0", "x1", "y1")
-_LARGEST_SHARE = 1.5  # a detector's box may pass the frame's edge, and no box of pixels is so small
-_MOST_EXACT_FLOAT = 2**53
-_OTHER_SPACES = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")  # such as the no-break space
+_UNUSUAL_SPACE = re.compile(r"[\xa0\u2000-\u200a\u202f\u205f]")  # the no-break space and its kin
+_SPELLED_BYTE = re.compile(r"\\x([89a-f][0-9a-f])")
+_SURROGATE_OFFSET = 0xDC00  # Python holds a file name's byte that is not UTF-8 as this code point plus the byte
 
 
 @dataclass(slots=True, unsafe_hash=True)
 class ClipRecord:
-    """Only the readers change one. It is not frozen, since a million copies at each step would take seconds."""
+    """A record says what one clip is called, how it is labelled, and where its footage lies.
+
+    Only the readers change a record. It is not frozen, since a million copies at each step would take seconds.
+    """
 
     id: str
     split: str
     label: str
-    path: str  # of the video or frame folder: from the corpus's root, absolute, or a URL
-    stamp: str = ""  # changes when the media does; filled in later if the reader leaves it empty
+    path: str  # the video or frame folder: relative to the corpus's root, absolute, or a URL
+    stamp: str = ""  # a text that changes when the media does; `stamps.stamp` fills it in if the reader does not
     signer: str | None = None
-    extra: str = "{}"
-    start: float | None = None  # seconds
-    end: float | None = None
+    extra: str = "{}"  # the source's other columns, as a JSON object
+    start: float | None = None  # in seconds; None is the recording's start
+    end: float | None = None  # in seconds; None is the recording's end
     may_be_trimmed: bool = False  # whether the file may already have been cut to the span
-    excerpt: Excerpt = UNKNOWN_EXCERPT  # known from the start only if it comes from a set
-    line: int = field(default=0, compare=False)  # in its table, for messages
-    pad: float = 0  # how much of each end of the span is only context
-    box: Box | None = None  # around the signer: in pixels, or as shares of the frame if it is that small
+    excerpt: Excerpt = UNKNOWN_EXCERPT  # the footage that the clip shows; a reader knows it only for a set's clips
+    line: int = field(default=0, compare=False)  # the clip's line in its table, for messages
+    pad: float = 0  # the seconds at each end of the span that are only context
+    box: Box | None = None  # where the signer is, in pixels or in shares of the frame
 
     @property
     def seconds(self) -> float:
-        """Infinite if only its media can tell."""
-        return math.inf if self.end is None else max(self.end - (self.start or 0), 0)
+        """The span lasts this many seconds, which is infinity if it runs to the recording's end."""
+        if self.end is None:
+            return math.inf
+        return max(self.end - (self.start or 0), 0)
+
+    @property
+    def has_span(self) -> bool:
+        """This is true if the clip has a start or an end, and false if it is simply its whole recording."""
+        return self.start is not None or self.end is not None
 
     def region(self, frame_size: Size) -> Box:
-        """Where the signer is, in pixels."""
+        """Return the box around the signer in pixels, or the whole frame if the source gives no box."""
         if not self.box:
             return whole_frame(frame_size)
-        scale = frame_size * 2 if max(self.box) <= _LARGEST_SHARE else (1,) * 4
-        return as_box(side * factor for side, factor in zip(self.box, scale, strict=True))
+        if max(self.box) > _LARGEST_SHARE:
+            return as_box(self.box)
+        width, height = frame_size
+        x0, y0, x1, y1 = self.box
+        return as_box((x0 * width, y0 * height, x1 * width, y1 * height))
 
 
 @dataclass(frozen=True)
 class Draw:
-    """splits.json: how `--splits` fell, so that a rerun with more clips moves none."""
+    """A draw records how `--splits` fell. A set keeps it in splits.json, so that a rerun with more clips moves none."""
 
-    splits: str
-    split_by: str
-    groups: dict[str, str]  # the split of each signer, recording or clip, by its hash
+    splits: str  # the value of `--splits`
+    split_by: str  # the value of `--split-by`
+    groups: dict[str, str]  # the split of each signer, recording or clip, by the hash of its name
 
 
 @dataclass(frozen=True)
 class Corpus:
-    root: str
+    """A corpus holds the clips of one SOURCE, and what was learned about that SOURCE while they were listed."""
+
+    root: str  # the folder in which the clips' relative paths start
     clips: list[ClipRecord]
-    layout: str = ""
-    parent: Parent | None = None  # if SOURCE is a set
-    passed_over: Counter[str] = field(default_factory=Counter)  # files that are no clip, by extension
-    notes: list[str] = field(default_factory=list)  # what the user should know about it
-    lost: list[Lost] = field(default_factory=list)  # rejected on the way to the parent
-    draw: Draw | None = None
-    merged: list[Parent] = field(default_factory=list)  # more parents
-    curation: Curation | None = None
-    is_shifted: bool = False  # whether its reader has applied `--shift` itself, to the spans that need it
+    layout: str = ""  # what SOURCE was read as, by its name for `--corpus`
+    parent: Parent | None = None  # the first of `parents`
+    passed_over: Counter[str] = field(default_factory=Counter)  # how many files of each extension are no clip
+    notes: list[str] = field(default_factory=list)  # remarks for the run's summary
+    lost: list[Lost] = field(default_factory=list)  # the clips that were rejected on the way to the parent
+    draw: Draw | None = None  # how `--splits` fell, if it was given
+    merged: list[Parent] = field(default_factory=list)  # the rest of `parents`
+    curation: Curation | None = None  # what `curate` did, if that command made the corpus
+    is_shifted: bool = False  # whether the reader has itself applied `--shift`, to the spans that need it
     first_layout: str = ""  # if the clips come from a set, the layout that the first set in its line was read as
     parents: list[Parent] = field(default_factory=list)  # the sets that the clips come from
 
@@ -87,114 +108,92 @@ class Corpus:
             object.__setattr__(self, "parents", [self.parent, *self.merged])
 
 
-@contextmanager
-def uncollected() -> Iterator[None]:
-    """While a million records are made, Python would search them all for cycles again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def as_extra(columns: Mapping[str, object]) -> str:
-    """Return the columns as JSON. That has no NaN and no infinity, so those become null."""
+    """Return the columns as the JSON of a record's `extra`. JSON has no NaN and no infinity, so those become null."""
     text = _EXTRA_ENCODER.encode(columns) if columns else "{}"
     if "NaN" in text or "Infinity" in text:
-        return _EXTRA_ENCODER.encode(json.loads(text, parse_constant=lambda _: None))
+        with_nulls = json.loads(text, parse_constant=lambda _: None)
+        return _EXTRA_ENCODER.encode(with_nulls)
     return text
 
 
-def cell_text(cell: object, column: str) -> str:
-    """Return a value of JSON or Parquet as the text that a spreadsheet would show. Raises ValueError if it has none.
-
-    pandas writes NaN for an empty cell, and then 1.0 for each 1 in that column. A label may be a list of its words.
-    """
-    match cell:
-        case str():
-            return cell.strip()
-        case None:
-            return ""
-        case float() | Decimal() if math.isnan(cell):
-            return ""
-        case float() | Decimal() if math.fabs(cell) < _MOST_EXACT_FLOAT and cell == int(cell):
-            return str(int(cell))
-        case bytes():
-            return cell.decode().strip()
-        case list() if column == "label" or len(cell) < 2:
-            return " ".join(filter(None, (cell_text(part, "label's part") for part in cell)))
-        case list() | tuple() | dict():
-            raise ValueError(f"the {column} must be one text or number, not {_EXTRA_ENCODER.encode(cell)[:80]}")
-    return str(cell)
-
-
-def as_name(text: str) -> str:
-    """Return a label, a signer or a split in the one form that all of its look-alikes share."""
-    return composed(_OTHER_SPACES.sub(" ", visible(text)).strip())
-
-
 def span_id(path: str, start: float | None, end: float | None) -> str:
+    """Return the id for a clip that has none: `talk` for all of `talk.mp4`, and `talk@1.5-3` for a span."""
     name = without_video_extension(path)
-    return name if not start and end is None else f"{name}@{start or 0:.10g}-" + ("" if end is None else f"{end:.10g}")
+    if end is not None:
+        return f"{name}@{start or 0:.10g}-{end:.10g}"
+    return f"{name}@{start:.10g}-" if start else name
 
 
 def number_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
-    """The second clip with an id becomes `id#2`."""
-    seen = Counter[str]()
+    """Rename the second clip that has some id to `<id>#2`, the third to `<id>#3` and so on, and return `clips`."""
+    times_seen = Counter[str]()
     for clip in clips:
-        seen[clip.id] += 1
-        if seen[clip.id] > 1:
-            clip.id = f"{clip.id}#{seen[clip.id]}"
+        times_seen[clip.id] += 1
+        if times_seen[clip.id] > 1:
+            clip.id = f"{clip.id}#{times_seen[clip.id]}"
     return clips
 
 
 def signer_box(row: Mapping[str, object]) -> Box | None:
-    """From a row's x0, y0, x1 and y1, if it has them. Raises ValueError if they are no box."""
-    cells = ["" if row.get(name) is None else str(row[name]) for name in CORNERS]
+    """Return the box in a row's x0, y0, x1 and y1, or None if they are empty. Raise ValueError if they are no box."""
+    cells = ["" if row.get(corner) is None else str(row[corner]) for corner in CORNERS]
     if set(cells) <= {"", "nan"}:
         return None
     with suppress(ValueError):
-        x0, y0, x1, y1 = box = as_box(float(cell.replace(",", ".")) for cell in cells)
+        box = as_box(float(cell.replace(",", ".")) for cell in cells)
+        x0, y0, x1, y1 = box
         if x0 < x1 and y0 < y1 and all(map(math.isfinite, box)):
             return box
     raise ValueError(f"x0, y0, x1, y1 must be the signer's left, top, right and bottom, not {', '.join(cells)[:80]!r}")
 
 
 def box_in(extra: str) -> Box | None:
-    """The box stays in `extra`, which is how it reaches the sets that are made from a set."""
-    with suppress(ValueError):
-        return signer_box(json.loads(extra)) if '"x0"' in extra else None
-    return None
+    """Return the signer's box from a clip's `extra`, which is how a box reaches the sets that are made from a set."""
+    if '"x0"' not in extra:
+        return None
+    try:
+        return signer_box(json.loads(extra))
+    except ValueError:
+        return None
 
 
 def composed(text: str) -> str:
-    """macOS writes "ë" as two characters. Left so, one id, signer or label would count as two."""
+    """Return `text` with its accents composed (NFC).
+
+    macOS writes "ë" as two characters. Left so, one id, signer or label would count as two.
+    """
     return unicodedata.normalize("NFC", text)
 
 
-def id_matcher(ids: Collection[str]) -> Callable[[str], str]:
-    """From an id that a user gave to the one of `ids` that it means, if any.
+def as_name(text: str) -> str:
+    """Return a label, a signer or a split in the one form that all of its look-alikes share."""
+    with_plain_spaces = _UNUSUAL_SPACE.sub(" ", visible(text))
+    return composed(with_plain_spaces.strip())
 
-    An older set's ids may be decomposed, and an id that was pasted may bring invisible characters along.
+
+def id_matcher(ids: Collection[str]) -> Callable[[str], str]:
+    """Return a function that turns an id as a user gave it into the one of `ids` that is meant.
+
+    An older set's ids may be decomposed, and an id that was pasted may bring invisible characters along. The function
+    returns an id that matches nothing unchanged.
     """
-    spellings = {composed(clip_id): clip_id for clip_id in ids}
-    look_alikes = {as_name(clip_id): clip_id for clip_id in ids}
+    by_composed_form = {composed(clip_id): clip_id for clip_id in ids}
+    by_visible_form = {as_name(clip_id): clip_id for clip_id in ids}
 
     def match(given: str) -> str:
         if given in ids:
             return given
-        return spellings.get(composed(given)) or look_alikes.get(as_name(given), given)
+        return by_composed_form.get(composed(given)) or by_visible_form.get(as_name(given), given)
 
     return match
 
 
 def printable(name: str) -> str:
-    """A file name as valid text: bytes that are not UTF-8 are spelled out as `\\xe9`."""
+    r"""Return a file name as valid text, in which a byte that is not UTF-8 is spelled out, as in `\xe9`."""
     return name.encode("utf-8", "surrogateescape").decode("utf-8", "backslashreplace")
 
 
 def as_on_disk(name: str) -> str:
-    """Undoes `printable`."""
-    return re.sub(r"\\x([89a-f][0-9a-f])", lambda spelled: chr(0xDC00 + int(spelled[1], 16)), name)
+    """Return the file name that `printable` turned into `name`."""
+    return _SPELLED_BYTE.sub(lambda spelled: chr(_SURROGATE_OFFSET + int(spelled[1], 16)), name)

@@ -1,48 +1,72 @@
-"""Knows a recording by a sample of its content, wherever it lies and whatever it is called."""
+"""Know a recording by a sample of its content, wherever it lies and whatever it is called.
+
+This is how a removal, or a search for leaks, finds the same footage in a file that was renamed or copied.
+"""
 
 import hashlib
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord
-from signreel.datasets.stamps import by_path
+from signreel.datasets.stamps import look_up_paths
 from signreel.media.frame_folder import numbered_images
 from signreel.sets.excerpts import Excerpt
 
-_SAMPLE_BYTES = 2**15  # from its start, its middle and its end: a recording may be of many gigabytes
-
-
-def recording_at(location: str, is_wanted: Callable[[str], bool]) -> str:
-    """Return its size and a hash, or nothing if there is nothing to read or its size is not wanted."""
-    with suppress(FileNotFoundError, NotADirectoryError, PermissionError):
-        entry = storage.find(location)
-        files = numbered_images(storage.entries(location)) if entry and entry.is_folder else [entry] if entry else []
-        size = str(sum(file.size for file in files))
-        if not entry or size == "0" or not is_wanted(size):
-            return ""
-        digest = hashlib.sha256()
-        for share in (0, 0.5, 1):
-            file = files[round(share * (len(files) - 1))]
-            its_location = storage.join(location, file.name) if entry.is_folder else location
-            with storage.open_file(its_location, read_ahead=False) as opened:
-                opened.seek(int(share * max(file.size - _SAMPLE_BYTES, 0)))
-                digest.update(opened.read(_SAMPLE_BYTES))
-        return f"{size}-{digest.hexdigest()[:20]}"
-    return ""
+# A recording may have many gigabytes, so only a sample of its start, its middle and its end is hashed.
+_SAMPLE_PLACES = (0, 0.5, 1)
+_SAMPLE_BYTES = 2**15
+_HASH_DIGITS = 20
 
 
 def with_excerpts(
     root: str, clips: Sequence[ClipRecord], is_wanted: Callable[[str, str], bool] = lambda path, size: True
 ) -> list[ClipRecord]:
-    """Give each clip its excerpt. A file is opened only if `is_wanted` says so of its path and its size."""
-    paths = (clip.path for clip in clips if not clip.excerpt.recording)
-    found = by_path(root, paths, lambda path: recording_at(storage.join(root, path), partial(is_wanted, path)))
-    return [
-        replace(clip, excerpt=Excerpt(found[clip.path], max(clip.start or 0, 0), clip.end))
-        if found.get(clip.path)
-        else clip
-        for clip in clips
-    ]
+    """Return the clips with their excerpts, which say what part of which recording each one shows.
+
+    A recording is opened only if `is_wanted` says so of its path and of its size in bytes, which is given as text.
+    A clip is returned as it is if it has its excerpt already, or if its recording is not wanted or cannot be read.
+    """
+
+    def identify(path: str) -> str:
+        try:
+            return _recording_at(storage.join(root, path), partial(is_wanted, path))
+        except (FileNotFoundError, NotADirectoryError, PermissionError):
+            return ""
+
+    unidentified_paths = (clip.path for clip in clips if not clip.excerpt.recording)
+    recordings = look_up_paths(root, unidentified_paths, identify)
+    identified = []
+    for clip in clips:
+        if recording := recordings.get(clip.path):
+            start = max(clip.start or 0, 0)
+            identified.append(replace(clip, excerpt=Excerpt(recording, start, clip.end)))
+        else:
+            identified.append(clip)
+    return identified
+
+
+def size_of_recording(recording: str) -> str:
+    """Return the size in bytes, as text, of the recording that an excerpt names."""
+    return recording.partition("-")[0]
+
+
+def _recording_at(location: str, is_size_wanted: Callable[[str], bool]) -> str:
+    """Return `<size>-<hash>` for a video or a frame folder, or "" if it is missing, empty or of an unwanted size."""
+    entry = storage.find(location)
+    if entry is None:
+        return ""
+    files = numbered_images(storage.entries(location)) if entry.is_folder else [entry]
+    size = sum(file.size for file in files)
+    if not size or not is_size_wanted(str(size)):
+        return ""
+    digest = hashlib.sha256()
+    for place in _SAMPLE_PLACES:
+        file = files[round(place * (len(files) - 1))]
+        file_location = storage.join(location, file.name) if entry.is_folder else location
+        last_offset = max(file.size - _SAMPLE_BYTES, 0)
+        with storage.open_file(file_location, read_ahead=False) as opened:
+            opened.seek(int(place * last_offset))
+            digest.update(opened.read(_SAMPLE_BYTES))
+    return f"{size}-{digest.hexdigest()[:_HASH_DIGITS]}"

@@ -1,133 +1,192 @@
-"""Delimited text and Excel workbooks, as spreadsheets and people save them."""
+"""Read text files, and read a table that is delimited text or an Excel workbook, however it was saved."""
 
 import csv
 import io
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.delimited import Cells, split_rows
-from signreel.datasets.workbooks import Row, Worksheet, is_workbook, read_workbook
+from signreel.datasets.cells import column_name
+from signreel.datasets.delimited import NumberedCells, split_rows
+from signreel.datasets.workbooks import Worksheet, is_workbook, read_workbook
 from signreel.errors import UsageError
-from signreel.wording import some, visible
+from signreel.wording import some
 
-_DELIMITERS = ("\t", ",", ";", "|")  # the tab first: in a table of one column, the others are part of the text
-_MOST_LINES_ABOVE_HEADER = 50
+_DELIMITERS = ("\t", ",", ";", "|")  # the tab is tried first: in a table of one column, the others are part of the text
+_LINES_SEARCHED_FOR_HEADER = 50
 _MOST_COLUMNS_SHOWN = 20
+_LONGEST_NAME_SHOWN = 40
 
 
 def decoded(content: bytes, location: str, declared: str | None = None) -> str:
     """Decode UTF-8, the UTF-16 that Windows calls Unicode, or the encoding that the file has `declared`.
 
-    Nothing else in a file tells one code page from another.
+    Anything else is a UsageError, since nothing in a file tells one code page from another.
     """
     try:
         text = content.decode(declared or json.detect_encoding(content))
     except UnicodeDecodeError as error:
-        line = len((error.object[: error.start] + b".").splitlines())
+        up_to_fault = error.object[: error.start] + b"."  # the dot stands for the faulty byte, which may start a line
         cause = f"the text is not {declared or 'UTF-8'}; save the file as UTF-8"
-        raise UsageError(f"{location}, line {line}: {cause}") from error
+        raise UsageError(f"{location}, line {len(up_to_fault.splitlines())}: {cause}") from error
     return text.replace("\n\ufeff", "\n")  # files that were joined each bring a byte-order mark
 
 
 def read_text(location: str) -> str:
+    """Return the text of a user's file. Raise UsageError if it is a workbook, or is neither UTF-8 nor UTF-16."""
     if is_workbook(location):
         raise UsageError(f"{location} is a workbook, and a text file is needed here; save it as text in UTF-8")
     return decoded(storage.read_bytes(location), location)
 
 
-def column_name(text: str) -> str:
-    return visible(text).strip().lower()
-
-
 class NoHeader(UsageError):
-    """The file is not a table with the columns that were asked for."""
+    """The file is not a table with the columns that were asked for. `found` lists the columns that it seems to have."""
 
     def __init__(self, where: str, needed: Sequence[str], found: Sequence[str]) -> None:
-        self.found = [name[:40] for name in found if name]
-        its = f"; it has {some(self.found, _MOST_COLUMNS_SHOWN)}" if self.found else ""
-        super().__init__(f"{where}: no header with the columns {', '.join(needed)} was found{its}")
+        self.found = [name[:_LONGEST_NAME_SHOWN] for name in found if name]
+        message = f"{where}: no header with the columns {', '.join(needed)} was found"
+        if self.found:
+            message += f"; it has {some(self.found, _MOST_COLUMNS_SHOWN)}"
+        super().__init__(message)
 
 
 class Sheet:
-    """Rows by lower-case column name. The header is the first line that names all the `needed` columns.
+    """A sheet is a table of text, whose rows can be iterated once. Its columns have lower-case names."""
 
-    Without `has_header`, they are simply its columns.
-    """
+    def __init__(
+        self, location: str, needed: Sequence[str], *, is_quoted: bool = True, has_header: bool = True
+    ) -> None:
+        """Open a table at its header, which is the first line that names all the `needed` columns, or raise NoHeader.
 
-    def __init__(self, location: str, needed: Sequence[str], *, is_quoted: bool = True, has_header: bool = True):
-        self.location, self._needed, self._has_header = location, needed, has_header
-        self._widest: tuple[int, list[str]] = 1, []  # the likeliest header, for the message if none fits
-        self.delimiter, self.columns = ",", list[str]()
-        self.strays: list[str] = []  # once the rows are read, a workbook's cells that lay outside the table
-        self._cells: Cells = iter(())
-        header_line = self._open_workbook() if is_workbook(location) else self._open_text(is_quoted)
-        if not self.columns:
-            raise NoHeader(f"{location}, line {self._widest[0]}", needed, self._widest[1])
-        named = [name for name in self.columns if name]
-        if twice := [name for name in named if named.count(name) > 1]:
-            raise self.fault(header_line, f"two columns are named {twice[0]!r}")
+        Without `has_header`, the `needed` columns are simply those of the table. Without `is_quoted`, the quotation
+        marks in a text file are all part of its text.
+        """
+        search = _HeaderSearch(location, needed, has_header=has_header)
+        table = _table_in_workbook(search) if is_workbook(location) else _table_in_text(search, is_quoted=is_quoted)
+        self.location = location
+        self.columns = table.columns  # a column with no heading has an empty name
+        self.delimiter = table.delimiter
+        self.stray_cells = table.stray_cells  # a workbook's cells outside the table, added as the rows are read
+        self._rows = table.rows
+        for name in self.columns:
+            if name and self.columns.count(name) > 1:
+                raise self.fault(table.header_line, f"two columns are named {name!r}")
 
     def fault(self, line: int, cause: str) -> UsageError:
+        """Return the error for a mistake in one line of the table."""
         return UsageError(f"{self.location}, line {line}: {cause}")
 
-    def _is_header(self, line: int, cells: list[str]) -> bool:
-        names = [column_name(cell) for cell in cells]
-        self._widest = max(self._widest, (line, names), key=lambda each: sum(map(bool, each[1])))
-        fits = set(self._needed) <= set(names) if self._has_header else sum(map(bool, names)) == len(self._needed)
-        if fits:
-            self.columns = names if self._has_header else list(self._needed)
-        return fits
-
-    def _open_text(self, is_quoted: bool) -> int:
-        # A StringIO would hold four bytes for each character.
-        lines = io.TextIOWrapper(io.BytesIO(read_text(self.location).encode()), "utf-8", newline="")
-        for number, line in enumerate(islice(lines, _MOST_LINES_ABOVE_HEADER), start=1):
-            for self.delimiter in _DELIMITERS:
-                reader = csv.reader([line[: csv.field_size_limit()]], delimiter=self.delimiter, skipinitialspace=True)
-                if self._is_header(number, next(reader, [])):
-                    rest = lines if self._has_header else chain([line], lines)
-                    first_line = number + 1 if self._has_header else number
-                    layout = self.delimiter, len(self.columns)
-                    self._cells = split_rows(self.location, rest, first_line, *layout, is_quoted=is_quoted)
-                    return number
-        return 0
-
-    def _header_of(self, worksheet: Worksheet) -> Row | None:
-        for row in islice(worksheet.rows(), _MOST_LINES_ABOVE_HEADER):
-            if self._is_header(row.line, list(row.cells.values())):
-                key_columns = [at for at, text in row.cells.items() if column_name(text) in self._needed]
-                header = worksheet.header(row, key_columns)
-                return header if self._is_header(header.line, list(header.cells.values())) else row
-        return None
-
-    def _open_workbook(self) -> int:
-        header_lines = {}
-        for worksheet in read_workbook(self.location):
-            if header := self._header_of(worksheet):
-                header_lines[worksheet.name] = header.line
-                first_line = header.line + 1 if self._has_header else header.line
-                self._cells, self.strays = worksheet.table(first_line, header.cells), worksheet.strays
-        if len(header_lines) > 1:
-            raise UsageError(
-                f"{self.location}: the sheets {some(header_lines)} are all tables; join them, or hide some"
-            )
-        return sum(header_lines.values())
-
     def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
-        """Each row with its line number. Empty rows and repeats of the header are left out."""
-        columns, width, has_unnamed = self.columns, len(self.columns), not all(self.columns[1:])
-        for line, cells in self._cells:
-            if not any(cells) or (cells[-1].lower() == columns[-1] and list(map(column_name, cells)) == columns):
+        """Yield each row's line number and its cells by column. Empty rows and repeats of the header are left out."""
+        columns = self.columns
+        width = len(columns)
+        has_unnamed_columns = not all(columns[1:])
+        for line, cells in self._rows:
+            if not any(cells):
                 continue
-            if has_unnamed or len(cells) != width:
-                # Only the first column may hold values without a name: it is the index that pandas writes.
-                if any(cell for at, cell in enumerate(cells) if at and (at >= width or not columns[at])):
-                    raise self.fault(
-                        line, f"a cell has no column name; if a {self.delimiter!r} is text, quote its cell"
-                    )
-                cells += [""] * (width - len(cells))
+            # The last cell alone tells nearly every row from the header, and is quick to compare.
+            if cells[-1].lower() == columns[-1] and list(map(column_name, cells)) == columns:
+                continue
+            if has_unnamed_columns or len(cells) != width:
+                self._check_cells_are_named(line, cells)
+                lacking_count = width - len(cells)
+                cells += [""] * lacking_count
             row = dict(zip(columns, cells, strict=False))
             row.pop("", None)
             yield line, row
+
+    def _check_cells_are_named(self, line: int, cells: list[str]) -> None:
+        """Raise UsageError for a value under no heading. The first column may have some, as pandas's index does."""
+        for index, cell in enumerate(cells[1:], start=1):
+            if cell and (index >= len(self.columns) or not self.columns[index]):
+                raise self.fault(line, f"a cell has no column name; if a {self.delimiter!r} is text, quote its cell")
+
+
+class _FoundTable(NamedTuple):
+    """This is a table whose header has been found, and whose rows are still to be read."""
+
+    header_line: int
+    columns: list[str]
+    rows: NumberedCells
+    delimiter: str = ","
+    stray_cells: Sequence[str] = ()
+
+
+class _HeaderSearch:
+    """A search tries lines as a table's header. It remembers the likeliest line, for the error if none fits."""
+
+    def __init__(self, location: str, needed: Sequence[str], *, has_header: bool) -> None:
+        self.location = location
+        self.needed = needed
+        self.has_header = has_header
+        self._likeliest_line = 1
+        self._likeliest_names: list[str] = []
+
+    def columns_at(self, line: int, cells: Iterable[str]) -> list[str] | None:
+        """Return the table's columns if it starts with this line of `cells`, and otherwise None."""
+        names = [column_name(cell) for cell in cells]
+        filled_names = [name for name in names if name]
+        if len(filled_names) > len(self._likeliest_names):
+            self._likeliest_line = line
+            self._likeliest_names = filled_names
+        if self.has_header:
+            return names if set(self.needed) <= set(names) else None
+        return list(self.needed) if len(filled_names) == len(self.needed) else None
+
+    def first_row_line(self, header_line: int) -> int:
+        """Return the line of the table's first row. In a table with no header, that is the line that was found."""
+        return header_line + 1 if self.has_header else header_line
+
+    def failure(self) -> NoHeader:
+        """Return the error that says that no line fits, and which columns the likeliest line has."""
+        return NoHeader(f"{self.location}, line {self._likeliest_line}", self.needed, self._likeliest_names)
+
+
+def _table_in_text(search: _HeaderSearch, *, is_quoted: bool) -> _FoundTable:
+    """Find the table in a text file, by trying each of its first lines with each delimiter."""
+    utf8 = io.BytesIO(read_text(search.location).encode())  # a StringIO would hold four bytes for each character
+    lines = io.TextIOWrapper(utf8, "utf-8", newline="")
+    for line, text in enumerate(islice(lines, _LINES_SEARCHED_FOR_HEADER), start=1):
+        for delimiter in _DELIMITERS:
+            reader = csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
+            if columns := search.columns_at(line, next(reader, [])):
+                rows = split_rows(
+                    search.location,
+                    lines if search.has_header else chain([text], lines),
+                    first_line=search.first_row_line(line),
+                    delimiter=delimiter,
+                    width=len(columns),
+                    is_quoted=is_quoted,
+                )
+                return _FoundTable(line, columns, rows, delimiter)
+    raise search.failure()
+
+
+def _table_in_workbook(search: _HeaderSearch) -> _FoundTable:
+    """Find the table in a workbook. Raise UsageError unless exactly one of its visible sheets holds one."""
+    tables = {}
+    for worksheet in read_workbook(search.location):
+        if table := _table_in_worksheet(worksheet, search):
+            tables[worksheet.name] = table
+    if not tables:
+        raise search.failure()
+    if len(tables) > 1:
+        raise UsageError(f"{search.location}: the sheets {some(tables)} are all tables; join them, or hide some")
+    return next(iter(tables.values()))
+
+
+def _table_in_worksheet(worksheet: Worksheet, search: _HeaderSearch) -> _FoundTable | None:
+    """Find the table in one sheet of a workbook. Its header may take several rows, if cells are merged downwards."""
+    for header in islice(worksheet.rows(), _LINES_SEARCHED_FOR_HEADER):
+        if columns := search.columns_at(header.line, header.cells.values()):
+            break
+    else:
+        return None
+    needed_columns = [column for column, text in header.cells.items() if column_name(text) in search.needed]
+    tall_header = worksheet.header(header, needed_columns)
+    if tall_columns := search.columns_at(tall_header.line, tall_header.cells.values()):
+        header, columns = tall_header, tall_columns
+    rows = worksheet.table(search.first_row_line(header.line), header.cells.keys())
+    return _FoundTable(header.line, columns, rows, stray_cells=worksheet.stray_cells)

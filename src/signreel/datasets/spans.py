@@ -1,74 +1,97 @@
-"""Moves and widens any corpus's spans, and cuts its clips into windows."""
+"""Move and widen the spans of any corpus for `--shift` and `--pad`, and cut its clips into windows for `--window`."""
 
 import json
 import math
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 
 from signreel import storage
 from signreel.datasets.native_set import row_address
-from signreel.datasets.originals import open_original
+from signreel.datasets.originals import RecordingLength, recording_length
 from signreel.datasets.record import ClipRecord, as_extra, span_id
 from signreel.errors import ClipRejected, UsageError
-from signreel.media.frame_folder import FRAME_RATE
-from signreel.media.video import VideoReader, measure
 
-MAX_WINDOWS = 10**7
-_DIGITS = 6  # or 0.1 + 0.2 would show in ids and keys
-_ROUNDING_SECONDS = 0.002
+TIME_DIGITS = 6  # sums of times are rounded to microseconds, or the error of 0.1 + 0.2 would show in ids and keys
+
+_MOST_WINDOWS = 10**7
+_SHORTEST_REMAINDER_SECONDS = 0.002  # less than this at a recording's end is rounding, and gets no window
 
 
 def move_spans(clips: Iterable[ClipRecord], shift: float, pad: float = 0) -> None:
-    """A span may now pass its video's edges. Its id stays, so a rerun with other values replaces it."""
+    """Move each span `shift` seconds later, and widen it by `pad` seconds at both ends.
+
+    A span may then pass its video's edges. A clip's id stays, so that a rerun with other values replaces the clip.
+    """
     for clip in clips:
-        if clip.start is not None or clip.end is not None:
-            clip.start, clip.pad = round((clip.start or 0) + shift - pad, _DIGITS), clip.pad + pad
-            clip.end = None if clip.end is None else round(clip.end + shift + pad, _DIGITS)
+        if not clip.has_span:
+            continue
+        clip.start = round((clip.start or 0) + shift - pad, TIME_DIGITS)
+        if clip.end is not None:
+            clip.end = round(clip.end + shift + pad, TIME_DIGITS)
+        clip.pad += pad
 
 
-def measured(root: str, clips: Iterable[ClipRecord]) -> dict[str, tuple[float, float]]:
-    """By path, the seconds and the rate of the media that can be read. The run rejects the others with their reason."""
+def recording_lengths(root: str, clips: Iterable[ClipRecord]) -> dict[str, RecordingLength]:
+    """Measure the clips' recordings side by side, and return their lengths by path.
 
-    def of(path: str) -> tuple[float, float] | None:
-        with suppress(ClipRejected):
-            reader = open_original(root, path)
-            is_video = isinstance(reader, VideoReader)
-            return measure(storage.join(root, path)) if is_video else (reader.extent()[1], FRAME_RATE)
-        return None
+    A recording that cannot be read is left out, and the run will reject its clips with the reason.
+    """
+
+    def length_if_readable(path: str) -> RecordingLength | None:
+        try:
+            return recording_length(root, path)
+        except ClipRejected:
+            return None
 
     paths = list(dict.fromkeys(clip.path for clip in clips if clip.stamp != storage.MISSING))
     with ThreadPoolExecutor() as threads:
-        return {path: found for path, found in zip(paths, threads.map(of, paths), strict=True) if found}
-
-
-def _starts(first: float, last: float, window: float, stride: float) -> Iterator[float]:
-    """Up to that of the first window that reaches the end."""
-    reaching = math.ceil(max(last - first - window - _ROUNDING_SECONDS, 0) / stride)
-    starts = (round(first + number * stride, _DIGITS) for number in range(reaching + 1))
-    return (start for start in starts if start == first or start < last - _ROUNDING_SECONDS)
+        lengths = threads.map(length_if_readable, paths)
+        return {path: length for path, length in zip(paths, lengths, strict=True) if length}
 
 
 def in_windows(
     root: str, clips: list[ClipRecord], window: float, stride: float, *, keeps_labels: bool
 ) -> list[ClipRecord]:
-    """A clip's label is not that of a part of it, so it moves to `extra` unless it is kept."""
+    """Cut the clips into windows of `window` seconds, which start `stride` seconds apart.
+
+    A clip's label is not that of a part of it, so the label moves to `extra` unless the caller `keeps_labels`.
+    """
     if any(row_address(clip.path) for clip in clips):
         raise UsageError("--window cuts videos and frame folders, and SOURCE is a set")
-    lengths = {path: seconds for path, (seconds, _) in measured(root, clips).items()}
-    if sum(min(clip.seconds, lengths.get(clip.path, 0)) for clip in clips) / stride > MAX_WINDOWS:
-        raise UsageError(f"windows every {stride:g} s would be over {MAX_WINDOWS:,} clips; take a longer --stride")
-    windows = []
+    seconds_by_path = {path: length.seconds for path, length in recording_lengths(root, clips).items()}
+    total_seconds = sum(min(clip.seconds, seconds_by_path.get(clip.path, 0)) for clip in clips)
+    if total_seconds / stride > _MOST_WINDOWS:
+        raise UsageError(f"windows every {stride:g} s would be over {_MOST_WINDOWS:,} clips; take a longer --stride")
+    windows: list[ClipRecord] = []
     for clip in clips:
-        if clip.label and not keeps_labels:
-            clip = replace(clip, label="", extra=as_extra(json.loads(clip.extra) | {"source_label": clip.label}))
-        first = max(clip.start or 0, 0)
-        last = min(lengths.get(clip.path, 0), math.inf if clip.end is None else clip.end)
-        if first >= last:
-            windows.append(clip)
-            continue
-        for start in _starts(first, last, window, stride):
-            end = round(min(start + window, last), _DIGITS)
-            windows.append(replace(clip, id=span_id(clip.id, start, end), start=start, end=end, may_be_trimmed=False))
+        whole = clip if keeps_labels else _unlabelled(clip)
+        windows += _windows_of(whole, seconds_by_path.get(clip.path, 0), window, stride)
     return windows
+
+
+def _unlabelled(clip: ClipRecord) -> ClipRecord:
+    """Return the clip with its label moved to `source_label` in its `extra`."""
+    if not clip.label:
+        return clip
+    extra = json.loads(clip.extra) | {"source_label": clip.label}
+    return replace(clip, label="", extra=as_extra(extra))
+
+
+def _windows_of(clip: ClipRecord, recording_seconds: float, window: float, stride: float) -> Iterator[ClipRecord]:
+    """Yield a clip's windows, up to the first that reaches its end.
+
+    A clip that has no footage is yielded as it is, so that the run rejects it with its reason.
+    """
+    clip_start = max(clip.start or 0, 0)
+    clip_end = recording_seconds if clip.end is None else min(recording_seconds, clip.end)
+    if clip_start >= clip_end:
+        yield clip
+        return
+    beyond_first_window = max(clip_end - clip_start - window - _SHORTEST_REMAINDER_SECONDS, 0)
+    for number in range(1 + math.ceil(beyond_first_window / stride)):
+        start = round(clip_start + number * stride, TIME_DIGITS)
+        end = round(min(start + window, clip_end), TIME_DIGITS)
+        # With a stride that is longer than the window, the last start may lie beyond the clip's end.
+        if start == clip_start or start < clip_end - _SHORTEST_REMAINDER_SECONDS:
+            yield replace(clip, id=span_id(clip.id, start, end), start=start, end=end, may_be_trimmed=False)

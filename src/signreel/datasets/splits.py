@@ -1,195 +1,184 @@
-"""`--splits`: draws train, dev and test so that no signer, and where possible no footage, is in two of them."""
+"""Draw train, dev and test for `--splits`, so that no signer, and where possible no footage, is in two of them.
+
+The clips are first put in groups: those of one signer, those of one recording, or each clip alone, as `--split-by`
+says. A group goes to one split as a whole. It is known by its key, which is the hash of its name.
+"""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import combinations, product
-
-import numpy as np
 
 from signreel import storage
+from signreel.datasets.dealing import deal, join_overlapping
 from signreel.datasets.record import ClipRecord, Draw, composed, printable
 from signreel.errors import UsageError
 from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.fates import read_lost
 from signreel.sets.folder import SPLITS
 from signreel.sets.loading import Clips
-from signreel.sets.manifest import find_manifest
+from signreel.sets.manifest import Manifest, find_manifest
 from signreel.sets.removals import Removals, hashed
 from signreel.settings import named_splits, split_shares
 from signreel.storage.records import read_record
 from signreel.wording import counted, folded, some
 
-_MOST_TRIED_WHOLE = 10  # groups: with so few, every way to deal them is tried
-
 
 @dataclass(frozen=True)
 class Splitter:
-    splits: str
-    by: str  # signer, recording or clip
-    groups: Mapping[str, str] = field(default_factory=dict)  # by hash, the split that an earlier draw gave
-    clips: Mapping[str, str] = field(default_factory=dict)  # likewise by id, from a release that recorded no draw
+    """A splitter is called with clips, and gives each its split. It moves no clip that an earlier draw has placed."""
+
+    splits: str  # the value of `--splits`: shares such as `80/10/10`, or names such as `dev=amy,test=bo+cy`
+    by: str  # the value of `--split-by`: signer, recording or clip
+    groups: Mapping[str, str] = field(default_factory=dict)  # by key, the split that an earlier draw gave each group
+    clips: Mapping[str, str] = field(default_factory=dict)  # by id, each clip's split in a set that recorded no draw
     pad: float = 0  # the seconds by which each span will be widened at both ends
-    removals: Removals = field(default_factory=Removals.of)  # a command may go on naming a signer who has withdrawn
+    removals: Removals = field(default_factory=Removals.of)  # `splits` may go on naming a signer who was removed
 
     @classmethod
     def of(
         cls, splits: str | None, by: str, out: str | None, *, pad: float = 0, removals: Removals | None = None
     ) -> "Splitter | None":
-        """It keeps to the draw that the set in `out` has, if that was asked for in the same way."""
+        """Return the splitter that the options ask for, or None without `--splits`.
+
+        It keeps to the draw of the set in `out`, if that draw was asked for in the same way.
+        """
         if splits is None:
             if by != "signer":
                 raise UsageError("--split-by goes with --splits")
             return None
-        fresh = cls(splits, by, pad=pad, removals=removals or Removals.from_any([out] if out else []))
-        if not out or not (held := find_manifest(out)):
-            return fresh
-        if draw := read_record(storage.join(out, SPLITS), Draw, "delete it to draw the splits anew"):
-            return replace(fresh, groups=draw.groups) if (draw.splits, draw.split_by) == (splits, by) else fresh
-        if held.settings.splits != splits:
-            return fresh
-        clips = {row["id"]: row["split"] for row in Clips(out, held).columns("id", "split")}
-        return replace(fresh, clips={clip.id: clip.split for clip in read_lost(out, held)} | clips)
+        removals = removals or Removals.from_any([out] if out else [])
+        splitter = cls(splits, by, pad=pad, removals=removals)
+        return splitter._keeping_to(out) if out else splitter
 
-    def _name_of(self, clip: ClipRecord) -> str:
-        """Of its group."""
+    def _keeping_to(self, out: str) -> "Splitter":
+        """Return a splitter that knows the earlier draw of the set in `out`, if there is one with the same options."""
+        manifest = find_manifest(out)
+        if manifest is None:
+            return self
+        draw = read_record(storage.join(out, SPLITS), Draw, "delete it to draw the splits anew")
+        if draw and draw.splits == self.splits and draw.split_by == self.by:
+            return replace(self, groups=draw.groups)
+        if not draw and manifest.settings.splits == self.splits:
+            return replace(self, clips=_splits_by_id(out, manifest))
+        return self
+
+    def __call__(self, clips: Sequence[ClipRecord]) -> tuple[list[ClipRecord], Draw]:
+        """Return copies of the clips with their new splits, and the draw that says which group went where."""
         if self.by == "signer":
-            return folded(clip.signer or "")
-        return clip.id if self.by == "clip" else clip.excerpt.recording or composed(printable(clip.path))
+            _check_have_signers(clips)
+        keys = [self.key_of(clip) for clip in clips]
+        if splits_by_signer := named_splits(self.splits):
+            splits_by_key = self._draw_as_named(splits_by_signer, clips)
+        else:
+            splits_by_key = self._draw_by_shares(keys, clips)
+        drawn = [replace(clip, split=splits_by_key[key]) for clip, key in zip(clips, keys, strict=True)]
+        return drawn, Draw(self.splits, self.by, splits_by_key)
 
     def key_of(self, clip: ClipRecord) -> str:
-        return hashed(self._name_of(clip))
+        """Return the key of the clip's group, by which a `Draw` gives the clip's split."""
+        return hashed(self._group_name(clip))
 
-    def _check_has_signers(self, clips: Sequence[ClipRecord]) -> None:
-        if self.by == "signer" and (unnamed := [clip.id for clip in clips if not clip.signer]):
-            which = "no signers" if len(unnamed) == len(clips) else f"no signer for {some(unnamed)}"
-            raise UsageError(
-                f"--splits keeps signers apart, but the source names {which}; name them with --pattern or a table's "
-                "signer column, or pass --split-by recording or --split-by clip "
-                "and accept that one person may be in several splits"
-            )
+    def _group_name(self, clip: ClipRecord) -> str:
+        if self.by == "signer":
+            return folded(clip.signer or "")
+        if self.by == "clip":
+            return clip.id
+        return clip.excerpt.recording or composed(printable(clip.path))
 
-    def _as_named(self, names: Mapping[str, str], clips: Sequence[ClipRecord]) -> dict[str, str]:
+    def _draw_as_named(self, splits_by_signer: Mapping[str, str], clips: Sequence[ClipRecord]) -> dict[str, str]:
+        """Return each group's split by its key, where `--splits` names the signers who do not go to train."""
         if self.by != "signer":
             raise UsageError(f"--splits {self.splits} names signers, so leave out --split-by")
-        signers = {self._name_of(clip): clip.signer or "" for clip in clips}
-        if unknown := [name for name in names if name not in signers and not self.removals.covers_signer(name)]:
-            raise UsageError(f"--splits names {some(unknown)}, but the signers are {some(sorted(signers.values()), 8)}")
-        if signers.keys() <= names.keys() and "train" not in names.values():
+        spellings = {self._group_name(clip): clip.signer or "" for clip in clips}
+        absent = [signer for signer in splits_by_signer if signer not in spellings]
+        if unknown := [signer for signer in absent if not self.removals.covers_signer(signer)]:
+            signers = sorted(spellings.values())
+            raise UsageError(f"--splits names {some(unknown)}, but the signers are {some(signers, 8)}")
+        names_everyone = spellings.keys() <= splits_by_signer.keys()
+        if names_everyone and "train" not in splits_by_signer.values():
             raise UsageError(f"--splits {self.splits} leaves no signer for train")
-        return {hashed(name): names.get(name, "train") for name in signers}
+        return {hashed(signer): splits_by_signer.get(signer, "train") for signer in spellings}
 
-    def _by_shares(self, keys: list[str], clips: Sequence[ClipRecord]) -> dict[str, str]:
-        shares, sizes = {name: share for name, share in split_shares(self.splits).items() if share}, Counter(keys)
+    def _draw_by_shares(self, keys: list[str], clips: Sequence[ClipRecord]) -> dict[str, str]:
+        """Return each group's split by its key, where `--splits` gives shares. `keys` has each clip's group."""
+        shares = _shares_above_zero(self.splits)
+        sizes = Counter(keys)
         if len(sizes) < len(shares):
-            few = f"--splits {self.splits} needs {counted(len(shares), self.by)}, and the source has {len(sizes)}"
-            raise UsageError(f"{few}; give a split a share of 0, or see --split-by")
-        earlier = {key: self.clips[c.id] for key, c in zip(keys, clips, strict=True) if c.id in self.clips}
-        earlier = {key: split for key, split in {**earlier, **self.groups}.items() if split in shares}
-        leaders = _kept_together(sizes, list(self._overlapping(keys, clips)), shares)
-        joint_sizes = Counter(leaders[key] for key in keys)
-        # A set that was begun with --limit gets the very draw that the whole source would have got.
-        dealt = _dealt(joint_sizes, shares, {})
-        if any(dealt[leaders[key]] != split for key, split in earlier.items() if key in leaders):
-            fixed = {leaders.get(key, key): split for key, split in earlier.items()}
-            dealt = fixed | _dealt(joint_sizes, shares, fixed)
-        return earlier | {key: dealt[leader] for key, leader in sorted(leaders.items()) if key not in earlier}
+            raise UsageError(
+                f"--splits {self.splits} needs {counted(len(shares), self.by)}, and the source has {len(sizes)}; "
+                "give a split a share of 0, or see --split-by"
+            )
+        earlier = {key: split for key, split in self._earlier_splits(keys, clips).items() if split in shares}
 
-    def _overlapping(self, keys: list[str], clips: Sequence[ClipRecord]) -> Iterator[tuple[str, str]]:
-        """Yield pairs of groups whose clips share footage, in the order of time."""
-        spans = defaultdict(list)
+        # Groups that share footage are dealt as one, under the key of their leader.
+        leaders = join_overlapping(sizes, list(self._overlapping_groups(keys, clips)), shares)
+        joint_sizes = Counter(leaders[key] for key in keys)
+
+        # A free deal is tried first, so that a set that was begun with --limit gets the draw of the whole source.
+        dealt = deal(joint_sizes, shares, fixed={})
+        moves_a_group = any(dealt[leaders[key]] != split for key, split in earlier.items() if key in leaders)
+        if moves_a_group:
+            fixed = {leaders.get(key, key): split for key, split in earlier.items()}
+            dealt = fixed | deal(joint_sizes, shares, fixed)
+        newly_dealt = {key: dealt[leaders[key]] for key in sorted(leaders) if key not in earlier}
+        return earlier | newly_dealt
+
+    def _earlier_splits(self, keys: list[str], clips: Sequence[ClipRecord]) -> dict[str, str]:
+        """Return, by key, the split of each group that an earlier run has placed."""
+        earlier = {key: self.clips[clip.id] for key, clip in zip(keys, clips, strict=True) if clip.id in self.clips}
+        earlier.update(self.groups)
+        return earlier
+
+    def _overlapping_groups(self, keys: list[str], clips: Sequence[ClipRecord]) -> Iterator[tuple[str, str]]:
+        """Yield pairs of keys whose groups share footage, recording by recording and in the order of time."""
+        spans_by_recording = defaultdict(list)
         for key, clip in zip(keys, clips, strict=True):
-            start, end = clip.excerpt[1:] if clip.excerpt.recording else (clip.start, clip.end)
+            timed = clip.excerpt if clip.excerpt.recording else clip
+            start = (timed.start or 0) - self.pad
+            stop = math.inf if timed.end is None else timed.end + self.pad
             if recording := clip.excerpt.recording or clip.path:
-                spans[recording].append(((start or 0) - self.pad, math.inf if end is None else end + self.pad, key))
-        for its in spans.values():
-            furthest_stop, furthest_key = -math.inf, ""
-            for start, stop, key in sorted(its):
+                spans_by_recording[recording].append((start, stop, key))
+        for spans in spans_by_recording.values():
+            furthest_stop = -math.inf
+            furthest_key = ""
+            for start, stop, key in sorted(spans):
                 if furthest_stop - start > ROUNDING_SECONDS and key != furthest_key:
                     yield furthest_key, key
                 if stop > furthest_stop:
-                    furthest_stop, furthest_key = stop, key
-
-    def __call__(self, clips: Sequence[ClipRecord]) -> tuple[list[ClipRecord], Draw]:
-        self._check_has_signers(clips)
-        keys, names = list(map(self.key_of, clips)), named_splits(self.splits)
-        groups = self._as_named(names, clips) if names else self._by_shares(keys, clips)
-        drawn = [replace(clip, split=groups[key]) for clip, key in zip(clips, keys, strict=True)]
-        return drawn, Draw(self.splits, self.by, groups)
+                    furthest_stop = stop
+                    furthest_key = key
 
 
 def draw_notes(draw: Draw, clips: Sequence[ClipRecord]) -> list[str]:
-    shares, used = {} if named_splits(draw.splits) else split_shares(draw.splits), {clip.split for clip in clips}
-    empty = " and ".join(name for name, share in shares.items() if share and name not in used)
-    return [f"no clips are in {empty}, since a rerun keeps to its set's draw; a new OUT would draw anew"] * bool(empty)
+    """Return a note for the summary if a split has a share but none of the clips."""
+    if named_splits(draw.splits):
+        return []
+    filled = {clip.split for clip in clips}
+    empty = [split for split in _shares_above_zero(draw.splits) if split not in filled]
+    if not empty:
+        return []
+    return [f"no clips are in {' and '.join(empty)}, since a rerun keeps to its set's draw; a new OUT would draw anew"]
 
 
-def _joined(sizes: Mapping[str, int], pairs: Iterable[tuple[str, str]], largest: float, fewest: int) -> dict[str, str]:
-    """Join the pairs of groups, into at least `fewest` with at most `largest` clips. Return each one's leader."""
-    leaders = {key: key for key in sizes}
-    joint_sizes = dict(sizes)
-
-    def leader_of(key: str) -> str:
-        while leaders[key] != key:
-            leaders[key] = leaders[leaders[key]]
-            key = leaders[key]
-        return key
-
-    for pair in pairs:
-        first, second = sorted(map(leader_of, pair))
-        if first != second and len(joint_sizes) > fewest and joint_sizes[first] + joint_sizes[second] <= largest:
-            leaders[second] = first
-            joint_sizes[first] += joint_sizes.pop(second)
-    return {key: leader_of(key) for key in sizes}
+def _shares_above_zero(splits: str) -> dict[str, float]:
+    """Return the share of each split that should get clips, from a value of `--splits` such as `90/0/10`."""
+    return {split: share for split, share in split_shares(splits).items() if share}
 
 
-def _kept_together(
-    sizes: Mapping[str, int], overlapping: list[tuple[str, str]], shares: Mapping[str, float]
-) -> dict[str, str]:
-    """Return, for each group, the first of the groups that are to be dealt with it."""
-    leaders = _joined(sizes, overlapping, math.inf, 1)
-    if len(set(leaders.values())) >= len(shares):
-        return leaders
-    # Too few would be left to fill the splits. Long stretches at least overlap only at their ends.
-    return _joined(sizes, overlapping, min(shares.values()) * sum(sizes.values()), len(shares))
+def _splits_by_id(folder: str, manifest: Manifest) -> dict[str, str]:
+    """Return the split of every clip of the set in `folder`, whether it was written or rejected."""
+    written = {row["id"]: row["split"] for row in Clips(folder, manifest).columns("id", "split")}
+    rejected = {clip.id: clip.split for clip in read_lost(folder, manifest)}
+    return rejected | written
 
 
-def _cost(counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Of (..., splits) numbers of clips. An empty split costs more than any miss."""
-    return ((counts - targets) ** 2).sum(axis=-1) + (counts == 0).sum(axis=-1) * 4 * targets.sum() ** 2
-
-
-def _improve(places: np.ndarray, sizes: np.ndarray, counts: np.ndarray, targets: np.ndarray) -> bool:
-    """Moves one group, or swaps two, if that brings `counts` nearer to `targets`."""
-    for pair in combinations(range(len(targets)), 2):
-        given, taken = (np.unique(np.append(sizes[places == split], 0)) for split in pair)
-        step = np.eye(len(targets), dtype=int)[pair[1]] - np.eye(len(targets), dtype=int)[pair[0]]
-        costs = _cost(counts + np.subtract.outer(given, taken)[..., None] * step, targets)
-        if costs.min() < _cost(counts, targets):
-            row, column = np.unravel_index(costs.argmin(), costs.shape)
-            leaving, coming = (
-                np.flatnonzero((places == split) & (sizes == size))[:1]
-                for split, size in zip(pair, (given[row], taken[column]), strict=True)
-            )
-            places[leaving], places[coming] = pair[1], pair[0]
-            counts += (given[row] - taken[column]) * step
-            return True
-    return False
-
-
-def _dealt(sizes: Mapping[str, int], shares: Mapping[str, float], fixed: Mapping[str, str]) -> dict[str, str]:
-    """Each group's split. Groups come in the order of their hashes, so that size plays no part in who is tested on."""
-    names, free = list(shares), sorted(sizes.keys() - fixed.keys())
-    targets, lengths = np.array(list(shares.values())) * sum(sizes.values()), np.array([sizes[k] for k in free], int)
-    counts = np.array([sum(sizes.get(key, 0) for key, split in fixed.items() if split == name) for name in names])
-    if len(free) <= _MOST_TRIED_WHOLE:
-        ways = np.array(list(product(range(len(names)), repeat=len(free))), int)
-        places = ways[_cost(counts + lengths @ np.eye(len(names), dtype=int)[ways], targets).argmin()]
-    else:
-        lacking = np.maximum(targets - counts, 0)
-        places = np.searchsorted(np.cumsum(lacking) / lacking.sum(), (np.cumsum(lengths) - lengths / 2) / lengths.sum())
-        counts += np.bincount(places, lengths, len(names)).astype(int)
-        while _improve(places, lengths, counts, targets):
-            pass
-    return {key: names[place] for key, place in zip(free, places.tolist(), strict=True)}
+def _check_have_signers(clips: Sequence[ClipRecord]) -> None:
+    """Raise UsageError if a clip names no signer, since one person could then land in every split."""
+    if unnamed := [clip.id for clip in clips if not clip.signer]:
+        lack = "no signers" if len(unnamed) == len(clips) else f"no signer for {some(unnamed)}"
+        raise UsageError(
+            f"--splits keeps signers apart, but the source names {lack}; name them with --pattern or a table's "
+            "signer column, or pass --split-by recording or --split-by clip "
+            "and accept that one person may be in several splits"
+        )

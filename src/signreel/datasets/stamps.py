@@ -1,10 +1,13 @@
-"""Looks at each clip's media without opening it, to tell later whether it has changed."""
+"""Find each clip's media without opening it, and take its stamp.
+
+A stamp is a short text that changes when the media does. A file's stamp holds its size and its time of modification,
+and a frame folder's is a hash of its images' stamps. Media that is not there has the stamp `storage.MISSING`.
+"""
 
 import posixpath
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from threading import Lock
 from typing import TypeVar
 
@@ -13,95 +16,134 @@ from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
 from signreel.media.video import EXTENSIONS, without_video_extension
 
-T = TypeVar("T")
+_Answer = TypeVar("_Answer")
 
 _REQUESTS_AT_ONCE = 32
+_FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
+_EMPTY = "0:"  # a file's stamp starts with its size, so this is how an empty file's starts
+_VIDEO_ENDINGS = [*EXTENSIONS, *map(str.upper, EXTENSIONS)]
 
 
-def by_path(root: str, paths: Iterable[str], look: Callable[[str], T]) -> dict[str, T]:
-    """What `look` finds for each of the `paths` from `root`. Those in an object store are asked for side by side."""
-    found, remote = {}, []
+def look_up_paths(root: str, paths: Iterable[str], look_up: Callable[[str], _Answer]) -> dict[str, _Answer]:
+    """Call `look_up` once for each of the `paths` from `root`, and return its answers by path.
+
+    The paths that lie in an object store are looked up side by side, since each look-up there is a slow request.
+    """
+    answers = {}
+    remote_paths = []
     for path in dict.fromkeys(paths):
         if storage.is_local(storage.join(root, path)):
-            found[path] = look(path)
+            answers[path] = look_up(path)
         else:
-            remote.append(path)
+            remote_paths.append(path)
     with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        found.update(zip(remote, threads.map(look, remote), strict=True))
-    return found
+        answers.update(zip(remote_paths, threads.map(look_up, remote_paths), strict=True))
+    return answers
 
 
 def stamp_at(location: str) -> str:
+    """Return the stamp of the file or the frame folder at `location`."""
     try:
         entry = storage.find(location)
         if entry and entry.is_folder:
             return stamp_of(numbered_images(storage.entries(location)))
     except PermissionError:
-        return "denied"
+        return _FORBIDDEN
     return entry.stamp if entry else storage.MISSING
 
 
-def _has_two_forms(text: str) -> bool:
+def is_empty_or_forbidden(stamp: str) -> bool:
+    """Say whether a stamp shows that its media is an empty file, or that the user may not read it."""
+    return stamp.startswith(_EMPTY) or stamp.endswith(_FORBIDDEN)
+
+
+def _has_accents(text: str) -> bool:
+    """Say whether `text` has both a composed and a decomposed form, and so may be spelled otherwise on disk."""
     return composed(text) != unicodedata.normalize("NFD", text)
 
 
 class MediaFinder:
-    """Finds paths from `root` whether their accents are composed on disk or not. It lists no folder twice."""
+    """A finder looks for paths from one root, whether their accents are composed on disk or not.
+
+    It lists no folder twice, and several threads may share it.
+    """
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._listings: dict[str, dict[str, str]] = {}
-        self._locks: dict[str, Lock] = {}
+        self._names_by_folder: dict[str, dict[str, str]] = {}
+        self._locks_by_folder: dict[str, Lock] = {}
 
-    def find(self, *paths: str) -> tuple[str, str]:
-        """The first of `paths` that has media, as it is spelled on disk, and its stamp. Else the last, as missing."""
-        for path in paths:
-            found, its = path, stamp_at(storage.join(self._root, path))
-            if its == storage.MISSING and (found := self.spelled(path)) != path:
-                its = stamp_at(storage.join(self._root, found))
-            if its != storage.MISSING:
-                return found, its
-        return paths[-1], storage.MISSING
+    def find(self, path: str) -> tuple[str, str]:
+        """Return `path` as it is spelled on disk, and its stamp. A path with no media is returned as it was given."""
+        given_stamp = stamp_at(storage.join(self._root, path))
+        if given_stamp != storage.MISSING:
+            return path, given_stamp
+        respelled = self.spelled(path)
+        if respelled != path:
+            respelled_stamp = stamp_at(storage.join(self._root, respelled))
+            if respelled_stamp != storage.MISSING:
+                return respelled, respelled_stamp
+        return path, storage.MISSING
 
     def spelled(self, path: str) -> str:
-        """Each part is matched alone: a folder made on Linux may hold files that came from macOS."""
-        if not _has_two_forms(path):
+        """Return `path` with its accents as they are on disk.
+
+        Each part of the path is matched alone, since a folder made on Linux may hold files that came from macOS.
+        """
+        if not _has_accents(path):
             return path
         folder, name = posixpath.split(path)
         folder = self.spelled(folder)
-        names = self._names_in(folder) if _has_two_forms(name) else {}
-        return posixpath.join(folder, names.get(name) or names.get(composed(name), name))
+        if _has_accents(name):
+            names_on_disk = self._names_in(folder)
+            name = names_on_disk.get(name) or names_on_disk.get(composed(name), name)
+        return posixpath.join(folder, name)
 
-    def video_named(self, path: str) -> str | None:
-        """Tables often leave out the extension. None unless just one video has the name."""
+    def with_video_extension(self, path: str) -> str | None:
+        """Complete a path that lacks its extension, as those in tables often do. Return None unless one video fits."""
         if without_video_extension(path) != path:
             return None
-        folder, name = posixpath.split(path)
-        names = self._names_in(folder := self.spelled(folder))
-        spellings = (composed(name) + each for extension in EXTENSIONS for each in (extension, extension.upper()))
-        found = [names[spelling] for spelling in spellings if spelling in names]
-        return posixpath.join(folder, found[0]) if len(found) == 1 else None
+        folder, stem = posixpath.split(path)
+        folder = self.spelled(folder)
+        stem = composed(stem)
+        names_on_disk = self._names_in(folder)
+        videos = [names_on_disk[stem + ending] for ending in _VIDEO_ENDINGS if stem + ending in names_on_disk]
+        return posixpath.join(folder, videos[0]) if len(videos) == 1 else None
 
     def _names_in(self, folder: str) -> dict[str, str]:
-        """Each name on disk, by itself and by its composed form."""
-        with self._locks.setdefault(folder, Lock()):
-            if folder not in self._listings:
-                names, location = [], storage.join(self._root, posixpath.join(folder, ""))
-                with suppress(OSError):  # a store may serve files and refuse listings
-                    names = [each.name for each in storage.entries(location)]
-                self._listings[folder] = {composed(name): name for name in names} | {name: name for name in names}
-            return self._listings[folder]
+        """Return the names in `folder` as they are on disk, each under its own spelling and under its composed one."""
+        with self._locks_by_folder.setdefault(folder, Lock()):
+            if folder not in self._names_by_folder:
+                location = storage.join(self._root, posixpath.join(folder, ""))
+                try:
+                    names = [entry.name for entry in storage.entries(location)]
+                except OSError:  # a store may serve files and refuse listings
+                    names = []
+                by_composed_form = {composed(name): name for name in names}
+                self._names_by_folder[folder] = by_composed_form | {name: name for name in names}
+            return self._names_by_folder[folder]
 
 
 def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
-    """Gives the clips their stamps, and their paths as they are on disk: to `subfolder`, where it has frames."""
+    """Give each clip that has no stamp its stamp, and its path as that is spelled on disk.
+
+    If the `subfolder` of a clip's folder holds frames, the clip's path becomes that of the subfolder.
+    """
     finder = MediaFinder(root)
 
     def find(path: str) -> tuple[str, str]:
-        found = finder.find(f"{path}/{subfolder}", path) if subfolder else finder.find(path)
-        return finder.find(video) if found[1] == storage.MISSING and (video := finder.video_named(path)) else found
+        if subfolder:
+            path_on_disk, media_stamp = finder.find(f"{path}/{subfolder}")
+            if media_stamp != storage.MISSING:
+                return path_on_disk, media_stamp
+        path_on_disk, media_stamp = finder.find(path)
+        if media_stamp != storage.MISSING:
+            return path_on_disk, media_stamp
+        video = finder.with_video_extension(path)
+        return finder.find(video) if video else (path, storage.MISSING)
 
-    found = by_path(root, (clip.path for clip in clips if not clip.stamp), find)
+    unstamped_paths = (clip.path for clip in clips if not clip.stamp)
+    media_by_path = look_up_paths(root, unstamped_paths, find)
     for clip in clips:
         if not clip.stamp:
-            clip.path, clip.stamp = found[clip.path]
+            clip.path, clip.stamp = media_by_path[clip.path]

@@ -1,215 +1,179 @@
-"""A table of clips: CSV, TSV, Excel, JSON, JSON Lines or Parquet.
+"""Read a table of clips, which may be CSV, TSV, Excel, JSON, JSON Lines or Parquet.
 
-It needs a `path` column, and may have `id`, `label`, `split`, `signer`, `start` and `end`, the last two in
-any usual spelling. Others go in `extra`, and `x0`, `y0`, `x1` and `y1` there are a box around the signer.
+The table needs a `path` column. It may have `id`, `label`, `split`, `signer`, `start` and `end`, the last two in any
+usual spelling. Other columns go in each clip's `extra`, where `x0`, `y0`, `x1` and `y1` are a box around the signer.
 """
 
-import io
-import json
-import math
 import posixpath
 import re
 import shlex
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache, partial
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from itertools import islice
-from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
+from typing import Any, NamedTuple
 
 from signreel import storage
+from signreel.datasets.cells import NumberedRows, cell_text, column_name, is_empty
 from signreel.datasets.download import Download
-from signreel.datasets.record import (
-    CORNERS,
-    ClipRecord,
-    Corpus,
-    as_extra,
-    as_name,
-    cell_text,
-    composed,
-    signer_box,
-    span_id,
-)
-from signreel.datasets.sheets import NoHeader, Sheet, column_name, read_text
-from signreel.datasets.span_columns import SPAN_COLUMNS, SpanReader, check_unread_times, with_unit
+from signreel.datasets.json_and_parquet import json_rows, parquet_rows
+from signreel.datasets.record import CORNERS, ClipRecord, Corpus, as_extra, as_name, composed, signer_box, span_id
+from signreel.datasets.sheets import NoHeader, Sheet, read_text
+from signreel.datasets.span_columns import SPAN_COLUMNS, SpanReader, with_unit
+from signreel.datasets.unread_spans import check_unread_spans
 from signreel.errors import UsageError
 from signreel.wording import counted, some
 
-TABLE_NAME = r".*\.(csv|tsv|txt|tab|xlsx|xlsm|json|jsonl|ndjson|parquet)"
+TABLE_NAME = r".*\.(csv|tsv|txt|tab|xlsx|xlsm|json|jsonl|ndjson|parquet)"  # a pattern for the file names of tables
 
-Rows = Iterable[tuple[int, dict[str, Any]]]
-
-_COLUMNS = ("path", "id", "label", "split", "signer", *SPAN_COLUMNS, *CORNERS)
+_STANDARD_COLUMNS = ("path", "id", "label", "split", "signer", *SPAN_COLUMNS, *CORNERS)  # what `--columns` can name
 _LIKE_A_LABEL = re.compile("label|gloss|text|word|sentence|trans|class|sign$|key|name")
-_LIKE_A_PATH = ("path", "file", "video")
+_LIKE_A_PATH = ("path", "file", "video")  # with the likeliest word first
 
 
-def _chosen_columns(text: str | Mapping[str, str] | None) -> dict[str, str]:
-    """`--columns`, as the table's heading for each of our names."""
-    pairs = (
-        text.items() if isinstance(text, Mapping) else (p.partition("=")[::2] for p in text.split(",")) if text else ()
-    )
-    chosen: dict[str, str] = {}
-    for ours, theirs in ((column_name(ours), column_name(theirs)) for ours, theirs in pairs):
-        if ours not in _COLUMNS or not theirs or chosen.setdefault(with_unit(ours, theirs), theirs) != theirs:
-            form = f"NAME=HEADING pairs such as path=video,label=text, with each NAME once, of {', '.join(_COLUMNS)}"
-            raise UsageError(f"--columns takes {form}; not {text!r}")
-    return chosen
+class _OpenTable(NamedTuple):
+    """This is a table of any format whose columns are known, and whose rows are still to be read."""
 
-
-def likely_path(columns: Collection[str]) -> str | None:
-    return next((name for word in _LIKE_A_PATH for name in columns if word in name), None)
-
-
-def renamed(row: Mapping[str, Any], columns: Mapping[str, str]) -> dict[str, Any]:
-    """`columns` gives the row's own name for each of ours. A column whose name is taken is kept as `table_<name>`."""
-    theirs = columns.values()
-    others = {f"table_{name}" if name in columns else name: cell for name, cell in row.items() if name not in theirs}
-    return others | {ours: row.get(name) for ours, name in columns.items()}
-
-
-def _open(location: str, needed: list[str]) -> tuple[list[str], Rows, str]:
-    """The table's columns, rows and delimiter."""
-    rows: Callable[[], Rows]
-    if location.lower().endswith(".parquet"):
-        rows, most = partial(_parquet_rows, location), 1
-    elif location.lower().endswith((".json", ".jsonl", ".ndjson")):
-        rows, most = partial(_json_rows, location, read_text(location)), None  # an object may leave out what it lacks
-    else:
-        sheet = Sheet(location, needed)
-        return sheet.columns, sheet, sheet.delimiter
-    columns = list(dict.fromkeys(name for _, row in islice(rows(), most) for name in row))
-    if columns and not set(needed) <= set(columns):
-        raise NoHeader(location, needed, columns)
-    return columns, rows(), ","
+    columns: list[str]
+    rows: NumberedRows
+    delimiter: str = ","
+    stray_cells: Sequence[str] = ()  # a workbook's cells outside the table, which are added as the rows are read
 
 
 def read_table(download: Download) -> Corpus:
-    location, chosen = download.source, _chosen_columns(download.options.columns)
+    """List the clips of the table that is SOURCE, with notes on any columns that the user may have meant to be read."""
+    location = download.source
+    headings = _parse_columns_option(download.options.columns)
     if download.entry.is_folder:
         raise UsageError(f"{location} is a folder; give the table itself as SOURCE")
+    all_headings = {"path": "path"} | headings
+    needed = list(dict.fromkeys(all_headings.values()))
     try:
-        columns, rows, delimiter = _open(location, list(dict.fromkeys({"path": "path", **chosen}.values())))
+        columns, rows, delimiter, stray_cells = _open_table(location, needed)
     except NoHeader as error:
-        example = shlex.quote(f"path={likely_path(error.found) or 'HEADING'},label=HEADING")
+        example = shlex.quote(f"path={likely_path_column(error.found) or 'HEADING'},label=HEADING")
         raise UsageError(f"{error}; say which is which, as in --columns {example}") from None
-    strays = rows.strays if isinstance(rows, Sheet) else []
-    if chosen:
-        columns = list(renamed(dict.fromkeys(columns), chosen))
-        rows = ((line, renamed(row, chosen)) for line, row in rows)
-    clips = list(table_records(location, rows, delimiter, columns, chosen))
-    notes = check_unread_times(location, columns, clips)
-    if strays:
-        notes.append(f"passed over {counted(len(strays), 'cell')} outside the table: {some(strays)}")
-    if "label" not in columns and (others := [name for name in columns if _LIKE_A_LABEL.search(name)]):
-        notes.append(f"the table has no label column; to use one of {some(others, 6)}, add --columns label=HEADING")
+    if headings:
+        columns = list(renamed(dict.fromkeys(columns), headings))
+        rows = ((line, renamed(row, headings)) for line, row in rows)
+    clips = list(table_records(location, rows, delimiter, columns, chosen=headings))
+
+    notes = check_unread_spans(location, columns, clips)
+    if stray_cells:
+        notes.append(f"passed over {counted(len(stray_cells), 'cell')} outside the table: {some(stray_cells)}")
+    like_labels = [column for column in columns if _LIKE_A_LABEL.search(column)]
+    if like_labels and "label" not in columns:
+        notes.append(
+            f"the table has no label column; to use one of {some(like_labels, 6)}, add --columns label=HEADING"
+        )
     return Corpus(download.root, clips, notes=notes)
 
 
-def _by_column(location: str, line: int, row: object) -> tuple[int, dict[str, Any]]:
-    if not isinstance(row, Mapping):
-        raise UsageError(f"{location}, line {line}: each line must be a JSON object")
-    named = {column_name(name): value for name, value in row.items()}
-    if len(named) < len(row):
-        raise UsageError(f"{location}, line {line}: two columns have the same name")
-    return line, named
+def _parse_columns_option(option: str | Mapping[str, str] | None) -> dict[str, str]:
+    """Return the table's heading for each standard column that `--columns` names, as in `path=video,label=text`."""
+    if not option:
+        return {}
+    pairs: list[tuple[str, str]] = []
+    if isinstance(option, Mapping):
+        pairs += option.items()
+    else:
+        for pair in option.split(","):
+            name, _, heading = pair.partition("=")
+            pairs.append((name, heading))
+
+    form = f"NAME=HEADING pairs such as path=video,label=text, with each NAME once, of {', '.join(_STANDARD_COLUMNS)}"
+    mistake = UsageError(f"--columns takes {form}; not {option!r}")
+    headings: dict[str, str] = {}
+    for given_name, given_heading in pairs:
+        name = column_name(given_name)
+        heading = column_name(given_heading)
+        if name not in _STANDARD_COLUMNS or not heading:
+            raise mistake
+        earlier_heading = headings.setdefault(with_unit(name, heading), heading)
+        if earlier_heading != heading:
+            raise mistake
+    return headings
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Python would keep the last of two values that have one name."""
-    values = dict(pairs)
-    if len(values) < len(pairs):
-        for name, value in pairs:
-            if value != values[name]:
-                raise ValueError(f"an object has two values for {name!r}")
-    return values
+def _open_table(location: str, needed: list[str]) -> _OpenTable:
+    """Open a table in the format that its extension shows. Raise NoHeader if it lacks a `needed` column."""
+    if location.lower().endswith(".parquet"):
+        first_row = islice(parquet_rows(location), 1)
+        return _OpenTable(_columns_of(first_row, location, needed), parquet_rows(location))
+    if location.lower().endswith((".json", ".jsonl", ".ndjson")):
+        content = read_text(location)
+        all_rows = json_rows(location, content)  # an object may leave out the columns for which it has no value
+        return _OpenTable(_columns_of(all_rows, location, needed), json_rows(location, content))
+    sheet = Sheet(location, needed)
+    return _OpenTable(sheet.columns, sheet, sheet.delimiter, sheet.stray_cells)
 
 
-_JSON_DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
+def _columns_of(rows: NumberedRows, location: str, needed: list[str]) -> list[str]:
+    """Return the columns that any of the rows has. Raise NoHeader if there are some, but not all the `needed` ones."""
+    columns = list(dict.fromkeys(column for _, row in rows for column in row))
+    if columns and not set(needed) <= set(columns):
+        raise NoHeader(location, needed, columns)
+    return columns
 
 
-def parse_json(text: str, where: str) -> Any:
-    try:
-        value = _JSON_DECODER.decode(text)
-        json.dumps(value, ensure_ascii=False).encode()  # JSON can spell half a character, and Parquet cannot
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{where}: not valid JSON ({error})") from error
-    return value
+def likely_path_column(columns: Collection[str]) -> str | None:
+    """Return the column whose name most suggests that it holds the paths of videos, if any does."""
+    return next((column for word in _LIKE_A_PATH for column in columns if word in column), None)
 
 
-def _json_rows(location: str, content: str) -> Rows:
-    """In a list, the objects are numbered as if each had a line."""
-    if location.lower().endswith(".json") and not re.match(r"\s*\{.*\}\s*\n\s*\{", content):  # pandas names lines so
-        objects = parse_json(content, location)
-        if not isinstance(objects, list) or not all(isinstance(each, dict) for each in objects):
-            raise UsageError(f"{location} must be a JSON list with an object for each clip")
-        yield from (_by_column(location, number, row) for number, row in enumerate(objects, start=1))
-        return
-    for line, text in enumerate(io.StringIO(content, newline=None), start=1):
-        if text.strip():
-            yield _by_column(location, line, parse_json(text, f"{location}, line {line}"))
+def renamed(row: Mapping[str, Any], headings: Mapping[str, str]) -> dict[str, Any]:
+    """Return a row with some columns under their standard names. `headings` gives the row's own name for each.
 
-
-def json_rows(location: str) -> Rows:
-    return _json_rows(location, read_text(location))
-
-
-def _as_written(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Widen 32-bit floats by way of their digits, or a start of 0.2 would be 0.200000003 and miss that frame."""
-    for at, field in enumerate(batch.schema):
-        if pa.types.is_float32(field.type):
-            batch = batch.set_column(at, field.name, batch.column(at).cast(pa.string()).cast(pa.float64()))
-    return batch
-
-
-def _parquet_rows(location: str) -> Rows:
-    try:
-        with storage.open_file(location) as file:
-            rows = (row for batch in pq.ParquetFile(file).iter_batches() for row in _as_written(batch).to_pylist())
-            for line, row in enumerate(rows, start=1):
-                yield _by_column(location, line, row)
-    except pa.ArrowException as error:
-        raise UsageError(f"{location} cannot be read as Parquet: {error}") from error
-
-
-def _is_empty(cell: object) -> bool:
-    return cell is None or cell == "" or (isinstance(cell, float) and math.isnan(cell))
+    If another of the row's columns had such a standard name, it is kept as `table_<name>`.
+    """
+    cells = {}
+    renamed_columns = headings.values()
+    for column, cell in row.items():
+        if column not in renamed_columns:
+            cells[f"table_{column}" if column in headings else column] = cell
+    for name, heading in headings.items():
+        cells[name] = row.get(heading)
+    return cells
 
 
 def media_path(text: str) -> str:
-    if text.startswith("file://"):
+    """Return a table's path in its normal form, which is a path with forward slashes or the URL of an object store."""
+    if text.startswith("file://") or not storage.is_local(text):
         return storage.locate(text)
-    return posixpath.normpath(text.replace("\\", "/")) if storage.is_local(text) else storage.locate(text)
+    return posixpath.normpath(text.replace("\\", "/"))
 
 
 def table_records(
     location: str,
-    rows: Rows,
+    rows: NumberedRows,
     delimiter: str = ",",
     columns: Collection[str] = ("start", "end", *CORNERS),
     chosen: Collection[str] = (),
 ) -> Iterator[ClipRecord]:
-    """Records from rows that have a table's columns. A corpus's reader renames its own columns to these.
+    """Yield a record for each row that is not empty. The standard columns are taken out of the rows as they are read.
 
-    Spans are looked for only among `columns`, so that a corpus's own `start_time` stays in `extra`.
+    The reader of a published corpus first renames its own columns to the standard ones. Spans and boxes are looked for
+    only among `columns`, so that such a corpus's own `start_time` stays in `extra`. The `chosen` columns are those
+    that the user has named with `--columns`, and the `delimiter` hints at the table's decimal mark.
     """
-    spans, has_box = SpanReader(location, columns, delimiter, chosen), set(CORNERS) <= set(columns)
+    spans = SpanReader(location, columns, delimiter, chosen)
+    has_boxes = set(CORNERS) <= set(columns)
     # A million rows repeat few paths, labels and signers.
-    path_of, name_of = cache(media_path), cache(as_name)
+    cached_media_path = cache(media_path)
+    cached_as_name = cache(as_name)
     for line, row in rows:
         try:
-            if not (path := cell_text(row.pop("path", None), "path")):
-                if all(map(_is_empty, row.values())):
+            path = cell_text(row.pop("path", None), "path")
+            if not path:
+                if all(map(is_empty, row.values())):
                     continue
                 raise ValueError("the path is empty")
-            path = path_of(path)
-            start, end = spans.take(row, line)
-            box = signer_box(row) if has_box else None
+            path = cached_media_path(path)
+            start, end = spans.pop_span(row, line)
+            box = signer_box(row) if has_boxes else None
             clip_id = cell_text(row.pop("id", None), "id") or span_id(path, start, end)
-            split = name_of(cell_text(row.pop("split", None), "split"))
-            label = name_of(cell_text(row.pop("label", None), "label"))
-            signer = name_of(cell_text(row.pop("signer", None), "signer"))
+            split = cached_as_name(cell_text(row.pop("split", None), "split"))
+            label = cached_as_name(cell_text(row.pop("label", None), "label"))
+            signer = cached_as_name(cell_text(row.pop("signer", None), "signer"))
         except (ValueError, UsageError) as error:
             raise UsageError(f"{location}, line {line}: {error}") from error
         yield ClipRecord(
@@ -224,9 +188,9 @@ def table_records(
             line=line,
             box=box,
         )
-    spans.check()
+    spans.check_unambiguous()
 
 
-def records_in(tables: Iterable[str], rows_of: Callable[[str], Rows]) -> list[ClipRecord]:
-    """Of a corpus that has several tables."""
+def records_in(tables: Iterable[str], rows_of: Callable[[str], NumberedRows]) -> list[ClipRecord]:
+    """Return the records of a corpus that has several tables. `rows_of` gives a table's rows with standard columns."""
     return [clip for table in tables for clip in table_records(table, rows_of(table))]

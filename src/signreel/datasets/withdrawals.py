@@ -1,29 +1,31 @@
-"""Keeps what `signreel remove` took out of a set from coming back through its SOURCE."""
+"""Keep what `signreel remove` took out of a set from coming back through the set's SOURCE."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from signreel.datasets.record import ClipRecord, printable
-from signreel.datasets.recordings import with_excerpts
+from signreel.datasets.recordings import size_of_recording, with_excerpts
 from signreel.sets.excerpts import ROUNDING_SECONDS, Timeline
 from signreel.sets.removals import Removals
 from signreel.wording import counted
 
-_MOST_LOST_SECONDS = 0.1  # of a clip's own span: annotations are no more exact, and with less its label might not fit
+# A clip may lose this much of its own span and stay. Annotations are no more exact, but a larger loss could cut a sign.
+_MOST_LOST_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Admission:
-    """The clips of a SOURCE, sorted by what removals allow of them."""
+    """An admission sorts the clips of a SOURCE into those that removals allow and those that must stay out."""
 
-    removals: Removals  # with any copies of their recordings that SOURCE turned out to have
+    removals: Removals  # the removals, with any copies of their recordings that SOURCE turned out to have
     allowed: list[ClipRecord]
-    named: list[str]  # the ids of the clips that were removed themselves
-    overlapping: list[str]  # and of those that stay out for the removed frames in them
+    named: list[str]  # the ids of the clips that were removed themselves, by their id or their signer
+    overlapping: list[str]  # the ids of the clips that stay out because they show removed frames
     shortened: int  # how many of the allowed clips were cut short of removed frames
 
     @property
     def notes(self) -> list[str]:
+        """These lines of the summary say how many clips were kept out, and how many were shortened."""
         notes = []
         if left_out := len(self.named) + len(self.overlapping):
             notes.append(f"signreel remove keeps out {counted(left_out, 'clip')}")
@@ -32,53 +34,66 @@ class Admission:
         return notes
 
 
-def _short_of_removed(clip: ClipRecord, removals: Removals) -> ClipRecord | None:
-    """Return the clip without its removed frames, or None if that would take more than its padding and its edges."""
-    excerpt = clip.excerpt
-    own_span = excerpt.between(max((clip.start or 0) + clip.pad, 0), excerpt.stop - clip.pad)
-    gaps = Timeline(removals.removed_parts(clip)).gaps_in(excerpt)
-    if (best := max(gaps, key=own_span.shared_seconds, default=None)) is None:
-        return None
-    lost_seconds = own_span.seconds - own_span.shared_seconds(best)
-    if lost_seconds > min(_MOST_LOST_SECONDS + ROUNDING_SECONDS, own_span.seconds / 2):
-        return None
-    start = clip.start if best.start == excerpt.start else best.start
-    shortened = replace(clip, start=start, end=best.end, excerpt=best)
-    return None if removals.covers(shortened) else shortened
-
-
 def apply_removals(root: str, clips: Sequence[ClipRecord], removals: Removals, held: Collection[str] = ()) -> Admission:
-    """Sort `clips` by what `removals` allow. `held` are recordings that the set knows to be no copies of others."""
+    """Sort `clips` by what `removals` allow. The `held` recordings are in the set, and so are no copies of others."""
     if not removals:
-        return Admission(removals, list(clips), [], [], 0)
-    identified = _identified(root, clips, removals)
+        return Admission(removals, allowed=list(clips), named=[], overlapping=[], shortened=0)
     # A row of a set comes with its excerpt. Its path says nothing of its recording, and its frames are already cut.
-    files = [clip for clip, given in zip(identified, clips, strict=True) if not given.excerpt.recording]
-    recordings = [(printable(clip.path), clip.excerpt.recording) for clip in files]
-    removals = removals.with_copies(root, (pair for pair in recordings if pair[1] not in held))
-    removals = removals.with_paths(root, recordings)
-    allowed, named, overlapping = [], [], []
+    are_files = [not clip.excerpt.recording for clip in clips]
+    clips = _identified(root, clips, removals)
+    files = [clip for clip, is_file in zip(clips, are_files, strict=True) if is_file]
+    removals = _with_files(removals, root, files, held)
+
+    allowed = []
+    named = []
+    overlapping = []
     shortened = 0
-    for clip, given in zip(identified, clips, strict=True):
+    for clip, is_file in zip(clips, are_files, strict=True):
         if removals.names(clip):
             named.append(clip.id)
         elif not removals.removed_parts(clip):
             allowed.append(clip)
-        elif not given.excerpt.recording and (shorter := _short_of_removed(clip, removals)):
-            allowed.append(shorter)
-            shortened += 1
         else:
-            overlapping.append(clip.id)
+            shorter = _cut_short(clip, removals) if is_file else None
+            if shorter:
+                allowed.append(shorter)
+                shortened += 1
+            else:
+                overlapping.append(clip.id)
     return Admission(removals, allowed, named, overlapping, shortened)
 
 
 def _identified(root: str, clips: Sequence[ClipRecord], removals: Removals) -> Sequence[ClipRecord]:
     """Give an excerpt to each clip that could show removed footage. The files of the others are not opened."""
-    sizes = {recording.partition("-")[0] for recording in removals.recordings}
-    if not sizes:
+    removed_sizes = {size_of_recording(recording) for recording in removals.recordings}
+    if not removed_sizes:
         return clips
 
-    def is_wanted(path: str, size: str) -> bool:
-        return size in sizes or removals.recording_once_at(root, printable(path)) is not None
+    def could_be_removed(path: str, size: str) -> bool:
+        return size in removed_sizes or removals.recording_once_at(root, printable(path)) is not None
 
-    return with_excerpts(root, clips, is_wanted)
+    return with_excerpts(root, clips, could_be_removed)
+
+
+def _with_files(removals: Removals, root: str, files: Sequence[ClipRecord], held: Collection[str]) -> Removals:
+    """Add to `removals` which of the `files` are new copies of removed recordings, and where all such files lie."""
+    recordings = [(printable(file.path), file.excerpt.recording) for file in files]
+    possible_copies = ((path, recording) for path, recording in recordings if recording not in held)
+    return removals.with_copies(root, possible_copies).with_paths(root, recordings)
+
+
+def _cut_short(clip: ClipRecord, removals: Removals) -> ClipRecord | None:
+    """Return the clip without its removed frames, or None if that would take more than its padding and its edges."""
+    excerpt = clip.excerpt
+    unpadded_start = max((clip.start or 0) + clip.pad, 0)
+    unpadded = excerpt.between(unpadded_start, excerpt.stop - clip.pad)
+    allowed_parts = Timeline(removals.removed_parts(clip)).gaps_in(excerpt)
+    if not allowed_parts:
+        return None
+    best_part = max(allowed_parts, key=unpadded.shared_seconds)
+    lost_seconds = unpadded.seconds - unpadded.shared_seconds(best_part)
+    if lost_seconds > min(_MOST_LOST_SECONDS + ROUNDING_SECONDS, unpadded.seconds / 2):
+        return None
+    start = clip.start if best_part.start == excerpt.start else best_part.start
+    shorter = replace(clip, start=start, end=best_part.end, excerpt=best_part)
+    return None if removals.covers(shorter) else shorter

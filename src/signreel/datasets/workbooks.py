@@ -1,203 +1,228 @@
-"""An Excel workbook's cells, as the text that a table would hold."""
+"""Read the cells of an Excel workbook as the text that a CSV table would hold.
+
+The library calamine reads the values. `worksheet_xml.py` supplies what it does not tell: which cells are merged, and
+which formulas have never been computed. A row's number is called its line, as in a text file.
+"""
 
 import io
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from datetime import datetime, time, timedelta
-from itertools import chain, dropwhile, repeat, takewhile
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 from xml.etree import ElementTree
 from xml.parsers import expat
 
 from signreel import storage
-from signreel.datasets.worksheet_xml import Merge, Survey, cell_name, closed_up, read_contents, with_files
+from signreel.datasets.cells import TimeCell
+from signreel.datasets.delimited import NumberedCells
+from signreel.datasets.worksheet_xml import MergedRange, Survey, cell_name, read_contents, with_files, without_gaps
 from signreel.errors import UsageError
 from signreel.wording import byte_size
 
-MAX_WORKBOOK_BYTES = 500 * 10**6  # unpacked
-OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
+_MOST_UNPACKED_BYTES = 500 * 10**6
+_READ_EXTENSIONS = (".xlsx", ".xlsm")
+_REFUSED_EXTENSIONS = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
 
-# The rectangle that calamine holds, at 32 bytes a cell, may be this much larger than the cells that are in it.
-_SPARE_CELLS = 200_000
-_MOST_SPARE_CELLS = 5 * 10**6
+# calamine holds a sheet as a full rectangle, at 32 bytes a cell. Any of its cells beyond so many for each filled one
+# are spare. With a good many spare cells, the empty rows and columns are taken out first; too many more are an error.
 _CELLS_FOR_EACH_FILLED = 20
+_MOST_SPARE_CELLS_WITH_GAPS = 200_000
+_MOST_SPARE_CELLS = 5 * 10**6
 
-_OLE_SIGNATURE = bytes.fromhex("d0cf11e0")  # Office keeps an encrypted workbook in its old container
+_OLE_SIGNATURE = bytes.fromhex("d0cf11e0")  # Office keeps an encrypted workbook in this old container
 _XML_FAULTS = (expat.ExpatError, ElementTree.ParseError, LookupError, OverflowError, ValueError)
 _ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 
 
-class TimeCell(str):
-    """From a cell that Excel holds as a time, whatever was typed into it."""
-
-
-class _Uncomputed(str):
-    """Stands for a formula whose result is not in the file."""
-
-
-class Row(NamedTuple):
-    line: int
-    cells: dict[int, str]  # by column, those that are not empty; a merged range's value is in its left column
-    merges: list[Merge]  # the ranges with a value that cross this row
-
-
 def is_workbook(location: str) -> bool:
-    return location.lower().endswith((".xlsx", ".xlsm", *OTHER_WORKBOOKS))
+    """Say whether a file is named as a workbook of any kind, including the kinds that are not read."""
+    return location.lower().endswith(_READ_EXTENSIONS + _REFUSED_EXTENSIONS)
 
 
-def check_kind(location: str) -> None:
-    """Refuse the kinds of workbook in which merged cells and uncomputed formulas would go unseen."""
-    if location.lower().endswith(OTHER_WORKBOOKS):
+def refuse_other_workbooks(location: str) -> None:
+    """Raise UsageError for the kinds of workbook in which merged cells and uncomputed formulas would go unseen."""
+    if location.lower().endswith(_REFUSED_EXTENSIONS):
         raise UsageError(f"{location} is a kind of workbook that is not read; save it as .xlsx, or as CSV in UTF-8")
 
 
-def _text(cell: object) -> str:
-    match cell:
-        case str():
-            return cell.strip()
-        case bool():
-            return str(cell).upper()
-        case float():
-            return f"{cell:.15g}"  # as many digits as Excel keeps
-        case time():
-            return _text(datetime.combine(datetime.min, cell) - datetime.min)
-        case timedelta() if cell >= timedelta():
-            minutes, milliseconds = divmod(round(cell.total_seconds() * 1000), 60_000)
-            return TimeCell(f"{minutes // 60}:{minutes % 60:02}:{milliseconds / 1000:06.3f}".removesuffix(".000"))
-    return str(getattr(cell, "value", cell)).strip()  # an error's value is what Excel shows, such as #N/A
+class _UncomputedCell(str):
+    """This text stands for a formula whose result is not in the file."""
+
+
+class WorksheetRow(NamedTuple):
+    """This is one row of a worksheet, with its cells as text."""
+
+    line: int
+    cells: dict[int, str]  # by column, the cells that are not empty; a merged range's value is in its left column
+    merged_ranges: list[MergedRange]  # the ranges that cross this row and have a value
 
 
 class _Grid(NamedTuple):
-    """The true number of each row and column of what calamine is given."""
+    """A grid gives the true number of each row and each column of the rectangle that calamine reads."""
 
     rows: Sequence[int]
     columns: Sequence[int]
+    omits_gaps: bool  # whether the empty rows and columns must be taken out of the XML to give that rectangle
 
     def spare_cells(self, survey: Survey) -> int:
+        """Count the rectangle's cells beyond those that the sheet's filled cells justify."""
         return len(self.rows) * len(self.columns) - _CELLS_FOR_EACH_FILLED * survey.num_cells
 
 
 class Worksheet:
+    """A worksheet gives the rows of one sheet of a workbook, and the table that starts at any of them."""
+
     def __init__(self, location: str, values: Any, survey: Survey, grid: _Grid, *, may_hold_zeros: bool) -> None:
-        """`values` is calamine's sheet. It `may_hold_zeros` in place of its formulas' results, as XlsxWriter's do."""
+        """Wrap calamine's sheet of `values`. It `may_hold_zeros` in place of formulas' results, as XlsxWriter's do."""
         self.name: str = values.name
-        self.strays: list[str] = []  # the cells that `table` has passed over
-        self._location, self._values, self._survey, self._grid = location, values, survey, grid
-        results = (cells.get(at, "0") for line, cells in self._stored() for at in survey.formulas.get(line, ()))
-        has_only_zeros = may_hold_zeros and bool(survey.formulas) and all(result == "0" for result in results)
-        self._no_result = ("", "0") if has_only_zeros else ("",)
+        self.stray_cells: list[str] = []  # the names of the cells that `table` has passed over
+        self._location = location
+        self._values = values
+        self._survey = survey
+        self._grid = grid
+        zeros_are_placeholders = may_hold_zeros and survey.formulas and self._formulas_are_all_zero()
+        self._uncomputed_results = ("", "0") if zeros_are_placeholders else ("",)
 
-    def _stored(self) -> Iterator[tuple[int, dict[int, str]]]:
-        # calamine gives the empty rows at the top, but not the empty columns at the left.
-        stored = self._values.iter_rows(preserve_errors=True) if self._values.height else ()
-        columns = self._grid.columns[self._values.start[1] :] if self._values.height else ()
-        for line, cells in zip(self._grid.rows, chain(stored, repeat(())), strict=False):
-            yield line, {column: text for column, text in zip(columns, map(_text, cells), strict=False) if text}
-
-    def rows(self) -> Iterator[Row]:
-        """Yield the rows that have a cell of their own."""
-        waiting = sorted(self._survey.merges, reverse=True)
-        merged: dict[Merge, str] = {}
-        for line, cells in self._stored():
+    def rows(self) -> Iterator[WorksheetRow]:
+        """Yield the rows that have a cell of their own, each with the values of the merged ranges that cross it."""
+        coming_ranges = sorted(self._survey.merged_ranges, reverse=True)  # the topmost is last
+        open_ranges: dict[MergedRange, str] = {}  # each with its value
+        for line, cells in self._stored_rows():
             for column in self._survey.formulas.get(line, ()):
-                if cells.get(column, "") in self._no_result:
-                    cells[column] = _Uncomputed("=")
+                if cells.get(column, "") in self._uncomputed_results:
+                    cells[column] = _UncomputedCell("=")
             if not cells:
                 continue
-            merged = {merge: text for merge, text in merged.items() if merge.bottom >= line}
-            while waiting and waiting[-1].top <= line:
-                merge = waiting.pop()
-                if merge.top == line and merge.left in cells:
-                    merged[merge] = cells[merge.left]
-            cells.update((merge.left, text) for merge, text in merged.items())
-            yield Row(line, cells, list(merged))
+            open_ranges = {merged: text for merged, text in open_ranges.items() if merged.bottom >= line}
+            while coming_ranges and coming_ranges[-1].top <= line:
+                merged = coming_ranges.pop()
+                if merged.top == line and merged.left in cells:
+                    open_ranges[merged] = cells[merged.left]
+            for merged, text in open_ranges.items():
+                cells[merged.left] = text
+            yield WorksheetRow(line, cells, list(open_ranges))
 
-    def header(self, first: Row, key_columns: Collection[int]) -> Row:
-        """Return the header that starts in the row `first`, as one row.
+    def header(self, first_row: WorksheetRow, key_columns: Collection[int]) -> WorksheetRow:
+        """Return the header that starts in `first_row` as one row, which has the line of the header's last row.
 
         It reaches as far down as its `key_columns` are merged, and a lower heading takes the place of a higher one.
         """
-        bottom = max((merge.bottom for merge in first.merges if merge.left in key_columns), default=first.line)
+        bottoms = [merged.bottom for merged in first_row.merged_ranges if merged.left in key_columns]
+        last_line = max(bottoms, default=first_row.line)
         headings = {}
-        for row in takewhile(lambda row: row.line <= bottom, self.rows()):
-            if row.line >= first.line:
+        for row in self.rows():
+            if row.line > last_line:
+                break
+            if row.line >= first_row.line:
                 headings.update(row.cells)
-        self._check_computed(first.line, headings)
-        return Row(bottom, dict(sorted(headings.items())), [])
+        self._check_computed(first_row.line, headings)
+        return WorksheetRow(last_line, dict(sorted(headings.items())), merged_ranges=[])
 
-    def table(self, first_line: int, columns: Collection[int]) -> Iterator[tuple[int, list[str]]]:
+    def table(self, first_line: int, columns: Collection[int]) -> NumberedCells:
         """From `first_line` on, yield each row's line and its cells in `columns`, which are those with a heading."""
-        named = dict.fromkeys(columns, "")
-        first, last = min(columns), max(columns)
-        for line, cells, merges in dropwhile(lambda row: row.line < first_line, self.rows()):
-            if first < last and any(merge.left <= first and last <= merge.right for merge in merges):
-                continue  # a caption across the whole table
-            inside = named | {column: text for column, text in cells.items() if column in named}
-            for merge in merges:
-                if merge.left < merge.right:
-                    inside.update((at, cells[merge.left]) for at in columns if merge.left <= at <= merge.right)
-            from_above = {merge.left for merge in merges if merge.top < line}
-            has_values = any(column in cells and column not in from_above for column in columns)
-            for column in sorted(cells.keys() - named.keys()):
-                if has_values and column - 1 in named:
-                    cause = f"the cell {cell_name(line, column)} has no column name; give it one, or clear the cell"
-                    raise UsageError(f"{self._location}, line {line}: {cause}")
-                if column != first - 1:  # that is the index which pandas writes
-                    self.strays.append(cell_name(line, column))
-            if has_values:
-                self._check_computed(line, inside)
-                yield line, list(inside.values())
+        for row in self.rows():
+            if row.line < first_line or _is_caption(row, columns):
+                continue
+            merged_from_above = {merged.left for merged in row.merged_ranges if merged.top < row.line}
+            has_own_values = any(column in row.cells and column not in merged_from_above for column in columns)
+            self._note_stray_cells(row, columns, is_table_row=has_own_values)
+            if has_own_values:
+                cells = _cells_in(row, columns)
+                self._check_computed(row.line, cells)
+                yield row.line, list(cells.values())
+
+    def _note_stray_cells(self, row: WorksheetRow, columns: Collection[int], *, is_table_row: bool) -> None:
+        """Add a row's cells outside `columns` to `stray_cells`.
+
+        Raise UsageError for a cell just to the right of a table row's cells, since its heading may be missing.
+        """
+        for column in sorted(row.cells.keys() - columns):
+            name = cell_name(row.line, column)
+            if is_table_row and column - 1 in columns:
+                cause = f"the cell {name} has no column name; give it one, or clear the cell"
+                raise UsageError(f"{self._location}, line {row.line}: {cause}")
+            is_pandas_index = column == min(columns) - 1
+            if not is_pandas_index:
+                self.stray_cells.append(name)
 
     def _check_computed(self, line: int, cells: Mapping[int, str]) -> None:
+        """Raise UsageError if any of a row's cells is a formula whose result is not in the file."""
         for column, text in cells.items():
-            if isinstance(text, _Uncomputed):
+            if isinstance(text, _UncomputedCell):
                 raise UsageError(
                     f"{self._location}, line {line}: the formula in {cell_name(line, column)} has never been computed; "
                     "open the workbook in a spreadsheet program and save it"
                 )
 
+    def _formulas_are_all_zero(self) -> bool:
+        """Say whether every formula has 0 or nothing as its stored result."""
+        for line, cells in self._stored_rows():
+            if any(cells.get(column, "0") != "0" for column in self._survey.formulas.get(line, ())):
+                return False
+        return True
 
-def _grid(location: str, name: str, survey: Survey) -> tuple[_Grid, bool]:
-    """Return the rows and columns to read, and whether the empty ones must be taken out from between them."""
-    whole = _Grid(range(1, max(survey.rows) + 1), range(1, max(survey.columns) + 1))
-    is_closed_up = whole.spare_cells(survey) > _SPARE_CELLS and survey.names_every_cell
-    grid = _Grid(sorted(survey.rows), sorted(survey.columns)) if is_closed_up else whole
-    if grid.spare_cells(survey) > _MOST_SPARE_CELLS:
-        corner = cell_name(grid.rows[-1], grid.columns[-1])
-        raise UsageError(f"{location}: the sheet {name!r} has cells scattered as far as {corner}; clear the stray ones")
-    return grid, is_closed_up
+    def _stored_rows(self) -> Iterator[tuple[int, dict[int, str]]]:
+        """Yield the line of each row of the grid, and by column the text of the values that the file stores for it."""
+        stored_rows = ()
+        columns: Sequence[int] = ()
+        if self._values.height:
+            # calamine gives the empty rows at the top, but not the empty columns at the left.
+            stored_rows = self._values.iter_rows(preserve_errors=True)
+            _, first_column = self._values.start
+            columns = self._grid.columns[first_column:]
+        # It also leaves out the rows at the bottom that hold nothing but uncomputed formulas.
+        for line, values in zip(self._grid.rows, chain(stored_rows, repeat(())), strict=False):
+            texts = zip(columns, map(_as_text, values), strict=False)
+            yield line, {column: text for column, text in texts if text}
 
 
-def _worksheets(location: str, content: bytes) -> list[Worksheet]:
-    from python_calamine import CalamineWorkbook
+def _is_caption(row: WorksheetRow, columns: Collection[int]) -> bool:
+    """Say whether a row is merged across all the `columns` of a table that has more than one."""
+    if len(columns) < 2:
+        return False
+    return any(merged.left <= min(columns) and max(columns) <= merged.right for merged in row.merged_ranges)
 
-    archive = zipfile.ZipFile(io.BytesIO(content))
-    if sum(member.file_size for member in archive.infolist()) > MAX_WORKBOOK_BYTES:
-        raise UsageError(f"{location} unpacks to over {byte_size(MAX_WORKBOOK_BYTES)}; save it as CSV")
-    contents = read_contents(archive)
-    surveyed: dict[str, tuple[Survey, _Grid]] = {}
-    rewritten: dict[str, bytes] = {}
-    for name, file in contents.sheets.items():
-        survey = Survey(archive.open(file))
-        if survey.num_cells:
-            grid, is_closed_up = _grid(location, name, survey)
-            surveyed[name] = survey, grid
-            if is_closed_up:
-                rewritten[file] = closed_up(archive.read(file), grid.rows, grid.columns)
-    book = CalamineWorkbook.from_filelike(io.BytesIO(with_files(archive, rewritten) if rewritten else content))
-    worksheets = []
-    for name, (survey, grid) in surveyed.items():
-        values = book.get_sheet_by_name(name, load_merged_cells=False)
-        worksheets.append(Worksheet(location, values, survey, grid, may_hold_zeros=contents.asks_to_be_computed))
-    return worksheets
+
+def _cells_in(row: WorksheetRow, columns: Collection[int]) -> dict[int, str]:
+    """Return the text of a row in each of the `columns`. Every cell of a merged range has that range's value."""
+    cells = {column: row.cells.get(column, "") for column in columns}
+    for merged in row.merged_ranges:
+        if merged.left < merged.right:
+            covered = (column for column in columns if merged.left <= column <= merged.right)
+            cells.update(dict.fromkeys(covered, row.cells[merged.left]))
+    return cells
+
+
+def _as_text(value: object) -> str:
+    """Return one of calamine's values as the text that Excel would save for it."""
+    match value:
+        case str():
+            return value.strip()
+        case bool():
+            return str(value).upper()
+        case float():
+            return f"{value:.15g}"  # Excel keeps 15 digits
+        case time():
+            return _time_cell(datetime.combine(datetime.min, value) - datetime.min)
+        case timedelta() if value >= timedelta():
+            return _time_cell(value)
+    return str(getattr(value, "value", value)).strip()  # an error's `value` is what Excel shows, such as #N/A
+
+
+def _time_cell(duration: timedelta) -> TimeCell:
+    """Return a duration as `h:mm:ss`, followed by its milliseconds if it has any."""
+    minutes, milliseconds = divmod(round(duration.total_seconds() * 1000), 60_000)
+    hours, minutes = divmod(minutes, 60)
+    return TimeCell(f"{hours}:{minutes:02}:{milliseconds / 1000:06.3f}".removesuffix(".000"))
 
 
 def read_workbook(location: str) -> list[Worksheet]:
-    """Return the sheets that are neither hidden nor empty."""
+    """Return the sheets of a workbook that are neither hidden nor empty. Raise UsageError if it cannot be read."""
     from python_calamine import CalamineError
 
-    check_kind(location)
+    refuse_other_workbooks(location)
     content = storage.read_bytes(location)
     if content.startswith(_OLE_SIGNATURE):
         raise UsageError(f"{location} is locked by a password, or is an .xls file renamed; save it as a plain .xlsx")
@@ -207,3 +232,47 @@ def read_workbook(location: str) -> list[Worksheet]:
         raise
     except (CalamineError, *_XML_FAULTS, *_ZIP_FAULTS) as error:
         raise UsageError(f"{location} is damaged or not a workbook ({error})") from error
+
+
+def _worksheets(location: str, content: bytes) -> list[Worksheet]:
+    """Survey the visible sheets in a workbook's `content`, and have calamine read those that are not empty."""
+    from python_calamine import CalamineWorkbook
+
+    archive = zipfile.ZipFile(io.BytesIO(content))
+    if sum(member.file_size for member in archive.infolist()) > _MOST_UNPACKED_BYTES:
+        raise UsageError(f"{location} unpacks to over {byte_size(_MOST_UNPACKED_BYTES)}; save it as CSV")
+    contents = read_contents(archive)
+    surveyed_sheets = []
+    rewritten_files = {}
+    for name, file in contents.sheet_files.items():
+        survey = Survey(archive.open(file))
+        if not survey.num_cells:
+            continue
+        grid = _grid(location, name, survey)
+        surveyed_sheets.append((name, survey, grid))
+        if grid.omits_gaps:
+            rewritten_files[file] = without_gaps(archive.read(file), grid.rows, grid.columns)
+    if rewritten_files:
+        content = with_files(archive, rewritten_files)
+
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    worksheets = []
+    for name, survey, grid in surveyed_sheets:
+        values = workbook.get_sheet_by_name(name, load_merged_cells=False)
+        worksheets.append(Worksheet(location, values, survey, grid, may_hold_zeros=contents.asks_to_be_computed))
+    return worksheets
+
+
+def _grid(location: str, sheet_name: str, survey: Survey) -> _Grid:
+    """Choose the rows and columns that calamine is to read. Raise UsageError if they would take too much memory."""
+    all_rows = range(1, max(survey.filled_rows) + 1)
+    all_columns = range(1, max(survey.filled_columns) + 1)
+    grid = _Grid(all_rows, all_columns, omits_gaps=False)
+    if grid.spare_cells(survey) > _MOST_SPARE_CELLS_WITH_GAPS and survey.names_every_cell:
+        grid = _Grid(sorted(survey.filled_rows), sorted(survey.filled_columns), omits_gaps=True)
+    if grid.spare_cells(survey) > _MOST_SPARE_CELLS:
+        corner = cell_name(grid.rows[-1], grid.columns[-1])
+        raise UsageError(
+            f"{location}: the sheet {sheet_name!r} has cells scattered as far as {corner}; clear the stray ones"
+        )
+    return grid

@@ -1,7 +1,7 @@
-"""What must be known of an .xlsx file before calamine reads its values: where its cells lie, and which are formulas.
+"""Learn from the XML of an .xlsx file where its cells lie and which are formulas, before calamine reads their values.
 
-calamine holds a sheet as one full rectangle, and reads a formula that was never computed as an empty cell. Rows and
-columns count from 1 here, as they do in Excel.
+This is needed because calamine holds a sheet as one full rectangle, however empty, and reads a formula that was never
+computed as an empty cell. Rows and columns count from 1 here, as they do in Excel.
 """
 
 import io
@@ -17,37 +17,38 @@ from typing import IO, NamedTuple
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-_PLACE = re.compile(rb"""(<(?:\w+:)?(?:c|row)\s(?:[^>]*?\s)?r=["'])([A-Z]*)(\d+)""")
-_DIMENSION = re.compile(rb"<(?:\w+:)?dimension\s[^>]*/>")
+# This matches a cell's tag up to its name, as in `<c r="B7`, or a row's up to its number, as in `<row r="7`.
+_TAG_WITH_POSITION = re.compile(
+    rb"""(?P<tag><(?:\w+:)?(?:c|row)\s(?:[^>]*?\s)?r=["'])(?P<letters>[A-Z]*)(?P<row>\d+)"""
+)
+_DIMENSION_TAG = re.compile(rb"<(?:\w+:)?dimension\s[^>]*/>")
+
+
+def cell_name(row: int, column: int) -> str:
+    """Return the name that Excel gives a cell, such as `AB7` for row 7 and column 28."""
+    letters = ""
+    while column:
+        column, letter = divmod(column - 1, len(ascii_uppercase))
+        letters = ascii_uppercase[letter] + letters
+    return f"{letters}{row}"
 
 
 @cache
 def _column_number(letters: str) -> int:
     number = 0
     for letter in letters:
-        number = 26 * number + ascii_uppercase.index(letter) + 1
+        number = len(ascii_uppercase) * number + ascii_uppercase.index(letter) + 1
     return number
 
 
-def _column_letters(number: int) -> str:
-    letters = ""
-    while number:
-        number, place = divmod(number - 1, 26)
-        letters = ascii_uppercase[place] + letters
-    return letters
-
-
-def cell_name(row: int, column: int) -> str:
-    return f"{_column_letters(column)}{row}"
-
-
 def _position(name: str) -> tuple[int, int]:
+    """Return the row and the column of the cell with a name such as `AB7`."""
     letters = name.rstrip(digits)
     return int(name[len(letters) :]), _column_number(letters)
 
 
-class Merge(NamedTuple):
-    """A range of merged cells, with both ends included."""
+class MergedRange(NamedTuple):
+    """A range of merged cells includes the rows and the columns at both of its ends."""
 
     top: int
     left: int
@@ -56,80 +57,94 @@ class Merge(NamedTuple):
 
 
 class Survey:
-    """One pass over a sheet's XML, which keeps none of its values."""
+    """A survey says where the cells of one sheet lie. It takes one pass over the sheet's XML, and keeps no values."""
 
     def __init__(self, xml: IO[bytes]) -> None:
-        self.rows, self.columns = set[int](), set[int]()  # those that hold anything
-        self.num_cells = 0
-        self.merges: list[Merge] = []
-        self.formulas = defaultdict[int, set[int]](set)  # by row, the columns of those with no text as their result
-        self.names_every_cell = True
-        self._row = self._column = 0
-        self._gives_text = False
+        self.filled_rows = set[int]()
+        self.filled_columns = set[int]()
+        self.num_cells = 0  # a formula and its stored result count as one cell each
+        self.merged_ranges: list[MergedRange] = []
+        self.formulas = defaultdict[int, set[int]](set)  # by row, the columns of formulas with no text as their result
+        self.names_every_cell = True  # a cell with no name simply follows the one before it
+        self._row = 0
+        self._column = 0
+        self._cell_has_text_result = False
         self._is_past_cells = False
         parser = expat.ParserCreate()
-        parser.StartElementHandler = self._start
+        parser.StartElementHandler = self._start_element
         parser.ParseFile(xml)
 
-    def _start(self, name: str, attributes: dict[str, str]) -> None:
-        match name.rpartition(":")[2]:
-            case "c":
+    def _start_element(self, tag: str, attributes: dict[str, str]) -> None:
+        _, _, tag_without_prefix = tag.rpartition(":")
+        match tag_without_prefix:
+            case "c":  # a cell
                 if "r" in attributes:
                     self._row, self._column = _position(attributes["r"])
                 else:
                     self._column += 1
                     self.names_every_cell = False
-                self._gives_text = attributes.get("t") == "str"
-            case "v" | "is":
+                self._cell_has_text_result = attributes.get("t") == "str"
+            case "v" | "is":  # a cell's value, or its inline string
                 self._count_cell()
-                if self._gives_text:  # it has been computed, even if that text is empty
+                if self._cell_has_text_result:  # its formula has been computed, even if that text is empty
                     self.formulas[self._row].discard(self._column)
-            case "f" if not self._is_past_cells:
+            case "f" if not self._is_past_cells:  # a cell's formula
                 self._count_cell()
                 self.formulas[self._row].add(self._column)
             case "row":
-                self._row, self._column = int(attributes.get("r", self._row + 1)), 0
+                self._row = int(attributes.get("r", self._row + 1))
+                self._column = 0
             case "mergeCell":
-                first, _, last = attributes["ref"].partition(":")
-                self.merges.append(Merge(*_position(first), *_position(last or first)))
-            case "extLst":  # rules for validation and formatting have formulas too
+                first_cell, _, last_cell = attributes["ref"].partition(":")
+                top, left = _position(first_cell)
+                bottom, right = _position(last_cell or first_cell)
+                self.merged_ranges.append(MergedRange(top, left, bottom, right))
+            case "extLst":  # the extensions after the cells, whose rules for validation and formats have formulas too
                 self._is_past_cells = True
 
     def _count_cell(self) -> None:
-        self.rows.add(self._row)
-        self.columns.add(self._column)
+        self.filled_rows.add(self._row)
+        self.filled_columns.add(self._column)
         self.num_cells += 1
 
 
-class Contents(NamedTuple):
-    sheets: dict[str, str]  # by the name of each visible worksheet, its file in the archive
-    asks_to_be_computed: bool  # as a workbook does that a program wrote, and no spreadsheet has saved since
+class WorkbookContents(NamedTuple):
+    """This is what a workbook says of itself, outside its sheets."""
+
+    sheet_files: dict[str, str]  # by the name of each visible worksheet, its file in the archive
+    asks_to_be_computed: bool  # this is so if a program wrote the workbook, and no spreadsheet has saved it since
 
 
-def read_contents(archive: zipfile.ZipFile) -> Contents:
-    book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-    files = {}
-    for link in ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels")):
+def read_contents(archive: zipfile.ZipFile) -> WorkbookContents:
+    """Read which visible worksheets the workbook in `archive` has, and whether it asks to be computed when opened."""
+    workbook = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    files_by_link_id = {}
+    for link in links:
         if link.attrib["Type"].endswith("/worksheet"):
-            files[link.attrib["Id"]] = posixpath.normpath(posixpath.join("/xl", link.attrib["Target"])).lstrip("/")
-    sheets = {}
-    for sheet in book.iterfind("{*}sheets/{*}sheet"):
+            path = posixpath.normpath(posixpath.join("/xl", link.attrib["Target"]))
+            files_by_link_id[link.attrib["Id"]] = path.lstrip("/")
+    sheet_files = {}
+    for sheet in workbook.iterfind("{*}sheets/{*}sheet"):
+        # The attribute's namespace differs between the two versions of the format.
         link_id = next((value for name, value in sheet.items() if name.endswith("}id")), "")
-        if link_id in files and sheet.get("state", "visible") == "visible":
-            sheets[sheet.attrib["name"]] = files[link_id]
-    asks = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
-    return Contents(sheets, asks)
+        if link_id in files_by_link_id and sheet.get("state", "visible") == "visible":
+            sheet_files[sheet.attrib["name"]] = files_by_link_id[link_id]
+    calculation_settings = workbook.iterfind("{*}calcPr")
+    asks_to_be_computed = any(settings.get("fullCalcOnLoad") in ("1", "true") for settings in calculation_settings)
+    return WorkbookContents(sheet_files, asks_to_be_computed)
 
 
-def closed_up(xml: bytes, rows: Sequence[int], columns: Sequence[int]) -> bytes:
-    """Return a sheet's XML with its cells moved together, so that the nth of the sorted `rows` is row n, and so on."""
+def without_gaps(xml: bytes, rows: Sequence[int], columns: Sequence[int]) -> bytes:
+    """Return a sheet's XML with its cells moved together, so that only the sorted `rows` and `columns` are left."""
 
-    def moved(place: re.Match[bytes]) -> bytes:
-        row = bisect_left(rows, int(place[3])) + 1
-        column = bisect_left(columns, _column_number(place[2].decode())) + 1 if place[2] else 0
-        return place[1] + cell_name(row, column).encode()
+    def moved(position: re.Match[bytes]) -> bytes:
+        row = bisect_left(rows, int(position["row"])) + 1
+        letters = position["letters"].decode()
+        column = bisect_left(columns, _column_number(letters)) + 1 if letters else 0  # a row's tag has no column
+        return position["tag"] + cell_name(row, column).encode()
 
-    return _PLACE.sub(moved, _DIMENSION.sub(b"", xml))
+    return _TAG_WITH_POSITION.sub(moved, _DIMENSION_TAG.sub(b"", xml))
 
 
 def with_files(archive: zipfile.ZipFile, files: Mapping[str, bytes]) -> bytes:

@@ -1,151 +1,58 @@
-"""Makes a clip of each annotation on the chosen tiers, and says what it had to leave out."""
+"""Make a clip of each annotation on the chosen tiers of ELAN and subtitle files, and say what had to be left out."""
 
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.annotations.document import Annotation, Document, one_line
+from signreel.datasets.annotations.document import ONLY_TIER, Annotation, Document, file_stem, one_line
 from signreel.datasets.annotations.elan import read_elan
 from signreel.datasets.annotations.subtitles import read_subtitles
-from signreel.datasets.annotations.videos import Unsure, Videos, matches
+from signreel.datasets.annotations.tiers import TierChooser
+from signreel.datasets.annotations.videos import UserMustChoose, Videos, path_for_camera
 from signreel.datasets.download import Download
 from signreel.datasets.folder import files_below, read_folder
 from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed, number_repeats, printable, span_id
+from signreel.datasets.spans import TIME_DIGITS
 from signreel.errors import UsageError
 from signreel.wording import counted, some
 
 ANNOTATION_EXTENSIONS = (".eaf", ".srt", ".vtt")
 
-_UNNAMED_TIER = "subtitles"
-_MOST_TIERS_SHOWN = 40
-_EXAMPLE_LENGTH = 24
+_TIER_WITHOUT_LANGUAGE = "subtitles"  # by this name `--tier` chooses a subtitle file whose own name has no language
 
 
 def is_annotation(location: str) -> bool:
+    """Say whether a file is named as an ELAN file or as subtitles."""
     return location.lower().endswith(ANNOTATION_EXTENSIONS)
 
 
 def is_elan(location: str) -> bool:
+    """Say whether a file is named as an ELAN file."""
     return location.lower().endswith(".eaf")
 
 
+def annotation_files(download: Download) -> list[str]:
+    """Return the files that `--annotations` names, or else SOURCE if that is an annotation file, or else nothing."""
+    if not download.options.annotations:
+        is_annotation_file = is_annotation(download.source) and not download.entry.is_folder
+        return [download.source] if is_annotation_file else []
+    location, entry = next(storage.located(download.options.annotations, "--annotations"))
+    candidates = files_below(location) if entry.is_folder else [location]
+    files = list(filter(is_annotation, candidates))
+    if not files:
+        raise UsageError(f"--annotations {location} {'holds' if entry.is_folder else 'is'} no .eaf, .srt or .vtt file")
+    return files
+
+
 def read_document(location: str) -> Document:
+    """Read an ELAN file or subtitles, as the file's name says. Raise UsageError if the file cannot be read."""
     try:
         return read_elan(location) if is_elan(location) else read_subtitles(location)
     except (PermissionError, FileNotFoundError) as error:
         raise UsageError(f"{location} cannot be opened ({error.strerror})") from error
-
-
-def as_clips(
-    recording: ClipRecord, annotations: Iterable[Annotation], origin: float = 0, tier: str = ""
-) -> Iterator[ClipRecord]:
-    """`origin` is the time in the recording at which the annotations' clock starts."""
-    suffix = f"#{one_line(tier)}" if tier else ""  # an id that ended in a space could not be written in a table
-    for start, end, text, signer, extra in annotations:
-        start, end = round(start + origin, 6), round(end + origin, 6)
-        clip_id, more = span_id(recording.id, start, end), {**extra, "tier": tier} if tier else extra
-        its = recording.path, recording.stamp, signer, as_extra(more), start, end
-        yield ClipRecord(clip_id + suffix, recording.split, text, *its)
-
-
-def untimed_note(counts: Counter[str]) -> list[str]:
-    """`counts` are by file."""
-    files = some(posixpath.basename(file) for file in +counts)
-    return [f"left out {counted(counts.total(), 'annotation')} with no usable times, in {files}"] * bool(+counts)
-
-
-class _Reader:
-    def __init__(self, videos: Videos, choices: Sequence[str], only: ClipRecord | None, *, is_pair: bool) -> None:
-        """With `only`, SOURCE is that video. If it `is_pair`ed with one file, their names need not agree."""
-        self._videos, self._choices, self._only, self._is_pair = videos, choices, only, is_pair
-        self.clips: list[ClipRecord] = []
-        self.counts, self._examples = Counter[str](), dict[str, list[str]]()  # by tier
-        self.untimed, self.without_tier = Counter[str](), list[str]()  # by file
-        self.used_choices, self.must_choose = set[str](), False
-        self.other_tiers: dict[str, None] = {}  # those of the files in which none was chosen
-        self._elan_tiers = set[str]()
-        self._subtitles: dict[str, dict[str, tuple[str, int]]] = defaultdict(dict)  # by video and tier: file and hash
-
-    def listing(self) -> str:
-        def shown(tier: str) -> str:
-            examples = (text[:_EXAMPLE_LENGTH] + "..." * (len(text) > _EXAMPLE_LENGTH) for text in self._examples[tier])
-            return f"{tier!r} ({self.counts[tier]:,}, such as {some(examples)})"
-
-        more = len(self.counts) - _MOST_TIERS_SHOWN
-        return "; ".join(map(shown, list(self.counts)[:_MOST_TIERS_SHOWN])) + f"; and {more:,} more" * (more > 0)
-
-    def _chosen(self, all_tiers: dict[str, list[Annotation]], location: str) -> dict[str, str]:
-        """The tiers to take, each with the pattern that the user gave for its video, if any."""
-        tiers, chosen = {tier: its for tier, its in all_tiers.items() if its}, dict[str, str]()
-        for tier, annotations in tiers.items():
-            self.counts[tier] += len(annotations)
-            self._examples.setdefault(tier, list(dict.fromkeys(each.text for each in annotations[:20]))[:2])
-        self._elan_tiers.update(tiers if is_elan(location) else ())  # subtitles' languages have many spellings
-        self.must_choose |= len(self._elan_tiers) > 1 and not self._choices
-        for choice in () if self.must_choose else self._choices or ["*"]:
-            pattern, _, camera = (choice, "", "") if choice in tiers else choice.partition("=")
-            for tier in (tier for tier in tiers if matches(pattern, tier)):
-                chosen[tier] = chosen.get(tier) or camera
-                self.used_choices.add(choice)
-        if not chosen:
-            self.without_tier.append(printable(posixpath.basename(location)))
-            self.other_tiers.update(dict.fromkeys(tiers))
-        return chosen
-
-    def _recording(self, path: str, location: str, *, may_be_renamed: bool = True) -> ClipRecord | None:
-        if self._only:
-            return self._only if self._videos.has(path) or (self._is_pair and may_be_renamed) else None
-        return self._videos.find(path, location)
-
-    def _elan_clips(self, location: str, document: Document) -> Iterator[ClipRecord]:
-        chosen, videos = self._chosen(document.tiers, location), self._videos
-        is_chosen = bool(self._only) and len({document.tiers[tier][0].signer for tier in chosen}) == 1
-        own, is_present = posixpath.splitext(posixpath.basename(location))[0], any(map(videos.has, document.videos))
-        for tier, camera in chosen.items():
-            path = videos.of_tier(document, tier, location, camera or document.cameras.get(tier), is_chosen=is_chosen)
-            is_renamed = not is_present and (is_chosen or len(document.videos) < 2)
-            name = own if is_renamed and len(document.videos) < 2 and videos.has(own) else path
-            if recording := self._recording(name, location, may_be_renamed=is_renamed):
-                self.untimed[location] += document.untimed[tier]
-                yield from as_clips(recording, document.tiers[tier], document.videos.get(path, 0), tier)
-
-    def _subtitle_clips(self, location: str, document: Document) -> Iterator[ClipRecord]:
-        name, language = self._videos.split_language(location)
-        tier, cues = composed(printable(language)) or _UNNAMED_TIER, document.tiers[""]
-        if self._chosen({tier: cues}, location) and (recording := self._recording(name, location)):
-            held, content = self._subtitles[recording.path], hash(tuple(cue[:3] for cue in cues))
-            other, its_content = held.setdefault(tier, (location, content))
-            self.must_choose |= len(held) > 1 and not self._choices
-            if its_content != content:
-                raise Unsure(f"{other} and {location} are both subtitles of {recording.path}; give only one of them")
-            self.untimed[location] += document.untimed[""]
-            yield from as_clips(recording, cues if other == location else (), tier=tier if language else "")
-
-    def add(self, location: str, document: Document) -> None:
-        """All of a file's clips, or none."""
-        self.clips += list((self._elan_clips if is_elan(location) else self._subtitle_clips)(location, document))
-
-
-def _without_twins(clips: list[ClipRecord]) -> tuple[list[ClipRecord], list[str]]:
-    """A two-handed sign stands on the tiers of both hands."""
-    unique: dict[object, ClipRecord] = {}
-    for clip in clips:
-        unique.setdefault((clip.path, clip.start, clip.end, clip.label, clip.signer), clip)
-    twins = len(clips) - len(unique)
-    note = f"left out {counted(twins, 'annotation')} with the same span, text and signer as another"
-    return list(unique.values()), [note] * bool(twins)
-
-
-def annotation_files(download: Download) -> list[str]:
-    if not download.options.annotations:
-        return [download.source] if is_annotation(download.source) and not download.entry.is_folder else []
-    ((location, entry),) = storage.located(download.options.annotations, "--annotations")
-    files = list(filter(is_annotation, files_below(location) if entry.is_folder else [location]))
-    if not files:
-        raise UsageError(f"--annotations {location} {'holds' if entry.is_folder else 'is'} no .eaf, .srt or .vtt file")
-    return files
 
 
 def read_annotated(
@@ -154,37 +61,181 @@ def read_annotated(
     read: Callable[[str], Document] = read_document,
     default_tiers: Sequence[str] = (),
 ) -> Corpus:
-    """A file that cannot be read gets a note, and the others go on."""
+    """List the clips that the annotation `files` mark in the videos of SOURCE.
+
+    A file that cannot be read gets a note, and the others go on. A published corpus may `read` its files in its own
+    way, and name `default_tiers` for the user who gives no `--tier`.
+    """
     is_one_video = not download.entry.is_folder and not is_annotation(download.source)
     footage = read_folder(download if is_one_video else download.of_media())
-    choices, only = storage.listed(download.options.tier) or default_tiers, footage.clips[0] if is_one_video else None
-    reader = _Reader(Videos(footage.root, footage.clips), choices, only, is_pair=len(files) == 1)
-    faults, questions = list[str](), list[Unsure]()
+    chooser = TierChooser(storage.listed(download.options.tier), default_tiers)
+    cutter = _ClipCutter(footage, chooser, is_one_video=is_one_video, is_one_file=len(files) == 1)
+    clips = []
+    faults = []
+    questions = []
     for location in files:
         try:
-            reader.add(location, read(location))
-        except Unsure as question:
+            clips += cutter.clips_of(location, read(location))
+        except UserMustChoose as question:
             questions.append(question)
         except UsageError as fault:
             faults.append(printable(str(fault)))
-    if reader.must_choose:
-        raise UsageError(
-            f"there are several tiers; choose with --tier, which may repeat and hold *: {reader.listing()}"
-        )
-    if reader.counts and (unused := [c for c in storage.listed(download.options.tier) if c not in reader.used_choices]):
-        raise UsageError(f"--tier {unused[0]!r} matches no tier with annotations; there are {reader.listing()}")
+    chooser.check_choices()
     if questions:
         raise questions[0]
-    if not reader.clips:
-        cause = faults[0] if faults else f"{some(files)} hold no annotation with text for a video of SOURCE"
-        raise UsageError(cause + f" ({counted(len(faults) - 1, 'more file')} cannot be read)" * (len(faults) > 1))
-    clips, notes = _without_twins(reader.clips)
-    notes = [f"left out: {fault}" for fault in faults] + untimed_note(reader.untimed) + notes
-    if bare := reader.without_tier:
-        others = f"; add --tier for their tiers {some(reader.other_tiers, 6)}" if reader.other_tiers else ""
-        notes.append(f"{counted(len(bare), 'file')} had no annotation to take: {some(bare)}{others}")
-    used = {clip.path for clip in clips}
-    if unused := [printable(each.path) for each in footage.clips if each.path not in used]:
-        notes.append(f"{counted(len(unused), 'video')} had no annotations: {some(unused)}")
-    passed_over = Counter({kind: n for kind, n in footage.passed_over.items() if kind not in ANNOTATION_EXTENSIONS})
-    return replace(footage, clips=number_repeats(clips), notes=notes, passed_over=passed_over)
+    if not clips:
+        raise _no_clips(files, faults)
+
+    unique_clips = _without_twins(clips)
+    notes = [f"left out: {fault}" for fault in faults]
+    notes += untimed_notes(cutter.untimed_by_file)
+    if twins := len(clips) - len(unique_clips):
+        notes.append(f"left out {counted(twins, 'annotation')} with the same span, text and signer as another")
+    notes += chooser.notes()
+    notes += _notes_on_unused_videos(footage.clips, unique_clips)
+    passed_over = footage.passed_over.copy()
+    for extension in ANNOTATION_EXTENSIONS:
+        del passed_over[extension]
+    return replace(footage, clips=number_repeats(unique_clips), notes=notes, passed_over=passed_over)
+
+
+def as_clips(
+    recording: ClipRecord, annotations: Iterable[Annotation], origin: float = 0, tier: str = ""
+) -> Iterator[ClipRecord]:
+    """Yield a clip of `recording` for each annotation. A `tier` is named in the clips' ids and in their `extra`.
+
+    `origin` is the time in the recording, in seconds, at which the annotations' clock starts.
+    """
+    id_suffix = f"#{one_line(tier)}" if tier else ""  # an id that ended in a space could not be written in a table
+    for annotation in annotations:
+        start = round(annotation.start + origin, TIME_DIGITS)
+        end = round(annotation.end + origin, TIME_DIGITS)
+        extra = {**annotation.extra, "tier": tier} if tier else annotation.extra
+        yield ClipRecord(
+            id=span_id(recording.id, start, end) + id_suffix,
+            split=recording.split,
+            label=annotation.text,
+            path=recording.path,
+            stamp=recording.stamp,
+            signer=annotation.signer,
+            extra=as_extra(extra),
+            start=start,
+            end=end,
+        )
+
+
+def untimed_notes(untimed_by_file: Counter[str]) -> list[str]:
+    """Return a note for the summary if any file had annotations whose times could not be used."""
+    names = [posixpath.basename(file) for file, count in untimed_by_file.items() if count]
+    if not names:
+        return []
+    return [f"left out {counted(untimed_by_file.total(), 'annotation')} with no usable times, in {some(names)}"]
+
+
+class _SubtitleFile(NamedTuple):
+    """This is the first subtitle file that was found for some video in some language."""
+
+    location: str
+    cues_hash: int  # by this, a later file is known for a copy
+
+
+class _ClipCutter:
+    """A cutter makes the clips of one annotation file after another, from the recordings below SOURCE."""
+
+    def __init__(self, footage: Corpus, chooser: TierChooser, *, is_one_video: bool, is_one_file: bool) -> None:
+        """If the user gave one video and one annotation file, they belong together whatever they are called."""
+        self.untimed_by_file = Counter[str]()  # how many annotations on the chosen tiers had no usable times
+        self._videos = Videos(footage.root, footage.clips)
+        self._source_video = footage.clips[0] if is_one_video else None
+        self._is_one_file = is_one_file
+        self._chooser = chooser
+        self._elan_tiers = set[str]()
+        self._subtitle_files = defaultdict[str, dict[str, _SubtitleFile]](dict)  # by the video's path, and by tier
+
+    def clips_of(self, location: str, document: Document) -> list[ClipRecord]:
+        """Return the clips of the annotation file at `location`. Raise UsageError if their video is in doubt."""
+        if is_elan(location):
+            return self._elan_clips(location, document)
+        return self._subtitle_clips(location, document)
+
+    def _elan_clips(self, location: str, document: Document) -> list[ClipRecord]:
+        self._elan_tiers.update(tier for tier, annotations in document.tiers.items() if annotations)
+        self._chooser.note_alternatives(len(self._elan_tiers))
+        cameras_by_tier = self._chooser.choose(document.tiers, location)
+
+        signers = {document.tiers[tier][0].signer for tier in cameras_by_tier}
+        source_shows_tier = self._source_video is not None and len(signers) == 1
+        # If none of the file's videos is there, its video may have been renamed since, often to the file's own name.
+        lacks_videos = not any(map(self._videos.has, document.videos))
+        names_several_videos = len(document.videos) > 1
+        may_be_renamed = lacks_videos and (source_shows_tier or not names_several_videos)
+        is_named_like_file = lacks_videos and not names_several_videos and self._videos.has(file_stem(location))
+
+        clips: list[ClipRecord] = []
+        for tier, given_camera in cameras_by_tier.items():
+            if camera := given_camera or document.cameras.get(tier):
+                path = path_for_camera(document, camera, location)
+            else:
+                path = self._videos.path_for_tier(document, tier, location, source_shows_tier=source_shows_tier)
+            name = file_stem(location) if is_named_like_file else path
+            if recording := self._recording(name, location, may_be_renamed=may_be_renamed):
+                self.untimed_by_file[location] += document.untimed[tier]
+                clips += as_clips(recording, document.tiers[tier], origin=document.videos.get(path, 0), tier=tier)
+        return clips
+
+    def _subtitle_clips(self, location: str, document: Document) -> list[ClipRecord]:
+        name, language = self._videos.split_language(location)
+        tier = composed(printable(language)) or _TIER_WITHOUT_LANGUAGE
+        cues = document.tiers[ONLY_TIER]
+        if not self._chooser.choose({tier: cues}, location):
+            return []
+        recording = self._recording(name, location, may_be_renamed=True)
+        if recording is None:
+            return []
+
+        # One language has many spellings, such as en and en-GB, so only those of one video are alternatives.
+        files_by_tier = self._subtitle_files[recording.path]
+        cues_hash = hash(tuple((cue.start, cue.end, cue.text) for cue in cues))
+        first = files_by_tier.setdefault(tier, _SubtitleFile(location, cues_hash))
+        self._chooser.note_alternatives(len(files_by_tier))
+        if first.cues_hash != cues_hash:
+            raise UserMustChoose(
+                f"{first.location} and {location} are both subtitles of {recording.path}; give only one of them"
+            )
+        self.untimed_by_file[location] += document.untimed[ONLY_TIER]
+        is_copy = first.location != location
+        if is_copy:
+            return []
+        return list(as_clips(recording, cues, tier=tier if language else ""))
+
+    def _recording(self, path: str, location: str, *, may_be_renamed: bool) -> ClipRecord | None:
+        """Return the recording that the file at `location` means by `path`, or None if SOURCE is another video."""
+        if self._source_video is None:
+            return self._videos.find(path, location)
+        if self._videos.has(path) or (self._is_one_file and may_be_renamed):
+            return self._source_video
+        return None
+
+
+def _no_clips(files: Sequence[str], faults: Sequence[str]) -> UsageError:
+    """Return the error for annotation files that gave no clip, which names the first of their `faults`, if any."""
+    if not faults:
+        return UsageError(f"{some(files)} hold no annotation with text for a video of SOURCE")
+    if len(faults) == 1:
+        return UsageError(faults[0])
+    return UsageError(f"{faults[0]} ({counted(len(faults) - 1, 'more file')} cannot be read)")
+
+
+def _without_twins(clips: list[ClipRecord]) -> list[ClipRecord]:
+    """Keep the first of the clips that have one span, text and signer, as a sign on the tiers of both hands does."""
+    unique_clips: dict[object, ClipRecord] = {}
+    for clip in clips:
+        unique_clips.setdefault((clip.path, clip.start, clip.end, clip.label, clip.signer), clip)
+    return list(unique_clips.values())
+
+
+def _notes_on_unused_videos(recordings: list[ClipRecord], clips: list[ClipRecord]) -> list[str]:
+    """Return a note for the summary if any of the recordings has no clip."""
+    used_paths = {clip.path for clip in clips}
+    unused = [printable(recording.path) for recording in recordings if recording.path not in used_paths]
+    return [f"{counted(len(unused), 'video')} had no annotations: {some(unused)}"] if unused else []

@@ -1,6 +1,8 @@
-"""What an annotation file says, whatever its format."""
+"""A document holds what an annotation file says, in the same form for ELAN files and for subtitles."""
 
-from collections.abc import Mapping
+import posixpath
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,29 +11,58 @@ from signreel.datasets.record import composed
 from signreel.errors import UsageError
 from signreel.wording import byte_size, visible
 
-MAX_FILE_BYTES = 50 * 10**6
+ONLY_TIER = ""  # the name of the one tier in a document that was read from subtitles
+
+_LARGEST_FILE_BYTES = 50 * 10**6
 
 
 class Annotation(NamedTuple):
-    start: float  # seconds
-    end: float
+    """An annotation is a text that belongs to a span of a recording."""
+
+    start: float  # in seconds
+    end: float  # in seconds
     text: str
     signer: str | None = None
-    extra: Mapping[str, str] = {}
+    extra: Mapping[str, str] = {}  # what goes into its clip's `extra`
 
 
 @dataclass
 class Document:
-    tiers: dict[str, list[Annotation]]  # subtitles have one, with no name
-    videos: dict[str, float] = field(default_factory=dict)  # by the path that it gives: the time there of its own 0
+    """A document has tiers, which are named layers of annotations, such as the glosses or the translation."""
+
+    tiers: dict[str, list[Annotation]]
+    # For each video, by the path that the file gives, the time in that video at which the annotations' clock starts.
+    videos: dict[str, float] = field(default_factory=dict)
     untimed: dict[str, int] = field(default_factory=dict)  # by tier, how many annotations have no usable times
     cameras: dict[str, str] = field(default_factory=dict)  # by tier, a pattern for its video's name, if that is known
 
 
 def check_size(location: str) -> None:
-    if (entry := storage.find(location)) and entry.size > MAX_FILE_BYTES:
-        raise UsageError(f"{location} has {byte_size(entry.size)}; the limit is {byte_size(MAX_FILE_BYTES)}")
+    """Raise UsageError if an annotation file is too large to be read into memory whole."""
+    entry = storage.find(location)
+    if entry and entry.size > _LARGEST_FILE_BYTES:
+        raise UsageError(f"{location} has {byte_size(entry.size)}; the limit is {byte_size(_LARGEST_FILE_BYTES)}")
+
+
+def file_stem(location: str) -> str:
+    """Return an annotation file's name without its folder and its extension."""
+    stem, _ = posixpath.splitext(posixpath.basename(location))
+    return stem
 
 
 def one_line(text: str) -> str:
+    """Return `text` with single spaces between its words, its accents composed, and no invisible characters."""
     return composed(" ".join(visible(text).split()))
+
+
+def texts_within(spans: Sequence[Annotation], parts: Sequence[Annotation]) -> list[str]:
+    """Return, for each of the `spans`, the texts of the `parts` whose middles lie in it, joined in time order."""
+    in_order = sorted(((part.start + part.end) / 2, part.text) for part in parts)
+    middles = [middle for middle, _ in in_order]
+    texts = [text for _, text in in_order]
+    joined_texts = []
+    for span in spans:
+        first = bisect_left(middles, span.start)
+        stop = bisect_left(middles, span.end)
+        joined_texts.append(" ".join(texts[first:stop]))
+    return joined_texts

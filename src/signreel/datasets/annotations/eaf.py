@@ -1,4 +1,4 @@
-"""The XML of an .eaf file, as records that say just what it says.
+"""Parse the XML of an ELAN file (.eaf) into records that say just what it says. `elan.py` works out what they mean.
 
 pympi, the usual library, keeps annotations and tiers by their ids, and so loses those that share one.
 """
@@ -12,20 +12,27 @@ from xml.parsers import expat
 from signreel import storage
 from signreel.datasets.sheets import decoded
 
-_SECONDS = {"milliseconds": 0.001, "PAL-frames": 1 / 25, "NTSC-frames": 1001 / 30000}
+_SECONDS_PER_UNIT = {"milliseconds": 0.001, "PAL-frames": 1 / 25, "NTSC-frames": 1001 / 30000}
 
-# expat itself reads no encoding of several bytes but UTF-8 and UTF-16.
+# The text is decoded before it is parsed, since expat reads no encoding of several bytes but UTF-8 and UTF-16.
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf-?(?:8|16|32))([\w.:-]+)""", re.IGNORECASE)
 
 
-class Aligned(NamedTuple):
+class AlignedAnnotation(NamedTuple):
+    """This annotation runs from one time slot to another. A slot is a point of the file's timeline that has an id."""
+
     id: str
-    first_slot: str
-    last_slot: str
+    start_slot: str
+    end_slot: str
     text: str
 
 
-class Reference(NamedTuple):
+class ReferenceAnnotation(NamedTuple):
+    """This annotation has no times of its own, and refers to an annotation on its tier's parent.
+
+    Several that refer to the same one are the parts of a symbolic subdivision, as the morphemes of a word are.
+    """
+
     id: str
     parent: str  # the id of the annotation that it refers to
     previous: str | None  # in a symbolic subdivision, the id of the part before it
@@ -33,86 +40,110 @@ class Reference(NamedTuple):
 
 
 class Tier(NamedTuple):
+    """A tier is one layer of annotations, which may depend on another tier."""
+
     id: str
-    parent: str | None
-    participant: str
-    aligned: list[Aligned]
-    references: list[Reference]
+    parent: str | None  # the id of the tier that it depends on
+    participant: str  # who signs, or empty
+    aligned: list[AlignedAnnotation]
+    references: list[ReferenceAnnotation]
 
 
-class Media(NamedTuple):
+class LinkedMedia(NamedTuple):
+    """This is a video, a sound or another file that the annotations belong to."""
+
     url: str
     mime_type: str
-    origin: float  # the time there of the annotations' 0, in seconds
+    origin: float  # the time in the media at which the annotations' clock starts, in seconds
 
 
 class Eaf(NamedTuple):
-    media: list[Media]
-    times: dict[str, float]  # of the aligned slots, in seconds
+    """These are the parts of an ELAN file that signreel uses."""
+
+    media: list[LinkedMedia]
+    slot_times: dict[str, float]  # by id, the seconds of each slot that has a time; the others are called unaligned
     tiers: list[Tier]
 
 
-def _refuse_entity(*_: object) -> None:
-    raise ValueError("it declares XML entities, which are never expanded")
+def read_eaf(location: str) -> Eaf:
+    """Parse an ELAN file.
+
+    Raise the XML parser's errors, KeyError for an attribute that is lacking, and ValueError for one that is wrong.
+    """
+    root = _parse_xml(location)
+    header = root.find("HEADER")
+    unit = "milliseconds" if header is None else header.get("TIME_UNITS", "milliseconds")
+    seconds_per_unit = _SECONDS_PER_UNIT[unit]
+    return Eaf(
+        media=[_linked_media(element, seconds_per_unit) for element in root.iterfind("HEADER/MEDIA_DESCRIPTOR")],
+        slot_times=_slot_times(root, seconds_per_unit),
+        tiers=[_tier(element) for element in root.iterfind("TIER")],
+    )
 
 
-def _root(location: str) -> ElementTree.Element:
+def _parse_xml(location: str) -> ElementTree.Element:
+    """Return the root element of an ELAN file. Entities are refused, since a few of them can expand to gigabytes."""
     content = storage.read_bytes(location)
-    declared = _DECLARED_ENCODING.match(content)
-    text = decoded(content, location, declared[1].decode() if declared else None).lstrip()
-    checker = expat.ParserCreate()
-    checker.EntityDeclHandler = _refuse_entity
-    checker.Parse(text, True)
+    declaration = _DECLARED_ENCODING.match(content)
+    encoding = declaration[1].decode() if declaration else None
+    text = decoded(content, location, encoding).lstrip()
+    entity_check = expat.ParserCreate()
+    entity_check.EntityDeclHandler = _refuse_entity
+    entity_check.Parse(text, True)
     root = ElementTree.fromstring(text)
     if root.tag != "ANNOTATION_DOCUMENT":
         raise ValueError(f"it holds {root.tag[:40]}, not ANNOTATION_DOCUMENT")
     return root
 
 
-def _number(text: str, what: str) -> float:
+def _refuse_entity(*_: object) -> None:
+    raise ValueError("it declares XML entities, which are never expanded")
+
+
+def _linked_media(element: ElementTree.Element, seconds_per_unit: float) -> LinkedMedia:
+    url = element.get("RELATIVE_MEDIA_URL") or element.get("MEDIA_URL", "")
+    origin = _finite_number(element.get("TIME_ORIGIN") or "0", "a TIME_ORIGIN")
+    return LinkedMedia(url, element.get("MIME_TYPE", ""), origin * seconds_per_unit)
+
+
+def _slot_times(root: ElementTree.Element, seconds_per_unit: float) -> dict[str, float]:
+    """Return the seconds of each slot that has a time, by its id. Raise ValueError if one id has two times."""
+    slot_times: dict[str, float] = {}
+    for slot in root.iterfind("TIME_ORDER/TIME_SLOT"):
+        slot_id = slot.attrib["TIME_SLOT_ID"]
+        if value := slot.get("TIME_VALUE"):
+            seconds = _finite_number(value, f"the time of the slot {slot_id!r}") * seconds_per_unit
+            earlier_seconds = slot_times.setdefault(slot_id, seconds)
+            if earlier_seconds != seconds:
+                raise ValueError(f"the slot id {slot_id!r} is repeated, with different times")
+    return slot_times
+
+
+def _finite_number(text: str, subject: str) -> float:
+    """Return the number in `text`, or raise a ValueError that calls the text `subject`."""
     try:
         number = float(text)
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise ValueError(f"{what} is {text[:40]!r}, which is no number")
+        raise ValueError(f"{subject} is {text[:40]!r}, which is no number")
     return number
 
 
-def _times(root: ElementTree.Element, unit: float) -> dict[str, float]:
-    times: dict[str, float] = {}
-    for slot in root.iterfind("TIME_ORDER/TIME_SLOT"):
-        name = slot.attrib["TIME_SLOT_ID"]
-        if value := slot.get("TIME_VALUE"):
-            seconds = _number(value, f"the time of the slot {name!r}") * unit
-            if times.setdefault(name, seconds) != seconds:
-                raise ValueError(f"the slot id {name!r} is repeated, with different times")
-    return times
-
-
 def _tier(element: ElementTree.Element) -> Tier:
-    tier = Tier(element.attrib["TIER_ID"], element.get("PARENT_REF"), element.get("PARTICIPANT", ""), [], [])
+    tier_id = element.attrib["TIER_ID"]
+    aligned = []
+    references = []
     for annotation in element.iterfind("ANNOTATION/*"):
-        name = annotation.get("ANNOTATION_ID", "")
+        annotation_id = annotation.get("ANNOTATION_ID", "")
         value = annotation.find("ANNOTATION_VALUE")
         text = "" if value is None else "".join(value.itertext())
         if annotation.tag == "ALIGNABLE_ANNOTATION":
-            slots = annotation.attrib["TIME_SLOT_REF1"], annotation.attrib["TIME_SLOT_REF2"]
-            tier.aligned.append(Aligned(name, *slots, text))
+            start_slot = annotation.attrib["TIME_SLOT_REF1"]
+            end_slot = annotation.attrib["TIME_SLOT_REF2"]
+            aligned.append(AlignedAnnotation(annotation_id, start_slot, end_slot, text))
         elif annotation.tag == "REF_ANNOTATION":
             parent = annotation.attrib["ANNOTATION_REF"]
-            tier.references.append(Reference(name, parent, annotation.get("PREVIOUS_ANNOTATION"), text))
-    return tier
-
-
-def read_eaf(location: str) -> Eaf:
-    """Raises the XML parser's errors, KeyError for an attribute that is lacking, and ValueError for a wrong one."""
-    root = _root(location)
-    header = root.find("HEADER")
-    unit = _SECONDS["milliseconds" if header is None else header.get("TIME_UNITS", "milliseconds")]
-    media = []
-    for descriptor in root.iterfind("HEADER/MEDIA_DESCRIPTOR"):
-        url = descriptor.get("RELATIVE_MEDIA_URL") or descriptor.get("MEDIA_URL", "")
-        origin = _number(descriptor.get("TIME_ORIGIN") or "0", "a TIME_ORIGIN") * unit
-        media.append(Media(url, descriptor.get("MIME_TYPE", ""), origin))
-    return Eaf(media, _times(root, unit), [_tier(element) for element in root.iterfind("TIER")])
+            previous = annotation.get("PREVIOUS_ANNOTATION")
+            references.append(ReferenceAnnotation(annotation_id, parent, previous, text))
+    return Tier(tier_id, element.get("PARENT_REF"), element.get("PARTICIPANT", ""), aligned, references)

@@ -1,192 +1,27 @@
-"""ELAN's .eaf files: tiers of annotations, each timed by two slots or by the annotation that it refers to."""
+"""Read an ELAN file (.eaf) as a document, whose annotations have their times, signers and dependent texts."""
 
-import math
 import posixpath
-from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
 from urllib.parse import unquote
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-import numpy as np
-
-from signreel.datasets.annotations.document import Annotation, Document, check_size, one_line
-from signreel.datasets.annotations.eaf import Aligned, Eaf, Media, Reference, Tier, read_eaf
+from signreel.datasets.annotations.document import Annotation, Document, check_size, one_line, texts_within
+from signreel.datasets.annotations.eaf import Eaf, LinkedMedia, Tier, read_eaf
+from signreel.datasets.annotations.elan_times import TierTimer
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
 from signreel.media import video
 
-_SOUND = (".wav", ".mp3", ".m4a", ".flac", ".aif", ".aiff", ".ogg")
-_DATA = (".pose", ".csv", ".tsv", ".txt", ".json", ".xml", ".npy", ".npz", ".pkl", ".jpg", ".jpeg", ".png")
-_NO_SPAN = (math.nan, math.nan)
-
-
-class _Placed(NamedTuple):
-    start: float
-    end: float
-    text: str
-
-
-class _Target(NamedTuple):
-    """An annotation that others may refer to."""
-
-    span: tuple[float, float]
-    rank: int  # its place among the parts of a symbolic subdivision
-
-
-def _align_slots(spans: list[tuple[str, str]], times: dict[str, float]) -> None:
-    """Adds to `times` a tier's unaligned slots, spread evenly between their aligned neighbours as ELAN shows them."""
-    following = {start: end for start, end in spans if start not in times}
-    inner, slots = following.keys() & {end for _, end in spans}, list[str]()
-    for start, end in (span for span in spans if span[0] not in inner):
-        slots += [end] if slots[-1:] == [start] else [start, end]
-        while slots[-1] in following:  # the parts of a subdivision need not be in order in the file
-            slots.append(following.pop(slots[-1]))
-    if (known := [at for at, slot in enumerate(slots) if slot in times]) and len(known) < len(slots):
-        spread = np.interp(range(len(slots)), known, [times[slots[at]] for at in known], math.nan, math.nan)
-        times.update((slot, time) for slot, time in zip(slots, spread.tolist(), strict=True) if not math.isnan(time))
-
-
-def _in_order(parts: Sequence[Reference]) -> Iterator[Reference]:
-    """Yield the parts of a symbolic subdivision, each after the one that it names as its previous."""
-    names = {part.id for part in parts}
-    after = defaultdict[str | None, list[Reference]](list)
-    for part in parts:
-        after[part.previous if part.previous in names else None].append(part)
-    waiting = after.pop(None, [])[::-1]
-    while waiting:
-        part = waiting.pop()
-        yield part
-        waiting += after.pop(part.id, [])[::-1]
-    for in_a_circle in after.values():
-        yield from in_a_circle
-
-
-class _Timeline:
-    """Places a file's annotations in time. A tier's parent must be placed before it."""
-
-    def __init__(self, times: dict[str, float]) -> None:
-        self._times = times
-        self._targets = defaultdict[str, dict[str, list[_Target]]](dict)  # by annotation id, and then by tier id
-        self._count = 0
-
-    def place(self, tier: Tier) -> list[_Placed]:
-        """Return the tier's annotations that have text. Times that are not known are NaN."""
-        placed = self._timed(tier.id, tier.aligned) + self._referring(tier)
-        return [each for each in placed if each.text]
-
-    def _add(self, tier: str, name: str, span: tuple[float, float], rank: int) -> None:
-        self._targets[name].setdefault(tier, []).append(_Target(span, rank))
-
-    def _find(self, name: str, parent_tier: str | None) -> _Target:
-        """An id may be repeated, as in files that were merged, so long as it is clear which annotation is meant."""
-        by_tier = self._targets.get(name, {})
-        found = by_tier.get(parent_tier or "") or [target for its in by_tier.values() for target in its]
-        if len({target.span for target in found}) > 1:
-            raise ValueError(f"the annotation id {name!r} is repeated, and another annotation refers to it")
-        return found[0] if found else _Target(_NO_SPAN, 0)
-
-    def _timed(self, tier: str, aligned: Sequence[Aligned]) -> list[_Placed]:
-        _align_slots([(each.first_slot, each.last_slot) for each in aligned], self._times)
-        placed = []
-        for each in aligned:
-            span = self._times.get(each.first_slot, math.nan), self._times.get(each.last_slot, math.nan)
-            self._add(tier, each.id, span, rank=0)
-            placed.append(_Placed(*span, one_line(each.text)))
-        return placed
-
-    def _referring(self, tier: Tier) -> list[_Placed]:
-        """The parts of a symbolic subdivision have no times of their own, so together they are one annotation."""
-        by_parent = defaultdict[str, list[Reference]](list)
-        for reference in tier.references:
-            by_parent[reference.parent].append(reference)
-        targets = {name: self._find(name, tier.parent) for name in by_parent}
-        by_span = defaultdict(list)
-        for name in sorted(by_parent, key=lambda name: targets[name].rank):
-            for part in _in_order(by_parent[name]):
-                self._add(tier.id, part.id, targets[name].span, self._count)
-                self._count += 1
-                by_span[targets[name].span].append(part.text)
-        return [_Placed(*span, one_line(" ".join(texts))) for span, texts in by_span.items()]
-
-
-def _is_video(path: str, mime_type: str) -> bool:
-    """ELAN also links sound, and other programs link landmarks and tables as if they were media."""
-    extension = posixpath.splitext(path)[1].lower()
-    if mime_type.startswith("audio") or extension in _SOUND + _DATA:
-        return False
-    return extension in video.EXTENSIONS or not (extension and mime_type.startswith(("application", "image", "text")))
-
-
-def _videos(linked: Sequence[Media]) -> Iterator[tuple[str, float]]:
-    for media in linked:
-        url = media.url.partition("?")[0] if media.url.startswith(("http:", "https:")) else media.url
-        path = unquote(url).replace("\\", "/")
-        if posixpath.basename(path) and _is_video(path, media.mime_type):
-            yield path, media.origin
-
-
-def _tier_names(ids: Collection[str]) -> list[str]:
-    """Give each tier a name of its own: its id without stray spaces, unless only those tell it from another."""
-    tidy_counts = Counter(map(one_line, ids))
-    names: dict[str, None] = {}
-    repeats = Counter[str]()
-    for tier_id in ids:
-        name = stem = one_line(tier_id) if tidy_counts[one_line(tier_id)] == 1 else composed(tier_id)
-        while name in names:
-            repeats[stem] += 1
-            name = f"{stem} ({repeats[stem] + 1})"
-        names[name] = None
-    return list(names)
-
-
-def _document(eaf: Eaf) -> Document:
-    tiers = dict(zip(_tier_names([tier.id for tier in eaf.tiers]), eaf.tiers, strict=True))
-    names_of = defaultdict[str | None, list[str]](list)
-    for name, tier in tiers.items():
-        names_of[tier.id].append(name)
-    parents = {name: names_of[tier.parent] for name, tier in tiers.items()}
-
-    timeline = _Timeline(eaf.times)
-    placed: dict[str, list[_Placed]] = {}
-    untimed: dict[str, int] = {}
-    signers: dict[str, str] = {}
-    below: dict[str, list[str]] = {name: [] for name in tiers}
-    for name in TopologicalSorter(parents).static_order():
-        with_text = timeline.place(tiers[name])
-        placed[name] = sorted(each for each in with_text if each.start < each.end)
-        untimed[name] = len(with_text) - len(placed[name])
-        inherited = {signers[parent] for parent in parents[name]}
-        if len(inherited) > 1:
-            raise ValueError(f"the tier id {tiers[name].parent!r} is repeated, and the tier {name!r} depends on it")
-        signers[name] = one_line(tiers[name].participant) or "".join(inherited)
-        ancestors = parents[name] if placed[name] else []
-        while ancestors:
-            for ancestor in ancestors:
-                below[ancestor].append(name)
-            ancestors = parents[ancestors[0]]
-
-    annotations = {}
-    for name in tiers:
-        dependents = {each: texts_within(placed[name], placed[each]) for each in below[name]}
-        annotations[name] = [
-            Annotation(*each, signers[name] or None, {tier: texts[at] for tier, texts in dependents.items()})
-            for at, each in enumerate(placed[name])
-        ]
-    return Document(annotations, dict(_videos(eaf.media)), untimed)
-
-
-def texts_within(spans: Sequence[Any], parts: Sequence[Any]) -> list[str]:
-    """For each span, the texts of the `parts` whose middles are in it, in time order."""
-    ordered = sorted(((part.start + part.end) / 2, part.text) for part in parts)
-    middles, texts = [middle for middle, _ in ordered], [text for _, text in ordered]
-    return [" ".join(texts[bisect_left(middles, span.start) : bisect_left(middles, span.end)]) for span in spans]
+_SOUND_EXTENSIONS = (".wav", ".mp3", ".m4a", ".flac", ".aif", ".aiff", ".ogg")
+_DATA_EXTENSIONS = (".pose", ".csv", ".tsv", ".txt", ".json", ".xml", ".npy", ".npz", ".pkl", ".jpg", ".jpeg", ".png")
+_DATA_MIME_TYPES = ("application", "image", "text")
 
 
 def read_elan(location: str) -> Document:
+    """Read an ELAN file. Raise UsageError, with the cause, if it is damaged or leaves a time or a signer in doubt."""
     check_size(location)
     try:
         return _document(read_eaf(location))
@@ -197,3 +32,104 @@ def read_elan(location: str) -> Document:
     except (ValueError, LookupError, OverflowError, RecursionError) as error:
         cause = f"it lacks, or has an unknown, {error}" if isinstance(error, KeyError) else error
         raise UsageError(f"{location} cannot be read as an ELAN file: {cause}") from error
+
+
+def _document(eaf: Eaf) -> Document:
+    tiers = dict(zip(_tier_names([tier.id for tier in eaf.tiers]), eaf.tiers, strict=True))
+    parents = _parent_names(tiers)
+    timer = TierTimer(eaf.slot_times)
+    timed: dict[str, list[Annotation]] = {}
+    untimed_counts: dict[str, int] = {}
+    signers: dict[str, str] = {}
+    dependents: dict[str, list[str]] = {name: [] for name in tiers}
+    for name in TopologicalSorter(parents).static_order():  # each tier comes after its parents
+        annotations = timer.place(tiers[name])
+        timed[name] = sorted(annotation for annotation in annotations if annotation.start < annotation.end)
+        untimed_counts[name] = len(annotations) - len(timed[name])
+        signers[name] = _signer(name, tiers[name], parent_signers={signers[parent] for parent in parents[name]})
+        if timed[name]:
+            for ancestor in _ancestors(name, parents):
+                dependents[ancestor].append(name)
+
+    completed_tiers = {}
+    for name in tiers:
+        dependent_tiers = {dependent: timed[dependent] for dependent in dependents[name]}
+        completed_tiers[name] = _completed(timed[name], signers[name] or None, dependent_tiers)
+    return Document(completed_tiers, _video_origins(eaf.media), untimed_counts)
+
+
+def _tier_names(ids: Collection[str]) -> list[str]:
+    """Give each tier a name of its own, which is its id without stray spaces unless only those tell it from another.
+
+    The second tier with the very same id is named `<id> (2)`, and so on.
+    """
+    tidy_id_counts = Counter(map(one_line, ids))
+    names: dict[str, None] = {}
+    repeats = Counter[str]()
+    for tier_id in ids:
+        tidy_id = one_line(tier_id)
+        stem = tidy_id if tidy_id_counts[tidy_id] == 1 else composed(tier_id)
+        name = stem
+        while name in names:
+            repeats[stem] += 1
+            name = f"{stem} ({repeats[stem] + 1})"
+        names[name] = None
+    return list(names)
+
+
+def _parent_names(tiers: Mapping[str, Tier]) -> dict[str, list[str]]:
+    """Return the names of each tier's parents. A tier has several if the id that it depends on is repeated."""
+    names_by_id = defaultdict[str | None, list[str]](list)
+    for name, tier in tiers.items():
+        names_by_id[tier.id].append(name)
+    return {name: names_by_id[tier.parent] for name, tier in tiers.items()}
+
+
+def _ancestors(name: str, parents: Mapping[str, list[str]]) -> Iterator[str]:
+    """Yield the names of a tier's parents, then those of the first parent's parents, and so on."""
+    generation = parents[name]
+    while generation:
+        yield from generation
+        generation = parents[generation[0]]
+
+
+def _signer(name: str, tier: Tier, parent_signers: set[str]) -> str:
+    """Return a tier's participant, or else its parent's signer if any. Raise ValueError if its parents disagree."""
+    if len(parent_signers) > 1:
+        raise ValueError(f"the tier id {tier.parent!r} is repeated, and the tier {name!r} depends on it")
+    return one_line(tier.participant) or next(iter(parent_signers), "")
+
+
+def _completed(
+    annotations: list[Annotation], signer: str | None, dependent_tiers: Mapping[str, list[Annotation]]
+) -> list[Annotation]:
+    """Return a tier's annotations with their signer, and in their `extra` each dependent tier's text in their span."""
+    texts_by_tier = {name: texts_within(annotations, parts) for name, parts in dependent_tiers.items()}
+    completed = []
+    for index, annotation in enumerate(annotations):
+        extra = {name: texts[index] for name, texts in texts_by_tier.items()}
+        completed.append(Annotation(annotation.start, annotation.end, annotation.text, signer, extra))
+    return completed
+
+
+def _video_origins(linked: Sequence[LinkedMedia]) -> dict[str, float]:
+    """Return the origin of each linked video, by its path with forward slashes."""
+    origins = {}
+    for media in linked:
+        url = media.url
+        if url.startswith(("http:", "https:")):
+            url, _, _ = url.partition("?")
+        path = unquote(url).replace("\\", "/")
+        if posixpath.basename(path) and _is_video(path, media.mime_type):
+            origins[path] = media.origin
+    return origins
+
+
+def _is_video(path: str, mime_type: str) -> bool:
+    """Say whether a linked file is a video. ELAN also links sound, and other programs link landmarks and tables."""
+    extension = posixpath.splitext(path)[1].lower()
+    if mime_type.startswith("audio") or extension in _SOUND_EXTENSIONS or extension in _DATA_EXTENSIONS:
+        return False
+    if not extension or extension in video.EXTENSIONS:
+        return True
+    return not mime_type.startswith(_DATA_MIME_TYPES)

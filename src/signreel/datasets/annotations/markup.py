@@ -1,6 +1,7 @@
-"""Takes the tags, style codes and entities out of a subtitle's text, and leaves what only looks like them.
+"""Take the tags, style codes and entities out of a subtitle's text, and leave what only looks like them.
 
-Glosses are full of angle brackets, as in `IX<3>` and `IX<b>`, so no HTML parser can be used.
+Glosses are full of angle brackets, as in `IX<3>` and `IX<b>`, so no HTML parser can be used. Besides the tags of HTML
+and WebVTT, subtitles often keep the codes of the formats that they were converted from, such as ASS and MicroDVD.
 """
 
 import html
@@ -13,37 +14,39 @@ _ATTRIBUTE = re.compile(r"""\s+[\w:-]+\s*=\s*["'#]""")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*+)?[ \t]([^<>]*+)>")
 _WORD_TIME = re.compile(r"<(?:\d+:)?\d+:\d\d[.,]\d+>")
 
-# HTML's line breaks and paragraphs, and the hard and soft breaks of ASS.
+# These are HTML's line breaks and paragraphs, and the hard and soft breaks of ASS.
 _BREAK = re.compile(r"(?i:</?br\b[^<>\w]*+>|</(?:p|div)>)|\\[Nn]")
+# A viewer sees nothing of these.
 _HIDDEN = re.compile(
     r"""
     <r[tp](?:\.[^<>]*+)?>[^<]*+             # how the ruby before it is pronounced
-    | <!--[^<>]*-->
+    | <!--[^<>]*-->                         # a comment
     | \{[^{}]*?\\p[1-9][^{}]*+\}[^{]*+      # an ASS drawing, up to the code that ends it
     | \{[*=\d]*+\\[^{}]*+\}                 # ASS override codes
     | \{(?:[Yy]:[bius, ]+|[Cc]:\$\w{6})\}   # MicroDVD's styles and colours
     """,
     re.VERBOSE,
 )
-_BRACED_STYLE = re.compile(r"\{(/?[biu])\}")
+_BRACED_STYLE = re.compile(r"\{(/?[biu])\}")  # such as {i} and {/i}
 
 # HTML also reads some names that have no semicolon, and so finds ® in "law&regulation".
 _ENTITY = re.compile(r"&(?:#\d{1,7}\b;?|#[xX][0-9A-Fa-f]{1,6}\b;?|(?P<name>\w+;)|(?:amp|lt|gt|quot|nbsp)\b)")
 
 
 def _character(entity: re.Match[str]) -> str:
+    """Return the character that an entity stands for. An unknown name is text, and stays as it is."""
     if entity["name"]:
         return html5.get(entity["name"], entity[0])
     return html.unescape(entity[0])
 
 
 def _has_tag_form(tag: re.Match[str]) -> bool:
-    """Say whether what follows the name is nothing, a class, an attribute, or the words that WebVTT allows."""
+    """Say whether what follows a tag's name is nothing, a class, an attribute, or the words that WebVTT allows."""
     rest = tag["rest"].rstrip()
     return not rest or rest.startswith(".") or "=" in rest or tag["name"].lower() in ("v", "lang")
 
 
-def _tag_names(text: str) -> set[str]:
+def _names_used_as_tags(text: str) -> set[str]:
     """Return the names that a cue evidently uses for tags. `IX<b>` alone is a gloss, and `r<b>e</b>d` is markup."""
     names = set()
     for tag in filter(_has_tag_form, _TAG.finditer(text)):
@@ -55,20 +58,24 @@ def _tag_names(text: str) -> set[str]:
     return names
 
 
-def _is_markup(tag: re.Match[str], names: set[str]) -> bool:
-    if tag["rest"].strip() == "/" or _ATTRIBUTE.match(tag["rest"]):
+def _is_markup(tag: re.Match[str], tag_names: set[str]) -> bool:
+    """Say whether something in angle brackets is a tag, in a cue that uses `tag_names` for its tags."""
+    closes_itself = tag["rest"].strip() == "/"
+    if closes_itself or _ATTRIBUTE.match(tag["rest"]):
         return True
-    return tag["name"].lower() in names and _has_tag_form(tag)
+    return tag["name"].lower() in tag_names and _has_tag_form(tag)
 
 
 def marked_lines(text: str) -> list[str]:
     """Return a cue's lines without their tags and codes. They still have their entities and the times of words."""
-    names = _tag_names(text)
+    tag_names = _names_used_as_tags(text)
     text = _HIDDEN.sub("", text)
-    if "{/" in text:
+    if "{/" in text:  # with no closing code, {b} may be part of a gloss
         text = _BRACED_STYLE.sub("", text)
-    text = _BREAK.sub("\n", text).replace("\\h", " ")
-    return _TAG.sub(lambda tag: "" if _is_markup(tag, names) else tag[0], text).split("\n")
+    text = _BREAK.sub("\n", text)
+    text = text.replace("\\h", " ")  # this is the hard space of ASS
+    text = _TAG.sub(lambda tag: "" if _is_markup(tag, tag_names) else tag[0], text)
+    return text.split("\n")
 
 
 def has_word_times(line: str) -> bool:
@@ -83,5 +90,7 @@ def plain(line: str) -> str:
 
 def voices(text: str) -> list[str]:
     """Return the names in a cue's WebVTT voice tags."""
-    found = _VOICE.findall(text)
-    return [plain(name) for name in found] if found and "v" in _tag_names(text) else []
+    names = _VOICE.findall(text)
+    if not names or "v" not in _names_used_as_tags(text):
+        return []
+    return [plain(name) for name in names]

@@ -1,4 +1,8 @@
-"""Rolling captions show each line in several cues. This keeps a line only in the cue where it first appears."""
+"""Rolling captions show each line in several cues as it scrolls up. Keep a line only in the cue where it first appears.
+
+A line is *carried* if it stands at the top of one cue, and stood at the bottom of the cue before. Not every carried
+line is a repeat, since people do say things twice, so the cues around it must show that the captions roll.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
@@ -7,72 +11,88 @@ from typing import NamedTuple
 from signreel.datasets.annotations.document import Annotation
 
 _BLINK_SECONDS = 0.05  # YouTube often shows a finished line alone for 10 ms, and then scrolls it
-_LONGEST_GAP_SECONDS = 0.1  # between two cues that seem to be one display
-_MOST_CARRIED_LINES = 3  # a display has up to four
+_LONGEST_GAP_SECONDS = 0.1  # two cues that are further apart are not one display
+_MOST_DISPLAYED_LINES = 4
 
 
 class Cue(NamedTuple):
-    start: float  # seconds
-    end: float
-    lines: list[str]  # plain text, none of them empty
-    voice: str | None
-    first_timed_line: int | None  # the first of `lines` that gives the times of its words, and so is new
-    is_padded: bool  # whether it has a line of one space, with which YouTube keeps a lone line in its place
+    """A cue is what a subtitle file shows during one span of time."""
+
+    start: float  # in seconds
+    end: float  # in seconds
+    lines: list[str]  # these are plain text, and none is empty
+    voice: str | None  # who speaks, if the cue names one person
+    first_timed_line: int | None  # the index of the first line that gives the times of its words, and so is new
+    is_padded: bool  # whether the cue has a line of one space, with which YouTube keeps a lone line in its place
 
     @property
     def is_blink(self) -> bool:
+        """This is true of a cue that is shown too briefly to be read."""
         return self.end - self.start < _BLINK_SECONDS
 
     @property
     def has_word_times(self) -> bool:
+        """This is true of a cue that says when its single words appear, as only automatic captions do."""
         return self.first_timed_line is not None
 
 
-def _carried_lines(before: Cue, cue: Cue) -> int:
-    """Count the lines at the top of `cue` that stood at the bottom of the cue `before` it."""
-    if abs(cue.start - before.end) > _LONGEST_GAP_SECONDS and not cue.is_blink:
+def without_repeats(cues: Sequence[Cue]) -> Iterator[Annotation]:
+    """Yield an annotation with the new text of each cue that has any."""
+    if not cues:
+        return
+    carried_counts = [0] + [_count_carried_lines(previous, cue) for previous, cue in pairwise(cues)]
+    rolling_indices = _rolling_cues(cues, carried_counts)
+    for index, cue in enumerate(cues):
+        lines = cue.lines
+        if index in rolling_indices:
+            new_lines = lines[carried_counts[index] :]
+            if new_lines or _only_holds_text(cues, carried_counts, index):
+                lines = new_lines
+        if lines:
+            yield Annotation(cue.start, cue.end, " ".join(lines), cue.voice)
+
+
+def _count_carried_lines(previous: Cue, cue: Cue) -> int:
+    """Count the lines at the top of `cue` that stood at the bottom of the `previous` cue."""
+    if abs(cue.start - previous.end) > _LONGEST_GAP_SECONDS and not cue.is_blink:
         return 0
-    most = min(len(cue.lines[: cue.first_timed_line]), _MOST_CARRIED_LINES + 1)
-    counts = [count for count in range(most, 0, -1) if cue.lines[:count] == before.lines[-count:]]
-    if len(counts) > 1 and counts[0] == len(cue.lines) and not cue.is_blink:
-        return counts[1]  # one line is being said again and again
-    return max(counts, default=0)
+    lines_without_word_times = cue.lines[: cue.first_timed_line]
+    most = min(len(lines_without_word_times), _MOST_DISPLAYED_LINES)
+    fitting_counts = [count for count in range(most, 0, -1) if cue.lines[:count] == previous.lines[-count:]]
+    if not fitting_counts:
+        return 0
+    # If all the lines fit and fewer do too, one line is being said again and again, and so the last ones are new.
+    if len(fitting_counts) > 1 and fitting_counts[0] == len(cue.lines) and not cue.is_blink:
+        return fitting_counts[1]
+    return fitting_counts[0]
 
 
-def _rolling_cues(cues: Sequence[Cue], carried: Sequence[int]) -> set[int]:
-    """Return the numbers of the cues whose carried lines are repeats.
+def _rolling_cues(cues: Sequence[Cue], carried_counts: Sequence[int]) -> set[int]:
+    """Return the indices of the cues whose carried lines are repeats.
 
     One carried line proves nothing, since "No." may be followed by "No. / I said no." It takes the marks of automatic
     captions, or a run of cues that carry lines and add others.
     """
-    carrying = [at for at, count in enumerate(carried) if count]
-    if any(cues[at].is_blink or cues[at].has_word_times or cues[at - 1].has_word_times for at in carrying):
-        return set(carrying)
-    rolling = set[int]()
-    for carries, numbers in groupby(range(len(cues)), key=lambda at: carried[at] > 0):
-        run = list(numbers)
-        growing = sum(carried[at] < len(cues[at].lines) for at in run)
-        if carries and (growing >= 2 or (growing == 1 and len(run) >= 3)):
-            rolling.update(run)
-    is_mostly_rolling = 2 * len(rolling) > len(cues)
-    return set(carrying) if is_mostly_rolling else rolling
+    carrying_indices = {index for index, count in enumerate(carried_counts) if count}
+    for index in carrying_indices:
+        if cues[index].is_blink or cues[index].has_word_times or cues[index - 1].has_word_times:
+            return carrying_indices
+    rolling_indices = set[int]()
+    for is_carrying, indices in groupby(range(len(cues)), key=carrying_indices.__contains__):
+        if not is_carrying:
+            continue
+        run = list(indices)
+        cues_adding_lines = sum(carried_counts[index] < len(cues[index].lines) for index in run)
+        if cues_adding_lines >= 2 or (cues_adding_lines == 1 and len(run) >= 3):
+            rolling_indices.update(run)
+    is_mostly_rolling = len(rolling_indices) > len(cues) / 2
+    return carrying_indices if is_mostly_rolling else rolling_indices
 
 
-def _is_held(cues: Sequence[Cue], carried: Sequence[int], at: int) -> bool:
-    """Say whether a cue with no new line only keeps its text in view. Otherwise that text is said again."""
-    before = cues[at - 1]
-    if cues[at].is_blink or cues[at].is_padded or before.has_word_times or len(before.lines) > 1:
+def _only_holds_text(cues: Sequence[Cue], carried_counts: Sequence[int], index: int) -> bool:
+    """Say whether the cue at `index`, which has no new line, only keeps its text in view. If not, it is said again."""
+    cue, previous = cues[index], cues[index - 1]
+    if cue.is_blink or cue.is_padded or previous.has_word_times or len(previous.lines) > 1:
         return True
-    return at + 1 < len(cues) and 0 < carried[at + 1] < len(cues[at + 1].lines)
-
-
-def without_repeats(cues: Sequence[Cue]) -> Iterator[Annotation]:
-    """Yield an annotation for each cue that has new text."""
-    carried = [0, *(_carried_lines(before, cue) for before, cue in pairwise(cues))][: len(cues)]
-    rolling = _rolling_cues(cues, carried)
-    for at, cue in enumerate(cues):
-        lines = cue.lines
-        if at in rolling and (carried[at] < len(lines) or _is_held(cues, carried, at)):
-            lines = lines[carried[at] :]
-        if lines:
-            yield Annotation(cue.start, cue.end, " ".join(lines), cue.voice)
+    following = index + 1
+    return following < len(cues) and 0 < carried_counts[following] < len(cues[following].lines)

@@ -1,124 +1,179 @@
-"""Finds the video that an annotation file means, by name. What a file says of its media is never opened."""
+"""Find the video that an annotation file means, among the videos below SOURCE.
+
+The paths in such a file are usually those of another computer, so they are never opened. Only their names are compared.
+"""
 
 import posixpath
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.annotations.document import Document
+from signreel.datasets.annotations.document import Document, file_stem
+from signreel.datasets.annotations.tiers import matches
 from signreel.datasets.record import ClipRecord, composed
 from signreel.errors import UsageError
 from signreel.media.video import without_video_extension
 from signreel.wording import some
 
-_LANGUAGE = re.compile(r"(.+)\.([A-Za-z][\w-]*)")
+_NAME_AND_LANGUAGE = re.compile(r"(?P<name>.+)\.(?P<language>[A-Za-z][\w-]*)")
 _LANGUAGES_LIKE_EXTENSIONS = (".asf", ".dv", ".rm", ".ts")  # Auslan, Divehi, Romansh and Tsonga
+_MOST_VIDEOS_SHOWN = 8
 
 
-class Unsure(UsageError):
-    """Only the user can say which video is meant."""
+class UserMustChoose(UsageError):
+    """Only the user can say which video or which file is meant. Unlike a fault in one file, this stops the run."""
 
 
-def matches(pattern: str, name: str) -> bool:
-    """Only * is special, since tiers have brackets and question marks in their names."""
-    return fnmatchcase(name, re.sub(r"[\[?]", r"[\g<0>]", composed(pattern)))
+class _Likeness(NamedTuple):
+    """These are the signs that a video is the one that a file means, with the strongest first, so that they compare."""
 
-
-def _key(path: str) -> str:
-    return composed(without_video_extension(posixpath.basename(path))).casefold()
-
-
-def _shared_start(first: Iterable[str], second: Iterable[str]) -> int:
-    return len(posixpath.commonprefix([list(first), list(second)]))
-
-
-def _names(signer: str, path: str) -> bool:
-    return bool(re.search(rf"(?<![^\W_]){re.escape(signer.casefold())}(?![^\W_])", _key(path)))
+    is_at_given_path: bool
+    is_beside_file: bool
+    shared_last_folders: int  # with the annotation file's own path, or with the path that it gives
+    shared_first_folders: int  # with the annotation file's own path
+    has_given_extension: bool
 
 
 class Videos:
-    """Those below SOURCE, as the clips that they would be whole."""
+    """These are the recordings below SOURCE. They are found by name, in any letter case and with any extension."""
 
     def __init__(self, root: str, recordings: Sequence[ClipRecord]) -> None:
-        self._root, self._by_key = root, defaultdict[str, list[ClipRecord]](list)
+        self._root = root
+        self._recordings_by_name = defaultdict[str, list[ClipRecord]](list)
         for recording in recordings:
-            self._by_key[_key(recording.path)].append(recording)
+            self._recordings_by_name[_bare_name(recording.path)].append(recording)
 
     def has(self, path: str) -> bool:
-        return _key(path) in self._by_key
+        """Say whether any recording has the name that `path` ends in."""
+        return _bare_name(path) in self._recordings_by_name
 
     def find(self, path: str, location: str) -> ClipRecord:
-        """Of the name that `path` ends in, for the annotation file at `location`. If there is none, it is missing."""
-        name, folder = posixpath.basename(path), posixpath.dirname(location)
-        if not (found := self._by_key.get(_key(name))):
-            return ClipRecord(composed(without_video_extension(name)), "train", "", name, storage.MISSING)
+        """Return the recording that the annotation file at `location` means by `path`.
 
-        def likeness(recording: ClipRecord) -> tuple[int, ...]:
-            its = storage.join(self._root, recording.path)
-            parts, ours, said = (each.split("/")[:-1] for each in (its, location, path))
-            return (
-                its == posixpath.normpath(posixpath.join(folder, path)),
-                posixpath.dirname(its) == folder,
-                max(_shared_start(parts[::-1], ours[::-1]), _shared_start(parts[::-1], said[::-1])),
-                _shared_start(parts, ours),
-                posixpath.basename(its).casefold() == name.casefold(),
-            )
-
-        best = max(map(likeness, found))
-        if len(alike := [recording for recording in found if likeness(recording) == best]) > 1:
-            paths = some(recording.path for recording in alike)
+        If no recording has that name, return one that is marked as missing. Raise UsageError if several fit as well.
+        """
+        name = posixpath.basename(path)
+        namesakes = self._recordings_by_name.get(_bare_name(name))
+        if not namesakes:
+            recording_id = composed(without_video_extension(name))
+            return ClipRecord(id=recording_id, split="train", label="", path=name, stamp=storage.MISSING)
+        recordings_by_likeness = defaultdict(list)
+        for recording in namesakes:
+            likeness = _likeness(storage.join(self._root, recording.path), path, location)
+            recordings_by_likeness[likeness].append(recording)
+        likeliest = recordings_by_likeness[max(recordings_by_likeness)]
+        if len(likeliest) > 1:
+            paths = some(recording.path for recording in likeliest)
             raise UsageError(f"{location} could belong to {paths}; put it beside its video, or give a narrower SOURCE")
-        return alike[0]
-
-    def _is_named(self, name: str) -> bool:
-        """Say whether `name` is a video's, with no language after it."""
-        extension = posixpath.splitext(name)[1].lower()
-        if extension in _LANGUAGES_LIKE_EXTENSIONS:
-            return any(each.path.lower().endswith(extension) for each in self._by_key.get(_key(name), ()))
-        return self.has(name)
+        return likeliest[0]
 
     def split_language(self, location: str) -> tuple[str, str]:
-        """The name of a subtitle file's video and of its tier: `talk.en.vtt` gives `talk` and `en`."""
-        name, tier = posixpath.splitext(posixpath.basename(location))[0], ""
-        shorter, tags = name, list[str]()
-        while not self._is_named(shorter) and (match := _LANGUAGE.fullmatch(shorter)):
-            shorter, tags = match[1], [match[2], *tags]
-        if self._is_named(shorter):
-            name, tier = shorter, ".".join(tags)
-        return name, tier
+        """Return the video's name and the language in a subtitle file's name: `talk.en.vtt` has `talk` and `en`.
 
-    def of_tier(self, document: Document, tier: str, location: str, camera: str | None, *, is_chosen: bool) -> str:
-        """Which of the videos that an ELAN file names shows `tier`.
-
-        `camera` is a pattern for its name. The video `is_chosen` if it is SOURCE, and one person's tiers are taken.
+        The language is empty if the name has none, or if no part of the name is that of a video.
         """
-        named, own = list(document.videos), posixpath.splitext(posixpath.basename(location))[0]
-        shown = some(map(posixpath.basename, named), 8)
-        if camera:
-            fitting = [path for path in named if any(matches(camera.casefold(), name) for name in _spellings(path))]
-            if len(fitting) != 1:
-                error = Unsure if fitting else UsageError
-                raise error(f"{location}: {camera!r} must match one of its videos, which are {shown or 'none'}")
-            return fitting[0]
-        if len(named) < 2:
-            return named[0] if named else own
-        signer, present = document.tiers[tier][0].signer, list(filter(self.has, named))
-        if signer and len(theirs := [path for path in named if _names(signer, path)]) == 1:
-            return theirs[0]
-        people = {its[0].signer or name for name, its in document.tiers.items() if its}
-        if len(present) == 1 and (is_chosen or len(people) == 1):
+        stem = file_stem(location)
+        name = stem
+        tags: list[str] = []
+        while not self._is_video_name(name):
+            match = _NAME_AND_LANGUAGE.fullmatch(name)
+            if match is None:
+                return stem, ""
+            name = match["name"]
+            tags.insert(0, match["language"])
+        return name, ".".join(tags)
+
+    def _is_video_name(self, name: str) -> bool:
+        """Say whether `name` is that of a video, with no language after it."""
+        extension = posixpath.splitext(name)[1].lower()
+        if extension in _LANGUAGES_LIKE_EXTENSIONS:
+            namesakes = self._recordings_by_name.get(_bare_name(name), [])
+            return any(recording.path.lower().endswith(extension) for recording in namesakes)
+        return self.has(name)
+
+    def path_for_tier(self, document: Document, tier: str, location: str, *, source_shows_tier: bool) -> str:
+        """Return the path, as an ELAN file gives it, of the video that shows `tier`, or else raise UserMustChoose.
+
+        A file that names no video is taken to mean one of its own name. `source_shows_tier` says that the user has
+        given one video as SOURCE and chosen the tiers of one person, who is therefore in that video.
+        """
+        paths = list(document.videos)
+        if len(paths) < 2:
+            return paths[0] if paths else file_stem(location)
+
+        if signer := document.tiers[tier][0].signer:
+            named_for_signer = [path for path in paths if _has_word(_bare_name(path), signer.casefold())]
+            if len(named_for_signer) == 1:
+                return named_for_signer[0]
+
+        present = [path for path in paths if self.has(path)]
+        people = {annotations[0].signer or name for name, annotations in document.tiers.items() if annotations}
+        if len(present) == 1 and (source_shows_tier or len(people) == 1):
             return present[0]
-        if not present and (not is_chosen or len(set(document.videos.values())) == 1):
-            return named[0]  # it makes no difference
-        example = shlex.quote(f"{tier}={posixpath.basename(named[0])}")
-        raise Unsure(
-            f"{location} has the videos {shown}, and nothing says which shows the tier {tier!r}; "
+        # With none present, the clips are missing anyway, or else they come from SOURCE and only the origin matters.
+        have_one_origin = len(set(document.videos.values())) == 1
+        if not present and (have_one_origin or not source_shows_tier):
+            return paths[0]
+
+        example = shlex.quote(f"{tier}={posixpath.basename(paths[0])}")
+        raise UserMustChoose(
+            f"{location} has the videos {_list_videos(document)}, and nothing says which shows the tier {tier!r}; "
             f"say so as in --tier {example}, where * stands for any text"
         )
 
 
-def _spellings(path: str) -> tuple[str, str]:
-    return composed(posixpath.basename(path)).casefold(), _key(path)
+def path_for_camera(document: Document, camera: str, location: str) -> str:
+    """Return the path of the one video in an ELAN file whose name, with its extension or without, matches `camera`."""
+    pattern = camera.casefold()
+    fitting = []
+    for path in document.videos:
+        whole_name = composed(posixpath.basename(path)).casefold()
+        if matches(pattern, whole_name) or matches(pattern, _bare_name(path)):
+            fitting.append(path)
+    if len(fitting) == 1:
+        return fitting[0]
+    message = f"{location}: {camera!r} must match one of its videos, which are {_list_videos(document) or 'none'}"
+    raise UserMustChoose(message) if fitting else UsageError(message)
+
+
+def _list_videos(document: Document) -> str:
+    """Name the videos of an ELAN file, for a message."""
+    return some(map(posixpath.basename, document.videos), _MOST_VIDEOS_SHOWN)
+
+
+def _bare_name(path: str) -> str:
+    """Return a video's name without its folder, its extension or its letter case."""
+    return composed(without_video_extension(posixpath.basename(path))).casefold()
+
+
+def _has_word(name: str, word: str) -> bool:
+    """Say whether `word` stands in `name` with no letter or digit on either side, as `s003` does in `talk_s003_b`."""
+    return bool(re.search(rf"(?<![^\W_]){re.escape(word)}(?![^\W_])", name))
+
+
+def _likeness(video: str, given_path: str, annotation_file: str) -> _Likeness:
+    """Judge how likely the video at the location `video` is to be the one that a file means by `given_path`."""
+    file_folder = posixpath.dirname(annotation_file)
+    video_folders = video.split("/")[:-1]
+    file_folders = annotation_file.split("/")[:-1]
+    given_folders = given_path.split("/")[:-1]
+    return _Likeness(
+        is_at_given_path=video == posixpath.normpath(posixpath.join(file_folder, given_path)),
+        is_beside_file=posixpath.dirname(video) == file_folder,
+        shared_last_folders=max(_shared_last(video_folders, file_folders), _shared_last(video_folders, given_folders)),
+        shared_first_folders=_shared_first(video_folders, file_folders),
+        has_given_extension=posixpath.basename(video).casefold() == posixpath.basename(given_path).casefold(),
+    )
+
+
+def _shared_first(first: list[str], second: list[str]) -> int:
+    """Count the folders with which two paths both start."""
+    return len(posixpath.commonprefix([first, second]))
+
+
+def _shared_last(first: list[str], second: list[str]) -> int:
+    """Count the folders with which two paths both end."""
+    return _shared_first(first[::-1], second[::-1])

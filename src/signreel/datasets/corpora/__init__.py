@@ -1,4 +1,4 @@
-"""The published corpora: one module each, over the readers of tables and annotations."""
+"""Each published corpus has one module here, which builds on the general readers of tables and annotations."""
 
 from signreel.datasets.corpora.asl_citizen import ASL_CITIZEN
 from signreel.datasets.corpora.autsl import AUTSL
@@ -18,8 +18,21 @@ from signreel.datasets.record import Corpus
 LAYOUTS = {
     layout.name: layout
     for layout in (
-        *(ASL_CITIZEN, AUTSL, BOBSL, CHICAGO, CHICAGO_PLUS, CSL_DAILY, DGS, HOW2SIGN),
-        *(MS_ASL, OPENASL, PHOENIX, PHOENIX_T, SEM_LEX, SLOVO, WLASL),
+        ASL_CITIZEN,
+        AUTSL,
+        BOBSL,
+        CHICAGO,
+        CHICAGO_PLUS,
+        CSL_DAILY,
+        DGS,
+        HOW2SIGN,
+        MS_ASL,
+        OPENASL,
+        PHOENIX,
+        PHOENIX_T,
+        SEM_LEX,
+        SLOVO,
+        WLASL,
     )
 }
 

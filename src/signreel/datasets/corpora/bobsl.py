@@ -1,11 +1,18 @@
-"""BOBSL (Albanie et al., 2021): interpreted BBC programmes, as <episode>.mp4 with subtitles of several alignments."""
+"""BOBSL (Albanie et al., 2021) has BBC programmes that were interpreted into BSL, in videos named <episode>.mp4.
+
+Each subtitle is a clip. An episode may have subtitles that were aligned to the signing by hand, or by a model, or that
+only follow the audio, and the best of those are taken. subset2episode.json lists the episodes of each split.
+"""
 
 import re
 from collections import Counter
+from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.annotations.clips import as_clips, read_document, untimed_note
-from signreel.datasets.download import CorpusLayout, Download
+from signreel.datasets.annotations.clips import as_clips, read_document, untimed_notes
+from signreel.datasets.annotations.document import ONLY_TIER, Annotation
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, number_repeats
 from signreel.datasets.sheets import read_text
 from signreel.datasets.spans import move_spans
@@ -13,61 +20,95 @@ from signreel.errors import UsageError
 from signreel.storage.records import parse_record
 from signreel.wording import counted, some
 
-# The folders of both releases, the best first.
-_ALIGNMENTS = {
-    "manual": r"/(manually.aligned|manual_annotations/signing_aligned_subtitles)$",
-    "automatic": r"/auto_sat_aligned$",
-    "audio": r"/audio.aligned.heuristic.correction$",
+# The folders that hold each alignment's subtitles in either release, with the best alignment first.
+_ALIGNMENT_FOLDERS = {
+    "manual": re.compile(r"/(manually.aligned|manual_annotations/signing_aligned_subtitles)$"),
+    "automatic": re.compile(r"/auto_sat_aligned$"),
+    "audio": re.compile(r"/audio.aligned.heuristic.correction$"),
 }
-_LAG_SECONDS = 2.7  # of the signing behind the speech, as the corpus's baseline takes it
-_REMARK = re.compile(r"\[.*\]")  # such as [NOT SURE WHERE] or [INCORRECT], from those who aligned the subtitles
+_LAG_SECONDS = 2.7  # how far the signing lags the speech, as the corpus's baseline takes it
+_REMARK = re.compile(r"\[.*\]")  # those who aligned the subtitles marked some with [NOT SURE WHERE] or [INCORRECT]
 
 
-def _subtitles(download: Download) -> dict[str, tuple[str, str]]:
-    """By episode, its best alignment and that file."""
-    found: dict[str, tuple[str, str]] = {}
-    for alignment, pattern in _ALIGNMENTS.items():
-        for folder, entries in download.listings.items():
-            for entry in entries if re.search(pattern, folder) else ():
-                if entry.is_folder or entry.name.endswith(".vtt"):
-                    file = storage.join(folder, entry.name, *["signhd.vtt"] * entry.is_folder)
-                    found.setdefault(entry.name.partition(".")[0], (alignment, file))
-    return found
+class _Subtitles(NamedTuple):
+    """These are the subtitles of one episode."""
 
-
-def _splits(table: str) -> dict[str, str]:
-    """By episode. The test split is called `public_test`."""
-    subsets = parse_record(read_text(table), dict[str, list[str | int]], table)
-    return {str(episode): name.removeprefix("public_") for name, episodes in subsets.items() for episode in episodes}
+    alignment: str  # manual, automatic or audio
+    file: str
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    subtitles, clips, notes, untimed = _subtitles(download), list[ClipRecord](), list[str](), Counter[str]()
-    if not subtitles:
+    subtitles_by_episode = _best_subtitles(download)
+    if not subtitles_by_episode:
         raise UsageError(f"{download.folder} has no folder of BOBSL's subtitles; give the release's folder as SOURCE")
-    splits, lagging = _splits(tables[0]), list[ClipRecord]()
-    remarks = 0
-    for episode in (episode for episode in splits if episode in subtitles):
-        alignment, file = subtitles[episode]
+    splits_by_episode = _splits_by_episode(tables[0])
+
+    clips = []
+    lagging_clips = []
+    notes = []
+    remark_count = 0
+    untimed_by_file = Counter[str]()
+    for episode, split in splits_by_episode.items():
+        if episode not in subtitles_by_episode:
+            continue
+        alignment, file = subtitles_by_episode[episode]
         try:
             document = read_document(file)
         except UsageError as fault:
             notes.append(f"left out: {fault}")
             continue
-        sound = [cue for cue in document.tiers[""] if alignment != "manual" or not _REMARK.search(cue.text)]
-        remarks += len(document.tiers[""]) - len(sound)
-        cues = (cue._replace(extra={"alignment": alignment}) for cue in sound)
-        clips += (its := list(as_clips(ClipRecord(episode, splits[episode], "", download.video(episode)), cues)))
-        lagging += its if alignment == "audio" else []
-        untimed[file] = document.untimed[""]
-    if remarks:
-        notes.append(f"left out {counted(remarks, 'subtitle')} with an annotator's remark in brackets")
-    if bare := [episode for episode in splits if episode not in subtitles]:
-        notes.append(f"{counted(len(bare), 'episode')} had no subtitles: {some(bare)}")
-    if lagging:
-        move_spans(lagging, lag := _LAG_SECONDS if download.options.shift is None else download.options.shift)
-        notes.append(f"the audio-aligned subtitles are shifted by {lag:g} s, since signing lags speech; see --shift")
-    return Corpus(download.root, number_repeats(clips), notes=notes + untimed_note(untimed), is_shifted=bool(lagging))
+        cues = document.tiers[ONLY_TIER]
+        recording = ClipRecord(id=episode, split=split, label="", path=download.video(episode))
+        episode_clips = _clips_without_remarks(recording, cues, alignment)
+        clips += episode_clips
+        if alignment == "audio":
+            lagging_clips += episode_clips
+        remark_count += len(cues) - len(episode_clips)
+        untimed_by_file[file] = document.untimed[ONLY_TIER]
+
+    if remark_count:
+        notes.append(f"left out {counted(remark_count, 'subtitle')} with an annotator's remark in brackets")
+    if unsubtitled := [episode for episode in splits_by_episode if episode not in subtitles_by_episode]:
+        notes.append(f"{counted(len(unsubtitled), 'episode')} had no subtitles: {some(unsubtitled)}")
+    if lagging_clips:
+        shift = _LAG_SECONDS if download.options.shift is None else download.options.shift
+        move_spans(lagging_clips, shift)
+        notes.append(f"the audio-aligned subtitles are shifted by {shift:g} s, since signing lags speech; see --shift")
+    notes += untimed_notes(untimed_by_file)
+    return Corpus(download.root, number_repeats(clips), notes=notes, is_shifted=bool(lagging_clips))
 
 
-BOBSL = CorpusLayout("bobsl", r"subset2episode\.json", _read, {})
+def _best_subtitles(download: Download) -> dict[str, _Subtitles]:
+    """Return each episode's best subtitles. One release has <episode>.vtt, and the other <episode>/signhd.vtt."""
+    best: dict[str, _Subtitles] = {}
+    for alignment, folder_pattern in _ALIGNMENT_FOLDERS.items():
+        for folder in filter(folder_pattern.search, download.listings):
+            for entry in download.listings[folder]:
+                episode, _, _ = entry.name.partition(".")
+                location = storage.join(folder, entry.name)
+                if entry.is_folder:
+                    best.setdefault(episode, _Subtitles(alignment, storage.join(location, "signhd.vtt")))
+                elif entry.name.endswith(".vtt"):
+                    best.setdefault(episode, _Subtitles(alignment, location))
+    return best
+
+
+def _splits_by_episode(table: str) -> dict[str, str]:
+    """Read each episode's split from subset2episode.json, which calls the test split `public_test`."""
+    episodes_by_subset = parse_record(read_text(table), dict[str, list[str | int]], table)
+    splits = {}
+    for subset, episodes in episodes_by_subset.items():
+        for episode in episodes:
+            splits[str(episode)] = subset.removeprefix("public_")
+    return splits
+
+
+def _clips_without_remarks(recording: ClipRecord, cues: list[Annotation], alignment: str) -> list[ClipRecord]:
+    """Return a clip for each of an episode's cues, but for those that were aligned by hand and have a remark."""
+    if alignment == "manual":
+        cues = [cue for cue in cues if not _REMARK.search(cue.text)]
+    with_alignment = (cue._replace(extra={"alignment": alignment}) for cue in cues)
+    return list(as_clips(recording, with_alignment))
+
+
+BOBSL = CorpusLayout(name="bobsl", tables=r"subset2episode\.json", read=_read, published_clips={})

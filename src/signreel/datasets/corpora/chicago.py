@@ -1,19 +1,19 @@
-"""ChicagoFSWild and ChicagoFSWild+ (Shi et al., 2018 and 2019): ASL fingerspelling, as folders of frames.
+"""ChicagoFSWild and ChicagoFSWild+ (Shi et al., 2018 and 2019) have ASL fingerspelling, as folders of frames.
 
-The table's `filename` is a frame folder below wherever the user unpacked the frames.
+Each has one table. Its `filename` is a frame folder below wherever the user unpacked the frames, and is the clip's id.
 """
 
-from functools import partial
-
 from signreel import storage
-from signreel.datasets.download import CorpusLayout, Download
+from signreel.datasets.cells import NumberedRows
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, number_repeats
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, media_path, renamed, table_records
+from signreel.datasets.table import media_path, renamed, table_records
 from signreel.media.frame_folder import numbered_images
 
-_COLUMNS = {"path": "filename", "label": "label_proc", "split": "partition"}
-_SAMPLE_CLIPS = 50
+_HEADINGS = {"path": "filename", "label": "label_proc", "split": "partition"}
+_SAMPLE_CLIPS = 50  # about so many clips are looked for in each folder that might hold the frames
 
 
 def video_in_id(clip_id: str) -> str | None:
@@ -22,38 +22,52 @@ def video_in_id(clip_id: str) -> str | None:
     return video if len(fields) == 3 else None
 
 
+def _read(download: Download, tables: list[str]) -> Corpus:
+    clips = list(table_records(tables[0], _rows(tables[0])))
+    return Corpus(_frames_root(download, clips), clips)
+
+
+def _read_plus(download: Download, tables: list[str]) -> Corpus:
+    """Read ChicagoFSWild+, whose training clips have two annotations each. Both are used, under ids of their own."""
+    corpus = _read(download, tables)
+    number_repeats(corpus.clips)
+    return corpus
+
+
+def _rows(table: str) -> NumberedRows:
+    """Yield the table's rows, with the standard columns."""
+    for line, row in Sheet(table, list(_HEADINGS.values())):
+        clip_id = media_path(row["filename"]) if row["filename"] else ""
+        yield line, renamed(row, _HEADINGS) | {"id": clip_id}
+
+
 def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
-    """BBox has the same folders as the frames, but no images in them."""
-    sample = [clip.path for clip in clips[:: max(len(clips) // _SAMPLE_CLIPS, 1)]]
+    """Return the folder into which the frames were unpacked.
+
+    A clip's folder must hold images to count, since the download's BBox has the same folders with text files in them.
+    """
+    step = max(len(clips) // _SAMPLE_CLIPS, 1)
+    sample_paths = [clip.path for clip in clips[::step]]
     for folder, entries in download.media_listings.items():
         names = {entry.name for entry in entries}
-        candidates = (path for path in sample if path.partition("/")[0] in names)
-        if any(numbered_images(storage.entries(storage.join(folder, path))) for path in candidates):
-            return folder
+        for path in sample_paths:
+            top_folder, _, _ = path.partition("/")
+            if top_folder in names and numbered_images(storage.entries(storage.join(folder, path))):
+                return folder
     return download.root
 
 
-def _rows(table: str) -> Rows:
-    for line, row in Sheet(table, list(_COLUMNS.values())):
-        yield line, renamed(row, _COLUMNS) | {"id": row["filename"] and media_path(row["filename"])}
-
-
-def _read(download: Download, tables: list[str], *, numbers_repeats: bool) -> Corpus:
-    clips = list(table_records(tables[0], _rows(tables[0])))
-    return Corpus(_frames_root(download, clips), number_repeats(clips) if numbers_repeats else clips)
-
-
 CHICAGO = CorpusLayout(
-    "chicagofswild",
-    r"ChicagoFSWild\.csv",
-    partial(_read, numbers_repeats=False),
-    {"train": 5455, "dev": 981, "test": 868},
+    name="chicagofswild",
+    tables=r"ChicagoFSWild\.csv",
+    read=_read,
+    published_clips={"train": 5455, "dev": 981, "test": 868},
     source_video=video_in_id,
 )
 CHICAGO_PLUS = CorpusLayout(
-    "chicagofswild+",
-    r"ChicagoFSWildPlus\.csv",
-    partial(_read, numbers_repeats=True),  # its training clips have two annotations, and both are used
-    {"train": 50402, "dev": 3115, "test": 1715},
+    name="chicagofswild+",
+    tables=r"ChicagoFSWildPlus\.csv",
+    read=_read_plus,
+    published_clips={"train": 50402, "dev": 3115, "test": 1715},
     source_video=video_in_id,
 )

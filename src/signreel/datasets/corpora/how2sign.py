@@ -1,34 +1,41 @@
-"""How2Sign (Duarte et al., 2021): ASL sentences, as re-aligned spans of long videos named <VIDEO_NAME>.mp4."""
+"""How2Sign (Duarte et al., 2021) has ASL sentences, which are spans of long videos named <VIDEO_NAME>.mp4.
+
+Each split has a table of the spans as they were re-aligned to the signing.
+"""
 
 import posixpath
 
-from signreel.datasets.download import CorpusLayout, Download
+from signreel.datasets.cells import NumberedRows
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, table_records
+from signreel.datasets.table import table_records
 
-_COLUMNS = {"id": "sentence_name", "label": "sentence", "start": "start_realigned", "end": "end_realigned"}
-
-
-def _rows(sheet: Sheet, split: str, download: Download) -> Rows:
-    for line, row in sheet:
-        named = {ours: row.pop(theirs) for ours, theirs in _COLUMNS.items()}
-        extra = {column.upper(): cell for column, cell in row.items()}
-        yield line, {**extra, **named, "split": split, "path": download.video(row["video_name"])}
+_HEADINGS = {"id": "sentence_name", "label": "sentence", "start": "start_realigned", "end": "end_realigned"}
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
     clips: list[ClipRecord] = []
     for table in tables:
-        split = posixpath.splitext(table)[0].rpartition("_")[2]
-        sheet = Sheet(table, ["video_name", *_COLUMNS.values()])
-        clips += table_records(table, _rows(sheet, split, download), sheet.delimiter)
+        sheet = Sheet(table, ["video_name", *_HEADINGS.values()])
+        clips += table_records(table, _rows(download, sheet), sheet.delimiter)
     return Corpus(download.root, clips)
 
 
+def _rows(download: Download, sheet: Sheet) -> NumberedRows:
+    """Yield the rows of one split's table with the standard columns. The others keep the corpus's upper-case names."""
+    stem, _ = posixpath.splitext(sheet.location)
+    split = stem.split("_")[-1]
+    for line, row in sheet:
+        standard = {name: row.pop(heading) for name, heading in _HEADINGS.items()}
+        extra = {column.upper(): cell for column, cell in row.items()}
+        yield line, extra | standard | {"split": split, "path": download.video(row["video_name"])}
+
+
 HOW2SIGN = CorpusLayout(
-    "how2sign",
-    r"how2sign_realigned_(train|val|test)\.[ct]sv",
-    _read,
-    {"train": 31165, "dev": 1741, "test": 2357},
+    name="how2sign",
+    tables=r"how2sign_realigned_(train|val|test)\.[ct]sv",
+    read=_read,
+    published_clips={"train": 31165, "dev": 1741, "test": 2357},
 )

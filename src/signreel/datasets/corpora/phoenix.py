@@ -1,46 +1,65 @@
-"""RWTH-PHOENIX-Weather 2014 and 2014T: German Sign Language forecasts, as folders of frames.
+"""RWTH-PHOENIX-Weather 2014 and 2014T have weather forecasts in German Sign Language, as folders of frames.
 
-annotations/manual/[PHOENIX-2014-T.]<split>.corpus.csv
-features/fullFrame-210x260px/<split>/<id>/[1/]*.png
+Both are laid out like this, where only 2014T has the first part in brackets, and only 2014 has the second:
+
+    annotations/manual/[PHOENIX-2014-T.]<split>.corpus.csv
+    features/fullFrame-210x260px/<split>/<id>/[1/]*.png
 """
 
 import posixpath
 from functools import partial
+from typing import NamedTuple
 
-from signreel.datasets.download import CorpusLayout, Download
+from signreel.datasets.cells import NumberedRows
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import Rows, records_in
+from signreel.datasets.table import records_in
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 
 
-def _rows(columns: tuple[str, str, str], table: str) -> Rows:
-    split = posixpath.basename(table).lower().split(".")[-3]
-    for line, row in Sheet(table, columns, is_quoted=False):
-        name, signer, glosses = (row[column] for column in columns)
-        # 2014T's table names a `1/` that is not on disk, and its `start` and `end` are always -1.
-        path = f"{PHOENIX_FRAMES}/{split}/{name}"
-        extra = {column: cell for column, cell in row.items() if column not in (*columns, "start", "end")}
-        label = " ".join(glosses.split())
-        yield line, {**extra, "id": name, "path": path, "split": split, "signer": signer, "label": label}
+class _Headings(NamedTuple):
+    """These are the names that one release's tables give to the columns that both releases have."""
+
+    id: str
+    signer: str
+    glosses: str
 
 
-def _read(columns: tuple[str, str, str], download: Download, tables: list[str]) -> Corpus:
-    root = download.media_root or posixpath.dirname(tables[0]).removesuffix(f"/{PHOENIX_TABLES}")
-    return Corpus(root, records_in(tables, partial(_rows, columns)))
+def _read(headings: _Headings, download: Download, tables: list[str]) -> Corpus:
+    release_folder = posixpath.dirname(tables[0]).removesuffix(f"/{PHOENIX_TABLES}")
+    return Corpus(download.media_root or release_folder, records_in(tables, partial(_rows, headings)))
+
+
+def _rows(headings: _Headings, table: str) -> NumberedRows:
+    """Yield the rows of one split's table, with the standard columns."""
+    split = posixpath.basename(table).lower().split(".")[-3]  # the name ends in `<split>.corpus.csv`
+    not_extra = {*headings, "start", "end"}  # 2014T's `start` and `end` are always -1
+    for line, row in Sheet(table, headings, is_quoted=False):
+        extra = {column: cell for column, cell in row.items() if column not in not_extra}
+        standard = {
+            "id": row[headings.id],
+            # The table's own path is not used, since that of 2014T names a `1/` which is not on disk.
+            "path": f"{PHOENIX_FRAMES}/{split}/{row[headings.id]}",
+            "split": split,
+            "signer": row[headings.signer],
+            "label": " ".join(row[headings.glosses].split()),
+        }
+        yield line, extra | standard
 
 
 PHOENIX = CorpusLayout(
-    "phoenix-2014",
-    r"(train|dev|test)\.corpus\.csv",
-    partial(_read, ("id", "signer", "annotation")),
-    {"train": 5672, "dev": 540, "test": 629},
+    name="phoenix-2014",
+    tables=r"(train|dev|test)\.corpus\.csv",
+    read=partial(_read, _Headings(id="id", signer="signer", glosses="annotation")),
+    published_clips={"train": 5672, "dev": 540, "test": 629},
     subfolder="1",
 )
 PHOENIX_T = CorpusLayout(
-    "phoenix-2014t",
-    r"PHOENIX-2014-T\.(train|dev|test)\.corpus\.csv",
-    partial(_read, ("name", "speaker", "orth")),
-    {"train": 7096, "dev": 519, "test": 642},
+    name="phoenix-2014t",
+    tables=r"PHOENIX-2014-T\.(train|dev|test)\.corpus\.csv",
+    read=partial(_read, _Headings(id="name", signer="speaker", glosses="orth")),
+    published_clips={"train": 7096, "dev": 519, "test": 642},
     subfolder="1",
 )

@@ -1,27 +1,50 @@
-"""Sem-Lex (Kezar et al., 2023): isolated ASL signs, as <video_id>.webm. Its table has some videos several times."""
+"""Sem-Lex (Kezar et al., 2023) has isolated ASL signs, in videos named <video_id>.webm.
 
-from signreel.datasets.download import CorpusLayout, Download
+Its table lists some videos several times, with the same label or another, and even in different splits.
+"""
+
+from signreel.datasets.cells import NumberedRows
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, number_repeats
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import renamed, table_records
 from signreel.sets.folder import split_name
 from signreel.wording import counted
 
-_COLUMNS = {"id": "video_id", "signer": "signer_id"}
-_HELD_OUT = {"dev": 1, "test": 2}
+_HEADINGS = {"id": "video_id", "signer": "signer_id"}
+_SPLIT_PRIORITY = {"dev": 1, "test": 2}  # any other split has 0
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    sheet = Sheet(tables[0], ["split", "label", *_COLUMNS.values()])
-    rows = ((line, renamed(row, _COLUMNS) | {"path": download.video(row["video_id"], ".webm")}) for line, row in sheet)
-    listed, clips = list(table_records(sheet.location, rows)), dict[tuple[str, str], ClipRecord]()
-    # A video that is in two splits stays in the one that is held out, or a model would be tested on what it has seen.
-    splits = {clip.id: clip.split for clip in sorted(listed, key=lambda c: _HELD_OUT.get(split_name(c.split), 0))}
-    for clip in (clip for clip in listed if clip.split == splits[clip.id]):
-        clips.setdefault((clip.id, clip.label), clip)
-    repeats = len(listed) - len(clips)
-    note = f"left out {counted(repeats, 'row')} whose video is listed again, with that label or in a held-out split"
-    return Corpus(download.root, number_repeats(list(clips.values())), notes=[note] * bool(repeats))
+    listed_clips = list(table_records(tables[0], _rows(download, tables[0])))
+    clips = _without_repeats(listed_clips)
+    notes = []
+    if repeats := len(listed_clips) - len(clips):
+        notes.append(
+            f"left out {counted(repeats, 'row')} whose video is listed again, with that label or in a held-out split"
+        )
+    return Corpus(download.root, number_repeats(clips), notes=notes)
 
 
-SEM_LEX = CorpusLayout("sem-lex", r"semlex_metadata\.csv", _read, {})
+def _rows(download: Download, table: str) -> NumberedRows:
+    """Yield the table's rows, with the standard columns."""
+    for line, row in Sheet(table, ["split", "label", *_HEADINGS.values()]):
+        yield line, renamed(row, _HEADINGS) | {"path": download.video(row["video_id"], ".webm")}
+
+
+def _without_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
+    """Keep each video in one split, and there keep one clip for each of its labels.
+
+    A video that is in several splits stays in the most held-out one, or a model would be tested on what it has seen.
+    """
+    by_rising_priority = sorted(clips, key=lambda clip: _SPLIT_PRIORITY.get(split_name(clip.split), 0))
+    splits_by_id = {clip.id: clip.split for clip in by_rising_priority}
+    unique_clips: dict[tuple[str, str], ClipRecord] = {}
+    for clip in clips:
+        if clip.split == splits_by_id[clip.id]:
+            unique_clips.setdefault((clip.id, clip.label), clip)
+    return list(unique_clips.values())
+
+
+SEM_LEX = CorpusLayout(name="sem-lex", tables=r"semlex_metadata\.csv", read=_read, published_clips={})

@@ -1,57 +1,77 @@
-"""Slovo (Kapitanov et al., 2023): isolated Russian signs, as <attachment_id>.mp4.
+"""Slovo (Kapitanov et al., 2023) has isolated Russian signs, in videos named <attachment_id>.mp4.
 
-`begin` and `end` count frames in the full release's videos. Those of the trimmed release are cut already.
+The table's `begin` and `end` count frames in the videos of the full release. Those of the trimmed release are cut
+already, and have the same names.
 """
 
 import json
 
-from signreel.datasets.download import CorpusLayout, Download
+from signreel.datasets.cells import NumberedRows
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.spans import measured
-from signreel.datasets.table import Rows, renamed, table_records
+from signreel.datasets.spans import recording_lengths
+from signreel.datasets.table import renamed, table_records
 from signreel.wording import counted
 
-_COLUMNS = {"id": "attachment_id", "label": "text", "signer": "user_id", "split": "train"}
-_SPLITS = {"true": "train", "false": "test"}
-_SLACK_FRAMES = 2
-
-
-def _rows(download: Download, sheet: Sheet) -> Rows:
-    for line, row in sheet:
-        try:
-            split = _SPLITS[row["train"].lower()]
-            frames = {f"{name}_frame": int(float(cell)) for name in ("begin", "end") if (cell := row.pop(name, ""))}
-        except (KeyError, ValueError, OverflowError):
-            raise sheet.fault(line, "train must be True or False, and begin and end numbers of frames") from None
-        yield line, renamed(row, _COLUMNS) | frames | {"split": split, "path": download.video(row["attachment_id"])}
+_HEADINGS = {"id": "attachment_id", "label": "text", "signer": "user_id", "split": "train"}
+_SPLIT_BY_TRAIN_CELL = {"true": "train", "false": "test"}
+_SLACK_FRAMES = 2  # a video's length may be off by so many frames from what the table implies
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    clips = list(table_records(tables[0], _rows(download, Sheet(tables[0], list(_COLUMNS.values())))))
-    shared = set.intersection(*({clip.signer for clip in clips if clip.split == name} for name in _SPLITS.values()))
-    note = f"the published train and test splits share {counted(len(shared), 'signer')}; --splits keeps them apart"
-    return Corpus(download.root, clips, notes=[note] * bool(shared))
+    clips = list(table_records(tables[0], _rows(download, tables[0])))
+    train_signers = {clip.signer for clip in clips if clip.split == "train"}
+    test_signers = {clip.signer for clip in clips if clip.split == "test"}
+    notes = []
+    if shared := train_signers & test_signers:
+        notes.append(
+            f"the published train and test splits share {counted(len(shared), 'signer')}; --splits keeps them apart"
+        )
+    return Corpus(download.root, clips, notes=notes)
+
+
+def _rows(download: Download, table: str) -> NumberedRows:
+    """Yield the table's rows with the standard columns. `begin` and `end` become `begin_frame` and `end_frame`."""
+    sheet = Sheet(table, list(_HEADINGS.values()))
+    for line, row in sheet:
+        frame_cells = {"begin_frame": row.pop("begin", ""), "end_frame": row.pop("end", "")}
+        try:
+            split = _SPLIT_BY_TRAIN_CELL[row["train"].lower()]
+            frames = {column: int(float(cell)) for column, cell in frame_cells.items() if cell}
+        except (KeyError, ValueError, OverflowError):
+            raise sheet.fault(line, "train must be True or False, and begin and end numbers of frames") from None
+        yield line, renamed(row, _HEADINGS) | frames | {"split": split, "path": download.video(row["attachment_id"])}
 
 
 def _set_spans(root: str, clips: list[ClipRecord]) -> None:
-    frames = {
-        clip.id: (its["begin_frame"], its["end_frame"])
-        for clip in clips
-        if {"begin_frame", "end_frame"} <= (its := json.loads(clip.extra)).keys()
-    }
-    lengths = measured(root, spanned := [clip for clip in clips if clip.id in frames])
-    for clip in (clip for clip in spanned if clip.path in lengths):
-        (begin, end), (seconds, rate) = frames[clip.id], lengths[clip.path]
-        if seconds * rate > max(end - _SLACK_FRAMES, end - begin + _SLACK_FRAMES):
-            clip.start, clip.end = begin / rate, end / rate
+    """Give each clip whose video is not trimmed its span in seconds, at that video's own frame rate."""
+    frames_by_id = {}
+    for clip in clips:
+        extra = json.loads(clip.extra)
+        if "begin_frame" in extra and "end_frame" in extra:
+            frames_by_id[clip.id] = extra["begin_frame"], extra["end_frame"]
+    clips_with_frames = [clip for clip in clips if clip.id in frames_by_id]
+    lengths_by_path = recording_lengths(root, clips_with_frames)
+    for clip in clips_with_frames:
+        if clip.path not in lengths_by_path:
+            continue
+        begin_frame, end_frame = frames_by_id[clip.id]
+        seconds, frame_rate = lengths_by_path[clip.path]
+        frame_count = seconds * frame_rate
+        reaches_end = frame_count > end_frame - _SLACK_FRAMES
+        is_longer_than_span = frame_count > end_frame - begin_frame + _SLACK_FRAMES
+        if reaches_end and is_longer_than_span:
+            clip.start = begin_frame / frame_rate
+            clip.end = end_frame / frame_rate
 
 
 SLOVO = CorpusLayout(
-    "slovo",
-    r"annotations\.[ct]sv",
-    _read,
-    {"train": 15300, "test": 5100},
+    name="slovo",
+    tables=r"annotations\.[ct]sv",
+    read=_read,
+    published_clips={"train": 15300, "test": 5100},
     signature=r"attachment_id.*user_id",
     set_spans=_set_spans,
 )

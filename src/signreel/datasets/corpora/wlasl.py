@@ -1,42 +1,56 @@
-"""WLASL (Li et al., 2020): isolated ASL words, in WLASL_v0.3.json and videos/<video_id>.mp4."""
+"""WLASL (Li et al., 2020) has isolated ASL words, in videos/<video_id>.mp4.
+
+WLASL_v0.3.json lists the words, each with its `gloss` and its `instances`. An instance is one clip.
+"""
 
 import json
 import posixpath
 from typing import Any
 
 from signreel import storage
-from signreel.datasets.download import CorpusLayout, Download
-from signreel.datasets.record import ClipRecord, Corpus, as_extra, cell_text
+from signreel.datasets.cells import cell_text
+from signreel.datasets.corpora.layout import CorpusLayout
+from signreel.datasets.download import Download
+from signreel.datasets.record import ClipRecord, Corpus, as_extra
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 
-_FRAME_RATE = 25
+_FRAME_RATE = 25  # the table counts frames at this rate, whatever a video's own is
 
 
-def _record(gloss: str, instance: dict[str, Any], folder: str) -> ClipRecord:
-    video_id, signer = cell_text(instance.pop("video_id"), "id"), instance.pop("signer_id", None)
-    first, last = instance["frame_start"], instance["frame_end"]  # from 1, the last included; -1 is the video's last
+def _read(download: Download, tables: list[str]) -> Corpus:
+    table = tables[0]
+    root = download.media_root or posixpath.dirname(table)
+    root_is_videos_folder = download.media_root and not storage.find(storage.join(root, "videos"))
+    path_prefix = "" if root_is_videos_folder else "videos/"
+    clips = []
+    try:
+        for word in json.loads(read_text(table)):
+            for instance in word["instances"]:
+                clips.append(_record(word["gloss"], instance, path_prefix))
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise UsageError(f"{table} is not WLASL's list of glosses and instances ({error!r})") from error
+    return Corpus(root, clips)
+
+
+def _record(gloss: str, instance: dict[str, Any], path_prefix: str) -> ClipRecord:
+    """Return the record of one instance. Its id, signer and split are taken out of it, and the rest is the `extra`."""
+    video_id = cell_text(instance.pop("video_id"), "id")
+    signer = instance.pop("signer_id", None)
+    first_frame = instance["frame_start"]  # frames count from 1
+    last_frame = instance["frame_end"]  # this frame is included, and -1 stands for the video's last
+    split = str(instance.pop("split"))
     return ClipRecord(
         id=video_id,
-        split=str(instance.pop("split")),
+        split=split,
         label=cell_text(gloss, "label"),
-        path=f"{folder}{video_id}.mp4",
+        path=f"{path_prefix}{video_id}.mp4",
         signer=cell_text(signer, "signer") or None,
         extra=as_extra(instance),
-        start=(first - 1) / _FRAME_RATE if first > 1 else None,
-        end=last / _FRAME_RATE if last > 0 else None,
+        start=(first_frame - 1) / _FRAME_RATE if first_frame > 1 else None,
+        end=last_frame / _FRAME_RATE if last_frame > 0 else None,
         may_be_trimmed=True,  # the official preprocessing cuts the YouTube clips, and leaves the table as it was
     )
 
 
-def _read(download: Download, tables: list[str]) -> Corpus:
-    root = download.media_root or posixpath.dirname(tables[0])
-    folder = "" if download.media_root and not storage.find(storage.join(root, "videos")) else "videos/"
-    try:
-        words = json.loads(read_text(tables[0]))
-        return Corpus(root, [_record(word["gloss"], each, folder) for word in words for each in word["instances"]])
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise UsageError(f"{tables[0]} is not WLASL's list of glosses and instances ({error!r})") from error
-
-
-WLASL = CorpusLayout("wlasl", r"WLASL_v[\d.]+\.json", _read, {"all": 21083})
+WLASL = CorpusLayout(name="wlasl", tables=r"WLASL_v[\d.]+\.json", read=_read, published_clips={"all": 21083})
