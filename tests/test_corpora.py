@@ -3,13 +3,14 @@ import shlex
 import shutil
 import subprocess
 import tarfile
+from dataclasses import replace
 
 import corpora
 import pytest
 from builders import moving_patch, rejects_of, touch, write_frames
 
 import signreel
-from signreel.datasets.corpora import source_video
+from signreel.datasets.corpora import LAYOUTS, source_video
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.originals import find_originals
 from signreel.errors import UsageError
@@ -59,9 +60,10 @@ def test_chicago_ids_name_their_source_video(tmp_path, table):
 
 
 @pytest.mark.parametrize("layout", ["phoenix-2014", "folder"])
-def test_the_ids_of_other_corpora_name_no_source_video(tmp_path, layout):
+def test_a_corpus_with_no_rule_for_its_ids_gets_that_of_chicago(tmp_path, layout):
     corpus = read_corpus(corpora.phoenix(tmp_path), SourceOptions(corpus=layout))
-    assert source_video(corpus, "01April_2010_Thursday_heute_default-0") is None
+    assert source_video(corpus, "show_10_20_3") == "show"
+    assert source_video(corpus, "day-1") is None
 
 
 def test_a_packed_corpus_gets_the_command_that_unpacks_it(tmp_path):
@@ -145,7 +147,7 @@ def test_wlasl_spans_are_cut_once(tmp_path):
     assert "it has 6 clips, not 21,083" in str(summary)
 
 
-def test_a_native_set_is_a_source_that_gives_the_same_rows(tmp_path):
+def test_a_native_set_is_a_source_that_gives_the_same_rows(tmp_path, monkeypatch):
     source = corpora.chicago(tmp_path / "source", "ChicagoFSWild.csv", "", ROWS)
     write_frames(source / ROWS[0][0], moving_patch(6, step=3), "{:04d}.jpg")
     signreel.prepare(source, tmp_path / "direct")
@@ -158,7 +160,9 @@ def test_a_native_set_is_a_source_that_gives_the_same_rows(tmp_path):
         return list(signreel.load(out).columns(*names))
 
     assert rows(tmp_path / "again") == rows(tmp_path / "direct")
+    # A rule of the test's own shows that the first corpus is asked, and not the rule for corpora that have none.
+    monkeypatch.setitem(LAYOUTS, "chicagofswild", replace(LAYOUTS["chicagofswild"], source_video=str.upper))
     for corpus in (read_corpus(tmp_path / "moved"), find_originals(signreel.load(tmp_path / "again")).corpus):
-        assert (corpus.layout, source_video(corpus, "show_10_20_3")) == ("set", "show")
+        assert (corpus.layout, source_video(corpus, "show")) == ("set", "SHOW")
     with pytest.raises(UsageError, match="only a native set can be a SOURCE"):
         signreel.prepare(tmp_path / "direct", tmp_path / "no")

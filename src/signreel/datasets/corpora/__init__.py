@@ -3,7 +3,7 @@
 from signreel.datasets.corpora.asl_citizen import ASL_CITIZEN
 from signreel.datasets.corpora.autsl import AUTSL
 from signreel.datasets.corpora.bobsl import BOBSL
-from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS
+from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS, video_in_id
 from signreel.datasets.corpora.csl_daily import CSL_DAILY
 from signreel.datasets.corpora.dgs import DGS
 from signreel.datasets.corpora.how2sign import HOW2SIGN
@@ -38,11 +38,12 @@ LAYOUTS = {
 
 
 def source_video(corpus: Corpus, clip_id: str) -> str | None:
-    """Return the name of the video that a clip was cut from, or None if the corpus's ids do not tell.
+    """Return the name of the video that a clip was cut from, or None if its id does not tell.
 
-    The ids of a set mean what they meant in the corpus that the set was first made from.
+    The ids of a set mean what they meant in the corpus that the set was first made from. Those of a corpus with no
+    rule of its own are read as ChicagoFSWild's, which is what the released program of Shi et al. (2019) does.
     """
     layout = LAYOUTS.get(corpus.first_layout or corpus.layout)
-    if layout is None or layout.source_video is None:
-        return None
-    return layout.source_video(clip_id)
+    if layout and layout.source_video:
+        return layout.source_video(clip_id)
+    return video_in_id(clip_id)
