@@ -15,13 +15,13 @@ from signreel import storage
 from signreel.datasets.folder import is_visible
 from signreel.datasets.record import composed, printable
 from signreel.errors import UsageError
-from signreel.media.frame_folder import EXTENSIONS
+from signreel.media.frame_folder import FRAME_EXTENSIONS
 from signreel.media.images import decode_image, image_size
 
 _MOST_PIXELS = 80 * 10**6
 _MOST_ELONGATION = 50  # its short side is scaled up to the frame's, and the long side with it
 
-_IMAGE_EXTENSIONS = (*EXTENSIONS, ".avif", ".gif", ".jfif", ".heic", ".heif")  # the last two, to be told they fail
+_IMAGE_EXTENSIONS = (*FRAME_EXTENSIONS, ".avif", ".gif", ".jfif", ".heic", ".heif")  # the last two, to be told they fail
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,165 +1,105 @@
-"""One clock for a recording, whatever its stamps say. docs/corpora.md has the rules."""
+"""Give a recording's frames their true times, although files round their time stamps and may store them out of order.
+
+A stamp is a whole number of ticks of the video stream's clock. docs/corpora.md has the rules that users can rely on.
+"""
 
 import heapq
 import math
-import zlib
-from array import array
 from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from fractions import Fraction
-from itertools import accumulate, pairwise
 from typing import Generic, TypeVar
-
-import av
-import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 T = TypeVar("T")
 
-_LONGEST_PAUSE_SECONDS = 10  # in an MPEG stream; FFmpeg too takes a longer one for a break in the clock
-_MOST_REORDERED = 16  # frames; H.264 and H.265 allow no more
-_NOISE_FRAMES = 2.5
-_PACKETS_PER_STAMP = 128  # at most: a stamp comes with each 2 kB
-_UNKNOWN = np.iinfo(np.int64).min
+_NTSC_SLOWDOWN = Fraction(1000, 1001)  # this makes 29.97 frames a second of 30
+_MOST_REORDERED_FRAMES = 16  # H.264 and H.265 allow no more
 
 
 def exact_rate(stated: Fraction) -> Fraction:
-    """Matroska states a frame's length in whole nanoseconds, so its 60000/1001 is read as 19001/317."""
-    ntsc = Fraction(1000 * round(stated * Fraction(1001, 1000)), 1001)
-    return ntsc if abs(stated - ntsc) < stated / 10_000 else stated
+    """Return the NTSC rate that `stated` is a rounding of, or else `stated` itself.
+
+    Matroska states a frame's length in whole nanoseconds, so its 60000/1001 frames a second are read as 19001/317.
+    """
+    ntsc_rate = round(stated / _NTSC_SLOWDOWN) * _NTSC_SLOWDOWN
+    return ntsc_rate if abs(stated - ntsc_rate) < stated / 10_000 else stated
 
 
 def unrounded(time: Fraction, origin: Fraction, rate: Fraction) -> float:
-    """Seconds from `origin`. Matroska, WebM and FLV keep whole milliseconds, as does any file copied from one."""
-    # In whole numbers, since this is done twice for each frame, and Fraction's arithmetic is slow.
-    (frames, seconds), unit = rate.as_integer_ratio(), time.denominator * origin.denominator
-    elapsed = time.numerator * origin.denominator - origin.numerator * time.denominator
-    tick = round(elapsed * frames / (unit * seconds)) * seconds
-    return tick / frames if 1000 * abs(tick * unit - elapsed * frames) <= unit * frames else elapsed / unit
+    """Return the seconds from `origin` to `time`, as a whole number of frames if that is within a millisecond.
+
+    Matroska, WebM and FLV round their times to milliseconds, and so does any file that was copied from one of them.
+    """
+    # This runs twice for each frame, and Fraction's arithmetic is slow, so it counts in whole units of a second.
+    units_per_second = time.denominator * origin.denominator
+    elapsed_units = time.numerator * origin.denominator - origin.numerator * time.denominator
+    rate_frames, rate_seconds = rate.as_integer_ratio()
+    whole_frames = round(elapsed_units * rate_frames / (units_per_second * rate_seconds))
+
+    scaled_error = abs(whole_frames * rate_seconds * units_per_second - elapsed_units * rate_frames)
+    scaled_second = units_per_second * rate_frames
+    if 1000 * scaled_error <= scaled_second:
+        return whole_frames * rate_seconds / rate_frames
+    return elapsed_units / units_per_second
 
 
 class StampSorter(Generic[T]):
-    """Gives frames their stamps in rising order.
+    """Deals stamps out to frames in rising order, and leaves the frames in the order in which they came.
 
-    A decoder gives frames in the order in which they are shown, but AVI, bare streams and files copied from them
-    stamp packets in the order in which they are decoded. Where the stamps are sound, this changes none.
+    A decoder gives frames in the order in which they are shown. But AVI, bare streams and files copied from them
+    stamp their packets in the order in which they are decoded, so frames come out with each other's stamps. Where the
+    stamps are sound, each frame keeps its own.
     """
 
     def __init__(self) -> None:
-        self.are_sound = False  # known once a packet is stamped earlier than the one before it
-        self._latest: int | None = None
-        self._awaited: list[int] = []  # of packets whose frames have not come out, and may never
-        self._stamps: list[int] = []
-        self._frames: deque[T] = deque()
+        # Stamps in decoding order only ever rise, so a stamp that falls proves that they are in showing order.
+        self.stamps_are_sound = False
+        self._last_expected: int | None = None
+        self._awaited: list[int] = []  # the stamps of packets whose frames have not come out, and may never
+        self._frames: deque[T] = deque()  # the frames that wait for a stamp
+        self._free_stamps: list[int] = []  # a heap of the stamps that those frames came with
         self._has_begun = False
 
     def expect(self, stamp: int) -> None:
-        self.are_sound = self.are_sound or (self._latest is not None and stamp < self._latest)
-        self._latest = stamp
+        """Note that a packet with this stamp has gone into the decoder."""
+        if self._last_expected is not None and stamp < self._last_expected:
+            self.stamps_are_sound = True
+        self._last_expected = stamp
         self._awaited.append(stamp)
 
     def push(self, stamp: int, frame: T) -> Iterator[tuple[int, T]]:
+        """Take a frame from the decoder, and yield the stamp and the frame for each frame that need wait no longer."""
         if stamp in self._awaited:
             self._awaited.remove(stamp)
-        heapq.heappush(self._stamps, stamp)
+        heapq.heappush(self._free_stamps, stamp)
         self._frames.append(frame)
-        while len(self._frames) > _MOST_REORDERED or self._is_settled():
+        while len(self._frames) > _MOST_REORDERED_FRAMES or self._is_next_stamp_known():
             yield self._pop()
 
     def drain(self) -> Iterator[tuple[int, T]]:
+        """Yield the stamp and the frame for each frame that still waits when the video ends."""
         while self._frames:
             yield self._pop()
 
-    def _is_settled(self) -> bool:
-        settled = 1 if self._has_begun or self.are_sound else 2
-        if len(self._stamps) < settled:
+    def _is_next_stamp_known(self) -> bool:
+        """Return whether no frame that is still in the decoder could change the next frame's stamp."""
+        # The first frame's stamp depends on the second frame's too: see `_pop`.
+        stamps_needed = 1 if self._has_begun or self.stamps_are_sound else 2
+        if len(self._free_stamps) < stamps_needed:
             return False
-        return not self._awaited or heapq.nsmallest(settled, self._stamps)[-1] <= min(self._awaited)
+        if not self._awaited:
+            return True
+        return heapq.nsmallest(stamps_needed, self._free_stamps)[-1] <= min(self._awaited)
 
     def _pop(self) -> tuple[int, T]:
-        stamp = heapq.heappop(self._stamps)
-        if not (self._has_begun or self.are_sound):
-            # Frames that lean on the group before the first keyframe never come out, yet they are shown before it.
-            stamp = max([stamp, *(each for each in self._awaited if each < min(self._stamps, default=math.inf))])
-        self._has_begun, self._awaited = True, [each for each in self._awaited if each >= stamp]
+        """Give the lowest free stamp to the frame that has waited longest, and return both."""
+        stamp = heapq.heappop(self._free_stamps)
+        if not (self._has_begun or self.stamps_are_sound):
+            # Frames that depend on packets from before the first keyframe never come out. They would have been shown
+            # before that keyframe, so the lowest stamps are theirs, and the keyframe takes the last of them.
+            second_stamp = min(self._free_stamps, default=math.inf)
+            unclaimed = [awaited for awaited in self._awaited if awaited < second_stamp]
+            stamp = max([stamp, *unclaimed])
+        self._has_begun = True
+        self._awaited = [awaited for awaited in self._awaited if awaited >= stamp]
         return stamp, self._frames.popleft()
-
-
-@dataclass(frozen=True)
-class PacketIndex:
-    """Every video packet of an MPEG stream, which has no index of its own and may be several recordings joined."""
-
-    stamps: np.ndarray  # mended
-    end: int  # of the last frame
-    positions: np.ndarray  # in the file; -1 where the demuxer gives none
-    checksums: np.ndarray
-    keyframes: np.ndarray  # packet numbers, as are the next two
-    corrupt: frozenset[int]
-    joins: frozenset[int]
-
-    @classmethod
-    def scan(cls, packets: Iterable[av.Packet], rate: Fraction, time_base: Fraction, *, exact: bool) -> "PacketIndex":
-        """A program stream is not `exact`: it stamps only some packets, and FFmpeg may take the wrong one for that."""
-        facts, second, frame = array("q"), float(1 / time_base), float(1 / time_base / rate)
-        for packet in packets:
-            own = (_UNKNOWN if stamp is None else stamp for stamp in (packet.pts, packet.dts))
-            place = -1 if packet.pos is None else packet.pos, zlib.crc32(packet)
-            facts.extend((*own, packet.duration or round(frame), *place, packet.is_keyframe, packet.is_corrupt))
-        shown, decoded, ticks, positions, checksums, is_key, is_corrupt = np.array(facts).reshape(-1, 7).T
-        in_fields = np.rint(2 * ticks / frame) * frame / 2  # a frame at 59.94 a second is no whole number of ticks
-        lengths = np.where(abs(in_fields - ticks) < 1, in_fields, ticks)
-        decoded[:-1][(np.diff(positions) == 0) & (positions[1:] >= 0)] = _UNKNOWN  # the next packet's, given to both
-        stamps = shown if exact and (shown != _UNKNOWN).all() else _filled(decoded, lengths)
-        steps, noise = np.diff(stamps), _NOISE_FRAMES * frame
-        is_join = (abs(steps) > _LONGEST_PAUSE_SECONDS * second) | ((steps < -noise) & (is_key[1:] > 0))
-        joins, mended, end = np.flatnonzero(is_join) + 1, np.empty_like(shown), 0.0
-        for part in (slice(*ends) for ends in pairwise([0, *joins, len(shown)]) if len(shown)):
-            kept = stamps[part] if exact else _steadied(stamps[part], lengths[part], noise)
-            mended[part] = np.rint(kept - kept.min() + end)
-            end = (mended[part] + lengths[part]).max()
-        # A complaint arrives one packet early. The demuxer makes one at any join, so of the packet before a keyframe
-        # only the decoder is believed.
-        keyframes, last = np.flatnonzero(is_key), len(shown) - 1
-        corrupt = np.setdiff1d(np.minimum(np.flatnonzero(is_corrupt) + 1, last), keyframes - 1)
-        places = positions.copy(), checksums.astype(np.uint32)
-        return cls(mended, round(end), *places, keyframes, frozenset(corrupt.tolist()), frozenset(joins.tolist()))
-
-    @property
-    def size_bytes(self) -> int:
-        return sum(each.nbytes for each in (self.stamps, self.positions, self.checksums, self.keyframes))
-
-    def keyframe_before(self, stamp: int) -> int:
-        early = self.keyframes[self.stamps[self.keyframes] <= stamp]
-        return int(early[-1]) if len(early) else 0
-
-    def position_before(self, number: int) -> int:
-        """Far enough back for `number_of` to know a packet before that one: the first after a seek is a scrap."""
-        known = np.flatnonzero(self.positions[: number + 1] >= 0)
-        return int(self.positions[known[-3]]) if len(known) > 3 else 0
-
-    def number_of(self, packet: av.Packet) -> int | None:
-        """After a seek FFmpeg guesses stamps differently, so a packet is known by its place and its bytes."""
-        for number in np.flatnonzero(self.positions == packet.pos) if packet.pos is not None else ():
-            if self.checksums[number] == zlib.crc32(packet):
-                return int(number)
-        return None
-
-
-def _filled(stamps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """A packet with no stamp follows the one before it; those at the very start lead up to the first that has one."""
-    elapsed, known = np.cumsum(lengths) - lengths, np.flatnonzero(stamps != _UNKNOWN)
-    if not len(known):
-        return elapsed
-    anchors = known[np.maximum(np.searchsorted(known, np.arange(len(stamps)), side="right") - 1, 0)]
-    return stamps[anchors] + elapsed - elapsed[anchors]
-
-
-def _steadied(stamps: np.ndarray, lengths: np.ndarray, noise: float) -> np.ndarray:
-    """Each packet follows the one before it, until the stamps differ from that by more than `noise`."""
-    elapsed = np.cumsum(lengths) - lengths
-    # A stamp that went to the wrong packet is too late, so a lag counts only if the next stamps bear it out.
-    lags = stamps - elapsed
-    lags = np.append(lags, np.full(_PACKETS_PER_STAMP, lags[-_PACKETS_PER_STAMP:][0]))
-    lasting = sliding_window_view(lags, _PACKETS_PER_STAMP + 1).min(axis=1).tolist()
-    return elapsed + list(accumulate(lasting, lambda kept, lag: lag if abs(lag - kept) > noise else kept))

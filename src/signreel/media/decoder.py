@@ -1,7 +1,6 @@
-"""A sweep's packets as frames in order. Like a player, it goes on after damage."""
+"""Decode a video's packets into frames with rising times. As in a player, decoding goes on after damage."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from itertools import chain, pairwise, takewhile
 from typing import NamedTuple
@@ -11,94 +10,149 @@ import av
 from signreel.media.clock import StampSorter
 from signreel.media.sweep import Packet, Sweep, cause_of
 
-_LEAST_GAP_SECONDS = Fraction(1, 10_000)
+GAP_FRAMES = 1.5  # where two frames are further apart than this, there was room for another between them
 
-_Stamped = Iterator[tuple[int, tuple[av.VideoFrame, Fraction]]]
+_REPEAT_STEP_SECONDS = Fraction(1, 10_000)  # a frame that repeats a time is put this long after the frame before
+_RESET_SECONDS = 1  # a clock that goes back by more than this was reset
+
+_Picture = tuple[av.VideoFrame, Fraction]  # a frame and its pixel aspect
+_StampedPictures = Iterator[tuple[int, _Picture]]
 
 
 class Decoded(NamedTuple):
-    time: Fraction  # on the recording's clock
+    """One frame as it is stored, with what is needed to show it."""
+
+    time: Fraction  # in seconds on the recording's clock, which need not start at 0
     frame: av.VideoFrame
-    pixel_aspect: Fraction
-    is_damaged: bool  # itself, or by leaning on a frame that is
+    pixel_aspect: Fraction  # the width of a stored pixel over its height
+    is_damaged: bool  # whether this frame is corrupt, or any since the last keyframe was
+
+
+class FedPacket(NamedTuple):
+    """A packet that has gone into the decoder."""
+
+    time: Fraction  # in seconds on the recording's clock
+    coded: av.Packet
+    is_damaged: bool  # whether this packet failed, or any since the last keyframe did
 
 
 class Decoder:
+    """Decodes the packets of one sweep, and keeps track of what is wrong with them."""
+
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
-        self.fed: deque[tuple[Fraction, av.Packet, bool]] = deque()  # with times and damage, for the caller to empty
-        self.damage: str | None = None  # its cause, until the next keyframe
-        self.break_off: str | None = None  # its cause, once the end is reached
+        self.damage: str | None = None  # what has gone wrong since the last keyframe, if anything
+        self.break_off: str | None = None  # why the file breaks off, if decoding has reached such an end
         self._codec = sweep.stream.codec_context
-        self._sorter = StampSorter[tuple[av.VideoFrame, Fraction]]()
-        self._first_aspect, self._stated_aspect = self._codec.sample_aspect_ratio, sweep.stream.sample_aspect_ratio
-        self._aspects: dict[int, Fraction] = {}  # by stamp, since frames come out later than their packets go in
-        self._last_stamp = 0
+        self._sorter = StampSorter[_Picture]()
+        self._fed: list[FedPacket] = []
+        self._last_stamp = 0  # the stamp of the latest frame to come out of the codec
+        self._container_aspect = sweep.stream.sample_aspect_ratio or 1
+        self._first_codec_aspect = self._codec.sample_aspect_ratio or 1
+        # The codec tells the aspect of the packet that has just gone in, whose frame comes out later.
+        self._aspect_by_stamp: dict[int, Fraction] = {}
 
-    def frames(self) -> Iterator[Decoded]:
-        """No two have the same time."""
-        previous: Fraction | None = None
+    def frames(self, packets: Iterable[Packet]) -> Iterator[Decoded]:
+        """Yield the frames of the sweep's `packets` in the order in which they are shown. No two have the same time."""
+        previous_time: Fraction | None = None
         is_damaged = False
-        for stamp, (frame, pixel_aspect) in self._in_order():
+        for stamp, (frame, pixel_aspect) in self._pictures(packets):
             time = stamp * self.sweep.time_base
-            if previous is not None and time <= previous:  # a repeated stamp, or a clock that was reset
-                time = previous + (1 / self.sweep.rate if time < previous - 1 else _LEAST_GAP_SECONDS)
-            previous, is_damaged = time, frame.is_corrupt or (is_damaged and not frame.key_frame)
+            if previous_time is not None and time <= previous_time:
+                was_reset = time < previous_time - _RESET_SECONDS
+                step = 1 / self.sweep.rate if was_reset else _REPEAT_STEP_SECONDS
+                time = previous_time + step
+            previous_time = time
+            is_damaged = frame.is_corrupt or (is_damaged and not frame.key_frame)
             yield Decoded(time, frame, pixel_aspect, is_damaged)
 
-    def _in_order(self) -> _Stamped:
-        for packet, following in pairwise(chain(self.sweep.packets, [None])):
+    def take_fed_packets(self) -> list[FedPacket]:
+        """Return the packets that have gone into the decoder since the last call, and forget them."""
+        fed = self._fed
+        self._fed = []
+        return fed
+
+    def _pictures(self, packets: Iterable[Packet]) -> _StampedPictures:
+        """Feed all the packets to the codec, and yield the pictures that come out with their stamps."""
+        for packet, next_packet in pairwise(chain(packets, [None])):
             assert packet
-            if packet.is_join and packet.coded.is_keyframe:  # nothing of one recording may lean on another
-                yield from self._sorted(self._decode(None)[0])
+            if packet.is_join and packet.coded.is_keyframe:
+                # No frame of the next recording may be predicted from the recording before it.
+                yield from self._stamped(self._held_back_frames())
                 self._codec.flush_buffers()
-            yield from self._sorted(self._feed(packet)) if following else self._finish(packet)
+            if next_packet:
+                yield from self._stamped(self._feed(packet))
+            else:
+                yield from self._finish(packet)
         yield from self._sorter.drain()
 
-    def _sorted(self, frames: list[av.VideoFrame]) -> _Stamped:
+    def _stamped(self, frames: list[av.VideoFrame]) -> _StampedPictures:
+        """Hand frames from the codec to the sorter, and yield the pictures whose stamps are now certain."""
         for frame in frames:
-            self._last_stamp = self._last_stamp + self.sweep.frame_ticks if frame.pts is None else frame.pts
-            aspect = self._aspects.pop(self._last_stamp, None) or self._pixel_aspect()
-            yield from self._sorter.push(self._last_stamp, (frame, aspect))
+            stamp = self._last_stamp + self.sweep.frame_ticks if frame.pts is None else frame.pts
+            self._last_stamp = stamp
+            pixel_aspect = self._aspect_by_stamp.pop(stamp, None) or self._pixel_aspect()
+            yield from self._sorter.push(stamp, (frame, pixel_aspect))
 
     def _pixel_aspect(self) -> Fraction:
-        """A container's word beats the codec's, but only the codec can tell of a change."""
-        now = self._codec.sample_aspect_ratio or 1
-        return Fraction((self._stated_aspect or 1) if now == (self._first_aspect or 1) else now)
+        """Return the current pixel aspect. The container's beats the codec's, but only the codec tells of a change."""
+        codec_aspect = self._codec.sample_aspect_ratio or 1
+        has_changed = codec_aspect != self._first_codec_aspect
+        return Fraction(codec_aspect if has_changed else self._container_aspect)
 
-    def _decode(self, packet: av.Packet | None) -> tuple[list[av.VideoFrame], str | None]:
+    def _decode(self, coded: av.Packet | None) -> tuple[list[av.VideoFrame], str | None]:
+        """Give the codec one packet. Return the frames that come out, and the cause if the packet failed."""
         with av.logging.Capture() as logs:
             try:
-                return self.sweep.stream.decode(packet), None
+                return self.sweep.stream.decode(coded), None
             except av.FFmpegError as error:
                 return [], cause_of(error, logs)
 
+    def _held_back_frames(self) -> list[av.VideoFrame]:
+        """Tell the codec that its input has ended, and return the frames that it was holding back to reorder."""
+        frames, _ = self._decode(None)
+        return frames
+
     def _feed(self, packet: Packet) -> list[av.VideoFrame]:
-        coded, coded.pts = packet.coded, packet.stamp
+        """Decode one packet, note any damage, and return the frames that come out."""
+        coded = packet.coded
+        coded.pts = packet.stamp
         frames, failure = self._decode(coded)
-        self.damage = packet.fault or failure or (None if coded.is_keyframe else self.damage)
-        self.fed.append((packet.stamp * self.sweep.time_base, coded, self.damage is not None))
-        self._aspects[packet.stamp] = self._pixel_aspect()
+
+        lasting_damage = None if coded.is_keyframe else self.damage
+        self.damage = packet.fault or failure or lasting_damage
+        self._fed.append(FedPacket(packet.stamp * self.sweep.time_base, coded, self.damage is not None))
+        self._aspect_by_stamp[packet.stamp] = self._pixel_aspect()
         if self._codec.has_b_frames and not coded.is_discard:
             self._sorter.expect(packet.stamp)
         return frames
 
-    def _finish(self, last: Packet) -> _Stamped:
-        """Of a file that breaks off, only the sound frames: what was cut short is not worth patching up."""
-        earlier, self.damage = self.damage, None
+    def _finish(self, last: Packet) -> _StampedPictures:
+        """Decode the last packet, find out whether the file breaks off there, and yield the remaining pictures."""
+        was_damaged = bool(self.damage)
+        self.damage = None
         frames = [] if last.fault else self._feed(last)
-        held = self._decode(None)[0]
-        is_cut = any(frame.is_corrupt for frame in frames + held) and not earlier
-        self.break_off = self.sweep.complaint or last.fault or self.damage or ("it ends in a frame" if is_cut else None)
+        held_back = self._held_back_frames()
+
+        self.break_off = self.sweep.complaint or last.fault or self.damage
+        if not self.break_off and not was_damaged and any(frame.is_corrupt for frame in frames + held_back):
+            self.break_off = "it ends in a frame"
         if not self.break_off:
-            yield from self._sorted(frames + held)
+            yield from self._stamped(frames + held_back)
             return
         if self.damage:
-            self.fed.pop()
-        sound = list(takewhile(lambda frame: not frame.is_corrupt, frames + held))
-        yield from self._sorted(sound[: len(frames)])
-        # Frames that the decoder held back may be shown after some that were lost, and only sound stamps can tell.
-        for frame in sound[len(frames) :] if self._sorter.are_sound else ():
-            if (frame.pts or 0) > self._last_stamp + 1.5 * self.sweep.frame_ticks:
+            self._fed.pop()  # the last packet failed because it was cut short, which is no damage to the clip
+        yield from self._before_break(frames, held_back)
+
+    def _before_break(self, frames: list[av.VideoFrame], held_back: list[av.VideoFrame]) -> _StampedPictures:
+        """Yield only the sound pictures from the end of a file that breaks off. A part of a frame is of no use."""
+        sound = list(takewhile(lambda frame: not frame.is_corrupt, frames + held_back))
+        yield from self._stamped(sound[: len(frames)])
+
+        # A frame that was held back may be shown after frames that were lost. Only sound stamps can tell whether it is.
+        if not self._sorter.stamps_are_sound:
+            return
+        for frame in sound[len(frames) :]:
+            if (frame.pts or 0) > self._last_stamp + GAP_FRAMES * self.sweep.frame_ticks:
                 return
-            yield from self._sorted([frame])
+            yield from self._stamped([frame])

@@ -1,6 +1,8 @@
-"""A clip's pictures as a set stores them: an image file for each frame, or one MP4 for all."""
+"""Write and read a clip's pictures as a set stores them: an image file for each frame, or one MP4 file for all.
 
-from collections import deque
+FFmpeg is slow to load, and sets of images never need it, so `h264` is imported only where it is used.
+"""
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,24 +18,29 @@ from signreel.vision.boxes import Size
 if TYPE_CHECKING:
     from signreel.media.h264 import H264Reader, H264Writer
 
-Encoded = list[bytes] | bytes
-Indices = Any  # whatever chooses along one axis of an array
+Encoded = list[bytes] | bytes  # a clip's image files, or its one MP4 file
+Indices = Any  # whatever chooses along one axis of an array: a number, a slice, a list or a mask
 
 
 @dataclass(frozen=True)
 class Coding:
+    """The format and the quality in which a set's pictures are stored. Its repr is a part of stages' keys."""
+
     image_format: str = "jpeg"
     quality: int = JPEG_QUALITY
 
     @classmethod
     def of(cls, settings: Settings) -> "Coding":
+        """Return the coding that a set's settings ask for."""
         return cls(settings.image_format, settings.quality)
 
     @property
     def is_video(self) -> bool:
+        """Whether a clip's pictures are stored together as one MP4 file."""
         return self.image_format == "h264"
 
     def writer(self) -> "ImageWriter | H264Writer":
+        """Return a new writer for one clip's pictures."""
         if not self.is_video:
             return ImageWriter(self)
         from signreel.media.h264 import H264Writer
@@ -42,65 +49,93 @@ class Coding:
 
 
 class ImageWriter:
+    """Encodes a clip's pictures one by one, each as an image file."""
+
     def __init__(self, coding: Coding) -> None:
-        self._coding, self._files, self.size_bytes = coding, list[bytes](), 0
+        self.size_bytes = 0  # of the files so far
+        self._coding = coding
+        self._files: list[bytes] = []
 
     def add(self, pixels: np.ndarray) -> None:
+        """Encode a picture of (H, W, 3) uint8 RGB or (H, W) uint8 grey."""
         self.add_file(encode_image(pixels, self._coding.image_format, quality=self._coding.quality))
 
     def add_file(self, content: bytes) -> None:
+        """Take a picture that is encoded already, and keep its bytes."""
         self._files.append(content)
         self.size_bytes += len(content)
 
     def finish(self, times: Sequence[float]) -> list[bytes]:
+        """Return the files. Images have no use for `times`, which H264Writer needs."""
         return self._files
 
 
 class Pictures:
-    """They are decoded only when asked for, as uint8 RGB or grey. Raises ValueError for what is damaged."""
+    """A clip's stored pictures, which are decoded only when they are asked for, as uint8 RGB or grey.
+
+    Decoding raises ValueError if a file is damaged.
+    """
 
     def __init__(self, encoded: Encoded, *, is_grey: bool = False) -> None:
-        self._is_grey, self.is_video = is_grey, isinstance(encoded, bytes)
+        self.is_video = isinstance(encoded, bytes)
         self.files = [encoded] if isinstance(encoded, bytes) else encoded
+        self._is_grey = is_grey
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave the video's reader out of a pickle, since FFmpeg's packets cannot be pickled."""
         return {name: value for name, value in vars(self).items() if name != "_video"}
-
-    @cached_property
-    def _video(self) -> "H264Reader":
-        from signreel.media.h264 import H264Reader  # FFmpeg is slow to load, and other sets never need it
-
-        return H264Reader(self.files[0])
 
     def __len__(self) -> int:
         return len(self._video if self.is_video else self.files)
 
     @cached_property
     def size(self) -> Size:
+        """The width and height of each picture."""
         return self._video.size if self.is_video else image_size(self.files[0])
 
     @property
     def shape(self) -> tuple[int, ...]:
-        """Of one picture."""
-        return self.size[::-1] if self._is_grey else (*self.size[::-1], 3)
+        """The shape of one decoded picture: (H, W, 3), or (H, W) for grey."""
+        width, height = self.size
+        return (height, width) if self._is_grey else (height, width, 3)
 
-    def _decoded(self, indices: Sequence[int], slots: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    def stream(self, indices: Sequence[int] | None = None) -> Iterator[np.ndarray]:
+        """Decode one picture at a time, for a clip that may not fit in memory. Any `indices` must strictly rise."""
+        if indices is None:
+            indices = range(len(self))
+        slots = (np.empty(self.shape, np.uint8) for _ in indices)
+        return self._decode_into(indices, slots)
+
+    def read(self, indices: Indices = slice(None), out: np.ndarray | None = None) -> np.ndarray:
+        """Return what indexing an array of all the pictures would give, in `out` if that is given.
+
+        Only the chosen pictures are decoded, each of them once and straight into its place.
+        """
+        if isinstance(indices, tuple):
+            indices = list(indices)  # NumPy would take a tuple for an index along several axes
+        chosen = np.arange(len(self))[indices]
+        if out is None:
+            out = np.empty((*chosen.shape, *self.shape), np.uint8)
+        slots = out.reshape(-1, *self.shape)
+
+        distinct, first_places, ranks = np.unique(chosen.ravel(), return_index=True, return_inverse=True)
+        for _ in self._decode_into(distinct.tolist(), (slots[place] for place in first_places)):
+            pass
+
+        # A picture that was chosen again is copied from the place where it was first chosen.
+        source_places = first_places[ranks]
+        repeats = np.flatnonzero(source_places != np.arange(len(slots)))
+        slots[repeats] = slots[source_places[repeats]]
+        return out
+
+    @cached_property
+    def _video(self) -> "H264Reader":
+        from signreel.media.h264 import H264Reader
+
+        return H264Reader(self.files[0])
+
+    def _decode_into(self, indices: Sequence[int], slots: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Return an iterator that decodes the pictures at `indices` into `slots`, and gives each filled slot."""
         if self.is_video:
             return self._video.decode_into(indices, slots)
         return (decode_into(self.files[index], slot) for index, slot in zip(indices, slots, strict=False))
-
-    def stream(self, indices: Sequence[int] | None = None) -> Iterator[np.ndarray]:
-        """One at a time, for a clip that may not fit in memory. `indices` rise, and none repeats."""
-        indices = range(len(self)) if indices is None else indices
-        return self._decoded(indices, (np.empty(self.shape, np.uint8) for _ in indices))
-
-    def read(self, indices: Indices = slice(None), out: np.ndarray | None = None) -> np.ndarray:
-        """What indexing all of them would give. Each that is chosen is decoded once, and straight into its place."""
-        chosen = np.arange(len(self))[list(indices) if isinstance(indices, tuple) else indices]
-        out = np.empty((*chosen.shape, *self.shape), np.uint8) if out is None else out
-        slots = out.reshape(-1, *self.shape)
-        distinct, firsts, ranks = np.unique(chosen.ravel(), return_index=True, return_inverse=True)
-        deque(self._decoded(distinct.tolist(), (slots[at] for at in firsts)), maxlen=0)
-        repeats = np.flatnonzero(firsts[ranks] != np.arange(len(slots)))
-        slots[repeats] = slots[firsts[ranks[repeats]]]
-        return out

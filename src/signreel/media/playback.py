@@ -1,10 +1,16 @@
-"""A decoder that goes forward through one video, and may serve several spans of it in time order."""
+"""Play a video forward from the start of a span, seeking only where that is quicker than decoding.
+
+Annotations cut a long recording into many spans, which often touch or overlap. They can share one `Playback`, so that
+the recording is decoded about once, and not once from a keyframe for each span.
+
+Times that are called `seconds` count from the video's first frame. Those called `time` are on the file's own clock.
+"""
 
 import hashlib
 import math
 from collections import deque
-from collections.abc import Generator, Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
@@ -14,139 +20,258 @@ import av
 from signreel.errors import ClipRejected, Reason
 from signreel.media.clock import unrounded
 from signreel.media.decoder import Decoded, Decoder
-from signreel.media.display import Display, deinterlaced
+from signreel.media.display import Display, deinterlaced, frame_bytes
 from signreel.media.frames import CACHE_BYTES, Span
-from signreel.media.sweep import open_sweep
+from signreel.media.sweep import Sweep, open_sweep
 
-_SEEK_SECONDS = 0.5  # decoding this much costs about what a seek does
-_BETWEEN_FRAMES_SECONDS = 1e-5
+_SEEK_SECONDS = 0.5  # decoding this much of a video costs about as much as a seek
+_JUST_BEFORE_SECONDS = 1e-5  # less than lies between any two frames
 
 
-class Fed(NamedTuple):
+class TimedPacket(NamedTuple):
+    """A packet that has gone into the decoder, with its seconds from the video's first frame."""
+
     seconds: float
-    packet: av.Packet
+    coded: av.Packet
     is_damaged: bool
 
 
-class Step(NamedTuple):
-    fed: list[Fed]  # the packets that went into the decoder since the last step
-    decoded: Decoded | None = None  # None at the video's end
+class DecodingStep(NamedTuple):
+    """One frame, and the packets that went into the decoder since the frame before. The video's end has no frame."""
+
+    packets: list[TimedPacket]
+    decoded: Decoded | None = None
     seconds: float = math.inf
 
+    @property
+    def held_bytes(self) -> int:
+        """The memory that the frame's pixels take."""
+        return frame_bytes(self.decoded.frame) if self.decoded else 0
 
-class Playback:
-    """A span gets the same frames and packets from it, whichever spans came before."""
 
+class Playing(NamedTuple):
+    """A video that has been wound to a span."""
+
+    steps: Iterator[DecodingStep]  # they start at the span's first frame or earlier, and never run out
+    digest: "hashlib._Hash"  # the SHA-256 of the packets from the last keyframe up to the first step
     decoder: Decoder
     display: Display
 
-    def __init__(self, location: str, *, is_shared: bool = True) -> None:
-        self.location, self._is_shared = location, is_shared
-        self.is_busy = self.is_open = False
-        self._files = ExitStack()
-        self._origin: Fraction | None = None  # the first frame's time
-        self._recent: deque[Step] = deque()  # for a span that overlaps the one before
+
+class _Playhead:
+    """An open decoder at some place in a video. It can only go forward.
+
+    A shared playhead remembers its latest steps, so that a span can start on frames that the span before has had.
+    """
+
+    def __init__(
+        self,
+        files: ExitStack,
+        decoder: Decoder,
+        frames: Iterator[Decoded],
+        *,
+        origin: Fraction,
+        display: Display,
+        passed_seconds: float,
+        is_shared: bool,
+    ) -> None:
+        self.decoder = decoder
+        self.origin = origin  # the time of the video's first frame
+        self.display = display
+        self.is_open = True
+        self._files = files
+        self._frames = frames
+        self._is_shared = is_shared
+        self._passed_seconds = passed_seconds  # no frame up to here can be given any more
+        self._reached_seconds = max(passed_seconds, 0)  # decoding has got this far
+        self._remembered: deque[DecodingStep] = deque()
+        self._remembered_bytes = 0
+        # A forgotten step's packets are added to the digest, but wait while their frames are still to be shown.
+        self._digest = hashlib.sha256()
+        self._waiting_packets: deque[TimedPacket] = deque()
 
     def close(self) -> None:
         self.is_open = False
-        self._recent.clear()
+        self._remembered.clear()
         self._files.close()
 
-    def _seconds_at(self, time: Fraction) -> float:
-        return unrounded(time, self._origin or Fraction(0), self.decoder.sweep.rate)
+    def can_reach(self, seconds: float) -> bool:
+        """Return whether every frame from `seconds` on is still to be had."""
+        return self.is_open and not Span(seconds).has_begun(self._passed_seconds)
 
-    def _take(self, files: ExitStack, decoder: Decoder, frames: Iterator[Decoded], passed: float) -> None:
-        self.close()
-        self._files, self.decoder, self._frames, self.is_open = files.pop_all(), decoder, frames, True
-        self._passed = passed  # no frame up to this time can be given any more
-        self._reached, self._recent_bytes = max(passed, 0), 0
-        # Of the steps that were passed: the hash from the last keyframe on, and the packets of frames still to come.
-        self.digest, self._early = hashlib.sha256(), deque[Fed]()
+    def is_near(self, seconds: float) -> bool:
+        """Return whether decoding on to `seconds` costs no more than a seek would."""
+        keyframe_time = self.decoder.sweep.keyframe_before(self.origin + Fraction(seconds))
+        landing_seconds = seconds if keyframe_time is None else keyframe_time - self.origin
+        return landing_seconds <= self._reached_seconds + _SEEK_SECONDS
 
-    def _rewind(self) -> None:
-        with ExitStack() as files:
-            decoder = Decoder(files.enter_context(open_sweep(self.location)))
-            if (first := next(frames := decoder.frames(), None)) is None:
-                cause = decoder.break_off or decoder.damage or "the stream is empty"
-                raise ClipRejected(Reason.UNREADABLE, f"no frame decodes: {cause}")
-            self.display, self._origin = Display(first), first.time
-            self._take(files, decoder, deinterlaced(chain([first], frames)), -math.inf)
+    def wind_to(self, span: Span) -> Playing:
+        """Go to the span's first frame. A playhead that is not shared stays where it is, and has nothing to forget."""
+        if self._is_shared:
+            self._forget_all_before(span)
+        ready = list(self._remembered) or [self._advance()]
+        ready[0] = ready[0]._replace(packets=[*self._waiting_packets, *ready[0].packets])
+        return Playing(chain(ready, self._new_steps()), self._digest.copy(), self.decoder, self.display)
 
-    def _land(self, origin: Fraction, start: Fraction) -> bool:
-        """On a sound keyframe before `start`. A seek may land late, so each is checked."""
-        lead = 0
-        while start > lead:
-            with ExitStack() as files:
-                sweep = files.enter_context(open_sweep(self.location))
-                try:
-                    sweep.seek(origin + start - lead)
-                except (av.FFmpegError, OverflowError):
-                    return False
-                decoder = Decoder(sweep)
-                decoded = dropwhile(lambda each: not each.frame.key_frame, decoder.frames())
-                if (first := next(decoded, None)) and first.time <= origin + start and not first.is_damaged:
-                    # Deinterlacing needs the frame before, which the first one lacks.
-                    frames = islice(deinterlaced(chain([first], decoded)), int(first.frame.interlaced_frame), None)
-                    if (first := next(frames, None)) and first.time <= origin + start:
-                        passed = self._seconds_at(first.time) - _BETWEEN_FRAMES_SECONDS
-                        self._take(files, decoder, chain([first], frames), passed)
-                        return True
-            lead = max(2 * lead, 1)
-        return False
-
-    def _go_to(self, span: Span) -> None:
-        if self._origin is None:
-            self._rewind()
-        assert self._origin is not None
-        start = Fraction(span.start or 0)
-        can_go_on = self.is_open and not Span(float(start)).has_begun(self._passed)
-        if can_go_on:
-            keyframe = self.decoder.sweep.keyframe_before(self._origin + start)
-            if (start if keyframe is None else keyframe - self._origin) <= self._reached + _SEEK_SECONDS:
+    def _forget_all_before(self, span: Span) -> None:
+        """Decode and forget steps until the oldest that is remembered is the span's first."""
+        while True:
+            if not self._remembered:
+                self._advance()
+            if span.has_begun(self._remembered[0].seconds):
                 return
-        if not self._land(self._origin, start) and not can_go_on:
-            self._rewind()
+            self._forget_oldest()
 
-    def _forget_oldest(self) -> None:
-        step = self._recent.popleft()
-        self._passed, self._recent_bytes = step.seconds, self._recent_bytes - _held_bytes(step)
-        self._early += step.fed
-        while self._early and self._early[0].seconds <= step.seconds:
-            if (packet := self._early.popleft().packet).is_keyframe:
-                self.digest = hashlib.sha256()
-            self.digest.update(packet)
+    def _new_steps(self) -> Iterator[DecodingStep]:
+        while True:
+            while self._remembered_bytes > CACHE_BYTES:
+                self._forget_oldest()
+            yield self._advance()
 
-    def _advance(self) -> Step:
+    def _advance(self) -> DecodingStep:
+        """Decode the next frame."""
         try:
             decoded = next(self._frames, None)
         except BaseException:
-            self.close()
+            self.close()  # the frames' generator has died, and the next span would take that for the video's end
             raise
-        fed = [Fed(self._seconds_at(time), packet, is_damaged) for time, packet, is_damaged in self.decoder.fed]
-        self.decoder.fed.clear()
-        step = Step(fed, decoded, self._seconds_at(decoded.time)) if decoded else Step(fed)
+        fed = self.decoder.take_fed_packets()
+        packets = [TimedPacket(self._seconds_at(time), coded, is_damaged) for time, coded, is_damaged in fed]
+        step = DecodingStep(packets, decoded, self._seconds_at(decoded.time)) if decoded else DecodingStep(packets)
         if self._is_shared:
-            self._recent.append(step)
-            self._reached, self._recent_bytes = step.seconds, self._recent_bytes + _held_bytes(step)
+            self._remembered.append(step)
+            self._remembered_bytes += step.held_bytes
+            self._reached_seconds = step.seconds
         return step
 
-    def steps(self, span: Span) -> Generator[Step]:
-        """From the span's first frame or earlier. `digest`, as it is at the first step, has the packets before."""
-        self._go_to(span)
-        while self._is_shared and not (self._recent and span.has_begun(self._recent[0].seconds)):
-            self._forget_oldest() if self._recent else self._advance()
-        first, *others = self._recent or [self._advance()]
+    def _forget_oldest(self) -> None:
+        step = self._remembered.popleft()
+        self._remembered_bytes -= step.held_bytes
+        self._passed_seconds = step.seconds
+        self._waiting_packets += step.packets
+        while self._waiting_packets and self._waiting_packets[0].seconds <= step.seconds:
+            coded = self._waiting_packets.popleft().coded
+            if coded.is_keyframe:
+                self._digest = hashlib.sha256()
+            self._digest.update(coded)
+
+    def _seconds_at(self, time: Fraction) -> float:
+        return unrounded(time, self.origin, self.decoder.sweep.rate)
+
+
+class Playback:
+    """Plays spans of one video, and is quickest if they come in time order.
+
+    A span gets the same frames and the same digest whichever spans came before it. The file is opened for the first
+    span, and stays open until `close`.
+    """
+
+    def __init__(self, location: str, *, is_shared: bool = True) -> None:
+        self.location = location
+        self.is_busy = False  # whether a span is being played, so that another cannot be
+        self._is_shared = is_shared
+        self._playhead: _Playhead | None = None
+
+    @property
+    def sweep(self) -> Sweep | None:
+        """The sweep that is being decoded, or None while the file is not open."""
+        if self._playhead and self._playhead.is_open:
+            return self._playhead.decoder.sweep
+        return None
+
+    def close(self) -> None:
+        """Close the file and drop the remembered frames. A later span would open the file again."""
+        if self._playhead:
+            self._playhead.close()
+
+    @contextmanager
+    def playing(self, span: Span) -> Iterator[Playing]:
+        """Wind the video to `span`, and keep other spans away until the block ends. Raises ClipRejected."""
+        playing = self._playhead_before(span.start or 0).wind_to(span)
         self.is_busy = True
         try:
-            yield first._replace(fed=[*self._early, *first.fed])
-            yield from others
-            while True:
-                while self._recent_bytes > CACHE_BYTES:
-                    self._forget_oldest()
-                yield self._advance()
+            yield playing
         finally:
             self.is_busy = False
 
+    def _playhead_before(self, seconds: float) -> _Playhead:
+        """Return the playhead that reaches `seconds` soonest: the current one, or one after a seek or a rewind."""
+        current = self._playhead or self._rewind()
+        can_go_on = current.can_reach(seconds)
+        if can_go_on and current.is_near(seconds):
+            return current
+        if after_seek := self._seek(Fraction(seconds), current.origin, current.display):
+            return after_seek
+        return current if can_go_on else self._rewind()
 
-def _held_bytes(step: Step) -> int:
-    return sum(plane.buffer_size for plane in step.decoded.frame.planes) if step.decoded else 0
+    def _rewind(self) -> _Playhead:
+        """Open the video at its first frame, which sets where its clock starts and how it is shown."""
+        with ExitStack() as files:
+            sweep = files.enter_context(open_sweep(self.location))
+            decoder = Decoder(sweep)
+            frames = decoder.frames(sweep.packets())
+            first = next(frames, None)
+            if first is None:
+                cause = decoder.break_off or decoder.damage or "the stream is empty"
+                raise ClipRejected(Reason.UNREADABLE, f"no frame decodes: {cause}")
+            frames = deinterlaced(chain([first], frames))
+            return self._replace_playhead(files, decoder, frames, first.time, Display(first), -math.inf)
+
+    def _seek(self, seconds: Fraction, origin: Fraction, display: Display) -> _Playhead | None:
+        """Open the video at a sound keyframe at or before `seconds`, or return None if no seek finds one.
+
+        A seek may land late or on damage, so each is checked, and the next aims further back.
+        """
+        lead_seconds = 0
+        while lead_seconds < seconds:
+            with ExitStack() as files:
+                sweep = files.enter_context(open_sweep(self.location))
+                try:
+                    packets = sweep.packets_from(origin + seconds - lead_seconds)
+                except (av.FFmpegError, OverflowError):
+                    return None
+                decoder = Decoder(sweep)
+                frames = _from_sound_keyframe(decoder.frames(packets), latest_time=origin + seconds)
+                first = next(frames, None)
+                if first and first.time <= origin + seconds:
+                    passed_seconds = unrounded(first.time, origin, sweep.rate) - _JUST_BEFORE_SECONDS
+                    frames = chain([first], frames)
+                    return self._replace_playhead(files, decoder, frames, origin, display, passed_seconds)
+            lead_seconds = max(2 * lead_seconds, 1)
+        return None
+
+    def _replace_playhead(
+        self,
+        files: ExitStack,
+        decoder: Decoder,
+        frames: Iterator[Decoded],
+        origin: Fraction,
+        display: Display,
+        passed_seconds: float,
+    ) -> _Playhead:
+        """Close the current playhead, and go on with a new one, which takes over the open `files`."""
+        self.close()
+        self._playhead = _Playhead(
+            files.pop_all(),
+            decoder,
+            frames,
+            origin=origin,
+            display=display,
+            passed_seconds=passed_seconds,
+            is_shared=self._is_shared,
+        )
+        return self._playhead
+
+
+def _from_sound_keyframe(frames: Iterator[Decoded], latest_time: Fraction) -> Iterator[Decoded]:
+    """Return those of the frames after a seek that look just as they would without one, deinterlaced.
+
+    There are none if the first keyframe is damaged or comes after `latest_time`.
+    """
+    frames = dropwhile(lambda decoded: not decoded.frame.key_frame, frames)
+    keyframe = next(frames, None)
+    if keyframe is None or keyframe.time > latest_time or keyframe.is_damaged:
+        return iter(())
+    # Deinterlacing a frame needs the frame before it, which the keyframe lacks.
+    frames_to_skip = 1 if keyframe.frame.interlaced_frame else 0
+    return islice(deinterlaced(chain([keyframe], frames)), frames_to_skip, None)

@@ -1,11 +1,14 @@
-"""Reads a span of a video file, frame-exact and at the cost of the span, and writes frames as a video."""
+"""Read a span of a video file, measure a video's length, and write frames as a video.
+
+A span has exactly the frames that decoding the whole video would give for it, but costs only what its own frames cost.
+"""
 
 import hashlib
 import io
 import math
 import posixpath
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import ExitStack, closing, nullcontext, suppress
+from contextlib import ExitStack, closing, suppress
 from fractions import Fraction
 from itertools import chain, islice, pairwise
 
@@ -14,117 +17,203 @@ import numpy as np
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media.clock import unrounded
+from signreel.media.decoder import GAP_FRAMES
 from signreel.media.display import VideoFrame
 from signreel.media.frames import MAX_FRAMES, WHOLE, Frame, Reader, Span
-from signreel.media.playback import Playback, Step
-from signreel.media.sweep import open_sweep
+from signreel.media.h264 import BT601_MATRIX
+from signreel.media.playback import Playback, Playing, TimedPacket
+from signreel.media.sweep import Packet, Sweep, open_sweep
 
-# .m4a is here so that a download that lost its picture is reported rather than passed over.
-EXTENSIONS = """
+# .m4a is here so that a download that has lost its picture is reported, and not passed over.
+VIDEO_EXTENSIONS = """
     .3g2 .3gp .asf .avi .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4a .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf
     .ogv .qt .rm .rmvb .swf .ts .vob .webm .wmv .y4m
 """.split()
-_FIRST_PACKETS = 17  # the first frame that is shown is among them
+EXTENSIONS = VIDEO_EXTENSIONS
+
+_FIRST_PACKETS = 17  # the frame that is shown first is among so many of the first packets
+_MOST_COUNTED_PACKETS = 10 * MAX_FRAMES
+_RATE_TOLERANCE = 0.02  # a measured rate agrees with the stated rate if it is within this share of it
 
 
 def without_video_extension(path: str) -> str:
-    """A frame folder's name may hold a dot, and stays whole."""
+    """Return `path` without its extension if that is a video's. A frame folder's name stays whole, dots and all."""
     stem, extension = posixpath.splitext(path)
-    return stem if extension.lower() in EXTENSIONS else path
+    return stem if extension.lower() in VIDEO_EXTENSIONS else path
 
 
 class VideoReader(Reader):
+    """Reads a span of the video file at `location`.
+
+    Several spans of one file may share a `playback` of it, which saves decoding if they are read in time order.
+    """
+
     def __init__(self, location: str, span: Span = WHOLE, playback: Playback | None = None) -> None:
-        """`playback` is a decoder of the same file, which other spans share."""
-        self._location, self.span, self._shared = location, span, playback
+        self._location = location
+        self._shared_playback = playback
+        self.span = span
 
     def extent(self) -> tuple[int, float]:
-        shared = self._shared if self._shared and self._shared.is_open and self.span.end else None
-        with nullcontext(shared.decoder.sweep) if shared else open_sweep(self._location) as sweep:
-            duration, rate = sweep.seconds, float(sweep.rate)
-            if duration <= 0 and self.span.end is not None:
-                duration = self.span.end
-            # Headers lie, so none gets a whole video refused. Packets are quick to count.
-            if duration <= 0 or (self.span == WHOLE and duration * rate > MAX_FRAMES):
-                shown = (packet for packet in sweep.demux() if not packet.is_discard)
-                count = sum(1 for _ in islice(shown, 10 * MAX_FRAMES))
-                duration, rate = (duration, count / duration) if duration > 0 else (count / rate, rate)
-        seconds = self.span.length_within(duration)
+        # A span with no end may need the packets counted, which would use up the shared sweep.
+        if self.span.end and self._shared_playback and self._shared_playback.sweep:
+            return self._extent_in(self._shared_playback.sweep)
+        with open_sweep(self._location) as sweep:
+            return self._extent_in(sweep)
+
+    def _extent_in(self, sweep: Sweep) -> tuple[int, float]:
+        """Return the span's frames and seconds by the video's header, or by its packets if the header will not do."""
+        video_seconds = sweep.seconds
+        rate = float(sweep.rate)
+        if video_seconds <= 0 and self.span.end is not None:
+            video_seconds = self.span.end
+        if video_seconds <= 0:
+            video_seconds = _count_frames(sweep) / rate
+        elif self.span == WHOLE and video_seconds * rate > MAX_FRAMES:
+            # Headers lie, so a whole video is never refused on its header's word alone.
+            rate = _count_frames(sweep) / video_seconds
+        seconds = self.span.length_within(video_seconds)
         return round(seconds * rate), seconds
 
     def read(self) -> Generator[Frame]:
         with ExitStack() as opened:
-            if not (playback := self._shared) or playback.is_busy:
+            playback = self._shared_playback
+            if playback is None or playback.is_busy:
                 playback = opened.enter_context(closing(Playback(self._location, is_shared=False)))
-            yield from self._cut(playback, opened.enter_context(closing(playback.steps(self.span))))
+            with playback.playing(self.span) as playing:
+                yield from self._frames(playing)
 
-    def _cut(self, playback: Playback, steps: Iterator[Step]) -> Iterator[Frame]:
-        span, first = self.span, next(steps)
-        decoder, display, digest = playback.decoder, playback.display, playback.digest.copy()
-        times, rate, self.damaged = [], float(decoder.sweep.rate), False
-        for fed, decoded, seconds in chain([first], steps):
-            for at, packet, is_damaged in fed:
-                # The hash runs from the span's keyframe to its end, wherever the decoder began or stopped.
-                if packet.is_keyframe and span.start and span.start > 0 and Span(at).has_begun(span.start):
-                    digest = hashlib.sha256()
-                if not span.has_ended(at):
-                    digest.update(packet)
-                self.damaged |= is_damaged and at >= 0 and span.holds(at)
+    def _frames(self, playing: Playing) -> Iterator[Frame]:
+        """Yield the span's frames, and then set the attributes that say what was read."""
+        span = self.span
+        digest = playing.digest
+        times = []
+        last_frame_ticks = 0
+        self.damaged = False
+        for packets, decoded, seconds in playing.steps:
+            for packet in packets:
+                digest = _with_packet(digest, packet, span)
+                if packet.is_damaged and packet.seconds >= 0 and span.holds(packet.seconds):
+                    self.damaged = True
             if decoded is None or span.has_ended(seconds):
                 break
             if span.has_begun(seconds):
                 times.append(seconds)
+                last_frame_ticks = decoded.frame.duration or 0
                 self.damaged |= decoded.is_damaged
-                last_seconds = max(float((decoded.frame.duration or 0) * decoder.sweep.time_base), 1 / rate)
-                yield VideoFrame(decoded, display, seconds)
-        is_complete = decoded is not None
-        breaks_off = decoder.break_off is not None and not is_complete
-        if not times and breaks_off:
-            raise ClipRejected(Reason.UNREADABLE, f"the file breaks off before the span: {decoder.break_off}")
+                yield VideoFrame(decoded, playing.display, seconds)
+
+        video_has_ended = decoded is None
+        break_off = playing.decoder.break_off if video_has_ended else None
         if not times:
-            raise ClipRejected(Reason.UNREADABLE, "damage took all its frames") if self.damaged else span.emptiness()
-        self.sha256, self.frame_rate = digest.hexdigest(), _rate_of(times, rate)
-        end, lost = times[-1] + last_seconds, 0.0
-        if self.damaged:  # in sound video, a gap is a pause
-            edges = [max(span.start or 0, 0), *times, span.end if is_complete and span.end else end]
-            lost = sum(gap - 1 / rate for a, b in pairwise(edges) if (gap := b - a) > 1.5 / rate)
-        self.footage_end = math.inf if is_complete else end
-        self.truncated = span.check_lack(self.footage_end, rate, lost) or (breaks_off and not span.lacks_only_pad(end))
+            raise self._why_no_frames(break_off)
+
+        sweep = playing.decoder.sweep
+        rate = float(sweep.rate)
+        last_frame_end = times[-1] + max(float(last_frame_ticks * sweep.time_base), 1 / rate)
+        self.sha256 = digest.hexdigest()
+        self.frame_rate = _rate_of(times, rate)
+        self.footage_end = last_frame_end if video_has_ended else math.inf
+
+        lost_seconds = 0.0
+        if self.damaged:  # in sound video, a gap is only a pause
+            end = span.end if span.end and not video_has_ended else last_frame_end
+            lost_seconds = _seconds_in_gaps([max(span.start or 0, 0), *times, end], rate)
+        lacks_frames = span.check_lack(self.footage_end, rate, lost_seconds)
+        breaks_off_in_label = break_off is not None and not span.lacks_only_pad(last_frame_end)
+        self.truncated = lacks_frames or breaks_off_in_label
+
+    def _why_no_frames(self, break_off: str | None) -> ClipRejected:
+        """Return the rejection of a span that gave no frame."""
+        if break_off is not None:
+            return ClipRejected(Reason.UNREADABLE, f"the file breaks off before the span: {break_off}")
+        if self.damaged:
+            return ClipRejected(Reason.UNREADABLE, "damage took all its frames")
+        return self.span.emptiness()
+
+
+def _count_frames(sweep: Sweep) -> int:
+    """Count the packets that are shown, which is quick, but stop far past the limit on a clip's length."""
+    shown = (coded for coded in sweep.demux() if not coded.is_discard)
+    return sum(1 for _ in islice(shown, _MOST_COUNTED_PACKETS))
+
+
+def _with_packet(digest: "hashlib._Hash", packet: TimedPacket, span: Span) -> "hashlib._Hash":
+    """Return a span's digest once the decoder has had `packet`.
+
+    The digest covers the packets from the last keyframe at or before the span's start up to the span's end. So it
+    does not depend on where the decoder began or stopped.
+    """
+    start = span.start or 0
+    if packet.coded.is_keyframe and start > 0 and Span(packet.seconds).has_begun(start):
+        digest = hashlib.sha256()
+    if not span.has_ended(packet.seconds):
+        digest.update(packet.coded)
+    return digest
+
+
+def _seconds_in_gaps(times: list[float], rate: float) -> float:
+    """Return how many seconds of frames are missing between `times`, which should come at `rate` a second."""
+    steps = (later - earlier for earlier, later in pairwise(times))
+    return sum(step - 1 / rate for step in steps if step > GAP_FRAMES / rate)
+
+
+def _rate_of(times: list[float], stated_rate: float) -> float:
+    """Return the rate of frames at `times`. Times are rounded, so the stated rate is more exact where the two agree."""
+    if times[-1] <= times[0]:
+        return stated_rate
+    measured_rate = (len(times) - 1) / (times[-1] - times[0])
+    return stated_rate if math.isclose(measured_rate, stated_rate, rel_tol=_RATE_TOLERANCE) else measured_rate
 
 
 def measure(location: str) -> tuple[float, float]:
-    """A video's seconds and its stated rate. Headers lie and sound may run on, so the last packets are read."""
+    """Return a video's length in seconds and its stated frames a second, or raise ClipRejected.
+
+    The length is taken from the first and last packets, since headers lie and the sound may run on after the picture.
+    """
     with open_sweep(location) as sweep:
-        stamps = (each.stamp for each in sweep.packets if not each.coded.is_discard)
-        if (first := min(islice(stamps, _FIRST_PACKETS), default=None)) is None:
+        first_stamp = min(islice(_shown_stamps(sweep.packets()), _FIRST_PACKETS), default=None)
+        if first_stamp is None:
             raise ClipRejected(Reason.UNREADABLE, "the stream is empty")
-        near_end = first * sweep.time_base + Fraction(sweep.seconds) - 1
-    for start in (near_end, None):
-        with open_sweep(location) as sweep, suppress(av.FFmpegError, OverflowError):
-            if start is not None and start > first * sweep.time_base:
-                sweep.seek(start)
-            if stamps_left := [each.stamp for each in sweep.packets if not each.coded.is_discard]:
-                end = max(stamps_left) * sweep.time_base + 1 / sweep.rate
-                return unrounded(end, first * sweep.time_base, sweep.rate), float(sweep.rate)
-    raise ClipRejected(Reason.UNREADABLE, "its last frame cannot be found")
+        origin = first_stamp * sweep.time_base
+        near_end = origin + Fraction(sweep.seconds) - 1
+        rate = sweep.rate
+
+    last_time = _last_frame_time(location, seek_to=near_end) if near_end > origin else None
+    if last_time is None:
+        last_time = _last_frame_time(location, seek_to=None)
+    if last_time is None:
+        raise ClipRejected(Reason.UNREADABLE, "its last frame cannot be found")
+    return unrounded(last_time + 1 / rate, origin, rate), float(rate)
 
 
-def _rate_of(times: list[float], stated: float) -> float:
-    measured = (len(times) - 1) / (times[-1] - times[0]) if times[-1] > times[0] else stated
-    # Timestamps are rounded, so the stated rate is the more exact where the two agree.
-    return stated if math.isclose(measured, stated, rel_tol=0.02) else measured
+def _shown_stamps(packets: Iterable[Packet]) -> Iterator[int]:
+    """Return the stamps of the packets, without those that an edit list hides."""
+    return (packet.stamp for packet in packets if not packet.coded.is_discard)
+
+
+def _last_frame_time(location: str, seek_to: Fraction | None) -> Fraction | None:
+    """Read a video's packets to the end, and return when the last is shown. Return None if that finds no packet."""
+    with open_sweep(location) as sweep, suppress(av.FFmpegError, OverflowError):
+        packets = sweep.packets() if seek_to is None else sweep.packets_from(seek_to)
+        last_stamp = max(_shown_stamps(packets), default=None)
+        if last_stamp is not None:
+            return last_stamp * sweep.time_base
+    return None
 
 
 def encode_video(frames: Iterable[np.ndarray], frame_rate: int, *, crf: int = 20) -> bytes:
-    """(H, W, 3) uint8 RGB frames, with even sides, as an MP4 file. The same frames give the same bytes."""
+    """Encode (H, W, 3) uint8 RGB frames with even sides as an MP4 file. The same frames give the same bytes."""
     frames = iter(frames)
-    first, file = next(frames), io.BytesIO()
+    first = next(frames)
+    file = io.BytesIO()
     with av.open(file, "w", format="mp4") as container:
         stream = container.add_stream("libx264", frame_rate, {"crf": str(crf), "preset": "veryfast"})
         stream.height, stream.width = first.shape[:2]
-        stream.pix_fmt, stream.thread_count = "yuv420p", 1
-        stream.codec_context.colorspace = 6  # BT.601, which is what PyAV converts RGB with
-        for frame in chain([first], frames):
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(frame), "rgb24")))
+        stream.pix_fmt = "yuv420p"
+        stream.thread_count = 1
+        stream.codec_context.colorspace = BT601_MATRIX  # PyAV converts RGB with this matrix
+        for rgb in chain([first], frames):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(rgb), "rgb24")
+            container.mux(stream.encode(frame))
         container.mux(stream.encode())
     return file.getvalue()
