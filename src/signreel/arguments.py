@@ -1,4 +1,14 @@
-"""Makes a Python function's signature, its checks and its command line from one dataclass. options.py has those."""
+"""Declare each of a command's options once, and get its Python keyword, its flag and its checks from that.
+
+A command's options are the fields of a dataclass, each annotated with an `Option`. options.py has those dataclasses:
+
+    @dataclass(frozen=True, kw_only=True)
+    class ExampleOptions(Options):
+        workers: Annotated[int, Option("how many processes to use", "N", least=1)] = 1
+
+`Options` checks the values, `command` gives a function the fields as its parameters, and the command line's parser
+makes its flags from `declared`.
+"""
 
 import functools
 import inspect
@@ -18,71 +28,89 @@ R = TypeVar("R")
 
 
 def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
+    """Raise UsageError unless the `value` that was given for `option` is one of `choices`."""
     if value not in choices:
         raise UsageError(f"{option} must be one of {', '.join(choices)}, not {value!r}")
 
 
 @dataclass(frozen=True)
 class Option:
-    """Annotates a field. One that is not keyword-only is a positional argument, and one of a list type may repeat."""
+    """The annotation that makes a dataclass's field an option.
+
+    A keyword-only field becomes a flag, and any other a positional argument. If its type is a sequence, it may repeat.
+    """
 
     help: str | None = None
     metavar: str | None = None
     choices: Sequence[str] = ()
-    least: float | None = None
+    least: float | None = None  # the lowest number that is allowed; without it, `most` is not checked either
     most: float | None = None
-    flag: str | None = None  # if it is not the field's name
-    bare: str | None = None  # the value of the flag alone, if that is allowed
+    flag: str | None = None  # the flag, if it is not to be made from the field's name
+    bare: str | None = None  # the value that the flag has when none follows it, if that is allowed
 
     def flag_for(self, field: Field[Any]) -> str:
-        return self.flag or "--" + "no-" * (field.default is True) + field.name.replace("_", "-")
+        """Return the option's flag. A switch that is on by default has the flag that turns it off."""
+        if self.flag:
+            return self.flag
+        name = field.name.replace("_", "-")
+        return f"--no-{name}" if field.default is True else f"--{name}"
 
     def check(self, flag: str, value: Any, *, is_whole: bool) -> None:
+        """Raise UsageError if `value` is not among the choices or within the bounds. `is_whole` asks for an int."""
         if self.choices:
             check_choice(flag, value, self.choices)
         if self.least is None:
             return
         is_number = isinstance(value, int if is_whole else int | float)
-        if not (is_number and value >= self.least and (self.most is None or value <= self.most)):
-            bounds = f"of at least {self.least:g}" if self.most is None else f"from {self.least:g} to {self.most:g}"
-            raise UsageError(f"{flag} must be a {'whole ' * is_whole}number {bounds}, not {value!r}")
+        if is_number and value >= self.least and (self.most is None or value <= self.most):
+            return
+        noun = "whole number" if is_whole else "number"
+        bounds = f"of at least {self.least:g}" if self.most is None else f"from {self.least:g} to {self.most:g}"
+        raise UsageError(f"{flag} must be a {noun} {bounds}, not {value!r}")
 
 
 def declared(options: Any) -> Iterator[tuple[Field[Any], Option, tuple[Any, ...]]]:
-    """Each field that has an Option, with that and the types that it takes."""
+    """Yield each field of a dataclass that is an option, with its Option and the types that its value may have."""
     for field in fields(options):
-        if hasattr(field.type, "__metadata__"):
-            kind, option = get_args(field.type)
-            yield field, option, get_args(kind) or (kind,)
+        is_annotated = hasattr(field.type, "__metadata__")
+        if is_annotated:
+            value_type, option = get_args(field.type)
+            union_members = get_args(value_type)
+            yield field, option, union_members or (value_type,)
 
 
 def may_repeat(types: tuple[Any, ...]) -> bool:
     """Return whether an option that takes these types may be given several values."""
-    return any(get_origin(each) is Sequence for each in types)
+    return any(get_origin(value_type) is Sequence for value_type in types)
 
 
 @dataclass(frozen=True)
 class Options:
+    """The base of each command's options. Making an instance raises UsageError for a value that is not allowed."""
+
     def __post_init__(self) -> None:
         for field, option, types in declared(self):
-            value = getattr(self, field.name)
-            if value is None and type(None) in types:
+            given = getattr(self, field.name)
+            if given is None and type(None) in types:
                 continue
-            has_several = may_repeat(types) and isinstance(value, list | tuple)
-            for each in value if has_several else [value]:
-                option.check(option.flag_for(field), each, is_whole=int in types)
+            has_several = may_repeat(types) and isinstance(given, list | tuple)
+            values = given if has_several else [given]
+            for value in values:
+                option.check(option.flag_for(field), value, is_whole=int in types)
 
 
 def command(options: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
-    """Turns a function of one Options into a function of its fields."""
+    """Decorate a function that takes an instance of `options`, so that it takes that class's fields instead."""
 
     def decorate(function: Callable[[T], R]) -> Callable[P, R]:
         @functools.wraps(function)
         def call(*args: P.args, **keywords: P.kwargs) -> R:
             return function(options(*args, **keywords))
 
-        plain = (each.replace(annotation=each.empty) for each in inspect.signature(options).parameters.values())
-        call.__signature__ = inspect.signature(function).replace(parameters=list(plain))  # type: ignore[attr-defined]
+        # The annotations hold each option's whole help text, which would swamp the signature that `help` shows.
+        annotated = inspect.signature(options).parameters.values()
+        parameters = [parameter.replace(annotation=parameter.empty) for parameter in annotated]
+        call.__signature__ = inspect.signature(function).replace(parameters=parameters)  # type: ignore[attr-defined]
         return call
 
     return decorate

@@ -1,15 +1,24 @@
-"""The failures that signreel expects. Any other exception is a bug, and keeps its traceback."""
+"""Name the failures that signreel expects. Any other exception is a bug, and keeps its traceback.
+
+A SignreelError ends a command with one line of explanation. A ClipRejected ends only the work on one clip.
+"""
 
 import errno
 import socket
 from enum import StrEnum
 
 _MACHINE_ERRORS = (MemoryError, ConnectionError, TimeoutError, socket.gaierror)
-_MACHINE_ERRNOS = {
-    *(errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE),
-    *(errno.ENOMEM, errno.EMFILE, errno.ENFILE),
-    *(errno.ENETDOWN, errno.ENETUNREACH, errno.ENETRESET, errno.EHOSTDOWN, errno.EHOSTUNREACH, errno.ENOTCONN),
+_DISK_ERRNOS = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE}
+_RESOURCE_ERRNOS = {errno.ENOMEM, errno.EMFILE, errno.ENFILE}
+_NETWORK_ERRNOS = {
+    errno.ENETDOWN,
+    errno.ENETUNREACH,
+    errno.ENETRESET,
+    errno.EHOSTDOWN,
+    errno.EHOSTUNREACH,
+    errno.ENOTCONN,
 }
+_MACHINE_ERRNOS = _DISK_ERRNOS | _RESOURCE_ERRNOS | _NETWORK_ERRNOS
 
 
 class SignreelError(Exception):
@@ -51,10 +60,11 @@ class Reason(StrEnum):
     BAD_MASKS = "bad_masks"
     CRASHED = "crashed"
     HUNG = "hung"
-    FILTERED = "filtered"  # for a step of the user's own
+    FILTERED = "filtered"  # signreel never gives this reason: it is for users' own stages
 
 
-RETRIED_REASONS = (Reason.CRASHED, Reason.HUNG)  # the machine may have caused them, so each rerun tries again
+# The machine may have caused these, so each rerun tries such a clip again.
+RETRIED_REASONS = (Reason.CRASHED, Reason.HUNG)
 
 
 class ClipRejected(Exception):
@@ -74,11 +84,11 @@ def is_machine_failure(error: BaseException) -> bool:
 
     Libraries wrap such errors in their own, so the errors that led to this one count too.
     """
-    seen = set()
+    seen_ids = set()  # a chain of errors may run in a circle
     cause: BaseException | None = error
-    while cause is not None and id(cause) not in seen:
+    while cause is not None and id(cause) not in seen_ids:
         if isinstance(cause, _MACHINE_ERRORS) or (isinstance(cause, OSError) and cause.errno in _MACHINE_ERRNOS):
             return True
-        seen.add(id(cause))
+        seen_ids.add(id(cause))
         cause = cause.__cause__ or cause.__context__
     return False

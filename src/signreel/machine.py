@@ -1,4 +1,4 @@
-"""What this process may use of the machine, and where its time goes."""
+"""Find out how many cores and how much memory this process may use, and keep track of where its time goes."""
 
 import gc
 import os
@@ -10,17 +10,24 @@ from functools import cache
 
 
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Return how many cores this process may run on, which a scheduler may have made fewer than the machine has."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
 
 
 @cache
 def memory_per_core() -> int:
-    """In bytes, with a fifth of the memory left aside. Unlike psutil, DuckDB knows a container's and Slurm's limits."""
+    """Return each core's share of the memory in bytes, after a fifth of the memory is set aside.
+
+    The figure is DuckDB's own limit, because DuckDB knows the limits of a container and of Slurm, and psutil does not.
+    """
     import duckdb
 
     with duckdb.connect() as database:
-        ((limit,),) = database.sql("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
-    return limit // available_cores()
+        rows = database.sql("SELECT parse_formatted_bytes(current_setting('memory_limit'))").fetchall()
+    limit_bytes = rows[0][0]
+    return limit_bytes // available_cores()
 
 
 @contextmanager
@@ -36,24 +43,27 @@ def uncollected() -> Iterator[None]:
 
 
 class Stopwatch:
-    """Adds up the seconds of named activities. Time in one that is nested in another counts for the inner one alone."""
+    """Adds up the seconds that named activities take. Where one runs inside another, only the inner one is charged."""
 
     def __init__(self) -> None:
-        self.seconds = defaultdict[str, float](float)
-        self.activity = ""  # the innermost
-        self._since = 0.0
-
-    def _switch(self, activity: str) -> None:
-        now = time.perf_counter()
-        if self.activity:
-            self.seconds[self.activity] += now - self._since
-        self.activity, self._since = activity, now
+        self.seconds: defaultdict[str, float] = defaultdict(float)  # by activity
+        self.activity = ""  # the activity that is being charged now, if any
+        self._switched_at = 0.0
 
     @contextmanager
     def timing(self, activity: str) -> Iterator[None]:
-        outer = self.activity
-        self._switch(activity)
+        """Charge the time that the block takes to `activity`."""
+        outer_activity = self.activity
+        self._switch_to(activity)
         try:
             yield
         finally:
-            self._switch(outer)
+            self._switch_to(outer_activity)
+
+    def _switch_to(self, activity: str) -> None:
+        """Charge the current activity with the time since the last switch, and make `activity` the current one."""
+        now = time.perf_counter()
+        if self.activity:
+            self.seconds[self.activity] += now - self._switched_at
+        self.activity = activity
+        self._switched_at = now

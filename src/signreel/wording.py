@@ -1,70 +1,93 @@
-"""How counts and lists are put into words, in messages, the card and the report; and which texts count as the same."""
+"""Put counts, sizes and lists into words for messages and reports, and tidy the names and labels that people typed."""
 
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-# A terminal's colours, control characters, the soft hyphen, spaces of no width, and marks of the writing direction.
-_INVISIBLE = re.compile(
-    r"\x1b\[[\d;]{0,20}m|"
+_TERMINAL_COLOUR = r"\x1b\[[\d;]{0,20}m"
+# These are control characters, the soft hyphen, spaces of no width, and marks of the writing direction.
+_INVISIBLE_CHARACTER = (
     r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0]"
 )
-# Joiners and variation selectors shape Persian, Indic scripts and emoji, but do nothing among Latin letters.
-_IDLE_JOINERS = re.compile(r"(?<![^\s\x00-\u024f])[\u034f\u200c\u200d]++(?![^\s\x00-\u024f])|(?<!\S)[\ufe00-\ufe0f]+")
+_INVISIBLE = re.compile(f"{_TERMINAL_COLOUR}|{_INVISIBLE_CHARACTER}")
+
+# Joiners and variation selectors shape Persian, Indic scripts and emoji, so they go only where they do nothing.
+_NOT_LATIN = r"[^\s\x00-\u024f]"
+_JOINERS_AMONG_LATIN = rf"(?<!{_NOT_LATIN})[\u034f\u200c\u200d]++(?!{_NOT_LATIN})"
+_SELECTORS_AFTER_NOTHING = r"(?<!\S)[\ufe00-\ufe0f]+"
+_IDLE_JOINERS = re.compile(f"{_JOINERS_AMONG_LATIN}|{_SELECTORS_AFTER_NOTHING}")
+
+_BYTE_UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6}
+_LEAST_SECONDS_AS_HOURS = 90 * 60
+_LEAST_SECONDS_AS_MINUTES = 100
+_NAME_COLUMN_WIDTH = 10
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+    """Return a count with its noun, as in "1 clip" and "1,200 clips"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def tally(counts: Mapping[str, int]) -> str:
+    """List counts with their names, as in "3 missing, 1 no_face"."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items())
 
 
+def commonest(counts: Counter[str], most: int = 6) -> str:
+    """List the `most` highest counts as `tally` does, and say how many more there are."""
+    text = tally(dict(counts.most_common(most)))
+    if len(counts) > most:
+        text += f" and {len(counts) - most:,} more"
+    return text
+
+
 def shares(amounts: Mapping[str, float]) -> str:
-    """Those that round to nothing are left out."""
+    """List each amount's share of the total, as in "decoding 70%, cropping 30%", without those that round to 0%."""
     total = sum(amounts.values())
-    return ", ".join(f"{name} {amount / total:.0%}" for name, amount in amounts.items() if amount > total / 200)
+    half_a_percent = total / 200
+    return ", ".join(f"{name} {amount / total:.0%}" for name, amount in amounts.items() if amount > half_a_percent)
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """The first few `names`, quoted, and how many more there are."""
-    listed = list(names)
-    shown = ", ".join(repr(name) for name in listed[:most])
-    return shown if len(listed) <= most else f"{shown} and {len(listed) - most:,} more"
+    """Quote the first `most` names, and say how many more there are, as in "'a', 'b', 'c' and 7 more"."""
+    all_names = list(names)
+    text = ", ".join(repr(name) for name in all_names[:most])
+    if len(all_names) > most:
+        text += f" and {len(all_names) - most:,} more"
+    return text
 
 
 def byte_size(size: float) -> str:
-    for power, unit in ((12, "TB"), (9, "GB"), (6, "MB")):
-        if size >= 10**power:
-            return f"{size / 10**power:.1f} {unit}"
+    """Return a number of bytes in the unit that suits it, as in "1.5 GB"."""
+    for unit, unit_bytes in _BYTE_UNITS.items():
+        if size >= unit_bytes:
+            return f"{size / unit_bytes:.1f} {unit}"
     return f"{size / 1000:.0f} kB"
 
 
 def duration(seconds: float) -> str:
-    if seconds >= 90 * 60:
+    """Return a time in the unit that suits it, as in "45 s", "12 min" and "3.5 h". The least is "1 s"."""
+    if seconds >= _LEAST_SECONDS_AS_HOURS:
         return f"{seconds / 3600:,.1f} h"
-    return f"{seconds / 60:.0f} min" if seconds >= 100 else f"{max(seconds, 1):.0f} s"
-
-
-def commonest(counts: Counter[str], most: int = 6) -> str:
-    more = f" and {len(counts) - most:,} more" if len(counts) > most else ""
-    return tally(dict(counts.most_common(most))) + more
+    if seconds >= _LEAST_SECONDS_AS_MINUTES:
+        return f"{seconds / 60:.0f} min"
+    return f"{max(seconds, 1):.0f} s"
 
 
 def as_lines(lines: Iterable[tuple[str, str]]) -> str:
-    """Each name and its text, in two columns. A line with no text is left out."""
-    return "\n".join(f"{name:<10}{text}" for name, text in lines if text)
+    """Lay out pairs of a name and a text in two columns, as commands print them. A pair with no text is left out."""
+    return "\n".join(name.ljust(_NAME_COLUMN_WIDTH) + text for name, text in lines if text)
 
 
 def visible(text: str) -> str:
-    """Return `text` without the characters that nobody sees, and that would make two labels or names of one."""
-    if text.isascii() and text.isprintable():
+    """Return `text` without the characters that nobody sees, which would make one label or name look like two."""
+    if text.isascii() and text.isprintable():  # most text is, and this is far quicker than the patterns
         return text
     return _IDLE_JOINERS.sub("", _INVISIBLE.sub("", text))
 
 
 def folded(name: str) -> str:
-    """A signer's name without its case and spacing, in which tables differ for one person."""
-    return "".join(unicodedata.normalize("NFKC", visible(name)).casefold().split())
+    """Return a signer's name without its case and spacing, so that one person's name is the same in any table."""
+    normalised = unicodedata.normalize("NFKC", visible(name))
+    return "".join(normalised.casefold().split())

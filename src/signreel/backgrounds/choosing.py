@@ -1,4 +1,7 @@
-"""The scenes that `--backgrounds` names, and which of them an index list or a list.json gives each clip."""
+"""Find the scenes that `--backgrounds` names, and look up the scene that `--list` gives each clip.
+
+`--list` is either a list.json that `scenes` wrote, or index lists such as Scene-PHOENIX published.
+"""
 
 import hashlib
 import posixpath
@@ -19,101 +22,156 @@ from signreel.errors import UsageError
 from signreel.sets.folder import split_name
 from signreel.wording import counted
 
-_PUBLISHED_NAME = re.compile(r"phoenix_(train|dev|test)_background_(LSUN|SUN397)_(\d\d?)\.txt", re.IGNORECASE)
+Choices = dict[str, SceneImage]  # the scene of each clip in one variant, by the clip's id
 
-Choices = dict[str, SceneImage]  # by clip id
+_PUBLISHED_LIST_NAME = re.compile(
+    r"phoenix_(?P<split>train|dev|test)_background_(?P<collection>LSUN|SUN397)_(?P<partition>\d\d?)\.txt", re.IGNORECASE
+)
+_SCENE_NUMBER = re.compile(r"[0-9]{1,12}")
+_LONGEST_VARIANT_NAME = 60
+_MOST_UNPACK_COMMANDS = 10
+
+# This says what --backgrounds must hold for an index list, by the kind of collection that the list is for.
+_NEEDED_BACKGROUNDS = {
+    "LSUN": "LSUN's LMDBs",
+    "SUN397": "SUN397 with its Partitions",
+    None: "one collection of scenes",
+}
 
 
 def find_collections(paths: storage.Paths) -> list[Collection]:
-    collections, databases = list[Collection](), list[str]()
+    """Recognise the collections in the paths of `--backgrounds`. All LSUN's databases together make one collection."""
+    collections: list[Collection] = []
+    lsun_folders: list[str] = []
     for location, entry in storage.located(paths, "--backgrounds"):
         download = Download(location, entry)
-        lmdbs, partitions = download.files(r"data\.mdb"), download.files(r"Testing_\d\d\.txt")
-        databases += map(posixpath.dirname, lmdbs)
-        if partitions:
-            collections.append(Sun397(posixpath.dirname(partitions[0]), download.media_listings))
-        if not lmdbs and not partitions:
-            collections.append(ImageFolder(location, is_file=not entry.is_folder))
-            if download.is_archive or not collections[-1].scenes():
-                commands = " && ".join(download.unpack_commands()[:10])
-                raise UsageError(
-                    f"--backgrounds {location} holds no images" + f"; unpack it: {commands}" * bool(commands)
-                )
-    if not collections and not databases:
+        lsun_files = download.files(r"data\.mdb")
+        sun397_lists = download.files(r"Testing_\d\d\.txt")
+        lsun_folders += [posixpath.dirname(file) for file in lsun_files]
+        if sun397_lists:
+            collections.append(Sun397(posixpath.dirname(sun397_lists[0]), download.media_listings))
+        elif not lsun_files:
+            collections.append(_image_folder(location, entry, download))
+    if lsun_folders:
+        collections.append(Lsun(lsun_folders))
+    if not collections:
         raise UsageError("--backgrounds is needed: a folder of images, LSUN or SUN397")
-    return collections + ([Lsun(databases)] if databases else [])
+    return collections
+
+
+def _image_folder(location: str, entry: storage.DirEntry, download: Download) -> ImageFolder:
+    """Return the images at `location` as a collection. If there are none, raise UsageError and say what to unpack."""
+    folder = ImageFolder(location, is_file=not entry.is_folder)
+    if not download.is_archive and folder.scenes():
+        return folder
+    message = f"--backgrounds {location} holds no images"
+    if commands := download.unpack_commands():
+        message += f"; unpack it: {' && '.join(commands[:_MOST_UNPACK_COMMANDS])}"
+    raise UsageError(message)
 
 
 def by_class(collections: list[Collection], *, for_training: bool = False) -> list[list[SceneImage]]:
-    """In an order that depends only on their names."""
-    classes: defaultdict[str, dict[SceneImage, None]] = defaultdict(dict)
+    """Return the scenes of each class, without repeats. Classes and scenes are sorted by name, as on any machine."""
+    scenes_by_class: defaultdict[str, list[SceneImage]] = defaultdict(list)
     for collection in collections:
         for scene in collection.scenes(for_training=for_training):
-            classes[scene.category][scene] = None
-    if not classes:
+            scenes_by_class[scene.category].append(scene)
+    if not scenes_by_class:
         raise UsageError("--backgrounds holds no images")
-    return [sorted(classes[name], key=lambda scene: scene.name) for name in sorted(classes)]
+    classes = []
+    for category in sorted(scenes_by_class):
+        distinct_scenes = dict.fromkeys(scenes_by_class[category])
+        classes.append(sorted(distinct_scenes, key=lambda scene: scene.name))
+    return classes
+
+
+def fingerprint_of(classes: list[list[SceneImage]]) -> str:
+    """Return a short hash of the scenes' names, by which a set's settings record what its scenes were drawn from."""
+    names_by_class = [[scene.name for scene in scenes] for scenes in classes]
+    return hashlib.sha256(ascii(names_by_class).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class IndexList:
-    """As Scene-PHOENIX published them: line i is the number of the scene for row i of a split's table."""
+    """A list as Scene-PHOENIX published them, whose nth line is the number of the scene for the nth clip of a split."""
 
     location: str
     indices: list[int]
-    variant: str
-    # These are known only from a published list's name.
+    variant: str  # the name of the set that the list makes
+    # Only the file name of a published list tells these.
     split: str | None = None
-    collection: str | None = None
+    collection: str | None = None  # the kind of collection whose scenes are numbered
     partition: int | None = None
 
 
 def lists_in(folder: str) -> list[str]:
-    names = [entry.name for entry in storage.entries(folder) if _PUBLISHED_NAME.fullmatch(entry.name)]
+    """Return the locations of the published index lists in `folder`. Raises UsageError if there are none."""
+    names = [entry.name for entry in storage.entries(folder) if _PUBLISHED_LIST_NAME.fullmatch(entry.name)]
     if not names:
         raise UsageError(f"--list {folder} holds no list named like phoenix_test_background_LSUN_1.txt")
     return [storage.join(folder, name) for name in names]
 
 
 def read_index_list(location: str) -> IndexList:
-    indices, name = [], posixpath.basename(location)
-    for number, line in enumerate(read_text(location).splitlines(), start=1):
-        if not re.fullmatch(r"[0-9]{0,12}", text := line.strip()):
-            raise UsageError(f"{location}, line {number}: {text[:40]!r} is not the number of a scene")
-        indices += [int(text)] if text else []
-    if not (match := _PUBLISHED_NAME.fullmatch(name)):
-        return IndexList(location, indices, split_name(posixpath.splitext(name)[0])[:60] or "listed")
-    split, collection, partition = match[1].lower(), match[2].upper(), int(match[3])
-    return IndexList(location, indices, f"{split}-{collection.lower()}-{partition}", split, collection, partition)
+    """Read an index list, with whatever its file name tells of it."""
+    indices = _read_indices(location)
+    file_name = posixpath.basename(location)
+    published = _PUBLISHED_LIST_NAME.fullmatch(file_name)
+    if not published:
+        stem, _ = posixpath.splitext(file_name)
+        return IndexList(location, indices, variant=split_name(stem)[:_LONGEST_VARIANT_NAME] or "listed")
+    split = published["split"].lower()
+    collection = published["collection"].upper()
+    partition = int(published["partition"])
+    variant = f"{split}-{collection.lower()}-{partition}"
+    return IndexList(location, indices, variant, split, collection, partition)
 
 
-def fingerprint_of(classes: list[list[SceneImage]]) -> str:
-    return hashlib.sha256(ascii([[scene.name for scene in each] for each in classes]).encode()).hexdigest()[:16]
+def _read_indices(location: str) -> list[int]:
+    """Return the number on each line of a file, and pass over blank lines."""
+    indices = []
+    for line_number, line in enumerate(read_text(location).splitlines(), start=1):
+        text = line.strip()
+        if not text:
+            continue
+        if not _SCENE_NUMBER.fullmatch(text):
+            raise UsageError(f"{location}, line {line_number}: {text[:40]!r} is not the number of a scene")
+        indices.append(int(text))
+    return indices
 
 
 def indexed(whole_corpus: list[ClipRecord], listed: IndexList, collections: list[Collection]) -> Choices:
+    """Return the scene that an index list gives each clip.
+
+    The list goes by the clips' order, so `whole_corpus` must lack no clip of the list's split.
+    """
     clips = [clip for clip in whole_corpus if listed.split in (None, clip.split)]
     if len(clips) != len(listed.indices):
-        has = f"SOURCE has {counted(len(clips), f'{listed.split} clip' if listed.split else 'clip')}"
-        raise UsageError(f"{listed.location} has {counted(len(listed.indices), 'line')}, but {has}; it needs one each")
+        list_has = counted(len(listed.indices), "line")
+        source_has = counted(len(clips), f"{listed.split} clip" if listed.split else "clip")
+        raise UsageError(f"{listed.location} has {list_has}, but SOURCE has {source_has}; it needs one each")
+
     fitting = [collection for collection in collections if listed.collection in (None, collection.kind)]
     if len(fitting) != 1:
-        wanted = {"LSUN": "LSUN's LMDBs", "SUN397": "SUN397 with its Partitions", None: "one collection of scenes"}
-        raise UsageError(f"{listed.location} needs --backgrounds to hold {wanted[listed.collection]}")
+        raise UsageError(f"{listed.location} needs --backgrounds to hold {_NEEDED_BACKGROUNDS[listed.collection]}")
+    collection = fitting[0]
+
     choices = {}
     for clip, index in zip(clips, listed.indices, strict=True):
         try:
-            choices[clip.id] = fitting[0].numbered(index, listed.partition)
+            choices[clip.id] = collection.numbered(index, listed.partition)
         except IndexError:
             raise UsageError(f"{listed.location} asks for scene {index}, but --backgrounds has too few") from None
     return choices
 
 
 def replayed(listed: Iterable[Listed], collections: list[Collection]) -> Choices:
-    def find(name: str) -> SceneImage:
-        for collection in collections:
-            if scene := collection.named(name):
-                return scene
-        raise UsageError(f"--list needs the scene {name!r}, which --backgrounds does not have")
+    """Return the scene that a list.json names for each of its `listed` clips."""
+    return {clip.id: _scene_named(clip.scene, collections) for clip in listed}
 
-    return {clip.id: find(clip.scene) for clip in listed}
+
+def _scene_named(name: str, collections: list[Collection]) -> SceneImage:
+    for collection in collections:
+        if scene := collection.named(name):
+            return scene
+    raise UsageError(f"--list needs the scene {name!r}, which --backgrounds does not have")

@@ -1,8 +1,14 @@
-"""The draw of a scene for each clip in each variant, in which no clip gets the same picture twice."""
+"""Draw a scene at random for each clip in each variant, so that no clip gets the same picture twice.
+
+The random numbers are hashes of the seed, the variant and the clip's id. So no clip's scene depends on another clip,
+and a part of a corpus gets the same scenes as it does in the whole.
+"""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import cached_property
+from itertools import chain
 
 from signreel.backgrounds.choosing import Choices
 from signreel.backgrounds.scene import SceneImage
@@ -11,23 +17,21 @@ from signreel.datasets.record import ClipRecord
 _MOST_REDRAWS = 20  # after so many repeats in a row, few pictures are left, and a search is quicker
 
 
-def _numbers(key: str) -> tuple[int, int]:
+def _random_numbers(key: str) -> tuple[int, int]:
     """Return two random numbers that depend on `key` alone."""
     digest = hashlib.sha256(key.encode()).digest()
     return int.from_bytes(digest[:8]), int.from_bytes(digest[8:16])
 
 
 def _scene_for(key: str, classes: list[list[SceneImage]]) -> SceneImage:
-    class_number, scene_number = _numbers(key)
+    """Draw a class, and then one of its scenes, so that a small class is as likely as a large one."""
+    class_number, scene_number = _random_numbers(key)
     scenes = classes[class_number % len(classes)]
     return scenes[scene_number % len(scenes)]
 
 
 def drawn(clips: Iterable[ClipRecord], classes: list[list[SceneImage]], seed: int, variant: int) -> Choices:
-    """Return each clip's first draw for a variant, in which each class is as likely as any other.
-
-    A hash does the drawing, so no clip's scene depends on another clip.
-    """
+    """Return each clip's first draw for one variant. It may repeat the clip's scene in another: see `Redraw`."""
     return {clip.id: _scene_for(f"{seed} {variant} {clip.id}", classes) for clip in clips}
 
 
@@ -43,52 +47,57 @@ class Redraw:
         self._seed = seed
         self._picture_of = picture_of
 
-    @cached_property
-    def _scenes_that_differ(self) -> list[SceneImage]:
-        """One scene for each picture. Finding them reads every scene."""
-        by_picture: dict[str, SceneImage] = {}
-        for scenes in self._classes:
-            for scene in scenes:
-                by_picture.setdefault(self._picture_of(scene), scene)
-        return list(by_picture.values())
-
-    def _unseen(self, key: str, seen: set[str]) -> SceneImage | None:
-        """Return a scene whose picture is not in `seen`, if there is one."""
-        for attempt in range(_MOST_REDRAWS):
-            scene = _scene_for(f"again {attempt} {key}", self._classes)
-            if self._picture_of(scene) not in seen:
-                return scene
-        scenes = self._scenes_that_differ
-        start, _ = _numbers(f"search {key}")
-        for step in range(len(scenes)):
-            scene = scenes[(start + step) % len(scenes)]
-            if self._picture_of(scene) not in seen:
-                return scene
-        return None
-
     def without_repeats(self, first_draws: dict[str, Choices]) -> dict[str, Choices]:
-        """Return the scenes of variants 1, 2 and so on. A clip has every picture once before it has any twice."""
+        """Return the `first_draws` of variants 1, 2 and so on, by name, with each repeat replaced by another scene."""
         choices: dict[str, Choices] = {name: {} for name in first_draws}
-        for clip_id in next(iter(first_draws.values())):
-            seen: set[str] = set()
-            for variant, name in enumerate(first_draws, start=1):
-                scene = first_draws[name][clip_id]
-                if self._picture_of(scene) in seen:
-                    unseen = self._unseen(f"{self._seed} {variant} {clip_id}", seen)
-                    if unseen:
-                        scene = unseen
-                    else:
-                        seen.clear()
-                seen.add(self._picture_of(scene))
+        first_variant = next(iter(first_draws.values()))
+        for clip_id in first_variant:
+            first_scenes = [draws[clip_id] for draws in first_draws.values()]
+            for name, scene in zip(first_draws, self._scenes_of_clip(clip_id, first_scenes), strict=True):
                 choices[name][clip_id] = scene
         return choices
 
+    def _scenes_of_clip(self, clip_id: str, first_scenes: list[SceneImage]) -> list[SceneImage]:
+        """Return one clip's scene in each variant. The clip has every picture once before it has any twice."""
+        scenes = []
+        seen_pictures: set[str] = set()
+        for variant, scene in enumerate(first_scenes, start=1):
+            if self._picture_of(scene) in seen_pictures:
+                if unseen := self._unseen(f"{self._seed} {variant} {clip_id}", seen_pictures):
+                    scene = unseen
+                else:
+                    seen_pictures.clear()
+            seen_pictures.add(self._picture_of(scene))
+            scenes.append(scene)
+        return scenes
+
+    def _unseen(self, key: str, seen_pictures: set[str]) -> SceneImage | None:
+        """Return a random scene whose picture has not been seen, or None if all have been."""
+        for attempt in range(_MOST_REDRAWS):
+            scene = _scene_for(f"again {attempt} {key}", self._classes)
+            if self._picture_of(scene) not in seen_pictures:
+                return scene
+        scenes = self._scenes_that_differ
+        start, _ = _random_numbers(f"search {key}")
+        for step in range(len(scenes)):
+            scene = scenes[(start + step) % len(scenes)]
+            if self._picture_of(scene) not in seen_pictures:
+                return scene
+        return None
+
+    @cached_property
+    def _scenes_that_differ(self) -> list[SceneImage]:
+        """One scene for each different picture. Finding them decodes every scene, so it is left until it is needed."""
+        scene_by_picture: dict[str, SceneImage] = {}
+        for scene in chain.from_iterable(self._classes):
+            scene_by_picture.setdefault(self._picture_of(scene), scene)
+        return list(scene_by_picture.values())
+
 
 def clips_with_repeats(choices: dict[str, Choices], picture_of: Callable[[SceneImage], str]) -> list[str]:
-    """Return the ids of the clips that have one picture in several variants."""
-    repeated = []
-    for clip_id in dict.fromkeys(clip_id for chosen in choices.values() for clip_id in chosen):
-        pictures = [picture_of(chosen[clip_id]) for chosen in choices.values() if clip_id in chosen]
-        if len(set(pictures)) < len(pictures):
-            repeated.append(clip_id)
-    return repeated
+    """Return the ids of the clips that have the same picture in several variants."""
+    pictures_by_clip = defaultdict(list)
+    for chosen in choices.values():
+        for clip_id, scene in chosen.items():
+            pictures_by_clip[clip_id].append(picture_of(scene))
+    return [clip_id for clip_id, pictures in pictures_by_clip.items() if len(set(pictures)) < len(pictures)]

@@ -1,4 +1,7 @@
-"""LSUN (Yu et al., 2015), as it unpacks: a folder `<class>_<train or val>_lmdb` for each class."""
+"""Read the scenes of LSUN (Yu et al., 2015).
+
+It unpacks as one LMDB database for each class and split, in a folder named `<class>_<train or val>_lmdb`.
+"""
 
 import posixpath
 import re
@@ -15,60 +18,82 @@ from signreel import storage
 from signreel.backgrounds.scene import Collection, SceneImage
 from signreel.errors import UsageError
 
-MOST_PER_CLASS = 20_000  # a training class has millions
+MOST_PER_CLASS = 20_000  # only the first scenes of a class are listed, since a training class has millions
 
+# An index list counts through the validation images of these classes, in this order.
 _CLASSES = (
     "bedroom bridge church_outdoor classroom conference_room dining_room kitchen living_room restaurant tower"
 ).split()
-_VAL_IMAGES = 300
-_one_at_a_time = threading.Lock()  # a process may not have one database open twice
+_VALIDATION_IMAGES_PER_CLASS = 300
+
+_DATABASE_SUFFIX = re.compile(r"(_(train|val))?_lmdb$")
+_DATABASE_LOCK = threading.Lock()  # a process may not have one database open twice
+
+
+class Lsun(Collection):
+    """The scenes in some of LSUN's databases, each of which is one of `folders`."""
+
+    kind = "LSUN"
+
+    def __init__(self, folders: list[str]) -> None:
+        # Of two databases with the same name, the one whose path sorts first is kept.
+        self._folder_by_name = {posixpath.basename(folder): folder for folder in sorted(folders, reverse=True)}
+        self._scenes_by_database: dict[str, list[SceneImage]] = {}
+
+    def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
+        """Return the scenes of the training or the validation databases, or of all if there is none of that split."""
+        suffix = "_train_lmdb" if for_training else "_val_lmdb"
+        of_split = [name for name in self._folder_by_name if name.endswith(suffix)]
+        scenes = []
+        for database in sorted(of_split or self._folder_by_name):
+            scenes += self._scenes_in(database)
+        return scenes
+
+    def numbered(self, index: int, partition: int | None) -> SceneImage:
+        class_number, index_in_class = divmod(index, _VALIDATION_IMAGES_PER_CLASS)
+        database = f"{_CLASSES[class_number]}_val_lmdb"
+        if database not in self._folder_by_name:
+            raise UsageError(f"--backgrounds has no {database}, which the LSUN lists need")
+        return self._scenes_in(database)[index_in_class]
+
+    def _scenes_in(self, database: str) -> list[SceneImage]:
+        if database not in self._scenes_by_database:
+            self._scenes_by_database[database] = _list_scenes(self._folder_by_name[database])
+        return self._scenes_by_database[database]
+
+
+def _list_scenes(folder: str) -> list[SceneImage]:
+    """Return the scenes of the database in `folder`, in the order of their keys."""
+    database = posixpath.basename(folder)
+    category = _DATABASE_SUFFIX.sub("", database)
+    with _reading(folder) as transaction:
+        keys = list(islice(transaction.cursor().iternext(values=False), MOST_PER_CLASS))
+    scenes = []
+    for key in keys:
+        key_text = key.decode(errors="backslashreplace")
+        fetch = partial(_read_image, folder, key)
+        scenes.append(SceneImage(f"{database}/{key_text}", category, where=f"{key_text} in {folder}", fetch=fetch))
+    return scenes
+
+
+def _read_image(folder: str, key: bytes) -> bytes:
+    with _reading(folder) as transaction:
+        return transaction.get(key)
 
 
 @contextmanager
 def _reading(folder: str) -> Iterator[Any]:
+    """Open the database in `folder`, and give a transaction to read it with. Any failure becomes a UsageError."""
     if not storage.is_local(folder):
         raise UsageError(f"{folder} is an LMDB, which can only be read from a local disk")
     try:
-        with _one_at_a_time, lmdb.open(folder, readonly=True, lock=False, readahead=False) as database:
-            # Reading past the end of a mapped file would kill the process.
+        with _DATABASE_LOCK, lmdb.open(folder, readonly=True, lock=False, readahead=False) as database:
+            # The file is mapped into memory, so reading past the end of one that is cut short would kill the process.
+            pages = database.info()["last_pgno"] + 1
             file = storage.find(storage.join(folder, "data.mdb"))
-            if not file or file.size < (database.info()["last_pgno"] + 1) * database.stat()["psize"]:
+            if not file or file.size < pages * database.stat()["psize"]:
                 raise UsageError(f"the LMDB {folder} is cut short; unpack it again")
             with database.begin() as transaction:
                 yield transaction
     except lmdb.Error as error:
         raise UsageError(f"the LMDB {folder} cannot be read: {error}") from error
-
-
-def _fetch(folder: str, key: bytes) -> bytes:
-    with _reading(folder) as transaction:
-        return transaction.get(key)
-
-
-class Lsun(Collection):
-    kind = "LSUN"
-
-    def __init__(self, folders: list[str]) -> None:
-        self._folders = {posixpath.basename(folder): folder for folder in sorted(folders, reverse=True)}
-        self._listed: dict[str, list[SceneImage]] = {}
-
-    def _in(self, name: str) -> list[SceneImage]:
-        if name not in self._listed:
-            folder, category = self._folders[name], re.sub(r"(_(train|val))?_lmdb$", "", name)
-            with _reading(folder) as transaction:
-                keys = list(islice(transaction.cursor().iternext(values=False), MOST_PER_CLASS))
-            named = ((key.decode(errors="backslashreplace"), key) for key in keys)
-            self._listed[name] = [
-                SceneImage(f"{name}/{text}", category, f"{text} in {folder}", partial(_fetch, folder, key))
-                for text, key in named
-            ]
-        return self._listed[name]
-
-    def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        names = [name for name in self._folders if name.endswith("_train_lmdb" if for_training else "_val_lmdb")]
-        return [scene for name in sorted(names or self._folders) for scene in self._in(name)]
-
-    def numbered(self, index: int, partition: int | None) -> SceneImage:
-        if (name := f"{_CLASSES[index // _VAL_IMAGES]}_val_lmdb") not in self._folders:
-            raise UsageError(f"--backgrounds has no {name}, which the LSUN lists need")
-        return self._in(name)[index % _VAL_IMAGES]

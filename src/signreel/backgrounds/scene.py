@@ -1,4 +1,4 @@
-"""One background image, a collection of them, and the plainest collection: a folder."""
+"""Describe one scene and a collection of scenes, and read the plainest collection, which is a folder of images."""
 
 import hashlib
 import posixpath
@@ -19,25 +19,27 @@ from signreel.media.frame_folder import FRAME_EXTENSIONS
 from signreel.media.images import decode_image, image_size
 
 _MOST_PIXELS = 80 * 10**6
-_MOST_ELONGATION = 50  # its short side is scaled up to the frame's, and the long side with it
+_MOST_ELONGATION = 50  # a scene's short side is scaled up to the frame's, and its long side grows with it
+_SCENES_READ_AT_ONCE = 4
 
-_IMAGE_EXTENSIONS = (*FRAME_EXTENSIONS, ".avif", ".gif", ".jfif", ".heic", ".heif")  # the last two, to be told they fail
+# HEIC and HEIF cannot be decoded. They are here so that users are told so, and do not find their photos passed over.
+_SCENE_EXTENSIONS = (*FRAME_EXTENSIONS, ".avif", ".gif", ".jfif", ".heic", ".heif")
 
 
 @dataclass(frozen=True, slots=True)
 class SceneImage:
-    name: str  # the same on any machine
-    category: str
-    where: str  # for messages
-    fetch: Callable[[], bytes] = field(compare=False, repr=False)
+    """One scene, whose image is not read until it is needed."""
+
+    name: str  # the scene's name in its collection, which is the same on any machine
+    category: str  # the scene's class, such as "kitchen"
+    where: str  # where the image is on this machine, for messages
+    fetch: Callable[[], bytes] = field(compare=False, repr=False)  # returns the image's file
 
     def decode(self) -> tuple[bytes, np.ndarray]:
-        """Return the file and its (H, W, 3) RGB pixels, or raise UsageError if it does not decode."""
+        """Return the image's file and its (H, W, 3) uint8 RGB pixels, or raise UsageError if it does not decode."""
         try:
             content = self.fetch()
-            width, height = image_size(content)
-            if width * height > _MOST_PIXELS or max(width, height) > _MOST_ELONGATION * min(width, height):
-                raise UsageError(f"the scene {self.where} is {width}×{height}; the limits are 80 megapixels and 50:1")
+            self._check_size(*image_size(content))
             return content, decode_image(content)
         except FileNotFoundError as error:
             raise UsageError(f"the scene {self.where} is missing") from error
@@ -46,89 +48,110 @@ class SceneImage:
         except OSError as error:
             raise UsageError(f"the scene {self.where} cannot be read: {error.strerror or error}") from error
 
+    def _check_size(self, width: int, height: int) -> None:
+        is_too_large = width * height > _MOST_PIXELS
+        is_too_narrow = max(width, height) > _MOST_ELONGATION * min(width, height)
+        if is_too_large or is_too_narrow:
+            raise UsageError(f"the scene {self.where} is {width}×{height}; the limits are 80 megapixels and 50:1")
+
     def as_stored(self, content: bytes) -> dict[str, str]:
-        """Return the value of the `scene` column, for this scene's file."""
+        """Return what a set's `scene` column holds for this scene, whose file is `content`."""
         return {"name": self.name, "category": self.category, "sha256": hashlib.sha256(content).hexdigest()}
 
     def read(self) -> tuple[dict[str, str], bytes]:
-        """Return the value of the `scene` column and the file, or raise UsageError if it does not decode."""
+        """Return the value of the `scene` column and the image's file, or raise UsageError if it does not decode."""
         content, _ = self.decode()
         return self.as_stored(content), content
 
 
 class SceneHashes:
-    """The hashes of scenes' files and of their pixels. Each scene is decoded once, when it is first asked for."""
+    """Keeps the hashes of scenes' files and of their pixels. Each scene is decoded once, when it is first asked for."""
 
     def __init__(self) -> None:
-        self.stored: dict[SceneImage, dict[str, str]] = {}  # the `scene` column of each that has been read
-        self._pictures: dict[SceneImage, str] = {}
+        self.stored: dict[SceneImage, dict[str, str]] = {}  # the `scene` column of each scene that has been read
+        self._pixel_hashes: dict[SceneImage, str] = {}
 
     def picture_of(self, scene: SceneImage) -> str:
-        """Return a hash of the pixels, which a copy shares whatever its name, format or metadata."""
-        if scene not in self._pictures:
+        """Return a hash of a scene's pixels, which a copy of it shares whatever its name, format or metadata."""
+        if scene not in self._pixel_hashes:
             content, pixels = scene.decode()
             self.stored[scene] = scene.as_stored(content)
-            self._pictures[scene] = f"{pixels.shape} {hashlib.sha256(pixels.data).hexdigest()}"
-        return self._pictures[scene]
+            self._pixel_hashes[scene] = f"{pixels.shape} {hashlib.sha256(pixels.data).hexdigest()}"
+        return self._pixel_hashes[scene]
 
     def read_all(self, scenes: Iterable[SceneImage]) -> None:
-        """Decode several scenes at a time, and raise UsageError for the first that cannot be."""
-        with ThreadPoolExecutor(4) as threads:
-            list(threads.map(self.picture_of, dict.fromkeys(scenes)))
+        """Decode and hash the scenes, several at a time. Raises UsageError for the first that does not decode."""
+        distinct_scenes = dict.fromkeys(scenes)
+        with ThreadPoolExecutor(_SCENES_READ_AT_ONCE) as threads:
+            list(threads.map(self.picture_of, distinct_scenes))
 
 
 class Collection(ABC):
-    kind: str
+    """A source of scenes that `--backgrounds` can name."""
+
+    kind: str  # "folder", "LSUN" or "SUN397"
 
     @abstractmethod
     def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        """Those to draw from. A collection that is split keeps its training scenes apart."""
+        """Return the scenes to draw from. A collection with splits of its own gives other scenes `for_training`."""
 
     @abstractmethod
     def numbered(self, index: int, partition: int | None) -> SceneImage:
-        """The one that an index list means. Raises IndexError."""
-
-    @cached_property
-    def _by_name(self) -> dict[str, SceneImage]:
-        return {scene.name: scene for scene in self.scenes()}
+        """Return the scene that an index list means by `index`, or raise IndexError. Only SUN397 has partitions."""
 
     def named(self, name: str) -> SceneImage | None:
-        return self._by_name.get(name)
+        """Return the scene that has this name, or None if the collection has none."""
+        return self._scenes_by_name.get(name)
 
-
-def _scene(location: str, folders: tuple[str, ...]) -> SceneImage:
-    folder, file = posixpath.split(location)
-    category = composed(printable("/".join(folders) or posixpath.basename(folder)))
-    return SceneImage(
-        f"{category}/{composed(printable(file))}", category, location, partial(storage.read_bytes, location)
-    )
-
-
-def _walk(location: str, folders: tuple[str, ...], above: set[str]) -> Iterator[SceneImage]:
-    for entry in filter(is_visible, storage.entries(location)):
-        below = storage.join(location, entry.name)
-        if not entry.is_folder and entry.name.lower().endswith(_IMAGE_EXTENSIONS):
-            yield _scene(below, folders)
-        elif entry.is_folder and (target := storage.locate(below)) not in above:
-            yield from _walk(below, (*folders, entry.name), above | {target})
+    @cached_property
+    def _scenes_by_name(self) -> dict[str, SceneImage]:
+        return {scene.name: scene for scene in self.scenes()}
 
 
 class ImageFolder(Collection):
-    """It has a subfolder of images for each class. Images at its top are of a class named after it."""
+    """A folder with a subfolder of images for each class, or with `is_file` a single image.
+
+    Images that lie in the folder itself form a class that is named after the folder.
+    """
 
     kind = "folder"
 
     def __init__(self, location: str, *, is_file: bool) -> None:
-        self._location, self._is_file = location, is_file
-
-    @cached_property
-    def _all(self) -> list[SceneImage]:
-        if self._is_file:
-            return [_scene(self._location, ())]
-        return sorted(_walk(self._location, (), {storage.locate(self._location)}), key=lambda scene: scene.name)
+        self._location = location
+        self._is_file = is_file
 
     def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        return self._all
+        return self._sorted_scenes
 
     def numbered(self, index: int, partition: int | None) -> SceneImage:
-        return self._all[index]
+        return self._sorted_scenes[index]
+
+    @cached_property
+    def _sorted_scenes(self) -> list[SceneImage]:
+        if self._is_file:
+            return [_scene_in_file(self._location, subfolders=())]
+        scenes = _scenes_below(self._location, subfolders=(), ancestors={storage.locate(self._location)})
+        return sorted(scenes, key=lambda scene: scene.name)
+
+
+def _scenes_below(folder: str, subfolders: tuple[str, ...], ancestors: set[str]) -> Iterator[SceneImage]:
+    """Yield a scene for each image in `folder` or below it. `subfolders` lead to it from the top of the collection.
+
+    Links are followed, but not to any of the `ancestors`, which would go round in a circle.
+    """
+    for entry in filter(is_visible, storage.entries(folder)):
+        location = storage.join(folder, entry.name)
+        if entry.is_folder:
+            target = storage.locate(location)
+            if target not in ancestors:
+                yield from _scenes_below(location, (*subfolders, entry.name), ancestors | {target})
+        elif entry.name.lower().endswith(_SCENE_EXTENSIONS):
+            yield _scene_in_file(location, subfolders)
+
+
+def _scene_in_file(location: str, subfolders: tuple[str, ...]) -> SceneImage:
+    """Return the scene of one image file. Its class is its `subfolders`, or else the name of its folder."""
+    folder, file_name = posixpath.split(location)
+    category = composed(printable("/".join(subfolders) or posixpath.basename(folder)))
+    name = f"{category}/{composed(printable(file_name))}"
+    return SceneImage(name, category, where=location, fetch=partial(storage.read_bytes, location))

@@ -1,4 +1,8 @@
-"""SUN397 (Xiao et al., 2010): the images in `<letter>/<class>/`, and the files of Partitions.zip."""
+"""Read the scenes of SUN397 (Xiao et al., 2010).
+
+Its images lie in `<letter>/<class>/`, as in `b/barn/`. A separate download, Partitions.zip, lists the classes and
+divides the images in ten ways into some for training and some for testing. Each such division is a partition.
+"""
 
 import posixpath
 from collections.abc import Iterable
@@ -9,42 +13,65 @@ from signreel.backgrounds.scene import Collection, SceneImage
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 
+_CLASS_LIST = "ClassName.txt"
+
 
 class Sun397(Collection):
+    """The scenes that the lists in `partitions_folder` name. The images lie beside it or in `nearby_folders`."""
+
     kind = "SUN397"
 
-    def __init__(self, partitions: str, nearby_folders: Iterable[str]) -> None:
-        self._partitions, self._entries = partitions, dict[int, list[str]]()
-        above, letters = posixpath.dirname(partitions), {line.split("/")[0] for line in self._lines("ClassName.txt")}
-        for folder in (*nearby_folders, above, storage.join(above, "SUN397")):
-            if any(storage.find(storage.join(folder, letter)) for letter in letters):
-                self._root = folder
-                return
-        raise UsageError(f"SUN397's images were not found beside {partitions}")
-
-    def _lines(self, name: str) -> list[str]:
-        if not storage.find(location := storage.join(self._partitions, name)):
-            raise UsageError(f"SUN397's {location} is missing")
-        return [line.strip().lstrip("/") for line in read_text(location).splitlines() if line.strip()]
-
-    def _scene(self, path: str) -> SceneImage:
-        location = storage.join(self._root, path)
-        return SceneImage(
-            path, posixpath.dirname(path).partition("/")[2], location, partial(storage.read_bytes, location)
-        )
+    def __init__(self, partitions_folder: str, nearby_folders: Iterable[str]) -> None:
+        self._partitions_folder = partitions_folder
+        self._class_paths = self._read_paths(_CLASS_LIST)
+        self._image_root = self._find_images(nearby_folders)
+        self._numbered_paths: dict[int, list[str]] = {}  # by partition
 
     def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        return list(map(self._scene, self._lines("Training_01.txt" if for_training else "Testing_01.txt")))
+        """Return the training or the testing scenes of the first partition."""
+        paths = self._read_paths("Training_01.txt" if for_training else "Testing_01.txt")
+        return [self._scene_at(path) for path in paths]
 
     def numbered(self, index: int, partition: int | None) -> SceneImage:
         if partition is None:
             raise UsageError("an index list for SUN397 must be named for its partition, as in ..._SUN397_1.txt")
-        if partition not in self._entries:
-            lines = self._lines(f"Testing_{partition:02d}.txt")
-            # As published, with no closing "/": `b/bar` also takes `b/barn/...`, which then comes again.
-            classes = self._lines("ClassName.txt")
-            self._entries[partition] = [line for name in classes for line in lines if line.startswith(name)]
-        return self._scene(self._entries[partition][index])
+        if partition not in self._numbered_paths:
+            self._numbered_paths[partition] = self._paths_as_published(partition)
+        return self._scene_at(self._numbered_paths[partition][index])
 
     def named(self, name: str) -> SceneImage | None:
-        return self._scene(name) if storage.stays_below(name) and storage.find(storage.join(self._root, name)) else None
+        is_present = storage.stays_below(name) and storage.find(storage.join(self._image_root, name))
+        return self._scene_at(name) if is_present else None
+
+    def _find_images(self, nearby_folders: Iterable[str]) -> str:
+        """Return the folder that holds the folders of the classes' first letters."""
+        letters = {class_path.split("/")[0] for class_path in self._class_paths}
+        above = posixpath.dirname(self._partitions_folder)
+        for folder in (*nearby_folders, above, storage.join(above, "SUN397")):
+            if any(storage.find(storage.join(folder, letter)) for letter in letters):
+                return folder
+        raise UsageError(f"SUN397's images were not found beside {self._partitions_folder}")
+
+    def _read_paths(self, list_name: str) -> list[str]:
+        """Return the paths in one of the lists of Partitions.zip, without the slash that each starts with."""
+        location = storage.join(self._partitions_folder, list_name)
+        if not storage.find(location):
+            raise UsageError(f"SUN397's {location} is missing")
+        lines = (line.strip() for line in read_text(location).splitlines())
+        return [line.lstrip("/") for line in lines if line]
+
+    def _paths_as_published(self, partition: int) -> list[str]:
+        """Return a partition's testing images as Scene-PHOENIX's index lists count them, class by class.
+
+        Its authors matched a class with no closing slash. So `b/bar` also takes `b/barn/...`, which then comes again.
+        """
+        testing_paths = self._read_paths(f"Testing_{partition:02d}.txt")
+        paths = []
+        for class_path in self._class_paths:
+            paths += [path for path in testing_paths if path.startswith(class_path)]
+        return paths
+
+    def _scene_at(self, path: str) -> SceneImage:
+        _letter, _, category = posixpath.dirname(path).partition("/")
+        location = storage.join(self._image_root, path)
+        return SceneImage(path, category, where=location, fetch=partial(storage.read_bytes, location))

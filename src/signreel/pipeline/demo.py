@@ -1,4 +1,4 @@
-"""`signreel demo`: draws a corpus and prepares it."""
+"""Carry out `signreel demo`, which draws a small corpus and prepares it, so that no footage is needed."""
 
 import os
 from contextlib import closing
@@ -16,42 +16,60 @@ from signreel.pipeline.summary import Summary
 from signreel.reports.pictures import clip_picture
 from signreel.sets.loading import load
 from signreel.sets.ownership import check_kind, owning
-from signreel.synthetic.files import Studio
-from signreel.synthetic.takes import cast
+from signreel.synthetic.files import TABLE, DemoFolder
+from signreel.synthetic.takes import Take, cast
 from signreel.transforms.engine import clip_progress
 from signreel.transforms.pool import ChildPool
 from signreel.weights import BLAZEFACE, read_model
 
-_PICTURED_CLIPS = 3
+_PREVIEW_CLIPS = 3
+_PREVIEW_QUALITY = 88
 
 
 @command(DemoOptions)
 def demo(options: DemoOptions) -> Summary:
     """Draw `out/corpus`, `out/truth` and `out/scenes`, prepare `out/set`, and picture it in `out/preview.jpg`."""
-    out, clips, seed, task = options.out, options.clips, options.seed, options.task
-    workers, models, progress = options.workers, options.models, options.progress
-    folder = storage.locate(out)
-    kind = f"demo of --clips {clips} --seed {seed}" + " --task continuous" * (task == "continuous")
+    folder = storage.locate(options.out)
+    # A folder's kind names all that decides the drawing, so that one demo is never mixed into another.
+    kind = f"demo of --clips {options.clips} --seed {options.seed}"
+    if options.task == "continuous":
+        kind += " --task continuous"
     check_kind(folder, kind)
-    read_model(BLAZEFACE, models)  # a missing model should stop the demo before the drawing, not after
+    read_model(BLAZEFACE, options.models)  # a missing model should stop the demo before the drawing, not after
 
-    studio = Studio(folder)
-    with owning(folder, kind), closing(ChildPool(studio, workers or available_cores())) as pool:
-        all_takes = sorted(cast(clips, seed, task), key=lambda take: take.id)
-        takes = [take for take in all_takes if not studio.has(take)]
-        with clip_progress("draw", len(takes), shown=progress) as pool.on_result:
-            for take, failure in zip(takes, pool.map(takes), strict=True):
-                if isinstance(failure, ClipRejected):
-                    raise SignreelError(f"{take.id} could not be drawn: {failure.detail}")
-        studio.write_scenes(seed)
-        studio.write_hand_boxes(all_takes)
-        table = studio.write_table(all_takes)
+    takes = sorted(cast(options.clips, options.seed, options.task), key=lambda take: take.id)
+    files = DemoFolder(folder)
+    with owning(folder, kind):
+        _draw([take for take in takes if not files.has(take)], files, options)
+        files.write_scenes(options.seed)
+        files.write_hand_boxes(takes)
+        files.write_table(takes)
 
-    corpus, prepared = (storage.join(os.fspath(out), name) for name in (table, "set"))
-    summary = prepare(corpus, prepared, workers=workers, models=models, progress=progress)
+    named_out = os.fspath(options.out)  # the summary shows paths as the caller gave them
+    table = storage.join(named_out, TABLE)
+    set_folder = storage.join(named_out, "set")
+    summary = prepare(table, set_folder, workers=options.workers, models=options.models, progress=options.progress)
     assert isinstance(summary, Summary)  # it was no dry run
-    loaded = load(prepared)
-    shown = loaded[:: max(len(loaded) // _PICTURED_CLIPS, 1)][:_PICTURED_CLIPS]
-    preview = np.hstack([clip_picture(clip, loaded.manifest.source_root) for clip in shown])
-    storage.write_bytes(storage.join(folder, "preview.jpg"), encode_image(preview, quality=88))
+    storage.write_bytes(storage.join(folder, "preview.jpg"), _preview_of(set_folder))
     return summary
+
+
+def _draw(takes: list[Take], files: DemoFolder, options: DemoOptions) -> None:
+    """Draw each take's video and truth in a pool of child processes."""
+    with (
+        closing(ChildPool(files, options.workers or available_cores())) as pool,
+        clip_progress("draw", len(takes), shown=options.progress) as advance,
+    ):
+        for take, result in zip(takes, pool.map(takes), strict=True):
+            if isinstance(result, ClipRejected):
+                raise SignreelError(f"{take.id} could not be drawn: {result.detail}")
+            advance(1)
+
+
+def _preview_of(set_folder: str) -> bytes:
+    """Return a JPEG file that pictures a few clips from all through a set, side by side."""
+    clips = load(set_folder)
+    stride = max(len(clips) // _PREVIEW_CLIPS, 1)
+    shown = clips[::stride][:_PREVIEW_CLIPS]
+    pictures = [clip_picture(clip, clips.manifest.source_root) for clip in shown]
+    return encode_image(np.hstack(pictures), quality=_PREVIEW_QUALITY)

@@ -1,4 +1,7 @@
-"""The report.html of sets and runs. Their templates escape whatever they are given."""
+"""Write the report.html of a set or a run, from the Jinja templates in this folder.
+
+The templates escape whatever they are given, since ids and labels come from strangers' files.
+"""
 
 import jinja2
 

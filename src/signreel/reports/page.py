@@ -1,12 +1,16 @@
-"""report.html: one self-contained page whose size does not grow with the corpus."""
+"""Write a set's report.html: one self-contained page, whose size does not grow with the set.
+
+The page has each split's figures, the leaks between splits, the rejects, and pictures of a few doubtful clips and a
+few ordinary ones. report.html.jinja lays it out.
+"""
 
 import base64
 import heapq
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from zlib import crc32
 
@@ -17,9 +21,8 @@ from signreel.arguments import command
 from signreel.media.images import encode_image
 from signreel.options import ReportOptions
 from signreel.reports import TEMPLATES
+from signreel.reports.doubts import DOUBT_TEXT
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
-from signreel.reports.run_page import write_run_report
-from signreel.sets.columns import Doubt
 from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.leaks import leaks_in, unlearnable_labels
@@ -29,150 +32,187 @@ from signreel.sets.run_record import RUN_RECORD, read_run_record
 from signreel.sets.shards import Entry, ShardIndex, read_entries, read_index
 from signreel.storage.records import read_cached, write_record
 
-MOST_PICTURES = 12  # of doubtful clips, and again of the others
+MOST_PICTURES = 12  # so many doubtful clips are pictured, and so many others
 MOST_ROWS = 100  # in each table
-_HISTOGRAM_BARS = 24
-_PICTURES = "pictures.json"
 
-# Each one's badge and its meaning, which the summary prints too. docs/checking.md has the thresholds.
-DOUBT_TEXT = {
-    Doubt.NO_FACE: ("no face", "No face was found, so the crop rests on motion or on other clips' faces."),
-    Doubt.FACE_SELDOM: ("face seldom seen", "The signer's face was found in few of the frames."),
-    Doubt.RIVAL_TUBES: ("rival face", "A second face was found, and could be the signer's."),
-    Doubt.NOBODY_SIGNS: ("nobody signs", "Someone is in the picture, but was not seen to raise a hand."),
-    Doubt.HAND_OUTSIDE: ("hand outside the view", "A raised hand was seen outside the stored picture."),
-    Doubt.MOTION_OUTSIDE: ("motion outside the view", "Much of the movement is outside the stored picture."),
-    Doubt.TRUNCATED: ("truncated", "Frames that its label may need are lacking, so training leaves it out."),
-    Doubt.DAMAGED: ("damaged", "The file is damaged here, so some pictures may be smeared or lost."),
-    Doubt.CUT: ("cut", "The picture jumps from one frame to the next, as in a cut to another signer."),
-    Doubt.NO_BODY: ("no body", "The signer's body was found in few of the frames."),
-    Doubt.HAND_MISSING: ("hand missing", "A raised hand often has no landmarks."),
-    Doubt.MATTE_MISSES_FACE: ("matte misses the face", "The signer's face is often cut away."),
-    Doubt.MATTE_MISSES_MOTION: ("matte misses motion", "Something fast, such as a hand, is cut away."),
-    Doubt.MATTE_HAS_HOLES: ("matte has holes", "The new scene shows through the signer's body."),
-    Doubt.MATTE_KEEPS_BACKGROUND: ("matte keeps background", "A part of the old background is left."),
-    Doubt.MATTE_UNSURE: ("matte unsure", "Along much of the outline, the signer looks like the wall or a shadow."),
-    Doubt.MATTE_JUMPS: ("matte jumps", "The signer's outline changes suddenly from one frame to the next."),
-}
+_HISTOGRAM_BARS = 24
+_MOST_TUBE_SCORES = 4  # in a picture's caption
+_PICTURE_QUALITY = 80
+_PICTURE_CACHE = "pictures.json"
+_PICTURED_COLUMNS = ("frames", "motion", "tubes", "view_box", "landmarks", "crops")
+_CLIPS_DRAWN_AT_ONCE = 2  # decoding releases the GIL, but one clip may take a gigabyte
 
 
 @dataclass(frozen=True, slots=True)
 class _Candidate:
-    position: int  # in the set
+    """A clip that may be pictured."""
+
+    position_in_set: int
     index: ShardIndex
-    row: int
+    position_in_shard: int
 
     @property
     def entry(self) -> Entry:
-        return self.index.entries[self.row]
+        """What the shard's footer says of the clip."""
+        return self.index.entries[self.position_in_shard]
 
     @property
     def key(self) -> str:
-        """Of all that its picture shows."""
-        return self.index.row_key(self.row, ("frames", "motion", "tubes", "view_box", "landmarks", "crops"))
+        """A key that changes when anything in the clip's picture may have."""
+        return self.index.row_key(self.position_in_shard, _PICTURED_COLUMNS)
 
 
 @dataclass(frozen=True)
 class _Picture:
-    jpeg: str  # base64
+    """A clip's picture, with those facts for its caption that the shard's footer lacks. It is cached as JSON."""
+
+    jpeg: str  # in base64
     width: int
     height: int
     original_size: str
     face_origin: str | None
-    scores: list[float]
+    scores: list[float]  # of the face tubes, the signer's first
     scene: str | None
 
 
-@dataclass
+@dataclass(frozen=True)
+class _Lengths:
+    """How long one split's clips are, in frames."""
+
+    least: int
+    median: float
+    most: int
+    bars: list[float]  # a histogram, in which the tallest bar is 1
+    axis_end: int  # where the histogram ends, which is the same for all splits
+
+
 class _Census:
-    """Clips, grouped so that every split and every kind of doubt gets its turn in the pictures."""
+    """What the page needs to know of all a set's clips. It is read from the shards' footers, and decodes nothing.
 
-    lengths: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
-    plain: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
-    doubtful: defaultdict[str, list[_Candidate]] = field(default_factory=lambda: defaultdict(list))
-    hands: defaultdict[str, np.ndarray] = field(default_factory=lambda: defaultdict(lambda: np.zeros(4, int)))
-    entries: list[Entry] = field(default_factory=list)
+    Candidates for the pictures are kept in groups, so that every split and every kind of doubt can have its turn.
+    Clips whose keys are `preferred` come first in their groups.
+    """
 
+    def __init__(self, clips: Clips, preferred: Collection[str]) -> None:
+        self.entries: list[Entry] = []
+        self.lengths_by_split: defaultdict[str, list[int]] = defaultdict(list)
+        # The four counts are the frames with the left and the right hand found, and then with each raised but missed.
+        self.hand_frames_by_split: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
+        self.plain_by_split: defaultdict[str, list[_Candidate]] = defaultdict(list)
+        self.doubtful_by_doubt: defaultdict[str, list[_Candidate]] = defaultdict(list)
+        self._preferred = preferred
 
-def _take_census(clips: Clips, preferred: Collection[str]) -> _Census:
-    """Each group keeps a few of its clips: those with `preferred` keys, and then the same ones in every run."""
-    census, start = _Census(), 0
-    for shard in clips.shards:
-        index = read_index(clips.folder, shard)
-        census.entries += read_entries(clips.folder, index)
-        for at, entry in enumerate(index.entries):
-            census.lengths[entry.split].append(entry.num_frames)
+        for shard in clips.shards:
+            index = read_index(clips.folder, shard)
+            self._count(index, first_position=len(self.entries))
+            self.entries += read_entries(clips.folder, index)
+
+    def _count(self, index: ShardIndex, first_position: int) -> None:
+        """Add one shard's clips, and then cut each group of candidates down to as many as could be pictured."""
+        for position, entry in enumerate(index.entries):
+            self.lengths_by_split[entry.split].append(entry.num_frames)
             if entry.hands_found and entry.hands_missed:
-                census.hands[entry.split] += [*entry.hands_found, *entry.hands_missed]
-            group = census.doubtful[entry.doubts[0]] if entry.doubts else census.plain[entry.split]
-            group.append(_Candidate(start + at, index, at))
-        for group in (*census.doubtful.values(), *census.plain.values()):
-            group[:] = heapq.nsmallest(
-                MOST_PICTURES, group, lambda c: (bool(preferred) and c.key not in preferred, crc32(c.entry.id.encode()))
-            )
-        start += shard.clips
-    return census
+                self.hand_frames_by_split[entry.split] += [*entry.hands_found, *entry.hands_missed]
+            group = self.doubtful_by_doubt[entry.doubts[0]] if entry.doubts else self.plain_by_split[entry.split]
+            group.append(_Candidate(first_position + position, index, position))
+        for group in chain(self.doubtful_by_doubt.values(), self.plain_by_split.values()):
+            group[:] = heapq.nsmallest(MOST_PICTURES, group, key=self._rank)
+
+    def _rank(self, candidate: _Candidate) -> tuple[bool, int]:
+        """Order the preferred clips first. A hash of the id then gives a fair sample, the same in every run."""
+        is_passed_over = bool(self._preferred) and candidate.key not in self._preferred
+        return is_passed_over, crc32(candidate.entry.id.encode())
 
 
-def _sample(groups: Iterable[list[_Candidate]]) -> list[_Candidate]:
-    in_turn = filter(None, chain.from_iterable(zip_longest(*groups)))
-    return sorted(islice(in_turn, MOST_PICTURES), key=lambda each: each.position)
+def _choose(groups: Iterable[list[_Candidate]]) -> list[_Candidate]:
+    """Take a candidate from each group in turn until there are enough, and return them in the order of the set."""
+    turns = zip_longest(*groups)
+    in_turn = (candidate for candidate in chain.from_iterable(turns) if candidate)
+    return sorted(islice(in_turn, MOST_PICTURES), key=lambda candidate: candidate.position_in_set)
 
 
-def _lengths(by_split: dict[str, list[int]]) -> dict[str, dict[str, object]]:
-    longest = max(map(max, by_split.values()))
-    described: dict[str, dict[str, object]] = {}
-    for split, lengths in by_split.items():
-        bars, _ = np.histogram(lengths, _HISTOGRAM_BARS, (0, longest))
-        described[split] = {
-            "least": min(lengths),
-            "median": np.median(lengths),
-            "most": max(lengths),
-            "bars": (bars / bars.max()).tolist(),
-            "axis_end": longest,
-        }
+def _describe_lengths(lengths_by_split: Mapping[str, list[int]]) -> dict[str, _Lengths]:
+    longest = max(max(lengths) for lengths in lengths_by_split.values())
+    described = {}
+    for split, lengths in lengths_by_split.items():
+        clips_in_bar, _ = np.histogram(lengths, _HISTOGRAM_BARS, (0, longest))
+        described[split] = _Lengths(
+            least=min(lengths),
+            median=float(np.median(lengths)),
+            most=max(lengths),
+            bars=(clips_in_bar / clips_in_bar.max()).tolist(),
+            axis_end=longest,
+        )
     return described
 
 
 def _draw(clip: Clip, source_root: str | None) -> _Picture:
-    picture = (matte_picture if clip.encoded_masks else clip_picture)(clip, source_root)
-    jpeg, scores = base64.b64encode(encode_image(picture, quality=80)).decode(), [t.score for t in clip.tubes or ()]
-    size, scene = f"{clip.width}×{clip.height}", clip.scene.name if clip.scene else None
-    return _Picture(jpeg, picture.shape[1], picture.shape[0], size, clip.face_origin, scores[:4], scene)
+    """Picture a clip's matte if it has one, and otherwise what was found in the clip."""
+    rgb = matte_picture(clip, source_root) if clip.encoded_masks else clip_picture(clip, source_root)
+    tubes = clip.tubes or []
+    return _Picture(
+        jpeg=base64.b64encode(encode_image(rgb, quality=_PICTURE_QUALITY)).decode(),
+        width=rgb.shape[1],
+        height=rgb.shape[0],
+        original_size=f"{clip.width}×{clip.height}",
+        face_origin=clip.face_origin,
+        scores=[tube.score for tube in tubes[:_MOST_TUBE_SCORES]],
+        scene=clip.scene.name if clip.scene else None,
+    )
+
+
+def _pictures_of(
+    chosen: list[_Candidate], clips: Clips, source_root: str | None, cached: Mapping[str, _Picture]
+) -> dict[str, _Picture]:
+    """Return the chosen clips' pictures by key. Only those that are not `cached` are drawn."""
+
+    def picture_of(candidate: _Candidate) -> _Picture:
+        return cached.get(candidate.key) or _draw(clips[candidate.position_in_set], source_root)
+
+    with ThreadPoolExecutor(_CLIPS_DRAWN_AT_ONCE) as threads:
+        pictures = list(threads.map(picture_of, chosen))
+    return {candidate.key: picture for candidate, picture in zip(chosen, pictures, strict=True)}
 
 
 def write_report(
     folder: str, manifest: Manifest, rejects: Iterable[Lost], *, opens_video: bool = True, redraws: bool = False
 ) -> str:
-    """The pictures are kept for the next report. One that may open no video shows those, where it can."""
-    clips, kept_in = Clips(folder, manifest), storage.join(folder, WORK_FOLDER, _PICTURES)
-    drawn = {} if redraws else read_cached(kept_in, dict[str, _Picture]) or {}
-    census = _take_census(clips, () if opens_video else drawn)
-    doubtful, samples = _sample(census.doubtful.values()), _sample(census.plain.values())
-    doubtful.sort(key=lambda each: not each.entry.doubts[0].startswith("matte"))
-    root = manifest.source_root if opens_video else None
-    # Two at a time: decoding releases the GIL, but a clip may be a gigabyte.
-    with ThreadPoolExecutor(2) as threads:
-        pictures = dict(
-            threads.map(lambda c: (c.key, drawn.get(c.key) or _draw(clips[c.position], root)), doubtful + samples)
-        )
-    write_record(kept_in, pictures)
-    doubtful_rows = [entry for entry in census.entries if entry.doubts]
+    """Write the report of the set in `folder`, and return its location.
+
+    Pictures are cached for the next report, and only `redraws` draws them all again. Without `opens_video`, no
+    original is opened, so the report shows clips that have a cached picture where it can.
+    """
+    clips = Clips(folder, manifest)
+    cache_location = storage.join(folder, WORK_FOLDER, _PICTURE_CACHE)
+    cached: dict[str, _Picture] = {}
+    if not redraws:
+        cached = read_cached(cache_location, dict[str, _Picture]) or {}
+
+    census = _Census(clips, preferred=() if opens_video else cached)
+    samples = _choose(census.plain_by_split.values())
+    doubtful = _choose(census.doubtful_by_doubt.values())
+    doubtful.sort(key=lambda candidate: not candidate.entry.doubts[0].startswith("matte"))  # bad mattes come first
+
+    source_root = manifest.source_root if opens_video else None
+    pictures = _pictures_of(doubtful + samples, clips, source_root, cached)
+    write_record(cache_location, pictures)
+
+    doubtful_entries = [entry for entry in census.entries if entry.doubts]
     page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,
-        lengths=_lengths(census.lengths),
-        doubtful=doubtful,
-        doubtful_rows=doubtful_rows[:MOST_ROWS],
-        doubtful_count=len(doubtful_rows),
-        pictures=pictures,
-        hands=census.hands,
-        leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],
         columns=clips.column_names,
-        doubt_text=DOUBT_TEXT,
+        lengths=_describe_lengths(census.lengths_by_split),
+        hands=census.hand_frames_by_split,
+        leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],
+        doubtful=doubtful,
+        doubtful_rows=doubtful_entries[:MOST_ROWS],
+        doubtful_count=len(doubtful_entries),
         samples=samples,
+        pictures=pictures,
         rejects=list(islice(rejects, MOST_ROWS)),
         most_rows=MOST_ROWS,
+        doubt_text=DOUBT_TEXT,
         colours=COLOURS,
         wording=wording,
     )
@@ -186,6 +226,8 @@ def report(options: ReportOptions) -> str:
     """Write the report.html of the set or run at `path` again, and return where it is."""
     folder = storage.locate(options.path)
     if storage.find(storage.join(folder, RUN_RECORD)):
+        from signreel.reports.run_page import write_run_report  # the commands that make sets need not load this
+
         return write_run_report(folder, read_run_record(folder))
     manifest = read_manifest(folder)
     return write_report(folder, manifest, rejected(read_lost(folder, manifest)), redraws=True)

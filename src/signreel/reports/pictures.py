@@ -1,11 +1,16 @@
-"""Pictures of a clip: what was found in a whole frame, what the set keeps, and where a model looks."""
+"""Draw the pictures of a clip that reports show: what was found in it, what the set keeps, and where a model looks.
+
+Every picture is (H, W, 3) uint8 RGB. A clip's boxes and landmarks are in the pixels of its original's frames.
+"""
 
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import cache
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageDraw, ImageFont
 
 from signreel.datasets.originals import open_original
@@ -15,36 +20,132 @@ from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame, within
-from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS, Landmarks
+from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS, SHOULDERS, Landmarks
+from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
 
-COLOURS = {"signer": (0, 230, 118), "other": (255, 214, 0), "view": (0, 176, 255), "motion": (255, 45, 85)}
-COLOURS |= {"body": (255, 255, 255), "left_hand": (255, 145, 0), "right_hand": (213, 0, 249), "face": (178, 235, 242)}
+COLOURS = {
+    "signer": (0, 230, 118),
+    "other": (255, 214, 0),
+    "view": (0, 176, 255),
+    "motion": (255, 45, 85),
+    "body": (255, 255, 255),
+    "left_hand": (255, 145, 0),
+    "right_hand": (213, 0, 249),
+    "face": (178, 235, 242),
+}
+_BACKDROP_GREY = 32  # this fills the space around a picture
+_UNKNOWN_GREY = 96  # this stands for a part of the frame that is not to be had
 
 _SCENE_SIZE = (480, 360)
 _STRIP_FRAMES = 4
-_BACKDROP, _UNKNOWN = 32, 96  # greys
-_PANEL_SIZE = (400, 300)
-_MATTES_COMPARED = 40
+_STRIP_HEIGHT = _SCENE_SIZE[0] // _STRIP_FRAMES
+_BUSY_FRAMES_COMPARED = 7
 
-_HEAT_FRAMES, _HEAT_SIDE = 6, 150
+_MOTION_OPACITY = 0.65
+_MOTION_OPACITY_UNDER_SKELETON = 0.3
+_FULL_MOTION_QUANTILE = 0.995  # motion above this quantile of the frame's is drawn at full strength
+_LEAST_FULL_MOTION = 0.5  # this floor keeps the noise of a still clip from being drawn at full strength
+
+_LEAST_VISIBILITY = 0.5
+_FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point, with so many bits after the point
+
+_MATTE_PANEL_SIZE = (400, 300)
+_MATTES_COMPARED = 40
+_COMPARED_MATTE_SIZE = (64, 64)
+
+_HEAT_FRAMES = 6
+_HEAT_SIDE = 150  # the long side of each frame in a heat strip
+_HEAT_OPACITY = 0.6
+_SKELETON_SIDE = 300  # the long side of each frame in a skeleton strip
+
+
+@dataclass(frozen=True)
+class _Placement:
+    """Where a clip's frame lies in a picture."""
+
+    zoom: float  # the picture's pixels for each of the frame's
+    corner: tuple[float, float] = (0, 0)  # where the frame's top left corner is
+
+    def in_picture(self, points: ArrayLike) -> np.ndarray:
+        """Convert (N, 2) points from the frame's pixels to the picture's."""
+        return np.asarray(points) * self.zoom + self.corner
+
+
+def _plain(size: Size, grey: int) -> np.ndarray:
+    width, height = size
+    return np.full((height, width, 3), grey, np.uint8)
+
+
+def _size_of(picture: np.ndarray) -> Size:
+    return picture.shape[1], picture.shape[0]
+
+
+def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
+    """Return a picture of `size` with `image` in its middle, as large as will fit."""
+    zoom = min(np.divide(size, _size_of(image)))
+    width, height = scaled(_size_of(image), zoom)
+    left = (size[0] - width) // 2
+    top = (size[1] - height) // 2
+    picture = _plain(size, _BACKDROP_GREY)
+    picture[top : top + height, left : left + width] = resize(image, (width, height))
+    return picture
+
+
+def _tinted(picture: np.ndarray, opacity: np.ndarray) -> np.ndarray:
+    """Return `picture` under the colour of motion, whose (H, W) `opacity` is from 0 to 1."""
+    opacity = opacity[..., None]
+    blend = picture * (1 - opacity) + opacity * COLOURS["motion"]
+    return blend.astype(np.uint8, order="C")
+
+
+def _spread_frames(clip: Clip, first_share: float, last_share: float, count: int) -> list[int]:
+    """Return the indices of `count` frames that are evenly spread between two shares of a clip's length."""
+    shares = np.linspace(first_share, last_share, count)
+    return np.rint(shares * (clip.num_frames - 1)).astype(int).tolist()
+
+
+def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
+    """Picture one whole frame with what was found in it, above a row of the stored frames and a row of the crops."""
+    rows = [scene_picture(clip, source_root)]
+    if clip.encoded_frames:
+        frames = clip.pictures("frames").read(_spread_frames(clip, 0.2, 0.8, _STRIP_FRAMES))
+        rows.append(_strip(list(frames)))
+    if clip.crops:
+        index = busiest_frame(clip)
+        rows.append(_strip([clip.crops[part].read_frames(index) for part in ("right_hand", "face", "left_hand")]))
+    return np.vstack(rows)
+
+
+def _strip(images: list[np.ndarray]) -> np.ndarray:
+    """Put images side by side, in a row as wide as the picture of a whole frame."""
+    cell_size = (_SCENE_SIZE[0] // len(images), _STRIP_HEIGHT)
+    return np.hstack([_fitted(image, cell_size) for image in images])
 
 
 def busiest_frame(clip: Clip) -> int:
-    """Of a few frames spread over the middle of the signer's time in the clip, the one with the most motion."""
-    if clip.landmarks:  # fast hands are blurred, so then it is the one with the highest hands
-        heights = [np.nan_to_num(clip.height - clip.landmarks[hand][:, 0, 1]) for hand in HANDS]
-        return int(np.argmax(sum(heights) + clip.landmarks.found("body")))
-    frames = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
-    return max(
-        np.quantile(frames, np.linspace(0.2, 0.8, 7), method="nearest").tolist(),
-        key=lambda index: clip.motion_at(index).sum() if clip.has_motion else -abs(index - clip.num_frames / 2),
-    )
+    """Return the index of the frame that best shows the signing.
+
+    With landmarks, that is the frame with the highest hands, since fast hands are blurred. Otherwise it is the frame
+    with the most motion, among a few from the middle of the signer's time in the clip.
+    """
+    if clip.landmarks:
+        wrist_heights = [np.nan_to_num(clip.height - clip.landmarks[hand][:, 0, 1]) for hand in HANDS]
+        return int(np.argmax(sum(wrist_heights) + clip.landmarks.found("body")))  # a body settles a tie
+    with_signer = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
+    shares = np.linspace(0.2, 0.8, _BUSY_FRAMES_COMPARED)
+    candidates = np.quantile(with_signer, shares, method="nearest").tolist()
+    if clip.has_motion:
+        return max(candidates, key=lambda index: clip.motion_at(index).sum())
+    return min(candidates, key=lambda index: abs(index - clip.num_frames / 2))
 
 
 def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) -> np.ndarray | None:
-    """A set holds only its crops, so the whole frame comes from the source, if that is still there."""
-    if source_root is None or not clip.encoded_frames:  # a set without pictures may be shared as one without faces
+    """Return a whole frame of the clip's original at `size`, or None if it cannot be read from `source_root`.
+
+    A set that keeps no frames gets None too, since it may be shared as one that shows no faces.
+    """
+    if source_root is None or not clip.encoded_frames:
         return None
     try:
         reader = open_original(source_root, as_on_disk(clip.source.path), Span(float(clip.times[index])))
@@ -56,144 +157,193 @@ def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) 
 
 
 def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
+    """Stand in for a whole frame at `size`: the stored view lies where it was cut from, and the rest is grey."""
     if not clip.encoded_frames:
-        return np.full((size[1], size[0], 3), _UNKNOWN, np.uint8)
+        return _plain(size, _UNKNOWN_GREY)
     stored = clip.pictures("frames").read(index)
     zoom = np.divide(size, (clip.width, clip.height))
-    stretch = np.divide(extent(clip.view_box), stored.shape[1::-1]) * zoom
-    placing = np.column_stack([np.diag(stretch), clip.view_box[:2] * zoom])
-    return cv2.warpAffine(stored, placing, size, borderValue=(_UNKNOWN,) * 3)
-
-
-def _draw_skeleton(picture: np.ndarray, found: Landmarks, index: int, zoom: float, corner: tuple[float, float]) -> None:
-    is_seen = found.visibility[index] > 0.5
-    for part in (part for part in PARTS if found.found(part)[index]):
-        points = np.rint(16 * (found[part][index, :, :2] * zoom + corner)).astype(np.int32)
-        limbs = [limb for limb in LIMBS[part] if part != "body" or (min(limb) > 10 and is_seen[list(limb)].all())]
-        cv2.polylines(picture, [points[list(limb)] for limb in limbs], False, COLOURS[part], 1, cv2.LINE_AA, shift=4)
+    stretch = np.divide(extent(clip.view_box), _size_of(stored)) * zoom
+    corner = clip.view_box[:2] * zoom
+    transform = np.column_stack([np.diag(stretch), corner])
+    return cv2.warpAffine(stored, transform, size, borderValue=(_UNKNOWN_GREY,) * 3)
 
 
 def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """One whole frame with its prior, tubes and view box drawn on. A view past the frame's edge is shown whole."""
-    shown = union(*filter(None, [clip.view_box, whole_frame((clip.width, clip.height))]))
-    zoom = min(np.divide(_SCENE_SIZE, extent(shown)))
-    size, index = scaled((clip.width, clip.height), zoom), busiest_frame(clip)
+    """Picture the clip's busiest whole frame, with its motion, face tubes, landmarks and view box drawn on."""
+    index = busiest_frame(clip)
+    placement = _placement_in_scene(clip)
+    size = scaled((clip.width, clip.height), placement.zoom)
     frame = original_frame(clip, source_root, index, size)
     if frame is None:
         frame = _stored_frame_in_place(clip, index, size)
-    motion = cv2.resize(clip.motion_at(index), size)[..., None] if clip.has_motion else np.zeros(1)
-    # The floor keeps the noise of a still clip from being drawn at full strength.
-    opacity = (0.3 if clip.landmarks else 0.65) * np.minimum(motion / max(float(np.quantile(motion, 0.995)), 0.5), 1)
-    frame = (frame * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8)
+    if clip.has_motion:
+        frame = _tinted(frame, _motion_opacity(clip, index, size))
 
-    left, top = np.rint((np.subtract(_SCENE_SIZE, np.multiply(extent(shown), zoom))) / 2 - np.multiply(shown[:2], zoom))
-    placing = np.array([[1, 0, left], [0, 1, top]])
-    picture = cv2.warpAffine(frame, placing, _SCENE_SIZE, borderValue=(_BACKDROP,) * 3)
+    left, top = placement.corner
+    shift = np.array([[1, 0, left], [0, 1, top]])
+    picture = cv2.warpAffine(frame, shift, _SCENE_SIZE, borderValue=(_BACKDROP_GREY,) * 3)
 
-    def outline(box: Box, colour: str, thickness: int) -> None:
-        corners = (np.reshape(box, (2, 2)) * zoom + (left, top)).clip(1, np.subtract(_SCENE_SIZE, 2))
-        first, last = corners.round().astype(int).tolist()
-        cv2.rectangle(picture, first, last, COLOURS[colour], thickness)
-
-    for rank, tube in reversed(list(enumerate(clip.tubes or ()))):
-        colour = "other" if rank else "signer"
-        path = (tube.boxes[:, :2] + tube.boxes[:, 2:]) / 2 * zoom + (left, top)
-        cv2.polylines(picture, [path.round().astype(np.int32)], False, COLOURS[colour], 1, cv2.LINE_AA)
-        is_present = tube.frames[0] <= index <= tube.frames[-1]
-        outline(as_box(tube.boxes_at(np.array([index]))[0]), colour, 2 if is_present else 1)
+    if clip.tubes:
+        signer_tube, *other_tubes = clip.tubes
+        for tube in reversed(other_tubes):  # the likelier a tube is, the later it is drawn, and so on top
+            _draw_tube(picture, tube, index, placement, "other")
+        _draw_tube(picture, signer_tube, index, placement, "signer")
     if clip.landmarks:
-        _draw_skeleton(picture, clip.landmarks, index, zoom, (left, top))
+        _draw_skeleton(picture, clip.landmarks, index, placement)
     if clip.face_box and not clip.tubes:
-        outline(clip.face_box, "other", 1)
+        _draw_box(picture, clip.face_box, placement, "other", thickness=1)
     if clip.view_box:
-        outline(clip.view_box, "view", 2)
+        _draw_box(picture, clip.view_box, placement, "view", thickness=2)
     return picture
 
 
-def strip_picture(clip: Clip) -> np.ndarray:
-    """A few of the stored frames in a row, each fitted into a square."""
-    side = _SCENE_SIZE[0] // _STRIP_FRAMES
-    indices = [round(share * (clip.num_frames - 1)) for share in np.linspace(0.2, 0.8, _STRIP_FRAMES)]
-    return np.hstack([_fitted(frame, (side, side)) for frame in clip.pictures("frames").read(indices)])
+def _placement_in_scene(clip: Clip) -> _Placement:
+    """Fit the frame into the middle of the picture, together with any part of the view box that lies past its edges."""
+    shown = whole_frame((clip.width, clip.height))
+    if clip.view_box:
+        shown = union(clip.view_box, shown)
+    zoom = min(np.divide(_SCENE_SIZE, extent(shown)))
+    margins = np.subtract(_SCENE_SIZE, np.multiply(extent(shown), zoom)) / 2
+    left, top = np.rint(margins - np.multiply(shown[:2], zoom))
+    return _Placement(zoom, (left, top))
 
 
-def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """The scene above, and the stored frames and crops below."""
-    scene = scene_picture(clip, source_root)
-    strips = [strip_picture(clip)] if clip.encoded_frames else []
-    if clip.crops:
-        index, size = busiest_frame(clip), (_SCENE_SIZE[0] // len(clip.crops), _SCENE_SIZE[0] // _STRIP_FRAMES)
-        crops = (clip.crops[part].read_frames(index) for part in ("right_hand", "face", "left_hand"))
-        strips.append(np.hstack([_fitted(crop, size) for crop in crops]))
-    return np.vstack([scene, *strips])
+def _motion_opacity(clip: Clip, index: int, size: Size) -> np.ndarray:
+    """Return how strongly to draw the motion in one frame, as an (H, W) array of `size`."""
+    motion = cv2.resize(clip.motion_at(index), size)
+    full_motion = max(float(np.quantile(motion, _FULL_MOTION_QUANTILE)), _LEAST_FULL_MOTION)
+    most_opacity = _MOTION_OPACITY_UNDER_SKELETON if clip.landmarks else _MOTION_OPACITY
+    return most_opacity * np.minimum(motion / full_motion, 1)
 
 
-def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
-    """`image` in the middle of a picture of `size`."""
-    width, height = scaled((image.shape[1], image.shape[0]), min(np.divide(size, image.shape[1::-1])))
-    left, top = (size[0] - width) // 2, (size[1] - height) // 2
-    picture = np.full((size[1], size[0], 3), _BACKDROP, np.uint8)
-    picture[top : top + height, left : left + width] = resize(image, (width, height))
-    return picture
+def _draw_box(picture: np.ndarray, box: Box, placement: _Placement, colour: str, thickness: int) -> None:
+    """Outline a box, and move any side of it that would fall on the picture's edge in far enough to be seen."""
+    corners = placement.in_picture(np.reshape(box, (2, 2)))
+    corners = corners.clip(1, np.subtract(_size_of(picture), 2))
+    top_left, bottom_right = corners.round().astype(int).tolist()
+    cv2.rectangle(picture, top_left, bottom_right, COLOURS[colour], thickness)
+
+
+def _draw_tube(picture: np.ndarray, tube: Tube, index: int, placement: _Placement, colour: str) -> None:
+    """Draw the path of a tube's centre, and its box in frame `index`. The box is thin if the tube misses that frame."""
+    centres = (tube.boxes[:, :2] + tube.boxes[:, 2:]) / 2
+    path = placement.in_picture(centres).round().astype(np.int32)
+    cv2.polylines(picture, [path], isClosed=False, color=COLOURS[colour], thickness=1, lineType=cv2.LINE_AA)
+    box = as_box(tube.boxes_at(np.array([index]))[0])
+    is_present = tube.frames[0] <= index <= tube.frames[-1]
+    _draw_box(picture, box, placement, colour, thickness=2 if is_present else 1)
+
+
+def _draw_skeleton(picture: np.ndarray, landmarks: Landmarks, index: int, placement: _Placement) -> None:
+    """Draw the limbs of each part that was found in frame `index`."""
+    for part in PARTS:
+        if not landmarks.found(part)[index]:
+            continue
+        limbs = LIMBS[part]
+        if part == "body":
+            # The body's points before the shoulders are a rough face, and the face has a part of its own.
+            is_visible = landmarks.visibility[index] > _LEAST_VISIBILITY
+            limbs = [limb for limb in limbs if min(limb) >= min(SHOULDERS) and is_visible[list(limb)].all()]
+        points = placement.in_picture(landmarks[part][index, :, :2])
+        fixed_points = np.rint(points * 2**_FRACTION_BITS).astype(np.int32)
+        lines = [fixed_points[list(limb)] for limb in limbs]
+        cv2.polylines(picture, lines, isClosed=False, color=COLOURS[part], lineType=cv2.LINE_AA, shift=_FRACTION_BITS)
 
 
 def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """Original, matte and result side by side, in the frame whose matte is least like the usual one."""
-    indices = np.unique(np.linspace(0, clip.num_frames - 1, _MATTES_COMPARED).round().astype(int))
-    small = np.stack([resize(decode_image(clip.encoded_masks[at], grey=True), (64, 64)) for at in indices])
-    index = int(indices[np.abs(small - np.median(small, axis=0)).sum(axis=(1, 2)).argmax()])
-    matte, result = decode_image(clip.encoded_masks[index]), clip.pictures("frames").read(index)
+    """Picture the original, the matte and the result side by side, in the frame with the oddest matte."""
+    index = _frame_with_oddest_matte(clip)
+    matte = decode_image(clip.encoded_masks[index])
+    result = clip.pictures("frames").read(index)
     original = original_frame(clip, source_root, index, (clip.width, clip.height))
-    panels = np.full_like(result, _UNKNOWN) if original is None else original, matte, result
-    return np.hstack([_fitted(panel, _PANEL_SIZE) for panel in panels])
+    if original is None:
+        original = np.full_like(result, _UNKNOWN_GREY)
+    return np.hstack([_fitted(panel, _MATTE_PANEL_SIZE) for panel in (original, matte, result)])
+
+
+def _frame_with_oddest_matte(clip: Clip) -> int:
+    """Return the index of the frame whose matte is least like the usual one, among some from all through the clip."""
+    indices = sorted(set(_spread_frames(clip, 0, 1, _MATTES_COMPARED)))
+    mattes = (decode_image(clip.encoded_masks[index], grey=True) for index in indices)
+    small_mattes = np.stack([resize(matte, _COMPARED_MATTE_SIZE) for matte in mattes])
+    usual_matte = np.median(small_mattes, axis=0)
+    differences = np.abs(small_mattes - usual_matte).sum(axis=(1, 2))
+    return indices[differences.argmax()]
 
 
 def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.ndarray) -> np.ndarray:
-    """`picture` covers `shown`, in the same pixels as `boxes`."""
-    height, width = picture.shape[:2]
-    zoom = np.divide((width, height), extent(shown))
-    placed = [(np.reshape(box, (2, 2)) - shown[:2]) * zoom for box in boxes]
-    step = (placed[-1][1] - placed[-1][0]) / heat.shape[::-1]
-    placing = np.column_stack([np.diag(step), placed[-1][0] + (step - 1) / 2])
-    opacity = cv2.warpAffine(heat / (heat.max() or 1), placing, (width, height))[..., None] * 0.6
-    picture = (picture * (1 - opacity) + opacity * COLOURS["motion"]).astype(np.uint8, order="C")
-    for number, corners in enumerate(placed if len(placed) > 1 else (), start=1):
-        first, last = corners.round().astype(int).tolist()
-        colour = COLOURS["signer" if number == len(placed) else "view"]
-        cv2.rectangle(picture, first, last, colour, max(min(width, height) // 240, 1))
+    """Return `picture` with a model's (h, w) `heat` map drawn over the last of `boxes`, which is what the model saw.
+
+    `shown` is the part of the frame that the picture covers. Several boxes are a model's zooms, and are outlined.
+    """
+    size = _size_of(picture)
+    zoom = np.divide(size, extent(shown))
+    corners_of_boxes = [(np.reshape(box, (2, 2)) - shown[:2]) * zoom for box in boxes]
+
+    top_left, bottom_right = corners_of_boxes[-1]
+    cell_size = (bottom_right - top_left) / _size_of(heat)
+    first_cell_centre = top_left + (cell_size - 1) / 2
+    transform = np.column_stack([np.diag(cell_size), first_cell_centre])
+    strength = cv2.warpAffine(heat / (heat.max() or 1), transform, size)
+    picture = _tinted(picture, strength * _HEAT_OPACITY)
+
+    if len(boxes) > 1:
+        thickness = max(min(size) // 240, 1)
+        for number, corners in enumerate(corners_of_boxes, start=1):
+            top_left, bottom_right = corners.round().astype(int).tolist()
+            colour = COLOURS["signer" if number == len(boxes) else "view"]
+            cv2.rectangle(picture, top_left, bottom_right, colour, thickness)
     return picture
 
 
 def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A few of the clip's stored frames across, and a row for each map. They are grey, or a red scene would hide it."""
-    indices = np.linspace(0.15, 0.85, _HEAT_FRAMES) * (clip.num_frames - 1)
-    chosen = np.unique(indices.round().astype(int)).tolist()
-    greys = (cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY) for rgb in clip.pictures("frames").stream(chosen))
-    frames = dict(zip(chosen, greys, strict=True))
-    height, width = next(iter(frames.values())).shape[:2]
-    size = scaled((width, height), _HEAT_SIDE / max(width, height))
-    rows = [
-        [
-            with_heat(resize(frame, size)[..., None].repeat(3, axis=2), clip.view_box, boxes, maps[index])
-            for index, frame in frames.items()
-        ]
-        for maps in heat.values()
-    ]
-    return np.vstack([np.hstack(row) for row in rows])
+    """Picture a few of the clip's stored frames across, with one row for each of the (T, h, w) maps in `heat`.
+
+    The frames are drawn in grey, since a red scene would hide the heat.
+    """
+    indices = sorted(set(_spread_frames(clip, 0.15, 0.85, _HEAT_FRAMES)))
+    stored = clip.pictures("frames")
+    size = scaled(stored.size, _HEAT_SIDE / max(stored.size))
+    frames = {}
+    for index, rgb in zip(indices, stored.stream(indices), strict=True):
+        grey = resize(cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY), size)
+        frames[index] = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
+    rows = []
+    for maps in heat.values():
+        row = [with_heat(frame, clip.view_box, boxes, maps[index]) for index, frame in frames.items()]
+        rows.append(np.hstack(row))
+    return np.vstack(rows)
 
 
 def with_skeleton(picture: np.ndarray, clip: Clip, index: int, text: str) -> np.ndarray:
-    """`picture` is of the whole frame. Pillow's own font has only Latin letters, so the system's is tried first."""
+    """Return a `picture` of the whole frame with the landmarks of frame `index` drawn on, and `text` at the bottom."""
     assert clip.landmarks
-    _draw_skeleton(picture := picture.copy(), clip.landmarks, index, picture.shape[1] / clip.width, (0, 0))
-    image, size = Image.fromarray(picture), max(len(picture) // 14, 10)
-    end, corner = text[-int(1.5 * image.width / size) :], (size / 2, image.height - size / 2)
-    ImageDraw.Draw(image).text(corner, end, "white", _font(size), "ls", stroke_width=2, stroke_fill="black")
+    picture = picture.copy()
+    _draw_skeleton(picture, clip.landmarks, index, _Placement(zoom=picture.shape[1] / clip.width))
+    return _with_caption(picture, text)
+
+
+def _with_caption(picture: np.ndarray, text: str) -> np.ndarray:
+    """Return `picture` with as much of the end of `text` as fits on one line, at the bottom left."""
+    image = Image.fromarray(picture)
+    font_size = max(image.height // 14, 10)
+    most_characters = int(1.5 * image.width / font_size)
+    margin = font_size / 2
+    ImageDraw.Draw(image).text(
+        (margin, image.height - margin),
+        text[-most_characters:],
+        fill="white",
+        font=_font(font_size),
+        anchor="ls",  # the point is the left end of the baseline
+        stroke_width=2,
+        stroke_fill="black",
+    )
     return np.asarray(image)
 
 
 @cache
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Return one of the system's fonts if there is one, since Pillow's own has only Latin letters."""
     for name in ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf"):
         with suppress(OSError):
             return ImageFont.truetype(name, size)
@@ -201,7 +351,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def skeleton_strip(clip: Clip) -> np.ndarray:
-    """A few of the clip's frames across, as its landmarks alone."""
-    size = within((clip.width, clip.height), 2 * _HEAT_SIDE)
-    indices = np.rint(np.linspace(0.15, 0.85, _STRIP_FRAMES) * (clip.num_frames - 1)).astype(int).tolist()
-    return np.hstack([with_skeleton(np.full((*size[::-1], 3), _BACKDROP, np.uint8), clip, at, "") for at in indices])
+    """Picture a few of the clip's frames across, as their landmarks alone."""
+    backdrop = _plain(within((clip.width, clip.height), _SKELETON_SIDE), _BACKDROP_GREY)
+    indices = _spread_frames(clip, 0.15, 0.85, _STRIP_FRAMES)
+    return np.hstack([with_skeleton(backdrop, clip, index, text="") for index in indices])

@@ -1,4 +1,8 @@
-"""The metrics: how each cuts text into tokens, and the cheapest alignment of a hypothesis with its reference."""
+"""Count a recogniser's errors, by aligning the text that it wrote with the true text at the least cost.
+
+The true text is the reference, and the recogniser's is the hypothesis. A metric says how both are cut into tokens,
+which are letters or words, and what each kind of error costs.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -10,140 +14,204 @@ import numpy as np
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
 
-MOST_TOKENS = 5000
+MOST_TOKENS = 5000  # in one clip's text; an alignment takes memory for the square of this
+NO_WORDS = "[EMPTY]"  # PHOENIX's tools write this word for a clip in which nothing was recognised
 
-Pair = tuple[str | None, str | None]  # a reference token and a hypothesis token; None where one has nothing
+# A pair is a token of the reference and the token of the hypothesis that is aligned with it. None stands for no token.
+Pair = tuple[str | None, str | None]
 
-_PREFIXES = ("loc-", "cl-", "qu-", "poss-", "lh-")
-_UNSCORED = ("__EMOTION__", "__PU__", "__LEFTHAND__", "__EPENTHESIS__")
+_PHOENIX_PREFIXES = ("loc-", "cl-", "qu-", "poss-", "lh-")
+_PHOENIX_UNSCORED = ("__EMOTION__", "__PU__", "__LEFTHAND__", "__EPENTHESIS__")
 
 
 class Costs(NamedTuple):
+    """What each kind of error adds to the cost of an alignment. The errors are then counted, each as one."""
+
     substitution: int
     deletion: int
     insertion: int
 
 
+_EQUAL_COSTS = Costs(1, 1, 1)
+_SCLITE_COSTS = Costs(4, 3, 3)
+_RELEASED_COSTS = Costs(10, 7, 7)  # as in the program that Shi et al. released with their fingerspelling papers
+
+
 def align(reference: Sequence[str], hypothesis: Sequence[str], costs: Costs) -> list[Pair]:
-    """Ties fall as in sclite: traced from the end, the diagonal comes first, then an insertion, then a deletion."""
-    if max(len(reference), len(hypothesis)) > MOST_TOKENS:
-        raise UsageError(f"a clip's text may have {MOST_TOKENS:,} tokens, not {max(len(reference), len(hypothesis)):,}")
-    guesses, inserted = np.array(hypothesis, object), np.arange(len(hypothesis) + 1) * costs.insertion
-    totals = np.empty((len(reference) + 1, len(hypothesis) + 1), np.int32)
-    totals[0] = inserted
-    for row, token in enumerate(reference, start=1):
-        best = totals[row - 1] + costs.deletion
-        best[1:] = np.minimum(best[1:], totals[row - 1, :-1] + costs.substitution * (guesses != token))
-        totals[row] = np.minimum.accumulate(best - inserted) + inserted
+    """Pair the tokens of `hypothesis` with those of `reference` at the least cost, and return the pairs in order.
+
+    Ties fall as in sclite: traced back from the end, a match or a substitution comes first, then an insertion, and
+    then a deletion.
+    """
+    longest = max(len(reference), len(hypothesis))
+    if longest > MOST_TOKENS:
+        raise UsageError(f"a clip's text may have {MOST_TOKENS:,} tokens, not {longest:,}")
+    totals = _least_costs(reference, hypothesis, costs)
+
     pairs: list[Pair] = []
-    row, column = len(reference), len(hypothesis)
+    row = len(reference)
+    column = len(hypothesis)
     while row or column:
-        truth, guess = reference[row - 1] if row else None, hypothesis[column - 1] if column else None
-        if (
-            row
-            and column
-            and totals[row, column] == totals[row - 1, column - 1] + costs.substitution * (truth != guess)
-        ):
-            row, column = row - 1, column - 1
+        truth = reference[row - 1] if row else None
+        guess = hypothesis[column - 1] if column else None
+        pairing_cost = 0 if truth == guess else costs.substitution
+        if row and column and totals[row, column] == totals[row - 1, column - 1] + pairing_cost:
+            pairs.append((truth, guess))
+            row -= 1
+            column -= 1
         elif column and totals[row, column] == totals[row, column - 1] + costs.insertion:
-            truth, column = None, column - 1
+            pairs.append((None, guess))
+            column -= 1
         else:
-            guess, row = None, row - 1
-        pairs.append((truth, guess))
+            pairs.append((truth, None))
+            row -= 1
     return pairs[::-1]
+
+
+def _least_costs(reference: Sequence[str], hypothesis: Sequence[str], costs: Costs) -> np.ndarray:
+    """Return the table whose cell [i, j] is the least cost of aligning `reference[:i]` with `hypothesis[:j]`."""
+    guesses = np.array(hypothesis, object)
+    insertion_costs = np.arange(len(hypothesis) + 1) * costs.insertion
+    totals = np.empty((len(reference) + 1, len(hypothesis) + 1), np.int32)
+    totals[0] = insertion_costs
+    for row, truth in enumerate(reference, start=1):
+        above = totals[row - 1]
+        by_pairing = above[:-1] + np.where(guesses == truth, 0, costs.substitution)
+        best = above + costs.deletion
+        best[1:] = np.minimum(best[1:], by_pairing)
+        # A cell may also be reached by insertions from any cell to its left. A running minimum tries them all at once.
+        totals[row] = np.minimum.accumulate(best - insertion_costs) + insertion_costs
+    return totals
 
 
 @dataclass(frozen=True)
 class Errors:
-    S: int = 0
-    D: int = 0
-    I: int = 0  # noqa: E741  # the field's own name for insertions
-    N: int = 0
+    """The counts of errors in one clip or in many, under the letters that papers use for them."""
+
+    S: int = 0  # substitutions
+    D: int = 0  # deletions
+    I: int = 0  # insertions  # noqa: E741
+    N: int = 0  # tokens in the reference
 
     @classmethod
     def of(cls, pairs: Iterable[Pair]) -> "Errors":
-        kinds = ["I" if truth is None else "D" if guess is None else "S" * (truth != guess) for truth, guess in pairs]
-        return cls(kinds.count("S"), kinds.count("D"), kinds.count("I"), len(kinds) - kinds.count("I"))
+        """Count the errors in an alignment."""
+        substitutions = deletions = insertions = matches = 0
+        for truth, guess in pairs:
+            if truth is None:
+                insertions += 1
+            elif guess is None:
+                deletions += 1
+            elif truth != guess:
+                substitutions += 1
+            else:
+                matches += 1
+        return cls(S=substitutions, D=deletions, I=insertions, N=matches + substitutions + deletions)
 
     def __add__(self, other: "Errors") -> "Errors":
         return Errors(self.S + other.S, self.D + other.D, self.I + other.I, self.N + other.N)
 
     @property
     def count(self) -> int:
+        """The number of errors of all three kinds."""
         return self.S + self.D + self.I
 
     @property
     def percent(self) -> float:
+        """The errors for each hundred tokens of the reference. Insertions can take this above 100."""
         if not self.N:
             raise UsageError("the references are all empty, so there is nothing to score")
         return 100 * self.count / self.N
 
 
 def bootstrap_interval(clips: Sequence[Errors], draws: int = 1000) -> tuple[float, float]:
-    """The central 95% of the error rate, in percent, over clips drawn with replacement."""
-    counts, rng = np.array([(clip.count, clip.N) for clip in clips]), np.random.default_rng(0)
-    errors, lengths = np.transpose(
-        [counts[rng.integers(len(clips), size=len(clips))].sum(axis=0) for _ in range(draws)]
-    )
-    low, high = np.quantile(100 * errors / np.maximum(lengths, 1), [0.025, 0.975])
+    """Return the 95% interval of the error rate in percent, found by drawing the clips again with replacement."""
+    errors = np.array([clip.count for clip in clips])
+    tokens = np.array([clip.N for clip in clips])
+    rng = np.random.default_rng(0)
+    percents = []
+    for _ in range(draws):
+        drawn = rng.integers(len(clips), size=len(clips))
+        percents.append(100 * errors[drawn].sum() / max(tokens[drawn].sum(), 1))
+    low, high = np.quantile(percents, [0.025, 0.975])
     return float(low), float(high)
 
 
-def letters(text: str) -> list[str]:
-    return list(" ".join(words(text)))
-
-
 def words(text: str) -> list[str]:
+    """Cut a text into words. An accent is joined to its letter, however it was typed."""
     return composed(text).split()
 
 
-def _cleaned(gloss: str) -> str:
-    for prefix in _PREFIXES:
-        gloss = gloss.replace(prefix, "")
-    gloss = gloss.replace("S0NNE", "SONNE").replace("HABEN2", "HABEN")
-    if any(mark in gloss for mark in _UNSCORED):
-        return ""
-    gloss += "-BILDSCHIRM" * gloss.endswith("ZEIGEN")
-    return re.sub(r"([A-Z][A-Z])RAUM", r"\1", gloss).replace("-PLUSPLUS", "")
+def letters(text: str) -> list[str]:
+    """Cut a text into letters. The space between two words counts as one letter."""
+    return list(" ".join(words(text)))
+
+
+def _phoenix_reference(text: str) -> list[str]:
+    """Cut a reference into glosses as PHOENIX-2014's official scorer does, which changes only their case."""
+    return [gloss.upper() for gloss in words(text)]
 
 
 def _phoenix_hypothesis(text: str) -> list[str]:
-    """PHOENIX-2014's official clean-up, which leaves the references as they are."""
-    return [gloss.upper() for gloss in map(_cleaned, words(text)) if gloss] or ["[EMPTY]"]
+    """Cut a hypothesis into glosses, and clean them up as PHOENIX-2014's official scorer does."""
+    cleaned = (_cleaned_gloss(gloss) for gloss in words(text))
+    glosses = [gloss.upper() for gloss in cleaned if gloss]
+    return glosses or [NO_WORDS]
+
+
+def _cleaned_gloss(gloss: str) -> str:
+    """Return a gloss as PHOENIX-2014's references spell it, or "" if it is a mark that is not scored."""
+    for prefix in _PHOENIX_PREFIXES:
+        gloss = gloss.replace(prefix, "")
+    gloss = gloss.replace("S0NNE", "SONNE").replace("HABEN2", "HABEN")
+    if any(mark in gloss for mark in _PHOENIX_UNSCORED):
+        return ""
+    if gloss.endswith("ZEIGEN"):
+        gloss += "-BILDSCHIRM"
+    gloss = re.sub(r"([A-Z][A-Z])RAUM", r"\1", gloss)  # NORDRAUM counts as NORD
+    return gloss.replace("-PLUSPLUS", "")
 
 
 @dataclass(frozen=True)
 class Metric:
-    reference: Callable[[str], list[str]]
-    hypothesis: Callable[[str], list[str]]
-    costs: Costs = Costs(1, 1, 1)  # noqa: RUF009  # a tuple
-    is_accuracy: bool = False
+    """One way to score a recogniser."""
 
-    def pairs(self, reference: str, hypothesis: str | None) -> list[Pair]:
-        """With no hypothesis at all, every token is deleted."""
-        return align(self.reference(reference), [] if hypothesis is None else self.hypothesis(hypothesis), self.costs)
-
-    def errors(self, reference: str, hypothesis: str | None) -> Errors:
-        return Errors.of(self.pairs(reference, hypothesis))
-
-    def total(self, references: Iterable[str], hypotheses: Iterable[str]) -> Errors:
-        return sum(map(self.errors, references, hypotheses), Errors())
+    reference: Callable[[str], list[str]]  # cuts a reference into tokens
+    hypothesis: Callable[[str], list[str]]  # cuts a hypothesis into tokens
+    costs: Costs = _EQUAL_COSTS
+    is_accuracy: bool = False  # whether the figure is 100 less the error rate, and not the error rate itself
 
     @property
     def key(self) -> str:
+        """The figure's name in JSON."""
         return "letter_accuracy" if self.is_accuracy else "wer"
 
     @property
     def title(self) -> str:
+        """The figure's name in text for people."""
         return "letter accuracy" if self.is_accuracy else "WER"
 
+    def pairs(self, reference: str, hypothesis: str | None) -> list[Pair]:
+        """Align one clip's texts. If the clip has no hypothesis at all, every token counts as deleted."""
+        guesses = [] if hypothesis is None else self.hypothesis(hypothesis)
+        return align(self.reference(reference), guesses, self.costs)
+
+    def errors(self, reference: str, hypothesis: str | None) -> Errors:
+        """Count the errors in one clip."""
+        return Errors.of(self.pairs(reference, hypothesis))
+
+    def total(self, references: Iterable[str], hypotheses: Iterable[str]) -> Errors:
+        """Count the errors in several clips, whose texts come in the same order."""
+        return sum(map(self.errors, references, hypotheses), Errors())
+
     def figure(self, error_percent: float) -> float:
+        """Return the figure that this metric reports for an error rate. Both are in percent."""
         return 100 - error_percent if self.is_accuracy else error_percent
 
 
 METRICS = {
     "letters": Metric(letters, letters, is_accuracy=True),
-    "letters-released": Metric(letters, letters, Costs(10, 7, 7), is_accuracy=True),
+    "letters-released": Metric(letters, letters, _RELEASED_COSTS, is_accuracy=True),
     "wer": Metric(words, words),
-    "phoenix": Metric(lambda text: [word.upper() for word in words(text)], _phoenix_hypothesis, Costs(4, 3, 3)),
+    "phoenix": Metric(_phoenix_reference, _phoenix_hypothesis, _SCLITE_COSTS),
 }

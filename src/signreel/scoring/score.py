@@ -1,4 +1,8 @@
-"""`signreel score`: hypotheses against references, from STM, CTM, a corpus's table, or lines of `id<TAB>text`."""
+"""Carry out `signreel score`, which scores a file of hypotheses against a file of references.
+
+Either file may be a table or a workbook with a header, lines of `id<TAB>text`, or one of sclite's formats: STM, which
+has a line for each stretch of text, and CTM, which has a line for each word.
+"""
 
 import io
 import re
@@ -7,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import asdict
 from json import dumps
-from typing import Any
+from typing import Any, NamedTuple
 
 from signreel import storage
 from signreel.arguments import command
@@ -17,80 +21,156 @@ from signreel.datasets.sheets import NoHeader, Sheet, read_text
 from signreel.datasets.workbooks import is_workbook
 from signreel.errors import UsageError
 from signreel.options import ScoreOptions
-from signreel.scoring.metrics import METRICS
+from signreel.scoring.metrics import METRICS, NO_WORDS
 from signreel.wording import counted, some, visible
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-# Each gives the id, the start and the text.
-_TIMED = {
-    "stm": re.compile(rf"(\S+)\s+\S+\s+\S+\s+({_NUMBER})\s+{_NUMBER}(?:\s+<\S*>)?(\s.*|)"),
-    "ctm": re.compile(rf"(\S+)\s+\S+\s+({_NUMBER})\s+{_NUMBER}\s+(\S+)(?:\s+\S+)?"),
+_SCLITE_LINES = {
+    # The fields are the id, channel, speaker, start, end, perhaps a <label>, and the text.
+    "stm": re.compile(rf"(?P<id>\S+)\s+\S+\s+\S+\s+(?P<start>{_NUMBER})\s+{_NUMBER}(?:\s+<\S*>)?(?P<text>\s.*|)"),
+    # The fields are the id, channel, start, length, word, and perhaps a confidence.
+    "ctm": re.compile(rf"(?P<id>\S+)\s+\S+\s+(?P<start>{_NUMBER})\s+{_NUMBER}\s+(?P<text>\S+)(?:\s+\S+)?"),
 }
-_TABLES = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
+_SCLITE_COMMENT = ";;"
 
-Lines = list[tuple[int, str]]
+# A table may have these names for its columns of ids and of texts. The first three pairs are published corpora's.
+_TABLE_HEADERS = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
+_MOST_IDS_NAMED = 5
 
-
-def _timed(location: str, lines: Lines, kind: str) -> dict[str, str]:
-    parts = defaultdict(list)
-    for number, line in lines:
-        if not (match := _TIMED[kind].fullmatch(line.strip())):
-            raise UsageError(f"{location}, line {number}: this is not a line of {kind.upper()}")
-        parts[match[1]].append((float(match[2]), number, match[3]))
-    return {composed(clip_id): " ".join(text for _, _, text in sorted(its)) for clip_id, its in parts.items()}
+_Lines = dict[int, str]  # by their numbers in the file
 
 
-def _tabbed(location: str, number: int, line: str) -> tuple[int, str, str]:
-    """An editor may have dropped the tab after an id with no text, and a spreadsheet may have quoted the cells."""
-    cells = [cell.strip() for cell in line.rstrip().split("\t")]
-    if len(cells) > 2:
-        raise UsageError(
-            f"{location}, line {number}: it has more than id<TAB>text; a table needs `id` and `text` above it"
-        )
-    cells = list(map(unquoted, cells))
-    return number, cells[0], "".join(cells[1:])
+class _Transcript(NamedTuple):
+    """One clip's text, and the line of the file that gives it."""
 
-
-def _in_table(location: str, *, is_quoted: bool = True) -> Iterator[tuple[int, str, str]] | None:
-    """Return each row's line, id and text, or None if the file has no header that is known."""
-    for id_column, text_column in _TABLES:
-        with suppress(NoHeader):
-            sheet = Sheet(location, [id_column, text_column], is_quoted=is_quoted)
-            return ((number, row[id_column], row[text_column]) for number, row in sheet)
-    return None
-
-
-def _once_each(location: str, entries: Iterable[tuple[int, str, str]]) -> dict[str, str]:
-    texts: dict[str, str] = {}
-    for number, clip_id, text in entries:
-        if (clip_id := as_name(clip_id)) in texts:
-            raise UsageError(f"{location}, line {number}: the id {clip_id!r} comes a second time")
-        texts[clip_id] = visible(text)
-    return texts
+    line_number: int
+    clip_id: str
+    text: str
 
 
 def read_transcripts(path: storage.PathLike) -> dict[str, str]:
-    if (entry := storage.find(location := storage.locate(path))) is None or entry.is_folder:
-        raise UsageError(f"{location} {'is a folder' if entry else 'does not exist'}")
+    """Return each clip's text by its id, from a file in any of the formats that `score` takes."""
+    location = storage.locate(path)
+    entry = storage.find(location)
+    if entry is None:
+        raise UsageError(f"{location} does not exist")
+    if entry.is_folder:
+        raise UsageError(f"{location} is a folder")
+
     if is_workbook(location):
-        if (rows := _in_table(location)) is None:
+        transcripts = _read_table(location)
+        if transcripts is None:
             raise UsageError(f"{location} has no sheet with the columns id and text, or id and label")
-        return _once_each(location, rows)
-    numbered = enumerate(io.StringIO(visible(read_text(location)), newline=None), start=1)
-    if not (lines := [(n, line.rstrip("\n")) for n, line in numbered if line.strip() and not line.startswith(";;")]):
+        return _by_id(location, transcripts)
+
+    lines = _read_lines(location)
+    if sclite_format := _sclite_format(location, lines):
+        return _read_sclite(location, lines, sclite_format)
+    first_line = next(iter(lines.values()))
+    # PHOENIX's tables have bars between their cells, and a quotation mark in them is only text.
+    transcripts = _read_table(location, is_quoted="|" not in first_line)
+    if transcripts is None:
+        transcripts = _read_tabbed(location, lines)
+    return _by_id(location, transcripts)
+
+
+def _read_lines(location: str) -> _Lines:
+    """Return a text file's lines, without blank ones and comments. Raises UsageError if that leaves none."""
+    text = io.StringIO(visible(read_text(location)), newline=None)  # this takes any system's line ends
+    lines = {}
+    for number, line in enumerate(text, start=1):
+        if line.strip() and not line.startswith(_SCLITE_COMMENT):
+            lines[number] = line.rstrip("\n")
+    if not lines:
         raise UsageError(f"{location} is empty")
-    for kind in _TIMED:
-        if location.lower().endswith(f".{kind}"):
-            return _timed(location, lines, kind)
-    for kind, pattern in _TIMED.items():
-        if all("\t" not in line and pattern.fullmatch(line.strip()) for _, line in lines):
-            return _timed(location, lines, kind)
-    rows = _in_table(location, is_quoted="|" not in lines[0][1])
-    return _once_each(location, rows or (_tabbed(location, *numbered) for numbered in lines))
+    return lines
+
+
+def _sclite_format(location: str, lines: _Lines) -> str | None:
+    """Return "stm" or "ctm" if the file's extension says so, or else if all its lines have that form."""
+    for name in _SCLITE_LINES:
+        if location.lower().endswith(f".{name}"):
+            return name
+    for name, pattern in _SCLITE_LINES.items():
+        if all("\t" not in line and pattern.fullmatch(line.strip()) for line in lines.values()):
+            return name
+    return None
+
+
+def _read_sclite(location: str, lines: _Lines, sclite_format: str) -> dict[str, str]:
+    """Return each clip's text by its id. A clip may have many lines, which are joined in the order of their times."""
+    timed_texts_by_id = defaultdict(list)
+    for number, line in lines.items():
+        match = _SCLITE_LINES[sclite_format].fullmatch(line.strip())
+        if match is None:
+            raise UsageError(f"{location}, line {number}: this is not a line of {sclite_format.upper()}")
+        timed_texts_by_id[match["id"]].append((float(match["start"]), number, match["text"]))
+    texts = {}
+    for clip_id, timed_texts in timed_texts_by_id.items():
+        texts[composed(clip_id)] = " ".join(text for _, _, text in sorted(timed_texts))
+    return texts
+
+
+def _read_table(location: str, *, is_quoted: bool = True) -> Iterator[_Transcript] | None:
+    """Return a transcript for each row of a table, or None if the file has none of the known headers."""
+    for id_column, text_column in _TABLE_HEADERS:
+        with suppress(NoHeader):
+            sheet = Sheet(location, [id_column, text_column], is_quoted=is_quoted)
+            return (_Transcript(number, row[id_column], row[text_column]) for number, row in sheet)
+    return None
+
+
+def _read_tabbed(location: str, lines: _Lines) -> Iterator[_Transcript]:
+    """Yield a transcript for each line of `id<TAB>text`."""
+    for number, line in lines.items():
+        cells = line.rstrip().split("\t")
+        if len(cells) > 2:
+            raise UsageError(
+                f"{location}, line {number}: it has more than id<TAB>text; a table needs `id` and `text` above it"
+            )
+        if len(cells) == 1:  # the clip has no text
+            cells.append("")
+        clip_id, text = (unquoted(cell.strip()) for cell in cells)  # a spreadsheet may have quoted them
+        yield _Transcript(number, clip_id, text)
+
+
+def _by_id(location: str, transcripts: Iterable[_Transcript]) -> dict[str, str]:
+    """Return each clip's text by its id. Raises UsageError if an id comes twice."""
+    texts: dict[str, str] = {}
+    for transcript in transcripts:
+        clip_id = as_name(transcript.clip_id)
+        if clip_id in texts:
+            raise UsageError(f"{location}, line {transcript.line_number}: the id {clip_id!r} comes a second time")
+        texts[clip_id] = visible(transcript.text)
+    return texts
+
+
+def _check_same_ids(references: dict[str, str], hypotheses: dict[str, str]) -> None:
+    """Raise UsageError unless both files have the same clips, since a score of only some would mislead."""
+    lacking = [clip_id for clip_id in references if clip_id not in hypotheses]
+    unknown = [clip_id for clip_id in hypotheses if clip_id not in references]
+    faults = []
+    if lacking:
+        faults.append(f"lacks {counted(len(lacking), 'id')}: {some(lacking, _MOST_IDS_NAMED)}")
+    if unknown:
+        faults.append(f"has the unknown {counted(len(unknown), 'id')}: {some(unknown, _MOST_IDS_NAMED)}")
+    if not faults:
+        return
+
+    message = f"HYPOTHESIS {'; it '.join(faults)}"
+    if not lacking:
+        raise UsageError(message)
+    if any(" " in clip_id for clip_id in unknown):
+        hint = "a tab must follow each id"
+    elif len(lacking) == len(references):
+        hint = "they share no id, so they may be of different splits"
+    else:
+        hint = f"a clip with no words needs its id alone on a line, or the word {NO_WORDS} in a CTM file"
+    raise UsageError(f"{message} ({hint})")
 
 
 class Figures(dict[str, Any]):
-    """A dict that prints as the command does."""
+    """A command's figures as a dict, which prints as the command does: as `text`, or with `json` as JSON."""
 
     def __init__(self, figures: dict[str, Any], text: str, *, json: bool) -> None:
         super().__init__(figures)
@@ -102,25 +182,21 @@ class Figures(dict[str, Any]):
 
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> Figures:
-    """Scores a recogniser's output against the true labels. The arguments are the command's options.
+    """Score a recogniser's output against the true labels. The arguments are the command's options.
 
     The result is a dict of `S`, `D`, `I`, `N` and `clips`, with `letter_accuracy` or `wer` in percent.
     """
-    chosen = METRICS[options.metric]
-    truths, guesses = read_transcripts(options.reference), read_transcripts(options.hypothesis)
-    faults = {
-        "lacks": [i for i in truths if i not in guesses],
-        "has the unknown": [i for i in guesses if i not in truths],
-    }
-    if causes := [f"{what} {counted(len(ids), 'id')}: {some(ids, 5)}" for what, ids in faults.items() if ids]:
-        hint = "a clip with no words needs its id alone on a line, or the word [EMPTY] in a CTM file"
-        if truths.keys().isdisjoint(guesses):
-            hint = "they share no id, so they may be of different splits"
-        if any(" " in each for each in faults["has the unknown"]):
-            hint = "a tab must follow each id"
-        raise UsageError(f"HYPOTHESIS {'; it '.join(causes)}" + f" ({hint})" * bool(faults["lacks"]))
-    errors = chosen.total(truths.values(), ("" if guesses[i].strip() == "[EMPTY]" else guesses[i] for i in truths))
-    figure = chosen.figure(errors.percent)
-    counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(len(truths), 'clip')}"
-    figures = {chosen.key: figure, **asdict(errors), "clips": len(truths)}
-    return Figures(figures, f"{chosen.title} {figure:.2f}%: {counts}", json=options.json)
+    metric = METRICS[options.metric]
+    references = read_transcripts(options.reference)
+    hypotheses = read_transcripts(options.hypothesis)
+    _check_same_ids(references, hypotheses)
+
+    in_same_order = [hypotheses[clip_id] for clip_id in references]
+    guesses = ["" if text.strip() == NO_WORDS else text for text in in_same_order]
+    errors = metric.total(references.values(), guesses)
+    figure = metric.figure(errors.percent)
+
+    clips = len(references)
+    counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(clips, 'clip')}"
+    figures = {metric.key: figure, **asdict(errors), "clips": clips}
+    return Figures(figures, f"{metric.title} {figure:.2f}%: {counts}", json=options.json)

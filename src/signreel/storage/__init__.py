@@ -1,11 +1,16 @@
-"""The one way to files. A location is an absolute path or an fsspec URL, as text."""
+"""Read and write files, on this machine or in an object store. The rest of signreel reaches files only through here.
+
+A location is text: an absolute path with forward slashes, or an fsspec URL. `locate` makes one of what a user typed.
+The modules `local` and `remote` do the work, each for its own kind of location.
+"""
 
 import hashlib
 import os
 import posixpath
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
-from typing import IO, Any
+from types import ModuleType
+from typing import IO
 
 from signreel.arguments import PathLike, Paths
 from signreel.errors import UsageError
@@ -16,17 +21,18 @@ __all__ = ["MISSING", "DirEntry", "PathLike", "Paths"]
 
 
 def is_local(location: str) -> bool:
+    """Return whether `location` is a path on this machine, and not a URL."""
     return "://" not in location
 
 
-def _store(location: str) -> Any:
+def _module_for(location: str) -> ModuleType:
     return local if is_local(location) else remote
 
 
 def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
-    """The canonical location of what a user typed. Links are followed, so equal places compare equal.
+    """Return the location of a path or URL that a user gave. Links are followed, so one place has one location.
 
-    A source keeps its own name, which may be its label, with `follow_last_link=False`.
+    A source's name may be its label, so `follow_last_link=False` keeps the last name even if it is a link's.
     """
     text = os.fspath(path).removeprefix("file://")
     if not text:
@@ -34,17 +40,35 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
     return local.locate(text, follow_last_link) if is_local(text) else remote.locate(text)
 
 
+def listed(paths: Paths) -> list[str]:
+    """Return an option's value, which may be one path or several, as a list of texts."""
+    if isinstance(paths, str | os.PathLike):
+        return [os.fspath(paths)]
+    return [os.fspath(path) for path in paths]
+
+
+def located(paths: Paths, option: str) -> Iterator[tuple[str, DirEntry]]:
+    """Yield the location and the entry of each path that a user gave for `option`. Each must exist."""
+    for path in listed(paths):
+        location = locate(path, follow_last_link=False)
+        entry = find(location)
+        if entry is None:
+            raise UsageError(f"{option} {location} does not exist")
+        yield location, entry
+
+
 def _has_own_root(name: str) -> bool:
-    """A URL; or, on Windows only, a path with a drive or a UNC share. Elsewhere `a:` is a folder like any other."""
-    return not is_local(name) or bool(os.path.splitdrive(name)[0])
+    """Return whether `name` is a URL, or on Windows has a drive or a share. Elsewhere `a:` is an ordinary folder."""
+    drive, _ = os.path.splitdrive(name)
+    return bool(drive) or not is_local(name)
 
 
 def join(location: str, *names: str) -> str:
-    """As with paths, an absolute name or a URL replaces what comes before it."""
+    """Return the location of `names` below `location`. An absolute path or a URL replaces all that comes before it."""
     for name in names:
         if _has_own_root(name):
             location = name
-        elif name.startswith("../") and not is_local(location):  # object stores take ".." for a name
+        elif name.startswith("../") and not is_local(location):  # an object store would take ".." for a name
             location = join(posixpath.dirname(location), name.removeprefix("../"))
         else:
             location = posixpath.join(location, name)
@@ -52,46 +76,37 @@ def join(location: str, *names: str) -> str:
 
 
 def stays_below(name: str) -> bool:
-    """Whether joining `name`, such as a clip's id, to a folder leads into that folder."""
+    """Return whether joining `name`, such as a clip's id, to a folder leads to a place inside that folder."""
     name = name.replace(os.path.sep, "/")
     return not _has_own_root(name) and not name.startswith("/") and ".." not in name.split("/")
 
 
 def find(location: str) -> DirEntry | None:
-    return _store(location).find(location)
-
-
-def listed(paths: Paths) -> list[str]:
-    return [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
-
-
-def located(paths: Paths, option: str) -> Iterator[tuple[str, DirEntry]]:
-    """Each of the paths that a user gave for `option`, which must exist."""
-    for path in listed(paths):
-        if (entry := find(location := locate(path, follow_last_link=False))) is None:
-            raise UsageError(f"{option} {location} does not exist")
-        yield location, entry
+    """Return the entry of the file or folder at `location`, or None if there is neither."""
+    return _module_for(location).find(location)
 
 
 def entries(folder: str) -> list[DirEntry]:
-    """What `folder` holds, by name; nothing if it does not exist. A broken link is listed as a file."""
+    """Return what `folder` holds, sorted by name, or nothing if it does not exist. A broken link counts as a file."""
     try:
-        return sorted(_store(folder).entries(folder), key=lambda entry: entry.name)
+        unsorted = _module_for(folder).entries(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
+    return sorted(unsorted, key=lambda entry: entry.name)
 
 
 def open_file(location: str, *, read_ahead: bool = True) -> IO[bytes]:
-    """Without `read_ahead`, an object store is asked for exactly the bytes that are read."""
+    """Open a file to read and seek in. Without `read_ahead`, an object store sends only the bytes that are read."""
     return open(location, "rb") if is_local(location) else remote.open_file(location, read_ahead)
 
 
 def read_bytes(location: str) -> bytes:
-    return _store(location).read_bytes(location)
+    """Return a file's whole content."""
+    return _module_for(location).read_bytes(location)
 
 
 def has_sha256(location: str, sha256: str) -> bool:
-    """False too if the file is not there."""
+    """Return whether there is a file at `location` whose SHA-256, in hexadecimal, is `sha256`."""
     if not find(location):
         return False
     with open_file(location) as file:
@@ -99,27 +114,30 @@ def has_sha256(location: str, sha256: str) -> bool:
 
 
 def replacing(location: str) -> AbstractContextManager[IO[bytes]]:
-    """Write a file that appears under its name whole or not at all."""
-    return _store(location).replacing(location)
+    """Open a file to write, which appears at `location` whole when the block ends, or not at all if that fails."""
+    return _module_for(location).replacing(location)
 
 
 def write_bytes(location: str, content: bytes) -> None:
+    """Write a file, which appears whole or not at all. Missing folders are made."""
     with replacing(location) as file:
         file.write(content)
 
 
 def remove(location: str) -> None:
     """Delete one file, if it is there."""
-    _store(location).remove(location)
+    _module_for(location).remove(location)
 
 
 def remove_tree(folder: str) -> None:
-    """Delete a folder that signreel made, if it is there. Links in it are not followed."""
-    _store(folder).remove_tree(folder)
+    """Delete a folder that signreel made, with all that it holds, if it is there. Links in it are not followed."""
+    _module_for(folder).remove_tree(folder)
 
 
 def remove_all(folder: str, is_unwanted: Callable[[str], bool]) -> None:
-    """Delete the files whose names are unwanted, and whatever a killed `replacing` left behind."""
+    """Delete the files in `folder` whose names are unwanted, and any part of a file that a killed run left there."""
     for entry in entries(folder):
-        if not entry.is_folder and (is_unwanted(entry.name) or local.PARTIAL_NAME.fullmatch(entry.name)):
+        if entry.is_folder:
+            continue
+        if is_unwanted(entry.name) or local.PARTIAL_NAME.fullmatch(entry.name):
             remove(join(folder, entry.name))

@@ -1,4 +1,7 @@
-"""Files on this machine. fsspec's listing calls a link neither a file nor a folder, and is several times slower."""
+"""Reach files on this machine. The package's own functions of the same names call these for a path.
+
+fsspec could do this too, but its listing calls a link neither a file nor a folder, and is several times slower.
+"""
 
 import errno
 import os
@@ -12,71 +15,92 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")
+MISSING = "missing"  # the stamp of a file that is not there
+PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")  # a file has such a name while `replacing` writes it
 
-_NO_SUCH_FILE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-MISSING = "missing"  # the stamp of what is not there
+_NO_SUCH_FILE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 
 @dataclass(frozen=True, slots=True)
 class DirEntry:
+    """What can be known of a file or a folder without opening it.
+
+    The stamp changes when the content does, or when the file becomes readable. It starts with the size and a colon,
+    and ends in "denied" if the file may not be read. Stamps go into the keys of sets, so their form must stay.
+    """
+
     name: str
     is_folder: bool
-    size: int
-    stamp: str  # changes when the content does, or when it becomes readable
+    size: int  # in bytes
+    stamp: str
 
 
 def locate(text: str, follow_last_link: bool) -> str:
+    """Return a path as an absolute one with forward slashes, in which `~` and links are resolved."""
     path = Path(os.path.expanduser(text))
-    if follow_last_link or path.name in ("", ".."):
-        return Path(os.path.realpath(path)).as_posix()
-    return Path(os.path.realpath(path.parent), path.name).as_posix()
+    has_own_name = path.name not in ("", "..")
+    if has_own_name and not follow_last_link:
+        return Path(os.path.realpath(path.parent), path.name).as_posix()
+    return Path(os.path.realpath(path)).as_posix()
 
 
 def find(path: str) -> DirEntry | None:
+    """Return the entry of the ordinary file or the folder at `path`, or None if there is neither."""
     try:
         status = os.stat(path)
-    except (OSError, ValueError) as error:
-        if isinstance(error, ValueError) or error.errno in _NO_SUCH_FILE:
+    except ValueError:  # no file can have such a name
+        return None
+    except OSError as error:
+        if error.errno in _NO_SUCH_FILE_ERRNOS:
             return None
         raise
     is_folder = stat.S_ISDIR(status.st_mode)
     if not (is_folder or stat.S_ISREG(status.st_mode)):
         return None  # opening a pipe or a device could wait for ever
-    denied = "" if os.access(path, os.R_OK) else ":denied"
-    return DirEntry(os.path.basename(path), is_folder, status.st_size, f"{status.st_size}:{status.st_mtime_ns}{denied}")
+    stamp = f"{status.st_size}:{status.st_mtime_ns}"
+    if not os.access(path, os.R_OK):
+        stamp += ":denied"
+    return DirEntry(os.path.basename(path), is_folder, status.st_size, stamp)
 
 
 def entries(folder: str) -> list[DirEntry]:
-    return [find(f"{folder}/{name}") or DirEntry(name, False, 0, MISSING) for name in os.listdir(folder)]
+    """Return what `folder` holds, in no order. A broken link or a pipe is listed as a file that is missing."""
+    return [
+        find(f"{folder}/{name}") or DirEntry(name, is_folder=False, size=0, stamp=MISSING)
+        for name in os.listdir(folder)
+    ]
 
 
 def read_bytes(path: str) -> bytes:
+    """Return a file's whole content."""
     return Path(path).read_bytes()
 
 
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
+    """Open a hidden file beside `path` to write, and rename it to `path` once the block has ended well."""
     partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())  # or a power cut could leave the name on an empty file
+            os.fsync(file.fileno())  # without this, a power cut could leave the name on an empty file
         partial.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):
-            error.filename = path
+            error.filename = path  # the hidden name would mean nothing to the user
         raise
     finally:
         partial.unlink(missing_ok=True)
 
 
 def remove(path: str) -> None:
+    """Delete one file, if it is there."""
     Path(path).unlink(missing_ok=True)
 
 
 def remove_tree(folder: str) -> None:
+    """Delete a folder with all that it holds, if it is there."""
     if os.path.isdir(folder):
         shutil.rmtree(folder)

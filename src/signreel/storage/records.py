@@ -1,6 +1,7 @@
-"""Stored JSON as typed records, which msgspec checks and builds.
+"""Store records as JSON files, and read them back with their types checked.
 
-The text itself is the standard library's: msgspec's parser refuses a loss that is NaN, and a path that is not UTF-8.
+A record is a dataclass, or a list or dict of them, which msgspec checks and builds. The standard library writes and
+parses the text, because msgspec's parser refuses a loss that is NaN and a path that is not UTF-8.
 """
 
 import hashlib
@@ -16,40 +17,55 @@ T = TypeVar("T")
 
 
 class DamagedRecord(SignreelError):
-    """It is not JSON, or not of the type asked for."""
+    """A stored record is not JSON, or is not of the type that was asked for."""
 
 
 def as_json(record: Any, indent: int | None = None) -> bytes:
+    """Return a record as JSON text."""
     return json.dumps(msgspec.to_builtins(record), indent=indent).encode()
 
 
 def digest(*values: Any) -> str:
-    """A short key for anything that can be stored. It is the same before and after storing."""
+    """Return a short hash of values that can be stored. Storing them and reading them back does not change it."""
     return hashlib.sha256(as_json(values)).hexdigest()[:24]
 
 
 def parse_record(content: bytes | str, kind: type[T], location: str, advice: str = "") -> T:
-    """A `kind` with a `format` and a `format_version` refuses a later version of itself."""
+    """Return the record of type `kind` that the JSON in `content` holds, or raise DamagedRecord.
+
+    The error names `location` as the file, and ends with the `advice` on what to do. A `kind` that has a `format` and
+    a `format_version` raises SignreelError for a record that a later release wrote in a later version.
+    """
     try:
-        match fields := json.loads(content):
-            case {"format": str(name), "format_version": int(version)} if name == getattr(kind, "format", None):
-                if version > kind.format_version:  # type: ignore[attr-defined]
-                    raise SignreelError(f"{location} is in format {version}; upgrade signreel to read it")
+        fields = json.loads(content)
+        _check_version(fields, kind, location)
         return msgspec.convert(fields, kind)
     except (ValueError, RecursionError) as error:
-        raise DamagedRecord(f"{location} is damaged ({error!s:.200}){'; ' * bool(advice)}{advice}") from error
+        message = f"{location} is damaged ({error!s:.200})"
+        if advice:
+            message += f"; {advice}"
+        raise DamagedRecord(message) from error
+
+
+def _check_version(fields: object, kind: Any, location: str) -> None:
+    """Raise SignreelError if the parsed `fields` are in a later version of the format that `kind` reads."""
+    match fields:
+        case {"format": str(name), "format_version": int(version)}:
+            if name == getattr(kind, "format", None) and version > kind.format_version:
+                raise SignreelError(f"{location} is in format {version}; upgrade signreel to read it")
 
 
 def read_record(location: str, kind: type[T], advice: str = "") -> T | None:
-    """None if there is no such file. `advice` tells the user what to do about a damaged one."""
+    """Read the record at `location` as `parse_record` does, or return None if there is no such file."""
     try:
-        return parse_record(storage.read_bytes(location), kind, location, advice)
+        content = storage.read_bytes(location)
     except (FileNotFoundError, NotADirectoryError):
         return None
+    return parse_record(content, kind, location, advice)
 
 
 def read_cached(location: str, kind: type[T]) -> T | None:
-    """For a record that can be made again: None if it is damaged, too."""
+    """Read a record that can be made again, and so return None if it is damaged as well as if it is missing."""
     try:
         return read_record(location, kind)
     except DamagedRecord:
@@ -57,4 +73,5 @@ def read_cached(location: str, kind: type[T]) -> T | None:
 
 
 def write_record(location: str, record: Any, indent: int | None = 1) -> None:
+    """Write a record as a JSON file, which appears whole or not at all."""
     storage.write_bytes(location, as_json(record, indent) + b"\n")

@@ -1,4 +1,8 @@
-"""Object stores and other URLs, through fsspec."""
+"""Reach object stores and other URLs through fsspec.
+
+The package's own functions of the same names call these for a URL. No listing is cached, since other workers write to
+the same folders.
+"""
 
 import io
 import os
@@ -14,8 +18,15 @@ import fsspec
 from signreel.errors import UsageError
 from signreel.storage.local import DirEntry
 
-_EXTRAS = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}
-_READ_AHEAD_BYTES = 2**20  # fsspec's own is 50 MB, which a short span of a long video should not cost
+_EXTRA_BY_PROTOCOL = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}
+_READ_AHEAD_BYTES = 2**20  # fsspec would read 50 MB ahead, which a short span of a long video should not cost
+
+
+def locate(url: str) -> str:
+    """Return a URL without any closing slash. Raises UsageError if no installed library can reach it."""
+    protocol, _, _ = url.partition("://")
+    _check_protocol(protocol)
+    return url.rstrip("/")
 
 
 @cache
@@ -23,20 +34,16 @@ def _check_protocol(protocol: str) -> None:
     try:
         fsspec.get_filesystem_class(protocol)
     except (ImportError, ValueError) as error:
-        cause = f"it needs signreel's [{_EXTRAS[protocol]}] extra" if protocol in _EXTRAS else error
+        extra = _EXTRA_BY_PROTOCOL.get(protocol)
+        cause = f"it needs signreel's [{extra}] extra" if extra else error
         raise UsageError(f"cannot reach {protocol}://: {cause}") from error
-
-
-def locate(url: str) -> str:
-    _check_protocol(url.partition("://")[0])
-    return url.rstrip("/")
 
 
 def _filesystem_and_path(url: str) -> tuple[Any, str]:
     protocol, _, path = url.partition("://")
     if protocol not in ("gs", "gcs"):
         return fsspec.url_to_fs(url, use_listings_cache=False)
-    # gcsfs registers a subclass that uses gRPC, which crashes or hangs in a loader's forked workers.
+    # The class that gcsfs registers with fsspec uses gRPC, which crashes or hangs in a loader's forked workers.
     from gcsfs.core import GCSFileSystem
 
     return GCSFileSystem(use_listings_cache=False), path
@@ -44,7 +51,10 @@ def _filesystem_and_path(url: str) -> tuple[Any, str]:
 
 @contextmanager
 def _reaching(url: str) -> Iterator[tuple[Any, str]]:
-    """Each store's client has exceptions of its own. Here they all become OSError, and name the URL."""
+    """Give the fsspec filesystem of a URL and the path in it, and turn any failure in the block into an OSError.
+
+    Each store's client has exceptions of its own, which callers should not need to know.
+    """
     try:
         yield _filesystem_and_path(url)
     except (FileNotFoundError, FileExistsError):
@@ -56,6 +66,7 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 
 
 def _entry(info: dict[str, Any]) -> DirEntry:
+    """Turn fsspec's description of an object into an entry. Each store has its own name for the object's version."""
     name = posixpath.basename(info["name"].rstrip("/"))
     size = int(info.get("size") or 0)
     version = info.get("ETag") or info.get("etag") or info.get("created")
@@ -63,26 +74,33 @@ def _entry(info: dict[str, Any]) -> DirEntry:
 
 
 def find(url: str) -> DirEntry | None:
+    """Return the entry of the object or the folder at `url`, or None if there is neither."""
     with suppress(FileNotFoundError), _reaching(url) as (filesystem, path):
         return _entry(filesystem.info(path))
     return None
 
 
 def entries(url: str) -> list[DirEntry]:
+    """Return what the folder at `url` holds, in no order."""
     with _reaching(url) as (filesystem, path):
-        return [_entry(info) for info in filesystem.ls(path, detail=True) if info["name"].strip("/") != path.strip("/")]
+        listing = filesystem.ls(path, detail=True)
+        # Some stores list the folder itself among its contents.
+        return [_entry(info) for info in listing if info["name"].strip("/") != path.strip("/")]
 
 
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
+    """Return an object's content, or its bytes from `start` up to `end`, in one request."""
     with _reaching(url) as (filesystem, path):
         return filesystem.cat_file(path, start=start, end=end)
 
 
-class _Ranges(io.RawIOBase):
-    """A file in which each read is one request for just those bytes."""
+class _RangeReader(io.RawIOBase):
+    """Reads an object as a file. Each read is one request for just those bytes."""
 
     def __init__(self, url: str, size: int) -> None:
-        self._url, self._size, self._position = url, size, 0
+        self._url = url
+        self._size = size
+        self._position = 0
 
     def readable(self) -> bool:
         return True
@@ -91,48 +109,63 @@ class _Ranges(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
+        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
+        self._position = origins[whence] + offset
         return self._position
 
     def readinto(self, buffer: Any) -> int:
         end = min(self._position + len(buffer), self._size)
-        if end <= self._position:
+        wanted_bytes = end - self._position
+        if wanted_bytes <= 0:
             return 0
         content = read_bytes(self._url, self._position, end)
-        if len(content) != end - self._position:
-            raise OSError(f"{self._url}: asked for {end - self._position} bytes, and got {len(content)}")
-        buffer[: len(content)], self._position = content, end
-        return len(content)
+        if len(content) != wanted_bytes:
+            raise OSError(f"{self._url}: asked for {wanted_bytes} bytes, and got {len(content)}")
+        buffer[:wanted_bytes] = content
+        self._position = end
+        return wanted_bytes
 
 
 def open_file(url: str, read_ahead: bool) -> Any:
-    if (entry := find(url)) is None:
+    """Open an object to read and seek in. With `read_ahead`, small reads share one request."""
+    entry = find(url)
+    if entry is None:
         raise FileNotFoundError(url)
-    file = _Ranges(url, entry.size)
+    file = _RangeReader(url, entry.size)
     return io.BufferedReader(file, _READ_AHEAD_BYTES) if read_ahead else file
 
 
 @contextmanager
 def replacing(url: str) -> Iterator[IO[bytes]]:
-    """An upload appears whole or not at all, so the file is made here first."""
+    """Open a temporary file to write, and upload it in one piece when the block has ended well."""
     with tempfile.TemporaryDirectory(prefix="signreel") as folder:
-        with open(os.path.join(folder, "upload"), "wb") as file:  # closed first, as Windows may not open it twice
+        temporary_path = os.path.join(folder, "upload")
+        # The file is closed before the upload, since Windows may refuse to open it twice.
+        with open(temporary_path, "wb") as file:
             yield file
         with _reaching(url) as (filesystem, path):
-            filesystem.put_file(file.name, path)
+            filesystem.put_file(temporary_path, path)
 
 
 def create(url: str, content: bytes) -> None:
-    """Raises FileExistsError if it is there already, even if it has only just appeared."""
+    """Write a new object. Raises FileExistsError if there is one at `url`, even one that has only just appeared."""
     with _reaching(url) as (filesystem, path):
         filesystem.pipe_file(path, content, mode="create")
 
 
 def remove(url: str) -> None:
+    """Delete one object, if it is there."""
     with suppress(FileNotFoundError), _reaching(url) as (filesystem, path):
         filesystem.rm_file(path)
 
 
 def remove_tree(url: str) -> None:
-    for entry in entries(url) if find(url) else ():
-        (remove_tree if entry.is_folder else remove)(f"{url}/{entry.name}")
+    """Delete every object below the folder at `url`, if there is such a folder."""
+    if not find(url):
+        return
+    for entry in entries(url):
+        below = f"{url}/{entry.name}"
+        if entry.is_folder:
+            remove_tree(below)
+        else:
+            remove(below)

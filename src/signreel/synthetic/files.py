@@ -1,4 +1,4 @@
-"""The demo's files: corpus/<id>.mp4, truth/<id>.npz and scenes/<class>/<n>.jpg."""
+"""Write the demo's files: its corpus, the truth about each clip, and scenes to put behind the signers."""
 
 import io
 from collections.abc import Callable
@@ -10,32 +10,34 @@ from signreel import storage
 from signreel.media.images import encode_image
 from signreel.media.video import encode_video
 from signreel.synthetic.scenery import SCENES, draw_scene
-from signreel.synthetic.takes import FRAME_RATE, Take, draw_take
+from signreel.synthetic.takes import FRAME_RATE, SCENE_STREAM, Take, draw_take
 
-_TABLE = "corpus/clips.csv"
+TABLE = "corpus/clips.csv"
+_HAND_BOXES = "truth/hands.csv"
+
 _SCENES_PER_CLASS = 6
 _SCENE_SIZE = (640, 480)
+_SCENE_QUALITY = 90
 
 
 @dataclass(frozen=True)
-class Studio:
-    out: str
+class DemoFolder:
+    """The folder of one demo, which gets corpus/<id>.mp4, truth/<id>.npz and scenes/<class>/<number>.jpg."""
+
+    location: str
 
     def __call__(self) -> Callable[[Take], None]:
-        """The worker for a child process."""
+        """Return the function with which a child process of the pool serves each take."""
         return self.write_take
 
-    def _video(self, take: Take) -> str:
-        return storage.join(self.out, "corpus", f"{take.id}.mp4")
-
-    def _truth(self, take: Take) -> str:
-        return storage.join(self.out, "truth", f"{take.id}.npz")
-
     def has(self, take: Take) -> bool:
-        return storage.find(self._video(take)) is not None
+        """Return whether a take has been drawn already."""
+        return storage.find(self._video_location(take)) is not None
 
     def write_take(self, take: Take) -> None:
-        drawn, truth = draw_take(take), io.BytesIO()
+        """Draw a take, and write its truth and its video. The video comes last, so a take that has one is whole."""
+        drawn = draw_take(take)
+        truth = io.BytesIO()
         np.savez_compressed(
             truth,
             face_boxes=drawn.face_boxes,
@@ -45,27 +47,38 @@ class Studio:
             signer=take.signer_name,
             has_bystander=drawn.has_bystander,
         )
-        storage.write_bytes(self._truth(take), truth.getvalue())
-        storage.write_bytes(self._video(take), encode_video(drawn.frames, FRAME_RATE))
+        storage.write_bytes(self._truth_location(take), truth.getvalue())
+        storage.write_bytes(self._video_location(take), encode_video(drawn.frames, FRAME_RATE))
 
-    def write_table(self, takes: list[Take]) -> str:
-        """Folders cannot say who signs, so the corpus has a table too. Returns its path from `out`."""
-        lines = ["path,label,split,signer", *(f"{t.id}.mp4,{t.label},{t.split},{t.signer_name}" for t in takes)]
-        storage.write_bytes(storage.join(self.out, _TABLE), "".join(f"{line}\n" for line in lines).encode())
-        return _TABLE
+    def write_table(self, takes: list[Take]) -> None:
+        """Write the corpus's table. Folders can give each clip's split and label, but not who signs it."""
+        rows = [f"{take.id}.mp4,{take.label},{take.split},{take.signer_name}" for take in takes]
+        self._write_csv(TABLE, "path,label,split,signer", rows)
 
     def write_hand_boxes(self, takes: list[Take]) -> None:
-        """The true boxes again, as the table that `--hand-boxes` takes."""
-        lines = ["id,frame,x0,y0,x1,y1\n"]
+        """Gather the true boxes of the signing hand from the takes' truth, as the table that `--hand-boxes` takes."""
+        rows = []
         for take in takes:
-            with np.load(io.BytesIO(storage.read_bytes(self._truth(take)))) as truth:
-                boxes = enumerate(truth["hand_boxes"])
-                lines += ["{},{},{:.1f},{:.1f},{:.1f},{:.1f}\n".format(take.id, frame, *box) for frame, box in boxes]
-        storage.write_bytes(storage.join(self.out, "truth", "hands.csv"), "".join(lines).encode())
+            content = storage.read_bytes(self._truth_location(take))
+            with np.load(io.BytesIO(content)) as truth:
+                for frame, (x0, y0, x1, y1) in enumerate(truth["hand_boxes"]):
+                    rows.append(f"{take.id},{frame},{x0:.1f},{y0:.1f},{x1:.1f},{y1:.1f}")
+        self._write_csv(_HAND_BOXES, "id,frame,x0,y0,x1,y1", rows)
 
     def write_scenes(self, seed: int) -> None:
-        rng = np.random.default_rng([seed, 3])
+        """Draw a few scenes of each class, as a folder that `--backgrounds` takes."""
+        rng = np.random.default_rng([seed, SCENE_STREAM])
         for kind in SCENES:
             for number in range(_SCENES_PER_CLASS):
-                scene = encode_image(draw_scene(kind, _SCENE_SIZE, rng), quality=90)
-                storage.write_bytes(storage.join(self.out, "scenes", kind, f"{number}.jpg"), scene)
+                jpeg = encode_image(draw_scene(kind, _SCENE_SIZE, rng), quality=_SCENE_QUALITY)
+                storage.write_bytes(storage.join(self.location, "scenes", kind, f"{number}.jpg"), jpeg)
+
+    def _video_location(self, take: Take) -> str:
+        return storage.join(self.location, "corpus", f"{take.id}.mp4")
+
+    def _truth_location(self, take: Take) -> str:
+        return storage.join(self.location, "truth", f"{take.id}.npz")
+
+    def _write_csv(self, path: str, header: str, rows: list[str]) -> None:
+        text = "\n".join([header, *rows]) + "\n"
+        storage.write_bytes(storage.join(self.location, path), text.encode())

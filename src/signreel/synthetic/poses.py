@@ -1,17 +1,24 @@
-"""How drawn people move. Points are in face widths from where the face rests, with y down."""
+"""Move a drawn person: give the pose in each frame of someone who fingerspells a word, or who only stands by.
+
+Points are in face widths from where the face rests, with x to the picture's right and y down. The alphabet is invented,
+and is no real sign language.
+"""
 
 from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from signreel.synthetic.people import Person
+from signreel.synthetic.people import Character
 
-# The alphabet is invented, and is no real sign language.
-# Which fingers are raised, thumb first. An odd number are, so any two letters differ in at least two fingers.
-_SHAPES = [shape for shape in product((0, 1), repeat=5) if sum(shape) % 2 and shape != (0, 0, 1, 0, 0)]  # too rude
+# A handshape says which fingers are raised, thumb first. An odd number are, so any two differ in at least two fingers.
+_RUDE_SHAPE = (0, 0, 1, 0, 0)
+_SHAPES = [shape for shape in product((0, 1), repeat=5) if sum(shape) % 2 == 1 and shape != _RUDE_SHAPE]
 HANDSHAPES = dict(zip("acdehilmnoprstu", _SHAPES, strict=True))
+RELAXED_FINGERS = np.full(5, 0.45)
 
+# These words need no other letters than those fifteen.
 WORDS = """
     acorn actor aim almond apple arch atom camel camp candle cart cat chair chart chin circle clam cloud coast comet
     coral corn cup dance dream drum duet dune dust earth echo elm hand harp heart hill hotel house human hum ice
@@ -20,71 +27,110 @@ WORDS = """
     soup spice star stone storm sun train tulip uncle unit
 """.split()
 
-_RAISE_FRAMES = 4
-_CHANGE_FRAMES = 2
-_RELAXED = np.full(5, 0.45)
+_RAISE_FRAMES = 4  # the hand takes so long to come up at the start, and to go down at the end
+_READY_FRAME = 3  # the fingers start on the first letter just before the hand is all the way up
+_CHANGE_FRAMES = 1.5  # the fingers take so long to make a letter, and so long again to relax
+_DRIFT_PERIOD_FRAMES = (22, 55)
 
 
 @dataclass(frozen=True)
-class Hand:
-    wrist: np.ndarray
-    tilt: float  # radians clockwise from pointing up
-    fingers: np.ndarray  # from 0, curled, to 1, raised; thumb first
+class HandPose:
+    """Where one hand is in one frame, and what its fingers do."""
+
+    wrist: np.ndarray  # (x, y)
+    tilt: float  # in radians clockwise from pointing up
+    fingers: np.ndarray  # five values from 0 for curled to 1 for raised, thumb first
 
 
 @dataclass(frozen=True)
 class Pose:
-    sway: np.ndarray  # of the whole body
-    nod: np.ndarray  # of the head alone
-    mouth: float  # from 0, shut, to 1
-    signing_hand: Hand
-    other_hand: Hand
+    """How a person stands in one frame."""
+
+    sway: np.ndarray  # the (x, y) by which the whole body is moved
+    nod: np.ndarray  # the (x, y) by which the head is moved as well
+    mouth: float  # from 0 for shut to 1 for open
+    signing_hand: HandPose
+    other_hand: HandPose
 
 
 def drift(rng: np.random.Generator, frames: int, reach: float, axes: int = 2) -> np.ndarray:
-    """(frames, axes) of slow, smooth wandering."""
-    periods, phases = rng.uniform(22, 55, axes), rng.uniform(0, 2 * np.pi, axes)
+    """Return (frames, axes) values that wander slowly and smoothly between `-reach` and `reach`."""
+    periods = rng.uniform(*_DRIFT_PERIOD_FRAMES, axes)
+    phases = rng.uniform(0, 2 * np.pi, axes)
     return reach * np.sin(2 * np.pi * np.arange(frames)[:, None] / periods + phases)
 
 
-def _finger_track(word: str, person: Person, rng: np.random.Generator) -> np.ndarray:
-    """(T, 5). The fingers pass through a relaxed hand between letters, so a doubled letter shows twice."""
-    times, shapes = [0.0, _RAISE_FRAMES - _CHANGE_FRAMES / 2], [_RELAXED, _RELAXED]
+def mouthing(rng: np.random.Generator, frames: int) -> list[float]:
+    """Return how far open a signer's mouth is in each frame, from 0 to 1."""
+    return (0.5 + drift(rng, frames, 0.5, axes=1)[:, 0]).tolist()
+
+
+def between_keys(key_times: list[float], keys: ArrayLike, frames: int) -> np.ndarray:
+    """Return (frames, N) values that move evenly from each of the (K, N) `keys` to the next. Times are in frames."""
+    tracks = [np.interp(np.arange(frames), key_times, values) for values in np.transpose(keys)]
+    return np.stack(tracks, axis=1)
+
+
+def _spelling_fingers(word: str, character: Character, rng: np.random.Generator) -> np.ndarray:
+    """Return the (T, 5) fingers of a hand that spells `word`. They relax between letters, so a double shows twice."""
+    key_times: list[float] = [0, _READY_FRAME]
+    keys = [RELAXED_FINGERS, RELAXED_FINGERS]
     for letter in word:
-        start, hold = times[-1] + _CHANGE_FRAMES / 2 + 0.5, person.frames_per_letter - 3 + rng.integers(-1, 2)
-        times += [start, start + hold, start + hold + _CHANGE_FRAMES / 2 + 0.5]
-        shapes += [np.array(HANDSHAPES[letter])] * 2 + [_RELAXED]
-    frames = np.arange(round(times[-1]) + _RAISE_FRAMES)
-    return np.stack([np.interp(frames, times, finger) for finger in np.transpose(shapes)], axis=1)
+        handshape = np.array(HANDSHAPES[letter])
+        held_frames = character.frames_per_letter - 2 * _CHANGE_FRAMES + rng.integers(-1, 2)
+        made_at = key_times[-1] + _CHANGE_FRAMES
+        released_at = made_at + held_frames
+        key_times += [made_at, released_at, released_at + _CHANGE_FRAMES]
+        keys += [handshape, handshape, RELAXED_FINGERS]
+    return between_keys(key_times, keys, frames=round(key_times[-1]) + _RAISE_FRAMES)
 
 
-def spell(word: str, person: Person, rng: np.random.Generator) -> list[Pose]:
-    fingers, side = _finger_track(word, person, rng), person.signing_side
-    count = len(fingers)
-    from_end = np.minimum(np.arange(count), np.arange(count)[::-1])
-    lowered = np.maximum(1 - from_end / _RAISE_FRAMES, 0)[:, None] ** 2
-    station = np.array([side * rng.uniform(1.15, 1.75), rng.uniform(0.55, 1.15)])
-    wrists = station + drift(rng, count, 0.09) + lowered * (np.array([side * 1.1, 1.9]) - station)
-    tilts = rng.uniform(-0.15, 0.15) + drift(rng, count, 0.1, 1)[:, 0]
-    other_wrists = np.array([-side * rng.uniform(0.6, 1.1), rng.uniform(2.4, 2.8)]) + drift(rng, count, 0.25)
-    other_tilts = side * 1.1 + drift(rng, count, 0.3, 1)[:, 0]
-    other_fingers = 0.55 + drift(rng, count, 0.4, 5)
-    sways, nods, mouths = drift(rng, count, 0.04), drift(rng, count, 0.03), 0.5 + drift(rng, count, 0.5, 1)
-    return [
-        Pose(
-            sways[t],
-            nods[t],
-            float(mouths[t, 0]),
-            Hand(wrists[t], float(tilts[t]), fingers[t]),
-            Hand(other_wrists[t], float(other_tilts[t]), other_fingers[t]),
-        )
-        for t in range(count)
-    ]
+def _spelling_hand(word: str, character: Character, rng: np.random.Generator) -> list[HandPose]:
+    """Return the poses of a hand that comes up beside the face, spells `word` there, and goes down again."""
+    side = character.signing_side
+    fingers = _spelling_fingers(word, character, rng)
+    frames = len(fingers)
+
+    frames_from_an_end = np.minimum(np.arange(frames), np.arange(frames)[::-1])
+    share_lowered = np.maximum(1 - frames_from_an_end / _RAISE_FRAMES, 0)[:, None] ** 2
+    raised_wrist = np.array([side * rng.uniform(1.15, 1.75), rng.uniform(0.55, 1.15)])
+    lowered_wrist = np.array([side * 1.1, 1.9])
+    wrists = raised_wrist + drift(rng, frames, 0.09) + share_lowered * (lowered_wrist - raised_wrist)
+
+    tilts = rng.uniform(-0.15, 0.15) + drift(rng, frames, 0.1, axes=1)[:, 0]
+    return list(map(HandPose, wrists, tilts.tolist(), fingers))
 
 
-def stand(frames: int, person: Person, rng: np.random.Generator) -> list[Pose]:
-    """A bystander: arms down, and barely moving."""
-    sides = (person.signing_side, -person.signing_side)
-    signing, other = (Hand(np.array([side * (person.shoulder + 0.2), 3.8]), np.pi, _RELAXED) for side in sides)
-    drifts = zip(drift(rng, frames, 0.015), drift(rng, frames, 0.015), strict=True)
-    return [Pose(sway, nod, 0.0, signing, other) for sway, nod in drifts]
+def _idle_hand(frames: int, character: Character, rng: np.random.Generator) -> list[HandPose]:
+    """Return the poses of the hand that does not spell. It fidgets before the belly, so that it too has motion."""
+    side = character.signing_side
+    usual_wrist = np.array([-side * rng.uniform(0.6, 1.1), rng.uniform(2.4, 2.8)])
+    wrists = usual_wrist + drift(rng, frames, 0.25)
+    tilts = side * 1.1 + drift(rng, frames, 0.3, axes=1)[:, 0]
+    fingers = 0.55 + drift(rng, frames, 0.4, axes=5)
+    return list(map(HandPose, wrists, tilts.tolist(), fingers))
+
+
+def spell(word: str, character: Character, rng: np.random.Generator) -> list[Pose]:
+    """Return the pose in each frame of someone who fingerspells `word`."""
+    signing_hands = _spelling_hand(word, character, rng)
+    frames = len(signing_hands)
+    other_hands = _idle_hand(frames, character, rng)
+    sways = drift(rng, frames, 0.04)
+    nods = drift(rng, frames, 0.03)
+    mouths = mouthing(rng, frames)
+    return list(map(Pose, sways, nods, mouths, signing_hands, other_hands))
+
+
+def stand(frames: int, character: Character, rng: np.random.Generator) -> list[Pose]:
+    """Return the pose in each frame of a bystander, whose arms hang down and who barely moves."""
+
+    def hanging_hand(side: int) -> HandPose:
+        wrist = np.array([side * (character.shoulder + 0.2), 3.8])
+        return HandPose(wrist, tilt=np.pi, fingers=RELAXED_FINGERS)
+
+    signing_hand = hanging_hand(character.signing_side)
+    other_hand = hanging_hand(-character.signing_side)
+    sways = drift(rng, frames, 0.015)
+    nods = drift(rng, frames, 0.015)
+    return [Pose(sway, nod, 0.0, signing_hand, other_hand) for sway, nod in zip(sways, nods, strict=True)]

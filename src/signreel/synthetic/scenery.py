@@ -1,4 +1,7 @@
-"""Drawn backgrounds, in a few classes."""
+"""Draw the backgrounds of the demo: four classes of scene, and a studio's plain wall.
+
+Points and lengths are in frame heights from the top left corner.
+"""
 
 from collections.abc import Callable
 
@@ -6,79 +9,104 @@ import cv2
 import numpy as np
 
 from signreel.synthetic.figure import Canvas
-from signreel.synthetic.people import random_colour, shaded
+from signreel.synthetic.people import Rgb, random_colour, shaded
 from signreel.vision.boxes import Size
 
-# Shapes are placed in frame heights.
-_WIDE = 2
+_RIGHT_EDGE = 2  # scenes reach this far, which is past the edge of any frame
+_OUTDOOR_KINDS = ("street", "park")
+_SKY = (150, 195, 235)
+_TREE_TRUNK = (96, 72, 52)
+_STUDIO_WALL = (168, 174, 186)
+_BLUR_PIXELS = 1.0
+_GRAIN_LEVELS = 1.5
 
 
-def _room(canvas: Canvas, rng: np.random.Generator) -> None:
-    canvas.rectangle(0, rng.uniform(0.8, 0.92), _WIDE, 1, random_colour(rng, (0.2, 0.45), (0.3, 0.55)))
-    for x in np.arange(rng.uniform(-0.1, 0.1), _WIDE, 0.45):
-        y, width, height = rng.uniform(0.06, 0.25), rng.uniform(0.16, 0.3), rng.uniform(0.18, 0.36)
-        canvas.rectangle(x, y, x + width, y + height, random_colour(rng, (0, 0.3), (0.25, 0.95)))
-        canvas.rectangle(
-            x + 0.015,
-            y + 0.015,
-            x + width - 0.015,
-            y + height - 0.015,
-            random_colour(rng, (0.15, 0.4), (0.7, 0.9)),
-        )
+def _draw_room(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Draw a floor, and a row of framed pictures on the wall."""
+    floor_y = rng.uniform(0.8, 0.92)
+    floor_colour = random_colour(rng, saturation=(0.2, 0.45), value=(0.3, 0.55))
+    canvas.rectangle(0, floor_y, _RIGHT_EDGE, 1, floor_colour)
+    border = 0.015
+    for left in np.arange(rng.uniform(-0.1, 0.1), _RIGHT_EDGE, 0.45):
+        top = rng.uniform(0.06, 0.25)
+        right = left + rng.uniform(0.16, 0.3)
+        bottom = top + rng.uniform(0.18, 0.36)
+        border_colour = random_colour(rng, saturation=(0, 0.3), value=(0.25, 0.95))
+        picture_colour = random_colour(rng, saturation=(0.15, 0.4), value=(0.7, 0.9))
+        canvas.rectangle(left, top, right, bottom, border_colour)
+        canvas.rectangle(left + border, top + border, right - border, bottom - border, picture_colour)
 
 
-def _library(canvas: Canvas, rng: np.random.Generator) -> None:
-    wood = random_colour(rng, (0.2, 0.4), (0.3, 0.45))
-    for y in np.arange(rng.uniform(0.15, 0.25), 1.2, 0.24):
-        canvas.rectangle(0, y, _WIDE, y + 0.02, wood)
-        for x in np.arange(0, _WIDE, 0.04):
-            if rng.random() < 0.7:
-                canvas.rectangle(
-                    x, y - rng.uniform(0.1, 0.17), x + 0.03, y, random_colour(rng, (0.1, 0.4), (0.55, 0.8))
-                )
+def _draw_library(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Draw shelves of books, with some gaps."""
+    wood = random_colour(rng, saturation=(0.2, 0.4), value=(0.3, 0.45))
+    for shelf_y in np.arange(rng.uniform(0.15, 0.25), 1.2, 0.24):
+        canvas.rectangle(0, shelf_y, _RIGHT_EDGE, shelf_y + 0.02, wood)
+        for left in np.arange(0, _RIGHT_EDGE, 0.04):
+            has_book = rng.random() < 0.7
+            if has_book:
+                top = shelf_y - rng.uniform(0.1, 0.17)
+                book_colour = random_colour(rng, saturation=(0.1, 0.4), value=(0.55, 0.8))
+                canvas.rectangle(left, top, left + 0.03, shelf_y, book_colour)
 
 
-def _street(canvas: Canvas, rng: np.random.Generator) -> None:
-    for x in np.arange(rng.uniform(-0.2, 0), _WIDE, 0.34):
-        top, wall = rng.uniform(0.05, 0.45), random_colour(rng, (0.05, 0.3), (0.5, 0.8))
-        canvas.rectangle(x, top, x + 0.31, 1, wall)
-        for y in np.arange(top + 0.05, 0.8, 0.13):
-            for left in x + np.array([0.035, 0.13, 0.225]):
-                canvas.rectangle(left, y, left + 0.05, y + 0.07, shaded(wall, rng.choice([0.7, 1.2])))
-    canvas.rectangle(0, 0.88, _WIDE, 1, random_colour(rng, (0, 0.1), (0.3, 0.45)))
+def _draw_street(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Draw a row of houses with dark and light windows, and the road before them."""
+    for house_left in np.arange(rng.uniform(-0.2, 0), _RIGHT_EDGE, 0.34):
+        roof_y = rng.uniform(0.05, 0.45)
+        wall_colour = random_colour(rng, saturation=(0.05, 0.3), value=(0.5, 0.8))
+        canvas.rectangle(house_left, roof_y, house_left + 0.31, 1, wall_colour)
+        for top in np.arange(roof_y + 0.05, 0.8, 0.13):
+            for left in house_left + np.array([0.035, 0.13, 0.225]):
+                window_colour = shaded(wall_colour, rng.choice([0.7, 1.2]))
+                canvas.rectangle(left, top, left + 0.05, top + 0.07, window_colour)
+    road_colour = random_colour(rng, saturation=(0, 0.1), value=(0.3, 0.45))
+    canvas.rectangle(0, 0.88, _RIGHT_EDGE, 1, road_colour)
 
 
-def _park(canvas: Canvas, rng: np.random.Generator) -> None:
+def _draw_park(canvas: Canvas, rng: np.random.Generator) -> None:
+    """Draw low hills and six trees."""
     green = (int(rng.integers(70, 130)), int(rng.integers(130, 175)), int(rng.integers(60, 100)))
-    for x in np.arange(0, _WIDE, 0.6):
-        canvas.ellipse((x, rng.uniform(0.9, 1.1)), (0.7, 0.4), shaded(green, rng.uniform(0.95, 1.25)))
-    for x in rng.uniform(0, _WIDE, 6):
-        top = rng.uniform(0.25, 0.5)
-        canvas.rounded([(x, top), (x, top + 0.35)], 0.015, (96, 72, 52))
+    for hill_x in np.arange(0, _RIGHT_EDGE, 0.6):
+        hill_y = rng.uniform(0.9, 1.1)
+        canvas.ellipse((hill_x, hill_y), (0.7, 0.4), shaded(green, rng.uniform(0.95, 1.25)))
+    for tree_x in rng.uniform(0, _RIGHT_EDGE, 6):
+        crown_y = rng.uniform(0.25, 0.5)
+        canvas.rounded([(tree_x, crown_y), (tree_x, crown_y + 0.35)], 0.015, _TREE_TRUNK)
         for offset in rng.uniform(-0.07, 0.07, (4, 2)):
-            canvas.ellipse(np.add(offset, (x, top)), (0.08, 0.07), shaded(green, rng.uniform(0.6, 0.9)))
+            leaves = np.add(offset, (tree_x, crown_y))
+            canvas.ellipse(leaves, (0.08, 0.07), shaded(green, rng.uniform(0.6, 0.9)))
 
 
 SCENES: dict[str, Callable[[Canvas, np.random.Generator], None]] = {
-    "room": _room,
-    "library": _library,
-    "street": _street,
-    "park": _park,
+    "room": _draw_room,
+    "library": _draw_library,
+    "street": _draw_street,
+    "park": _draw_park,
 }
 
 
+def _gradient(top: Rgb, bottom: Rgb, size: Size) -> np.ndarray:
+    """Return (H, W, 3) uint8 RGB that fades from one colour at the top to another at the bottom."""
+    return cv2.resize(np.array([[top], [bottom]], np.uint8), size)
+
+
 def draw_scene(kind: str, size: Size, rng: np.random.Generator) -> np.ndarray:
-    """(H, W, 3) uint8 RGB."""
-    top = (150, 195, 235) if kind in ("street", "park") else random_colour(rng, (0.05, 0.25), (0.75, 0.95))
-    backdrop = cv2.resize(np.array([[top], [shaded(top, rng.uniform(0.8, 1.15))]], np.uint8), size)
-    canvas = Canvas(size, unit=size[1])
+    """Draw a scene of one of the classes in SCENES, as (H, W, 3) uint8 RGB."""
+    width, height = size
+    top_colour = _SKY if kind in _OUTDOOR_KINDS else random_colour(rng, saturation=(0.05, 0.25), value=(0.75, 0.95))
+    bottom_colour = shaded(top_colour, rng.uniform(0.8, 1.15))
+    canvas = Canvas(size, unit=height)
     SCENES[kind](canvas, rng)
-    # Out of focus, and with a little grain, as a camera would have it.
-    soft = cv2.GaussianBlur(canvas.over(backdrop), (0, 0), 1.0)
-    return (soft + rng.normal(0, 1.5, (size[1], size[0], 1))).clip(0, 255).astype(np.uint8)
+    sharp = canvas.over(_gradient(top_colour, bottom_colour, size))
+
+    # A camera would have the scene out of focus, and with a little grain.
+    blurred = cv2.GaussianBlur(sharp, (0, 0), _BLUR_PIXELS)
+    grain = rng.normal(0, _GRAIN_LEVELS, (height, width, 1))
+    return (blurred + grain).clip(0, 255).astype(np.uint8)
 
 
 def draw_wall(size: Size, rng: np.random.Generator) -> np.ndarray:
-    """A plain studio wall, much the same in every clip."""
-    grey = shaded((168, 174, 186), rng.uniform(0.96, 1.04))
-    return cv2.resize(np.array([[grey], [shaded(grey, 0.86)]], np.uint8), size)
+    """Draw a studio's plain wall, which is much the same in every clip, as (H, W, 3) uint8 RGB."""
+    top_colour = shaded(_STUDIO_WALL, rng.uniform(0.96, 1.04))
+    return _gradient(top_colour, shaded(top_colour, 0.86), size)

@@ -1,104 +1,164 @@
-"""One drawn clip: who signs what and where, its frames, and the truth about each frame."""
+"""Plan the demo's clips, and draw each one's frames together with the truth about them.
+
+A take is the plan of one clip: who signs what. A fingerspelled word is drawn in front of a scene, sometimes with a
+bystander, as in ChicagoFSWild. A sentence of glosses is drawn in a plain studio, as in PHOENIX.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from signreel.synthetic.figure import Canvas, draw_figure
-from signreel.synthetic.glosses import compose, sign
-from signreel.synthetic.people import Outfit, Person
+from signreel.synthetic.glosses import random_sentence, sign
+from signreel.synthetic.people import Character, Outfit
 from signreel.synthetic.poses import WORDS, Pose, spell, stand
 from signreel.synthetic.scenery import SCENES, draw_scene, draw_wall
 
 FRAME_RATE = 25
 
-_WILD_SIZE, _STUDIO_SIZE = (480, 360), (210, 260)
-_SPLIT_CYCLE = ("train", "dev", "test", "train", "train", "train")
-_CLIPS_PER_PERSON = 4
+# Each thing that is made up has a stream of random numbers of its own, so that asking for more clips changes none.
+_LABEL_STREAM = 0
+_CHARACTER_STREAM = 1
+_TAKE_STREAM = 2
+SCENE_STREAM = 3
+
+_WILD_SIZE = (480, 360)
+_STUDIO_SIZE = (210, 260)
+_SPLITS_OF_A_GROUP = ("train", "dev", "test", "train", "train", "train")  # one for each signer in a group
+_CLIPS_PER_SIGNER = 4
 _BYSTANDER_SHARE = 0.3
 
 
 @dataclass(frozen=True)
 class Take:
+    """The plan of one clip, from which the same pixels can always be drawn."""
+
     seed: int
-    number: int
+    number: int  # the clip's place among all the demo's clips
     split: str
     signer: int
     label: str
-    task: str
+    task: str  # "fingerspelling" or "continuous"
 
     @property
     def signer_name(self) -> str:
+        """The signer as the corpus's table names them."""
         return f"signer{self.signer:02d}"
 
     @property
     def id(self) -> str:
+        """The clip's id, which is also its video's path in the corpus, without the extension."""
         return f"{self.split}/{self.label}/{self.signer_name}-{self.number:04d}"
 
 
 @dataclass(frozen=True)
 class Drawn:
+    """A take's frames, and the truth about each of them. Boxes are in pixels."""
+
     frames: np.ndarray  # (T, H, W, 3) uint8 RGB
-    alpha: np.ndarray  # (T, H, W) uint8: the signer, without any bystander
-    face_boxes: np.ndarray  # (T, 4)
+    alpha: np.ndarray  # (T, H, W) uint8: the signer's matte, without any bystander
+    face_boxes: np.ndarray  # (T, 4): the signer's face
     hand_boxes: np.ndarray  # (T, 4): the signing hand
     has_bystander: bool
 
 
 def cast(clips: int, seed: int, task: str = "fingerspelling") -> list[Take]:
-    """Two thirds are train clips, and nobody is in two splits. More clips add to the same list."""
-    rng, takes = np.random.default_rng([seed, 0]), []
-    cycle = len(_SPLIT_CYCLE)
+    """Plan so many clips. Two thirds are for training, and nobody signs in two splits.
+
+    A group of signers take turns until each has signed a few clips, and then the next group starts. A longer list
+    begins with the same takes as a shorter one.
+    """
+    rng = np.random.default_rng([seed, _LABEL_STREAM])
+    group_size = len(_SPLITS_OF_A_GROUP)
+    takes = []
     for number in range(clips):
-        signer = number // (cycle * _CLIPS_PER_PERSON) * cycle + number % cycle
-        label = compose(rng) if task == "continuous" else WORDS[rng.integers(len(WORDS))]
-        takes.append(Take(seed, number, _SPLIT_CYCLE[number % cycle], signer, label, task))
+        group = number // (group_size * _CLIPS_PER_SIGNER)
+        place_in_group = number % group_size
+        signer = group * group_size + place_in_group
+        label = random_sentence(rng) if task == "continuous" else WORDS[rng.integers(len(WORDS))]
+        takes.append(Take(seed, number, _SPLITS_OF_A_GROUP[place_in_group], signer, label, task))
     return takes
 
 
 @dataclass(frozen=True)
-class _Setting:
+class _Staging:
+    """How the signer moves in one clip, where they stand, and what is behind them in each frame."""
+
     poses: list[Pose]
     backgrounds: list[np.ndarray]
-    place: tuple[float, float]  # of the signer's face
-    unit: float  # its width
+    face_centre: tuple[float, float]  # in pixels
+    face_width: float  # in pixels
     has_bystander: bool = False
 
 
-def _in_the_wild(word: str, person: Person, rng: np.random.Generator) -> _Setting:
+def _in_the_wild(word: str, signer: Character, rng: np.random.Generator) -> _Staging:
+    """Stage a fingerspelled word in front of a scene."""
     width, height = _WILD_SIZE
-    scene = draw_scene(str(rng.choice(list(SCENES))), _WILD_SIZE, rng)
-    poses = spell(word, person, rng)
-    unit, x, y = rng.uniform(46, 62), rng.uniform(0.36, 0.64) * width, rng.uniform(0.2, 0.32) * height
-    if rng.random() >= _BYSTANDER_SHARE:
-        return _Setting(poses, [scene] * len(poses), (x, y), unit)
-    # On the side away from the spelling hand, and as often larger than the signer as smaller.
-    x = width * (0.5 + person.signing_side * rng.uniform(0.1, 0.16))
-    bystander, clothes, scale = Person.draw(rng), Outfit.draw(rng), unit * rng.uniform(0.75, 1.25)
-    place = width * (0.5 - person.signing_side * rng.uniform(0.3, 0.38)), rng.uniform(0.2, 0.3) * height
+    scene_kind = str(rng.choice(list(SCENES)))
+    scene = draw_scene(scene_kind, _WILD_SIZE, rng)
+    poses = spell(word, signer, rng)
+    face_width = rng.uniform(46, 62)
+    face_x = rng.uniform(0.36, 0.64) * width
+    face_y = rng.uniform(0.2, 0.32) * height
+
+    has_bystander = rng.random() < _BYSTANDER_SHARE
+    if has_bystander:
+        face_x = width * (0.5 + signer.signing_side * rng.uniform(0.1, 0.16))  # the signer makes room
+        backgrounds = _with_bystander(scene, len(poses), -signer.signing_side, face_width, rng)
+    else:
+        backgrounds = [scene] * len(poses)
+    return _Staging(poses, backgrounds, (face_x, face_y), face_width, has_bystander)
+
+
+def _with_bystander(
+    scene: np.ndarray, frames: int, side: int, signer_face_width: float, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Return frames of `scene` in which someone stands on one `side`, as often larger than the signer as smaller."""
+    width, height = _WILD_SIZE
+    bystander = Character.random(rng)
+    outfit = Outfit.random(rng)
+    face_width = signer_face_width * rng.uniform(0.75, 1.25)
+    face_x = width * (0.5 + side * rng.uniform(0.3, 0.38))
+    face_y = rng.uniform(0.2, 0.3) * height
     backgrounds = []
-    for pose in stand(len(poses), bystander, rng):
-        canvas = Canvas(_WILD_SIZE, place, scale)
-        draw_figure(canvas, bystander, clothes, pose)
+    for pose in stand(frames, bystander, rng):
+        canvas = Canvas(_WILD_SIZE, (face_x, face_y), face_width)
+        draw_figure(canvas, bystander, outfit, pose)
         backgrounds.append(canvas.over(scene))
-    return _Setting(poses, backgrounds, (x, y), unit, has_bystander=True)
+    return backgrounds
 
 
-def _in_the_studio(sentence: str, person: Person, rng: np.random.Generator) -> _Setting:
-    poses, place = sign(sentence, person, rng), (_STUDIO_SIZE[0] * rng.uniform(0.47, 0.53), rng.uniform(60, 74))
-    return _Setting(poses, [draw_wall(_STUDIO_SIZE, rng)] * len(poses), place, rng.uniform(35, 40))
+def _in_the_studio(sentence: str, signer: Character, rng: np.random.Generator) -> _Staging:
+    """Stage a sentence of glosses in front of a plain wall."""
+    width, _ = _STUDIO_SIZE
+    poses = sign(sentence, signer, rng)
+    face_x = width * rng.uniform(0.47, 0.53)
+    face_y = rng.uniform(60, 74)
+    wall = draw_wall(_STUDIO_SIZE, rng)
+    face_width = rng.uniform(35, 40)
+    return _Staging(poses, [wall] * len(poses), (face_x, face_y), face_width)
 
 
 def draw_take(take: Take) -> Drawn:
-    person = Person.draw(np.random.default_rng([take.seed, 1, take.signer]))
-    rng = np.random.default_rng([take.seed, 2, take.number])
-    outfit = Outfit.draw(rng)
-    setting = (_in_the_studio if take.task == "continuous" else _in_the_wild)(take.label, person, rng)
-    frames, alphas, boxes = [], [], []
-    for pose, background in zip(setting.poses, setting.backgrounds, strict=True):
-        canvas = Canvas((background.shape[1], background.shape[0]), setting.place, setting.unit)
-        boxes.append(draw_figure(canvas, person, outfit, pose))
+    """Draw a take's frames, and note where the signer, their face and their signing hand are in each."""
+    signer = Character.random(np.random.default_rng([take.seed, _CHARACTER_STREAM, take.signer]))
+    rng = np.random.default_rng([take.seed, _TAKE_STREAM, take.number])
+    outfit = Outfit.random(rng)
+    if take.task == "continuous":
+        staging = _in_the_studio(take.label, signer, rng)
+    else:
+        staging = _in_the_wild(take.label, signer, rng)
+
+    frames = []
+    alphas = []
+    face_boxes = []
+    hand_boxes = []
+    for pose, background in zip(staging.poses, staging.backgrounds, strict=True):
+        height, width, _ = background.shape
+        canvas = Canvas((width, height), staging.face_centre, staging.face_width)
+        face_box, hand_box = draw_figure(canvas, signer, outfit, pose)
         frames.append(canvas.over(background))
         alphas.append(canvas.alpha)
-    face_boxes, hand_boxes = np.transpose(boxes, (1, 0, 2))
-    return Drawn(np.stack(frames), np.stack(alphas), face_boxes, hand_boxes, setting.has_bystander)
+        face_boxes.append(face_box)
+        hand_boxes.append(hand_box)
+    return Drawn(np.stack(frames), np.stack(alphas), np.array(face_boxes), np.array(hand_boxes), staging.has_bystander)
