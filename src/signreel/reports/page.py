@@ -25,11 +25,11 @@ from signreel.reports.doubts import DOUBT_TEXT
 from signreel.reports.pictures import COLOURS, clip_picture, matte_picture
 from signreel.sets.fates import Lost, read_lost, rejected
 from signreel.sets.folder import REPORT, WORK_FOLDER
-from signreel.sets.leaks import leaks_in, unlearnable_labels
+from signreel.sets.leaks import Leaks, unlearnable_labels
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, read_manifest
 from signreel.sets.run_record import RUN_RECORD, read_run_record
-from signreel.sets.shards import Entry, ShardIndex, read_entries, read_index
+from signreel.sets.shards import Entry, ShardIndex, read_index
 from signreel.storage.records import read_cached, write_record
 
 MOST_PICTURES = 12  # so many doubtful clips are pictured, and so many others
@@ -103,12 +103,12 @@ class _Census:
         self._preferred = preferred
 
         for shard in clips.shards:
-            index = read_index(clips.folder, shard)
-            self._count(index, first_position=len(self.entries))
-            self.entries += read_entries(clips.folder, index)
+            self._count(read_index(clips.folder, shard))
 
-    def _count(self, index: ShardIndex, first_position: int) -> None:
+    def _count(self, index: ShardIndex) -> None:
         """Add one shard's clips, and then cut each group of candidates down to as many as could be pictured."""
+        first_position = len(self.entries)
+        self.entries += index.entries
         for position, entry in enumerate(index.entries):
             self.lengths_by_split[entry.split].append(entry.num_frames)
             if entry.hands_found and entry.hands_missed:
@@ -175,12 +175,19 @@ def _pictures_of(
 
 
 def write_report(
-    folder: str, manifest: Manifest, rejects: Iterable[Lost], *, opens_video: bool = True, redraws: bool = False
+    folder: str,
+    manifest: Manifest,
+    rejects: Iterable[Lost],
+    *,
+    opens_video: bool = True,
+    redraws: bool = False,
+    leaks: Leaks | None = None,
 ) -> str:
     """Write the report of the set in `folder`, and return its location.
 
     Pictures are cached for the next report, and only `redraws` draws them all again. Without `opens_video`, no
-    original is opened, so the report shows clips that have a cached picture where it can.
+    original is opened, so the report shows clips that have a cached picture where it can. A caller that has
+    found the set's `leaks` already may pass them, which saves finding them again.
     """
     clips = Clips(folder, manifest)
     cache_location = storage.join(folder, WORK_FOLDER, _PICTURE_CACHE)
@@ -197,6 +204,8 @@ def write_report(
     pictures = _pictures_of(doubtful + samples, clips, source_root, cached)
     write_record(cache_location, pictures)
 
+    if leaks is None:
+        leaks = Leaks.among(census.entries)
     doubtful_entries = [entry for entry in census.entries if entry.doubts]
     page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
@@ -204,7 +213,7 @@ def write_report(
         columns=clips.column_names,
         lengths=_describe_lengths(census.lengths_by_split),
         hands=census.hand_frames_by_split,
-        leaks=[*leaks_in(census.entries), *unlearnable_labels(census.entries)],
+        leaks=[*leaks.lines, *unlearnable_labels(census.entries)],
         doubtful=doubtful,
         doubtful_rows=doubtful_entries[:MOST_ROWS],
         doubtful_count=len(doubtful_entries),
