@@ -1,21 +1,33 @@
-"""Finds the clips that a run would reject, from their files' sizes and headers. `--dry-run` names them."""
+"""Find the clips that a run would reject, from their files' sizes and headers alone, for `--dry-run` to name."""
 
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from signreel import storage
-from signreel.datasets.originals import open_original, open_record
+from signreel.datasets.originals import RecordingLength, open_record, recording_length
 from signreel.datasets.record import ClipRecord, printable
+from signreel.datasets.stamps import is_empty_or_forbidden
 from signreel.errors import ClipRejected
-from signreel.media.frame_folder import FRAME_RATE, FrameFolderReader
 from signreel.media.frames import Span, check_length
-from signreel.media.video import VideoReader, measure
+from signreel.sets.fates import Lost
 from signreel.stages.worker import rejecting_on_failure
 
-_SCREENING_SECONDS = 10  # enough for some thousands of local files
-_EMPTY_STAMP = "0:"  # a file's stamp starts with its size
+_SCREENING_SECONDS = 10  # enough to open some thousands of local files
+
+
+def foreseen_reject(clip: ClipRecord, rejection: ClipRejected) -> Lost:
+    """Return the reject that a run would record for a clip, as far as a dry run can tell."""
+    return Lost(
+        id=clip.id,
+        split=clip.split,
+        label=clip.label,
+        signer=clip.signer,
+        source=printable(clip.path),
+        reason=rejection.reason.value,
+        detail=rejection.detail,
+    )
 
 
 @dataclass(frozen=True)
@@ -32,62 +44,53 @@ class Reject:
         return cls(clip.id, printable(clip.path), rejection.reason.value, rejection.detail)
 
 
-def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Reject], int]:
-    """Return the clips that would be rejected, and how many files there was no time to open.
+def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Any], int]:
+    """Return the clips that a run at `fps` would reject, and the number of files that there was no time to open.
 
-    A file that is known to be empty or forbidden is never among those, since it fails at once.
+    A file that is known to be empty or forbidden is opened even when the time is up, since it fails at once.
     """
-    by_path = defaultdict[str, list[ClipRecord]](list)
+    clips_by_path = defaultdict(list)
     for clip in clips:
-        by_path[clip.path].append(clip)
+        clips_by_path[clip.path].append(clip)
 
-    rejects = list[Reject]()
-    unopened = 0
+    rejects: list[Lost] = []
+    unopened_files = 0
     deadline = time.monotonic() + _SCREENING_SECONDS
-    for its_clips in by_path.values():
-        stamp = its_clips[0].stamp
-        if time.monotonic() < deadline or stamp.startswith(_EMPTY_STAMP) or stamp.endswith("denied"):
-            rejects.extend(_rejects_of_file(root, its_clips, fps))
+    for clips_of_file in clips_by_path.values():
+        if time.monotonic() < deadline or is_empty_or_forbidden(clips_of_file[0].stamp):
+            rejects += _rejects_in_recording(root, clips_of_file, fps)
         else:
-            unopened += 1
-    return rejects, unopened
+            unopened_files += 1
+    return rejects, unopened_files
 
 
-def _rejects_of_file(root: str, clips: Sequence[ClipRecord], fps: float | None) -> Iterator[Reject]:
-    """Yield the rejects among the `clips` of one video or frame folder, which is opened once for all its spans."""
+def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | None) -> Iterator[Lost]:
+    """Yield the rejects among the `clips` of one video or frame folder, which is measured once for them all."""
+    has_spans = any(clip.start or clip.end for clip in clips)  # a header's length is too loose to reject a span by
     try:
         with rejecting_on_failure(root, clips[0]):
-            length = _length_of(root, clips)
+            length = recording_length(root, clips[0].path, trusts_header=not has_spans)
     except ClipRejected as rejection:
-        yield from (Reject.of(clip, rejection) for clip in clips)
+        for clip in clips:
+            yield foreseen_reject(clip, rejection)
         return
-    if length is None:
+    if length is None:  # the original is a set's row, which is sound, or its header states no length
         return
     for clip in clips:
         try:
             with rejecting_on_failure(root, clip):
-                _check_span(root, clip, *length, fps)
+                _check_span(root, clip, length, fps)
         except ClipRejected as rejection:
-            yield Reject.of(clip, rejection)
+            yield foreseen_reject(clip, rejection)
 
 
-def _length_of(root: str, clips: Sequence[ClipRecord]) -> tuple[float, float] | None:
-    """Return the seconds and the frame rate of the clips' original, or None for a set's row, which has been checked."""
-    reader = open_original(root, clips[0].path)
-    if isinstance(reader, FrameFolderReader):
-        return reader.footage_end, FRAME_RATE
-    if not isinstance(reader, VideoReader):
-        return None
-    if any(clip.start or clip.end for clip in clips):
-        return measure(storage.join(root, clips[0].path))  # a header's length is too loose to reject a span by
-    frames, seconds = reader.extent()
-    return (seconds, frames / seconds) if seconds else None
-
-
-def _check_span(root: str, clip: ClipRecord, seconds: float, rate: float, fps: float | None) -> None:
-    """Raise ClipRejected if the clip lies mostly outside an original of `seconds`, or has too many frames."""
-    span = open_record(root, clip, fps).span if clip.may_be_trimmed else Span(clip.start, clip.end, clip.pad)
-    if not span.length_within(seconds):
+def _check_span(root: str, clip: ClipRecord, length: RecordingLength, fps: float | None) -> None:
+    """Raise ClipRejected if the clip lies mostly outside a recording of that `length`, or has too many frames."""
+    span = Span(clip.start, clip.end, clip.pad)
+    if clip.may_be_trimmed:  # only the file can tell whether it has been cut to the span already
+        span = open_record(root, clip, fps).span
+    seconds = span.length_within(length.seconds)
+    if not seconds:
         raise span.emptiness()
-    span.check_lack(seconds, rate)
-    check_length(round(span.length_within(seconds) * (fps or rate)))
+    span.check_lack(length.seconds, length.frame_rate)
+    check_length(round(seconds * (fps or length.frame_rate)))
