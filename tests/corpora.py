@@ -1,4 +1,4 @@
-"""Small trees in the layouts of the published corpora."""
+"""Write small trees of files in the layouts of the published corpora."""
 
 import hashlib
 import json
@@ -26,11 +26,15 @@ def write_text(path, *lines):
 
 
 def count_requests(monkeypatch):
-    """By kind, the look-ups and listings from now on. On a bucket, each is a request."""
+    """Count the look-ups and listings from now on, by kind. On a bucket, each is a request."""
     counts = Counter()
 
     def counting(name, request):
-        return lambda location: counts.update([name]) or request(location)
+        def counted_request(location):
+            counts[name] += 1
+            return request(location)
+
+        return counted_request
 
     for name in ("find", "entries"):
         monkeypatch.setattr(storage, name, counting(name, getattr(storage, name)))
@@ -87,7 +91,7 @@ def how2sign(root, delimiter="\t"):
 
 
 def wlasl(root):
-    """Video id: its first and last frame in the table, and the frames in its file."""
+    """Each video has its first and last frame in the table, and then the number of frames in its file."""
     clips = {
         "00001": (1, -1, 8),
         "00002": (11, 20, 30),
@@ -106,7 +110,7 @@ def wlasl(root):
 
 
 def flat_image(number, image_format="png", size=(40, 30)):
-    """A scene whose one colour spells its number."""
+    """Return a scene whose one colour spells its number."""
     return encode_image(np.full((size[1], size[0], 3), colour_of(number), np.uint8), image_format)
 
 
@@ -116,7 +120,8 @@ def colour_of(number):
 
 def scene_folder(root):
     for number in range(6):
-        (folder := root / ("park", "room", "street")[number % 3]).mkdir(parents=True, exist_ok=True)
+        folder = root / ("park", "room", "street")[number % 3]
+        folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{number}.png").write_bytes(flat_image(40 * number))
     return root
 
@@ -133,9 +138,9 @@ def lsun(root, classes=LSUN_CLASSES, images=300, split="val"):
 
 
 def sun397(root, wanted):
-    """397 classes of 50 lines, 14 of which start with another's name. Only the `wanted` entries get an image.
+    """Write 397 classes of 50 lines, 14 of which start with another's name. Only the `wanted` entries get an image.
 
-    Returns each partition's entries, as the published lists count them.
+    Return each partition's entries, as the published lists count them.
     """
     classes = [f"/c/class{n:03d}" for n in range(383)]
     classes = sorted(classes + [f"{name}s" for name in classes[5:300:22]])
@@ -146,6 +151,7 @@ def sun397(root, wanted):
         write_text(root / f"Partitions/Testing_0{partition}.txt", *(line for name in classes for line in lines[name]))
         entries[partition] = [line[1:] for name in classes for line in lines[name] + lines.get(f"{name}s", [])]
         for index in wanted:
-            (path := root / "SUN397" / entries[partition][index]).parent.mkdir(parents=True, exist_ok=True)
+            path = root / "SUN397" / entries[partition][index]
+            path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(flat_image(index))
     return entries

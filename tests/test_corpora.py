@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import corpora
 import pytest
-from builders import moving_patch, rejects_of, touch, write_frames
+from builders import TINY, moving_patch, rejects_of, touch, write_frames
 
 import signreel
 from signreel.datasets.corpora import LAYOUTS, source_video
@@ -105,10 +105,17 @@ def test_phoenix(tmp_path):
 def test_rows_beyond_the_limit_cost_no_request(tmp_path, monkeypatch, build, table, row):
     (table,) = build(tmp_path).rglob(table)
     requests = corpora.count_requests(monkeypatch)
-    clips, before = read_corpus(tmp_path, SourceOptions(limit=1)).clips, requests.total()
+    clips = read_corpus(tmp_path, SourceOptions(limit=1)).clips
+    before = requests.total()
     corpora.write_text(table, table.read_text().rstrip(), *map(row.format, range(40)))
     assert read_corpus(tmp_path, SourceOptions(limit=1)).clips == clips
     assert requests.total() == 2 * before
+
+
+def test_a_phoenix_table_that_was_renamed_is_refused(tmp_path):
+    table = corpora.write_text(tmp_path / "mine.csv", "id|signer|annotation", "day-1|Signer04|GRAD")
+    with pytest.raises(UsageError, match=r"mine\.csv does not say its split"):
+        read_corpus(table, SourceOptions(corpus="phoenix-2014"))
 
 
 def test_the_real_phoenix_tables(data, tmp_path):
@@ -120,7 +127,7 @@ def test_the_real_phoenix_tables(data, tmp_path):
 
 
 def test_phoenix_t(tmp_path):
-    signreel.prepare(corpora.phoenix_t(tmp_path / "source"), tmp_path / "out")
+    signreel.prepare(corpora.phoenix_t(tmp_path / "source"), tmp_path / "out", **TINY)
     (clip,) = signreel.load(tmp_path / "out", "test")
     assert (clip.id, clip.label, clip.signer, clip.num_frames) == ("day-3", "JETZT WETTER", "Signer08", 3)
     assert clip.extra["translation"] == '"und nun, das wetter'
@@ -128,7 +135,7 @@ def test_phoenix_t(tmp_path):
 
 @pytest.mark.parametrize("delimiter", ["\t", ","])
 def test_how2sign(tmp_path, delimiter):
-    signreel.prepare(corpora.how2sign(tmp_path / "source", delimiter), tmp_path / "out")
+    signreel.prepare(corpora.how2sign(tmp_path / "source", delimiter), tmp_path / "out", **TINY)
     clips = signreel.load(tmp_path / "out", "dev")
     assert [(clip.id, clip.label, clip.num_frames, clip.times[0], clip.truncated) for clip in clips] == [
         ("-v_1-5-rgb_front", 'Say "hi", now.', 10, 0.8, False),
@@ -139,7 +146,7 @@ def test_how2sign(tmp_path, delimiter):
 
 
 def test_wlasl_spans_are_cut_once(tmp_path):
-    summary = signreel.prepare(corpora.wlasl(tmp_path / "source"), tmp_path / "out")
+    summary = signreel.prepare(corpora.wlasl(tmp_path / "source"), tmp_path / "out", **TINY)
     clips = signreel.load(tmp_path / "out", "dev")
     assert [(clip.num_frames, clip.times[0]) for clip in clips] == [(8, 0), (10, 0.4), (10, 0), (10, 0), (8, 0.04)]
     assert (clips[0].id, clips[0].label, clips[0].signer) == ("00001", "book", "0")

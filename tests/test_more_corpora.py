@@ -48,7 +48,8 @@ def test_autsl(real, tmp_path):
     write_text(tmp_path / "a/val_gt.csv", "signer1_sample1,136")
     write_text(tmp_path / "a/ground_truth.csv", "signer6_sample1,0")
     videos = "val/signer1_sample1_color.mp4", "val/signer1_sample1_depth.mp4", "test/signer6_sample1_color.mp4"
-    test, dev = present(corpus := real("autsl", "labels", *videos))
+    corpus = real("autsl", "labels", *videos)
+    test, dev = present(corpus)
     assert (described(test), json.loads(test.extra)["english"]) == (
         ("signer6_sample1", "abla", "test", "signer6"),
         "sister",
@@ -126,7 +127,8 @@ def test_sem_lex(tmp_path):
     header = ",video_id,signer_id,duration,split,label_type,label"
     write_text(tmp_path / "semlex_metadata.csv", header, *(f"{n},{row}" for n, row in enumerate(rows)))
     touch(tmp_path, "train/a.webm", "train/b.webm", "test/b.webm", "poses/train/a.npy")
-    clips = present(corpus := read_corpus(tmp_path))
+    corpus = read_corpus(tmp_path)
+    clips = present(corpus)
     assert list(map(described, clips)) == [
         ("a", "na", "train", "1"),
         ("b", "x, y", "test", "2"),

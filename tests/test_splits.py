@@ -81,7 +81,8 @@ def rows_of(*sizes):
 
 
 def test_a_set_keeps_its_draw_whatever_the_limit(tmp_path):
-    table, out = write_corpus(tmp_path / "src", rows_of(1, 4, 2, 3)), tmp_path / "out"
+    table = write_corpus(tmp_path / "src", rows_of(1, 4, 2, 3))
+    out = tmp_path / "out"
     signreel.prepare(table, tmp_path / "whole", splits="80/10/10", **TINY)
     signreel.prepare(table, out, splits="80/10/10", limit=2, **TINY)
     whole = column_of(tmp_path / "whole", "split")
@@ -109,7 +110,8 @@ def test_verify_and_the_report_name_what_crosses_the_splits(tmp_path):
         for name, split, start, end, signer in spans
     ]
     signreel.prepare(write_corpus(tmp_path / "src", rows), tmp_path / "out", **TINY)
-    found, report = signreel.verify(tmp_path / "out"), (tmp_path / "out/report.html").read_text()
+    found = signreel.verify(tmp_path / "out")
+    report = (tmp_path / "out/report.html").read_text()
     assert found.leaks == [
         "'b' in train and 'c' in test overlap in one recording",
         "the signers 'amy' and 'A my', in train and test, differ only in case or spacing",
@@ -173,7 +175,8 @@ def test_a_draw_that_cannot_avoid_a_leak_names_it(tmp_path):
 def test_a_merge_or_a_table_that_undoes_a_draw_says_so(tmp_path):
     for name, splits in (("one", "test=S 0"), ("other", "test=S 1")):
         signreel.prepare(write_corpus(tmp_path / f"{name}-src", rows_of(2, 1)), tmp_path / name, splits=splits, **TINY)
-    (moves := tmp_path / "moves.csv").write_text("id,split\n0-0,train\n")
+    moves = tmp_path / "moves.csv"
+    moves.write_text("id,split\n0-0,train\n")
     for out, sets, options in (
         ("merged", ["one", "other"], {"prefix_ids": True}),
         ("moved", ["one"], {"table": moves}),

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from builders import moving_patch, touch, write_video
+from builders import TINY, moving_patch, touch, write_video
 from corpora import count_requests, write_text
 
 import signreel
@@ -224,7 +224,8 @@ def test_accents_need_not_be_in_the_form_that_the_disk_has(tmp_path, written, on
 
 
 def test_other_forms_on_a_bucket_cost_one_listing_for_each_folder(tmp_path, monkeypatch):
-    bucket, rows = f"memory://{tmp_path.name}", [f"{NFC}/{NFC}{n}.mp4" for n in range(100)]
+    bucket = f"memory://{tmp_path.name}"
+    rows = [f"{NFC}/{NFC}{n}.mp4" for n in range(100)]
     for row in rows:
         storage.write_bytes(f"{bucket}/{row.replace(NFC, NFD)}", b"x")
     requests = count_requests(monkeypatch)
@@ -247,7 +248,7 @@ def test_masks_and_boxes_are_found_by_an_id_in_either_form(tmp_path, written, on
 
 def test_recrop_finds_originals_that_a_copy_has_respelled(tmp_path):
     video = write_video(tmp_path / f"source/{NFD}.mp4", moving_patch(4))
-    signreel.prepare(write_text(tmp_path / "source/clips.csv", "path", f"{NFC}.mp4"), tmp_path / "set", view="whole")
+    signreel.prepare(write_text(tmp_path / "source/clips.csv", "path", f"{NFC}.mp4"), tmp_path / "set", **TINY)
     (tmp_path / "copy").mkdir()
     video.rename(tmp_path / f"copy/{NFC}.mp4")
     boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", f"{NFD},0,0,60,60")

@@ -97,6 +97,7 @@ def files_below(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
 
 
 def _extension(name: str) -> str:
+    """Return a file's extension in lower case, with its dot."""
     return posixpath.splitext(name)[1].lower()
 
 

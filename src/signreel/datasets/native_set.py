@@ -14,7 +14,7 @@ from signreel.errors import UsageError
 from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
 from signreel.sets.manifest import Parent, Shard, read_manifest
-from signreel.sets.shards import columns_of, read_entries, read_index
+from signreel.sets.shards import read_index
 from signreel.storage.records import digest
 
 _ROW_ADDRESS = re.compile(rf"((?:.*/)?{DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)", re.DOTALL)
@@ -39,12 +39,12 @@ def read_native_set(download: Download) -> Corpus:
     manifest = read_manifest(root)
     if manifest.settings.view != "native":
         raise UsageError(f"SOURCE {root} is a set of {manifest.settings.view} crops; only a native set can be a SOURCE")
-    if not any(column.name == "frames" for column in columns_of(root, manifest)):
+    if not any(column.name == "frames" for column in manifest.columns):
         raise UsageError(f"SOURCE {root} is a set that keeps no frames")
     return Corpus(
         root,
         [clip for shard in manifest.shards for clip in _records_in(root, shard)],
-        parent=Parent(root, manifest.fingerprint),
+        parent=Parent.of(root, manifest),
         lost=labelled_lost(root, manifest),
         first_layout=manifest.first_corpus,
     )
@@ -53,7 +53,7 @@ def read_native_set(download: Download) -> Corpus:
 def _records_in(root: str, shard: Shard) -> Iterator[ClipRecord]:
     """Yield a record for each row of a shard. The row's key serves as the record's stamp."""
     index = read_index(root, shard)
-    for number, entry in enumerate(read_entries(root, index)):
+    for number, entry in enumerate(index.entries):
         yield ClipRecord(
             id=entry.id,
             split=entry.split,

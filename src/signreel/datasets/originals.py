@@ -16,12 +16,13 @@ from signreel.media.frame_folder import FRAME_RATE, ArrayFrame, FrameFolderReade
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader, measure
-from signreel.sets.columns import Doubt, Row, pictures_in
+from signreel.sets.columns import Doubt, Row
 from signreel.sets.excerpts import Excerpt
 from signreel.sets.fates import labelled_lost
+from signreel.sets.kinds.pictures import pictures_in
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Parent, Shard, read_manifest
-from signreel.sets.shards import read_columns, read_entries, read_index, read_row
+from signreel.sets.shards import read_columns, read_index, read_row
 from signreel.vision.boxes import Size
 from signreel.wording import counted, some
 
@@ -182,10 +183,9 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     frame_sizes = {}
     for shard in clips.shards:
         index = read_index(clips.folder, shard)
-        entries = read_entries(clips.folder, index)
         for number, row in enumerate(read_columns(clips.folder, shard, _RECORD_COLUMNS)):
             if only is None or row["id"] in only:
-                records.append(_record_of(row, entries[number].excerpt))
+                records.append(_record_of(row, index.entries[number].excerpt))
                 rows[row["id"]] = f"{shard.file}#{number}", index.row_key(number, clips.column_names)
                 frame_sizes[row["id"]] = row["width"], row["height"]
 
@@ -195,7 +195,7 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
         root,
         records,
         manifest.corpus,
-        parent=Parent(clips.folder, manifest.fingerprint),
+        parent=Parent.of(clips.folder, manifest),
         lost=labelled_lost(clips.folder, manifest) if has_every_clip else [],
         first_layout=manifest.first_corpus,
     )

@@ -52,6 +52,7 @@ class _SpanColumn(NamedTuple):
 
     @property
     def has_standard_name(self) -> bool:
+        """This is true if the column is called simply `start`, `end` or `duration`."""
         return self.name == self.role
 
 

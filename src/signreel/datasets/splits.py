@@ -80,6 +80,7 @@ class Splitter:
         return hashed(self._group_name(clip))
 
     def _group_name(self, clip: ClipRecord) -> str:
+        """Return the name of the clip's signer, of its recording or of the clip itself, as `by` asks."""
         if self.by == "signer":
             return folded(clip.signer or "")
         if self.by == "clip":

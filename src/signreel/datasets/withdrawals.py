@@ -49,7 +49,7 @@ def apply_removals(root: str, clips: Sequence[ClipRecord], removals: Removals, h
     overlapping = []
     shortened = 0
     for clip, is_file in zip(clips, are_files, strict=True):
-        if removals.names(clip):
+        if removals.covers_name(clip):
             named.append(clip.id)
         elif not removals.removed_parts(clip):
             allowed.append(clip)

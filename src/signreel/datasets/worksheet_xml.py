@@ -35,6 +35,7 @@ def cell_name(row: int, column: int) -> str:
 
 @cache
 def _column_number(letters: str) -> int:
+    """Return the number of the column with these letters, such as 28 for `AB`."""
     number = 0
     for letter in letters:
         number = len(ascii_uppercase) * number + ascii_uppercase.index(letter) + 1
@@ -75,6 +76,7 @@ class Survey:
         parser.ParseFile(xml)
 
     def _start_element(self, tag: str, attributes: dict[str, str]) -> None:
+        """Take note of one opening tag of the sheet's XML. The parser calls this for each in turn."""
         _, _, tag_without_prefix = tag.rpartition(":")
         match tag_without_prefix:
             case "c":  # a cell
@@ -103,6 +105,7 @@ class Survey:
                 self._is_past_cells = True
 
     def _count_cell(self) -> None:
+        """Note that the current cell is filled."""
         self.filled_rows.add(self._row)
         self.filled_columns.add(self._column)
         self.num_cells += 1

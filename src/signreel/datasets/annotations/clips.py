@@ -159,6 +159,7 @@ class _ClipCutter:
         return self._subtitle_clips(location, document)
 
     def _elan_clips(self, location: str, document: Document) -> list[ClipRecord]:
+        """Return the clips on the chosen tiers of an ELAN file, each in the video that shows its tier."""
         self._elan_tiers.update(tier for tier, annotations in document.tiers.items() if annotations)
         self._chooser.note_alternatives(len(self._elan_tiers))
         cameras_by_tier = self._chooser.choose(document.tiers, location)
@@ -184,6 +185,7 @@ class _ClipCutter:
         return clips
 
     def _subtitle_clips(self, location: str, document: Document) -> list[ClipRecord]:
+        """Return a clip for each cue of a subtitle file, or none if its language is not chosen or it is a copy."""
         name, language = self._videos.split_language(location)
         tier = composed(printable(language)) or _TIER_WITHOUT_LANGUAGE
         cues = document.tiers[ONLY_TIER]

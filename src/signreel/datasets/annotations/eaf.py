@@ -131,6 +131,7 @@ def _finite_number(text: str, subject: str) -> float:
 
 
 def _tier(element: ElementTree.Element) -> Tier:
+    """Return the tier in a TIER element, with its annotations in the order of the file."""
     tier_id = element.attrib["TIER_ID"]
     aligned = []
     references = []

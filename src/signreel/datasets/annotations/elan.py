@@ -35,6 +35,7 @@ def read_elan(location: str) -> Document:
 
 
 def _document(eaf: Eaf) -> Document:
+    """Place the tiers in time, and then give each annotation its signer and the texts of the tiers below its own."""
     tiers = dict(zip(_tier_names([tier.id for tier in eaf.tiers]), eaf.tiers, strict=True))
     parents = _parent_names(tiers)
     timer = TierTimer(eaf.slot_times)

@@ -68,6 +68,7 @@ class TierTimer:
         return [Annotation(start, end, one_line(" ".join(texts))) for (start, end), texts in texts_by_span.items()]
 
     def _remember(self, tier: Tier, annotation_id: str, referent: _Referent) -> None:
+        """Keep a placed annotation of `tier`, for the annotations that may refer to it."""
         self._referents[annotation_id].setdefault(tier.id, []).append(referent)
 
     def _find(self, annotation_id: str, parent_tier: str | None) -> _Referent:

@@ -81,6 +81,7 @@ def _raw_cues(lines: list[str], *, is_vtt: bool) -> Iterator[_RawCue]:
 
 
 def _starts_cue(line: str) -> bool:
+    """Say whether a line is a cue's line of times, even a broken one."""
     return bool(_TIMES_LINE.match(line) or _BROKEN_TIMES_LINE.match(line))
 
 

@@ -15,6 +15,7 @@ _HEADINGS = {"signer": "participant id", "id": "video file", "label": "gloss"}
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of all the splits' tables."""
     return Corpus(download.root, records_in(tables, partial(_rows, download)))
 
 

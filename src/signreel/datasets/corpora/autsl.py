@@ -20,6 +20,7 @@ _SIGN_LIST = "SignList_ClassId_TR_EN.csv"
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of all the tables, labelled by their signs' names if the list of signs is there."""
     names_by_class = _sign_names(download)
     listed_clips = records_in(tables, partial(_rows, download, names_by_class))
     # A copy of the corpus may have one table under two names.

@@ -38,6 +38,7 @@ class _Subtitles(NamedTuple):
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List a clip for each subtitle of each episode, and shift those that follow the audio."""
     subtitles_by_episode = _best_subtitles(download)
     if not subtitles_by_episode:
         raise UsageError(f"{download.folder} has no folder of BOBSL's subtitles; give the release's folder as SOURCE")

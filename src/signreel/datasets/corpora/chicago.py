@@ -23,6 +23,7 @@ def video_in_id(clip_id: str) -> str | None:
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the table's clips, with their root wherever their frames turn out to be."""
     clips = list(table_records(tables[0], _rows(tables[0])))
     return Corpus(_frames_root(download, clips), clips)
 

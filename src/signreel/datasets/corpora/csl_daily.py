@@ -18,6 +18,7 @@ _MEANT_CLIP = "S000007_P0003_T00"
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of split_1.txt. If video_map.txt is there, those to which it gives no glosses are left out."""
     video_maps = download.nearby(r"video_map\.txt")
     texts_by_name = _read_texts(video_maps[0]) if video_maps else {}
     clips = list(table_records(tables[0], _rows(download, tables[0], texts_by_name)))

@@ -23,6 +23,7 @@ _VIDEO_NAME = re.compile(r"(?P<conversation>.*\d)_1(c|a1|b1)\.mp4")
 
 
 def _read(download: Download, files: list[str]) -> Corpus:
+    """List the clips of the conversations. Given only the corpus's folder, they are the German sentences."""
     # The corpus's subtitles repeat its English tiers, and do not say who signs.
     subtitle_names = {f"{file_stem(file)}_en.srt" for file in files if is_elan(file)}
     files = [file for file in files if posixpath.basename(file) not in subtitle_names]

@@ -16,6 +16,7 @@ _HEADINGS = {"id": "sentence_name", "label": "sentence", "start": "start_realign
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of all the splits' tables."""
     clips: list[ClipRecord] = []
     for table in tables:
         sheet = Sheet(table, ["video_name", *_HEADINGS.values()])

@@ -21,6 +21,7 @@ _YOUTUBE_ID = re.compile(r"(?:[?&]v=|youtu\.be/)([\w-]{11})")
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of all the splits' tables. Spans that are listed twice get an id each."""
     clips = records_in(tables, partial(_rows, download))
     return Corpus(download.root, number_repeats(clips))
 

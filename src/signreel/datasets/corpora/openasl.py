@@ -20,6 +20,7 @@ _YOUTUBE_ID_LENGTH = 11
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the clips of the one table, which has all the splits."""
     sheet = Sheet(tables[0], ["yid", "start", "end", "split", *_HEADINGS.values()])
     return Corpus(download.root, list(table_records(sheet.location, _rows(download, sheet))))
 

@@ -16,6 +16,7 @@ from signreel.datasets.download import Download
 from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import records_in
+from signreel.errors import UsageError
 from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 
 
@@ -28,13 +29,14 @@ class _Headings(NamedTuple):
 
 
 def _read(headings: _Headings, download: Download, tables: list[str]) -> Corpus:
+    """List the clips of one release's tables. Their paths start in the folder that holds `annotations`."""
     release_folder = posixpath.dirname(tables[0]).removesuffix(f"/{PHOENIX_TABLES}")
     return Corpus(download.media_root or release_folder, records_in(tables, partial(_rows, headings)))
 
 
 def _rows(headings: _Headings, table: str) -> NumberedRows:
     """Yield the rows of one split's table, with the standard columns."""
-    split = posixpath.basename(table).lower().split(".")[-3]  # the name ends in `<split>.corpus.csv`
+    split = _split_of(table)
     not_extra = {*headings, "start", "end"}  # 2014T's `start` and `end` are always -1
     for line, row in Sheet(table, headings, is_quoted=False):
         extra = {column: cell for column, cell in row.items() if column not in not_extra}
@@ -47,6 +49,14 @@ def _rows(headings: _Headings, table: str) -> NumberedRows:
             "label": " ".join(row[headings.glosses].split()),
         }
         yield line, extra | standard
+
+
+def _split_of(table: str) -> str:
+    """Return the split in a table's name, which ends in `<split>.corpus.csv`."""
+    name_parts = posixpath.basename(table).lower().split(".")
+    if len(name_parts) < 3:
+        raise UsageError(f"the name of {table} does not say its split; name it as PHOENIX does, such as dev.corpus.csv")
+    return name_parts[-3]
 
 
 PHOENIX = CorpusLayout(

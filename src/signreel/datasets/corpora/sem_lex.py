@@ -17,6 +17,7 @@ _SPLIT_PRIORITY = {"dev": 1, "test": 2}  # any other split has 0
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the table's clips without their repeats. A video's second label gets an id of its own."""
     listed_clips = list(table_records(tables[0], _rows(download, tables[0])))
     clips = _without_repeats(listed_clips)
     notes = []

@@ -21,6 +21,7 @@ _SLACK_FRAMES = 2  # a video's length may be off by so many frames from what the
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List the table's clips as whole videos, until `_set_spans` has seen which videos are trimmed."""
     clips = list(table_records(tables[0], _rows(download, tables[0])))
     train_signers = {clip.signer for clip in clips if clip.split == "train"}
     test_signers = {clip.signer for clip in clips if clip.split == "test"}

@@ -19,6 +19,7 @@ _FRAME_RATE = 25  # the table counts frames at this rate, whatever a video's own
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
+    """List a clip for each instance of each word. `--source-root` may name `videos` itself, or the folder above."""
     table = tables[0]
     root = download.media_root or posixpath.dirname(table)
     root_is_videos_folder = download.media_root and not storage.find(storage.join(root, "videos"))
