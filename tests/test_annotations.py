@@ -4,7 +4,7 @@ import shutil
 from contextlib import suppress
 
 import pytest
-from builders import TINY, run_cli, touch
+from builders import TINY, run_main, touch
 from corpora import write_text
 from elan_files import media, tier, write_eaf
 from hypothesis import HealthCheck, given, settings
@@ -47,7 +47,7 @@ def test_each_annotation_becomes_a_clip_of_its_frames(tmp_path):
 
 def test_several_tiers_are_listed_in_one_line(tmp_path):
     touch(tmp_path, "a.mp4")
-    done = run_cli("prepare", write_eaf(tmp_path / "a.eaf", GLOSSES, OTHER, tier("Empty")), tmp_path.parent / "out")
+    done = run_main("prepare", write_eaf(tmp_path / "a.eaf", GLOSSES, OTHER, tier("Empty")), tmp_path.parent / "out")
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
     assert "'Gloss' (2, such as 'HELLO', 'A & B'); 'Gloss [B]' (1, such as 'YES')\n" in done.stderr
     with pytest.raises(UsageError, match=r"--tier 'gloss\?' matches no tier.*'Gloss' \(2"):

@@ -16,8 +16,8 @@ from signreel import storage
 from signreel.datasets.download import Download, is_own_output
 from signreel.datasets.record import ClipRecord, Corpus, as_name, composed, printable
 from signreel.errors import ClipRejected, Reason, UsageError
-from signreel.media import video
 from signreel.media.frame_folder import numbered_images, stamp_of
+from signreel.media.video import VIDEO_EXTENSIONS, VideoReader
 from signreel.sets.folder import split_name
 
 _SPLITS = ("train", "dev", "test")
@@ -63,10 +63,10 @@ def check_is_video(location: str) -> None:
 
     A file that is named as a video is a clip even if it is broken. Any other file must show a frame.
     """
-    if _extension(location) in video.EXTENSIONS:
+    if _extension(location) in VIDEO_EXTENSIONS:
         return
     try:
-        with closing(video.VideoReader(location).read()) as frames:
+        with closing(VideoReader(location).read()) as frames:
             next(frames)
     except ClipRejected as rejection:
         if rejection.reason in (Reason.UNREADABLE, Reason.NO_VIDEO):
@@ -114,7 +114,7 @@ def _walk(location: str, folders: _Folders, ancestors: set[str], passed_over: Co
     files = [entry for entry in entries if not entry.is_folder]
     subfolders = [entry for entry in entries if entry.is_folder]
 
-    videos = [file for file in files if _extension(file.name) in video.EXTENSIONS]
+    videos = [file for file in files if _extension(file.name) in VIDEO_EXTENSIONS]
     for file in videos:
         yield _Recording.of_video(folders, file)
 

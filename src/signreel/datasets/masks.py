@@ -18,7 +18,7 @@ from signreel.media.frames import check_pixels, rejecting_unopenable
 from signreel.media.video import VideoReader, without_video_extension
 from signreel.sets.folder import PHOENIX_FRAMES
 
-_VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
+_MASK_VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 
 
 def find_masks(folder: str, corpus_root: str, clips: list[ClipRecord]) -> dict[str, list[str]]:
@@ -53,7 +53,7 @@ def _candidate_paths(clip: ClipRecord) -> Iterator[str]:
             continue
         yield name
         yield f"{name}/1"  # PHOENIX keeps a clip's frames in a subfolder of this name
-        for extension in _VIDEO_EXTENSIONS:
+        for extension in _MASK_VIDEO_EXTENSIONS:
             yield name + extension
 
 

@@ -12,7 +12,7 @@ from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
-from signreel.media.frame_folder import FRAME_RATE, ArrayFrame, FrameFolderReader, ImageFrame
+from signreel.media.frame_folder import FRAME_FOLDER_RATE, ArrayFrame, FrameFolderReader, ImageFrame
 from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader, measure
@@ -139,7 +139,7 @@ def recording_length(root: str, path: str, *, trusts_header: bool = False) -> Re
     """
     reader = open_original(root, path)
     if isinstance(reader, FrameFolderReader):
-        return RecordingLength(reader.footage_end, FRAME_RATE)
+        return RecordingLength(reader.footage_end, FRAME_FOLDER_RATE)
     if not isinstance(reader, VideoReader):
         return None
     if not trusts_header:

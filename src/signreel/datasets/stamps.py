@@ -14,14 +14,14 @@ from typing import TypeVar
 from signreel import storage
 from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
-from signreel.media.video import EXTENSIONS, without_video_extension
+from signreel.media.video import VIDEO_EXTENSIONS, without_video_extension
 
 _Answer = TypeVar("_Answer")
 
 _REQUESTS_AT_ONCE = 32
 _FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
 _EMPTY = "0:"  # a file's stamp starts with its size, so this is how an empty file's starts
-_VIDEO_ENDINGS = [*EXTENSIONS, *map(str.upper, EXTENSIONS)]
+_VIDEO_ENDINGS = [*VIDEO_EXTENSIONS, *map(str.upper, VIDEO_EXTENSIONS)]
 
 
 def look_up_paths(root: str, paths: Iterable[str], look_up: Callable[[str], _Answer]) -> dict[str, _Answer]:

@@ -13,7 +13,7 @@ from signreel.datasets.annotations.eaf import Eaf, LinkedMedia, Tier, read_eaf
 from signreel.datasets.annotations.elan_times import TierTimer
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
-from signreel.media import video
+from signreel.media.video import VIDEO_EXTENSIONS
 
 _SOUND_EXTENSIONS = (".wav", ".mp3", ".m4a", ".flac", ".aif", ".aiff", ".ogg")
 _DATA_EXTENSIONS = (".pose", ".csv", ".tsv", ".txt", ".json", ".xml", ".npy", ".npz", ".pkl", ".jpg", ".jpeg", ".png")
@@ -131,6 +131,6 @@ def _is_video(path: str, mime_type: str) -> bool:
     extension = posixpath.splitext(path)[1].lower()
     if mime_type.startswith("audio") or extension in _SOUND_EXTENSIONS or extension in _DATA_EXTENSIONS:
         return False
-    if not extension or extension in video.EXTENSIONS:
+    if not extension or extension in VIDEO_EXTENSIONS:
         return True
     return not mime_type.startswith(_DATA_MIME_TYPES)
