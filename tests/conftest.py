@@ -3,6 +3,7 @@ from pathlib import Path
 
 import hypothesis
 import pytest
+from builders import made_once
 
 import signreel
 from signreel.weights import ALL_MODELS, read_model
@@ -44,9 +45,7 @@ def data():
 @pytest.fixture(scope="session")
 def demo(tmp_path_factory):
     """A finished demo, which tests must not change."""
-    out = tmp_path_factory.mktemp("demo")
-    signreel.demo(out, clips=12)
-    return out
+    return made_once(tmp_path_factory, "demo", lambda out: signreel.demo(out, clips=12))
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -1,0 +1,181 @@
+"""Each command gives the same on Beam, which every real corpus takes, as without it, which small ones do."""
+
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from builders import TINY, moving_patch, rejects_of, touch, write_corpus, write_frames
+from corpora import write_text
+
+import signreel
+from signreel.transforms import runners
+
+ROWS = [
+    {"id": "amy-1", "path": "amy-1.mp4", "signer": "amy", "label": "go", "split": "train"},
+    {"id": "bo-1", "path": "bo-1.mp4", "signer": "bo", "label": "eat", "split": "train"},
+    {"id": "broken", "path": "broken.mp4", "signer": "bo", "label": "go", "split": "train"},
+    {"id": "amy-2", "path": "amy-2.mp4", "signer": "amy", "label": "no", "split": "test"},
+    {"id": "cy-1", "path": "cy-1.mp4", "signer": "cy", "label": "no", "split": "test"},
+]
+WRITTEN = ["amy-1", "bo-1", "amy-2", "cy-1"]
+
+
+@contextmanager
+def pipelines_run():
+    """Yield a list that gains the result of each Beam pipeline that is run."""
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+
+    results = []
+    run_pipeline = FnApiRunner.run_pipeline
+
+    def noting(*arguments):
+        results.append(run_pipeline(*arguments))
+        return results[-1]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(FnApiRunner, "run_pipeline", noting)
+        yield results
+
+
+@pytest.fixture
+def both_ways(tmp_path):
+    """Call `command(out)` without Beam and then on it, check that its results are the same, and return them."""
+
+    def run(command):
+        with pipelines_run() as pipelines:
+            without_beam = command(tmp_path / "without")
+        assert pipelines == []
+        with pipelines_run() as pipelines, pytest.MonkeyPatch.context() as patch:
+            patch.setattr(runners, "_FEW_JOBS", 0)  # so that this corpus counts as a large one
+            on_beam = command(tmp_path / "beam")
+        assert {pipeline.state for pipeline in pipelines} == {"DONE"}
+        assert on_beam == without_beam
+        return on_beam
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def lab(tmp_path_factory):
+    """A folder with a corpus, a set that was made of it, and a scene and masks."""
+    root = tmp_path_factory.mktemp("lab")
+    touch(root, "corpus/broken.mp4")
+    signreel.prepare(write_corpus(root / "corpus", ROWS), root / "set", **TINY | {"keep": "frames,motion"})
+    write_frames(root / "scenes/any", moving_patch(1))
+    for clip_id in WRITTEN:
+        write_frames(root / "masks" / clip_id, moving_patch(3))
+    return root
+
+
+def contents_of(out):
+    assert signreel.verify(out).clips
+    clips = signreel.load(out)
+    rows = list(clips.columns(*clips.column_names))
+    return {"ids": clips.ids, "rows": rows, "counts": clips.manifest.counts, "rejects": rejects_of(out)}
+
+
+def tars_in(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("*.tar")}
+
+
+@pytest.mark.parametrize(
+    ("options", "pipeline_count"),
+    [({"shard_clips": 2}, 0), ({"shard_clips": 1}, 1), ({"beam_args": ["--runner", "direct"]}, 1)],
+    ids=["three jobs", "five jobs", "a flag for Beam"],
+)
+def test_more_than_three_jobs_or_a_flag_take_beam(lab, tmp_path, options, pipeline_count):
+    with pipelines_run() as pipelines:
+        signreel.prepare(lab / "corpus/clips.csv", tmp_path, **TINY, **options)
+    assert len(pipelines) == pipeline_count
+    assert signreel.load(tmp_path).ids == WRITTEN
+
+
+def test_prepare(lab, both_ways):
+    def prepare(out):
+        signreel.prepare(lab / "corpus/clips.csv", out, size=32, format="webdataset", workers=1)
+        return contents_of(out), tars_in(out / "webdataset")
+
+    contents, tars = both_ways(prepare)
+    assert (contents["ids"], list(contents["rejects"]), len(tars)) == (WRITTEN, ["broken"], 2)
+
+
+def test_scenes(lab, both_ways):
+    def scenes(out):
+        signreel.scenes(lab / "corpus/clips.csv", out, backgrounds=lab / "scenes", masks=lab / "masks", variants=2)
+        return [contents_of(variant) for variant in sorted(out.glob("variant-*"))]
+
+    assert [variant["ids"] for variant in both_ways(scenes)] == [WRITTEN, WRITTEN]
+
+
+def test_recrop(lab, both_ways, tmp_path):
+    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "bo-1,0,0,16,16", "cy-1,4,4,20,20")
+
+    def recrop(out):
+        signreel.recrop(lab / "set", boxes, out, workers=1)
+        return contents_of(out)
+
+    assert [list(row["view_box"]) for row in both_ways(recrop)["rows"]] == [[0, 0, 16, 16], [4, 4, 20, 20]]
+
+
+def test_curate(lab, both_ways):
+    def curate(out):
+        signreel.curate(lab / "set", out, where="label != 'eat'")
+        return contents_of(out)
+
+    assert both_ways(curate)["ids"] == ["amy-1", "amy-2", "cy-1"]
+
+
+def test_remove(lab, both_ways):
+    def remove(out):
+        shutil.copytree(lab / "set", out)
+        signreel.remove(out, signer="amy")
+        return contents_of(out)
+
+    assert both_ways(remove)["ids"] == ["bo-1", "cy-1"]
+
+
+def test_export(lab, both_ways):
+    def export(out):
+        signreel.export(lab / "set", out, format="webdataset")
+        return signreel.verify(out).clips, tars_in(out)
+
+    clips, tars = both_ways(export)
+    assert (clips, len(tars)) == (4, 2)
+
+
+def test_demo(both_ways):
+    def demo(out):
+        signreel.demo(out, clips=1, task="continuous")
+        return contents_of(out / "set")
+
+    assert both_ways(demo)["counts"].written == 1
+
+
+@pytest.mark.stack
+class TestARunThatZooms:
+    """Such a run crops its clips again, in training and whenever it is used."""
+
+    @staticmethod
+    def train(demo, out):
+        signreel.train("fingerspelling", demo / "set", out, preset="tiny", epochs=1, workers=1)
+        return {path.name: path.read_bytes() for path in out.glob("*.safetensors")}
+
+    @pytest.fixture(scope="class")
+    def run(self, demo, tmp_path_factory):
+        folder = tmp_path_factory.mktemp("run")
+        self.train(demo, folder)
+        return folder
+
+    def test_train(self, demo, both_ways):
+        assert "round-1.safetensors" in both_ways(lambda out: self.train(demo, out))
+
+    def test_evaluate(self, demo, run, both_ways):
+        def evaluate(out):
+            return dict(signreel.evaluate(shutil.copytree(run, out), demo / "set", workers=1))
+
+        (figures,) = both_ways(evaluate).values()
+        assert (figures["zooms"], figures["scored"]) == (1, 2)
+
+    def test_transcribe(self, demo, run, both_ways):
+        video = min(demo.glob("corpus/test/*/*.mp4"))
+        assert list(both_ways(lambda _: signreel.transcribe(run, video))) == [str(video)]
