@@ -5,18 +5,27 @@ CLIPS ?= $(DATA)/signers
 PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
 SOUND ?= $(DATA)/signers
+JOBS ?= 2
 
-.PHONY: demo test test-stack lint reference footage speed benchmarks benchmarks-training
+# Each of the JOBS processes has a core to itself, so more threads in PyTorch or NumPy would only wait for each other.
+# Work stealing leaves a file's tests together, and so their fixtures are seldom built twice.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
+
+.PHONY: demo test test-stack bytecode lint reference footage speed benchmarks benchmarks-training
 
 demo: .venv/.runtime
 	$(BIN)/signreel demo out/demo
 
-test: .venv/.dev
-	$(BIN)/pytest -m "not stack"
+test: bytecode
+	$(PYTEST) -m "not stack"
 
 # Needs Chromium and sctk on PATH, and a C++ compiler and CMake for dlib, whose first build takes minutes.
-test-stack: .venv/.stack
-	$(BIN)/pytest -m stack
+test-stack: .venv/.stack bytecode
+	$(PYTEST) -m stack
+
+# Under PYTHONDONTWRITEBYTECODE, each process that a test starts would otherwise compile all of signreel again.
+bytecode: .venv/.dev
+	$(BIN)/python -m compileall -q src
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -49,9 +49,11 @@ def shifted(image, dx, dy):
 def moving_patch(count=10, size=(160, 120), start=(30, 40), step=2):
     """RGB frames with no face: a textured 24 px square moves right across a still texture."""
     frames = np.repeat(texture(size[1], size[0])[None] // 2, count, axis=0)
+    patch = texture(24, 24, seed=1)
     for index, frame in enumerate(frames):
-        x, y = start[0] + step * index, start[1]
-        frame[y : y + 24, x : x + 24] = texture(24, 24, seed=1)
+        x = start[0] + step * index
+        y = start[1]
+        frame[y : y + 24, x : x + 24] = patch
     return np.repeat(frames[..., None], 3, axis=-1)
 
 
@@ -69,7 +71,8 @@ def write_video(path, frames, *, rate=25, codec="libx264", options=None, contain
     with path.open("wb") as file, av.open(file, "w", container_options=container_options) as container:
         stream = container.add_stream(codec, rate, options or {})
         stream.height, stream.width = frames[0].shape[:2]
-        stream.pix_fmt, stream.thread_count = "yuv420p", 1
+        stream.pix_fmt = "yuv420p"
+        stream.thread_count = 1
         if setup:
             setup(stream)
         for index, frame in enumerate(frames):
@@ -100,10 +103,8 @@ def graph_for(root, keep=(), **settings):
 
 def prepare_row(path, fallback_face=None, **settings):
     """One clip's row, made in this process."""
-    record, worker = (
-        ClipRecord("clip", "train", "word", path.name, ""),
-        Worker(graph_for(path.parent, **settings), read_model),
-    )
+    record = ClipRecord("clip", "train", "word", path.name, "")
+    worker = Worker(graph_for(path.parent, **settings), read_model)
     return table_row(record) | worker([ClipRequest(record, fallback_face and {"faces": fallback_face})])[0]
 
 
@@ -211,12 +212,11 @@ TINY = {"view": "whole", "size": 32, "keep": "frames", "workers": 1}
 def write_corpus(folder, rows):
     """A table of `rows`, with a small video of its own for each path that has none."""
     for row in rows:
-        if not (path := folder / row["path"]).exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            noise = np.random.default_rng(zlib.crc32(str(path).encode()))
-            write_video(
-                path, noise.integers(0, 256, (row.get("frames", 3), 6, 8, 3), np.uint8).repeat(4, 1).repeat(4, 2)
-            )
+        path = folder / row["path"]
+        if not path.exists():
+            rng = np.random.default_rng(zlib.crc32(str(path).encode()))
+            blocks = rng.integers(0, 256, (row.get("frames", 3), 6, 8, 3), np.uint8)
+            write_video(path, blocks.repeat(4, axis=1).repeat(4, axis=2))
     with (folder / "clips.csv").open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(dict.fromkeys(name for row in rows for name in row)))
         writer.writeheader()

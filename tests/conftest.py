@@ -1,6 +1,8 @@
 import os
+import signal
 from pathlib import Path
 
+import cv2
 import hypothesis
 import pytest
 from builders import made_once
@@ -15,6 +17,12 @@ hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=40
 hypothesis.settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # A shell starts background jobs with Ctrl-C ignored, and the programs that tests interrupt would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    cv2.setNumThreads(1)  # as in a worker
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="fail a test that would be skipped")
 
@@ -23,13 +31,14 @@ def pytest_addoption(parser):
 def pytest_runtest_makereport(item):
     report = yield
     if report.skipped and item.config.getoption("--no-skips"):
-        report.outcome, report.longrepr = "failed", f"skipped under --no-skips: {report.longrepr}"
+        report.outcome = "failed"
+        report.longrepr = f"skipped under --no-skips: {report.longrepr}"
     return report
 
 
 @pytest.fixture(scope="session", autouse=True)
 def cached_model():
-    """Or the first test to need it would print that it is being fetched."""
+    """Fetch the models now, or the first test to need them would print that they are being fetched."""
     for model in ALL_MODELS:
         read_model(model)
 
@@ -37,7 +46,8 @@ def cached_model():
 @pytest.fixture(scope="session")
 def data():
     """The folder of real footage."""
-    if not (folder := os.environ.get("SIGNREEL_TEST_DATA")):
+    folder = os.environ.get("SIGNREEL_TEST_DATA")
+    if not folder:
         pytest.skip("SIGNREEL_TEST_DATA is not set")
     return Path(folder).resolve()
 
@@ -49,5 +59,7 @@ def demo(tmp_path_factory):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """These import torch at their top, and `make test` runs without it."""
-    return (collection_path.name == "training" and config.getoption("markexpr") == "not stack") or None
+    """Leave out the tests of training, which import torch at their top, since `make test` runs without it."""
+    if collection_path.name == "training" and config.getoption("markexpr") == "not stack":
+        return True
+    return None  # which leaves the choice to pytest

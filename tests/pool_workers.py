@@ -14,36 +14,41 @@ import numpy as np
 from signreel.errors import ClipRejected, Reason
 
 
+def fail(error):
+    raise error
+
+
+def sleep_in_steps():
+    for _ in range(30):
+        time.sleep(0.1)
+    return "slow"
+
+
+NAMED_TASKS = {
+    "segfault": lambda: os.kill(os.getpid(), signal.SIGSEGV),
+    "hang": lambda: ctypes.CDLL(None).sleep(600),
+    "hang holding the lock": lambda: ctypes.PyDLL(None).sleep(600),
+    "slow": sleep_in_steps,
+    "out of memory": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "reject": lambda: fail(ClipRejected(Reason.NO_VIDEO, "as asked")),
+    "bug": lambda: fail(KeyError("as asked")),
+    "full disk": lambda: fail(OSError(28, "No space left on device")),
+    "threads": cv2.getNumThreads,
+    "stdin": lambda: os.path.samestat(os.fstat(0), os.stat(os.devnull)),
+    "pid": os.getpid,
+}
+
+
 def work(task):
+    """Do a named task, or call a function with arguments, or give back a number after a float's seconds."""
+    os.write(1, b"chatter from native code\n")
     match task:
-        case "segfault":
-            os.kill(os.getpid(), signal.SIGSEGV)
-        case "hang":
-            ctypes.CDLL(None).sleep(600)
-        case "hang holding the lock":
-            ctypes.PyDLL(None).sleep(600)
-        case "slow":
-            for _ in range(30):
-                time.sleep(0.1)
-        case "out of memory":
-            os.kill(os.getpid(), signal.SIGKILL)
-        case "reject":
-            raise ClipRejected(Reason.NO_VIDEO, "as asked")
-        case "bug":
-            raise KeyError("as asked")
-        case "full disk":
-            raise OSError(28, "No space left on device")
-        case "threads":
-            return cv2.getNumThreads()
-        case "stdin":
-            return os.path.samestat(os.fstat(0), os.stat(os.devnull))
-        case "pid":
-            return os.getpid()
+        case str():
+            return NAMED_TASKS[task]()
         case (function, *arguments):
             return function(*arguments)
         case float():
             time.sleep(task)
-    os.write(1, b"chatter from native code\n")
     return task
 
 

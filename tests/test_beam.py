@@ -145,7 +145,7 @@ def test_export(lab, both_ways):
 
 def test_demo(both_ways):
     def demo(out):
-        signreel.demo(out, clips=1, task="continuous")
+        signreel.demo(out, clips=1, task="continuous", workers=1)
         return contents_of(out / "set")
 
     assert both_ways(demo)["counts"].written == 1

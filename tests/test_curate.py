@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import TINY, column_of, files_with, run_cli, shards_of, write_corpus
+from builders import TINY, column_of, files_with, run_main, shards_of, write_corpus
 from corpora import write_text
 
 import signreel
@@ -57,7 +57,8 @@ def lost_of(out):
 def test_a_copy_has_the_same_rows_and_starts_no_child(first, tmp_path, monkeypatch):
     monkeypatch.setattr(ChildProcess, "start", lambda _: pytest.fail("a child was started"))
     signreel.curate(first, tmp_path / "out")
-    before, after = signreel.load(first), signreel.load(tmp_path / "out")
+    before = signreel.load(first)
+    after = signreel.load(tmp_path / "out")
     assert list(after.columns(*after.column_names)) == list(before.columns(*before.column_names))
     assert (after.manifest.stages, lost_of(tmp_path / "out")) == (before.manifest.stages, {"broken": ("test", "lost")})
     assert signreel.verify(tmp_path / "out").clips == 9
@@ -112,7 +113,8 @@ def test_a_table_corrects_rows_and_lost_clips(first, tmp_path):
     table = write_text(
         tmp_path / "fix.csv", "\ufeffID;Label;Split\r\namy.0;drink;\r\nbo.1;;Validation\r\nbroken;found;\r\n"
     )
-    signreel.curate(first, out := tmp_path / "out", table=table, where="label != 'eat'")
+    out = tmp_path / "out"
+    signreel.curate(first, out, table=table, where="label != 'eat'")
     assert column_of(out, "label")["amy.0"] == "drink"
     assert (column_of(out, "label", "dev"), lost_of(out)) == ({"bo.1": "go"}, {"broken": ("test", "found")})
     with pytest.raises(UsageError, match=r"line 3: no clip has the id 'amy\.7'"):
@@ -120,7 +122,8 @@ def test_a_table_corrects_rows_and_lost_clips(first, tmp_path):
 
 
 def test_new_splits_move_lost_clips_too(first, tmp_path):
-    signreel.curate(first, out := tmp_path / "out", splits="dev=cy,test=Amy")
+    out = tmp_path / "out"
+    signreel.curate(first, out, splits="dev=cy,test=Amy")
     assert {name[:2]: split for name, split in column_of(out, "split").items()} == {
         "am": "test",
         "bo": "train",
@@ -130,7 +133,8 @@ def test_new_splits_move_lost_clips_too(first, tmp_path):
 
 
 def test_a_stage_reads_frames_that_are_then_dropped(first, tmp_path):
-    signreel.curate(first, out := tmp_path / "out", stages=[Brightness()], keep="brightness")
+    out = tmp_path / "out"
+    signreel.curate(first, out, stages=[Brightness()], keep="brightness")
     clips = signreel.load(out)
     assert (clips[0].frames, clips[0].motion, clips[0].face_box) == (None, None, None)
     assert clips[4]["brightness"] == pytest.approx(signreel.load(first)[4].frames.mean())
@@ -146,14 +150,15 @@ def test_a_stage_reads_frames_that_are_then_dropped(first, tmp_path):
 
 
 def test_merging(first, tmp_path):
-    second, out = make(tmp_path / "second", ROWS[:2]), tmp_path / "out"
+    second = make(tmp_path / "second", ROWS[:2])
+    out = tmp_path / "out"
     with pytest.raises(UsageError, match="only one has motion; choose what both have with --keep"):
         signreel.curate([first, second], out)
     with pytest.raises(UsageError, match=r"the id 'amy\.0'.*; pass --prefix-ids"):
         signreel.curate([first, second], out, keep="frames")
     with pytest.raises(UsageError, match="the first has size 32, not 16"):
         signreel.curate([second, make(tmp_path / "third", ROWS[:1], size=16)], out, prefix_ids=True)
-    done = run_cli("curate", first, second, out, "--keep", "frames", "--prefix-ids")
+    done = run_main("curate", first, second, out, "--keep", "frames", "--prefix-ids")
     assert "11 written of 11" in done.stdout, done.stderr
     merged = signreel.load(out)
     assert merged["second/amy.1"].encoded_frames == signreel.load(second)["amy.1"].encoded_frames
@@ -164,7 +169,8 @@ def test_merging(first, tmp_path):
 
 
 def test_one_sets_removed_id_says_nothing_of_anothers(tmp_path):
-    one, other = make(tmp_path / "one", ROWS[:2]), make(tmp_path / "other", [ROWS[0], ROWS[2]])
+    one = make(tmp_path / "one", ROWS[:2])
+    other = make(tmp_path / "other", [ROWS[0], ROWS[2]])
     signreel.remove(one, ids=write_text(tmp_path / "ids", "amy.0\nbroken\n"))
     signreel.curate([one, other], tmp_path / "out")
     assert (signreel.load(tmp_path / "out").ids, signreel.verify(tmp_path / "out").clips) == (
@@ -174,7 +180,8 @@ def test_one_sets_removed_id_says_nothing_of_anothers(tmp_path):
 
 
 def test_a_stricter_rerun_needs_prune(first, tmp_path):
-    signreel.curate(first, out := tmp_path / "out")
+    out = tmp_path / "out"
+    signreel.curate(first, out)
     with pytest.raises(UsageError, match="--prune"):
         signreel.curate(first, out, where="signer = 'bo'")
     assert signreel.curate(first, out, where="signer = 'bo'", prune=True).counts.written == 3
@@ -185,7 +192,8 @@ def test_a_stricter_rerun_needs_prune(first, tmp_path):
 @pytest.mark.parametrize("name", ["format-1", "format-2/variant-1", "format-3"])
 def test_released_sets_can_be_curated(tmp_path, name):
     signreel.curate(RELEASED / name, tmp_path / "out", where="width > 0")
-    before, after = signreel.load(RELEASED / name), signreel.load(tmp_path / "out")
+    before = signreel.load(RELEASED / name)
+    after = signreel.load(tmp_path / "out")
     assert list(after.columns(*before.column_names)) == list(before.columns(*before.column_names))
     assert signreel.verify(tmp_path / "out").clips == len(before)
 
@@ -206,15 +214,18 @@ def test_no_file_names_the_makers_folders_and_moved_sets_find_their_parents(tmp_
 
 def test_a_source_in_the_home_folder_is_named_from_there(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path / "amy"))
-    signreel.prepare(write_corpus(tmp_path / "amy/videos", ROWS[:1]), out := tmp_path / "out", **TINY)
+    out = tmp_path / "out"
+    signreel.prepare(write_corpus(tmp_path / "amy/videos", ROWS[:1]), out, **TINY)
     assert json.loads((out / "manifest.json").read_text())["source_root"] == "~/videos"
     assert signreel.load(out).manifest.source_root == str(tmp_path / "amy/videos")
 
 
 def test_a_publisher_gives_what_croissant_requires(first, tmp_path):
-    signreel.curate(first, out := tmp_path / "out", license="CC-BY-4.0", creator="A <lab>")
+    out = tmp_path / "out"
+    signreel.curate(first, out, license="CC-BY-4.0", creator="A <lab>")
     assert "croissant.json lacks url, datePublished;" in signreel.verify(out).notes[0]
-    assert "- Made by: A \\<lab\\>" in (card := (out / "README.md").read_text())
+    card = (out / "README.md").read_text()
+    assert "- Made by: A \\<lab\\>" in (card)
     assert "--url, --date-published" in card
     signreel.curate(first, out, url="https://example.org/set", date_published="2026-01-31")
     said = json.loads((out / "croissant.json").read_text())
@@ -225,7 +236,8 @@ def test_a_publisher_gives_what_croissant_requires(first, tmp_path):
 
 
 def test_a_condition_forgets_a_name_that_is_removed(first, tmp_path):
-    signreel.curate(first, out := tmp_path / "out", where="signer in ('amy', 'bo')")
+    out = tmp_path / "out"
+    signreel.curate(first, out, where="signer in ('amy', 'bo')")
     signreel.remove(out, signer="amy")
     assert [each.where for each in signreel.load(out).manifest.curations] == ["signer in ('(removed)', 'bo')"]
 
@@ -282,7 +294,8 @@ def test_a_column_that_was_made_from_a_label_does_not_outlive_it(tmp_path):
 
 
 def test_nor_in_a_set_that_was_cropped_again(tmp_path):
-    made, cropped = make(tmp_path / "lab", ROWS[:1], stages=[LabelLength()]), tmp_path / "cropped"
+    made = make(tmp_path / "lab", ROWS[:1], stages=[LabelLength()])
+    cropped = tmp_path / "cropped"
     boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "amy.0,0,0,16,16")
     signreel.recrop(made, boxes, cropped, workers=1)
     table = write_corpus(tmp_path / "lab/src", [ROWS[0] | {"label": "drink"}])

@@ -3,10 +3,11 @@ import os
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 import pytest
-from builders import run_cli, run_python
+from builders import made_once, run_main, run_python
 
 from signreel.cli.parser import parse
 from signreel.errors import Reason
@@ -27,8 +28,12 @@ def examples():
 
 @pytest.fixture(scope="module")
 def readme_run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("readme")
-    return folder, run_cli("demo", "out/demo", cwd=folder).stdout
+    """A folder in which the README's first command was run, with what it printed in `printed.txt`."""
+
+    def run_demo(folder):
+        (folder / "printed.txt").write_text(run_main("demo", "out/demo", cwd=folder).stdout)
+
+    return made_once(tmp_path_factory, "readme", run_demo)
 
 
 def test_the_readme_shows_what_the_demo_prints(readme_run):
@@ -36,13 +41,13 @@ def test_the_readme_shows_what_the_demo_prints(readme_run):
         return [line for line in text.splitlines() if not line.startswith(("time", "spent on", "size"))]
 
     shown = re.search(r"\$ signreel demo out/demo\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
-    assert steady_lines(readme_run[1]) == steady_lines(shown)
+    assert steady_lines((readme_run / "printed.txt").read_text()) == steady_lines(shown)
 
 
 def test_the_manual_has_each_field_of_the_manifest(readme_run):
     table = (ROOT / "docs/format.md").read_text().split("## The manifest")[1].split("\n## ")[0]
     documented = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (.*?) \|", table, re.MULTILINE)))
-    assert sorted(documented) == sorted(json.loads((readme_run[0] / "out/demo/set/manifest.json").read_text()))
+    assert sorted(documented) == sorted(json.loads((readme_run / "out/demo/set/manifest.json").read_text()))
 
 
 def test_the_reference_is_what_the_code_gives():
@@ -64,11 +69,12 @@ def test_the_commands_that_are_shown_parse(page):
 
 
 @pytest.mark.parametrize("code", list(examples()))
-def test_examples_run(readme_run, code):
-    env = {
-        name: value for name, value in os.environ.items() if name != "HF_HUB_OFFLINE" or "from_pretrained" not in code
-    }
-    assert run_python(f"{code}\nprint('reached the end')", cwd=readme_run[0], env=env).endswith("reached the end\n")
+def test_examples_run(readme_run, tmp_path, code):
+    env = dict(os.environ)
+    if "from_pretrained" in code:
+        del env["HF_HUB_OFFLINE"]
+    folder = shutil.copytree(readme_run, tmp_path / "readme")
+    assert run_python(f"{code}\nprint('reached the end')", cwd=folder, env=env).endswith("reached the end\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -32,7 +32,8 @@ EXPECTED = {
 @pytest.mark.parametrize("name", EXPECTED)
 def test_each_gives_its_right_result(data, name):
     (source,) = (path for path in (data / "failing" / name).glob("a.*") if path.suffix != ".mp4")
-    options, expected = SourceOptions(tier="SIGN" if name == "elan-linked-pose" else ()), EXPECTED[name]
+    options = SourceOptions(tier="SIGN" if name == "elan-linked-pose" else ())
+    expected = EXPECTED[name]
     if isinstance(expected, str):
         with pytest.raises(UsageError, match=expected):
             read_corpus(source, options)

@@ -63,7 +63,8 @@ def test_split_and_limit(tmp_path):
 )
 def test_fps_picks_the_nearest_frames(tmp_path, rate, fps, picked):
     path = str(write_video(tmp_path / "a.mkv", moving_patch(12), rate=rate))
-    source, frames = list(VideoReader(path).read()), list(Resampled(VideoReader(path), fps).read())
+    source = list(VideoReader(path).read())
+    frames = list(Resampled(VideoReader(path), fps).read())
     assert [frame.seconds for frame in frames] == pytest.approx(np.arange(len(picked)) / fps)
     np.testing.assert_array_equal([frame.rgb() for frame in frames], [source[index].rgb() for index in picked])
 
@@ -83,7 +84,8 @@ def test_mixed_rates_are_shown_and_brought_to_one(tmp_path):
 )
 def test_a_span_costs_what_the_span_costs(tmp_path, monkeypatch, name, codec):
     path = write_video(tmp_path / name, list(moving_patch(20)) * 100, codec=codec, options={"g": "25"})
-    decoded, decode = [], Decoder._decode
+    decoded = []
+    decode = Decoder._decode
     monkeypatch.setattr(Decoder, "_decode", lambda self, packet: decoded.append(1) or decode(self, packet))
     assert len(list(VideoReader(str(path), Span(70.3, 70.7)).read())) == 10
     assert len(decoded) < 120

@@ -53,7 +53,8 @@ def root(made, tmp_path):
 
 
 def test_a_users_files_are_not_taken_for_an_export(root):
-    add_files(out := root / "set", OWN_FILES)
+    out = root / "set"
+    add_files(out, OWN_FILES)
     names = {name for name in files_in(out) if not name.startswith("data/train")}
     signreel.prepare(root / "src/clips.csv", out, **TINY)
     signreel.remove(out, signer="bo")
@@ -65,7 +66,8 @@ def test_a_users_files_are_not_taken_for_an_export(root):
 @pytest.mark.parametrize("is_apart", [False, True])
 def test_an_export_leaves_a_users_files_among_its_own(root, is_apart):
     target = root / ("tars" if is_apart else "set")
-    folder, mine = target if is_apart else target / "webdataset", ["mine-000000.tar", "train-00007.tar"]
+    folder = target if is_apart else target / "webdataset"
+    mine = ["mine-000000.tar", "train-00007.tar"]
     signreel.export(root / "set", target, format="webdataset")
     add_files(folder, mine)
     signreel.remove(root / "set", signer="bo")
@@ -76,7 +78,8 @@ def test_an_export_leaves_a_users_files_among_its_own(root, is_apart):
 
 @pytest.mark.parametrize("name", ["webdataset/train-00001.tar", "webdataset/export.json"])
 def test_an_export_overwrites_no_file_of_a_users(root, name):
-    add_files(out := root / "set", [name])
+    out = root / "set"
+    add_files(out, [name])
     before = files_in(out)
     with pytest.raises(UsageError, match=f"would overwrite '{name.partition('/')[2]}'.*move or delete"):
         signreel.prepare(root / "src/clips.csv", out, format="webdataset", overwrite=True, **TINY)
@@ -84,7 +87,8 @@ def test_an_export_overwrites_no_file_of_a_users(root, name):
 
 
 def test_a_record_that_names_a_file_elsewhere_deletes_nothing(root):
-    signreel.export(out := root / "set", out, format="webdataset")
+    out = root / "set"
+    signreel.export(out, out, format="webdataset")
     record = json.loads((out / "webdataset/export.json").read_text())
     record["sha256"]["../../src/amy.mp4"] = ""
     (out / "webdataset/export.json").write_text(json.dumps(record))
@@ -101,14 +105,16 @@ def test_phoenixs_layout_is_refreshed_only_where_signreel_wrote_it(root):
     signreel.scenes(root / "src/clips.csv", root / "swapped", layout="frames", **call)
     frames = "features/fullFrame-210x260px/train"
     mine = ["annotations/manual/dev.corpus.csv", f"{frames}/bo/flow.npy", f"{frames}/other/1/images0001.png"]
-    add_files(copy := hub_copy(root / "swapped/variant-1", root / "copy"), mine)
+    copy = hub_copy(root / "swapped/variant-1", root / "copy")
+    add_files(copy, mine)
     signreel.remove(copy, signer="bo")
     assert unchanged(copy, mine)
     assert [name for name in files_in(copy) if "/bo/" in name] == [mine[1]]
     assert "bo" not in (copy / "annotations/manual/train.corpus.csv").read_text()
     for name in ("features", "annotations"):
         shutil.rmtree(root / "swapped/variant-1" / name)
-    add_files(out := root / "swapped/variant-1", OWN_FILES[:2])
+    out = root / "swapped/variant-1"
+    add_files(out, OWN_FILES[:2])
     signreel.remove(out, signer="bo")
     assert unchanged(out, OWN_FILES[:2])
     assert not (out / frames / "cy").exists()

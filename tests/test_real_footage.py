@@ -38,7 +38,7 @@ def test_the_hand_view_finds_a_held_hand_and_doubts_a_two_handed_sign(data, tmp_
 
 
 def test_the_body_view_puts_all_shoulders_in_one_place(data, tmp_path):
-    signreel.prepare(data / "signers", tmp_path, view="body", keep="frames,landmarks", limit=5)
+    signreel.prepare(data / "signers", tmp_path, view="body", keep="frames,landmarks", limit=5, fps=6, workers=1)
     for clip in signreel.load(tmp_path):
         box = np.array(clip.view_box)
         shoulders = (np.median(clip.landmarks.body[:, [12, 11], :2], axis=0) - box[:2]) / (box[2] - box[0])
@@ -53,7 +53,8 @@ def test_the_body_view_needs_a_body(data, tmp_path):
 
 def test_a_face_with_no_body_under_it_loses(data):
     frames = dict(enumerate(VideoReader(str(data / "signers/yes.mkv")).read()))
-    face, fist = framing.labels(data)["yes"][0], np.array([190.0, 140, 250, 200])
+    face = framing.labels(data)["yes"][0]
+    fist = np.array([190.0, 140, 250, 200])
     tubes = [Tube(np.array([20, 30]), np.tile(box, (2, 1)), score) for box, score in ((fist, 2), (face, 1))]
     ranked = bodies_first([Poses(BodyNetwork(read_model), frames, tube) for tube in tubes])
     assert [(tube.mean_box, tube.score) for tube in ranked] == [(tuple(face), 1), (tuple(fist), 0)]
@@ -61,7 +62,7 @@ def test_a_face_with_no_body_under_it_loses(data):
 
 @pytest.mark.parametrize("variation", VARIATIONS)
 def test_harder_footage(data, tmp_path, variation):
-    figures = framing.measure_variation(variation, data, tmp_path, only=["eat", "student"])
+    figures = framing.measure_variation(variation, data, tmp_path, only=["eat", "student"], workers=1)
     assert figures.right_faces == 2
     assert figures.points_kept >= 0.98
 
@@ -77,7 +78,8 @@ def test_two_people_who_both_move_are_rivals(data):
 
 def test_awkward_files(data, tmp_path):
     signreel.prepare(data / "awkward", tmp_path)
-    clips, rejects = signreel.load(tmp_path), rejects_of(tmp_path)
+    clips = signreel.load(tmp_path)
+    rejects = rejects_of(tmp_path)
     with (data / "awkward/expected.tsv").open(newline="") as table:
         expected = {row["file"].rpartition(".")[0]: row for row in csv.DictReader(table, delimiter="\t")}
     assert {clip.id: (clip.num_frames, clip.width, clip.height) for clip in clips} == {

@@ -34,7 +34,8 @@ class Flaky(signreel.Stage):
 
 @pytest.fixture
 def prepare(tmp_path):
-    table, switch = write_corpus(tmp_path / "src", ROWS), tmp_path / "switch"
+    table = write_corpus(tmp_path / "src", ROWS)
+    switch = tmp_path / "switch"
 
     def call(failure=None, **options):
         switch.unlink(missing_ok=True)

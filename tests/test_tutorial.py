@@ -15,7 +15,8 @@ from signreel.synthetic.takes import FRAME_RATE, Take, draw_take
 pytestmark = pytest.mark.stack
 
 TUTORIAL = (Path(__file__).parents[1] / "docs/tutorial.md").read_text()
-SIGNERS, SIGNS = ["amy", "bo", "cy", "dee", "eli"], ["RAIN", "SUN", "WIND"]
+SIGNERS = ["amy", "bo", "cy", "dee", "eli"]
+SIGNS = ["RAIN", "SUN", "WIND"]
 # The other lines that the page shows rest on the clock or on floating point.
 STEADY = ("plan ", "source ", "splits ", "labels ", "rates ", "missing ", "dry run ", "clips ", "reject", "report")
 
@@ -26,7 +27,8 @@ def film(path, sign, signer, number):
 
 
 def test_the_tutorial_leads_from_videos_to_a_model(tmp_path):
-    (videos := tmp_path / "videos").mkdir()
+    videos = tmp_path / "videos"
+    videos.mkdir()
     for number, (name, sign, take) in enumerate(product(SIGNERS, SIGNS, (1, 2))):
         film(videos / f"{sign}_{name}_{take}.mp4", sign, SIGNERS.index(name), number)
     (videos / "SUN_amy_3.mp4").touch()

@@ -43,19 +43,22 @@ def swap(source, out, **options):
 
 
 def test_a_copy_from_a_hub_loses_frames_rows_and_rejects(tmp_path):
-    swap(table := corpus(tmp_path / "src"), tmp_path / "out", layout="frames")
+    table = corpus(tmp_path / "src")
+    swap(table, tmp_path / "out", layout="frames")
     copy = hub_copy(tmp_path / "out", tmp_path / "copy")
     assert len(files_with(copy, b"amelia")) > 6
     signreel.remove(copy / "variant-1", signer="amelia")
     signreel.remove(copy, signer=["amelia", "gwyn"])
     assert files_with(copy, b"amelia", b"gwyn") == []
     assert len(list(copy.glob("variant-1/features/*/*/*/1/*.png"))) == 30
-    swap(table, again := hub_copy(copy, tmp_path / "again"), layout="frames")
+    again = hub_copy(copy, tmp_path / "again")
+    swap(table, again, layout="frames")
     assert (files_with(again, b"amelia", b"gwyn"), signreel.verify(again).clips) == ([], 10)
 
 
 def test_a_removed_clip_does_not_return_when_its_file_moves(tmp_path):
-    source, out = tmp_path / "src", tmp_path / "out"
+    source = tmp_path / "src"
+    out = tmp_path / "out"
     write_corpus(source, [{"path": name} for name in ("train/a.mp4", "train/b.mp4", "test/c.mp4")]).unlink()
     signreel.prepare(source, out, **TINY)
     signreel.remove(out, ids=write_text(tmp_path / "ids", signreel.load(out).ids[0]))
@@ -69,7 +72,8 @@ def test_nor_when_its_end_is_corrected_and_its_neighbours_stay(tmp_path):
     def table(*spans):
         return write_corpus(tmp_path, [{"path": "talk.mp4", "frames": 75, "start": a, "end": b} for a, b in spans])
 
-    out, others = tmp_path / "out", [(0, 1.1), (1.1, 1.3), (1.5, 2)]
+    out = tmp_path / "out"
+    others = [(0, 1.1), (1.1, 1.3), (1.5, 2)]
     signreel.prepare(table((1, 1.5), *others), out, **TINY)
     first, _, within, _ = signreel.load(out).ids
     assert f"same footage stays in {within!r}" in str(signreel.remove(out, ids=write_text(tmp_path / "ids", first)))
@@ -79,10 +83,12 @@ def test_nor_when_its_end_is_corrected_and_its_neighbours_stay(tmp_path):
 
 
 def test_a_removal_reaches_every_generation(tmp_path):
-    native, last = tmp_path / "native", tmp_path / "last"
+    native = tmp_path / "native"
+    last = tmp_path / "last"
     signreel.prepare(corpus(tmp_path / "src"), native, **NATIVE)
     swap(native, tmp_path / "swapped")
-    signreel.prepare(middle := tmp_path / "swapped/variant-1", last, **TINY)
+    middle = tmp_path / "swapped/variant-1"
+    signreel.prepare(middle, last, **TINY)
     signreel.remove(native, signer="boris")
     with pytest.raises(VerificationFailed, match=f"goes back to {native}, which has changed"):
         signreel.verify(last)
@@ -132,7 +138,8 @@ def is_verified(folder):
 def test_a_kill_at_any_point_of_a_removal_loses_no_export_and_hides_nothing(tmp_path):
     signreel.prepare(corpus(tmp_path / "src", ROWS[:6]), tmp_path / "out", format="webdataset", **NATIVE)
     for changes in itertools.count(0, 2):
-        out, is_done = shutil.copytree(tmp_path / "out", tmp_path / f"killed-{changes}"), False
+        out = shutil.copytree(tmp_path / "out", tmp_path / f"killed-{changes}")
+        is_done = False
         with killed_after(changes):
             is_done = signreel.remove(out, signer="amelia", workers=1)
         assert not (is_verified(out) and (out / "removed.json").exists() and files_with(out, b"amelia"))
@@ -158,57 +165,78 @@ class Node:
         return self.removed | (self.parent.withdrawn() if self.parent else set())
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_any_sequence_of_commands_against_a_model(tmp_path, seed):
-    rng, table = random.Random(seed), corpus(tmp_path / "src")
-    signreel.prepare(table, tmp_path / "0", **NATIVE)
-    nodes = {tmp_path / "0": Node({row["id"] for row in ROWS})}
-    pictures = {clip.id: clip.encoded_frames[0] for clip in signreel.load(tmp_path / "0")}
+class Lab:
+    """Runs random commands on sets and exports, at times with a kill, and keeps a model of what each should hold."""
 
-    def held(folder, ids):
-        return {each for each in ids if files_with(folder, each.encode(), pictures[each])}
+    def __init__(self, root, first, rng):
+        self.root = root
+        self.rng = rng
+        self.nodes = {first: Node({row["id"] for row in ROWS})}
+        self.pictures = {clip.id: clip.encoded_frames[0] for clip in signreel.load(first)}
 
-    def check():
-        for folder, node in nodes.items():
-            if held(folder, node.withdrawn()):
+    def held(self, folder, ids):
+        return {clip_id for clip_id in ids if files_with(folder, clip_id.encode(), self.pictures[clip_id])}
+
+    def check_that_verify_fails_where_the_removed_remain(self):
+        for folder, node in self.nodes.items():
+            if self.held(folder, node.withdrawn()):
                 assert not is_verified(folder), folder
 
-    def carry_out(command, *args, **options):
-        if rng.random() < 0.5:
-            with killed_after(rng.randrange(25)):
+    def check_against_model(self, folder):
+        node = self.nodes[folder]
+        assert self.held(folder, self.pictures) == node.ids
+        assert node.is_export or set(signreel.load(folder).ids) == node.ids
+
+    def carry_out(self, command, *args, **options):
+        if self.rng.random() < 0.5:
+            with killed_after(self.rng.randrange(25)):
                 command(*args, **options)
-            check()
+            self.check_that_verify_fails_where_the_removed_remain()
         command(*args, **options)
 
-    for step in range(1, 15):
-        folder, node = rng.choice([pair for pair in nodes.items() if not pair[1].is_export])
-        out, alive = tmp_path / str(step), node.ids - node.withdrawn()
-        action, signer = rng.choice(["remove", "remove", "curate", "prepare", "export", "copy"]), rng.choice(SIGNERS)
+    def remove(self, folder, signer, theirs, alive):
+        node = self.nodes[folder]
+        doomed = {min(theirs & alive)} if self.rng.random() < 0.5 else theirs & node.ids
+        whom = {"signer": signer} if doomed >= theirs & node.ids else {"ids": write_text(self.root / "ids", *doomed)}
+        self.carry_out(signreel.remove, folder, **whom)
+        node.removed = node.withdrawn() | doomed
+        node.ids -= node.removed
+        assert not self.held(folder, node.removed)
+
+    def take_step(self, out):
+        folder, node = self.rng.choice([pair for pair in self.nodes.items() if not pair[1].is_export])
+        action = self.rng.choice(["remove", "remove", "curate", "prepare", "export", "copy"])
+        signer = self.rng.choice(SIGNERS)
+        alive = node.ids - node.withdrawn()
         theirs = {f"{signer}-0", f"{signer}-1"}
         if len(alive - theirs) < 2:
-            continue
+            return
         if action == "remove" and theirs & alive:
-            doomed = {min(theirs & alive)} if rng.random() < 0.5 else theirs & node.ids
-            whom = {"signer": signer} if doomed >= theirs & node.ids else {"ids": write_text(tmp_path / "ids", *doomed)}
-            carry_out(signreel.remove, folder, **whom)
-            node.removed = node.withdrawn() | doomed
-            node.ids -= node.removed
-            assert not held(folder, node.removed)
+            self.remove(folder, signer, theirs, alive)
         elif action == "curate":
-            carry_out(signreel.curate, folder, out, where=f"signer != '{signer}'", shard_clips=3)
-            nodes[out] = Node(alive - theirs, node, node.withdrawn())
+            self.carry_out(signreel.curate, folder, out, where=f"signer != '{signer}'", shard_clips=3)
+            self.nodes[out] = Node(alive - theirs, node, node.withdrawn())
         elif action == "prepare":
-            carry_out(signreel.prepare, folder, out, format="webdataset", **NATIVE)
-            nodes[out] = Node(alive, node, node.withdrawn())
+            self.carry_out(signreel.prepare, folder, out, format="webdataset", **NATIVE)
+            self.nodes[out] = Node(alive, node, node.withdrawn())
         elif action == "export" and alive == node.ids:
-            carry_out(signreel.export, folder, out, format="webdataset")
-            nodes[out] = Node(set(alive), node, is_export=True)
+            self.carry_out(signreel.export, folder, out, format="webdataset")
+            self.nodes[out] = Node(set(alive), node, is_export=True)
         elif action == "copy":
-            nodes[hub_copy(folder, out)] = Node(set(node.ids), node.parent, set(node.removed))
-        for each in {folder, out} & nodes.keys():
-            assert held(each, pictures) == nodes[each].ids
-            assert nodes[each].is_export or set(signreel.load(each).ids) == nodes[each].ids
-        check()
-    assert is_verified(tmp_path / "0")
-    signreel.prepare(table, tmp_path / "0", **NATIVE)
-    assert held(tmp_path / "0", pictures) == nodes[tmp_path / "0"].ids
+            self.nodes[hub_copy(folder, out)] = Node(set(node.ids), node.parent, set(node.removed))
+        for touched in {folder, out} & self.nodes.keys():
+            self.check_against_model(touched)
+        self.check_that_verify_fails_where_the_removed_remain()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_sequence_of_commands_against_a_model(tmp_path, seed):
+    table = corpus(tmp_path / "src")
+    first = tmp_path / "0"
+    signreel.prepare(table, first, **NATIVE)
+    lab = Lab(tmp_path, first, random.Random(seed))
+    for step in range(1, 15):
+        lab.take_step(tmp_path / str(step))
+    assert is_verified(first)
+    signreel.prepare(table, first, **NATIVE)
+    lab.check_against_model(first)

@@ -24,7 +24,8 @@ def opened(tmp_path_factory):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "install Chromium, and put it on PATH"
     with sync_playwright() as playwright:
-        page, events = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page(), []
+        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+        events = []
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))
         page.goto(alone.as_uri())

@@ -12,7 +12,8 @@ pytestmark = pytest.mark.stack
 def cluster(tmp_path):
     from distributed import Client
 
-    port, local = free_port(), ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    port = free_port()
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
     address = f"tcp://127.0.0.1:{port}"
     with ExitStack() as stack:
         stack.enter_context(serving("dask", "scheduler", "--port", port, *local, port=port, cwd=tmp_path))
@@ -32,11 +33,10 @@ def test_both_workers_work_and_the_rows_are_the_local_ones(cluster, demo, tmp_pa
     address, workers = cluster
     run = prepare_on(address, demo, tmp_path / "out")
     assert (run.returncode, "12/12" in run.stderr) == (0, True), run.stderr
-    # A worker starts its child only when it is given a job.
-    assert [sum("signreel.transforms.child" in child.cmdline() for child in each.children()) for each in workers] == [
-        1,
-        1,
-    ]
+    # A worker starts its fork server, and has that fork one child, only when it is given a job.
+    for worker in workers:
+        (server,) = [child for child in worker.children() if "signreel.transforms.fork_server" in child.cmdline()]
+        assert len(server.children()) == 1
     assert rows_of(tmp_path / "out") == rows_of(demo / "set")
 
 

@@ -29,7 +29,8 @@ def video(tmp_path):
 def test_the_job_graph_builds(gs, video, monkeypatch, capsys):
     from apache_beam.runners.dataflow import DataflowRunner
 
-    results, run_pipeline = [], DataflowRunner.run_pipeline
+    results = []
+    run_pipeline = DataflowRunner.run_pipeline
     monkeypatch.setattr(DataflowRunner, "run_pipeline", lambda *args: results.append(run_pipeline(*args)) or results[0])
     storage.write_bytes(f"{gs}/flow/source/a.mp4", video.read_bytes())
     assert (

@@ -38,7 +38,8 @@ def test_source_and_set_in_a_store_give_the_local_rows(bucket, out, demo):
 
 
 def test_reading_one_clip_fetches_about_one_clip(out, monkeypatch):
-    fetched, read_bytes = [], remote.read_bytes
+    fetched = []
+    read_bytes = remote.read_bytes
     monkeypatch.setattr(remote, "read_bytes", lambda *args: fetched.append(read_bytes(*args)) or fetched[-1])
     clips = signreel.load(out)
     clip = clips[clips.ids[3]]
@@ -89,7 +90,8 @@ storage.find("gs://bucket/set")
 
 
 def test_one_run_holds_a_set_until_it_ends_or_dies(bucket):
-    folder, lock = f"{bucket}/locked", f"{bucket}/locked/.signreel/lock"
+    folder = f"{bucket}/locked"
+    lock = f"{bucket}/locked/.signreel/lock"
     with locked(folder), pytest.raises(SignreelError, match="another run"), locked(folder):
         pass
     dead_here = {"host": socket.gethostname(), "pid": 2**22 + 1, "until": time.time() + 100}

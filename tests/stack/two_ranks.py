@@ -13,8 +13,10 @@ from signreel.training import ClipDataset, ClipStream, FrameBudgetSampler, colla
 if __name__ == "__main__":
     folder, rendezvous, rank = sys.argv[1:]
     distributed.init_process_group("gloo", f"file://{rendezvous}", timedelta(seconds=120), 2, int(rank))
-    dataset, seen = ClipDataset(folder), {}
-    sampler, stream = FrameBudgetSampler(dataset.lengths, 20), ClipStream(folder, max_frames=20)
+    dataset = ClipDataset(folder)
+    seen = {}
+    sampler = FrameBudgetSampler(dataset.lengths, 20)
+    stream = ClipStream(folder, max_frames=20)
     options = {"num_workers": 2, "persistent_workers": True}
     for name, order, loader in (
         ("map", sampler, DataLoader(dataset, batch_sampler=sampler, collate_fn=collate, **options)),
