@@ -17,7 +17,8 @@ from ai_edge_litert.interpreter import Interpreter
 from signreel.media.video import VideoReader
 from signreel.vision.landmarks.networks import OUTPUTS, RANGES, Networks, quickened
 from signreel.vision.landmarks.tracking import track
-from signreel.vision.litert import LiteModel, ModelEditor
+from signreel.vision.litert import LiteModel
+from signreel.vision.model_editing import ModelEditor
 from signreel.weights import BODY, HAND, read_model
 
 # The first layers, and the body's last, would make most of int8's error for little of its gain.

@@ -12,9 +12,9 @@ from handheld import filmed_by_hand
 from signreel.media.video import VideoReader
 from signreel.vision.boxes import centre, whole_frame
 from signreel.vision.framing import raised_hands, share_outside
+from signreel.vision.landmarks.body import waist
 from signreel.vision.landmarks.points import SHOULDERS, WRISTS
-from signreel.vision.landmarks.tracking import waist
-from signreel.vision.motion import has_cut
+from signreel.vision.shots import has_cut
 
 FACE = (140, 40, 180, 80)
 VIEW = (90, 20, 230, 160)

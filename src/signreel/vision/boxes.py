@@ -1,4 +1,4 @@
-"""Boxes, as (x0, y0, x1, y1) in pixels, and sizes, as (width, height)."""
+"""Work with boxes, which are (x0, y0, x1, y1) in pixels, and with sizes, which are (width, height)."""
 
 import math
 from collections import defaultdict
@@ -13,73 +13,123 @@ _Group = TypeVar("_Group", bound=Hashable)
 
 
 def as_box(values: Iterable[float]) -> Box:
+    """Return any four numbers, such as a row of an array, as a box of Python floats."""
     x0, y0, x1, y1 = map(float, values)
     return x0, y0, x1, y1
 
 
 def whole_frame(size: Size) -> Box:
+    """Return the box that covers a frame of this size."""
     return 0.0, 0.0, float(size[0]), float(size[1])
 
 
 def centre(box: Box) -> tuple[float, float]:
+    """Return the x and y of the middle of a box."""
     return (box[0] + box[2]) / 2, (box[1] + box[3]) / 2
 
 
+def centres(boxes: np.ndarray) -> np.ndarray:
+    """Return the (N, 2) middles of (N, 4) boxes."""
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
 def extent(box: Box) -> tuple[float, float]:
+    """Return the width and height of a box."""
     return box[2] - box[0], box[3] - box[1]
 
 
 def long_side(box: Box) -> float:
+    """Return the greater of a box's width and height."""
     return max(extent(box))
 
 
 def contains(box: Box, point: tuple[float, float]) -> bool:
+    """Return whether an (x, y) point lies in a box or on its edge."""
     return box[0] <= point[0] <= box[2] and box[1] <= point[1] <= box[3]
 
 
 def around(point: tuple[float, float], width: float, height: float) -> Box:
-    return point[0] - width / 2, point[1] - height / 2, point[0] + width / 2, point[1] + height / 2
+    """Return the box of this width and height whose middle is at `point`."""
+    x, y = point[0], point[1]
+    return x - width / 2, y - height / 2, x + width / 2, y + height / 2
+
+
+def below_face(face: Box, *, drop: float, width: float, height: float) -> Box:
+    """Return a box whose middle is `drop` below that of a `face`, such as the chest's.
+
+    All three lengths are in faces.
+    """
+    x, y = centre(face)
+    side = long_side(face)
+    return around((x, y + drop * side), width * side, height * side)
 
 
 def grown(box: Box, factor: float) -> Box:
+    """Return the box with the same middle whose sides are `factor` times as long."""
     width, height = extent(box)
     return around(centre(box), width * factor, height * factor)
 
 
 def union(*boxes: Box) -> Box:
-    x0, y0, x1, y1 = zip(*boxes, strict=True)
-    return min(x0), min(y0), max(x1), max(y1)
+    """Return the smallest box that holds all of these."""
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
 
 
 def mean_boxes(grouped: Iterable[tuple[_Group, Box]]) -> dict[_Group, Box]:
-    """Each group's mean, with the same bits in whatever order the boxes come."""
-    groups = defaultdict(list)
+    """Return the mean box of each group, given (group, box) pairs. Their order does not change a bit of the result."""
+    boxes_by_group = defaultdict(list)
     for group, box in grouped:
-        groups[group].append(box)
-    return {
-        group: as_box(math.fsum(side) / len(its) for side in zip(*its, strict=True)) for group, its in groups.items()
-    }
+        boxes_by_group[group].append(box)
+    means = {}
+    for group, boxes in boxes_by_group.items():
+        means[group] = as_box(math.fsum(edges) / len(boxes) for edges in zip(*boxes, strict=True))
+    return means
 
 
 def on_pixels(box: Box) -> Box:
-    """The nearest box with whole corners. A square stays a square."""
+    """Return the nearest box whose corners are whole numbers. A square stays a square, and no side is under 1."""
     width, height = (max(round(side), 1) for side in extent(box))
-    x0, y0 = round(centre(box)[0] - width / 2), round(centre(box)[1] - height / 2)
+    x, y = centre(box)
+    x0 = round(x - width / 2)
+    y0 = round(y - height / 2)
     return as_box([x0, y0, x0 + width, y0 + height])
 
 
+def areas(boxes: np.ndarray) -> np.ndarray:
+    """Return the area of each box along the last axis of an array."""
+    return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
+
+
+def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Return the area in which two boxes intersect, for arrays of boxes that broadcast together."""
+    top_lefts = np.maximum(first[..., :2], second[..., :2])
+    bottom_rights = np.minimum(first[..., 2:], second[..., 2:])
+    return (bottom_rights - top_lefts).clip(0).prod(axis=-1)
+
+
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Intersection over union of every pair: (N, 4) and (M, 4) to (N, M)."""
-    a, b = first.reshape(-1, 1, 4), second.reshape(1, -1, 4)
-    shared = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
-    areas = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1)
-    return shared / np.maximum(areas - shared, 1e-9)
+    """Return the (N, M) intersection over union of every pair of (N, 4) and (M, 4) boxes.
+
+    Either may be a single box.
+    """
+    first = first.reshape(-1, 1, 4)
+    second = second.reshape(1, -1, 4)
+    intersections = shared_areas(first, second)
+    unions = areas(first) + areas(second) - intersections
+    return intersections / np.maximum(unions, 1e-9)
+
+
+def size_of(image: np.ndarray) -> Size:
+    """Return the width and height of an (H, W) or (H, W, C) image."""
+    return image.shape[1], image.shape[0]
 
 
 def scaled(size: Size, factor: float) -> Size:
+    """Return `size` times `factor` in whole pixels, with no side under 1."""
     return max(round(size[0] * factor), 1), max(round(size[1] * factor), 1)
 
 
 def within(size: Size, side: int) -> Size:
-    """`size`, shrunk if need be so that its long side is at most `side`."""
+    """Return `size`, shrunk if need be so that its long side is at most `side`."""
     return scaled(size, min(side / max(size), 1))

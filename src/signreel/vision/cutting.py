@@ -1,5 +1,6 @@
-"""Cuts a view from a frame."""
+"""Cut a view out of a frame, and resize it. Importing this module loads Numba, which is why it is not in `views.py`."""
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -10,54 +11,73 @@ from signreel.vision.views import View, resize
 
 
 @lru_cache(maxsize=16)
-def _area_taps(length: int, shrunk: int) -> Taps:
-    """Each output is the mean over its stretch of the input."""
-    edges, reach = np.arange(shrunk + 1) * length / shrunk, min(-(-length // shrunk) + 1, length)
+def _area_taps(length: int, new_length: int) -> Taps:
+    """Return the taps that shrink an axis, so that each output is the mean of the inputs that it covers."""
+    edges = np.arange(new_length + 1) * length / new_length
+    reach = min(math.ceil(length / new_length) + 1, length)
     starts = np.minimum(edges[:-1].astype(np.int64), length - reach)
     inputs = starts[:, None] + np.arange(reach)
     covered = np.minimum(inputs + 1, edges[1:, None]) - np.maximum(inputs, edges[:-1, None])
-    return Taps(starts, (covered.clip(0) * shrunk / length).astype(np.float32))
+    weights = covered.clip(0) * new_length / length
+    return Taps(starts, weights.astype(np.float32))
 
 
 @kernel
 def _shrink(image: np.ndarray, down: Taps, across: Taps, result: np.ndarray) -> None:
-    """(H, 3W) to (h, 3w), as OpenCV's INTER_AREA does several times slower, since it goes along rows first."""
-    wide, narrow = np.zeros(image.shape[1] + LANES, np.float32), np.empty(result.shape[1] + LANES, np.float32)
+    """Shrink an RGB `image`, given as (H, 3W) uint8, into the (h, 3w) uint8 `result`.
+
+    It gives what OpenCV's INTER_AREA does. It is several times quicker because it first mixes whole rows, which
+    vectorises, where OpenCV first goes along each row.
+    """
+    wide_row = np.zeros(image.shape[1] + LANES, np.float32)
+    narrow_row = np.empty(result.shape[1] + LANES, np.float32)
     for y in range(len(result)):
-        wide[:] = 0
+        wide_row[:] = 0
         for tap in range(down.weights.shape[1]):
-            row, weight = image[down.starts[y] + tap], down.weights[y, tap]
-            for at in range(len(row) if weight else 0):
-                wide[at] += weight * np.float32(row[at])
+            image_row = image[down.starts[y] + tap]  # taken inside the `if`, it makes the kernel a sixth slower
+            weight = down.weights[y, tap]
+            if weight:
+                for index in range(len(image_row)):
+                    wide_row[index] += weight * np.float32(image_row[index])
         for x in range(len(across.starts)):
-            total, first = splat(0), 3 * across.starts[x]  # three of the lanes are this pixel's channels
+            # The first three lanes are this pixel's channels. The next pixel is written over the others.
+            total = splat(0)
+            start = 3 * across.starts[x]
             for tap in range(across.weights.shape[1]):
-                total = total + load(wide, first + 3 * tap) * splat(across.weights[x, tap])
-            store(narrow, 3 * x, total)
-        row = result[y]
-        for at in range(len(row)):
-            row[at] = np.int32(np.rint(narrow[at]))
+                total = total + load(wide_row, start + 3 * tap) * splat(across.weights[x, tap])
+            store(narrow_row, 3 * x, total)
+        result_row = result[y]
+        for index in range(len(result_row)):
+            result_row[index] = np.int32(np.rint(narrow_row[index]))
 
 
-def view_of(region: np.ndarray, view: View) -> np.ndarray:
-    """The view's (h, w, 3) uint8, from the part of a frame that lies in its `content`."""
+def _padded_to_box(content: np.ndarray, view: View) -> np.ndarray:
+    """Return an image of the view's whole box, which is black around the pixels of its `content`."""
+    if view.content == view.box:
+        return content
     x0, y0, x1, y1 = map(int, view.content)
-    if view.content != view.box:
-        left, top, right, bottom = map(int, view.box)
-        padded = np.zeros((bottom - top, right - left, 3), np.uint8)
-        padded[y0 - top : y1 - top, x0 - left : x1 - left] = region
-        region = padded
-    (height, width, _), (new_width, new_height) = region.shape, view.size
-    is_halved = (2 * new_width, 2 * new_height) == (width, height)  # for which OpenCV has a quick path
-    if is_halved or new_width >= width or new_height >= height:
-        return resize(region, view.size)
-    result = np.empty((new_height, new_width, 3), np.uint8)
-    down, across = _area_taps(height, new_height), _area_taps(width, new_width)
-    _shrink(np.ascontiguousarray(region).reshape(height, -1), down, across, result.reshape(new_height, -1))
-    return result
+    left, top, right, bottom = map(int, view.box)
+    image = np.zeros((bottom - top, right - left, 3), np.uint8)
+    image[y0 - top : y1 - top, x0 - left : x1 - left] = content
+    return image
 
 
-def crop(image: np.ndarray, view: View) -> np.ndarray:
-    """From a whole (H, W, 3) uint8 frame."""
+def view_of(content: np.ndarray, view: View) -> np.ndarray:
+    """Return the view's (h, w, 3) uint8 picture, given the pixels of a frame that lie in `view.content`."""
+    image = _padded_to_box(content, view)
+    height, width = image.shape[:2]
+    new_width, new_height = view.size
+    is_shrunk = new_width < width and new_height < height
+    is_halved = (2 * new_width, 2 * new_height) == (width, height)  # OpenCV has a quick path for this
+    if is_halved or not is_shrunk:
+        return resize(image, view.size)
+    rows = np.ascontiguousarray(image).reshape(height, 3 * width)
+    new_rows = np.empty((new_height, 3 * new_width), np.uint8)
+    _shrink(rows, _area_taps(height, new_height), _area_taps(width, new_width), new_rows)
+    return new_rows.reshape(new_height, new_width, 3)
+
+
+def crop(frame: np.ndarray, view: View) -> np.ndarray:
+    """Return the view's (h, w, 3) uint8 picture, given the whole (H, W, 3) uint8 frame."""
     x0, y0, x1, y1 = map(int, view.content)
-    return view_of(image[y0:y1, x0:x1], view)
+    return view_of(frame[y0:y1, x0:x1], view)

@@ -1,121 +1,169 @@
-"""Face, palm and person detectors: an RGB image in, (N, 4) boxes in its pixels out."""
+"""Detect faces, palms and people. Each detector takes an RGB image, and gives (N, 4) boxes in that image's pixels."""
 
-from collections.abc import Callable
-from functools import partial
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
-from signreel.vision.boxes import overlaps, scaled
+from signreel.vision.boxes import overlaps, scaled, size_of
 from signreel.vision.litert import LiteModel
 from signreel.vision.views import resize
 
-_SAME_THING_OVERLAP = 0.3
+_SAME_THING_OVERLAP = 0.3  # two boxes with a greater IoU are of one thing
+_MOST_LOGIT = 80  # the exponential of more would overflow float32
+
+# A whole hand's box is this many times its palm's, and is shifted by this share of the way from wrist to knuckle.
+_HAND_IN_PALMS = 1.7
+_HAND_SHIFT = 0.35
+
+
+class Detector(Protocol):
+    """A detector finds the things of one kind in an image."""
+
+    input_side: int  # it gains nothing from an image whose long side is longer
+
+    def detect(self, rgb: np.ndarray) -> np.ndarray:
+        """Return the (N, 4) boxes of the things in an image."""
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-logits.clip(-80, 80)))
+    """Return the chances, from 0 to 1, that these logits stand for."""
+    return 1 / (1 + np.exp(-logits.clip(-_MOST_LOGIT, _MOST_LOGIT)))
+
+
+@dataclass(frozen=True)
+class _Proposals:
+    """These are the anchors at which a model sees something. Lengths are in the pixels of its square input."""
+
+    anchors: np.ndarray  # (N, 2)
+    shifts: np.ndarray  # (N, 2), from each anchor to the centre of its box
+    sizes: np.ndarray  # (N, 2), the width and height of each box
+    keypoints: np.ndarray  # (N, K, 2), from each anchor
+    confidences: np.ndarray  # (N,)
+    corner: tuple[int, int]  # where the image begins in the input, which has bars around it
+    zoom: np.ndarray  # the image's pixels for each of the input's, across and down
+
+    def merged(self) -> np.ndarray:
+        """Return a row in the image's pixels for each thing, with the surest first: its box, and then its keypoints.
+
+        The proposals for one thing are averaged, which jitters less than keeping the best of them.
+        """
+        centres = self.anchors + self.shifts - self.corner
+        corners = np.stack([centres - self.sizes / 2, centres + self.sizes / 2], axis=1)
+        keypoints = self.keypoints + (self.anchors - self.corner)[:, None]
+        points = np.concatenate([corners, keypoints], axis=1) * self.zoom
+        row_length = 2 * points.shape[1]
+        rows = points.reshape(-1, row_length)
+        confidences = self.confidences
+        things = []
+        while len(rows):
+            surest_box = rows[confidences.argmax(), :4]
+            is_same = overlaps(surest_box, rows[:, :4])[0] > _SAME_THING_OVERLAP
+            things.append(np.average(rows[is_same], axis=0, weights=confidences[is_same]))
+            rows = rows[~is_same]
+            confidences = confidences[~is_same]
+        return np.reshape(things, (-1, row_length))
 
 
 class _Blaze:
-    """MediaPipe's detectors differ only in their anchors, range of input and keypoints."""
+    """This runs any of MediaPipe's detectors, which differ only in their anchors, range of input and keypoints."""
 
     input_side = 192
-    _ANCHORS: tuple[tuple[int, int], ...]  # for each grid, its step and how many anchors share a point
+    _GRIDS: tuple[tuple[int, int], ...]  # for each grid of anchors, its step and how many anchors share each point
     _BLACK: int  # the input runs from this to 1
     _LEAST_CONFIDENCE: float
 
     def __init__(self, model: bytes) -> None:
-        self._model, grids = LiteModel(model), []
-        for step, count in self._ANCHORS:
-            steps = np.arange(step / 2, self.input_side, step)
-            grids.append(np.stack(np.meshgrid(steps, steps), axis=-1).reshape(-1, 2).repeat(count, axis=0))
+        self._model = LiteModel(model)
+        grids = []
+        for step, anchors_per_point in self._GRIDS:
+            positions = np.arange(step / 2, self.input_side, step)
+            points = np.stack(np.meshgrid(positions, positions), axis=-1).reshape(-1, 2)
+            grids.append(points.repeat(anchors_per_point, axis=0))
         self._anchors = np.concatenate(grids)
 
-    def _shapes(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each box's centre, from its anchor, and its sides."""
-        return offsets[:, :2], offsets[:, 2:4]
-
     def detect(self, rgb: np.ndarray) -> np.ndarray:
-        return self._found(rgb, self._shapes)[:, :4]
+        """Return the (N, 4) boxes of the things in an image, with the surest first."""
+        return self.find(rgb)[:, :4]
 
     def find(self, rgb: np.ndarray) -> np.ndarray:
-        """A row for each thing, the surest first: the model's own box, and then x and y of each keypoint."""
-        return self._found(rgb, partial(_Blaze._shapes, self))
+        """Return a row for each thing, with the surest first.
 
-    def _found(self, rgb: np.ndarray, shapes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
-        size = rgb.shape[1], rgb.shape[0]
+        A row has the model's own box, and then x and y of each keypoint.
+        """
+        return self._propose(rgb).merged()
+
+    def _propose(self, rgb: np.ndarray) -> _Proposals:
+        """Run the model on an image, which is fitted into the middle of its square input."""
+        size = size_of(rgb)
         width, height = scaled(size, self.input_side / max(size))
-        left, top = (self.input_side - width) // 2, (self.input_side - height) // 2
+        left = (self.input_side - width) // 2
+        top = (self.input_side - height) // 2
         square = np.full((self.input_side, self.input_side, 3), self._BLACK, np.float32)
-        step = np.float32((1 - self._BLACK) / 255)
-        square[top : top + height, left : left + width] += resize(rgb, (width, height)) * step
-        offsets, logits = self._model(square)
+        per_level = np.float32((1 - self._BLACK) / 255)
+        square[top : top + height, left : left + width] += resize(rgb, (width, height)) * per_level
+
+        regressions, logits = self._model(square)
+        pairs = regressions.reshape(len(regressions), -1, 2)  # each anchor's shift, size and keypoints
         confidences = sigmoid(logits.ravel())
-        found = (confidences >= self._LEAST_CONFIDENCE) & (offsets[:, 2:4].min(axis=1) >= 1)
-        shifts, sides = shapes(offsets[found])
-        centres = self._anchors[found] + shifts - (left, top)
-        count = offsets.shape[1] // 2
-        keypoints = offsets[found, 4:] + np.tile(self._anchors[found] - (left, top), count - 2)
-        boxes = np.hstack([centres - sides / 2, centres + sides / 2, keypoints]) * np.tile(
-            np.divide(size, (width, height)), count
+        is_kept = (confidences >= self._LEAST_CONFIDENCE) & (pairs[:, 1].min(axis=1) >= 1)
+        return _Proposals(
+            anchors=self._anchors[is_kept],
+            shifts=pairs[is_kept, 0],
+            sizes=pairs[is_kept, 1],
+            keypoints=pairs[is_kept, 2:],
+            confidences=confidences[is_kept],
+            corner=(left, top),
+            zoom=np.divide(size, (width, height)),
         )
-        return _merged(boxes, confidences[found])
-
-
-def _merged(boxes: np.ndarray, confidences: np.ndarray) -> np.ndarray:
-    """Average the boxes of each thing found, which jitters less than keeping the best one."""
-    merged = []
-    while len(boxes):
-        same = overlaps(boxes[confidences.argmax(), :4], boxes[:, :4])[0] > _SAME_THING_OVERLAP
-        merged.append(np.average(boxes[same], axis=0, weights=confidences[same]))
-        boxes, confidences = boxes[~same], confidences[~same]
-    return np.reshape(merged, (-1, boxes.shape[1]))
 
 
 class BlazeFace(_Blaze):
-    """The full-range model. The short-range one fires on faces printed on clothes."""
+    """This finds faces with the full-range model. The short-range one fires on faces that are printed on clothes."""
 
-    _ANCHORS, _BLACK = ((4, 1),), -1
-    _LEAST_CONFIDENCE = 0.65  # bottle caps and spacecraft reach 0.6 frame after frame; faces are mostly over 0.8
+    _GRIDS = ((4, 1),)
+    _BLACK = -1
+    _LEAST_CONFIDENCE = 0.65  # bottle caps and spacecraft reach 0.6 frame after frame, and faces are mostly over 0.8
 
 
 class BlazePalm(_Blaze):
-    """Finds palms, and gives the boxes of their whole hands."""
+    """This finds palms. Its first three keypoints are the wrist, and the knuckles of the index and middle fingers."""
 
-    _ANCHORS, _BLACK = ((8, 2), (16, 6)), 0
+    _GRIDS = ((8, 2), (16, 6))
+    _BLACK = 0
     _LEAST_CONFIDENCE = 0.4
 
-    def _shapes(self, offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        towards_fingers = offsets[:, 8:10] - offsets[:, 4:6]  # from the wrist to the middle knuckle
-        return offsets[:, :2] + 0.35 * towards_fingers, 1.7 * offsets[:, 2:4]
+    def detect(self, rgb: np.ndarray) -> np.ndarray:
+        """Return the (N, 4) boxes of the whole hands in an image, with the surest first."""
+        palms = self._propose(rgb)
+        towards_fingers = palms.keypoints[:, 2] - palms.keypoints[:, 0]
+        hands = replace(palms, shifts=palms.shifts + _HAND_SHIFT * towards_fingers, sizes=_HAND_IN_PALMS * palms.sizes)
+        return hands.merged()[:, :4]
 
 
 class BlazePerson(_Blaze):
-    """Its first keypoint is between the hips, and the second on a circle around the whole body."""
+    """This finds people. Its first keypoint is between the hips, and its second on a circle around the whole body."""
 
     input_side = 224
-    _ANCHORS, _BLACK = ((8, 2), (16, 2), (32, 6)), -1
+    _GRIDS = ((8, 2), (16, 2), (32, 6))
+    _BLACK = -1
     _LEAST_CONFIDENCE = 0.5
 
 
-class Detector(Protocol):
-    input_side: int  # it gains nothing from an image whose long side is longer
-
-    def detect(self, rgb: np.ndarray) -> np.ndarray: ...
-
-
 class DlibFaces:
-    """The `face-recognition` package's HOG or CNN model, with its default of one upsampling."""
+    """This finds faces with the `face-recognition` package's "hog" or "cnn" model, which upsamples once."""
 
     input_side = 1280  # the CNN needs gigabytes for a larger frame
 
     def __init__(self, model: str) -> None:
         import face_recognition
 
-        self._locate, self._model = face_recognition.face_locations, model
+        self._locate = face_recognition.face_locations
+        self._model = model
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
+        """Return the (N, 4) boxes of the faces in an image."""
         # dlib ignores a row stride, and then misses most faces.
-        found = self._locate(np.ascontiguousarray(rgb), model=self._model)
-        return np.array([(left, top, right, bottom) for top, right, bottom, left in found], float).reshape(-1, 4)
+        locations = self._locate(np.ascontiguousarray(rgb), model=self._model)
+        boxes = [(left, top, right, bottom) for top, right, bottom, left in locations]
+        return np.array(boxes, float).reshape(-1, 4)

@@ -1,4 +1,7 @@
-"""The preprocessing of Shi et al. (ICCV 2019), as its paper and its released program each have it."""
+"""Choose the signer and the view as Shi et al. (ICCV 2019) do.
+
+Their paper and their released program differ in both.
+"""
 
 import math
 from dataclasses import replace
@@ -20,71 +23,95 @@ from signreel.vision.boxes import (
     whole_frame,
 )
 from signreel.vision.motion import Motion
-from signreel.vision.tubes import Detections, Tube, link
+from signreel.vision.tubes import Detections, Tube, best_first, link
 from signreel.vision.views import View
 
-_FACE_PIXELS_PER_224 = 36
+# The `face-scale` view brings a face to the first of these sides, when the frames' side is the second.
+_PUBLISHED_FACE_SIDE = 36
+_PUBLISHED_FRAME_SIDE = 224
+_RELEASED_LEAST_OVERLAP = 0.5
+_RELEASED_MOST_ASPECT = 2
 
 
 def paper_tubes(detections: Detections, motion: Motion) -> list[Tube]:
-    """Linked by highest overlap; first the tube with the highest mean flow in 3× its interpolated boxes."""
+    """Return the face tubes as the paper has them, with the signer's first.
 
-    def score(tube: Tube) -> float:
-        regions = (
-            motion.at(frame)[motion.cells(grown(as_box(box), PRESETS["paper"].face_region))]
-            for frame, box in zip(tube.span, tube.boxes_at(tube.span), strict=True)
-        )
-        return float(np.mean([region.mean() if region.size else 0 for region in regions]))
+    Boxes are linked by their highest overlap. A tube's score is the mean motion in three times its box, over its span.
+    """
 
-    return _ranked([replace(tube, score=score(tube)) for tube in link(detections, 0)])
+    def mean_motion(frame: int, face: np.ndarray) -> float:
+        region = grown(as_box(face), PRESETS["paper"].face_region)
+        speeds = motion.at(frame)[motion.cells(region)]
+        return speeds.mean() if speeds.size else 0
+
+    scored_tubes = []
+    for tube in link(detections, least_overlap=0):
+        means = list(map(mean_motion, tube.span, tube.boxes_at(tube.span)))
+        scored_tubes.append(replace(tube, score=float(np.mean(means))))
+    return best_first(scored_tubes)
 
 
 def released_tubes(detections: Detections, motion: Motion) -> list[Tube]:
-    """Linked to the first box over 0.5 IoU; first the tube with the highest sum of mean priors in 4× its boxes."""
+    """Return the face tubes as the released program has them, with the signer's first.
 
-    def plausible(boxes: np.ndarray) -> np.ndarray:
+    Boxes of odd shapes are dropped, and a tube takes the first box that overlaps it enough. Its score is the sum over
+    its detections of the mean motion in four times the box, where what lies outside the frame counts as zero.
+    """
+
+    def without_odd_shapes(boxes: np.ndarray) -> np.ndarray:
         widths, heights = (boxes[:, 2:] - boxes[:, :2]).T
-        return boxes[(widths > heights / 2) & (widths < heights * 2)]
+        return boxes[(widths > heights / _RELEASED_MOST_ASPECT) & (widths < heights * _RELEASED_MOST_ASPECT)]
 
-    def mean_prior(frame: int, box: np.ndarray) -> float:
-        region = grown(as_box(box), PRESETS["released"].face_region)
-        inside = motion.at(frame)[motion.cells(region)].sum() * math.prod(motion.cell_size)
-        return float(inside / math.prod(extent(region)))
+    def mean_motion(frame: int, face: np.ndarray) -> float:
+        region = grown(as_box(face), PRESETS["released"].face_region)
+        total = motion.at(frame)[motion.cells(region)].sum() * math.prod(motion.cell_size)
+        return float(total / math.prod(extent(region)))
 
-    tubes = link({frame: plausible(boxes) for frame, boxes in detections.items()}, 0.5, first_match=True)
-    return _ranked([replace(tube, score=sum(map(mean_prior, tube.frames, tube.boxes))) for tube in tubes])
-
-
-def _ranked(tubes: list[Tube]) -> list[Tube]:
-    return sorted(tubes, key=lambda tube: -tube.score)
+    faces = {frame: without_odd_shapes(boxes) for frame, boxes in detections.items()}
+    scored_tubes = []
+    for tube in link(faces, _RELEASED_LEAST_OVERLAP, first_match=True):
+        scored_tubes.append(replace(tube, score=sum(map(mean_motion, tube.frames, tube.boxes))))
+    return best_first(scored_tubes)
 
 
 def face_view(face: Box, frame_size: Size, side: int, faces: int) -> View:
+    """Return the view of `faces` times the face's box, padded with black to a square, and stored at `side` pixels."""
     region = on_pixels(grown(face, faces))
     square = on_pixels(around(centre(region), long_side(region), long_side(region)))
     return View.of(square, (side, side), frame_size, shown=region)
 
 
 def face_scale_view(face: Box, frame_size: Size, side: int, multiple: int | None) -> View:
-    factor = _FACE_PIXELS_PER_224 * side / 224 / long_side(face)
-    size = scaled(frame_size, factor)
+    """Return the view of the whole frame at the scale that gives every face the same size, up to an area of `side`².
+
+    With `multiple`, the picture is padded on the right and below, until both its sides are multiples of that.
+    """
+    wanted_face_side = _PUBLISHED_FACE_SIDE * side / _PUBLISHED_FRAME_SIDE
+    size = scaled(frame_size, wanted_face_side / long_side(face))
     if math.prod(size) > side**2:
         size = _with_area(frame_size, side**2)
     if not multiple:
         return View.of(whole_frame(frame_size), size, frame_size)
-    width, height = (math.ceil(length / multiple) * multiple for length in size)
-    box = as_box([0, 0, round(frame_size[0] * width / size[0]), round(frame_size[1] * height / size[1])])
-    return View.of(box, (width, height), frame_size)
+    padded_width, padded_height = (math.ceil(length / multiple) * multiple for length in size)
+    right = round(frame_size[0] * padded_width / size[0])
+    bottom = round(frame_size[1] * padded_height / size[1])
+    return View.of(as_box([0, 0, right, bottom]), (padded_width, padded_height), frame_size)
 
 
 def whole_view(frame_size: Size, side: int, multiple: int | None) -> View:
-    size = scaled(frame_size, side / max(frame_size))
+    """Return the view of the whole frame, with a long side of `side` pixels.
+
+    With `multiple`, the frame is instead brought to an area of `side`², and each side is stretched to the next
+    multiple.
+    """
     if multiple:
         width, height = ((length // multiple + 1) * multiple for length in _with_area(frame_size, side**2))
-        size = width, height
-    return View.of(whole_frame(frame_size), size, frame_size)
+    else:
+        width, height = scaled(frame_size, side / max(frame_size))
+    return View.of(whole_frame(frame_size), (width, height), frame_size)
 
 
 def _with_area(size: Size, area: int) -> Size:
-    """The largest size of the same shape whose area is at most `area`."""
-    return max(math.isqrt(area * size[0] // size[1]), 1), max(math.isqrt(area * size[1] // size[0]), 1)
+    """Return the largest size of the same shape whose area is at most `area`."""
+    width, height = size
+    return max(math.isqrt(area * width // height), 1), max(math.isqrt(area * height // width), 1)

@@ -1,6 +1,8 @@
-"""Where to look for the people whom a search for faces in whole frames misses.
+"""Say where to look for the people whom a search for faces in whole frames misses.
 
-It misses a face that is small for the frame, as in an inset, and one that was hidden to make a corpus anonymous.
+That search misses a face that is small for the frame, as in an inset, and one that was hidden to make a corpus
+anonymous. Both give themselves away by their hands. So most of these functions take `busy_shares`, the (h, w) map from
+`motion_apart_from`, which has the share of the frames in which each place moves for no known reason.
 """
 
 import math
@@ -10,39 +12,45 @@ from itertools import product
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, around, as_box, centre, long_side, on_pixels, overlaps
-from signreel.vision.landmarks.networks import BodyNetwork, Found, Region
-from signreel.vision.landmarks.points import SHOULDERS
-from signreel.vision.landmarks.tracking import head_above, shoulder_width
-from signreel.vision.motion import Motion
+from signreel.vision.boxes import Box, around, as_box, below_face, centre, extent, long_side, on_pixels, overlaps
+from signreel.vision.landmarks.body import head_above, shoulder_width
+from signreel.vision.landmarks.networks import BodyNetwork, Found
+from signreel.vision.landmarks.points import SHOULDERS, VISIBILITY
+from signreel.vision.landmarks.regions import Region
+from signreel.vision.motion import Motion, spread_frames
 from signreel.vision.tubes import Tube
 
-# Lengths are shares of the frame's long side, unless they say otherwise.
+# These lengths are shares of the frame's long side.
 TILE_SIDE = 0.4
 _TILE_STEP = 0.3
-_SMALLEST_FACE = 0.02  # that the detector finds in a tile; a hand is about as large
-_MOVING_SPEED = _SMALLEST_FACE  # in a second
-_SAMPLED_FRAMES = 24
-_REACH_FACES = 2.2  # to either side of a face
-_LARGE_FACE, _LARGE_REACH = 0.08, 0.25
-_ABOVE_INSETS = 0.7  # of the frame's height
-_LASTING_SHARE = 0.2  # of the frames; a signer's own widest swings are briefer
-_STAYING_OVERLAP = 0.4
+_SMALLEST_FACE = 0.02  # that the detector finds in a tile; its owner's hand is about as large
+_MOVING_PER_SECOND = _SMALLEST_FACE
+_LARGE_FACE = 0.08
+_REACH_OF_LARGE_SIGNER = 0.25  # to either side of their face, where an inset is looked for
+_PLACES_APART = 0.2  # two bodies are looked for at least this far apart
+_BUSY_PLACE_SIGMA = 0.03
 
-_BODY_SIDES = 2.0, 1.0, 0.5  # times the frame's height: a signer who fills it, one who stands far off, and an inset
-_PLACES_APART = 0.2
+_REACH_FACES = 2.2  # a signer's hands move this far to either side of the centre of their face
+_ABOVE_INSETS = 0.7  # the share of the frame's height below which an inset may cover a large signer
+_SAMPLED_FRAMES = 24
+_LASTING_SHARE = 0.2  # of the frames; a signer's own widest swings are briefer
+_STAYING_OVERLAP = 0.4  # a face that has this IoU with one in another frame has stayed in its place
+
+# A body's region is this many times the frame's height for a signer who fills it, one far off, and one in an inset.
+_BODY_REGION_SIDES = 2.0, 1.0, 0.5
 _SETTLING_STEPS = 3
-_SETTLED_OVERLAP = 0.6  # of the heads that two steps give
+_SETTLED_OVERLAP = 0.6  # the IoU of the heads that two steps give
 _LEAST_SHOULDER_VISIBILITY = 0.8
+_LEAST_SHOULDERS_ACROSS = 0.8  # the share of the shoulders' width that runs across the picture
 
 
 def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether one of the (N, 4) faces `before` has left its place, and one of its size is in a new place `after`."""
+    """Return whether one of the (N, 4) faces `before` is gone `after`, where one of its size is somewhere new."""
     stays = overlaps(before, after) > _STAYING_OVERLAP
     gone = before[~stays.any(axis=1)]
-    come = after[~stays.any(axis=0)]
-    ratios = np.divide.outer(gone[:, 2] - gone[:, 0], come[:, 2] - come[:, 0])
-    return bool(((ratios > 2 / 3) & (ratios < 3 / 2)).any())
+    new = after[~stays.any(axis=0)]
+    width_ratios = np.divide.outer(gone[:, 2] - gone[:, 0], new[:, 2] - new[:, 0])
+    return bool(((width_ratios > 2 / 3) & (width_ratios < 3 / 2)).any())
 
 
 def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_insets: bool = False) -> np.ndarray:
@@ -51,92 +59,101 @@ def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_inse
     With `looks_for_insets`, the bottom and the sides of the frame are out of the reach of a large signer, since an
     inset there may cover a part of them.
     """
-    frames = np.unique(np.linspace(0, len(motion.maps) - 1, _SAMPLED_FRAMES).round().astype(int))
-    least = _MOVING_SPEED * max(motion.frame_size) / motion.frame_rate
-    shares = np.array([motion.at(frame) > least for frame in frames], np.float32).mean(axis=0)
+    frame_side = max(motion.frame_size)
+    least_speed = _MOVING_PER_SECOND * frame_side / motion.frame_rate
+    moving = [motion.at(frame) > least_speed for frame in spread_frames(len(motion.maps), _SAMPLED_FRAMES)]
+    busy_shares = np.array(moving, np.float32).mean(axis=0)
     for tube in signers:
-        side = long_side(tube.mean_box)
-        reach = (_REACH_FACES - 0.5) * side
+        reach = (_REACH_FACES - 0.5) * tube.side  # from the edge of the face's box
         bottom = float(motion.frame_size[1])
-        if looks_for_insets and side > _LARGE_FACE * max(motion.frame_size):
-            reach = min(reach, _LARGE_REACH * max(motion.frame_size) - side / 2)
+        if looks_for_insets and tube.side > _LARGE_FACE * frame_side:
+            reach = min(reach, _REACH_OF_LARGE_SIGNER * frame_side - tube.side / 2)
             bottom *= _ABOVE_INSETS
         left, top = tube.boxes[:, :2].min(axis=0) - reach
         right = tube.boxes[:, 2].max() + reach
-        shares[motion.cells((left, top, right, bottom))] = 0
+        busy_shares[motion.cells((left, top, right, bottom))] = 0
     if signers:
-        shares[shares < _LASTING_SHARE] = 0
-    return shares
+        busy_shares[busy_shares < _LASTING_SHARE] = 0
+    return busy_shares
 
 
-def motion_below(face: Box, shares: np.ndarray, motion: Motion) -> float:
-    """Return the mean of the map `shares` before the chest of that face."""
-    x, y = centre(face)
-    side = long_side(face)
-    chest = shares[motion.cells(around((x, y + 1.5 * side), 3 * side, 3 * side))]
-    return float(chest.mean()) if chest.size else 0.0
+def motion_below(face: Box, busy_shares: np.ndarray, motion: Motion) -> float:
+    """Return the mean of `busy_shares` in front of the chest that goes with a `face`."""
+    on_chest = busy_shares[motion.cells(below_face(face, drop=1.5, width=3, height=3))]
+    return float(on_chest.mean()) if on_chest.size else 0.0
 
 
-def _holds_a_hand(shares: np.ndarray, motion: Motion) -> bool:
-    """Whether as much moves as a small hand would."""
-    area = shares.sum() * np.prod(motion.cell_size)
-    return bool(area > (_SMALLEST_FACE * max(motion.frame_size)) ** 2)
+def _holds_a_hand(busy_shares: np.ndarray, motion: Motion) -> bool:
+    """Return whether as much moves in `busy_shares`, or in a part of that map, as a small hand would."""
+    moving_area = busy_shares.sum() * motion.cell_area
+    return bool(moving_area > (_SMALLEST_FACE * max(motion.frame_size)) ** 2)
 
 
-def moving_tiles(shares: np.ndarray, motion: Motion) -> list[Box]:
-    """Return those squares of a grid over the frame in which something moves, by the map `shares`."""
-    side = TILE_SIDE * max(motion.frame_size)
-    middles = []
-    for length in motion.frame_size:
-        room = max(length - side, 0)
-        count = math.ceil(round(room / (_TILE_STEP * max(motion.frame_size)), 3)) + 1
-        middles.append((length - room) / 2 + np.linspace(0, room, count))
-    tiles = (on_pixels(around(middle, side, side)) for middle in product(*middles))
-    return [tile for tile in tiles if _holds_a_hand(shares[motion.cells(tile)], motion)]
+def moving_tiles(busy_shares: np.ndarray, motion: Motion) -> list[Box]:
+    """Return those of a grid of overlapping squares over the frame in which something moves."""
+    tile_side = TILE_SIDE * max(motion.frame_size)
+    most_step = _TILE_STEP * max(motion.frame_size)
+
+    def middles_along(length: int) -> np.ndarray:
+        slack = max(length - tile_side, 0)
+        steps = math.ceil(round(slack / most_step, 3))  # rounded, or a last bit could add a step
+        return (length - slack) / 2 + np.linspace(0, slack, steps + 1)
+
+    width, height = motion.frame_size
+    middles = product(middles_along(width), middles_along(height))
+    tiles = [on_pixels(around(middle, tile_side, tile_side)) for middle in middles]
+    return [tile for tile in tiles if _holds_a_hand(busy_shares[motion.cells(tile)], motion)]
 
 
-def body_guesses(shares: np.ndarray, motion: Motion, places: int) -> Iterator[Region]:
-    """Yield the regions that a body would fill if its hands were at one of the busiest `places` of the map `shares`."""
-    shares = shares.copy()
+def body_guesses(busy_shares: np.ndarray, motion: Motion, places: int) -> Iterator[Region]:
+    """Yield the regions that a body of any size would fill if its hands were at one of the busiest few `places`."""
+    remaining = busy_shares.copy()
     xs, ys = motion.cell_centres
-    apart = _PLACES_APART * max(motion.frame_size)
     for _ in range(places):
-        if not _holds_a_hand(shares, motion):
+        if not _holds_a_hand(remaining, motion):
             return
-        blurred = cv2.GaussianBlur(shares, (0, 0), 0.03 * max(shares.shape))
-        row, column = np.unravel_index(blurred.argmax(), shares.shape)
-        for times in _BODY_SIDES:
-            side = times * motion.frame_size[1]
-            yield Region(xs[column], ys[row] + side / 8, side)
-        shares[:, np.abs(xs - xs[column]) < apart] = 0
+        blurred = cv2.GaussianBlur(remaining, (0, 0), _BUSY_PLACE_SIGMA * max(remaining.shape))
+        row, column = np.unravel_index(blurred.argmax(), remaining.shape)
+        for frame_heights in _BODY_REGION_SIDES:
+            side = frame_heights * motion.frame_size[1]
+            hips_y = ys[row] + side / 8  # a body's region is centred on its hips, which are below the hands
+            yield Region(xs[column], hips_y, side)
+        is_same_place = np.abs(xs - xs[column]) < _PLACES_APART * max(motion.frame_size)
+        remaining[:, is_same_place] = 0
 
 
 def body_filling(box: Box) -> Region:
-    """Return the region of a body whose upper half fills `box`."""
-    height = box[3] - box[1]
-    return Region(centre(box)[0], box[1] + 0.9 * height, 2 * height)
+    """Return the region of a body whose upper half fills `box`, so that its hips are near the bottom of the box."""
+    x, _ = centre(box)
+    _, height = extent(box)
+    return Region(x, box[1] + 0.9 * height, 2 * height)
 
 
 def settled_body(network: BodyNetwork, rgb: np.ndarray, region: Region) -> Found | None:
-    """Return the upright body on which the network settles from a rough `region`, if it does."""
-    last: Found | None = None
+    """Return the upright body on which the network settles from a rough `region`, or None if it settles on none.
+
+    Each look gives the region for the next, until two in a row put the head in the same place.
+    """
+    last_head = None
     for _ in range(_SETTLING_STEPS):
-        body = network.body(rgb, last.region if last else region)
+        body = network.body(rgb, region)
         if body is None:
             return None
-        if last and overlaps(np.array(head_above(last.points)), np.array(head_above(body.points))) > _SETTLED_OVERLAP:
-            return body if _is_upright(body) else None
-        last = body
+        head = np.array(head_above(body.points))
+        if last_head is not None and overlaps(last_head, head).item() > _SETTLED_OVERLAP:
+            return body if _is_upright(body.points) else None
+        last_head = head
+        region = body.region
     return None
 
 
-def _is_upright(body: Found) -> bool:
-    """Whether both shoulders are plain to see, about level, and turned to the camera."""
-    left, right = body.points[SHOULDERS, :]
-    is_seen = min(left[3], right[3]) > _LEAST_SHOULDER_VISIBILITY
-    return bool(is_seen and abs(left[0] - right[0]) > 0.8 * shoulder_width(body.points))
+def _is_upright(body: np.ndarray) -> bool:
+    """Return whether both shoulders are plain to see, about level, and turned to the camera."""
+    left, right = body[SHOULDERS, :]
+    are_seen = min(left[VISIBILITY], right[VISIBILITY]) > _LEAST_SHOULDER_VISIBILITY
+    return bool(are_seen and abs(left[0] - right[0]) > _LEAST_SHOULDERS_ACROSS * shoulder_width(body))
 
 
 def is_known(head: Box, faces: np.ndarray) -> bool:
-    """Whether `head`, as placed by a body's shoulders, is one of the (N, 4) `faces`."""
+    """Return whether a `head`, as a body's shoulders place it, is one of the (N, 4) `faces`."""
     return any(math.dist(centre(head), centre(as_box(face))) < long_side(head) for face in faces)

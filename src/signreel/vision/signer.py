@@ -1,57 +1,68 @@
-"""Which face tube is the signer's: signreel's own rule. The papers' rules are in published.py."""
+"""Choose which face tube is the signer's, by signreel's own rule. The papers' rules are in `published.py`.
+
+`find_tubes` ranks the faces by the motion in front of their chests, which is cheap. `signer_first` then ranks their
+owners by their own hands, which `hands.py` measures.
+"""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from signreel.vision.boxes import as_box, centre, grown, long_side
+from signreel.vision.boxes import Box, as_box, centre, centres, grown
 from signreel.vision.hands import Person
 from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion
-from signreel.vision.tubes import Detections, Tube, link
+from signreel.vision.tubes import Detections, Tube, best_first, link
 
-LINK_OVERLAP = 0.2
+_LINK_OVERLAP = 0.2
+_ENOUGH_DETECTIONS = 10
 _LEAST_FACE_PIXELS = 12  # at this size a finger is one pixel, and a printed 0 passes for a face
 _MOST_TUBES = 16  # a crowd has hundreds, and each costs a pass over the motion
 
-# Where a person's hands move, in face widths from the centre of the face: a Gaussian on the upper chest.
+# A person's signing space is a Gaussian on their upper chest. These lengths are in faces, from the centre of the face.
 _SPACE_BELOW = 1.3
 _SPACE_SIGMA_ACROSS = 1.1
 _SPACE_SIGMA_DOWN = 1.4
-
 _SWAY_FACES = 0.4  # how far a head strays while its owner stays put
-_ALIVE_FACES_PER_SECOND = 0.03  # a signing head moves several times faster; a picture of one, far slower
-_SPEED_STRIDE = 4
-_WEIGHT_OF_A_PICTURE = 0.2
-_MOST_SHARE_OF_AN_ARM = 0.5
-_LEAST_PRINT = 0.55  # of its wearer's face; a smaller face there may be an interpreter's, in an inset
+
+_ALIVE_FACES_PER_SECOND = 0.03  # a signing head moves several times faster, and a picture of one far slower
+_ALIVENESS_OF_A_PICTURE = 0.2
+_HEAD_SPEED_STRIDE = 4  # frames
+_INNER_FACE = 0.7  # the share of the face box's sides in which the head's speed is measured
+_MOST_SHARE_FOR_AN_ARM = 0.5  # of the signer's score
+
+# A print lies within these bounds, which are in the faces of its wearer, from the centre of that face.
+_CHEST_HALF_WIDTH = 0.9
+_CHEST_TOP = 1
+_CHEST_BOTTOM = 3.8
+_LARGEST_PRINT = 2.5
+_SMALLEST_PRINT = 0.55  # a smaller face on a chest may be an interpreter's, in an inset
+_LEAST_SHARE_OF_PRINTS_SPEED = 0.2  # at which its wearer's head moves
 
 
 def find_tubes(detections: Detections, motion: Motion, between: Detections | None = None) -> list[Tube]:
-    """Return the believable tubes, by the motion before their chests. A print on someone's chest is left out.
+    """Return the believable face tubes, ranked by the motion before their chests. A print on a chest is left out.
 
     `between` has further frames, which were searched to follow a face that moves, and make no tube more believable.
     """
     searched = np.array(list(detections))
-    # A detector fires now and then on hands and furniture; a real face comes back.
-    least_hits = min(max(math.ceil(len(searched) / 4), min(len(searched) // 2, 2)), 10)
-    tubes = link(dict(sorted({**(between or {}), **detections}.items())), LINK_OVERLAP)
-    tubes = [tube for tube in tubes if np.isin(tube.frames, searched).sum() >= least_hits]
-    tubes = [tube for tube in tubes if long_side(tube.mean_box) >= _LEAST_FACE_PIXELS]
-    tubes = sorted(tubes, key=lambda tube: -len(tube.frames) * long_side(tube.mean_box))[:_MOST_TUBES]
-    scored = []
+    all_detections = dict(sorted({**(between or {}), **detections}.items()))
+    tubes = [tube for tube in link(all_detections, _LINK_OVERLAP) if _is_believable(tube, searched)]
+    tubes.sort(key=lambda tube: -len(tube.frames) * tube.side)
+    tubes = tubes[:_MOST_TUBES]
+    scored_tubes = []
     for tube in tubes:
         wearers = [other for other in tubes if _is_worn_by(tube, other, motion)]
         if not wearers:
-            scored.append(replace(tube, score=_motion_score(tube, motion, searched)))
-        elif all(long_side(tube.mean_box) < _LEAST_PRINT * long_side(other.mean_box) for other in wearers):
-            scored.append(tube)  # with no score, since the motion around it is its wearer's
-    return sorted(scored, key=lambda tube: -tube.score)
+            scored_tubes.append(replace(tube, score=_motion_score(tube, motion, searched)))
+        elif all(tube.side < _SMALLEST_PRINT * wearer.side for wearer in wearers):
+            scored_tubes.append(tube)  # it gets no score, since the motion around it is the larger person's
+    return best_first(scored_tubes)
 
 
 def signer_first(people: list[Person], motion: Motion) -> list[Tube]:
-    """Return the people's tubes, scored by their hands. Where nobody signs, they keep the scores of `find_tubes`.
+    """Return the people's tubes, ranked by their hands. Where nobody signs, they keep the scores of `find_tubes`.
 
     Someone who only swings an arm may be signing low down, or with hands too blurred to confirm. They get a share of
     the signer's score by their motion, which can make them a rival but never the signer.
@@ -61,79 +72,116 @@ def signer_first(people: list[Person], motion: Motion) -> list[Tube]:
     if not any(person.signs for person in people):
         return bodies_first([person.poses for person in people])
     scores = [person.signing * _aliveness(person.poses.tube, motion) for person in people]
-    best = max(scores)
-    signers_motion = people[scores.index(best)].poses.tube.score
-    scored = []
+    best_score = max(scores)
+    signers_motion = people[scores.index(best_score)].poses.tube.score
+    scored_tubes = []
     for person, score in zip(people, scores, strict=True):
         tube = person.poses.tube
-        if score < best and person.swings_an_arm():
-            share = min(tube.score / signers_motion if signers_motion else 1, _MOST_SHARE_OF_AN_ARM)
-            score = max(score, share * best)
-        scored.append(replace(tube, score=score))
-    return sorted(scored, key=lambda tube: -tube.score)
+        if score < best_score and person.swings_an_arm():
+            share_of_motion = tube.score / signers_motion if signers_motion else 1
+            score = max(score, min(share_of_motion, _MOST_SHARE_FOR_AN_ARM) * best_score)
+        scored_tubes.append(replace(tube, score=score))
+    return best_first(scored_tubes)
 
 
 def bodies_first(people: list[Poses]) -> list[Tube]:
-    """The tubes again, led by the best that has a body. Those that it passes, such as a fist, lose their score."""
-    first = next((at for at, poses in enumerate(people) if poses.has_body()), 0)
-    return [*(poses.tube for poses in people[first:]), *(replace(poses.tube, score=0.0) for poses in people[:first])]
+    """Return the people's ranked tubes, led by the best that has a body under it.
+
+    The tubes that it passes, such as that of a fist which was taken for a face, go to the end and lose their scores.
+    """
+    tubes = [poses.tube for poses in people]
+    leader = next((index for index, poses in enumerate(people) if poses.has_body()), 0)
+    return tubes[leader:] + [replace(tube, score=0.0) for tube in tubes[:leader]]
+
+
+def _is_believable(tube: Tube, searched: np.ndarray) -> bool:
+    """Return whether a tube is large enough for a face, and was detected in enough of the frames that were `searched`.
+
+    A detector fires now and then on hands and furniture, but a real face comes back. It must be seen in a quarter of
+    the frames, and at least twice if four were searched.
+    """
+    in_a_quarter = math.ceil(len(searched) / 4)
+    least_in_short_clip = min(len(searched) // 2, 2)
+    least_detections = min(max(in_a_quarter, least_in_short_clip), _ENOUGH_DETECTIONS)
+    return np.isin(tube.frames, searched).sum() >= least_detections and tube.side >= _LEAST_FACE_PIXELS
 
 
 def _motion_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
-    """How well the clip's motion fits this face's signing space.
+    """Return how well the clip's motion fits the signing space of this face.
 
-    The space is weighted to unit length, as in a matched filter: a plain sum would favour the largest face, whose
-    space holds everything, and a mean the smallest face near someone else's hands. Only what outruns the head
-    counts, and a face that crosses or leaves the picture counts for less, so a passer-by scores little. So does a
-    face that never stirs, however near to someone else's hands it hangs.
+    The space is weighted to unit length, as in a matched filter. A plain sum would favour the largest face, whose space
+    holds everything, and a mean would favour the smallest face near someone else's hands. A face counts for less if it
+    crosses or leaves the picture, as a passer-by's does, if it is seldom detected, or if it never stirs.
     """
-    gap = int(np.diff(searched).max(initial=1))
-    frames = np.arange(max(tube.frames[0] - gap + 1, 0), min(tube.frames[-1] + gap, len(motion.maps)))
-    boxes = tube.boxes_at(frames)
-    centres, side = (boxes[:, :2] + boxes[:, 2:]) / 2, long_side(tube.mean_box)
-    xs, ys = motion.cell_centres
+    frame_count = len(motion.maps)
+    face_side = tube.side
+    search_gap = int(np.diff(searched).max(initial=1))
+    frames = tube.frames_around(search_gap, frame_count)
+    faces = tube.boxes_at(frames)
     total = 0.0
-    for frame, box, (x, y) in zip(frames, boxes, centres, strict=True):
-        speeds = motion.at(frame)
-        head = speeds[motion.cells(as_box(box))]
-        across = np.exp(-0.5 * ((xs - x) / (_SPACE_SIGMA_ACROSS * side)) ** 2, dtype=np.float32)
-        down = np.exp(-0.5 * ((ys - y - _SPACE_BELOW * side) / (_SPACE_SIGMA_DOWN * side)) ** 2, dtype=np.float32)
-        total += float(down @ np.maximum(speeds - _middle(head), 0) @ across)
-    seen_share = np.isin(searched[(searched >= frames[0]) & (searched <= frames[-1])], tube.frames).mean()
-    wandering = np.linalg.norm(centres.std(axis=0)) / side / _SWAY_FACES
-    staying = len(frames) / len(motion.maps) / (1 + wandering**2)
-    per_frame = total * np.prod(motion.cell_size) / (side * max(motion.frame_size) * len(motion.maps))
-    return float(per_frame * np.sqrt(seen_share) * _aliveness(tube, motion) * staying)
+    for frame, face in zip(frames, faces, strict=True):
+        total += _motion_in_signing_space(motion, frame, as_box(face), face_side)
+    mean_motion = total * motion.cell_area / (face_side * max(motion.frame_size) * frame_count)
+
+    searched_while_there = searched[(searched >= frames[0]) & (searched <= frames[-1])]
+    detected_share = np.isin(searched_while_there, tube.frames).mean()
+    wandering = np.linalg.norm(centres(faces).std(axis=0)) / face_side / _SWAY_FACES
+    staying = len(frames) / frame_count / (1 + wandering**2)
+    return float(mean_motion * np.sqrt(detected_share) * _aliveness(tube, motion) * staying)
+
+
+def _motion_in_signing_space(motion: Motion, frame: int, face: Box, face_side: float) -> float:
+    """Return the sum of one frame's speeds, weighted by the signing space of `face`.
+
+    Only what outruns the head counts.
+    """
+    speeds = motion.at(frame)
+    head_speed = _upper_median(speeds[motion.cells(face)])
+    xs, ys = motion.cell_centres
+    x, y = centre(face)
+    sigmas_across = (xs - x) / (_SPACE_SIGMA_ACROSS * face_side)
+    sigmas_down = (ys - y - _SPACE_BELOW * face_side) / (_SPACE_SIGMA_DOWN * face_side)
+    column_weights = np.exp(-0.5 * sigmas_across**2, dtype=np.float32)
+    row_weights = np.exp(-0.5 * sigmas_down**2, dtype=np.float32)
+    return float(row_weights @ np.maximum(speeds - head_speed, 0) @ column_weights)
 
 
 def _aliveness(tube: Tube, motion: Motion) -> float:
     """Return 1 for a head that stirs, and less for a picture of one."""
-    speed = np.median(_head_speeds(tube, motion)) * motion.frame_rate / long_side(tube.mean_box)
-    return float(np.clip(speed / _ALIVE_FACES_PER_SECOND, _WEIGHT_OF_A_PICTURE, 1))
-
-
-def _middle(values: np.ndarray) -> np.float32:
-    return np.partition(values, values.size // 2, axis=None)[values.size // 2] if values.size else np.float32(0)
+    faces_per_second = np.median(_head_speeds(tube, motion)) * motion.frame_rate / tube.side
+    return float(np.clip(faces_per_second / _ALIVE_FACES_PER_SECOND, _ALIVENESS_OF_A_PICTURE, 1))
 
 
 def _is_worn_by(tube: Tube, wearer: Tube, motion: Motion) -> bool:
-    """Whether `tube` lies on the chest of a living face. It has the hands all around it, and would win."""
-    frames = tube.frames[(tube.frames >= wearer.frames[0]) & (tube.frames <= wearer.frames[-1])]
-    if tube is wearer or len(frames) < len(tube.frames) / 2:
+    """Return whether a tube lies on the chest of a living face. Such a print has hands all around it, and would win."""
+    shared_frames = tube.frames[(tube.frames >= wearer.frames[0]) & (tube.frames <= wearer.frames[-1])]
+    if tube is wearer or len(shared_frames) < len(tube.frames) / 2:
         return False
-    side = long_side(wearer.mean_box)
-    shift = np.median(tube.boxes_at(frames) - wearer.boxes_at(frames), axis=0)
-    across, down = np.divide(centre(as_box(shift)), side)
-    on_chest = abs(across) < 0.9 and 1 < down < 3.8 and long_side(tube.mean_box) < 2.5 * side
-    if not on_chest:
+    usual_offset = np.median(tube.boxes_at(shared_frames) - wearer.boxes_at(shared_frames), axis=0)
+    across, down = np.divide(centre(as_box(usual_offset)), wearer.side)
+    is_on_chest = abs(across) < _CHEST_HALF_WIDTH and _CHEST_TOP < down < _CHEST_BOTTOM
+    if not is_on_chest or tube.side >= _LARGEST_PRINT * wearer.side:
         return False
     # A portrait on the wall above the signer has the same geometry, but is stiller than the face below it.
     # The quiet moments are compared, when no hand is in front of either.
-    upper, lower = (np.quantile(_head_speeds(each, motion), 0.25) for each in (wearer, tube))
-    return bool(upper > 0.2 * lower)
+    upper_speed = np.quantile(_head_speeds(wearer, motion), 0.25)
+    lower_speed = np.quantile(_head_speeds(tube, motion), 0.25)
+    return bool(upper_speed > _LEAST_SHARE_OF_PRINTS_SPEED * lower_speed)
 
 
 def _head_speeds(tube: Tube, motion: Motion) -> list[np.float32]:
-    frames = tube.span[::_SPEED_STRIDE]
-    inner = (motion.cells(grown(as_box(box), 0.7)) for box in tube.boxes_at(frames))
-    return [_middle(motion.at(frame)[cells]) for frame, cells in zip(frames, inner, strict=True)]
+    """Return the speed of a face in every few frames of its tube, in original pixels a frame."""
+    frames = tube.span[::_HEAD_SPEED_STRIDE]
+    speeds = []
+    for frame, face in zip(frames, tube.boxes_at(frames), strict=True):
+        inner_cells = motion.cells(grown(as_box(face), _INNER_FACE))
+        speeds.append(_upper_median(motion.at(frame)[inner_cells]))
+    return speeds
+
+
+def _upper_median(values: np.ndarray) -> np.float32:
+    """Return the middle one of the values, or the upper of the two middle ones, or 0 if there are none."""
+    if not values.size:
+        return np.float32(0)
+    middle = values.size // 2
+    return np.partition(values, middle, axis=None)[middle]

@@ -1,4 +1,4 @@
-"""A linear filter along one axis, as the weights of the few inputs that each output takes."""
+"""Describe a linear filter along one axis by its taps, which are the weights of the few inputs behind each output."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,39 +7,55 @@ import numpy as np
 
 from signreel.vision.lanes import LANES, aligned_zeros
 
-_PROBES = 32  # impulses this far apart never reach the same output
+_IMPULSE_SPACING = 32  # impulses this far apart never reach the same output
 
 
 class Taps(NamedTuple):
-    """Output i is the sum over k of `weights[i, k]` times input `starts[i] + k`."""
+    """Output i of the filter is the sum over k of `weights[i, k]` times input `starts[i] + k`."""
 
-    starts: np.ndarray
-    weights: np.ndarray
+    starts: np.ndarray  # (outputs,) int64
+    weights: np.ndarray  # (outputs, reach) float32
 
     @classmethod
     def of(cls, apply: Callable[[np.ndarray], np.ndarray], length: int, reach: int) -> "Taps":
-        """`apply` works along the rows of a float32 array, and uses at most `reach` neighbouring inputs."""
-        responses = apply((np.arange(length) % _PROBES == np.arange(_PROBES)[:, None]).astype(np.float32))
-        outputs, reach = np.arange(responses.shape[1]), min(reach, length)
+        """Measure the taps of a filter by its response to impulses.
+
+        `apply` filters each row of an (N, length) float32 array. Each of its outputs may depend on at most `reach`
+        neighbouring inputs.
+        """
+        reach = min(reach, length)
+        # Row r has an impulse at every input whose number leaves the remainder r.
+        remainders = np.arange(length) % _IMPULSE_SPACING
+        impulses = remainders == np.arange(_IMPULSE_SPACING)[:, None]
+        responses = apply(impulses.astype(np.float32))
+        outputs = np.arange(responses.shape[1])
         centres = np.floor((outputs + 0.5) * length / len(outputs) - 0.5).astype(np.int64)
         starts = np.clip(centres - reach // 2 + 1, 0, length - reach)
-        weights = responses[(starts[:, None] + np.arange(reach)) % _PROBES, outputs[:, None]]
+        inputs = starts[:, None] + np.arange(reach)
+        weights = responses[inputs % _IMPULSE_SPACING, outputs[:, None]]
         return cls(starts, np.ascontiguousarray(weights))
 
 
 class LaneTaps(NamedTuple):
-    """Taps along a row, for LANES outputs at a time: input `starts[i] + k` adds to vector i with `weights[i, k]`."""
+    """These taps make a whole vector of outputs at a time.
 
-    starts: np.ndarray
-    weights: np.ndarray
+    Output vector i is the sum over k of the vector `weights[i, k]` times the single input `starts[i] + k`.
+    """
+
+    starts: np.ndarray  # (vectors,) int64
+    weights: np.ndarray  # (vectors, reach, LANES) float32
 
     @classmethod
     def of(cls, taps: Taps) -> "LaneTaps":
-        outputs, reach = taps.weights.shape
-        vectors, lanes = np.divmod(np.arange(outputs), LANES)
-        widest = (taps.starts - taps.starts[::LANES][vectors]).max() + reach
-        starts = np.minimum(taps.starts[::LANES], taps.starts[-1] + reach - widest)  # or the last would read too far
-        inputs = (taps.starts - starts[vectors])[:, None] + np.arange(reach)
-        weights = aligned_zeros(len(starts), widest, LANES)
-        weights[vectors[:, None], inputs, lanes[:, None]] = taps.weights
+        """Regroup `taps`, so that each run of LANES outputs reads one shared run of inputs."""
+        output_count, output_reach = taps.weights.shape
+        vector_of_output, lane_of_output = np.divmod(np.arange(output_count), LANES)
+        starts = taps.starts[::LANES]
+        vector_reach = (taps.starts - starts[vector_of_output]).max() + output_reach
+        # The last vectors start early, or they would read past the end of the row.
+        end_of_inputs = taps.starts[-1] + output_reach
+        starts = np.minimum(starts, end_of_inputs - vector_reach)
+        tap_numbers = (taps.starts - starts[vector_of_output])[:, None] + np.arange(output_reach)
+        weights = aligned_zeros(len(starts), vector_reach, LANES)
+        weights[vector_of_output[:, None], tap_numbers, lane_of_output[:, None]] = taps.weights
         return cls(starts, weights)

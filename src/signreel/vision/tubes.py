@@ -1,19 +1,26 @@
-"""Face tubes: one face's boxes, linked through a clip."""
+"""A tube is the boxes of one face or one hand, linked through a clip.
+
+A clip's list of face tubes has the signer's first. `signer.py` and `published.py` put them in that order.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from signreel.vision.boxes import Box, as_box, overlaps
+from signreel.vision.boxes import Box, as_box, long_side, overlaps
 
-Detections = dict[int, np.ndarray]  # for each frame that was searched, in order, its (N, 4) boxes
+Detections = dict[int, np.ndarray]  # the (N, 4) boxes of each frame that was searched, by ascending frame number
+
+_BUSY_SHARE_OF_SCORE = 1 / 4
 
 
 @dataclass(frozen=True)
 class Tube:
-    frames: np.ndarray  # (K,) the frames in which the face was detected, ascending
-    boxes: np.ndarray  # (K, 4), original pixels
-    score: float = 0.0  # its motion score; comparable only with the same clip's other tubes
+    """A tube has the boxes in which one thing was detected, and interpolates its box in any other frame."""
+
+    frames: np.ndarray  # (K,): the numbers of the frames in which it was detected, ascending
+    boxes: np.ndarray  # (K, 4), in original pixels
+    score: float = 0.0  # how much its owner seems to sign, which compares only with the same clip's other tubes
 
     def __post_init__(self) -> None:
         if not len(self.frames) or self.boxes.shape != (len(self.frames), 4):
@@ -21,33 +28,82 @@ class Tube:
 
     @property
     def span(self) -> np.ndarray:
-        """Every frame from its first detection to its last."""
+        """The number of every frame from the first detection to the last."""
         return np.arange(self.frames[0], self.frames[-1] + 1)
-
-    def boxes_at(self, frames: np.ndarray) -> np.ndarray:
-        """(N, 4) boxes: interpolated between detections, and held before the first and after the last."""
-        return np.stack([np.interp(frames, self.frames, side) for side in self.boxes.T], axis=1)
 
     @property
     def mean_box(self) -> Box:
+        """The mean of the boxes in every frame of the span."""
         return as_box(self.boxes_at(self.span).mean(axis=0))
+
+    @property
+    def side(self) -> float:
+        """The long side of the mean box. For the signer's tube, this is the unit of lengths that are in faces."""
+        return long_side(self.mean_box)
+
+    def frames_around(self, gap: int, frame_count: int) -> np.ndarray:
+        """Return the span, widened within the clip to just short of the searches `gap` frames before and after it."""
+        return np.arange(max(self.frames[0] - gap + 1, 0), min(self.frames[-1] + gap, frame_count))
+
+    def boxes_at(self, frames: np.ndarray) -> np.ndarray:
+        """Return the (N, 4) boxes in these frames: interpolated between detections, and held before and after them."""
+        return np.stack([np.interp(frames, self.frames, edges) for edges in self.boxes.T], axis=1)
+
+    def box_at(self, frame: int) -> Box:
+        """Return the box in one frame, as `boxes_at` gives it."""
+        return as_box(self.boxes_at(np.array([frame]))[0])
 
 
 def link(detections: Detections, least_overlap: float, *, first_match: bool = False) -> list[Tube]:
-    """Continue each tube with the box that overlaps its last one most, across any gap; other boxes start tubes.
+    """Link the detections into tubes.
 
-    With `first_match`, the oldest tube chooses first, and takes the first box that overlaps enough.
+    Each tube goes on, across any gap, with the box whose IoU with its last box is greatest and over `least_overlap`.
+    The boxes that are left start new tubes. With `first_match`, the oldest tube chooses first, and takes the first box
+    that overlaps enough.
     """
-    chains: list[list[tuple[int, np.ndarray]]] = []
+    chains: list[Detections] = []  # here each has one box for a frame
+    last_boxes: list[np.ndarray] = []
     for frame, boxes in detections.items():
-        iou = overlaps(np.array([chain[-1][1] for chain in chains]), boxes)
-        pairs = np.argwhere(iou > least_overlap).tolist()
+        ious = overlaps(np.array(last_boxes), boxes)
+        matches = np.argwhere(ious > least_overlap)
         if not first_match:
-            pairs.sort(key=lambda pair: -iou[pair[0], pair[1]])
-        unused = set(range(len(boxes)))
-        for chain, box in pairs:
-            if box in unused and chains[chain][-1][0] != frame:
-                chains[chain].append((frame, boxes[box]))
-                unused.remove(box)
-        chains.extend([(frame, boxes[box])] for box in sorted(unused))
-    return [Tube(np.array([frame for frame, _ in chain]), np.array([box for _, box in chain])) for chain in chains]
+            matches = matches[np.argsort(-ious[ious > least_overlap], kind="stable")]
+        unused_boxes = set(range(len(boxes)))
+        for chain_index, box_index in matches.tolist():
+            if box_index in unused_boxes and frame not in chains[chain_index]:
+                chains[chain_index][frame] = boxes[box_index]
+                last_boxes[chain_index] = boxes[box_index]
+                unused_boxes.remove(box_index)
+        for box_index in sorted(unused_boxes):
+            chains.append({frame: boxes[box_index]})
+            last_boxes.append(boxes[box_index])
+    return [Tube(np.array(list(chain)), np.array(list(chain.values()))) for chain in chains]
+
+
+def best_first(tubes: list[Tube]) -> list[Tube]:
+    """Return the tubes in order of their scores, from the highest."""
+    return sorted(tubes, key=lambda tube: -tube.score)
+
+
+def _is_signers(tube: Tube, first: Tube) -> bool:
+    """Return whether a tube is the `first` of its clip, or is a busy one that is never seen together with the first."""
+    is_busy = tube.score > _BUSY_SHARE_OF_SCORE * first.score
+    return tube is first or (is_busy and not np.isin(tube.frames, first.frames).any())
+
+
+def signer_tubes(tubes: list[Tube]) -> list[Tube]:
+    """Return the signer's tubes among a clip's. After a step or a cut, the signer's face starts another."""
+    return [tube for tube in tubes if _is_signers(tube, tubes[0])]
+
+
+def bystander_tubes(tubes: list[Tube]) -> list[Tube]:
+    """Return the tubes of a clip that are not the signer's."""
+    return [tube for tube in tubes if not _is_signers(tube, tubes[0])]
+
+
+def faces_in(tubes: list[Tube], frames: np.ndarray) -> np.ndarray:
+    """Return a box for each of these N frames as (N, 4), from whichever tube was detected nearest to it in time."""
+    gaps = [np.abs(tube.frames[:, None] - frames).min(axis=0) for tube in tubes]
+    nearest_tubes = np.argmin(gaps, axis=0)
+    boxes = np.stack([tube.boxes_at(frames) for tube in tubes])
+    return boxes[nearest_tubes, np.arange(len(frames))]

@@ -1,4 +1,7 @@
-"""A view is the region of a clip that a set keeps. `cutting.py` cuts it from frames, and this from motion maps."""
+"""A view is the region of a clip that a set keeps.
+
+This module cuts it from motion maps, and `cutting.py` from frames.
+"""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,47 +10,64 @@ from functools import cache
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, Size, extent, whole_frame
+from signreel.vision.boxes import Box, Size, extent, size_of, whole_frame
 
 
 @dataclass(frozen=True)
 class View:
-    box: Box  # what the output covers, in whole original pixels; it may pass the frame's edge
+    """A view says which box of the original is kept, and at what size."""
+
+    box: Box  # in whole original pixels; it may pass the frame's edge
     content: Box  # the part of `box` that shows the picture; the rest is black
-    size: Size  # of the output
+    size: Size  # of the stored frames
 
     @classmethod
     def of(cls, box: Box, size: Size, frame_size: Size, shown: Box | None = None) -> "View":
-        """A view of `box` that shows what lies in the frame, and in `shown` if that is given."""
-        x0, y0, x1, y1 = zip(box, shown or box, whole_frame(frame_size), strict=True)
-        return cls(box, (max(x0), max(y0), max(min(x1), *x0), max(min(y1), *y0)), size)
+        """Return the view of `box` that shows what lies in the frame, and also in `shown` if that is given."""
+        lefts, tops, rights, bottoms = zip(box, shown or box, whole_frame(frame_size), strict=True)
+        left = max(lefts)
+        top = max(tops)
+        # If the boxes do not meet, the content is empty.
+        right = max(min(rights), left)
+        bottom = max(min(bottoms), top)
+        return cls(box, (left, top, right, bottom), size)
 
 
 def resize(image: np.ndarray, size: Size) -> np.ndarray:
-    if size == (image.shape[1], image.shape[0]):
+    """Return an image at `size`: averaged if it shrinks, interpolated if it grows, and otherwise as it is."""
+    width, height = size_of(image)
+    if size == (width, height):
         return image
-    shrinking = size[0] <= image.shape[1] and size[1] <= image.shape[0]
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+    shrinks = size[0] <= width and size[1] <= height
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if shrinks else cv2.INTER_LINEAR)
 
 
 def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View, dtype: type = np.float32) -> np.ndarray:
-    """Whole-frame float32 maps, of any resolution, to the view's (T, h, w): zero where it shows no picture."""
+    """Cut a view from float32 `maps` of the whole frame, which may have any resolution.
+
+    The result is (T, h, w) at the view's size, and is zero where the view shows no picture.
+    """
     width, height = view.size
-    step_x, step_y = extent(view.box)[0] / width, extent(view.box)[1] / height
+    box_width, box_height = extent(view.box)
+    # These place the view's pixels in the original: the steps between them, and their centres.
+    step_x = box_width / width
+    step_y = box_height / height
     xs = view.box[0] + (np.arange(width) + 0.5) * step_x
     ys = view.box[1] + (np.arange(height) + 0.5) * step_y
-    x0, y0, x1, y1 = view.content
-    shown = np.outer((ys >= y0) & (ys < y1), (xs >= x0) & (xs < x1))
-    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
     @cache
-    def to_map(rows: int, columns: int) -> np.ndarray:
-        scale_x, scale_y = columns / frame_size[0], rows / frame_size[1]
+    def view_to_map(map_size: Size) -> np.ndarray:
+        scale_x = map_size[0] / frame_size[0]
+        scale_y = map_size[1] / frame_size[1]
         return np.array([[step_x * scale_x, 0, xs[0] * scale_x - 0.5], [0, step_y * scale_y, ys[0] * scale_y - 0.5]])
 
-    def cropped(whole: np.ndarray) -> np.ndarray:
-        return cv2.warpAffine(whole, to_map(*whole.shape), view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    def cropped(whole_map: np.ndarray) -> np.ndarray:
+        transform = view_to_map(size_of(whole_map))
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(whole_map, transform, view.size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
     cropped_maps = np.fromiter(map(cropped, maps), np.dtype((dtype, (height, width))))
-    cropped_maps[:, ~shown] = 0
+    x0, y0, x1, y1 = view.content
+    is_shown = np.outer((ys >= y0) & (ys < y1), (xs >= x0) & (xs < x1))
+    cropped_maps[:, ~is_shown] = 0
     return cropped_maps

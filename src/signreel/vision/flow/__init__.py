@@ -1,1 +1,1 @@
-"""Farneback flow, and the motion priors that are made of it. Importing its modules loads Numba."""
+"""Compute Farneback's optical flow, and make motion maps of it. Importing any of these modules loads Numba."""

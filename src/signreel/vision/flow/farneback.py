@@ -1,10 +1,14 @@
-"""The two compiled kernels of Farneback's optical flow: polynomial expansion and one refinement.
+"""Farneback's optical flow has two steps, which are compiled here: polynomial expansion, and refinement.
 
-Around each pixel the image is fitted by `c + bx*x + by*y + axx*x² + ayy*y² + axy*x*y`. A shift between two
-frames shows as a change of (bx, by), and is solved for by least squares over a window. The constants are the
-ones that make the result equal OpenCV's. Rows are padded to a `stride` that is a multiple of LANES.
+`expand` fits the image around each pixel by `c + bx*x + by*y + axx*x² + ayy*y² + axy*x*y`. A shift between two frames
+shows as a change of (bx, by). `refine` solves for that shift by least squares over a window, whose normal equations are
+`[[gxx, gxy], [gxy, gyy]] @ (dx, dy) = (hx, hy)`. The constants are those that make the result equal OpenCV's.
 
-Numba's cache watches this file only: after a change to lanes.py, delete `__pycache__` here.
+All arrays are float32, and their rows are padded to a `stride` that is a multiple of LANES. The helpers work on one
+vector of LANES neighbouring pixels, whose first pixel is at (x, y), or at the flat `index` of an array.
+
+- A frame's `planes` hold its fit. They are (MARGIN_ROWS + H + MARGIN_ROWS, TERMS, stride).
+- `flow` is (2, H, stride), with the plane of dx before that of dy.
 """
 
 from typing import Any, NamedTuple
@@ -26,134 +30,167 @@ from signreel.vision.lanes import (
     store,
 )
 
-FIT_RADIUS = 5
-FIT_SIGMA = 1.2
-WINDOW = 15  # `_sum_across` adds it up as 4 + 4 + 4 + 3
-TERMS = 5  # both the fit (bx, by, axx, ayy, axy) and the normal equations (gxx, gxy, gyy, hx, hy) have five
+Vector = Any  # LANES float32 values, in a type that only Numba knows
+Terms = Any  # a tuple of TERMS vectors
 
-MARGIN_ROWS = 2  # above and below the fit, for loads whose weight is zero
+FIT_RADIUS = 5  # in pixels, as is the sigma
+_FIT_SIGMA = 1.2
+WINDOW = 15  # the side of the window; `_sum_across` works for no other
+TERMS = 5  # both the fit (bx, by, axx, ayy, axy) and the equations (gxx, gxy, gyy, hx, hy) have five
+MARGIN_ROWS = 2  # above and below a fit, so that a load whose weight is zero stays inside the array
+
 _WINDOW_RADIUS = WINDOW // 2
-# Pulls the flow of textureless regions to zero. It is 1e-3 for window means, and we keep window sums.
+# This pulls the flow of regions without texture to zero. OpenCV adds 1e-3 to window means, and we keep window sums.
 _RIDGE = 1e-3 * WINDOW**4
+# Along a clean diagonal edge the determinant is all rounding error, which this share of the diagonal outweighs.
 _ROUNDING_RIDGE = 2**-21
+# These are the weights of the pixels nearest to the image's edge, where the fit saw repeated pixels.
 _EDGE_TRUST = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
-_EDGE = len(_EDGE_TRUST)
+_EDGE_PIXELS = len(_EDGE_TRUST)
 
 
 def _fit_constants() -> tuple[np.ndarray, np.ndarray]:
-    """Gaussian taps times 1, x and x², and the entries of the inverse Gram matrix that the fit needs.
+    """Return the taps that measure a pixel's moments, and the factors that turn the moments into its fit.
 
-    The entries are halved, so that two frames' fits add up to their mean. That of axy is halved again, since it
-    stands twice in the matrix of the quadratic.
+    The taps are (3, FIT_RADIUS + 1): a Gaussian times 1, x and x², from its centre outwards. The factors are the four
+    entries of the inverse Gram matrix that the fit needs. They are halved, so that two frames' fits add up to their
+    mean. The factor of axy is halved again, since that term stands twice in the matrix of the quadratic.
     """
-    x = np.arange(-FIT_RADIUS, FIT_RADIUS + 1)
-    gaussian = np.exp(-(x**2) / (2 * FIT_SIGMA**2))
+    offsets = np.arange(-FIT_RADIUS, FIT_RADIUS + 1)
+    gaussian = np.exp(-(offsets**2) / (2 * _FIT_SIGMA**2))
     gaussian /= gaussian.sum()
-    xs, ys = (grid.ravel() for grid in np.meshgrid(x, x))
+    taps = np.stack([gaussian, gaussian * offsets, gaussian * offsets**2])[:, FIT_RADIUS:]
+
+    xs, ys = (grid.ravel() for grid in np.meshgrid(offsets, offsets))
     basis = np.stack([np.ones_like(xs), xs, ys, xs**2, ys**2, xs * ys])
-    inverse = np.linalg.inv(basis * np.outer(gaussian, gaussian).ravel() @ basis.T)
-    taps = np.stack([gaussian, gaussian * x, gaussian * x**2])[:, FIT_RADIUS:]
-    return np.ascontiguousarray(taps, np.float32), (inverse[[1, 0, 3, 5], [1, 3, 3, 5]] / [2, 2, 2, 4]).astype(
-        np.float32
-    )
+    pixel_weights = np.outer(gaussian, gaussian).ravel()
+    inverse = np.linalg.inv((basis * pixel_weights) @ basis.T)
+    linear = inverse[1, 1] / 2
+    constant = inverse[0, 3] / 2
+    square = inverse[3, 3] / 2
+    cross = inverse[5, 5] / 4
+    return np.ascontiguousarray(taps, np.float32), np.array([linear, constant, square, cross], np.float32)
 
 
-_TAPS, _INVERSE_GRAM = _fit_constants()
-
-
-@inlined
-def _load_terms(array: np.ndarray, at: int, step: int) -> Any:
-    third = at + 2 * step
-    return (
-        load(array, at),
-        load(array, at + step),
-        load(array, third),
-        load(array, third + step),
-        load(array, third + 2 * step),
-    )
-
-
-@inlined
-def _store_terms(array: np.ndarray, at: int, step: int, terms: Any) -> None:
-    for term in range(TERMS):
-        store(array, at + term * step, terms[term])
-
-
-@inlined
-def _plus(a: Any, b: Any) -> Any:
-    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4]
-
-
-@inlined
-def _times(a: Any, factor: Any) -> Any:
-    return a[0] * factor, a[1] * factor, a[2] * factor, a[3] * factor, a[4] * factor
-
-
-@inlined
-def _moments(values: np.ndarray, centre: int, step: int) -> Any:
-    """Gaussian-weighted sums of `values` times 1, x and x², along the axis whose neighbours are `step` apart."""
-    zeroth = load(values, centre) * splat(_TAPS[0, 0])
-    first = second = splat(0)
-    for distance in range(1, FIT_RADIUS + 1):
-        before, after = load(values, centre - distance * step), load(values, centre + distance * step)
-        zeroth = zeroth + (after + before) * splat(_TAPS[0, distance])
-        first = first + (after - before) * splat(_TAPS[1, distance])
-        second = second + (after + before) * splat(_TAPS[2, distance])
-    return zeroth, first, second
+_MOMENT_TAPS, _FIT_FACTORS = _fit_constants()
 
 
 def _edge_trust(length: int, padded_length: int) -> np.ndarray:
-    """Each position's weight in the window sums: low near the edges, where the fit saw repeated pixels."""
+    """Return each position's weight in the window sums along one axis: low near both ends, and zero in the padding."""
     from_start = np.ones(length, np.float32)
-    from_start[:_EDGE] = _EDGE_TRUST[:length]
+    from_start[:_EDGE_PIXELS] = _EDGE_TRUST[:length]
     return np.pad(from_start * from_start[::-1], (0, padded_length - length))
 
 
 class Workspace(NamedTuple):
-    """What `refine` needs for frames of one size."""
+    """A workspace holds the constants and the scratch rows that `refine` needs for frames of one size.
 
-    width: int
-    xs: np.ndarray
-    trust_x: np.ndarray
-    trust_y: np.ndarray
-    ring: np.ndarray  # WINDOW rows of equations and one of zeros. In a row, each vector's TERMS lie together
-    recent: np.ndarray  # one such row
-    columns: np.ndarray  # (TERMS, LANES + stride + LANES): the sums down each pixel's window
+    In a row of equations, the TERMS vectors that belong to the same LANES pixels lie together.
+    """
+
+    width: int  # of the frames, without their padding
+    xs: np.ndarray  # (stride,): the x of each column
+    trust_x: np.ndarray  # (stride,): the weight of each column
+    trust_y: np.ndarray  # (H,): the weight of each row
+    ring: np.ndarray  # WINDOW rows of equations, and then a row of zeros
+    block_sum: np.ndarray  # one row of equations: the sum of those in the current block of WINDOW rows
+    columns: np.ndarray  # (TERMS, LANES + stride + LANES): the sums of the equations down each pixel's window
 
     @classmethod
     def of(cls, height: int, width: int, stride: int) -> "Workspace":
-        rows, xs = aligned_zeros(WINDOW + 2, TERMS * stride), aligned_zeros(stride)
+        """Allocate the workspace for frames of this size."""
+        xs = aligned_zeros(stride)
         xs[:] = range(stride)
-        trusts = _edge_trust(width, stride), _edge_trust(height, height)
-        return cls(width, xs, *trusts, rows[1:], rows[0], aligned_zeros(TERMS, stride + 2 * LANES))
-
-
-@kernel
-def expand(image: np.ndarray, planes: np.ndarray, columns: np.ndarray) -> None:
-    """Fit every pixel of `image`, which has a border of FIT_RADIUS rows and LANES columns.
-
-    `planes` is (MARGIN_ROWS + H + MARGIN_ROWS, TERMS, stride), and `columns` room for three rows of `image`.
-    """
-    stride, span = planes.shape[2], image.shape[1]
-    linear, constant = splat(_INVERSE_GRAM[0]), splat(_INVERSE_GRAM[1])
-    square, cross = splat(_INVERSE_GRAM[2]), splat(_INVERSE_GRAM[3])
-    for y in range(len(planes) - 2 * MARGIN_ROWS):
-        for x in range(0, span, LANES):
-            zeroth, first, second = _moments(image, (y + FIT_RADIUS) * span + x, span)
-            store(columns, x, zeroth)
-            store(columns, span + x, first)
-            store(columns, 2 * span + x, second)
-        for x in range(0, stride, LANES):
-            mean, by_x, by_xx = _moments(columns, LANES + x, 1)
-            by_y, by_xy, _ = _moments(columns, span + LANES + x, 1)
-            by_yy, _, _ = _moments(columns, 2 * span + LANES + x, 1)
-            axx, ayy = mean * constant + by_xx * square, mean * constant + by_yy * square
-            fit = by_x * linear, by_y * linear, axx, ayy, by_xy * cross
-            _store_terms(planes, (y + MARGIN_ROWS) * TERMS * stride + x, stride, fit)
+        rows = aligned_zeros(WINDOW + 2, TERMS * stride)
+        return cls(
+            width=width,
+            xs=xs,
+            trust_x=_edge_trust(width, stride),
+            trust_y=_edge_trust(height, height),
+            ring=rows[1:],
+            block_sum=rows[0],
+            columns=aligned_zeros(TERMS, stride + 2 * LANES),
+        )
 
 
 @inlined
-def _three_weights(shift: Any) -> Any:
+def _load_terms(array: np.ndarray, index: int, step: int) -> Terms:
+    """Return the TERMS vectors that lie `step` apart from `index` on."""
+    third_index = index + 2 * step
+    return (
+        load(array, index),
+        load(array, index + step),
+        load(array, third_index),
+        load(array, third_index + step),
+        load(array, third_index + 2 * step),
+    )
+
+
+@inlined
+def _store_terms(array: np.ndarray, index: int, step: int, terms: Terms) -> None:
+    for term in range(TERMS):
+        store(array, index + term * step, terms[term])
+
+
+@inlined
+def _plus(a: Terms, b: Terms) -> Terms:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4]
+
+
+@inlined
+def _times(a: Terms, factor: Vector) -> Terms:
+    return a[0] * factor, a[1] * factor, a[2] * factor, a[3] * factor, a[4] * factor
+
+
+@inlined
+def _moments(values: np.ndarray, index: int, step: int) -> tuple[Vector, Vector, Vector]:
+    """Return the Gaussian sums of `values` times 1, x and x², along the axis whose neighbours are `step` apart."""
+    zeroth = load(values, index) * splat(_MOMENT_TAPS[0, 0])
+    first = splat(0)
+    second = splat(0)
+    for distance in range(1, FIT_RADIUS + 1):
+        before = load(values, index - distance * step)
+        after = load(values, index + distance * step)
+        zeroth = zeroth + (after + before) * splat(_MOMENT_TAPS[0, distance])
+        first = first + (after - before) * splat(_MOMENT_TAPS[1, distance])
+        second = second + (after + before) * splat(_MOMENT_TAPS[2, distance])
+    return zeroth, first, second
+
+
+@kernel
+def expand(image: np.ndarray, planes: np.ndarray, column_moments: np.ndarray) -> None:
+    """Fit a polynomial around every pixel of `image`, and write the fit to `planes`.
+
+    `image` has a border of FIT_RADIUS rows and LANES columns. `column_moments` is scratch space for three of its rows.
+    """
+    stride = planes.shape[2]
+    row_length = image.shape[1]
+    linear = splat(_FIT_FACTORS[0])
+    constant = splat(_FIT_FACTORS[1])
+    square = splat(_FIT_FACTORS[2])
+    cross = splat(_FIT_FACTORS[3])
+    for y in range(len(planes) - 2 * MARGIN_ROWS):
+        # The moments are separable, so they are taken first down the columns and then along the row.
+        for x in range(0, row_length, LANES):
+            zeroth, first, second = _moments(image, (y + FIT_RADIUS) * row_length + x, row_length)
+            store(column_moments, x, zeroth)
+            store(column_moments, row_length + x, first)
+            store(column_moments, 2 * row_length + x, second)
+        for x in range(0, stride, LANES):
+            mean, moment_x, moment_xx = _moments(column_moments, LANES + x, 1)
+            moment_y, moment_xy, _ = _moments(column_moments, row_length + LANES + x, 1)
+            moment_yy, _, _ = _moments(column_moments, 2 * row_length + LANES + x, 1)
+            axx = mean * constant + moment_xx * square
+            ayy = mean * constant + moment_yy * square
+            bx = moment_x * linear
+            by = moment_y * linear
+            axy = moment_xy * cross
+            _store_terms(planes, (y + MARGIN_ROWS) * TERMS * stride + x, stride, (bx, by, axx, ayy, axy))
+
+
+@inlined
+def _interpolation_weights(shift: Vector) -> tuple[Vector, Vector, Vector]:
+    """Return the weights of the pixels at -1, 0 and 1 that interpolate linearly at a `shift` between -1 and 1."""
     zero = splat(0)
     after = if_less(zero, shift, shift, zero)
     before = after - shift
@@ -161,186 +198,253 @@ def _three_weights(shift: Any) -> Any:
 
 
 @inlined
-def _add_pixel(fit: Any, planes: np.ndarray, at: int, weight: Any) -> Any:
-    return _plus(fit, _times(_load_terms(planes, at, planes.shape[2]), weight))
+def _add_pixel(fit: Terms, planes: np.ndarray, index: int, weight: Vector) -> Terms:
+    """Return `fit` plus `weight` times the fit that `planes` have at `index`."""
+    return _plus(fit, _times(_load_terms(planes, index, planes.shape[2]), weight))
 
 
 @inlined
-def _add_row(fit: Any, planes: np.ndarray, at: int, across: Any, down: Any) -> Any:
-    fit = _add_pixel(fit, planes, at - 1, across[0] * down)
-    fit = _add_pixel(fit, planes, at, across[1] * down)
-    return _add_pixel(fit, planes, at + 1, across[2] * down)
+def _add_row(fit: Terms, planes: np.ndarray, index: int, weights_across: Any, row_weight: Vector) -> Terms:
+    """Return `fit` plus the weighted fits that `planes` have at `index` and to either side of it."""
+    fit = _add_pixel(fit, planes, index - 1, weights_across[0] * row_weight)
+    fit = _add_pixel(fit, planes, index, weights_across[1] * row_weight)
+    return _add_pixel(fit, planes, index + 1, weights_across[2] * row_weight)
 
 
 @inlined
-def _add_nearby(fit: Any, planes: np.ndarray, at: int, dx: Any, dy: Any, weight: Any) -> Any:
-    """Add the fit at up to a pixel from `at`, interpolated bilinearly. All lanes read the same 3×3, so none gathers."""
-    across, down, row = _three_weights(dx), _three_weights(dy), TERMS * planes.shape[2]
-    fit = _add_row(fit, planes, at - row, across, down[0] * weight)
-    fit = _add_row(fit, planes, at, across, down[1] * weight)
-    return _add_row(fit, planes, at + row, across, down[2] * weight)
+def _add_nearby(fit: Terms, planes: np.ndarray, index: int, dx: Vector, dy: Vector, weight: Vector) -> Terms:
+    """Return `fit` plus `weight` times the bilinear sample of `planes` at (dx, dy) from `index`.
+
+    The shift is at most a pixel. So every lane reads the 3×3 pixels around its own, and none needs a gather.
+    """
+    weights_across = _interpolation_weights(dx)
+    weights_down = _interpolation_weights(dy)
+    row_step = TERMS * planes.shape[2]
+    fit = _add_row(fit, planes, index - row_step, weights_across, weights_down[0] * weight)
+    fit = _add_row(fit, planes, index, weights_across, weights_down[1] * weight)
+    return _add_row(fit, planes, index + row_step, weights_across, weights_down[2] * weight)
 
 
 @inlined
 def _add_anywhere(
-    fit: Any, planes: np.ndarray, at: int, flow: np.ndarray, y: int, x: int, dx: Any, dy: Any, waiting: Any
-) -> Any:
-    """For the lanes in which `waiting` is 1. Flow is smooth, so the first one's 3×3 mostly serves them all."""
-    zero, one = splat(0), splat(1)
+    fit: Terms,
+    planes: np.ndarray,
+    index: int,
+    flow: np.ndarray,
+    y: int,
+    x: int,
+    dx: Vector,
+    dy: Vector,
+    waiting: Vector,
+) -> Terms:
+    """Return `fit` plus the bilinear sample of `planes` at any (dx, dy) from `index`, where `waiting` is 1.
+
+    Each turn jumps by the whole pixels of the first waiting lane's flow, and serves every lane whose own flow ends
+    within a pixel of there. Flow is smooth, so one turn mostly serves them all.
+    """
+    zero = splat(0)
+    one = splat(1)
     while True:
         lane = first_less(zero, waiting)
         if lane == LANES:
             return fit
-        right, below = np.rint(flow[0, y, x + lane]), np.rint(flow[1, y, x + lane])
-        rest_x, rest_y = dx - splat(right), dy - splat(below)
-        served = if_less(rest_x * rest_x, one, if_less(rest_y * rest_y, one, waiting, zero), zero)
-        fit = _add_nearby(fit, planes, at + int(below) * TERMS * planes.shape[2] + int(right), rest_x, rest_y, served)
+        jump_x = np.rint(flow[0, y, x + lane])
+        jump_y = np.rint(flow[1, y, x + lane])
+        rest_x = dx - splat(jump_x)
+        rest_y = dy - splat(jump_y)
+        served = if_less(rest_y * rest_y, one, waiting, zero)
+        served = if_less(rest_x * rest_x, one, served, zero)
+        landing_index = index + int(jump_y) * TERMS * planes.shape[2] + int(jump_x)
+        fit = _add_nearby(fit, planes, landing_index, rest_x, rest_y, served)
         waiting = waiting - served
 
 
 @inlined
 def _moves(flow: np.ndarray, xs: np.ndarray, y: int, x: int) -> Any:
-    """(dx, dy), where that leads, and (dx, dy) rounded as a position is, so that a still picture keeps a flow of 0."""
+    """Return three pairs of vectors in one tuple: the flow, the position to which it leads, and the rounded flow.
+
+    The rounded flow has only the precision of that position, so that a still picture keeps a flow of exactly zero.
+    """
     _, height, stride = flow.shape
-    dx, dy, from_x, from_y = load(flow, y * stride + x), load(flow, (height + y) * stride + x), load(xs, x), splat(y)
-    to_x, to_y = from_x + dx, from_y + dy
+    dx = load(flow, y * stride + x)
+    dy = load(flow, (height + y) * stride + x)
+    from_x = load(xs, x)
+    from_y = splat(y)
+    to_x = from_x + dx
+    to_y = from_y + dy
     return dx, dy, to_x, to_y, to_x - from_x, to_y - from_y
 
 
 @inlined
+def _zero_outside(weight: Vector, position: Vector, end: int) -> Vector:
+    """Return `weight` in the lanes where `0 <= position < end`, and zero in the others, and where it is NaN."""
+    zero = splat(0)
+    return if_less(position, splat(end), if_less(position, zero, zero, weight), zero)
+
+
+@inlined
 def _joint_fit(
-    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, x: int, moves: Any, room: Workspace
-) -> Any:
-    """The change of (bx, by) and the mean quadratic, between here and where `moves` lead in the next frame."""
-    (_, height, stride), (dx, dy, to_x, to_y, near_x, near_y) = flow.shape, moves
-    zero, one, here = splat(0), splat(1), (y + MARGIN_ROWS) * TERMS * stride + x
-    bx, by, axx, ayy, axy = _load_terms(planes, here, stride)
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, x: int, moves: Any, workspace: Workspace
+) -> Terms:
+    """Return the change of (bx, by) and the mean of (axx, ayy, axy), from here to where the `moves` lead."""
+    _, height, stride = flow.shape
+    dx, dy, to_x, to_y, rounded_dx, rounded_dy = moves
+    zero = splat(0)
+    one = splat(1)
+    index = (y + MARGIN_ROWS) * TERMS * stride + x
+    bx, by, axx, ayy, axy = _load_terms(planes, index, stride)
     is_nearby = all_less(dx * dx + dy * dy, one)
-    if is_nearby and _EDGE <= y < height - _EDGE and 0 < x <= room.width - _EDGE - LANES:
-        return _add_nearby((zero - bx, zero - by, axx, ayy, axy), next_planes, here, near_x, near_y, one)
+    if is_nearby and _EDGE_PIXELS <= y < height - _EDGE_PIXELS and 0 < x <= workspace.width - _EDGE_PIXELS - LANES:
+        # Most vectors move little and lie far from the edges, so they need no checks and no weights.
+        fit = zero - bx, zero - by, axx, ayy, axy
+        return _add_nearby(fit, next_planes, index, rounded_dx, rounded_dy, one)
+
     # A NaN counts as outside, so no flow can send a load out of the planes.
-    inside = if_less(to_x, splat(room.width - 1), if_less(to_x, zero, zero, one), zero)
-    inside = if_less(to_y, splat(height - 1), if_less(to_y, zero, zero, inside), zero)
-    twice = splat(2) - inside  # outside, this frame's quadratic stands for both
-    fit = zero - bx, zero - by, axx * twice, ayy * twice, axy * twice
+    inside = _zero_outside(one, to_x, workspace.width - 1)
+    inside = _zero_outside(inside, to_y, height - 1)
+    own_weight = splat(2) - inside  # where the flow leads outside, this frame's quadratic stands for both frames'
+    fit = zero - bx, zero - by, axx * own_weight, ayy * own_weight, axy * own_weight
     if is_nearby:
-        fit = _add_nearby(fit, next_planes, here, near_x, near_y, inside)
+        fit = _add_nearby(fit, next_planes, index, rounded_dx, rounded_dy, inside)
     else:
-        fit = _add_anywhere(fit, next_planes, here, flow, y, x, near_x, near_y, inside)
-    return _times(fit, load(room.trust_x, x) * splat(room.trust_y[y]))
+        fit = _add_anywhere(fit, next_planes, index, flow, y, x, rounded_dx, rounded_dy, inside)
+    return _times(fit, load(workspace.trust_x, x) * splat(workspace.trust_y[y]))
 
 
 @inlined
-def _equations(fit: Any, dx: Any, dy: Any) -> Any:
-    axx, ayy, axy = fit[2], fit[3], fit[4]
-    bx, by = axx * dx + (axy * dy - fit[0]), axy * dx + (ayy * dy - fit[1])
-    return axx * axx + axy * axy, (axx + ayy) * axy, ayy * ayy + axy * axy, axx * bx + axy * by, axy * bx + ayy * by
+def _equations(joint_fit: Terms, dx: Vector, dy: Vector) -> Terms:
+    """Return each pixel's own share of the normal equations, given the flow at which its `joint_fit` was taken."""
+    change_of_bx, change_of_by, axx, ayy, axy = joint_fit
+    # The true flow solves [[axx, axy], [axy, ayy]] @ flow = (bx, by).
+    bx = axx * dx + (axy * dy - change_of_bx)
+    by = axy * dx + (ayy * dy - change_of_by)
+    gxx = axx * axx + axy * axy
+    gxy = (axx + ayy) * axy
+    gyy = ayy * ayy + axy * axy
+    hx = axx * bx + axy * by
+    hy = axy * bx + ayy * by
+    return gxx, gxy, gyy, hx, hy
 
 
 @inlined
-def _sum_down(equations: Any, x: int, slot: int, room: Workspace) -> None:
-    """Put the sums over the WINDOW rows that end with `equations` in `columns`.
+def _sum_down(equations: Terms, x: int, slot: int, workspace: Workspace) -> None:
+    """Put `equations` in a `slot` of the ring, and the sums over the WINDOW rows that end with them in the columns.
 
-    Nothing is subtracted: a running sum in float32 would carry the rounding of a strong edge into the flat region
-    below it. Instead rows come in blocks of WINDOW. `recent` sums this block so far, and the later slots of `ring`
-    hold the previous block's sums from that slot to its end.
+    Nothing is subtracted, since a running sum in float32 would carry the rounding of a strong edge into the flat region
+    below it. Instead, rows come in blocks of WINDOW. A window is the current block so far, and the end of the previous
+    block, whose sum `_end_block` has left in the next slot.
     """
-    at, row = x * TERMS, len(room.recent)
-    _store_terms(room.ring, slot * row + at, LANES, equations)
-    so_far = _plus(equations, _load_terms(room.recent, at, LANES)) if slot else equations
-    _store_terms(room.recent, at, LANES, so_far)
-    earlier = _load_terms(room.ring, (slot + 1) * row + at, LANES)
-    _store_terms(room.columns, LANES + x, room.columns.shape[1], _plus(so_far, earlier))
+    index = x * TERMS
+    row_length = len(workspace.block_sum)
+    _store_terms(workspace.ring, slot * row_length + index, LANES, equations)
+    this_block = _plus(equations, _load_terms(workspace.block_sum, index, LANES)) if slot else equations
+    _store_terms(workspace.block_sum, index, LANES, this_block)
+    end_of_last_block = _load_terms(workspace.ring, (slot + 1) * row_length + index, LANES)
+    _store_terms(workspace.columns, LANES + x, workspace.columns.shape[1], _plus(this_block, end_of_last_block))
 
 
 @inlined
 def _add_equations(
-    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, slot: int, room: Workspace
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, slot: int, workspace: Workspace
 ) -> None:
+    """Form the equations of row `y`, and move the window down to end with them."""
     stride = flow.shape[2]
-    moves = _moves(flow, room.xs, y, 0)
+    moves = _moves(flow, workspace.xs, y, 0)
     for x in range(0, stride, LANES):
-        fit, dx, dy = _joint_fit(planes, next_planes, flow, y, x, moves, room), moves[0], moves[1]
-        # The next vector's, early: the processor cannot look as far ahead as the loop is long.
-        moves = _moves(flow, room.xs, y, min(x + LANES, stride - LANES))
-        _sum_down(_equations(fit, dx, dy), x, slot, room)
+        joint_fit = _joint_fit(planes, next_planes, flow, y, x, moves, workspace)
+        dx, dy = moves[0], moves[1]
+        # The next vector's moves are begun early, since the processor cannot look as far ahead as this loop is long.
+        moves = _moves(flow, workspace.xs, y, min(x + LANES, stride - LANES))
+        _sum_down(_equations(joint_fit, dx, dy), x, slot, workspace)
 
 
 @inlined
-def _repeat_equations(slot: int, room: Workspace) -> None:
-    before = (slot + WINDOW - 1) % WINDOW * len(room.recent)
-    for x in range(0, len(room.xs), LANES):
-        _sum_down(_load_terms(room.ring, before + x * TERMS, LANES), x, slot, room)
+def _repeat_equations(slot: int, workspace: Workspace) -> None:
+    """Move the window down by a copy of its last row, as it does beyond the top and the bottom of the image."""
+    previous_slot = (slot + WINDOW - 1) % WINDOW
+    previous_start = previous_slot * len(workspace.block_sum)
+    for x in range(0, len(workspace.xs), LANES):
+        _sum_down(_load_terms(workspace.ring, previous_start + x * TERMS, LANES), x, slot, workspace)
 
 
 @inlined
 def _end_block(ring: np.ndarray) -> None:
-    row = ring.shape[1]
+    """Replace each row of a full `ring`, but the first, by the sum from that row to the end of the block."""
+    row_length = ring.shape[1]
     for slot in range(WINDOW - 2, 0, -1):
-        for at in range(slot * row, (slot + 1) * row, LANES):
-            store(ring, at, load(ring, at) + load(ring, at + row))
+        for index in range(slot * row_length, (slot + 1) * row_length, LANES):
+            store(ring, index, load(ring, index) + load(ring, index + row_length))
 
 
 @inlined
-def _sum_across(columns: np.ndarray, at: int, before: Any) -> Any:
-    """The sums of the WINDOW values that end just before `at`, and the groups that are the next vector's `before`."""
-    three = load(columns, at - 3) + load(columns, at - 2) + load(columns, at - 1)
-    four = three + load(columns, at - 4)
-    # From its end, a window's first and third groups lie 8 apart, as do its second and fourth, 4 further back.
-    odd = four + back_8(before[1], three)
-    return four + back_8(before[0], four) + back_4(before[2], odd), (four, three, odd)
+def _sum_across(columns: np.ndarray, index: int, previous_groups: Any) -> Any:
+    """Return the sums of the WINDOW values that end just before `index`, and the groups that the next vector needs.
+
+    Counting back from its end, a window is made of groups of 4, 4, 4 and 3 values. Neighbouring windows share their
+    groups, so those further back are shifted in from `previous_groups`, which the vector to the left returned.
+    """
+    previous_fours, previous_threes, previous_pairs = previous_groups
+    threes = load(columns, index - 3) + load(columns, index - 2) + load(columns, index - 1)
+    fours = threes + load(columns, index - 4)
+    # The first and third groups lie 8 apart. So do the second and fourth, which make a pair 4 further back.
+    pairs = fours + back_8(previous_threes, threes)
+    sums = fours + back_8(previous_fours, fours) + back_4(previous_pairs, pairs)
+    return sums, (fours, threes, pairs)
 
 
 @inlined
-def _edge(columns: np.ndarray, term: int) -> Any:
-    """The groups of `_sum_across` where the first column is repeated."""
-    one = load(columns, term * columns.shape[1])
-    three = one + one + one
-    return three + one, three, three + one + three
+def _groups_before_row(columns: np.ndarray, term: int) -> Any:
+    """Return the groups with which `_sum_across` starts a row, to the left of which its first value is repeated."""
+    ones = load(columns, term * columns.shape[1])
+    threes = ones + ones + ones
+    fours = threes + ones
+    return fours, threes, fours + threes
 
 
 @inlined
 def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> None:
-    (_, height, stride), span = flow.shape, columns.shape[1]
-    for term in range(TERMS):
-        store(columns, term * span, splat(columns[term, LANES]))
-        store(columns, term * span + LANES + width, splat(columns[term, LANES + width - 1]))
-    xx, xy, yy, to_x, to_y = (
-        _edge(columns, 0),
-        _edge(columns, 1),
-        _edge(columns, 2),
-        _edge(columns, 3),
-        _edge(columns, 4),
-    )
-    for x in range(-LANES, stride, LANES):  # the first turn only gathers groups
-        at = LANES + x + _WINDOW_RADIUS + 1
-        gxx, xx = _sum_across(columns, at, xx)
-        gxy, xy = _sum_across(columns, at + span, xy)
-        gyy, yy = _sum_across(columns, at + 2 * span, yy)
-        hx, to_x = _sum_across(columns, at + 3 * span, to_x)
-        hy, to_y = _sum_across(columns, at + 4 * span, to_y)
+    """Sum the `columns` across each pixel's window, solve those equations, and write row `y` of `flow`."""
+    _, height, stride = flow.shape
+    row_length = columns.shape[1]
+    for term in range(TERMS):  # the outermost columns are repeated beyond the image
+        store(columns, term * row_length, splat(columns[term, LANES]))
+        store(columns, term * row_length + LANES + width, splat(columns[term, LANES + width - 1]))
+    gxx_groups = _groups_before_row(columns, 0)
+    gxy_groups = _groups_before_row(columns, 1)
+    gyy_groups = _groups_before_row(columns, 2)
+    hx_groups = _groups_before_row(columns, 3)
+    hy_groups = _groups_before_row(columns, 4)
+    for x in range(-LANES, stride, LANES):  # the first turn only collects groups
+        window_end = LANES + x + _WINDOW_RADIUS + 1
+        gxx, gxx_groups = _sum_across(columns, window_end, gxx_groups)
+        gxy, gxy_groups = _sum_across(columns, window_end + row_length, gxy_groups)
+        gyy, gyy_groups = _sum_across(columns, window_end + 2 * row_length, gyy_groups)
+        hx, hx_groups = _sum_across(columns, window_end + 3 * row_length, hx_groups)
+        hy, hy_groups = _sum_across(columns, window_end + 4 * row_length, hy_groups)
         if x >= 0:
-            # Along a clean diagonal edge the determinant is all rounding error, which the second ridge outweighs.
-            inverse = splat(1) / (gxx * gyy * splat(1 + _ROUNDING_RIDGE) - gxy * gxy + splat(_RIDGE))
-            store(flow, y * stride + x, (gyy * hx - gxy * hy) * inverse)
-            store(flow, (height + y) * stride + x, (gxx * hy - gxy * hx) * inverse)
+            determinant = gxx * gyy * splat(1 + _ROUNDING_RIDGE) - gxy * gxy + splat(_RIDGE)
+            reciprocal = splat(1) / determinant
+            store(flow, y * stride + x, (gyy * hx - gxy * hy) * reciprocal)
+            store(flow, (height + y) * stride + x, (gxx * hy - gxy * hx) * reciprocal)
 
 
 @kernel
-def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, room: Workspace, sweeps: int) -> None:
-    """Improve `flow` (2, H, stride) in place, from one frame's `planes` to the next frame's.
+def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, workspace: Workspace, sweeps: int) -> None:
+    """Improve in place the `flow` from the frame whose fit is `planes` to the frame whose fit is `next_planes`.
 
-    The equations, their window sums and the solve run as one sweep, so only WINDOW rows of equations exist at
-    a time and they stay in cache. A row of `flow` is overwritten only after its own equations were formed.
+    Each of the `sweeps` forms, sums and solves the equations in one pass down the image. So only WINDOW rows of
+    equations exist at a time, and they stay in cache. A row of `flow` is overwritten only after its own equations
+    were formed.
     """
     height = flow.shape[1]
     for _, step in np.ndindex(sweeps, height + WINDOW - 1):
-        y, slot = step - _WINDOW_RADIUS, step % WINDOW
+        y = step - _WINDOW_RADIUS  # the window's last row, which starts above the image and ends below it
+        slot = step % WINDOW
         if step == 0 or 0 < y < height:
-            _add_equations(planes, next_planes, flow, max(y, 0), slot, room)
-        else:  # past the top or the bottom
-            _repeat_equations(slot, room)
+            _add_equations(planes, next_planes, flow, max(y, 0), slot, workspace)
+        else:
+            _repeat_equations(slot, workspace)
         if slot == WINDOW - 1:
-            _end_block(room.ring)
+            _end_block(workspace.ring)
         if y >= _WINDOW_RADIUS:
-            _solve_row(room.columns, room.width, flow, y - _WINDOW_RADIUS)
+            _solve_row(workspace.columns, workspace.width, flow, y - _WINDOW_RADIUS)

@@ -1,7 +1,7 @@
-"""Flow's work between refinements: a level's blurred and shrunk image, and a level's flow for the next.
+"""Move between the levels of flow's pyramid: shrink a frame for a level, and stretch a level's flow for the next.
 
-Blurring and resizing are both linear along each axis, so OpenCV is asked once for their joint weights. Then only the
-pixels that the level keeps are worked out.
+Blurring and resizing are both linear along each axis, so OpenCV is asked once for their joint weights. After that, only
+the pixels that a level keeps are worked out. All arrays are float32, and `stride` is a width padded to whole vectors.
 """
 
 from functools import lru_cache
@@ -16,90 +16,114 @@ from signreel.vision.taps import LaneTaps, Taps
 
 
 @lru_cache(maxsize=64)
-def shrinking(size: Size, shrunk: Size, sigma: float) -> tuple[Taps, LaneTaps]:
-    """Down, and across."""
-    blur_side = max(round(sigma * 5) | 1, 3)
+def shrinking_taps(size: Size, new_size: Size, sigma: float) -> tuple[Taps, LaneTaps]:
+    """Return the taps, down and across, that blur an image by `sigma` pixels and shrink it to `new_size`."""
+    blur_side = max(round(sigma * 5) | 1, 3)  # as OpenCV's Farneback chooses it
 
-    def along(length: int, kept: int) -> Taps:
-        def apply(rows: np.ndarray) -> np.ndarray:
-            return cv2.resize(cv2.GaussianBlur(rows, (blur_side, 1), sigma), (kept, len(rows)))
+    def taps_along(length: int, new_length: int) -> Taps:
+        def blur_and_shrink(rows: np.ndarray) -> np.ndarray:
+            blurred = cv2.GaussianBlur(rows, (blur_side, 1), sigma)
+            return cv2.resize(blurred, (new_length, len(rows)))
 
-        return Taps.of(apply, length, blur_side + 1)
+        return Taps.of(blur_and_shrink, length, reach=blur_side + 1)
 
-    return along(size[1], shrunk[1]), LaneTaps.of(along(size[0], shrunk[0]))
+    down = taps_along(size[1], new_size[1])
+    across = taps_along(size[0], new_size[0])
+    return down, LaneTaps.of(across)
 
 
 @lru_cache(maxsize=64)
-def stretching(size: Size, stretched: Size) -> tuple[Taps, LaneTaps]:
-    """Down, and across. Together they also double the flow, as the next level's pixels are half the size."""
+def stretching_taps(size: Size, new_size: Size) -> tuple[Taps, LaneTaps]:
+    """Return the taps, down and across, that stretch flow to `new_size`.
 
-    def along(length: int, kept: int, factor: float) -> Taps:
-        return Taps.of(lambda rows: factor * cv2.resize(rows, (kept, len(rows))), length, 2)
+    They also double the flow, since the next level's pixels are half the size.
+    """
 
-    return along(size[1], stretched[1], 2), LaneTaps.of(along(size[0], stretched[0], 1))
+    def taps_along(length: int, new_length: int, gain: float) -> Taps:
+        return Taps.of(lambda rows: gain * cv2.resize(rows, (new_length, len(rows))), length, reach=2)
+
+    down = taps_along(size[1], new_size[1], gain=2)
+    across = taps_along(size[0], new_size[0], gain=1)
+    return down, LaneTaps.of(across)
 
 
 @inlined
-def _mix_rows(rows: np.ndarray, down: Taps, y: int, result: np.ndarray, start: int) -> None:
-    stride, first = rows.shape[1], down.starts[y]
+def _filter_down(rows: np.ndarray, down: Taps, y: int, result: np.ndarray, result_start: int) -> None:
+    """Mix the (H, stride) `rows` into output row `y`, and write that at the flat index `result_start`."""
+    stride = rows.shape[1]
+    first_row = down.starts[y]
     for x in range(0, stride, LANES):
         total = splat(0)
         for tap in range(down.weights.shape[1]):
-            total = total + load(rows, (first + tap) * stride + x) * splat(down.weights[np.uintp(y), np.uintp(tap)])
-        store(result, start + x, total)
+            # An unsigned index spares Numba its check for negative ones.
+            weight = down.weights[np.uintp(y), np.uintp(tap)]
+            total = total + load(rows, (first_row + tap) * stride + x) * splat(weight)
+        store(result, result_start + x, total)
 
 
 @inlined
-def _mix_along(row: np.ndarray, row_start: int, across: LaneTaps, result: np.ndarray, start: int) -> None:
-    vectors, reach, _ = across.weights.shape
-    for vector in range(vectors):
-        total, first = splat(0), row_start + across.starts[vector]
+def _filter_across(values: np.ndarray, row_start: int, across: LaneTaps, result: np.ndarray, result_start: int) -> None:
+    """Filter the row that begins at `row_start` of the flat `values`, and write it at the flat `result_start`."""
+    vector_count, reach, _ = across.weights.shape
+    for vector in range(vector_count):
+        total = splat(0)
+        first_input = row_start + across.starts[vector]
         for tap in range(reach):
-            total = total + splat(row[np.uintp(first + tap)]) * load(across.weights, (vector * reach + tap) * LANES)
-        store(result, start + vector * LANES, total)
+            value = splat(values[np.uintp(first_input + tap)])
+            total = total + value * load(across.weights, (vector * reach + tap) * LANES)
+        store(result, result_start + vector * LANES, total)
 
 
 @kernel
 def shrink(frame: np.ndarray, down: Taps, across: LaneTaps, bordered: np.ndarray) -> None:
-    """`frame` (H, stride) into `bordered`, within its border of FIT_RADIUS rows and LANES columns."""
+    """Blur and shrink the (H, stride) `frame` into `bordered`. It has a border of FIT_RADIUS rows and LANES columns."""
     row = np.zeros(frame.shape[1], np.float32)
     for y in range(len(down.starts)):
-        _mix_rows(frame, down, y, row, 0)
-        _mix_along(row, 0, across, bordered, (y + FIT_RADIUS) * bordered.shape[1] + LANES)
+        _filter_down(frame, down, y, row, 0)
+        _filter_across(row, 0, across, bordered, (y + FIT_RADIUS) * bordered.shape[1] + LANES)
 
 
 @kernel
 def repeat_edges(bordered: np.ndarray, width: int) -> None:
-    height, span = bordered.shape[0] - 2 * FIT_RADIUS, bordered.shape[1]
-    for y in range(FIT_RADIUS, FIT_RADIUS + height):
-        store(bordered, y * span, splat(bordered[y, LANES]))
-        store(bordered, y * span + LANES + width, splat(bordered[y, LANES + width - 1]))
-    for y in range(FIT_RADIUS):
-        for x in range(0, span, LANES):
-            store(bordered, y * span + x, load(bordered, FIT_RADIUS * span + x))
-            store(bordered, (FIT_RADIUS + height + y) * span + x, load(bordered, (FIT_RADIUS + height - 1) * span + x))
+    """Fill the border of `bordered` with the outermost pixels of the image in it, which is `width` pixels wide."""
+    row_length = bordered.shape[1]
+    first_row = FIT_RADIUS
+    last_row = len(bordered) - FIT_RADIUS - 1
+    for y in range(first_row, last_row + 1):
+        store(bordered, y * row_length, splat(bordered[y, LANES]))
+        store(bordered, y * row_length + LANES + width, splat(bordered[y, LANES + width - 1]))
+    for offset in range(FIT_RADIUS):
+        for x in range(0, row_length, LANES):
+            store(bordered, offset * row_length + x, load(bordered, first_row * row_length + x))
+            store(bordered, (last_row + 1 + offset) * row_length + x, load(bordered, last_row * row_length + x))
 
 
 @kernel
 def stretch(coarse: np.ndarray, down: Taps, across: LaneTaps, flow: np.ndarray) -> None:
-    """(2, h, stride) flow into the (2, H, stride) of the next level, with zeros in its padding."""
+    """Stretch a level's (2, h, stride) `coarse` flow into the next level's `flow`, whose padding is set to zero."""
+    _, coarse_height, coarse_stride = coarse.shape
     _, height, stride = flow.shape
-    rows, flat = np.empty((coarse.shape[1], stride), np.float32), coarse.ravel()
+    coarse_values = coarse.ravel()
+    widened = np.empty((coarse_height, stride), np.float32)
     for component in range(2):
-        for y in range(len(rows)):
-            _mix_along(flat, (component * len(rows) + y) * coarse.shape[2], across, rows, y * stride)
+        for y in range(coarse_height):
+            _filter_across(coarse_values, (component * coarse_height + y) * coarse_stride, across, widened, y * stride)
         for y in range(height):
-            _mix_rows(rows, down, y, flow, (component * height + y) * stride)
+            _filter_down(widened, down, y, flow, (component * height + y) * stride)
 
 
 @kernel
 def interleave(flow: np.ndarray, pairs: np.ndarray) -> None:
-    """(2, H, stride) into (H, W, 2)."""
-    (height, width, _), stride = pairs.shape, flow.shape[2]
+    """Copy the planar (2, H, stride) `flow` into `pairs`, which has OpenCV's layout of (H, W, 2)."""
+    height, width, _ = pairs.shape
+    stride = flow.shape[2]
+    width_in_whole_vectors = width - width % LANES
     for y in range(height):
-        for x in range(0, width - LANES + 1, LANES):
-            across, down = load(flow, y * stride + x), load(flow, (height + y) * stride + x)
-            store(pairs, 2 * (y * width + x), zip_low(across, down))
-            store(pairs, 2 * (y * width + x) + LANES, zip_high(across, down))
-        for x in range(width - width % LANES, width):
-            pairs[y, x, 0], pairs[y, x, 1] = flow[0, y, x], flow[1, y, x]
+        for x in range(0, width_in_whole_vectors, LANES):
+            dx = load(flow, y * stride + x)
+            dy = load(flow, (height + y) * stride + x)
+            store(pairs, 2 * (y * width + x), zip_low(dx, dy))
+            store(pairs, 2 * (y * width + x) + LANES, zip_high(dx, dy))
+        for x in range(width_in_whole_vectors, width):
+            pairs[y, x, 0] = flow[0, y, x]
+            pairs[y, x, 1] = flow[1, y, x]

@@ -1,7 +1,7 @@
-"""Dense optical flow over a stream of frames.
+"""Compute dense optical flow over a stream of frames.
 
-Equal to `cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)`, but each frame's pyramid and
-polynomial expansion serve both of its pairs.
+The flow equals `cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2, 0)`. It costs less, in part because
+each frame's pyramid and polynomial expansion serve both of the pairs that the frame is in.
 """
 
 import cv2
@@ -9,86 +9,107 @@ import numpy as np
 
 from signreel.vision.boxes import Size, scaled
 from signreel.vision.flow.farneback import FIT_RADIUS, MARGIN_ROWS, TERMS, Workspace, expand, refine
-from signreel.vision.flow.pyramid import interleave, repeat_edges, shrink, shrinking, stretch, stretching
+from signreel.vision.flow.pyramid import interleave, repeat_edges, shrink, shrinking_taps, stretch, stretching_taps
 from signreel.vision.lanes import LANES, aligned_zeros, padded
 
-HALVINGS = 3
-ITERATIONS = 3
+_HALVINGS = 3  # from the frame to the coarsest level of the pyramid
+_SWEEPS = 3  # of refinement at each level
 _SMALLEST_LEVEL_SIDE = 32
 
 
 class _Level:
-    """One scale of the pyramid. Its buffers are reused: fresh pages would cost as much as the arithmetic."""
+    """A level is one scale of the pyramid. It reuses its buffers, since fresh pages cost as much as the arithmetic."""
 
-    def __init__(self, frame_size: Size, halvings: int, coarser: "_Level | None") -> None:
-        self.size = width, height = scaled(frame_size, 1 / 2**halvings)
-        stride, self._coarser = padded(width), coarser
-        self._shrinking = shrinking(frame_size, self.size, (2**halvings - 1) / 2) if halvings else None
+    def __init__(self, frame_size: Size, halvings: int) -> None:
+        self.size = scaled(frame_size, 1 / 2**halvings)
+        width, height = self.size
+        stride = padded(width)
+        blur_sigma = (2**halvings - 1) / 2
+        self._shrinking = shrinking_taps(frame_size, self.size, blur_sigma) if halvings else None
         self._bordered = aligned_zeros(height + 2 * FIT_RADIUS, stride + 2 * LANES)
-        self._planes, self._previous_planes = aligned_zeros(2, height + 2 * MARGIN_ROWS, TERMS, stride)
-        self._columns = aligned_zeros(3, self._bordered.shape[1])
-        self._room = Workspace.of(height, width, stride)
+        self._fit, self._previous_fit = aligned_zeros(2, height + 2 * MARGIN_ROWS, TERMS, stride)
+        self._column_moments = aligned_zeros(3, stride + 2 * LANES)
+        self._workspace = Workspace.of(height, width, stride)
         self.flow = aligned_zeros(2, height, stride)
 
-    def advance(self, frame: np.ndarray) -> None:
-        """`frame` is (H, stride) float32."""
+    def push(self, frame: np.ndarray) -> None:
+        """Fit polynomials to the next (H, stride) float32 frame at this scale, and keep the last frame's fit."""
         width, height = self.size
         if self._shrinking:
-            shrink(frame, *self._shrinking, self._bordered)
+            down, across = self._shrinking
+            shrink(frame, down, across, self._bordered)
         else:
-            cv2.GaussianBlur(frame[:, :width], (3, 3), 0, self._bordered[FIT_RADIUS:, LANES:][:height, :width])
+            inside_border = self._bordered[FIT_RADIUS : FIT_RADIUS + height, LANES : LANES + width]
+            cv2.GaussianBlur(frame[:, :width], (3, 3), 0, dst=inside_border)
         repeat_edges(self._bordered, width)
-        self._planes, self._previous_planes = self._previous_planes, self._planes
-        expand(self._bordered, self._planes, self._columns)
+        self._fit, self._previous_fit = self._previous_fit, self._fit
+        expand(self._bordered, self._fit, self._column_moments)
 
-    def solve(self) -> None:
-        if self._coarser:
-            stretch(self._coarser.flow, *stretching(self._coarser.size, self.size), self.flow)
+    def solve(self, coarser: "_Level | None") -> None:
+        """Set `flow` to the flow between the last two frames, starting from the `coarser` level's, if any."""
+        if coarser:
+            down, across = stretching_taps(coarser.size, self.size)
+            stretch(coarser.flow, down, across, self.flow)
         else:
             self.flow.fill(0)
-        refine(self._previous_planes, self._planes, self.flow, self._room, ITERATIONS)
+        refine(self._previous_fit, self._fit, self.flow, self._workspace, _SWEEPS)
 
 
 class FlowStream:
-    """Takes grey frames of one size in order, and gives the flow into each from the one before."""
+    """A stream takes grey frames of one size in order, and gives the flow into each from the one before."""
 
     def __init__(self, height: int, width: int) -> None:
-        self._shape, self._frame = (height, width), aligned_zeros(height, padded(width))
-        self._levels: list[_Level] = []
-        for halvings in range(HALVINGS, -1, -1):
+        self._shape = height, width
+        self._frame = aligned_zeros(height, padded(width))
+        self._has_previous_frame = False
+        self._levels: list[_Level] = []  # the coarsest comes first
+        for halvings in range(_HALVINGS, -1, -1):
             if halvings == 0 or min(height, width) / 2**halvings >= _SMALLEST_LEVEL_SIDE:
-                self._levels.append(_Level((width, height), halvings, self._levels[-1] if self._levels else None))
-        self.padded_flow, self._started = self._levels[-1].flow, False
+                self._levels.append(_Level((width, height), halvings))
 
     def push(self, grey: np.ndarray) -> np.ndarray | None:
-        """(H, W) uint8 to planar (2, H, W) float32 (dx, dy), valid until the next push. None at first."""
+        """Take the next (H, W) uint8 frame, and return the flow into it, or None if it is the first.
+
+        The flow is (2, H, stride) float32: the planes of dx and dy in pixels, whose rows are padded beyond W to whole
+        vectors. The next push overwrites it.
+        """
         if grey.shape != self._shape:
             raise ValueError(f"this stream takes frames of shape {self._shape}, not {grey.shape}")
-        self._frame[:, : self._shape[1]] = grey
+        self._frame[:, : grey.shape[1]] = grey
         for level in self._levels:
-            level.advance(self._frame)
-        if not self._started:
-            self._started = True
+            level.push(self._frame)
+        if not self._has_previous_frame:
+            self._has_previous_frame = True
             return None
+        coarser = None
         for level in self._levels:
-            level.solve()
-        return self.padded_flow[:, :, : self._shape[1]]
+            level.solve(coarser)
+            coarser = level
+        return self._levels[-1].flow
 
 
 def load_kernels() -> None:
-    """Numba takes half a second to load them from its cache, which a worker can spend before its first clip comes."""
-    optical_flow(np.zeros((2, 2 * _SMALLEST_LEVEL_SIDE, 2 * _SMALLEST_LEVEL_SIDE), np.uint8))
+    """Load the flow kernels from Numba's cache.
+
+    That takes half a second, which a worker can spend before its first clip comes.
+    """
+    side_with_two_levels = 2 * _SMALLEST_LEVEL_SIDE
+    optical_flow(np.zeros((2, side_with_two_levels, side_with_two_levels), np.uint8))
 
 
 def optical_flow(grey: np.ndarray) -> np.ndarray:
-    """Farneback flow between consecutive frames: (T, H, W) uint8 to (T-1, H, W, 2) float32 (dx, dy) pixels."""
+    """Return the Farneback flow between consecutive frames.
+
+    `grey` is (T, H, W) uint8. The flow is (T-1, H, W, 2) float32, and holds (dx, dy) in pixels.
+    """
     grey = np.asarray(grey)
     if grey.ndim != 3 or grey.dtype != np.uint8 or 0 in grey.shape:
         raise ValueError(f"optical_flow needs (T, H, W) uint8 grey frames, not {grey.shape} {grey.dtype}")
-    count, height, width = grey.shape
-    flows = np.empty((count - 1, height, width, 2), np.float32)
+    frame_count, height, width = grey.shape
+    flows = np.empty((frame_count - 1, height, width, 2), np.float32)
     stream = FlowStream(height, width)
     for index, frame in enumerate(grey):
-        if stream.push(frame) is not None:
-            interleave(stream.padded_flow, flows[index - 1])
+        flow = stream.push(frame)
+        if flow is not None:
+            interleave(flow, flows[index - 1])
     return flows

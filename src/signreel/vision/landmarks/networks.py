@@ -1,4 +1,8 @@
-"""Holistic's networks, each from a region of a frame to points in the frame's pixels. Its constants are Holistic's."""
+"""Run MediaPipe Holistic's networks, each of which takes a region of a frame and gives points in the frame's pixels.
+
+The scales and shifts of the regions are Holistic's own. The three classes load more and more of the networks, so that a
+stage holds only those that it needs.
+"""
 
 import inspect
 import json
@@ -13,145 +17,162 @@ import cv2
 import numpy as np
 
 from signreel.storage.records import digest
-from signreel.vision import litert
-from signreel.vision.boxes import Box
+from signreel.vision import model_editing
+from signreel.vision.boxes import Box, centre, extent
 from signreel.vision.detect import BlazePalm, BlazePerson, sigmoid
-from signreel.vision.litert import LiteModel, ModelEditor
+from signreel.vision.landmarks.body import knuckles
+from signreel.vision.landmarks.points import PARTS, WRISTS
+from signreel.vision.landmarks.regions import DOWNWARDS, RIGHTWARDS, UPWARDS, Region, turn_for
+from signreel.vision.litert import LiteModel
 from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, Model, edited_model
 
-HAND_MODELS = [BODY, HAND, HAND_RECROP, PALM]
-MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]
-LEAST_PRESENCE = 0.5
-OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}  # the body's mask would cost 40% of its time
-RANGES = files(__package__) / "ranges.json"  # of their layers' values; benchmarks/calibrate.py writes it
+HAND_MODELS = [BODY, HAND, HAND_RECROP, PALM]  # what `HandNetworks` loads
+MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]  # what `Networks` loads
 
-_MASK_OUTPUT = 2
-_UP = math.pi / 2
-_PALM_POINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]
-_PEAK_WINDOW = np.arange(-3, 4)
+# The body network keeps its points, presence, heatmaps and metres, and the hand network its points, presence and side.
+OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}
+_MASK_OUTPUT = 2  # the body's mask costs 40% of its time, so it is kept only on request
+# This file has the ranges of their layers' values, for running them in int8. benchmarks/calibrate.py writes it.
+RANGES = files(__package__) / "ranges.json"
 
+_LEAST_PRESENCE = 0.5
 
-class Region(NamedTuple):
-    """A square, turned clockwise by `angle` about its centre."""
+# These are the sides of the networks' inputs, in pixels.
+_BODY_SIDE = 256
+_HAND_SIDE = 224
+_RECROP_SIDE = 256
+_FACE_SIDE = 192
 
-    x: float
-    y: float
-    side: float
-    angle: float = 0
+# Beyond a body's 33 points, the network gives the two by which the next region is placed, and four that go unused.
+_RAW_BODY_POINTS = 39
+_BODY_CENTRE = 33
+_BODY_TOP = 34
+_BODY_REGION_SCALE = 1.25
+_HEATMAP_SIDE = 64
+_PEAK_OFFSETS = np.arange(-3, 4)  # the cells around a point in which its heatmap's peak is looked for
+_LEAST_PEAK = 0.5
+# The region of an upright body has these lengths, in face widths.
+_CENTRE_BELOW_FACE = 3.6
+_BODY_REGION_FACES = 12
 
-    @classmethod
-    def aligned(
-        cls, centre: np.ndarray, edge: np.ndarray, direction: float, scale: float, shift: float = 0
-    ) -> "Region":
-        """Turned so that `edge` lies in `direction` from `centre`, and then shifted down by a share of its side."""
-        side, angle = 2 * math.dist(centre[:2], edge[:2]), _turn(centre, edge, direction)
-        return cls(
-            centre[0] - side * shift * math.sin(angle), centre[1] + side * shift * math.cos(angle), side * scale, angle
-        )
-
-    @classmethod
-    def around(cls, points: np.ndarray, angle: float, scale: float, shift: float = 0) -> "Region":
-        """Of the bounds that `points` have along its own axes."""
-        axes = cls(0, 0, 1, angle).axes
-        along = points[:, :2] @ axes
-        low, high = along.min(axis=0), along.max(axis=0)
-        x, y = axes @ ((low + high) / 2 + (0, shift * (high - low)[1]))
-        return cls(x, y, scale * float((high - low).max()), angle)
-
-    @property
-    def axes(self) -> np.ndarray:
-        cos, sin = self.side * math.cos(self.angle), self.side * math.sin(self.angle)
-        return np.array([[cos, -sin], [sin, cos]])
-
-    def to_frame(self, side: int) -> np.ndarray:
-        """The (2, 3) map from the pixels of a `cut` to the frame's."""
-        (a, b), (c, d) = self.axes.tolist()
-        return np.array([[a / side, b / side, self.x - (a + b) / 2], [c / side, d / side, self.y - (c + d) / 2]])
-
-    def cut(self, rgb: np.ndarray, side: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
-        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(rgb, self.to_frame(side), (side, side), flags=flags, borderMode=border)
-
-    def placed(self, points: np.ndarray, side: int) -> np.ndarray:
-        """From the pixels of a `cut` to the frame's. A third coordinate is scaled alike."""
-        placed = points * (self.side / side)
-        placed[:, :2] = (points[:, :2] / side - 0.5) @ self.axes.T + self[:2]
-        return placed
-
-    def strays_from(self, other: "Region") -> float:
-        """0 if they are the same, and 1 at about the difference from which a network's points get worse."""
-        turn = abs(math.remainder(self.angle - other.angle, math.tau))
-        shift = math.dist(self[:2], other[:2]) / other.side
-        return max(turn / math.radians(40), shift / 0.2, abs(math.log(self.side / other.side)) / 0.4)
+_HEAD_POINTS = 11  # a body's first points are those of the nose, eyes, ears and mouth
+_LEFT_EYE_OF_BODY = 2
+_RIGHT_EYE_OF_BODY = 5
+# These are points of the face mesh.
+_LEFT_EYE_CORNER = 263
+_RIGHT_EYE_CORNER = 33
+# These are points of a hand, whose wrist is point 0.
+_INDEX_KNUCKLE = 5
+_MIDDLE_KNUCKLE = 9
+_RING_KNUCKLE = 13
+_PALM_POINTS = [0, 1, 2, 3, 5, 6, 9, 10, 13, 14, 17, 18]  # a hand without its fingertips, which would make it jitter
+_HAND_UNITS = (1, 1, 0.4)  # the hand network's z is at this share of the scale of its x and y
 
 
-def _turn(start: np.ndarray, end: np.ndarray, direction: float) -> float:
-    return direction - math.atan2(start[1] - end[1], end[0] - start[0])
+class BodyMask(NamedTuple):
+    """This is the body network's mask of the person whom it measured."""
+
+    chances: np.ndarray  # (256, 256) float32: the chance that each pixel is that person's
+    region: Region  # which the mask covers
 
 
 @dataclass(frozen=True)
 class Found:
-    """One part in one frame."""
+    """This is one body, hand or face, as a network found it in one frame."""
 
-    points: np.ndarray  # (N, 3); a body's has 4 more columns: its visibility, and its place in metres
-    presence: float
-    region: Region  # where to look for it in the frames beside this one
-    leftness: float = 0.5  # of a hand: the chance that it is the signer's left, by its looks
-    mask: tuple[np.ndarray, Region] | None = None  # of a body: the (256, 256) chance of each pixel of that region
+    # The points are (N, 3) in the frame's pixels. A body has four more columns: the visibility, and x, y and z in
+    # metres.
+    points: np.ndarray
+    presence: float  # the chance that the part is there at all
+    region: Region  # where to look for the part in the frames beside this one
+    leftness: float = 0.5  # for a hand, the chance by its looks that it is the signer's left
+    mask: BodyMask | None = None
 
 
 def body_below(face: Box) -> Region:
-    """Where a person who stands upright under that face would be."""
-    side = face[2] - face[0]
-    return Region((face[0] + face[2]) / 2, (face[1] + face[3]) / 2 + 3.6 * side, 12 * side)
+    """Return the region of a person who stands upright under this face."""
+    x, y = centre(face)
+    face_width, _ = extent(face)
+    return Region(x, y + _CENTRE_BELOW_FACE * face_width, _BODY_REGION_FACES * face_width)
 
 
-def rough_hand(body: np.ndarray, wrist: int) -> Region:
-    """Return about where a hand is, by the body's own wrist and knuckles."""
-    knuckles = (2 * body[wrist + 4, :2] + body[wrist + 2, :2]) / 3
-    return Region.aligned(knuckles, body[wrist], -_UP, 2.7, -0.1)
+def rough_hand(body: np.ndarray, arm: int) -> Region:
+    """Return about the region of the hand on one arm, by the body's own wrist and knuckles."""
+    return Region.aligned(knuckles(body, arm), body[WRISTS[arm]], DOWNWARDS, scale=2.7, shift=-0.1)
 
 
-def _on_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
-    """(N, 2) points of the 256² input, each moved to the centroid of its (64, 64) heatmap nearby, if that is sure."""
-    cells = np.floor(points / 4).astype(int)
-    xs, ys = cells[:, :1] + _PEAK_WINDOW, cells[:, 1:] + _PEAK_WINDOW
-    heat = sigmoid(heatmaps[ys.clip(0, 63)[:, :, None], xs.clip(0, 63)[:, None], np.arange(len(points))[:, None, None]])
-    heat *= ((ys >= 0) & (ys < 64))[:, :, None] & ((xs >= 0) & (xs < 64))[:, None]
-    is_sure = (heat.max(axis=(1, 2)) >= 0.5) & ((cells >= 0) & (cells < 64)).all(axis=1)
-    sums = np.column_stack([(heat.sum(axis=1) * xs).sum(axis=1), (heat.sum(axis=2) * ys).sum(axis=1)])
-    return np.where(is_sure[:, None], 4 * sums / heat.sum(axis=(1, 2)).clip(1e-6)[:, None], points)
+def _moved_to_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
+    """Move each of the body's (N, 2) points to the centroid of its heatmap nearby, if that has a clear peak there.
+
+    The points are in the pixels of the network's input, and the `heatmaps` are (64, 64, N) logits.
+    """
+
+    def is_on_map(cells: np.ndarray) -> np.ndarray:
+        return (cells >= 0) & (cells < _HEATMAP_SIDE)
+
+    cell_side = _BODY_SIDE // _HEATMAP_SIDE
+    cells = np.floor(points / cell_side).astype(int)
+    columns = cells[:, :1] + _PEAK_OFFSETS
+    rows = cells[:, 1:] + _PEAK_OFFSETS
+    logits = heatmaps[
+        rows.clip(0, _HEATMAP_SIDE - 1)[:, :, None],
+        columns.clip(0, _HEATMAP_SIDE - 1)[:, None, :],
+        np.arange(len(points))[:, None, None],
+    ]
+    heat = sigmoid(logits)  # (N, 7, 7)
+    heat *= is_on_map(rows)[:, :, None] & is_on_map(columns)[:, None, :]
+    weighted_columns = (heat.sum(axis=1) * columns).sum(axis=1)
+    weighted_rows = (heat.sum(axis=2) * rows).sum(axis=1)
+    totals = heat.sum(axis=(1, 2)).clip(1e-6)
+    centroids = cell_side * np.column_stack([weighted_columns, weighted_rows]) / totals[:, None]
+    has_peak = (heat.max(axis=(1, 2)) >= _LEAST_PEAK) & is_on_map(cells).all(axis=1)
+    return np.where(has_peak[:, None], centroids, points)
 
 
-@cache  # several stages have the body
+@cache  # several stages load the body network
 def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) -> bytes:
-    outputs, ranges = OUTPUTS[model] + more_outputs, json.loads(RANGES.read_text())[model.name]
+    """Return the `content` of the body or hand network with most layers in int8, and only the outputs that we use."""
+    outputs = OUTPUTS[model] + more_outputs
+    ranges = json.loads(RANGES.read_text())[model.name]
 
     def edit() -> bytes:
-        editor = ModelEditor(content, outputs)
-        editor.quantize({int(index): its for index, its in ranges.items()})
+        editor = model_editing.ModelEditor(content, outputs)
+        editor.quantize({int(tensor): extremes for tensor, extremes in ranges.items()})
         return editor.content()
 
-    return edited_model(digest(model.sha256, outputs, ranges, inspect.getsource(litert)), edit)
+    return edited_model(digest(model.sha256, outputs, ranges, inspect.getsource(model_editing)), edit)
 
 
 class BodyNetwork:
+    """This measures a body, and with `with_mask` gives its mask too."""
+
     def __init__(self, read_model: Callable[[Model], bytes], *, with_mask: bool = False) -> None:
-        self._body = LiteModel(quickened(BODY, read_model(BODY), (_MASK_OUTPUT,) * with_mask))
+        more_outputs = (_MASK_OUTPUT,) if with_mask else ()
+        self._body = LiteModel(quickened(BODY, read_model(BODY), more_outputs))
 
     def body(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, presence, heatmaps, world, *masks = self._body(region.cut(rgb, 256))
-        if presence.item() < LEAST_PRESENCE:
+        """Return the body in a region of a frame, or None if there is none."""
+        raw, presence, heatmaps, raw_metres, *mask_logits = self._body(region.cut(rgb, _BODY_SIDE))
+        if presence.item() < _LEAST_PRESENCE:
             return None
-        raw = raw.reshape(39, 5)
-        points = region.placed(np.column_stack([_on_peaks(raw[:, :2], heatmaps), raw[:, 2]]), 256)
-        metres = Region(0, 0, 1, region.angle).placed(world.reshape(39, 3) + np.array([0.5, 0.5, 0]), 1)
-        whole = np.column_stack([points, sigmoid(raw[:, 3]), metres])[:33]
-        mask = (sigmoid(masks[0][..., 0]), region) if masks else None
-        return Found(whole, presence.item(), Region.aligned(points[33], points[34], _UP, 1.25), mask=mask)
+        raw = raw.reshape(_RAW_BODY_POINTS, 5)  # x, y, z, and the logits of visibility and presence
+        points_in_cut = np.column_stack([_moved_to_peaks(raw[:, :2], heatmaps), raw[:, 2]])
+        points = region.placed(points_in_cut, _BODY_SIDE)
+        visibility = sigmoid(raw[:, 3])
+        # The metres only need turning. They count from the middle of the cut, and `placed` counts from its corner.
+        metres_from_corner = raw_metres.reshape(_RAW_BODY_POINTS, 3) + np.array([0.5, 0.5, 0])
+        metres = Region(0, 0, 1, region.angle).placed(metres_from_corner, 1)
+        return Found(
+            points=np.column_stack([points, visibility, metres])[: PARTS["body"]],
+            presence=presence.item(),
+            region=Region.aligned(points[_BODY_CENTRE], points[_BODY_TOP], UPWARDS, _BODY_REGION_SCALE),
+            mask=BodyMask(sigmoid(mask_logits[0][..., 0]), region) if mask_logits else None,
+        )
 
 
 class HandNetworks(BodyNetwork):
+    """This measures a body, and finds and measures hands."""
+
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
         super().__init__(read_model)
         self._hand = LiteModel(quickened(HAND, read_model(HAND)))
@@ -159,52 +180,68 @@ class HandNetworks(BodyNetwork):
         self._palms = BlazePalm(read_model(PALM))
 
     def hand(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, presence, leftness = self._hand(region.cut(rgb, 224))
-        if presence.item() < LEAST_PRESENCE:
+        """Return the hand in a region of a frame, or None if there is none."""
+        raw, presence, rightness = self._hand(region.cut(rgb, _HAND_SIDE))
+        if presence.item() < _LEAST_PRESENCE:
             return None
-        points = region.placed(raw.reshape(21, 3) / (1, 1, 0.4), 224)
-        angle = _turn(points[0], (points[5] + points[13]) / 4 + points[9] / 2, _UP)
-        return Found(points, presence.item(), Region.around(points[_PALM_POINTS], angle, 2, -0.1), 1 - leftness.item())
+        points = region.placed(raw.reshape(-1, 3) / _HAND_UNITS, _HAND_SIDE)
+        middle_of_knuckles = (points[_INDEX_KNUCKLE] + points[_RING_KNUCKLE]) / 4 + points[_MIDDLE_KNUCKLE] / 2
+        angle = turn_for(points[0], middle_of_knuckles, UPWARDS)
+        next_region = Region.around(points[_PALM_POINTS], angle, scale=2, shift=-0.1)
+        return Found(points, presence.item(), next_region, leftness=1 - rightness.item())
 
-    def recropped(self, rgb: np.ndarray, region: Region) -> Region:
-        """From about where a hand is to the region that suits it. It costs a seventh of `hand`."""
-        start, end = region.placed(self._recrop(region.cut(rgb, 256))[0].reshape(2, 2), 256)
-        return Region.aligned(start, end, -_UP, 1, -0.1)
-
-    def hand_at(self, rgb: np.ndarray, body: np.ndarray, wrist: int) -> Region:
-        """By the body's own wrist and knuckles."""
-        return self.recropped(rgb, rough_hand(body, wrist))
+    def hand_region(self, rgb: np.ndarray, body: np.ndarray, arm: int) -> Region:
+        """Return the region of the hand on one arm of a `body`, as a small network corrects the body's own guess."""
+        rough_region = rough_hand(body, arm)
+        raw = self._recrop(rough_region.cut(rgb, _RECROP_SIDE))[0]
+        middle, edge = rough_region.placed(raw.reshape(2, 2), _RECROP_SIDE)
+        return Region.aligned(middle, edge, DOWNWARDS, scale=1, shift=-0.1)
 
     def palms(self, rgb: np.ndarray, region: Region) -> list[Region]:
-        """The regions of the hands that the palm detector sees in `region`, which is upright."""
-        side, found = self._palms.input_side, []
-        for palm in self._palms.find(region.cut(rgb, side, cv2.BORDER_CONSTANT)):
-            corner, other, wrist, _, knuckle = region.placed(palm[:10].reshape(5, 2), side)
-            (x, y), length, angle = (corner + other) / 2, float((other - corner).max()), _turn(wrist, knuckle, _UP)
-            found.append(
-                Region(x + length / 2 * math.sin(angle), y - length / 2 * math.cos(angle), 2.6 * length, angle)
-            )
-        return found
+        """Return the regions of the hands that the palm detector sees in an upright `region` of a frame."""
+        cut_side = self._palms.input_side
+        hand_regions = []
+        for palm in self._palms.find(region.cut(rgb, cut_side, cv2.BORDER_CONSTANT)):
+            points = region.placed(palm[:10].reshape(5, 2), cut_side)
+            top_left, bottom_right, wrist, _, middle_knuckle = points
+            palm_x, palm_y = (top_left + bottom_right) / 2
+            palm_side = float((bottom_right - top_left).max())
+            angle = turn_for(wrist, middle_knuckle, UPWARDS)
+            # The whole hand's middle is half a palm towards the fingers.
+            x = palm_x + palm_side / 2 * math.sin(angle)
+            y = palm_y - palm_side / 2 * math.cos(angle)
+            hand_regions.append(Region(x, y, 2.6 * palm_side, angle))
+        return hand_regions
 
 
 class Networks(HandNetworks):
+    """This has all of Holistic's networks, so it also finds people and measures faces."""
+
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
         super().__init__(read_model)
         self._face = LiteModel(read_model(FACE_MESH))
         self._people = BlazePerson(read_model(PERSON))
 
     def people(self, rgb: np.ndarray) -> list[Region]:
-        """The surest first."""
-        return [Region.aligned(each[4:6], each[6:8], _UP, 1.25) for each in self._people.find(rgb)]
+        """Return the regions of the bodies that the person detector sees in a frame, with the surest first."""
+        regions = []
+        for person in self._people.find(rgb):
+            between_hips, above_head = person[4:8].reshape(2, 2)
+            regions.append(Region.aligned(between_hips, above_head, UPWARDS, _BODY_REGION_SCALE))
+        return regions
 
     def face(self, rgb: np.ndarray, region: Region) -> Found | None:
-        raw, logit = self._face(region.cut(rgb, 192))
-        if (presence := float(sigmoid(logit).item())) < LEAST_PRESENCE:
+        """Return the face in a region of a frame, or None if there is none."""
+        raw, presence_logit = self._face(region.cut(rgb, _FACE_SIDE))
+        presence = sigmoid(presence_logit).item()
+        if presence < _LEAST_PRESENCE:
             return None
-        points = region.placed(raw.reshape(468, 3), 192)
-        return Found(points, presence, Region.around(points, _turn(points[33], points[263], 0), 1.5))
+        points = region.placed(raw.reshape(-1, 3), _FACE_SIDE)
+        angle = turn_for(points[_RIGHT_EYE_CORNER], points[_LEFT_EYE_CORNER], RIGHTWARDS)
+        return Found(points, presence, Region.around(points, angle, scale=1.5))
 
-    @staticmethod
-    def face_on(body: np.ndarray) -> Region:
-        """By the body's own eyes, ears and mouth."""
-        return Region.around(body[:11], _turn(body[5], body[2], 0), 1.9)
+    def face_on(self, rgb: np.ndarray, body: np.ndarray) -> Found | None:
+        """Return the face on a `body`, if it shows one. The first look only finds the right region for the second."""
+        angle = turn_for(body[_RIGHT_EYE_OF_BODY], body[_LEFT_EYE_OF_BODY], RIGHTWARDS)
+        first_look = self.face(rgb, Region.around(body[:_HEAD_POINTS], angle, scale=1.9))
+        return self.face(rgb, first_look.region) if first_look else None

@@ -1,67 +1,81 @@
-"""A clip's landmarks, what each point is, and the usual ways to normalise them and to choose among them."""
+"""Hold a clip's landmarks, say what each point is, and offer the usual ways to normalise and select them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
-PARTS = {"body": 33, "left_hand": 21, "right_hand": 21, "face": 468}
+PARTS = {"body": 33, "left_hand": 21, "right_hand": 21, "face": 468}  # how many points each part has
 HANDS = ("left_hand", "right_hand")
-NOSE, SHOULDERS, ELBOWS, WRISTS = 0, (11, 12), (13, 14), (15, 16)  # the signer's own left comes first
-HIPS, KNEES = (23, 24), (25, 26)
 
+# These are the numbers of the body's points. An `arm` indexes each pair, and is the signer's own left or right.
+LEFT = 0
+RIGHT = 1
+ARMS = LEFT, RIGHT
+NOSE = 0
+SHOULDERS = 11, 12
+ELBOWS = 13, 14
+WRISTS = 15, 16
+PINKY_KNUCKLES = 17, 18
+INDEX_KNUCKLES = 19, 20
+HIPS = 23, 24
+KNEES = 25, 26
+ANKLES = 27, 28
+VISIBILITY = 3  # in a body as the network gives it, this column follows x, y and z
+
+_BODY_JOINTS = "SHOULDER ELBOW WRIST PINKY INDEX THUMB HIP KNEE ANKLE HEEL FOOT_INDEX".split()
 BODY_NAMES = [
     *"NOSE LEFT_EYE_INNER LEFT_EYE LEFT_EYE_OUTER RIGHT_EYE_INNER RIGHT_EYE RIGHT_EYE_OUTER".split(),
     *"LEFT_EAR RIGHT_EAR MOUTH_LEFT MOUTH_RIGHT".split(),
-    *(
-        f"{side}_{joint}"
-        for joint in "SHOULDER ELBOW WRIST PINKY INDEX THUMB HIP KNEE ANKLE HEEL FOOT_INDEX".split()
-        for side in ("LEFT", "RIGHT")
-    ),
+    *(f"{side}_{joint}" for joint, side in product(_BODY_JOINTS, ["LEFT", "RIGHT"])),
 ]
+_FINGERS = "INDEX_FINGER MIDDLE_FINGER RING_FINGER PINKY".split()
 HAND_NAMES = [
     *"WRIST THUMB_CMC THUMB_MCP THUMB_IP THUMB_TIP".split(),
-    *(
-        f"{finger}_{joint}"
-        for finger in ("INDEX_FINGER", "MIDDLE_FINGER", "RING_FINGER", "PINKY")
-        for joint in ("MCP", "PIP", "DIP", "TIP")
-    ),
+    *(f"{finger}_{joint}" for finger, joint in product(_FINGERS, ["MCP", "PIP", "DIP", "TIP"])),
 ]
 
 
-def _limbs(chains: str) -> list[tuple[int, int]]:
-    return [pair for chain in chains.split(",") for pair in pairwise(map(int, chain.split()))]
+def _limbs(*chains: str) -> list[tuple[int, int]]:
+    """Return each pair of neighbours in these chains, which list the numbers of their points."""
+    limbs: list[tuple[int, int]] = []
+    for chain in chains:
+        limbs += pairwise(map(int, chain.split()))
+    return limbs
 
 
-_HAND_LIMBS = _limbs("0 1 2 3 4, 0 5 6 7 8, 5 9 10 11 12, 9 13 14 15 16, 13 17 18 19 20, 0 17")
+_HAND_LIMBS = _limbs("0 1 2 3 4", "0 5 6 7 8", "5 9 10 11 12", "9 13 14 15 16", "13 17 18 19 20", "0 17")
+# These are the pairs of points that a drawing of each part joins.
 LIMBS = {
-    "body": _limbs(
-        "0 1 2 3 7, 0 4 5 6 8, 9 10, 11 12, 23 24, 11 13 15 17 19 15 21, 12 14 16 18 20 16 22,"
-        "11 23 25 27 29 31 27, 12 24 26 28 30 32 28"
-    ),
+    "body": [
+        *_limbs("0 1 2 3 7", "0 4 5 6 8", "9 10"),  # the head
+        *_limbs("11 12", "23 24"),  # the shoulders and the hips
+        *_limbs("11 13 15 17 19 15 21", "12 14 16 18 20 16 22"),  # the arms
+        *_limbs("11 23 25 27 29 31 27", "12 24 26 28 30 32 28"),  # the flanks and the legs
+    ],
     "left_hand": _HAND_LIMBS,
     "right_hand": _HAND_LIMBS,
-    # The outer and inner lips, the eyes, the brows, and the outline.
-    "face": _limbs(
-        "61 146 91 181 84 17 314 405 321 375 291 409 270 269 267 0 37 39 40 185 61,"
-        "78 95 88 178 87 14 317 402 318 324 308 415 310 311 312 13 82 81 80 191 78,"
-        "263 249 390 373 374 380 381 382 362 398 384 385 386 387 388 466 263,"
-        "33 7 163 144 145 153 154 155 133 173 157 158 159 160 161 246 33,"
-        "276 283 282 295 285, 300 293 334 296 336, 46 53 52 65 55, 70 63 105 66 107,"
-        "10 338 297 332 284 251 389 356 454 323 361 288 397 365 379 378 400 377 152 148 176 149 150 136 172 58 132 93"
-        " 234 127 162 21 54 103 67 109 10"
-    ),
+    "face": [
+        *_limbs("61 146 91 181 84 17 314 405 321 375 291 409 270 269 267 0 37 39 40 185 61"),  # the outer lips
+        *_limbs("78 95 88 178 87 14 317 402 318 324 308 415 310 311 312 13 82 81 80 191 78"),  # the inner lips
+        *_limbs("263 249 390 373 374 380 381 382 362 398 384 385 386 387 388 466 263"),  # the left eye
+        *_limbs("33 7 163 144 145 153 154 155 133 173 157 158 159 160 161 246 33"),  # the right eye
+        *_limbs("276 283 282 295 285", "300 293 334 296 336", "46 53 52 65 55", "70 63 105 66 107"),  # the brows
+        *_limbs("10 338 297 332 284 251 389 356 454 323 361 288 397 365 379 378 400 377 152"),  # the outline, down
+        *_limbs("152 148 176 149 150 136 172 58 132 93 234 127 162 21 54 103 67 109 10"),  # and up again
+    ],
 }
 
 _CONTOURS = sorted({point for limb in LIMBS["face"] for point in limb})
 _ALL = slice(None)
 _BOTH_HANDS = dict.fromkeys(HANDS, _ALL)
+# Each subset says which points it takes of which parts, in order.
 SUBSETS: dict[str, dict[str, Any]] = {
     "all": {"body": _ALL, "face": _ALL, **_BOTH_HANDS},
     "contours": {"body": _ALL, "face": _CONTOURS, **_BOTH_HANDS},
-    "reduced": {"body": [*SHOULDERS, *ELBOWS, *WRISTS, 23, 24], "face": _CONTOURS, **_BOTH_HANDS},
+    "reduced": {"body": [*SHOULDERS, *ELBOWS, *WRISTS, *HIPS], "face": _CONTOURS, **_BOTH_HANDS},
     "hands": _BOTH_HANDS,
     "arms": {"body": [NOSE, *SHOULDERS, *ELBOWS, *WRISTS]},
 }
@@ -69,9 +83,10 @@ SUBSETS: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class Landmarks:
-    """Each part is (T, points, 3) float32: x and y in the upright original's pixels, and z at the same scale.
+    """These are the points of the signer's body, hands and face in each frame of a clip.
 
-    A part is NaN in the frames where it was not found.
+    Each part is (T, points, 3) float32: x and y in the upright original's pixels, and z at the same scale. A part is
+    NaN in the frames where it was not found.
     """
 
     body: np.ndarray
@@ -79,44 +94,45 @@ class Landmarks:
     right_hand: np.ndarray
     face: np.ndarray
     world: np.ndarray  # (T, 33, 3): the body in metres, from between the hips
-    visibility: np.ndarray  # (T, 33), of the body's points
-    confidence: Mapping[str, np.ndarray]  # (T,) for each part; 0 where it was not found
+    visibility: np.ndarray  # (T, 33): the chance that each point of the body can be seen
+    confidence: Mapping[str, np.ndarray]  # (T,) for each part, and 0 where it was not found
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
 
     def found(self, part: str) -> np.ndarray:
-        """(T,) bool."""
+        """Return the (T,) bool flags of the frames in which a part was found."""
         return ~np.isnan(self[part][:, 0, 0])
 
 
 def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
-    """Also from a PyTorch item's, a Hugging Face row's or a TFDS example's."""
+    """Return `Landmarks`, given those or the landmarks of a PyTorch item, a Hugging Face row or a TFDS example."""
     if isinstance(landmarks, Landmarks):
         return landmarks
     arrays = {name: np.asarray(landmarks[name], np.float32) for name in (*PARTS, "world", "visibility")}
-    return Landmarks(
-        **arrays, confidence={part: np.asarray(landmarks["confidence"][part], np.float32) for part in PARTS}
-    )
+    confidence = {part: np.asarray(landmarks["confidence"][part], np.float32) for part in PARTS}
+    return Landmarks(**arrays, confidence=confidence)
 
 
 def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
-    """Returns the landmarks in units that do not depend on where the signer is, or how large.
+    """Return the landmarks in units that do not depend on where the signer is, or how large.
 
     The clip's mean point between the shoulders is at x = y = 0, and their mean distance is the unit.
     z is only scaled, since each part's has an origin of its own. With no body in any frame, all is NaN.
     """
     given = as_landmarks(landmarks)
-    left, right = given.body[given.found("body")][:, SHOULDERS, :2].transpose(1, 0, 2)
-    middle, unit = (
-        (((left + right) / 2).mean(axis=0), np.hypot(*(left - right).T).mean()) if len(left) else ((0, 0), np.nan)
-    )
-    origin = np.array([*middle, 0], np.float32)
-    return replace(given, **{part: (given[part] - origin) / np.float32(unit) for part in PARTS})
+    bodies = given.body[given.found("body")]
+    origin = np.zeros(3, np.float32)
+    unit = np.float32(np.nan)
+    if len(bodies):
+        left, right = bodies[:, SHOULDERS, :2].transpose(1, 0, 2)
+        origin[:2] = ((left + right) / 2).mean(axis=0)
+        unit = np.float32(np.hypot(*(left - right).T).mean())
+    return replace(given, **{part: (given[part] - origin) / unit for part in PARTS})
 
 
 def select_landmarks(landmarks: Landmarks | Mapping[str, Any], subset: str = "all") -> np.ndarray:
-    """Returns a subset of the landmarks as one (T, points, 3) array. docs/landmarks.md lists the subsets.
+    """Return a subset of the landmarks as one (T, points, 3) array. docs/landmarks.md lists the subsets.
 
     The points are in the order body, face, left hand, right hand.
     """

@@ -1,65 +1,94 @@
-"""The body under a face, in a few frames of a clip: for the stages that cannot afford to track it through all."""
+"""Measure the body under a face in a few frames of a clip, for the stages that cannot afford to track it."""
 
 from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
-from signreel.vision.boxes import Box, as_box, centre, contains, grown, long_side
-from signreel.vision.landmarks.networks import BodyNetwork, Found, Region, body_below
-from signreel.vision.landmarks.points import NOSE
-from signreel.vision.landmarks.tracking import carries, shoulder_width
+from signreel.vision.boxes import Box, centre, contains, grown, long_side
+from signreel.vision.landmarks.body import carries, shoulder_width
+from signreel.vision.landmarks.networks import BodyNetwork, Found, body_below
+from signreel.vision.landmarks.points import NOSE, VISIBILITY
+from signreel.vision.landmarks.regions import Region
 from signreel.vision.tubes import Tube
 
-_SHOULDERS_FACES = (1.1, 4)  # a child's or a turned body's, and the broadest; a fist's "body" is seldom between
+# These widths of shoulders are in faces. A "body" that the network sees under a fist seldom has one between them.
+_NARROWEST_SHOULDERS = 1.1  # a child's, or a turned body's
+_BROADEST_SHOULDERS = 4
+_NOSE_BOX_FACES = 1.5  # the side of the box around a face in which its body's nose may be
+_UNIT_FACE = (-0.5, -0.5, 0.5, 0.5)
+_TRIED_SHARES = 0.5, 0.2, 0.8  # the places along a tube at which a body is looked for, in this order
 
 
 class Picture(Protocol):
+    """A picture is a frame that is converted to RGB only when that is asked for."""
+
     def rgb(self) -> np.ndarray: ...
 
 
 class BodyFinder:
-    """Finds the body under one person's face, in any order of frames."""
+    """This finds the body under one person's face, in frames that may come in any order.
+
+    It remembers where the body last was in relation to the face, and looks there the next time.
+    """
 
     def __init__(self, network: BodyNetwork) -> None:
         self._network = network
-        self._region = np.array(body_below((-0.5, -0.5, 0.5, 0.5)))  # in faces, from the centre of the face
+        self._relative_region = np.array(body_below(_UNIT_FACE))  # a `Region` in faces, from the centre of the face
 
-    def __call__(self, rgb: np.ndarray, face: Box) -> Found | None:
-        side = long_side(face)
-        scale, origin = np.array([side, side, side, 1]), np.array([*centre(face), 0, 0])
-        body = self._network.body(rgb, Region(*self._region * scale + origin))
-        if not body or not (contains(grown(face, 1.5), tuple(body.points[NOSE, :2])) or carries(body.points, face)):
+    def find(self, rgb: np.ndarray, face: Box) -> Found | None:
+        """Return the body under `face` in a frame, or None if the network sees none that fits that face."""
+        face_side = long_side(face)
+        scale = np.array([face_side, face_side, face_side, 1])
+        origin = np.array([*centre(face), 0, 0])
+        body = self._network.body(rgb, Region(*self._relative_region * scale + origin))
+        if body is None or not _fits_face(body.points, face):
             return None
-        if not _SHOULDERS_FACES[0] < shoulder_width(body.points) / side < _SHOULDERS_FACES[1]:
-            return None
-        self._region = (np.array(body.region) - origin) / scale
+        self._relative_region = (np.array(body.region) - origin) / scale
         return body
 
 
+def _fits_face(body: np.ndarray, face: Box) -> bool:
+    """Return whether a body has the place and the size to be that of a `face` in the same frame."""
+    is_in_place = contains(grown(face, _NOSE_BOX_FACES), tuple(body[NOSE, :2])) or carries(body, face)
+    return is_in_place and _NARROWEST_SHOULDERS < shoulder_width(body) / long_side(face) < _BROADEST_SHOULDERS
+
+
 class Poses:
-    """Each is (33, 4): x, y and z in the frame's pixels, and the visibility."""
+    """This measures the body under one face tube in the frames that are asked for, and keeps what it has measured.
+
+    A body is (33, 4): x, y and z in original pixels, and the visibility.
+    """
 
     def __init__(self, network: BodyNetwork, frames: Mapping[int, Picture], tube: Tube) -> None:
-        self._find, self._frames, self.tube = BodyFinder(network), frames, tube
-        self.face_side = long_side(tube.mean_box)
-        self.at_hand = np.array(list(frames))  # the frames that can be measured
+        """Take the `frames` that can be measured, by their numbers. In a long clip those are only some."""
+        self.tube = tube
+        self.face_side = tube.side
+        self.at_hand = np.array(list(frames))
+        self._frames = frames
+        self._finder = BodyFinder(network)
         self._measured: dict[int, np.ndarray | None] = {}
 
     @property
     def bodies(self) -> list[np.ndarray]:
-        """All that have been found."""
+        """The bodies that have been found so far."""
         return [body for body in self._measured.values() if body is not None]
 
-    def nearest(self, index: float) -> int:
-        return int(self.at_hand[np.abs(self.at_hand - index).argmin()])
+    def nearest(self, frame: float) -> int:
+        """Return the number of the frame at hand that is nearest to this one."""
+        return int(self.at_hand[np.abs(self.at_hand - frame).argmin()])
 
-    def at(self, index: int) -> np.ndarray | None:
-        if index not in self._measured:
-            body = self._find(self._frames[index].rgb(), as_box(self.tube.boxes_at(np.array([index]))[0]))
-            self._measured[index] = body.points[:, :4] if body else None
-        return self._measured[index]
+    def at(self, frame: int) -> np.ndarray | None:
+        """Return the body in a frame that is at hand, or None if none is found there."""
+        if frame not in self._measured:
+            body = self._finder.find(self._frames[frame].rgb(), self.tube.box_at(frame))
+            self._measured[frame] = body.points[:, : VISIBILITY + 1] if body else None
+        return self._measured[frame]
 
     def has_body(self) -> bool:
-        seen, shares = self.tube.frames, (0.5, 0.2, 0.8)
-        return any(self.at(self.nearest(seen[int(share * len(seen))])) is not None for share in shares)
+        """Return whether a body is found under the face in any of a few frames."""
+        for share in _TRIED_SHARES:
+            frame = self.tube.frames[int(share * len(self.tube.frames))]
+            if self.at(self.nearest(frame)) is not None:
+                return True
+        return False

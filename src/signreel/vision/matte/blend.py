@@ -1,4 +1,4 @@
-"""Fits a scene to a frame, and lays the signer over it."""
+"""Fit a scene to a frame, and lay the signer over it. With `published`, each step is done as Scene-PHOENIX did it."""
 
 import cv2
 import numpy as np
@@ -7,39 +7,59 @@ from PIL import Image
 from signreel.vision.boxes import Size
 from signreel.vision.lanes import kernel
 
-_PUBLISHED_BLUR, _PUBLISHED_SIGMA = (15, 15), 3
+_PUBLISHED_BLUR_SIZE = 15, 15
+_PUBLISHED_BLUR_SIGMA = 3
 
 
 def fit_scene(scene: np.ndarray, size: Size, *, published: bool) -> np.ndarray:
-    """The middle of `scene`, scaled to cover `size`. Scene-PHOENIX scales its short side to the frame's long one."""
+    """Return the middle of an RGB `scene`, scaled to cover a frame of `size`."""
     image = Image.fromarray(scene)
-    if not published:
-        zoom = max(size[0] / image.width, size[1] / image.height)
-        left, top = max(image.width - size[0] / zoom, 0) / 2, max(image.height - size[1] / zoom, 0) / 2
-        middle = left, top, image.width - left, image.height - top
-        return np.array(image.resize(size, Image.Resampling.BICUBIC, middle))
-    width, height = (side * max(size) // min(image.size) for side in image.size)
-    x, y = round((width - size[0]) / 2), round((height - size[1]) / 2)
-    return np.array(image.resize((width, height), Image.Resampling.BILINEAR).crop((x, y, x + size[0], y + size[1])))
+    return np.array(_fit_as_published(image, size) if published else _fit_tightly(image, size))
+
+
+def _fit_tightly(image: Image.Image, size: Size) -> Image.Image:
+    """Scale the image until it just covers `size`, and cut off what is over."""
+    width, height = size
+    zoom = max(width / image.width, height / image.height)
+    left = max(image.width - width / zoom, 0) / 2
+    top = max(image.height - height / zoom, 0) / 2
+    middle = left, top, image.width - left, image.height - top
+    return image.resize(size, Image.Resampling.BICUBIC, middle)
+
+
+def _fit_as_published(image: Image.Image, size: Size) -> Image.Image:
+    """Scale the image's short side to the long side of `size`, and cut out its middle."""
+    width, height = size
+    scaled_width, scaled_height = (side * max(size) // min(image.size) for side in image.size)
+    scaled_image = image.resize((scaled_width, scaled_height), Image.Resampling.BILINEAR)
+    left = round((scaled_width - width) / 2)
+    top = round((scaled_height - height) / 2)
+    return scaled_image.crop((left, top, left + width, top + height))
 
 
 @kernel
 def _mix(frame: np.ndarray, shares: np.ndarray, scene: np.ndarray, rounding: np.uint16, result: np.ndarray) -> None:
-    for at in range(len(result)):
-        share = np.uint16(shares[at])
-        total = np.uint16(share * frame[at] + (np.uint16(255) - share) * scene[at] + rounding)
-        result[at] = total // np.uint16(255)
+    """Mix flat uint8 arrays by the frame's `shares` of 255. The sums are kept in 16 bits, so that vectors hold many."""
+    for index in range(len(result)):
+        share = np.uint16(shares[index])
+        total = np.uint16(share * frame[index] + (np.uint16(255) - share) * scene[index] + rounding)
+        result[index] = total // np.uint16(255)
 
 
 def blend(frame: np.ndarray, matte: np.ndarray, scene: np.ndarray, *, published: bool) -> np.ndarray:
-    """m·frame + (1−m)·scene, in whole numbers so that every machine agrees. Scene-PHOENIX truncates it."""
+    """Return the RGB `frame` where its `matte` is 255, the `scene` where it is 0, and a linear mix in between.
+
+    The arithmetic is in whole numbers, so that every machine agrees. We round the result, and Scene-PHOENIX truncates.
+    """
     if frame.shape != scene.shape or frame.shape[:2] != matte.shape:
         raise ValueError(f"cannot blend a {frame.shape} frame, a {matte.shape} matte and a {scene.shape} scene")
-    result, shares = np.empty(frame.shape, np.uint8), cv2.cvtColor(matte, cv2.COLOR_GRAY2RGB)
-    _mix(frame.ravel(), shares.ravel(), scene.ravel(), np.uint16(0 if published else 127), result.ravel())
+    shares = cv2.cvtColor(matte, cv2.COLOR_GRAY2RGB)
+    rounding = np.uint16(0 if published else 127)
+    result = np.empty(frame.shape, np.uint8)
+    _mix(frame.ravel(), shares.ravel(), scene.ravel(), rounding, result.ravel())
     return result
 
 
 def published_blur(matte: np.ndarray) -> np.ndarray:
-    """It leaves a finger five pixels wide about 60% opaque."""
-    return cv2.GaussianBlur(matte, _PUBLISHED_BLUR, _PUBLISHED_SIGMA)
+    """Blur a matte as Scene-PHOENIX does, which leaves a finger five pixels wide about 60% opaque."""
+    return cv2.GaussianBlur(matte, _PUBLISHED_BLUR_SIZE, _PUBLISHED_BLUR_SIGMA)

@@ -1,53 +1,92 @@
-"""How far the signer extends in a stretch of a clip, so that the region of the matte cuts off no leg, arm or hair."""
+"""Find the box in which a stretch of a clip is matted. Unlike a view, it may cut off no finger, leg or hair."""
 
 from collections.abc import Mapping
 
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, Size, as_box, centre, whole_frame
+from signreel.vision.boxes import Box, Size, as_box, centre, centres, on_pixels, size_of, union, whole_frame
 from signreel.vision.landmarks.poses import Picture
-from signreel.vision.matte.region import SIDE, PersonNetwork
+from signreel.vision.matte.masks import encloses, outlines_of
+from signreel.vision.matte.network import SIDE, PersonNetwork
 from signreel.vision.matte.silhouette import STRIDE, SURE, Silhouettes
+from signreel.vision.motion import Motion
 
 _LEAST_CHANCE = 0.25  # the networks grow less sure along an outstretched limb
+# The person network sees hair and hats that a silhouette lacks. Those stay put, so one look in a few is enough.
+_SILHOUETTES_FOR_EACH_LOOK = 3
+
+# These boxes are in face widths from the centre of the face.
+_UPRIGHT_BODY = np.array([-2.3, -1.3, 2.3, 11])
+_ARMS_REACH = np.array([-5, -4, 5, 6])
+# These margins are in face widths.
+_MARGIN = 0.5
+_LIMB_MARGIN = 1.5
+_OUTWARDS = np.array([-1, -1, 1, 1])  # the direction in which each edge of a box moves as the box grows
 
 
-def _bounds_of_part(is_person: np.ndarray, face: Box, frame_size: Size) -> Box | None:
-    """Return the box around the part of a (256, 256) mask of the frame that holds the face, in the frame's pixels."""
+def _bounds_of_piece(is_person: np.ndarray, face: Box, frame_size: Size) -> Box | None:
+    """Return the box, in original pixels, around the piece of a (256, 256) mask of the frame that holds the face."""
     cell_size = np.divide(frame_size, SIDE)
-    point = np.divide(centre(face), cell_size).tolist()
-    outlines, _ = cv2.findContours(is_person.astype(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    for outline in outlines:
-        if cv2.pointPolygonTest(outline, point, False) >= 0:
+    face_centre = np.divide(centre(face), cell_size).tolist()
+    for outline in outlines_of(is_person.astype(np.uint8)):
+        if encloses(outline, face_centre):
             x, y, width, height = cv2.boundingRect(outline)
             return as_box(np.multiply((x, y, x + width, y + height), np.tile(cell_size, 2)))
     return None
 
 
 def signer_bounds(
-    indices: np.ndarray, at_hand: Mapping[int, Picture], network: PersonNetwork, silhouettes: Silhouettes
+    frames: np.ndarray, at_hand: Mapping[int, Picture], network: PersonNetwork, silhouettes: Silhouettes
 ) -> list[Box]:
-    """Return the boxes around the signer that the two networks see in a few of the frames numbered `indices`.
+    """Return the boxes around the signer that the two networks see in a few of the frames with these numbers.
 
     `at_hand` has the frames that can be looked at ahead of their turn. In a long clip those are only some.
     """
     if silhouettes.faces is None or not at_hand:
         return []
-    numbers = np.array(list(at_hand))
-    wanted = [index for index in indices if index == indices[0] or index % STRIDE == 0]
-    nearest = sorted({int(numbers[np.abs(numbers - index).argmin()]) for index in wanted})
+    available = np.array(list(at_hand))
+    wanted = [frame for frame in frames if frame == frames[0] or frame % STRIDE == 0]
+    nearest = {int(available[np.abs(available - frame).argmin()]) for frame in wanted}
     boxes = []
-    for count, index in enumerate(nearest):
-        rgb = at_hand[index].rgb()
-        frame_size = rgb.shape[1], rgb.shape[0]
+    for count, frame in enumerate(sorted(nearest)):
+        rgb = at_hand[frame].rgb()
         masks = []
-        silhouette = silhouettes.see(index, rgb, now=True)
+        silhouette = silhouettes.see(frame, rgb, now=True)
         if silhouette:
-            masks.append(silhouette.drawn(whole_frame(frame_size), (SIDE, SIDE)) > _LEAST_CHANCE * SURE)
-        # The person network sees hair and hats that a silhouette lacks. Those stay put, so a few looks are enough.
-        if not silhouette or count % 3 == 0:
+            masks.append(silhouette.drawn(whole_frame(size_of(rgb)), (SIDE, SIDE)) > _LEAST_CHANCE * SURE)
+        if not silhouette or count % _SILHOUETTES_FOR_EACH_LOOK == 0:
             masks.append(network.chances(network.input_of(rgb)) > _LEAST_CHANCE)
-        face = as_box(silhouettes.faces[index])
-        boxes += [_bounds_of_part(mask, face, frame_size) for mask in masks]
+        face = as_box(silhouettes.faces[frame])
+        boxes += [_bounds_of_piece(mask, face, size_of(rgb)) for mask in masks]
     return [box for box in boxes if box]
+
+
+def matte_box(faces: np.ndarray, is_fast: np.ndarray, motion: Motion, bounds: list[Box]) -> Box:
+    """Return the box that holds an upright body, all fast motion that an arm could make, and the signer's `bounds`.
+
+    `faces` are the signer's (T, 4) boxes, and the (h, w) map `is_fast` marks what moves fast at any time.
+    """
+    face_width = float(np.median(faces[:, 2] - faces[:, 0]))
+    face_centres = centres(faces)
+    face_path = np.concatenate([face_centres.min(axis=0), face_centres.max(axis=0)])
+    upright_body = as_box(face_path + _UPRIGHT_BODY * face_width)
+    parts = list(bounds)
+
+    reach = motion.cells(as_box(face_path + _ARMS_REACH * face_width))
+    fast_in_reach = np.zeros(motion.shape, np.uint8)
+    fast_in_reach[reach] = is_fast[reach]
+    if fast_in_reach.any():
+        x, y, width, height = np.multiply(cv2.boundingRect(fast_in_reach), np.tile(motion.cell_size, 2))
+        parts.append((x, y, x + width, y + height))
+
+    if bounds:
+        # What stays beyond an upright body is a limb that is stretched out, whose far end the networks miss.
+        usual_bounds = np.median(bounds, axis=0)
+        is_beyond = (usual_bounds - upright_body) * _OUTWARDS > 0
+        with_limbs = usual_bounds + _OUTWARDS * _LIMB_MARGIN * face_width
+        parts.append(as_box(np.where(is_beyond, with_limbs, usual_bounds)))
+
+    margin = _OUTWARDS * _MARGIN * face_width
+    box = union(upright_body, *(as_box(part + margin) for part in parts))
+    return on_pixels(as_box(np.round(box).clip(0, np.tile(motion.frame_size, 2))))

@@ -1,104 +1,151 @@
-"""Signs that a matte of any kind has gone wrong. Lengths and areas are in faces."""
+"""Look for signs that a matte of any kind has gone wrong, by comparing it with the face, the motion and silhouettes."""
 
 from collections import deque
 
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import around, as_box, centre, grown, long_side, whole_frame, within
+from signreel.vision.boxes import Box, around, centre, grown, long_side, size_of, whole_frame, within
 from signreel.vision.landmarks.points import WRISTS
-from signreel.vision.matte.silhouette import SURE, Silhouette
+from signreel.vision.matte.masks import disc, over, square
+from signreel.vision.matte.silhouette import NEARLY_SURE, SURE, Silhouette
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
 
-_FLOW_HALO = np.ones((19, 19), np.uint8)  # flow spreads nine cells past what moves
+_DOUBTFUL_SHARE = 0.1  # a matte may miss this share of the faces, or of the fast motion
+_MOST_JUMP = 0.2  # from one frame to the next, a matte's area may change by this share of its median
+_MOST_FAINT_SHARE = 0.125  # of the outline
+
+_MIDDLE_OF_FACE = 0.5  # the share of the face box's sides that is surely face
+_LEAST_SHARE_OF_FACE = 0.8  # of that middle, which the matte must keep
+
+# A frame's motion map spans the frame before it and the two after, so it is compared with those four mattes.
+_MATTES_PER_MAP = 4
+_MAP_DELAY_FRAMES = 2
+_FLOW_HALO_CELLS = 9  # flow spreads this far past what moves
 _FAST_FACES_PER_SECOND = 1
-_REACH_FACES = 7
-_LEAST_MISSED = 0.05  # a face's area for this many seconds; less may be what a camera's shake leaves
-_DOUBTFUL_SHARE = 0.1
-_JUMP = 0.2  # of its usual area, from one frame to the next
-_COMPARED_SIDE = 320
-_INSIDE, _OUTSIDE = 0.25, 0.15  # of a silhouette's outline: nearer to it, the matte knows better
-_HAND_REACH = 1.3  # from the wrist: a silhouette lacks fingers
-_HOLE_AREA, _STRAY_AREA = 0.15, 0.1  # a silhouette is itself wrong by up to this much beside a sound matte
-_FAINT_SHARE = 0.125
+_SHAKE_LEFT = 2  # steadying leaves up to this many times the camera's speed in the background
+_REACH_FACES = 7  # the side of the square around the face in which motion may be the signer's
+_LEAST_MISSED_SECONDS = 0.05  # for a face's area; less missed motion may be what a camera's shake leaves
+
+_COMPARED_SIDE = 320  # the long side at which a matte is compared with a silhouette
+# This near to a silhouette's outline, in faces, the matte knows better.
+_INSIDE_MARGIN = 0.25
+_OUTSIDE_MARGIN = 0.15
+_HAND_RADIUS = 1.3  # in faces around each wrist, since a silhouette lacks fingers
+_OUTSIDE_LEVEL = 0.3 * SURE
+# Beside a sound matte, a silhouette is itself wrong by up to these areas, in faces.
+_MOST_HOLE_AREA = 0.15
+_MOST_STRAY_AREA = 0.1
 
 
-def _disc(radius: float) -> np.ndarray:
-    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * round(radius) + 1,) * 2)
-
-
-def _disagreement(alpha: np.ndarray, silhouette: Silhouette) -> tuple[float, float]:
-    """The area that `alpha` lacks well inside the silhouette, and the area that it keeps well outside."""
-    size = within(frame_size := (alpha.shape[1], alpha.shape[0]), _COMPARED_SIDE)
-    zoom, is_kept = size[0] / frame_size[0], resize(alpha, size) > 127
-    side, levels = long_side(silhouette.face) * zoom, silhouette.drawn(whole_frame(frame_size), size)
-    inside = (cv2.erode(levels, _disc(_INSIDE * side)) > 0.9 * SURE) | (levels > SURE)
-    near = cv2.dilate(levels, _disc(_OUTSIDE * side))
-    for wrist in np.rint(silhouette.body.points[WRISTS, :2] * zoom).astype(int).tolist():
-        cv2.circle(near, wrist, round(_HAND_REACH * side), (SURE,), cv2.FILLED)
-    return (inside & ~is_kept).sum() / side**2, (is_kept & (near < 0.3 * SURE)).sum() / side**2
+def _disagreement(matte: np.ndarray, silhouette: Silhouette) -> tuple[float, float]:
+    """Return the areas, in faces, that a matte lacks well inside a silhouette, and that it keeps well outside."""
+    frame_size = size_of(matte)
+    size = within(frame_size, _COMPARED_SIDE)
+    zoom = size[0] / frame_size[0]
+    face_side = long_side(silhouette.face) * zoom
+    levels = silhouette.drawn(whole_frame(frame_size), size)
+    is_inside = (cv2.erode(levels, disc(round(_INSIDE_MARGIN * face_side))) > NEARLY_SURE) | (levels > SURE)
+    grown_levels = cv2.dilate(levels, disc(round(_OUTSIDE_MARGIN * face_side)))
+    for wrist in np.rint(silhouette.body[WRISTS, :2] * zoom).astype(int).tolist():
+        cv2.circle(grown_levels, wrist, round(_HAND_RADIUS * face_side), (SURE,), cv2.FILLED)
+    is_outside = grown_levels < _OUTSIDE_LEVEL
+    is_kept = resize(matte, size) > 127
+    hole_area = np.count_nonzero(is_inside & ~is_kept) / face_side**2
+    stray_area = np.count_nonzero(is_outside & is_kept) / face_side**2
+    return hole_area, stray_area
 
 
 class MatteCheck:
-    """It is shown each frame's matte in turn."""
+    """A check is shown each of a clip's mattes in turn, and says what is wrong with those that it has seen."""
 
     def __init__(self, motion: Motion, tubes: list[Tube]) -> None:
-        self._motion, self._tube = motion, tubes[0] if tubes else None
-        self._areas: list[float] = []
-        self._recent: deque[np.ndarray] = deque(maxlen=4)  # a prior spans the frame before it and the two after
-        self._faces_missed = self._fast = self._fast_missed = 0
-        self._hole = self._stray = self._faint = 0.0
+        """Start the check of a clip that has this `motion`, and these `tubes` with the signer's first."""
+        self._motion = motion
+        self._signer = tubes[0] if tubes else None
+        self._areas: list[float] = []  # the share of the picture that each matte keeps
+        self._recent_masks: deque[np.ndarray] = deque(maxlen=_MATTES_PER_MAP)  # at the size of the motion maps
+        self._missed_faces = 0
+        self._fast_cells = 0
+        self._missed_fast_cells = 0
+        self._greatest_hole_area = 0.0
+        self._greatest_stray_area = 0.0
+        self._summed_faint_shares = 0.0
 
     def see(self, matte: np.ndarray, faint_share: float, silhouette: Silhouette | None) -> None:
-        self._faint += faint_share
+        """Take the next frame's matte, the share of its outline that is a guess, and its silhouette if it has one."""
+        frame = len(self._areas)
+        map_height, map_width = self._motion.shape
+        mask = over(resize(matte, (map_width, map_height)), 127)
+        self._areas.append(float(mask.mean()))
+        self._recent_masks.append(mask)
+        self._summed_faint_shares += faint_share
         if silhouette:
-            self._hole, self._stray = np.maximum((self._hole, self._stray), _disagreement(matte, silhouette))
-        motion, index = self._motion, len(self._areas)
-        kept = (resize(matte, (motion.shape[1], motion.shape[0])) > 127).astype(np.uint8)
-        self._areas.append(float(kept.mean()))
-        self._recent.append(kept)
-        if self._tube is None:
-            return
-        face = as_box(self._tube.boxes_at(np.array([index]))[0])
-        if index in self._tube.frames and (on_face := kept[motion.cells(grown(face, 0.5))]).size:
-            self._faces_missed += bool(on_face.mean() < 0.8)
-        if index < 2:
-            return
-        side = long_side(face)
-        reach = motion.cells(around(centre(face), _REACH_FACES * side, _REACH_FACES * side))
-        speeds = motion.at(index - 2)
-        is_away = cv2.dilate(np.max(self._recent, axis=0), _FLOW_HALO) == 0
-        # Steadying leaves some of a camera's shake in the background. The head shows it where the camera's is unknown.
+            hole_area, stray_area = _disagreement(matte, silhouette)
+            self._greatest_hole_area = max(self._greatest_hole_area, hole_area)
+            self._greatest_stray_area = max(self._greatest_stray_area, stray_area)
+        if self._signer:
+            face = self._signer.box_at(frame)
+            if frame in self._signer.frames:
+                self._check_face(mask, face)
+            if frame >= _MAP_DELAY_FRAMES:
+                self._check_motion(frame - _MAP_DELAY_FRAMES, face)
+
+    def _check_face(self, mask: np.ndarray, face: Box) -> None:
+        """Count a detected `face` as missed if the `mask` lacks much of it."""
+        on_face = mask[self._motion.cells(grown(face, _MIDDLE_OF_FACE))]
+        if on_face.size and on_face.mean() < _LEAST_SHARE_OF_FACE:
+            self._missed_faces += 1
+
+    def _check_motion(self, frame: int, face: Box) -> None:
+        """Count the cells in the signer's reach that move fast in this frame, and those that no recent mask is near."""
+        motion = self._motion
+        speeds = motion.at(frame)
+        face_side = long_side(face)
+        # The head shows the camera's shake where the camera's own movement is unknown.
         on_head = speeds[motion.cells(face)]
-        shake = max(motion.camera_speeds[max(index - 4, 0) : index + 1], default=0)
-        shake = max(shake, np.median(on_head) if on_head.size else 0)
-        is_fast = speeds[reach] > _FAST_FACES_PER_SECOND * side / motion.frame_rate + 2 * shake
-        self._fast += int(is_fast.sum())
-        self._fast_missed += int((is_fast & is_away[reach]).sum())
+        head_speed = np.median(on_head) if on_head.size else 0
+        shake = max(motion.camera_speed_near(frame), head_speed)
+        least_speed = _FAST_FACES_PER_SECOND * face_side / motion.frame_rate + _SHAKE_LEFT * shake
+        reach = motion.cells(around(centre(face), _REACH_FACES * face_side, _REACH_FACES * face_side))
+        is_fast = speeds[reach] > least_speed
+        is_left_out = cv2.dilate(np.max(self._recent_masks, axis=0), square(_FLOW_HALO_CELLS)) == 0
+        self._fast_cells += int(is_fast.sum())
+        self._missed_fast_cells += int((is_fast & is_left_out[reach]).sum())
 
     def is_empty(self) -> bool:
+        """Return whether no matte keeps anything."""
         return not any(self._areas)
 
     def misses_face(self) -> bool:
-        return self._faces_missed > _DOUBTFUL_SHARE * (len(self._tube.frames) if self._tube else 0)
+        """Return whether the mattes often lack the signer's face where it was detected."""
+        return self._signer is not None and self._missed_faces > _DOUBTFUL_SHARE * len(self._signer.frames)
 
     def misses_motion(self) -> bool:
-        if self._tube is None:
+        """Return whether the mattes leave out much of the fast motion in the signer's reach, as when a hand is lost."""
+        if self._signer is None:
             return False
-        face_cells = long_side(self._tube.mean_box) ** 2 / np.prod(self._motion.cell_size)
-        least_missed = _LEAST_MISSED * face_cells * self._motion.frame_rate
-        return bool(self._fast_missed > max(_DOUBTFUL_SHARE * self._fast + len(self._areas), least_missed))
+        noise_cells = len(self._areas)  # one in each frame
+        is_large_share = self._missed_fast_cells > _DOUBTFUL_SHARE * self._fast_cells + noise_cells
+        face_cells = self._signer.side**2 / self._motion.cell_area
+        is_more_than_shake = self._missed_fast_cells > _LEAST_MISSED_SECONDS * face_cells * self._motion.frame_rate
+        return bool(is_large_share and is_more_than_shake)
 
     def has_holes(self) -> bool:
-        return self._hole > _HOLE_AREA
+        """Return whether any matte lacks a part that lies well inside its silhouette."""
+        return self._greatest_hole_area > _MOST_HOLE_AREA
 
     def keeps_background(self) -> bool:
-        return self._stray > _STRAY_AREA
+        """Return whether any matte keeps a part that lies well outside its silhouette."""
+        return self._greatest_stray_area > _MOST_STRAY_AREA
 
     def is_unsure(self) -> bool:
-        return self._faint > _FAINT_SHARE * len(self._areas)
+        """Return whether much of the outline is a guess, because its two sides look alike."""
+        return self._summed_faint_shares > _MOST_FAINT_SHARE * len(self._areas)
 
     def jumps(self) -> bool:
-        return bool(np.abs(np.diff(self._areas)).max(initial=0) > _JUMP * np.median(self._areas))
+        """Return whether the matte's area changes suddenly between any two frames."""
+        greatest_jump = np.abs(np.diff(self._areas)).max(initial=0)
+        return bool(greatest_jump > _MOST_JUMP * np.median(self._areas))

@@ -1,113 +1,176 @@
-"""Keys out a backdrop of one colour, whichever that is, and takes its tint off the signer."""
+"""Key out a backdrop of one colour, whichever colour that is, and take its tint off the signer.
+
+Chroma is (Cb, Cr), centred on zero. A backdrop's colour is its chroma divided by its luma, which stays much the same in
+a shadow. The length of that vector is its saturation. A pixel's keyness is how much of the backdrop's hue it has, in
+levels of chroma, and its strength is its keyness over what the backdrop would have in the pixel's light.
+"""
 
 from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import within
-from signreel.vision.matte.silhouette import SURE, TRUNK
+from signreel.vision.boxes import size_of, within
+from signreel.vision.matte.masks import over, square
+from signreel.vision.matte.silhouette import ON_TRUNK, SURE
 from signreel.vision.views import resize
 
-_SAMPLE_SIDE = 96
-_HUES = 36
-_LEAST_SATURATION = 0.12  # chroma over luma; a white wall under warm lamps reaches half of it
-_LEAST_SHARE_OF_RIM = 0.35
-_DARK_LUMA = 24  # added to luma before dividing by it: the chroma of black cloth is all noise
-_SKIN_HUE = np.array([-0.6, 0.8])  # Cb and Cr, much the same for every complexion
-_WEDGE_RADIANS = (0.3, 0.9)
-_SURE_SHARE_OF_KEY = 0.5
-_OPAQUE_BELOW, _CLEAR_ABOVE = 0.15, 0.85  # shares of the backdrop in a pixel
-# Shares of the backdrop's saturation.
-_MOST_SPILL, _LEAST_STRENGTH_OF_SHADOW, _MOST_STRENGTH_OF_CLOTH = 0.08, 0.12, 0.7
-_WORN_SHARE, _SHADOW_SHARE_OF_LIGHT = 0.1, 0.6
-_WIDE = np.ones((5, 5), np.uint8)
+_RGB_TO_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_RGB_TO_CHROMA = np.array([[-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]], np.float32)
+_CHROMA_TO_RGB = np.array([[0, 1.402], [-0.3441, -0.7141], [1.772, 0]], np.float32)
+_DARK_LUMA = 24  # this is added to luma before dividing by it, since the chroma of black cloth is all noise
 
-_TO_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-_TO_CHROMA = np.array([[-0.1687, -0.3313, 0.5], [0.5, -0.4187, -0.0813]], np.float32)
-_FROM_CHROMA = np.array([[0, 1.402], [-0.3441, -0.7141], [1.772, 0]], np.float32)
+_SAMPLE_SIDE = 96  # the long side at which frames are searched for a backdrop
+_HUE_BINS = 36
+_LEAST_SATURATION = 0.12  # a white wall under warm lamps reaches half of this
+_LEAST_SHARE_OF_RIM = 0.35  # that a backdrop must fill
+
+# Only the hues in a wedge around the backdrop's have any keyness. Its half angle is a share of the way to skin's hue.
+_SKIN_HUE = np.array([-0.6, 0.8])  # it is much the same for every complexion
+_WEDGE_SHARE = 0.6
+_NARROWEST_WEDGE_RADIANS = 0.3
+_WIDEST_WEDGE_RADIANS = 0.9
+
+# These are strengths.
+_MOST_SPILL = 0.08
+_LEAST_OF_SHADOW = 0.12
+_LEAST_OF_BACKDROP = 0.5
+_MOST_OF_CLOTH = 0.7
+_LEAST_SHARE_ON_SKELETON = 0.1  # of a tinted patch, for it to be clothing
+_MOST_LIGHT_IN_SHADOW = 0.6  # as a share of the lit backdrop's
+
+# A pixel is opaque if less than the first share of it is backdrop, and clear if more than the second is.
+_OPAQUE_BELOW = 0.15
+_CLEAR_ABOVE = 0.85
+_LEAST_ALPHA_TO_UNMIX = 0.25  # dividing by less would turn noise into light
+_RIM_PIXELS = 2  # an area must reach this far to each side of a pixel to be more than a rim
+
+
+def _rim_pixels(frame: np.ndarray) -> np.ndarray:
+    """Return (N, 3) RGB samples of the top, left and right fifths of a frame, inside any black bars."""
+    small = resize(frame, within(size_of(frame), _SAMPLE_SIDE))
+    is_shown = small.max(axis=2) > _DARK_LUMA
+    picture = small[is_shown.any(axis=1)][:, is_shown.any(axis=0)]
+    rim_height = picture.shape[0] // 5 + 1
+    rim_width = picture.shape[1] // 5 + 1
+    rims = picture[:rim_height], picture[:, :rim_width], picture[:, -rim_width:]
+    return np.concatenate([rim.reshape(-1, 3) for rim in rims])
 
 
 def backdrop_colour(frames: Iterable[np.ndarray]) -> np.ndarray | None:
-    """The (2,) chroma over luma of the commonest clear hue along the frames' top and sides; None if none rules."""
-    rims = []
-    for frame in frames:
-        small = resize(frame, within((frame.shape[1], frame.shape[0]), _SAMPLE_SIDE))
-        is_shown = small.max(axis=2) > _DARK_LUMA  # letterbox bars are no part of the rim
-        small = small[is_shown.any(axis=1)][:, is_shown.any(axis=0)]
-        down, across = (side // 5 + 1 for side in small.shape[:2])
-        rims += [part.reshape(-1, 3) for part in (small[:down], small[:, :across], small[:, -across:])]
-    pixels = np.concatenate(rims).astype(np.float32)
-    colours = pixels @ _TO_CHROMA.T / (pixels @ _TO_LUMA + _DARK_LUMA)[:, None]
-    vivid = colours[np.hypot(*colours.T) > _LEAST_SATURATION]
-    hues = (np.arctan2(*vivid.T) / (2 * np.pi) % 1 * _HUES).astype(int) % _HUES
-    commonest = np.bincount(hues, minlength=_HUES).argmax()
-    backdrop = vivid[(hues - commonest + 1) % _HUES <= 2]
-    return np.median(backdrop, axis=0) if len(backdrop) > _LEAST_SHARE_OF_RIM * len(pixels) else None
+    """Return the (2,) colour of the backdrop in some RGB `frames`, or None if no one vivid hue rules their rims."""
+    pixels = np.concatenate([_rim_pixels(frame) for frame in frames]).astype(np.float32)
+    colours = pixels @ _RGB_TO_CHROMA.T / (pixels @ _RGB_TO_LUMA + _DARK_LUMA)[:, None]
+    vivid_colours = colours[np.hypot(*colours.T) > _LEAST_SATURATION]
+    turns = np.arctan2(*vivid_colours.T) / (2 * np.pi) % 1
+    hue_bins = (turns * _HUE_BINS).astype(int) % _HUE_BINS
+    commonest_bin = np.bincount(hue_bins, minlength=_HUE_BINS).argmax()
+    is_within_a_bin = (hue_bins - commonest_bin + 1) % _HUE_BINS <= 2
+    backdrop_colours = vivid_colours[is_within_a_bin]
+    if len(backdrop_colours) <= _LEAST_SHARE_OF_RIM * len(pixels):
+        return None
+    return np.median(backdrop_colours, axis=0)
+
+
+def _luma_and_keyness(pixels: np.ndarray, hue: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the (H, W) luma and keyness of float32 RGB `pixels`, for the unit vector of the backdrop's `hue`."""
+    crosswise = np.array([-hue[1], hue[0]])
+    axes = np.stack([_RGB_TO_LUMA, hue @ _RGB_TO_CHROMA, crosswise @ _RGB_TO_CHROMA])
+    luma, along_hue, across_hue = cv2.split(cv2.transform(pixels, axes))
+    radians_to_skin = np.arccos(np.clip(hue @ _SKIN_HUE, -1, 1))
+    wedge = np.clip(_WEDGE_SHARE * radians_to_skin, _NARROWEST_WEDGE_RADIANS, _WIDEST_WEDGE_RADIANS)
+    return luma, np.maximum(along_hue - np.abs(across_hue) / np.float32(np.tan(wedge)), 0)
+
+
+def _tinted_clothes(strength: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return the (H, W) bool pixels that have the backdrop's hue, and yet are worn by the drawn silhouette `body`.
+
+    Jeans and a deep shadow both have a blue wall's hue, at less than its strength. Only jeans cover the skeleton.
+    """
+    is_tinted = (strength > _MOST_SPILL) & ((strength < _MOST_OF_CLOTH) | (body == ON_TRUNK))
+    tinted_on_body = (is_tinted & (body > SURE / 2)).astype(np.uint8)
+    patch_count, patches = cv2.connectedComponents(
+        cv2.morphologyEx(tinted_on_body, cv2.MORPH_OPEN, square(_RIM_PIXELS))
+    )
+    areas_on_skeleton = np.bincount(patches[body > SURE], minlength=patch_count)
+    is_worn = areas_on_skeleton > _LEAST_SHARE_ON_SKELETON * np.bincount(patches.ravel())
+    return (patches > 0) & is_worn[np.asarray(patches, np.int32)]
+
+
+def _deep_shadows(strength: np.ndarray, luma: np.ndarray, body: np.ndarray) -> np.ndarray:
+    """Return the (H, W) bool pixels off the skeleton that are far darker than the backdrop, but have its hue."""
+    lit_backdrop = (strength > _MOST_OF_CLOTH).astype(np.uint8)
+    backdrop_luma = cv2.mean(luma, lit_backdrop)[0]
+    return (luma < _MOST_LIGHT_IN_SHADOW * backdrop_luma) & (strength > _LEAST_OF_SHADOW) & (body <= SURE)
 
 
 def _spread(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """`values`, with each pixel that is not `known` taking after the nearest that are."""
-    size = values.shape[::-1]
-    coarse = max(size[0] // 4, 1), max(size[1] // 4, 1)
-    total, weight = (resize(each, coarse) for each in (values * known, known))
-    overall = total.sum() / max(weight.sum(), 1e-6)
-    total, weight = (cv2.GaussianBlur(each, (0, 0), 1.5) for each in (total, weight))
-    return resize((total + 1e-3 * overall) / (weight + 1e-3), size)
+    """Return a smooth (H, W) map of the `values` at which `known` is 1, which reaches into where it is 0.
+
+    Far from any known value, the map tends to their mean.
+    """
+    width, height = size_of(values)
+    coarse_size = max(width // 4, 1), max(height // 4, 1)
+    sums = resize(values * known, coarse_size)
+    weights = resize(known, coarse_size)
+    mean = sums.sum() / max(weights.sum(), 1e-6)
+    sums = cv2.GaussianBlur(sums, (0, 0), 1.5)
+    weights = cv2.GaussianBlur(weights, (0, 0), 1.5)
+    mean_weight = 1e-3
+    return resize((sums + mean_weight * mean) / (weights + mean_weight), (width, height))
 
 
-def _cloth_and_shadow(strength: np.ndarray, luma: np.ndarray, body: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Jeans and a deep shadow both have a blue wall's hue, at less than its strength. Only jeans cover the bones."""
-    is_tinted = (strength > _MOST_SPILL) & ((strength < _MOST_STRENGTH_OF_CLOTH) | (body == TRUNK))
-    on_body = cv2.morphologyEx((is_tinted & (body > SURE / 2)).astype(np.uint8), cv2.MORPH_OPEN, _WIDE)
-    count, patches = cv2.connectedComponents(on_body)
-    is_worn = np.bincount(patches[body > SURE], minlength=count) > _WORN_SHARE * np.bincount(patches.ravel())
-    is_cloth, is_lit = (
-        (patches > 0) & is_worn[np.asarray(patches, np.int32)],
-        (strength > _MOST_STRENGTH_OF_CLOTH).astype(np.uint8),
-    )
-    is_dark = (luma < _SHADOW_SHARE_OF_LIGHT * cv2.mean(luma, is_lit)[0]) & (strength > _LEAST_STRENGTH_OF_SHADOW)
-    return is_cloth, (is_dark & ~is_cloth & (body <= SURE)).astype(np.uint8)
+def _opacity(keyness: np.ndarray, plain_backdrop: np.ndarray) -> np.ndarray:
+    """Return each pixel's opacity from 0 to 1, by its keyness over that of the `plain_backdrop` near it."""
+    nearby_keyness = _spread(keyness, plain_backdrop)
+    backdrop_share = np.minimum(keyness / np.maximum(nearby_keyness, 1), 1)
+    alpha = np.clip((_CLEAR_ABOVE - backdrop_share) / (_CLEAR_ABOVE - _OPAQUE_BELOW), 0, 1) * (1 - plain_backdrop)
+    # Away from the backdrop, a share of its colour is spill, and no sign that the pixel is see-through.
+    is_well_inside = cv2.erode((alpha > 0.5).astype(np.uint8), square(_RIM_PIXELS)) > 0
+    alpha[is_well_inside] = 1
+    return alpha
 
 
 def key(rgb: np.ndarray, backdrop: np.ndarray, body: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The frame without the backdrop's spill, and its (H, W) uint8 alpha. `body` is a recent silhouette, drawn."""
+    """Return an RGB frame without the spill of the `backdrop` colour, and the frame's (H, W) uint8 matte.
+
+    `body` is a recent silhouette, drawn at the frame's size. It tells clothes of the backdrop's hue from shadows.
+    """
     saturation = float(np.hypot(*backdrop))
-    along = backdrop / saturation
-    axes = np.stack([_TO_LUMA, along @ _TO_CHROMA, np.array([-along[1], along[0]]) @ _TO_CHROMA])
+    hue = backdrop / saturation
     pixels = rgb.astype(np.float32)
-    luma, towards, across = cv2.split(cv2.transform(pixels, axes))
-    # Positive only near the backdrop's hue: the nearer that is to skin, as yellow is, the narrower the wedge.
-    wedge = np.clip(0.6 * np.arccos(np.clip(along @ _SKIN_HUE, -1, 1)), *_WEDGE_RADIANS)
-    keyness = np.maximum(towards - np.abs(across) / np.float32(np.tan(wedge)), 0)
-    is_shadow = np.zeros(luma.shape, np.uint8)
+    luma, keyness = _luma_and_keyness(pixels, hue)
+    looks_like_backdrop = keyness > _LEAST_OF_BACKDROP * saturation * (luma + _DARK_LUMA)
     if body is not None:
         strength = keyness / (saturation * (luma + _DARK_LUMA))
-        is_cloth, is_shadow = _cloth_and_shadow(strength, luma, body)
-        keyness *= ~is_cloth
-    # A shadow on the backdrop has its saturation, but so has the rim of a black sleeve: only wide areas count.
-    looks_like_it = (keyness > _SURE_SHARE_OF_KEY * saturation * (luma + _DARK_LUMA)).astype(np.uint8)
-    is_backdrop = cv2.erode(looks_like_it | is_shadow, _WIDE).astype(np.float32)
-    if not is_backdrop.any():
+        is_not_worn = ~_tinted_clothes(strength, body)
+        looks_like_backdrop = (looks_like_backdrop | _deep_shadows(strength, luma, body)) & is_not_worn
+        keyness *= is_not_worn
+    # A shadow on the backdrop has its saturation, but so has the rim of a black sleeve, so only wide areas count.
+    plain_backdrop = cv2.erode(looks_like_backdrop.astype(np.uint8), square(_RIM_PIXELS)).astype(np.float32)
+    if not plain_backdrop.any():
         return rgb, np.full(rgb.shape[:2], 255, np.uint8)
-    nearby_keyness, nearby_luma = (_spread(values, is_backdrop) for values in (keyness, luma))
-    share = np.minimum(keyness / np.maximum(nearby_keyness, 1), 1)
-    alpha = np.clip((_CLEAR_ABOVE - share) / (_CLEAR_ABOVE - _OPAQUE_BELOW), 0, 1) * (1 - is_backdrop)
-    # Away from the backdrop, a share of its colour is spill, and not a sign that the pixel is see-through.
-    alpha[cv2.erode((alpha > 0.5).astype(np.uint8), _WIDE) > 0] = 1
-    clean = pixels - keyness[..., None] * (_FROM_CHROMA @ along).astype(np.float32)
+    alpha = _opacity(keyness, plain_backdrop)
+
+    clean = pixels - keyness[..., None] * (_CHROMA_TO_RGB @ hue).astype(np.float32)
     # An edge pixel holds the backdrop's light as well as its hue, which would show as a halo.
-    own_luma = (luma - (1 - alpha) * nearby_luma) / np.maximum(alpha, 0.25)
+    nearby_luma = _spread(luma, plain_backdrop)
+    own_luma = (luma - (1 - alpha) * nearby_luma) / np.maximum(alpha, _LEAST_ALPHA_TO_UNMIX)
     clean += (np.clip(own_luma, 0, luma) - luma)[..., None]
     return np.clip(clean + 0.5, 0, 255).astype(np.uint8), cv2.convertScaleAbs(alpha, alpha=255)
 
 
 def signer_in(alpha: np.ndarray, body: np.ndarray | None, is_moving: np.ndarray, least_area: float) -> np.ndarray:
-    """The uint8 mask of what was not keyed, less logos and specks. A hand whose arm is out of the picture moves."""
-    mask = (alpha > 127).astype(np.uint8)
+    """Return the mask of what a key's matte `alpha` keeps, without logos and specks.
+
+    A piece stays if it has over `least_area` pixels, and either touches the drawn silhouette `body` or moves, as a hand
+    does whose arm is out of the picture. `is_moving` is a bool map of any size. With no `body`, every piece stays.
+    """
+    mask = over(alpha, 127)
     if body is None:
         return mask
-    count, parts, stats, _ = cv2.connectedComponentsWithStats(mask)
-    is_alive = (body > SURE / 2) | (resize(is_moving.astype(np.uint8), mask.shape[::-1]) > 0)
-    is_kept = (np.bincount(parts[is_alive], minlength=count) > 0) & (stats[:, cv2.CC_STAT_AREA] > least_area)
-    return mask * is_kept[np.asarray(parts, np.int32)]
+    piece_count, pieces, stats, _ = cv2.connectedComponentsWithStats(mask)
+    is_alive = (body > SURE / 2) | (resize(is_moving.astype(np.uint8), size_of(mask)) > 0)
+    has_life = np.bincount(pieces[is_alive], minlength=piece_count) > 0
+    is_kept = has_life & (stats[:, cv2.CC_STAT_AREA] > least_area)
+    return mask * is_kept[np.asarray(pieces, np.int32)]

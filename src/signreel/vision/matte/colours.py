@@ -1,129 +1,196 @@
-"""What the signer and the background look like, learned from the clip itself. Pixels are YCrCb."""
+"""Learn from the clip itself which colours the signer has, and which the background has.
 
-from dataclasses import dataclass
+Pixels are YCrCb. Their colours are counted in a histogram of BINS bins, apart for each of TILES by TILES parts of the
+picture. A density is a colour's probability for each unit of YCrCb's volume, so that bins of any size compare.
+"""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from signreel.vision.lanes import kernel
 
-Colour = tuple[float, float, float]
+Colour = tuple[float, float, float]  # Y, Cr and Cb
 
-CELLS = 6  # across and down: colours are counted for each part of the picture
-_LUMA_BINS, _CHROMA_BINS = 20, 21
+TILES = 6
+_LUMA_BINS = 20
+_CHROMA_BINS = 21
 BINS = _LUMA_BINS * _CHROMA_BINS**2
+# These name the last axis of `ColourModel.log_densities`.
+AS_SIGNER, AS_SKIN, AS_BACKGROUND, AS_SHADOW = range(4)
+
+_GREY = 128  # the level of Cr and Cb at which a pixel has no tint
+_EVEN_CHROMA_LEVELS = 12  # chroma bins are about even this near to grey, and grow wider beyond
+_FARTHEST_CHROMA_LEVELS = 100  # all that is further from grey falls in the outermost bins
+_TINTED_LEVELS = 8
+
+_SHADES = np.linspace(0.2, 0.9, 10)  # the shares of a surface's light that a shadow may leave
+_FADINGS = (1, 0.7, 0.45)  # the shares of its tint that a shadow may keep, since other lamps light it
+_PLAIN_SHARE = 0.03  # a bin that holds this share of the background is a plain surface
+_SHADOW_SHARE = 0.25  # of the background near a signer
+_SHADOW_SUSPICION = 5  # a tinted colour is suspected of being a shadow with this much more weight
+
+# These are the shares of the signer's density that come from the same tile, from the whole picture and from the skin.
+_TILE_WEIGHT = 0.5
+_OVERALL_WEIGHT = 0.15
+_SKIN_WEIGHT = 0.35
+_LEAKED_BACKGROUND = 0.05  # this share of what is counted as the signer is really gaps and fringes
+_LEAST_LEFT = 0.03  # taking that out leaves at least this share of a colour's density
+_BORROWED_SHARE = 0.1  # of the mean tile's counts, which every tile gets besides its own
+_ANY_COLOUR = np.float32(0.02 / 256**3)  # the density of a colour that was never seen
 
 
 def _bins_of_levels() -> np.ndarray:
-    """(3, 256). Chroma bins are narrow near grey, where skin under a poor camera differs from a wall."""
+    """Return the (3, 256) bin of each level of Y, Cr and Cb.
+
+    Chroma bins are narrow near grey, which is where skin under a poor camera differs from a wall.
+    """
     levels = np.arange(256)
-    companded = np.arcsinh((levels - 128) / 12) / np.arcsinh(100 / 12)
-    chroma = np.rint((companded.clip(-1, 1) + 1) / 2 * (_CHROMA_BINS - 1))
-    return np.stack([levels * _LUMA_BINS // 256, chroma, chroma]).astype(np.int32)
+    luma_bins = levels * _LUMA_BINS // 256
+    companded = np.arcsinh((levels - _GREY) / _EVEN_CHROMA_LEVELS)
+    companded /= np.arcsinh(_FARTHEST_CHROMA_LEVELS / _EVEN_CHROMA_LEVELS)
+    chroma_bins = np.rint((companded.clip(-1, 1) + 1) / 2 * (_CHROMA_BINS - 1))
+    return np.stack([luma_bins, chroma_bins, chroma_bins]).astype(np.int32)
 
 
 _BINS_OF_LEVELS = _bins_of_levels()
-# A colour's bin is the sum of its three levels' entries.
+# A colour's bin is `BIN_PARTS[0, y] + BIN_PARTS[1, cr] + BIN_PARTS[2, cb]`.
 BIN_PARTS = _BINS_OF_LEVELS * np.array([[_CHROMA_BINS**2], [_CHROMA_BINS], [1]], np.int32)
-_VOLUMES = np.einsum("i,j,k->ijk", *map(np.bincount, _BINS_OF_LEVELS)).ravel().astype(np.float32)
-_MIDDLES = [np.bincount(bins, np.arange(256)) / np.bincount(bins) for bins in _BINS_OF_LEVELS]
-_IS_TINTED = np.tile(np.hypot(*np.ix_(_MIDDLES[1] - 128, _MIDDLES[2] - 128)).ravel() > 8, _LUMA_BINS)
-_SHADES = np.linspace(0.2, 0.9, 10)
-_FADING = (1, 0.7, 0.45)  # other lamps light a shadow, and it loses some of the wall's hue
-_PLAIN_SHARE = 0.03  # of the background, in one bin
-_SHADOW_SUSPICION = 5
-_IN_SHADOW = 0.25  # the share of the background near a signer
+# For each of the three channels, these have how many levels each of its bins holds, and their mean.
+_BIN_WIDTHS = [np.bincount(bins) for bins in _BINS_OF_LEVELS]
+_BIN_MIDDLES = [np.bincount(bins, np.arange(256)) / np.bincount(bins) for bins in _BINS_OF_LEVELS]
+_BIN_VOLUMES = np.einsum("i,j,k->ijk", *_BIN_WIDTHS).ravel().astype(np.float32)
+
+
+def _tinted_bins() -> np.ndarray:
+    """Return the (BINS,) flags of the bins whose colour is clearly not grey."""
+    _, cr_middles, cb_middles = _BIN_MIDDLES
+    saturations = np.hypot.outer(cr_middles - _GREY, cb_middles - _GREY)
+    return np.tile(saturations.ravel() > _TINTED_LEVELS, _LUMA_BINS)
 
 
 def _shaded_bins() -> np.ndarray:
-    """(shades × BINS,): the bin into which each one's middle falls, in each shade."""
-    lights, hues = np.repeat(_SHADES, len(_FADING)), np.outer(_SHADES, _FADING).ravel()
-    luma, red, blue = (
-        parts[np.rint(grey + np.outer(shares, levels - grey)).astype(int)]
-        for parts, levels, grey, shares in zip(BIN_PARTS, _MIDDLES, (0, 128, 128), (lights, hues, hues), strict=True)
-    )
-    return (luma[:, :, None, None] + red[:, None, :, None] + blue[:, None, None]).ravel()
+    """Return, for each shade and fading in turn, the (BINS,) bins into which such a shadow turns each bin's colour."""
 
+    def parts_in_shadow(channel: int, neutral_level: int, shares: np.ndarray) -> np.ndarray:
+        levels = neutral_level + np.outer(shares, _BIN_MIDDLES[channel] - neutral_level)
+        return BIN_PARTS[channel, np.rint(levels).astype(int)]
 
-_SHADED_BINS = _shaded_bins()
-_ANY_COLOUR = np.float32(0.02 / 256**3)
-_LEAKED_BACKGROUND = 0.05  # the share of what is counted as the signer that is really gaps and fringes
+    light_shares = np.repeat(_SHADES, len(_FADINGS))
+    tint_shares = np.outer(_SHADES, _FADINGS).ravel()
+    luma = parts_in_shadow(0, 0, light_shares)
+    cr = parts_in_shadow(1, _GREY, tint_shares)
+    cb = parts_in_shadow(2, _GREY, tint_shares)
+    return (luma[:, :, None, None] + cr[:, None, :, None] + cb[:, None, None, :]).ravel()
 
 
 def _blur_matrix(length: int, sigma: float) -> np.ndarray:
-    weights = np.exp(-0.5 * (np.subtract.outer(np.arange(length), np.arange(length)) / sigma) ** 2)
+    """Return the (length, length) matrix that blurs a column of counts with a Gaussian."""
+    distances = np.subtract.outer(np.arange(length), np.arange(length))
+    weights = np.exp(-0.5 * (distances / sigma) ** 2)
     return np.where(weights > 1e-3, weights / weights.sum(axis=0), 0).astype(np.float32)
 
 
-_OVER_LUMA, _OVER_CHROMA = _blur_matrix(_LUMA_BINS, 0.6), _blur_matrix(_CHROMA_BINS, 0.5)
-_OVER_CELLS = np.kron(*[_blur_matrix(CELLS, 0.7)] * 2)
+_IS_TINTED = _tinted_bins()
+_SHADED_BINS = _shaded_bins()
+_LUMA_BLUR = _blur_matrix(_LUMA_BINS, 0.6)
+_CHROMA_BLUR = _blur_matrix(_CHROMA_BINS, 0.5)
+_TILE_BLUR = np.kron(_blur_matrix(TILES, 0.7), _blur_matrix(TILES, 0.7))
+
+
+def _densities(counts: np.ndarray) -> np.ndarray:
+    """Turn each row of (N, BINS) `counts` into densities, blurred along Cb, Cr and Y in turn."""
+    blurred = counts.reshape(-1, _CHROMA_BINS) @ _CHROMA_BLUR.T
+    blurred = _CHROMA_BLUR @ blurred.reshape(-1, _CHROMA_BINS, _CHROMA_BINS)
+    blurred = _LUMA_BLUR @ blurred.reshape(len(counts), _LUMA_BINS, -1)
+    blurred = blurred.reshape(counts.shape)
+    totals = np.maximum(blurred.sum(axis=1, keepdims=True), 1e-6)
+    return blurred / totals / _BIN_VOLUMES
 
 
 @kernel
-def _count(pixels: np.ndarray, weights: np.ndarray, parts: np.ndarray, counts: np.ndarray) -> None:
+def _count_colours(pixels: np.ndarray, weights: np.ndarray, bin_parts: np.ndarray, counts: np.ndarray) -> None:
+    """Add the weight of every second pixel of every second row to the (TILES², BINS) `counts`."""
     height, width = weights.shape
     for y in range(0, height, 2):
         for x in range(0, width, 2):
             if weights[y, x]:
-                colour = parts[0, pixels[y, x, 0]] + parts[1, pixels[y, x, 1]] + parts[2, pixels[y, x, 2]]
-                counts[y * CELLS // height * CELLS + x * CELLS // width, colour] += weights[y, x]
+                tile = y * TILES // height * TILES + x * TILES // width
+                colour_bin = (
+                    bin_parts[0, pixels[y, x, 0]] + bin_parts[1, pixels[y, x, 1]] + bin_parts[2, pixels[y, x, 2]]
+                )
+                counts[tile, colour_bin] += weights[y, x]
 
 
 class Palette:
-    """Counts colours, by where in the picture they are seen."""
+    """A palette counts the colours of one thing, by the tile of the picture in which they are seen."""
 
     def __init__(self) -> None:
-        self._counts = np.zeros((CELLS**2, BINS), np.float32)
+        self._counts = np.zeros((TILES**2, BINS), np.float32)
 
     def add(self, pixels: np.ndarray, weights: np.ndarray) -> None:
-        """(H, W, 3) and (H, W), both uint8."""
-        _count(pixels, weights, BIN_PARTS, self._counts)
-
-    @staticmethod
-    def _densities(counts: np.ndarray) -> np.ndarray:
-        blurred = _OVER_CHROMA @ (counts.reshape(-1, _CHROMA_BINS) @ _OVER_CHROMA.T).reshape(-1, *_OVER_CHROMA.shape)
-        blurred = (_OVER_LUMA @ blurred.reshape(len(counts), _LUMA_BINS, -1)).reshape(counts.shape)
-        return blurred / np.maximum(blurred.sum(axis=1, keepdims=True), 1e-6) / _VOLUMES
+        """Count the (H, W, 3) uint8 `pixels`, each as many times as its (H, W) uint8 `weights` say."""
+        _count_colours(pixels, weights, BIN_PARTS, self._counts)
 
     def overall(self) -> np.ndarray:
-        """(1, BINS): the probability density of each colour."""
-        return self._densities(self._counts.sum(axis=0, keepdims=True))
+        """Return the (1, BINS) densities of its colours in the whole picture."""
+        return _densities(self._counts.sum(axis=0, keepdims=True))
 
-    def mean(self) -> Colour:
-        counts = self._counts.sum(axis=0).reshape(_LUMA_BINS, _CHROMA_BINS, _CHROMA_BINS) + 1e-9
-        luma, red, blue = (np.average(_MIDDLES[a], weights=counts.sum(tuple({0, 1, 2} - {a}))) for a in range(3))
-        return float(luma), float(red), float(blue)
-
-    def share_like(self, other: "Palette") -> float:
-        """The share of its colours that are at least a third as common in `other`."""
-        own = self.overall()
-        return float((own * _VOLUMES)[other.overall() > own / 3].sum())
+    def by_tile(self) -> np.ndarray:
+        """Return the (TILES², BINS) densities in each tile. A tile in which little was seen takes after the whole."""
+        return _densities(_TILE_BLUR @ self._counts + _BORROWED_SHARE * self._counts.mean(axis=0))
 
     def shaded(self) -> np.ndarray:
-        """(1, BINS): the density of its plain surfaces' colours, in shadows of any depth."""
+        """Return the (1, BINS) densities of shadows on its plain surfaces, scaled down as far as those are rare."""
         shares = self._counts.sum(axis=0) / max(self._counts.sum(), 1)
-        shares *= shares > _PLAIN_SHARE
-        shaded = np.bincount(_SHADED_BINS, np.tile(shares, len(_SHADES) * len(_FADING)), BINS)
-        return self._densities(shaded.astype(np.float32)[None]) * shares.sum() ** 2
+        plain_shares = shares * (shares > _PLAIN_SHARE)
+        shadow_count = len(_SHADES) * len(_FADINGS)
+        counts = np.bincount(_SHADED_BINS, weights=np.tile(plain_shares, shadow_count), minlength=BINS)
+        return _densities(counts.astype(np.float32)[None]) * plain_shares.sum() ** 2
 
-    def by_cell(self) -> np.ndarray:
-        """(CELLS², BINS). A cell in which little was seen takes after the whole picture."""
-        return self._densities(_OVER_CELLS @ self._counts + 0.1 * self._counts.mean(axis=0))
+    def mean_colour(self) -> Colour:
+        """Return the mean of the colours that were counted."""
+        counts = self._counts.sum(axis=0).reshape(_LUMA_BINS, _CHROMA_BINS, _CHROMA_BINS) + 1e-9
+        luma = np.average(_BIN_MIDDLES[0], weights=counts.sum(axis=(1, 2)))
+        cr = np.average(_BIN_MIDDLES[1], weights=counts.sum(axis=(0, 2)))
+        cb = np.average(_BIN_MIDDLES[2], weights=counts.sum(axis=(0, 1)))
+        return float(luma), float(cr), float(cb)
+
+    def share_like(self, other: "Palette") -> float:
+        """Return the share of this palette's pixels whose colours are at least a third as common in the `other`."""
+        densities = self.overall()
+        is_shared = other.overall() > densities / 3
+        return float((densities * _BIN_VOLUMES)[is_shared].sum())
+
+
+class ColourModel(NamedTuple):
+    """A colour model says how likely each colour is as the signer, their skin, the background and its shadows."""
+
+    log_densities: np.ndarray  # (TILES², BINS, 4) float32
+    skin_colour: Colour
 
 
 @dataclass(frozen=True)
-class Looks:
-    signer: Palette
-    core: Palette  # the middles of the trunk, head and limbs, where no shadow on the wall can be
-    skin: Palette  # from the face: hands have it too, wherever they go and whatever the network makes of them
-    background: Palette
+class Palettes:
+    """These are the palettes from which a colour model is made."""
 
-    def log_densities(self) -> np.ndarray:
-        """(CELLS², BINS, 4) float32: for the signer, their skin alone, the background, and its shadows alone."""
-        shadows, core = _IN_SHADOW * self.background.shaded(), self.core.overall() + _ANY_COLOUR
-        background = (1 - _IN_SHADOW) * self.background.by_cell() + shadows
-        body = 0.5 * self.signer.by_cell() + 0.15 * self.signer.overall()
-        body = np.maximum(body - _LEAKED_BACKGROUND * background, 0.03 * body)
-        # The networks take a shadow beside dark clothes for more of them. Only a tint can tell them apart.
+    signer: Palette = field(default_factory=Palette)
+    # The core is the middles of the trunk, head and limbs, where no shadow on the wall can be.
+    core: Palette = field(default_factory=Palette)
+    # Skin is learned from the face. Hands have it too, wherever they go and whatever the networks make of them.
+    skin: Palette = field(default_factory=Palette)
+    background: Palette = field(default_factory=Palette)
+
+    def model(self) -> ColourModel:
+        """Return the model of the colours that have been counted."""
+        shadows = _SHADOW_SHARE * self.background.shaded()
+        background = (1 - _SHADOW_SHARE) * self.background.by_tile() + shadows
+        body = _TILE_WEIGHT * self.signer.by_tile() + _OVERALL_WEIGHT * self.signer.overall()
+        body = np.maximum(body - _LEAKED_BACKGROUND * background, _LEAST_LEFT * body)
+        # The networks take a shadow beside dark clothes for more of those clothes. Only a tint can tell them apart.
+        core = self.core.overall() + _ANY_COLOUR
         body *= core / (core + _SHADOW_SUSPICION * shadows * _IS_TINTED)
-        skin = 0.35 * self.skin.overall()
-        return np.log(np.stack(np.broadcast_arrays(body + skin, skin, background, shadows), axis=-1) + _ANY_COLOUR)
+        skin = _SKIN_WEIGHT * self.skin.overall()
+        densities = np.stack(np.broadcast_arrays(body + skin, skin, background, shadows), axis=-1)
+        return ColourModel(np.log(densities + _ANY_COLOUR), self.skin.mean_colour())

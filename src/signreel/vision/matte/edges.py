@@ -1,10 +1,17 @@
-"""Softens a mask's outline, and takes the old background's colour out of it.
+"""Soften a mask's outline into a matte, and take the old background's colour out of it.
 
 A pixel near the outline is a mix of the colours on its two sides. Those are carried in from where they are pure. The
-pixel's place between them gives its opacity, and its share of the background's is replaced by the signer's.
+pixel's place between them gives its opacity, and its share of the background's colour is replaced by the signer's.
+
+The kernels visit only the pixels near the outline, and share three arrays for that:
+
+- `band` is (N, 5) int32. It has a row for each of those pixels, in order of their depth. The columns are named below.
+- `band_rows` is (H, W) int32. It has one more than each pixel's row of `band`, so it is 0 outside the band.
+- `pure` is (N, 2, 4) uint8. For each row of `band`, it has the pure RGB of the background and of the signer, each
+  followed by a flag that says whether it is known yet. A side's number is the mask's value on that side.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,187 +19,345 @@ import numpy as np
 from signreel.vision.boxes import Box, grown, long_side
 from signreel.vision.lanes import inlined, kernel
 
-_SHARP_FACES, _LEAST_PIXELS = 0.03, 2  # how far to each side of a still outline colours are mixed
-_BLUR_SHARE_OF_STEP, _MOST_FACES = 0.35, 0.16  # and further where it moves, but short of the middle of an arm
-# The background shows through loose hair further in. That is where the outline winds, within a window, on the head.
-_HAIR_FACES, _RAGGED_WINDINGS, _RAGGED_FACES, _HEAD_FACES = 0.1, (1.25, 1.7), 0.25, 1.9
-_FATNESS = 2  # pixels more on the inside, since a mask takes in mixed pixels
-_MOST_SWEEPS, _NO_GAP = 8, 1000
-_CLEAR_CONTRAST, _MISFIT_WEIGHT = 20.0, 4.0
-_FAINT_DISTANCE = 16.0  # in RGB, between the two sides of an outline
-_GAIN, _LEAST_SHARE = 1.35, 0.12  # compression rings by this share of an edge's contrast
+Rgb = tuple[float, float, float]
+
+# These are the columns of `band`.
+_Y = 0
+_X = 1
+_DEPTH = 2  # how far the pixel is from the outline, where the pixels on both sides of it have 1
+_MIXED_DEPTH = 3  # the depth to which colours are mixed there
+_TIP_PERCENT = 4  # how far the outline there is a fingertip's
+# These index `pure`.
+_BACKGROUND = 0
+_SIGNER = 1
+_IS_KNOWN = 3
+
+# Colours are mixed to this depth on each side of a still outline.
+_STILL_DEPTH_FACES = 0.03
+_LEAST_DEPTH_PIXELS = 2
+# Where the outline moves, they are mixed deeper by this share of its step, but short of the middle of an arm.
+_BLUR_SHARE_OF_STEP = 0.35
+_MOST_DEPTH_FACES = 0.16
+_EXTRA_DEPTH_INSIDE = 2  # in pixels, since a mask takes in mixed pixels
+
+# The background shows deeper through loose hair, which is where the outline winds within a window on the head.
+_HAIR_DEPTH_FACES = 0.1
+_HEAD_FACES = 1.9
+_WINDING_WINDOW_FACES = 0.25
+_HAIR_WINDINGS = (1.25, 1.7)  # hair begins at the first of these lengths, where a straight outline has 1
+
 # A fingertip is paler than the finger whose colour is carried into it, so it looks more like a mix than it is.
 _TIP_GAIN = 0.8  # added to the gain there
-_TIP_FACES = 0.2  # the radius of the window in which an outline is seen to end in a tip
-_TIP_SHARES = (0.38, 0.54)  # of that window, which the mask fills at a tip, and at least where there is none
+_TIP_WINDOW_FACES = 0.2  # the radius of the window in which an outline is seen to end in a tip
+_TIP_SHARES = (0.38, 0.54)  # the mask fills the first share of that window at a tip, and the second where there is none
+_TIP_GRID = 7  # the window is sampled at this many points across and down
+
+# Compression rings by this share of an edge's contrast, so opacity starts there, and rises by the gain.
+_RINGING_SHARE = 0.12
+_GAIN = 1.35
+# Video keeps hue at half the resolution, so light places an edge better, and weighs more.
+_LIGHT_WEIGHT = 3
+_HUE_WEIGHT = 0.3
+_CLEAR_CONTRAST = 20.0  # at this contrast between the two sides, a pixel's colour counts as much as the mask does
+_MISFIT_WEIGHT = 4.0
+_FAINT_DISTANCE = 16.0  # an outline is faint if its two sides are nearer than this in RGB
+
+_MOST_SWEEPS = 8
+_NO_NEIGHBOUR = 1000  # more than any two colours differ by
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-_DOWN, _ACROSS = np.array([[0, 0, -1, 1, -1, -1, 1, 1], [-1, 1, 0, 0, -1, 1, -1, 1]])
+# These lead to a pixel's eight neighbours, of which the first four share a side with it.
+_STEPS_DOWN = np.array([0, 0, -1, 1, -1, -1, 1, 1])
+_STEPS_ACROSS = np.array([-1, 1, 0, 0, -1, 1, -1, 1])
 
 
 class Cutout(NamedTuple):
+    """A cutout is one frame's signer, ready to be laid over another background."""
+
     rgb: np.ndarray  # (H, W, 3) uint8, with the signer's own colour wherever `alpha` is not 0
-    alpha: np.ndarray  # (H, W) uint8
-    faint_share: float = 0  # of its outline: there the two sides look alike, so its place is a guess
-
-
-@kernel
-def _grow(mask: np.ndarray, slots: np.ndarray, band: np.ndarray, count: np.ndarray) -> None:
-    """Adds to the outline's pixels in `band` those near it, the nearest first. `slots` gets each one's row + 1."""
-    (height, width), total = mask.shape, count[0]
-    for at in range(total):
-        slots[band[at, 0], band[at, 1]] = at + 1
-    at = 0
-    while at < total:
-        y, x, depth, radius = band[at, 0], band[at, 1], band[at, 2], band[at, 3]
-        at += 1
-        # Four neighbours and eight in turn grow an octagon.
-        for step in range(0 if depth >= radius + _FATNESS * mask[y, x] else 4 if depth % 2 else 8):
-            v, u = y + _DOWN[step], x + _ACROSS[step]
-            if 0 <= v < height and 0 <= u < width and not slots[v, u]:
-                band[total, 0], band[total, 1], band[total, 2], band[total, 3] = v, u, depth + 1, radius
-                band[total, 4] = band[at - 1, 4]
-                slots[v, u] = total = total + 1
-    count[0] = total
-
-
-@kernel
-def _carry_own(rgb: np.ndarray, mask: np.ndarray, slots: np.ndarray, band: np.ndarray, pure: np.ndarray) -> None:
-    """Gives each pixel its own side's pure colour. Of its neighbours' it takes the likest: a finger's, not a shirt's.
-
-    `pure` is (N, 2, 4): for the background and for the signer, a colour and whether it is known.
-    """
-    (height, width), waiting, count = mask.shape, np.arange(len(band))[::-1].copy(), len(band)
-    for sweep in range(_MOST_SWEEPS + 1):
-        left = 0
-        for at in waiting[:count]:
-            y, x, least = band[at, 0], band[at, 1], _NO_GAP
-            side, red, green, blue = mask[y, x], rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
-            best = red, green, blue  # a thin part far from any other is as pure as it gets in its middle
-            for v in range(max(y - 1, 0), min(y + 2, height)):
-                for u in range(max(x - 1, 0), min(x + 2, width)):
-                    other = slots[v, u] - 1
-                    if other < 0:
-                        r, g, b = rgb[v, u, 0], rgb[v, u, 1], rgb[v, u, 2]
-                    elif pure[other, side, 3]:
-                        r, g, b = pure[other, side, 0], pure[other, side, 1], pure[other, side, 2]
-                    else:
-                        continue
-                    gap = abs(np.int32(r) - red) + abs(np.int32(g) - green) + abs(np.int32(b) - blue)
-                    if gap < least:
-                        least, best = gap, (r, g, b)
-            if least < _NO_GAP or sweep == _MOST_SWEEPS:
-                pure[at, side, 0], pure[at, side, 1], pure[at, side, 2] = best
-                pure[at, side, 3] = 1
-            else:
-                waiting[left], left = at, left + 1
-        count = left
-
-
-@kernel
-def _carry_across(mask: np.ndarray, slots: np.ndarray, band: np.ndarray, pure: np.ndarray) -> None:
-    """Gives each pixel the other side's pure colour: the mean of its neighbours'."""
-    for at in range(len(band)):
-        y, x = band[at, 0], band[at, 1]
-        side, red, green, blue, seen = 1 - mask[y, x], 0, 0, 0, 0
-        for step in range(4 if band[at, 2] % 2 == 0 or band[at, 2] == 1 else 8):
-            v, u = y + _DOWN[step], x + _ACROSS[step]
-            if 0 <= v < mask.shape[0] and 0 <= u < mask.shape[1] and slots[v, u]:
-                other = slots[v, u] - 1
-                weight = pure[other, side, 3]
-                red, green = red + weight * pure[other, side, 0], green + weight * pure[other, side, 1]
-                blue, seen = blue + weight * pure[other, side, 2], seen + weight
-        for channel, total in enumerate((red, green, blue)):
-            pure[at, side, channel] = total * (1 / seen) + 0.5  # the neighbour that put it in the band came before it
-        pure[at, side, 3] = 1
-
-
-@inlined
-def _light_and_hue(red: float, green: float, blue: float) -> tuple[float, float, float, float]:
-    light = 0.299 * red + 0.587 * green + 0.114 * blue
-    return light, red - light, green - light, blue - light
-
-
-@kernel
-def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarray, faint: np.ndarray) -> None:
-    for at in range(len(band)):
-        y, x, depth, radius = band[at, 0], band[at, 1], band[at, 2], band[at, 3]
-        red, green, blue = float(pure[at, 1, 0]), float(pure[at, 1, 1]), float(pure[at, 1, 2])
-        # Both are from the signer's colour: to the pixel's, and to the background's.
-        light, r, g, b = _light_and_hue(rgb[y, x, 0] - red, rgb[y, x, 1] - green, rgb[y, x, 2] - blue)
-        to_light, to_r, to_g, to_b = _light_and_hue(pure[at, 0, 0] - red, pure[at, 0, 1] - green, pure[at, 0, 2] - blue)
-        light_along, light_contrast = light * to_light, to_light * to_light
-        hue_along, hue_contrast = r * to_r + g * to_g + b * to_b, to_r * to_r + to_g * to_g + to_b * to_b
-        # Video keeps hue at half the resolution, so light places the edge better. With no contrast, the mask does.
-        is_inside, contrast = alpha[y, x] > 0, 3 * light_contrast + 0.3 * hue_contrast
-        guess = (0.25 if depth == 1 else 0.0) if is_inside else (0.75 if depth == 1 else 1.0)
-        along, square = 3 * light_along + 0.3 * hue_along, 3 * light * light + 0.3 * (r * r + g * g + b * b)
-        # Nor does a colour that is no mix of the two say anything, such as dark hair between skin and a blue wall.
-        weight = _CLEAR_CONTRAST**2 + _MISFIT_WEIGHT * (square - along * along / (contrast + 1))
-        behind = (along + weight * guess) / (contrast + weight)
-        gain = _GAIN + _TIP_GAIN * band[at, 4] / 100 if is_inside else _GAIN
-        share, sure = gain * (1 - behind - _LEAST_SHARE), min((depth - 1) / radius, 1.0)
-        alpha[y, x] = int(255 * min(max(share, sure if is_inside else 0.0), 1.0 if is_inside else 1 - sure) + 0.5)
-        square_distance = (to_light + to_r) ** 2 + (to_light + to_g) ** 2 + (to_light + to_b) ** 2
-        faint[0] += depth == 1 and square_distance < _FAINT_DISTANCE**2
-        if is_inside:
-            light -= to_light * min(max(light_along / (light_contrast + 1), 0.0), 1.0)
-            hue = min(max(hue_along / (hue_contrast + 1), 0.0), 1.0)
-            red = red + light + r - hue * to_r
-            green = green + light + g - hue * to_g
-            blue = blue + light + b - hue * to_b
-        for channel, level in enumerate((red, green, blue)):
-            rgb[y, x, channel] = int(min(max(level, 0.0), 255.0) + 0.5)
-
-
-@kernel
-def _shares_around(mask: np.ndarray, outline: np.ndarray, radius: float, shares: np.ndarray) -> None:
-    """Set `shares` to how much of a window around each (y, x) of `outline` the mask fills, by a grid of 7×7 pixels."""
-    height, width = mask.shape
-    offsets = np.rint(np.linspace(-radius, radius, 7)).astype(np.int32)
-    for at in range(len(outline)):
-        filled = 0
-        for down in offsets:
-            y = min(max(outline[at, 0] + down, 0), height - 1)
-            for across in offsets:
-                filled += mask[y, min(max(outline[at, 1] + across, 0), width - 1)]
-        shares[at] = filled / len(offsets) ** 2
-
-
-def _tip_percents(mask: np.ndarray, outline: np.ndarray, face: Box) -> np.ndarray:
-    """Return how far each pixel of the outline is on a tip, from 0 to 100."""
-    shares = np.empty(len(outline))
-    _shares_around(mask, outline, _TIP_FACES * long_side(face), shares)
-    return np.interp(shares, _TIP_SHARES, (100, 0))
-
-
-def _radii(is_outline: np.ndarray, ys: np.ndarray, xs: np.ndarray, speeds: np.ndarray, face: Box) -> np.ndarray:
-    """How far colours are mixed at each pixel of the outline."""
-    side, size, window = long_side(face), is_outline.shape, max(round(_RAGGED_FACES * long_side(face)), 3)
-    still = np.full(len(ys), max(_SHARP_FACES * side, _LEAST_PIXELS))
-    x0, y0, x1, y1 = np.clip(grown(face, _HEAD_FACES), 0, None).astype(int)
-    if (on_head := (xs >= x0) & (xs < x1) & (ys >= y0) & (ys < y1)).any():
-        lengths = cv2.boxFilter(is_outline[y0:y1, x0:x1], cv2.CV_16U, (window, window), normalize=False)
-        windings = lengths[ys[on_head] - y0, xs[on_head] - x0] / (2 * window)  # 1 for a straight one
-        still[on_head] = np.interp(windings, _RAGGED_WINDINGS, [still[0], max(_HAIR_FACES * side, still[0])])
-    steps = speeds[ys * speeds.shape[0] // size[0], xs * speeds.shape[1] // size[1]]
-    return np.rint(np.maximum(np.minimum(still + _BLUR_SHARE_OF_STEP * steps, _MOST_FACES * side), still))
+    alpha: np.ndarray  # the (H, W) uint8 matte
+    faint_share: float = 0  # the share of the outline whose two sides look alike, so that its place is a guess
 
 
 def cut_out(rgb: np.ndarray, mask: np.ndarray, speeds: np.ndarray, face: Box) -> Cutout:
-    """From an (H, W) uint8 `mask` of 0 and 1, and the frame's speeds in pixels, at any resolution."""
-    points = cv2.findNonZero(is_outline := cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, _CROSS))
-    clean, alpha = rgb.copy(), mask * np.uint8(255)
+    """Return the cutout of an RGB frame, given the signer's (H, W) `mask` and their `face`.
+
+    `speeds` is a map of the whole frame at any resolution, in the frame's pixels a frame.
+    """
+    clean = rgb.copy()
+    alpha = mask * np.uint8(255)
+    on_outline = cv2.morphologyEx(mask, cv2.MORPH_GRADIENT, _CROSS)
+    points = cv2.findNonZero(on_outline)
     if points is None:
         return Cutout(clean, alpha)
-    outline = points.reshape(-1, 2)[:, ::-1]
-    # Each row is a pixel's y, x, depth from the outline, the depth to which colours are mixed, and percent of a tip.
-    band, count = np.empty((mask.size, 5), np.int32), np.array([len(outline)])
-    radii = _radii(is_outline, outline[:, 0], outline[:, 1], speeds, face)
-    band[: count[0]] = np.column_stack([outline, np.ones(count), radii, _tip_percents(mask, outline, face)])
-    _grow(mask, slots := np.zeros(mask.shape, np.int32), band, count)
-    band, pure, faint = band[: count[0]], np.zeros((count[0], 2, 4), np.uint8), np.zeros(1)
-    _carry_own(rgb, mask, slots, band, pure)
-    _carry_across(mask, slots, band, pure)
-    _unmix(clean, alpha, band, pure, faint)
-    return Cutout(clean, alpha, faint[0] / len(outline))
+    xs, ys = points.reshape(-1, 2).T
+
+    band = np.empty((mask.size, 5), np.int32)  # only the pages that are written take memory
+    outline = band[: len(points)]
+    outline[:, _Y] = ys
+    outline[:, _X] = xs
+    outline[:, _DEPTH] = 1
+    outline[:, _MIXED_DEPTH] = _mixed_depths(on_outline, ys, xs, speeds, face)
+    outline[:, _TIP_PERCENT] = _tip_percents(mask, outline, face)
+    band_rows = np.zeros(mask.shape, np.int32)
+    band_length = _grow_band(mask, band_rows, band, len(outline))
+    band = band[:band_length]
+
+    pure = np.zeros((band_length, 2, 4), np.uint8)
+    _carry_own_colours(rgb, mask, band_rows, band, pure)
+    _carry_colours_across(mask, band_rows, band, pure)
+    faint_count = _unmix(clean, alpha, band, pure)
+    return Cutout(clean, alpha, faint_count / len(outline))
+
+
+def _mixed_depths(on_outline: np.ndarray, ys: np.ndarray, xs: np.ndarray, speeds: np.ndarray, face: Box) -> np.ndarray:
+    """Return the depth in pixels to which colours are mixed, at each (y, x) of the mask `on_outline`."""
+    face_side = long_side(face)
+    sharp_depth = max(_STILL_DEPTH_FACES * face_side, _LEAST_DEPTH_PIXELS)
+    still_depths = np.full(len(ys), sharp_depth)
+
+    x0, y0, x1, y1 = np.clip(grown(face, _HEAD_FACES), 0, None).astype(int)
+    is_on_head = (xs >= x0) & (xs < x1) & (ys >= y0) & (ys < y1)
+    if is_on_head.any():
+        window = max(round(_WINDING_WINDOW_FACES * face_side), 3)
+        counts = cv2.boxFilter(on_outline[y0:y1, x0:x1], cv2.CV_16U, (window, window), normalize=False)
+        windings = counts[ys[is_on_head] - y0, xs[is_on_head] - x0] / (2 * window)  # an outline is two pixels wide
+        hair_depth = max(_HAIR_DEPTH_FACES * face_side, sharp_depth)
+        still_depths[is_on_head] = np.interp(windings, _HAIR_WINDINGS, [sharp_depth, hair_depth])
+
+    height, width = on_outline.shape
+    map_height, map_width = speeds.shape
+    steps = speeds[ys * map_height // height, xs * map_width // width]
+    moving_depths = np.minimum(still_depths + _BLUR_SHARE_OF_STEP * steps, _MOST_DEPTH_FACES * face_side)
+    return np.rint(np.maximum(moving_depths, still_depths))
+
+
+def _tip_percents(mask: np.ndarray, outline: np.ndarray, face: Box) -> np.ndarray:
+    """Return how far each pixel of the `outline`, given as rows of the band, is on a fingertip, from 0 to 100."""
+    shares = _filled_shares(mask, outline, _TIP_WINDOW_FACES * long_side(face))
+    return np.interp(shares, _TIP_SHARES, (100, 0))
+
+
+@kernel
+def _filled_shares(mask: np.ndarray, outline: np.ndarray, radius: float) -> np.ndarray:
+    """Return the share that the `mask` fills of a square window around each pixel of the `outline`."""
+    height, width = mask.shape
+    offsets = np.rint(np.linspace(-radius, radius, _TIP_GRID)).astype(np.int32)
+    shares = np.empty(len(outline))
+    for row in range(len(outline)):
+        filled = 0
+        for down in offsets:
+            y = min(max(outline[row, _Y] + down, 0), height - 1)
+            for across in offsets:
+                x = min(max(outline[row, _X] + across, 0), width - 1)
+                filled += mask[y, x]
+        shares[row] = filled / _TIP_GRID**2
+    return shares
+
+
+@kernel
+def _grow_band(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, outline_length: int) -> int:
+    """Add the pixels near the outline to a `band` that starts with the outline's own, and return its new length.
+
+    This is a breadth-first search with the band as its queue. Each new pixel takes after the one that reached it.
+    """
+    height, width = mask.shape
+    for row in range(outline_length):
+        band_rows[band[row, _Y], band[row, _X]] = row + 1
+    length = outline_length
+    row = 0
+    while row < length:
+        y, x = band[row, _Y], band[row, _X]
+        depth = band[row, _DEPTH]
+        mixed_depth = band[row, _MIXED_DEPTH]
+        if depth < mixed_depth + _EXTRA_DEPTH_INSIDE * mask[y, x]:
+            neighbour_count = 4 if depth % 2 else 8  # four and eight in turn grow an octagon
+            for step in range(neighbour_count):
+                new_y = y + _STEPS_DOWN[step]
+                new_x = x + _STEPS_ACROSS[step]
+                if 0 <= new_y < height and 0 <= new_x < width and not band_rows[new_y, new_x]:
+                    band[length, _Y] = new_y
+                    band[length, _X] = new_x
+                    band[length, _DEPTH] = depth + 1
+                    band[length, _MIXED_DEPTH] = mixed_depth
+                    band[length, _TIP_PERCENT] = band[row, _TIP_PERCENT]
+                    length += 1
+                    band_rows[new_y, new_x] = length
+        row += 1
+    return length
+
+
+@inlined
+def _likest_pure_colour(rgb: np.ndarray, band_rows: np.ndarray, pure: np.ndarray, y: int, x: int, side: int) -> Any:
+    """Return whether a pixel has a neighbour with a pure colour for `side`, and of those colours the most like its own.
+
+    A pixel outside the band is pure as it is. With no such neighbour, the colour is the pixel's own.
+    """
+    height, width = band_rows.shape
+    own = rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2]
+    likest = own
+    least_gap = _NO_NEIGHBOUR
+    for near_y in range(max(y - 1, 0), min(y + 2, height)):
+        for near_x in range(max(x - 1, 0), min(x + 2, width)):
+            row = band_rows[near_y, near_x] - 1
+            if row < 0:
+                colour = rgb[near_y, near_x, 0], rgb[near_y, near_x, 1], rgb[near_y, near_x, 2]
+            elif pure[row, side, _IS_KNOWN]:
+                colour = pure[row, side, 0], pure[row, side, 1], pure[row, side, 2]
+            else:
+                continue
+            red, green, blue = colour
+            gap = abs(np.int32(red) - own[0]) + abs(np.int32(green) - own[1]) + abs(np.int32(blue) - own[2])
+            if gap < least_gap:
+                least_gap = gap
+                likest = colour
+    return least_gap < _NO_NEIGHBOUR, likest
+
+
+@kernel
+def _carry_own_colours(
+    rgb: np.ndarray, mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, pure: np.ndarray
+) -> None:
+    """Give each pixel of the band the pure colour of its own side, from the deepest pixels to the outline.
+
+    A pixel takes the likest of its neighbours' colours, so that a finger gets a finger's and not a shirt's. One that
+    has no pure neighbour waits for the next sweep. After the last, it keeps its own colour, since a thin part that
+    is far from any other is as pure as it gets in its middle.
+    """
+    waiting_rows = np.arange(len(band))[::-1].copy()
+    waiting_count = len(band)
+    for sweep in range(_MOST_SWEEPS + 1):
+        still_waiting = 0
+        for row in waiting_rows[:waiting_count]:
+            y, x = band[row, _Y], band[row, _X]
+            side = mask[y, x]
+            has_pure_neighbour, colour = _likest_pure_colour(rgb, band_rows, pure, y, x, side)
+            if has_pure_neighbour or sweep == _MOST_SWEEPS:
+                pure[row, side, 0], pure[row, side, 1], pure[row, side, 2] = colour
+                pure[row, side, _IS_KNOWN] = 1
+            else:
+                waiting_rows[still_waiting] = row
+                still_waiting += 1
+        waiting_count = still_waiting
+
+
+@kernel
+def _carry_colours_across(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, pure: np.ndarray) -> None:
+    """Give each pixel of the band the pure colour of the other side, as the mean of those that its neighbours know.
+
+    At least one neighbour knows it: that across the outline, or else the one that put the pixel in the band.
+    """
+    height, width = mask.shape
+    for row in range(len(band)):
+        y, x = band[row, _Y], band[row, _X]
+        depth = band[row, _DEPTH]
+        other_side = 1 - mask[y, x]
+        neighbour_count = 4 if depth == 1 or depth % 2 == 0 else 8  # as many as the band grew by at this depth
+        red = green = blue = known_count = 0
+        for step in range(neighbour_count):
+            near_y = y + _STEPS_DOWN[step]
+            near_x = x + _STEPS_ACROSS[step]
+            if 0 <= near_y < height and 0 <= near_x < width and band_rows[near_y, near_x]:
+                near_row = band_rows[near_y, near_x] - 1
+                is_known = pure[near_row, other_side, _IS_KNOWN]  # a product costs less here than a branch
+                red += is_known * pure[near_row, other_side, 0]
+                green += is_known * pure[near_row, other_side, 1]
+                blue += is_known * pure[near_row, other_side, 2]
+                known_count += is_known
+        for channel, total in enumerate((red, green, blue)):
+            pure[row, other_side, channel] = total * (1 / known_count) + 0.5
+        pure[row, other_side, _IS_KNOWN] = 1
+
+
+@inlined
+def _step_from(start: Rgb, red: float, green: float, blue: float) -> tuple[float, Rgb]:
+    """Return the step from the colour `start` to another, as its change of light and the rest, which is hue."""
+    red_step = red - start[0]
+    green_step = green - start[1]
+    blue_step = blue - start[2]
+    light = 0.299 * red_step + 0.587 * green_step + 0.114 * blue_step
+    return light, (red_step - light, green_step - light, blue_step - light)
+
+
+@inlined
+def _dot(first: Rgb, second: Rgb) -> float:
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
+
+
+@inlined
+def _clip(value: float, lowest: float, highest: float) -> float:
+    return min(max(value, lowest), highest)
+
+
+@inlined
+def _background_share(to_pixel: tuple[float, Rgb], to_background: tuple[float, Rgb], guess: float) -> float:
+    """Return how far a pixel lies along the way from the signer's colour to the background's, given the steps to both.
+
+    The mask's `guess` counts instead as far as the two sides lack contrast. It also does as far as the pixel is no mix
+    of the two, such as dark hair between skin and a blue wall.
+    """
+    pixel_light, pixel_hue = to_pixel
+    full_light, full_hue = to_background
+    contrast = _LIGHT_WEIGHT * (full_light * full_light) + _HUE_WEIGHT * _dot(full_hue, full_hue)
+    along = _LIGHT_WEIGHT * (pixel_light * full_light) + _HUE_WEIGHT * _dot(pixel_hue, full_hue)
+    squared_step = _LIGHT_WEIGHT * pixel_light * pixel_light + _HUE_WEIGHT * _dot(pixel_hue, pixel_hue)
+    squared_misfit = squared_step - along * along / (contrast + 1)
+    guess_weight = _CLEAR_CONTRAST**2 + _MISFIT_WEIGHT * squared_misfit
+    return (along + guess_weight * guess) / (contrast + guess_weight)
+
+
+@inlined
+def _without_background(signer: Rgb, to_pixel: tuple[float, Rgb], to_background: tuple[float, Rgb]) -> Rgb:
+    """Return a pixel's colour less what it has of the background's light, and apart from that of its hue."""
+    pixel_light, pixel_hue = to_pixel
+    full_light, full_hue = to_background
+    light_share = _clip(pixel_light * full_light / (full_light * full_light + 1), 0.0, 1.0)
+    hue_share = _clip(_dot(pixel_hue, full_hue) / (_dot(full_hue, full_hue) + 1), 0.0, 1.0)
+    own_light = pixel_light - full_light * light_share
+    return (
+        signer[0] + own_light + pixel_hue[0] - hue_share * full_hue[0],
+        signer[1] + own_light + pixel_hue[1] - hue_share * full_hue[1],
+        signer[2] + own_light + pixel_hue[2] - hue_share * full_hue[2],
+    )
+
+
+@inlined
+def _is_faint(to_background: tuple[float, Rgb]) -> bool:
+    """Return whether this step from the signer's colour to the background's is too short to place an edge by."""
+    light, hue = to_background
+    step = light + hue[0], light + hue[1], light + hue[2]
+    return _dot(step, step) < _FAINT_DISTANCE**2
+
+
+@kernel
+def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarray) -> int:
+    """Set each pixel of the band to its opacity in `alpha`, which holds the mask, and to the signer's colour in `rgb`.
+
+    Return how many pixels of the outline are faint.
+    """
+    faint_count = 0
+    for row in range(len(band)):
+        y, x = band[row, _Y], band[row, _X]
+        depth = band[row, _DEPTH]
+        signer = float(pure[row, _SIGNER, 0]), float(pure[row, _SIGNER, 1]), float(pure[row, _SIGNER, 2])
+        to_pixel = _step_from(signer, rgb[y, x, 0], rgb[y, x, 1], rgb[y, x, 2])
+        to_background = _step_from(
+            signer, pure[row, _BACKGROUND, 0], pure[row, _BACKGROUND, 1], pure[row, _BACKGROUND, 2]
+        )
+        faint_count += depth == 1 and _is_faint(to_background)
+
+        other_side_guess = 0.25 if depth == 1 else 0.0  # the mask's guess at the pixel's share of the other side
+        sureness = min((depth - 1) / band[row, _MIXED_DEPTH], 1.0)  # the least share of its own side, this deep in it
+        if alpha[y, x] > 0:
+            background_share = _background_share(to_pixel, to_background, other_side_guess)
+            gain = _GAIN + _TIP_GAIN * band[row, _TIP_PERCENT] / 100
+            opacity = _clip(gain * (1 - background_share - _RINGING_SHARE), sureness, 1.0)
+            colour = _without_background(signer, to_pixel, to_background)
+        else:
+            background_share = _background_share(to_pixel, to_background, 1 - other_side_guess)
+            opacity = _clip(_GAIN * (1 - background_share - _RINGING_SHARE), 0.0, 1 - sureness)
+            colour = signer
+        alpha[y, x] = int(255 * opacity + 0.5)
+        for channel, level in enumerate(colour):
+            rgb[y, x, channel] = int(_clip(level, 0.0, 255.0) + 0.5)
+    return faint_count

@@ -1,151 +1,263 @@
-"""The loops of the person matte that visit every pixel of every frame.
+"""Weigh the evidence that each pixel is the signer's.
 
-Belief that a pixel is the signer's is kept in a byte: EVEN, plus STEPS for each natural unit of log odds.
+These kernels visit every pixel of every frame of the person matte.
+
+A chance is a byte from the networks, on the scale of a drawn silhouette. A belief is a byte of log odds: EVEN, plus
+PER_LOG_ODDS for each natural unit. A belief of 0 or 255 is beyond doubt.
+
+Arrays that are said to be flat have one dimension. The many `np.float32` calls keep Numba from widening to float64,
+which would halve the pixels in each vector.
 """
 
 import numpy as np
 
 from signreel.vision.lanes import inlined, kernel
-from signreel.vision.matte.colours import CELLS, Colour
-from signreel.vision.matte.silhouette import LIMB, SURE, TRUNK
+from signreel.vision.matte.colours import AS_BACKGROUND, AS_SHADOW, AS_SIGNER, AS_SKIN, TILES, Colour
+from signreel.vision.matte.plate import INVERSE_CHROMA_SIGMA, INVERSE_LUMA_SIGMA, PEAK
+from signreel.vision.matte.silhouette import ON_LIMB, ON_TRUNK, SURE
 
-EVEN, STEPS = 128, 16
+EVEN = 128
+PER_LOG_ODDS = 16
 
+# These log odds make up a belief before any colour is looked at.
+_ODDS_AT_NO_CHANCE = -2.75
+_OWN_ODDS = 3.5  # added for a full chance at the pixel itself
+_NEARBY_ODDS = 1.6  # added for a full chance around it
+_AGREED_ODDS = 3  # added where both networks are sure; no more, since both fill the gap between an arm and the waist
+_CERTAIN_ODDS = 7.5  # added instead on the skeleton, where no colour may outvote it: a badge can have the wall's colour
+# Hair and the rim of the body have colours that are rare within it, and would be voted out without these.
+_HEAD_ODDS = 2
+_OUTLINE_ODDS = 1.5
+_AGREED_CHANCE = 0.96 * SURE
+_NEAR_PERSON_CHANCE = 25  # with this mean chance around it, a pixel is not far from the person at all
+
+# These log odds bound what colour does to a belief.
 _MOST_FROM_COLOUR = 6.0
-_SURE = 4.0  # no more than this is kept, so that blurring does not let a sure pixel outvote a finger
-_SURE_OF_SKIN = 7.0  # and more of skin, so that a fingertip outvotes the wall around it
-PLAIN_SKIN = EVEN + (_SURE + 0.25) * STEPS
-PLAIN_WALL = EVEN - (_SURE - 0.5) * STEPS
+_MOST_ODDS = 4.0  # no more is kept, so that blurring does not let a sure pixel outvote a finger
+_MOST_ODDS_OF_SKIN = 7.0  # but more is kept of skin, so that a fingertip outvotes the wall around it
+PLAIN_SKIN = EVEN + (_MOST_ODDS + 0.25) * PER_LOG_ODDS  # only skin has a belief above this
+PLAIN_WALL = EVEN - (_MOST_ODDS - 0.5) * PER_LOG_ODDS
+
+# These are log densities, or differences between them.
 _OFF_THE_PLATE = -3.5  # the log chance that a background pixel is not as the plate has it
-_PLAINLY_PLATE = -8.0  # a log density that the signer's colours seldom beat
-_IN_SHADOW = 5.0  # below the plate's peak, for a pixel that has its hue and is darker
-_DARKEST_SHADOW = 0.4
-_BLURRED_FINGER = -10.5  # the log density at the peak of a mix of skin and background
-_WORTH_MIXING = 3.0
-_LEAST_FINGER = 0.25  # the share of skin in such a mix
-_SKIN_SIGMAS = (18.0, 6.0, 6.0)  # a hand is lit otherwise than the face
+_PLAINLY_PLATE = -8.0  # the signer's colours seldom beat this
+_MOST_FOR_LIGHT = 5.0  # a pixel that has the plate's hue, in more or less light, is at most this far below its peak
+_BLURRED_FINGER = -10.5  # the peak for a mix of skin and background
+_WORTH_MIXING = 3.0  # such a mix is tried only where the background is no more than this above that peak
 
-_STILL_LEVELS, _CHANGED_LEVELS = 3, 7
-_VETO = 0.7  # a silhouette's say against a pixel: it misses fingers, but colour finds those
+_DARKEST_SHADOW = 0.4  # the share of the plate's light that a shadow leaves
+_LEAST_SKIN_SHARE = 0.25  # in a blurred finger
+_MOST_SKIN_SHARE = 1.2
+_SKIN_SIGMAS = (18.0, 6.0, 6.0)  # of Y, Cr and Cb; a hand is lit otherwise than the face
+
+# From one frame to the next, a pixel is still if it changes by the first of these, and has changed at the second.
+_STILL_LEVELS = 3
+_CHANGED_LEVELS = 7
+# A silhouette is up to several frames away, so its picture may differ by more.
+_SAME_PICTURE_LEVELS = 8
 _OTHER_PICTURE_LEVELS = 16
+_VETO = 0.7  # how far a silhouette can lower a chance; it misses fingers, but colour finds those
+_SHARED_CHANCE = 0.8  # where the picture has changed, a pixel keeps this share of what both silhouettes give it
 
 
 @inlined
-def _as_plate(pixels: np.ndarray, plate: np.ndarray, densities: np.ndarray) -> None:
-    """For a flat row of pixels and its (6, W) plate, the background's log density. More light or less keeps a hue."""
-    half, grey, shadow, darkest = np.float32(0.5), np.float32(128), np.float32(_IN_SHADOW), np.float32(_DARKEST_SHADOW)
-    for x in range(len(densities)):
-        luma, behind = np.float32(pixels[3 * x]), plate[0, x]
-        light = (luma - behind) * plate[3, x]
-        light *= light * half
-        is_shaded = (light > shadow) & (darkest * behind < luma) & (darkest * luma < behind)
-        light, shade = (shadow, luma / behind) if is_shaded else (light, np.float32(1))
-        red = np.float32(pixels[3 * x + 1]) - grey - shade * (plate[1, x] - grey)
-        blue = np.float32(pixels[3 * x + 2]) - grey - shade * (plate[2, x] - grey)
-        densities[x] = plate[5, x] - light - (red * red + blue * blue) * plate[4, x] * plate[4, x] * half
-
-
-@inlined
-def _as_blurred_finger(pixel: Colour, plate: Colour, skin: Colour) -> float:
-    """The log density of a colour as a mix of the background and `skin`."""
-    along = length = square = 0.0
-    for channel in range(3):
-        scale = 1 / _SKIN_SIGMAS[channel]
-        own, step = (pixel[channel] - plate[channel]) * scale, (skin[channel] - plate[channel]) * scale
-        along, length, square = along + own * step, length + step * step, square + own * own
-    share = min(max(along / (length + 1e-3), _LEAST_FINGER), 1.2)
-    return _BLURRED_FINGER - (square - 2 * share * along + share * share * length) / 2
+def _ramp(level: int, start: float, end: float, height: float) -> np.float32:
+    """Map a `level` linearly so that `start` gives 0 and `end` gives `height`, and clip it to that range."""
+    share = (np.float32(level) - np.float32(start)) * np.float32(1 / (end - start))
+    return min(max(share, np.float32(0)), np.float32(1)) * np.float32(height)
 
 
 @kernel
-def weigh(
+def prior_beliefs(
+    chances: np.ndarray,
+    nearby_chances: np.ndarray,
+    far_odds: np.ndarray,
+    moving_odds: np.ndarray,
+    head_chances: np.ndarray,
+    outline: np.ndarray,
+    beliefs: np.ndarray,
+) -> None:
+    """Set `beliefs` to what is known before any colour is looked at. All the arrays are flat.
+
+    `nearby_chances` are the mean of the `chances` around each pixel, and `head_chances` the chances on the head alone.
+    `outline` is how steeply the chances change. `moving_odds` are added everywhere, and `far_odds` far from the person.
+    """
+    for index in range(len(beliefs)):
+        own = chances[index]
+        nearby = nearby_chances[index]
+        least = min(own, nearby)
+        odds = np.float32(_ODDS_AT_NO_CHANCE) + _ramp(own, 0, 255, _OWN_ODDS) + _ramp(nearby, 0, 255, _NEARBY_ODDS)
+        agreed_odds = _ramp(least, _AGREED_CHANCE, SURE, _AGREED_ODDS)
+        skeleton_odds = _ramp(least, SURE, 255, _CERTAIN_ODDS - _AGREED_ODDS)
+        odds += agreed_odds + skeleton_odds
+        farness = _ramp(nearby, _NEAR_PERSON_CHANCE, 0, 1)
+        odds += moving_odds[index] + farness * far_odds[index]
+        odds += _ramp(head_chances[index], 0, 255, _HEAD_ODDS) + _ramp(outline[index], 0, 255, _OUTLINE_ODDS)
+        belief = EVEN + np.int32(np.rint(odds * np.float32(PER_LOG_ODDS)))
+        beliefs[index] = min(max(belief, 0), 255)
+
+
+@inlined
+def _densities_as_plate(pixel_row: np.ndarray, plate_row: np.ndarray, log_densities: np.ndarray) -> None:
+    """Set the (W,) `log_densities` of a flat (3W,) row of pixels, if they show the background of a (6, W) plate row.
+
+    A pixel may be in a shadow, or be out of one that the plate has. Its tint then changes in step with its light.
+    """
+    half = np.float32(0.5)
+    grey = np.float32(128)
+    most_for_light = np.float32(_MOST_FOR_LIGHT)
+    darkest = np.float32(_DARKEST_SHADOW)
+    for x in range(len(log_densities)):
+        luma = np.float32(pixel_row[3 * x])
+        plate_luma = plate_row[0, x]
+        luma_sigmas = (luma - plate_luma) * plate_row[INVERSE_LUMA_SIGMA, x]
+        luma_cost = luma_sigmas * (luma_sigmas * half)
+        is_shaded = (luma_cost > most_for_light) & (darkest * plate_luma < luma) & (darkest * luma < plate_luma)
+        luma_cost = most_for_light if is_shaded else luma_cost
+        light = luma / plate_luma if is_shaded else np.float32(1)
+        cr_error = np.float32(pixel_row[3 * x + 1]) - grey - light * (plate_row[1, x] - grey)
+        cb_error = np.float32(pixel_row[3 * x + 2]) - grey - light * (plate_row[2, x] - grey)
+        inverse_sigma = plate_row[INVERSE_CHROMA_SIGMA, x]
+        chroma_cost = (cr_error * cr_error + cb_error * cb_error) * inverse_sigma * inverse_sigma * half
+        log_densities[x] = plate_row[PEAK, x] - luma_cost - chroma_cost
+
+
+@inlined
+def _density_as_blurred_finger(pixel: Colour, background: Colour, skin: Colour) -> float:
+    """Return the log density of a `pixel`, if it is a mix of the `background` behind it and of `skin`."""
+    # These are the dot products of two steps from the background's colour: to the pixel's, and to the skin's.
+    pixel_dot_skin = 0.0
+    skin_dot_skin = 0.0
+    pixel_dot_pixel = 0.0
+    for channel in range(3):
+        inverse_sigma = 1 / _SKIN_SIGMAS[channel]
+        to_pixel = (pixel[channel] - background[channel]) * inverse_sigma
+        to_skin = (skin[channel] - background[channel]) * inverse_sigma
+        pixel_dot_skin += to_pixel * to_skin
+        skin_dot_skin += to_skin * to_skin
+        pixel_dot_pixel += to_pixel * to_pixel
+    share = min(max(pixel_dot_skin / (skin_dot_skin + 1e-3), _LEAST_SKIN_SHARE), _MOST_SKIN_SHARE)
+    squared_misfit = pixel_dot_pixel - 2 * share * pixel_dot_skin + share * share * skin_dot_skin
+    return _BLURRED_FINGER - squared_misfit / 2
+
+
+@inlined
+def _updated_belief(belief: int, as_signer: float, as_skin: float, as_background: float) -> int:
+    """Return a `belief` after a colour with these three log densities has been seen."""
+    colour_odds = min(max(max(as_signer, as_skin) - as_background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR)
+    most_odds = _MOST_ODDS_OF_SKIN if as_skin - as_background > _MOST_ODDS else _MOST_ODDS
+    lowest = EVEN - _MOST_ODDS * PER_LOG_ODDS
+    highest = EVEN + most_odds * PER_LOG_ODDS
+    return int(min(max(belief + PER_LOG_ODDS * colour_odds, lowest), highest))
+
+
+@kernel
+def weigh_colours(
     pixels: np.ndarray,
     beliefs: np.ndarray,
-    parts: np.ndarray,
-    looks: np.ndarray,
+    bin_parts: np.ndarray,
+    log_densities: np.ndarray,
     skin_colour: Colour,
     plate: np.ndarray,
 ) -> None:
-    """Add to the (H, W) `beliefs` what each colour says. 0 and 255 are beyond doubt, and `plate` may be empty."""
+    """Add to the (H, W) `beliefs` what the colours of the (H, W, 3) YCrCb `pixels` say.
+
+    `bin_parts` is BIN_PARTS, the next two arguments are a `ColourModel`, and `plate` may be NO_PLATE.
+    """
     height, width = beliefs.shape
-    columns = (np.arange(width) * CELLS // width).astype(np.uint32)
+    # Unsigned indices spare Numba its checks for negative ones.
+    tile_of_column = (np.arange(width) * TILES // width).astype(np.uint32)
     as_plate = np.full(width, -np.inf, np.float32)
     for y in range(height):
-        row, line, cells = beliefs[y], pixels[y].ravel(), looks[y * CELLS // height * CELLS :]
+        belief_row = beliefs[y]
+        pixel_row = pixels[y].ravel()
+        tiles_of_row = log_densities[y * TILES // height * TILES :]
         if plate.size:
-            _as_plate(line, plate[y], as_plate)
+            _densities_as_plate(pixel_row, plate[y], as_plate)
         for x in range(width):
-            belief = row[x]
-            if belief == 0 or belief == 255 or (belief < EVEN - STEPS and as_plate[x] > _PLAINLY_PLATE):
-                row[x] = EVEN + (_SURE if belief == 255 else -_SURE) * STEPS
+            belief = belief_row[x]
+            # Most pixels are settled at once: they are beyond doubt, or are unlikely and look just like the plate.
+            if belief == 0 or belief == 255 or (belief < EVEN - PER_LOG_ODDS and as_plate[x] > _PLAINLY_PLATE):
+                belief_row[x] = EVEN + (_MOST_ODDS if belief == 255 else -_MOST_ODDS) * PER_LOG_ODDS
                 continue
-            luma, red, blue = line[3 * x], line[3 * x + 1], line[3 * x + 2]
-            cell, colour = columns[x], np.uint32(parts[0, luma] + parts[1, red] + parts[2, blue])
-            signer, skin, background = cells[cell, colour, 0], cells[cell, colour, 1], cells[cell, colour, 2]
+            luma = pixel_row[3 * x]
+            cr = pixel_row[3 * x + 1]
+            cb = pixel_row[3 * x + 2]
+            tile = tile_of_column[x]
+            colour_bin = np.uint32(bin_parts[0, luma] + bin_parts[1, cr] + bin_parts[2, cb])
+            as_signer = tiles_of_row[tile, colour_bin, AS_SIGNER]
+            as_skin = tiles_of_row[tile, colour_bin, AS_SKIN]
+            as_background = tiles_of_row[tile, colour_bin, AS_BACKGROUND]
             if as_plate[x] > -np.inf:
-                background = max(as_plate[x], background + _OFF_THE_PLATE, cells[cell, colour, 3])  # shadows move
-                if background < _BLURRED_FINGER + _WORTH_MIXING:
-                    pixel = np.float32(luma), np.float32(red), np.float32(blue)
-                    behind = plate[y, 0, x], plate[y, 1, x], plate[y, 2, x]
-                    skin = max(skin, _as_blurred_finger(pixel, behind, skin_colour))
-            change = min(max(max(signer, skin) - background, -_MOST_FROM_COLOUR), _MOST_FROM_COLOUR)
-            most = _SURE_OF_SKIN if skin - background > _SURE else _SURE
-            row[x] = int(min(max(belief + STEPS * change, EVEN - _SURE * STEPS), EVEN + most * STEPS))
+                as_shadow = tiles_of_row[tile, colour_bin, AS_SHADOW]  # shadows move, so the plate need not have them
+                as_background = max(as_plate[x], as_background + _OFF_THE_PLATE, as_shadow)
+                if as_background < _BLURRED_FINGER + _WORTH_MIXING:
+                    pixel = np.float32(luma), np.float32(cr), np.float32(cb)
+                    plate_colour = plate[y, 0, x], plate[y, 1, x], plate[y, 2, x]
+                    as_skin = max(as_skin, _density_as_blurred_finger(pixel, plate_colour, skin_colour))
+            belief_row[x] = _updated_belief(belief, as_signer, as_skin, as_background)
 
 
 @kernel
-def differ(before: np.ndarray, after: np.ndarray, levels: np.ndarray) -> None:
-    """For flat (3N,) YCrCb frames, the (N,) grey levels by which each pixel changed, in light or in hue."""
-    for at in range(len(levels)):
-        luma = abs(np.int16(after[3 * at]) - np.int16(before[3 * at]))
-        red = abs(np.int16(after[3 * at + 1]) - np.int16(before[3 * at + 1]))
-        blue = abs(np.int16(after[3 * at + 2]) - np.int16(before[3 * at + 2]))
-        levels[at] = min(max(luma, red + blue), 255)
+def measure_changes(before: np.ndarray, after: np.ndarray, changes: np.ndarray) -> None:
+    """Set the (N,) `changes` to the levels by which each pixel of two flat YCrCb frames differs in light or hue."""
+    for index in range(len(changes)):
+        luma = abs(np.int16(after[3 * index]) - np.int16(before[3 * index]))
+        cr = abs(np.int16(after[3 * index + 1]) - np.int16(before[3 * index + 1]))
+        cb = abs(np.int16(after[3 * index + 2]) - np.int16(before[3 * index + 2]))
+        changes[index] = min(max(luma, cr + cb), 255)
 
 
 @kernel
-def _lean(target: np.ndarray, source: np.ndarray, changes: np.ndarray, memory: np.float32) -> None:
-    for at in range(len(target)):
-        stillness = np.float32(_CHANGED_LEVELS) - np.float32(changes[at])
-        stillness = min(max(stillness / np.float32(_CHANGED_LEVELS - _STILL_LEVELS), np.float32(0)), np.float32(1))
-        own = np.float32(target[at])
-        target[at] = np.int32(own + memory * stillness * (np.float32(source[at]) - own) + np.float32(0.5))
+def _lean_towards(values: np.ndarray, neighbours: np.ndarray, changes: np.ndarray, memory: np.float32) -> None:
+    """Move a frame's flat `values` the share `memory` of the way to its neighbour's, where the picture is still."""
+    for index in range(len(values)):
+        stillness = _ramp(changes[index], _CHANGED_LEVELS, _STILL_LEVELS, 1)
+        own = np.float32(values[index])
+        leaned = own + memory * stillness * (np.float32(neighbours[index]) - own)
+        values[index] = np.int32(leaned + np.float32(0.5))
 
 
-def steady(values: np.ndarray, changes: np.ndarray, memory: float) -> None:
-    """Average (T, H, W) uint8 `values` over time, forwards and back, but never across a change of the picture.
+def smooth_over_time(values: np.ndarray, changes: np.ndarray, memory: float) -> None:
+    """Average (T, H, W) uint8 `values` in place, forwards and then backwards, but never across a change of the picture.
 
-    `changes[t]` is how many grey levels each pixel of frame t differs from the one before.
+    `changes[t]` is how many levels each pixel of frame t differs from frame t-1. `memory` is the share of a still
+    pixel's value that comes from the frame beside it.
     """
-    values, changes = values.reshape(len(values), -1), changes.reshape(len(values), -1)
-    for later in range(1, len(values)):
-        _lean(values[later], values[later - 1], changes[later], np.float32(memory))
-    for later in range(len(values) - 1, 0, -1):
-        _lean(values[later - 1], values[later], changes[later], np.float32(memory))
-
-
-@inlined
-def _likeness(change: int) -> np.float32:
-    return min(
-        max(np.float32(2) - np.float32(change) * np.float32(2 / _OTHER_PICTURE_LEVELS), np.float32(0)), np.float32(1)
-    )
+    frame_count = len(values)
+    values = values.reshape(frame_count, -1)
+    changes = changes.reshape(frame_count, -1)
+    for later in range(1, frame_count):
+        _lean_towards(values[later], values[later - 1], changes[later], np.float32(memory))
+    for later in range(frame_count - 1, 0, -1):
+        _lean_towards(values[later - 1], values[later], changes[later], np.float32(memory))
 
 
 @kernel
-def agree(
-    chances: np.ndarray, before: np.ndarray, after: np.ndarray, since: np.ndarray, until: np.ndarray, say: np.float32
+def correct_chances(
+    chances: np.ndarray,
+    before: np.ndarray,
+    after: np.ndarray,
+    changes_before: np.ndarray,
+    changes_after: np.ndarray,
+    most_raised: np.float32,
 ) -> None:
-    """Corrects a frame's flat `chances` by the silhouettes `before` and `after` it.
+    """Correct a frame's `chances` by the drawn silhouettes `before` and `after` it. All the arrays are flat.
 
-    Each counts where its picture is as this one: `since` and `until` are the grey levels by which they differ.
-    `say` is how far they can raise a chance.
+    A silhouette counts where its frame looks like this one, and the two arrays of changes are the grey levels by which
+    they differ. A chance rises by at most the share `most_raised` of the way to the silhouettes'.
     """
-    for at in range(len(chances)):
-        first, second = _likeness(since[at]), _likeness(until[at])
-        weight, least = first + second, np.float32(min(before[at], after[at]))
-        theirs = (first * np.float32(before[at]) + second * np.float32(after[at])) / max(weight, np.float32(1e-3))
-        own = min(np.float32(chances[at]), np.float32(SURE))
-        mixed = own + min(weight, np.float32(1)) * (theirs - own) * (say if theirs > own else np.float32(_VETO))
-        # Where the picture has changed, what both have is still likely.
-        mixed = min(max(mixed, np.float32(0.8) * least), np.float32(SURE))
-        chances[at] = 255 if (least == TRUNK) | (theirs > LIMB - 0.5) else np.int32(mixed)
+    for index in range(len(chances)):
+        weight_before = _ramp(changes_before[index], _OTHER_PICTURE_LEVELS, _SAME_PICTURE_LEVELS, 1)
+        weight_after = _ramp(changes_after[index], _OTHER_PICTURE_LEVELS, _SAME_PICTURE_LEVELS, 1)
+        weight = weight_before + weight_after
+        weighted_sum = weight_before * np.float32(before[index]) + weight_after * np.float32(after[index])
+        by_silhouettes = weighted_sum / max(weight, np.float32(1e-3))
+        by_both = np.float32(min(before[index], after[index]))
+
+        own = min(np.float32(chances[index]), np.float32(SURE))
+        pull = most_raised if by_silhouettes > own else np.float32(_VETO)
+        corrected = own + min(weight, np.float32(1)) * (by_silhouettes - own) * pull
+        corrected = min(max(corrected, np.float32(_SHARED_CHANCE) * by_both), np.float32(SURE))
+        is_on_skeleton = (by_both == ON_TRUNK) | (by_silhouettes > ON_LIMB - 0.5)
+        chances[index] = 255 if is_on_skeleton else np.int32(corrected)

@@ -1,4 +1,4 @@
-"""Keeps an arm in one piece where colour alone would part it.
+"""Keep an arm in one piece where colour alone would part it.
 
 A wrist may have the wall's colour without being wall: skin fades into a sleeve there, or lies in its shadow, or wears a
 bracelet. The gaps between fingers, or between an arm and the waist, are true, so no gap is closed for its width alone.
@@ -10,46 +10,59 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from signreel.vision.boxes import size_of
 from signreel.vision.matte.evidence import EVEN, PLAIN_SKIN, PLAIN_WALL
-from signreel.vision.matte.masks import over, square
+from signreel.vision.matte.masks import outlines_of, over, radius_in_pixels, square
+from signreel.vision.matte.plate import sigmas_from_plate
 from signreel.vision.matte.region import WRIST_FACES
 
-# Radii, in faces.
-_SEAM_FACES = 0.025  # of the line along which skin fades into cloth
-_THREAD_FACES = 0.07  # a hand that hangs by less than this is parted
-_FOREARM_FACES = 0.45  # of the longest piece that is put back where it hides the plate
-# Areas, in faces.
-_HAND_FACES = (0.05, 1.5)
-_SPECK_FACES = 0.05
+# These radii are in faces.
+_SEAM_RADIUS = 0.025  # of the line along which skin fades into cloth
+_THREAD_RADIUS = 0.07  # a hand that hangs by less than this counts as parted from its arm
+_FOREARM_RADIUS = 0.45  # half the length of the longest piece that is put back where it hides the plate
+# These areas are in faces.
+_LEAST_PIECE_AREA = 0.05
+_MOST_HAND_AREA = 1.5  # with its cuff
+_MOST_SPECK_AREA = 0.05
 
 _MOST_JOINS = 3  # along one arm
-_LEAST_SKIN_SHARE = 0.1
-_LEAST_CHANCE = 110  # of the networks, which see an arm as a whole
+_LEAST_SKIN_IN_HAND = 0.1  # these three are shares of an area
+_LEAST_SKIN_AROUND_SPECK = 0.25
+_MOST_WALL_IN_SPECK = 0.1
+_LEAST_CHANCE = 110  # with this chance out of 255, the networks see an arm
 _SEAM_LEVELS = 6  # a line that is this much lighter or darker than both its sides is no mix of them
-_PLATE_SIGMAS = 2.5  # a pixel this near to the plate shows it
-_HIDING_SIGMAS = 4  # and one this far from it does not
+_SHOWING_SIGMAS = 2.5  # a pixel this near to the plate shows it
+_HIDING_SIGMAS = 4  # a pixel this far from the plate hides it
 
-Window = tuple[slice, slice]
+Window = tuple[slice, slice]  # the rows and columns of a part of a picture
 
 
-def _window(outline: np.ndarray, margin: int) -> Window:
-    """Return the rows and columns around an outline."""
+def _window_around(outline: np.ndarray, margin: int) -> Window:
+    """Return the window that holds an outline, and `margin` pixels more on each side."""
     x, y, width, height = cv2.boundingRect(outline)
     return slice(max(y - margin, 0), y + height + margin), slice(max(x - margin, 0), x + width + margin)
 
 
 def _overlap(first: Window, second: Window) -> bool:
+    """Return whether two windows share a pixel."""
     return all(max(a.start, b.start) < min(a.stop, b.stop) for a, b in zip(first, second, strict=True))
 
 
 def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Return a mask with its gaps of up to twice `radius` filled, but not those between it and the picture's edge."""
     padded = cv2.copyMakeBorder(mask, radius, radius, radius, radius, cv2.BORDER_CONSTANT)
     return cv2.morphologyEx(padded, cv2.MORPH_CLOSE, square(radius))[radius:-radius, radius:-radius]
 
 
+def _touches_edge(outline: np.ndarray, picture: np.ndarray) -> bool:
+    """Return whether an outline reaches the edge of the picture in which it was found."""
+    last_pixel = np.subtract(size_of(picture), 1)
+    return bool(outline.min() == 0 or (outline.max(axis=(0, 1)) == last_pixel).any())
+
+
 @dataclass(frozen=True)
-class _Hand:
-    """A hand and the other pieces of the signer that are near it, as masks of a window."""
+class _LooseHand:
+    """A loose hand is a piece of its own. It is held with the signer's other pieces near it, as masks of a window."""
 
     window: Window
     own: np.ndarray
@@ -62,126 +75,93 @@ class _Hand:
         With `is_allowed`, a gap is made of those pixels alone.
         """
         gaps = []
-        beside_hand = cv2.dilate(self.own, square(2)) > 0
+        is_beside_hand = cv2.dilate(self.own, square(2)) > 0
         for other in self.others:
-            beside_other = cv2.dilate(other, square(2)) > 0
-            between = _closed(self.own | other, radius) > (self.own | other)
+            is_beside_other = cv2.dilate(other, square(2)) > 0
+            both = self.own | other
+            is_between = _closed(both, radius) > both
             if is_allowed is None:
                 # Each piece has hollows of its own, such as those between fingers, which are no part of the gap.
-                between &= (_closed(self.own, radius) | _closed(other, radius)) == 0
+                is_between &= (_closed(self.own, radius) | _closed(other, radius)) == 0
             else:
-                between &= is_allowed
-            _, labels = cv2.connectedComponents(between.astype(np.uint8))
-            for label in np.intersect1d(labels[between & beside_hand], labels[between & beside_other]):
-                gaps.append(labels == label)
+                is_between &= is_allowed
+            _, labels = cv2.connectedComponents(is_between.astype(np.uint8))
+            bridging_labels = np.intersect1d(labels[is_between & is_beside_hand], labels[is_between & is_beside_other])
+            gaps += [labels == label for label in bridging_labels]
         return gaps
 
 
 @dataclass(frozen=True)
 class Joins:
-    """What is known of one frame of the region. Its pictures are (H, W) uint8."""
+    """This holds what is known of one frame of a region, in its working pixels, and makes that frame's mask."""
 
-    beliefs: np.ndarray
-    chances: np.ndarray  # of the networks
-    body: np.ndarray  # 1 on the head and trunk, and on whatever else of the signer stays put
-    pixels: np.ndarray  # (H, W, 3) YCrCb
+    beliefs: np.ndarray  # (H, W) uint8, as `evidence.py` describes them
+    chances: np.ndarray  # (H, W) uint8, from the networks, which see an arm as a whole
+    body: np.ndarray  # the mask of the head and trunk, and of whatever else of the signer stays put
+    pixels: np.ndarray  # (H, W, 3) uint8 YCrCb
     plate: np.ndarray  # (H, 6, W), from `clean_plate`
     face_side: float
 
     def mask(self) -> np.ndarray:
-        """Return the mask of the beliefs, with each hand joined to its arm."""
+        """Return the mask of the pixels that are believed to be the signer's, with each hand joined to its arm."""
         mask = over(self.beliefs, EVEN)
         mask |= self._seams(mask)
         self._fill_specks(mask)
         # A hand may first be joined to its cuff, and then the two to the sleeve.
         for _ in range(_MOST_JOINS):
-            if not self._join_loose_hands(mask):
+            has_joined = self._join_floating_hands(mask)
+            if not has_joined:
                 break
         self._mend_wrists(mask)
         return mask
 
-    def _radius(self, faces: float) -> int:
-        return max(round(faces * self.face_side), 1)
-
-    def _filled(self, outline: np.ndarray, window: Window) -> np.ndarray:
-        """Return the mask of what an outline encloses, within a window."""
-        offset = -window[1].start, -window[0].start
-        return cv2.drawContours(np.zeros_like(self.beliefs[window]), [outline], -1, (1,), cv2.FILLED, offset=offset)
-
-    def _sigmas_from_plate(self, window: Window) -> np.ndarray:
-        """Return how far each pixel is from the empty background, in its standard deviations. NaN is never seen."""
-        plate = self.plate[window[0], :, window[1]].transpose(0, 2, 1)
-        sigmas = (self.pixels[window] - plate[..., :3]) * plate[..., [3, 4, 4]]
-        return np.where(plate[..., 5] > -np.inf, np.linalg.norm(sigmas, axis=2), np.nan)
-
     def _seams(self, mask: np.ndarray) -> np.ndarray:
-        """Return the thin cracks beside skin whose light lies between that of their two sides."""
-        radius = self._radius(_SEAM_FACES)
+        """Return the mask of the thin cracks beside skin whose light lies between that of their two sides."""
+        radius = self._in_pixels(_SEAM_RADIUS)
         cracks = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, square(radius)) - mask
-        cracks &= over(self.chances, _LEAST_CHANCE) & cv2.dilate(over(self.beliefs, PLAIN_SKIN), square(2 * radius + 1))
+        beside_skin = cv2.dilate(over(self.beliefs, PLAIN_SKIN), square(2 * radius + 1))
         luma = cv2.extractChannel(self.pixels, 0)
         without_dark_lines = cv2.morphologyEx(luma, cv2.MORPH_CLOSE, square(radius + 1))
         without_light_lines = cv2.morphologyEx(luma, cv2.MORPH_OPEN, square(radius + 1))
-        return cracks & (1 - over(without_dark_lines - without_light_lines, _SEAM_LEVELS))
+        lines = over(without_dark_lines - without_light_lines, _SEAM_LEVELS)
+        return cracks & beside_skin & over(self.chances, _LEAST_CHANCE) & (1 - lines)
 
     def _fill_specks(self, mask: np.ndarray) -> None:
         """Fill the small holes in skin, such as a highlight or a ring, through which no wall is seen."""
-        outlines, tree = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
-        margin = 2 * self._radius(_SEAM_FACES)
+        outlines, hierarchy = cv2.findContours(mask, cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+        margin = 2 * self._in_pixels(_SEAM_RADIUS)
         for number, outline in enumerate(outlines):
-            is_hole = tree[0, number, 3] >= 0
-            if not is_hole or cv2.contourArea(outline) > _SPECK_FACES * self.face_side**2:
+            parent = hierarchy[0, number, 3]  # only a hole's outline has one
+            if parent < 0 or cv2.contourArea(outline) > _MOST_SPECK_AREA * self.face_side**2:
                 continue
-            window = _window(outline, margin)
-            hole = self._filled(outline, window) > mask[window]
-            around = self.beliefs[window][mask[window] > 0]
-            is_in_skin = (around > PLAIN_SKIN).mean() > 0.25
-            if not hole.any() or not is_in_skin:
+            window = _window_around(outline, margin)
+            is_hole = self._filled(outline, window) > mask[window]
+            beliefs_around = self.beliefs[window][mask[window] > 0]
+            is_in_skin = (beliefs_around > PLAIN_SKIN).mean() > _LEAST_SKIN_AROUND_SPECK
+            if not is_hole.any() or not is_in_skin:
                 continue
-            is_wall = (self.beliefs[window] <= PLAIN_WALL) | (self._sigmas_from_plate(window) < _PLATE_SIGMAS)
-            if is_wall[hole].mean() < 0.1:
-                mask[window] |= hole
+            is_wall = (self.beliefs[window] <= PLAIN_WALL) | (self._sigmas_from_plate(window) < _SHOWING_SIGMAS)
+            if is_wall[is_hole].mean() < _MOST_WALL_IN_SPECK:
+                mask[window] |= is_hole
 
-    def _is_hand(self, piece: np.ndarray) -> bool:
-        """Return whether the piece with that outline is small enough for a hand and its cuff, and has skin."""
-        if cv2.contourArea(piece) > _HAND_FACES[1] * self.face_side**2:
-            return False
-        window = _window(piece, 0)
-        is_skin = self.beliefs[window] > PLAIN_SKIN
-        return bool(is_skin[self._filled(piece, window) > 0].mean() > _LEAST_SKIN_SHARE)
-
-    def _hands(self, solid: np.ndarray, shaved: int, reach: int) -> Iterator[_Hand]:
-        """Yield each hand among the pieces of `solid`, the mask less `shaved` pixels, with what is in its reach."""
-        outlines = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
-        pieces = [outline for outline in outlines if cv2.contourArea(outline) > _HAND_FACES[0] * self.face_side**2]
-        if len(pieces) < 2:
-            return
-        for hand in filter(self._is_hand, pieces):
-            window = _window(hand, 3 * reach)
-            near = [other for other in pieces if other is not hand and _overlap(window, _window(other, 0))]
-            own, *others = (cv2.dilate(self._filled(piece, window), square(shaved)) for piece in (hand, *near))
-            if others:
-                last_corner = np.subtract(solid.shape[::-1], 1)
-                is_at_edge = hand.min() == 0 or bool((hand.max(axis=(0, 1)) == last_corner).any())
-                yield _Hand(window, own, others, is_at_edge)
-
-    def _join_loose_hands(self, mask: np.ndarray) -> bool:
-        """Join each hand that floats free, across the gap that the networks favour, and return whether any was.
+    def _join_floating_hands(self, mask: np.ndarray) -> bool:
+        """Join each hand that floats free, across the gap that the networks favour, and return whether any was joined.
 
         Where the plate is hidden all the way to the arm, what hides it is the arm. Failing that, only a short gap is
         closed, and none at the picture's edge, beyond which the arm may be.
         """
-        shaved = self._radius(_SEAM_FACES)
-        reach = self._radius(_FOREARM_FACES)
+        erosion = self._in_pixels(_SEAM_RADIUS)
+        reach = self._in_pixels(_FOREARM_RADIUS)
         has_joined = False
-        for hand in self._hands(cv2.erode(mask, square(shaved)), shaved, reach):
+        for hand in self._loose_hands(cv2.erode(mask, square(erosion)), erosion, reach):
             hides_plate = self._sigmas_from_plate(hand.window) > _HIDING_SIGMAS
             gaps = hand.gaps(reach, hides_plate)
             if not gaps and not hand.is_at_edge:
-                gaps = hand.gaps(self._radius(WRIST_FACES))
+                gaps = hand.gaps(self._in_pixels(WRIST_FACES))
             if gaps:
-                weights = [(self.chances[hand.window][gap] + 1.0).sum() for gap in gaps]
-                mask[hand.window] |= gaps[np.argmax(weights)]
+                # With 1 added to each chance, the largest gap wins where the networks see nothing.
+                scores = [(self.chances[hand.window][gap] + 1.0).sum() for gap in gaps]
+                mask[hand.window] |= gaps[np.argmax(scores)]
                 has_joined = True
         return has_joined
 
@@ -190,12 +170,51 @@ class Joins:
 
         Such a hand may be whole as it is, so the networks must see an arm in the gap, and the plate must not show.
         """
-        shaved = self._radius(_THREAD_FACES)
-        reach = self._radius(WRIST_FACES)
-        for hand in self._hands(cv2.erode(mask, square(shaved)) & (1 - self.body), shaved, reach):
-            shows_plate = self._sigmas_from_plate(hand.window) < _PLATE_SIGMAS
+        erosion = self._in_pixels(_THREAD_RADIUS)
+        reach = self._in_pixels(WRIST_FACES)
+        limbs = cv2.erode(mask, square(erosion)) & (1 - self.body)
+        for hand in self._loose_hands(limbs, erosion, reach):
+            shows_plate = self._sigmas_from_plate(hand.window) < _SHOWING_SIGMAS
             is_arm = (self.chances[hand.window] > _LEAST_CHANCE) & ~shows_plate
             for gap in hand.gaps(reach):
-                missing = gap & (mask[hand.window] == 0)
-                if missing.any() and is_arm[missing].mean() > 0.5:
-                    mask[hand.window] |= missing
+                is_missing = gap & (mask[hand.window] == 0)
+                if is_missing.any() and is_arm[is_missing].mean() > 0.5:
+                    mask[hand.window] |= is_missing
+
+    def _loose_hands(self, eroded: np.ndarray, erosion: int, reach: int) -> Iterator[_LooseHand]:
+        """Yield each hand among the pieces of an `eroded` mask, with the pieces that are within its `reach`.
+
+        The mask was eroded by `erosion` pixels to break its threads, and each piece is grown back by as much.
+        """
+        least_area = _LEAST_PIECE_AREA * self.face_side**2
+        pieces = [outline for outline in outlines_of(eroded) if cv2.contourArea(outline) > least_area]
+        if len(pieces) < 2:
+            return
+        for hand in filter(self._is_hand, pieces):
+            window = _window_around(hand, 3 * reach)
+            near = [other for other in pieces if other is not hand and _overlap(window, _window_around(other, 0))]
+            if near:
+                own = cv2.dilate(self._filled(hand, window), square(erosion))
+                others = [cv2.dilate(self._filled(other, window), square(erosion)) for other in near]
+                yield _LooseHand(window, own, others, _touches_edge(hand, eroded))
+
+    def _is_hand(self, outline: np.ndarray) -> bool:
+        """Return whether the piece with this outline is small enough for a hand and its cuff, and has skin."""
+        if cv2.contourArea(outline) > _MOST_HAND_AREA * self.face_side**2:
+            return False
+        window = _window_around(outline, 0)
+        is_skin = self.beliefs[window] > PLAIN_SKIN
+        return bool(is_skin[self._filled(outline, window) > 0].mean() > _LEAST_SKIN_IN_HAND)
+
+    def _in_pixels(self, faces: float) -> int:
+        return radius_in_pixels(faces, self.face_side)
+
+    def _filled(self, outline: np.ndarray, window: Window) -> np.ndarray:
+        """Return the mask, within a window, of what an outline encloses."""
+        rows, columns = window
+        mask = np.zeros_like(self.beliefs[window])
+        return cv2.drawContours(mask, [outline], -1, (1,), cv2.FILLED, offset=(-columns.start, -rows.start))
+
+    def _sigmas_from_plate(self, window: Window) -> np.ndarray:
+        rows, columns = window
+        return sigmas_from_plate(self.pixels[window], self.plate[rows, :, columns])

@@ -1,6 +1,7 @@
-"""The body network's mask of the signer, in a few frames each second.
+"""A silhouette is the body network's mask of the signer, together with their skeleton.
 
-It is coarse, but it knows what a person is: it has no holes, and takes in neither shadows nor furniture.
+It is coarse, and is measured in only a few frames each second. But it knows what a person is: it has no holes, and
+takes in neither shadows nor furniture.
 """
 
 from dataclasses import dataclass
@@ -9,62 +10,102 @@ import cv2
 import numpy as np
 
 from signreel.vision.boxes import Box, Size, as_box, centre, extent, long_side
-from signreel.vision.landmarks.networks import BodyNetwork, Found
-from signreel.vision.landmarks.points import ELBOWS, HIPS, KNEES, NOSE, SHOULDERS, WRISTS
+from signreel.vision.landmarks.networks import BodyMask, BodyNetwork
+from signreel.vision.landmarks.points import ANKLES, ELBOWS, HIPS, KNEES, NOSE, SHOULDERS, VISIBILITY, WRISTS
 from signreel.vision.landmarks.poses import BodyFinder
+from signreel.vision.matte.masks import radius_in_pixels, square
 
-TRUNK, LIMB, SURE = 255, 254, 250  # the levels of a drawn silhouette; up to SURE, they are the mask's chance
+# These are the levels of a drawn silhouette. From 0 up to SURE, a level is the mask's chance.
+SURE = 250
+NEARLY_SURE = 0.9 * SURE
+ON_LIMB = 254  # along the middle of an arm or a leg, or on the crown of the head
+ON_TRUNK = 255  # in the middle of the trunk or the head
 
-STRIDE, _SHORT_STRIDE = 15, 2
-_TRUNK_INSET = 0.15  # of the way to its middle: clear of the gap between an arm and the waist
-_HEAD_FACES, _HAIR_FACES, _RIM_FACES = 0.33, 0.2, 0.06  # radii, and the depth of a mask's unsure rim
-_CROWN_FACES = 0.65  # above the centre of the face
-_ANKLES = (27, 28)
-# Each has its radius, in faces.
-_BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3), (KNEES, _ANKLES, 0.15)]
+STRIDE = 15  # frames from one silhouette to the next
+_SHORT_STRIDE = 2
+
+# The trunk's corners are drawn in by this share of the way to its middle, clear of the gap between an arm and the
+# waist.
+_TRUNK_INSET = 0.15
+# Lengths are in faces.
+_HEAD_RADIUS = 0.33
+_CROWN_RADIUS = 0.2
+_CROWN_HEIGHT = 0.65  # above the centre of the face
+_UNSURE_RIM = 0.06  # nothing this near to the mask's outline is marked
+# Each pair of bones has the points at which they start, those at which they end, and their radius.
+_BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3), (KNEES, ANKLES, 0.15)]
 
 
 @dataclass(frozen=True)
 class Silhouette:
-    body: Found
+    """This is the signer's silhouette in one frame. Its coordinates are original pixels."""
+
+    mask: BodyMask
+    body: np.ndarray  # the body network's points
     face: Box
 
     def drawn(self, box: Box, size: Size) -> np.ndarray:
-        """The part of the frame in `box`, as uint8 of that size. The middles of the trunk and limbs are marked."""
-        assert self.body.mask
-        chances, region = self.body.mask
+        """Return the part of the frame in `box` as a uint8 picture of `size`, in the levels that this module names."""
         zoom = np.divide(size, extent(box))
-        to_picture = (region.to_frame(len(chances)) - np.array([[0, 0, box[0]], [0, 0, box[1]]])) * zoom[:, None]
-        levels = cv2.warpAffine(cv2.convertScaleAbs(chances, alpha=SURE), to_picture, size)
-        points, face_side = (self.body.points[:, :2] - box[:2]) * zoom, long_side(self.face) * zoom.min()
-        core, trunk = np.zeros_like(levels), points[[*SHOULDERS, *HIPS[::-1]]]
-        trunk += _TRUNK_INSET * (trunk.mean(axis=0) - trunk) * (1, 0)
-        corners = np.rint(points).astype(int).tolist()
+        mask_to_frame = self.mask.region.to_frame(len(self.mask.chances))
+        box_offset = np.array([[0, 0, box[0]], [0, 0, box[1]]])
+        mask_to_picture = (mask_to_frame - box_offset) * zoom[:, None]
+        levels = cv2.warpAffine(cv2.convertScaleAbs(self.mask.chances, alpha=SURE), mask_to_picture, size)
+
+        face_side = long_side(self.face) * zoom.min()
+        points = (self.body[:, :2] - box[:2]) * zoom
+        face_x, face_y = centre(self.face)
+        crown = (np.array([face_x, face_y - _CROWN_HEIGHT * long_side(self.face)]) - box[:2]) * zoom
+        skeleton = np.zeros_like(levels)
+        self._draw_limbs(skeleton, points, face_side)
+        _draw_trunk(skeleton, points)
+        cv2.circle(skeleton, _pixel(points[NOSE]), round(_HEAD_RADIUS * face_side), (ON_TRUNK,), cv2.FILLED)
+        cv2.circle(skeleton, _pixel(crown), round(_CROWN_RADIUS * face_side), (ON_LIMB,), cv2.FILLED)
+
+        is_well_inside = cv2.erode(levels, square(round(_UNSURE_RIM * face_side))) > NEARLY_SURE
+        return np.where(is_well_inside, np.maximum(levels, skeleton), levels)
+
+    def _draw_limbs(self, picture: np.ndarray, points: np.ndarray, face_side: float) -> None:
+        """Draw each bone whose far end is visible, given the body's (33, 2) `points` in the picture's pixels."""
         for starts, ends, radius in _BONES:
+            thickness = radius_in_pixels(2 * radius, face_side)
             for start, end in zip(starts, ends, strict=True):
-                if end in KNEES or self.body.points[end, 3] > 0.5:  # knees are seldom seen, and stay put
-                    cv2.line(core, corners[start], corners[end], (LIMB,), max(round(2 * radius * face_side), 1))
-        cv2.fillConvexPoly(core, np.rint(trunk).astype(np.int32), (TRUNK,))
-        cv2.circle(core, corners[NOSE], round(_HEAD_FACES * face_side), (TRUNK,), cv2.FILLED)
-        crown = np.rint((np.array(centre(self.face)) - (0, _CROWN_FACES * long_side(self.face)) - box[:2]) * zoom)
-        cv2.circle(core, crown.astype(int).tolist(), round(_HAIR_FACES * face_side), (LIMB,), cv2.FILLED)
-        rim = np.ones((2 * round(_RIM_FACES * face_side) + 1,) * 2, np.uint8)
-        return np.where(cv2.erode(levels, rim) > 0.9 * SURE, np.maximum(levels, core), levels)
+                if end in KNEES or self.body[end, VISIBILITY] > 0.5:  # knees are seldom seen, and stay put
+                    cv2.line(picture, _pixel(points[start]), _pixel(points[end]), (ON_LIMB,), thickness)
+
+
+def _pixel(point: np.ndarray) -> list[int]:
+    """Round an (x, y) point for OpenCV's drawing functions."""
+    return np.rint(point).astype(int).tolist()
+
+
+def _draw_trunk(picture: np.ndarray, points: np.ndarray) -> None:
+    """Fill the trunk between the shoulders and the hips, given the body's (33, 2) `points` in the picture's pixels."""
+    corners = points[[*SHOULDERS, *reversed(HIPS)]]
+    corners[:, 0] += _TRUNK_INSET * (corners.mean(axis=0) - corners)[:, 0]
+    cv2.fillConvexPoly(picture, np.rint(corners).astype(np.int32), (ON_TRUNK,))
 
 
 class Silhouettes:
-    """It is shown each frame in turn, and measures every few."""
+    """This is shown a clip's frames, and measures the signer's silhouette in every few of them."""
 
     def __init__(self, network: BodyNetwork, faces: np.ndarray | None) -> None:
-        """`faces` are the signer's (T, 4), if there is one."""
-        self._find, self.faces = BodyFinder(network), faces
-        self.found: dict[int, Silhouette] = {}  # until whoever checks the mattes takes them out
+        """Take a network that gives masks, and the signer's (T, 4) `faces`, which are None if there is no signer."""
+        self._finder = BodyFinder(network)
+        self.faces = faces
+        self.found: dict[int, Silhouette] = {}  # by frame number, until whoever checks the mattes takes them out
 
-    def see(self, index: int, rgb: np.ndarray, *, now: bool = False, often: bool = False) -> Silhouette | None:
-        """Return the frame's silhouette, if it is due for one or has been given one, and a body was found."""
-        is_due = now or index % (_SHORT_STRIDE if often else STRIDE) == 0
-        if self.faces is not None and is_due and index not in self.found:
-            face = as_box(self.faces[index])
-            if body := self._find(rgb, face):
-                self.found[index] = Silhouette(body, face)
-        return self.found.get(index)
+    def see(self, frame: int, rgb: np.ndarray, *, now: bool = False, often: bool = False) -> Silhouette | None:
+        """Return the silhouette in the frame of this number, or None if none is due or no body is found.
+
+        One is due in every STRIDEth frame, with `often` in every second frame, and with `now` in any.
+        """
+        stride = _SHORT_STRIDE if often else STRIDE
+        is_due = now or frame % stride == 0
+        if self.faces is not None and is_due and frame not in self.found:
+            face = as_box(self.faces[frame])
+            body = self._finder.find(rgb, face)
+            if body:
+                assert body.mask, "the network was made without its mask"
+                self.found[frame] = Silhouette(body.mask, body.points, face)
+        return self.found.get(frame)

@@ -1,0 +1,167 @@
+"""Place the `signer` view, which holds the head, the waist and each raised hand, and the `body` view."""
+
+import numpy as np
+
+from signreel.vision.boxes import Box, Size, around, as_box, centre, grown, long_side, on_pixels, union
+from signreel.vision.framing.activity import fast_edges, moving_box
+from signreel.vision.framing.arms import hands_of
+from signreel.vision.landmarks.body import between_shoulders, shoulder_width, waist
+from signreel.vision.landmarks.points import ARMS, SHOULDERS
+from signreel.vision.landmarks.poses import Poses
+from signreel.vision.motion import Motion
+from signreel.vision.tubes import Tube
+
+# A signer reaches this many faces from the centre of their face. Lower down, hands are on their way to or from rest.
+_REACH_ACROSS = 4.5
+_REACH_ABOVE = 3.5
+_REACH_BELOW = 3.3
+# These lengths are in faces.
+_HEAD_SIDE = 2.1  # a detector's box leaves out the forehead and the hair
+_LEAST_VIEW_SIDE = 3.0
+_PAST_WAIST = 0.1
+_FLOW_HALO = 0.15  # flow spreads this far past what moves
+
+_BODY_VIEW_SHOULDERS = 2.5  # with the shoulders in its middle, this side runs from above the head to below the waist
+
+_PERIOD_SECONDS = 2.0
+_FIRST_PROBE_SHARES = 0.35, 0.65  # the places in each period at which the body is always measured
+_MOST_PROBES = 5  # further ones, in each period
+_MOST_PROBES_IN_VAIN = 2
+_PROBE_GAP_SECONDS = 0.2  # a probe stands for the frames that are this near to it
+
+
+def frame_signer(people: list[Poses], motion: Motion, region: Box) -> Box:
+    """Return the square of the `signer` view, given the poses of each of the signer's tubes.
+
+    With no tubes, it frames what moves in `region`, or all of that region if nothing does.
+    """
+    if not people:
+        face_side = motion.assumed_face_side
+        period_boxes = [moving_box(motion, period, region, face_side) for period in _periods(motion)]
+        boxes = [box for box in period_boxes if box] or [region]
+        return _square_around(union(*boxes), face_side, motion.frame_size)
+    boxes = []
+    for poses in people:
+        box = union(_path_of(poses.tube), grown(poses.tube.mean_box, _HEAD_SIDE))
+        for period in _periods(motion):
+            box = _widened_for_period(box, poses, motion, period)
+        boxes.append(box)
+    return _square_around(union(*boxes), people[0].face_side, motion.frame_size)
+
+
+def frame_body(bodies: list[np.ndarray]) -> Box:
+    """Return the square of the `body` view, which has the shoulders in its middle and may pass the frame's edge."""
+    x, y = np.median([between_shoulders(body) for body in bodies], axis=0)
+    side = _BODY_VIEW_SHOULDERS * float(np.median([shoulder_width(body) for body in bodies]))
+    return on_pixels(around((x, y), side, side))
+
+
+def _periods(motion: Motion) -> list[np.ndarray]:
+    """Return the numbers of the frames in each period of a few seconds.
+
+    Each period is framed by itself, so that a long clip's one wide sign is not trimmed away as an outlier.
+    """
+    frame_count = len(motion.maps)
+    period_count = round(frame_count / motion.frame_rate / _PERIOD_SECONDS)
+    return np.array_split(np.arange(frame_count), min(max(period_count, 1), frame_count))
+
+
+def _square_around(box: Box, face_side: float, frame_size: Size) -> Box:
+    """Return a square around `box`, moved and cut down so that no more of it lies outside the frame than must."""
+    box = as_box(np.clip(box, 0, np.tile(frame_size, 2)))
+    side = min(max(long_side(box), _LEAST_VIEW_SIDE * face_side), max(frame_size))
+
+    def moved_inside(middle: float, length: int) -> float:
+        if side > length:
+            return length / 2
+        return float(np.clip(middle, side / 2, length - side / 2))
+
+    x, y = map(moved_inside, centre(box), frame_size)
+    return on_pixels(around((x, y), side, side))
+
+
+def _path_of(tube: Tube) -> Box:
+    """Return the box that holds all of a tube's boxes."""
+    return union(*map(as_box, tube.boxes))
+
+
+def _reach_of(tube: Tube) -> Box:
+    """Return the box in which the owner of a face tube may sign."""
+    x0, y0, x1, y1 = _path_of(tube)
+    # The edge of a face's box is half a face from its centre.
+    across, above, below = ((reach - 0.5) * tube.side for reach in (_REACH_ACROSS, _REACH_ABOVE, _REACH_BELOW))
+    return x0 - across, y0 - above, x1 + across, y1 + below
+
+
+def _with_upper_body(box: Box, bodies: list[np.ndarray], face_side: float) -> Box:
+    """Return `box`, widened to hold the shoulders, the waist and the signing hands of these `bodies`."""
+    if not bodies:
+        return box
+    shoulder_xs = np.array(bodies)[:, SHOULDERS, 0]
+    bottom = float(np.median([waist(body) for body in bodies])) + _PAST_WAIST * face_side
+    parts = [(shoulder_xs.min(), bottom, shoulder_xs.max(), bottom)]
+    hands = [hand for body in bodies for hand in hands_of(body, face_side)]
+    for hand in hands:
+        if hand.is_raised:  # it may be passing the waist on its way, so it does not move the view's bottom
+            left, top, right, _ = hand.box
+            parts.append((left, top, right, bottom))
+    for arm in ARMS:
+        # A hand that is low even at its highest is not on its way. Unless it hangs, the sign is made down there.
+        highest = min((hand for hand in hands if hand.arm == arm), key=lambda hand: hand.box[3], default=None)
+        if highest and (highest.is_raised or not highest.hangs):
+            parts.append(highest.box)
+    return union(box, *parts)
+
+
+def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarray) -> Box:
+    """Return `box`, widened to hold the upper body and the signing hands in the frames of one `period`.
+
+    Motion only says in which frames to look for a hand, since it may be a shadow's or the camera's. It is believed only
+    where no body can be seen, or no frame is at hand.
+    """
+    face_side = poses.face_side
+    reach = _reach_of(poses.tube)
+    gap_frames = _PROBE_GAP_SECONDS * motion.frame_rate
+    halo = _FLOW_HALO * face_side
+    bodies: list[np.ndarray] = []
+
+    def probe(wanted_frame: int) -> bool:
+        """Add the body in the nearest frame at hand, and return whether that shows the wanted frame's body."""
+        frame = poses.nearest(wanted_frame)
+        is_in_period = period[0] - gap_frames <= frame <= period[-1] + gap_frames
+        body = poses.at(frame) if is_in_period else None
+        if body is None:
+            return False
+        bodies.append(body)
+        return abs(frame - wanted_frame) <= (gap_frames + 1) / 2
+
+    first_probes = [probe(period[int(share * len(period))]) for share in _FIRST_PROBE_SHARES]
+    sees_body = any(first_probes)
+    edges = fast_edges(motion, period, reach, face_side)
+    last_view = None
+    probes_in_vain = 0
+    for _ in range(_MOST_PROBES):
+        view = _square_around(_with_upper_body(box, bodies, face_side), face_side, motion.frame_size)
+        if last_view and np.abs(np.subtract(view, last_view)).max() < halo:
+            probes_in_vain += 1
+        last_view = view
+        overshoots = _overshoots(edges, view)
+        if not sees_body or overshoots.max() <= halo or probes_in_vain == _MOST_PROBES_IN_VAIN:
+            break
+        furthest = overshoots.argmax()
+        sees_body = probe(period[furthest])
+        is_probed = np.abs(np.arange(len(period)) - furthest) < gap_frames
+        edges[is_probed] = np.nan
+
+    box = _with_upper_body(box, bodies, face_side)
+    moving = None if sees_body else moving_box(motion, period, reach, face_side)
+    return union(box, moving) if moving else box
+
+
+def _overshoots(edges: np.ndarray, view: Box) -> np.ndarray:
+    """Return how many pixels each frame's (T, 3) left, top and right `edges` pass the view's.
+
+    An edge that is NaN gives 0.
+    """
+    outwards = (-1, -1, 1)
+    return np.nan_to_num(np.fmax.reduce((edges - view[:3]) * outwards, axis=1))

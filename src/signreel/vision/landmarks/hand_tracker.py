@@ -1,0 +1,240 @@
+"""Follow the signer's two hands through a clip, and tell the left from the right.
+
+A hand is measured in every frame, in the region that the frame before gave. Only when that fails is it looked for at
+the body's wrist, and then with the palm detector. A hand that is found anew is followed backwards too, so those costly
+searches are needed in only a few frames.
+"""
+
+import math
+from itertools import permutations
+from typing import NamedTuple
+
+import numpy as np
+
+from signreel.vision.boxes import centre
+from signreel.vision.landmarks.body import (
+    between_shoulders,
+    hand_fits,
+    is_raised,
+    shoulder_width,
+    waist,
+    wrist_distances,
+)
+from signreel.vision.landmarks.body_tracker import BodyTracker, Timeline, is_near_picture, may_show
+from signreel.vision.landmarks.networks import Found, Networks, rough_hand
+from signreel.vision.landmarks.points import ARMS, LEFT, WRISTS
+from signreel.vision.landmarks.regions import Region
+
+# These lengths are in shoulder widths.
+_FARTHEST_FROM_WRIST = 1.0
+_FARTHEST_IN_COMPANY = 0.3  # for a hand that is found anew, since a neighbour's may hang beside the signer's
+_LARGE_HAND_REGION = 0.9
+_SIGNING_SPACE = 3.0  # the side of the region in which palms are looked for
+# These are added to a hand's distance from a wrist, if it looks like the other hand, and if it was the other hand.
+_LOOKS_COST = 0.3
+_SWITCHING_COST = 0.2
+
+# These lengths are shares of the side of a hand's region.
+_SAME_HAND_DISTANCE = 0.12  # two measurements whose points are this near on average are of one hand
+_PAST_EDGE = 0.15  # a region whose centre is further outside the picture shows too little
+
+_SAME_REGION_STRAY = 0.7
+_MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
+_SELDOM_BLOCKS = 4  # palms are looked for only once in this many blocks while the wrists are out of the picture
+
+
+class _Candidate(NamedTuple):
+    """A candidate is a hand of one frame that is about to be given its arm."""
+
+    hand: Found
+    earlier_arm: int | None  # the arm that it was found for, if any
+
+
+def _are_one_hand(first: Found, second: Found) -> bool:
+    """Return whether two measurements in the same frame are of the same hand."""
+    mean_distance = np.hypot(*(first.points - second.points)[:, :2].T).mean()
+    return mean_distance < _SAME_HAND_DISTANCE * max(first.region.side, second.region.side)
+
+
+def _cost_of_arm(candidate: _Candidate, arm: int, body: Found | None) -> float:
+    """Return how badly a hand suits an arm: by its distance from that wrist, by its looks, and by its arm so far."""
+    distance = wrist_distances(body.points, candidate.hand.points[0])[arm] if body else 0
+    wrong_looks = abs(candidate.hand.leftness - (1 if arm == LEFT else 0))
+    switching_cost = 0 if arm == candidate.earlier_arm else _SWITCHING_COST
+    return distance + _LOOKS_COST * wrong_looks + switching_cost
+
+
+def _on_their_arms(candidates: list[_Candidate], body: Found | None) -> list[Found | None]:
+    """Return the left and the right hand, by giving one or two `candidates` the arms that suit them best."""
+
+    def total_cost(arms: tuple[int, ...]) -> float:
+        return sum(_cost_of_arm(candidate, arm, body) for candidate, arm in zip(candidates, arms, strict=True))
+
+    best_arms = min(permutations(ARMS, len(candidates)), key=total_cost)
+    hands: list[Found | None] = [None, None]
+    for (hand, _), arm in zip(candidates, best_arms, strict=True):
+        # Two hands at one wrist are not both the signer's, and the other arm is too far away to have either.
+        if body and len(candidates) > 1 and wrist_distances(body.points, hand.points[0])[arm] > _FARTHEST_FROM_WRIST:
+            continue
+        hands[arm] = hand
+    return hands
+
+
+class HandTracker:
+    """This is told of each frame in turn, and finds its hands.
+
+    It may also add hands to the frames that are still held.
+    """
+
+    def __init__(self, networks: Networks, timeline: Timeline, bodies: BodyTracker) -> None:
+        self.hands: list[list[Found | None]] = []  # the left and the right hand of each frame
+        self._networks = networks
+        self._pictures = timeline.pictures
+        self._bodies = bodies
+        self._palm_reach = _FARTHEST_IN_COMPANY if bodies.bystanders else _FARTHEST_FROM_WRIST
+        self._searched_wrists: set[tuple[int, int]] = set()  # frames and arms
+        self._ended_blocks = 0
+
+    def track_next_frame(self, *, ends_block: bool) -> None:
+        """Find the hands in the next frame, whose body must be known.
+
+        Palms are searched for only if it ends a block.
+        """
+        frame = len(self.hands)
+        self.hands.append([None, None])
+        if frame > 0:
+            for arm in ARMS:
+                self._follow(frame, arm, step=1)
+        for arm in ARMS:
+            if not self.hands[frame][arm] and self._is_worth_a_search(frame, arm):
+                self._search_at_wrist(frame, arm)
+        if ends_block:
+            self._search_palms(frame)
+            self._ended_blocks += 1
+        for arm in ARMS:
+            self._follow_backwards(frame, arm)
+
+    def _follow(self, frame: int, arm: int, step: int) -> None:
+        """Look for a hand where it is heading from the frame before, or with a `step` of -1 from the frame after."""
+        last = self.hands[frame - step][arm]
+        if not last:
+            return
+        region = last.region
+        earlier_frame = frame - 2 * step
+        earlier = self.hands[earlier_frame][arm] if 0 <= earlier_frame < len(self.hands) else None
+        if earlier:
+            x = region.x + _MOMENTUM * (region.x - earlier.region.x)
+            y = region.y + _MOMENTUM * (region.y - earlier.region.y)
+            region = region._replace(x=x, y=y)
+        self._measure(frame, region, arm)
+
+    def _follow_backwards(self, found_frame: int, arm: int) -> None:
+        """Follow a hand that was found anew back through the held frames that lack it, until it is lost."""
+        frame = found_frame - 1
+        while frame in self._pictures and self.hands[frame + 1][arm] and not self.hands[frame][arm]:
+            self._follow(frame, arm, step=-1)
+            if not self.hands[frame][arm]:
+                self._search_at_wrist(frame, arm)
+            frame -= 1
+
+    def _wrist_moves(self, frame: int, arm: int) -> bool:
+        """Return whether a wrist moves between the measured frames on either side of this one."""
+        before, after = self._bodies.measured_around(frame)
+        return self._bodies.moves(before, after, [WRISTS[arm]])
+
+    def _is_worth_a_search(self, frame: int, arm: int) -> bool:
+        """Return whether to look for a missing hand.
+
+        One that rests unseen is sought only where the body was measured.
+        """
+        if frame in self._bodies.measured:
+            return True
+        was_just_lost = self.hands[frame - 1][arm] is not None
+        if was_just_lost or self._wrist_moves(frame, arm):
+            return True
+        body = self._bodies.at(frame)
+        return body is not None and is_raised(body.points, arm)
+
+    def _search_at_wrist(self, frame: int, arm: int) -> None:
+        """Look for a hand at the body's wrist, unless that has been done in this frame."""
+        if (frame, arm) in self._searched_wrists:
+            return
+        self._searched_wrists.add((frame, arm))
+        if frame not in self._bodies.measured and self._wrist_moves(frame, arm):
+            self._bodies.measure(frame)  # an interpolated wrist would be in the wrong place
+        rgb = self._pictures[frame]
+        body = self._bodies.at(frame)
+        if body is None or not may_show(body.points, WRISTS[arm], rgb):
+            return
+        self._measure_if_new(frame, self._networks.hand_region(rgb, body.points, arm), arm)
+        if not self.hands[frame][arm] and is_raised(body.points, arm):
+            # On small or soft video, the usual region often misses a hand that a larger one finds.
+            larger_side = _LARGE_HAND_REGION * shoulder_width(body.points)
+            self._measure_if_new(frame, rough_hand(body.points, arm)._replace(side=larger_side), arm)
+
+    def _search_palms(self, frame: int) -> None:
+        """Look for the frame's missing hands with the palm detector, in the space before the chest."""
+        rgb = self._pictures[frame]
+        body = self._bodies.at(frame)
+        missing_arms = [arm for arm in ARMS if not self.hands[frame][arm]]
+        if body is None or not missing_arms:
+            return
+        shows_a_wrist = any(may_show(body.points, WRISTS[arm], rgb) for arm in missing_arms)
+        if not shows_a_wrist and self._ended_blocks % _SELDOM_BLOCKS != 0:
+            return
+        shoulders = shoulder_width(body.points)
+        x, y = between_shoulders(body.points)
+        for region in self._networks.palms(rgb, Region(x, y + shoulders / 3, _SIGNING_SPACE * shoulders)):
+            known_regions = [hand.region for hand in self.hands[frame] if hand]
+            is_known = any(math.dist(known.centre, region.centre) < known.side / 4 for known in known_regions)
+            # A hand's wrist is about a quarter of its region's side from the middle.
+            gap = wrist_distances(body.points, np.array(region.centre)).min() - region.side / 4 / shoulders
+            if gap < self._palm_reach and not is_known and len(known_regions) < len(ARMS):
+                self._measure(frame, region, arm=None)
+
+    def _measure_if_new(self, frame: int, region: Region, arm: int) -> None:
+        """Measure a `region`, unless it shows little of the picture, or is that of a hand that has been found."""
+        if region.side <= 1 or not is_near_picture(region.centre, self._pictures[frame], _PAST_EDGE * region.side):
+            return
+        known_regions = [hand.region for hand in self.hands[frame] if hand]
+        if not any(region.strays_from(known) < _SAME_REGION_STRAY for known in known_regions):
+            self._measure(frame, region, arm)
+
+    def _measure(self, frame: int, region: Region, arm: int | None) -> None:
+        """Add the hand in a `region` if it is the signer's, and then give each of the frame's hands its arm.
+
+        `arm` is the one for which the hand was looked for, if any.
+        """
+        hand = self._networks.hand(self._pictures[frame], region)
+        if hand is None:
+            return
+        body = self._bodies.at(frame)
+        if body and not self._may_be_signers(frame, hand, body.points):
+            return
+        candidates = []
+        twins = []
+        for known_arm, known in enumerate(self.hands[frame]):
+            if known and _are_one_hand(known, hand):
+                twins.append(known)
+            elif known:
+                candidates.append(_Candidate(known, known_arm))
+        if twins:  # both arms have led to one hand, so only its place and its looks can tell whose it is
+            surer = max(hand, twins[0], key=lambda twin: twin.presence)
+            candidates.append(_Candidate(surer, None))
+        else:
+            candidates.append(_Candidate(hand, arm))
+        self.hands[frame] = _on_their_arms(candidates[: len(ARMS)], body)
+
+    def _may_be_signers(self, frame: int, hand: Found, body: np.ndarray) -> bool:
+        """Return whether a hand has the size and the place for this `body`, and does not hang nearer to a bystander."""
+        wrist = hand.points[0]
+        if not hand_fits(hand.region.side, shoulder_width(body)):
+            return False
+        if wrist_distances(body, wrist).min() > _FARTHEST_FROM_WRIST:
+            return False
+        x, y = wrist[:2]
+        if y <= waist(body):  # a raised hand may well reach in front of a bystander
+            return True
+        signer_x, _ = between_shoulders(body)
+        neighbours = self._bodies.neighbours(frame, signer_x)
+        return not any(abs(centre(face)[0] - x) < abs(signer_x - x) for face in neighbours)

@@ -1,0 +1,101 @@
+"""A landmark network is shown one region of a frame, which is a square that is turned so that its part stands upright.
+
+Angles are in radians. The rules by which a region is placed are MediaPipe Holistic's.
+"""
+
+import math
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+# These are directions within a region, counted anticlockwise.
+RIGHTWARDS = 0
+UPWARDS = math.pi / 2
+DOWNWARDS = -math.pi / 2
+
+# A network's points get worse once its region is off by about this much.
+_HARMFUL_TURN = math.radians(40)
+_HARMFUL_SHIFT = 0.2  # of the region's side
+_HARMFUL_LOG_SCALE = 0.4
+
+
+def turn_for(start: np.ndarray, end: np.ndarray, direction: float) -> float:
+    """Return the angle of a region in which the line from the point `start` to the point `end` runs in `direction`."""
+    return direction - math.atan2(start[1] - end[1], end[0] - start[0])
+
+
+class Region(NamedTuple):
+    """A region is a square around (x, y) in a frame's pixels, which is turned clockwise by `angle`."""
+
+    x: float
+    y: float
+    side: float
+    angle: float = 0
+
+    @classmethod
+    def aligned(
+        cls, centre: np.ndarray, edge: np.ndarray, direction: float, scale: float, shift: float = 0
+    ) -> "Region":
+        """Return the region around the point `centre` that has the point `edge` in the middle of one of its sides.
+
+        It is turned so that `edge` lies in `direction`. Then it moves down by the share `shift` of its side, and grows
+        by the factor `scale`.
+        """
+        side = 2 * math.dist(centre[:2], edge[:2])
+        angle = turn_for(centre, edge, direction)
+        x = centre[0] - side * shift * math.sin(angle)
+        y = centre[1] + side * shift * math.cos(angle)
+        return cls(x, y, side * scale, angle)
+
+    @classmethod
+    def around(cls, points: np.ndarray, angle: float, scale: float, shift: float = 0) -> "Region":
+        """Return the smallest region with this `angle` that holds the `points`.
+
+        Then it moves down by the share `shift` of their height, and grows by the factor `scale`.
+        """
+        axes = cls(0, 0, 1, angle).axes
+        turned_points = points[:, :2] @ axes
+        lowest = turned_points.min(axis=0)
+        highest = turned_points.max(axis=0)
+        width, height = highest - lowest
+        x, y = axes @ ((lowest + highest) / 2 + (0, shift * height))
+        return cls(x, y, scale * float(max(width, height)), angle)
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        return self.x, self.y
+
+    @property
+    def axes(self) -> np.ndarray:
+        """The (2, 2) matrix whose columns are the region's top edge and its left edge, as vectors in the frame."""
+        cos = self.side * math.cos(self.angle)
+        sin = self.side * math.sin(self.angle)
+        return np.array([[cos, -sin], [sin, cos]])
+
+    def to_frame(self, cut_side: int) -> np.ndarray:
+        """Return the (2, 3) affine map from the pixels of a cut of this side to the frame's."""
+        (across_x, down_x), (across_y, down_y) = self.axes.tolist()
+        corner_x = self.x - (across_x + down_x) / 2
+        corner_y = self.y - (across_y + down_y) / 2
+        x_row = [across_x / cut_side, down_x / cut_side, corner_x]
+        y_row = [across_y / cut_side, down_y / cut_side, corner_y]
+        return np.array([x_row, y_row])
+
+    def cut(self, rgb: np.ndarray, cut_side: int, border: int = cv2.BORDER_REPLICATE) -> np.ndarray:
+        """Return the region of a frame as an upright picture of `cut_side` pixels square."""
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(rgb, self.to_frame(cut_side), (cut_side, cut_side), flags=flags, borderMode=border)
+
+    def placed(self, points: np.ndarray, cut_side: int) -> np.ndarray:
+        """Return (N, 2) or (N, 3) `points` of a cut of this side in the frame's pixels. A z is only scaled."""
+        placed = points * (self.side / cut_side)
+        placed[:, :2] = (points[:, :2] / cut_side - 0.5) @ self.axes.T + self.centre
+        return placed
+
+    def strays_from(self, other: "Region") -> float:
+        """Return 0 if two regions are the same, and 1 at about the difference that makes a network's points worse."""
+        turn = abs(math.remainder(self.angle - other.angle, math.tau))
+        shift = math.dist(self.centre, other.centre) / other.side
+        log_scale = abs(math.log(self.side / other.side))
+        return max(turn / _HARMFUL_TURN, shift / _HARMFUL_SHIFT, log_scale / _HARMFUL_LOG_SCALE)

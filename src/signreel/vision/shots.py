@@ -1,0 +1,110 @@
+"""Tell whether a clip has a cut from one shot to another, by the small grey thumbnails of its frames."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+
+from signreel.vision.boxes import Box, below_face, centre, size_of, whole_frame
+from signreel.vision.motion import Motion
+
+_BLANK_LEVELS = 3  # a frame whose standard deviation is no more than this shows nothing
+_MOST_BLANK_SHARE = 1 / 3
+_CUT_LEVELS = 10  # a cut changes a place by more than this on average
+_SUDDEN_FACTOR = 2  # and by this many times as much as the frames around it do
+# On each side of a change, those frames are at least this many, and last long enough to see past repeated frames.
+_LEAST_NEIGHBOURS = 5
+_NEIGHBOUR_SECONDS = 0.2
+
+# A mismatch is 1 less the correlation of two pictures. Aligning them leaves a tenth of a jerk's, and half of a cut's.
+_UNEXPLAINED_SHARE = 0.2
+_SAME_PICTURE_MISMATCH = 0.01
+_LONGEST_JERK = 0.25  # as a share of the width of the signer's place
+_ALIGNING_LIMITS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
+
+_Place = tuple[slice, slice]  # rows and columns of a thumbnail
+
+
+def has_cut(motion: Motion, face: Box | None) -> bool:
+    """Return whether the signer's head and upper body both change at once, and not because the camera moved.
+
+    Arms that drop can change as much of the picture as a cut does, but they leave the head as it was, and a hand that
+    comes to the face changes one side of it. Only the place of the signer's `face` and body is watched, since an
+    interpreter's programme has cuts of its own. With no face, the whole frame is.
+    """
+    if face:
+        head_box = below_face(face, drop=-0.2, width=1.6, height=1.7)
+        body_box = below_face(face, drop=1, width=4, height=4.5)
+    else:
+        head_box = body_box = whole_frame(motion.frame_size)
+    left, top, right, bottom = head_box
+    middle, _ = centre(head_box)
+    body = _place_of(body_box, motion)
+    thumbnails = _without_blanks(motion.thumbnails)
+    left_changes = _changes(thumbnails, _place_of((left, top, middle, bottom), motion))
+    right_changes = _changes(thumbnails, _place_of((middle, top, right, bottom), motion))
+    head_changes = (left_changes + right_changes) / 2
+    body_changes = _changes(thumbnails, body)
+    least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
+    for index in np.flatnonzero(least_changes > _CUT_LEVELS).tolist():
+        is_sudden = all(_is_sudden(changes, index, motion.frame_rate) for changes in (head_changes, body_changes))
+        if is_sudden and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
+            return True
+    return False
+
+
+def _place_of(box: Box, motion: Motion) -> _Place:
+    """Return the part of a thumbnail that a box in original pixels covers, which is at least one pixel."""
+    size = size_of(motion.thumbnails[0])
+    corners = np.rint(np.reshape(box, (2, 2)) * np.divide(size, motion.frame_size)).astype(int)
+    left, top = corners[0].clip(0, np.subtract(size, 1))
+    right, bottom = corners[1].clip((left + 1, top + 1), size)
+    return slice(top, bottom), slice(left, right)
+
+
+def _without_blanks(thumbnails: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
+    """Leave out the frames of one plain colour, unless they are much of the clip. Many clips end with a black one."""
+    shown = [thumbnail for thumbnail in thumbnails if thumbnail.std() > _BLANK_LEVELS]
+    return shown if len(shown) >= (1 - _MOST_BLANK_SHARE) * len(thumbnails) else thumbnails
+
+
+def _changes(thumbnails: Sequence[np.ndarray], place: _Place) -> np.ndarray:
+    """Return the mean change of a `place` from each frame to the next, in grey levels."""
+    changes = []
+    for before, after in pairwise(thumbnails):
+        differences = after[place].astype(np.int16) - before[place]
+        flash = np.median(differences)  # what brightens or darkens all of the place alike is no change
+        changes.append(np.abs(differences - flash).mean())
+    return np.array(changes)
+
+
+def _is_sudden(changes: np.ndarray, index: int, frame_rate: float) -> bool:
+    """Return whether the change at `index` is far greater than those around it."""
+    reach = max(_LEAST_NEIGHBOURS, round(_NEIGHBOUR_SECONDS * frame_rate))
+    window_length = 2 * reach + 1
+    start = max(min(index - reach, len(changes) - window_length), 0)  # near an end, the window moves inwards
+    neighbours = np.sort(np.delete(changes[start : start + window_length], index - start))
+    if len(neighbours) >= _LEAST_NEIGHBOURS:
+        neighbours = neighbours[:-1]  # the greatest may be another cut
+    return len(neighbours) > 1 and changes[index] > _SUDDEN_FACTOR * neighbours[-1]
+
+
+def _is_same_picture(before: np.ndarray, after: np.ndarray, place: _Place) -> bool:
+    """Return whether a jerk of the camera, or a change of exposure, is all that happened to a `place`."""
+    rows, columns = place
+    unmoved = np.array([[1, 0, columns.start], [0, 1, rows.start]], np.float32)
+    try:
+        aligned_correlation, moved = cv2.findTransformECC(
+            before[place], after, unmoved.copy(), cv2.MOTION_EUCLIDEAN, _ALIGNING_LIMITS
+        )
+    except cv2.error:  # it found nothing alike to align
+        return False
+    dx, dy = (moved - unmoved)[:, 2]
+    if np.hypot(dx, dy) > _LONGEST_JERK * (columns.stop - columns.start):
+        return False
+    # The pictures are blurred as the aligning blurs them, so that the two correlations compare.
+    blurred_before = cv2.GaussianBlur(before, (5, 5), 0)[place]
+    blurred_after = cv2.GaussianBlur(after, (5, 5), 0)[place]
+    unaligned_correlation = cv2.matchTemplate(blurred_before, blurred_after, cv2.TM_CCOEFF_NORMED).item()
+    return 1 - aligned_correlation < max(_SAME_PICTURE_MISMATCH, _UNEXPLAINED_SHARE * (1 - unaligned_correlation))
