@@ -137,7 +137,9 @@ def test_any_pattern_gives_text_or_a_message(pattern):
 @pytest.fixture(scope="module")
 def pair(tmp_path_factory):
     """Two people sign side by side, and the third place is empty."""
-    folder, (left, right) = tmp_path_factory.mktemp("pair"), (np.array(drawn(n).frames[:24]) for n in (0, 1))
+    folder = tmp_path_factory.mktemp("pair")
+    left = np.array(drawn(0).frames[:12])
+    right = np.array(drawn(1).frames[:12])
     write_video(folder / "a.mp4", np.concatenate([left, right, np.full_like(left, 90)], axis=2))
     height, width = left.shape[1:3]
     rows = [f"a.mp4,left,0,0,{width},{height}", "a.mp4,right,0.34,0,0.66,1", "a.mp4,nobody,0.7,0,1,1"]

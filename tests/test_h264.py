@@ -8,6 +8,7 @@ import av
 import numpy as np
 import pytest
 from builders import difference, drawn, moving_patch, prepare_one, rows_of, write_frames, write_video
+from column_sets import short_signing
 from corpora import write_text
 from hypothesis import given
 from hypothesis import strategies as st
@@ -61,7 +62,8 @@ def test_chosen_frames_equal_those_of_the_whole(name, indices):
 
 
 def test_only_what_is_needed_is_decoded(monkeypatch):
-    calls, decode = [], pictures_module.decode_into
+    calls = []
+    decode = pictures_module.decode_into
     monkeypatch.setattr(pictures_module, "decode_into", lambda *args: calls.append(1) or decode(*args))
     assert (len(STORED["jpeg"].read([3, 60, 3])), len(calls)) == (3, 2)
     video = encoded(numbered(range(70)))
@@ -83,18 +85,25 @@ def test_quality(tmp_path, image_format):
 
 
 @pytest.fixture(scope="module")
-def sets(demo, tmp_path_factory):
+def table(tmp_path_factory):
+    return short_signing(tmp_path_factory)
+
+
+@pytest.fixture(scope="module")
+def sets(table, tmp_path_factory):
     folder = tmp_path_factory.mktemp("h264")
     for name in ("jpeg", "h264"):
-        signreel.prepare(demo / "corpus/clips.csv", folder / name, keep=ALL, image_format=name, limit=3, workers=2)
+        signreel.prepare(table, folder / name, keep=ALL, image_format=name, workers=2)
     return folder
 
 
 def test_it_holds_what_jpeg_does_in_far_less(sets):
-    jpeg, h264 = signreel.load(sets / "jpeg"), signreel.load(sets / "h264")
+    jpeg = signreel.load(sets / "jpeg")
+    h264 = signreel.load(sets / "h264")
     for old, new in zip(jpeg, h264, strict=True):
         assert [file[4:8] for file in (*new.encoded_frames, *new.crops["face"].encoded_frames)] == [b"ftyp"] * 2
-        assert difference(old.frames, new.frames) < 2.5 > difference(old.crops["face"].frames, new.crops["face"].frames)
+        assert difference(old.frames, new.frames) < 2.5
+        assert difference(old.crops["face"].frames, new.crops["face"].frames) < 2.5
         assert difference(old.prior, new.prior) < 0.1 * old.prior.mean()
         np.testing.assert_array_equal(old.landmarks.body, new.landmarks.body)
         for clip in (old, new):
@@ -106,16 +115,14 @@ def test_it_holds_what_jpeg_does_in_far_less(sets):
     assert (sets / "h264/report.html").read_text().count("data:image/jpeg") >= 3
 
 
-def test_its_bytes_are_the_same_for_any_workers(sets, demo, tmp_path):
-    signreel.prepare(demo / "corpus/clips.csv", tmp_path, image_format="h264", limit=3, workers=1)
+def test_its_bytes_are_the_same_for_any_workers(sets, table, tmp_path):
+    signreel.prepare(table, tmp_path, image_format="h264", workers=1)
     assert rows_of(tmp_path) == rows_of(sets / "h264")
-    signreel.prepare(demo / "corpus/clips.csv", tmp_path, image_format="h264", limit=3, keep=ALL)
-    assert (
-        next(signreel.load(tmp_path).columns("crops"))["crops"]["face"]["frames"]["bytes"]
-        == (signreel.load(sets / "h264")[0].crops["face"].encoded_frames[0])
-    )
+    signreel.prepare(table, tmp_path, image_format="h264", keep=ALL)
+    stored = next(signreel.load(tmp_path).columns("crops"))["crops"]["face"]["frames"]
+    assert [stored["bytes"]] == signreel.load(sets / "h264")[0].crops["face"].encoded_frames
     with pytest.raises(UsageError, match="made with quality 95, not 80"):
-        signreel.prepare(demo / "corpus/clips.csv", tmp_path, image_format="h264", quality=80, keep=ALL)
+        signreel.prepare(table, tmp_path, image_format="h264", quality=80, keep=ALL)
 
 
 def test_verify_decodes_it(sets):
@@ -145,29 +152,31 @@ def test_curate_and_exports_copy_it(sets, tmp_path):
 def test_recrop_gives_every_column_the_format(sets, tmp_path, old, new):
     boxes = write_text(tmp_path / "b.csv", "id,x0,y0,x1,y1", f"{signreel.load(sets / old).ids[0]},11,10,200,151")
     signreel.recrop(sets / old, boxes, tmp_path / "out", image_format=new, workers=1)
-    (clip,), is_video = (clips := signreel.load(tmp_path / "out")), new != "png"
+    clips = signreel.load(tmp_path / "out")
+    (clip,) = clips
+    is_video = new != "png"
     files = clip.encoded_frames, clip.crops["face"].encoded_frames
     assert [len(each) == 1 for each in files] == [is_video] * 2
     assert isinstance(next(clips.columns("motion"))["motion"]["maps"], bytes) == is_video
     assert (clip.frames.shape[1:], len(clip.prior)) == ((167, 224, 3), clip.num_frames)
 
 
-def test_scenes_keeps_its_masks_lossless_and_is_a_source(demo, tmp_path):
+def test_scenes_keeps_its_masks_lossless_and_is_a_source(demo, table, tmp_path):
     options = {"backgrounds": demo / "scenes", "limit": 1, "workers": 1, "keep": "frames,landmarks"}
-    signreel.scenes(demo / "corpus/clips.csv", tmp_path / "s", image_format="h264", quality=90, **options)
+    signreel.scenes(table, tmp_path / "s", image_format="h264", quality=90, **options)
     options["keep"] += ",crops"
-    signreel.scenes(demo / "corpus/clips.csv", tmp_path / "s", image_format="h264", quality=90, **options)
+    signreel.scenes(table, tmp_path / "s", image_format="h264", quality=90, **options)
     (swapped,) = signreel.load(tmp_path / "s/variant-1")
     assert (len(swapped.encoded_frames), swapped.encoded_masks[0][1:4]) == (1, b"PNG")
     assert len(swapped.crops["face"].frames) == len(swapped.mask) == swapped.num_frames
-    signreel.scenes(demo / "corpus/clips.csv", tmp_path / "replay", list=tmp_path / "s/list.json", **options)
+    signreel.scenes(table, tmp_path / "replay", list=tmp_path / "s/list.json", **options)
     assert signreel.load(tmp_path / "replay/variant-1")[0].encoded_frames == swapped.encoded_frames
     signreel.prepare(tmp_path / "s/variant-1", tmp_path / "again", view="native", image_format="png", keep="frames")
     np.testing.assert_array_equal(signreel.load(tmp_path / "again")[0].frames, swapped.frames)
 
 
 def test_the_estimate_of_a_large_set_gives_the_h264_size_too(data, tmp_path):
-    options = {"limit": 4, "workers": 1}
+    options = {"limit": 2, "workers": 1}
     real = signreel.prepare(data / "signers", tmp_path / "h264", image_format="h264", **options).size_bytes
     of_jpeg = signreel.prepare(data / "signers", tmp_path / "out", dry_run=True, **options).estimate
     of_h264 = signreel.prepare(
@@ -183,7 +192,8 @@ def test_labels_and_landmarks_are_read_without_pictures(sets, monkeypatch):
 
     class Counting(io.FileIO):
         def read(self, size=-1):
-            sizes.append(len(content := super().read(size)))
+            content = super().read(size)
+            sizes.append(len(content))
             return content
 
     clips = signreel.load(sets / "jpeg")

@@ -11,7 +11,8 @@ from signreel.errors import SignreelError, UsageError
 
 
 def test_clips_by_split_position_and_id(demo):
-    clips, dev = signreel.load(demo / "set"), signreel.load(demo / "set", split="dev")
+    clips = signreel.load(demo / "set")
+    dev = signreel.load(demo / "set", split="dev")
     assert (len(clips), len(dev)) == (12, 2)
     assert [clip.split for clip in clips] == ["train"] * 8 + ["dev"] * 2 + ["test"] * 2
     assert [clip.id for clip in clips[8:10]] == dev.ids
@@ -60,9 +61,11 @@ with multiprocessing.get_context("fork").Pool(1, cv2.setNumThreads, (1,)) as wor
 
 @pytest.mark.parametrize("has_read", [False, True])
 def test_a_set_that_is_made_again_while_it_is_open_is_said_to_have_changed(tmp_path, has_read):
-    video, out = write_video(tmp_path / "a.mp4", moving_patch(2)), tmp_path / "out"
+    video = write_video(tmp_path / "a.mp4", moving_patch(2))
+    out = tmp_path / "out"
     signreel.prepare(video, out, view="whole", size=32, workers=1)
-    clips, (old,) = signreel.load(out), out.glob("data/*")
+    clips = signreel.load(out)
+    (old,) = out.glob("data/*")
     if has_read:
         assert clips[0].frames.shape[2] == 32
     signreel.prepare(video, out, view="whole", size=64, workers=1, overwrite=True)

@@ -11,7 +11,9 @@ from corpora import write_text
 import signreel
 from signreel.backgrounds.scene_list import SceneList, check_can_replay
 from signreel.errors import UsageError
+from signreel.sets.columns import TABLE_COLUMNS
 from signreel.sets.fates import read_lost
+from signreel.sets.shards import read_index
 
 SETS = Path(__file__).with_name("released_sets")
 
@@ -58,6 +60,26 @@ def test_format_3_with_a_users_columns_and_no_faces():
     ]
 
 
+@pytest.mark.parametrize("name", ["format-1", "format-2/variant-1", "spans-0.3.0", "format-3"])
+def test_any_format_is_read_as_todays_records(name):
+    clips = signreel.load(SETS / name)
+    manifest = clips.manifest
+    written = {column for stage in manifest.stages for column in stage.writes}
+    assert written >= set(clips.column_names) - {*TABLE_COLUMNS, "doubts"}
+    assert [column.per_frame for column in manifest.columns if column.name in ("times", "frames")] == [True, True]
+    assert ("corner" in clips.own_columns, "frames" in clips.own_columns) == (name == "format-3", False)
+    assert all(entry.excerpt.recording and entry.path for entry in read_index(clips.folder, clips.shards[0]).entries)
+    assert clips[0].view_size.tolist() == [clips[0].frames.shape[2], clips[0].frames.shape[1]]
+
+
+def test_an_early_set_whose_shards_are_gone_is_said_to_be_damaged(tmp_path):
+    out = shutil.copytree(SETS / "format-1", tmp_path / "set", ignore=shutil.ignore_patterns("*.parquet"))
+    with pytest.raises(signreel.SignreelError, match=r"damaged: .* is missing"):
+        signreel.verify(out)
+    with pytest.raises(signreel.SignreelError, match="is missing, though the set's manifest names it"):
+        signreel.load(out)[0]
+
+
 @pytest.mark.parametrize("name", ["format-1", "format-2/variant-1", "format-3"])
 def test_a_clip_can_be_removed_from_any_format(tmp_path, name):
     out = shutil.copytree(SETS / name, tmp_path / "set")
@@ -81,7 +103,8 @@ def test_a_rerun_brings_an_earlier_format_up_to_date(tmp_path):
 
 
 def test_spans_of_an_early_release_are_cropped_again_though_they_are_now_hashed_and_timed_otherwise(tmp_path):
-    early, boxes = SETS / "spans-0.3.0", write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "span,0,0,64,64")
+    early = SETS / "spans-0.3.0"
+    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "span,0,0,64,64")
     signreel.recrop(early, boxes, tmp_path / "out", source_root=early)
     assert signreel.load(tmp_path / "out")[0].frames.shape == (9, 32, 32, 3)
     write_video(tmp_path / "other/a.mkv", 255 - moving_patch(30, size=(96, 64), start=(2, 20)), rate=30)

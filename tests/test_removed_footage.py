@@ -87,7 +87,8 @@ def remux(source, target):
 
 @pytest.mark.parametrize("name", ["talk.mp4", "talk.mkv"])
 def test_windows_of_a_remuxed_file_leave_the_removed_span_out(turns, name):
-    remux((turns / "src/talk.mp4").rename(turns / "old.mp4"), video := turns / "src" / name)
+    video = turns / "src" / name
+    remux((turns / "src/talk.mp4").rename(turns / "old.mp4"), video)
     call = {"window": 0.8, "stride": 0.4, "prune": True, "overwrite": True, **TINY}
     for path in (video, video.with_stem("renamed")):
         signreel.prepare(video.rename(path), turns / "out", **call)
@@ -126,9 +127,10 @@ def test_a_merge_leaves_out_what_either_set_withdrew(turns):
 
 
 def test_a_merge_with_an_older_copy_does_not_undo_a_removal(overlapping):
-    shutil.copytree(overlapping / "out", later := overlapping / "later")
+    later = shutil.copytree(overlapping / "out", overlapping / "later")
+    merged = overlapping / "m"
     signreel.remove(later, ids=write_text(overlapping / "ids", "c"))
-    signreel.curate([overlapping / "out", overlapping / "whole", later], merged := overlapping / "m", prefix_ids=True)
+    signreel.curate([overlapping / "out", overlapping / "whole", later], merged, prefix_ids=True)
     assert list(frames_of(merged)) == ["out/d", "whole/d", "later/d"]
     assert signreel.verify(merged).clips == 3
 
@@ -137,7 +139,9 @@ def test_a_name_that_splits_gave_goes_too(tmp_path):
     rows = [
         {"id": str(n), "path": f"{n}.mp4", "signer": name} for n, name in enumerate(["Amelia", "boris", "cy", "di"])
     ]
-    source, out, child = write_corpus(tmp_path / "src", rows), tmp_path / "out", tmp_path / "child"
+    source = write_corpus(tmp_path / "src", rows)
+    out = tmp_path / "out"
+    child = tmp_path / "child"
     splits = "dev=Amelia,test=boris+cy"
     signreel.prepare(source, out, splits=splits, **TINY)
     signreel.curate(out, child, splits=splits, where="signer not like 'Amelia_%'")
@@ -159,7 +163,8 @@ def test_the_work_for_a_span_does_not_grow_with_the_others(monkeypatch):
         assert (removals | removals).allowed(renamed) == renamed[1::2]
         return len(calls)
 
-    calls, intersection = [], Excerpt.intersection
+    calls = []
+    intersection = Excerpt.intersection
     monkeypatch.setattr(Excerpt, "intersection", lambda *pair: calls.append(1) or intersection(*pair))
     assert comparisons(2000) < 11 * comparisons(200)
 
@@ -172,7 +177,8 @@ def test_a_timeline_parts_a_span_into_what_it_covers_and_the_rest(spans, asked):
     def seconds_in(excerpts):
         return [second for each in excerpts for second in range(each.start, each.end)]
 
-    timeline, excerpt = Timeline(Excerpt("r", *span) for span in spans), Excerpt("r", *asked)
+    timeline = Timeline(Excerpt("r", *span) for span in spans)
+    excerpt = Excerpt("r", *asked)
     covered = {second for span in spans for second in range(*span)}
     assert seconds_in(timeline.parts_of(excerpt)) == [each for each in range(*asked) if each in covered]
     assert seconds_in(timeline.gaps_in(excerpt)) == [each for each in range(*asked) if each not in covered]

@@ -27,7 +27,8 @@ def test_a_sound_set(out, capsys):
 
 
 def test_each_damaged_shard_is_named(out, capsys):
-    gone, flipped = next(out.glob("data/dev-*")), next(out.glob("data/test-*"))
+    gone = next(out.glob("data/dev-*"))
+    flipped = next(out.glob("data/test-*"))
     gone.unlink()
     flipped.write_bytes(flipped.read_bytes().replace(b"JFIF", b"JFIX", 1))
     status, printed = verdict(out, capsys)

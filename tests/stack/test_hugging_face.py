@@ -16,7 +16,8 @@ def test_load_dataset_gives_the_splits_with_images(demo, tmp_path):
 
     loaded = datasets.load_dataset(str(demo / "set"), cache_dir=str(tmp_path))
     assert {split: len(rows) for split, rows in loaded.items()} == {"train": 8, "dev": 2, "test": 2}
-    row, clip = loaded["dev"][1], signreel.load(demo / "set", "dev")[1]
+    row = loaded["dev"][1]
+    clip = signreel.load(demo / "set", "dev")[1]
     assert (row["id"], row["label"], tuple(row["view_box"])) == (clip.id, clip.label, clip.view_box)
     np.testing.assert_array_equal([np.asarray(image) for image in row["frames"]], clip.frames)
 

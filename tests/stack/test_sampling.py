@@ -6,6 +6,7 @@ import av
 import numpy as np
 import pytest
 from builders import TINY
+from column_sets import short_signing
 from corpora import write_text
 from numbered import number_in, write_numbered
 
@@ -27,9 +28,9 @@ def signs(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def everything(demo, tmp_path_factory):
+def everything(tmp_path_factory):
     out = tmp_path_factory.mktemp("everything")
-    signreel.prepare(demo / "corpus/clips.csv", out, keep="frames,motion,landmarks,crops", image_format="h264", limit=3)
+    signreel.prepare(short_signing(tmp_path_factory), out, keep="frames,motion,landmarks,crops", image_format="h264")
     return out
 
 
@@ -97,8 +98,10 @@ def test_a_batch_from_a_worker_is_that_of_its_items(signs, transform):
 def test_every_part_has_the_same_frames(everything):
     from signreel.training import ClipDataset
 
-    item, clip = ClipDataset(everything, window=5, stride=3)[1], signreel.load(everything)[1]
-    chosen, hand = item["frame_indices"].numpy(), clip.crops["right_hand"]
+    item = ClipDataset(everything, window=5, stride=3)[1]
+    clip = signreel.load(everything)[1]
+    chosen = item["frame_indices"].numpy()
+    hand = clip.crops["right_hand"]
     for ours, whole in (
         (item["frames"], clip.frames),
         (item["prior"], clip.prior),

@@ -54,7 +54,8 @@ def test_every_field_equals_the_parquet_set(demo, tmp_path):
     assert run_python(code, cwd=tmp_path) == "12 False\n"
     skip = tfds.decode.SkipDecoding()
     for split in ("train", "dev", "test"):
-        clips, decoded = signreel.load(demo / "set", split), examples(tmp_path / "out", split)
+        clips = signreel.load(demo / "set", split)
+        decoded = examples(tmp_path / "out", split)
         raw = examples(tmp_path / "out", split, decoders={"frames": skip, "motion": {"maps": skip}})
         assert list(decoded) == clips.ids
         for clip, row in zip(clips, clips.columns("extra", "motion"), strict=True):
@@ -79,7 +80,8 @@ def test_prepare_keeps_its_tfrecords_in_step(tmp_path):
 
 
 def test_an_export_is_verified_and_goes_stale(demo, tmp_path):
-    source, out = shutil.copytree(demo / "set", tmp_path / "set"), tmp_path / "out"
+    source = shutil.copytree(demo / "set", tmp_path / "set")
+    out = tmp_path / "out"
     signreel.export(source, out)
     signreel.remove(source, signer="signer01")
     with pytest.raises(VerificationFailed, match="stale"):

@@ -40,7 +40,8 @@ def test_a_batch_is_its_clips_padded_with_zeros(folder, workers):
     assert batch["sizes"].tolist() == [[24, 32], [16, 32], [24, 32]]
     for index, clip in enumerate(signreel.load(folder)[:3]):
         for name in ("frames", "prior"):
-            padded, values = batch[name][index].numpy(), getattr(clip, name)
+            padded = batch[name][index].numpy()
+            values = getattr(clip, name)
             np.testing.assert_array_equal(
                 padded, np.pad(values, [(0, n) for n in np.subtract(padded.shape, values.shape)])
             )
@@ -120,7 +121,8 @@ def test_persistent_workers_follow_the_epoch_of_a_cloned_stream(folder, clone, c
 
     from signreel.training import ClipStream
 
-    stream = clone(original := ClipStream(folder))
+    original = ClipStream(folder)
+    stream = clone(original)
     loader = DataLoader(stream, None, num_workers=1, persistent_workers=True, multiprocessing_context=context)
     for epoch in range(2):
         stream.set_epoch(epoch)
@@ -136,8 +138,10 @@ def test_loaders_say_that_their_set_has_changed(folder, tmp_path):
     from signreel.training.loader import ExampleDataset, InputSpec
     from signreel.training.splits import examples_in
 
-    out, gpu = shutil.copytree(folder, tmp_path / "out"), DistributedContext(torch.device("cuda"), None)
-    dataset, stream = ClipDataset(out), ClipStream(out)
+    out = shutil.copytree(folder, tmp_path / "out")
+    gpu = DistributedContext(torch.device("cuda"), None)
+    dataset = ClipDataset(out)
+    stream = ClipStream(out)
     many = ExampleDataset(examples_in([dataset.clips]), InputSpec(4000))  # so it takes workers
     signreel.prepare(folder.parent / "source", out, view="whole", size=48, overwrite=True)
     for loader in (dataset, stream, many.loader(gpu, many.sampler(gpu, 1))):

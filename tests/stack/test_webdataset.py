@@ -63,7 +63,8 @@ def test_hugging_face_reads_it(exported, tmp_path):
 
 def test_a_rerun_writes_only_the_files_that_it_lacks(exported):
     clips, folder = exported
-    content, stamp = (folder / "dev-00000.tar").read_bytes(), (folder / "train-00000.tar").stat().st_mtime_ns
+    content = (folder / "dev-00000.tar").read_bytes()
+    stamp = (folder / "train-00000.tar").stat().st_mtime_ns
     (folder / "dev-00000.tar").write_bytes(b"damaged")
     signreel.export(clips.folder, folder, format="webdataset")
     assert ((folder / "dev-00000.tar").read_bytes(), (folder / "train-00000.tar").stat().st_mtime_ns) == (

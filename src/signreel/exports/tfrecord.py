@@ -151,7 +151,7 @@ def _other_features(clip: ExportedClip, small_features: Any) -> _Pieces:
     pieces: _Pieces = [_content_of(small_features.serialize_example(values))]
     if prior is not None:
         pieces += _prior_features(prior)
-    for pictures in sorted(inner_pictures, key=lambda series: series.keys[0]):  # by the names of their columns
+    for pictures in inner_pictures:
         pieces += _pictures_feature(pictures)
     return pieces
 

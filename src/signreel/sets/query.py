@@ -49,10 +49,19 @@ def _extra_fields(rows: Sequence[Row]) -> dict[str, pa.Array]:
     return {spelled: _as_numbers_or_texts([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
 
 
+def _for_duckdb(arrow_type: pa.DataType) -> pa.DataType:
+    """Return the type with float32 in place of float16, since DuckDB refuses a table that has any."""
+    if pa.types.is_list(arrow_type):
+        return pa.list_(_for_duckdb(arrow_type.value_type))
+    if pa.types.is_struct(arrow_type):
+        return pa.struct({field.name: _for_duckdb(field.type) for field in arrow_type})
+    return pa.float32() if arrow_type == pa.float16() else arrow_type
+
+
 def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
     """Return the table that a condition sees. A key of `extra` is a column too, unless the set has one of that name."""
     arrays = {
-        column.name: pa.array([row.get(column.name) for row in rows], column.kind.arrow)
+        column.name: pa.array([row.get(column.name) for row in rows], _for_duckdb(column.kind.arrow))
         for column in columns
         if column.kind.is_small and column.name != "extra"
     }
