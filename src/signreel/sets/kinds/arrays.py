@@ -49,7 +49,7 @@ class _ArrayKind(Kind):
 
 
 class NumberKind(_ArrayKind):
-    """The value is a number or an array, of one of the NUMBER_TYPES."""
+    """This kind holds a number or an array, of one of the NUMBER_TYPES."""
 
     max_axes = 8
 
@@ -88,7 +88,7 @@ class NumberKind(_ArrayKind):
 
 
 class TextKind(_ArrayKind):
-    """The value is a text or a list of texts."""
+    """This kind holds a text or a list of texts."""
 
     def features(self, settings: Settings) -> Features:
         return Feature("string", is_sequence=bool(self.shape))

@@ -36,7 +36,11 @@ Features = Feature | Mapping[str, "Features"]
 
 @dataclass(frozen=True)
 class Kind(ABC):
-    """A kind is made from a column's `dtype` and `shape`. By default a value has the same form everywhere."""
+    """A kind is made from a column's `dtype` and `shape`.
+
+    A subclass must define `arrow` and `features`, and may give any property as a plain class attribute. Unless it
+    overrides the methods too, a value is the same in all three forms.
+    """
 
     dtype: Any = None
     shape: Shape = ()

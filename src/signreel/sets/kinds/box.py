@@ -12,7 +12,7 @@ from signreel.vision.boxes import as_box
 
 
 class BoxKind(Kind):
-    """A clip gives a tuple of four floats. A missing box is exported as four NaNs."""
+    """This kind is decoded to a tuple of four floats. A missing box is exported as four NaNs."""
 
     arrow = pa.list_(pa.float64())
     is_small = True

@@ -60,13 +60,13 @@ class _VideoPartKind(_PartKind):
 
 
 class CropsKind(StructKind):
-    """A clip gives a dict with the PartCrops of each of the CROPPED_PARTS."""
+    """This kind is decoded to a dict with the PartCrops of each of the CROPPED_PARTS."""
 
     fields = dict.fromkeys(CROPPED_PARTS, _PartKind())
     video_dtype = "video_crops"
 
 
 class VideoCropsKind(CropsKind):
-    """The pictures of each part are one MP4."""
+    """This kind has the pictures of each part in one MP4."""
 
     fields = dict.fromkeys(CROPPED_PARTS, _VideoPartKind())

@@ -10,7 +10,7 @@ from signreel.settings import Settings
 
 
 class JsonKind(Kind):
-    """A clip gives what the JSON text holds."""
+    """This kind is decoded to whatever its JSON text holds."""
 
     arrow = pa.string()
     is_small = True

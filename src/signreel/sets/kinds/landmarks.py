@@ -13,13 +13,13 @@ def _floats_per_frame(*shape: int) -> Kind:
 
 
 class _ConfidenceKind(StructKind):
-    """Each part has one number for each frame."""
+    """The confidences are one number for each part in each frame."""
 
     fields = dict.fromkeys(PARTS, _floats_per_frame())
 
 
 class LandmarksKind(StructKind):
-    """A clip gives Landmarks."""
+    """This kind has an array for each field of Landmarks, and is decoded to those."""
 
     fields = MappingProxyType(
         {

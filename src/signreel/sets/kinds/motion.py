@@ -37,7 +37,7 @@ def _grey_maps(stored: dict[str, Any]) -> Pictures:
 
 
 class MotionKind(Kind):
-    """Each map is a JPEG file. A clip gives (T, h, w) float32 speeds over the whole original frame."""
+    """This kind has a JPEG file for each map, and is decoded to (T, h, w) float32 speeds over the whole frame."""
 
     arrow = pa.struct({"maps": pa.list_(pa.binary()), "scales": pa.list_(pa.float32())})
     video_dtype = "speed_video"
@@ -60,7 +60,7 @@ class MotionKind(Kind):
 
 
 class VideoMotionKind(MotionKind):
-    """All the maps are one MP4."""
+    """This kind has all of a clip's maps in one MP4."""
 
     arrow = pa.struct({"maps": pa.binary(), "scales": pa.list_(pa.float32())})
 

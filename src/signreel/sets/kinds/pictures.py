@@ -34,7 +34,7 @@ def count_decoded(pictures: Pictures) -> int:
 
 
 class ImagesKind(Kind):
-    """Each frame is a JPEG or PNG file. A clip gives (T, H, W, 3) uint8 RGB."""
+    """This kind has a JPEG or PNG file for each frame, and is decoded to (T, H, W, 3) uint8 RGB."""
 
     arrow = pa.list_(FILE)
     is_pictures = True
@@ -73,7 +73,7 @@ class ImagesKind(Kind):
 
 
 class VideoKind(ImagesKind):
-    """All the frames are one MP4."""
+    """This kind has all of a clip's frames in one MP4."""
 
     arrow = FILE
     croissant_type = None
@@ -83,7 +83,7 @@ class VideoKind(ImagesKind):
 
 
 class MasksKind(ImagesKind):
-    """Each frame is a grey PNG, also under H.264, since masks must stay exact. A clip gives (T, H, W) uint8."""
+    """This kind has a grey PNG for each frame, and is decoded to (T, H, W) uint8. Masks stay exact under H.264 too."""
 
     is_grey = True
     video_dtype = None

@@ -21,7 +21,7 @@ class Record(dict[str, Any]):
 
 
 class RecordKind(Kind):
-    """The `dtype` is a dict of each field's type. The shape `()` is one record, and `(None,)` is a list of them."""
+    """This kind holds one record if its shape is `()`, or else a list. Its `dtype` is a dict of each field's type."""
 
     is_declarable = True
 

@@ -17,7 +17,7 @@ class Scene:
 
 
 class SceneKind(StructKind):
-    """A clip gives a Scene."""
+    """This kind is stored as a struct, and is decoded to a Scene."""
 
     is_small = True
     fields = dict.fromkeys(("name", "category", "sha256"), TextKind("string"))

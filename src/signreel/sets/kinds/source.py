@@ -20,7 +20,7 @@ class Source:
 
 
 class SourceKind(StructKind):
-    """A clip gives a Source."""
+    """This kind is stored as a struct, and is decoded to a Source."""
 
     is_small = True
     fields = MappingProxyType(

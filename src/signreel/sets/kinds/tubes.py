@@ -12,7 +12,7 @@ from signreel.vision.tubes import Tube
 
 
 class TubesKind(Kind):
-    """A clip gives a list of Tubes, with the signer's first."""
+    """This kind is decoded to a list of Tubes, with the signer's first."""
 
     arrow = pa.list_(
         pa.struct({"score": pa.float64(), "frames": pa.list_(pa.int32()), "boxes": pa.list_(BoxKind.arrow)})
