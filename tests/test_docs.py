@@ -17,13 +17,15 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def examples():
+def examples(*, heavy):
+    """Yield the manual's Python examples that need a heavy library, or those that need none."""
     for page in PAGES:
         if page.name == "tutorial.md":  # test_tutorial.py runs it, on its own footage
             continue
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)):
             is_heavy = re.search(r"tensorflow|torch|signreel\.train|import (web)?dataset", code)
-            yield pytest.param(code, id=f"{page.name}-{number}", marks=[pytest.mark.stack] if is_heavy else [])
+            if bool(is_heavy) == heavy:
+                yield pytest.param(code, id=f"{page.name}-{number}")
 
 
 @pytest.fixture(scope="module")
@@ -68,12 +70,25 @@ def test_the_commands_that_are_shown_parse(page):
         assert not keywords.get("beam_args") or "--runner" in keywords["beam_args"], command
 
 
-@pytest.mark.parametrize("code", list(examples()))
-def test_examples_run(readme_run, tmp_path, code):
+@pytest.fixture
+def folder(readme_run, tmp_path):
+    return shutil.copytree(readme_run, tmp_path / "readme")
+
+
+@pytest.mark.parametrize("code", list(examples(heavy=False)))
+def test_examples_run(folder, monkeypatch, capsys, code):
+    monkeypatch.chdir(folder)
+    Path("example.py").write_text(f"{code}\nprint('reached the end')", "utf-8")
+    runpy.run_path("example.py", run_name="__main__")
+    assert capsys.readouterr().out.endswith("reached the end\n")
+
+
+@pytest.mark.stack
+@pytest.mark.parametrize("code", list(examples(heavy=True)))
+def test_heavy_examples_run(folder, code):
     env = dict(os.environ)
     if "from_pretrained" in code:
         del env["HF_HUB_OFFLINE"]
-    folder = shutil.copytree(readme_run, tmp_path / "readme")
     assert run_python(f"{code}\nprint('reached the end')", cwd=folder, env=env).endswith("reached the end\n")
 
 

@@ -73,7 +73,7 @@ def test_mixed_rates_are_shown_and_brought_to_one(tmp_path):
     write_video(tmp_path / "source/a.mkv", moving_patch(24), rate=60)
     write_video(tmp_path / "source/b.mp4", moving_patch(12), rate=30)
     write_frames(tmp_path / "source/c", moving_patch(10))
-    summary = signreel.prepare(tmp_path / "source", tmp_path / "out", fps=15)
+    summary = signreel.prepare(tmp_path / "source", tmp_path / "out", fps=15, workers=1)
     rates = "rates     all stored at 15 fps; the originals have 1 at 60 fps, 1 at 30 fps, 1 with no rate"
     assert rates in str(summary).splitlines()
     assert [clip.num_frames for clip in signreel.load(tmp_path / "out")] == [6, 6, 6]
@@ -83,7 +83,9 @@ def test_mixed_rates_are_shown_and_brought_to_one(tmp_path):
     ("name", "codec"), [("a.mp4", "libx264"), ("a.mkv", "libx264"), ("a.ts", "libx264"), ("a.mpg", "mpeg2video")]
 )
 def test_a_span_costs_what_the_span_costs(tmp_path, monkeypatch, name, codec):
-    path = write_video(tmp_path / name, list(moving_patch(20)) * 100, codec=codec, options={"g": "25"})
+    path = write_video(
+        tmp_path / name, list(moving_patch(20, size=(96, 64), start=(10, 20))) * 100, codec=codec, options={"g": "25"}
+    )
     decoded = []
     decode = Decoder._decode
     monkeypatch.setattr(Decoder, "_decode", lambda self, packet: decoded.append(1) or decode(self, packet))
@@ -105,7 +107,7 @@ def test_a_span_is_truncated_only_if_the_break_lies_in_it(tmp_path):
 def test_a_dry_run_foresees_the_run_and_writes_nothing(demo, tmp_path):
     rows = (demo / "corpus/clips.csv").read_text().splitlines()
     table = write_text(tmp_path / "clips.csv", *rows, "gone.mp4,x,train,nobody")
-    forecast = signreel.prepare(table, tmp_path / "out", source_root=demo / "corpus", dry_run=True)
+    forecast = signreel.prepare(table, tmp_path / "out", source_root=demo / "corpus", dry_run=True, workers=1)
     manifest = signreel.load(demo / "set").manifest
     assert (forecast.clips, forecast.missing, forecast.estimate.frames) == (13, ["gone.mp4"], manifest.counts.frames)
     assert forecast.estimate.size_bytes == pytest.approx(manifest.size_bytes, rel=0.15)

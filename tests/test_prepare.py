@@ -27,7 +27,7 @@ def mixed(tmp_path_factory):
     write_video(source / "dev/bye/1.mkv", moving_patch(6))
     touch(source, "=1+1.mp4", "train/broken.mp4")
     (source / "train/link.mp4").symlink_to(source / "nowhere")
-    return source, signreel.prepare(source, source / "out", shard_clips=3)
+    return source, signreel.prepare(source, source / "out", shard_clips=3, workers=1)
 
 
 def test_bad_files_are_rejects_and_the_run_goes_on(mixed):

@@ -25,7 +25,9 @@ def test_signers_are_found_and_their_fingers_kept(data, tmp_path):
 
 
 def test_a_held_hand_stays_in_view_though_the_camera_shakes(data, tmp_path):
-    figures = framing.measure_variation("held_hand_with_shake", data, tmp_path, only=["no", "walk", "want"], fps=10)
+    figures = framing.measure_variation(
+        "held_hand_with_shake", data, tmp_path, only=["no", "walk", "want"], fps=10, workers=1
+    )
     assert (figures.right_faces, figures.points_kept) == (3, 1)
     assert figures.median_side_faces < 5
 

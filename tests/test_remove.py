@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from signreel.sets.removals import Removals
 
 ROWS = ["a.mp4,amy,train", "zelda1.mp4,zelda,train", "b.mp4,bo,train", "zelda2.mp4,zelda,dev", "zelda3.mp4,zelda,train"]
 
+prepare = partial(signreel.prepare, workers=1)  # a second worker would only load the models again
+
 
 @pytest.fixture(scope="module")
 def prepared(tmp_path_factory):
@@ -20,7 +23,7 @@ def prepared(tmp_path_factory):
         write_video(root / f"source/{name}.mp4", moving_patch(3, start=(10 * number, 30)))
     touch(root, "source/zelda3.mp4")
     write_text(root / "source/clips.csv", "path,signer,split", *ROWS)
-    signreel.prepare(root / "source/clips.csv", root / "out", view="native", shard_clips=2)
+    prepare(root / "source/clips.csv", root / "out", view="native", shard_clips=2)
     return root
 
 
@@ -48,9 +51,9 @@ def test_reruns_keep_them_out_at_no_cost(root):
     signreel.remove(root / "out", signer="zelda")
     before = shards_of(root / "out")
     write_text(root / "source/clips.csv", "path,signer,split,start", *ROWS, "a.mp4,zelda,train,0.04")
-    assert signreel.prepare(root / "source/clips.csv", root / "out", view="native").kept_clips == 2
+    assert prepare(root / "source/clips.csv", root / "out", view="native").kept_clips == 2
     assert shards_of(root / "out") == before
-    signreel.prepare(root / "source", root / "out", overwrite=True)
+    prepare(root / "source", root / "out", overwrite=True)
     assert signreel.load(root / "out").ids == ["a", "b"]
 
 
@@ -71,12 +74,12 @@ def test_a_mistyped_name_removes_nothing(root):
 
 
 def test_a_derived_set_goes_stale_until_it_is_made_again(root):
-    signreel.prepare(root / "out", root / "derived")
+    prepare(root / "out", root / "derived")
     assert signreel.verify(root / "derived").stale == []
     signreel.remove(root / "out", signer="zelda")
     with pytest.raises(VerificationFailed, match="stale: it was made from"):
         signreel.verify(root / "derived")
-    signreel.prepare(root / "out", root / "derived")
+    prepare(root / "out", root / "derived")
     assert signreel.verify(root / "derived").clips == 2
     assert traces(root / "derived", b"zelda") == []
 
@@ -98,9 +101,9 @@ def test_the_out_of_scenes_stands_for_every_variant_and_the_list(root):
 def test_an_id_is_removed_and_kept_out_however_its_accents_are_written(tmp_path):
     for name in ("a", "caf\u00e9", "zoe\u0308"):
         write_video(tmp_path / f"source/{name}.mp4", moving_patch(3))
-    signreel.prepare(tmp_path / "source", tmp_path / "out", view="native")
+    prepare(tmp_path / "source", tmp_path / "out", view="native")
     assert signreel.remove(tmp_path / "out", ids=write_text(tmp_path / "ids.txt", "cafe\u0301")).clips == 1
     earlier = Removals.read(str(tmp_path / "out"))
     (earlier | Removals.of(ids=["zoe\u0308"])).save(str(tmp_path / "out"))  # as 0.3.0 wrote it
-    signreel.prepare(tmp_path / "source", tmp_path / "out", view="native")
+    prepare(tmp_path / "source", tmp_path / "out", view="native")
     assert list(signreel.load(tmp_path / "out").ids) == ["a"]

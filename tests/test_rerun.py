@@ -1,4 +1,5 @@
 import shutil
+from functools import partial
 
 import pytest
 from builders import moving_patch, shards_of, touch, write_video
@@ -6,13 +7,15 @@ from builders import moving_patch, shards_of, touch, write_video
 import signreel
 from signreel.errors import SignreelError, UsageError
 
+prepare = partial(signreel.prepare, workers=1)  # a second worker would only load the models again
+
 
 @pytest.fixture(scope="module")
 def first_run(tmp_path_factory):
     root = tmp_path_factory.mktemp("first")
     for name in "abcd":
         write_video(root / f"source/{name}.mp4", moving_patch(3))
-    signreel.prepare(root / "source", root / "out", shard_clips=2)
+    prepare(root / "source", root / "out", shard_clips=2)
     return root
 
 
@@ -30,7 +33,7 @@ def test_only_new_and_changed_clips_cost_work(source, out):
     before = shards_of(out)
     write_video(source / "aa.mp4", moving_patch(4))
     write_video(source / "d.mp4", moving_patch(5))
-    summary = signreel.prepare(source, out)
+    summary = prepare(source, out)
     assert (summary.kept_clips, summary.new_frames) == (3, 9)
     assert len(before.items() & shards_of(out).items()) == 1
     assert len(shards_of(out)) == 2
@@ -47,7 +50,7 @@ def test_only_new_and_changed_clips_cost_work(source, out):
 )
 def test_a_lost_shard_is_made_again(source, out, damage):
     damage(next((out / "data").iterdir()))
-    assert signreel.prepare(source, out, shard_clips=2).kept_clips == 2
+    assert prepare(source, out, shard_clips=2).kept_clips == 2
     assert [clip.id for clip in signreel.load(out)] == list("abcd")
 
 
@@ -55,17 +58,17 @@ def test_a_lost_shard_is_made_again(source, out, damage):
 def test_written_clips_are_dropped_only_on_request(source, out, loss):
     loss(source / "d.mp4")
     with pytest.raises(UsageError, match=r"holds 1 clip .*\('d'\); pass --prune"):
-        signreel.prepare(source, out)
+        prepare(source, out)
     assert signreel.load(out)["d"].num_frames == 3
-    signreel.prepare(source, out, prune=True)
+    prepare(source, out, prune=True)
     assert signreel.load(out).ids == list("abc")
 
 
 def test_other_settings_replace_a_set_only_on_request(source, out):
     touch(out, "notes.txt", "data/mine.parquet")
     with pytest.raises(UsageError, match="made with size 224, not 64"):
-        signreel.prepare(source, out, size=64)
-    signreel.prepare(source, out, size=64, overwrite=True)
+        prepare(source, out, size=64)
+    prepare(source, out, size=64, overwrite=True)
     assert signreel.load(out)[0].frames.shape == (3, 64, 64, 3)
     assert len(shards_of(out)) == 2
     assert (out / "notes.txt").exists()
@@ -73,14 +76,14 @@ def test_other_settings_replace_a_set_only_on_request(source, out):
 
 
 def test_an_overwrite_neither_drops_clips_unasked_nor_replaces_a_set_with_a_failure(source, out):
-    signreel.prepare(source, out)
+    prepare(source, out)
     for name in "bcd":
         (source / f"{name}.mp4").write_bytes(b"spoilt")
     with pytest.raises(SignreelError, match=r"3 of 4 train clips were rejected.*left as it was"):
-        signreel.prepare(source, out, size=64, overwrite=True)
+        prepare(source, out, size=64, overwrite=True)
     (source / "d.mp4").unlink()
     with pytest.raises(UsageError, match="pass --prune"):
-        signreel.prepare(source, out, size=64, overwrite=True)
+        prepare(source, out, size=64, overwrite=True)
     assert signreel.verify(out).clips == 4
 
 
@@ -89,20 +92,20 @@ def test_other_files_with_the_same_ids_do_not_replace_a_set(source, out):
     for name in "abcd":
         write_video(source / f"{name}.mp4", moving_patch(2))
     with pytest.raises(UsageError, match="was made from other files"):
-        signreel.prepare(source, out)
-    assert signreel.prepare(source, out, overwrite=True).counts.frames == 8
+        prepare(source, out)
+    assert prepare(source, out, overwrite=True).counts.frames == 8
 
 
 def test_unfinished_work_is_not_thrown_away_for_other_settings(source, out):
     (out / "manifest.json").unlink()
     with pytest.raises(UsageError, match="made with size 224, not 64"):
-        signreel.prepare(source, out, size=64)
-    assert signreel.prepare(source, out).kept_clips == 4
+        prepare(source, out, size=64)
+    assert prepare(source, out).kept_clips == 4
 
 
 def test_an_edited_card_is_kept(source, out):
-    assert signreel.prepare(source, out).findings.notes == []
+    assert prepare(source, out).findings.notes == []
     edited = (out / "README.md").read_text().replace("tags:", "license: cc-by-4.0\ntags:")
     (out / "README.md").write_text(edited)
-    (note,) = signreel.prepare(source, out).findings.notes
+    (note,) = prepare(source, out).findings.notes
     assert (out / note.split()[-1]).read_text() == edited

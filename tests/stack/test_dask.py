@@ -33,10 +33,8 @@ def test_both_workers_work_and_the_rows_are_the_local_ones(cluster, demo, tmp_pa
     address, workers = cluster
     run = prepare_on(address, demo, tmp_path / "out")
     assert (run.returncode, "12/12" in run.stderr) == (0, True), run.stderr
-    # A worker starts its fork server, and has that fork one child, only when it is given a job.
-    for worker in workers:
-        (server,) = [child for child in worker.children() if "signreel.transforms.fork_server" in child.cmdline()]
-        assert len(server.children()) == 1
+    for worker in workers:  # which starts its child only when it is given a job
+        assert sum("signreel.transforms.child" in child.cmdline() for child in worker.children()) == 1
     assert rows_of(tmp_path / "out") == rows_of(demo / "set")
 
 

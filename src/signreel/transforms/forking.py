@@ -1,4 +1,4 @@
-"""Get children from the fork server, so that only a program's first call waits for libraries to load.
+"""Get children from the fork server, so that a program that makes many calls does not load libraries for each.
 
 `fork_server.py` is the server's program, and describes the messages. This works on Linux alone: Windows has no
 fork, and macOS's libraries do not survive one.

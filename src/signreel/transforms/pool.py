@@ -113,16 +113,13 @@ def _fork() -> _Started:
 
 
 _started_early: deque[_Started] = deque()
-_uses_fork_server = CAN_FORK
+# This is set once a pool has used children and stopped them. A program that makes a single call, as most commands do,
+# would gain nothing by the fork server, and so only a later call starts it.
+_has_used_children = threading.Event()
 
 
 def start_early(*modules: str) -> None:
-    """Start the first child now, so that it imports `modules` while the launcher imports its own.
-
-    This is for a program that makes a single call. It then starts no fork server, since no later call would gain.
-    """
-    global _uses_fork_server
-    _uses_fork_server = False
+    """Start the first child before there is a pool, so that it imports `modules` while the launcher imports its own."""
     if available_cores() > 1:
         with suppress(OSError):  # the pool meets the failure again, and reports it
             _started_early.append(_spawn(*modules))
@@ -132,7 +129,7 @@ def _start_quickly() -> _Started:
     """Start a child in the quickest way that is open."""
     with suppress(IndexError):
         return _started_early.pop()
-    if _uses_fork_server:
+    if CAN_FORK and _has_used_children.is_set():
         with suppress(OSError):  # as when the server has just ended
             return _fork()
     return _spawn()
@@ -242,6 +239,7 @@ class ChildProcess:
             self._is_stopped = True
             if self._started:
                 self._started.kill()
+                _has_used_children.set()
 
 
 def result_of(future: Future[T]) -> T:
