@@ -8,6 +8,7 @@ import pytest
 from builders import made_once
 
 import signreel
+from signreel.vision.flow.stream import load_kernels
 from signreel.weights import ALL_MODELS, read_model
 
 # Left alone, cloud libraries look for a metadata server and Hugging Face for its hub. Tests use only loopback.
@@ -41,6 +42,12 @@ def cached_model():
     """Fetch the models now, or the first test to need them would print that they are being fetched."""
     for model in ALL_MODELS:
         read_model(model)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_kernels(tmp_path_factory):
+    """Fill Numba's cache now, or in a fresh clone each worker of the first tests would compile flow for itself."""
+    made_once(tmp_path_factory, "kernels", lambda _: load_kernels())
 
 
 @pytest.fixture(scope="session")
