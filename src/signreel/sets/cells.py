@@ -45,13 +45,17 @@ def float_arrays(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
                 yield ".".join([prefix + field.name, *("list.element" for _ in range(levels))])
 
 
+def _even_offsets(lists: int, length: int) -> pa.Array:
+    """Return the offsets of this many lists that all have the same length."""
+    return pa.array(np.arange(lists + 1, dtype=np.int32) * length)
+
+
 def _array_cell(array: np.ndarray) -> pa.Array:
     """Wrap an array's numbers in one level of lists for each axis, from the last axis outwards."""
     cell = pa.array(array.ravel())
     for axis in reversed(range(array.ndim)):
         lists = math.prod(array.shape[:axis])
-        offsets = np.arange(lists + 1, dtype=np.int32) * array.shape[axis]
-        cell = pa.ListArray.from_arrays(offsets, cell)
+        cell = pa.ListArray.from_arrays(_even_offsets(lists, array.shape[axis]), cell)
     return cell
 
 
@@ -72,11 +76,13 @@ def _array_in(cell: pa.ChunkedArray) -> Any:
     values = cell.chunk(0)
     shape = []
     while pa.types.is_list(values.type):
-        lengths = np.diff(values.offsets.to_numpy())
-        if (lengths != lengths[:1]).any():
+        lists = len(values)
+        members = values.values  # a cell is all of its row group, so these belong to no other clip
+        length = len(members) // lists if lists else 0
+        if lists > 1 and not values.offsets.equals(_even_offsets(lists, length)):
             return cell[0].as_py()
-        shape.append(lengths[0] if len(lengths) else 0)
-        values = values.flatten()
+        shape.append(length)
+        values = members
     return values.to_numpy(zero_copy_only=False).reshape(shape)
 
 
