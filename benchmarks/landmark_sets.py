@@ -16,7 +16,8 @@ from signreel.sets.shards import ShardWriter, read_index
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph
 from signreel.storage.records import digest
-from signreel.transforms.commit import commit, describe
+from signreel.transforms.commit import commit, new_manifest
+from signreel.transforms.engine import Engine
 from signreel.vision.landmarks.networks import Networks, Region
 from signreel.vision.landmarks.points import HANDS, PARTS
 from signreel.weights import read_model
@@ -75,8 +76,8 @@ def write_set(out: Path, rows: list[dict]) -> Path:
             for row in (row for row in rows if row["split"] == split):
                 writer.add(row)
         indexes.append(read_index(str(out), writer.shard))
-    manifest = describe(Corpus(str(out), [], "table"), Settings(), graph, indexes, [])
-    commit(str(out), manifest, [], Removals.of(), [], opens_video=False)
+    manifest = new_manifest(Corpus(str(out), [], "table"), Settings(), graph, indexes, [])
+    commit(str(out), manifest, [], Removals.of(), [], Engine(), opens_video=False)
     return out
 
 

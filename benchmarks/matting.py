@@ -22,15 +22,18 @@ import numpy as np
 
 import signreel
 from signreel.datasets.record import ClipRecord
+from signreel.machine import Stopwatch
 from signreel.media.frames import Footage
 from signreel.media.images import decode_image
-from signreel.media.pictures import Coding
 from signreel.media.video import VideoReader, encode_video
 from signreel.settings import MATTE_VERSIONS, Settings, Swap
-from signreel.stages.base import ClipWork
-from signreel.stages.decode import Decode
-from signreel.stages.graph import Graph, finding_stages
-from signreel.stages.swap import SwapBackground, doubts_of
+from signreel.stages.base import FOOTAGE, Decoding
+from signreel.stages.evaluation import ClipInSet, Evaluation
+from signreel.stages.faces import FACES
+from signreel.stages.graph import Graph
+from signreel.stages.motion import EXACT_MOTION
+from signreel.stages.node import built_in_node
+from signreel.stages.swap import SwapBackground, doubts_of, swapping_stages
 from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
 from signreel.vision.detect import BlazePalm
@@ -38,7 +41,7 @@ from signreel.vision.landmarks.points import SHOULDERS, Landmarks
 from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.check import MatteCheck
-from signreel.vision.matte.region import PersonNetwork
+from signreel.vision.matte.network import PersonNetwork
 from signreel.weights import PALM, SELFIE, read_model
 
 MATTES = ("raw network", "published blur", "default")
@@ -60,12 +63,15 @@ class Case:
 
 
 @cache
-def models() -> tuple[Worker, PersonNetwork, SwapBackground]:
-    settings = Settings.for_scenes(Swap("person", 0, "", False, False), "png")
-    worker = Worker(Graph([Decode("", None), *finding_stages(settings)], ["tubes"]), read_model)
-    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, Coding("png"), "", None)
-    worker.set_up([*worker.graph.stages, swap])
-    return worker, PersonNetwork(read_model(SELFIE)), swap
+def models() -> tuple[Graph, PersonNetwork, SwapBackground]:
+    """Return the graph that finds motion and faces, the raw network and the swap stage, all ready to run."""
+    settings = Settings.for_scenes(Swap("person", 0, "", False, False, MATTE_VERSIONS["person"]), "png")
+    stages = swapping_stages("", settings, "", None)
+    graph = Graph([built_in_node(stage) for stage in stages], ["tubes"])
+    Worker(graph, read_model).set_up(graph.nodes)
+    swap = SwapBackground.of(settings)
+    swap.setup()
+    return graph, PersonNetwork(read_model(SELFIE)), swap
 
 
 def read_frames(path: Path) -> np.ndarray:
@@ -154,21 +160,23 @@ def raw_matte(network: PersonNetwork, rgb: np.ndarray) -> np.ndarray:
 
 def _matted(case: Case) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], dict[str, float], bool]:
     """Return each matte's frames to blend, each matte, each step's seconds, and whether the default is doubted."""
-    worker, network, swap = models()
+    graph, network, swap = models()
     with tempfile.NamedTemporaryFile(suffix=".mkv") as file:
         Path(file.name).write_bytes(case.video)
         footage = Footage(VideoReader(file.name))
         frames = np.stack([frame.rgb() for frame in footage])
         times = [time.process_time()]
-        work = ClipWork(ClipRecord("", "", "", file.name), footage=footage)
-        (found,) = worker.run([worker.graph.writer("motion"), worker.graph.writer("tubes")], [work])
+        clip = ClipInSet(ClipRecord("", "", "", file.name), {FOOTAGE: footage})
+        evaluation = Evaluation(graph, [clip], Decoding(Stopwatch()))
+        tubes = evaluation.read(FACES, clip).tubes
+        motion = evaluation.read(EXACT_MOTION, clip)
     times.append(time.process_time())
     raw = [raw_matte(network, frame) for frame in frames]
     times.append(time.process_time())
     blurred = list(map(published_blur, raw))
     times.append(time.process_time())
-    check = MatteCheck(found.motion, found.faces.tubes)
-    clean, ours = zip(*swap.matted(found, check), strict=True)
+    check = MatteCheck(motion, tubes)
+    clean, ours = zip(*swap.matted(footage, motion, tubes, check), strict=True)
     searching, raw_seconds, blurring, our_seconds = np.diff([*times, time.process_time()])
     seconds = dict(zip((*MATTES, "survey"), (raw_seconds, raw_seconds + blurring, our_seconds, searching), strict=True))
     blended = dict(zip(MATTES, (frames, frames, np.stack(clean)), strict=True))

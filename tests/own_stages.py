@@ -68,3 +68,13 @@ class Faulty(signreel.Stage):
         if clip.id == "filtered":
             raise ClipRejected(Reason.FILTERED, "not wanted")
         return {"count": {"fine": 1, "large": 300, "shaped": np.ones(2), "empty": None}[clip.id]}
+
+
+class Corner(signreel.Stage):
+    """Keeps 4×4 pixels of each frame of the original."""
+
+    reads = ("original",)
+    writes = (signreel.Column("corner", "uint8", (None, 4, 4, 3), per_frame=True),)
+
+    def process(self, clip):
+        return {"corner": [frame[40:44, 30:34].copy() for frame in clip.original]}

@@ -2,7 +2,8 @@ import numpy as np
 from builders import moving_patch, rejects_of, shards_of, signer_frames, write_video
 
 import signreel
-from signreel.pipeline.run import fallback_faces
+from signreel.datasets.record import Corpus
+from signreel.pipeline.fallback import fallback_faces
 from signreel.sets.fates import Lost
 from signreel.sets.shards import Entry
 from signreel.settings import PRESETS
@@ -25,7 +26,7 @@ def faces_under(preset):
         Entry(name, split, "", None, "", 9, (), *size, face, "detected") for name, split, size, face in CLIPS if face
     ]
     waiting = [Lost(name, split, "", None, frame_size=size) for name, split, size, face in CLIPS if not face]
-    return fallback_faces(written, waiting, by_video=PRESETS[preset].falls_back_by_video)
+    return fallback_faces(Corpus("", [], "table"), written, waiting, by_video=PRESETS[preset].falls_back_by_video)
 
 
 def test_paper_takes_the_training_mean_at_that_frame_size():

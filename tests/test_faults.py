@@ -9,15 +9,18 @@ import sys
 
 import psutil
 import pytest
-from builders import graph_for, moving_patch, rows_of, run_cli, run_python, wait_for, write_video
+from builders import graph_for, moving_patch, rows_of, run_cli, run_python, wait_for, write_corpus, write_video
 
 import signreel
 from signreel import storage
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import SignreelError
 from signreel.media.video import VideoReader
-from signreel.stages.worker import ClipRequest, Worker
+from signreel.stages.requests import ClipRequest
+from signreel.stages.worker import Worker
 from signreel.weights import read_model
+
+SMALL = {"view": "whole", "size": 200, "keep": "frames"}
 
 
 def has_ended(process):
@@ -27,11 +30,35 @@ def has_ended(process):
         return True
 
 
+@pytest.fixture(scope="module")
+def table(tmp_path_factory):
+    rows = [{"path": f"{number}.mp4", "frames": 40} for number in range(40)]
+    return write_corpus(tmp_path_factory.mktemp("corpus"), rows)
+
+
+@pytest.fixture(scope="module")
+def unbroken(table, tmp_path_factory):
+    """The set of a run that nothing disturbed."""
+    out = tmp_path_factory.mktemp("unbroken")
+    signreel.prepare(table, out, **SMALL)
+    return out
+
+
 @pytest.fixture
-def running(demo, tmp_path):
+def running(table, tmp_path):
     """A run that has finished some of its shards."""
-    call = ["prepare", demo / "corpus/clips.csv", tmp_path / "out", "--shard-clips", "1", "--quiet"]
-    command = [sys.executable, "-m", "signreel", *call]
+    flags = [f"--{name}={value}" for name, value in SMALL.items()]
+    command = [
+        sys.executable,
+        "-m",
+        "signreel",
+        "prepare",
+        table,
+        tmp_path / "out",
+        *flags,
+        "--shard-clips=1",
+        "--quiet",
+    ]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         wait_for(lambda: list(tmp_path.glob("out/.signreel/receipts/*.json")))
         yield process
@@ -39,7 +66,7 @@ def running(demo, tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM, signal.SIGINT])
-def test_a_stopped_run_leaves_no_child_and_is_taken_up(running, demo, tmp_path, how):
+def test_a_stopped_run_leaves_no_child_and_is_taken_up(running, table, unbroken, tmp_path, how):
     children = psutil.Process(running.pid).children()
     (os.killpg if how == signal.SIGINT else os.kill)(running.pid, how)
     message = running.communicate(timeout=60)[1]
@@ -47,21 +74,21 @@ def test_a_stopped_run_leaves_no_child_and_is_taken_up(running, demo, tmp_path, 
     if how != signal.SIGKILL:
         assert (running.returncode, len(message.splitlines())) == (128 + how, 1)
     finished = len(list(tmp_path.glob("out/.signreel/receipts/*.json")))
-    assert signreel.prepare(demo / "corpus/clips.csv", tmp_path / "out", shard_clips=1).kept_clips == finished
-    assert rows_of(tmp_path / "out") == rows_of(demo / "set")
+    assert signreel.prepare(table, tmp_path / "out", shard_clips=1, **SMALL).kept_clips == finished
+    assert rows_of(tmp_path / "out") == rows_of(unbroken)
     assert not list(tmp_path.glob("out/**/*.partial"))
 
 
 STUCK = """
 import _thread, os, threading, time, signreel
-from signreel.transforms import jobs, pool
+from signreel.transforms import pool, sharding
 
 def stuck(*_):
     time.sleep(1)
     _thread.interrupt_main()  # like Ctrl-C on Windows, it wakes no thread that waits
     threading.Event().wait()
 
-jobs.finish_job = pool.ChildPool._run = stuck
+sharding.ShardJob.write = pool.ChildPool._run = stuck
 try:
     {call}
 except KeyboardInterrupt:
@@ -70,22 +97,24 @@ except KeyboardInterrupt:
 """
 
 
-@pytest.mark.parametrize("call", ["signreel.prepare('a.mp4', 'out')", "next(pool.ChildPool(None, 1).map([1]))"])
+@pytest.mark.parametrize(
+    "call", ["signreel.prepare('a.mp4', 'out', view='whole', keep='frames')", "next(pool.ChildPool(None, 1).map([1]))"]
+)
 def test_ctrl_c_as_windows_gives_it_ends_a_wait(tmp_path, call):
     write_video(tmp_path / "a.mp4", moving_patch(2))
     assert run_python(STUCK.format(call=call), cwd=tmp_path, timeout=60) == "stopped\n"
 
 
-def test_a_killed_child_costs_nothing(running, demo, tmp_path):
+def test_a_killed_child_costs_nothing(running, unbroken, tmp_path):
     psutil.Process(running.pid).children()[0].kill()
     assert running.wait() == 0
-    assert rows_of(tmp_path / "out") == rows_of(demo / "set")
+    assert rows_of(tmp_path / "out") == rows_of(unbroken)
 
 
-def test_a_second_run_on_the_same_out_is_refused(running, demo, tmp_path):
+def test_a_second_run_on_the_same_out_is_refused(running, table, tmp_path):
     running.send_signal(signal.SIGSTOP)
     with pytest.raises(SignreelError, match="another run is writing"):
-        signreel.prepare(demo / "corpus/clips.csv", tmp_path / "out", size=64, overwrite=True)
+        signreel.prepare(table, tmp_path / "out", size=64, overwrite=True)
     running.send_signal(signal.SIGCONT)
     assert running.wait() == 0
 

@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 import pytest
-from builders import moving_patch, rejects_of, run_cli, run_python, shards_of, write_video
+from builders import moving_patch, rejects_of, run_main, run_python, shards_of, write_video
 from corpora import write_text
 from own_stages import Energy, EveryKind, Faulty, Peak, Shouted
 
@@ -104,8 +104,8 @@ def test_a_relabel_redoes_a_stage_that_reads_the_label(source, tmp_path):
 def test_without_its_stage_a_column_is_kept_by_name_or_pruned(source, tmp_path):
     signreel.prepare(source, out := tmp_path / "out", stages=[Energy(), Peak()])
     peaks = list(signreel.load(out).columns("energy", "peak"))
-    assert "pass --keep frames,motion,energy,peak, or --prune" in run_cli("prepare", source, out).stderr
-    assert run_cli("prepare", source, out, "--labels", "none", "--keep", "frames,motion,energy,peak").returncode == 0
+    assert "pass --keep frames,motion,energy,peak, or --prune" in run_main("prepare", source, out).stderr
+    assert run_main("prepare", source, out, "--labels", "none", "--keep", "frames,motion,energy,peak").returncode == 0
     assert (list(signreel.load(out).columns("energy", "peak")), signreel.load(out)[0].label) == (peaks, "")
     before = shards_of(out)
     write_video(source / "c.mp4", moving_patch(2))

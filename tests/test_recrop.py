@@ -2,7 +2,7 @@ import shutil
 
 import numpy as np
 import pytest
-from builders import difference, moving_patch, rejects_of, run_cli, write_video
+from builders import difference, moving_patch, rejects_of, run_main, write_video
 from corpora import chicago, write_text
 
 import signreel
@@ -37,7 +37,7 @@ def test_crops_come_from_the_originals_through_any_number_of_rounds(prepared, tm
 
 def test_an_original_that_has_changed_is_refused(prepared, tmp_path):
     write_video(tmp_path / "source/b.mp4", moving_patch(12, step=1))
-    done = run_cli("recrop", *prepared, tmp_path / "out", "--quiet")
+    done = run_main("recrop", *prepared, tmp_path / "out", "--quiet")
     assert (done.returncode, "'b': its original is no longer" in done.stderr) == (1, True)
     assert rejects_of(tmp_path / "out")["b"]["reason"] == "changed"
 

@@ -17,13 +17,14 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import ClipRecord
 from signreel.errors import SignreelError, UsageError
 from signreel.media.images import decode_image
-from signreel.media.pictures import Coding
 from signreel.options import SourceOptions
-from signreel.pipeline.plan import Inventory, make_task, plan
-from signreel.settings import MATTE_VERSIONS, Settings
-from signreel.stages.decode import Decode
-from signreel.stages.graph import Graph, finding_stages
-from signreel.stages.swap import SwapBackground
+from signreel.pipeline.inventory import Inventory
+from signreel.pipeline.plan import make_plan
+from signreel.settings import Settings, Swap
+from signreel.stages.graph import Graph
+from signreel.stages.node import built_in_node
+from signreel.stages.requests import ClipRequest
+from signreel.stages.swap import swapping_stages
 from signreel.stages.worker import Worker
 from signreel.vision.matte import edges
 from signreel.vision.matte.blend import blend, fit_scene
@@ -72,15 +73,16 @@ def test_each_frame_is_matted_once_for_all_variants(tmp_path, monkeypatch):
     calls, cut_out = [], edges.cut_out
     monkeypatch.setattr(edges, "cut_out", lambda *args: calls.append(1) or cut_out(*args))
     record = read_corpus(write_video(tmp_path / "a.mp4", drawn().frames[:9])).clips[0]
-    swap = SwapBackground("person", MATTE_VERSIONS["person"], False, False, Coding("png"), str(tmp_path), None)
-    graph = Graph([Decode(str(tmp_path), None), *finding_stages(Settings(view="native")), swap], ["frames"])
+    settings = Settings.for_scenes(Swap("person", 0, "", False, False), "png")
+    stages = swapping_stages(str(tmp_path), settings, str(tmp_path), None)
+    graph = Graph([built_in_node(stage) for stage in stages], ["frames"])
     tasks = []
     for name in "123":
         (tmp_path / name).write_bytes(flat_image(int(name) * 80))
         inputs = {"swap": {"scene": {"name": name, "category": "", "sha256": name}}}
-        tasks.append((Inventory(str(tmp_path / f"out{name}")), [make_task(graph, record, inputs)]))
-    (job,) = plan(tasks, graph, 64).jobs
-    rows = Worker(graph, read_model)(*job.tasks)
+        tasks.append((Inventory(str(tmp_path / f"out{name}")), [ClipRequest.of(graph, record, inputs)]))
+    (job,) = make_plan(tasks, graph, 64).jobs
+    rows = Worker(graph, read_model)(*job.requests)
     assert (len(calls), len({row["pixels_sha256"] for row in rows})) == (9, 3)
 
 

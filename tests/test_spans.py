@@ -19,9 +19,10 @@ from signreel.media.frames import Span
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader, measure
 from signreel.options import SourceOptions
-from signreel.pipeline.plan import Inventory, make_task, plan
+from signreel.pipeline.inventory import Inventory
+from signreel.pipeline.plan import make_plan
+from signreel.stages.requests import ClipRequest
 from signreel.stages.worker import Worker
-from signreel.transforms.jobs import Receipt, receipt_of
 from signreel.weights import read_model
 
 
@@ -67,26 +68,26 @@ class InThisProcess:
     """Stands for the pool. A request that has the clip `fatal` ends its child."""
 
     def __init__(self, graph, fatal=None):
-        self.worker, self.fatal, self.counted = Worker(graph, read_model), fatal, 0
-
-    def on_result(self, clips):
-        self.counted += clips
+        self.worker = Worker(graph, read_model)
+        self.fatal = fatal
 
     def map(self, requests):
         for request in requests:
-            ids = [tasks[0].record.id for tasks in getattr(request, "clips", [request])]
-            self.on_result(1)
+            ids = [clip[0].record.id for clip in getattr(request, "clips", [request])]
             yield ClipRejected(Reason.CRASHED, "") if self.fatal in ids else self.worker(request)
 
 
 def carry_out(table, fatal=None):
+    """Return the ids of the clips that the table's jobs reject."""
+    out = str(table.parent / "out")
     graph = graph_for(table.parent, "frames", view="whole", size=16)
-    tasks = [make_task(graph, clip) for clip in read_corpus(table).clips]
-    jobs, pool = plan([(Inventory(str(table.parent / "out")), tasks)], graph, 64).jobs, InThisProcess(graph, fatal)
+    requests = [ClipRequest.of(graph, clip) for clip in read_corpus(table).clips]
+    jobs = make_plan([(Inventory(out), requests)], graph, 64).jobs
+    counted = []
     for job in jobs:
-        job.carry_out(pool)
-    assert pool.counted == len(tasks)
-    return [lost.id for job in jobs for lost in receipt_of(job, Receipt).lost]
+        job.carry_out(InThisProcess(graph, fatal), counted.append)
+    assert sum(counted) == len(requests)
+    return [lost.id for job in jobs for lost in job.receipt_in(out).lost]
 
 
 @pytest.mark.parametrize(("step", "keyframes", "most"), [(0.4, 250, 1.5 * 2000), (20, 25, 250)])

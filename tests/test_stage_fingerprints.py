@@ -121,7 +121,7 @@ TORCH_CASES = {
 }
 PRINT_KEYS = """
 import importlib, json, warnings
-from signreel.stages.user import UserStage
+from signreel.stages.user import user_nodes
 
 warnings.filterwarnings("error", "every run computes")
 keys = {}
@@ -130,7 +130,7 @@ for name in NAMES:
     if hasattr(module, "SETUP"):
         module.Mine.setup = module.SETUP
     try:
-        keys[name] = [UserStage.of(module.Mine()).record.digest for _ in range(2)]
+        keys[name] = [user_nodes(module.Mine())[0].record.digest for _ in range(2)]
     except UserWarning as warning:
         keys[name] = str(warning)
 print(json.dumps(keys))

@@ -13,15 +13,16 @@ import numpy as np
 import pytest
 
 from signreel.datasets.record import ClipRecord
-from signreel.media.pictures import Coding
 from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS
+from signreel.sets.kinds.base import StructKind
 from signreel.settings import MATTE_VERSIONS, Settings, Swap
-from signreel.stages.decode import Decode
-from signreel.stages.graph import Graph, finding_stages
+from signreel.stages.graph import Graph
+from signreel.stages.node import built_in_node
 from signreel.stages.preparing import preparing_graph
-from signreel.stages.swap import SwapBackground
-from signreel.stages.worker import ClipRequest, Worker
+from signreel.stages.requests import ClipRequest
+from signreel.stages.swap import swapping_stages
+from signreel.stages.worker import Worker
 from signreel.weights import read_model
 
 FOLDER = Path(__file__).with_name("stage_outputs")
@@ -39,47 +40,44 @@ CASES = {
 }
 
 
-def numbers_in(column, value):
+def numbers_in(kind, value):
     """Another CPU rounds otherwise, so pictures are compared by their size and a thumbnail, and not by a hash."""
-    if column.fields:
-        return [number for leaf in column.leaves(value) for number in numbers_in(*leaf)]
+    if isinstance(kind, StructKind) and not kind.is_small:
+        return [number for name, field in kind.fields.items() for number in numbers_in(field, value[name])]
     if isinstance(value, np.ndarray):
         return [*value.shape, np.isnan(value).mean(), np.nanmean(np.abs(value))]
-    if (codec := column.codec) and codec.pictures:
-        pictures = np.float32(codec.decode(value))
-        change = np.abs(np.diff(pictures, axis=0)).mean(axis=0)
-        thumbnails = (
-            cv2.resize(each, (3, 3), interpolation=cv2.INTER_AREA) for each in (pictures.mean(axis=0), change)
-        )
-        return [*pictures.shape, sum(map(len, codec.pictures(value).files)), *np.ravel(list(thumbnails))]
-    if isinstance(value, dict | list | tuple):
-        return [
-            number
-            for each in (value.values() if isinstance(value, dict) else value)
-            for number in numbers_in(column, each)
-        ]
+    if value is not None and not kind.is_small and kind.pictures(value):
+        return numbers_of_pictures(kind, value)
+    if isinstance(value, dict):
+        return numbers_in(kind, list(value.values()))
+    if isinstance(value, list | tuple):
+        return [number for member in value for number in numbers_in(kind, member)]
     return list(hashlib.sha256(value.encode()).digest()[:3]) if isinstance(value, str) else [value or 0]
 
 
+def numbers_of_pictures(kind, value):
+    pictures = np.float32(kind.decode(value))
+    change = np.abs(np.diff(pictures, axis=0)).mean(axis=0)
+    thumbnails = [cv2.resize(image, (3, 3), interpolation=cv2.INTER_AREA) for image in (pictures.mean(axis=0), change)]
+    size_bytes = sum(map(len, kind.pictures(value)[0].files))
+    return [*pictures.shape, size_bytes, *np.ravel(thumbnails)]
+
+
 def outputs_of(case):
-    if CASES[case]:
-        graph, inputs = (
-            preparing_graph(
-                str(FOLDER),
-                Settings(**{n: v for n, v in CASES[case].items() if n != "keep"}),
-                KeepOptions(keep=CASES[case].get("keep", ())),
-            ),
-            {},
-        )
+    options = dict(CASES[case])
+    inputs = {}
+    if options:
+        keep = KeepOptions(keep=options.pop("keep", ()))
+        graph = preparing_graph(str(FOLDER), Settings(**options), keep)
     else:
-        swap = SwapBackground(case, MATTE_VERSIONS[case], False, False, Coding(), str(FOLDER), None)
-        settings = Settings.for_scenes(Swap(case, 0, "", False, False), "jpeg")
-        graph = Graph([Decode(str(FOLDER), None), *finding_stages(settings), swap], ["frames"])
+        settings = Settings.for_scenes(Swap(case, 0, "", False, False, MATTE_VERSIONS[case]), "jpeg")
+        stages = swapping_stages(str(FOLDER), settings, str(FOLDER), None)
+        graph = Graph([built_in_node(stage) for stage in stages], ["frames"])
         inputs = {"swap": {"scene": {"name": "scene", "category": "", "sha256": "scene.png"}}}
     video = "green.mp4" if case == "chroma" else "signer.mp4"
     (row,) = Worker(graph, read_model)([ClipRequest(ClipRecord("clip", "train", "", video), inputs)])
     return {
-        name: {"key": key, "value": [round(float(number), 3) for number in numbers_in(COLUMNS[name], row[name])]}
+        name: {"key": key, "value": [round(float(number), 3) for number in numbers_in(COLUMNS[name].kind, row[name])]}
         for name, key in graph.keys.items()
         if name != "pixels_sha256"
     }
@@ -97,9 +95,13 @@ def test_a_column_changes_only_with_its_key(case):
 
 
 if __name__ == "__main__":
-    before, lines = json.loads(RECORDED.read_text()), []
+    before = json.loads(RECORDED.read_text())
+    blocks = []
     for case in CASES:
-        old = before.get(case, {})
-        columns = {n: old[n] if old.get(n, {}).get("key") == now["key"] else now for n, now in outputs_of(case).items()}
-        lines += [f'"{case}": {{\n' + ",\n".join(f' "{n}": {json.dumps(each)}' for n, each in columns.items()) + "\n}"]
-    RECORDED.write_text("{" + ",\n".join(lines) + "}\n")
+        lines = []
+        for name, now in outputs_of(case).items():
+            old = before.get(case, {}).get(name, {})
+            kept = old if old.get("key") == now["key"] else now
+            lines.append(f' "{name}": {json.dumps(kept)}')
+        blocks.append(f'"{case}": {{\n' + ",\n".join(lines) + "\n}")
+    RECORDED.write_text("{" + ",\n".join(blocks) + "}\n")

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import apache_beam as beam
 import pytest
-from builders import moving_patch, rejects_of, rows_of, touch, write_video
+from builders import column_of, moving_patch, rejects_of, rows_of, shards_of, touch, write_corpus, write_video
 from corpora import write_text
 from own_stages import Energy
 
 import signreel
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.transforms import ComputeMotion, Crop, Decode, FindFaceTubes, ReadClips, Step, WriteSet
+
+SMALL = {"view": "whole", "size": 32, "keep": "frames"}
 
 
 def without_test_clips(work):
@@ -22,9 +24,8 @@ def without_test_clips(work):
 
 
 def test_the_steps_give_the_rows_that_prepare_gives(demo, tmp_path):
-    source = shutil.copytree(
-        demo / "corpus", tmp_path / "source", ignore=lambda folder, _: ["train"] * folder.endswith("corpus")
-    )
+    source = shutil.copytree(demo / "corpus", tmp_path / "source")
+    shutil.rmtree(source / "train")
     touch(source, "broken.mp4")
     with beam.Pipeline("FnApiRunner") as pipeline:
         clips = pipeline | ReadClips(source) | Decode() | ComputeMotion() | Step(without_test_clips)
@@ -88,3 +89,54 @@ def test_a_preset_without_dlib_is_refused_before_the_pipeline_runs(tmp_path, mon
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UsageError, match=r"\[dlib\] extra"):
         ReadClips(write_video(tmp_path / "a.mp4", moving_patch(3)), preset="paper")
+
+
+def test_prepare_adds_to_a_set_that_the_steps_wrote(tmp_path):
+    rows = [{"path": f"{name}.mp4", "signer": name} for name in "abcdef"]
+    options = {**SMALL, "splits": "50/25/25"}
+    first = run_steps(write_corpus(tmp_path / "source", rows[:4]), tmp_path / "out", lambda clip: clip, **options)
+    splits = column_of(first.folder, "split")
+    shards = shards_of(tmp_path / "out")
+
+    summary = signreel.prepare(write_corpus(tmp_path / "source", rows), tmp_path / "out", **options)
+
+    assert (summary.kept_clips, summary.counts.written) == (4, 6)
+    assert shards.items() <= shards_of(tmp_path / "out").items()
+    assert splits.items() <= column_of(tmp_path / "out", "split").items()
+    assert signreel.verify(tmp_path / "out").clips == 6
+
+
+def test_prepare_keeps_or_drops_a_column_that_a_step_added(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    columns = [signreel.Column("seconds", "float64"), signreel.Column("cells", "int32", (2,))]
+    run_steps(video, tmp_path / "out", with_length, write={"columns": columns}, **SMALL)
+    with pytest.raises(UsageError, match="holds seconds and cells, which this run would drop"):
+        signreel.prepare(video, tmp_path / "out", **SMALL)
+    assert signreel.prepare(video, tmp_path / "out", **{**SMALL, "keep": "frames,seconds,cells"}).kept_clips == 1
+    assert signreel.load(tmp_path / "out")[0]["seconds"] == 0.08
+    assert signreel.prepare(video, tmp_path / "out", **SMALL, prune=True).kept_clips == 1
+
+
+def backwards(clip):
+    clip.row["frames"].reverse()
+    return clip
+
+
+def test_prepare_does_not_take_a_row_that_a_step_altered_for_its_own(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    altered = run_steps(video, tmp_path / "out", backwards, **SMALL)[0].encoded_frames
+    assert signreel.prepare(video, tmp_path / "out", **SMALL).kept_clips == 0
+    assert signreel.load(tmp_path / "out")[0].encoded_frames == altered[::-1]
+
+
+def with_a_given_face(clip):
+    return replace(clip, faces=replace(clip.faces, face_box=(40, 40, 60, 60)))
+
+
+def test_crop_takes_the_faces_that_a_step_gave(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        clips = pipeline | ReadClips(video) | Decode() | ComputeMotion() | FindFaceTubes()
+        clips | Step(with_a_given_face) | Crop() | WriteSet(tmp_path / "out")
+    assert signreel.load(tmp_path / "out")[0].face_box == (40, 40, 60, 60)
+    assert signreel.prepare(video, tmp_path / "out").kept_clips == 0

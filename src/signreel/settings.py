@@ -1,4 +1,4 @@
-"""How a set was prepared, as its manifest records it, and all that each preset changes."""
+"""A set's settings say how it was prepared, and its manifest records them. A preset changes several at once."""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
@@ -9,50 +9,64 @@ from signreel.errors import UsageError
 from signreel.options import JPEG_QUALITY, MATTES, VIEWS, SetOptions
 from signreel.wording import folded
 
-BOXES_VIEW = "boxes"  # of a set made by `recrop`
-BODY_VIEWS = ("signer", "body", "hand")  # those that signreel's own rules choose, and not a paper's
+BOXES_VIEW = "boxes"  # the view of a set that `recrop` made
+BODY_VIEWS = ("signer", "body", "hand")  # the views that signreel's own rules choose, and not a paper's
 MATTE_VERSIONS = {"person": 3, "chroma": 3, "masks": 1}  # raise one with any change to its pixels
 
 PriorKind = Literal["steadied", "plain", "min-max"]
 
-_SETTINGS_OF = {
-    ("view_box",): ("view", "size", "hand_scale", "has_hand_boxes", "size_noise", "position_noise"),
-    ("crops",): ("crop_size",),
-    ("frames", "crops", "motion"): ("image_format",),
-    ("frames", "crops"): ("quality",),
-}
-_HAND_SCALE = 2.0
-_SWAP_FLOW_SIDE = 160  # `scenes` stores no motion, and its mattes read it only coarsely
-_FULL_SIZE = 1920  # the papers take flow on whole frames; past this it would need gigabytes
+_HAND_SCALE = 2.0  # the side of the `hand` view, in hands, if none is given
+_FULL_SIZE = 1920  # the papers take flow on whole frames; past this side it would need gigabytes
+_SPLIT_NAMES = ("train", "dev", "test")
+_MOST_FPS = 1000
 
 
 @dataclass(frozen=True)
 class FaceSearch:
-    stride: int
-    least_frames: int
+    """Says in which frames faces are looked for, and how they are joined up."""
+
+    stride: int  # every so many frames are searched
+    least_frames: int  # but no fewer than this in a short clip
     linking: Literal["signer", "paper", "released"]  # how detections become tubes, and which is the signer's
 
 
 @dataclass(frozen=True)
 class Preset:
-    """docs/papers.md has these side by side."""
+    """Holds all the rules that `--preset` changes. docs/papers.md has them side by side."""
 
     view: str
     face_detector: str
     prior: PriorKind
-    flow_side: int
+    flow_side: int  # flow is computed on frames that are no longer than this
     search: FaceSearch
-    face_region: int = 3  # times the face box
-    side_multiple: int | None = None  # of the `whole` and `face-scale` views
-    stretches_zooms: bool = False  # to a square
-    falls_back_by_video: bool = False  # and takes the fallback face from every split
+    face_region: int = 3  # the side of the `face` view, as a multiple of the face box's
+    side_multiple: int | None = None  # the sides of the `whole` and `face-scale` views are multiples of this
+    stretches_zooms: bool = False  # whether `recrop` stretches each box to a square
+    # Whether a clip with no face first takes the mean face of its own video, and takes faces from every split.
+    falls_back_by_video: bool = False
 
 
 PRESETS = {
-    None: Preset("signer", "blazeface", "steadied", 320, FaceSearch(12, 3, "signer")),
-    "paper": Preset("face", "hog", "plain", _FULL_SIZE, FaceSearch(5, 1, "paper")),
+    None: Preset(
+        view="signer",
+        face_detector="blazeface",
+        prior="steadied",
+        flow_side=320,
+        search=FaceSearch(stride=12, least_frames=3, linking="signer"),
+    ),
+    "paper": Preset(
+        view="face",
+        face_detector="hog",
+        prior="plain",
+        flow_side=_FULL_SIZE,
+        search=FaceSearch(stride=5, least_frames=1, linking="paper"),
+    ),
     "released": Preset(
-        *("face", "cnn", "min-max", _FULL_SIZE, FaceSearch(3, 3, "released")),
+        view="face",
+        face_detector="cnn",
+        prior="min-max",
+        flow_side=_FULL_SIZE,
+        search=FaceSearch(stride=3, least_frames=3, linking="released"),
         face_region=4,
         side_multiple=32,
         stretches_zooms=True,
@@ -62,32 +76,39 @@ PRESETS = {
 
 
 def split_shares(text: str) -> dict[str, float]:
-    """`80/10/10` as the shares of train, dev and test."""
+    """Return the shares of train, dev and test, from 0 to 1, that a text such as `80/10/10` gives."""
     try:
-        shares = dict(zip(("train", "dev", "test"), map(float, text.split("/")), strict=True))
+        percentages = dict(zip(_SPLIT_NAMES, map(float, text.split("/")), strict=True))
     except ValueError:
-        shares = {}
-    if not shares or min(shares.values()) < 0 or round(sum(shares.values()), 6) != 100:
+        percentages = {}
+    if not percentages or min(percentages.values()) < 0 or round(sum(percentages.values()), 6) != 100:
         forms = "percentages of train/dev/test that add up to 100, or signers as in dev=amy,test=bo+cy"
         raise UsageError(f"--splits must be {forms}, not {text!r}")
-    return {name: share / 100 for name, share in shares.items()}
+    return {name: percentage / 100 for name, percentage in percentages.items()}
 
 
 def named_splits(text: str) -> dict[str, str]:
-    """`dev=amy,test=bo+cy` as the split of each signer, by their folded name. It is empty for percentages."""
-    named: dict[str, str] = {}
-    for part in text.split(",") if "=" in text else ():
-        split, _, signers = part.partition("=")
-        check_choice("a split in --splits", split := split.strip().lower(), ("train", "dev", "test"))
+    """Return the split of each signer that a text such as `dev=amy,test=bo+cy` names. Percentages name nobody.
+
+    The signers' names are folded, so that case and spacing do not count.
+    """
+    if "=" not in text:
+        return {}
+    split_of: dict[str, str] = {}
+    for assignment in text.split(","):
+        split, _, signers = assignment.partition("=")
+        split = split.strip().lower()
+        check_choice("a split in --splits", split, _SPLIT_NAMES)
         for signer in map(folded, signers.split("+")):
-            if not signer or named.setdefault(signer, split) != split:
+            if not signer or split_of.get(signer, split) != split:
                 raise UsageError(f"--splits must give each split one or more signers of its own, not {text!r}")
-    return named
+            split_of[signer] = split
+    return split_of
 
 
 @dataclass(frozen=True)
 class Swap:
-    """How `scenes` changed a set's backgrounds."""
+    """Records how `scenes` changed a set's backgrounds."""
 
     matte: str
     seed: int | None  # None if an index list chose the scenes
@@ -101,7 +122,7 @@ class Swap:
 
     @property
     def benchmark(self) -> str | None:
-        """Only the authors' masks make the published benchmark itself."""
+        """The name of the benchmark that the set follows, if any. Only the authors' masks make the published one."""
         if not self.published_blend:
             return None
         return "Scene-PHOENIX" if self.matte == "masks" else "Scene-PHOENIX-style"
@@ -109,7 +130,7 @@ class Swap:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SetOptions):
-    """SetOptions with nothing left open."""
+    """These are the options that decide a set's rows, with every default filled in."""
 
     view: str = PRESETS[None].view
     face_detector: str = PRESETS[None].face_detector
@@ -119,8 +140,8 @@ class Settings(SetOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_choice("--view", self.view, (*VIEWS, BOXES_VIEW))
-        if self.fps is not None and not 0 < self.fps <= 1000:
-            raise UsageError(f"--fps must be above 0 and at most 1000, not {self.fps}")
+        if self.fps is not None and not 0 < self.fps <= _MOST_FPS:
+            raise UsageError(f"--fps must be above 0 and at most {_MOST_FPS}, not {self.fps}")
         if self.image_format == "png" and self.quality != JPEG_QUALITY:
             raise UsageError("--quality goes with --image-format jpeg or h264; png loses nothing")
         if self.splits is not None and not named_splits(self.splits):
@@ -133,66 +154,74 @@ class Settings(SetOptions):
 
     @classmethod
     def of(cls, options: SetOptions, *, has_hand_boxes: bool) -> "Settings":
+        """Return the settings that a command's options ask for."""
         given = {field.name: getattr(options, field.name) for field in fields(SetOptions)}
         preset = PRESETS[options.preset]
-        given["view"], given["face_detector"] = (
-            options.view or preset.view,
-            options.face_detector or preset.face_detector,
-        )
+        given["view"] = options.view or preset.view
+        given["face_detector"] = options.face_detector or preset.face_detector
         if given["view"] == "hand":
             given["hand_scale"] = options.hand_scale or _HAND_SCALE
         return cls(**given, has_hand_boxes=has_hand_boxes)
 
     @classmethod
     def for_scenes(cls, swap: Swap | None, image_format: str, crop_size: int = SetOptions.crop_size) -> "Settings":
+        """Return the settings of a set that `scenes` makes."""
         return cls(view="native", image_format=image_format, crop_size=crop_size, swap=swap)
 
     def coded_as(self, image_format: str | None, quality: int | None) -> "Settings":
-        """What is not given stays, as far as it can."""
+        """Return the settings with another image format or quality. What is None stays, but PNG takes no quality."""
         image_format = image_format or self.image_format
-        kept = JPEG_QUALITY if image_format == "png" else self.quality
-        return replace(self, image_format=image_format, quality=quality or kept)
+        kept_quality = JPEG_QUALITY if image_format == "png" else self.quality
+        return replace(self, image_format=image_format, quality=quality or kept_quality)
 
-    def differences(self, other: "Settings", columns: Collection[str] = ()) -> list[str]:
-        """Those that change pictures, such as `size 224, not 112`, where this one has 224.
+    def differences(self, other: "Settings", ignored: Collection[str] = ()) -> list[str]:
+        """Describe each setting that differs and changes pictures, as in `size 224, not 112` where this one has 224."""
+        ours = self._by_name()
+        theirs = other._by_name()
+        differences = []
+        for name in {**ours, **theirs}:
+            if name in ignored or ours.get(name) == theirs.get(name):
+                continue
+            if name == "backgrounds":
+                differences.append("other backgrounds")
+            else:
+                differences.append(f"{name} {ours.get(name)}, not {theirs.get(name)}")
+        return differences
 
-        With `columns`, a setting that none of them was made with may differ.
-        """
-        unused = [
-            name for its, names in _SETTINGS_OF.items() if columns and set(its).isdisjoint(columns) for name in names
-        ]
-
-        def flat(settings: Settings) -> dict[str, Any]:
-            named = asdict(replace(settings, labels=None, splits=None, split_by="signer"))
-            return {**(named.pop("swap") or {}), **named}
-
-        ours, theirs = flat(self), flat(other)
-        return [
-            "other backgrounds" if name == "backgrounds" else f"{name} {ours.get(name)}, not {theirs.get(name)}"
-            for name in {**ours, **theirs}
-            if ours.get(name) != theirs.get(name) and name not in unused
-        ]
+    def _by_name(self) -> dict[str, Any]:
+        """Return the settings that change pictures, with those of the swap among them."""
+        settings = asdict(self)
+        for name in ("labels", "splits", "split_by"):
+            del settings[name]
+        swap = settings.pop("swap") or {}
+        return {**swap, **settings}
 
     @property
     def rules(self) -> Preset:
-        return replace(PRESETS[None], flow_side=_SWAP_FLOW_SIDE) if self.swap else PRESETS[self.preset]
+        """The rules of the preset, or signreel's own if there is none."""
+        return PRESETS[self.preset]
 
     @property
     def needs_face(self) -> bool:
+        """Whether the view cannot be placed without a face box."""
         return self.view in ("face", "face-scale")
 
     @property
     def departs_from_preset(self) -> bool:
-        is_published = (self.face_detector, self.size, self.fps) == (self.rules.face_detector, SetOptions.size, None)
-        return self.preset is not None and (not is_published or self.view in ("signer", "body", "native", BOXES_VIEW))
+        """Whether a preset is combined with a detector, size, frame rate or view that its paper did not use."""
+        if self.preset is None:
+            return False
+        has_other_view = self.view in ("signer", "body", "native", BOXES_VIEW)
+        has_other_detector = self.face_detector != self.rules.face_detector
+        return has_other_view or has_other_detector or self.size != SetOptions.size or self.fps is not None
 
     @property
     def preparation(self) -> "Settings":
-        """Only what decides the pictures that a model is shown, with what a view ignores at its default."""
-        plain = Settings()
-        ignored: dict[str, Any] = {"face_detector": plain.face_detector} if self.view in ("native", "whole") else {}
+        """The settings with all that does not decide what a model is shown put back to its default."""
+        default = Settings()
+        shown = replace(self, image_format="jpeg", quality=default.quality, crop_size=default.crop_size, swap=None)
+        if self.view in ("native", "whole"):
+            shown = replace(shown, face_detector=default.face_detector)
         if self.view == "native":
-            ignored["size"] = plain.size
-        return replace(
-            self, image_format="jpeg", quality=plain.quality, crop_size=plain.crop_size, swap=None, **ignored
-        )
+            shown = replace(shown, size=default.size)
+        return shown

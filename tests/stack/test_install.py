@@ -15,12 +15,12 @@ from builders import graph_for
 import signreel
 from signreel.datasets.corpus import read_corpus
 from signreel.options import SourceOptions
-from signreel.pipeline.plan import make_task
 from signreel.sets.shards import read_rows
+from signreel.stages.requests import ClipRequest
 from signreel.stages.worker import WorkerFactory
-from signreel.storage.records import read_record
-from signreel.transforms.jobs import Job, Receipt, run_job
+from signreel.transforms.engine import run_job
 from signreel.transforms.pool import SharedPool
+from signreel.transforms.sharding import ShardJob
 
 pytestmark = pytest.mark.stack
 
@@ -77,9 +77,9 @@ def assert_pickled_transform_runs(environment, folder, env):
     """As on a worker that has only signreel: no checkout, no extras and no model of its own."""
     corpus, out = read_corpus(folder / "out/corpus", SourceOptions(split=["dev"])), str(folder / "remote")
     graph = graph_for(corpus.root)
-    job = Job([out], [[make_task(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
+    job = ShardJob([out], [[ClipRequest.of(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
     shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), str(folder / "cache/signreel")))
-    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(run_job, shared)))
+    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(run_job, ShardJob, shared)))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"
         "pipeline = beam.Pipeline('FnApiRunner');"
@@ -88,5 +88,5 @@ def assert_pickled_transform_runs(environment, folder, env):
     )
     bare = {**env, "XDG_CACHE_HOME": str(folder / "empty"), "PIP_NO_INDEX": "1"}
     run(environment / "python", "-c", code, cwd=folder, env=bare)
-    (row,) = read_rows(out, read_record(job.receipt_location(), Receipt).shard)
+    (row,) = read_rows(out, job.receipt_in(out).shard)
     assert [image["bytes"] for image in row["frames"]] == signreel.load(folder / "out/set", "dev")[0].encoded_frames

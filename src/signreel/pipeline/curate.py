@@ -1,14 +1,13 @@
-"""`signreel curate`: a new set from the rows of others, filtered, corrected, split anew or merged."""
+"""`signreel curate` makes a new set from the rows of others: filtered, corrected, split anew or merged."""
 
 import operator
 import os
 import posixpath
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
-from itertools import takewhile
 
 from signreel import storage
 from signreel.arguments import command
@@ -19,228 +18,294 @@ from signreel.datasets.splits import Splitter, draw_notes
 from signreel.errors import UsageError
 from signreel.options import CurateOptions
 from signreel.pipeline.forecast import Forecast
-from signreel.pipeline.run import Run, Target, locate_out, run_command
+from signreel.pipeline.run import Run, locate_out, run_command
 from signreel.pipeline.summary import Summary
+from signreel.pipeline.target import Target
 from signreel.sets import query
-from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column, Row, is_optional
+from signreel.sets.columns import TABLE_COLUMNS, Column, Row
 from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import Curation, Parent
 from signreel.sets.ownership import check_kind
 from signreel.sets.removals import Removals
-from signreel.sets.shards import read_columns, read_entries, read_index
+from signreel.sets.shards import read_columns, read_index
 from signreel.settings import Settings
 from signreel.stages.copying import copying_graph
 from signreel.stages.graph import Graph
-from signreel.stages.user import user_stages
-from signreel.stages.worker import Stored
-from signreel.transforms.engine import BeamLauncher
-from signreel.transforms.jobs import table_row
+from signreel.stages.registry import unused_settings
+from signreel.stages.requests import Stored
+from signreel.stages.user import user_nodes
+from signreel.transforms.engine import Engine
+from signreel.transforms.sharding import table_row
 from signreel.wording import counted, some
 
 
 @dataclass(slots=True)
-class _Clip:
+class _Candidate:
+    """This is one clip of the given sets, which may go into the new set."""
+
     record: ClipRecord
-    stored: Stored | None  # None if a parent lost it
-    values: Row  # of the columns that `--where` names
+    stored: Stored | None  # where its row is, or None if its set lost it
+    values: Row  # the columns that `--where` names
+
+
+@command(CurateOptions)
+def curate(options: CurateOptions) -> Summary | Forecast | str:
+    """Make a set in `out` from the rows of `sets`. It takes the command's options, and raises as `prepare` does."""
+    started = time.monotonic()
+    folders = list(dict.fromkeys(map(storage.locate, storage.listed(options.sets))))
+    if not folders:
+        raise UsageError("name at least one SET")
+    sets = [load(folder) for folder in folders]
+    for folder in folders:
+        out = locate_out(options.out, folder, options, "SET")
+    check_kind(out, "set")
+    Engine.of(options).check_can_work_in(folders)
+
+    given = user_nodes(options.stages, sets[0].column_names)
+    graphs = [copying_graph(clips, options.keep, given) for clips in sets]
+    for other, other_graph in zip(sets[1:], graphs[1:], strict=True):
+        _check_can_merge(sets[0], graphs[0], other, other_graph)
+
+    computed = [name for node in given for name in node.record.writes]
+    target, changed = _target(sets, options, graphs[0], computed, out)
+    _check_nothing_goes_stale(graphs[0], changed)
+    run = Run("curate", [target], _settings(sets, options, changed), graphs[0], options, started=started)
+    return run_command(run, options)
+
+
+def _check_can_merge(first: Clips, graph: Graph, other: Clips, other_graph: Graph) -> None:
+    """Refuse two sets whose kept columns are not the same, or were not made in the same way."""
+    cannot = f"{first.folder} and {other.folder} cannot be merged"
+    if unshared := sorted(set(graph.optional_columns) ^ set(other_graph.optional_columns)):
+        raise UsageError(f"{cannot}: only one has {' and '.join(unshared)}; choose what both have with --keep")
+
+    settings = first.manifest.settings
+    if changes := settings.differences(other.manifest.settings, unused_settings(settings, graph.keys)):
+        raise UsageError(f"{cannot}: the first has {'; '.join(changes)}")
+
+    names = {**graph.keys, **other_graph.keys}
+    if unlike := [name for name in names if graph.keys.get(name) != other_graph.keys.get(name)]:
+        versions = f"{first.manifest.versions['signreel']} and {other.manifest.versions['signreel']}"
+        raise UsageError(
+            f"{cannot}: other stages, or other versions of them, made their {some(unlike)} (signreel {versions}); "
+            "make one of them again"
+        )
+
+
+def _target(
+    sets: list[Clips], options: CurateOptions, graph: Graph, computed: Sequence[str], out: str
+) -> tuple[Target, set[str]]:
+    """Return the set to make, and which of the table's columns it changes. The user's stages write `computed`."""
+    root = _common_root(sets)
+    candidates, inherited, notes = _gather(sets, options, computed, root)
+    _check_ids(candidates, options)
+    records_before = {candidate.record.id: candidate.record for candidate in candidates}
+    removals = inherited | Removals.read(out)
+
+    corrected = 0
+    if options.table:
+        corrected = _correct(candidates, options.table, removals, has_prefix=options.prefix_ids)
+
+    filtered_out: list[_Candidate] = []
+    if options.where is not None:
+        candidates, filtered_out = _filter(candidates, options.where, sets[0].stored_columns)
+
+    draw = None
+    splits_of_filtered = [candidate.record.split for candidate in filtered_out]
+    if splitter := Splitter.of(options.splits, options.split_by, out, removals=removals):
+        records, draw = splitter([candidate.record for candidate in candidates])
+        _set_records(candidates, records)
+        notes += draw_notes(draw, records)
+        splits_of_filtered = [draw.groups.get(splitter.key_of(gone.record), "none") for gone in filtered_out]
+
+    if options.where is not None:
+        notes.append(f"--where left out {counted(len(filtered_out), 'clip')}")
+    if options.table:
+        notes.append(f"--table changed {counted(corrected, 'clip')}")
+    had = [column.name for column in sets[0].stored_columns if column.is_optional]
+    curation = Curation(
+        sets=list(map(_name, sets)),
+        where=options.where,
+        filtered=dict(Counter(splits_of_filtered)),
+        corrected=corrected,
+        splits=options.splits,
+        dropped=[name for name in had if name not in graph.keys],
+        added=[name for name in computed if name in graph.keys],
+        prefixes_ids=options.prefix_ids,
+    )
+    corpus = Corpus(
+        root,
+        [candidate.record for candidate in candidates if candidate.stored],
+        "set",
+        parents=[Parent.of(clips.folder, clips.manifest) for clips in sets],
+        notes=notes,
+        lost=[_as_lost(candidate.record) for candidate in candidates if not candidate.stored],
+        draw=draw,
+        curation=curation,
+    )
+    stored = {candidate.record.id: candidate.stored for candidate in candidates if candidate.stored}
+    target = Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited)
+    return target, _changed_columns(corpus.clips, records_before)
 
 
 def _name(clips: Clips) -> str:
+    """Return the name of the set's folder, which `--prefix-ids` puts before its ids."""
     return composed(printable(posixpath.basename(clips.folder)))
 
 
-def _parent(clips: Clips) -> Parent:
-    return Parent(clips.folder, clips.manifest.fingerprint)
+def _as_lost(record: ClipRecord) -> Lost:
+    return Lost(record.id, record.split, record.label, record.signer, excerpt=record.excerpt)
 
 
 def _common_root(sets: list[Clips]) -> str:
-    """The deepest folder that holds all their sources; or the first's, if they are in different stores."""
+    """Return the deepest folder that holds all the sets' sources, or the first set's if there is no such folder."""
     roots = [clips.manifest.source_root for clips in sets]
-    levels = takewhile(lambda names: len(set(names)) == 1, zip(*(root.split("/") for root in roots), strict=False))
-    common = "/".join(names[0] for names in levels)
-    return common if common and not common.endswith(":/") else roots[0]
+    shared_names = []
+    for names in zip(*(root.split("/") for root in roots), strict=False):
+        if len(set(names)) > 1:
+            break
+        shared_names.append(names[0])
+    common = "/".join(shared_names)
+    is_only_a_protocol = common.endswith(":/")
+    return common if common and not is_only_a_protocol else roots[0]
 
 
-def _check_alike(sets: list[Clips], graphs: list[Graph]) -> None:
-    (first, *others), graph = sets, graphs[0]
-    for clips, its in zip(others, graphs[1:], strict=True):
-        cannot = f"{first.folder} and {clips.folder} cannot be merged"
-        if odd := sorted(filter(is_optional, graph.keys.keys() ^ its.keys.keys())):
-            raise UsageError(f"{cannot}: only one has {' and '.join(odd)}; choose what both have with --keep")
-        if changes := first.manifest.settings.differences(clips.manifest.settings, graph.keys):
-            raise UsageError(f"{cannot}: the first has {'; '.join(changes)}")
-        if odd := [name for name in {**graph.keys, **its.keys} if graph.keys.get(name) != its.keys.get(name)]:
-            versions = " and ".join(each.manifest.versions["signreel"] for each in (first, clips))
-            raise UsageError(
-                f"{cannot}: other stages, or other versions of them, made their {some(odd)} (signreel {versions}); "
-                "make one of them again"
-            )
-
-
-def _read(clips: Clips, options: CurateOptions, root: str) -> list[_Clip]:
-    """Return the set's rows and its lost clips."""
-    folder, found = clips.folder, []
-    named = query.named_in(options.where or "", clips.stored_columns)
-    asked = [column.name for column in named if column.name not in TABLE_COLUMNS]
-    replaced = (name for stage in user_stages(options.stages) for name in stage.writes)
-    names = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], replaced)
-    ordered, its_root = sorted(names), clips.manifest.source_root
-    base = storage.join(its_root, "").removeprefix(storage.join(root, ""))
-    for index in (read_index(folder, shard) for shard in clips.shards):
-        rows = index.rows(asked) or read_columns(folder, index.shard, asked)
-        for at, (entry, values) in enumerate(zip(read_entries(folder, index), rows, strict=True)):
-            path, stamp = storage.join(base, as_on_disk(entry.path)), index.row_key(at, ordered)
-            record = ClipRecord(entry.id, entry.split, entry.label, path, stamp, entry.signer, entry.extra)
-            stored = Stored(folder, index.shard, at, names, entry.doubts)
-            found.append(_Clip(replace(record, excerpt=entry.excerpt), stored, values))
-    for lost in labelled_lost(folder, clips.manifest):
-        record = ClipRecord(lost.id, lost.split, lost.label or "", "", "", lost.signer, excerpt=lost.excerpt)
-        found.append(_Clip(record, None, {}))
-    return found
-
-
-def _gather(sets: list[Clips], options: CurateOptions, root: str, notes: list[str]) -> tuple[list[_Clip], Removals]:
-    """Return the clips of all the sets, short of the signers and the footage that any of them withdrew."""
-    by_set = [Removals.from_any([], [_parent(each)]) for each in sets]
-    removals = reduce(operator.or_, by_set)
+def _gather(
+    sets: list[Clips], options: CurateOptions, computed: Sequence[str], root: str
+) -> tuple[list[_Candidate], Removals, list[str]]:
+    """Return the clips of all the sets but for what any of them withdrew, those removals, and notes on them."""
+    removals_by_set = [Removals.from_any([], [Parent.of(clips.folder, clips.manifest)]) for clips in sets]
+    removals = reduce(operator.or_, removals_by_set)
     gathered = []
-    for clips, its_removals in zip(sets, by_set, strict=True):
-        found = _read(clips, options, root)
-        kept = [clip for clip in found if not its_removals.covers(clip.record)]
-        # One set's removed ids say nothing of another's clips.
-        removals = removals.with_namesakes(clip.record for clip in kept)
-        kept = [clip for clip in kept if not removals.covers(clip.record)]
-        if withdrawn := len(clips) - sum(clip.stored is not None for clip in kept):
+    notes = []
+    for clips, own_removals in zip(sets, removals_by_set, strict=True):
+        candidates = _candidates_in(clips, options.where, computed, root)
+        candidates = [candidate for candidate in candidates if not own_removals.covers(candidate.record)]
+        # An id that was removed from another set says nothing about this set's clip of that id.
+        removals = removals.with_namesakes(candidate.record for candidate in candidates)
+        candidates = [candidate for candidate in candidates if not removals.covers(candidate.record)]
+
+        withdrawn = len(clips) - sum(candidate.stored is not None for candidate in candidates)
+        if withdrawn:
             notes.append(f"signreel remove keeps out {counted(withdrawn, 'clip')} of {_name(clips)}")
         if options.prefix_ids:
-            _set_records(kept, [replace(clip.record, id=f"{_name(clips)}/{clip.record.id}") for clip in kept])
-        gathered += kept
-    if not any(clip.stored for clip in gathered):
+            prefix = _name(clips)
+            for candidate in candidates:
+                candidate.record = replace(candidate.record, id=f"{prefix}/{candidate.record.id}")
+        gathered += candidates
+    if not any(candidate.stored for candidate in gathered):
         raise UsageError("every clip of SET was taken out of it, or of a set that it was made from, by signreel remove")
-    return gathered, removals
+    return gathered, removals, notes
 
 
-def _check_ids(clips: list[_Clip], options: CurateOptions) -> None:
-    if twice := [clip_id for clip_id, count in Counter(clip.record.id for clip in clips).items() if count > 1]:
+def _candidates_in(clips: Clips, where: str | None, computed: Sequence[str], root: str) -> list[_Candidate]:
+    """Return the set's rows and then its lost clips, with paths that start at `root`."""
+    named = query.named_in(where or "", clips.stored_columns)
+    asked = [column.name for column in named if column.name not in TABLE_COLUMNS]
+    copied = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], computed)
+    copied_in_order = sorted(copied)
+    below_root = storage.join(clips.manifest.source_root, "").removeprefix(storage.join(root, ""))
+
+    candidates = []
+    for shard in clips.shards:
+        index = read_index(clips.folder, shard)
+        rows = read_columns(clips.folder, shard, asked, index)
+        for position, (entry, values) in enumerate(zip(index.entries, rows, strict=True)):
+            record = ClipRecord(
+                id=entry.id,
+                split=entry.split,
+                label=entry.label,
+                path=storage.join(below_root, as_on_disk(entry.path)),
+                stamp=index.row_key(position, copied_in_order),
+                signer=entry.signer,
+                extra=entry.extra,
+                excerpt=entry.excerpt,
+            )
+            stored = Stored(clips.folder, shard, position, copied, entry.doubts)
+            candidates.append(_Candidate(record, stored, values))
+    for lost in labelled_lost(clips.folder, clips.manifest):
+        record = ClipRecord(lost.id, lost.split, lost.label or "", path="", signer=lost.signer, excerpt=lost.excerpt)
+        candidates.append(_Candidate(record, stored=None, values={}))
+    return candidates
+
+
+def _check_ids(candidates: list[_Candidate], options: CurateOptions) -> None:
+    counts = Counter(candidate.record.id for candidate in candidates)
+    if repeated := [clip_id for clip_id, count in counts.items() if count > 1]:
         advice = "give their folders different names" if options.prefix_ids else "pass --prefix-ids"
-        raise UsageError(f"more than one SET has the id {some(twice)}; {advice}")
+        raise UsageError(f"more than one SET has the id {some(repeated)}; {advice}")
 
 
-def _set_records(clips: list[_Clip], records: list[ClipRecord]) -> None:
-    for clip, record in zip(clips, records, strict=True):
-        clip.record = record
+def _set_records(candidates: list[_Candidate], records: list[ClipRecord]) -> None:
+    for candidate, record in zip(candidates, records, strict=True):
+        candidate.record = record
 
 
-def _correct(clips: list[_Clip], table: storage.PathLike, removals: Removals, *, has_prefix: bool) -> int:
-    """Returns how many it changed."""
+def _correct(candidates: list[_Candidate], table: storage.PathLike, removals: Removals, *, has_prefix: bool) -> int:
+    """Apply a table of corrections to the candidates, and return how many it changed."""
 
     def is_removed(clip_id: str) -> bool:
-        return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(clip_id.partition("/")[2]))
+        _, _, without_prefix = clip_id.partition("/")
+        return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(without_prefix))
 
-    before = [clip.record for clip in clips]
+    before = [candidate.record for candidate in candidates]
     changes = read_corrections(table, {record.id for record in before}, is_removed)
-    name_splits(after := [replace(each, **changes.get(each.id, {})) for each in before])  # type: ignore[arg-type]
-    _set_records(clips, after)
-    return sum(clip.record != old for clip, old in zip(clips, before, strict=True))
+    after = [replace(record, **changes.get(record.id, {})) for record in before]  # type: ignore[arg-type]
+    name_splits(after)
+    _set_records(candidates, after)
+    return sum(new != old for new, old in zip(after, before, strict=True))
 
 
-def _filter(clips: list[_Clip], where: str, columns: list[Column]) -> tuple[list[_Clip], list[_Clip]]:
-    """Those that stay, and the rows that go. A lost clip has few columns, and stays unless those rule it out."""
-    answers = query.evaluate(where, [table_row(clip.record) | clip.values for clip in clips], columns)
-    stays = [answer or (answer is None and not clip.stored) for clip, answer in zip(clips, answers, strict=True)]
-    kept, gone = ([clip for clip, its in zip(clips, stays, strict=True) if its == side] for side in (True, False))
-    if not any(clip.stored for clip in kept):
+def _filter(
+    candidates: list[_Candidate], where: str, columns: list[Column]
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Return the candidates that meet the condition, and the rows that do not.
+
+    A lost clip has only the table's columns, and stays unless those rule it out.
+    """
+    rows = [table_row(candidate.record) | candidate.values for candidate in candidates]
+    staying = []
+    going = []
+    for candidate, answer in zip(candidates, query.evaluate(where, rows, columns), strict=True):
+        if answer or (answer is None and not candidate.stored):
+            staying.append(candidate)
+        elif candidate.stored:
+            going.append(candidate)
+    if not any(candidate.stored for candidate in staying):
         raise UsageError("no clip meets --where")
-    return kept, [clip for clip in gone if clip.stored]
+    return staying, going
 
 
-def _changed_columns(clips: list[_Clip], before: Mapping[str, ClipRecord]) -> set[str]:
+def _changed_columns(records: list[ClipRecord], before: Mapping[str, ClipRecord]) -> set[str]:
     """Return which of `label`, `signer` and `split` are no longer as they were in the rows' own sets."""
-    records = [clip.record for clip in clips if clip.stored]
-    return {
-        name
-        for name in CORRECTED_COLUMNS
-        if any(getattr(record, name) != getattr(before[record.id], name) for record in records)
-    }
+    changed = set()
+    for name in CORRECTED_COLUMNS:
+        if any(getattr(record, name) != getattr(before[record.id], name) for record in records):
+            changed.add(name)
+    return changed
 
 
 def _check_nothing_goes_stale(graph: Graph, changed: set[str]) -> None:
-    """A user's column that was made from a label must not be copied beside another label."""
-    for name in graph.keys:
-        stage = graph.writer(name)
-        if name in COLUMNS or stage.can_run:
+    """Refuse to copy a user's column that was made from a label beside another label, and likewise for the rest."""
+    for column in graph.columns:
+        if not column.is_own or graph.writer(column.name).can_run:
             continue
-        if causes := sorted(changed.intersection(graph.depends_on[stage])):
-            others = ",".join(other for other in graph.keys if is_optional(other) and other not in stage.writes)
+        node = graph.writer(column.name)
+        if causes := sorted(changed.intersection(graph.depends_on[node])):
+            others = ",".join(name for name in graph.optional_columns if name not in node.record.writes)
             dropping = f", or leave it out with --keep {others}" if others else ""
             raise UsageError(
-                f"the column {name!r} was made from the {' and '.join(causes)} that this would change; "
+                f"the column {column.name!r} was made from the {' and '.join(causes)} that this would change; "
                 f"in Python, pass its stage in stages= to compute it again{dropping}"
             )
 
 
 def _settings(sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:
-    """The new set says that its splits were drawn only if one draw still holds for all its clips."""
+    """Return the new set's settings, which say that its splits were drawn only if one draw holds for all its clips."""
     settings = sets[0].manifest.settings
     if options.splits:
         return replace(settings, splits=options.splits, split_by=options.split_by)
     if len(sets) > 1 or not changed.isdisjoint(["split", settings.split_by]):
         return replace(settings, splits=None, split_by="signer")
     return settings
-
-
-def _target(sets: list[Clips], options: CurateOptions, graph: Graph, out: str) -> tuple[Target, set[str]]:
-    """Return the set to make, and which columns of the table it changes."""
-    root, notes, (parent, *merged) = _common_root(sets), list[str](), map(_parent, sets)
-    clips, inherited = _gather(sets, options, root, notes)
-    _check_ids(clips, options)
-    before = {clip.record.id: clip.record for clip in clips}
-    removals = inherited | Removals.read(out)
-    corrected = _correct(clips, options.table, removals, has_prefix=options.prefix_ids) if options.table else 0
-    gone, draw = list[_Clip](), None
-    if options.where is not None:
-        clips, gone = _filter(clips, options.where, sets[0].stored_columns)
-    splits_of_gone = [clip.record.split for clip in gone]
-    if splitter := Splitter.of(options.splits, options.split_by, out, removals=removals):
-        records, draw = splitter([clip.record for clip in clips])
-        _set_records(clips, records)
-        notes += draw_notes(draw, records)
-        splits_of_gone = [draw.groups.get(splitter.key_of(clip.record), "none") for clip in gone]
-    had = [name for name in sets[0].column_names if is_optional(name)]
-    curation = Curation(
-        sets=list(map(_name, sets)),
-        where=options.where,
-        filtered=dict(Counter(splits_of_gone)),
-        corrected=corrected,
-        splits=options.splits,
-        dropped=[name for name in had if name not in graph.keys],
-        added=[name for stage in user_stages(options.stages) for name in stage.writes if name in graph.keys],
-        prefixes_ids=options.prefix_ids,
-    )
-    notes += [f"--where left out {counted(len(gone), 'clip')}"] * (options.where is not None)
-    notes += [f"--table changed {counted(corrected, 'clip')}"] * bool(options.table)
-    records, lost = [c.record for c in clips if c.stored], (c.record for c in clips if not c.stored)
-    corpus = Corpus(root, records, "set", parent, notes=notes, draw=draw, merged=merged, curation=curation)
-    corpus.lost.extend(Lost(each.id, each.split, each.label, each.signer, excerpt=each.excerpt) for each in lost)
-    stored = {clip.record.id: clip.stored for clip in clips if clip.stored}
-    target = Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited)
-    return target, _changed_columns(clips, before)
-
-
-@command(CurateOptions)
-def curate(options: CurateOptions) -> Summary | Forecast | str:
-    """Make a set in `out` from the rows of `sets`. It takes the command's options, and raises as `prepare` does."""
-    started, folders = time.monotonic(), list(dict.fromkeys(map(storage.locate, storage.listed(options.sets))))
-    if not folders:
-        raise UsageError("name at least one SET")
-    sets = list(map(load, folders))
-    (out,) = {locate_out(options.out, folder, options, "SET") for folder in folders}
-    check_kind(out, "set")
-    BeamLauncher(options, folders)
-    graphs = [copying_graph(clips, options) for clips in sets]
-    _check_alike(sets, graphs)
-    target, changed = _target(sets, options, graphs[0], out)
-    _check_nothing_goes_stale(graphs[0], changed)
-    run = Run("curate", [target], _settings(sets, options, changed), graphs[0], options, started=started)
-    return run_command(run, options)

@@ -1,4 +1,4 @@
-"""`signreel export`: a Parquet set in another form."""
+"""`signreel export` writes a Parquet set in another format."""
 
 import os
 from dataclasses import dataclass
@@ -12,14 +12,16 @@ from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import read_export
 from signreel.sets.ownership import check_kind, export_kind, owning
 from signreel.sets.removals import Removals
-from signreel.sets.shards import read_entries, read_index
-from signreel.transforms.engine import BeamLauncher
-from signreel.transforms.exporting import Exporting
+from signreel.sets.shards import read_index
+from signreel.transforms.engine import Engine
+from signreel.transforms.exporting import plan_export
 from signreel.wording import byte_size, counted, some
 
 
 @dataclass(frozen=True)
 class Exported:
+    """Says what `export` wrote."""
+
     out: str
     clips: int
     size_bytes: int
@@ -29,31 +31,48 @@ class Exported:
         return f"{counted(self.clips, 'clip')}, {byte_size(self.size_bytes)}; {self.how_to_read}"
 
 
-def _check_holds_none_removed(clips: Clips) -> None:
-    if removals := Removals.from_any([clips.folder], clips.manifest.parents):
-        entries = (
-            entry for shard in clips.shards for entry in read_entries(clips.folder, read_index(clips.folder, shard))
-        )
-        if held := [entry.id for entry in entries if removals.covers(entry)]:
-            raise UsageError(f"{clips.folder} still holds the removed {some(held)}; signreel verify says what to do")
-
-
 @command(ExportOptions)
 def export(options: ExportOptions) -> Exported:
     """Write the set at `path` in another format in `out`: a new folder, an earlier export, or the set itself."""
-    clips, folder, named = load(options.path), storage.locate(options.out), os.fspath(options.out)
-    is_apart, module = folder != clips.folder, exporter(options.format)
+    clips = load(options.path)
+    folder = storage.locate(options.out)
+    module = exporter(options.format)
+    is_apart = folder != clips.folder
     kind = export_kind(options.format) if is_apart else "set"
     check_kind(folder, kind)
-    old = read_export(folder) if is_apart and not options.overwrite else None
-    if old and clips.folder != old.parent.location and clips.manifest.fingerprint != old.parent.fingerprint:
-        raise UsageError(f"OUT {folder} is an export of {old.parent.location}; name another, or pass --overwrite")
+    if is_apart and not options.overwrite:
+        _check_is_of_same_set(folder, clips)
     module.check(clips.column_names)
     _check_holds_none_removed(clips)
-    (launch := BeamLauncher(options, [clips.folder, folder])).check_submits()
+    engine = Engine.of(options)
+    engine.check_can_work_in([clips.folder, folder])
+    engine.check_submits()
+
     with owning(folder, kind):
-        exporting = Exporting(options.format, clips.folder, clips.manifest, folder, clips.manifest)
-        exporting.clear()
-        written = exporting.write(launch)
-    named = named if is_apart else folder_in(named, options.format)
+        plan = plan_export(options.format, clips.folder, clips.manifest, folder, before=clips.manifest)
+        written = plan.clear().write(engine)
+
+    named = os.fspath(options.out)
+    if not is_apart:
+        named = folder_in(named, options.format)
     return Exported(named, written.clips, written.size_bytes, module.HOW_TO_READ.format(out=named))
+
+
+def _check_is_of_same_set(folder: str, clips: Clips) -> None:
+    """Refuse to replace the export of another set. A set that has moved is known by its fingerprint."""
+    old = read_export(folder)
+    if old and clips.folder != old.parent.location and clips.manifest.fingerprint != old.parent.fingerprint:
+        raise UsageError(f"OUT {folder} is an export of {old.parent.location}; name another, or pass --overwrite")
+
+
+def _check_holds_none_removed(clips: Clips) -> None:
+    """Refuse a set that still holds clips which were removed from it, or from a set that it was made from."""
+    removals = Removals.from_any([clips.folder], clips.manifest.parents)
+    if not removals:
+        return
+    removed_ids = []
+    for shard in clips.shards:
+        entries = read_index(clips.folder, shard).entries
+        removed_ids += [entry.id for entry in entries if removals.covers(entry)]
+    if removed_ids:
+        raise UsageError(f"{clips.folder} still holds the removed {some(removed_ids)}; signreel verify says what to do")

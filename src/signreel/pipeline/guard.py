@@ -1,7 +1,8 @@
-"""Guards what OUT holds against a run that would lose it."""
+"""These checks keep a run from losing what OUT holds, and from bringing back what `remove` took out."""
 
 import posixpath
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
@@ -10,20 +11,98 @@ from signreel.datasets.withdrawals import apply_removals
 from signreel.errors import RETRIED_REASONS, Reason, SignreelError, UsageError
 from signreel.media.video import without_video_extension
 from signreel.options import RunOptions
-from signreel.pipeline.plan import Inventory
-from signreel.sets.columns import is_optional
+from signreel.pipeline.inventory import Inventory
 from signreel.sets.fates import Lost
 from signreel.sets.folder import NOTED_SETTINGS
 from signreel.sets.manifest import Manifest
 from signreel.sets.removals import Removals
-from signreel.sets.shards import Entry, columns_of
+from signreel.sets.shards import Entry
 from signreel.settings import Settings
 from signreel.stages.graph import Graph
+from signreel.stages.registry import unused_settings
 from signreel.storage.records import read_cached, write_record
 from signreel.wording import counted, some
 
-# No setting causes these, so --overwrite is no leave to drop a clip for them.
+# No setting causes these rejections, so --overwrite is no leave to drop a held clip for one of them.
 _ACCIDENTS = (*RETRIED_REASONS, Reason.MISSING, Reason.UNREADABLE, Reason.NO_VIDEO, Reason.CHANGED)
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """Says what a run may write into OUT, and what it must not lose."""
+
+    corpus: Corpus  # without the removed clips and frames
+    removals: Removals
+    protected_ids: list[str]  # the clips that OUT holds, and that the run has no leave to drop
+
+
+def admit(
+    held: Inventory, corpus: Corpus, settings: Settings, graph: Graph, removals: Removals, options: RunOptions
+) -> Admitted:
+    """Take the `removals` out of the corpus. Raise UsageError if a run on the rest would lose what OUT holds."""
+    # A shard that is gone or unreadable has nothing to lose.
+    entries = [entry for index in held.committed for entry in index.entries]
+    admission = apply_removals(corpus.root, corpus.clips, removals, {entry.excerpt.recording for entry in entries})
+    if not admission.allowed:
+        raise UsageError(f"every clip of SOURCE was taken out of {held.out} with signreel remove")
+    notes = corpus.notes + admission.notes
+    allowed = replace(corpus, clips=admission.allowed, notes=notes, lost=removals.allowed(corpus.lost))
+
+    is_other_source = _is_other_source(held.manifest, entries, corpus)
+    if not options.overwrite:
+        _check_settings(held, settings)
+        if is_other_source:
+            _check_has_only_moved(held, entries, corpus)
+    if not options.prune:
+        _check_keeps_columns(held, graph)
+
+    protected_ids = []
+    if not (options.prune or (options.overwrite and is_other_source)):
+        removed_by_name = set(admission.named)
+        protected_ids = [entry.id for entry in admission.removals.allowed(entries) if entry.id not in removed_by_name]
+    if protected_ids:
+        _check_keeps_clips(held.out, protected_ids, allowed, set(admission.overlapping))
+    return Admitted(allowed, admission.removals, protected_ids)
+
+
+def note_settings(out: str, settings: Settings) -> None:
+    """Record a run's settings before it starts, so that its shards are guarded even if it never finishes."""
+    # The splits decide no picture, and may name someone who is later removed.
+    write_record(storage.join(out, NOTED_SETTINGS), replace(settings, splits=None))
+
+
+def check_can_commit(
+    held: Inventory,
+    admitted: Admitted,
+    rejects: list[Lost],
+    failure: str | None,
+    options: RunOptions,
+    *,
+    has_clips: bool,
+) -> None:
+    """Raise if the run's result must not replace the set in OUT. `failure` says why it has too many rejects, if so."""
+    left_as_it_was = SignreelError(f"{failure}; {held.out} is left as it was")
+    if failure and held.manifest and (options.overwrite or options.prune):
+        raise left_as_it_was
+
+    protected_ids = set(admitted.protected_ids)
+    dropped = [clip for clip in rejects if clip.id in protected_ids]
+    if options.overwrite:
+        dropped = [clip for clip in dropped if clip.reason in _ACCIDENTS]
+    if dropped:
+        retry = ", or run it again to retry them" if dropped[0].reason in RETRIED_REASONS else ""
+        ids = [clip.id for clip in dropped]
+        raise _refusal_to_drop(held.out, ids, "would now be rejected", f"{retry} ({dropped[0].detail})")
+
+    if failure and held.manifest and not has_clips:
+        raise left_as_it_was
+
+
+def _is_other_source(old: Manifest | None, entries: list[Entry], corpus: Corpus) -> bool:
+    """Say whether the set in OUT seems to have been made from something else than this corpus."""
+    if old and not _has_same_origin(old, corpus):
+        return True
+    return _only_ids_agree(entries, corpus)
 
 
 def _has_same_origin(old: Manifest, corpus: Corpus) -> bool:
@@ -44,103 +123,61 @@ def _only_ids_agree(entries: list[Entry], corpus: Corpus) -> bool:
     return held_paths.isdisjoint(paths) and not held_ids.isdisjoint(clip.id for clip in corpus.clips)
 
 
-class Guard:
-    """Its checks come in the order of a run, and the first are made when it is built. `removals` include OUT's own."""
+def _check_settings(held: Inventory, settings: Settings) -> None:
+    """Refuse other settings than those of OUT's set, or of an unfinished run there, which may be days of work."""
+    before = None
+    ignored: Collection[str] = ()
+    if held.manifest:
+        before = held.manifest.settings
+        ignored = unused_settings(before, [column.name for column in held.manifest.columns])
+    elif held.uncommitted:
+        before = read_cached(storage.join(held.out, NOTED_SETTINGS), Settings)
 
-    def __init__(
-        self, held: Inventory, corpus: Corpus, settings: Settings, graph: Graph, removals: Removals, options: RunOptions
-    ) -> None:
-        self._out = held.out
-        self._old = held.manifest
-        self._settings = settings
-        self._options = options
-        # A shard that is gone or unreadable has nothing to lose.
-        entries = [entry for index in held.committed for entry in index.entries]
-        admission = apply_removals(corpus.root, corpus.clips, removals, {entry.excerpt.recording for entry in entries})
-        if not admission.allowed:
-            raise UsageError(f"every clip of SOURCE was taken out of {self._out} with signreel remove")
-        self.removals = admission.removals
-        self.corpus = replace(
-            corpus, clips=admission.allowed, notes=corpus.notes + admission.notes, lost=removals.allowed(corpus.lost)
+    changes = before.differences(settings, ignored) if before else []
+    if changes:
+        raise UsageError(f"{held.out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
+
+
+def _check_has_only_moved(held: Inventory, entries: list[Entry], corpus: Corpus) -> None:
+    """Refuse a corpus from elsewhere that matches none of the set's rows. One that has only moved still matches."""
+    if not held.manifest or not entries:
+        return
+    held_media = {entry.media_key for entry in entries}
+    if not held_media.isdisjoint(map(media_key, corpus.clips)):
+        return
+
+    if parents := [posixpath.basename(parent.location) for parent in held.manifest.parents]:
+        origin = f"was made from {some(parents)}"
+    else:
+        origin = f"was made from other files, in {held.manifest.source_root}"
+    if corpus.curation:
+        raise UsageError(
+            f"the last folder is OUT, and {held.out} is a set that {origin}; "
+            "to merge it, add a new OUT after it, or to replace it, pass --overwrite"
         )
-        is_elsewhere = self._old is not None and not _has_same_origin(self._old, corpus)
-        is_other_source = is_elsewhere or _only_ids_agree(entries, corpus)
-        if not options.overwrite:
-            self._check_settings(held)
-            if is_other_source:
-                self._check_has_only_moved(entries, corpus)
-        may_drop = options.prune or (options.overwrite and is_other_source)
-        named = set(admission.named)
-        self._held_ids = (
-            [] if may_drop else [each.id for each in self.removals.allowed(entries) if each.id not in named]
-        )
-        if held.committed and not options.prune:
-            self._check_columns(held, graph)
-        if self._held_ids:
-            self._check_keeps_clips(set(admission.overlapping))
+    raise UsageError(f"{held.out} {origin}; name another OUT, or pass --overwrite")
 
-    def _check_settings(self, held: Inventory) -> None:
-        """The shards of an unfinished run are guarded as a set is: they may be days of work."""
-        before = self._old.settings if self._old else None
-        if not before and held.unlisted:
-            before = read_cached(storage.join(self._out, NOTED_SETTINGS), Settings)
-        columns = [column.name for column in self._old.columns] if self._old else []
-        if before and (changes := before.differences(self._settings, columns)):
-            raise UsageError(f"{self._out} was made with {'; '.join(changes)}; name another OUT, or pass --overwrite")
 
-    def _check_has_only_moved(self, entries: list[Entry], corpus: Corpus) -> None:
-        """A corpus that has moved still matches its rows. One that only has the same ids matches none."""
-        held_media = {entry.media_key for entry in entries}
-        if not (self._old and entries) or not held_media.isdisjoint(map(media_key, corpus.clips)):
-            return
-        if parents := [posixpath.basename(parent.location) for parent in self._old.parents]:
-            origin = f"was made from {some(parents)}"
-        else:
-            origin = f"was made from other files, in {self._old.source_root}"
-        if corpus.curation:
-            raise UsageError(
-                f"the last folder is OUT, and {self._out} is a set that {origin}; "
-                "to merge it, add a new OUT after it, or to replace it, pass --overwrite"
-            )
-        raise UsageError(f"{self._out} {origin}; name another OUT, or pass --overwrite")
+def _check_keeps_columns(held: Inventory, graph: Graph) -> None:
+    if not held.manifest or not held.committed:
+        return
+    optional = [column.name for column in held.manifest.columns if column.is_optional]
+    if dropped := [name for name in optional if name not in graph.keys]:
+        wanted = ",".join(dict.fromkeys([*optional, *graph.optional_columns]))
+        holds = f"{held.out} holds {' and '.join(dropped)}, which this run would drop"
+        raise UsageError(f"{holds}; pass --keep {wanted}, or --prune")
 
-    def _check_columns(self, held: Inventory, graph: Graph) -> None:
-        assert self._old
-        columns = columns_of(self._out, self._old, held.committed[0].shard)
-        parts = [column.name for column in columns if is_optional(column.name)]
-        if dropped := [name for name in parts if name not in graph.keys]:
-            wanted = ",".join(dict.fromkeys([*parts, *filter(is_optional, graph.keys)]))
-            holds = f"{self._out} holds {' and '.join(dropped)}, which this run would drop"
-            raise UsageError(f"{holds}; pass --keep {wanted}, or --prune")
 
-    def _check_keeps_clips(self, overlapping: set[str]) -> None:
-        present = {clip.id for clip in self.corpus.clips if clip.stamp != storage.MISSING}
-        lacking = [clip_id for clip_id in self._held_ids if clip_id not in present]
-        reaching = [clip_id for clip_id in lacking if clip_id in overlapping]
-        self._refuse_to_drop(reaching, "would now show frames that signreel remove took out")
-        self._refuse_to_drop(lacking, "this run would lack")
+def _check_keeps_clips(out: str, protected_ids: list[str], corpus: Corpus, overlapping: set[str]) -> None:
+    """Refuse a run that lacks a protected clip. `overlapping` are the clips that were left out for removed frames."""
+    present = {clip.id for clip in corpus.clips if clip.stamp != storage.MISSING}
+    lacking = [clip_id for clip_id in protected_ids if clip_id not in present]
+    if reaching := [clip_id for clip_id in lacking if clip_id in overlapping]:
+        raise _refusal_to_drop(out, reaching, "would now show frames that signreel remove took out")
+    if lacking:
+        raise _refusal_to_drop(out, lacking, "this run would lack")
 
-    def _refuse_to_drop(self, ids: list[str], why: str, more: str = "") -> None:
-        if ids:
-            clips = counted(len(ids), "clip")
-            raise UsageError(f"{self._out} holds {clips} that {why} ({some(ids)}); pass --prune to drop them{more}")
 
-    def before_work(self) -> None:
-        # The splits decide no picture, and may name someone who is later removed.
-        write_record(storage.join(self._out, NOTED_SETTINGS), replace(self._settings, splits=None))
-
-    def before_commit(self, rejects: list[Lost], failure: str | None, *, has_clips: bool) -> None:
-        left_as_it_was = SignreelError(f"{failure}; {self._out} is left as it was")
-        if failure and self._old and (self._options.overwrite or self._options.prune):
-            raise left_as_it_was
-        held_ids = set(self._held_ids)
-        dropped = [clip for clip in rejects if clip.id in held_ids]
-        if self._options.overwrite:
-            dropped = [clip for clip in dropped if clip.reason in _ACCIDENTS]
-        if dropped:
-            again = ", or run it again to retry them" if dropped[0].reason in RETRIED_REASONS else ""
-            self._refuse_to_drop(
-                [clip.id for clip in dropped], "would now be rejected", f"{again} ({dropped[0].detail})"
-            )
-        if failure and self._old and not has_clips:
-            raise left_as_it_was
+def _refusal_to_drop(out: str, ids: list[str], why: str, more_advice: str = "") -> UsageError:
+    clips = counted(len(ids), "clip")
+    return UsageError(f"{out} holds {clips} that {why} ({some(ids)}); pass --prune to drop them{more_advice}")

@@ -1,212 +1,173 @@
-"""Finds what OUT holds that is still good, and groups the clips into shard jobs for the rest."""
+"""A plan keeps the shards in OUT that are still good, and groups the other clips into shard jobs."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import msgspec
 import numpy as np
 
-from signreel import storage
-from signreel.datasets.native_set import media_key
-from signreel.datasets.record import ClipRecord, printable, uncollected
+from signreel.datasets.record import printable
 from signreel.errors import RETRIED_REASONS
+from signreel.machine import uncollected
+from signreel.pipeline.inventory import HeldRow, Inventory
 from signreel.sets.columns import TABLE_COLUMNS
-from signreel.sets.fates import Lost, read_lost
-from signreel.sets.folder import DATA_FOLDER, WORK_FOLDER
-from signreel.sets.manifest import Shard, find_manifest
-from signreel.sets.shards import Entry, ShardIndex, read_indexes
-from signreel.stages.faces import FindFaces, NeedsFallback
+from signreel.sets.fates import Lost
+from signreel.sets.shards import Entry, ShardIndex
 from signreel.stages.graph import Graph
-from signreel.stages.worker import ClipRequest, Stored
-from signreel.storage.records import digest, read_cached, write_record
-from signreel.transforms.jobs import Job, Receipt, as_lost, receipts_folder, table_row
+from signreel.stages.requests import ClipRequest, Stored
+from signreel.transforms.sharding import ShardJob
 
-_BATCH_SECONDS = 30  # of spans that share a decoder: several times the usual longest way from a keyframe
-
-_Place = tuple[ShardIndex, int]
-
-
-class Inventory:
-    """The shards and rejects in OUT: its set's, and those of a run that did not finish."""
-
-    def __init__(self, out: str) -> None:
-        self.out, self.manifest = out, find_manifest(out)
-        self._checked_file = storage.join(out, WORK_FOLDER, "shards.json")
-        self.stamps: dict[Shard, str | None] = {}  # each shard's, when it was last known to have its hash
-        lost, listed = (read_lost(out, self.manifest), self.manifest.shards) if self.manifest else ([], [])
-        for receipt in self._receipts():
-            lost += receipt.lost
-            self.stamps |= {receipt.shard: receipt.stamp} if receipt.shard else {}
-        self.lost = {clip.key: clip for clip in lost if clip.key}
-        self.unlisted = sorted(self.stamps.keys() - set(listed), key=lambda shard: shard.file)
-        self.committed = read_indexes(out, listed)
-
-    def _receipts(self) -> Iterator[Receipt]:
-        """One that is half written, or of another release, only costs its work again."""
-        yield from read_cached(self._checked_file, list[Receipt]) or ()
-        for entry in storage.entries(receipts_folder(self.out)):
-            yield from filter(None, [read_cached(storage.join(receipts_folder(self.out), entry.name), Receipt)])
-
-    def save_stamps(self, shards: list[Shard]) -> None:
-        """Spares the next run from hashing them."""
-        write_record(self._checked_file, [Receipt(shard, self.stamps.get(shard), []) for shard in shards])
-
-    @cached_property
-    def sound(self) -> list[ShardIndex]:
-        """Those whose rows have keys, and whose files are as they were written."""
-        now = {f"{DATA_FOLDER}/{e.name}": e.stamp for e in storage.entries(storage.join(self.out, DATA_FOLDER))}
-
-        def is_sound(shard: Shard) -> bool:
-            is_untouched = now.get(shard.file, storage.MISSING) == self.stamps.get(shard)
-            if sound := is_untouched or storage.has_sha256(storage.join(self.out, shard.file), shard.sha256):
-                self.stamps[shard] = now[shard.file]
-            return sound
-
-        unlisted = read_indexes(self.out, filter(is_sound, self.unlisted))
-        return [index for index in self.committed if index.keys and is_sound(index.shard)] + unlisted
-
-    @cached_property
-    def _places(self) -> dict[str, dict[str, list[_Place]]]:
-        places: dict[str, dict[str, list[_Place]]] = defaultdict(lambda: defaultdict(list))
-        for index in self.sound:
-            for position, entry in enumerate(index.entries):
-                places[entry.media_key][entry.id].append((index, position))
-        return dict(places)
-
-    def places_of(self, record: ClipRecord) -> list[_Place]:
-        """Rows that were made from the same footage: those of its id, or else of any one other."""
-        by_id = self._places.get(media_key(record), {}) if self.sound else {}
-        return by_id.get(record.id) or next(iter(by_id.values()), [])
+# Spans that share a decoder last at most this long together, which is several times the usual way from a keyframe.
+_SHARED_SECONDS = 30
 
 
 @dataclass
 class Plan:
-    """By out, the shards that stay as they are and the clips that would be rejected as before; and the jobs."""
+    """Holds the jobs, and for each set the shards that stay and the clips that would be rejected just as before."""
 
     kept: defaultdict[str, list[ShardIndex]] = field(default_factory=lambda: defaultdict(list))
     lost: defaultdict[str, list[Lost]] = field(default_factory=lambda: defaultdict(list))
-    jobs: list[Job] = field(default_factory=list)
+    jobs: list[ShardJob] = field(default_factory=list)
 
     @cached_property
     def to_compute(self) -> list[Sequence[ClipRequest]]:
-        return [tasks for job in self.jobs for tasks in job.to_compute]
-
-
-def make_task(
-    graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
-) -> ClipRequest:
-    input_keys = inputs and {stage.name: digest(inputs[stage.name]) for stage in graph.stages if stage.name in inputs}
-    return ClipRequest(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
-
-
-def _changes(entry: Entry, task: ClipRequest) -> set[str]:
-    """The table's columns and the stages' inputs that are no longer as they were for this row."""
-    old, new = entry.input_keys or {}, task.input_keys or {}
-    changed = {name for name in TABLE_COLUMNS if getattr(entry, name) != getattr(task.record, name)}
-    return changed | {name for name in {*old, *new} if old.get(name) != new.get(name)}
-
-
-def _is_current(index: ShardIndex, graph: Graph, tasks: Mapping[str, ClipRequest]) -> bool:
-    return index.keys == graph.keys and all(
-        (task := tasks.get(entry.id))
-        and (entry.media_key, entry.path) == (media_key(task.record), printable(task.record.path))
-        and not _changes(entry, task)
-        for entry in index.entries
-    )
-
-
-def _still_good(out: str, place: _Place, graph: Graph, task: ClipRequest) -> Stored:
-    index, position = place
-    changes = _changes(entry := index.entries[position], task)
-    same = (name for name, key in graph.keys.items() if index.keys.get(name) == key)
-    columns = frozenset(name for name in same if changes.isdisjoint(graph.depends_on[graph.writer(name)]))
-    doubts = (d for d in entry.doubts if any(d in graph.writer(name).doubts for name in columns))
-    return Stored(out, index.shard, position, columns, tuple(doubts))
-
-
-def _lacks_face(place: _Place, graph: Graph, task: ClipRequest) -> NeedsFallback | None:
-    """A clip that was lent a face need not be searched again to know that it has none."""
-    entry, is_same_search = place[0].entries[place[1]], place[0].keys.get("tubes") == graph.keys.get("tubes")
-    was_lent = FindFaces.name in (entry.input_keys or ()) and FindFaces.name not in (task.input_keys or ())
-    return NeedsFallback((entry.width, entry.height)) if was_lent and is_same_search else None
-
-
-def _with_excerpt(record: ClipRecord, place: _Place) -> ClipRecord:
-    """Spares a job that only copies from opening the original."""
-    return record if record.excerpt.recording else replace(record, excerpt=place[0].entries[place[1]].excerpt)
-
-
-def _is_tried_again(lost: Lost, task: ClipRequest, graph: Graph) -> bool:
-    """A crash or a hang may not recur. A try needs the stages, though, and the command line has none of a user's."""
-    if lost.reason not in RETRIED_REASONS:
-        return False
-    running, _ = graph.to_compute(task.stored_columns)
-    return all(stage.can_run for stage in running)
-
-
-def _lacking(held: Inventory, tasks: Iterable[ClipRequest], graph: Graph, planned: Plan) -> Iterator[ClipRequest]:
-    """The tasks that need a job. The others are added to `planned`."""
-    if not (held.sound or held.lost):
-        yield from tasks
-        return
-    unplaced = {task.record.id: task for task in tasks}
-    for index in held.sound:
-        if _is_current(index, graph, unplaced):
-            planned.kept[held.out].append(index)
-            for entry in index.entries:
-                del unplaced[entry.id]
-    for task in unplaced.values():
-        record, places = task.record, held.places_of(task.record)
-        stored = max(
-            (_still_good(held.out, at, graph, task) for at in places), key=lambda s: len(s.columns), default=None
-        )
-        lost = held.lost and held.lost.get(task.key)
-        if lost and not _is_tried_again(lost, task, graph):
-            named = {name: value for name, value in table_row(record).items() if name != "extra"}
-            planned.lost[held.out].append(replace(lost, **named, source=printable(record.path)))
-        elif waiting := next(filter(None, (_lacks_face(at, graph, task) for at in places)), None):
-            planned.lost[held.out].append(as_lost(record, waiting, task.key))
-        elif stored and stored.columns and not (task.stored and graph.keys.keys() - stored.columns):
-            yield msgspec.structs.replace(task, stored=stored, record=_with_excerpt(record, places[0]))
-        else:  # it may have a parent's row to start from
-            yield task
-
-
-def _in_shards(clips: list[Sequence[ClipRequest]], shard_clips: int) -> Iterator[list[Sequence[ClipRequest]]]:
-    """Neighbouring spans of a recording go in one shard, to share a decoder. Within it they keep SOURCE's order."""
-    first_of: dict[str, int] = {}
-    records = [tasks[0].record for tasks in clips]
-    places = (at if each.end is None else first_of.setdefault(each.path, at) for at, each in enumerate(records))
-    order = np.lexsort((np.fromiter((each.start or 0 for each in records), float), np.fromiter(places, int)))
-    for at in range(0, len(clips), shard_clips):
-        yield [clips[position] for position in sorted(order[at : at + shard_clips].tolist())]
-
-
-def _by_clip(lacking: Mapping[str, Iterable[ClipRequest]]) -> Iterator[tuple[tuple[str, ...], Sequence[ClipRequest]]]:
-    """The outs that lack each clip, and its task for each."""
-    if len(outs := tuple(lacking)) == 1:  # with no table by id, which would be most of the plan's memory
-        return ((outs, (task,)) for task in lacking[outs[0]])
-    by_id = defaultdict[str, dict[str, ClipRequest]](dict)
-    for out, tasks in lacking.items():
-        for task in tasks:
-            by_id[task.record.id][out] = task
-    return ((tuple(by_out), tuple(by_out.values())) for by_out in by_id.values())
+        """The clips that lack a column, each as its requests."""
+        return [clip for job in self.jobs for clip in job.to_compute]
 
 
 @uncollected()
-def plan(
-    tasks_by_set: Iterable[tuple[Inventory, Iterable[ClipRequest]]], graph: Graph, shard_clips: int, workers: int = 1
+def make_plan(
+    requests_by_set: Iterable[tuple[Inventory, Iterable[ClipRequest]]], graph: Graph, shard_clips: int, workers: int = 1
 ) -> Plan:
-    """A clip that several sets lack is in one job, so it is decoded once."""
-    planned, alike, seconds = Plan(), defaultdict(list), 0.0
-    for outs, tasks in _by_clip({held.out: _lacking(held, its, graph, planned) for held, its in tasks_by_set}):
-        alike[tasks[0].record.split, outs].append(tasks)
-        seconds += min(tasks[0].record.seconds, _BATCH_SECONDS)
-    batch_seconds = min(seconds / workers, _BATCH_SECONDS)  # a small run still goes to all the workers
+    """Plan how each set gets the rows that are requested for it. A clip that several sets lack is decoded once."""
+    plan = Plan()
+    lacking = {held.out: _lacking(held, requests, graph, plan) for held, requests in requests_by_set}
+
+    alike = defaultdict(list)  # clips of one split that the same sets lack can share a job
+    seconds = 0.0
+    for outs, clip in _by_clip(lacking):
+        record = clip[0].record
+        alike[record.split, outs].append(clip)
+        seconds += min(record.seconds, _SHARED_SECONDS)
+
+    shared_seconds = min(seconds / workers, _SHARED_SECONDS)  # a small run must still go to all the workers
     for (_, outs), clips in alike.items():
-        groups = _in_shards(clips, shard_clips)
-        planned.jobs += (Job([*outs], group, graph.columns, graph.keys, graph.root, batch_seconds) for group in groups)
-    return planned
+        for group in _in_shards(clips, shard_clips):
+            plan.jobs.append(ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, shared_seconds))
+    return plan
+
+
+def _lacking(held: Inventory, requests: Iterable[ClipRequest], graph: Graph, plan: Plan) -> Iterator[ClipRequest]:
+    """Yield the requests that need a job, each with what can be kept of an earlier row. Add the others to `plan`."""
+    if not (held.sound or held.lost):
+        yield from requests
+        return
+
+    unplaced = {request.record.id: request for request in requests}
+    for index in held.sound:
+        if _is_current(index, graph, unplaced):
+            plan.kept[held.out].append(index)
+            for entry in index.entries:
+                del unplaced[entry.id]
+
+    for request in unplaced.values():
+        if lost := _rejected_as_before(held, request, graph):
+            plan.lost[held.out].append(lost)
+        else:
+            yield _starting_from_held_row(held, request, graph)
+
+
+def _changes(entry: Entry, request: ClipRequest) -> set[str]:
+    """Return the table's columns, and the names of the stages' inputs, that are no longer as they were for this row."""
+    old = entry.input_keys or {}
+    new = request.input_keys or {}
+    changed_columns = {name for name in TABLE_COLUMNS if getattr(entry, name) != getattr(request.record, name)}
+    return changed_columns | {name for name in {*old, *new} if old.get(name) != new.get(name)}
+
+
+def _is_current(index: ShardIndex, graph: Graph, requests: Mapping[str, ClipRequest]) -> bool:
+    """Say whether every row of a shard is just what is requested under its id."""
+    if index.keys != graph.keys:
+        return False
+    for entry in index.entries:
+        request = requests.get(entry.id)
+        if request is None or _changes(entry, request):
+            return False
+        if entry.media_key != request.media_key or entry.path != printable(request.record.path):
+            return False
+    return True
+
+
+def _rejected_as_before(held: Inventory, request: ClipRequest, graph: Graph) -> Lost | None:
+    """Return the clip's earlier rejection, with its names of today, if another try would be no use."""
+    lost = held.lost.get(request.key) if held.lost else None
+    if lost is None:
+        return None
+    # A crash or a hang may not recur. But a try needs the stages, and the command line has none of a user's.
+    if lost.reason in RETRIED_REASONS and all(node.can_run for node in graph.to_run(request.stored_columns)):
+        return None
+    record = request.record
+    return replace(
+        lost, id=record.id, split=record.split, label=record.label, signer=record.signer, source=printable(record.path)
+    )
+
+
+def _starting_from_held_row(held: Inventory, request: ClipRequest, graph: Graph) -> ClipRequest:
+    """Return the request with the best of the rows that OUT has of the same footage, if any is of use."""
+    rows = held.rows_of(request.record)
+    candidates = [_still_good(held.out, row, graph, request) for row in rows]
+    stored = max(candidates, key=lambda candidate: len(candidate.columns), default=None)
+    if stored is None or not stored.columns:
+        return request
+    if request.stored and graph.keys.keys() - stored.columns:  # the row of a parent set is the better start
+        return request
+
+    record = request.record
+    if not record.excerpt.recording:  # or a job that only copies would have to open the original
+        record = replace(record, excerpt=rows[0].entry.excerpt)
+    return msgspec.structs.replace(request, stored=stored, record=record)
+
+
+def _still_good(out: str, row: HeldRow, graph: Graph, request: ClipRequest) -> Stored:
+    """Return the columns of a held row whose keys are the same, and that nothing that has changed has a part in."""
+    changes = _changes(row.entry, request)
+    same_key = [name for name, key in graph.keys.items() if row.index.keys.get(name) == key]
+    columns = frozenset(name for name in same_key if changes.isdisjoint(graph.depends_on[graph.writer(name)]))
+    doubts = [doubt for doubt in row.entry.doubts if any(doubt in graph.doubts_behind[name] for name in columns)]
+    return Stored(out, row.index.shard, row.position, columns, tuple(doubts))
+
+
+def _by_clip(lacking: Mapping[str, Iterable[ClipRequest]]) -> Iterator[tuple[tuple[str, ...], Sequence[ClipRequest]]]:
+    """Yield, for each clip, the sets that lack it and its request for each of them."""
+    outs = tuple(lacking)
+    if len(outs) == 1:  # this needs no table by id, which would be most of the plan's memory
+        for request in lacking[outs[0]]:
+            yield outs, (request,)
+        return
+
+    by_id: dict[str, dict[str, ClipRequest]] = defaultdict(dict)
+    for out, requests in lacking.items():
+        for request in requests:
+            by_id[request.record.id][out] = request
+    for by_out in by_id.values():
+        yield tuple(by_out), tuple(by_out.values())
+
+
+def _in_shards(clips: list[Sequence[ClipRequest]], shard_clips: int) -> Iterator[list[Sequence[ClipRequest]]]:
+    """Yield the clips of each shard, in SOURCE's order. Neighbouring spans go together, to share a decoder."""
+    # A span is sorted to where the first span of its video is, and among those by its start.
+    first_span_of: dict[str, int] = {}
+    places = np.arange(len(clips))
+    starts = np.zeros(len(clips))
+    for position, clip in enumerate(clips):
+        record = clip[0].record
+        if record.end is not None:
+            places[position] = first_span_of.setdefault(record.path, position)
+            starts[position] = record.start or 0
+    order = np.lexsort((starts, places))
+
+    for first in range(0, len(clips), shard_clips):
+        positions = sorted(order[first : first + shard_clips].tolist())
+        yield [clips[position] for position in positions]

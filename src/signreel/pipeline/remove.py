@@ -1,7 +1,7 @@
-"""`signreel remove`: takes a signer or some clips out of a set or a run's report, for good."""
+"""`signreel remove` takes a signer or some clips out of a set or out of a run's report, for good."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -12,29 +12,29 @@ from signreel.datasets.record import ClipRecord, as_on_disk, composed, id_matche
 from signreel.datasets.recordings import with_excerpts
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
-from signreel.exports import exports_in
 from signreel.options import RemoveOptions
-from signreel.pipeline.purge_run import purge_run
+from signreel.pipeline.purge_set import OwnedSet, purge_set
+from signreel.sets import legacy
 from signreel.sets.excerpts import Timeline
-from signreel.sets.fates import Lost, read_lost
-from signreel.sets.folder import SCENE_LIST, shard_file, variants_in
-from signreel.sets.manifest import Manifest, Shard, read_manifest
+from signreel.sets.fates import Lost
+from signreel.sets.folder import SCENE_LIST, variants_in
+from signreel.sets.manifest import read_manifest
 from signreel.sets.ownership import locked, owning
 from signreel.sets.removals import Removals, recordings_of
 from signreel.sets.run_record import RUN_CALL, RUN_RECORD
-from signreel.sets.shards import Entry, ShardWriter, columns_of, read_cells, read_entries, read_index, read_schema
-from signreel.storage.records import digest, read_cached, write_record
-from signreel.transforms.commit import commit, count
-from signreel.transforms.engine import BeamLauncher
-from signreel.transforms.jobs import Receipt, ShardJob, receipt_of
-from signreel.transforms.pool import ChildPool
+from signreel.sets.shards import Entry
+from signreel.transforms.engine import Engine
 from signreel.wording import counted, folded, some
 
-Clip = Entry | Lost
+_NAMED_SIGNERS = 8  # a message lists at most this many
+
+KnownClip = Entry | Lost  # a set knows a clip by its row, or as one that was rejected
 
 
 @dataclass(frozen=True)
 class Removed:
+    """Says what `remove` did."""
+
     clips: int
     remaining: int
     notes: list[str]
@@ -48,187 +48,154 @@ class Removed:
         return "\n".join([done, *self.notes, rest])
 
 
-def _read_ids(file: storage.PathLike) -> list[str]:
-    ((location, _),) = storage.located(file, "--ids")
-    if not (ids := [line.strip() for line in io.StringIO(read_text(location), newline=None) if line.strip()]):
-        raise UsageError(f"--ids {location} is empty; it should have one id on each line")
-    return ids
-
-
-def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[Clip], earlier: Removals) -> None:
-    """A mistyped name must not pass for a withdrawal that was carried out."""
-    known_signers, known_ids = sorted({clip.signer for clip in known if clip.signer}), {clip.id for clip in known}
-    for signer in signers:
-        if folded(signer) not in map(folded, known_signers) and not earlier.covers_signer(signer):
-            there = f"it has {some(known_signers, 8)}" if known_signers else "it names no signers, so use --ids"
-            raise UsageError(f"the set has no signer {signer!r}; {there}")
-    if unknown := [each for each in ids if each not in known_ids and not earlier.covers_id(each)]:
-        raise UsageError(f"the set has no clip with the id {some(unknown)}; nothing was removed")
-
-
-def _unlist(location: str, removals: Removals) -> None:
-    listed = SceneList.read(location)
-    kept = {name: [clip for clip in its if not removals.covers_id(clip.id)] for name, its in listed.variants.items()}
-    replace(listed, variants=kept).save(location)
-
-
-@dataclass(frozen=True)
-class _PurgeJob(ShardJob):
-    """Copies some rows of a shard. They keep their keys, so a rerun keeps the new shard."""
-
-    folder: str
-    shard: Shard
-    kept: list[int]
-
-    @property
-    def out(self) -> str:
-        return self.folder
-
-    @property
-    def clips(self) -> int:
-        return len(self.kept)
-
-    def name(self, part: int = 0) -> str:
-        return digest(self.shard.sha256, self.kept)
-
-    def carry_out(self, pool: ChildPool | None) -> None:
-        folder, shard, index = self.folder, self.shard, read_index(self.folder, self.shard)
-        file, schema = shard_file(shard.split, self.name()), read_schema(folder, shard)
-        with ShardWriter(folder, file, schema, index.keys) as writer:
-            for at in self.kept:
-                indexed = {name: getattr(index.entries[at], name) for name in ("media_key", "input_keys", "excerpt")}
-                writer.add(read_cells(folder, shard, at), **indexed)
-        write_record(self.receipt_location(), Receipt(writer.shard, None, []))
-        if pool:
-            pool.on_result(self.clips)
-
-    def is_done(self) -> bool:
-        shard = (receipt := read_cached(self.receipt_location(), Receipt)) and receipt.shard
-        return bool(shard and storage.has_sha256(storage.join(self.folder, shard.file), shard.sha256))
-
-
-class _Purge:
-    """One set, which is owned. Nothing changes before `carry_out`."""
-
-    def __init__(self, folder: str, check_still_ours: Callable[[], None]) -> None:
-        self.folder, self._check_still_ours, self._old = folder, check_still_ours, read_manifest(folder)
-        self._entries = {shard: read_entries(folder, read_index(folder, shard)) for shard in self._old.shards}
-        self._columns = columns_of(folder, self._old)
-        self._exports = exports_in(folder, [column.name for column in self._columns])
-        self.written, self.lost = [each for its in self._entries.values() for each in its], read_lost(folder, self._old)
-
-    @property
-    def source_root(self) -> str:
-        return self._old.source_root
-
-    def originals_of(self, ids: set[str]) -> list[ClipRecord]:
-        """Formats 1 and 2 do not say which footage a clip is, but their source may."""
-        if self._old.format_version >= 3 and all(clip.media_key for clip in self.written):
-            return []
-        clips = (each for each in self.written if each.id in ids)
-        records = [
-            ClipRecord(c.id, "", "", as_on_disk(c.path), start=c.excerpt.start, end=c.excerpt.end) for c in clips
-        ]
-        return with_excerpts(self._old.source_root, records)
-
-    def carry_out(self, removals: Removals, gone: set[str], launch: BeamLauncher) -> list[str]:
-        """Returns notes for the user."""
-        kept = {shard: [at for at, e in enumerate(its) if e.id not in gone] for shard, its in self._entries.items()}
-        jobs = {shard: _PurgeJob(self.folder, shard, its) for shard, its in kept.items() if 0 < len(its) < shard.clips}
-        launch([job for job in jobs.values() if not job.is_done()], "remove")
-        files = (receipt_of(jobs[shard], Receipt).shard if shard in jobs else shard for shard in kept if kept[shard])
-        shards = [read_index(self.folder, shard) for shard in files if shard]
-        lost = [clip for clip in self.lost if clip.id not in gone]
-        manifest = replace(
-            self._old,
-            format_version=Manifest.format_version,
-            counts=count(shards, lost),
-            columns=self._columns,
-            shards=[index.shard for index in shards],
-        )
-        self._check_still_ours()
-        return commit(self.folder, manifest, lost, removals, self._exports, launch)
-
-
-def _with_footage(removals: Removals, gone: Sequence[Clip], staying: Sequence[Clip], purge: _Purge) -> Removals:
-    """Add the footage of the clips that go, where it lies, and which of the clips that stay share it."""
-    originals = purge.originals_of({clip.id for clip in gone})
-    removals = removals.with_clips([*gone, *originals])
-    sharing = {clip.id for clip in staying if removals.overlaps(clip.excerpt)}
-    removals = removals.with_neighbours([*staying, *purge.originals_of(sharing)]).with_namesakes(staying)
-    of_originals = ((printable(clip.path), clip.excerpt.recording) for clip in originals)
-    return removals.with_paths(purge.source_root, [*recordings_of(gone), *of_originals])
-
-
-def _remarks(signers: list[str], gone: Sequence[Clip], kept: Sequence[Entry], removals: Removals) -> list[str]:
-    remarks = []
-    named = {folded(name) for name in signers}
-    spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in named}.difference(signers)
-    if spellings:
-        remarks.append(f"that includes {some(sorted(spellings), 8)}, which differs only in case or spacing")
-    footage = Timeline(removals.excerpts)
-    shared_seconds = {
-        clip.id: sum(part.seconds for part in footage.parts_of(clip.excerpt))
-        for clip in kept
-        if footage.overlaps(clip.excerpt)
-    }
-    if sharing := sorted(shared_seconds, key=shared_seconds.__getitem__, reverse=True):
-        remarks.append(f"some of the same footage stays in {some(sharing)}; remove that too if it must go")
-    return remarks
-
-
-def _remove_from_sets(folder: str, signers: list[str], listed: list[str], options: RemoveOptions) -> Removed:
-    variants = variants_in(folder)
-    sets = variants or [folder]
-    manifests = list(map(read_manifest, sets))  # first, or `owning` would claim a folder that is no set
-    (launch := BeamLauncher(options, sets)).check_submits()
-    with ExitStack() as locks:
-        purges = [_Purge(each, locks.enter_context(owning(each, "set"))) for each in sets]
-        written = [clip for purge in purges for clip in purge.written]
-        known: list[Clip] = [*written, *(clip for purge in purges for clip in purge.lost)]
-        listed = list(map(id_matcher({clip.id for clip in known}), listed))
-        # What was removed from an ancestor goes too, or the set would be stale for holding it.
-        earlier, asked = Removals.from_any(sets, manifests[0].parents), Removals.of(signers, listed)
-        _check_known(signers, listed, known, earlier)
-        gone_ids = {clip.id for clip in known if asked.covers(clip) or earlier.covers(clip)}
-        gone, kept = [clip for clip in known if clip.id in gone_ids], [c for c in written if c.id not in gone_ids]
-        for purge in purges:
-            if all(clip.id in gone_ids for clip in purge.written):
-                raise UsageError(f"that is every clip of {purge.folder}; delete the folder instead")
-        staying = [clip for clip in known if clip.id not in gone_ids]
-        removals = _with_footage(earlier | asked, gone, staying, purges[0])
-        notes = _remarks(signers, gone, kept, removals)
-        for purge in purges:
-            removals.save(purge.folder, is_unfinished=True)
-        if variants:
-            _unlist(storage.join(folder, SCENE_LIST), removals)
-        notes += [note for purge in purges for note in purge.carry_out(removals, gone_ids, launch)]
-    if not variants and manifests[0].settings.swap:
-        notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
-    return Removed(len({c.id for c in written} & gone_ids), len({clip.id for clip in kept}), notes)
-
-
-def _remove_from_run(run: str, removals: Removals) -> Removed:
-    """A run does not list its clips, so no name can be checked."""
-    notes = ["its weights cannot forget: if it was trained on them, delete it and train again without them"]
-    with locked(run):
-        removals = removals | Removals.read(run)
-        removals.save(run)
-        purged = purge_run(run, removals)
-    return Removed(purged, 0, notes, is_of_run=True)
-
-
 @command(RemoveOptions)
 def remove(options: RemoveOptions) -> Removed:
     """Purge the clips of each `signer`, and those named in the file `ids`, from the set or the run at `path`.
 
     The OUT of `scenes` stands for all its variants, and their list.
     """
-    signers = [composed(name) for name in ([options.signer] if isinstance(options.signer, str) else options.signer)]
-    listed = _read_ids(options.ids) if options.ids else []
-    if not signers and not listed:
+    names = [options.signer] if isinstance(options.signer, str) else options.signer
+    signers = [composed(name) for name in names]
+    ids = _read_ids(options.ids) if options.ids else []
+    if not signers and not ids:
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")
     folder = storage.locate(options.path)
     if any(storage.find(storage.join(folder, name)) for name in (RUN_RECORD, RUN_CALL)):
-        return _remove_from_run(folder, Removals.of(signers, listed))
-    return _remove_from_sets(folder, signers, listed, options)
+        return _remove_from_run(folder, Removals.of(signers, ids))
+    return _remove_from_sets(folder, signers, ids, Engine.of(options))
+
+
+def _read_ids(file: storage.PathLike) -> list[str]:
+    ((location, _),) = storage.located(file, "--ids")
+    lines = io.StringIO(read_text(location), newline=None)
+    ids = [line.strip() for line in lines if line.strip()]
+    if not ids:
+        raise UsageError(f"--ids {location} is empty; it should have one id on each line")
+    return ids
+
+
+def _remove_from_run(run: str, removals: Removals) -> Removed:
+    """Purge a run's report and crops. A run does not list its clips, so no name can be checked."""
+    from signreel.pipeline.purge_run import purge_run  # a set's removal need not import a run's report
+
+    with locked(run):
+        removals = removals | Removals.read(run)
+        removals.save(run)
+        purged = purge_run(run, removals)
+    note = "its weights cannot forget: if it was trained on them, delete it and train again without them"
+    return Removed(purged, 0, [note], is_of_run=True)
+
+
+def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: Engine) -> Removed:
+    """Purge the set in `folder`, or each variant there if it is the OUT of `scenes`."""
+    variants = variants_in(folder)
+    folders = variants or [folder]
+    manifests = list(map(read_manifest, folders))  # this comes first, or `owning` would claim a folder that is no set
+    engine.check_can_work_in(folders)
+    engine.check_submits()
+
+    with ExitStack() as locks:
+        sets = [OwnedSet.read(path, locks.enter_context(owning(path, "set"))) for path in folders]
+        written = [entry for owned in sets for entry in owned.entries]
+        known: list[KnownClip] = [*written, *(clip for owned in sets for clip in owned.lost)]
+        ids = list(map(id_matcher({clip.id for clip in known}), ids))
+        asked = Removals.of(signers, ids)
+        # What was removed from an ancestor goes too, or the set would be stale for holding it.
+        earlier = Removals.from_any(folders, manifests[0].parents)
+        _check_known(signers, ids, known, earlier)
+
+        gone_ids = {clip.id for clip in known if asked.covers(clip) or earlier.covers(clip)}
+        _check_leaves_some(sets, gone_ids)
+        gone = [clip for clip in known if clip.id in gone_ids]
+        staying = [clip for clip in known if clip.id not in gone_ids]
+        remaining = [entry for entry in written if entry.id not in gone_ids]
+        removals = _with_footage(earlier | asked, gone, staying, sets[0])
+        notes = _spelling_notes(signers, gone) + _shared_footage_notes(remaining, removals)
+
+        # Every variant is marked before any is changed, so that a kill leaves none that passes for purged.
+        for owned in sets:
+            removals.save(owned.folder, is_unfinished=True)
+        if variants:
+            _unlist(storage.join(folder, SCENE_LIST), removals)
+        for owned in sets:
+            notes += purge_set(owned, removals, gone_ids, engine)
+
+    if not variants and manifests[0].settings.swap:
+        notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
+    removed_ids = {entry.id for entry in written} & gone_ids
+    return Removed(len(removed_ids), len({entry.id for entry in remaining}), notes)
+
+
+def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[KnownClip], earlier: Removals) -> None:
+    """Refuse a name that the set never had. A mistyped one must not pass for a withdrawal that was carried out."""
+    known_signers = sorted({clip.signer for clip in known if clip.signer})
+    for signer in signers:
+        if folded(signer) not in map(folded, known_signers) and not earlier.covers_signer(signer):
+            there = "it names no signers, so use --ids"
+            if known_signers:
+                there = f"it has {some(known_signers, _NAMED_SIGNERS)}"
+            raise UsageError(f"the set has no signer {signer!r}; {there}")
+    known_ids = {clip.id for clip in known}
+    if unknown := [clip_id for clip_id in ids if clip_id not in known_ids and not earlier.covers_id(clip_id)]:
+        raise UsageError(f"the set has no clip with the id {some(unknown)}; nothing was removed")
+
+
+def _check_leaves_some(sets: Sequence[OwnedSet], gone_ids: set[str]) -> None:
+    for owned in sets:
+        if all(entry.id in gone_ids for entry in owned.entries):
+            raise UsageError(f"that is every clip of {owned.folder}; delete the folder instead")
+
+
+def _with_footage(
+    removals: Removals, gone: Sequence[KnownClip], staying: Sequence[KnownClip], owned: OwnedSet
+) -> Removals:
+    """Add the footage of the clips that go, where it lies, and which of the clips that stay share it."""
+    originals = _originals_of({clip.id for clip in gone}, owned)
+    removals = removals.with_clips([*gone, *originals])
+    sharing_ids = {clip.id for clip in staying if removals.overlaps(clip.excerpt)}
+    removals = removals.with_neighbours([*staying, *_originals_of(sharing_ids, owned)])
+    removals = removals.with_namesakes(staying)
+    of_originals = [(printable(clip.path), clip.excerpt.recording) for clip in originals]
+    return removals.with_paths(owned.manifest.source_root, [*recordings_of(gone), *of_originals])
+
+
+def _originals_of(ids: set[str], owned: OwnedSet) -> list[ClipRecord]:
+    """Return the clips with their excerpts as the originals tell them, if the set's own rows do not."""
+    if not legacy.has_stand_in_excerpts(owned.entries):
+        return []
+    records = []
+    for entry in owned.entries:
+        if entry.id in ids:
+            path = as_on_disk(entry.path)
+            records.append(ClipRecord(entry.id, "", "", path, start=entry.excerpt.start, end=entry.excerpt.end))
+    return with_excerpts(owned.manifest.source_root, records)
+
+
+def _spelling_notes(signers: list[str], gone: Sequence[KnownClip]) -> list[str]:
+    """Return a note on the other spellings of the signers' names that go too, if there are any."""
+    folded_names = set(map(folded, signers))
+    spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in folded_names}
+    if others := sorted(spellings.difference(signers)):
+        return [f"that includes {some(others, _NAMED_SIGNERS)}, which differs only in case or spacing"]
+    return []
+
+
+def _shared_footage_notes(remaining: Sequence[Entry], removals: Removals) -> list[str]:
+    """Return a note on the remaining clips that show removed footage, if there are any. Those with most come first."""
+    footage = Timeline(removals.excerpts)
+    shared_seconds = {}
+    for entry in remaining:
+        if footage.overlaps(entry.excerpt):
+            shared_seconds[entry.id] = sum(part.seconds for part in footage.parts_of(entry.excerpt))
+    if sharing := sorted(shared_seconds, key=shared_seconds.__getitem__, reverse=True):
+        return [f"some of the same footage stays in {some(sharing)}; remove that too if it must go"]
+    return []
+
+
+def _unlist(location: str, removals: Removals) -> None:
+    """Take the removed clips out of the list of scenes at `location`."""
+    scene_list = SceneList.read(location)
+    variants = {}
+    for name, clips in scene_list.variants.items():
+        variants[name] = [clip for clip in clips if not removals.covers_id(clip.id)]
+    replace(scene_list, variants=variants).save(location)

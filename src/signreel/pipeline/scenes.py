@@ -1,147 +1,42 @@
-"""`signreel scenes`: puts each clip's signer in front of other scenes, as one set for each variant."""
+"""`signreel scenes` puts each clip's signer in front of other scenes, and makes one set for each variant."""
 
 import os
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.backgrounds.choosing import (
-    Choices,
-    IndexList,
-    by_class,
-    find_collections,
-    fingerprint_of,
-    indexed,
-    lists_in,
-    read_index_list,
-    replayed,
-)
-from signreel.backgrounds.drawing import Redraw, clips_with_repeats, drawn
+from signreel.backgrounds.choosing import Choices, by_class, find_collections
+from signreel.backgrounds.drawing import Redraw, clips_with_repeats
 from signreel.backgrounds.scene import Collection, SceneHashes, SceneImage
-from signreel.backgrounds.scene_list import (
-    SceneList,
-    check_can_replay,
-    check_has_clips,
-    check_scenes,
-    matte_change,
-    mismatch,
-    with_current_matte,
-)
+from signreel.backgrounds.scene_list import SceneList, check_has_clips, check_scenes, matte_change, mismatch
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
-from signreel.datasets.record import ClipRecord, Corpus
-from signreel.datasets.sheets import read_text
+from signreel.datasets.record import Corpus
 from signreel.errors import Shortfall, UsageError
-from signreel.media.pictures import Coding
-from signreel.options import MOST_VARIANTS, SCENE_PHOENIX, ScenesOptions
+from signreel.options import ScenesOptions
 from signreel.pipeline.forecast import Forecast
-from signreel.pipeline.run import NOT_SUBMITTED, Run, Target, check_can_work_on, held_set, locate_out
-from signreel.pipeline.summary import Summary, TooManyRejects, doubt_lines
-from signreel.sets.columns import PARTS
+from signreel.pipeline.run import NOT_SUBMITTED, Run, check_can_work_on, held_set, locate_out
+from signreel.pipeline.scene_source import SceneSource
+from signreel.pipeline.summary import Summary, TooManyRejects, doubt_lines, time_shares
+from signreel.pipeline.target import Target
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import SCENES_KIND, check_kind, owning
 from signreel.sets.removals import Removals
-from signreel.settings import MATTE_VERSIONS, Settings, Swap
-from signreel.stages.crops import CutCrops
-from signreel.stages.decode import Decode
-from signreel.stages.graph import Graph, finding_stages
-from signreel.stages.swap import SwapBackground
+from signreel.stages.base import BuiltInStage
+from signreel.stages.graph import Graph
+from signreel.stages.keeping import graph_keeping, refuse_original
+from signreel.stages.node import built_in_node
+from signreel.stages.swap import SwapBackground, swapping_stages
+from signreel.stages.user import user_nodes
 from signreel.transforms.runners import choose_runner
-from signreel.wording import as_lines, byte_size, counted, shares, some, tally
+from signreel.wording import as_lines, byte_size, counted, some, tally
 
-_MOST_UNUSED_CHECKED = 2000
+_MOST_UNUSED_CHECKED = 2000  # a folder with no more images than this has even its unused ones checked
 
-
-@dataclass(frozen=True)
-class SceneCall:
-    options: ScenesOptions
-    index_lists: Sequence[IndexList] = ()
-    replay: SceneList | None = None
-    replay_location: str | None = None
-
-    @classmethod
-    def of(cls, options: ScenesOptions) -> "SceneCall":
-        files = [
-            f
-            for at, entry in storage.located(options.list, "--list")
-            for f in (lists_in(at) if entry.is_folder else [at])
-        ]
-        if files and (options.variants, options.seed) != (None, None):
-            raise UsageError("--list says which scenes go where; leave out --variants and --seed")
-        if len(files) == 1 and (text := read_text(files[0])).lstrip().startswith("{"):
-            return cls(options, replay=SceneList.parse(text, files[0]), replay_location=files[0])
-        lists = list(map(read_index_list, files))
-        if len({each.variant for each in lists}) < len(lists) or len(lists) > MOST_VARIANTS:
-            raise UsageError(f"--list takes up to {MOST_VARIANTS} lists, each with a name of its own")
-        if options.preset and not (lists and all(each.split for each in lists)):
-            raise UsageError(f"--preset {SCENE_PHOENIX} needs --list, with the folder of the published index lists")
-        return cls(options, index_lists=lists)
-
-    @property
-    def is_drawn(self) -> bool:
-        """Whether no list names the scenes."""
-        return not self.replay and not self.index_lists
-
-    def settings(self, collections: list[Collection]) -> Settings:
-        has_masks, needs_png = self.options.masks is not None, self.options.layout == "frames"
-        if self.replay:
-            if not self.options.matte:
-                check_can_replay(self.replay)
-            settings = with_current_matte(self.replay.settings)
-        else:
-            matte = self.options.matte or ("masks" if has_masks else "person")
-            swap = Swap(
-                matte=matte,
-                matte_version=MATTE_VERSIONS[matte],
-                seed=(self.options.seed or 0) if self.is_drawn else None,
-                backgrounds=fingerprint_of(by_class(collections)) if self.is_drawn else "listed",
-                published_fit=any(each.split for each in self.index_lists),
-                published_blend=self.options.preset is not None,
-            )
-            settings = Settings.for_scenes(swap, "png" if self.options.preset else "jpeg")
-        assert settings.swap
-        if self.options.matte not in (None, settings.swap.matte) or (
-            self.options.preset and not settings.swap.published_blend
-        ):
-            raise UsageError("--list has other settings than --matte or --preset; leave those out")
-        if has_masks != (settings.swap.matte == "masks"):
-            raise UsageError(f"the {settings.swap.matte} matte {'takes no' if has_masks else 'needs'} --masks DIR")
-        if needs_png and self.options.image_format not in (None, "png"):
-            raise UsageError("--layout frames writes PNG files, as PHOENIX has; leave out --image-format")
-        return settings.coded_as("png" if needs_png else self.options.image_format, self.options.quality)
-
-    def choices(
-        self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
-    ) -> dict[str, Choices]:
-        """For each variant that has any of `clips`, their scenes. A draw may still hold repeats."""
-        ids, splits = {clip.id for clip in clips}, {clip.split for clip in clips}
-        if self.replay:
-            chosen = {
-                name: replayed((clip for clip in listed if clip.id in ids), collections)
-                for name, listed in self.replay.variants.items()
-            }
-        elif self.index_lists:
-            is_whole = len(clips) == len(whole_corpus)
-            chosen = {
-                each.variant: indexed(whole_corpus if each.split else _of(splits, whole_corpus), each, collections)
-                for each in self.index_lists
-                if is_whole or each.split in (None, *splits)
-            }
-        else:
-            classes, numbers = by_class(collections), range(1, (self.options.variants or 1) + 1)
-            chosen = {f"variant-{n}": drawn(clips, classes, self.options.seed or 0, n) for n in numbers}
-        chosen = {name: {key: scene for key, scene in each.items() if key in ids} for name, each in chosen.items()}
-        if not any(chosen.values()):
-            raise UsageError("--list has none of the clips that were taken from SOURCE")
-        return {name: each for name, each in chosen.items() if each}
-
-
-def _of(splits: set[str], clips: list[ClipRecord]) -> list[ClipRecord]:
-    return [clip for clip in clips if clip.split in splits]
+StoredScenes = Mapping[SceneImage, dict[str, str]]  # each scene as the `scene` column stores it
 
 
 class NotAsListed(Shortfall):
@@ -150,41 +45,128 @@ class NotAsListed(Shortfall):
 
 @dataclass(frozen=True)
 class Scenes:
-    """What a run of `scenes` made."""
+    """Says what a run of `scenes` made."""
 
     out: str  # as the caller named it
     variants: dict[str, Summary]
     notes: list[str]
 
     def __str__(self) -> str:
-        lines, summaries = [], list(self.variants.values())
-        for name, made in self.variants.items():
-            counts, rejects = made.counts, storage.join(made.out, REJECTS)
-            written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(made.size_bytes)}"
-            lines += [("set", f"{name}: {written}" + f"; {made.kept_clips:,} kept" * bool(made.kept_clips))]
-            lines += [("", f"rejected: {tally(counts.rejects)}; see {rejects}" * bool(counts.rejected))]
-            lines += doubt_lines(counts.doubts)
-        notes = dict.fromkeys([*(note for made in summaries for note in made.findings.notes), *self.notes])
-        seconds = sum((Counter(made.stage_seconds) for made in summaries), Counter[str]())
-        has_any = any(made.counts.written for made in summaries)
-        return as_lines(
-            [
-                ("source", summaries[0].findings.layout),
-                *lines,
-                ("time", f"{summaries[-1].seconds:,.1f} s"),
-                ("spent on", shares(dict(seconds.most_common()))),
-                *(("note", note) for note in notes),
-                ("list", storage.join(self.out, SCENE_LIST) * has_any),
-                ("report", f"{storage.join(summaries[0].out, REPORT)}{', and so on' * (len(summaries) > 1)}" * has_any),
-            ]
-        )
+        summaries = list(self.variants.values())
+        lines = [("source", summaries[0].findings.layout)]
+        for name, summary in self.variants.items():
+            lines += _variant_lines(name, summary)
+
+        notes = [note for summary in summaries for note in summary.findings.notes]
+        lines.append(("time", f"{summaries[-1].seconds:,.1f} s"))
+        lines.append(("spent on", time_shares(summaries)))
+        lines += [("note", note) for note in dict.fromkeys(notes + self.notes)]
+
+        if any(summary.counts.written for summary in summaries):
+            more = ", and so on" if len(summaries) > 1 else ""
+            lines.append(("list", storage.join(self.out, SCENE_LIST)))
+            lines.append(("report", storage.join(summaries[0].out, REPORT) + more))
+        return as_lines(lines)
+
+
+def _variant_lines(name: str, summary: Summary) -> list[tuple[str, str]]:
+    counts = summary.counts
+    written = f"{counts.written:,} of {counted(counts.planned, 'clip')}, {byte_size(summary.size_bytes)}"
+    kept = f"; {summary.kept_clips:,} kept" if summary.kept_clips else ""
+    lines = [("set", f"{name}: {written}{kept}")]
+    if counts.rejected:
+        lines.append(("", f"rejected: {tally(counts.rejects)}; see {storage.join(summary.out, REJECTS)}"))
+    return [*lines, *doubt_lines(counts.doubts)]
+
+
+@command(ScenesOptions)
+def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
+    """Make `out/<variant>` and `out/list.json`. The arguments are the command's options.
+
+    It raises as `prepare` does, and raises NotAsListed if a replay gives other pixels than its list.
+    """
+    started = time.monotonic()
+    source = SceneSource.of(options)
+    out = locate_out(options.out, options.source, options)
+    collections = find_collections(options.backgrounds)
+    check_kind(out, SCENES_KIND)
+    settings = source.settings(collections)
+    masks_folder = _locate_masks(options)
+    corpus, whole_corpus = _read_source(source)
+
+    choices, stored, notes = _choose(source, corpus, whole_corpus, collections)
+    corpus = replace(corpus, notes=corpus.notes + notes)
+    targets = _targets(out, os.fspath(options.out), corpus, choices, stored, masks_folder)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        scenes_folder = scratch if options.dry_run else storage.join(out, WORK_FOLDER, "scenes")
+        stages = swapping_stages(corpus.root, settings, scenes_folder, masks_folder)
+        graph = _graph(stages, corpus.root, options, targets[0].out)
+        exports = [options.layout]
+        run = Run("scenes", targets, settings, graph, options, models=options.models, exports=exports, started=started)
+        if options.dry_run:
+            _copy_scenes(choices, stored, scenes_folder)
+            return run.forecast()
+        with owning(out, SCENES_KIND):
+            _copy_scenes(choices, stored, scenes_folder)
+            summaries = run.execute()
+            storage.remove_tree(scenes_folder)
+    if not summaries:
+        return NOT_SUBMITTED
+    return _finish(out, dict(zip(choices, summaries, strict=True)), source, choices)
+
+
+def _locate_masks(options: ScenesOptions) -> str | None:
+    if not options.masks:
+        return None
+    location, _ = next(storage.located(options.masks, "--masks"))
+    folder = storage.locate(location)
+    choose_runner(options.beam_args).check_can_reach("--masks", [folder])
+    return folder
+
+
+def _read_source(source: SceneSource) -> tuple[Corpus, Corpus]:
+    """Return the clips that are taken from SOURCE, and those that the lines of an index list count through."""
+    options = source.options
+    is_part = bool(options.split or options.limit)
+    corpus = read_corpus(options.source, options)
+    if source.replay and not is_part:
+        removals = Removals.from_any([], corpus.parents)
+        check_has_clips(source.replay, {clip.id for clip in corpus.clips}, removals)
+    check_can_work_on(corpus, options)
+    if not (source.index_lists and is_part):
+        return corpus, corpus
+    return corpus, read_corpus(options.source, replace(options, split=(), limit=None), finds_media=False)
+
+
+def _choose(
+    source: SceneSource, corpus: Corpus, whole_corpus: Corpus, collections: list[Collection]
+) -> tuple[dict[str, Choices], StoredScenes, list[str]]:
+    """Return each variant's scene for each clip, those scenes as a set stores them, and notes for the user."""
+    choices = source.choices(corpus.clips, whole_corpus.clips, collections)
+    hashes = SceneHashes()
+    hashes.read_all(_scenes_to_check(choices, collections))
+    if source.is_drawn:
+        redraw = Redraw(by_class(collections), source.options.seed or 0, hashes.picture_of)
+        choices = redraw.without_repeats(choices)
+    notes = _repeat_notes(choices, hashes, is_drawn=source.is_drawn)
+    if source.replay:
+        check_scenes(source.replay, choices, hashes.stored)
+    return choices, hashes.stored, notes
+
+
+def _chosen_scenes(choices: dict[str, Choices]) -> list[SceneImage]:
+    """Return every scene that some variant gives to some clip, each once."""
+    return list(dict.fromkeys(scene for of_variant in choices.values() for scene in of_variant.values()))
 
 
 def _scenes_to_check(choices: dict[str, Choices], collections: list[Collection]) -> list[SceneImage]:
     """Return the chosen scenes, and a folder's other images too if they are few: another seed would draw them."""
-    used = [scene for chosen in choices.values() for scene in chosen.values()]
-    in_folders = [scene for each in collections if each.kind == "folder" for scene in each.scenes()]
-    return used + in_folders if len(in_folders) <= _MOST_UNUSED_CHECKED else used
+    folders = [collection for collection in collections if collection.kind == "folder"]
+    in_folders = [scene for folder in folders for scene in folder.scenes()]
+    if len(in_folders) > _MOST_UNUSED_CHECKED:
+        return _chosen_scenes(choices)
+    return _chosen_scenes(choices) + in_folders
 
 
 def _repeat_notes(choices: dict[str, Choices], hashes: SceneHashes, *, is_drawn: bool) -> list[str]:
@@ -194,123 +176,75 @@ def _repeat_notes(choices: dict[str, Choices], hashes: SceneHashes, *, is_drawn:
         return []
     if not is_drawn:
         return [f"--list gives {counted(len(repeated), 'clip')} the same scene in several variants: {some(repeated)}"]
-    pictures = {hashes.picture_of(scene) for chosen in choices.values() for scene in chosen.values()}
+    pictures = set(map(hashes.picture_of, _chosen_scenes(choices)))
     has = f"--backgrounds has only {counted(len(pictures), 'different picture')} for {len(choices)} variants"
     return [f"{has}, so each clip gets the same scene more than once"]
 
 
-def _copy_scenes(folder: str, used: dict[SceneImage, dict[str, str]]) -> None:
-    """Copy them to a folder that any worker can reach, as an LMDB on this disk is not."""
-    present = {entry.name for entry in storage.entries(folder)}
-    for scene, stored in used.items():
-        if stored["sha256"] not in present:
-            storage.write_bytes(storage.join(folder, stored["sha256"]), scene.fetch())
+def _targets(
+    out: str, out_as_named: str, corpus: Corpus, choices: dict[str, Choices], stored: StoredScenes, masks: str | None
+) -> list[Target]:
+    """Return a set to make for each variant. `masks` is the folder of the user's own masks, if they gave one."""
+    chosen_ids = set().union(*choices.values())
+    chosen_clips = [clip for clip in corpus.clips if clip.id in chosen_ids]
+    masks_by_id = find_masks(masks, corpus.root, chosen_clips) if masks else {}
+    targets = []
+    for name, scene_by_id in choices.items():
+        inputs = {}
+        for clip_id, scene in scene_by_id.items():
+            inputs[clip_id] = {SwapBackground.name: {"scene": stored[scene], "masks": masks_by_id.get(clip_id)}}
+        of_variant = replace(corpus, clips=[clip for clip in corpus.clips if clip.id in scene_by_id])
+        targets.append(Target(storage.join(out, name), storage.join(out_as_named, name), of_variant, inputs))
+    return targets
 
 
-def _finish(out: str, named: str, made: dict[str, Summary], call: SceneCall, choices: dict[str, Choices]) -> Scenes:
-    others = [e.name for e in storage.entries(out) if e.is_folder and e.name not in made and e.name != WORK_FOLDER]
-    summary = Scenes(named, made, [f"{', '.join(others)}: left from before, and not in the list"] * bool(others))
-    sets = {name: storage.join(out, name) for name, each in made.items() if each.counts.written}
-    listed = SceneList.of(sets) if sets else None
-    if listed and call.replay_location != storage.join(out, SCENE_LIST):
-        listed.save(storage.join(out, SCENE_LIST))
-    if failure := next((each.failure for each in made.values() if each.failure), None):
-        raise TooManyRejects(failure, summary)
-    if listed and call.replay:
-        if cause := mismatch(call.replay, listed, choices, Removals.read(next(iter(sets.values())))):
-            raise NotAsListed(cause, summary)
-        if change := matte_change(call.replay):
-            summary.notes.append(f"every clip has the listed scene and footage, but {change}")
-        else:
-            summary.notes.append("every clip has the listed pixels")
-    return summary
-
-
-def _read_source(call: SceneCall) -> tuple[Corpus, Corpus]:
-    """The clips that are taken, and those that an index list's lines count through."""
-    options, is_part = call.options, bool(call.options.split or call.options.limit)
-    found, whole = read_corpus(options.source, options), replace(options, split=(), limit=None)
-    if call.replay and not is_part:
-        removals = Removals.from_any([], found.parents)
-        check_has_clips(call.replay, {clip.id for clip in found.clips}, removals)
-    check_can_work_on(found, options)
-    return found, read_corpus(options.source, whole, finds_media=False) if call.index_lists and is_part else found
-
-
-def _graph(root: str, settings: Settings, options: ScenesOptions, out: str, scenes: str, masks: str | None) -> Graph:
-    """Its sets can have no motion, which would show the old background."""
-    swap, coding = settings.swap, Coding.of(settings)
-    assert swap
-    swapping = SwapBackground(
-        swap.matte, swap.matte_version, swap.published_fit, swap.published_blend, coding, scenes, masks
-    )
-    stages = [
-        Decode(root, None),
-        *finding_stages(settings),
-        swapping,
-        CutCrops(settings.crop_size, coding, from_frames=True),
-    ]
-    graph = Graph.of(
-        stages,
-        options,
-        held_set(out),
-        parts={name: PARTS[name] for name in PARTS if name != "motion"},
-        default=["frames"],
-    )
+def _graph(stages: list[BuiltInStage], root: str, options: ScenesOptions, first_out: str) -> Graph:
+    """Return the graph of `scenes`. Neither its motion nor its original can be had, as both show the old background."""
+    held = held_set(first_out)
+    given = user_nodes(options.stages, [column.name for column in held.columns] if held else [])
+    refuse_original(given, "which would show the old background; read 'frames', which scenes keeps at full size")
+    offered = [built_in_node(stage) for stage in stages]
+    graph = graph_keeping(options.keep, offered, given, default=["frames"], root=root, held=held, barred=["motion"])
     if "frames" not in graph.keys:
         raise UsageError("scenes always keeps frames; add them to --keep")
     return graph
 
 
-@command(ScenesOptions)
-def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
-    """Make `out/<variant>` and `out/list.json`. The arguments are the command's options.
+def _copy_scenes(choices: dict[str, Choices], stored: StoredScenes, folder: str) -> None:
+    """Copy the chosen scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
+    present = {entry.name for entry in storage.entries(folder)}
+    for scene in _chosen_scenes(choices):
+        name = stored[scene]["sha256"]
+        if name not in present:
+            storage.write_bytes(storage.join(folder, name), scene.fetch())
 
-    Raises as `prepare` does, and NotAsListed if a replay gives other pixels than its list.
-    """
-    started, call, named = time.monotonic(), SceneCall.of(options), os.fspath(options.out)
-    folder, collections = locate_out(options.out, options.source, options), find_collections(options.backgrounds)
-    check_kind(folder, SCENES_KIND)
-    settings = replace(call.settings(collections), crop_size=options.crop_size)
-    masks = storage.locate(next(storage.located(options.masks, "--masks"))[0]) if options.masks else None
-    choose_runner(options.beam_args).check_can_reach("--masks", filter(None, [masks]))
-    found, whole = _read_source(call)
-    choices = call.choices(found.clips, whole.clips, collections)
-    hashes = SceneHashes()
-    hashes.read_all(_scenes_to_check(choices, collections))
-    if call.is_drawn:
-        choices = Redraw(by_class(collections), options.seed or 0, hashes.picture_of).without_repeats(choices)
-    found = replace(found, notes=found.notes + _repeat_notes(choices, hashes, is_drawn=call.is_drawn))
-    stored = hashes.stored
-    if call.replay:
-        check_scenes(call.replay, choices, stored)
-    chosen_clips = [clip for clip in found.clips if any(clip.id in each for each in choices.values())]
-    its_masks, targets = find_masks(masks, found.root, chosen_clips) if masks else {}, []
-    for name, chosen in choices.items():
-        inputs = {
-            key: {SwapBackground.name: {"scene": stored[s], "masks": its_masks.get(key)}} for key, s in chosen.items()
-        }
-        corpus = replace(found, clips=[clip for clip in found.clips if clip.id in chosen])
-        targets.append(Target(storage.join(folder, name), storage.join(named, name), corpus, inputs))
-    used = {scene: stored[scene] for chosen in choices.values() for scene in chosen.values()}
-    with tempfile.TemporaryDirectory() as scratch:
-        copies = scratch if options.dry_run else storage.join(folder, WORK_FOLDER, "scenes")
-        graph = _graph(found.root, settings, options, targets[0].out, copies, masks)
-        run = Run(
-            "scenes",
-            targets,
-            settings,
-            graph,
-            options,
-            models=options.models,
-            exports=[options.layout],
-            started=started,
-        )
-        if options.dry_run:
-            _copy_scenes(copies, used)
-            return run.forecast()
-        with owning(folder, SCENES_KIND):
-            _copy_scenes(copies, used)
-            made = run.execute()
-            storage.remove_tree(copies)
-    return _finish(folder, named, dict(zip(choices, made, strict=True)), call, choices) if made else NOT_SUBMITTED
+
+def _finish(out: str, summaries: dict[str, Summary], source: SceneSource, choices: dict[str, Choices]) -> Scenes:
+    """Write list.json and return the result. Raise for too many rejects, or if a replay gave other pixels."""
+    result = Scenes(os.fspath(source.options.out), summaries, _leftover_notes(out, summaries))
+    sets = {name: storage.join(out, name) for name, summary in summaries.items() if summary.counts.written}
+    scene_list = SceneList.of(sets) if sets else None
+    list_location = storage.join(out, SCENE_LIST)
+    if scene_list and source.replay_location != list_location:
+        scene_list.save(list_location)
+
+    for summary in summaries.values():
+        if summary.failure:
+            raise TooManyRejects(summary.failure, result)
+
+    if scene_list and source.replay:
+        removals = Removals.read(next(iter(sets.values())))
+        if cause := mismatch(source.replay, scene_list, choices, removals):
+            raise NotAsListed(cause, result)
+        if change := matte_change(source.replay):
+            result.notes.append(f"every clip has the listed scene and footage, but {change}")
+        else:
+            result.notes.append("every clip has the listed pixels")
+    return result
+
+
+def _leftover_notes(out: str, summaries: dict[str, Summary]) -> list[str]:
+    """Return a note on the folders in `out` that this run did not write, if there are any."""
+    folders = [entry.name for entry in storage.entries(out) if entry.is_folder]
+    leftovers = [name for name in folders if name not in summaries and name != WORK_FOLDER]
+    return [f"{', '.join(leftovers)}: left from before, and not in the list"] if leftovers else []

@@ -1,1 +1,1 @@
-"""What is done to a clip, with one module for each stage. Children import this, and never Beam."""
+"""Stages turn one clip into the values of its columns. Workers import this package, so it never imports Beam."""

@@ -1,138 +1,184 @@
-"""What a stage is, and what passes from one to the next."""
+"""A stage reads named values of one clip, and writes others. signreel's own stages and a user's are of one kind.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+Most named values are columns, which a set can store. A `Value` is one that is never stored, such as the footage.
+"""
 
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, Self, TypeVar, overload
+
+import numpy as np
+
+from signreel import weights
 from signreel.datasets.record import ClipRecord
-from signreel.errors import ClipRejected
+from signreel.errors import UsageError
 from signreel.machine import Stopwatch
 from signreel.media.frames import Footage
-from signreel.media.pictures import Coding
 from signreel.media.playback import Playback
-from signreel.sets.columns import Column, Doubt, Row, column_in
-from signreel.sets.manifest import StageRecord
-from signreel.storage.records import digest
-from signreel.vision.framing import Hand
-from signreel.vision.landmarks.points import Landmarks
-from signreel.vision.motion import Motion
-from signreel.vision.views import View
-from signreel.weights import Model
+from signreel.sets.columns import COLUMNS, Column, Doubt
+from signreel.sets.loading import Clip
+from signreel.settings import Settings
 
-if TYPE_CHECKING:
-    from signreel.stages.faces import Faces
+T = TypeVar("T")
 
-Results = dict[str, Any]  # new values for the fields of a ClipWork; those under "row" are added to its row
+# What a stage gives: a column under its name, a Value under itself, and a list of doubts under "doubts".
+Results = Mapping[Any, Any]
+ReadModel = Callable[[weights.Model], bytes]
+
+ORIGINAL = "original"  # what a user's stage puts in its `reads` to get the footage
 
 
 @dataclass(frozen=True)
-class ClipWork:
-    """One clip on its way to one set. Each stage fills in its own field."""
-
-    record: ClipRecord
-    inputs: Mapping[str, Any] = field(default_factory=dict)  # by stage: what the launcher decided for this clip
-    footage: Footage | None = None
-    times: list[float] | None = None
-    motion: Motion | None = None
-    faces: "Faces | None" = None
-    view: View | None = None
-    raised_hands: Sequence[Hand] = ()  # in the few frames that were looked at to choose the view
-    landmarks: Landmarks | None = None
-    row: Row = field(default_factory=dict)
-    playback: Playback | None = None  # a decoder that it shares with other spans of its recording
-    frame_limit: int | None = None  # for an estimate, which sees only the first frames
-    is_rough: bool = False  # and if it is only of the size, searches them for nothing
-    stopwatch: Stopwatch = field(default_factory=Stopwatch)
-    origin: Any = None  # for the public transforms, as is the next
-    rejection: ClipRejected | None = None
-
-    def updated(self, results: Results) -> "ClipWork":
-        row = self.row | results.get("row", {})
-        if "doubts" in self.row and "doubts" in results.get("row", {}):
-            row["doubts"] = [doubt.value for doubt in Doubt if doubt in (*self.row["doubts"], *row["doubts"])]
-        return replace(self, **{**results, "row": row})
-
-    def need(self, name: str) -> Any:
-        if (value := getattr(self, name)) is None:
-            raise ValueError(f"the step that sets `{name}` must come earlier in the pipeline")
-        return value
-
-
-def raised(doubts: Mapping[Doubt, object]) -> list[str]:
-    return [doubt.value for doubt, holds in doubts.items() if holds]
-
-
-class BaseStage:
-    """A subclass is a dataclass of its options. Those that its repr shows are part of its columns' keys.
-
-    The launcher imports a stage too, so whatever loads Numba is imported inside its methods.
-    """
+class Value(Generic[T]):
+    """Names something of a clip that passes from stage to stage and is never stored. `clip[value]` gives it."""
 
     name: str
-    activity: str  # as the summary names its share of the time
-    version: int  # raise it with any change to what the stage gives
-    result: str | None = None  # the field of ClipWork that it sets
-    reads: Sequence[str] = ()  # columns, which stand for the stages that write them
-    writes: Sequence[str] = ()
+    # A manifest speaks only of columns, so this column of the same stage stands for the value there.
+    column: str = ""
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """Says how a worker wants one clip's footage to be read."""
+
+    stopwatch: Stopwatch
+    playback: Playback | None = None  # a decoder that the clip shares with other spans of its recording
+    is_read_again: bool = False  # whether several stages will each make a pass over the frames
+
+
+# The worker provides these four, and any stage may read them without listing them.
+RECORD: Value[ClipRecord] = Value("record")
+DECODING: Value[Decoding] = Value("decoding")
+# The inputs are what was decided for this clip beforehand. Under a stage's name is its input, such as a box, which is
+# part of the row's key. Under a Value is one that the stage must take as given, and not work out.
+INPUTS: Value[Mapping[Any, Any]] = Value("inputs")
+INPUTS_OF_EACH_SET: Value[Sequence[Mapping[Any, Any]]] = Value("inputs of each set")
+
+FOOTAGE: Value[Footage] = Value("footage", column="source")
+
+
+class ForEachSet(list[Any]):
+    """Holds a column's value for each of the sets in INPUTS_OF_EACH_SET, in the same order."""
+
+
+class StageClip(Clip):
+    """This is the clip that a stage gets. Reading a name runs the stage that writes it, if it has not run yet.
+
+    A stage can read only what its columns are keyed by. Otherwise a rerun could keep them when they are stale.
+    """
+
+    def __init__(
+        self,
+        row: Mapping[Any, Any],
+        columns: Mapping[str, Column],
+        read_original: Callable[[], Iterator[np.ndarray]],
+    ) -> None:
+        super().__init__(row, columns)
+        self._read_original = read_original
+
+    @overload
+    def __getitem__(self, name: Value[T]) -> T: ...
+    @overload
+    def __getitem__(self, name: str) -> Any: ...
+    def __getitem__(self, name: Any) -> Any:
+        if isinstance(name, Value):
+            return self._stored(name)
+        if name == ORIGINAL and name not in self._columns:
+            return self.original
+        return super().__getitem__(name)
+
+    @property
+    def original(self) -> Any:
+        """The upright (H, W, 3) uint8 RGB frames at `times`, at their full size, which come one at a time."""
+        if ORIGINAL in self._columns:  # a user may have a column of that name
+            return self[ORIGINAL]
+        if FOOTAGE not in self._row:
+            raise _undeclared(ORIGINAL)
+        return self._read_original()
+
+    def _stored(self, name: Any) -> Any:
+        if name not in self._row:
+            raise _undeclared(name)
+        return self._row[name]
+
+
+def _undeclared(name: object) -> UsageError:
+    return UsageError(f"a stage reads {name!r}, which is not in its `reads`")
+
+
+class Stage:
+    """Subclass this to add columns of your own to a set; see docs/stages.md."""
+
+    version = 1  # raise it when the results change through anything but the stage's own code and attributes
+    reads: Sequence[Any] = ("frames",)
+    writes: Sequence[Any] = ()
+
+    def setup(self) -> None:
+        """Load what the stage needs, such as a model. Each worker calls this once, before its first clip."""
+
+    def process(self, clip: StageClip) -> Results | Iterator[Results]:
+        """Return a value for each column in `writes`. Raise ClipRejected to leave the clip out."""
+        raise NotImplementedError
+
+
+class BuiltInStage(Stage):
+    """A stage that comes with signreel is a dataclass of its options, and is listed in the registry.
+
+    Its key is made of its version, its repr and its models, and not of its code as a user's stage's is. So its version
+    must be raised with any change to what it gives.
+
+    `process` may yield its results in steps, and the worker takes only as many steps as it needs. The launcher imports
+    every stage too, so whatever loads Numba is imported inside a method.
+    """
+
+    name: ClassVar[str]
+    reads: Sequence[Any] = ()
+    activity: ClassVar[str]  # what the summary calls its share of the time
     doubts: ClassVar[Sequence[Doubt]] = ()
-    opens_video = True
-    is_worth_held_frames = False  # whether it makes a pass over the footage, of which decoding is a large part
+    settings_used: ClassVar[Sequence[str]] = ()  # the fields of Settings that change its columns
+
+    # For `--keep`, this maps a column of the stage to the other columns without which it is of no use.
+    kept_with: ClassVar[Mapping[str, Sequence[str]]] = {}
+    # If two stages that run say yes here, the clip's frames are held in memory and are not decoded twice.
+    is_worth_held_frames: ClassVar[bool] = False
+    # Such a stage waits until another reads from it, so that they can share one pass over the footage.
+    runs_last: ClassVar[bool] = False
+    # Such a stage runs once for all the sets that lack a clip, though they give it different inputs.
+    serves_all_sets: ClassVar[bool] = False
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Return the stage with the options that a set's settings give it."""
+        return cls()
 
     @property
-    def writes_video(self) -> bool:
-        """Whether its pictures are one MP4."""
-        return False
-
-    @property
-    def columns(self) -> list[Column]:
-        return [column_in(name, as_video=self.writes_video) for name in self.writes]
-
-    @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[weights.Model]:
+        """The pretrained models that `setup` reads."""
         return []
 
     @property
-    def record(self) -> StageRecord:
-        decisive = digest(self.version, repr(self), [model.sha256 for model in self.models])
-        return StageRecord(self.name, self.version, decisive, list(self.reads), list(self.writes))
+    def checked_columns(self) -> list[Column]:
+        """The columns whose values are checked and converted as a user's are. The others are given as stored."""
+        return [column for column in self.writes if isinstance(column, Column) and column.is_own]
 
     def check(self) -> None:
-        """In the launcher: raises UsageError if a library is missing."""
+        """Raise UsageError if a library that the stage needs is missing. The launcher calls this before any work."""
 
-    def setup(self, read_model: Callable[[Model], bytes]) -> None:
-        """Once in each worker."""
-
-    def begin(self, work: ClipWork) -> None:
-        """Before the first pass over the footage, which it may ask to share."""
-
-    def run(self, work: ClipWork) -> Results:
-        return {}
-
-    def run_all(self, works: list[ClipWork]) -> list[Results]:
-        """For the same clip in several sets, which give it different inputs."""
-        return [self.run(work) for work in works]
-
-    def write(self, work: ClipWork) -> Row:
-        """Its columns and doubts, once every stage has run. It is called only if they are wanted."""
-        return {}
-
-    def restore(self, row: Row) -> Results:
-        """What `run` gave, from its stored columns. A stage that stores less than all of it does not override this."""
-        raise NotImplementedError
-
-    @property
-    def can_run(self) -> bool:
-        """Whether it can compute its columns, and does not only stand for those that a set has."""
-        return True
-
-    @property
-    def can_restore(self) -> bool:
-        return type(self).restore is not BaseStage.restore
+    def setup(self, read_model: ReadModel = weights.read_model) -> None:
+        """Load the stage's models. Each worker calls this once, before its first clip."""
 
 
-class PictureStage(BaseStage):
-    coding: Coding
+def columns_named(*names: str) -> list[Column]:
+    """Return signreel's own columns of these names."""
+    return [COLUMNS[name] for name in names]
 
-    @property
-    def writes_video(self) -> bool:
-        return self.coding.is_video
+
+def raised(doubts: Mapping[Doubt, object]) -> list[str]:
+    """Return the names of the doubts whose values are true."""
+    return [doubt.value for doubt, holds in doubts.items() if holds]
+
+
+def in_order(doubts: Iterable[str]) -> list[str]:
+    """Return each of the doubts once, in the order in which a row lists them."""
+    present = set(doubts)
+    return [doubt.value for doubt in Doubt if doubt in present]

@@ -1,94 +1,148 @@
-"""Cuts each hand and the face from every frame, by the landmarks."""
+"""The crops stage cuts a small picture of each hand and of the face from every frame, going by the landmarks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import cv2
 import numpy as np
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media.frame_folder import ArrayFrame
-from signreel.media.frames import Footage, Frame
+from signreel.media.frames import Frame
 from signreel.media.pictures import Coding
-from signreel.sets.columns import CROPPED_PARTS, MAX_CLIP_BYTES, as_pictures, pictures_in
-from signreel.stages.base import ClipWork, PictureStage, Results
+from signreel.sets.columns import MAX_CLIP_BYTES, column_in
+from signreel.sets.kinds.crops import CROPPED_PARTS
+from signreel.sets.kinds.pictures import as_pictures
+from signreel.settings import Settings
+from signreel.stages.base import FOOTAGE, BuiltInStage, Results, StageClip
+from signreel.stages.decode import frame_times
 from signreel.vision.boxes import Size, as_box
+from signreel.vision.landmarks.body import shoulder_width
 from signreel.vision.landmarks.points import HANDS, NOSE, WRISTS, Landmarks
-from signreel.vision.landmarks.tracking import shoulder_width
 from signreel.vision.views import View
 
-# Times the extent of the points, which lie inside the fingers.
-_LEAST_MARGIN, _USUAL_MARGIN, _MOST_MARGIN = 1.2, 1.4, 1.8
-_USUAL_QUANTILE = 0.95
-_SWELL_FRAMES = 31
-_EXTENT_IN_SHOULDERS = 0.55  # about that of an open hand, and of a face
+# A crop's side is one of these margins times the extent of the points, which lie inside the fingers.
+_LEAST_MARGIN = 1.2
+_USUAL_MARGIN = 1.4
+_MOST_MARGIN = 1.8
+_USUAL_QUANTILE = 0.95  # of a clip's extents
+_SWELL_FRAMES = 31  # the window over which a side grows and shrinks
+_EXTENT_IN_SHOULDERS = 0.55  # an open hand and a face are each about this many shoulder widths
 _LEAST_SIDE = 8
 
 
-def _extents(points: np.ndarray) -> np.ndarray:
-    return np.ptp(points[..., :2], axis=1).max(axis=1)
-
-
-def crop_boxes(found: Landmarks, part: str, frame_size: Size) -> np.ndarray:
-    """(T, 4) squares in whole pixels. Their side is one for the clip, and swells smoothly where that would cut."""
-    points, is_found, body = found[part][..., :2], found.found(part), found.body
-    # Both hands are cut at one scale.
-    seen = np.concatenate([_extents(found[each])[found.found(each)] for each in (HANDS if part in HANDS else [part])])
-    widths = [shoulder_width(each) for each in body[found.found("body")]] or [min(frame_size) / 2]
-    usual = np.quantile(seen, _USUAL_QUANTILE) if len(seen) else _EXTENT_IN_SHOULDERS * np.median(widths)
-    steady = np.clip(_LEAST_MARGIN * seen.max(initial=0), _USUAL_MARGIN * usual, _MOST_MARGIN * usual)
-    needed = np.maximum(_LEAST_MARGIN * np.nan_to_num(_extents(points)), max(steady, _LEAST_SIDE))
-    # The mean of a running maximum, over the same window, is nowhere less than what it was taken of.
-    widest = cv2.dilate(needed[None].astype(np.float64), np.ones((1, _SWELL_FRAMES)))
-    sides = np.ceil(cv2.blur(widest, (_SWELL_FRAMES, 1), borderType=cv2.BORDER_REPLICATE)[0].round(3))
-
-    wrist = WRISTS[HANDS.index(part)] if part in HANDS else None
-    guess = body[:, [wrist, wrist + 2, wrist + 4] if wrist else [NOSE], :2].mean(axis=1)
-    centres = np.where(is_found[:, None], (points.min(axis=1) + points.max(axis=1)) / 2, guess)
-    frames = np.arange(len(centres))
-    if len(known := frames[~np.isnan(centres[:, 0])]):
-        centres = np.column_stack([np.interp(frames, known, axis[known]) for axis in centres.T])
-    corners = np.round(np.nan_to_num(centres, nan=-2 * sides.max()) - sides[:, None] / 2)  # with nobody there, black
-    return np.hstack([corners, corners + sides[:, None]]).astype(np.float32)
-
-
 @dataclass(eq=False)
-class CutCrops(PictureStage):
+class CutCrops(BuiltInStage):
+    """Writes the `crops` column, whose pictures are `size` pixels square."""
+
     size: int
     coding: Coding
-    from_frames: bool = False  # and not from the original, whose background has been swapped
+    from_frames: bool = False  # whether it cuts from the stored frames, since the original has another background
 
-    name, version = "crops", 1
-    activity, is_worth_held_frames = "cutting hands and faces", True
-    writes = ("crops",)
+    name = "crops"
+    version = 1
+    activity = "cutting hands and faces"
+    settings_used = ("crop_size", "image_format", "quality")
+    is_worth_held_frames = True
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.crop_size, Coding.of(settings), from_frames=settings.swap is not None)
 
     def __post_init__(self) -> None:
-        self.reads = ["landmarks", "frames" if self.from_frames else "times"]
+        self.reads = [FOOTAGE, "landmarks"]
+        if self.from_frames:
+            self.reads.append("frames")
+        self.writes = [column_in("crops", as_video=self.coding.is_video)]
+
+    def process(self, clip: StageClip) -> Results:
+        landmarks: Landmarks = clip["landmarks"]
+        frame_size = (clip["width"], clip["height"])
+        boxes = {part: crop_boxes(landmarks, part, frame_size) for part in CROPPED_PARTS}
+        writers = {part: self.coding.writer() for part in CROPPED_PARTS}
+        for index, frame in enumerate(self._frames(clip)):
+            if index >= len(landmarks.body):  # the video gives more frames than it did; the worker will start it again
+                continue
+            for part, writer in writers.items():
+                writer.add(self._cut(frame, boxes[part][index]))
+            if sum(writer.size_bytes for writer in writers.values()) > MAX_CLIP_BYTES:
+                advice = "use a smaller --crop-size or cut it"
+                raise ClipRejected(Reason.TOO_LARGE, f"its crops pass 1 GB once encoded; {advice}")
+
+        crops = {}
+        for part, writer in writers.items():
+            pictures = as_pictures(writer.finish(frame_times(clip)))
+            crops[part] = {"frames": pictures, "boxes": boxes[part], "found": landmarks.found(part)}
+        return {"crops": crops}
+
+    def _frames(self, clip: StageClip) -> Iterable[Frame]:
+        if self.from_frames:
+            return (ArrayFrame(rgb, 0) for rgb in clip.pictures("frames").stream())
+        return clip[FOOTAGE]
 
     def _cut(self, frame: Frame, box: np.ndarray) -> np.ndarray:
+        """Return the picture in `box`, which is black where the box lies outside the frame."""
         from signreel.vision.cutting import view_of
 
         view = View.of(as_box(box), (self.size, self.size), frame.size)
-        is_shown = (box[2:] > 0).all() and (box[:2] < frame.size).all()
-        return view_of(frame.region(view.content), view) if is_shown else np.zeros((*view.size, 3), np.uint8)
+        touches_frame = (box[2:] > 0).all() and (box[:2] < frame.size).all()
+        if not touches_frame:
+            return np.zeros((self.size, self.size, 3), np.uint8)
+        return view_of(frame.region(view.content), view)
 
-    def run(self, work: ClipWork) -> Results:
-        found: Landmarks = work.need("landmarks")
-        footage: Footage = work.need("footage")
-        frames: Iterable[Frame] = footage
-        if self.from_frames:
-            frames = (ArrayFrame(rgb, 0) for rgb in pictures_in(work.row["frames"]).stream())
-        boxes, writers = dict[str, np.ndarray](), {part: self.coding.writer() for part in CROPPED_PARTS}
-        for index, frame in enumerate(frames):
-            boxes = boxes or {part: crop_boxes(found, part, frame.size) for part in CROPPED_PARTS}
-            for part in CROPPED_PARTS if index < len(found.body) else ():  # the worker sees to a count that differs
-                writers[part].add(self._cut(frame, boxes[part][index]))
-            if sum(writer.size_bytes for writer in writers.values()) > MAX_CLIP_BYTES:
-                raise ClipRejected(
-                    Reason.TOO_LARGE, "its crops pass 1 GB once encoded; use a smaller --crop-size or cut it"
-                )
-        files = {part: writer.finish(footage.times or work.row["times"]) for part, writer in writers.items()}
-        crops = {
-            p: {"frames": as_pictures(files[p]), "boxes": boxes[p], "found": found.found(p)} for p in CROPPED_PARTS
-        }
-        return {"row": {"crops": crops}}
+
+def crop_boxes(landmarks: Landmarks, part: str, frame_size: Size) -> np.ndarray:
+    """Return the (T, 4) square boxes that follow a hand or the face, in whole pixels of the original."""
+    sides = _sides(landmarks, part, frame_size)
+    # Where nobody is in the clip, the boxes lie outside the frame, and so the crops are black.
+    centres = np.nan_to_num(_centres(landmarks, part), nan=-2 * sides.max())
+    corners = np.round(centres - sides[:, None] / 2)
+    return np.hstack([corners, corners + sides[:, None]]).astype(np.float32)
+
+
+def _extents(points: np.ndarray) -> np.ndarray:
+    """Return the longer side of the box around each frame's points, which is NaN where there are none."""
+    return np.ptp(points[..., :2], axis=1).max(axis=1)
+
+
+def _steady_side(landmarks: Landmarks, part: str, frame_size: Size) -> float:
+    """Return the side that holds the part in nearly all of the clip. Both hands get the same."""
+    alike = HANDS if part in HANDS else [part]
+    extents = np.concatenate([_extents(landmarks[name])[landmarks.found(name)] for name in alike])
+    if len(extents):
+        usual = np.quantile(extents, _USUAL_QUANTILE)
+    else:
+        widths = [shoulder_width(body) for body in landmarks.body[landmarks.found("body")]]
+        usual = _EXTENT_IN_SHOULDERS * np.median(widths or [min(frame_size) / 2])
+    side = np.clip(_LEAST_MARGIN * extents.max(initial=0), _USUAL_MARGIN * usual, _MOST_MARGIN * usual)
+    return max(side, _LEAST_SIDE)
+
+
+def _sides(landmarks: Landmarks, part: str, frame_size: Size) -> np.ndarray:
+    """Return each frame's side. It is the same throughout the clip, but swells smoothly where that would cut."""
+    least = _LEAST_MARGIN * np.nan_to_num(_extents(landmarks[part]))
+    needed = np.maximum(least, _steady_side(landmarks, part, frame_size))
+    # The mean of a running maximum, over the same window, is nowhere less than what it was taken of.
+    widest = cv2.dilate(needed[None].astype(np.float64), np.ones((1, _SWELL_FRAMES)))
+    smooth = cv2.blur(widest, (_SWELL_FRAMES, 1), borderType=cv2.BORDER_REPLICATE)[0]
+    return np.ceil(smooth.round(3))
+
+
+def _centres(landmarks: Landmarks, part: str) -> np.ndarray:
+    """Return the part's (T, 2) centres: from its own points, or else from the body's, or else interpolated."""
+    if part in HANDS:
+        wrist = WRISTS[HANDS.index(part)]
+        body_points = [wrist, wrist + 2, wrist + 4]  # the wrist, the little finger and the index finger
+    else:
+        body_points = [NOSE]
+    from_body = landmarks.body[:, body_points, :2].mean(axis=1)
+    points = landmarks[part][..., :2]
+    from_points = (points.min(axis=1) + points.max(axis=1)) / 2
+    centres = np.where(landmarks.found(part)[:, None], from_points, from_body)
+
+    frames = np.arange(len(centres))
+    known = frames[~np.isnan(centres[:, 0])]
+    if not len(known):
+        return centres
+    return np.column_stack([np.interp(frames, known, axis[known]) for axis in centres.T])

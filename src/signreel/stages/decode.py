@@ -1,118 +1,97 @@
-"""The first stage: opens a clip's original, or for `recrop` its row in the parent set as well."""
+"""The first stage opens a clip's original, and says how large and how long it is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
 
-import cv2
-
-from signreel.datasets.originals import open_record, stored_row
-from signreel.datasets.record import printable
-from signreel.errors import ClipRejected, Reason
-from signreel.media.frames import DECODING, NOT_THE_ORIGINAL, Footage, Opening, Reader
-from signreel.sets.columns import COLUMNS, Column, Doubt, Row, pictures_in
-from signreel.stages.base import BaseStage, ClipWork, Results, raised
-from signreel.vision.boxes import as_box
-from signreel.vision.views import View
-
-ADDRESS = "address"  # the input that says where the parent's row is; it is no stage's name, and so in no key
-
-_ROUNDING_SECONDS = 0.0006
-_SAME_PICTURE_LEVELS = 4  # JPEG alone makes about 2
+from signreel.datasets.originals import open_record
+from signreel.datasets.record import ClipRecord, printable
+from signreel.media import frames
+from signreel.media.frames import Footage
+from signreel.sets.columns import Doubt
+from signreel.stages.base import (
+    DECODING,
+    FOOTAGE,
+    INPUTS,
+    RECORD,
+    BuiltInStage,
+    Results,
+    StageClip,
+    columns_named,
+    raised,
+)
+from signreel.vision.boxes import Size
 
 
 @dataclass(eq=False)
-class Decode(BaseStage):
-    root: str = field(repr=False)  # a corpus that has moved is the same one
+class Decode(BuiltInStage):
+    """Gives the footage, whose frames are decoded when a stage first iterates over them, and then describes it."""
+
+    root: str = field(repr=False)  # it is no part of the key, since a corpus that has moved is the same corpus
     fps: float | None
     has_scene: bool = False  # whether SOURCE is a set with swapped backgrounds
 
-    name, version, result = "decode", 1, "footage"
-    activity = DECODING
-    doubts: ClassVar[Sequence[Doubt]] = Doubt.TRUNCATED, Doubt.DAMAGED
+    name = "decode"
+    version = 1
+    activity = frames.DECODING
+    doubts: ClassVar[Sequence[Doubt]] = (Doubt.TRUNCATED, Doubt.DAMAGED)
+    runs_last = True
 
     def __post_init__(self) -> None:
         self.fps = self.fps and float(self.fps)
-        self.writes = ["source", "width", "height", "num_frames", "times", "truncated", *["scene"] * self.has_scene]
+        columns = columns_named("source", "width", "height", "num_frames", "times", "truncated")
+        if self.has_scene:
+            columns += columns_named("scene")
+        self.writes = [FOOTAGE, *columns]
 
-    def open(self, work: ClipWork) -> Reader:
-        reader = open_record(self.root, work.record, self.fps, work.playback)
-        return Opening(reader, work.frame_limit) if work.frame_limit else reader
+    def process(self, clip: StageClip) -> Iterator[Results]:
+        footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, clip[RECORD], self.fps)
+        yield {FOOTAGE: footage}
 
-    def run(self, work: ClipWork) -> Results:
-        return {"footage": Footage(self.open(work), work.stopwatch)}
-
-    def write(self, work: ClipWork) -> Row:
-        footage: Footage = work.need("footage")
+        # Only a whole pass tells the frames' times and the hash. Another stage has usually made one by now.
         if not footage.times:
             footage.read_through()
-        reader, (width, height) = footage.reader, footage.size
-        stored = reader.span.as_stored(reader.footage_end)
-        span = {"start": stored.start, "end": stored.end, "frame_rate": reader.frame_rate}
-        return {
-            "source": {"path": printable(work.record.path), **span, "sha256": reader.sha256},
+        yield self._columns(footage, clip[RECORD])
+
+    def _columns(self, footage: Footage, record: ClipRecord) -> Results:
+        reader = footage.reader
+        span = reader.span.as_stored(reader.footage_end)
+        width, height = footage.size
+        columns = {
+            "source": {
+                "path": printable(record.path),
+                "start": span.start,
+                "end": span.end,
+                "frame_rate": reader.frame_rate,
+                "sha256": reader.sha256,
+            },
             "width": width,
             "height": height,
             "num_frames": len(footage.times),
             "times": footage.times,
             "truncated": reader.truncated,
             "doubts": raised({Doubt.TRUNCATED: reader.truncated, Doubt.DAMAGED: reader.damaged}),
-            **({"scene": reader.studio and reader.studio.scene} if self.has_scene else {}),
         }
+        if self.has_scene:
+            columns["scene"] = reader.studio.scene if reader.studio else None
+        return columns
 
 
-def is_as_stored(footage: Footage, row: Row) -> bool:
-    return (len(footage.times), footage.reader.sha256) == (row["num_frames"], row["source"]["sha256"])
+def open_footage(
+    clip: StageClip, root: str, record: ClipRecord, fps: float | None, size: Size | None = None
+) -> Footage:
+    """Open the original of `record` as the worker wants it read. With a `size`, frames of another are rejected."""
+    decoding = clip[DECODING]
+    footage = Footage(open_record(root, record, fps, decoding.playback), decoding.stopwatch, size)
+    footage.is_read_again = decoding.is_read_again
+    return footage
 
 
-def _shows(footage: Footage, row: Row) -> bool:
-    from signreel.vision.cutting import view_of
-
-    stored = pictures_in(row["frames"])
-    view = View(as_box(row["view_box"]), as_box(row["content_box"]), stored.size)
-    pairs = zip(footage, stored.stream(), strict=True)
-    changes = (cv2.absdiff(view_of(new.region(view.content), view), old) for new, old in pairs)
-    return len(footage.times) == len(stored) and all(change.mean() < _SAME_PICTURE_LEVELS for change in changes)
+def frame_times(clip: StageClip) -> list[float]:
+    """Return the time in seconds of each frame: from the footage if it has been read, and else from the column."""
+    return clip[FOOTAGE].times or clip.times.tolist()
 
 
-@dataclass(eq=False, kw_only=True)
-class Inherit(Decode):
-    """Takes columns from the parent set, provided that the original is still the same. Its input is the row's key."""
-
-    parent: str = field(repr=False)
-    inherited: list[Column] = field(repr=False)
-    # Releases up to 0.3.0 hashed whichever packets a span's decoder read, took rounded times at their word, and
-    # stopped at damage. Their spans are found by their stored times, and recognised by their pictures.
-    is_early: bool
-    # The table's columns that inherited columns were made from. A row whose label has changed is inherited again.
-    reads: Sequence[str] = field(default=(), repr=False)
-
-    name, version = "inherit", 1
-    doubts = tuple(Doubt)
-
-    def __post_init__(self) -> None:
-        self.writes = [column.name for column in self.inherited]
-
-    @property
-    def columns(self) -> list[Column]:
-        return self.inherited
-
-    def _goes_by_pictures(self, work: ClipWork, old: Row) -> bool:
-        return self.is_early and (bool(work.record.start or work.record.end) or old["truncated"])
-
-    def run(self, work: ClipWork) -> Results:
-        old = stored_row(self.parent, work.inputs[ADDRESS], [*self.writes, "doubts"])
-        if self._goes_by_pictures(work, old) and not self.fps:
-            start, end = max(old["times"][0] - _ROUNDING_SECONDS, 0), old["times"][-1] + _ROUNDING_SECONDS
-            work = replace(work, record=replace(work.record, start=start, end=end))
-        restored = {"landmarks": COLUMNS["landmarks"].decode(old["landmarks"])} if "landmarks" in old else {}
-        footage = Footage(self.open(work), work.stopwatch, size=(old["width"], old["height"]))
-        return {"footage": footage, "row": old, **restored}
-
-    def write(self, work: ClipWork) -> Row:
-        footage: Footage = work.need("footage")
-        if footage.times and not work.frame_limit and not is_as_stored(footage, work.row):
-            may_show = self._goes_by_pictures(work, work.row)
-            if not (may_show and _shows(footage, stored_row(self.parent, work.inputs[ADDRESS]))):
-                raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
-        return {}
+def is_as_stored(footage: Footage, row: Mapping[str, Any]) -> bool:
+    """Say whether footage that has been read to its end is what the stored `row` was made from."""
+    return len(footage.times) == row["num_frames"] and footage.reader.sha256 == row["source"]["sha256"]

@@ -1,26 +1,46 @@
-"""Cuts the view from each frame, and encodes it."""
+"""The frames stage cuts the view from each frame, and encodes it."""
 
 from dataclasses import dataclass
+from typing import Self
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media.pictures import Coding, ImageWriter
-from signreel.sets.columns import MAX_CLIP_BYTES, as_pictures
-from signreel.stages.base import ClipWork, PictureStage, Results
+from signreel.options import JPEG_QUALITY
+from signreel.sets.columns import MAX_CLIP_BYTES, column_in
+from signreel.sets.kinds.pictures import as_pictures
+from signreel.settings import Settings
+from signreel.stages.base import FOOTAGE, BuiltInStage, Results, StageClip
+from signreel.stages.view import stored_view
 
 
 @dataclass(eq=False)
-class CutFrames(PictureStage):
+class CutFrames(BuiltInStage):
+    """Writes the `frames` column, as an image for each frame or as one MP4."""
+
     coding: Coding
-    keeps_files: bool  # a frame folder's own bytes, for the `native` view
+    keeps_files: bool  # whether a frame folder's own files are stored as they are, which suits the `native` view
 
-    name, version = "frames", 1
-    activity, is_worth_held_frames = "cutting and encoding frames", True
-    reads, writes = ("times", "view_box"), ("frames",)
+    name = "frames"
+    version = 1
+    activity = "cutting and encoding frames"
+    reads = (FOOTAGE, "view_box")
+    settings_used = ("image_format", "quality")
+    is_worth_held_frames = True
 
-    def run(self, work: ClipWork) -> Results:
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        coding = Coding.of(settings)
+        return cls(coding, keeps_files=settings.view == "native" and coding.quality == JPEG_QUALITY)
+
+    def __post_init__(self) -> None:
+        self.writes = [column_in("frames", as_video=self.coding.is_video)]
+
+    def process(self, clip: StageClip) -> Results:
         from signreel.vision.cutting import view_of
 
-        view, footage, writer = work.need("view"), work.need("footage"), self.coding.writer()
+        view = stored_view(clip)
+        footage = clip[FOOTAGE]
+        writer = self.coding.writer()
         for frame in footage:
             if self.keeps_files and frame.original and isinstance(writer, ImageWriter):
                 writer.add_file(frame.original)
@@ -28,4 +48,4 @@ class CutFrames(PictureStage):
                 writer.add(view_of(frame.region(view.content), view))
             if writer.size_bytes > MAX_CLIP_BYTES:
                 raise ClipRejected(Reason.TOO_LARGE, "its frames pass 1 GB once encoded; use a smaller view or cut it")
-        return {"row": {"frames": as_pictures(writer.finish(footage.times))}}
+        return {"frames": as_pictures(writer.finish(footage.times))}

@@ -1,157 +1,146 @@
-"""A command's stages: which of them the kept columns need, and the key of each column."""
+"""A graph holds the stages that a command needs for the columns that it keeps, and gives each column its key."""
 
 import importlib.metadata
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.options import KeepOptions
-from signreel.sets.columns import COLUMNS, DEFAULT_PARTS, PARTS, TABLE_COLUMNS, Column, is_optional
-from signreel.sets.manifest import Manifest
-from signreel.settings import Settings
-from signreel.stages.base import BaseStage
-from signreel.stages.faces import FindFaces
-from signreel.stages.landmarks import FindLandmarks
-from signreel.stages.motion import MeasureMotion
-from signreel.stages.user import UserStage, user_stages
-from signreel.stages.view import ChooseView
+from signreel.sets.columns import COLUMNS, TABLE_COLUMNS, Column
+from signreel.stages.base import FOOTAGE, Value
+from signreel.stages.node import Node
 from signreel.storage.records import digest
 from signreel.weights import Model, read_model
 
 
-def finding_stages(settings: Settings) -> list[BaseStage]:
-    """Those that cut nothing: motion, faces, the view and landmarks."""
-    rules, noise = settings.rules, (settings.size_noise, settings.position_noise)
-    motion = MeasureMotion(rules.prior, rules.flow_side)
-    faces = FindFaces(settings.face_detector, rules.search, settings.needs_face, *noise)
-    stored_motion = replace(motion, writes_video=settings.image_format == "h264")
-    return [stored_motion, faces, ChooseView.of(settings), FindLandmarks()]
-
-
 class Graph:
-    """`offered` is in running order, and the first of them decodes. `wanted` are columns that they write."""
+    """Knows which stages the `wanted` columns need, and what each of those depends on.
 
-    def __init__(self, offered: Sequence[BaseStage], wanted: Collection[str]) -> None:
-        self.offered, self._writers = list(offered), dict[str, BaseStage]()
-        self._needs: dict[BaseStage, list[BaseStage]] = {}
-        for stage in offered:
-            if unknown := [name for name in stage.reads if name not in (*self._writers, *TABLE_COLUMNS)]:
-                there = ", ".join([*TABLE_COLUMNS, *self._writers])
-                raise UsageError(
-                    f"{stage.name} reads {unknown[0]!r}, which no stage before it writes; there are {there}"
-                )
-            self._needs[stage] = list(dict.fromkeys(self._writers[n] for n in stage.reads if n in self._writers))
-            for name in stage.writes:
-                if name in self._writers:
-                    raise UsageError(f"{self._writers[name].name} and {stage.name} both write the column {name!r}")
-                self._writers[name] = stage
-        self.stages = self._lineage([offered[0], *(self._writers[name] for name in wanted)])
-        declared = COLUMNS | {column.name: column for stage in offered for column in stage.columns}
-        stored = {name for stage in self.stages for name in stage.writes if name in wanted or not is_optional(name)}
-        self.columns = [column for name, column in declared.items() if name in (*stored, *TABLE_COLUMNS, "doubts")]
-        self.keys = {c.name: self._key(self._writers[c.name]) for c in self.columns if c.name in stored}
-        for stage in self.stages:
-            if isinstance(stage, UserStage):
-                beside = (name for need in self._needs[stage] for name in need.writes if not is_optional(name))
-                stage.visible = {name: declared[name] for name in (*stage.reads, *beside)}
+    In `offered`, a stage comes after all that it reads from. The first is the one that opens the clips, whose paths
+    start at `root`. It is always needed.
+    """
 
-    @classmethod
-    def of(
-        cls,
-        offered: Sequence[BaseStage],
-        options: KeepOptions,
-        held: Manifest | None = None,
-        *,
-        parts: Mapping[str, Sequence[str]] = PARTS,
-        default: Sequence[str] = DEFAULT_PARTS,
-        own: Sequence[str] | None = None,
-    ) -> "Graph":
-        """With the user's stages and `--keep`, which may also name a user's column that the set `held` has."""
-        keep = [name for text in storage.listed(options.keep) for part in text.split(",") if (name := part.strip())]
-        given = user_stages(options.stages)
-        given_columns = [name for stage in given for name in stage.writes]
-        written = {name for stage in (*offered, *given) for name in stage.writes}
-        users = [*_stored_stages(held, set(keep) - written, written), *given] if held else given
-        if own is None:  # the users' columns that can be had
-            own = [name for stage in (*offered, *users) for name in stage.writes if name not in COLUMNS]
-        if unknown := [name for name in keep if name not in (*parts, *own)]:
-            raise UsageError(f"--keep takes {', '.join(dict.fromkeys([*parts, *own]))}, not {unknown[0]!r}")
-        for stage in users:
-            if refused := [name for name in stage.reads if name in PARTS and name not in parts]:
-                raise UsageError(f"{stage.name} reads {refused[0]!r}, which this set cannot have")
-        # To give a stage is to ask for its columns, unless `keep` chooses among them.
-        asked = [*keep, *given_columns * set(keep).isdisjoint(given_columns)] if keep else [*default, *own]
-        return cls([*offered, *users], {column for name in asked for column in parts.get(name, [name])})
+    def __init__(self, offered: Sequence[Node], wanted: Collection[str], root: str = "") -> None:
+        self.offered = list(offered)
+        self.root = root
+        self._writers: dict[str | Value, Node] = {}
+        self._needs: dict[Node, list[Node]] = {}
+        self._running: dict[frozenset[str], list[Node]] = {}
+        for node in offered:
+            self._add(node)
 
-    def _lineage(self, stages: Iterable[BaseStage]) -> list[BaseStage]:
-        """`stages` and all that they need, in running order."""
-        found = set(stages)
-        for stage in reversed(self.offered):
-            found.update(self._needs[stage] if stage in found else ())
-        return [stage for stage in self.offered if stage in found]
+        self.nodes = self.lineage([offered[0], *map(self.writer, wanted)])
+        self._declared = COLUMNS | {column.name: column for node in offered for column in node.columns}
+        written = [column for node in self.nodes for column in node.columns]
+        kept = {column.name for column in written if column.name in wanted or not column.is_optional}
+        in_rows = {*kept, *TABLE_COLUMNS, "doubts"}
 
-    def _key(self, stage: BaseStage) -> str:
-        return digest([each.record.digest for each in self._lineage([stage])])
+        # These are the columns of the set's rows, and the key of each one that a stage writes.
+        self.columns = [column for column in self._declared.values() if column.name in in_rows]
+        self.keys = {column.name: self._key_of(column.name) for column in self.columns if column.name in kept}
+
+    def _add(self, node: Node) -> None:
+        """Link a stage to the earlier ones that it reads from, and note what it writes."""
+        needs = []
+        reads: list[str | Value] = [*node.record.reads, *node.values_read]
+        for name in reads:
+            if name in self._writers:
+                needs.append(self._writers[name])
+            elif name not in TABLE_COLUMNS:
+                columns = [written for written in self._writers if isinstance(written, str)]
+                there = ", ".join([*TABLE_COLUMNS, *columns])
+                raise UsageError(f"{node.name} reads {name!r}, which no stage before it writes; there are {there}")
+        self._needs[node] = needs
+        writes: list[str | Value] = [*node.record.writes, *node.values_written]
+        for name in writes:
+            if name in self._writers:
+                raise UsageError(f"{self._writers[name].name} and {node.name} both write the column {name!r}")
+            self._writers[name] = node
+
+    def writer(self, name: str | Value) -> Node:
+        """Return the stage that writes a column or a value."""
+        return self._writers[name]
+
+    def lineage(self, nodes: Iterable[Node]) -> list[Node]:
+        """Return the stages and all those behind them, in the order in which they were offered."""
+        found = set(nodes)
+        for node in reversed(self.offered):
+            if node in found:
+                found.update(self._needs[node])
+        return [node for node in self.offered if node in found]
+
+    def _key_of(self, column: str) -> str:
+        return digest([node.record.digest for node in self.lineage([self.writer(column)])])
 
     @cached_property
     def key(self) -> str:
-        """Of all that it writes. It has signreel's version too, so that an upgrade tries rejected clips again."""
+        """A key of all the columns and of signreel's version, so that an upgrade tries rejected clips again."""
         return digest(importlib.metadata.version("signreel"), self.keys)
 
     @cached_property
-    def depends_on(self) -> dict[BaseStage, list[str]]:
-        """For each stage, the stages whose inputs and the table's columns whose values decide what it gives."""
-        lineages = {stage: self._lineage([stage]) for stage in self.stages}
-        return {
-            stage: [name for each in its for name in (each.name, *(n for n in each.reads if n in TABLE_COLUMNS))]
-            for stage, its in lineages.items()
-        }
+    def depends_on(self) -> dict[Node, frozenset[str]]:
+        """For each stage, the names of the stages whose inputs, and of the table's columns, that decide its results."""
+        depends_on = {}
+        for node in self.offered:
+            lineage = self.lineage([node])
+            stage_names = {behind.name for behind in lineage}
+            columns_read = {name for behind in lineage for name in behind.record.reads}
+            depends_on[node] = frozenset(stage_names | columns_read.intersection(TABLE_COLUMNS))
+        return depends_on
+
+    @cached_property
+    def doubts_behind(self) -> dict[str, frozenset[str]]:
+        """For each kept column, the doubts that its stage and the stages behind it may raise."""
+        doubts: dict[str, frozenset[str]] = {}
+        for name in self.keys:
+            lineage = self.lineage([self.writer(name)])
+            doubts[name] = frozenset(doubt for node in lineage for doubt in node.doubts)
+        return doubts
 
     @cached_property
     def table_reads(self) -> tuple[str, ...]:
-        return tuple(name for name in TABLE_COLUMNS if any(name in stage.reads for stage in self.stages))
+        """The table's columns, such as the label, that a needed stage reads."""
+        columns_read = {name for node in self.nodes for name in node.record.reads}
+        return tuple(name for name in TABLE_COLUMNS if name in columns_read)
+
+    def visible_to(self, node: Node) -> dict[str, Column]:
+        """Return the columns that a stage may read: those that it lists, and the small ones that come with them."""
+        names = list(node.record.reads)
+        for need in self._needs[node]:
+            names.extend(column.name for column in need.columns if not column.is_optional)
+        return {name: self._declared[name] for name in names}
+
+    def to_run(self, stored: frozenset[str]) -> list[Node]:
+        """Return the stages that may have to run for a clip of which the columns `stored` are still good."""
+        if stored not in self._running:  # a plan asks for every clip, and few clips differ
+            running = {self.writer(name) for name in self.keys if name not in stored}
+            for node in reversed(self.nodes):
+                if node in running:
+                    lacking = self.visible_to(node).keys() - stored - set(TABLE_COLUMNS)
+                    running.update(map(self.writer, lacking))
+                    running.update(map(self.writer, node.values_read))
+            self._running[stored] = [node for node in self.nodes if node in running]
+        return self._running[stored]
+
+    def opens_video(self, stored: frozenset[str]) -> bool:
+        """Say whether a clip of which the columns `stored` are still good has to be decoded."""
+        return any(FOOTAGE in node.values_written for node in self.to_run(stored))
 
     @property
-    def root(self) -> str:
-        """Of the clips' paths. It is empty if no stage opens them."""
-        return getattr(self.stages[0], "root", "")
-
-    def writer(self, column: str) -> BaseStage:
-        return self._writers[column]
-
-    def to_compute(self, stored: Collection[str]) -> tuple[list[BaseStage], set[str]]:
-        """The stages that must run if these columns are stored, and the stored columns that they start from."""
-        running, loaded = {self._writers[name] for name in self.keys if name not in stored}, set[str]()
-        for stage in reversed(self.stages):
-            if stage in running and isinstance(stage, UserStage):
-                loaded.update(name for name in stage.visible if name in stored)
-                running.update(self._writers[n] for n in stage.visible if n in self._writers and n not in stored)
-            elif stage in running:
-                for need in (self.stages[0], *self._needs[stage]):
-                    if need.can_restore and set(need.writes) <= set(stored):
-                        loaded.update(need.writes)
-                    else:
-                        running.add(need)
-        return [stage for stage in self.stages if stage in running], loaded
+    def optional_columns(self) -> list[str]:
+        """The names of the kept columns that `--keep` chooses among."""
+        return [column.name for column in self.columns if column.is_optional]
 
     @property
     def models(self) -> list[Model]:
-        return list(dict.fromkeys(model for stage in self.stages for model in stage.models))
+        """The models of the needed stages, each once."""
+        return list(dict.fromkeys(model for node in self.nodes for model in node.models))
+
+    def check_libraries(self) -> None:
+        """Raise UsageError if a needed stage lacks a library."""
+        for node in self.nodes:
+            node.check()
 
     def read_models(self, folder: storage.PathLike | None = None) -> dict[Model, bytes]:
-        """In the launcher, so that what is missing stops a run before it starts, and workers download nothing."""
-        for stage in self.stages:
-            stage.check()
+        """Return the content of each model. The launcher reads them all first, so that workers download nothing."""
         return {model: read_model(model, folder) for model in self.models}
-
-
-def _stored_stages(held: Manifest, names: set[str], written: set[str]) -> list[UserStage]:
-    """The users' stages that wrote `names` in a set, and those that they read, short of what is `written` now."""
-    stages, columns = list[UserStage](), {column.name: column for column in held.columns}
-    for record in reversed(held.stages):
-        if names.intersection(record.writes) and not any(name in COLUMNS or name in written for name in record.writes):
-            stages.insert(0, UserStage(record, [columns.get(name, Column(name)) for name in record.writes]))
-            names = names | set(record.reads)
-    return stages

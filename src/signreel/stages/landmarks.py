@@ -1,109 +1,128 @@
-"""Finds the points of the signer's body, hands and face."""
+"""The landmarks stage finds the points of the signer's body, hands and face in every frame."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from signreel.media.frames import Footage
-from signreel.sets.columns import COLUMNS, Doubt, Row, decode_tubes
-from signreel.stages.base import BaseStage, ClipWork, Results, raised
-from signreel.vision.boxes import Box, as_box
-from signreel.vision.framing import signer_tubes
+from signreel import weights
+from signreel.sets.columns import Doubt
+from signreel.stages.base import FOOTAGE, RECORD, BuiltInStage, ReadModel, Results, StageClip, columns_named, raised
+from signreel.stages.decode import frame_times
+from signreel.vision.boxes import Box, Size
+from signreel.vision.landmarks.body import are_raised
 from signreel.vision.landmarks.networks import MODELS, Networks
 from signreel.vision.landmarks.points import HANDS, PARTS, WRISTS, Landmarks
-from signreel.vision.landmarks.tracking import are_raised, track
-from signreel.vision.tubes import Tube
-from signreel.weights import Model
+from signreel.vision.landmarks.tracking import track
+from signreel.vision.tubes import Tube, bystander_tubes, signer_tubes
 
-_KNOWN_SECONDS = 1  # after it was last seen, a face no longer says where its owner is
-# A hand is blurred as it swings up and down, and is often hidden by the other for a second of a sign.
-_SWING_SECONDS, _HIDDEN_SECONDS = 0.4, 1.25
-_OFTEN, _NEARLY_ALWAYS = 0.4, 0.9  # of the frames in which it is raised
+_KNOWN_SECONDS = 1  # this long after it was last seen, a face no longer says where its owner is
+_LEAST_SHARE_WITH_BODY = 0.5  # of a clip's frames
 
-
-def _as_stored(tube: Tube) -> Tube:
-    """Round a tube as its column does, so that a rerun which starts from the column finds the same points."""
-    return Tube(tube.frames, tube.boxes.astype(np.float32).astype(float), float(np.float32(tube.score)))
-
-
-def _face_finder(tubes: list[Tube], times: list[float]) -> Callable[[int], Box | None]:
-    def face_at(index: int) -> Box | None:
-        if index >= len(times):  # the video gives more frames than it did, and the worker starts the clip again
-            return None
-        gaps = [np.abs(seconds - times[index]).min() for seconds in seen]
-        is_known = min(gaps, default=math.inf) < _KNOWN_SECONDS
-        return as_box(tubes[np.argmin(gaps)].boxes_at(np.array([index]))[0]) if is_known else None
-
-    seen = [np.array(times)[tube.frames] for tube in tubes]
-    return face_at
-
-
-def _rounded(found: Landmarks, frame_side: int) -> Landmarks:
-    """To a power of two, so that the low bits are zero and compress away: an eighth of a pixel, up to 1080p."""
-    step = np.float32(2 ** max(math.ceil(math.log2(frame_side / 2048)), 0) / 8)
-    return Landmarks(
-        **{part: np.round(found[part] / step) * step for part in PARTS},
-        world=np.round(found.world * 1024) / 1024,
-        visibility=np.round(found.visibility * 256) / 256,
-        confidence={part: np.round(each * 256) / 256 for part, each in found.confidence.items()},
-    )
-
-
-def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float]) -> bool:
-    """Whether either hand is missed for longer than sound footage explains. Both arrays count frames for each hand."""
-    seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
-    is_long = (seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)
-    is_often_missed = (missed > _OFTEN * raised_frames) & is_long
-    is_hardly_found = (missed > _NEARLY_ALWAYS * raised_frames) & (seconds > _SWING_SECONDS)
-    return bool((is_often_missed | is_hardly_found).any())
+# A hand is blurred as it swings up and down, and the other often hides it for a second of a sign.
+_SWING_SECONDS = 0.4
+_HIDDEN_SECONDS = 1.25
+# These are shares of the frames in which a hand is raised.
+_OFTEN = 0.4
+_NEARLY_ALWAYS = 0.9
 
 
 @dataclass(eq=False)
-class FindLandmarks(BaseStage):
-    """Follows the person whom the faces stage chose."""
+class FindLandmarks(BuiltInStage):
+    """Follows the person whom the faces stage chose as the signer."""
 
-    name, version, result = "landmarks", 2, "landmarks"
+    name = "landmarks"
+    version = 2
     activity = "finding landmarks"
+    reads = (FOOTAGE, "tubes")
+    writes = tuple(columns_named("landmarks", "hands_found", "hands_missed"))
+    doubts = (Doubt.NO_BODY, Doubt.HAND_MISSING)
     is_worth_held_frames = False  # beside its networks, a second decoding costs too little to spend gigabytes on
-    reads, writes = ("times", "tubes"), ("landmarks", "hands_found", "hands_missed")
-    doubts = Doubt.NO_BODY, Doubt.HAND_MISSING
 
     @property
-    def models(self) -> list[Model]:
+    def models(self) -> list[weights.Model]:
         return MODELS
 
-    def setup(self, read_model: Callable[[Model], bytes]) -> None:
+    def setup(self, read_model: ReadModel = weights.read_model) -> None:
         self._networks = Networks(read_model)
 
-    def run(self, work: ClipWork) -> Results:
-        footage: Footage = work.need("footage")
-        # `recrop` inherits the column, and runs no faces stage.
-        tubes = work.faces.tubes if work.faces else decode_tubes(work.row["tubes"])
-        tubes = list(map(_as_stored, tubes))
-        own = signer_tubes(tubes)
-        others = [tube for tube in tubes if not any(tube is each for each in own)]
-        face_at = _face_finder(own, footage.times or work.row["times"])
-        frames = ((frame.seconds, frame.rgb()) for frame in footage)
-        needs_face = bool(own or work.record.box)
-        found = track(frames, self._networks, face_at, needs_face=needs_face, others=others)
-        return {"landmarks": _rounded(found, max(footage.size))}
+    def process(self, clip: StageClip) -> Results:
+        footage = clip[FOOTAGE]
+        landmarks = _rounded(self._track(clip), max(footage.size))
 
-    def write(self, work: ClipWork) -> Row:
-        found: Landmarks = work.need("landmarks")
-        footage: Footage = work.need("footage")
-        wrists = found.body[:, WRISTS, :2]
-        is_up = are_raised(found.body, found.visibility) & ((wrists > 0) & (wrists < footage.size)).all(axis=-1)
-        is_found = np.column_stack([found.found(hand) for hand in HANDS])
-        missed = (is_up & ~is_found).sum(axis=0)
-        lacks_hand = _lacks_hand(missed, is_up.sum(axis=0), footage.times)
+        # Each of these two is (T, 2), for the left and the right hand.
+        is_raised = _is_raised_in_frame(landmarks, footage.size)
+        is_found = np.column_stack([landmarks.found(hand) for hand in HANDS])
+        missed = (is_raised & ~is_found).sum(axis=0)
+        doubts = {
+            Doubt.NO_BODY: landmarks.found("body").mean() < _LEAST_SHARE_WITH_BODY,
+            Doubt.HAND_MISSING: _lacks_hand(missed, is_raised.sum(axis=0), footage.times),
+        }
         return {
-            "landmarks": vars(found),
+            "landmarks": vars(landmarks),
             "hands_found": is_found.sum(axis=0).tolist(),
             "hands_missed": missed.tolist(),
-            "doubts": raised({Doubt.NO_BODY: found.found("body").mean() < 0.5, Doubt.HAND_MISSING: lacks_hand}),
+            "doubts": raised(doubts),
         }
 
-    def restore(self, row: Row) -> Results:
-        return {"landmarks": COLUMNS["landmarks"].decode(row["landmarks"])}
+    def _track(self, clip: StageClip) -> Landmarks:
+        tubes = [_in_single_precision(tube) for tube in clip["tubes"]]
+        signers = signer_tubes(tubes)
+        others = bystander_tubes(tubes)
+        face_at = _FaceFinder(signers, frame_times(clip))
+        frames = ((frame.seconds, frame.rgb()) for frame in clip[FOOTAGE])
+        needs_face = bool(signers or clip[RECORD].box)
+        return track(frames, self._networks, face_at, needs_face=needs_face, others=others)
+
+
+def _in_single_precision(tube: Tube) -> Tube:
+    """Round a tube to float32, so that the landmarks do not depend on the last bits of its boxes."""
+    boxes = tube.boxes.astype(np.float32).astype(float)
+    return Tube(tube.frames, boxes, float(np.float32(tube.score)))
+
+
+class _FaceFinder:
+    """Says where the signer's face is in a frame, going by whichever of their tubes saw it nearest in time."""
+
+    def __init__(self, tubes: list[Tube], times: list[float]) -> None:
+        self._tubes = tubes
+        self._times = times
+        self._sightings = [np.array(times)[tube.frames] for tube in tubes]  # in seconds
+
+    def __call__(self, index: int) -> Box | None:
+        """Return the face's box in the frame `index`, or None if it has not been seen near that frame."""
+        if index >= len(self._times):  # the video gives more frames than it did, so the worker will start it again
+            return None
+        gaps = [np.abs(seconds - self._times[index]).min() for seconds in self._sightings]
+        if min(gaps, default=math.inf) >= _KNOWN_SECONDS:
+            return None
+        nearest = self._tubes[np.argmin(gaps)]
+        return nearest.box_at(index)
+
+
+def _rounded(landmarks: Landmarks, frame_side: int) -> Landmarks:
+    """Round the points to a power of two, so that their low bits compress away: an eighth of a pixel, up to 1080p."""
+    doublings = max(math.ceil(math.log2(frame_side / 2048)), 0)
+    step = np.float32(2**doublings / 8)
+    return Landmarks(
+        **{part: np.round(landmarks[part] / step) * step for part in PARTS},
+        world=np.round(landmarks.world * 1024) / 1024,
+        visibility=np.round(landmarks.visibility * 256) / 256,
+        confidence={part: np.round(values * 256) / 256 for part, values in landmarks.confidence.items()},
+    )
+
+
+def _is_raised_in_frame(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
+    """Return (T, 2) flags that say whether each wrist is raised and lies inside the frame."""
+    wrists = landmarks.body[:, WRISTS, :2]
+    is_inside = ((wrists > 0) & (wrists < frame_size)).all(axis=-1)
+    return are_raised(landmarks.body, landmarks.visibility) & is_inside
+
+
+def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float]) -> bool:
+    """Say whether either hand is missed for longer than sound footage explains. Both arrays count frames by hand."""
+    missed_seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
+    is_long = (missed_seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)
+    is_often_missed = (missed > _OFTEN * raised_frames) & is_long
+    is_hardly_found = (missed > _NEARLY_ALWAYS * raised_frames) & (missed_seconds > _SWING_SECONDS)
+    return bool((is_often_missed | is_hardly_found).any())

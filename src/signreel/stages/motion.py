@@ -1,39 +1,63 @@
-"""Measures how fast each place of the whole frame moves. Its column is lossy, so later stages never start from it."""
+"""The motion stage measures how fast each place of the whole frame moves."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
+from typing import ClassVar, Self
 
-from signreel.sets.columns import Row, encode_motion
-from signreel.settings import PriorKind
-from signreel.stages.base import BaseStage, ClipWork, Results
-from signreel.weights import Model
+from signreel import weights
+from signreel.media.frames import Footage
+from signreel.sets.columns import column_in
+from signreel.sets.kinds.motion import encode_motion
+from signreel.settings import PriorKind, Settings
+from signreel.stages.base import FOOTAGE, INPUTS, BuiltInStage, ReadModel, Results, StageClip, Value
+from signreel.stages.decode import frame_times
+from signreel.vision.motion import Motion
+
+# The column is stored lossily. Built-in stages read this value instead, so that a rerun gives what a fresh run would.
+EXACT_MOTION: Value[Motion] = Value("exact motion", column="motion")
 
 
 @dataclass(eq=False)
-class MeasureMotion(BaseStage):
+class MeasureMotion(BuiltInStage):
+    """Computes optical flow between neighbouring frames, at no more than `flow_side` pixels on the long side."""
+
     prior: PriorKind
     flow_side: int
-    writes_video: bool = False
+    writes_video: bool = False  # whether the column holds one MP4, and not a JPEG for each frame
 
-    name, version, result = "motion", 2, "motion"
-    activity, is_worth_held_frames = "measuring motion", True
-    reads, writes = ("times",), ("motion",)
+    name = "motion"
+    version = 2
+    activity = "measuring motion"
+    reads = (FOOTAGE,)
+    settings_used = ("image_format",)
+    kept_with: ClassVar = {"motion": ("tubes", "view_box")}  # a clip's prior is cut to its view
+    is_worth_held_frames = True
+    runs_last = True
 
-    def setup(self, read_model: Callable[[Model], bytes]) -> None:
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.rules.prior, settings.rules.flow_side, writes_video=settings.image_format == "h264")
+
+    def __post_init__(self) -> None:
+        self.writes = [EXACT_MOTION, column_in("motion", as_video=self.writes_video)]
+
+    def setup(self, read_model: ReadModel = weights.read_model) -> None:
         from signreel.vision.flow.stream import load_kernels
 
         load_kernels()
 
-    def run(self, work: ClipWork) -> Results:
+    def process(self, clip: StageClip) -> Iterator[Results]:
+        motion = clip[INPUTS].get(EXACT_MOTION) or self._measure(clip[FOOTAGE])
+        yield {EXACT_MOTION: motion}
+        yield {"motion": encode_motion(motion.maps, frame_times(clip), as_video=self.writes_video)}
+
+    def _measure(self, footage: Footage) -> Motion:
         from signreel.vision.flow.prior import MotionStream
 
-        times: list[float] = []
-        for frame in work.need("footage"):
-            if not times:
-                stream = MotionStream(frame.size, self.prior, self.flow_side)
+        frames = iter(footage)
+        first = next(frames)
+        stream = MotionStream(first.size, self.prior, self.flow_side)
+        for frame in chain([first], frames):
             stream.push(frame.grey(stream.flow_size))
-            times.append(frame.seconds)
-        return {"times": times, "motion": stream.finish(times)}
-
-    def write(self, work: ClipWork) -> Row:
-        return {"motion": encode_motion(work.need("motion").maps, work.need("times"), as_video=self.writes_video)}
+        return stream.finish(footage.times)

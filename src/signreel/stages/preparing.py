@@ -1,6 +1,6 @@
-"""What `prepare` reads and which stages it runs, for the command and for the public transforms alike."""
+"""Work out what `prepare` reads and which stages it runs, for the command and for the public transforms alike."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from signreel import storage
@@ -9,60 +9,81 @@ from signreel.datasets.corpus import read_corpus
 from signreel.datasets.record import Corpus
 from signreel.datasets.splits import Splitter
 from signreel.errors import UsageError
-from signreel.media.pictures import Coding
-from signreel.options import JPEG_QUALITY, KeepOptions, ReadOptions
-from signreel.sets.columns import PARTS
+from signreel.options import KeepOptions, ReadOptions
 from signreel.sets.loading import load
 from signreel.sets.manifest import Manifest, find_manifest
 from signreel.settings import Settings
-from signreel.stages.crops import CutCrops
 from signreel.stages.decode import Decode
-from signreel.stages.frames import CutFrames
-from signreel.stages.graph import Graph, finding_stages
+from signreel.stages.graph import Graph
+from signreel.stages.keeping import graph_keeping
+from signreel.stages.node import built_in_node
+from signreel.stages.registry import built_in_stages
+from signreel.stages.user import user_nodes
 from signreel.stages.view import ChooseView
 from signreel.vision.framing import frame_hand
 
-Inputs = dict[str, dict[str, Any]]  # by clip id, and then by stage
+_DEFAULT_KEEP = ("frames", "motion")
+
+
+@dataclass(frozen=True)
+class Preparation:
+    """Holds the clips that are to be prepared, and all that decides their rows."""
+
+    corpus: Corpus
+    settings: Settings
+    graph: Graph
+    inputs: dict[str, dict[str, Any]]  # by a clip's id, and then by the name of a stage
+
+
+def read_source(source: storage.PathLike, options: ReadOptions, out: str | None = None) -> Preparation:
+    """Read SOURCE as the options say. If `out` holds a set already, its splits and users' columns can be kept."""
+    settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
+    splitter = Splitter.of(options.splits, options.split_by, out, pad=options.pad)
+    corpus = read_corpus(source, options, labels=options.labels, splitter=splitter)
+
+    has_scene = False
+    if corpus.parents:
+        parent = load(corpus.parents[0].location)
+        has_scene = "scene" in parent.column_names
+        settings = _with_parents_detector(settings, parent.manifest.settings, options)
+
+    inputs = {}
+    if options.hand_boxes:
+        inputs = _given_hands(options.hand_boxes, corpus, settings.hand_scale or 1)
+
+    held = find_manifest(out) if out else None
+    graph = preparing_graph(corpus.root, settings, options, held, has_scene=has_scene)
+    return Preparation(corpus, settings, graph, inputs)
 
 
 def preparing_graph(
     root: str, settings: Settings, options: KeepOptions, held: Manifest | None = None, *, has_scene: bool = False
 ) -> Graph:
-    is_native, coding = settings.view == "native", Coding.of(settings)
-    stages = [
-        Decode(root, settings.fps, has_scene),
-        *finding_stages(settings),
-        CutFrames(coding, is_native and coding.quality == JPEG_QUALITY),
-        CutCrops(settings.crop_size, coding),
-    ]
-    # A set that is made from this one must not search swapped frames for faces, since a scene may have some.
-    parts = {**PARTS, "frames": ("frames", "tubes")} if has_scene and is_native else PARTS
-    return Graph.of(stages, options, held, parts=parts)
+    """Return the graph of `prepare` for clips below `root`. `has_scene` says that their backgrounds were swapped."""
+    stages = [Decode(root, settings.fps, has_scene), *built_in_stages(settings).values()]
+    offered = [built_in_node(stage) for stage in stages]
+    given = user_nodes(options.stages, [column.name for column in held.columns] if held else [])
+    kept_with = {}
+    if has_scene and settings.view == "native":
+        # A set that is made from this one must not search swapped frames for faces, since a scene may have some.
+        kept_with["frames"] = ["tubes"]
+    return graph_keeping(options.keep, offered, given, default=_DEFAULT_KEEP, root=root, held=held, kept_with=kept_with)
 
 
-def _given_hands(hand_boxes: storage.PathLike, corpus: Corpus, scale: float) -> Inputs:
+def _with_parents_detector(settings: Settings, parent: Settings, options: ReadOptions) -> Settings:
+    """Name the parent's face detector if its backgrounds were swapped, since its faces are then taken over."""
+    if not parent.swap:
+        return settings
+    if options.face_detector not in (None, parent.face_detector):
+        raise UsageError(f"SOURCE keeps its studio clips' {parent.face_detector} faces; leave out --face-detector")
+    return replace(settings, face_detector=parent.face_detector)
+
+
+def _given_hands(hand_boxes: storage.PathLike, corpus: Corpus, scale: float) -> dict[str, dict[str, Any]]:
+    """Return the view stage's input for each clip that `--hand-boxes` has, and note it if that is not all."""
     ids = dict.fromkeys(clip.id for clip in corpus.clips)
     hands = read_boxes(hand_boxes, ids, "--hand-boxes")
-    inputs = {each: {ChooseView.name: frame_hand(hands[each], scale)} for each in ids if each in hands}
+    inputs = {clip_id: {ChooseView.name: frame_hand(hands[clip_id], scale)} for clip_id in ids if clip_id in hands}
     if len(inputs) < len(ids):
         corpus.notes.append(f"--hand-boxes has {len(inputs):,} of the clips; the palm detector looks in the others")
     return inputs
-
-
-def read_source(
-    source: storage.PathLike, options: ReadOptions, out: str | None = None
-) -> tuple[Corpus, Settings, Graph, Inputs]:
-    """`out` may hold a set already, whose draw and users' columns are then kept to."""
-    settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
-    splitter = Splitter.of(options.splits, options.split_by, out, pad=options.pad)
-    corpus = read_corpus(source, options, labels=options.labels, splitter=splitter)
-    parent = load(corpus.parent.location) if corpus.parent else None
-    if parent and (before := parent.manifest.settings).swap:
-        # It keeps the faces of its studio clips, and so the detector that found them.
-        if options.face_detector not in (None, before.face_detector):
-            raise UsageError(f"SOURCE keeps its studio clips' {before.face_detector} faces; leave out --face-detector")
-        settings = replace(settings, face_detector=before.face_detector)
-    held = find_manifest(out) if out else None
-    has_scene = parent is not None and "scene" in parent.column_names
-    inputs = _given_hands(options.hand_boxes, corpus, settings.hand_scale or 1) if options.hand_boxes else {}
-    return corpus, settings, preparing_graph(corpus.root, settings, options, held, has_scene=has_scene), inputs

@@ -1,4 +1,7 @@
-"""The faces stage's search for the signer, which looks harder only where the people so far leave room for another."""
+"""Search a clip for the signer, starting from the faces that a detector found in whole frames.
+
+The search looks harder, for small, large and hidden faces, only where the people found so far leave room for another.
+"""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -22,8 +25,8 @@ from signreel.vision.boxes import (
 )
 from signreel.vision.detect import Detector
 from signreel.vision.hands import Person, anyone_signs
+from signreel.vision.landmarks.body import head_above, painted_over
 from signreel.vision.landmarks.networks import BodyNetwork, HandNetworks, Region
-from signreel.vision.landmarks.tracking import head_above, painted_over
 from signreel.vision.motion import Motion
 from signreel.vision.search import (
     TILE_SIDE,
@@ -40,16 +43,31 @@ from signreel.vision.signer import find_tubes, signer_first
 from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
 
-_SAME_FACE_OVERLAP = 0.2
-_PROBE_SHARES = 0.5, 0.2  # of the clip: the frames in which a closer look is tried
+_SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much are taken for one face
+_PROBE_SHARES = (0.5, 0.2)  # a closer look is tried in the frames that lie this far into the clip
 _LEAST_TILED_PIXELS = 256  # a smaller frame's faces are too small to use before they are too small to find
 _LEAST_BODY_PIXELS = 64
-_FOLLOWED_FACES = 10  # the side of the square in which a small face is followed
-_MOST_FOLLOWED = 6  # small faces; a crowd has hundreds
-_MOST_HIDDEN = 3  # bodies with no face, each of which costs a pass over the clip
-_MOST_HALVINGS = 3  # of the gap between two searched frames
+_FOLLOWED_FACES = 10  # a small face is followed in a square whose side is this many times its own
+_MOST_FOLLOWED = 6  # no more small faces than this are followed, since a crowd has hundreds
+_MOST_HIDDEN = 3  # no more bodies without a face are followed, since each costs a pass over the clip
+_MOST_HALVINGS = 3  # the gap between two searched frames is halved at most this often
 
-Finder = Callable[[Frame], np.ndarray]  # gives (N, 4) faces, in the frame's pixels
+Finder = Callable[[Frame], np.ndarray]  # a finder gives (N, 4) face boxes, in the frame's pixels
+
+
+def search_for_signer(
+    footage: Footage,
+    motion: Motion,
+    detections: Detections,
+    box: Box | None,
+    detector: Detector,
+    networks: HandNetworks,
+) -> tuple[list[Tube], list[Tube], bool]:
+    """Return the candidates' tubes with the signer's first, the tubes outside `box`, and whether anyone signs.
+
+    With a `box`, only a person whose face is in it can be the signer.
+    """
+    return _Search(footage, motion, detections, box, detector, networks).run()
 
 
 def detect_whole(frame: Frame, detector: Detector) -> np.ndarray:
@@ -84,6 +102,7 @@ def split_by_box(tubes: list[Tube], box: Box | None) -> tuple[list[Tube], list[T
 
 
 def _unseen(found: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Return the boxes of `found` that are none of the `known` faces."""
     return found[overlaps(found, known).max(axis=1, initial=0) < _SAME_FACE_OVERLAP]
 
 
@@ -106,38 +125,42 @@ class _HeadFollower:
         return np.empty((0, 4))
 
 
-class SignerSearch:
-    """One clip's search. With a `box`, only a person whose face is in it can be the signer."""
+class _Search:
+    """Holds what one clip's search has found so far."""
 
     def __init__(
-        self, footage: Footage, motion: Motion, box: Box | None, detector: Detector, networks: HandNetworks
+        self,
+        footage: Footage,
+        motion: Motion,
+        detections: Detections,
+        box: Box | None,
+        detector: Detector,
+        networks: HandNetworks,
     ) -> None:
         self._footage = footage
         self._motion = motion
         self._box = box
         self._detector = detector
         self._networks = networks
-        self._detections: Detections = {}
-        self._between: Detections = {}
+        self._detections = detections  # in the evenly spaced frames
+        self._between: Detections = {}  # in other frames, which were searched to follow a moving face
         self._people: list[Person] = []
         self._others: list[Tube] = []
         self._measured: dict[bytes, Person] = {}  # by their boxes, so that a later look does not measure them again
 
-    def tubes(self, detections: Detections) -> tuple[list[Tube], list[Tube]]:
-        """Return the candidates with the signer first, and the tubes outside the box, from whole frames' faces."""
-        self._detections = detections
+    def run(self) -> tuple[list[Tube], list[Tube], bool]:
+        """Return what `search_for_signer` does."""
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
         self._add(self._small_face_finders())
         if not self._people:
             self._add(self._large_face_finders())
         self._add_hidden_faces()
-        return signer_first(self._people, self._motion), self._others
-
-    def sees_signing(self) -> bool:
-        return anyone_signs(self._people)
+        candidates = signer_first(self._people, self._motion)
+        return candidates, self._others, bool(candidates) and anyone_signs(self._people)
 
     def _link(self) -> None:
+        """Link all the faces found so far into tubes, and make a person of each tube that may be the signer's."""
         tubes, self._others = split_by_box(find_tubes(self._detections, self._motion, self._between), self._box)
         self._people = []
         for tube in tubes:
@@ -153,7 +176,8 @@ class SignerSearch:
             for before, after in pairwise(sorted(known)):
                 if has_moved(known[before], known[after]):
                     inner = [index for index in range(before + 1, after) if index in frames]
-                    wanted += inner[len(inner) // 2 :][:1]
+                    if inner:
+                        wanted.append(inner[len(inner) // 2])
             if wanted and max(frames) > max(known):
                 wanted.append(max(frames))
             self._between.update((index, find(frames[index])) for index in wanted)
@@ -164,11 +188,14 @@ class SignerSearch:
             return
         for index, frame in enumerate(self._footage):
             searched = self._detections if index in self._detections else self._between
-            for find in finders if index in searched else ():
+            if index not in searched:
+                continue
+            for find in finders:
                 searched[index] = np.vstack([searched[index], _unseen(find(frame), searched[index])])
         self._link()
 
     def _signers(self) -> list[Tube]:
+        """Return the tubes of the people who plainly sign."""
         return [person.poses.tube for person in self._people if person.signs_plainly]
 
     def _probes(self) -> Iterator[tuple[Frame, np.ndarray]]:
@@ -183,6 +210,7 @@ class SignerSearch:
             yield frames[index], np.reshape(faces, (-1, 4))
 
     def _finder_in(self, middle: tuple[float, float], side: float) -> Finder:
+        """Return a finder that looks only in the square around `middle`."""
         region = on_pixels(around(middle, side, side))
         return lambda frame: detect_in(region, frame, self._detector)
 
@@ -190,7 +218,8 @@ class SignerSearch:
         """Return a finder for each new face that is seen, zoomed in, where something moves that no signer explains."""
         frame_side = max(self._motion.frame_size)
         if self._box:
-            return [] if self._people else [self._finder_in(centre(self._box), min(long_side(self._box), frame_side))]
+            side = min(long_side(self._box), frame_side)
+            return [] if self._people else [self._finder_in(centre(self._box), side)]
         if frame_side < _LEAST_TILED_PIXELS:
             return []
         shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True)
@@ -207,37 +236,49 @@ class SignerSearch:
         ]
 
     def _large_face_finders(self) -> list[Finder]:
+        """Return a finder that zooms out, for a face that fills the frame."""
         size = self._motion.frame_size
         return [self._finder_in(centre(whole_frame(size)), 2 * max(size))]
 
     def _add_hidden_faces(self) -> None:
         """Add the people who show no face and yet sign. The body network takes bottles and chairs for people too."""
         for find in self._hidden_face_finders():
-            before = dict(self._detections), dict(self._between)
+            detections_before = dict(self._detections)
+            between_before = dict(self._between)
             known = list(self._people)
             self._add([find])
             self._follow_moving_faces(find)
             self._link()
             if not any(person.signs and person.has_a_hand() for person in self._people if person not in known):
-                self._detections, self._between = before
+                self._detections = detections_before
+                self._between = between_before
                 self._link()
 
-    def _hidden_face_finders(self) -> list[Finder]:
+    def _body_guesses(self, signers: list[Tube]) -> list[Region]:
+        """Return the regions in which a body that shows no face may be."""
         size = self._motion.frame_size
-        if min(size) < _LEAST_BODY_PIXELS or (self._box and self._signers()):
+        if min(size) < _LEAST_BODY_PIXELS:
             return []
-        signers = self._signers()
         guesses = [] if signers else [body_filling(self._box or whole_frame(size))]
         if not self._box:
             # Someone who does not sign may well be what moves most.
             places = 2 if self._people and not signers else 1
             guesses += body_guesses(motion_apart_from(signers, self._motion), self._motion, places)
+        return guesses
+
+    def _hidden_face_finders(self) -> list[Finder]:
+        """Return a finder for the head of each body that the body network sees, and that has no tube yet."""
+        signers = self._signers()
+        guesses = self._body_guesses(signers)
+        if not guesses:
+            return []
         heads = np.empty((0, 4))
         finders: list[Finder] = []
         bystanders = [person.poses.tube.mean_box for person in self._people if person.poses.bodies]
-        # Paint may cover a part of a signer who stands close, so where nobody signs yet it is tried without too.
+        # Known people are painted over, so that the network turns to another. Paint may cover a part of a signer who
+        # stands close, so where nobody signs yet the frame is tried without it too.
         paintings = [bystanders, []] if bystanders and not signers else [bystanders]
-        for painted, (frame, known) in product(paintings, self._probes() if guesses else ()):
+        for painted, (frame, known) in product(paintings, self._probes()):
             rgb = painted_over(frame.rgb(), painted)
             for guess in guesses:
                 body = settled_body(self._networks, rgb, guess)

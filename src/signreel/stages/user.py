@@ -1,47 +1,115 @@
-"""A user's own stage, and what runs it among signreel's."""
+"""Check a stage that a user wrote, work out its key from its code, and report its failures in the user's terms."""
 
 import inspect
 import re
 import traceback
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import cloudpickle
 
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
-from signreel.sets.columns import COLUMNS, MAX_CLIP_BYTES, TABLE_COLUMNS, Column, Row
+from signreel.sets.columns import COLUMNS, Column
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import StageRecord
-from signreel.stages.base import BaseStage, ClipWork
+from signreel.stages.base import FOOTAGE, ORIGINAL, ReadModel, Results, Stage, StageClip
 from signreel.stages.fingerprint import NoFingerprint, fingerprint
+from signreel.stages.node import Node
 from signreel.stages.pickling import register_caches
 from signreel.storage.records import digest
-from signreel.weights import Model
 
-_RESERVED = ("prior", "lengths", "sizes", "class_index", "frame_indices")  # in clips, batches and exports
+# Clips, batches and exports have these beside the columns.
+_RESERVED_NAMES = ("prior", "lengths", "sizes", "class_index", "frame_indices")
+_ALWAYS_READ = ("id", "times")
+_COLUMNS_OF_THE_PRIOR = ("motion", "view_box")
 
 
-class Stage:
-    """Subclass this to add columns of your own to a set; see docs/stages.md."""
+def user_nodes(stages: Sequence[Stage] | Stage, held_columns: Collection[str] = ()) -> list[Node]:
+    """Return a node for each stage that a user gave as `stages=`. `held_columns` are those that the set has already."""
+    if not isinstance(stages, Sequence):
+        stages = [stages]
+    nodes = []
+    known_columns = set(held_columns)
+    for stage in stages:
+        node = _node_of(stage, known_columns)
+        nodes.append(node)
+        known_columns.update(node.record.writes)
+    return nodes
 
-    version = 1  # raise it when its results change through anything but its own code and attributes
-    reads: Sequence[str] = ("frames",)
-    writes: Sequence[Column] = ()
 
-    def setup(self) -> None:
-        """Called once in each worker, before its first clip: the place to load a model."""
+def check_own_name(name: object) -> None:
+    """Raise UsageError unless a user may give this name to a column."""
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII)):
+        raise UsageError(f"{name!r} cannot name a column: use up to 64 letters, digits and _, starting with a letter")
+    if name in COLUMNS or name in _RESERVED_NAMES or hasattr(Clip, name):
+        raise UsageError(f"the column name {name!r} is one of signreel's own; choose another")
 
-    def process(self, clip: Clip) -> Mapping[str, Any]:
-        """A value for each column in `writes`. Raise ClipRejected to leave the clip out."""
-        raise NotImplementedError
+
+def _node_of(stage: Stage, known_columns: Collection[str]) -> Node:
+    _check_stage(stage)
+    name = type(stage).__name__
+    columns = list(stage.writes)
+    writes = [column.name for column in columns]
+    reads = _names_read(stage)
+    declarations = [column.declaration for column in columns]
+    stage_digest = digest(stage.version, reads, declarations, _fingerprint_or_new(stage))
+
+    # An earlier column that is called `original` keeps that name.
+    reads_footage = ORIGINAL in reads and (ORIGINAL not in known_columns or ORIGINAL in writes)
+    if reads_footage:
+        reads = [FOOTAGE.column if read == ORIGINAL else read for read in reads]
+
+    caller = _Caller(stage, name, writes)
+    return Node(
+        record=StageRecord(name, stage.version, stage_digest, reads, writes),
+        columns=columns,
+        process=caller.process,
+        setup=caller.setup,
+        values_read=[FOOTAGE] if reads_footage else [],
+        checked_columns=columns,
+        activity=name,
+    )
+
+
+def _check_stage(stage: Stage) -> None:
+    """Raise UsageError if the stage is not written as docs/stages.md asks."""
+    if not isinstance(stage, Stage):
+        hint = f"; write {stage.__name__}()" if inspect.isclass(stage) else ""
+        raise UsageError(f"stages= takes instances of signreel.Stage, not {stage!r}{hint}")
+    name = type(stage).__name__
+    columns = stage.writes if isinstance(stage.writes, list | tuple) else []
+    if not columns or not all(isinstance(column, Column) and column.is_declarable for column in columns):
+        raise UsageError(f"the `writes` of {name} must be a list of one or more signreel.Column")
+    if type(stage).process is Stage.process:
+        raise UsageError(f"{name} needs a method process(self, clip)")
+    for column in columns:
+        check_own_name(column.name)
+    register_caches()
+    try:
+        cloudpickle.dumps(stage)
+    except Exception as error:
+        raise UsageError(f"{name} cannot be sent to the workers ({error}); make such things in its setup()") from None
+
+
+def _names_read(stage: Stage) -> list[str]:
+    """Return the stage's `reads` with those that every stage gets, and with `prior` as the columns behind it."""
+    declared = [stage.reads] if isinstance(stage.reads, str) else stage.reads
+    names = list(_ALWAYS_READ)
+    for name in declared:
+        if name == "prior":
+            names.extend(_COLUMNS_OF_THE_PRIOR)
+        else:
+            names.append(name)
+    return names
 
 
 def _fingerprint_or_new(stage: Stage) -> str:
-    """A stage that has no fingerprint counts as changed in every run, since its old columns may be stale."""
+    """Return the stage's fingerprint. A stage that has none counts as changed in every run, since it may have."""
     try:
         return fingerprint(stage)
     except NoFingerprint as error:
@@ -53,115 +121,48 @@ def _fingerprint_or_new(stage: Stage) -> str:
         return uuid.uuid4().hex
 
 
-class _DeclaredClip(Clip):
-    """A stage sees only what its columns are keyed by, or a rerun could keep them when it should not."""
+@dataclass(frozen=True)
+class _Caller:
+    """Calls a user's stage, and turns what goes wrong in it into a message that names the user's own line."""
 
-    def _stored(self, name: str) -> Any:
-        if name not in self._row:
-            raise UsageError(f"a stage reads {name!r}, which is not in its `reads`")
-        return self._row[name]
+    stage: Stage
+    name: str
+    writes: list[str]
 
+    def setup(self, read_model: ReadModel) -> None:
+        with self._failing_as(SignreelError):
+            self.stage.setup()
 
-class UserStage(BaseStage):
-    """With no `stage`, it stands for one whose columns a set has already: they can be kept, but not computed."""
-
-    opens_video = False
-
-    def __init__(self, record: StageRecord, columns: list[Column], stage: Stage | None = None) -> None:
-        self.name, self.version, self.reads, self.writes = record.name, record.version, record.reads, record.writes
-        self._record, self._columns, self._stage, self.activity = record, columns, stage, record.name
-        self.visible: dict[str, Column] = {}  # the columns that it may read; the graph sets them
-
-    @classmethod
-    def of(cls, stage: Stage) -> "UserStage":
-        if not isinstance(stage, Stage):
-            hint = f"; write {stage.__name__}()" if inspect.isclass(stage) else ""
-            raise UsageError(f"stages= takes instances of signreel.Stage, not {stage!r}{hint}")
-        name, columns = type(stage).__name__, list(stage.writes) if isinstance(stage.writes, list | tuple) else []
-        if not columns or not all(isinstance(column, Column) and not column.codec for column in columns):
-            raise UsageError(f"the `writes` of {name} must be a list of one or more signreel.Column")
-        if type(stage).process is Stage.process:
-            raise UsageError(f"{name} needs a method process(self, clip)")
-        for column in columns:
-            check_own_name(column.name)
-        declared = [stage.reads] if isinstance(stage.reads, str) else stage.reads
-        reads = ["id", "times", *(each for n in declared for each in (("motion", "view_box") if n == "prior" else [n]))]
-        register_caches()
-        try:
-            cloudpickle.dumps(stage)
-        except Exception as error:
-            raise UsageError(
-                f"{name} cannot be sent to the workers ({error}); make such things in its setup()"
-            ) from None
-        decisive = digest(stage.version, reads, columns, _fingerprint_or_new(stage))
-        return cls(StageRecord(name, stage.version, decisive, reads, [each.name for each in columns]), columns, stage)
-
-    @property
-    def columns(self) -> list[Column]:
-        return self._columns
-
-    @property
-    def can_run(self) -> bool:
-        return self._stage is not None
-
-    @property
-    def record(self) -> StageRecord:
-        return self._record
+    def process(self, clip: StageClip) -> Results:
+        with self._failing_as(partial(ClipRejected, Reason.CRASHED)):
+            results = self.stage.process(clip)
+        if not isinstance(results, Mapping):
+            raise UsageError(f"{self.name}.process must return a dict of its columns, not {type(results).__name__}")
+        for name in results:
+            if name not in self.writes:
+                raise UsageError(f"{self.name} returned {name!r}, which is not in its `writes`")
+        for name in self.writes:
+            if name not in results:
+                raise UsageError(f"{self.name} returned no {name!r}")
+        return results
 
     @contextmanager
     def _failing_as(self, failure: Callable[[str], Exception]) -> Iterator[None]:
+        """Raise `failure` in place of an exception from the user's code, unless the machine is to blame."""
         try:
             yield
         except (ClipRejected, SignreelError, MemoryError):
             raise
         except Exception as error:
-            # The first frame below this module's is the user's own line.
-            theirs = next(
-                (each for each in traceback.extract_tb(error.__traceback__) if each.filename != __file__), None
-            )
-            where = f" in {Path(theirs.filename).name}, line {theirs.lineno}" if theirs else ""
-            detail = f"{self.name} raised {error!r}{where}"
+            detail = f"{self.name} raised {error!r}{_users_line(error)}"
             if is_machine_failure(error):
                 raise SignreelError(f"{detail}; no clip is to blame, so mend that and run again") from error
             raise failure(detail) from error
 
-    def setup(self, read_model: Callable[[Model], bytes]) -> None:
-        if self._stage:
-            with self._failing_as(SignreelError):
-                self._stage.setup()
 
-    def write(self, work: ClipWork) -> Row:
-        if self._stage is None:
-            cause = f"{work.record.id!r} needs {' and '.join(self.writes)} computed"
-            raise UsageError(f"{cause}; in Python, pass the stage {self.name} in stages=")
-        table = {name: getattr(work.record, name) for name in TABLE_COLUMNS}
-        row = {name: (table | work.row)[name] for name in self.visible}
-        with self._failing_as(lambda detail: ClipRejected(Reason.CRASHED, detail)):
-            values = self._stage.process(_DeclaredClip(row, COLUMNS | self.visible))
-        if not isinstance(values, Mapping):
-            raise UsageError(f"{self.name}.process must return a dict of its columns, not {type(values).__name__}")
-        if odd := sorted(values.keys() ^ set(self.writes), key=lambda name: name in self.writes):
-            what = "returned no {!r}" if odd[0] in self.writes else "returned {!r}, which is not in its `writes`"
-            raise UsageError(f"{self.name} {what.format(odd[0])}")
-        return encoded(values, self._columns)
-
-
-def user_stages(stages: Sequence[Stage] | Stage) -> list[UserStage]:
-    return list(map(UserStage.of, stages if isinstance(stages, Sequence) else [stages]))
-
-
-def check_own_name(name: object) -> None:
-    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII)):
-        raise UsageError(f"{name!r} cannot name a column: use up to 64 letters, digits and _, starting with a letter")
-    if name in COLUMNS or name in _RESERVED or hasattr(Clip, name):
-        raise UsageError(f"the column name {name!r} is one of signreel's own; choose another")
-
-
-def encoded(values: Mapping[str, Any], columns: Sequence[Column]) -> Row:
-    try:
-        row = {column.name: column.encode(values[column.name]) for column in columns if column.name in values}
-    except (ValueError, TypeError) as error:
-        raise ClipRejected(Reason.CRASHED, str(error)) from error
-    if large := [name for name, value in row.items() if getattr(value, "nbytes", 0) > MAX_CLIP_BYTES]:
-        raise ClipRejected(Reason.TOO_LARGE, f"its {large[0]} passes 1 GB")
-    return row
+def _users_line(error: Exception) -> str:
+    """Return where the user's code was when it failed, which is the traceback's first frame outside this module."""
+    for frame in traceback.extract_tb(error.__traceback__):
+        if frame.filename != __file__:
+            return f" in {Path(frame.filename).name}, line {frame.lineno}"
+    return ""

@@ -1,4 +1,4 @@
-"""Turns finished shards into a set."""
+"""A commit turns finished shards into a set, by writing all that describes them and then swapping in the manifest."""
 
 import importlib.metadata
 from collections import Counter
@@ -8,8 +8,10 @@ from dataclasses import replace
 from signreel import storage
 from signreel.datasets.record import Corpus, Draw
 from signreel.reports.page import write_report
+from signreel.sets import legacy
 from signreel.sets.fates import Lost, rejected, write_lost
-from signreel.sets.folder import DATA_FOLDER, NOTED_SETTINGS, SPLITS, WORK_FOLDER, split_order
+from signreel.sets.folder import DATA_FOLDER, SPLITS, WORK_FOLDER, split_order
+from signreel.sets.leaks import Leaks
 from signreel.sets.manifest import Counts, Manifest, find_manifest, read_manifest, write_manifest
 from signreel.sets.metadata import write_card, write_croissant
 from signreel.sets.removals import Removals
@@ -17,46 +19,54 @@ from signreel.sets.shards import ShardIndex, is_shard
 from signreel.settings import Settings
 from signreel.stages.graph import Graph
 from signreel.storage.records import read_cached, write_record
-from signreel.transforms.exporting import Exporting, Launcher, in_this_process
-from signreel.transforms.jobs import jobs_folder, receipts_folder
+from signreel.transforms.engine import Engine
+from signreel.transforms.exporting import plan_export
+from signreel.transforms.jobs import jobs_folder
+from signreel.transforms.sharding import receipts_folder
 
 _LIBRARIES = ("signreel", "apache-beam", "av", "numba", "numpy", "pyarrow", "ai-edge-litert")
 
 
-def count(shards: Sequence[ShardIndex], lost: Sequence[Lost]) -> Counts:
+def count_clips(shards: Sequence[ShardIndex], lost: Sequence[Lost]) -> Counts:
+    """Return the manifest's counts for a set with these shards and these lost clips."""
     rejects = rejected(lost)
-    names = sorted({*(index.shard.split for index in shards), *(clip.split for clip in rejects)}, key=split_order)
-    splits = {name: {"written": 0, "rejected": 0, "frames": 0} for name in names}
-    for shard in (index.shard for index in shards):
-        splits[shard.split]["written"] += shard.clips
-        splits[shard.split]["frames"] += shard.frames
+    split_names = {index.shard.split for index in shards} | {clip.split for clip in rejects}
+    splits = {name: {"written": 0, "rejected": 0, "frames": 0} for name in sorted(split_names, key=split_order)}
+    for index in shards:
+        splits[index.shard.split]["written"] += index.shard.clips
+        splits[index.shard.split]["frames"] += index.shard.frames
     for clip in rejects:
         splits[clip.split]["rejected"] += 1
-    doubts = Counter(doubt for index in shards for entry in index.entries for doubt in entry.doubts)
-    return Counts.of(splits, Counter(str(clip.reason) for clip in rejects), doubts)
+
+    reasons = Counter(str(clip.reason) for clip in rejects)
+    doubts: Counter[str] = Counter()
+    for index in shards:
+        doubts.update(doubt for entry in index.entries for doubt in entry.doubts)
+    return Counts.of(splits, reasons, doubts)
 
 
-def describe(
+def new_manifest(
     corpus: Corpus, settings: Settings, graph: Graph, shards: Sequence[ShardIndex], lost: Sequence[Lost]
 ) -> Manifest:
-    """Within a split, shards keep their order."""
+    """Return the manifest of a set that `graph` made from `corpus`. Within each split, the shards keep their order."""
     parents = [read_manifest(parent.location) for parent in corpus.parents]
+    curations = [curation for parent in parents for curation in parent.curations]
+    if corpus.curation:
+        curations.append(corpus.curation)
     manifest = Manifest(
         settings=settings,
         versions={name: importlib.metadata.version(name) for name in _LIBRARIES},
         models={model.name: model.sha256 for model in graph.models},
         corpus=corpus.layout,
         source_root=corpus.root,
-        parent=corpus.parent,
-        counts=count(shards, lost),
+        counts=count_clips(shards, lost),
         first_corpus=parents[0].first_corpus if parents else corpus.layout,
-        merged=corpus.merged,
-        curations=[*(each for parent in parents for each in parent.curations), *filter(None, [corpus.curation])],
+        curations=curations,
         columns=graph.columns,
-        stages=[stage.record for stage in graph.stages],
+        stages=[node.record for node in graph.nodes],
         shards=sorted((index.shard for index in shards), key=lambda shard: split_order(shard.split)),
-    )
-    if corpus.curation:  # its pixels are as its parent's libraries and models made them
+    ).with_parents(corpus.parents)
+    if corpus.curation:  # the pixels are as the parent's libraries and models made them
         return replace(manifest, corpus=parents[0].corpus, versions=parents[0].versions, models=parents[0].models)
     return manifest
 
@@ -67,44 +77,58 @@ def commit(
     lost: Sequence[Lost],
     removals: Removals,
     exports: Sequence[str],
-    launch: Launcher = in_this_process,
+    engine: Engine,
     *,
     draw: Draw | None = None,
+    leaks: Leaks | None = None,
     opens_video: bool = True,
 ) -> list[str]:
-    """Until the manifest is swapped in, an earlier set in `out` still loads. Returns notes for the user."""
+    """Make `out` the set that `manifest` describes, bring its `exports` up to date, and return notes for the user.
+
+    An earlier set in `out` still loads until the manifest is swapped in. Whatever a kill could leave half done is
+    marked as unfinished before that. `leaks` spares the report from working them out, and `opens_video` says whether it
+    may read the originals.
+    """
     before = find_manifest(out)
     manifest = removals.censored(manifest)
-    exportings = [Exporting(name, out, manifest, out, before) for name in exports]
+    export_plans = [plan_export(name, out, manifest, out, before) for name in exports]
+
     if removals:
         removals.save(out, is_unfinished=True)
-    write_report(out, manifest, rejected(lost), opens_video=opens_video)
+    write_report(out, manifest, rejected(lost), leaks=leaks, opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)
-    if draw := draw or read_cached(storage.join(out, SPLITS), Draw):
-        write_record(storage.join(out, SPLITS), replace(draw, splits=removals.censored_splits(draw.splits) or ""))
-    for exporting in exportings:
-        exporting.clear()
+    _write_draw(out, draw, removals)
+    cleared_exports = [plan.clear() for plan in export_plans]
+
     write_manifest(out, manifest)
+
+    legacy.delete_leftovers(out, has_removals=bool(removals))
     _sweep(out, manifest, before)
     if removals:
-        storage.remove(storage.join(out, NOTED_SETTINGS))  # releases up to 0.4.0 noted --splits there
         removals.save(out)
-    for exporting in exportings:
-        exporting.write(launch)
+    for cleared in cleared_exports:
+        cleared.write(engine)
+
     if not saved_card:
         return []
     warning = ", and may still name those who were removed" if removals else ""
     return [f"your edited README.md is now {saved_card}{warning}"]
 
 
+def _write_draw(out: str, draw: Draw | None, removals: Removals) -> None:
+    """Record how the splits fell, or else keep the record that is there, without the names of removed signers."""
+    location = storage.join(out, SPLITS)
+    draw = draw or read_cached(location, Draw)
+    if draw:
+        write_record(location, replace(draw, splits=removals.censored_splits(draw.splits) or ""))
+
+
 def _sweep(out: str, manifest: Manifest, before: Manifest | None) -> None:
-    """Delete the jobs, and the shards that the committed set does not use, and nothing of the user's."""
-    # Releases up to 0.3.0 kept their rows of PHOENIX's tables in `frames`.
-    for folder in (receipts_folder(out), jobs_folder(out), storage.join(out, WORK_FOLDER, "frames")):
+    """Delete the jobs, the receipts and the shards that the committed set does not use, and nothing of the user's."""
+    for folder in (receipts_folder(out), jobs_folder(out)):
         storage.remove_all(folder, lambda name: True)
-    storage.remove_all(storage.join(out, WORK_FOLDER), lambda name: False)
     in_use = {shard.file for shard in manifest.shards}
     once_listed = {shard.file for shard in before.shards} if before else set()
 
@@ -114,4 +138,5 @@ def _sweep(out: str, manifest: Manifest, before: Manifest | None) -> None:
         return file not in in_use and (file in once_listed or is_shard(out, file))
 
     storage.remove_all(storage.join(out, DATA_FOLDER), is_unused_shard)
-    storage.remove_all(out, lambda name: False)  # only what a killed run left half written
+    for folder in (storage.join(out, WORK_FOLDER), out):
+        storage.remove_all(folder, lambda name: False)  # this takes only what a killed run left half written

@@ -1,12 +1,15 @@
-"""Runs shard jobs on Beam, and shows their progress."""
+"""The engine carries out jobs, on Beam or in turn, and shows their progress."""
 
 import importlib
 import posixpath
 import sys
 import threading
+import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,82 +17,199 @@ from tqdm import tqdm
 
 from signreel import storage
 from signreel.errors import SignreelError, UsageError
+from signreel.machine import available_cores
 from signreel.options import BeamOptions
 from signreel.reports import TEMPLATES
-from signreel.transforms.jobs import Job, ShardJob, run_job
+from signreel.storage.records import read_record
+from signreel.transforms.jobs import Job, Progress, no_progress
 from signreel.transforms.pool import ChildPool, SharedPool, result_of
 from signreel.transforms.runners import Runner, choose_runner, hushed
 
 _BAR = "{l_bar}{bar}| {n:,}/{total:,} clips done in {elapsed}, {remaining} to go"
-_POLL_SECONDS = 2
-_STOPPING_SECONDS = 3
+_POLL_SECONDS = 2  # how often the receipts of other machines are looked for
+_STOPPING_SECONDS = 3  # how long a run that has failed waits for Beam to stop
 
 
 @contextmanager
-def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Callable[..., None]]:
-    """Yields the function that counts clips as done, one by default. Any thread may call it."""
+def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Progress]:
+    """Show a progress bar, and yield the function that counts more clips as done. Any thread may call it."""
     interval = 0.1 if sys.stderr.isatty() else 60  # a log file needs few lines
     lock = threading.Lock()
     with tqdm(desc=action, total=clips, bar_format=_BAR, disable=not (shown and clips), mininterval=interval) as bar:
 
-        def advance(done: int = 1) -> None:
+        def advance(done: int) -> None:
             with lock:
                 bar.update(done)
 
         yield advance
 
 
-class _Launch:
-    """The pipeline, in a thread of its own, so that Ctrl-C lands in the caller and can stop what Beam waits on."""
+@dataclass(frozen=True)
+class Engine:
+    """Carries out a command's jobs on the runner that its options name."""
 
-    def __init__(self, jobs: Sequence[ShardJob], shared: SharedPool, runner: Runner, threads: int) -> None:
-        self.outcome: Future[BaseException | None] = Future()  # the first failure, or None once all is done
-        self._result: Any = None
-        self._arguments = [job.save() for job in jobs], type(jobs[0]), shared, runner, threads
-        self.thread = threading.Thread(target=self._main, daemon=True)
+    runner: Runner = field(default_factory=Runner)
+    workers: int | None = None  # by default, there is one for each core
+    shows_progress: bool = False
+    may_use_beam: bool = True  # it may not if it runs inside a user's own pipeline
 
-    def settle(self, failure: BaseException | None) -> None:
-        with suppress(InvalidStateError):
-            self.outcome.set_result(failure)
+    @classmethod
+    def of(cls, options: BeamOptions) -> "Engine":
+        """Return the engine that a command's options ask for."""
+        runner = choose_runner(options.beam_args)
+        workers = options.workers
+        if runner.kind == "remote":
+            workers = workers or 1  # Dataflow starts a process for each core itself
+        return cls(runner, workers, options.progress)
 
-    def _main(self) -> None:
-        try:
-            self._run(*self._arguments)
-            self.settle(None)
-        except BaseException as error:
-            self.settle(error)
+    def check_can_work_in(self, folders: Sequence[str]) -> None:
+        """Raise UsageError if the runner's machines cannot reach these folders, or will not have signreel."""
+        self.runner.check_can_reach("the folder", folders)
+        self.runner.check_has_signreel()
 
-    def _run(self, saved_jobs: list[str], kind: type, shared: SharedPool, runner: Runner, threads: int) -> None:
-        if not runner.is_needed_for(len(saved_jobs)):
-            for job in saved_jobs:
-                run_job(job, shared, kind)
+    def check_submits(self) -> None:
+        """Raise UsageError if Beam was told only to build the job, for a command that cannot stop halfway."""
+        if self.runner.only_builds_job:
+            raise UsageError("this command changes files before its job starts, so it has no dry run")
+
+    def warm_up(self, jobs: int, clips_to_compute: int, pool: ChildPool) -> None:
+        """Start the workers, and meanwhile load in this process what the run and its commit will need."""
+        with pool.starting(clips_to_compute if self.runner.kind == "local" else 0), hushed():
+            if self._uses_beam_for(jobs):
+                importlib.import_module("apache_beam")
+            TEMPLATES.get_template("report.html.jinja")
+            pa.array([0])  # Arrow imports pandas for its first array, if that is installed
+
+    def run(self, jobs: Sequence[Job], title: str, shared: SharedPool | None = None) -> None:
+        """Carry out jobs that are all of one class. `shared` is the pool of workers, if the jobs need any."""
+        if not jobs:
             return
+        is_local = self.runner.kind == "local"
+        is_shown = self.shows_progress and not self.runner.only_builds_job
+        with clip_progress(title, sum(job.clips for job in jobs), shown=is_shown) as progress:
+            launch = _Launch(progress if is_local else no_progress)
+            do_job = partial(run_job, kind=type(jobs[0]), shared=shared, launch_id=launch.id)
+            do_all = self._on_beam if self._uses_beam_for(len(jobs)) else _in_turn
+            # The jobs run in a thread of their own, so that Ctrl-C lands in this one and can stop what Beam waits on.
+            work = partial(do_all, [job.save() for job in jobs], do_job, launch)
+            thread = threading.Thread(target=launch.watch, args=(work,), daemon=True)
+            thread.start()
+            try:
+                if not is_local:
+                    _follow_receipts(launch.outcome, jobs, progress)
+                if error := result_of(launch.outcome):
+                    raise _explained(error, self.runner) from error
+            except BaseException as failure:
+                launch.stop(failure, shared)
+                thread.join(_STOPPING_SECONDS)
+                raise
+
+    def _uses_beam_for(self, jobs: int) -> bool:
+        return self.may_use_beam and self.runner.is_needed_for(jobs)
+
+    def _on_beam(self, saved_jobs: list[str], do_job: Callable[[str], str], launch: "_Launch") -> None:
         with hushed():
             import apache_beam as beam
 
-        with nullcontext() if runner.kind == "remote" else hushed():
+        threads = min(self.workers or available_cores(), len(saved_jobs))
+        with nullcontext() if self.runner.kind == "remote" else hushed():
             try:
-                pipeline = beam.Pipeline(options=runner.options(threads))
+                pipeline = beam.Pipeline(options=self.runner.options(threads))
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
-            # One chain: Dask computes only the last leaf of a graph.
-            pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(run_job, shared, kind)
-            self._result = pipeline.run()
+            # The graph is one chain, since Dask computes only the last leaf of a graph.
+            pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(do_job)
+            result = pipeline.run()
+            launch.running_pipeline = result
             try:
-                if not runner.only_builds_job:
-                    self._result.wait_until_finish()
+                if not self.runner.only_builds_job:
+                    result.wait_until_finish()
             finally:
-                if runner.kind == "dask":
-                    self._result.client.close()
+                launch.running_pipeline = None
+                if self.runner.kind == "dask":
+                    result.client.close()
 
-    def cancel(self) -> None:
-        if self._result and self.thread.is_alive():
-            with suppress(Exception):  # the interruption is what the user must be told of
-                self._result.cancel()
+
+def _in_turn(saved_jobs: list[str], do_job: Callable[[str], str], launch: "_Launch") -> None:
+    for location in saved_jobs:
+        do_job(location)
+
+
+class _Launch:
+    """Holds what the launcher shares with the jobs of one call that run in its own process."""
+
+    def __init__(self, progress: Progress) -> None:
+        self.id = uuid.uuid4().hex
+        self.progress = progress
+        self.outcome: Future[BaseException | None] = Future()  # the first failure, or None once all is done
+        self.running_pipeline: Any = None
+
+    def watch(self, work: Callable[[], None]) -> None:
+        """Do the work, and record how it ended."""
+        _launches[self.id] = self
+        try:
+            work()
+            self.settle(None)
+        except BaseException as error:
+            self.settle(error)
+        finally:
+            del _launches[self.id]
+
+    def settle(self, failure: BaseException | None) -> None:
+        """Record the outcome, unless there is one already. No job starts after that."""
+        with suppress(InvalidStateError):
+            self.outcome.set_result(failure)
+
+    def stop(self, failure: BaseException, shared: SharedPool | None) -> None:
+        """End the workers and the pipeline, since the launcher has met `failure`."""
+        self.settle(failure)
+        if shared:
+            with shared.opened() as pool:
+                pool.close()
+        if pipeline := self.running_pipeline:
+            with suppress(Exception):  # the user must be told of the first failure, and not of this one
+                pipeline.cancel()
+
+
+# Beam pickles a step even to run it in the same process, so a job finds its launch here, by the id.
+_launches: dict[str, _Launch] = {}
+
+
+def run_job(location: str, kind: type[Job], shared: SharedPool | None, launch_id: str = "") -> str:
+    """Carry out the job that is saved at `location`. This is the function that Beam maps over the jobs."""
+    launch = _launches.get(launch_id)
+    if launch is None:  # this is not the launcher's process, so it is for Beam to report a failure
+        _carry_out(location, kind, shared, no_progress)
+    elif not launch.outcome.done():
+        try:
+            _carry_out(location, kind, shared, launch.progress)
+        except Exception as error:  # Beam would print the traceback of every thread that fails
+            launch.settle(error)
+    return location
+
+
+def _carry_out(location: str, kind: type[Job], shared: SharedPool | None, progress: Progress) -> None:
+    job = read_record(location, kind)
+    if job is None:
+        raise SignreelError(f"a worker cannot find {location}; does it reach OUT at the same path?")
+    with shared.opened() if shared else nullcontext() as pool:
+        job.carry_out(pool, progress)
+
+
+def _follow_receipts(outcome: Future[Any], jobs: Sequence[Job], progress: Progress) -> None:
+    """Report progress until there is an outcome. That of other machines shows only in the receipts that they leave."""
+    clips_by_receipt = {job.receipt_location: job.clips for job in jobs}
+    has_ended = False
+    while not has_ended:
+        has_ended = bool(wait([outcome], _POLL_SECONDS).done)
+        with suppress(OSError):
+            for folder in set(map(posixpath.dirname, clips_by_receipt)):
+                receipts = [storage.join(folder, entry.name) for entry in storage.entries(folder)]
+                progress(sum(clips_by_receipt.pop(receipt, 0) for receipt in receipts))
 
 
 def _explained(error: BaseException, runner: Runner) -> BaseException:
-    """The failure without Beam's wrapping. One that a cluster reports is the environment's as often as ours."""
+    """Return the failure without Beam's wrapping. A cluster's is seldom ours, so it gets no traceback."""
     message = str(error).partition(" [while running ")[0]
     if isinstance(error, SignreelError):
         return type(error)(message)
@@ -98,68 +218,3 @@ def _explained(error: BaseException, runner: Runner) -> BaseException:
     if runner.kind != "local":
         return SignreelError(f"the pipeline failed with {type(error).__name__}: {message}")
     return error
-
-
-def _follow_receipts(launch: _Launch, jobs: Sequence[ShardJob], advance: Callable[[int], None]) -> None:
-    """Other machines' progress shows only in the receipts that they leave."""
-    unfinished = {posixpath.split(job.receipt_location()): job.clips for job in jobs}
-    while True:
-        has_ended = wait([launch.outcome], _POLL_SECONDS).done
-        with suppress(OSError):
-            for folder in {folder for folder, _ in unfinished}:
-                advance(sum(unfinished.pop((folder, entry.name), 0) for entry in storage.entries(folder)))
-        if has_ended:
-            return
-
-
-def warm_up(jobs: list[Job], pool: ChildPool, runner: Runner) -> None:
-    """The children take a second to start. Meanwhile, this process loads what the run and its commit will need."""
-    if not jobs:
-        return
-    with pool.starting(sum(len(job.to_compute) for job in jobs) if runner.kind == "local" else 0), hushed():
-        if runner.is_needed_for(len(jobs)):
-            importlib.import_module("apache_beam")
-        TEMPLATES.get_template("report.html.jinja")
-        pa.array([0])  # Arrow imports pandas for its first array, if that is installed
-
-
-def run_jobs(
-    jobs: Sequence[ShardJob], shared: SharedPool, pool: ChildPool, runner: Runner, *, title: str, progress: bool
-) -> None:
-    """The jobs are of one kind. `pool` is the shared one in this process, and is closed if the run does not finish."""
-    if not jobs:
-        return
-    clips = sum(job.clips for job in jobs)
-    with clip_progress(title, clips, shown=progress and not runner.only_builds_job) as advance:
-        launch = _Launch(jobs, shared, runner, min(pool.size, len(jobs)))
-        if runner.kind == "local":
-            pool.on_result, pool.on_failure = advance, launch.settle
-        launch.thread.start()
-        try:
-            if runner.kind != "local":
-                _follow_receipts(launch, jobs, advance)
-            if error := result_of(launch.outcome):
-                raise _explained(error, runner) from error
-        except BaseException:
-            pool.close()
-            launch.cancel()
-            launch.thread.join(_STOPPING_SECONDS)
-            raise
-
-
-class BeamLauncher:
-    """Runs jobs that need no children, on the runner that the options name."""
-
-    def __init__(self, options: BeamOptions, folders: Sequence[str]) -> None:
-        self._options, self._runner = options, choose_runner(options.beam_args)
-        self._runner.check_can_reach("the folder", folders)
-        self._runner.check_has_signreel()
-
-    def check_submits(self) -> None:
-        if self._runner.only_builds_job:
-            raise UsageError("this command changes files before its job starts, so it has no dry run")
-
-    def __call__(self, jobs: Sequence[ShardJob], title: str) -> None:
-        shared = SharedPool(object, self._options.workers)  # type: ignore[arg-type]
-        with shared.opened() as pool, closing(pool):
-            run_jobs(jobs, shared, pool, self._runner, title=title, progress=self._options.progress)

@@ -1,30 +1,35 @@
-"""Brings an export up to date with its set, with a job for each shard that it lacks."""
+"""Bring an export up to date with its set, with a job for each shard that it lacks.
+
+That takes three steps, and each returns what the next one needs: `plan_export` changes nothing, `ExportPlan.clear`
+deletes what is stale, and `ClearedExport.write` writes the rest. A commit swaps the manifest between the last two.
+"""
 
 import hashlib
 import posixpath
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cache
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.exports import UNFINISHED, Written, exporter, folder_in, has_record, own_paths, work_folder
+from signreel.exports import UNFINISHED, Written, export_receipts_folder, exporter, folder_in, has_record, own_paths
 from signreel.sets.folder import EXPORT
-from signreel.sets.manifest import Export, Manifest, Parent, Shard, write_export
+from signreel.sets.manifest import Export, Manifest, Parent, write_export
 from signreel.storage.records import digest, read_cached, write_record
-from signreel.transforms.jobs import ShardJob, jobs_folder, receipt_of
+from signreel.transforms.engine import Engine
+from signreel.transforms.jobs import Job, Progress, jobs_folder, read_receipt
 from signreel.transforms.pool import ChildPool
 from signreel.wording import some
 
-Launcher = Callable[[Sequence[ShardJob], str], None]  # carries out jobs, under a title
-
 
 @dataclass(frozen=True)
-class ExportJob(ShardJob):
+class ExportJob(Job):
+    """Writes one shard of the set `source` as the files `paths` in `folder`."""
+
     format: str
     source: str
-    manifest: Manifest  # with no shard but this job's
-    owner: str  # the folder with the work folder: the set's, or else `folder`
+    manifest: Manifest  # the set's manifest, with no shard but this job's
+    owner: str  # the folder that has the work folder: the set's, or `folder` if the export is apart from the set
     folder: str
     paths: list[str]
 
@@ -36,104 +41,123 @@ class ExportJob(ShardJob):
     def clips(self) -> int:
         return self.manifest.shards[0].clips
 
-    def name(self, part: int = 0) -> str:
+    @property
+    def name(self) -> str:
         return digest(self.format, self.manifest.shards[0].sha256, self.paths)
 
-    def receipt_location(self, part: int = 0) -> str:
-        return storage.join(work_folder(self.owner, self.format), f"{self.name()}.json")
+    @property
+    def receipt_location(self) -> str:
+        return storage.join(export_receipts_folder(self.owner, self.format), f"{self.name}.json")
 
-    def carry_out(self, pool: ChildPool | None) -> None:
-        written = exporter(self.format).write(
-            self.source, self.manifest, *self.manifest.shards, self.folder, self.paths
-        )
-        write_record(self.receipt_location(), replace(written, paths=self.paths), indent=None)
-        if pool:
-            pool.on_result(self.clips)
+    def carry_out(self, pool: ChildPool | None, progress: Progress) -> None:
+        (shard,) = self.manifest.shards
+        written = exporter(self.format).write(self.source, self.manifest, shard, self.folder, self.paths)
+        write_record(self.receipt_location, replace(written, paths=self.paths), indent=None)
+        progress(self.clips)
 
     def is_done(self) -> bool:
-        if not (written := read_cached(self.receipt_location(), Written)):
+        """Say whether an earlier run left the job's receipt, and files that are still as they were written."""
+        written = read_cached(self.receipt_location, Written)
+        if not written or not all(storage.find(storage.join(self.folder, path)) for path in self.paths):
             return False
-        hashed = (storage.has_sha256(storage.join(self.folder, path), its) for path, its in written.sha256.items())
-        return all(storage.find(storage.join(self.folder, path)) for path in self.paths) and all(hashed)
+        hashes = written.sha256.items()
+        return all(storage.has_sha256(storage.join(self.folder, path), sha256) for path, sha256 in hashes)
 
 
-def in_this_process(jobs: Sequence[ShardJob], title: str) -> None:
-    """For a commit that is itself a step of a user's pipeline."""
-    for job in jobs:
-        job.carry_out(None)
+@dataclass(frozen=True)
+class ExportPlan:
+    """Says what one export of a set must hold, and what it holds now. Its first fields are as in ExportJob."""
+
+    format: str
+    source: str
+    manifest: Manifest
+    owner: str
+    folder: str
+    jobs: list[ExportJob]
+    lacking: list[ExportJob]  # the jobs that are not done yet
+    planned_paths: set[str]
+    own_paths: set[str]  # the paths that signreel has a record of writing
+
+    def clear(self) -> "ClearedExport":
+        """Delete all of the export that is not of the set as it now is, and mark the rest as unfinished."""
+        receipts = export_receipts_folder(self.owner, self.format)
+        storage.write_bytes(storage.join(receipts, UNFINISHED), b"")
+        if has_record(self.format):
+            # A path is on record from before it is written until it is gone, so that a kill leaves no file unowned.
+            paths = sorted((self.own_paths | self.planned_paths) - {EXPORT})
+            unfinished = Export(Parent(self.source, ""), 0, 0, {}, self.format, unfinished=paths)
+            write_export(self.folder, unfinished)
+
+        lacking_names = {job.name for job in self.lacking}
+        done = [job for job in self.jobs if job.name not in lacking_names]
+        kept_receipts = {posixpath.basename(job.receipt_location) for job in done}
+        storage.remove_all(receipts, lambda name: name != UNFINISHED and name not in kept_receipts)
+
+        kept_paths = {path for job in done for path in job.paths}
+        remove = getattr(exporter(self.format), "remove", storage.remove)
+        for path in sorted(self.own_paths - kept_paths - {EXPORT}):
+            remove(storage.join(self.folder, path))
+        storage.remove_all(self.folder, lambda name: False)  # this takes only what a killed run left half written
+        return ClearedExport(self)
 
 
-class Exporting:
-    """One export of a set, in the set's own folder or in `owner`. Nothing changes before `clear`.
+@dataclass(frozen=True)
+class ClearedExport:
+    """This export holds nothing stale, and is marked as unfinished."""
 
-    `before` is the manifest that the export was last made from, as far as that is known.
-    """
+    plan: ExportPlan
 
-    def __init__(self, name: str, source: str, manifest: Manifest, owner: str, before: Manifest | None) -> None:
-        self._name = name
-        self._module = exporter(name)
-        self._source = source
-        self._manifest = manifest
-        self._owner = owner
-        self._work = work_folder(owner, name)
-        self._folder = folder_in(owner, name) if owner == source else owner
-        by_shard = zip(manifest.shards, self._module.paths(source, manifest), strict=True)
-        self._jobs = [self._job(shard, paths) for shard, paths in by_shard]
-        self._lacking = [job for job in self._jobs if not job.is_done()]
-        self._planned = {path for job in self._jobs for path in job.paths}
-        self._planned.update(self._module.description_paths(source, manifest))
-        if has_record(name):
-            self._planned.add(EXPORT)
-        self._own = own_paths(name, source, before, self._folder, owner)
-        self._check_overwrites_nothing(self._planned - self._own)
-
-    def _job(self, shard: Shard, paths: list[str]) -> ExportJob:
-        manifest = replace(self._manifest, shards=[shard])
-        return ExportJob(self._name, self._source, manifest, self._owner, self._folder, paths)
-
-    def _check_overwrites_nothing(self, new_paths: Collection[str]) -> None:
-        @cache
-        def names_in(folder: str) -> set[str]:
-            return {entry.name for entry in storage.entries(storage.join(self._folder, folder))}
-
-        taken = [path for path in new_paths if posixpath.basename(path) in names_in(posixpath.dirname(path))]
-        if taken:
-            raise UsageError(
-                f"the {self._name} export would overwrite {some(sorted(taken))} in {self._folder}, "
-                "which signreel has no record of writing; move or delete that first"
-            )
-
-    def _record_as_unfinished(self, paths: Collection[str]) -> None:
-        if has_record(self._name):
-            own = sorted(set(paths) - {EXPORT})
-            write_export(self._folder, Export(Parent(self._source, ""), 0, 0, {}, self._name, own))
-
-    def clear(self) -> None:
-        """Delete all of the export that is not of the set as it now is. No reader takes the rest for a whole one."""
-        lacking = {job.name() for job in self._lacking}
-        done = [job for job in self._jobs if job.name() not in lacking]
-        storage.write_bytes(storage.join(self._work, UNFINISHED), b"")
-        # A path is on record from before it is written until it is gone, so that a kill leaves no file unowned.
-        self._record_as_unfinished(self._own | self._planned)
-        receipts = {posixpath.basename(job.receipt_location()) for job in done}
-        storage.remove_all(self._work, lambda name: name != UNFINISHED and name not in receipts)
-        remove = getattr(self._module, "remove", storage.remove)
-        for path in sorted(self._own.difference([EXPORT], *(job.paths for job in done))):
-            remove(storage.join(self._folder, path))
-        storage.remove_all(self._folder, lambda name: False)
-
-    def write(self, launch: Launcher) -> Export:
-        """Write what the export lacks, once it has been cleared."""
-        launch(self._lacking, self._name)
-        written = [receipt_of(job, Written) for job in self._jobs]
-        hashes = {path: its for each in written for path, its in each.sha256.items()}
-        for path, content in self._module.describe(self._source, self._manifest, written).items():
-            storage.write_bytes(storage.join(self._folder, path), content)
+    def write(self, engine: Engine) -> Export:
+        """Write what the export lacks, and return its record."""
+        plan = self.plan
+        engine.run(plan.lacking, plan.format)
+        receipts = [read_receipt(job.receipt_location, Written) for job in plan.jobs]
+        hashes = {path: sha256 for receipt in receipts for path, sha256 in receipt.sha256.items()}
+        for path, content in exporter(plan.format).describe(plan.source, plan.manifest, receipts).items():
+            storage.write_bytes(storage.join(plan.folder, path), content)
             hashes[path] = hashlib.sha256(content).hexdigest()
-        parent, size = Parent(self._source, self._manifest.fingerprint), sum(each.size_bytes for each in written)
-        export = Export(parent, self._manifest.counts.written, size, hashes, self._name)
-        if has_record(self._name):
-            write_export(self._folder, export)
-        storage.remove_tree(jobs_folder(self._owner))
-        storage.remove(storage.join(self._work, UNFINISHED))
+
+        parent = Parent.of(plan.source, plan.manifest)
+        size_bytes = sum(receipt.size_bytes for receipt in receipts)
+        export = Export(parent, plan.manifest.counts.written, size_bytes, hashes, plan.format)
+        if has_record(plan.format):
+            write_export(plan.folder, export)
+        storage.remove_tree(jobs_folder(plan.owner))
+        storage.remove(storage.join(export_receipts_folder(plan.owner, plan.format), UNFINISHED))
         return export
+
+
+def plan_export(name: str, source: str, manifest: Manifest, owner: str, before: Manifest | None) -> ExportPlan:
+    """Plan the export of the set `source` in the format `name`. Raise UsageError if it would overwrite a user's file.
+
+    The export goes below `owner`, which is the set's own folder or one apart from it. `before` is the manifest that the
+    export was last made from, as far as that is known.
+    """
+    module = exporter(name)
+    folder = folder_in(owner, name) if owner == source else owner
+    jobs = []
+    for shard, paths in zip(manifest.shards, module.paths(source, manifest), strict=True):
+        jobs.append(ExportJob(name, source, replace(manifest, shards=[shard]), owner, folder, paths))
+
+    planned_paths = {path for job in jobs for path in job.paths}
+    planned_paths.update(module.description_paths(source, manifest))
+    if has_record(name):
+        planned_paths.add(EXPORT)
+    recorded_paths = own_paths(name, source, before, folder, owner)
+    _check_overwrites_nothing(name, folder, planned_paths - recorded_paths)
+
+    lacking = [job for job in jobs if not job.is_done()]
+    return ExportPlan(name, source, manifest, owner, folder, jobs, lacking, planned_paths, recorded_paths)
+
+
+def _check_overwrites_nothing(name: str, folder: str, new_paths: Collection[str]) -> None:
+    @cache
+    def names_in(subfolder: str) -> set[str]:
+        return {entry.name for entry in storage.entries(storage.join(folder, subfolder))}
+
+    taken = [path for path in new_paths if posixpath.basename(path) in names_in(posixpath.dirname(path))]
+    if taken:
+        raise UsageError(
+            f"the {name} export would overwrite {some(sorted(taken))} in {folder}, "
+            "which signreel has no record of writing; move or delete that first"
+        )

@@ -1,0 +1,94 @@
+"""An inventory lists the shards and the rejects that OUT holds: its set's, and those of a run that did not finish."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from signreel import storage
+from signreel.datasets.native_set import media_key
+from signreel.datasets.record import ClipRecord
+from signreel.sets.fates import read_lost
+from signreel.sets.folder import DATA_FOLDER, WORK_FOLDER
+from signreel.sets.manifest import Shard, find_manifest
+from signreel.sets.shards import Entry, ShardIndex, read_indexes
+from signreel.storage.records import read_cached, write_record
+from signreel.transforms.sharding import Receipt, receipts_folder
+
+
+@dataclass(frozen=True, slots=True)
+class HeldRow:
+    """Points to one row of a shard in OUT."""
+
+    index: ShardIndex
+    position: int
+
+    @property
+    def entry(self) -> Entry:
+        return self.index.entries[self.position]
+
+
+class Inventory:
+    """Reads what the folder `out` holds. It opens no shard but for its footer, unless the file has been touched."""
+
+    def __init__(self, out: str) -> None:
+        self.out = out
+        self.manifest = find_manifest(out)
+        self._stamps_location = storage.join(out, WORK_FOLDER, "shards.json")
+        # This has the stamp that each shard's file had when it was last known to have its hash.
+        self.stamps: dict[Shard, str | None] = {}
+
+        listed = self.manifest.shards if self.manifest else []
+        lost = read_lost(out, self.manifest) if self.manifest else []
+        for receipt in self._receipts():
+            lost += receipt.lost
+            if receipt.shard:
+                self.stamps[receipt.shard] = receipt.stamp
+
+        self.lost = {clip.key: clip for clip in lost if clip.key}
+        self.committed = read_indexes(out, listed)
+        self.uncommitted = sorted(self.stamps.keys() - set(listed), key=lambda shard: shard.file)
+
+    def _receipts(self) -> Iterator[Receipt]:
+        """Yield the saved stamps and the jobs' receipts. One that cannot be read only costs its work again."""
+        yield from read_cached(self._stamps_location, list[Receipt]) or ()
+        folder = receipts_folder(self.out)
+        for file in storage.entries(folder):
+            if receipt := read_cached(storage.join(folder, file.name), Receipt):
+                yield receipt
+
+    def save_stamps(self, shards: list[Shard]) -> None:
+        """Record the stamps of these shards, which spares the next run from hashing them."""
+        write_record(self._stamps_location, [Receipt(shard, self.stamps.get(shard), []) for shard in shards])
+
+    @cached_property
+    def sound(self) -> list[ShardIndex]:
+        """The shards that a run may reuse: their rows have keys, and their files are as they were written."""
+        files = storage.entries(storage.join(self.out, DATA_FOLDER))
+        stamps_now = {f"{DATA_FOLDER}/{file.name}": file.stamp for file in files}
+
+        def is_sound(shard: Shard) -> bool:
+            is_untouched = stamps_now.get(shard.file, storage.MISSING) == self.stamps.get(shard)
+            if not is_untouched and not storage.has_sha256(storage.join(self.out, shard.file), shard.sha256):
+                return False
+            self.stamps[shard] = stamps_now[shard.file]
+            return True
+
+        committed = [index for index in self.committed if index.keys and is_sound(index.shard)]
+        return committed + read_indexes(self.out, filter(is_sound, self.uncommitted))
+
+    def rows_of(self, record: ClipRecord) -> list[HeldRow]:
+        """Return the sound rows of a clip's footage: those under its own id, or else those under any one other id."""
+        if not self.sound:
+            return []
+        by_id = self._rows_by_media.get(media_key(record), {})
+        return by_id.get(record.id) or next(iter(by_id.values()), [])
+
+    @cached_property
+    def _rows_by_media(self) -> dict[str, dict[str, list[HeldRow]]]:
+        """The sound rows, by the key of their media and then by id."""
+        rows: dict[str, dict[str, list[HeldRow]]] = defaultdict(lambda: defaultdict(list))
+        for index in self.sound:
+            for position, entry in enumerate(index.entries):
+                rows[entry.media_key][entry.id].append(HeldRow(index, position))
+        return dict(rows)

@@ -1,0 +1,91 @@
+"""A target is a set that a run is to make. While the run lasts, a SetInProgress holds what it has of that set."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from signreel.datasets.record import Corpus
+from signreel.errors import SignreelError
+from signreel.pipeline.guard import Admitted
+from signreel.pipeline.inventory import Inventory
+from signreel.pipeline.plan import Plan
+from signreel.sets.fates import Lost
+from signreel.sets.removals import Removals
+from signreel.sets.shards import Entry, ShardIndex, read_indexes
+from signreel.stages.graph import Graph
+from signreel.stages.requests import ClipRequest, Stored
+from signreel.transforms.sharding import ShardJob
+
+
+@dataclass(frozen=True)
+class Target:
+    """Describes a set to make. The targets of one run take their clips from the same corpus."""
+
+    out: str
+    out_as_named: str  # as the user wrote it, for the summary
+    corpus: Corpus
+    inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by a clip's id, and then by a stage's name
+    stored: Mapping[str, Stored] = field(default_factory=dict)  # by a clip's id, the row of a parent set to copy
+    removals: Removals | None = None  # the inherited removals, if they are not simply those of all its ancestors
+    faces_by_size: Any = None  # ALIAS
+
+
+@dataclass
+class SetInProgress:
+    """Holds one target as far as the run has come."""
+
+    target: Target
+    held: Inventory
+    admitted: Admitted
+    shards: list[ShardIndex] = field(default_factory=list)
+    lost: list[Lost] = field(default_factory=list)
+    new_ids: set[str] = field(default_factory=set)  # the clips that went to a worker, or came from a parent set
+    seconds: Counter[str] = field(default_factory=Counter)  # the workers' time, by activity
+
+    @property
+    def entries(self) -> list[Entry]:
+        """The rows that the set has so far."""
+        return [entry for index in self.shards for entry in index.entries]
+
+    def requests(self, graph: Graph) -> Iterator[ClipRequest]:
+        """Yield a request for each clip that was admitted."""
+        for record in self.admitted.corpus.clips:
+            yield ClipRequest.of(graph, record, self.target.inputs.get(record.id), self.target.stored.get(record.id))
+
+    def take_results(self, plan: Plan) -> None:
+        """Add what a plan kept of this set, and what its finished jobs wrote."""
+        out = self.target.out
+        jobs = [job for job in plan.jobs if out in job.outs]
+        receipts = [job.receipt_in(out) for job in jobs]
+        stamps = {receipt.shard: receipt.stamp for receipt in receipts if receipt.shard}
+        written = read_indexes(out, stamps)
+        if len(written) < len(stamps):
+            raise SignreelError(f"a shard that was just written to {out} cannot be read; run it again")
+
+        self.held.stamps.update(stamps)
+        self.shards += plan.kept[out] + written
+        self.lost += plan.lost[out]
+        for receipt in receipts:
+            self.lost += receipt.lost
+            self.seconds.update(receipt.seconds)
+        for job in jobs:
+            self.new_ids.update(_new_ids(job))
+
+
+def _new_ids(job: ShardJob) -> Iterator[str]:
+    """Yield the ids of the job's clips that were computed, or copied from another set."""
+    for clip in job.to_compute:
+        yield clip[0].record.id
+    for clip in job.requests:
+        if clip[0].stored and clip[0].stored.folder not in job.outs:
+            yield clip[0].record.id
+
+
+# Such a function yields a set's requests for each pass of a run. It is resumed once that pass's results are in the set.
+Passes = Callable[[SetInProgress, Graph], Iterator[Iterable[ClipRequest]]]
+
+
+def one_pass(in_progress: SetInProgress, graph: Graph) -> Iterator[Iterable[ClipRequest]]:
+    """Ask for all of a set's clips at once, as most runs do."""
+    yield in_progress.requests(graph)

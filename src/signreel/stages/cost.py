@@ -1,0 +1,126 @@
+"""Find what a clip would cost, by running the real stages on a short span of it."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from signreel.machine import Stopwatch
+from signreel.media.frames import Footage, Reader, Sample, check_length
+from signreel.media.h264 import KEYFRAME_INTERVAL
+from signreel.media.pictures import Coding, Pictures
+from signreel.sets.columns import Column
+from signreel.sets.kinds.motion import MOTION_VIDEO
+from signreel.stages.base import FOOTAGE, Decoding
+from signreel.stages.evaluation import ClipInSet, Evaluation
+from signreel.stages.graph import Graph
+from signreel.stages.requests import ClipRequest
+
+# A clip's first frames seldom show signing, so the span starts later. The frames before it must be decoded too.
+_MOST_SKIPPED_FRAMES = 15
+_COMPRESSED_SHARE = 0.4  # a shard compresses arrays, such as landmarks, to about this share of their size
+# On real signing, a frame of H.264 that is no keyframe takes about this share of a keyframe's size.
+_SHARE_OF_KEYFRAME = 0.3
+_SHARE_OF_MOTION_KEYFRAME = 0.4
+
+
+@dataclass(frozen=True)
+class CostRequest:
+    """Asks what a clip would cost, judged by a span of `span_frames` frames. With 0, its frames are only counted."""
+
+    clip: Sequence[ClipRequest]
+    span_frames: int
+    quality: int  # of the pictures, for the size that they would have with H.264
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Says how many frames a whole clip has, and what each of them takes in all the sets that lack it together."""
+
+    frames: int
+    bytes_per_frame: float = 0
+    h264_bytes_per_frame: float = 0
+    seconds_per_frame: float = 0
+
+
+def measure_cost(graph: Graph, request: CostRequest) -> Cost:
+    """Return what the clip would cost. Users' stages do not run, since they need not cope with a part of a clip."""
+    reader = _open(graph, request.clip[0])
+    frames, _ = reader.extent()
+    check_length(frames)
+    if not request.span_frames:
+        Footage(Sample(reader, 1)).read_through()  # this rejects most files that cannot be decoded
+        return Cost(max(frames, 1))
+
+    skipped = min(max(frames - request.span_frames, 0) // 2, _MOST_SKIPPED_FRAMES)
+    span = Footage(Sample(reader, request.span_frames, skip=skipped))
+    columns = [column for column in graph.columns if _is_built_in(graph, column)]
+    clips = [ClipInSet(asked.record, {**(asked.inputs or {}), FOOTAGE: span}) for asked in request.clip]
+    started = time.perf_counter()
+    with closing(Evaluation(graph, clips, Decoding(Stopwatch()))) as evaluation:
+        rows = evaluation.rows(column.name for column in columns)
+    span_frames = len(span.times) or request.span_frames
+    seconds = time.perf_counter() - started
+
+    frames = max(frames, span_frames)
+    size = 0.0
+    h264_size = 0.0
+    for row in rows:
+        for column in columns:
+            column_size, column_h264_size = _bytes_per_frame(column, row[column.name], frames, request.quality)
+            size += column_size
+            h264_size += column_h264_size
+    return Cost(frames, size, h264_size, seconds / span_frames)
+
+
+def _open(graph: Graph, request: ClipRequest) -> Reader:
+    clip = ClipInSet(request.record, request.inputs or {})
+    with closing(Evaluation(graph, [clip], Decoding(Stopwatch()))) as evaluation:
+        return evaluation.read(FOOTAGE, clip).reader
+
+
+def _is_built_in(graph: Graph, column: Column) -> bool:
+    return column.name in graph.keys and graph.writer(column.name).is_built_in
+
+
+def _bytes_per_frame(column: Column, stored: Any, clip_frames: int, quality: int) -> tuple[float, float]:
+    """Return what each frame of a column takes as it is to be stored, and what it would take with H.264."""
+    if not column.per_frame:
+        return 0, 0
+    size = _array_bytes_per_frame(stored) * _COMPRESSED_SHARE
+    h264_size = size
+    for pictures in column.pictures(stored):
+        as_stored = sum(map(len, pictures.files)) / len(pictures)
+        is_enough_video = pictures.is_video and len(pictures) >= min(clip_frames, KEYFRAME_INTERVAL)
+        if is_enough_video or not (pictures.is_video or column.kind.video_dtype):
+            as_video = as_stored
+        else:
+            as_video = _h264_bytes_per_frame(column, pictures, clip_frames, quality)
+        size += as_video if pictures.is_video else as_stored
+        h264_size += as_video
+    return size, h264_size
+
+
+def _array_bytes_per_frame(stored: Any) -> int:
+    """Return the bytes of one frame in all the arrays that a stored value holds."""
+    if isinstance(stored, np.ndarray):
+        return stored[:1].nbytes
+    if isinstance(stored, Mapping):
+        return sum(map(_array_bytes_per_frame, stored.values()))
+    return 0
+
+
+def _h264_bytes_per_frame(column: Column, pictures: Pictures, clip_frames: int, quality: int) -> float:
+    """Return a guess from the size of one keyframe, since a short span has too few other frames to go by."""
+    is_motion = column.name == "motion"
+    coding = MOTION_VIDEO if is_motion else Coding("h264", quality)
+    writer = coding.writer()
+    writer.add(pictures.read(0))
+    writer.finish([0])
+    share = _SHARE_OF_MOTION_KEYFRAME if is_motion else _SHARE_OF_KEYFRAME
+    keyframes = math.ceil(clip_frames / KEYFRAME_INTERVAL)
+    return writer.size_bytes * (keyframes + share * (clip_frames - keyframes)) / clip_frames

@@ -1,0 +1,89 @@
+"""The first stage of `recrop` opens a clip's original, and takes over columns from its row in the parent set."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import cv2
+
+from signreel.datasets.originals import stored_row
+from signreel.datasets.record import ClipRecord
+from signreel.errors import ClipRejected, Reason
+from signreel.media.frames import NOT_THE_ORIGINAL, Footage
+from signreel.sets.columns import Column, Doubt, Row
+from signreel.sets.kinds.pictures import pictures_in
+from signreel.stages.base import FOOTAGE, INPUTS, RECORD, Results, StageClip
+from signreel.stages.decode import Decode, is_as_stored, open_footage
+from signreel.vision.boxes import as_box
+from signreel.vision.views import View
+
+ADDRESS = "address"  # this input says where the parent's row is; it is no stage's name, and so it is in no key
+
+_ROUNDING_SECONDS = 0.0006
+_SAME_PICTURE_LEVELS = 4  # JPEG alone changes a picture by about 2 grey levels
+
+
+@dataclass(eq=False, kw_only=True)
+class Inherit(Decode):
+    """Gives the `inherited` columns of the set `parent`, provided that the original is still the same.
+
+    Its input is the key of the parent's row.
+    """
+
+    parent: str = field(repr=False)
+    inherited: list[Column] = field(repr=False)
+    # If this is set, the parent's hashes of spans and of damaged clips cannot be worked out again. Such a clip is found
+    # by its stored times, and recognised by its pictures.
+    is_early: bool
+    # These are the table's columns that inherited columns were made from. If a clip's change, it is inherited again.
+    reads: Sequence[str] = field(default=(), repr=False)
+
+    name = "inherit"
+    version = 1
+    doubts = tuple(Doubt)
+
+    def __post_init__(self) -> None:
+        self.writes = [FOOTAGE, *self.inherited]
+
+    @property
+    def checked_columns(self) -> list[Column]:
+        """None are checked, since they all come as the parent stores them."""
+        return []
+
+    def process(self, clip: StageClip) -> Iterator[Results]:
+        record = clip[RECORD]
+        address = clip[INPUTS][ADDRESS]
+        names = [column.name for column in self.inherited]
+        row = stored_row(self.parent, address, [*names, "doubts"])
+
+        goes_by_pictures = self.is_early and bool(record.start or record.end or row["truncated"])
+        if goes_by_pictures and not self.fps:
+            record = _spanning(record, row["times"])
+        size = (row["width"], row["height"])
+        footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, record, self.fps, size)
+        yield {FOOTAGE: footage, **row}
+
+        # The other stages have read the footage by now, so it can be compared with the parent's.
+        if not footage.times or not footage.reader.is_whole or is_as_stored(footage, row):
+            return
+        if not (goes_by_pictures and _shows(footage, stored_row(self.parent, address))):
+            raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
+
+
+def _spanning(record: ClipRecord, times: Sequence[float]) -> ClipRecord:
+    """Return the record with the span that holds just the frames at `times`."""
+    return replace(record, start=max(times[0] - _ROUNDING_SECONDS, 0), end=times[-1] + _ROUNDING_SECONDS)
+
+
+def _shows(footage: Footage, row: Row) -> bool:
+    """Say whether cutting the row's view from the footage gives the row's frames, as nearly as JPEG allows."""
+    from signreel.vision.cutting import view_of
+
+    stored = pictures_in(row["frames"])
+    if len(footage.times) != len(stored):
+        return False
+    view = View(as_box(row["view_box"]), as_box(row["content_box"]), stored.size)
+    for frame, old_picture in zip(footage, stored.stream(), strict=True):
+        new_picture = view_of(frame.region(view.content), view)
+        if cv2.absdiff(new_picture, old_picture).mean() >= _SAME_PICTURE_LEVELS:
+            return False
+    return True

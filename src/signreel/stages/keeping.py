@@ -1,0 +1,103 @@
+"""Build a command's graph from `--keep`, the stages that the command offers, and the stages that a user gave."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.sets.columns import COLUMNS, Column
+from signreel.sets.manifest import Manifest
+from signreel.stages import registry
+from signreel.stages.base import FOOTAGE
+from signreel.stages.graph import Graph
+from signreel.stages.node import Node
+
+
+def graph_keeping(
+    keep: str | Sequence[str],
+    offered: Sequence[Node],
+    given: Sequence[Node],
+    *,
+    default: Sequence[str],
+    root: str = "",
+    held: Manifest | None = None,
+    barred: Collection[str] = (),
+    kept_with: Mapping[str, Sequence[str]] | None = None,
+) -> Graph:
+    """Return the graph that makes the columns in `keep`, or those in `default` if `keep` names none.
+
+    `offered` are the command's stages, and `given` are the user's. `keep` may also name a user's column that the set
+    `held` has already. `barred` are the columns that this kind of set cannot have. `kept_with` changes what the
+    registry says must be kept along with a column.
+    """
+    names = _names_in(keep)
+    written = _columns_written([*offered, *given])
+    standing_in = _nodes_of_held_columns(held, set(names).difference(written), written) if held else []
+    users = [*standing_in, *given]
+    nodes = [*offered, *users]
+    _check_names(names, nodes, barred)
+    _check_reads(users, barred)
+
+    # To give a stage is to ask for its columns, unless `keep` chooses among them.
+    asked = list(names or default)
+    given_columns = _columns_written(given)
+    if set(names).isdisjoint(given_columns):
+        asked.extend(given_columns)
+
+    companions = {**registry.kept_with(), **(kept_with or {})}
+    wanted = set(asked)
+    for name in asked:
+        wanted.update(other for other in companions.get(name, ()) if other in written)
+    return Graph(nodes, wanted, root)
+
+
+def refuse_original(given: Sequence[Node], why: str) -> None:
+    """Raise UsageError if one of the user's stages reads `original`, which the command cannot give for that reason."""
+    for node in given:
+        if FOOTAGE in node.values_read:
+            raise UsageError(f"{node.name} reads 'original', {why}")
+
+
+def _names_in(keep: str | Sequence[str]) -> list[str]:
+    """Return the names in `keep`, each of whose texts may hold several with commas between them."""
+    names = ",".join(storage.listed(keep)).split(",")
+    return [name.strip() for name in names if name.strip()]
+
+
+def _columns_written(nodes: Sequence[Node]) -> list[str]:
+    return [name for node in nodes for name in node.record.writes]
+
+
+def _check_names(names: Sequence[str], nodes: Sequence[Node], barred: Collection[str]) -> None:
+    """Raise UsageError if `--keep` names a column that it cannot choose."""
+    optional = [column.name for node in nodes for column in node.columns if column.is_optional]
+    in_row_order = dict.fromkeys([*COLUMNS, *optional])
+    choices = [name for name in in_row_order if name in optional and name not in barred]
+    for name in names:
+        if name not in choices:
+            raise UsageError(f"--keep takes {', '.join(choices)}, not {name!r}")
+
+
+def _check_reads(nodes: Sequence[Node], barred: Collection[str]) -> None:
+    for node in nodes:
+        for name in node.record.reads:
+            if name in barred:
+                raise UsageError(f"{node.name} reads {name!r}, which this set cannot have")
+
+
+def _nodes_of_held_columns(held: Manifest, names: set[str], written: Collection[str]) -> list[Node]:
+    """Return a node for each user's stage that wrote one of `names` in a set, and for each that such a stage read.
+
+    These nodes cannot run. A stage is left out if one that can run has `written` any of its columns.
+    """
+    declared = {column.name: column for column in held.columns}
+    needed = set(names)
+    nodes: list[Node] = []
+    for record in reversed(held.stages):
+        is_replaced = any(name in written for name in record.writes)
+        # A stage may have run only for the sake of another, and have left no column in the set.
+        columns = [declared.get(name) or COLUMNS.get(name) or Column(name) for name in record.writes]
+        is_users = all(column.is_own for column in columns)
+        if needed.intersection(record.writes) and is_users and not is_replaced:
+            nodes.insert(0, Node(record, columns))
+            needed.update(record.reads)
+    return nodes

@@ -1,0 +1,50 @@
+"""The registry lists signreel's own stages. `prepare`, `scenes`, `recrop` and `--keep` all go by it."""
+
+from collections.abc import Collection, Sequence
+
+from signreel.sets.columns import Column
+from signreel.settings import Settings
+from signreel.stages.base import BuiltInStage
+from signreel.stages.crops import CutCrops
+from signreel.stages.faces import FindFaces
+from signreel.stages.frames import CutFrames
+from signreel.stages.landmarks import FindLandmarks
+from signreel.stages.motion import MeasureMotion
+from signreel.stages.view import ChooseView
+
+# Each stage comes after those that it reads from. The one that opens a clip comes before all, and a command gives it.
+STAGES: list[type[BuiltInStage]] = [
+    MeasureMotion,
+    FindFaces,
+    ChooseView,
+    FindLandmarks,
+    CutFrames,
+    CutCrops,
+]
+
+
+def built_in_stages(settings: Settings) -> dict[type[BuiltInStage], BuiltInStage]:
+    """Return each stage of the registry, under its class, with the options that `settings` give it."""
+    return {kind: kind.of(settings) for kind in STAGES}
+
+
+def columns_of_stage(stage: BuiltInStage) -> list[str]:
+    """Return the names of the columns that a stage writes."""
+    return [written.name for written in stage.writes if isinstance(written, Column)]
+
+
+def kept_with() -> dict[str, Sequence[str]]:
+    """Return, for each column that is of no use alone, the others that `--keep` keeps along with it."""
+    return {name: others for kind in STAGES for name, others in kind.kept_with.items()}
+
+
+def unused_settings(settings: Settings, columns: Collection[str]) -> set[str]:
+    """Return the names of the settings that have no effect on a set with just these columns."""
+    used: set[str] = set()
+    unused: set[str] = set()
+    for stage in built_in_stages(settings).values():
+        if any(name in columns for name in columns_of_stage(stage)):
+            used.update(stage.settings_used)
+        else:
+            unused.update(stage.settings_used)
+    return unused - used

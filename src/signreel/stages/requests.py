@@ -1,0 +1,91 @@
+"""These are the requests that the launcher sends to a worker, and the answers that it gets back."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from signreel.datasets.native_set import media_key
+from signreel.datasets.record import ClipRecord
+from signreel.errors import ClipRejected
+from signreel.sets.columns import Row
+from signreel.sets.manifest import Shard
+from signreel.stages.graph import Graph
+from signreel.storage.records import digest
+
+_NO_COLUMNS: frozenset[str] = frozenset()
+
+
+class Stored(msgspec.Struct, frozen=True, gc=False):
+    """Says where an earlier row of a clip is, and which of its columns are still good."""
+
+    folder: str
+    shard: Shard
+    position: int
+    columns: frozenset[str]
+    doubts: tuple[str, ...]  # those that the stages behind the good columns raised
+
+
+class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Asks for one clip's row in one set. A worker gets a list of these: the same clip for each set that lacks it."""
+
+    record: ClipRecord
+    inputs: dict[str, Any] | None = None  # by the name of the stage that each is for
+    stored: Stored | None = None
+    graph_key: str = ""
+    table_reads: tuple[str, ...] = ()  # the table's columns that a stage reads
+    input_keys: dict[str, str] | None = None  # the digest of each stage's input
+    # A row that moves within its set keeps the key of its media, which its record does not say enough to work out.
+    kept_media_key: str | None = None
+
+    @classmethod
+    def of(
+        cls, graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
+    ) -> "ClipRequest":
+        """Return the request for the row that `graph` makes of a clip."""
+        input_keys = None
+        if inputs:
+            input_keys = {node.name: digest(inputs[node.name]) for node in graph.nodes if node.name in inputs}
+        return cls(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
+
+    @property
+    def media_key(self) -> str:
+        """The key of the clip's original, span and box."""
+        return media_key(self.record) if self.kept_media_key is None else self.kept_media_key
+
+    @property
+    def key(self) -> str:
+        """A key of all that decides the row. It is worked out on demand, since a plan for a new set needs none."""
+        table_values = [getattr(self.record, name) for name in self.table_reads]
+        return digest(self.graph_key, self.media_key, self.input_keys, table_values)
+
+    @property
+    def stored_columns(self) -> frozenset[str]:
+        """The columns that need not be computed."""
+        return self.stored.columns if self.stored else _NO_COLUMNS
+
+
+@dataclass(frozen=True)
+class SpanRequests:
+    """Asks for several spans of one recording, in time order, so that they can share a decoder."""
+
+    clips: Sequence[Sequence[ClipRequest]]
+
+
+class Prepared(list[Row]):
+    """Holds one clip's new columns for each set, and the seconds that each activity took."""
+
+    def __init__(self, rows: Iterable[Row], seconds: Mapping[str, float] | None = None) -> None:
+        super().__init__(rows)
+        self.seconds = dict(seconds or {})
+
+
+Answer = Prepared | ClipRejected
+
+
+def stored_in_all(requests: Sequence[ClipRequest]) -> frozenset[str]:
+    """Return the columns of a clip that every one of the sets has already."""
+    if not requests[0].stored:
+        return _NO_COLUMNS
+    return frozenset.intersection(*(request.stored_columns for request in requests))
