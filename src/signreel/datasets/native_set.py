@@ -44,7 +44,7 @@ def read_native_set(download: Download) -> Corpus:
     return Corpus(
         root,
         [clip for shard in manifest.shards for clip in _records_in(root, shard)],
-        parent=Parent.of(root, manifest),
+        parents=[Parent.of(root, manifest)],
         lost=labelled_lost(root, manifest),
         first_layout=manifest.first_corpus,
     )

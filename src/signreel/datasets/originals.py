@@ -195,7 +195,7 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
         root,
         records,
         manifest.corpus,
-        parent=Parent.of(clips.folder, manifest),
+        parents=[Parent.of(clips.folder, manifest)],
         lost=labelled_lost(clips.folder, manifest) if has_every_clip else [],
         first_layout=manifest.first_corpus,
     )

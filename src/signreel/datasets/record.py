@@ -12,7 +12,6 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from signreel.machine import uncollected as uncollected
 from signreel.media.video import without_video_extension
 from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
 from signreel.sets.fates import Lost
@@ -92,20 +91,19 @@ class Corpus:
     root: str  # the folder in which the clips' relative paths start
     clips: list[ClipRecord]
     layout: str = ""  # what SOURCE was read as, by its name for `--corpus`
-    parent: Parent | None = None  # the first of `parents`
+    parents: list[Parent] = field(default_factory=list)  # the sets that the clips come from
+    first_layout: str = ""  # if the clips come from a set, the layout that the first set in its line was read as
     passed_over: Counter[str] = field(default_factory=Counter)  # how many files of each extension are no clip
     notes: list[str] = field(default_factory=list)  # remarks for the run's summary
-    lost: list[Lost] = field(default_factory=list)  # the clips that were rejected on the way to the parent
+    lost: list[Lost] = field(default_factory=list)  # the clips that were rejected on the way to the parents
     draw: Draw | None = None  # how `--splits` fell, if it was given
-    merged: list[Parent] = field(default_factory=list)  # the rest of `parents`
     curation: Curation | None = None  # what `curate` did, if that command made the corpus
     is_shifted: bool = False  # whether the reader has itself applied `--shift`, to the spans that need it
-    first_layout: str = ""  # if the clips come from a set, the layout that the first set in its line was read as
-    parents: list[Parent] = field(default_factory=list)  # the sets that the clips come from
 
-    def __post_init__(self) -> None:
-        if self.parent and not self.parents:
-            object.__setattr__(self, "parents", [self.parent, *self.merged])
+    @property
+    def parent(self) -> Parent | None:
+        """This is the first set that the clips come from, or None if they come from no set."""
+        return self.parents[0] if self.parents else None
 
 
 def as_extra(columns: Mapping[str, object]) -> str:
