@@ -3,6 +3,7 @@
 import argparse
 import json
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -47,7 +48,10 @@ def step_speeds(model: Recognizer, schedule: Schedule, clips: Path) -> str:
     context = local_context(DeviceOptions())
     is_gpu = context.device.type == "cuda"
     listed = examples_in([signreel.load(clips, "train")])
-    examples = ExampleDataset(listed * 10 if is_gpu else listed[:6], model.input_spec)
+    if is_gpu:
+        copies = -(-15000 // sum(each.frames for each in listed))
+        listed = [replace(each, id=f"{each.id} {copy}") for copy in range(copies) for each in listed]
+    examples = ExampleDataset(listed if is_gpu else listed[:6], model.input_spec)
     trainer = Trainer(model, schedule, "", TrainerArgs(context, METRICS["wer"], 0, False))
     sampler = examples.sampler(context, schedule.batch_frames, max_clips=schedule.batch_clips)
     before = [each.detach().clone() for each in model.backbone.parameters()]

@@ -1,7 +1,8 @@
-"""Every command's options, each declared once for the command line, the Python function and the manifest.
+"""Each option of a command is declared once, here, for the command line, the Python function and the manifest.
 
-They are here and not with the stages that use them, so that `--help` imports nothing heavy. A class's docstring
-heads its options in the help.
+The options are not with the stages that use them, so that `--help` imports nothing heavy. Those of a single training
+task are in that task's module in `tasks`. The docstring of a command's class is the command's line in the help, and
+the docstring of a class that it inherits from heads that group of options.
 """
 
 from collections.abc import Sequence
@@ -17,15 +18,13 @@ if TYPE_CHECKING:
 
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
-TASKS = ("fingerspelling", "continuous")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
 EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each is a module of `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
 JPEG_QUALITY = 95
-LANDMARKS_PRESET = "landmarks"
-_DAY = 86_400  # seconds
+_DAY_SECONDS = 86_400
 
 _Source = Annotated[
     PathLike, Option("your footage: a video, a folder, a table, an annotation file, a published corpus or a native set")
@@ -54,7 +53,7 @@ _SIZE = Option("the long side in pixels of the stored frames", least=16, most=20
 
 @dataclass(frozen=True, kw_only=True)
 class SourceOptions(Options):
-    """What is read"""
+    """What is read."""
 
     corpus: Annotated[
         str | None,
@@ -82,20 +81,21 @@ class SourceOptions(Options):
     ] = None
     shift: Annotated[
         float | None,
-        Option("move each span this many seconds later, or earlier if negative", "S", least=-_DAY, most=_DAY),
+        Option("move each span this many seconds later, or earlier if negative", "S", least=-_DAY_SECONDS, most=_DAY_SECONDS),
     ] = None
-    pad: Annotated[float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY)] = 0
+    pad: Annotated[float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY_SECONDS)] = 0
     window: Annotated[
-        float | None, Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY)
+        float | None, Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY_SECONDS)
     ] = None
     stride: Annotated[
         float | None,
-        Option("start a window every S seconds (default: the length of --window)", "S", least=0.01, most=_DAY),
+        Option("start a window every S seconds (default: the length of --window)", "S", least=0.01, most=_DAY_SECONDS),
     ] = None
     split: Annotated[str | Sequence[str], Option("take only this split", "NAME")] = ()
-    limit: Annotated[int | None, Option("take only N clips in all, from the start of each split in turn", least=1)] = (
-        None
-    )
+    limit: Annotated[
+        int | None,
+        Option("take only N clips in all, from the start of each split in turn", least=1),
+    ] = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -107,7 +107,7 @@ class SourceOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class SetOptions(Options):
-    """How the clips are prepared"""
+    """How the clips are prepared."""
 
     labels: Annotated[
         str | None,
@@ -155,15 +155,15 @@ class SetOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class KeepOptions(Options):
-    """What the set holds"""
+    """What the set holds."""
 
-    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames,motion)", "PARTS")] = ()
+    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames,motion)", "COLUMNS")] = ()
     stages: Sequence["Stage"] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions(SetOptions, KeepOptions, SourceOptions):
-    """Hand boxes and models"""
+    """Hand boxes and models."""
 
     hand_boxes: Annotated[
         PathLike | None, Option("known boxes for --view hand: a table, or ChicagoFSWild's BBox folder", "PATH")
@@ -171,9 +171,17 @@ class ReadOptions(SetOptions, KeepOptions, SourceOptions):
     models: _Models = None
 
 
+def _is_iso_date(text: str) -> bool:
+    """Say whether `text` is a real day in the form YYYY-MM-DD. Python's parser takes other forms too."""
+    try:
+        return date.fromisoformat(text).isoformat() == text
+    except (ValueError, TypeError):
+        return False
+
+
 @dataclass(frozen=True, kw_only=True)
 class PublicationOptions(Options):
-    """What the dataset card and croissant.json say (a rerun keeps these)"""
+    """What the dataset card and croissant.json say (a rerun keeps these)."""
 
     license: Annotated[str | None, Option("the name or URL of the set's licence", "TEXT")] = None
     url: Annotated[str | None, Option("where the set is published", "URL")] = None
@@ -184,18 +192,13 @@ class PublicationOptions(Options):
         super().__post_init__()
         if self.url and not self.url.startswith(("https://", "http://")):
             raise UsageError(f"--url must start with https:// or http://, not {self.url!r}")
-        try:
-            if self.date_published and date.fromisoformat(self.date_published).isoformat() != self.date_published:
-                raise ValueError
-        except (ValueError, TypeError):
-            raise UsageError(
-                f"--date-published must be a date such as 2026-01-31, not {self.date_published!r}"
-            ) from None
+        if self.date_published and not _is_iso_date(self.date_published):
+            raise UsageError(f"--date-published must be a date such as 2026-01-31, not {self.date_published!r}")
 
 
 @dataclass(frozen=True, kw_only=True)
 class BeamOptions(Options):
-    """Where it runs"""
+    """Where it runs."""
 
     workers: _Workers = None
     progress: _Progress = False
@@ -204,10 +207,10 @@ class BeamOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions(PublicationOptions, BeamOptions):
-    """How it runs"""
+    """How it runs."""
 
     dry_run: Annotated[bool, Option("write nothing, but name unusable videos and estimate the size and time")] = False
-    # A loader parses a shard's whole footer to read one clip.
+    # The default is small because a loader parses a shard's whole footer to read one clip.
     shard_clips: Annotated[int, Option("the most clips in one Parquet file", least=1)] = 64
     max_rejects: Annotated[float, _MAX_REJECTS] = 0.5
     hang_seconds: Annotated[
@@ -229,7 +232,7 @@ class RunOptions(PublicationOptions, BeamOptions):
 
 @dataclass(frozen=True)
 class PrepareOptions(RunOptions, ReadOptions):
-    """Turn videos into a set that you can train on"""
+    """Turn videos into a set that you can train on."""
 
     source: _Source
     out: _Out
@@ -245,7 +248,7 @@ class PrepareOptions(RunOptions, ReadOptions):
 
 @dataclass(frozen=True)
 class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
-    """Swap the background of every clip"""
+    """Swap the background of every clip."""
 
     source: _Source
     out: Annotated[PathLike, Option("a new or empty folder, which gets one set for each variant")]
@@ -256,9 +259,10 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
     matte: Annotated[
         str | None, Option("how the signer is cut out (default: person, or masks with --masks)", choices=MATTES)
     ] = None
-    masks: Annotated[PathLike | None, Option("your own masks: numbered images or a video for each clip id", "DIR")] = (
-        None
-    )
+    masks: Annotated[
+        PathLike | None,
+        Option("your own masks: numbered images or a video for each clip id", "DIR"),
+    ] = None
     variants: Annotated[
         int | None,
         Option("how many sets to make, each with its own draw of scenes (default: 1)", least=1, most=MOST_VARIANTS),
@@ -276,7 +280,7 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
     quality: Annotated[int | None, _QUALITY] = None
     keep: Annotated[
         str | Sequence[str],
-        Option("frames, and any of landmarks, crops and your own columns (default: frames)", "PARTS"),
+        Option("frames, and any of landmarks, crops and your own columns (default: frames)", "COLUMNS"),
     ] = ()
     crop_size: Annotated[int, _CROP_SIZE] = SetOptions.crop_size
     models: _Models = None
@@ -284,7 +288,7 @@ class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
 
 @dataclass(frozen=True)
 class RecropOptions(RunOptions, KeepOptions):
-    """Cut boxes of your own from the original videos of a set"""
+    """Cut boxes of your own from the original videos of a set."""
 
     path: _Set
     boxes: Annotated[PathLike, Option("a table with id, x0, y0, x1 and y1, in the originals' pixels")]
@@ -295,19 +299,21 @@ class RecropOptions(RunOptions, KeepOptions):
     quality: Annotated[int | None, replace(_QUALITY, help="the quality of jpeg or h264 (default: SET's)")] = None
     source_root: _SourceRoots = ()
     models: _Models = None
-    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames, and what SET has)", "PARTS")] = ()
+    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames, and what SET has)", "COLUMNS")] = ()
     max_rejects: Annotated[float, _MAX_REJECTS] = 0
 
 
 @dataclass(frozen=True)
 class DemoOptions(Options):
-    """Draw a small corpus of signers and prepare it, to try signreel without footage"""
+    """Draw a small corpus of signers and prepare it, to try signreel without footage."""
 
     out: Annotated[PathLike, Option("a new or empty folder")]
     _: KW_ONLY
     clips: Annotated[int, Option("how many clips to draw", least=1, most=100_000)] = 24
     seed: Annotated[int, Option("the same seed draws the same corpus", "S", least=0)] = 0
-    task: Annotated[str, Option("draw spelled words, or sentences of glosses", choices=TASKS)] = "fingerspelling"
+    task: Annotated[
+        str, Option("draw spelled words, or sentences of glosses", choices=("fingerspelling", "continuous"))
+    ] = "fingerspelling"
     workers: _Workers = None
     models: _Models = None
     progress: _Progress = False
@@ -315,7 +321,7 @@ class DemoOptions(Options):
 
 @dataclass(frozen=True)
 class CurateOptions(RunOptions, KeepOptions):
-    """Make a new set by filtering, correcting, splitting or merging others"""
+    """Make a new set by filtering, correcting, splitting or merging others."""
 
     sets: Annotated[Paths, Option("the set to start from, or several to merge", "SET")]
     out: _Out
@@ -330,16 +336,17 @@ class CurateOptions(RunOptions, KeepOptions):
     split_by: _SplitBy = "signer"
     keep: Annotated[
         str | Sequence[str],
-        Option("which of frames, motion, landmarks, crops and your own columns to keep (default: all)", "PARTS"),
+        Option("which of frames, motion, landmarks, crops and your own columns to keep (default: all)", "COLUMNS"),
     ] = ()
-    prefix_ids: Annotated[bool, Option("put each set's folder name before its ids, so that they cannot collide")] = (
-        False
-    )
+    prefix_ids: Annotated[
+        bool,
+        Option("put each set's folder name before its ids, so that they cannot collide"),
+    ] = False
 
 
 @dataclass(frozen=True)
 class ExportOptions(BeamOptions):
-    """Write a set as a TFDS dataset or a WebDataset, or its landmarks as .pose files"""
+    """Write a set as a TFDS dataset or a WebDataset, or its landmarks as .pose files."""
 
     path: _Set
     out: Annotated[PathLike, Option("a new or empty folder, or an export to bring up to date")]
@@ -350,33 +357,34 @@ class ExportOptions(BeamOptions):
 
 @dataclass(frozen=True)
 class RemoveOptions(BeamOptions):
-    """Take a signer or some clips out of a set, and keep them out"""
+    """Take a signer or some clips out of a set, and keep them out."""
 
     path: Annotated[PathLike, Option("a set, the OUT of scenes, or a training run", "SET")]
     _: KW_ONLY
     signer: Annotated[str | Sequence[str], Option("remove this signer's clips", "NAME")] = ()
-    ids: Annotated[PathLike | None, Option("remove the clips in this file, which has one id on each line", "FILE")] = (
-        None
-    )
+    ids: Annotated[
+        PathLike | None,
+        Option("remove the clips in this file, which has one id on each line", "FILE"),
+    ] = None
 
 
 @dataclass(frozen=True)
 class VerifyOptions(Options):
-    """Check that a set is whole and current, and look for leaks between its splits"""
+    """Check that a set is whole and current, and look for leaks between its splits."""
 
     path: Annotated[PathLike, Option("a set, an export, or the OUT of scenes", "SET")]
 
 
 @dataclass(frozen=True)
 class ReportOptions(Options):
-    """Write the report.html of a set or a run again"""
+    """Write the report.html of a set or a run again."""
 
     path: Annotated[PathLike, Option("a set, or a training run", "SET")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceOptions(Options):
-    """Where the model runs"""
+    """Where the model runs."""
 
     device: Annotated[str, Option("one of cpu, cuda and cuda:N; auto takes a GPU if PyTorch sees one", "NAME")] = "auto"
     precision: Annotated[
@@ -386,7 +394,7 @@ class DeviceOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ZoomOptions(Options):
-    """How the fingerspelling model's zooms are cropped"""
+    """How the fingerspelling model's zooms are cropped."""
 
     source_root: _SourceRoots = ()
     workers: _Workers = None
@@ -395,7 +403,7 @@ class ZoomOptions(Options):
 
 @dataclass(frozen=True)
 class TrainOptions(DeviceOptions):
-    """What is trained"""
+    """What is trained."""
 
     sets: Annotated[Paths, Option("one or more sets, whose train splits are trained on", "SET")]
     run: Annotated[PathLike, Option("a new or empty folder for the model, or an unfinished run to go on with")]
@@ -405,7 +413,7 @@ class TrainOptions(DeviceOptions):
         Option(
             "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
             " and paper and released are the published ones",
-            choices=("paper", "released", "tiny", LANDMARKS_PRESET),
+            choices=("paper", "released", "tiny", "landmarks"),
         ),
     ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()
@@ -427,63 +435,17 @@ class TrainOptions(DeviceOptions):
     rate: Annotated[
         float | None, Option("the first learning rate (default: the preset's)", "R", least=1e-9, most=10)
     ] = None
-    seed: Annotated[int, Option("the same seed trains the same weights", "S", least=0)] = 0
+    seed: Annotated[int, Option("on a CPU, the same seed trains the same weights", "S", least=0)] = 0
     overwrite: Annotated[bool, Option("replace a run that has other settings")] = False
     progress: _Progress = False
 
-
-MOST_ZOOMS = 12
-
-
-@dataclass(frozen=True, kw_only=True)
-class FingerspellingOptions(ZoomOptions, TrainOptions):
-    """Train a recogniser of spelled words, which reads letters"""
-
-    # Not a Sequence, which would make a flag that repeats.
-    ratios: Annotated[
-        str | list[float] | tuple[float, ...] | None,
-        Option("each zoom's side as a share of the one before; or search, or none (default: the preset's)", "0.7,0.7"),
-    ] = None
-    max_zooms: Annotated[
-        int | None, Option("the most zooms that a search for ratios tries (default: 8)", least=1, most=MOST_ZOOMS)
-    ] = None
-    hand_zoom: Annotated[bool, Option("let tiny's first zoom follow the attention, and not the hand's crops")] = True
-    attention: Annotated[bool, Option("average the feature map, with no attention, prior or zooms")] = True
-    prior: Annotated[bool, Option("attend without the motion prior")] = True
-    language_model: Annotated[bool, Option("decode with CTC alone, without a language model of letters")] = True
-
-
-@dataclass(frozen=True, kw_only=True)
-class ContinuousOptions(TrainOptions):
-    """Train a recogniser of glosses, in sentences or one to a clip"""
-
-    model: Annotated[
-        str,
-        Option(
-            "vac is the model of Min et al. (2021), and baseline has only its main CTC loss",
-            choices=("vac", "baseline"),
-        ),
-    ] = "vac"
-    backgrounds: Annotated[
-        Paths,
-        Option("mix each training clip with one of these scenes, to make the model robust to backgrounds", "PATH"),
-    ] = ()
-    per_class: Annotated[int | None, Option("the most scenes to take of each class (default: 1000)", "K", least=1)] = (
-        None
-    )
-    dae: Annotated[
-        bool, Option("add the auto-encoder of Jang et al. (2022), which separates signer from background")
-    ] = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if not self.backgrounds and (self.dae or self.per_class is not None):
-            raise UsageError(f"{'--dae' if self.dae else '--per-class'} needs --backgrounds")
+    # A task whose labels suit a language model declares this again, as an option.
+    language_model = False
 
 
 @dataclass(frozen=True)
 class EvaluateOptions(ZoomOptions, DeviceOptions):
-    """Score a trained model on sets"""
+    """Score a trained model on sets."""
 
     run: _Run
     sets: Annotated[Paths, Option("one or more sets, or the OUT of scenes", "SET")]
@@ -499,7 +461,7 @@ class EvaluateOptions(ZoomOptions, DeviceOptions):
 
 @dataclass(frozen=True)
 class TranscribeOptions(DeviceOptions):
-    """Read the signing in videos with a trained model"""
+    """Read the signing in videos with a trained model."""
 
     run: _Run
     videos: Annotated[Paths, Option("one or more videos or folders of frames, or a folder or table of them", "VIDEO")]
@@ -514,7 +476,7 @@ class TranscribeOptions(DeviceOptions):
 
 @dataclass(frozen=True)
 class ScoreOptions(Options):
-    """Score any recogniser's output against the true labels"""
+    """Score any recogniser's output against the true labels."""
 
     reference: Annotated[PathLike, Option("the true labels: an STM file, a corpus's table, or lines of id<TAB>text")]
     hypothesis: Annotated[PathLike, Option("the recogniser's output: a CTM file, or any format of REFERENCE")]

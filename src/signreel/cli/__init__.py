@@ -1,1 +1,1 @@
-"""The command line: parses and prints."""
+"""The command line parses a command's words, calls its Python function, and prints the result."""

@@ -1,17 +1,21 @@
-"""Builds the command line from the commands' options, and parses one."""
+"""Build the command line from the commands' options and the table of tasks, and parse it."""
 
 import argparse
 import inspect
+import os
+import sys
 from dataclasses import MISSING, Field
 from itertools import takewhile
 from typing import Any, NoReturn
 
 from signreel import options
-from signreel.arguments import Option, declared, may_repeat
+from signreel.arguments import Option, Options, declared, may_repeat
 from signreel.errors import UsageError
+from signreel.tasks import TASKS, task_named
 from signreel.wording import some
 
-_COMMANDS: dict[str, Any] = {
+# Each command's options, in the order of the help. `train` has none of its own, since each task brings its options.
+COMMANDS: dict[str, type[Options] | None] = {
     "demo": options.DemoOptions,
     "prepare": options.PrepareOptions,
     "scenes": options.ScenesOptions,
@@ -21,14 +25,14 @@ _COMMANDS: dict[str, Any] = {
     "remove": options.RemoveOptions,
     "verify": options.VerifyOptions,
     "report": options.ReportOptions,
-    "train": {"fingerspelling": options.FingerspellingOptions, "continuous": options.ContinuousOptions},
+    "train": None,
     "evaluate": options.EvaluateOptions,
     "transcribe": options.TranscribeOptions,
     "score": options.ScoreOptions,
 }
 _SOURCE_AND_OUT = "one SOURCE and one OUT; for several videos, give their folder or a table of them"
 # A command that hands unknown flags to Beam must say itself when it gets too many arguments.
-_ARGUMENTS = {
+_EXPECTED_ARGUMENTS = {
     "prepare": _SOURCE_AND_OUT,
     "scenes": _SOURCE_AND_OUT,
     "recrop": "SET, BOXES and OUT",
@@ -41,6 +45,8 @@ _ARGUMENTS = {
 
 
 class _Parser(argparse.ArgumentParser):
+    """This parser raises UsageError where argparse's own would print its usage and exit."""
+
     def __init__(self, **keywords: Any) -> None:
         # An abbreviation could swallow one of Beam's flags. What is not given is left to the function's default.
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **keywords)
@@ -49,7 +55,9 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message} (see {self.prog} --help)")
 
 
-class _Version(argparse.Action):
+class _PrintVersion(argparse.Action):
+    """Print the version. Unlike argparse's own action, this looks the version up only when it is asked for."""
+
     def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> NoReturn:
         import importlib.metadata
 
@@ -57,8 +65,8 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _Once(argparse.Action):
-    """Stores a value, and refuses a second that differs, which argparse would take in place of the first."""
+class _StoreOnce(argparse.Action):
+    """Store a value, and refuse a second that differs, which argparse would take in place of the first."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
@@ -69,65 +77,101 @@ class _Once(argparse.Action):
         setattr(namespace, self.dest, value)
 
 
-def _flag_keywords(field: Field[Any], option: Option, types: tuple[Any, ...], *, repeats: bool) -> dict[str, Any]:
-    if bool in types:
-        is_on = field.default or field.name == "progress"  # a person wants the bar, and a program does not
-        return {"action": "store_false", "default": True} if is_on else {"action": "store_true"}
-    number = next((kind for kind in types if kind in (int, float)), None)
-    shows_default = field.default not in (MISSING, None, ()) and "(default" not in str(option.help)
-    return {
-        "type": number,
+def _switch_keywords(field: Field[Any], option: Option) -> dict[str, Any]:
+    """Return `add_argument`'s keywords for a flag that takes no value."""
+    is_on = field.default or field.name == "progress"  # a person wants the bar, and a program does not
+    if is_on:
+        return {"help": option.help, "action": "store_false", "default": True}
+    return {"help": option.help, "action": "store_true"}
+
+
+def _value_keywords(field: Field[Any], option: Option, types: tuple[Any, ...]) -> dict[str, Any]:
+    """Return `add_argument`'s keywords for a flag that takes a value of one of `types`."""
+    number_type = next((kind for kind in types if kind in (int, float)), None)
+    help_text = str(option.help)
+    if may_repeat(types):
+        help_text += "; may be repeated"
+    if field.default not in (MISSING, None, ()) and "(default" not in help_text:
+        help_text += f" (default: {field.default})"
+    keywords = {
+        "help": help_text,
+        "action": "append" if may_repeat(types) else _StoreOnce,
+        "type": number_type,
         "choices": option.choices or None,
-        "metavar": option.metavar or (number and "N"),
+        "metavar": option.metavar or ("N" if number_type else None),
         "required": field.default is MISSING,
-        "help": f"{option.help}{'; may be repeated' * repeats}{f' (default: {field.default})' * shows_default}",
-        "action": "append" if repeats else _Once,
-        **({"nargs": "?", "const": option.bare} if option.bare else {}),
     }
+    if option.bare:
+        keywords |= {"nargs": "?", "const": option.bare}
+    return keywords
 
 
-def _lower_first(text: str) -> str:
+def _as_heading(options_class: type) -> str:
+    """Return the docstring of `options_class` in argparse's style, which has no capital and no full stop."""
+    text = str(options_class.__doc__).removesuffix(".")
     return text[0].lower() + text[1:]
 
 
-def _add_command(commands: Any, name: str, kind: Any) -> None:
-    if isinstance(kind, dict):
-        tasks = commands.add_parser(name, help="train a recogniser on sets")
-        commands = tasks.add_subparsers(dest="task", metavar="TASK", required=True)
-        for task, its_kind in kind.items():
-            _add_command(commands, task, its_kind)
-        return
-    parser = commands.add_parser(name, help=_lower_first(kind.__doc__), description=f"{kind.__doc__}.")
-    if hasattr(kind, "beam_args"):
+def add_command(commands: Any, name: str, options_class: type[Options]) -> argparse.ArgumentParser:
+    """Add the command `name` to the subparsers `commands`, and return its parser."""
+    parser = commands.add_parser(name, help=_as_heading(options_class), description=options_class.__doc__)
+    if hasattr(options_class, "beam_args"):
         parser.epilog = "Any other flag goes to Beam, such as --runner dask or --runner DataflowRunner."
         parser.set_defaults(beam_args=[])
-    groups = {base: parser.add_argument_group(_lower_first(str(base.__doc__))) for base in reversed(kind.__mro__[1:])}
-    for field, option, types in declared(kind):
-        repeats = may_repeat(types)
-        if not field.kw_only:
-            nargs = "+" if repeats else None
+    # An inherited option is listed under the heading of the class that first declared it.
+    group_by_name: dict[str, Any] = {}
+    for base in reversed(options_class.__mro__[1:]):
+        group = parser.add_argument_group(_as_heading(base))
+        for inherited in inspect.get_annotations(base):
+            group_by_name.setdefault(inherited, group)
+    for field, option, types in declared(options_class):
+        if field.kw_only:
+            keywords = _switch_keywords(field, option) if bool in types else _value_keywords(field, option, types)
+            group_by_name.get(field.name, parser).add_argument(option.flag_for(field), dest=field.name, **keywords)
+        else:
+            nargs = "+" if may_repeat(types) else None
             parser.add_argument(field.name, nargs=nargs, metavar=option.metavar or field.name.upper(), help=option.help)
-            continue
-        group = next((each for base, each in groups.items() if field.name in inspect.get_annotations(base)), parser)
-        keywords = {"help": option.help, **_flag_keywords(field, option, types, repeats=repeats)}
-        group.add_argument(option.flag_for(field), dest=field.name, **keywords)
+    return parser
+
+
+def _add_train(commands: Any) -> None:
+    """Add `train` to the subparsers `commands`, with a command under it for each task."""
+    parser = commands.add_parser("train", help="train a recogniser on sets")
+    tasks = parser.add_subparsers(dest="task", metavar="TASK", required=True)
+    for name in TASKS:
+        add_command(tasks, name, task_named(name).options)
+
+
+def _without_video_as_folder(words: list[str]) -> list[str]:
+    """Return the words of `transcribe` so arranged that a file which follows --show is a video, and not its folder."""
+    for index, word in enumerate(words[:-1]):
+        if word == "--show" and os.path.isfile(words[index + 1]):
+            return [words[0], "--show=.", *words[1:index], *words[index + 1 :]]
+    return words
 
 
 def parse(argv: list[str] | None) -> tuple[str, dict[str, Any]]:
-    """The command's name, and the keyword arguments for its function."""
+    """Return the name of the command in `argv`, and the keyword arguments for its function."""
     parser = _Parser(prog="signreel", description="Turn sign-language video into a set that you can train on.")
     parser.epilog = "To try it without footage, run: signreel demo out/demo"
-    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("--version", action=_PrintVersion, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
-    for name, kind in _COMMANDS.items():
-        _add_command(commands, name, kind)
-    parsed, others = parser.parse_known_args(argv)
+    for name, options_class in COMMANDS.items():
+        if options_class:
+            add_command(commands, name, options_class)
+        else:
+            _add_train(commands)
+
+    words = sys.argv[1:] if argv is None else argv
+    if words[:1] == ["transcribe"]:
+        words = _without_video_as_folder(words)
+    parsed, unknown = parser.parse_known_args(words)
     keywords = vars(parsed)
     command = keywords.pop("command")
     if "beam_args" in keywords:
-        if extra := list(takewhile(lambda word: not word.startswith("-"), others)):
-            raise UsageError(f"too many arguments ({some(extra)}): {command} takes {_ARGUMENTS[command]}")
-        keywords["beam_args"] = others
-    elif others:
-        commands.choices[command].error(f"unrecognized arguments: {' '.join(others)}")
+        if extra := list(takewhile(lambda word: not word.startswith("-"), unknown)):
+            raise UsageError(f"too many arguments ({some(extra)}): {command} takes {_EXPECTED_ARGUMENTS[command]}")
+        keywords["beam_args"] = unknown
+    elif unknown:
+        commands.choices[command].error(f"unrecognized arguments: {' '.join(unknown)}")
     return command, keywords

@@ -1,6 +1,4 @@
-"""Takes what names or shows a withdrawn person out of a run's files. The weights stay as they are."""
-
-from dataclasses import replace
+"""Take whatever names or shows a withdrawn person out of a run's files. The weights stay as they are."""
 
 from msgspec import structs
 
@@ -26,7 +24,7 @@ def _remove_work(run: str) -> None:
         if entry.name.startswith(TEMPORARY_CROPS):
             storage.remove_tree(storage.join(hidden_folder, entry.name))
     for folder in (run, hidden_folder):
-        storage.remove_all(folder, lambda name: False)
+        storage.remove_all(folder, lambda name: False)  # half-written files go whatever their names
 
 
 def purge_run(run: str, removals: Removals) -> int:
@@ -38,8 +36,6 @@ def purge_run(run: str, removals: Removals) -> int:
         storage.remove(storage.join(run, SET_RESULTS))
         return 0
     record = read_run_record(run)
-    # Releases up to 0.4.0 stored --splits, which may name signers.
-    settings = replace(record.settings, splits=None)
-    record = structs.replace(record, settings=settings, notes=list(map(without_ids, record.notes)))
+    record = structs.replace(record, notes=[without_ids(note) for note in record.notes])
     write_run_record(run, record)
     return purge_run_report(run, record, removals)

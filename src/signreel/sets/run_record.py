@@ -1,146 +1,168 @@
-"""run.json: how a model was trained, and how its clips were prepared. A folder without one is not a finished run."""
+"""A run's run.json says how its model was trained and how its clips were prepared.
+
+It is written last, so a folder without one is not a finished run. This module also names the run's other files.
+"""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import msgspec
+from msgspec import structs
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.options import LANDMARKS_PRESET, METRIC_NAMES, TASKS
+from signreel.options import METRIC_NAMES
+from signreel.sets import old_runs
 from signreel.sets.excerpts import Excerpt
 from signreel.sets.folder import WORK_FOLDER
 from signreel.settings import Settings
 from signreel.storage.records import read_record, write_record
+from signreel.tasks import TASKS, task_named
+from signreel.tasks.models import ModelKind
+from signreel.tasks.task import TrainingTask
 
 RUN_RECORD = "run.json"
-RUN_CALL = f"{WORK_FOLDER}/call.json"  # what the training was asked for, from its start
+RUN_CALL = f"{WORK_FOLDER}/call.json"  # says what the training was asked for, and is written as it starts
 LANGUAGE_MODEL = "language-model.safetensors"
 RUN_KIND = "training run"
 TEMPORARY_CROPS = "crops-"  # starts the name of a folder in WORK_FOLDER that one command crops into
 
 _FORMAT = "signreel run"
 _LISTED_IDS = re.compile(r""": ['"].*""")
-_TRAINED_IDS = re.compile(r"""(?<=trains on )['"].*""")  # as releases up to 0.4.0 worded one note
 
 
 @dataclass(frozen=True)
 class Epoch:
-    losses: dict[str, float]  # for each clip
-    dev_errors: float  # percent, with no language model
-    is_best: bool = True  # so far, and so saved
+    """An epoch's figures are its training losses and its errors on the dev clips."""
+
+    losses: dict[str, float]  # the mean of each loss for one clip, by name
+    dev_errors: float  # in percent, with no language model
+    is_best: bool = True  # whether it was the best epoch so far, so that its weights were saved
 
     @property
     def loss(self) -> float:
+        """The total of the losses is what training lowers."""
         return sum(self.losses.values())
 
 
 @dataclass(frozen=True)
 class Round:
-    """One training."""
+    """A round is one training. A run that zooms has a round for each zoom that it tried."""
 
-    ratios: list[float]  # of the zooms that led to its crops
+    ratios: list[float]  # of the zooms that made the round's crops
     epochs: list[Epoch]
 
     @property
     def dev_errors(self) -> float:
-        return [epoch for epoch in self.epochs if epoch.is_best][-1].dev_errors
+        """These are the errors, in percent, of the epoch whose weights were kept."""
+        saved_epochs = [epoch for epoch in self.epochs if epoch.is_best]
+        return saved_epochs[-1].dev_errors
 
 
 @dataclass(frozen=True)
 class LanguageModelFit:
-    """The weight and the bonus that were best on dev, and the errors with them."""
+    """A language model is used with the weight and the bonus that gave the fewest errors on the dev clips."""
 
     weight: float
     bonus: float
-    dev_errors: float
-
-
-def round_name(ratios: list[float]) -> str:
-    return "zoom " + ", ".join(f"{ratio:.3g}" for ratio in ratios) if ratios else "no zoom"
+    dev_errors: float  # in percent
 
 
 class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
+    """This is the content of run.json."""
+
     format: ClassVar[str] = _FORMAT
     format_version: ClassVar[int] = 1
 
     task: str
-    config: dict[str, Any] = msgspec.field(name="recipe")  # a task's TrainingConfig, which only `training` can import
+    config: dict[str, Any] = msgspec.field(name="recipe")  # a TrainingConfig, which only `training` can import
     metric: str
-    settings: Settings  # of the sets that it was trained on
+    settings: Settings  # how the training sets were prepared
     tokens: list[str]
-    clips: dict[str, int]  # how many for train and for dev
-    fallback_faces: list[tuple[list[int], list[float]]]  # a frame size, and the training clips' mean face box in it
-    scenes: list[str]  # the hashes of the backgrounds that it saw
+    clips: dict[str, int]  # the number of train clips and of dev clips
+    # Each frame size of the training clips, with their mean face box in frames of that size.
+    mean_faces: list[tuple[list[int], list[float]]] = msgspec.field(name="fallback_faces")
+    scenes: list[str]  # the hashes of the backgrounds that training saw
     versions: dict[str, str]
     notes: list[str]
-    rounds: list[Round] = msgspec.field(default_factory=list)  # the losers of a search too
-    ratios: list[float] = msgspec.field(default_factory=list)  # the zooms that it uses
+    rounds: list[Round] = msgspec.field(default_factory=list)  # with the rounds that lost a search
+    ratios: list[float] = msgspec.field(default_factory=list)  # of the zooms that the run uses
     language_model: LanguageModelFit | None = None
-    view_version: int = 1  # of the first set that it was trained on
-    commonest: list[str] = msgspec.field(default_factory=list)  # answers that any model should beat
-    failure: str | None = None  # if it did not on dev: by how much, and the likely causes
-    footage: list[Excerpt] | None = None  # that it learnt from, under hashes; releases up to 0.4.0 did not record it
-
-    @property
-    def is_of_landmarks(self) -> bool:
-        return self.config.get("preset") == LANDMARKS_PRESET
-
-    @property
-    def dev_errors(self) -> float:
-        return (self.language_model or self.kept_rounds[-1]).dev_errors
+    view_version: int = 1  # of the first training set
+    commonest: list[str] = msgspec.field(default_factory=list)  # constant answers that any model should beat
+    failure: str | None = None  # if the run did not beat those answers on dev: by how much, and the likely causes
+    footage: list[Excerpt] | None = None  # the training footage, under hashes; None if the run did not record it
 
     def __post_init__(self) -> None:
-        """Checks what a report reads and the types do not promise."""
+        """Check what a report reads and the types do not promise."""
         if self.task not in TASKS or self.metric not in METRIC_NAMES:
             raise ValueError(f"unknown task or metric: {self.task!r}, {self.metric!r}")
-        is_vac_family = self.task == "continuous" and not self.is_of_landmarks
-        if is_vac_family and not {"is_vac", "randomizes", "has_dae"} <= self.config.keys():
-            raise ValueError("it does not say which method was trained")
-        if not all(any(epoch.is_best for epoch in each.epochs) for each in self.rounds):
-            raise ValueError("a round has no best epoch")
+        try:
+            self.round_name([])
+        except KeyError:
+            raise ValueError("it does not say which method was trained") from None
+        for trained in self.rounds:
+            if not any(epoch.is_best for epoch in trained.epochs):
+                raise ValueError("a round has no best epoch")
 
-    def name_of(self, ratios: list[float]) -> str:
-        """Of a round. A continuous run has one, which goes by its method."""
-        if self.is_of_landmarks:
-            return LANDMARKS_PRESET
-        if self.task == "fingerspelling":
-            return round_name(ratios)
-        base = "VAC" if self.config["is_vac"] else "baseline"
-        return base + " + BR" * bool(self.config["randomizes"]) + " + DAE" * bool(self.config["has_dae"])
+    @property
+    def training_task(self) -> TrainingTask:
+        """This is the description of the task that the run was trained for."""
+        return task_named(self.task)
+
+    @property
+    def model_kind(self) -> ModelKind:
+        """This is the kind of model that the run's preset trains."""
+        return self.training_task.models[self.config["preset"]]
 
     @property
     def kept_rounds(self) -> list[Round]:
-        return [each for each in self.rounds if each.ratios == self.ratios[: len(each.ratios)]]
+        """These are the rounds whose weights the run uses, from no zoom to the last zoom."""
+        return [trained for trained in self.rounds if trained.ratios == self.ratios[: len(trained.ratios)]]
+
+    @property
+    def dev_errors(self) -> float:
+        """These are the finished run's errors on the dev clips, in percent."""
+        last_step = self.language_model or self.kept_rounds[-1]
+        return last_step.dev_errors
+
+    def round_name(self, ratios: Sequence[float]) -> str:
+        """Return what messages and the report call the round whose crops were zoomed by `ratios`."""
+        return self.model_kind.name_round(self.config, ratios)
 
 
 def without_ids(note: str) -> str:
     """Return a run's note without the ids that end it. A run cannot tell whose those clips are."""
-    return _LISTED_IDS.sub("", _TRAINED_IDS.sub("some dev clips", note))
+    return _LISTED_IDS.sub("", old_runs.without_ids_in_old_note(note))
 
 
 def work_folder(run: str) -> str:
-    """It holds an unfinished training's checkpoints and crops, and then the crops of `evaluate`."""
+    """Return the folder for an unfinished training's checkpoints and crops, and later for the crops of `evaluate`."""
     return storage.join(run, WORK_FOLDER, "training")
 
 
 def round_file(zooms: int) -> str:
+    """Return the name of the file of weights for crops that were zoomed `zooms` times."""
     return f"round-{zooms}.safetensors"
 
 
 def round_weights(run: str, zooms: int) -> str:
+    """Return the location of the run's weights for crops that were zoomed `zooms` times."""
     return storage.join(run, round_file(zooms))
 
 
 def write_run_record(run: str, record: RunRecord) -> None:
+    """Write run.json, which marks `run` as finished."""
     header = {"format": record.format, "format_version": record.format_version}
     write_record(storage.join(run, RUN_RECORD), header | msgspec.to_builtins(record))
 
 
 def read_run_record(run: str) -> RunRecord:
+    """Return the record of a finished run of any release, or raise UsageError to say why `run` is not one."""
     if record := read_record(storage.join(run, RUN_RECORD), RunRecord):
-        return record
+        return structs.replace(record, settings=old_runs.without_signers(record.settings))
     if not storage.find(run):
         raise UsageError(f"{run} does not exist")
     if storage.find(storage.join(run, RUN_CALL)):

@@ -1,4 +1,4 @@
-"""Sets as PyTorch datasets, and the recognisers that train on them. This is the only package that imports torch."""
+"""This package reads sets as PyTorch datasets and trains recognisers on them. No other package imports torch."""
 
 import importlib.util
 

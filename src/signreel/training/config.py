@@ -1,10 +1,13 @@
-"""What decides a training, besides its clips and its seed: the backbone, the schedule, and a user's changes to them."""
+"""A configuration is all that decides a training besides its clips and its seed.
+
+It starts as a preset, which the user's options then change. Each kind of model adds fields of its own.
+"""
 
 import math
 import os
 from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import torch
 
@@ -14,47 +17,61 @@ from signreel.sets.run_record import RUN_RECORD, RunRecord
 from signreel.storage.records import as_json, parse_record
 from signreel.training.weights import NO_WEIGHTS, default_source
 
+_OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+_SLOW_FACTOR = 0.1  # of the learning rate, after the fast epochs
+_COLD_FACTOR = 0.1  # of the learning rate, as the warm-up starts
+
 
 @dataclass(frozen=True)
 class Schedule:
+    """A schedule says how long one training lasts, how large its batches are, and how its learning rate changes."""
+
     optimizer: str  # sgd, adam or adamw
-    rate: float
+    rate: float  # the highest learning rate
     epochs: int
-    batch_frames: int
-    batch_clips: int | None = None
-    fast_share: float | None = None  # of the epochs, after which the rate is a tenth; None for a cosine
-    warm_up_share: float = 0
+    batch_frames: int  # the most frames in a batch; a longer clip goes alone
+    batch_clips: int | None = None  # the most clips in a batch
+    fast_share: float | None = None  # the rate drops to a tenth after this share of the epochs; None follows a cosine
+    warm_up_share: float = 0  # the cosine's rate rises over this share of the epochs
     weight_decay: float = 0
-    clip_norm: float | None = None
-    unsettled_share: float = 0  # of the epochs, none of which is kept however good on dev
+    clip_norm: float | None = None  # a gradient with a larger norm is scaled down to this
+    unsettled_share: float = 0  # no epoch in this first share is kept, however well it does on dev
 
     def make_optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
-        kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[self.optimizer]
-        return kind(parameters, lr=self.rate, weight_decay=self.weight_decay, foreach=True)
+        return _OPTIMIZERS[self.optimizer](parameters, lr=self.rate, weight_decay=self.weight_decay, foreach=True)
 
-    def rate_at(self, epoch: float) -> float:
+    def rate_at(self, epochs_done: float) -> float:
+        """Return the learning rate after `epochs_done`, which need not be a whole number."""
         if self.fast_share is not None:
-            return self.rate * (1 if epoch < max(round(self.fast_share * self.epochs), 1) else 0.1)
-        share = epoch / self.epochs
-        warmth = min(0.1 + share / self.warm_up_share, 1) if self.warm_up_share else 1
-        return self.rate * warmth * (1 + math.cos(math.pi * share)) / 2
+            fast_epochs = max(round(self.fast_share * self.epochs), 1)
+            return self.rate if epochs_done < fast_epochs else self.rate * _SLOW_FACTOR
+        share_done = epochs_done / self.epochs
+        warmth = min(_COLD_FACTOR + share_done / self.warm_up_share, 1) if self.warm_up_share else 1
+        return self.rate * warmth * (1 + math.cos(math.pi * share_done)) / 2
+
+
+def flattened(config: dict[str, Any]) -> dict[str, Any]:
+    """Return a configuration's fields with those of its schedule first, in place of the schedule."""
+    others = dict(config)
+    return {**others.pop("schedule"), **others}
 
 
 @dataclass(frozen=True)
 class TrainingConfig:
-    """What both tasks' configurations have. run.json stores one under these field names."""
+    """Every model's configuration has these fields. run.json stores a configuration under its fields' names."""
 
     preset: str
     backbone: str
-    weights: str  # where the backbone's come from; empty until the default is filled in
+    weights: str  # where the backbone's first weights come from; a preset leaves this empty
     schedule: Schedule
 
     @classmethod
     def of_run(cls, run: str, record: RunRecord) -> Self:
+        """Return the configuration that a finished run recorded."""
         return parse_record(as_json(record.config), cls, storage.join(run, RUN_RECORD))
 
     def with_options(self, options: TrainOptions) -> Self:
-        """With what a user can change in any task's preset."""
+        """Return this configuration as changed by the options that every task has."""
         schedule = replace(
             self.schedule,
             epochs=options.epochs or self.schedule.epochs,
@@ -66,13 +83,17 @@ class TrainingConfig:
         weights = os.fspath(options.weights) if options.weights else default_source(backbone)
         return replace(self, backbone=backbone, weights=weights, schedule=schedule)
 
-    def departures_from(self, preset: Self, free: Collection[str] = ()) -> list[str]:
-        """A note, if this goes by a published preset's name and is not that. `free` fields are not compared."""
-        own, used = ({**fields.pop("schedule"), **fields} for fields in map(asdict, (preset, self)))
-        changed = [
-            name.removeprefix("has_") for name in own if own[name] != used[name] and name not in ("weights", *free)
-        ]
-        changed += ["no pretraining"] * (self.weights == NO_WEIGHTS)
-        if self.preset == "tiny" or not changed:
+    def departure_notes(self, preset: Self, ignored: Collection[str] = ()) -> list[str]:
+        """Return a note if this goes by a published preset's name, and differs from it in a field not `ignored`."""
+        if self.preset == "tiny":
             return []
-        return [f"this is the {self.preset} preset with changes: {', '.join(changed).replace('_', ' ')}"]
+        used = flattened(asdict(self))
+        changes = []
+        for name, value in flattened(asdict(preset)).items():
+            if value != used[name] and name != "weights" and name not in ignored:
+                changes.append(name.removeprefix("has_").replace("_", " "))
+        if self.weights == NO_WEIGHTS:
+            changes.append("no pretraining")
+        if not changes:
+            return []
+        return [f"this is the {self.preset} preset with changes: {', '.join(changes)}"]

@@ -1,10 +1,10 @@
-"""`signreel evaluate`: a run's score on each set, with nothing left out in silence."""
+"""`signreel evaluate` scores a run on each set, and leaves nothing out in silence."""
 
 import os
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -17,194 +17,291 @@ from signreel.datasets.box_tables import read_boxes
 from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
 from signreel.reports.pictures import heat_strip, skeleton_strip
-from signreel.reports.run_page import Sample, SetResult, add_set_results, evaluation_table, seen_note
-from signreel.scoring.metrics import METRICS, Errors, Metric, bootstrap_interval
+from signreel.reports.run_page import SetResult, ShownClip, add_set_results, seen_note
+from signreel.scoring.metrics import Errors, Metric, bootstrap_interval
 from signreel.scoring.score import Figures
 from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
-from signreel.sets.run_record import RunRecord, read_run_record
-from signreel.training.baseline import commonest_answers, shortfall
-from signreel.training.context import DistributedContext, local_context
-from signreel.training.continuous.task import ContinuousPredictor
-from signreel.training.fingerspelling.task import FingerspellingPredictor
-from signreel.training.fingerspelling.zooming import RecropRunner
-from signreel.training.footage import showing
-from signreel.training.landmarks.task import LandmarkPredictor
-from signreel.training.splits import NO_HANDS, examples_in, scenes_in, truncated_ids
-from signreel.training.task import Prediction, Predictor
+from signreel.sets.run_record import read_run_record
+from signreel.training.baseline import commonest_answers, describe_failure
+from signreel.training.context import local_context
+from signreel.training.evaluation_table import evaluation_table
+from signreel.training.footage import ids_showing
+from signreel.training.predictor import Prediction, Predictor, load_predictor
+from signreel.training.recropping import RecropRunner
+from signreel.training.splits import NO_HANDS, Example, examples_in, scenes_in
+from signreel.training.vocabulary import task_metric
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
 
-_WITH_HEATMAPS, _LISTED = 3, 12  # clips of each set, in the report
+_SHOWN_CLIPS = 12  # of each set, in the report
+_PICTURED_CLIPS = 3  # of those that are shown
 
 
 @dataclass(frozen=True)
 class _TestSet:
-    name: str
+    """This is the split of one set that is to be scored."""
+
+    name: str  # as the caller gave it
     clips: Clips
-    lost: list[Lost]  # those that are counted as deleted
-    planned: int
-    truncated: list[str]
-    scenes: list[str]
-    hands: dict[str, np.ndarray] | None
+    examples: list[Example]
+    lost: list[Lost]  # the rejected clips that count as wholly wrong
+    planned: int  # the number of clips that the split would have if none had been rejected
+    scenes: list[str]  # the hash of each clip's swapped background
+    hand_boxes: dict[str, np.ndarray] | None  # each clip's true (N, 4) boxes, by its id
+
+    @property
+    def labels(self) -> list[str]:
+        return [example.label for example in self.examples]
+
+    @property
+    def truncated_ids(self) -> list[str]:
+        return [example.id for example in self.examples if example.is_truncated]
+
+    def errors_by_id(self, texts: Sequence[str], metric: Metric) -> dict[str, Errors]:
+        """Return the errors of each clip, given the model's `texts` in order, and then of each lost clip."""
+        errors = {}
+        for example, text in zip(self.examples, texts, strict=True):
+            errors[example.id] = metric.errors(example.label, text)
+        for clip in self.lost:
+            errors[clip.id] = metric.errors(clip.label or "", None)
+        return errors
+
+
+@dataclass(frozen=True)
+class _ScoredSet:
+    """A set's score is kept as the figures that are returned, each clip's errors, and what the report shows."""
+
+    test: _TestSet
+    figures: dict[str, Any]
+    errors_by_id: dict[str, Errors]
+    result: SetResult
 
 
 def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
-    """The OUT of `scenes` stands for those of its variants that have the split."""
+    """Yield each set's name and its `split`. The OUT of `scenes` stands for its variants that have the split."""
     for name in storage.listed(sets):
-        if not storage.find(listed := storage.join(storage.locate(name), SCENE_LIST)):
+        scene_list = storage.join(storage.locate(name), SCENE_LIST)
+        if not storage.find(scene_list):
             yield name, load(name, split)
             continue
-        variants = [storage.join(name, each) for each in SceneList.read(listed).variants]
-        having = [each for each in variants if split_name(split) in load(each).manifest.counts.splits]
-        yield from ((each, load(each, split)) for each in having or variants)
+        variants = [storage.join(name, variant) for variant in SceneList.read(scene_list).variants]
+        with_split = [variant for variant in variants if split_name(split) in load(variant).manifest.counts.splits]
+        for variant in with_split or variants:  # if none has the split, `load` says so
+            yield variant, load(variant, split)
 
 
-def _test_set(name: str, clips: Clips, hands: dict[str, np.ndarray] | None, *, allow_missing: bool) -> _TestSet:
+def _read_test_set(name: str, clips: Clips, options: EvaluateOptions) -> _TestSet:
+    hand_boxes = None
+    if options.hand_boxes:
+        hand_boxes = read_boxes(options.hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes")
     lost = [clip for clip in labelled_lost(clips.folder, clips.manifest) if clip.split == clips.split]
     rejected = clips.manifest.counts.splits[clips.split or ""]["rejected"]
-    if len(lost) < rejected and not allow_missing:
+    if len(lost) < rejected and not options.allow_missing:
         raise UsageError(f"{clips.folder} lacks its rejected clips' labels; prepare it again, or pass --allow-missing")
-    planned = len(clips) + max(rejected, len(lost))
     return _TestSet(
-        name, clips, [] if allow_missing else lost, planned, truncated_ids([clips]), scenes_in(clips), hands
+        name=name,
+        clips=clips,
+        examples=examples_in([clips]),
+        lost=[] if options.allow_missing else lost,
+        planned=len(clips) + max(rejected, len(lost)),
+        scenes=scenes_in(clips),
+        hand_boxes=hand_boxes,
     )
 
 
-def _figures(errors: list[Errors], metric: Metric) -> dict[str, Any]:
+def _error_figures(clip_errors: Iterable[Errors], metric: Metric) -> dict[str, Any]:
+    """Return the metric's figure over all the clips, with its 95% interval and the counts behind it."""
+    errors = list(clip_errors)
     total = sum(errors, Errors())
-    interval = sorted(map(metric.figure, bootstrap_interval(errors)))
+    interval = sorted(metric.figure(bound) for bound in bootstrap_interval(errors))
     return {metric.key: metric.figure(total.percent), **asdict(total), "interval": interval}
 
 
+def _figure_by_round(test: _TestSet, predictions: list[Prediction], metric: Metric) -> list[float]:
+    """Return the metric's figure after each number of zooms, with no language model."""
+    figures = []
+    for texts in zip(*(prediction.by_round for prediction in predictions), strict=True):
+        total = sum(test.errors_by_id(texts, metric).values(), Errors())
+        figures.append(metric.figure(total.percent))
+    return figures
+
+
 def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, Any]:
-    if not test.hands:
+    """Return how well each clip's last box covers the true boxes of its hand, if those were given."""
+    if not test.hand_boxes:
         return {}
-    known = (
-        (each.boxes[-1], test.hands[i]) for i, each in zip(test.clips.ids, predictions, strict=True) if i in test.hands
-    )
-    ious, misses = map(np.concatenate, zip(*(against_hands(*pair) for pair in known), strict=True))
-    return {"hand_iou": float(ious.mean()), "hand_miss_rate": float(misses.mean()), "hand_frames": len(ious)}
+    ious, miss_rates = [], []
+    for example, prediction in zip(test.examples, predictions, strict=True):
+        if example.id in test.hand_boxes:
+            clip_ious, clip_miss_rates = against_hands(prediction.boxes[-1], test.hand_boxes[example.id])
+            ious.append(clip_ious)
+            miss_rates.append(clip_miss_rates)
+    return {
+        "hand_iou": float(np.concatenate(ious).mean()),
+        "hand_miss_rate": float(np.concatenate(miss_rates).mean()),
+        "hand_frames": sum(map(len, ious)),
+    }
 
 
-def _notes(test: _TestSet, predictor: Predictor, left_out: int, handless: list[str]) -> list[str]:
-    notes, seen = predictor.notes(test.clips), set(predictor.record.scenes)
+def _counting_notes(test: _TestSet, handless_ids: list[str]) -> list[str]:
+    """Return notes on the clips that are left out of the score, or that count in a special way."""
+    notes = []
     if test.lost:
         notes.append(f"every token of {counted(len(test.lost), 'rejected clip')} counts as deleted")
-    if left_out:
+    if left_out := test.planned - len(test.clips) - len(test.lost):
         notes.append(f"this leaves out {counted(left_out, 'rejected clip')}, so it is not the whole split's score")
     if filtered := test.clips.manifest.filtered_from(test.clips.split or ""):
         notes.append(f"signreel curate filtered out {counted(filtered, 'clip')}, and this does not count them")
-    if test.truncated:
-        clips = counted(len(test.truncated), "truncated clip")
-        notes.append(f"this scores {clips} against the whole label: {some(test.truncated)}")
-    if handless:
-        notes.append(f"every token counts as deleted for {counted(len(handless), 'clip')} {NO_HANDS}: {some(handless)}")
-    if shared := sum(scene in seen for scene in test.scenes):
+    if truncated := test.truncated_ids:
+        clip_count = counted(len(truncated), "truncated clip")
+        notes.append(f"this scores {clip_count} against the whole label: {some(truncated)}")
+    if handless_ids:
+        clip_count = counted(len(handless_ids), "clip")
+        notes.append(f"every token counts as deleted for {clip_count} {NO_HANDS}: {some(handless_ids)}")
+    return notes
+
+
+def _comparison_notes(test: _TestSet, training_scenes: set[str]) -> list[str]:
+    """Return notes on whatever keeps the score from being set beside a published one."""
+    notes = []
+    if shared := sum(scene in training_scenes for scene in test.scenes):
         notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
-    if test.clips.split in ("train", "dev"):
-        notes.append(
-            f"a run {'learns from' if test.clips.split == 'train' else 'is chosen on'} {test.clips.split} clips"
-        )
-    if (swap := test.clips.manifest.settings.swap) and swap.benchmark == "Scene-PHOENIX-style":
+    if test.clips.split == "train":
+        notes.append("a run learns from train clips")
+    if test.clips.split == "dev":
+        notes.append("a run is chosen on dev clips")
+    swap = test.clips.manifest.settings.swap
+    if swap and swap.benchmark == "Scene-PHOENIX-style":
         notes.append("it is Scene-PHOENIX-style, with other masks than the published benchmark")
     return notes
 
 
-def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> tuple[dict[str, Any], dict[str, Errors], SetResult]:
-    """The set's figures, each clip's errors, and what the report shows of it."""
-    clips, planned, record = test.clips, test.planned, predictor.record
-    shown = np.unique(np.linspace(0, len(clips) - 1, _LISTED).astype(int)).tolist()
-    predictions = predictor.predict(clips, with_heatmaps := shown[:: -(-len(shown) // _WITH_HEATMAPS)])
-    labels, signers = zip(*(row.values() for row in clips.columns("label", "signer")), strict=True)
-    deleted = {clip.id: metric.errors(clip.label or "", None) for clip in test.lost}
+def _caveats(test: _TestSet, predictions: list[Prediction], predictor: Predictor) -> dict[str, Any]:
+    """Return the counts and the notes that a reader needs in order to trust the set's score."""
+    record = predictor.record
+    seen = None if record.footage is None else len(ids_showing(record.footage, test.examples))
+    pairs = zip(test.examples, predictions, strict=True)
+    handless_ids = [example.id for example, prediction in pairs if prediction.found_nobody]
+    notes = []
+    if seen and test.clips.split != "train":  # the train split has a note of its own
+        notes.append(seen_note(seen, len(test.clips)))
+    notes += predictor.notes(test.clips)
+    notes += _counting_notes(test, handless_ids)
+    notes += _comparison_notes(test, set(record.scenes))
+    nobody_found = None if record.model_kind.reads_pixels else len(handless_ids)
+    return {"seen_in_training": seen, "nobody_found": nobody_found, "notes": notes}
 
-    def errors_of(texts: Sequence[str]) -> dict[str, Errors]:
-        return {**dict(zip(clips.ids, map(metric.errors, labels, texts), strict=True)), **deleted}
 
-    errors = errors_of([each.text for each in predictions])
-    figures = {**_figures(list(errors.values()), metric), "scored": len(clips), "planned": planned}
-    figures["truncated"] = len(test.truncated)
-    if record.task == "fingerspelling":
-        rounds = (errors_of(texts).values() for texts in zip(*(each.by_round for each in predictions), strict=True))
-        by_round = [metric.figure(sum(each, Errors()).percent) for each in rounds]
-        figures |= {"zooms": len(record.ratios), "by_round": by_round, **_hand_figures(test, predictions)}
-    if all(each.N == 1 for each in errors.values()):
-        figures["accuracy"] = 100 * float(np.mean([not each.count for each in errors.values()]))
-    seen = None if record.footage is None else len(showing(record.footage, examples_in([clips])))
-    handless = [clip_id for clip_id, each in zip(clips.ids, predictions, strict=True) if each.found_nobody]
-    figures["seen_in_training"] = seen
-    figures["nobody_found"] = len(handless) if record.is_of_landmarks else None
-    figures["notes"] = _notes(test, predictor, planned - len(errors), handless)
-    if seen and clips.split != "train":  # the train split has a note of its own
-        figures["notes"].insert(0, seen_note(seen, len(clips)))
-    # A run of 0.3.0 recorded no answers, so the set's own commonest stand in.
-    answers = record.commonest or commonest_answers(labels, metric)
-    scored = sum((errors[clip_id] for clip_id in clips.ids), Errors())
-    if scored.N and (how := shortfall(scored.percent, labels, answers, metric)):
-        figures["warning"] = f"it does {how}"
+def _failure_on(test: _TestSet, errors_by_id: dict[str, Errors], answers: list[str], metric: Metric) -> str | None:
+    """Return words to say that the model does no better on the scored clips than a constant answer, if that is so."""
+    total = sum((errors_by_id[example.id] for example in test.examples), Errors())
+    if not total.N:
+        return None
+    # If the run recorded no constant answers, the set's own commonest stand in.
+    return describe_failure(total.percent, test.labels, answers or commonest_answers(test.labels, metric), metric)
 
-    def sample(at: int) -> Sample:
-        each, picture = predictions[at], None
-        if at in with_heatmaps:
-            picture = heat_strip(clips[at], each.boxes, each.heatmaps) if each.heatmaps else skeleton_strip(clips[at])
-        return Sample.of(clips.ids[at], signers[at], metric.pairs(labels[at], each.text), picture, list(each.heatmaps))
 
-    summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {len(clips):,} of {planned:,} clips scored"
+def _positions_to_show(clip_count: int) -> tuple[list[int], list[int]]:
+    """Return the positions, spread over the set, of the clips that the report shows, and of those that it pictures."""
+    shown = np.unique(np.linspace(0, clip_count - 1, _SHOWN_CLIPS).astype(int)).tolist()
+    stride = -(-len(shown) // _PICTURED_CLIPS)
+    return shown, shown[::stride]
+
+
+def _set_result(test: _TestSet, predictions: list[Prediction], figures: dict[str, Any], metric: Metric) -> SetResult:
+    """Return what the run's report shows of a scored set."""
+    clips = test.clips
+    signers = [row["signer"] for row in clips.columns("signer")]
+    shown, pictured = _positions_to_show(len(clips))
+    shown_clips = []
+    for position in shown:
+        example, prediction = test.examples[position], predictions[position]
+        picture = None
+        if position in pictured and prediction.heatmaps:
+            picture = heat_strip(clips[position], prediction.boxes, prediction.heatmaps)
+        elif position in pictured:
+            picture = skeleton_strip(clips[position])
+        pairs = metric.pairs(example.label, prediction.text)
+        shown_clips.append(ShownClip.of(example.id, signers[position], pairs, picture, list(prediction.heatmaps)))
+
     name = "/".join(clips.folder.split("/")[-2:])
-    notes = [*figures["notes"], figures["warning"]] if "warning" in figures else figures["notes"]
-    return figures, errors, SetResult(name, summary, notes, list(map(sample, shown)), seen, len(clips))
+    scored = f"{len(clips):,} of {test.planned:,} clips scored"
+    summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {scored}"
+    notes = list(figures["notes"])
+    if "warning" in figures:
+        notes.append(figures["warning"])
+    return SetResult(name, summary, notes, shown_clips, figures["seen_in_training"], len(clips))
 
 
-def _add_means(
-    tests: list[_TestSet], figures: dict[str, Any], errors: dict[str, dict[str, Errors]], metric: Metric
-) -> None:
-    """Sets with swapped backgrounds whose names differ only in a final number are variants of one benchmark."""
+def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> _ScoredSet:
+    """Run the model on every clip of `test`, and score its answers."""
+    _, pictured = _positions_to_show(len(test.clips))
+    predictions = predictor.predict(test.clips, pictured)
+    errors_by_id = test.errors_by_id([prediction.text for prediction in predictions], metric)
+
+    figures = _error_figures(errors_by_id.values(), metric)
+    figures |= {"scored": len(test.clips), "planned": test.planned, "truncated": len(test.truncated_ids)}
+    if by_round := _figure_by_round(test, predictions, metric):
+        figures |= {"zooms": len(predictor.record.ratios), "by_round": by_round}
+    figures |= _hand_figures(test, predictions)
+    if all(errors.N == 1 for errors in errors_by_id.values()):
+        figures["accuracy"] = 100 * float(np.mean([errors.count == 0 for errors in errors_by_id.values()]))
+    figures |= _caveats(test, predictions, predictor)
+    if failure := _failure_on(test, errors_by_id, predictor.record.commonest, metric):
+        figures["warning"] = f"it does {failure}"
+    return _ScoredSet(test, figures, errors_by_id, _set_result(test, predictions, figures, metric))
+
+
+def _variant_groups(scored_sets: list[_ScoredSet]) -> dict[str, list[_ScoredSet]]:
+    """Return the sets with swapped backgrounds whose names differ only in a final number, by the rest of the name."""
     groups = defaultdict(list)
-    for test in tests:
-        if test.scenes and (match := re.fullmatch(r"(.*\D)\d+", posixpath.normpath(test.name))):
-            groups[f"{match[1]}*"].append(test.name)
-    for group, names in groups.items():
-        if len(names) < 2:
-            continue
-        pooled: defaultdict[str, Errors] = defaultdict(Errors)  # by clip, since its variants are not independent
-        for clip_id, its in (pair for name in names for pair in errors[name].items()):
-            pooled[clip_id] += its
-        mean = float(np.mean([figures[name][metric.key] for name in names]))
-        together = {**_figures(list(pooled.values()), metric), metric.key: mean, "name": group}
-        for name in names:
-            figures[name]["variants"] = together
+    for scored in scored_sets:
+        numbered = re.fullmatch(r"(.*\D)\d+", posixpath.normpath(scored.test.name))
+        if numbered and scored.test.scenes:
+            groups[f"{numbered[1]}*"].append(scored)
+    return {name: variants for name, variants in groups.items() if len(variants) > 1}
 
 
-def load_predictor(run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> Predictor:
-    """Opens a finished run, of either task."""
-    if record.is_of_landmarks:
-        return LandmarkPredictor(run, record, context)
-    if record.task == "continuous":
-        return ContinuousPredictor(run, record, context)
-    return FingerspellingPredictor(run, record, context, recrop)
+def _mean_figures(variants: list[_ScoredSet], metric: Metric) -> dict[str, Any]:
+    """Return the mean score of one benchmark's `variants`. Its interval draws each clip with all its variants."""
+    pooled: defaultdict[str, Errors] = defaultdict(Errors)
+    for variant in variants:
+        for clip_id, errors in variant.errors_by_id.items():
+            pooled[clip_id] += errors
+    mean = float(np.mean([variant.figures[metric.key] for variant in variants]))
+    return _error_figures(pooled.values(), metric) | {metric.key: mean}
 
 
 @command(EvaluateOptions)
 def evaluate(options: EvaluateOptions) -> Figures:
-    """Scores a trained run, and returns a dict of figures for each set. The arguments are the command's options."""
-    record, hand_boxes = read_run_record(folder := storage.locate(options.run)), options.hand_boxes
-    fitting = [name for name, each in METRICS.items() if each.is_accuracy == (record.task == "fingerspelling")]
-    check_choice("--metric", metric := options.metric or record.metric, fitting)
+    """Score a trained run, and return a dict of figures for each set. The arguments are the command's options."""
+    folder = storage.locate(options.run)
+    record = read_run_record(folder)
+    metric_name = options.metric or record.metric
+    check_choice("--metric", metric_name, record.training_task.metrics)
+    metric = task_metric(record.training_task, metric_name)
     predictor = load_predictor(folder, record, local_context(options), RecropRunner(options, keeps_crops=True))
-    if hand_boxes and not isinstance(predictor, FingerspellingPredictor):
+    if options.hand_boxes and not predictor.can_zoom:
         raise UsageError("--hand-boxes measures the zooms of a fingerspelling run")
+
+    # Every set is checked before the first is scored.
     tests = []
     for name, clips in dict(_named_sets(options.sets, options.split)).items():
         predictor.check(clips)
-        hands = read_boxes(hand_boxes, dict.fromkeys(clips.ids), "--hand-boxes") if hand_boxes else None
-        tests.append(_test_set(name, clips, hands, allow_missing=options.allow_missing))
-    figures, errors, results = {}, {}, []
-    for test in tests:
-        figures[test.name], errors[test.name], result = _score(test, predictor, METRICS[metric])
-        figures[test.name] |= {"metric": metric, "notes": [*figures[test.name]["notes"], *record.notes]}
-        results.append(result)
-    _add_means(tests, figures, errors, METRICS[metric])
-    report = storage.join(os.fspath(options.run), REPORT) if add_set_results(folder, record, results) else None
-    return Figures(figures, evaluation_table(figures, METRICS[metric], record, report), json=options.json)
+        tests.append(_read_test_set(name, clips, options))
+    scored_sets = [_score(test, predictor, metric) for test in tests]
+
+    figures_by_set = {}
+    for scored in scored_sets:
+        notes = [*scored.figures["notes"], *record.notes]
+        figures_by_set[scored.test.name] = scored.figures | {"metric": metric_name, "notes": notes}
+    for group_name, variants in _variant_groups(scored_sets).items():
+        mean = _mean_figures(variants, metric) | {"name": group_name}
+        for variant in variants:
+            figures_by_set[variant.test.name]["variants"] = mean
+
+    has_report = add_set_results(folder, record, [scored.result for scored in scored_sets])
+    report = storage.join(os.fspath(options.run), REPORT) if has_report else None
+    return Figures(figures_by_set, evaluation_table(figures_by_set, metric, record, report), json=options.json)

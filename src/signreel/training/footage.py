@@ -1,4 +1,4 @@
-"""Which footage a run was trained on, and which other clips show it. Nothing here holds an id or a name."""
+"""Record which footage a run was trained on, and find other clips that show it. The record holds no id or name."""
 
 from collections.abc import Iterable, Sequence
 
@@ -26,18 +26,19 @@ def _excerpts_by_clip(clips: Clips) -> list[tuple[Excerpt, Excerpt]]:
 
 
 def _excerpts_by_example(examples: Sequence[Example]) -> list[tuple[Excerpt, Excerpt]]:
-    by_set = {id(example.clips): example.clips for example in examples}
-    excerpts = {key: _excerpts_by_clip(clips) for key, clips in by_set.items()}
-    return [excerpts[id(example.clips)][example.position] for example in examples]
+    """Return the two excerpts of each example, reading each of their sets once."""
+    sets = {id(example.clips): example.clips for example in examples}
+    excerpts_by_set = {key: _excerpts_by_clip(clips) for key, clips in sets.items()}
+    return [excerpts_by_set[id(example.clips)][example.position] for example in examples]
 
 
 def footage_of(examples: Sequence[Example]) -> list[Excerpt]:
     """Return the footage of `examples`, sorted so that its order does not say which clips belong together."""
     excerpts = {excerpt for pair in _excerpts_by_example(examples) for excerpt in pair}
-    return sorted(excerpts, key=lambda each: (each.recording, each.start, each.stop))
+    return sorted(excerpts, key=lambda excerpt: (excerpt.recording, excerpt.start, excerpt.stop))
 
 
-def showing(footage: Iterable[Excerpt], examples: Sequence[Example]) -> list[str]:
+def ids_showing(footage: Iterable[Excerpt], examples: Sequence[Example]) -> list[str]:
     """Return the ids of the examples that show any of `footage`, as `footage_of` gave it."""
     timeline = Timeline(footage)
     pairs = zip(examples, _excerpts_by_example(examples), strict=True)
@@ -46,7 +47,7 @@ def showing(footage: Iterable[Excerpt], examples: Sequence[Example]) -> list[str
 
 def dev_leak_notes(footage: Iterable[Excerpt], dev: Sequence[Example]) -> list[str]:
     """Return a note if dev clips show training footage, which several sets make easy."""
-    ids = showing(footage, dev)
+    ids = ids_showing(footage, dev)
     if not ids:
         return []
     return [f"dev figures flatter it, since it also trains on footage of {counted(len(ids), 'dev clip')}: {some(ids)}"]

@@ -1,4 +1,4 @@
-"""Clips at the size that a model takes, and their DataLoader."""
+"""Load clips in batches, as the arrays that a model takes."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -14,97 +14,122 @@ from signreel.errors import SignreelError
 from signreel.machine import available_cores
 from signreel.sets.loading import Clip
 from signreel.training.batching import FrameBudgetSampler, collate
-from signreel.training.context import DistributedContext
+from signreel.training.context import DistributedContext, PaddedBatch
 from signreel.training.splits import Example
 from signreel.vision.boxes import scaled
 from signreel.vision.views import resize
 
 _CACHE_BYTES = 2 * 2**30
 _MOST_WORKERS = 12
-_USUAL_SIDE = 224
+_USUAL_SIDE = 224  # of stored frames, in pixels
+_PRIOR_BYTES_PER_PIXEL = 0.5  # a prior is float32, but far smaller than its frame
 
 
-class Spec(Protocol):
-    """How a model wants its clips."""
+class ArraySpec(Protocol):
+    """A model says which arrays it wants of a clip by giving one of these."""
 
     @property
-    def frame_bytes(self) -> float: ...
+    def frame_bytes(self) -> float:
+        """This is about how much memory the arrays take for each frame."""
 
-    def arrays(self, clip: Clip) -> dict[str, np.ndarray]: ...
+    def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
+        """Return the arrays of `clip`, by their names in a batch."""
 
 
 @dataclass(frozen=True)
 class InputSpec:
-    """Of a model of pixels."""
+    """A model of pixels takes (T, H, W, 3) or grey (T, H, W, 1) uint8 `frames`, and perhaps a (T, h, h) `prior`."""
 
-    side: int | None  # the long side of its frames; None leaves them as they are stored
-    is_square: bool = False  # whether they are stretched to a square of that side
+    side: int | None  # the frames' long side in pixels; None leaves them as they are stored
+    is_square: bool = False  # whether the frames are stretched to a square of that side
     is_grey: bool = False
-    prior_side: int | None = None  # None if it takes no prior
+    prior_side: int | None = None  # None if the model takes no prior
 
     @property
     def frame_bytes(self) -> float:
-        return (1.5 if self.is_grey else 3.5) * (self.side or _USUAL_SIDE) ** 2
+        channels = 1 if self.is_grey else 3
+        return (channels + _PRIOR_BYTES_PER_PIXEL) * (self.side or _USUAL_SIDE) ** 2
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         frames = clip.frames
-        assert frames is not None  # see `check_has_column`
+        assert frames is not None  # see `check_has_view`
+        count, height, width = frames.shape[:3]
         if self.is_grey:
-            frames = cv2.cvtColor(frames.reshape(-1, *frames.shape[2:]), cv2.COLOR_RGB2GRAY).reshape(frames.shape[:3])
+            one_tall_picture = frames.reshape(count * height, width, 3)
+            frames = cv2.cvtColor(one_tall_picture, cv2.COLOR_RGB2GRAY).reshape(count, height, width)
         if self.side:
-            height, width = frames.shape[1:3]
             size = (self.side, self.side) if self.is_square else scaled((width, height), self.side / max(width, height))
             frames = np.stack([resize(frame, size) for frame in frames])
-        frames = frames.reshape(*frames.shape[:3], -1)
-        if not self.prior_side or clip.prior is None:
-            return {"frames": frames}
-        return {"frames": frames, "prior": np.stack([resize(each, (self.prior_side,) * 2) for each in clip.prior])}
+        arrays = {"frames": frames[..., None] if self.is_grey else frames}
+        if self.prior_side and clip.prior is not None:
+            arrays["prior"] = np.stack([resize(prior, (self.prior_side, self.prior_side)) for prior in clip.prior])
+        return arrays
 
 
-def _one_thread(_: int) -> None:
-    """For spawned workers. A forked one has one thread already: see `sets.loading`."""
+def _use_one_thread(_worker: int) -> None:
+    """Keep OpenCV to one thread in a spawned worker. `sets.loading` has done so already in a forked worker."""
     cv2.setNumThreads(1)
 
 
 class ExampleDataset(Dataset[dict[str, Any]]):
-    """If they are used again and fit in memory, each is decoded only once. Otherwise worker processes decode them."""
+    """This dataset gives examples as a model's arrays.
 
-    def __init__(self, listed: Sequence[Example], input_spec: Spec, *, is_reused: bool = False) -> None:
-        self.listed, self._input_spec = listed, input_spec
-        self._is_small = sum(each.frames for each in set(listed)) * input_spec.frame_bytes < _CACHE_BYTES
-        self._cache: dict[Example, dict[str, Any]] | None = {} if is_reused and self._is_small else None
+    If it `is_reused` and fits in memory, each clip is decoded only once. If it does not fit, worker processes decode
+    the clips while a GPU works.
+    """
+
+    def __init__(self, examples: Sequence[Example], input_spec: ArraySpec, *, is_reused: bool = False) -> None:
+        self.examples = examples
+        self._input_spec = input_spec
+        distinct_frames = sum(example.frames for example in set(examples))
+        self._fits_in_memory = distinct_frames * input_spec.frame_bytes < _CACHE_BYTES
+        self._is_cached = is_reused and self._fits_in_memory
+        self._cache: dict[Example, dict[str, Any]] = {}
 
     def __len__(self) -> int:
-        return len(self.listed)
+        return len(self.examples)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        example = self.listed[index]
-        if self._cache is not None and example in self._cache:
-            return {**self._cache[example], "index": index}
+        example = self.examples[index]
+        item = self._cache.get(example) or self._read(example)
+        if self._is_cached:
+            self._cache[example] = item
+        return {"index": index, **item}
+
+    def _read(self, example: Example) -> dict[str, Any]:
         clip = example.clips[example.position]
         tensors = {name: torch.from_numpy(array) for name, array in self._input_spec.arrays(clip).items()}
-        item = {"index": index, "label": clip.label, "view_box": clip.view_box, **tensors}
-        if self._cache is not None:
-            self._cache[example] = item
-        return item
+        return {"label": clip.label, "view_box": clip.view_box, **tensors}
+
+    @property
+    def labels(self) -> list[str]:
+        """These are the examples' labels, in order."""
+        return [example.label for example in self.examples]
 
     def sampler(self, context: DistributedContext, max_frames: int, **options: Any) -> FrameBudgetSampler:
-        lengths = [each.frames for each in self.listed]
+        """Return the sampler of this process's batches. `options` are FrameBudgetSampler's."""
+        lengths = [example.frames for example in self.examples]
         return FrameBudgetSampler(lengths, max_frames, rank=context.rank, world_size=context.world_size, **options)
 
-    def loader(self, context: DistributedContext, sampler: FrameBudgetSampler) -> Iterator[dict[str, Any]]:
-        # On a CPU the model has the cores, and decoding is the lesser cost.
-        is_gpu, neighbours = context.device.type == "cuda", int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
-        spare = min(available_cores() // neighbours - 1, _MOST_WORKERS) if is_gpu and not self._is_small else 0
+    def _worker_count(self, context: DistributedContext) -> int:
+        """Return how many processes should decode clips. On a CPU the model needs the cores more than they do."""
+        if context.device.type == "cpu" or self._fits_in_memory:
+            return 0
+        own_cores = available_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", "1"))
+        return max(min(own_cores - 1, _MOST_WORKERS), 0)
+
+    def loader(self, context: DistributedContext, sampler: FrameBudgetSampler) -> Iterator[PaddedBatch]:
+        """Yield the batches that `sampler` chooses, on the CPU."""
         batches = DataLoader(
             self,
             batch_sampler=sampler,
             collate_fn=collate,
-            num_workers=max(spare, 0),
-            pin_memory=is_gpu,
-            worker_init_fn=_one_thread,
+            num_workers=self._worker_count(context),
+            pin_memory=context.device.type == "cuda",
+            worker_init_fn=_use_one_thread,
         )
         try:
             yield from batches
         except SignreelError as error:  # PyTorch puts a worker's traceback before the message
-            raise type(error)(str(error).rpartition(f"{type(error).__name__}: ")[2].strip()) from error
+            message = str(error).rpartition(f"{type(error).__name__}: ")[2]
+            raise type(error)(message.strip()) from error

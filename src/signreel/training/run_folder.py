@@ -1,4 +1,4 @@
-"""Guards RUN: whether it holds the training that is asked for, and which of its files are signreel's to replace."""
+"""Guard RUN: tell whether it holds the training that is asked for, and which of its files signreel may replace."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.reports.run_page import SET_RESULTS
+from signreel.sets import old_runs
 from signreel.sets.folder import REPORT
 from signreel.sets.loading import Clips
 from signreel.sets.removals import Removals
@@ -13,52 +14,56 @@ from signreel.sets.run_record import LANGUAGE_MODEL, RUN_CALL, RUN_RECORD, RunRe
 from signreel.storage.records import read_cached, read_record, write_record
 from signreel.wording import counted, some
 
-Call = dict[str, Any]  # all that decides the weights, as JSON gives it back
+TrainingCall = dict[str, Any]  # all that decides a run's weights, as JSON gives it back
+
+_NAMED_CHANGES = 4  # the most settings that a refusal names
 
 
-def _stored_call(run: str) -> Call:
-    return read_record(storage.join(run, RUN_CALL), Call, "delete it, and train with --overwrite") or {}
+def _stored_call(run: str, new_call: TrainingCall) -> TrainingCall:
+    """Return the call that `run` was started with, in a form to compare with `new_call`. It is empty if none was."""
+    stored = read_record(storage.join(run, RUN_CALL), TrainingCall, "delete it, and train with --overwrite")
+    return old_runs.with_later_settings(stored, new_call) if stored else {}
 
 
 def _file_names(zooms: int, *, has_language_model: bool) -> set[str]:
-    names = {REPORT, *map(round_file, range(zooms + 1))}
+    """Return the names of the report and the weights of a run that zooms so often."""
+    names = {round_file(count) for count in range(zooms + 1)}
+    names.add(REPORT)
     if has_language_model:
         names.add(LANGUAGE_MODEL)
     return names
 
 
-def _files_of_call(call: Call) -> set[str]:
+def _files_of_call(call: TrainingCall) -> set[str]:
     """Return the names that a training may write. A search does not know beforehand how often it will zoom."""
     ratios = call.get("ratios", [])
     zooms = call["most_zooms"] if ratios is None else len(ratios)
     return _file_names(zooms, has_language_model=bool(call.get("language_model")))
 
 
-def _own_files(run: str) -> set[str]:
+def _own_files(run: str, stored_call: TrainingCall) -> set[str]:
     """Return the names that the record of a finished training gives, or else those that its call reserved."""
     record = read_cached(storage.join(run, RUN_RECORD), RunRecord)
     if record:
         return _file_names(len(record.ratios), has_language_model=record.language_model is not None)
-    call = _stored_call(run)
-    return _files_of_call(call) if call else set()
+    return _files_of_call(stored_call) if stored_call else set()
 
 
-def is_done(run: str, call: Call, *, overwrite: bool) -> bool:
-    """Say whether RUN holds this training, finished. Raises UsageError if it holds another."""
-    before = _stored_call(run)
+def is_done(run: str, call: TrainingCall, *, overwrite: bool) -> bool:
+    """Say whether `run` holds this training, finished. Unless `overwrite`, raise UsageError if it holds another."""
+    stored_call = _stored_call(run, call)
     is_finished = bool(storage.find(storage.join(run, RUN_RECORD)))
-    if before == call:
+    if stored_call == call:
         return is_finished
-    if (before or is_finished) and not overwrite:
-        changed = ", ".join([name for name in call if before.get(name) != call[name]][:4]).replace("_", " ")
-        raise UsageError(
-            f"{run} holds a training with other settings ({changed}); name another RUN, or pass --overwrite"
-        )
+    if (stored_call or is_finished) and not overwrite:
+        changed = [name.replace("_", " ") for name in call if stored_call.get(name) != call[name]]
+        named = ", ".join(changed[:_NAMED_CHANGES])
+        raise UsageError(f"{run} holds a training with other settings ({named}); name another RUN, or pass --overwrite")
     return False
 
 
 def check_none_removed(run: str, sets: Iterable[Clips]) -> None:
-    """Refuse clips that were removed from RUN, since training would put their pictures and ids back into it."""
+    """Refuse clips that were removed from `run`, since training would put their pictures and ids back into it."""
     removals = Removals.read(run)
     if not removals:
         return
@@ -72,22 +77,24 @@ def check_none_removed(run: str, sets: Iterable[Clips]) -> None:
             )
 
 
-def begin_training(run: str, call: Call) -> None:
-    """Clear out what another call left, and record this one. What this one left stays, to be taken up."""
-    if _stored_call(run) == call:
+def begin_training(run: str, call: TrainingCall) -> None:
+    """Clear out what another call left in `run`, and record this call. What this call left stays, to be taken up."""
+    stored_call = _stored_call(run, call)
+    if stored_call == call:
         return
-    own = _own_files(run)
-    in_the_way = [name for name in sorted(_files_of_call(call) - own) if storage.find(storage.join(run, name))]
+    own_files = _own_files(run, stored_call)
+    new_files = sorted(_files_of_call(call) - own_files)
+    in_the_way = [name for name in new_files if storage.find(storage.join(run, name))]
     if in_the_way:
         raise UsageError(
             f"this training would replace {some(in_the_way)} in {run}, which signreel has no record of writing; "
             "move that away, or name another RUN"
         )
-    # If this is killed, what names the old files is still there, and no call finds its training done.
+    # In this order, a kill at any point leaves a record of the old files, and no call finds its training done.
     if storage.find(storage.join(run, RUN_RECORD)):
         storage.remove(storage.join(run, RUN_CALL))
     storage.remove_tree(work_folder(run))
     storage.remove(storage.join(run, SET_RESULTS))
-    storage.remove_all(run, lambda name: name in own)
+    storage.remove_all(run, lambda name: name in own_files)
     storage.remove(storage.join(run, RUN_RECORD))
     write_record(storage.join(run, RUN_CALL), call)

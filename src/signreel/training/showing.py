@@ -1,4 +1,4 @@
-"""The videos of `transcribe --show`, which draw what the model saw over the original."""
+"""`transcribe --show` writes videos in which what the model saw is drawn over the original."""
 
 import os
 import posixpath
@@ -14,17 +14,19 @@ from signreel.errors import UsageError
 from signreel.media.video import encode_video
 from signreel.reports.pictures import with_heat, with_skeleton
 from signreel.sets.loading import Clip
-from signreel.training.task import Prediction
+from signreel.training.predictor import Prediction
 from signreel.vision.boxes import whole_frame, within
 
-_SHOWN_SIDE = 960
+_SHOWN_SIDE = 960  # the longest side of a video, in pixels
+_NAME_CHARACTERS = 50
+_USUAL_FPS = 25
 # Each video ends in an MP4 `free` box that says whose it is. Players skip it, and an editor that saves drops it.
 _MARK_TEXT = b"written by signreel transcribe --show"
 _MARK = struct.pack(">I4s", 8 + len(_MARK_TEXT), b"free") + _MARK_TEXT
 
 
 def _may_write(location: str) -> bool:
-    """Say whether nothing is there, or only a video that `show` wrote."""
+    """Say whether nothing is at `location`, or only a video that this module wrote."""
     entry = storage.find(location)
     if entry is None:
         return True
@@ -35,36 +37,41 @@ def _may_write(location: str) -> bool:
         return file.read() == _MARK
 
 
-def shown_locations(records: list[ClipRecord], folder: str) -> dict[str, str]:
-    """Return where each clip's video goes, by its id. Raises UsageError if another file is in the way."""
+def shown_locations(names: list[str], folder: str) -> dict[str, str]:
+    """Return where in `folder` the video of each named clip goes. Raise UsageError if another file is in the way."""
     entry = storage.find(folder)
     if entry and not entry.is_folder:
         raise UsageError(f"--show takes a folder, and {folder} is a file; put --show after the videos")
     locations = {}
-    for number, record in enumerate(records, start=1):
-        stem = re.sub(r"[^\w-]+", "_", posixpath.splitext(posixpath.basename(record.id))[0])[:50]
-        location = storage.join(folder, f"{number}-{stem}.shown.mp4")
+    for number, name in enumerate(names, start=1):
+        stem, _ = posixpath.splitext(posixpath.basename(name))
+        safe_stem = re.sub(r"[^\w-]+", "_", stem)[:_NAME_CHARACTERS]
+        location = storage.join(folder, f"{number}-{safe_stem}.shown.mp4")
         if not _may_write(location):
             raise UsageError(
                 f"--show would replace {location}, which signreel has no record of writing; "
                 "move it away, or name another folder"
             )
-        locations[record.id] = location
+        locations[name] = location
     return locations
 
 
-def show(location: str, clip: Clip, source: ClipRecord, prediction: Prediction, fps: float | None) -> None:
-    """Write the clip's video, with the model's heat map if it has one, or else with the skeleton and the text."""
+def _drawn_on(picture: np.ndarray, index: int, clip: Clip, prediction: Prediction) -> np.ndarray:
+    """Return the picture of frame `index` with the model's first heat map, or else with the skeleton and the text."""
+    if prediction.heatmaps:
+        heatmap = next(iter(prediction.heatmaps.values()))
+        return with_heat(picture, whole_frame((clip.width, clip.height)), prediction.boxes, heatmap[index])
+    captions_so_far = [text for place, text in prediction.captions if place * clip.num_frames < index + 1]
+    return with_skeleton(picture, clip, index, captions_so_far[-1] if captions_so_far else "")
+
+
+def write_shown_video(
+    location: str, clip: Clip, original: ClipRecord, prediction: Prediction, fps: float | None
+) -> None:
+    """Write the `original` of `clip` with `prediction` drawn on it. `fps` is the rate that the clip was brought to."""
     width, height = within((clip.width, clip.height), _SHOWN_SIDE)
-    size = max(width // 2 * 2, 2), max(height // 2 * 2, 2)
-    shown = whole_frame((clip.width, clip.height))
-
-    def drawn(index: int, picture: np.ndarray) -> np.ndarray:
-        if prediction.heatmaps:
-            return with_heat(picture, shown, prediction.boxes, next(iter(prediction.heatmaps.values()))[index])
-        said = [text for place, text in prediction.said if place * clip.num_frames < index + 1]
-        return with_skeleton(picture, clip, index, said[-1] if said else "")
-
-    pictures = (drawn(index, frame.rgb(size)) for index, frame in enumerate(open_record("", source, fps).read()))
-    frame_rate = max(round(fps or clip.source.frame_rate or 25), 1)
+    even_size = max(width // 2 * 2, 2), max(height // 2 * 2, 2)
+    frames = open_record("", original, fps).read()
+    pictures = (_drawn_on(frame.rgb(even_size), index, clip, prediction) for index, frame in enumerate(frames))
+    frame_rate = max(round(fps or clip.source.frame_rate or _USUAL_FPS), 1)
     storage.write_bytes(location, encode_video(pictures, frame_rate) + _MARK)

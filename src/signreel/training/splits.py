@@ -1,11 +1,10 @@
-"""Which clips a run trains on and is measured on, and what it must remember of them."""
+"""Choose the clips that a run trains on and is measured on, and check that their sets suit its model."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.options import LANDMARKS_PRESET
 from signreel.sets.columns import Doubt
 from signreel.sets.loading import Clips, load
 from signreel.settings import Settings
@@ -17,13 +16,15 @@ NO_HANDS = "in which nobody was found signing (no hand has landmarks)"
 
 @dataclass(frozen=True)
 class Example:
-    clips: Clips
-    position: int
+    """An example is one clip of a set, with what can be known of it without decoding it."""
+
+    clips: Clips  # the set, or the split of it, that holds the clip
+    position: int  # of the clip in `clips`
     id: str
     label: str
     frames: int
     is_truncated: bool
-    lacks_hands: bool  # whether it has landmarks, and no hand among them
+    lacks_hands: bool  # whether the clip has landmarks, and no hand among them
 
 
 def _examples_of(clips: Clips) -> Iterator[Example]:
@@ -39,83 +40,99 @@ def _examples_of(clips: Clips) -> Iterator[Example]:
 
 
 def examples_in(sets: Iterable[Clips]) -> list[Example]:
+    """Return every clip of `sets` as an example, in order."""
     return [example for clips in sets for example in _examples_of(clips)]
 
 
 def complete_examples(sets: Iterable[Clips]) -> list[Example]:
-    """Return those that are not truncated. A truncated clip's label has signs that its frames lack."""
-    return [each for each in examples_in(sets) if not each.is_truncated]
-
-
-def truncated_ids(sets: Iterable[Clips]) -> list[str]:
-    return [each.id for each in examples_in(sets) if each.is_truncated]
+    """Return the examples that are not truncated. A truncated clip's label has signs that its frames lack."""
+    return [example for example in examples_in(sets) if not example.is_truncated]
 
 
 def usable_examples(sets: Iterable[Clips], *, needs_hands: bool) -> list[Example]:
-    """Return the complete examples. A model that `needs_hands` has nothing to read in one that lacks them."""
-    return [each for each in complete_examples(sets) if not (needs_hands and each.lacks_hands)]
+    """Return the complete examples, but for those without hands if the model `needs_hands`."""
+    return [example for example in complete_examples(sets) if not (needs_hands and example.lacks_hands)]
+
+
+def truncated_ids(sets: Iterable[Clips]) -> list[str]:
+    """Return the ids of the truncated clips."""
+    return [example.id for example in examples_in(sets) if example.is_truncated]
 
 
 def handless_ids(sets: Iterable[Clips]) -> list[str]:
     """Return the ids of the complete examples in which no hand was found."""
-    return [each.id for each in complete_examples(sets) if each.lacks_hands]
+    return [example.id for example in complete_examples(sets) if example.lacks_hands]
 
 
 def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "") -> None:
+    """Refuse a set that lacks `column`. `purpose` follows "which" in the message, and `way_out` ends it."""
     if column not in clips.column_names:
         advice = f"prepare it again with {column} in --keep{way_out}"
         raise UsageError(f"{clips.folder} has no {column}, which {purpose}; {advice}")
 
 
 def check_has_view(clips: Clips, settings: Settings, others: str) -> None:
-    """For a model of pixels, whose other clips were prepared with `settings`."""
-    way_out = f", or use --preset {LANDMARKS_PRESET}" * ("landmarks" in clips.column_names)
+    """Refuse a set whose frames are missing or were not prepared with `settings`, as those that `others` names were."""
+    way_out = ", or use --preset landmarks" if "landmarks" in clips.column_names else ""
     check_has_column(clips, "frames", "a model needs", way_out)
     if changes := clips.manifest.settings.preparation.differences(settings.preparation):
         raise UsageError(f"{clips.folder} was prepared with {'; '.join(changes)} as {others}")
 
 
 def check_share_view(sets: list[Clips]) -> None:
+    """Refuse `sets` unless all have frames that were prepared alike."""
     for clips in sets:
         check_has_view(clips, sets[0].manifest.settings, f"{sets[0].folder} was")
 
 
 def framing_notes(sets: Iterable[Clips], view_version: int, others: str) -> list[str]:
-    """A note, if any of the sets has another version's view. It is no error, since that view cannot be made again."""
+    """Return a note if any set has another version's view. That is no error, since such a view cannot be made again."""
     if all(clips.manifest.view_version == view_version for clips in sets):
         return []
     return [f"clips are framed by another version of signreel than {others}, which may cost accuracy"]
 
 
-def _splits_of(clips: Clips) -> list[str]:
-    return list(dict.fromkeys(shard.split for shard in clips.shards))
+def _split_names(clips: Clips) -> set[str]:
+    return {shard.split for shard in clips.shards}
+
+
+def _own_dev_splits(folders: list[str]) -> list[Clips]:
+    """Return the `dev` split of each of the training sets that has one."""
+    dev_sets = [load(folder, "dev") for folder in folders if "dev" in _split_names(load(folder))]
+    if not dev_sets:
+        raise UsageError("there are no dev clips to choose the best epoch by; give --dev SET, or prepare with --splits")
+    return dev_sets
+
+
+def _given_dev_splits(dev: storage.Paths, training_folders: list[str]) -> list[Clips]:
+    """Return the `dev` split of each set given as --dev, or its only split unless that is trained on."""
+    dev_sets = []
+    for whole in map(load, storage.listed(dev)):
+        splits = _split_names(whole)
+        if "dev" in splits or len(splits) > 1:
+            dev_sets.append(load(whole.folder, "dev"))
+        elif whole.folder not in training_folders:
+            dev_sets.append(whole)
+    if not dev_sets:
+        advice = "--dev must name another set, or one with a dev split"
+        raise UsageError(f"there are no dev clips to choose the best epoch by; {advice}")
+    return dev_sets
 
 
 def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips], list[Clips]]:
-    """Each set's `train` split; and the `dev` split, or the only split, of each of `dev`, or else those of `sets`."""
-    folders = list(dict.fromkeys(map(storage.locate, storage.listed(sets))))
+    """Return the `train` split of each of `sets`, and the clips that choose the best epoch."""
+    folders = list(dict.fromkeys(storage.locate(name) for name in storage.listed(sets)))
     if not folders:
         raise UsageError("name at least one SET to train on")
-    train, held_out = [load(folder, "train") for folder in folders], []
-    for whole in map(load, storage.listed(dev) or folders):
-        if "dev" in (splits := _splits_of(whole)) or (dev and len(splits) > 1):
-            held_out.append(load(whole.folder, "dev"))
-        elif dev and (whole.folder not in folders):
-            held_out.append(whole)
-    if not held_out:
-        advice = (
-            "--dev must name another set, or one with a dev split"
-            if dev
-            else "give --dev SET, or prepare with --splits"
-        )
-        raise UsageError(f"there are no dev clips to choose the best epoch by; {advice}")
-    if not any(row["label"].strip() for clips in held_out for row in clips.columns("label")):
+    train_sets = [load(folder, "train") for folder in folders]
+    dev_sets = _given_dev_splits(dev, folders) if dev else _own_dev_splits(folders)
+    if not any(row["label"].strip() for clips in dev_sets for row in clips.columns("label")):
         raise UsageError("the dev clips have no labels")
-    return train, held_out
+    return train_sets, dev_sets
 
 
 def with_usable_clips(sets: list[Clips], role: str, *, needs_hands: bool) -> tuple[list[Clips], list[str]]:
-    """Return the sets that have usable examples, and notes on the clips that are left out."""
+    """Return the sets that have usable examples, and notes on the clips that are left out, which name their `role`."""
     notes = []
     truncated = truncated_ids(sets)
     if truncated:
@@ -125,17 +142,23 @@ def with_usable_clips(sets: list[Clips], role: str, *, needs_hands: bool) -> tup
         notes.append(f"{counted(len(handless), f'{role} clip')} left out, {NO_HANDS}: {some(handless)}")
     if not notes:
         return sets, []
-    if not any(each.label.strip() for each in usable_examples(sets, needs_hands=needs_hands)):
+    if not any(example.label.strip() for example in usable_examples(sets, needs_hands=needs_hands)):
         raise UsageError(f"there are no labelled {role} clips, with {'; '.join(notes)}")
     return [clips for clips in sets if usable_examples([clips], needs_hands=needs_hands)], notes
 
 
 def scenes_in(clips: Clips) -> list[str]:
-    """The hash of each clip's swapped background, if it has one."""
-    return [row["scene"]["sha256"] for row in clips.columns("scene")] if "scene" in clips.column_names else []
+    """Return the hash of each clip's swapped background, or nothing if the set has no such backgrounds."""
+    if "scene" not in clips.column_names:
+        return []
+    return [row["scene"]["sha256"] for row in clips.columns("scene")]
 
 
-def fallback_faces(train: Iterable[Clips]) -> list[tuple[list[int], list[float]]]:
-    rows = (row for clips in train for row in clips.columns("width", "height", "face_box", "face_origin"))
-    faces = (((row["width"], row["height"]), row["face_box"]) for row in rows if row["face_origin"] == "detected")
+def mean_faces(sets: Iterable[Clips]) -> list[tuple[list[int], list[float]]]:
+    """Return each frame size in `sets`, with the mean box of the faces that were detected in frames of that size."""
+    faces = []
+    for clips in sets:
+        for row in clips.columns("width", "height", "face_box", "face_origin"):
+            if row["face_origin"] == "detected":
+                faces.append(((row["width"], row["height"]), row["face_box"]))
     return [(list(size), list(box)) for size, box in mean_boxes(faces).items()]

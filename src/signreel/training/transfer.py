@@ -1,4 +1,4 @@
-"""Hands a batch from a loader's worker to the main process, without holding up the worker.
+"""Hand a batch from a loader's worker to the main process, without holding up the worker.
 
 PyTorch makes shared memory with the interpreter locked, and then faults in every page. For frames that takes a third as
 long as decoding them. Writing them to a memory file takes less, and leaves the worker free meanwhile.
@@ -12,42 +12,55 @@ from typing import Any
 
 import torch
 
-_LEAST_BYTES = 2**20
+_LEAST_BYTES = 2**20  # a smaller tensor is sent in the usual way
 
 
-class Batch(dict[str, Any]):
-    """A plain dict by the time that it reaches another process."""
+class WorkerBatch(dict[str, Any]):
+    """A batch that a loader's worker made is sent in memory files, and arrives as a plain dict."""
+
+
+Batch = WorkerBatch
 
 
 @dataclass(frozen=True)
-class _Large:
+class _LargeTensor:
+    """When this is pickled, its tensor is written to a memory file, which the receiver maps."""
+
     tensor: torch.Tensor
 
     def __reduce__(self) -> tuple[Any, ...]:
         with open(os.memfd_create("signreel"), "wb") as file:
             file.write(self.tensor.numpy().data)
             file.flush()
-            return _mapped, (DupFd(file.fileno()), self.tensor.dtype, self.tensor.shape)
+            return _map_tensor, (DupFd(file.fileno()), self.tensor.dtype, self.tensor.shape)
 
 
-def _mapped(handle: Any, dtype: torch.dtype, shape: torch.Size) -> torch.Tensor:
+def _map_tensor(handle: Any, dtype: torch.dtype, shape: torch.Size) -> torch.Tensor:
+    """Return the tensor in the memory file that another process sent as `handle`, without copying it."""
     with open(handle.detach(), "r+b") as file:
         return torch.frombuffer(mmap.mmap(file.fileno(), 0), dtype=dtype).view(shape)
 
 
+def _suits_memory_file(value: Any) -> bool:
+    """Say whether `value` is a large tensor whose bytes NumPy can write as they are."""
+    if type(value) is not torch.Tensor or value.dtype not in (torch.uint8, torch.float32):
+        return False
+    return value.is_cpu and value.is_contiguous() and not value.requires_grad and value.nbytes >= _LEAST_BYTES
+
+
 def _for_sending(value: Any) -> Any:
-    if type(value) in (dict, Batch):
-        return {name: _for_sending(each) for name, each in value.items()}
-    is_array = type(value) is torch.Tensor and value.dtype in (torch.uint8, torch.float32) and not value.requires_grad
-    return (
-        _Large(value) if is_array and value.is_cpu and value.is_contiguous() and value.nbytes >= _LEAST_BYTES else value
-    )
+    """Return `value` with each large tensor in it wrapped, in dicts of any depth."""
+    if type(value) in (dict, WorkerBatch):
+        return {name: _for_sending(part) for name, part in value.items()}
+    return _LargeTensor(value) if _suits_memory_file(value) else value
 
 
-def _reduce(batch: Batch) -> tuple[Any, ...]:
-    """Only Linux has memory files, and whoever chose another strategy is short of file descriptors."""
-    is_usable = hasattr(os, "memfd_create") and torch.multiprocessing.get_sharing_strategy() == "file_descriptor"
-    return dict, (_for_sending(batch) if is_usable else dict(batch),)
+def _reduce(batch: WorkerBatch) -> tuple[Any, ...]:
+    """Tell pickle how to send `batch`."""
+    # Only Linux has memory files, and whoever chose another strategy is short of file descriptors.
+    if hasattr(os, "memfd_create") and torch.multiprocessing.get_sharing_strategy() == "file_descriptor":
+        return dict, (_for_sending(batch),)
+    return dict, (dict(batch),)
 
 
-ForkingPickler.register(Batch, _reduce)
+ForkingPickler.register(WorkerBatch, _reduce)

@@ -1,4 +1,4 @@
-"""Weights in files: a run's own, and a backbone's pretrained ones."""
+"""Read and write a run's files of weights, and fetch a backbone's pretrained weights."""
 
 import hashlib
 import io
@@ -22,16 +22,20 @@ RESNET_REPOSITORY = "timm/resnet18.a1_in1k"
 
 Weights = dict[str, torch.Tensor]
 
+_DEFAULT_SOURCES = {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY, "resnet18-half": RESNET_REPOSITORY}
+_HASH_IN_NAME = re.compile(r"-([a-f0-9]*)\.")  # torch.hub puts the start of a file's SHA-256 in its name
+
 
 def save_tensors(location: str, tensors: Mapping[str, torch.Tensor]) -> None:
-    """As safetensors, which unlike a pickle can run no code."""
+    """Write `tensors` as a safetensors file, which unlike a pickle can run no code."""
     import safetensors.torch
 
     plain = {name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
     storage.write_bytes(location, safetensors.torch.save(plain))
 
 
-def load_tensors(location: str) -> dict[str, torch.Tensor]:
+def load_tensors(location: str) -> Weights:
+    """Return the tensors of a safetensors file, on the CPU."""
     import safetensors.torch
 
     try:
@@ -43,6 +47,7 @@ def load_tensors(location: str) -> dict[str, torch.Tensor]:
 
 
 def load_weights(model: nn.Module, location: str) -> None:
+    """Give `model` the weights in a run's file, which must hold all of them and no others."""
     try:
         model.load_state_dict(load_tensors(location))
     except RuntimeError as error:
@@ -50,27 +55,39 @@ def load_weights(model: nn.Module, location: str) -> None:
 
 
 def default_source(backbone: str) -> str:
-    sources = {"alexnet": ALEXNET_URL, "resnet18": RESNET_REPOSITORY, "resnet18-half": RESNET_REPOSITORY}
-    return sources.get(backbone, NO_WEIGHTS)
+    """Return where the weights of `backbone` that were trained on ImageNet are, or NO_WEIGHTS if there are none."""
+    return _DEFAULT_SOURCES.get(backbone, NO_WEIGHTS)
 
 
-def _fetch(source: str) -> str:
-    """A file that holds them: a download stays in PyTorch's or Hugging Face's cache."""
+def file_name_of(source: str) -> str:
+    """Return the last part of a path or a URL, without any query."""
+    return os.path.basename(source.partition("?")[0])
+
+
+def _download(url: str) -> str:
+    """Return the path of the file at `url` in PyTorch's cache, downloading it if it is not there yet."""
+    name = file_name_of(url)
+    known_hash = _HASH_IN_NAME.search(name)
+    if not known_hash:  # only a name with a hash in it can be told from another address's file of the same name
+        name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}-{name}"
+    file = Path(torch.hub.get_dir(), "checkpoints", name)
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        torch.hub.download_url_to_file(url, str(file), known_hash[1] if known_hash else None, progress=False)
+    return str(file)
+
+
+def fetch_weights(source: str) -> str:
+    """Return the location of a file that holds the weights `source`. A download is kept in its library's cache."""
     try:
         if source == RESNET_REPOSITORY:
             from huggingface_hub import hf_hub_download
 
             return hf_hub_download(source, "model.safetensors")
-        if not source.startswith(("http://", "https://")):
-            return next(storage.located(source, "--weights"))[0]
-        name = os.path.basename(source.partition("?")[0])
-        known_hash = re.search(r"-([a-f0-9]*)\.", name)  # as torch.hub names its files
-        # Only a name with a hash in it can be told from another address's file of the same name.
-        prefix = "" if known_hash else f"{hashlib.sha256(source.encode()).hexdigest()[:16]}-"
-        if not (file := Path(torch.hub.get_dir(), "checkpoints", prefix + name)).exists():
-            file.parent.mkdir(parents=True, exist_ok=True)
-            torch.hub.download_url_to_file(source, str(file), known_hash and known_hash[1], progress=False)
-        return str(file)
+        if source.startswith(("http://", "https://")):
+            return _download(source)
+        ((location, _),) = storage.located(source, "--weights")
+        return location
     except (OSError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         way_out = f"give --weights a copy of the file, or {NO_WEIGHTS} for a random start"
@@ -78,31 +95,40 @@ def _fetch(source: str) -> str:
 
 
 def can_fetch(source: str) -> bool:
+    """Say whether the weights `source` can be had, by fetching them."""
     try:
-        return bool(_fetch(source))
+        fetch_weights(source)
     except SignreelError:
         return False
+    return True
 
 
-def _read(location: str) -> object:
+def _read_state_dict(location: str) -> Mapping[str, object]:
+    """Return what a safetensors file or a PyTorch file holds by name, which is nothing if it is not a mapping."""
     if location.endswith(".safetensors"):
         return load_tensors(location)
     try:
         with warnings.catch_warnings(action="ignore"):
-            return torch.load(io.BytesIO(storage.read_bytes(location)), map_location="cpu", weights_only=True)
+            content = torch.load(io.BytesIO(storage.read_bytes(location)), map_location="cpu", weights_only=True)
     except (RuntimeError, pickle.UnpicklingError, EOFError, KeyError, IndexError, ValueError) as error:
         raise UsageError(f"--weights {location} is damaged, or is not a PyTorch state dict") from error
+    return content if isinstance(content, Mapping) else {}
 
 
 def pretrained_weights(backbone: str, source: str) -> Weights | None:
-    """They are read or the run stops, so a random start is never silent."""
+    """Return the first weights of `backbone`, or None if `source` is NO_WEIGHTS.
+
+    Weights that cannot be read are an error, so a random start is never silent.
+    """
     if source == NO_WEIGHTS:
         return None
-    held, weights = _read(_fetch(source)), make_backbone(backbone, is_fine=False).pretrained_state()
-    for name, own in weights.items():
-        tensor = held.get(name) if isinstance(held, Mapping) else None
-        if isinstance(tensor, torch.Tensor) and tensor.shape == own.shape:
+    stored = _read_state_dict(fetch_weights(source))
+    weights = make_backbone(backbone, is_fine=False).pretrained_state()
+    for name, expected in weights.items():
+        tensor = stored.get(name)
+        if isinstance(tensor, torch.Tensor) and tensor.shape == expected.shape:
             weights[name] = tensor
         elif not name.endswith("num_batches_tracked"):
-            raise UsageError(f"--weights {source} is not for {backbone}: it has no {name} of shape {tuple(own.shape)}")
+            shape = tuple(expected.shape)
+            raise UsageError(f"--weights {source} is not for {backbone}: it has no {name} of shape {shape}")
     return weights

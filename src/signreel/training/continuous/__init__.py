@@ -1,1 +1,1 @@
-"""Continuous recognition: VAC (Min et al., ICCV 2021), with the additions of Jang et al. (BMVC 2022)."""
+"""This package has VAC (Min et al., ICCV 2021), with the additions of Jang et al. (BMVC 2022), which reads glosses."""

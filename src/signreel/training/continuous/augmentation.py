@@ -1,9 +1,8 @@
-"""How a training clip is augmented on its device: in time, in space, and by background randomization."""
+"""Augment a training clip on its device: in time, in space, and by background randomization."""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import torch
 from torch.nn import functional
 
@@ -12,104 +11,131 @@ from signreel.backgrounds.choosing import by_class, find_collections
 from signreel.backgrounds.scene import SceneImage
 from signreel.media.images import decode_image
 from signreel.training.continuous.config import ContinuousConfig
-from signreel.training.recognizer import chance, uniform
+from signreel.training.draws import chance, uniform, whole_number
 from signreel.vision.matte.blend import fit_scene
 
-_CURVE_POINTS = 5
-_CURVE_TINT = 0.2
-_RAMP = (0.05, 0.3)  # shares of the training: at full strength from the start, CTC never leaves blank
-
-
-def _recolouring_strength(progress: float) -> float:
-    """How far the tiny preset's additions to background randomization have faded in.
-
-    Mixing never changes whether an arm is darker or lighter than the wall, and a new scene does. A pretrained backbone
-    copes with that; one trained from nothing must be shown it.
-    """
-    return min(max((progress - _RAMP[0]) / (_RAMP[1] - _RAMP[0]), 0), 1)
-
-
-def _scrambled(scene: torch.Tensor, side: int) -> torch.Tensor:
-    """An (H, W, 3) scene at `side`: perhaps tiled, turned and negated, with more contrast and its colours reordered."""
-    tiles = int(torch.randint(1, 4, ()))
-    planes = scene.permute(2, 0, 1)[torch.randperm(3)].float().repeat(1, tiles, tiles)
-    planes = functional.interpolate(planes[None], (side, side), mode="bilinear")[0]
-    mean = planes.mean()
-    scene = ((planes - mean) * uniform(1, 1.8) + mean).permute((2, 1, 0) if chance(0.5) else (1, 2, 0)).contiguous()
-    return 255 - scene if chance(0.5) else scene
-
-
-def _retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
-    """(T, H, W, 3) through two random tone curves: one where `scene` is dark, and one where it is light."""
-    if chance(0.15):
-        return frames
-    points = torch.rand(2, 1, _CURVE_POINTS) + _CURVE_TINT * (torch.rand(2, 3, _CURVE_POINTS) - 0.5)
-    dark, light = 255 * points.permute(0, 2, 1)[:, :, None, None].to(frames.device)
-    shade = scene.mean(-1, keepdim=True)
-    share = (2 * (shade - shade.mean()) / (shade.std() + 5)).sigmoid().expand_as(scene).contiguous()
-    # Each pixel's curve is summed segment by segment, over whole planes: looking levels up is several times slower.
-    heights, step = torch.lerp(dark, light, share).contiguous(), 255 / (_CURVE_POINTS - 1)
-    with torch.autocast(frames.device.type, enabled=False):
-        grey = frames @ frames.new_full((3, 3), 1 / 3)
-    toned = torch.addcmul(heights[0], frames - grey, uniform(0.3, 1.3) - share * uniform(0, 1.3))
-    within = torch.empty_like(grey)
-    for segment, slope in enumerate(heights.diff(dim=0) / step):
-        toned.addcmul_(torch.sub(grey, segment * step, out=within).clamp_(0, step), slope)
-    return toned
+_READING_THREADS = 4
+_MOST_TILES = 3  # along each side of a scrambled scene
+_CURVE_POINTS = 5  # of a tone curve, from black to white
+_CURVE_TINT = 0.2  # how far the curves of red, green and blue may differ, as a share of their range
+_UNTONED_CHANCE = 0.15
+# Recolouring fades in between these shares of the training. At full strength from the start, CTC never leaves blank.
+_FADE_START = 0.05
+_FADE_END = 0.3
 
 
 def random_crop(images: torch.Tensor, side: int) -> torch.Tensor:
-    """Of (..., H, W, 3), mirrored half of the time."""
-    top, left = (int(torch.randint(length - side + 1, ())) for length in images.shape[-3:-1])
+    """Cut one random square of `side` pixels from (..., H, W, 3) `images`, and mirror it half of the time."""
+    top, left = (whole_number(0, length - side + 1) for length in images.shape[-3:-1])
     crop = images[..., top : top + side, left : left + side, :]
     return crop.flip(-2) if chance(0.5) else crop
 
 
 def centre_crop(images: torch.Tensor, side: int) -> torch.Tensor:
+    """Cut the central square of `side` pixels from (..., H, W, 3) `images`."""
     top, left = ((length - side) // 2 for length in images.shape[-3:-1])
     return images[..., top : top + side, left : left + side, :]
 
 
 def retimed(frames: int, least: int, config: ContinuousConfig) -> torch.Tensor:
-    """The indices of a clip's frames with some repeated and then some deleted, but never fewer than `least`."""
+    """Return the indices of a clip's `frames`, with some repeated and then some deleted, but at least `least`."""
     indices = torch.arange(frames)
     if chance(config.retiming_chance):
-        indices = torch.cat([indices, torch.randperm(frames)[: int(uniform(0, config.repeated) * frames)]]).sort()[0]
+        shuffled = torch.randperm(frames)
+        repeated_count = int(uniform(0, config.repeated) * frames)
+        indices = torch.cat([indices, shuffled[:repeated_count]]).sort().values
     if chance(config.retiming_chance):
-        kept = max(len(indices) - int(uniform(0, config.deleted) * len(indices)), least)
-        indices = indices[torch.randperm(len(indices))[:kept].sort()[0]]
+        deleted_count = int(uniform(0, config.deleted) * len(indices))
+        kept_count = max(len(indices) - deleted_count, least)
+        kept = torch.randperm(len(indices))[:kept_count].sort().values
+        indices = indices[kept]
     return indices
 
 
+def _scrambled(scene: torch.Tensor, side: int) -> torch.Tensor:
+    """Return an (H, W, 3) scene as a square of `side` pixels, with more contrast and with its colours reordered.
+
+    It may also be tiled, transposed and negated.
+    """
+    tiles = whole_number(1, _MOST_TILES + 1)
+    planes = scene.permute(2, 0, 1)[torch.randperm(3)].float().repeat(1, tiles, tiles)
+    planes = functional.interpolate(planes[None], (side, side), mode="bilinear")[0]
+    mean = planes.mean()
+    planes = (planes - mean) * uniform(1, 1.8) + mean
+    axes = (2, 1, 0) if chance(0.5) else (1, 2, 0)
+    picture = planes.permute(axes).contiguous()
+    return 255 - picture if chance(0.5) else picture
+
+
+def _retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
+    """Put (T, H, W, 3) `frames` through two random tone curves: one where `scene` is dark, and one where it is light.
+
+    Mixing never changes whether an arm is darker or lighter than the wall, and a new scene does. A pretrained backbone
+    copes with that, but one that is trained from nothing must be shown it.
+    """
+    if chance(_UNTONED_CHANCE):
+        return frames
+    curves = torch.rand(2, 1, _CURVE_POINTS) + _CURVE_TINT * (torch.rand(2, 3, _CURVE_POINTS) - 0.5)
+    dark_curve, light_curve = 255 * curves.permute(0, 2, 1)[:, :, None, None].to(frames.device)
+    shade = scene.mean(-1, keepdim=True)
+    lightness = (2 * (shade - shade.mean()) / (shade.std() + 5)).sigmoid().expand_as(scene).contiguous()
+    pixel_curves = torch.lerp(dark_curve, light_curve, lightness).contiguous()  # (points, H, W, 3)
+
+    with torch.autocast(frames.device.type, enabled=False):
+        grey = frames @ frames.new_full((3, 3), 1 / 3)
+    saturation = uniform(0.3, 1.3) - lightness * uniform(0, 1.3)
+    toned = torch.addcmul(pixel_curves[0], frames - grey, saturation)
+
+    # Each pixel's curve is summed segment by segment, over whole planes. Looking levels up is several times slower.
+    segment_levels = 255 / (_CURVE_POINTS - 1)
+    levels_in_segment = torch.empty_like(grey)
+    for segment, slope in enumerate(pixel_curves.diff(dim=0) / segment_levels):
+        torch.sub(grey, segment * segment_levels, out=levels_in_segment).clamp_(0, segment_levels)
+        toned.addcmul_(levels_in_segment, slope)
+    return toned
+
+
+def _recolouring_strength(progress: float) -> float:
+    """Return how far recolouring has faded in, from 0 to 1, when the share `progress` of the training is done."""
+    return min(max((progress - _FADE_START) / (_FADE_END - _FADE_START), 0), 1)
+
+
+def _choose_scenes(paths: storage.Paths, per_class: int) -> list[SceneImage]:
+    """Return up to `per_class` training scenes of each class. A smaller number takes some of a larger one's."""
+    chosen = []
+    for scenes in by_class(find_collections(paths), for_training=True):
+        shuffled = sorted(scenes, key=lambda scene: hashlib.sha256(scene.name.encode()).digest())
+        chosen += shuffled[:per_class]
+    return chosen
+
+
 class BackgroundMixer:
-    """K scenes of each class, in memory. A smaller K takes some of a larger one's."""
+    """This holds the training scenes in memory, and mixes them into clips. `hashes` names the scenes' files."""
 
     def __init__(self, paths: storage.Paths, config: ContinuousConfig) -> None:
-        def read(scene: SceneImage) -> tuple[str, np.ndarray]:
-            stored, content = scene.read()
-            return stored["sha256"], fit_scene(decode_image(content), (config.side, config.side), published=False)
+        self._config = config
+        with ThreadPoolExecutor(_READING_THREADS) as threads:
+            scenes = list(threads.map(self._read, _choose_scenes(paths, config.per_class)))
+        self.hashes = [sha256 for sha256, _ in scenes]
+        self._pictures = [picture for _, picture in scenes]
 
-        def shuffled(scenes: list[SceneImage]) -> list[SceneImage]:
-            return sorted(scenes, key=lambda scene: hashlib.sha256(scene.name.encode()).digest())
-
-        classes = by_class(find_collections(paths), for_training=True)
-        with ThreadPoolExecutor(4) as threads:
-            read_scenes = list(
-                threads.map(read, (each for its in classes for each in shuffled(its)[: config.per_class]))
-            )
-        self._config, self.hashes = config, [sha256 for sha256, _ in read_scenes]
-        self._scenes = [torch.from_numpy(picture) for _, picture in read_scenes]
+    def _read(self, scene: SceneImage) -> tuple[str, torch.Tensor]:
+        """Return the hash of a scene's file, and its picture at the size of the model's frames."""
+        stored, content = scene.read()
+        picture = fit_scene(decode_image(content), (self._config.side, self._config.side), published=False)
+        return stored["sha256"], torch.from_numpy(picture)
 
     def mixed(self, clips: list[torch.Tensor], progress: float = 1) -> list[torch.Tensor]:
-        """w·frame + (1−w)·scene, with one w for the batch and one scene for each clip."""
-        weight, mixed = uniform(self._config.least_frame_weight, self._config.most_frame_weight), []
-        for frames in (clip.float() for clip in clips):
-            scene = self._scenes[int(torch.randint(len(self._scenes), ()))].to(frames.device, non_blocking=True)
-            if not self._config.recolours:
-                mixed.append(torch.lerp(random_crop(scene, frames.shape[1]).float(), frames, weight))
-                continue
-            scene = _scrambled(random_crop(scene, int(uniform(0.5, 1) * len(scene))), frames.shape[1])
-            mixed.append(
-                torch.lerp(frames, torch.lerp(scene, _retoned(frames, scene), weight), _recolouring_strength(progress))
-            )
-        return mixed
+        """Return w·frame + (1−w)·scene for (T, H, W, 3) `clips`, with one w for them all and one scene for each."""
+        frame_weight = uniform(self._config.least_frame_weight, self._config.most_frame_weight)
+        return [self._mixed_clip(clip.float(), frame_weight, progress) for clip in clips]
+
+    def _mixed_clip(self, frames: torch.Tensor, frame_weight: float, progress: float) -> torch.Tensor:
+        side = frames.shape[1]
+        picture = self._pictures[whole_number(0, len(self._pictures))].to(frames.device, non_blocking=True)
+        if not self._config.recolours:
+            return torch.lerp(random_crop(picture, side).float(), frames, frame_weight)
+        part = random_crop(picture, int(uniform(0.5, 1) * len(picture)))
+        scene = _scrambled(part, side)
+        recoloured = torch.lerp(scene, _retoned(frames, scene), frame_weight)
+        return torch.lerp(frames, recoloured, _recolouring_strength(progress))

@@ -1,4 +1,4 @@
-"""The configuration and presets of continuous recognition. docs/continuous.md has them as a table."""
+"""These are the configuration and the presets of the VAC model. docs/continuous.md has them as a table."""
 
 from dataclasses import dataclass, replace
 
@@ -7,59 +7,77 @@ from signreel.training.config import Schedule, TrainingConfig
 
 @dataclass(frozen=True)
 class ContinuousConfig(TrainingConfig):
-    side: int = 256
-    crop: int = 224
-    channels: int = 1024
-    hidden: int = 512  # each way
-    layers: int = 2
-    dropout: float = 0.3
-    is_vac: bool = True  # else only the CTC loss on the BiLSTM
-    alpha: float = 3
-    repeated: float = 0.2  # the most of a clip's frames, as is the next
-    deleted: float = 0.2
-    retiming_chance: float = 1
+    """The defaults are those of the paper by Jang et al."""
+
+    side: int = 256  # frames are stretched to a square of this side, in pixels
+    crop: int = 224  # the model sees a square of this side, cut from each frame
+    channels: int = 1024  # of the temporal convolutions
+    hidden: int = 512  # the BiLSTM's width in each direction
+    layers: int = 2  # of the BiLSTM
+    dropout: float = 0.3  # between the BiLSTM's layers
+    is_vac: bool = True  # if not, the only loss is CTC on the BiLSTM
+    alpha: float = 3  # the weight of the alignment loss
+    repeated: float = 0.2  # the largest share of a clip's frames that augmentation repeats
+    deleted: float = 0.2  # the largest share that it then deletes
+    retiming_chance: float = 1  # of repeating frames, and again of deleting frames
     beam: int = 10
-    randomizes: bool = False
-    per_class: int = 1000
-    least_frame_weight: float = 0.6
+    randomizes: bool = False  # whether training mixes scenes into the clips
+    per_class: int = 1000  # the most scenes that are taken from one class
+    least_frame_weight: float = 0.6  # of the frame in its mix with a scene
     most_frame_weight: float = 0.95
+
     # These five are for a backbone with no pretraining. docs/continuous.md says why.
-    recolours: bool = False
-    centres_clips: bool = False
-    centres_codes: bool = False
-    decorrelates_halves: bool = False
+    recolours: bool = False  # whether frames and scenes get random colours before they are mixed
+    centres_clips: bool = False  # whether each clip's mean is taken from its frames' vectors
+    centres_codes: bool = False  # whether the auto-encoder compares codes without their batch's mean
+    decorrelates_halves: bool = False  # whether a loss keeps the sign out of a code's background half
     reconstruction_weight: float = 1
-    has_dae: bool = False
-    # The paper gives none of these.
-    dae_width: int = 1024
-    margin: float = 0.2
-    momentum: float = 0.999
+
+    has_dae: bool = False  # whether the model has the disentangling auto-encoder
+    # The paper gives none of these three.
+    dae_width: int = 1024  # of a code, with both its halves
+    margin: float = 0.2  # background halves are pushed apart until their cosine is below this
+    momentum: float = 0.999  # of the key branch's weights
 
 
-_PAPER = ContinuousConfig("paper", "resnet18", "", Schedule("adam", 1e-4, 100, 1000, batch_clips=2, weight_decay=1e-4))
-PRESETS = {
+_PAPER = ContinuousConfig(
+    preset="paper",
+    backbone="resnet18",
+    weights="",
+    schedule=Schedule("adam", rate=1e-4, epochs=100, batch_frames=1000, batch_clips=2, weight_decay=1e-4),
+)
+_TINY = ContinuousConfig(
+    preset="tiny",
+    backbone="tiny",
+    weights="",
+    schedule=Schedule(
+        "adam",
+        rate=0.003,
+        epochs=40,
+        batch_frames=130,
+        warm_up_share=0.05,
+        weight_decay=1e-4,
+        clip_norm=20,
+        unsettled_share=0.75,  # studio dev clips are read perfectly long before randomization has done its work
+    ),
+    side=72,
+    crop=64,
+    channels=96,
+    hidden=64,
+    layers=1,
+    dropout=0,
+    least_frame_weight=0.4,
+    most_frame_weight=0.85,
+    recolours=True,
+    centres_clips=True,
+    centres_codes=True,
+    decorrelates_halves=True,
+    reconstruction_weight=10,
+    dae_width=128,
+    momentum=0.8,
+)
+CONTINUOUS_PRESETS = {
     "paper": _PAPER,
     "released": replace(_PAPER, preset="released", repeated=0.1, retiming_chance=0.8),
-    "tiny": ContinuousConfig(
-        "tiny",
-        "tiny",
-        "",
-        # Studio dev clips are read perfectly long before randomization has done its work.
-        Schedule("adam", 0.003, 40, 130, warm_up_share=0.05, weight_decay=1e-4, clip_norm=20, unsettled_share=0.75),
-        side=72,
-        crop=64,
-        channels=96,
-        hidden=64,
-        layers=1,
-        dropout=0,
-        least_frame_weight=0.4,
-        most_frame_weight=0.85,
-        recolours=True,
-        centres_clips=True,
-        centres_codes=True,
-        decorrelates_halves=True,
-        reconstruction_weight=10,
-        dae_width=128,
-        momentum=0.8,
-    ),
+    "tiny": _TINY,
 }

@@ -1,1 +1,1 @@
-"""Fingerspelling with iterative visual attention (Shi et al., ICCV 2019)."""
+"""This package has the iterative visual attention of Shi et al. (ICCV 2019), which reads fingerspelling."""

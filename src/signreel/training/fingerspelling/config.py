@@ -1,45 +1,53 @@
-"""The configuration and presets of fingerspelling. docs/fingerspelling.md has them as a table."""
+"""These are the configuration and the presets of the attention model. docs/fingerspelling.md has them as a table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from signreel.errors import UsageError
-from signreel.options import MOST_ZOOMS, FingerspellingOptions
+from signreel.tasks.fingerspelling import MOST_ZOOMS, FingerspellingOptions
 from signreel.training.config import Schedule, TrainingConfig
 from signreel.training.weights import can_fetch, default_source
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
+
+_LEAST_RATIO = 0.1
 _SMALL_CORPUS_CLIPS = 200  # with more, a backbone can learn from nothing, and a larger one would take a CPU too long
+_SMALL_EPOCH_CLIPS = 400  # an epoch goes through a small corpus until it has seen about this many clips
 _MOST_REPEATS = 4
-_PRETRAINED = "resnet18-half"
+_SMALL_CORPUS_BACKBONE = "resnet18-half"
 
 
 @dataclass(frozen=True)
 class FingerspellingConfig(TrainingConfig):
-    side: int | None = None  # None takes frames as the set has them
-    hidden: int = 512
+    """The defaults are those of the paper by Shi et al."""
+
+    side: int | None = None  # the frames' long side in pixels; None takes frames as the set has them
+    hidden: int = 512  # the LSTM's width
     attention_width: int = 512
-    dropouts: tuple[float, ...] = (0.2, 0.2, 0)
+    dropouts: tuple[float, ...] = (0.2, 0.2, 0)  # after each of AlexNet's last three layers
     has_attention: bool = True
     has_prior: bool = True
-    alpha: float = 1  # the prior's power
-    prior_floor: float = 0
-    flat_start: Schedule | None = None
-    longest_clip: int | None = 200  # of a longer one, training sees every second frame
+    alpha: float = 1  # the power to which the prior is raised
+    prior_floor: float = 0  # is added to the prior, so that attention can reach what does not move
+    flat_start: Schedule | None = None  # for the training on single frames that begins each round
+    longest_clip: int | None = 200  # training sees only every second frame of a clip with more frames
     augments: bool = False
-    ratios: tuple[float, ...] | None = None  # None searches
-    most_zooms: int = 8
-    continues: bool = False  # whether a round starts from the weights of the one before
-    last_scales: tuple[float, ...] = ()  # further sizes of its box that the last round trains on
-    last_epochs: int | None = None
-    language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # weights and bonuses to choose from on dev
+    ratios: tuple[float, ...] | None = None  # each zoom's side as a share of the one before; None searches for them
+    most_zooms: int = 8  # in a search
+    continues: bool = False  # whether a round starts from the weights of the round before
+    last_scales: tuple[float, ...] = ()  # the last round also trains on its boxes at these sizes
+    last_epochs: int | None = None  # the last round's epochs, if they are not the schedule's
+    language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # the weights and bonuses to choose from on dev
     beam: int = 5
     zooms_on_hand: bool = False  # whether the first zoom goes by the hand crops' boxes, and not by the attention
     repeats: int = 1  # how often an epoch goes through the clips
 
 
 _PAPER = FingerspellingConfig(
-    "paper", "alexnet", "", Schedule("sgd", 0.01, 30, batch_frames=1, fast_share=20 / 30, clip_norm=5)
+    preset="paper",
+    backbone="alexnet",
+    weights="",
+    schedule=Schedule("sgd", rate=0.01, epochs=30, batch_frames=1, fast_share=20 / 30, clip_norm=5),
 )
 _RELEASED = replace(
     _PAPER,
@@ -50,16 +58,16 @@ _RELEASED = replace(
 )
 _RELEASED_WHOLE = replace(_RELEASED, ratios=(0.6581, 0.6581, 0.8), last_scales=(0.8, 1.2), last_epochs=40)
 _TINY = FingerspellingConfig(
-    "tiny",
-    "tiny",
-    "",
-    Schedule("adam", 0.003, 3, batch_frames=130, warm_up_share=0.05, clip_norm=5),
+    preset="tiny",
+    backbone="tiny",
+    weights="",
+    schedule=Schedule("adam", rate=0.003, epochs=3, batch_frames=130, warm_up_share=0.05, clip_norm=5),
     side=112,
     hidden=96,
     attention_width=32,
     alpha=0.5,
     prior_floor=0.05,
-    flat_start=Schedule("adam", 0.005, 24, batch_frames=2000, batch_clips=12, warm_up_share=0.1),
+    flat_start=Schedule("adam", rate=0.005, epochs=24, batch_frames=2000, batch_clips=12, warm_up_share=0.1),
     longest_clip=None,
     augments=True,
     ratios=(0.55,),
@@ -69,56 +77,76 @@ _TINY = FingerspellingConfig(
 
 
 def preset_config(preset: str, view: str) -> FingerspellingConfig:
-    return {"paper": _PAPER, "released": _RELEASED_WHOLE if view == "whole" else _RELEASED, "tiny": _TINY}[preset]
-
-
-def for_corpus(
-    config: FingerspellingConfig, options: FingerspellingOptions, clips: int, *, has_crops: bool
-) -> tuple[FingerspellingConfig, list[str]]:
-    """`tiny` as it suits so many training clips, with notes. The published presets stay as they are."""
-    if config.preset != "tiny":
-        return config, []
-    config = replace(config, zooms_on_hand=has_crops and options.hand_zoom and bool(config.ratios))
-    if clips > _SMALL_CORPUS_CLIPS:
-        return config, []
-    config = replace(config, repeats=1 if options.epochs else min(2 * _SMALL_CORPUS_CLIPS // clips, _MOST_REPEATS))
-    if options.backbone or options.weights:
-        return config, []
-    if not can_fetch(source := default_source(_PRETRAINED)):
-        return config, [f"it starts from random weights, since {source} could not be fetched"]
-    return replace(config, backbone=_PRETRAINED, weights=source), []
+    """Return the configuration of `preset` for sets that were prepared with `view`."""
+    released = _RELEASED_WHOLE if view == "whole" else _RELEASED
+    return {"paper": _PAPER, "released": released, "tiny": _TINY}[preset]
 
 
 def _parse_ratios(given: str | Sequence[float]) -> tuple[float, ...] | None:
-    """None stands for a search."""
-    if given in ("search", "none"):
-        return None if given == "search" else ()
+    """Return the zooms' ratios that --ratios gives, or None if it asks for a search."""
+    if given == "search":
+        return None
+    if given == "none":
+        return ()
+    usage = f"--ratios takes search, none, or up to {MOST_ZOOMS} numbers from {_LEAST_RATIO} to below 1, as 0.7,0.7"
+    parts = given.split(",") if isinstance(given, str) else given
     try:
-        ratios = tuple(map(float, given.split(",") if isinstance(given, str) else given))
+        ratios = tuple(float(part) for part in parts)
     except (ValueError, TypeError):
-        ratios = (0,)
-    if len(ratios) > MOST_ZOOMS or not all(0.1 <= ratio < 1 for ratio in ratios):
-        raise UsageError(f"--ratios takes search, none, or up to {MOST_ZOOMS} numbers from 0.1 to below 1, as 0.7,0.7")
+        raise UsageError(usage) from None
+    if len(ratios) > MOST_ZOOMS or not all(_LEAST_RATIO <= ratio < 1 for ratio in ratios):
+        raise UsageError(usage)
     return ratios
 
 
-def configure(preset: FingerspellingConfig, options: FingerspellingOptions) -> FingerspellingConfig:
-    config, ratios = preset, preset.ratios if options.ratios is None else _parse_ratios(options.ratios)
+def _with_zooms(config: FingerspellingConfig, options: FingerspellingOptions) -> FingerspellingConfig:
+    """Return `config` with the zooms that `options` ask for."""
+    ratios = config.ratios if options.ratios is None else _parse_ratios(options.ratios)
     if not options.attention:
         if options.ratios is not None and ratios != ():
             raise UsageError("a zoom follows the attention, so --ratios cannot go with --no-attention")
-        config, ratios = replace(config, has_attention=False, has_prior=False), ()
-    if ratios != preset.ratios:
+        ratios = ()
+    if ratios != config.ratios:
         config = replace(config, ratios=ratios, last_scales=(), last_epochs=None)
     if options.max_zooms is not None:
         if ratios is not None:
             raise UsageError("--max-zooms bounds a search, so it goes with --ratios search")
         config = replace(config, most_zooms=options.max_zooms)
+    return config
+
+
+def configure(preset: FingerspellingConfig, options: FingerspellingOptions) -> FingerspellingConfig:
+    """Return `preset` as the user's `options` change it."""
+    config = _with_zooms(preset, options)
+    if not options.attention:
+        config = replace(config, has_attention=False, has_prior=False)
     if not options.prior:
         config = replace(config, has_prior=False)
     if not options.language_model:
         config = replace(config, language_model=())
-    if options.epochs:  # the flat start keeps its share
-        flat, share = config.flat_start, options.epochs / config.schedule.epochs
-        config = replace(config, last_epochs=None, flat_start=flat and replace(flat, epochs=round(share * flat.epochs)))
+    if options.epochs:
+        config = replace(config, last_epochs=None)
+    if options.epochs and config.flat_start:  # the flat start keeps its share of the epochs
+        scale = options.epochs / config.schedule.epochs
+        flat_start = replace(config.flat_start, epochs=round(scale * config.flat_start.epochs))
+        config = replace(config, flat_start=flat_start)
     return config.with_options(options)
+
+
+def for_corpus(
+    config: FingerspellingConfig, options: FingerspellingOptions, clip_count: int, *, has_crops: bool
+) -> tuple[FingerspellingConfig, list[str]]:
+    """Return `tiny` as it suits a corpus of so many training clips, with notes. Published presets stay as they are."""
+    if config.preset != "tiny":
+        return config, []
+    config = replace(config, zooms_on_hand=has_crops and options.hand_zoom and bool(config.ratios))
+    if clip_count > _SMALL_CORPUS_CLIPS:
+        return config, []
+    if not options.epochs:
+        config = replace(config, repeats=min(_SMALL_EPOCH_CLIPS // clip_count, _MOST_REPEATS))
+    if options.backbone or options.weights:
+        return config, []
+    source = default_source(_SMALL_CORPUS_BACKBONE)
+    if not can_fetch(source):
+        return config, [f"it starts from random weights, since {source} could not be fetched"]
+    return replace(config, backbone=_SMALL_CORPUS_BACKBONE, weights=source), []

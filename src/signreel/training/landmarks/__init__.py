@@ -1,1 +1,1 @@
-"""A small recogniser of letters or glosses from landmarks, which learns from corpora too small for pixels."""
+"""This package has a small recogniser that reads landmarks, and learns from corpora too small for pixels."""

@@ -1,28 +1,37 @@
-"""Two layers on each hand in each frame, and a few depthwise convolutions in time."""
+"""The model on landmarks has two layers for each hand in each frame, and a few depthwise convolutions in time."""
 
 import torch
 from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
+from signreel.training.context import PaddedBatch
+from signreel.training.landmarks.augmentation import varied_shapes, varied_signing, varied_spelling
 from signreel.training.landmarks.config import LandmarkConfig
 from signreel.training.landmarks.features import (
-    HAND_FEATURES,
-    PLACE_FEATURES,
-    LandmarkSpec,
-    at_places,
+    LETTER_PLACE_FEATURES,
+    SHAPE_FEATURES,
+    SIGN_PLACE_FEATURES,
     hand_shapes,
-    mirrored,
-    placement,
+    letter_places,
+    shape_features,
+    sign_places,
 )
-from signreel.training.recognizer import BLANK, Batch, ModelOutput, Recognizer, Vocabulary, chance, uniform
+from signreel.training.landmarks.points import LandmarkSpec
+from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_log_probs
+from signreel.training.vocabulary import BLANK, Vocabulary
 
-_KERNEL = 9
-_GLOSS_STRIDE = 2
-_NEVER = -1e4
+_KERNEL = 9  # of a convolution, in steps
+_FRAMES_PER_GLOSS_STEP = 2
+_NEVER = -1e4  # stands for minus infinity, and fits in float16
+_LEAST_DEVIATION = 0.05  # of a shape feature, in palms
+_MOST_DEVIATIONS = 8  # a standardised feature is cut off here
+_PLACE_NOISE = 0.06  # the standard deviation of the shift that training gives to each place feature of a sign
 
 
 class _TimeBlock(nn.Module):
+    """This residual block convolves each channel in time, and then mixes the channels."""
+
     def __init__(self, width: int, dilation: int, dropout: float) -> None:
         super().__init__()
         self.norm = nn.LayerNorm(width)
@@ -30,95 +39,108 @@ class _TimeBlock(nn.Module):
         self.mix = nn.Sequential(nn.GELU(), nn.Dropout(dropout), nn.Linear(width, width))
 
     def forward(self, steps: torch.Tensor, is_real: torch.Tensor) -> torch.Tensor:
-        """Of (B, T, C). Padding is zeroed first, so that it changes no result."""
-        return steps + self.mix(self.convolution((self.norm(steps) * is_real).transpose(1, 2)).transpose(1, 2))
+        """Transform (B, T, C) `steps`. (B, T, 1) `is_real` zeroes the padding first, so that it changes no result."""
+        normalised = self.norm(steps) * is_real
+        convolved = self.convolution(normalised.transpose(1, 2)).transpose(1, 2)
+        return steps + self.mix(convolved)
 
 
 class LandmarkModel(Recognizer):
+    """This recogniser reads letters or glosses from points. For isolated signs it is a classifier."""
+
     def __init__(self, config: LandmarkConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
-        self._config, self.input_spec, width = config, LandmarkSpec(), config.width
-        self._stride = 1 if config.is_letters else _GLOSS_STRIDE
-        self.register_buffer("mean", torch.zeros(HAND_FEATURES))
-        self.register_buffer("deviation", torch.ones(HAND_FEATURES))
-        layers = [
-            (nn.Linear(size, width), nn.LayerNorm(width), nn.GELU(), nn.Dropout(config.dropout))
-            for size in (HAND_FEATURES, width)
-        ]
-        self.hand = nn.Sequential(*layers[0], *layers[1])
+        self._config = config
+        self._frames_per_step = 1 if config.is_letters else _FRAMES_PER_GLOSS_STEP
+        self.input_spec = LandmarkSpec()
+        self.register_buffer("mean", torch.zeros(SHAPE_FEATURES))
+        self.register_buffer("deviation", torch.ones(SHAPE_FEATURES))
+        width = config.width
+        self.hand = nn.Sequential()
+        for in_width in (SHAPE_FEATURES, width):
+            self.hand.extend([nn.Linear(in_width, width), nn.LayerNorm(width), nn.GELU(), nn.Dropout(config.dropout)])
         self.other_hand = nn.Linear(width, width, bias=False)
-        self.place = nn.Linear(PLACE_FEATURES[config.is_letters], width)
+        self.place = nn.Linear(LETTER_PLACE_FEATURES if config.is_letters else SIGN_PLACE_FEATURES, width)
         # What training never shows, such as a second hand near the first, must change nothing.
         for layer in (self.other_hand, self.place):
             nn.init.zeros_(layer.weight)
-        self.blocks = nn.ModuleList(_TimeBlock(width, each, config.dropout) for each in config.dilations)
-        self.tokens = nn.Linear(width * (2 if config.is_isolated else 1), vocabulary.classes)
+        self.blocks = nn.ModuleList(_TimeBlock(width, dilation, config.dropout) for dilation in config.dilations)
+        self.tokens = nn.Linear(2 * width if config.is_isolated else width, vocabulary.classes)
 
     def standardize_by(self, clips: list[torch.Tensor]) -> None:
-        """Before training: the hands' features are mostly what all hands have in common."""
+        """Measure the shape features of `clips`, so as to take from every hand what all hands have in common."""
         points = torch.cat(clips)
-        shapes = hand_shapes(points, torch.zeros(len(points), dtype=torch.long), 1, augments=True)[:, 0]
-        if len(shapes := shapes[~shapes[:, 0].isnan()]) > 1:
-            self.mean, self.deviation = shapes.mean(0), shapes.std(0).clamp(min=0.05)
+        all_in_one_clip = torch.zeros(len(points), dtype=torch.long)
+        shapes = varied_shapes(hand_shapes(points), all_in_one_clip, clip_count=1)
+        signing_hand = shape_features(shapes)[:, 0]
+        seen = signing_hand[~signing_hand[:, 0].isnan()]
+        if len(seen) > 1:
+            self.mean = seen.mean(0)
+            self.deviation = seen.std(0).clamp(min=_LEAST_DEVIATION)
 
     def steps(self, frames: int) -> int:
-        """A training clip is slowed as far as its label needs, so only one with more tokens than frames is unfit."""
+        """Allow for any label with no more tokens than `frames`, since a training clip is slowed as far as it needs."""
         return 2 * frames
 
-    def _varied(self, points: torch.Tensor, label: str) -> torch.Tensor:
-        """At another and uneven speed, perhaps with a hand lost for a while, and for signs on another body."""
-        count = max(round(len(points) * 1.5 ** uniform(-1, 1)), self._stride * self.vocabulary.steps_needed(label))
-        speeds = functional.interpolate(0.5 + torch.rand(1, 1, 5), count, mode="linear", align_corners=True)[0, 0]
-        places = (speeds.cumsum(0) - speeds / 2) / speeds.sum() * len(points) - 0.5
-        points = at_places(points, places.clamp(0, len(points) - 1).to(points.device))
-        for hand in (slice(0, 21), slice(21, 42)):
-            if chance(0.3):
-                start = int(uniform(0, count))
-                points[start : start + 1 + int(uniform(0, 2 if self._config.is_letters else count / 4)), hand] = (
-                    torch.nan
-                )
-        if self._config.is_letters:
-            if chance(0.3):  # where the other hand rests is a signer's habit
-                points[:, 21:42] = torch.nan
-            return points
-        # In a sign with two like hands, either may be taken for the signing one.
-        points = mirrored(points) if chance(0.1) else points
-        points[..., :2] @= (torch.eye(2) + 0.07 * torch.randn(2, 2)).to(points.device)
-        return points
-
-    def _logits(self, batch: Batch) -> tuple[torch.Tensor, list[int]]:
-        """(B, steps, classes), and each clip's steps."""
-        config, device = self._config, batch["points"].device
+    def _clips(self, batch: PaddedBatch) -> list[torch.Tensor]:
+        """Return each clip's points without padding. In training they are varied."""
         clips = [points[:length] for points, length in zip(batch["points"], batch["lengths"].tolist(), strict=True)]
-        with torch.autocast(device.type, enabled=False):  # half precision cannot hold a place in pixels
-            clips = list(map(self._varied, clips, batch["label"])) if self.training else clips
-            lengths = list(map(len, clips))
-            placed = [placement(each, is_letters=config.is_letters) for each in clips]
-            places, takes_part = (torch.cat(each) for each in zip(*placed, strict=True))
-            of_frame = torch.arange(len(clips)).repeat_interleave(torch.tensor(lengths)).to(device)
-            shapes = hand_shapes(torch.cat(clips), of_frame, len(clips), augments=self.training)
-            if self.training and not config.is_letters:
-                places = places + (0.06 * torch.randn(len(clips), places.shape[1], device=device))[of_frame]
-        hands = self.hand(((shapes - self.mean) / self.deviation).nan_to_num().clamp(-8, 8)) * takes_part[..., None]
-        frames = hands[:, 0] + self.other_hand(hands[:, 1]) + self.place(places)
-        steps = [functional.avg_pool1d(each.T, self._stride, ceil_mode=True).T for each in frames.split(lengths)]
-        counts, hidden = list(map(len, steps)), pad_sequence(steps, batch_first=True)
-        is_real = (torch.arange(max(counts)) < torch.tensor(counts)[:, None])[..., None].to(device)
+        if not self.training:
+            return clips
+        vary = varied_spelling if self._config.is_letters else varied_signing
+        least_frames = [self._frames_per_step * self.vocabulary.steps_needed(label) for label in batch["label"]]
+        return [vary(points, least) for points, least in zip(clips, least_frames, strict=True)]
+
+    def _features(self, clips: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+        """Return the shape features, the place features and which hands take part, for all N frames of `clips`."""
+        find_places = letter_places if self._config.is_letters else sign_places
+        clip_places, clip_takes_part = zip(*map(find_places, clips), strict=True)
+        places = torch.cat(clip_places)
+        shapes = hand_shapes(torch.cat(clips))
+        if self.training:
+            lengths = torch.tensor([len(points) for points in clips])
+            clip_of_frame = torch.arange(len(clips)).repeat_interleave(lengths).to(places.device)
+            shapes = varied_shapes(shapes, clip_of_frame, len(clips))
+            if not self._config.is_letters:
+                shifts = _PLACE_NOISE * torch.randn(len(clips), places.shape[1], device=places.device)
+                places = places + shifts[clip_of_frame]
+        return shape_features(shapes), places, torch.cat(clip_takes_part)
+
+    def _step_vectors(self, batch: PaddedBatch) -> list[torch.Tensor]:
+        """Return each clip's (steps, width) vectors, which have not yet been convolved in time."""
+        with torch.autocast(batch["points"].device.type, enabled=False):  # half precision cannot hold a place in pixels
+            clips = self._clips(batch)
+            shapes, places, takes_part = self._features(clips)
+        standardised = ((shapes - self.mean) / self.deviation).nan_to_num().clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        hands = self.hand(standardised) * takes_part[..., None]
+        frame_vectors = hands[:, 0] + self.other_hand(hands[:, 1]) + self.place(places)
+        by_clip = frame_vectors.split([len(points) for points in clips])
+        return [functional.avg_pool1d(vectors.T, self._frames_per_step, ceil_mode=True).T for vectors in by_clip]
+
+    def _isolated_logits(self, hidden: torch.Tensor, is_real: torch.Tensor) -> torch.Tensor:
+        """Pool (B, T, width) `hidden` into one step that is never blank, so that CTC becomes a classifier's loss."""
+        mean = (hidden * is_real).sum(1) / is_real.sum(1)
+        maximum = hidden.masked_fill(~is_real, _NEVER).amax(1)
+        pooled = functional.dropout(torch.cat([mean, maximum], dim=1), self._config.dropout, self.training)
+        logits = self.tokens(pooled)[:, None]
+        return logits.index_fill(2, torch.tensor([BLANK], device=logits.device), _NEVER)
+
+    def _logits(self, batch: PaddedBatch) -> tuple[torch.Tensor, list[int]]:
+        """Return the padded (B, steps, classes) logits, and the number of steps in each clip."""
+        clip_vectors = self._step_vectors(batch)
+        steps = [len(vectors) for vectors in clip_vectors]
+        hidden = pad_sequence(clip_vectors, batch_first=True)
+        is_real = (torch.arange(max(steps)) < torch.tensor(steps)[:, None])[..., None].to(hidden.device)
         for block in self.blocks:
             hidden = block(hidden, is_real)
-        if not config.is_isolated:
-            return self.tokens(hidden), counts
-        # One step that is never blank, so CTC becomes a classifier's loss.
-        pooled = torch.cat(
-            [(hidden * is_real).sum(1) / is_real.sum(1), hidden.masked_fill(~is_real, _NEVER).amax(1)], 1
-        )
-        logits = self.tokens(functional.dropout(pooled, config.dropout, self.training))[:, None]
-        return logits.index_fill(2, torch.tensor([BLANK], device=device), _NEVER), [1] * len(clips)
+        if self._config.is_isolated:
+            return self._isolated_logits(hidden, is_real), [1 for _ in steps]
+        return self.tokens(hidden), steps
 
-    def losses(self, batch: Batch) -> dict[str, torch.Tensor]:
-        return {"CTC": self.ctc(*self._logits(batch), batch["label"])}
+    def losses(self, batch: PaddedBatch) -> dict[str, torch.Tensor]:
+        logits, steps = self._logits(batch)
+        return {"CTC": self.ctc(logits, steps, batch["label"])}
 
-    def infer(self, batch: Batch) -> list[ModelOutput]:
-        logits, counts = self._logits(batch)
-        log_probs = logits.float().log_softmax(-1).cpu().numpy()
-        return [ModelOutput(its[:count]) for its, count in zip(log_probs, counts, strict=True)]
+    def infer(self, batch: PaddedBatch) -> list[ModelOutput]:
+        logits, steps = self._logits(batch)
+        return [ModelOutput(log_probs) for log_probs in unpadded_log_probs(logits, steps)]

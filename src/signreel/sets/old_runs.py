@@ -1,0 +1,38 @@
+"""What earlier releases stored in a run is turned here into what today's code expects, as it is read.
+
+Every release has written run format 1. A field that was added to a record later has a default in that record, and this
+module has the rest.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from signreel.settings import Settings
+
+# A stored call may lack these settings, which were added after 0.3.0. Each has the value that such a training had.
+_LATER_SETTINGS = {
+    "zooms_on_hand": False,
+    "repeats": 1,
+    "centres_codes": False,
+    "decorrelates_halves": False,
+    "reconstruction_weight": 1,
+}
+_IDS_IN_OLD_NOTE = re.compile(r"""(?<=trains on )['"].*""")
+
+
+def with_later_settings(stored_call: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:
+    """Return `stored_call` with the later settings that `call` has, so that the same training compares as equal."""
+    later = {name: value for name, value in _LATER_SETTINGS.items() if name in call}
+    return {**later, **stored_call}
+
+
+def without_signers(settings: Settings) -> Settings:
+    """Return a run's `settings` without --splits, which may name signers. Releases up to 0.4.0 stored that option."""
+    return replace(settings, splits=None)
+
+
+def without_ids_in_old_note(note: str) -> str:
+    """Return `note` without its ids, if it is the note on dev clips as releases up to 0.4.0 worded it."""
+    return _IDS_IN_OLD_NOTE.sub("some dev clips", note)

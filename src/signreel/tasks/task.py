@@ -1,0 +1,35 @@
+"""A training task is a way to read labels, with the options and the models that go with it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from signreel.options import TrainOptions
+from signreel.tasks.models import ModelKind
+
+
+@dataclass(frozen=True, kw_only=True)
+class TokenKind:
+    """A kind of token, such as a letter or a gloss, is what a model reads one at a time."""
+
+    singular: str
+    plural: str
+    split: Callable[[str], list[str]]  # cuts a label, whose spaces have been made single, into its tokens
+    separator: str  # stands between the tokens of a model's answer
+    is_handshape: bool  # whether a hand makes a token alone, as it does a letter, so that the body does not matter
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingTask:
+    """`train`, `evaluate`, `transcribe` and the report know a task only by this description."""
+
+    options: type[TrainOptions]  # their docstring is the task's line in the help
+    tokens: TokenKind
+    models: Mapping[str, ModelKind]  # the model that each --preset trains
+    # The metrics that may score the task. The first is the default, and counts errors in the task's own tokens.
+    metrics: tuple[str, ...]
+    metric_by_preset: Mapping[str, str] = field(default_factory=dict)  # a preset's own default
+    metric_by_corpus: Mapping[str, str] = field(default_factory=dict)  # a published corpus's own default
+
+    def default_metric(self, preset: str, corpus: str) -> str:
+        """Return the name of the metric that chooses the best epoch when `preset` is trained on `corpus`."""
+        return self.metric_by_preset.get(preset) or self.metric_by_corpus.get(corpus) or self.metrics[0]

@@ -1,0 +1,97 @@
+"""Train the VAC model, which takes one round, and read clips with it."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from typing import Any
+
+import torch
+from msgspec import structs
+
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import Round, RunRecord, round_weights
+from signreel.tasks.continuous import ContinuousOptions
+from signreel.training.context import DistributedContext
+from signreel.training.continuous.augmentation import BackgroundMixer
+from signreel.training.continuous.config import CONTINUOUS_PRESETS, ContinuousConfig
+from signreel.training.continuous.model import ContinuousModel, grad_cams
+from signreel.training.learner import Experiment, Learner
+from signreel.training.predictor import Prediction, Predictor
+from signreel.training.recognizer import ModelOutput, run_inference
+from signreel.training.recropping import RecropRunner
+from signreel.training.splits import check_share_view, examples_in
+from signreel.training.trainer import Trainer, finished_epochs
+from signreel.training.weights import Weights, load_weights
+from signreel.vision.boxes import Box, grown
+from signreel.wording import counted
+
+
+class ContinuousLearner(Learner[ContinuousModel]):
+    """This learner serves any task whose options are ContinuousOptions, or inherit from them."""
+
+    config: ContinuousConfig
+
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        options = experiment.options
+        assert isinstance(options, ContinuousOptions)
+        check_share_view(experiment.sets)
+
+        preset = CONTINUOUS_PRESETS[options.preset]
+        # The paper compares these methods, so choosing among them is no departure from its preset.
+        method: dict[str, Any] = {
+            "is_vac": options.model == "vac",
+            "randomizes": bool(options.backgrounds),
+            "per_class": options.per_class or preset.per_class,
+            "has_dae": bool(options.dae),
+        }
+        self.config = replace(preset, **method).with_options(options)
+        self.notes = self.config.departure_notes(preset, ignored=method)
+        settings = experiment.train[0].manifest.settings
+        if options.preset != "tiny" and (settings.view != "native" or settings.fps):
+            self.notes.append(
+                f"the {options.preset} preset was trained on other crops than its own, which --view native makes"
+            )
+
+        self._mixer = BackgroundMixer(options.backgrounds, self.config) if options.backgrounds else None
+        self.scenes = self._mixer.hashes if self._mixer else []
+
+    def make_model(self) -> ContinuousModel:
+        return ContinuousModel(self.config, self.experiment.vocabulary)
+
+    def fit(self, record: RunRecord, backbone_weights: Weights | None) -> RunRecord:
+        experiment, schedule = self.experiment, self.config.schedule
+        folder = experiment.folder("round")
+        epochs = finished_epochs(folder, experiment.args.context)
+        if not epochs:
+            mixing = f", mixing in {counted(len(self.scenes), 'scene')}" if self.scenes else ""
+            experiment.args.log(f"this takes 1 training of {counted(schedule.epochs, 'epoch')}{mixing}")
+            model = self.starting_model(backbone_weights)
+            model.add_training_parts(self._mixer)
+            train = experiment.training_dataset(model, experiment.train)
+            dev = experiment.dev_dataset(model, experiment.dev)
+            epochs = Trainer(model, schedule, folder, experiment.args).fit(train, dev, record.round_name([]))
+        experiment.publish_weights(folder, zooms=0)
+        return structs.replace(record, rounds=[Round([], epochs)])
+
+
+class ContinuousPredictor(Predictor):
+    """This predictor's heat maps are Grad-CAM's."""
+
+    def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:
+        super().__init__(run, record, context, recrop)
+        self._model = ContinuousModel(ContinuousConfig.of_run(run, record), self.vocabulary)
+        load_weights(self._model, round_weights(run, 0))
+        self._model.to(context.device)
+
+    def _prediction(self, output: ModelOutput, view_box: Box) -> Prediction:
+        config = self._model.config
+        centre_box = grown(view_box, config.crop / config.side)
+        return Prediction(self._model.decode(output), boxes=[centre_box])
+
+    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+        model = self._model
+        predictions = run_inference(model, model.dataset(examples_in([clips])), self.context, self._prediction)
+        for position in with_heatmaps:
+            frames = torch.from_numpy(model.input_spec.arrays(clips[position])["frames"])
+            predictions[position].heatmaps.update(grad_cams(model, frames.to(self.context.device)))
+        return predictions

@@ -1,0 +1,124 @@
+"""Train the model on landmarks, for any task, and read clips with it."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+import torch
+from msgspec import structs
+
+from signreel.sets.loading import Clips
+from signreel.sets.run_record import Round, RunRecord, round_weights
+from signreel.training.context import DistributedContext
+from signreel.training.decoding import token_places
+from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
+from signreel.training.landmarks.model import LandmarkModel
+from signreel.training.language_model import add_language_model, load_decoder
+from signreel.training.learner import Experiment, Learner
+from signreel.training.predictor import Prediction, Predictor
+from signreel.training.recognizer import ModelOutput, run_inference
+from signreel.training.recropping import RecropRunner
+from signreel.training.splits import check_has_column, examples_in
+from signreel.training.trainer import Trainer, best_weights, finished_epochs
+from signreel.training.weights import Weights, load_weights
+from signreel.wording import counted
+
+_STANDARDIZING_CLIPS = 200  # the most training clips by which the features are standardised
+
+
+@contextmanager
+def _torch_threads(count: int) -> Iterator[None]:
+    """Let PyTorch use `count` threads for a while."""
+    earlier_count = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(earlier_count)
+
+
+def _check_has_landmarks(clips: Clips) -> None:
+    """Refuse a set without landmarks. Any view will do, since landmarks are in the original's pixels."""
+    check_has_column(clips, "landmarks", "the landmarks preset needs")
+
+
+class LandmarkLearner(Learner[LandmarkModel]):
+    """This learner trains one round, and then a language model if the clips are spelled words."""
+
+    config: LandmarkConfig
+
+    def __init__(self, experiment: Experiment) -> None:
+        super().__init__(experiment)
+        for clips in experiment.sets:
+            _check_has_landmarks(clips)
+        labels = [label for label in experiment.train_labels if label.strip()]
+        self.config = configure(
+            experiment.options,
+            len(labels),
+            is_letters=experiment.task.tokens.is_handshape,
+            is_isolated=all(experiment.vocabulary.steps_needed(label) == 1 for label in labels),
+        )
+        # The small model's steps are so short that, on a busy machine, several threads mostly wait for each other.
+        self._thread_count = 1 if len(labels) < LARGE_CORPUS_CLIPS else torch.get_num_threads()
+
+    def make_model(self) -> LandmarkModel:
+        return LandmarkModel(self.config, self.experiment.vocabulary)
+
+    def fit(self, record: RunRecord, backbone_weights: Weights | None) -> RunRecord:
+        experiment, config = self.experiment, self.config
+        folder = experiment.folder("round")
+        with _torch_threads(self._thread_count):
+            model = self.starting_model(backbone_weights)
+            dev = experiment.dev_dataset(model, experiment.dev)
+            epochs = finished_epochs(folder, experiment.args.context)
+            if not epochs:
+                experiment.args.log(f"this takes 1 training of {counted(config.schedule.epochs, 'epoch')}")
+                train = experiment.training_dataset(model, experiment.train, config.repeats)
+                distinct_count = len(train) // config.repeats
+                stride = -(-distinct_count // _STANDARDIZING_CLIPS)
+                model.standardize_by([train[index]["points"] for index in range(0, distinct_count, stride)])
+                epochs = Trainer(model, config.schedule, folder, experiment.args).fit(train, dev, record.round_name([]))
+            experiment.publish_weights(folder, zooms=0)
+            load_weights(model.to(experiment.args.context.device), best_weights(folder))
+            language_model = add_language_model(experiment, model, dev, config.language_model, config.beam)
+        return structs.replace(record, rounds=[Round([], epochs)], language_model=language_model)
+
+
+class LandmarkPredictor(Predictor):
+    """This predictor gives captions in place of heat maps, and no text for a clip in which no hand was found."""
+
+    keep = ("landmarks",)
+
+    def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:
+        super().__init__(run, record, context, recrop)
+        self._config = LandmarkConfig.of_run(run, record)
+        self._model = LandmarkModel(self._config, self.vocabulary)
+        load_weights(self._model, round_weights(run, 0))
+        self._model.to(context.device)
+        self._decode = load_decoder(run, record, self._model, self._config.beam)
+
+    def check(self, clips: Clips) -> None:
+        _check_has_landmarks(clips)
+
+    def notes(self, clips: Clips) -> list[str]:
+        return []
+
+    def _by_round(self, text_without_language_model: str) -> list[str]:
+        """Return a prediction's `by_round`, which only a model that spells gives."""
+        return [text_without_language_model] if self._config.is_letters else []
+
+    def _prediction(self, output: ModelOutput) -> Prediction:
+        numbers = self._decode(output)
+        captions = []
+        for count, place in enumerate(token_places(output.log_probs, numbers), start=1):
+            captions.append((place, self.vocabulary.text(numbers[:count])))
+        by_round = self._by_round(self._model.decode(output))
+        return Prediction(self.vocabulary.text(numbers), by_round, captions=captions)
+
+    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+        examples = examples_in([clips])
+        dataset = self._model.dataset(examples)
+        predictions = run_inference(self._model, dataset, self.context, lambda output, _: self._prediction(output))
+        for position, example in enumerate(examples):
+            if example.lacks_hands:
+                predictions[position] = Prediction("", self._by_round(""), found_nobody=True)
+        return predictions
