@@ -81,11 +81,19 @@ class SourceOptions(Options):
     ] = None
     shift: Annotated[
         float | None,
-        Option("move each span this many seconds later, or earlier if negative", "S", least=-_DAY_SECONDS, most=_DAY_SECONDS),
+        Option(
+            "move each span this many seconds later, or earlier if negative",
+            "S",
+            least=-_DAY_SECONDS,
+            most=_DAY_SECONDS,
+        ),
     ] = None
-    pad: Annotated[float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY_SECONDS)] = 0
+    pad: Annotated[
+        float, Option("widen each span by this many seconds at both ends", "S", least=0, most=_DAY_SECONDS)
+    ] = 0
     window: Annotated[
-        float | None, Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY_SECONDS)
+        float | None,
+        Option("cut recordings into unlabelled clips of this many seconds", "S", least=0.01, most=_DAY_SECONDS),
     ] = None
     stride: Annotated[
         float | None,
