@@ -1,4 +1,4 @@
-"""Writes docs/reference.md from the command line's parser and the docstrings. `make reference` runs it.
+"""Write docs/reference.md from the command line's parser and the docstrings. `make reference` runs it.
 
 The page must be the same on every machine. So it is not argparse's own text, whose wrapping changes with the terminal
 and with Python's version. Docstrings are read from the source, so that PyTorch need not be installed.
@@ -13,12 +13,13 @@ from pathlib import Path
 
 import signreel
 from signreel.arguments import declared
-from signreel.cli.parser import _COMMANDS, _add_command
+from signreel.cli.parser import COMMANDS, add_command
+from signreel.tasks import TASKS, task_named
 
 PAGE = Path(__file__).with_name("reference.md")
 
 INTRO = """\
-<!-- `make reference` writes this page. To change it, edit src/signreel/options.py or the docstrings. -->
+<!-- `make reference` writes this page. To change it, edit src/signreel/options.py, a task or the docstrings. -->
 
 # Reference
 
@@ -46,113 +47,169 @@ INTERNAL = {"Clip.pictures", "ClipDataset.items", "ClipSequence.read", "Column.e
 
 
 def prose(text):
-    """Help or a docstring as Markdown, with its flags as code and the pages that it names as links."""
+    """Return help or a docstring as Markdown, with its flags as code and the pages that it names as links."""
     parts = re.split(r"(`[^`]*`)", text or "")
-    for at in range(0, len(parts), 2):
-        plain = re.sub(r"(--(?:view|runner) \w+|--[a-z-]+|\w*<\w+>\w*|\*)", r"`\1`", parts[at])
-        parts[at] = re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", plain)
+    for index in range(0, len(parts), 2):  # the others are code already
+        with_code = re.sub(r"(--(?:view|runner) \w+|--[a-z-]+|\w*<\w+>\w*|\*)", r"`\1`", parts[index])
+        parts[index] = re.sub(r"docs/([\w-]+\.md)", r"[\1](\1)", with_code)
     return "".join(parts)
 
 
-def call(start, words, separator, end=""):
-    """A usage line or a signature, broken only between `words`."""
+def capitalized(text):
+    """Return `text` with a capital first letter, and the rest as it is."""
+    return text[0].upper() + text[1:]
+
+
+def code_block(start, words, separator, end=""):
+    """Return a usage line or a signature as a block of code, broken only between `words`."""
     text = start + separator.join(word.replace(" ", "\0") for word in words) + end
     lines = textwrap.wrap(text, 110, subsequent_indent="    ", break_on_hyphens=False, break_long_words=False)
     return "\n".join(["```text", *lines, "```"]).replace("\0", " ")
 
 
 def spelling(action):
-    value = action.metavar or ("{" + ",".join(action.choices) + "}" if action.choices else action.dest.upper())
+    """Return an argument as it is written in a usage line, such as `--size N`."""
+    if action.metavar:
+        value = action.metavar
+    elif action.choices:
+        value = "{" + ",".join(action.choices) + "}"
+    else:
+        value = action.dest.upper()
     value = {0: "", "+": f"{value}...", "?": f"[{value}]"}.get(action.nargs, value)
     return " ".join([*action.option_strings, value]).strip()
 
 
-def row(action, option):
+def argument_row(action, option):
+    """Return the table's row for one argument, with the default moved from its help into a cell of its own."""
     meaning, default, rest = re.fullmatch(r"(.*?)(?: \(default: (.*?)\)(; .*)?)?", action.help).groups("")
     meaning += rest
     if option.least is not None:
         meaning += f"; at least {option.least:g}" if option.most is None else f"; {option.least:g} to {option.most:g}"
-    default = "required" if action.required else default
-    return f"| `{spelling(action)}` | {prose(meaning[0].upper() + meaning[1:])} | {prose(default)} |"
+    if action.required:
+        default = "required"
+    return f"| `{spelling(action)}` | {prose(capitalized(meaning))} | {prose(default)} |"
 
 
-def command_section(name, kind):
-    _add_command(commands := argparse.ArgumentParser().add_subparsers(), name, kind)
-    parser, options = commands.choices[name], {field.name: option for field, option, _ in declared(kind)}
-    needed = [spelling(action) for action in parser._actions if action.required]
+def command_section(name, options_class):
+    """Return the blocks of Markdown that describe one command."""
+    parser = add_command(argparse.ArgumentParser().add_subparsers(), name, options_class)
+    options = {field.name: option for field, option, _ in declared(options_class)}
     table = ["| Argument | Meaning | Default |", "|---|---|---|"]
     for number, group in enumerate(parser._action_groups):
-        rows = [row(action, options[action.dest]) for action in group._group_actions if action.dest in options]
-        has_title = rows and number > 1  # the first two are argparse's own
-        table += [f"| **{group.title[0].upper()}{group.title[1:]}** | | |", *rows] if has_title else rows
-    usage = call(f"signreel {name} ", [*needed, *["[options]"] * (len(options) > len(needed))], " ")
+        actions = [action for action in group._group_actions if action.dest in options]
+        if actions and number > 1:  # the first two groups are argparse's own
+            table.append(f"| **{capitalized(group.title)}** | | |")
+        table += [argument_row(action, options[action.dest]) for action in actions]
+    words = [spelling(action) for action in parser._actions if action.required]
+    if len(options) > len(words):
+        words.append("[options]")
+    usage = code_block(f"signreel {name} ", words, " ")
     return [f"### `signreel {name}`", parser.description, usage, "\n".join(table), prose(parser.epilog)]
 
 
-def source_of(module):
+def syntax_tree(module):
+    """Parse the source of `module` without importing it."""
     path = Path(signreel.__file__).parents[1].joinpath(*module.split("."))
-    return ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_text("utf-8"))
+    file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+    return ast.parse(file.read_text("utf-8"))
+
+
+def nodes_named(parent, name):
+    """Return the functions and classes called `name` that are defined directly in `parent`."""
+    return [node for node in parent.body if getattr(node, "name", None) == name]
 
 
 def definition(module, name):
-    """It follows imports. Of a function's overloads, the last is the function."""
-    tree = source_of(module)
-    if found := [node for node in tree.body if getattr(node, "name", None) == name]:
-        return found[-1]
-    imports = (node for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
-    return definition(next(node.module for node in imports if name in [each.name for each in node.names]), name)
+    """Return the node that defines `name`, following the imports of `module`."""
+    tree = syntax_tree(module)
+    if definitions := nodes_named(tree, name):
+        return definitions[-1]  # a function comes after its overloads
+    for node in ast.walk(tree):
+        if isinstance(node, ast.ImportFrom) and any(alias.name == name for alias in node.names):
+            return definition(node.module, name)
+    raise LookupError(f"{module} neither defines nor imports {name}")
+
+
+def class_parameters(node):
+    """Return the parameters of a class's constructor, which for a dataclass are its fields."""
+    if constructors := nodes_named(node, "__init__"):
+        return parameters(constructors[0])
+    fields = [statement for statement in node.body if isinstance(statement, ast.AnnAssign)]
+    return [f"{field.target.id}={ast.unparse(field.value)}" if field.value else field.target.id for field in fields]
 
 
 def parameters(node):
-    """Without their types. A command's are its options, and a dataclass's its fields."""
+    """Return the parameters of a function or a class, without their types. A command's are its options."""
     if isinstance(node, ast.ClassDef):
-        if made := [each for each in node.body if getattr(each, "name", None) == "__init__"]:
-            return parameters(made[0])
-        fields = [each for each in node.body if isinstance(each, ast.AnnAssign)]
-        return [each.target.id + (f"={ast.unparse(each.value)}" if each.value else "") for each in fields]
-    if not isinstance(kind := _COMMANDS.get(node.name, {}), dict):
-        signature = inspect.signature(kind)
-        text = str(inspect.Signature([each.replace(annotation=each.empty) for each in signature.parameters.values()]))
-        return text[1:-1].split(", ")
-    for each in ast.walk(node.args):
-        if isinstance(each, ast.arg):
-            each.annotation = None
+        return class_parameters(node)
+    if options_class := COMMANDS.get(node.name):
+        typed = inspect.signature(options_class).parameters.values()
+        signature = inspect.Signature([parameter.replace(annotation=parameter.empty) for parameter in typed])
+        return str(signature)[1:-1].split(", ")
+    for part in ast.walk(node.args):
+        if isinstance(part, ast.arg):
+            part.annotation = None
     return [word for word in ast.unparse(node.args).split(", ") if word != "self"]
 
 
+def member_lines(node):
+    """Return a line for each public method and property of a class that has a docstring."""
+    lines = []
+    for member in node.body:
+        is_public = isinstance(member, ast.FunctionDef) and not member.name.startswith("_")
+        if not is_public or f"{node.name}.{member.name}" in INTERNAL:
+            continue
+        if docstring := ast.get_docstring(member):
+            is_property = any("property" in ast.unparse(decorator) for decorator in member.decorator_list)
+            arguments = "" if is_property else f"({', '.join(parameters(member))})"
+            lines.append(f"- `{member.name}{arguments}`: {prose(' '.join(docstring.split()))}")
+    return lines
+
+
 def name_section(module, name):
+    """Return the blocks of Markdown that describe one Python name."""
     node = definition(module, name)
-    section = [f"### `{module}.{name}`"]
-    if name not in NEVER_CALLED and (words := parameters(node)):
-        section.append(call(f"{name}(", words, ", ", ")"))
-    members = []
-    for each in node.body if isinstance(node, ast.ClassDef) else ():
-        is_public = isinstance(each, ast.FunctionDef) and not each.name.startswith("_")
-        if is_public and f"{name}.{each.name}" not in INTERNAL and (text := ast.get_docstring(each)):
-            is_property = any("property" in ast.unparse(decorator) for decorator in each.decorator_list)
-            arguments = "" if is_property else f"({', '.join(parameters(each))})"
-            members.append(f"- `{each.name}{arguments}`: {prose(' '.join(text.split()))}")
-    return [*section, prose(ast.get_docstring(node)), "\n".join(members)]
+    blocks = [f"### `{module}.{name}`"]
+    words = [] if name in NEVER_CALLED else parameters(node)
+    if words:
+        blocks.append(code_block(f"{name}(", words, ", ", ")"))
+    blocks.append(prose(ast.get_docstring(node)))
+    if isinstance(node, ast.ClassDef):
+        blocks.append("\n".join(member_lines(node)))
+    return blocks
 
 
 def exported(module):
-    assignments = (node for node in source_of(module).body if isinstance(node, ast.Assign))
+    """Return the names in the `__all__` of `module`."""
+    assignments = [node for node in syntax_tree(module).body if isinstance(node, ast.Assign)]
     return next(ast.literal_eval(node.value) for node in assignments if node.targets[0].id == "__all__")
 
 
-def reference():
+def all_commands():
+    """Return each command's options by its name, with a command for each task of `train`."""
     commands = {}
-    for name, kind in _COMMANDS.items():
-        commands |= {f"{name} {task}": its for task, its in kind.items()} if isinstance(kind, dict) else {name: kind}
-    index = [f"| [`{name}`](#signreel-{name.replace(' ', '-')}) | {kind.__doc__} |" for name, kind in commands.items()]
-    blocks = [INTRO.strip(), "## Commands", "\n".join(["| Command | What it does |", "|---|---|", *index])]
-    for name, kind in commands.items():
-        blocks += command_section(name, kind)
+    for name, options_class in COMMANDS.items():
+        if options_class:
+            commands[name] = options_class
+        else:
+            commands |= {f"{name} {task}": task_named(task).options for task in TASKS}
+    return commands
+
+
+def reference():
+    """Return the whole page."""
+    commands = all_commands()
+    index = ["| Command | What it does |", "|---|---|"]
+    for name, options_class in commands.items():
+        index.append(f"| [`{name}`](#signreel-{name.replace(' ', '-')}) | {options_class.__doc__.removesuffix('.')} |")
+    blocks = [INTRO.strip(), "## Commands", "\n".join(index)]
+    for name, options_class in commands.items():
+        blocks += command_section(name, options_class)
     blocks.append("## Python names")
     for module, names in MODULES.items():
         for name in names or sorted(set(exported(module)) - {"SignreelError"}):
             blocks += name_section(module, name)
-    return "\n\n".join(filter(None, blocks)) + "\n"
+    return "\n\n".join(block for block in blocks if block) + "\n"
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from builders import drawn, moving_patch, run_cli, write_video
+from builders import drawn, moving_patch, run_main, write_video
 from landmark_sets import row_of, write_set
 
 import signreel
@@ -12,7 +12,7 @@ from signreel.errors import Shortfall, UsageError
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "landmarks", "epochs": 1, "batch_frames": 2000}
+QUICK = {"preset": "landmarks", "epochs": 1, "batch_frames": 2000, "device": "cpu"}
 
 
 def rows_with(part, size, ids, label):
@@ -46,9 +46,9 @@ def test_train_leaves_them_out_and_counts_them(trained, tmp_path):
 def test_evaluate_counts_them_as_wrong_and_says_why(trained):
     home, _ = trained
     figures = signreel.evaluate(home / "run", home / "set", json=True)
-    (its,) = json.loads(str(figures)).values()
-    assert (its["scored"], its["nobody_found"], its["N"], its["D"]) == (2, 1, 2, 1)
-    assert its["notes"][0].endswith("nobody was found signing (no hand has landmarks): 'test-nobody'")
+    (scored,) = json.loads(str(figures)).values()
+    assert (scored["scored"], scored["nobody_found"], scored["N"], scored["D"]) == (2, 1, 2, 1)
+    assert scored["notes"][0].endswith("nobody was found signing (no hand has landmarks): 'test-nobody'")
 
 
 def test_transcribe_names_no_sign_for_them(trained, tmp_path):
@@ -56,7 +56,7 @@ def test_transcribe_names_no_sign_for_them(trained, tmp_path):
     pattern = write_video(tmp_path / "pattern.mp4", moving_patch(4))
     signer = write_video(tmp_path / "signer.mp4", drawn().frames[::4])
     if result.record.task == "continuous":
-        done = run_cli("transcribe", home / "run", pattern, signer, "--workers", 1)
+        done = run_main("transcribe", home / "run", pattern, signer, "--workers", 1)
         assert (done.returncode, done.stdout) == (1, f"{signer}\ta\n")
         assert f"nobody was found signing in {str(pattern)!r}" in done.stderr.splitlines()[-1]
     else:

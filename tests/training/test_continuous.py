@@ -2,7 +2,7 @@ import json
 import re
 
 import pytest
-from builders import run_cli
+from builders import run_main
 
 import signreel
 from signreel.errors import UsageError
@@ -17,7 +17,7 @@ def home(tmp_path_factory):
     signreel.prepare(home / "demo/corpus", home / "studio", view="native")
     signreel.scenes(home / "studio", home / "parks", backgrounds=home / "demo/scenes/park", variants=2)
     options = ["--preset", "tiny", "--epochs", 30, "--dae", "--backgrounds", home / "demo/scenes"]
-    done = run_cli("train", "continuous", home / "studio", home / "run", *options)
+    done = run_main("train", "continuous", home / "studio", home / "run", *options)
     assert done.returncode == 0, done.stderr
     return home
 

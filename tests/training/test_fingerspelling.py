@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from builders import files_with, free_port, hub_copy, moving_patch, run_cli, run_python, write_video
+from builders import files_with, free_port, hub_copy, moving_patch, run_main, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -13,11 +13,11 @@ from signreel.errors import SignreelError, UsageError
 from signreel.media.video import VideoReader
 from signreel.sets.ownership import locked
 from signreel.training import trainer
-from signreel.training.fingerspelling.zooming import RecropRunner
+from signreel.training.recropping import RecropRunner
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "tiny", "epochs": 1, "workers": 1}
+QUICK = {"preset": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}  # only a CPU repeats its weights exactly
 
 
 @pytest.fixture(scope="module")
@@ -51,12 +51,13 @@ def test_the_same_call_is_done_and_another_is_refused(demo, run):
 
 
 def test_transcribe_needs_only_the_run_and_reads_what_evaluate_does(demo, run, tmp_path):
-    done = run_cli("evaluate", run, demo / "set", "--json", "--hand-boxes", demo / "truth/hands.csv")
-    figures, clips = json.loads(done.stdout)[str(demo / "set")], signreel.load(demo / "set", "test")
+    done = run_main("evaluate", run, demo / "set", "--json", "--hand-boxes", demo / "truth/hands.csv")
+    figures = json.loads(done.stdout)[str(demo / "set")]
+    clips = signreel.load(demo / "set", "test")
     assert (figures["zooms"], figures["scored"], figures["hand_frames"]) == (1, 2, sum(c.num_frames for c in clips))
     shutil.copytree(run, tmp_path / "copy", ignore=shutil.ignore_patterns(".*"))
     videos = [demo / "corpus" / clip.source.path for clip in clips]
-    printed = run_cli("transcribe", tmp_path / "copy", *videos, "--show", tmp_path / "shown").stdout
+    printed = run_main("transcribe", tmp_path / "copy", *videos, "--show", tmp_path / "shown").stdout
     references = write_text(
         tmp_path / "ref", *(f"{video}\t{clip.label}" for video, clip in zip(videos, clips, strict=True))
     )
@@ -67,7 +68,8 @@ def test_transcribe_needs_only_the_run_and_reads_what_evaluate_does(demo, run, t
 
 
 def test_a_bad_video_is_named_and_the_rest_transcribed(demo, run, tmp_path):
-    good, bad = next(demo.glob("corpus/test/*/*.mp4")), write_text(tmp_path / "bad.mp4", "x")
+    good = next(demo.glob("corpus/test/*/*.mp4"))
+    bad = write_text(tmp_path / "bad.mp4", "x")
     with pytest.raises(SignreelError, match=r"1 clip could not be read .*bad\.mp4") as caught:
         signreel.transcribe(run, [bad, good])
     assert list(caught.value.summary) == [str(good)]
@@ -81,7 +83,8 @@ def test_evaluate_refuses_other_crops_and_counts_rejects_through_a_parent(demo, 
         signreel.evaluate(run, tmp_path / "native")
     signreel.prepare(tmp_path / "native", tmp_path / "set")
     strict, lenient = (signreel.evaluate(run, tmp_path / "set", allow_missing=each) for each in (False, True))
-    (whole,), (part,) = strict.values(), lenient.values()
+    (whole,) = strict.values()
+    (part,) = lenient.values()
     assert (whole["N"], part["N"], whole["D"] - part["D"]) == (11, 3, 8)
     assert all("1 of 2" in str(each) for each in (strict, lenient))
 
@@ -97,7 +100,8 @@ def test_moved_originals_stop_training_before_it_starts(demo, run, tmp_path):
 def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo, tmp_path, monkeypatch):
     call = {**QUICK, "ratios": "search", "max_zooms": 1, "batch_frames": 1}
     clean = signreel.train("fingerspelling", demo / "set", tmp_path / "clean", **call).record
-    steps, step = [], trainer.Trainer.step
+    steps = []
+    step = trainer.Trainer.step
 
     def dying_step(*args):
         steps.append(1)
@@ -117,20 +121,11 @@ def test_a_search_that_is_killed_again_and_again_ends_with_the_same_weights(demo
 
 
 def test_two_processes_under_torchrun(demo, tmp_path):
-    torchrun = [Path(sys.executable).with_name("torchrun"), "--nproc-per-node", 2, "--master-addr", "127.0.0.1"]
-    options = ["--preset", "tiny", "--epochs", 1, "--device", "cpu"]
-    command = [
-        *torchrun,
-        "--master-port",
-        free_port(),
-        "-m",
-        "signreel",
-        "train",
-        "fingerspelling",
-        demo / "set",
-        tmp_path,
-    ]
-    done = subprocess.run(list(map(str, command + options)), capture_output=True, text=True, check=False)
+    torchrun = [Path(sys.executable).with_name("torchrun"), "--nproc-per-node", 2]
+    address = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
+    train = ["-m", "signreel", "train", "fingerspelling", demo / "set", tmp_path]
+    command = [*torchrun, *address, *train, "--preset", "tiny", "--epochs", 1, "--device", "cpu"]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.count("8 train, 2 dev")) == (0, 1), done.stderr
     assert len(weights_of(tmp_path)) == 3
 
@@ -192,7 +187,8 @@ def test_the_released_whole_view_zooms_three_times_and_ends_on_three_scales(shor
         tmp_path / "t.csv", "path,label,split", f"{short_clips}/a.mp4,a,train", f"{short_clips}/b.mp4,a,dev"
     )
     signreel.prepare(table, tmp_path / "set", view="whole", preset="released", face_detector="blazeface", size=64)
-    widths, step = [], trainer.Trainer.step
+    widths = []
+    step = trainer.Trainer.step
 
     def noting_step(self, batch):
         widths.extend(box[2] - box[0] for box in batch["view_box"])
@@ -249,7 +245,9 @@ def test_evaluate_keeps_its_crops_until_a_signer_is_removed(demo, run, tmp_path)
 
 def test_two_evaluates_of_one_set_at_once_each_have_their_own_crops(demo, run, tmp_path, monkeypatch):
     copy = shutil.copytree(run, tmp_path / "run", ignore=shutil.ignore_patterns(".*"))
-    crop, outs, second = RecropRunner.crop, [], []
+    crop = RecropRunner.crop
+    outs = []
+    second = []
 
     def interrupted_crop(self, clips, ids, boxes_by_out, side):
         outs.extend(boxes_by_out)
@@ -264,7 +262,8 @@ def test_two_evaluates_of_one_set_at_once_each_have_their_own_crops(demo, run, t
 
 
 def test_the_first_zoom_goes_to_the_hand_where_the_set_has_crops(demo, tmp_path):
-    signreel.prepare(demo / "corpus", out := tmp_path / "set", keep="frames,motion,crops", limit=3)
+    out = tmp_path / "set"
+    signreel.prepare(demo / "corpus", out, keep="frames,motion,crops", limit=3)
     signreel.train("fingerspelling", out, tmp_path / "run", **QUICK, backbone="tiny", language_model=False)
     (figures,) = signreel.evaluate(tmp_path / "run", out, hand_boxes=demo / "truth/hands.csv").values()
     assert (figures["hand_miss_rate"] < 0.2, figures["hand_iou"] > 0.15) == (True, True)

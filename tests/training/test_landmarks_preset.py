@@ -1,19 +1,21 @@
 import numpy as np
 import pytest
 import torch
-from builders import run_cli
+from builders import run_main
 from digits import photos_by_split
 from landmark_sets import SIDE, digit_rows, hands_in, row_of, write_set
 
 import signreel
 from signreel.errors import UsageError
 from signreel.media.video import VideoReader
-from signreel.options import ContinuousOptions
 from signreel.sets.loading import Clip
+from signreel.tasks.continuous import GLOSSES, ContinuousOptions
+from signreel.tasks.fingerspelling import LETTERS
 from signreel.training import collate, trainer
+from signreel.training.decoding import token_places
 from signreel.training.landmarks.config import configure
 from signreel.training.landmarks.model import LandmarkModel
-from signreel.training.recognizer import Vocabulary, token_places
+from signreel.training.vocabulary import Vocabulary
 from signreel.vision.landmarks.points import HANDS
 
 pytestmark = pytest.mark.stack
@@ -23,13 +25,14 @@ QUICK = {"preset": "landmarks", "epochs": 1}
 
 @pytest.fixture(scope="module")
 def digits(data, tmp_path_factory):
-    people = {split: hands_in(its[:8]) for split, its in photos_by_split(data).items()}
+    people = {split: hands_in(photos[:8]) for split, photos in photos_by_split(data).items()}
     return write_set(tmp_path_factory.mktemp("digits"), digit_rows(people, {"train": 100, "dev": 16, "test": 40}))
 
 
 @pytest.fixture(scope="module")
 def signs(demo, tmp_path_factory):
-    signreel.prepare(demo / "corpus", out := tmp_path_factory.mktemp("signs"), keep="landmarks", limit=6)
+    out = tmp_path_factory.mktemp("signs")
+    signreel.prepare(demo / "corpus", out, keep="landmarks", limit=6)
     return out
 
 
@@ -40,8 +43,17 @@ def test_it_reads_the_real_hands_of_people_it_never_saw(digits, tmp_path):
     assert (result.record.failure, "warning" in figures, "accuracy" in figures) == (None, False, False)
 
 
-def test_a_small_corpus_trains_on_one_thread_and_gives_the_others_back(digits, tmp_path, monkeypatch):
-    before, seen, step = torch.get_num_threads(), set(), trainer.Trainer.step
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_a_small_corpus_trains_on_one_thread_and_gives_the_others_back(digits, tmp_path, monkeypatch, two_threads):
+    seen = set()
+    step = trainer.Trainer.step
 
     def noting_step(self, batch):
         seen.add(torch.get_num_threads())
@@ -49,7 +61,7 @@ def test_a_small_corpus_trains_on_one_thread_and_gives_the_others_back(digits, t
 
     monkeypatch.setattr(trainer.Trainer, "step", noting_step)
     signreel.train("fingerspelling", digits, tmp_path, **QUICK, language_model=False)
-    assert (seen, torch.get_num_threads()) == ({1}, before)
+    assert (seen, torch.get_num_threads()) == ({1}, 2)
 
 
 def outputs(model, *rows):
@@ -62,13 +74,14 @@ def outputs(model, *rows):
 def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_letters, is_isolated):
     torch.manual_seed(0)
     config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=is_isolated)
-    model, clip = LandmarkModel(config, Vocabulary("abc", is_letters=is_letters)), signreel.load(signs)[0]
+    model = LandmarkModel(config, Vocabulary("abc", LETTERS if is_letters else GLOSSES))
+    clip = signreel.load(signs)[0]
     for layer in (model.other_hand, model.place):
         layer.reset_parameters()
     parts = {part: clip.landmarks[part] for part in ("body", *HANDS)}
 
-    def row(its, rate=20):
-        return row_of("a", "test", "", "", its, rate)
+    def row(points_by_part, rate=20):
+        return row_of("a", "test", "", "", points_by_part, rate)
 
     sides = [0, 4, 5, 6, 1, 2, 3, 8, 7, 10, 9, *(11 + (number ^ 1) for number in range(22))]
     other_way = {"body": parts["body"][:, sides], "left_hand": parts["right_hand"], "right_hand": parts["left_hand"]}
@@ -89,7 +102,7 @@ def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_lette
 @pytest.mark.parametrize("frames", [1, 7])
 def test_a_clip_in_which_nothing_was_found_gives_numbers(is_letters, frames):
     config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=False)
-    model = LandmarkModel(config, Vocabulary("a", is_letters=is_letters))
+    model = LandmarkModel(config, Vocabulary("a", LETTERS if is_letters else GLOSSES))
     row = row_of("a", "train", "", "", {"right_hand": np.full((frames, 21, 3), np.nan)})
     assert np.isfinite(outputs(model, row)[0]).all()
     points = torch.from_numpy(model.input_spec.arrays(Clip(row))["points"])
@@ -98,7 +111,7 @@ def test_a_clip_in_which_nothing_was_found_gives_numbers(is_letters, frames):
 
 
 def test_isolated_signs_get_an_accuracy_and_a_raw_video_is_shown(signs, demo, tmp_path):
-    done = run_cli(
+    done = run_main(
         "train", "continuous", signs, tmp_path / "run", "--preset", "landmarks", "--epochs", 2, "--precision", "mixed"
     )
     assert done.returncode == 0, done.stderr
@@ -125,9 +138,10 @@ def test_a_run_that_learnt_nothing_says_so_last(digits, tmp_path):
 
 
 def test_a_killed_training_ends_with_the_same_weights(digits, tmp_path, monkeypatch):
-    call = {**QUICK, "epochs": 2, "language_model": False}
+    call = {**QUICK, "epochs": 2, "language_model": False, "device": "cpu"}
     signreel.train("fingerspelling", digits, tmp_path / "clean", **call)
-    steps, step = [], trainer.Trainer.step
+    steps = []
+    step = trainer.Trainer.step
 
     def dying_step(*args):
         steps.append(1)

@@ -8,25 +8,23 @@ import pytest
 import torch
 from corpora import scene_folder
 
+from signreel.tasks import continuous, fingerspelling
 from signreel.training import collate
 from signreel.training.backbones import make_backbone
 from signreel.training.continuous.augmentation import BackgroundMixer, retimed
-from signreel.training.continuous.config import PRESETS
-from signreel.training.continuous.model import (
-    ContinuousModel,
-    alignment_loss,
-    reconstruction_loss,
-    similarity_loss,
-    swapped,
-)
+from signreel.training.continuous.auto_encoder import reconstruction_loss, similarity_loss, swapped
+from signreel.training.continuous.config import CONTINUOUS_PRESETS
+from signreel.training.continuous.model import ContinuousModel, alignment_loss
+from signreel.training.decoding import beam_search, greedy
 from signreel.training.fingerspelling.config import preset_config
-from signreel.training.fingerspelling.language_model import train_letter_lm
 from signreel.training.fingerspelling.model import FingerspellingModel, weighted
-from signreel.training.recognizer import Vocabulary, beam_search, greedy
+from signreel.training.language_model import train_letter_lm
+from signreel.training.vocabulary import Vocabulary
 
 pytestmark = pytest.mark.stack
 
-LETTERS, GLOSSES = Vocabulary("abc", is_letters=True), Vocabulary(["A", "B"], is_letters=False)
+LETTERS = Vocabulary("abc", fingerspelling.LETTERS)
+GLOSSES = Vocabulary(["A", "B"], continuous.GLOSSES)
 
 
 @pytest.fixture(autouse=True)
@@ -85,10 +83,8 @@ def test_attention_keeps_to_the_prior_unless_that_is_off():
 
 @pytest.mark.parametrize("has_dae", [False, True])
 def test_padding_cannot_change_a_sentence_and_four_frames_make_a_step(has_dae):
-    model, items = (
-        ContinuousModel(replace(PRESETS["tiny"], has_dae=has_dae), GLOSSES).eval(),
-        [item(n, 72, 72) for n in (1, 8, 13)],
-    )
+    model = ContinuousModel(replace(CONTINUOUS_PRESETS["tiny"], has_dae=has_dae), GLOSSES).eval()
+    items = [item(frames, 72, 72) for frames in (1, 8, 13)]
     with torch.no_grad():
         together = model.infer(collate(items))
         assert [len(each.log_probs) for each in together] == [1, 2, 4]
@@ -104,7 +100,8 @@ def test_ctc_sums_the_three_alignments_of_one_letter_in_two_steps():
 def test_the_alignment_loss_leaves_out_the_blank_and_trains_only_the_student():
     teacher = torch.tensor([[99, 8 * math.log(3), 0]], requires_grad=True)
     student = torch.tensor([[-5.0, 0, 0]], requires_grad=True)
-    (loss := alignment_loss(teacher, student).sum()).backward()
+    loss = alignment_loss(teacher, student).sum()
+    loss.backward()
     assert loss.item() == pytest.approx(64 * (0.75 * math.log(1.5) + 0.25 * math.log(0.5)), rel=1e-4)
     assert (teacher.grad, student.grad[0].tolist()) == (None, pytest.approx([0, -2, 2], abs=1e-4))
 
@@ -125,8 +122,9 @@ def test_the_swap_and_the_reconstruction_loss():
     [({"is_vac": False}, "CTC"), ({}, "CTC VE VA"), ({"has_dae": True}, "CTC VE VA sim rec")],
 )
 def test_each_model_has_its_losses_and_inference_keeps_only_the_signer_path(changes, names):
-    model = ContinuousModel(config := replace(PRESETS["tiny"], **changes), GLOSSES)
-    model.prepare_for_training(None)
+    config = replace(CONTINUOUS_PRESETS["tiny"], **changes)
+    model = ContinuousModel(config, GLOSSES)
+    model.add_training_parts(None)
     found = model.train().losses(collate([item(13, 72, 72, label="A B B"), item(4, 72, 72, label="A")]))
     assert list(found) == names.split()
     assert all(loss.isfinite() and loss > 0 for loss in found.values())
@@ -134,10 +132,11 @@ def test_each_model_has_its_losses_and_inference_keeps_only_the_signer_path(chan
 
 
 def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
-    model = ContinuousModel(replace(PRESETS["tiny"], has_dae=True, momentum=0.75), GLOSSES)
-    model.prepare_for_training(None)
+    model = ContinuousModel(replace(CONTINUOUS_PRESETS["tiny"], has_dae=True, momentum=0.75), GLOSSES)
+    model.add_training_parts(None)
     sum(model.train().losses(collate([item(8, 72, 72, label="A")])).values()).backward()
-    leader, follower = model.encoder[0].bias, model.key_branch.copies[1][0].bias
+    leader = model.encoder[0].bias
+    follower = model.key_branch.copies[1][0].bias
     leader.data += 4
     model.after_step()
     torch.testing.assert_close(follower, leader.detach() - 3)
@@ -145,8 +144,9 @@ def test_the_key_branch_follows_by_momentum_and_takes_no_gradient():
 
 
 def test_randomization_has_one_weight_for_a_batch_and_one_scene_for_a_clip(tmp_path):
-    backgrounds = BackgroundMixer(scene_folder(tmp_path), replace(PRESETS["paper"], per_class=1))
-    weights, scenes = [], set()
+    backgrounds = BackgroundMixer(scene_folder(tmp_path), replace(CONTINUOUS_PRESETS["paper"], per_class=1))
+    weights = []
+    scenes = set()
     for _ in range(60):
         clips = backgrounds.mixed([torch.tensor([0, 100], dtype=torch.uint8).view(2, 1, 1, 1).expand(2, 64, 64, 3)] * 2)
         first, second = (float((clip[1] - clip[0]).mean()) / 100 for clip in clips)
@@ -160,7 +160,7 @@ def test_randomization_has_one_weight_for_a_batch_and_one_scene_for_a_clip(tmp_p
 def test_retiming_keeps_the_order_and_enough_frames():
     lengths = []
     for _ in range(200):
-        indices = retimed(100, 90, PRESETS["paper"])
+        indices = retimed(100, 90, CONTINUOUS_PRESETS["paper"])
         assert (indices.diff() >= 0).all()
         lengths.append(len(indices))
     assert (min(lengths), 110 < max(lengths) <= 120) == (90, True)
@@ -170,7 +170,9 @@ def test_retiming_keeps_the_order_and_enough_frames():
 @pytest.mark.parametrize("has_scorer", [False, True])
 def test_a_wide_beam_finds_what_brute_force_does(seed, has_scorer):
     rng = np.random.default_rng(seed)
-    chances, bigrams, totals = rng.dirichlet(np.ones(3), 5), rng.normal(size=(3, 3)) * has_scorer, defaultdict(float)
+    chances = rng.dirichlet(np.ones(3), 5)
+    bigrams = rng.normal(size=(3, 3)) if has_scorer else np.zeros((3, 3))
+    totals = defaultdict(float)
     for path in product(range(3), repeat=5):
         totals[tuple(number for number, _ in groupby(path) if number)] += chances[range(5), path].prod()
     best = max(totals, key=lambda word: math.log(totals[word]) + bigrams[[0, *word], [*word, 0]].sum())
@@ -186,7 +188,8 @@ def test_the_language_model_settles_a_doubtful_letter():
 
 
 def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(tmp_path):
-    backgrounds, frames = BackgroundMixer(scene_folder(tmp_path), PRESETS["tiny"]), torch.full((2, 64, 64, 3), 170.0)
+    backgrounds = BackgroundMixer(scene_folder(tmp_path), CONTINUOUS_PRESETS["tiny"])
+    frames = torch.full((2, 64, 64, 3), 170.0)
     frames[1] = 40
     assert backgrounds.mixed([frames], progress=0)[0].equal(frames)
     is_lighter = [bool(clip[1].mean() > clip[0].mean()) for clip in backgrounds.mixed([frames] * 60)]
@@ -196,23 +199,19 @@ def test_tinys_randomization_fades_in_and_can_turn_an_arm_lighter_than_the_wall(
 def separation(seed, steps=300):
     """Bars in four places stand for signs, and are mixed with four colours. Only the signer's half is told the sign."""
     torch.manual_seed(seed)
-    config = replace(PRESETS["tiny"], has_dae=True, crop=32)
-    model, colours = (
-        ContinuousModel(config, GLOSSES),
-        255 * torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]]),
-    )
-    model.prepare_for_training(None)
+    config = replace(CONTINUOUS_PRESETS["tiny"], has_dae=True, crop=32)
+    model = ContinuousModel(config, GLOSSES)
+    colours = 255 * torch.tensor([[1.0, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0]])
+    model.add_training_parts(None)
     head = torch.nn.Linear(config.dae_width // 2, 4)
     optimizer = torch.optim.Adam(
         [each for each in (*model.parameters(), *head.parameters()) if each.requires_grad], 0.002
     )
 
     def draw(count):
-        signs, scenes, studio = (
-            torch.randint(4, (count,)),
-            torch.randint(4, (count,)),
-            200 + 10 * torch.randn(count, 32, 32, 3),
-        )
+        signs = torch.randint(4, (count,))
+        scenes = torch.randint(4, (count,))
+        studio = 200 + 10 * torch.randn(count, 32, 32, 3)
         for frame, sign in zip(studio, signs, strict=True):
             frame[:, 8 * sign : 8 * sign + 6] -= 150
         return signs, scenes, studio, torch.lerp(colours[scenes][:, None, None], studio, 0.6)
@@ -220,7 +219,8 @@ def separation(seed, steps=300):
     cooling = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in range(steps):
         signs, _, studio, mixed = draw(32)
-        codes = model.codes(maps := model.backbone.train()(mixed))
+        maps = model.backbone.train()(mixed)
+        codes = model.codes(maps)
         losses = model.key_branch.losses(studio, maps.flatten(1), codes).values()
         optimizer.zero_grad()
         (sum(losses).mean() + torch.nn.functional.cross_entropy(head(codes.chunk(2, 1)[0]), signs)).backward()
@@ -232,7 +232,7 @@ def separation(seed, steps=300):
         signer, background = model.codes(model.backbone.eval()(mixed)).chunk(2, 1)
 
     def explained(half, groups):
-        """The share of its variance."""
+        """Return the share of the variance of `half` that lies between the groups."""
         means = torch.stack([half[groups == group].mean(0) for group in range(4)])
         return float(means[groups].var(0).sum() / half.var(0).sum())
 

@@ -19,13 +19,15 @@ def alexnet(tmp_path, monkeypatch):
     weights = {"classifier.6.bias": torch.zeros(1000)}
     for layer, shape in shapes.items():
         weights |= {f"features.{layer}.weight": torch.rand(shape), f"features.{layer}.bias": torch.rand(shape[0])}
-    torch.save(weights, file := tmp_path / "a.pth")
+    file = tmp_path / "a.pth"
+    torch.save(weights, file)
     return weights, file.rename(tmp_path / f"alexnet-{hashlib.sha256(file.read_bytes()).hexdigest()[:8]}.pth")
 
 
 def test_alexnet_from_a_file_and_by_url_once(alexnet, tmp_path):
     weights, file = alexnet
-    url = f"http://127.0.0.1:{(port := free_port())}/{file.name}"
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/{file.name}"
     with serving("python", "-m", "http.server", port, "--bind", "127.0.0.1", port=port, cwd=tmp_path):
         pretrained_weights("alexnet", url)
     for source in (str(file), url):
@@ -54,7 +56,7 @@ from signreel.vision.matte.blend import fit_scene
 source = weights.default_source("resnet18")
 model = backbones.make_backbone("resnet18", is_fine=False).eval()
 model.load_state_dict(weights.pretrained_weights("resnet18", source))
-head = weights.load_tensors(weights._fetch(source))
+head = weights.load_tensors(weights.fetch_weights(source))
 picture = decode_image(Path({str(data / "scenes/coast/rob-bye.jpg")!r}).read_bytes())
 scene = fit_scene(picture, (224, 224), published=False)
 print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"].T + head["fc.bias"]).argmax()))
@@ -65,7 +67,7 @@ print(int((model(torch.from_numpy(scene)[None]).mean((2, 3)) @ head["fc.weight"]
 
 def test_tiny_starts_pretrained_on_a_small_corpus_if_it_can(tmp_path):
     code = """
-from signreel.options import FingerspellingOptions
+from signreel.tasks.fingerspelling import FingerspellingOptions
 from signreel.training.fingerspelling.config import for_corpus, preset_config
 from signreel.training.weights import pretrained_weights
 

@@ -5,6 +5,7 @@ The project holds no weights, so each has its run.json, and the names and shapes
 
 import json
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,7 @@ def test_format_1(name, tmp_path, capsys):
         ("run.json", lambda fields: {**fields, "format": "other"}, "run.json is damaged"),
         ("run.json", lambda fields: {**fields, "metric": "bleu"}, "run.json is damaged .*bleu"),
         ("run.json", lambda fields: {**fields, "recipe": {**fields["recipe"], "side": "x"}}, "is damaged .*side"),
+        ("run.json", lambda fields: {**fields, "recipe": {"preset": "tiny"}}, "is damaged .*which method"),
         ("run.json", lambda fields: {**fields, "format_version": 2}, "is in format 2; upgrade signreel"),
         (".signreel/exhibits.json", lambda fields: {"set": 1}, "exhibits.json is damaged .*; delete it"),
     ],
@@ -53,5 +55,6 @@ def test_a_damaged_record_gets_one_line(tmp_path, file, change, message):
     run = shutil.copytree(RUNS / "format-1-continuous", tmp_path / "run")
     (run / ".signreel").mkdir()
     (run / file).write_text(json.dumps(change(json.loads((run / "run.json").read_text()))))
+    open_run = partial(signreel.evaluate, sets=[]) if file == "run.json" else signreel.report
     with pytest.raises(SignreelError, match=message):
-        signreel.evaluate(run, []) if file == "run.json" else signreel.report(run)
+        open_run(run)

@@ -2,15 +2,19 @@
 
 import json
 import shutil
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import av
 import numpy as np
 import pytest
-from builders import TINY, files_with, moving_patch, run_cli, write_corpus, write_video
+from builders import TINY, files_with, moving_patch, run_main, write_corpus, write_video
 from corpora import write_text
 
 import signreel
 from signreel.errors import UsageError
+from signreel.reports import run_page
 from signreel.training import trainer
 
 pytestmark = pytest.mark.stack
@@ -89,7 +93,7 @@ def test_a_set_that_was_split_again_is_said_to_hold_training_clips_first(home, r
     assert warning in str(signreel.evaluate(run, tmp_path / "again")).splitlines()[0]
     assert 0 < (run / "report.html").read_text().find(warning) < (run / "report.html").read_text().find("<h2")
     signreel.remove(run, signer="bo")
-    (figures,) = json.loads(run_cli("evaluate", run, tmp_path / "again", "--json").stdout).values()
+    (figures,) = json.loads(run_main("evaluate", run, tmp_path / "again", "--json").stdout).values()
     assert figures["seen_in_training"] == 2
     assert figures["notes"][0].startswith(warning)
 
@@ -188,3 +192,41 @@ def test_show_replaces_only_its_own_videos(run, tmp_path, capsys):
     with pytest.raises(UsageError, match=r"--show would replace .*1-a\.shown\.mp4"):
         signreel.transcribe(run, video, show=tmp_path / "shown", workers=1)
     assert shown.read_bytes() == mine
+
+
+def test_a_video_after_show_is_not_taken_for_its_folder(run, tmp_path):
+    write_video(tmp_path / "a.mp4", moving_patch(12))
+    done = run_main("transcribe", run, "--show", "a.mp4", "--workers", 1, cwd=tmp_path)
+    assert (done.returncode, done.stdout.partition("\t")[0]) == (0, "a.mp4"), done.stderr
+    assert (tmp_path / "1-a.shown.mp4").exists()
+
+
+def test_two_evaluates_that_end_together_are_both_in_the_report(home, run, tmp_path, monkeypatch):
+    both_have_read = threading.Barrier(2)
+    read = run_page._read_set_results
+
+    def read_and_wait_for_the_other(folder):
+        results = read(folder)
+        with suppress(threading.BrokenBarrierError):  # the other cannot come while this one has the report
+            both_have_read.wait(timeout=2)
+        return results
+
+    monkeypatch.setattr(run_page, "_read_set_results", read_and_wait_for_the_other)
+    sets = [shutil.copytree(home / "set", tmp_path / name) for name in ("first-set", "second-set")]
+    with ThreadPoolExecutor(2) as threads:
+        list(threads.map(lambda folder: signreel.evaluate(run, folder), sets))
+    page = (run / "report.html").read_text()
+    assert "first-set" in page
+    assert "second-set" in page
+
+
+def test_a_call_stored_without_the_later_settings_is_the_same_training(home, tmp_path):
+    call = {"weights": "none", "backbone": "tiny", "epochs": 1}
+    signreel.train("continuous", home / "set", tmp_path, **call)
+    stored = json.loads((tmp_path / ".signreel/call.json").read_text())
+    for name in ("centres_codes", "decorrelates_halves", "reconstruction_weight"):
+        del stored[name]
+    (tmp_path / ".signreel/call.json").write_text(json.dumps(stored))
+    trained_at = (tmp_path / "round-0.safetensors").stat().st_mtime_ns
+    signreel.train("continuous", home / "set", tmp_path, **call)
+    assert (tmp_path / "round-0.safetensors").stat().st_mtime_ns == trained_at

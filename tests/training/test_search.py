@@ -7,7 +7,10 @@ pytestmark = pytest.mark.stack
 
 class Rounds:
     def __init__(self, errors):
-        self._errors, self.trained, self.on_disk, self.most_on_disk = errors, set(), set(), 0
+        self._errors = errors
+        self.trained = set()
+        self.on_disk = set()
+        self.most_on_disk = 0
 
     def errors(self, path):
         assert not path or path in self.trained or path in self.on_disk

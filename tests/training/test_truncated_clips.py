@@ -1,7 +1,7 @@
 import json
 
 import pytest
-from builders import moving_patch, run_cli, write_video
+from builders import moving_patch, run_main, write_video
 from corpora import write_text
 
 import signreel
@@ -9,7 +9,7 @@ from signreel.errors import UsageError
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "tiny", "epochs": 1, "workers": 1}
+QUICK = {"preset": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -51,5 +51,5 @@ def test_evaluate_says_how_many_it_scored(sets, tmp_path):
     figures = signreel.evaluate(tmp_path, [sets / "mixed", sets / "complete"], split="dev")
     assert [(each["scored"], each["truncated"]) for each in figures.values()] == [(2, 1), (1, 0)]
     assert "this scores 1 truncated clip against the whole label: 'y'" in str(figures)
-    printed = run_cli("evaluate", tmp_path, sets / "mixed", "--split", "dev", "--json").stdout
+    printed = run_main("evaluate", tmp_path, sets / "mixed", "--split", "dev", "--json").stdout
     assert json.loads(printed)[str(sets / "mixed")]["truncated"] == 1

@@ -14,7 +14,7 @@ from msgspec import structs
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.options import METRIC_NAMES
-from signreel.sets import old_runs
+from signreel.sets import legacy_runs
 from signreel.sets.excerpts import Excerpt
 from signreel.sets.folder import WORK_FOLDER
 from signreel.settings import Settings
@@ -135,7 +135,7 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
 
 def without_ids(note: str) -> str:
     """Return a run's note without the ids that end it. A run cannot tell whose those clips are."""
-    return _LISTED_IDS.sub("", old_runs.without_ids_in_old_note(note))
+    return _LISTED_IDS.sub("", legacy_runs.without_ids_in_old_note(note))
 
 
 def work_folder(run: str) -> str:
@@ -162,7 +162,7 @@ def write_run_record(run: str, record: RunRecord) -> None:
 def read_run_record(run: str) -> RunRecord:
     """Return the record of a finished run of any release, or raise UsageError to say why `run` is not one."""
     if record := read_record(storage.join(run, RUN_RECORD), RunRecord):
-        return structs.replace(record, settings=old_runs.without_signers(record.settings))
+        return structs.replace(record, settings=legacy_runs.without_signers(record.settings))
     if not storage.find(run):
         raise UsageError(f"{run} does not exist")
     if storage.find(storage.join(run, RUN_CALL)):

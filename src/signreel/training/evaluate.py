@@ -132,7 +132,8 @@ def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, An
     """Return how well each clip's last box covers the true boxes of its hand, if those were given."""
     if not test.hand_boxes:
         return {}
-    ious, miss_rates = [], []
+    ious = []
+    miss_rates = []
     for example, prediction in zip(test.examples, predictions, strict=True):
         if example.id in test.hand_boxes:
             clip_ious, clip_miss_rates = against_hands(prediction.boxes[-1], test.hand_boxes[example.id])

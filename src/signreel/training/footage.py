@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from signreel.sets.excerpts import Excerpt, Timeline
 from signreel.sets.loading import Clips
-from signreel.sets.shards import read_entries, read_index
+from signreel.sets.shards import read_index
 from signreel.storage.records import digest
 from signreel.training.splits import Example
 from signreel.wording import counted, some
@@ -14,10 +14,10 @@ def _excerpts_by_clip(clips: Clips) -> list[tuple[Excerpt, Excerpt]]:
     """Return the two ways in which each clip's footage is known.
 
     One is its span of a recording. The other is the hash of its own stream, which stays the same when the file is
-    remuxed, and by which sets of formats 1 and 2 know a whole video.
+    remuxed, and by which some sets know a whole video.
     """
     indexes = (read_index(clips.folder, shard) for shard in clips.shards)
-    spans = (entry.excerpt for index in indexes for entry in read_entries(clips.folder, index))
+    spans = (entry.excerpt for index in indexes for entry in index.entries)
     streams = (row["source"]["sha256"] for row in clips.columns("source"))
     return [
         (span._replace(recording=digest(span.recording)), Excerpt(digest(stream)))

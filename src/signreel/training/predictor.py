@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import RunRecord
 from signreel.training.context import DistributedContext
 from signreel.training.recropping import RecropRunner
-from signreel.training.splits import check_has_view, framing_notes
+from signreel.training.splits import PIXEL_COLUMNS, check_has_view, framing_notes
 from signreel.training.vocabulary import Vocabulary
 from signreel.vision.boxes import Box
 
@@ -34,7 +33,7 @@ class Prediction:
 class Predictor(ABC):
     """A subclass loads the run's weights and implements `predict`. The defaults are those of a model of pixels."""
 
-    keep: tuple[str, ...] = DEFAULT_PARTS  # what a raw video must be prepared with, as --keep names it
+    keep: tuple[str, ...] = PIXEL_COLUMNS  # what a raw video must be prepared with, as --keep names it
     can_zoom = False  # whether its last box is worth measuring against a hand's
 
     def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:

@@ -11,14 +11,13 @@ from signreel.datasets.originals import find_originals
 from signreel.errors import SignreelError
 from signreel.options import KeepOptions, RunOptions, ZoomOptions
 from signreel.pipeline.recrop import check_can_recrop, recropping
-from signreel.sets.columns import DEFAULT_PARTS
 from signreel.sets.folder import WORK_FOLDER
 from signreel.sets.loading import Clips
 from signreel.sets.ownership import Locked, locked
 from signreel.sets.removals import Removals
 from signreel.sets.run_record import TEMPORARY_CROPS, work_folder
 from signreel.storage.records import digest
-from signreel.training.splits import check_has_column
+from signreel.training.splits import PIXEL_COLUMNS, check_has_column
 from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box
 
@@ -62,7 +61,7 @@ class RecropRunner:
         """
         boxes_by_id = {out: dict(zip(ids, boxes, strict=True)) for out, boxes in boxes_by_out.items()}
         originals = find_originals(clips, self._source_roots, set(ids))
-        keep = KeepOptions(keep=DEFAULT_PARTS)
+        keep = KeepOptions(keep=PIXEL_COLUMNS)
         summaries = recropping(clips, originals, boxes_by_id, self._options, size=side, keep=keep).execute()
         if not summaries:
             raise SignreelError("Beam built a job and did not run it, so there are no crops to go on with")

@@ -6,7 +6,7 @@ from typing import Any
 from signreel import storage
 from signreel.errors import UsageError
 from signreel.reports.run_page import SET_RESULTS
-from signreel.sets import old_runs
+from signreel.sets import legacy_runs
 from signreel.sets.folder import REPORT
 from signreel.sets.loading import Clips
 from signreel.sets.removals import Removals
@@ -22,7 +22,7 @@ _NAMED_CHANGES = 4  # the most settings that a refusal names
 def _stored_call(run: str, new_call: TrainingCall) -> TrainingCall:
     """Return the call that `run` was started with, in a form to compare with `new_call`. It is empty if none was."""
     stored = read_record(storage.join(run, RUN_CALL), TrainingCall, "delete it, and train with --overwrite")
-    return old_runs.with_later_settings(stored, new_call) if stored else {}
+    return legacy_runs.with_later_settings(stored, new_call) if stored else {}
 
 
 def _file_names(zooms: int, *, has_language_model: bool) -> set[str]:

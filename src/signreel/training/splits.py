@@ -11,6 +11,7 @@ from signreel.settings import Settings
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some
 
+PIXEL_COLUMNS = ("frames", "motion")  # what a model of pixels may read, as --keep names it
 NO_HANDS = "in which nobody was found signing (no hand has landmarks)"
 
 

@@ -8,14 +8,13 @@ from dataclasses import replace
 from signreel import storage
 from signreel.arguments import command
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.record import ClipRecord, Corpus, printable
+from signreel.datasets.record import ClipRecord, printable
 from signreel.errors import Shortfall, SignreelError, UsageError
-from signreel.options import KeepOptions, RunOptions, TranscribeOptions, ZoomOptions
-from signreel.pipeline.run import Run, Target
-from signreel.sets.loading import Clip, Clips, load
+from signreel.options import RunOptions, TranscribeOptions, ZoomOptions
+from signreel.pipeline.prepare import prepare_records
+from signreel.sets.loading import Clips, load
 from signreel.sets.run_record import read_run_record
 from signreel.settings import BOXES_VIEW, Settings
-from signreel.stages.preparing import preparing_graph
 from signreel.training.context import local_context
 from signreel.training.predictor import Prediction, Predictor, load_predictor
 from signreel.training.recropping import RecropRunner
@@ -59,35 +58,38 @@ def _list_clips(videos: storage.Paths) -> dict[str, ClipRecord]:
     return originals
 
 
-def _make_set(
-    target: Target, settings: Settings, keep: tuple[str, ...], options: TranscribeOptions
-) -> tuple[Clips | None, list[str]]:
-    """Return the set that the target's clips make, if any came through, and why each of the others did not."""
-    graph = preparing_graph(target.out, settings, KeepOptions(keep=keep))
-    run_options = RunOptions(workers=options.workers, max_rejects=1)
-    (summary,) = Run("prepare", [target], settings, graph, run_options, models=options.models).execute()
-    clips = load(target.out) if summary.counts.written else None
-    return clips, [f"{reject.id}: {reject.detail}" for reject in summary.rejects]
-
-
 def _prepare_like_run(
     originals: list[ClipRecord], out: str, predictor: Predictor, options: TranscribeOptions
 ) -> tuple[Clips | None, list[str]]:
-    """Prepare `originals` into `out` as the run's own clips were, and return what `_make_set` does."""
+    """Prepare `originals` into `out` as the run's own clips were.
+
+    Return the set that they make, if any came through, and why each of the others did not.
+    """
     record = predictor.record
     if record.settings.view == BOXES_VIEW and record.model_kind.reads_pixels:
         raise UsageError("this run was trained on boxes given to recrop, which cannot be found in a new video")
     settings = replace(record.settings, swap=None, has_hand_boxes=False, labels=None)
     faces = {(width, height): as_box(box) for (width, height), box in record.mean_faces}
-    target = Target(out, out, Corpus(out, originals, "table"), faces_by_size=faces)
-    return _make_set(target, settings, predictor.keep, options)
+    run_options = RunOptions(workers=options.workers, max_rejects=1)
+    summary = prepare_records(
+        originals, out, settings, predictor.keep, run_options, models=options.models, faces_by_size=faces
+    )
+    clips = load(out) if summary.counts.written else None
+    return clips, [f"{reject.id}: {reject.detail}" for reject in summary.rejects]
 
 
-def _shows_nobody(clip: Clip) -> bool:
-    """Say whether `clip` has landmarks, and neither a body nor a hand among them."""
-    if not clip.landmarks:
-        return False
-    return not any(clip.landmarks.found(part).any() for part in ("body", *HANDS))
+def _names_showing_nobody(originals: list[ClipRecord], out: str, options: TranscribeOptions) -> list[str]:
+    """Find the landmarks of `originals` as a set in `out`, and return the names of those with no body and no hand."""
+    run_options = RunOptions(workers=options.workers, max_rejects=1)
+    settings = Settings(fps=_LOOKING_FPS)
+    summary = prepare_records(originals, out, settings, ["landmarks"], run_options, models=options.models)
+    if not summary.counts.written:
+        return []
+    names = []
+    for clip in load(out):
+        if clip.landmarks and not any(clip.landmarks.found(part).any() for part in ("body", *HANDS)):
+            names.append(clip.id)
+    return names
 
 
 def _warn_of_empty_clips(clips: Clips, originals: dict[str, ClipRecord], out: str, options: TranscribeOptions) -> None:
@@ -99,10 +101,8 @@ def _warn_of_empty_clips(clips: Clips, originals: dict[str, ClipRecord], out: st
     faceless = [originals[row["id"]] for row in rows if row["face_origin"] != "detected"]
     if not faceless:
         return
-    target = Target(out, out, Corpus(out, faceless, "table"))
     try:
-        with_landmarks, _ = _make_set(target, Settings(fps=_LOOKING_FPS), ("landmarks",), options)
-        names = [clip.id for clip in with_landmarks or () if _shows_nobody(clip)]
+        names = _names_showing_nobody(faceless, out, options)
     except SignreelError as error:  # such a run needs no landmark model, and a machine that is offline may have none
         print(f"note: it is not known whether every clip shows a person, since {error}", file=sys.stderr)
         return

@@ -147,7 +147,8 @@ class FingerspellingPredictor(Predictor):
         return load(out, clips.split)
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
-        texts_by_round, boxes_by_round = [], []
+        texts_by_round = []
+        boxes_by_round = []
         crops_folder = self.recrop.crops_folder(self.run, clips) if self.record.ratios else nullcontext("")
         with crops_folder as folder:
             for zooms, model in enumerate(self._models):

@@ -115,7 +115,8 @@ class FingerspellingModel(Recognizer):
 
     def cells(self, batch: PaddedBatch, chosen: Sequence[torch.Tensor | slice]) -> Cells:
         """Run the backbone on the `chosen` frames of each clip of `batch`."""
-        clips, priors = [], []
+        clips = []
+        priors = []
         for index, frames in enumerate(unpadded_clips(batch)):
             whole_prior = batch["prior"][index, : len(frames)] if self._config.has_prior else None
             clip, prior = self._inputs(frames, whole_prior, chosen[index])
@@ -145,7 +146,9 @@ class FingerspellingModel(Recognizer):
     def _attend(self, cells: Cells) -> tuple[torch.Tensor, torch.Tensor]:
         """Return the (B, T, classes) logits, and the (B, T, cells) attention, which is not yet normalised."""
         hidden = memory = cells.features.new_zeros(len(cells.map_shapes), self._config.hidden)
-        hiddens, attended_features, attentions = [], [], []
+        hiddens = []
+        attended_features = []
+        attentions = []
         frames = zip(cells.features.unbind(), self.keys(cells.features).unbind(), cells.prior.unbind(), strict=True)
         for features, keys, prior in frames:
             beta = self.scores(keys, hidden, cells.padding).softmax(-1)
