@@ -43,7 +43,8 @@ MODULES = {
     "signreel.transforms": None,
 }
 NEVER_CALLED = {"Clip", "ClipSequence", "ClipWork", "Shortfall", "Stage"}  # so their constructors are not shown
-INTERNAL = {"Clip.pictures", "ClipDataset.items", "ClipSequence.read", "Column.encode"}
+INTERNAL = {"Clip.pictures", "ClipDataset.items", "ClipSequence.read", "Column.is_own"}
+ONLY_CONSTRUCTED = {"Column"}  # a user makes these and hands them over, so their members are not shown
 
 
 def prose(text):
@@ -130,12 +131,20 @@ def definition(module, name):
     raise LookupError(f"{module} neither defines nor imports {name}")
 
 
+def field_parameter(field):
+    """Return a dataclass's field as a parameter with its default, which may be inside a call of `field`."""
+    default = field.value
+    if isinstance(default, ast.Call) and ast.unparse(default.func) == "field":
+        default = next((keyword.value for keyword in default.keywords if keyword.arg == "default"), None)
+    return f"{field.target.id}={ast.unparse(default)}" if default else field.target.id
+
+
 def class_parameters(node):
     """Return the parameters of a class's constructor, which for a dataclass are its fields."""
     if constructors := nodes_named(node, "__init__"):
         return parameters(constructors[0])
     fields = [statement for statement in node.body if isinstance(statement, ast.AnnAssign)]
-    return [f"{field.target.id}={ast.unparse(field.value)}" if field.value else field.target.id for field in fields]
+    return [field_parameter(field) for field in fields if f"{node.name}.{field.target.id}" not in INTERNAL]
 
 
 def parameters(node):
@@ -174,7 +183,7 @@ def name_section(module, name):
     if words:
         blocks.append(code_block(f"{name}(", words, ", ", ")"))
     blocks.append(prose(ast.get_docstring(node)))
-    if isinstance(node, ast.ClassDef):
+    if isinstance(node, ast.ClassDef) and name not in ONLY_CONSTRUCTED:
         blocks.append("\n".join(member_lines(node)))
     return blocks
 
