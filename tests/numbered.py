@@ -14,11 +14,12 @@ _BITS = 2 ** np.arange(12).reshape(2, 6)
 def numbered(numbers, size=(96, 64)):
     """Twelve blocks, with the lowest bit at the top left."""
     blocks = (np.where(number & _BITS, 220, 30).astype(np.uint8) for number in numbers)
-    return [cv2.resize(np.dstack([each] * 3), size, interpolation=cv2.INTER_NEAREST) for each in blocks]
+    return [cv2.resize(np.dstack([grey] * 3), size, interpolation=cv2.INTER_NEAREST) for grey in blocks]
 
 
 def number_in(rgb):
-    return int(_BITS[cv2.resize(rgb, (6, 2), interpolation=cv2.INTER_AREA).mean(axis=2) > 127].sum())
+    is_bright = cv2.resize(rgb, (6, 2), interpolation=cv2.INTER_AREA).mean(axis=2) > 127
+    return int(_BITS[is_bright].sum())
 
 
 def read(path, start=None, end=None):
@@ -47,6 +48,7 @@ def copy_in_decoding_order(source, path):
         stream = new.add_stream_from_template(old.streams.video[0])
         packets = [packet for packet in old.demux() if packet.size]
         for packet, stamp in zip(packets, sorted(packet.pts for packet in packets), strict=True):
-            packet.stream, packet.pts, packet.dts = stream, stamp, stamp
+            packet.stream = stream
+            packet.pts = packet.dts = stamp
             new.mux(packet)
     return path

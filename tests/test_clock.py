@@ -24,10 +24,14 @@ JOINABLE = ("ts", "mpg", "h264", "m2v")
 
 def gop_options(codec, length, b_frames, is_open):
     shape = f"keyint={length}:min-keyint={length}:scenecut=0:bframes={b_frames}:b-adapt=0:open-gop={is_open:d}"
-    if codec in ("libx264", "libx265"):
-        return {f"{codec[3:]}-params": shape + ":log-level=none:pools=none" * (codec == "libx265")}
-    closed = {} if is_open or codec == "libvpx" else {"flags": "+cgop"}
-    return {"g": str(length), "bf": str(b_frames), "sc_threshold": "1000000000", **closed}
+    if codec == "libx264":
+        return {"x264-params": shape}
+    if codec == "libx265":
+        return {"x265-params": f"{shape}:log-level=none:pools=none"}
+    options = {"g": str(length), "bf": str(b_frames), "sc_threshold": "1000000000"}
+    if not is_open and codec != "libvpx":
+        options["flags"] = "+cgop"
+    return options
 
 
 @st.composite
@@ -46,23 +50,27 @@ def recordings(draw):
 
 
 def write_recording(folder, extension, codec, rate, parts, is_unordered):
-    paths, count = [], 0
+    paths = []
+    count = 0
     for length, first_stamp, shape in parts:
+        numbers = range(count, count + length)
         options = {"codec": codec, "rate": rate, "options": gop_options(codec, *shape)}
-        paths.append(
-            write_numbered(folder / f"{count}.{extension}", range(count, count + length), first_stamp, **options)
-        )
+        paths.append(write_numbered(folder / f"{count}.{extension}", numbers, first_stamp, **options))
         count += length
     path = folder / f"all.{extension}"
-    return (copy_in_decoding_order(paths[0], path) if is_unordered else join(path, paths)), count
+    if is_unordered:
+        return copy_in_decoding_order(paths[0], path), count
+    return join(path, paths), count
 
 
 @settings(max_examples=150)
 @given(recordings(), st.lists(st.tuples(st.floats(0, 1, exclude_max=True), st.integers(1, 20)), min_size=4, max_size=4))
 def test_any_span_of_any_recording(tmp_path_factory, recording, spans):
     path, count = write_recording(tmp_path_factory.mktemp("clock"), **recording)
-    (whole, reader), rate = read(path), recording["rate"]
-    assert [number_in(frame.rgb()) for frame in whole] == list(range(count))
+    rate = recording["rate"]
+    whole, reader = read(path)
+    pixels = [frame.rgb() for frame in whole]
+    assert [number_in(rgb) for rgb in pixels] == list(range(count))
     assert [frame.seconds for frame in whole] == [float(number / Fraction(rate)) for number in range(count)]
     assert (reader.truncated, reader.damaged) == (False, False)
     for share, length in spans:
@@ -70,16 +78,17 @@ def test_any_span_of_any_recording(tmp_path_factory, recording, spans):
         end = min(first + length, count)
         part, reader = read(path, round(float(first / rate), 6), round(float(end / rate), 6))
         assert [frame.seconds for frame in part] == [frame.seconds for frame in whole[first:end]]
-        np.testing.assert_array_equal([frame.rgb() for frame in part], [frame.rgb() for frame in whole[first:end]])
+        assert np.array_equal([frame.rgb() for frame in part], pixels[first:end])
         assert (reader.truncated, reader.damaged) == (False, False)
 
 
 def test_the_files_with_bad_clocks(data, tmp_path):
-    signreel.prepare(data / "timing/clips.csv", tmp_path, view="native", image_format="png")
+    signreel.prepare(data / "timing/clips.csv", tmp_path, view="native", image_format="png", keep="frames")
     with (data / "timing/clips.csv").open() as table:
-        right = {row["id"]: range(int(row["first_frame"]), int(row["last_frame"]) + 1) for row in csv.DictReader(table)}
+        rows = list(csv.DictReader(table))
+    expected = {row["id"]: list(range(int(row["first_frame"]), int(row["last_frame"]) + 1)) for row in rows}
     clips = signreel.load(tmp_path)
-    assert {clip.id: list(map(number_in, clip.frames)) for clip in clips} == {i: list(r) for i, r in right.items()}
+    assert {clip.id: list(map(number_in, clip.frames)) for clip in clips} == expected
     assert not any({"truncated", "damaged"} & set(clip.doubts) for clip in clips)
 
 
@@ -91,8 +100,9 @@ def test_a_short_jump_in_a_transport_stream_is_a_pause_and_a_long_one_a_break(tm
 
 def test_a_joined_recording_may_number_its_streams_differently(tmp_path):
     other = {"container_options": {"mpegts_start_pid": "4113"}}
-    parts = write_numbered(tmp_path / "a.ts", range(200)), write_numbered(tmp_path / "b.ts", range(200, 230), **other)
-    path = join(tmp_path / "all.ts", parts)
+    first = write_numbered(tmp_path / "a.ts", range(200))
+    second = write_numbered(tmp_path / "b.ts", range(200, 230), **other)
+    path = join(tmp_path / "all.ts", [first, second])
     whole = numbers_in(path)  # FFmpeg loses the last packet before such a join
     assert (whole[:195], whole[-30:], len(whole)) == (list(range(195)), list(range(200, 230)), 229)
     assert numbers_in(path, 8.4, 8.6) == list(range(210, 215))
@@ -101,11 +111,13 @@ def test_a_joined_recording_may_number_its_streams_differently(tmp_path):
 @pytest.mark.parametrize("name", ["a.mpg", "a.ts"])
 def test_the_spans_of_a_recording_read_it_a_few_times_and_not_once_each(tmp_path, monkeypatch, name):
     path = write_numbered(tmp_path / name, range(4000), codec="mpeg2video", size=(160, 120), options={"g": "12"})
-    sizes, costs = [], []
+    sizes = []
+    costs = []
 
     class Counting(io.FileIO):
         def read(self, size):
-            sizes.append(len(content := super().read(size)))
+            content = super().read(size)
+            sizes.append(len(content))
             return content
 
     monkeypatch.setattr(storage, "open_file", Counting)

@@ -23,7 +23,8 @@ def test_frames_come_in_numeric_order_without_strays(tmp_path, name):
 
 
 def test_the_orientation_tag_is_obeyed_also_in_the_native_view(tmp_path):
-    upright, exif = signer_frames()[0], Image.Exif()
+    upright = signer_frames()[0]
+    exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
     Image.fromarray(np.rot90(upright)).save(tmp_path / "1.JPG", exif=exif, quality=95)
     assert difference(prepare_one(tmp_path, view="native").frames[0], upright) < 3

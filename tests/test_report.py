@@ -14,16 +14,18 @@ from signreel.sets.fates import Lost
 
 
 def test_size_does_not_grow_with_the_corpus(demo, tmp_path):
-    row, manifest = prepare_row(write_frames(tmp_path / "clip", moving_patch(1))), signreel.load(demo / "set").manifest
+    row = prepare_row(write_frames(tmp_path / "clip", moving_patch(1)))
+    like = signreel.load(demo / "set")
 
-    def page_of(clips):
-        rows = ({**row, "id": f"{n:05d}" * 500, "doubts": ["no_face"] * (n % 2)} for n in range(clips))
-        shard = write_shard(str(tmp_path), f"data/train-{clips:016d}.parquet", rows, signreel.load(demo / "set"))
-        rejects = [Lost("x" * 5000, "train", "", None, "x.mp4", "unreadable", "y" * 5000)] * clips
-        write_report(str(tmp_path), replace(manifest, shards=[shard]), rejects)
+    def page_of(count):
+        rows = ({**row, "id": f"{n:05d}" * 500, "doubts": ["no_face"] if n % 2 else []} for n in range(count))
+        shard = write_shard(str(tmp_path), f"data/train-{count:016d}.parquet", rows, like)
+        rejects = [Lost("x" * 5000, "train", "", None, "x.mp4", "unreadable", "y" * 5000)] * count
+        write_report(str(tmp_path), replace(like.manifest, shards=[shard]), rejects)
         return (tmp_path / "report.html").read_text()
 
-    small, large = page_of(300), page_of(1500)
+    small = page_of(220)  # this has just enough doubtful clips to fill their table
+    large = page_of(1100)
     assert len(large) < 1.01 * len(small) < 2_500_000
     assert large.count("<img") == 24
 
@@ -42,7 +44,8 @@ def test_a_report_is_rebuilt_without_the_source(tmp_path):
 
     write_video(tmp_path / "source/a.mp4", signer_frames())
     signreel.prepare(tmp_path / "source", tmp_path / "set", workers=1)
-    clip, of_the_source = signreel.load(tmp_path / "set")[0], pictures()
+    clip = signreel.load(tmp_path / "set")[0]
+    of_the_source = pictures()
     shutil.rmtree(tmp_path / "source")
     (tmp_path / "set/report.html").unlink()
 

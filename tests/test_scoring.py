@@ -3,7 +3,7 @@ import json
 from functools import cache
 
 import pytest
-from builders import run_cli
+from builders import run_main
 from corpora import write_text
 from hypothesis import given
 from hypothesis import strategies as st
@@ -41,6 +41,15 @@ def test_the_phoenix_clean_up():
     assert METRICS["phoenix"].errors("A B", "__EMOTION__") == Errors(S=1, D=1, N=2)
 
 
+def ctm_lines(tabbed_file):
+    lines = []
+    for line in tabbed_file.read_text().splitlines():
+        clip_id, text = line.split("\t")
+        for position, word in enumerate(text.split() or ["[EMPTY]"]):
+            lines.append(f"{clip_id} 1 {position / 100:.2f} 0.01 {word}")
+    return lines
+
+
 @pytest.mark.parametrize("reference", ["phoenix2014-groundtruth-test.stm", "test.corpus.csv"])
 @pytest.mark.parametrize("as_ctm", [False, True])
 def test_phoenix_equals_the_official_recipe(data, tmp_path, reference, as_ctm):
@@ -49,11 +58,7 @@ def test_phoenix_equals_the_official_recipe(data, tmp_path, reference, as_ctm):
     for row in expected:
         hypothesis = data / "phoenix" / row["file"]
         if as_ctm:
-            said = (line.split("\t") for line in hypothesis.read_text().splitlines())
-            lines = [
-                f"{i} 1 {n / 100:.2f} 0.01 {w}" for i, text in said for n, w in enumerate(text.split() or ["[EMPTY]"])
-            ]
-            hypothesis = write_text(tmp_path / "output.txt", *reversed(lines))
+            hypothesis = write_text(tmp_path / "output.txt", *reversed(ctm_lines(hypothesis)))
         figures = signreel.score(data / "phoenix" / reference, hypothesis, metric="phoenix")
         assert [figures[name] for name in "SDIN"] == [int(row[name]) for name in "SDIN"]
         assert f"{figures['wer']:.4f}" == row["WER"]
@@ -63,7 +68,7 @@ def test_phoenix_equals_the_official_recipe(data, tmp_path, reference, as_ctm):
 def test_files_as_people_save_them(tmp_path):
     (tmp_path / "ref.csv").write_bytes('\ufeffID;Label\r\n007;null\r\nb;"a b"\r\nc;é\r\n;\r\n'.encode())
     (tmp_path / "hyp.txt").write_bytes('"c"\t"e\u0301"\r\n\r\n007\tnul \r\nb\r\n'.encode())
-    done = run_cli("score", tmp_path / "ref.csv", tmp_path / "hyp.txt", "--metric", "letters", "--json")
+    done = run_main("score", tmp_path / "ref.csv", tmp_path / "hyp.txt", "--metric", "letters", "--json")
     assert json.loads(done.stdout) == {"letter_accuracy": 50, "S": 0, "D": 4, "I": 0, "N": 8, "clips": 3}
 
 

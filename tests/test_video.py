@@ -7,20 +7,15 @@ import cv2
 import numpy as np
 import pytest
 from builders import difference, moving_patch, prepare_row, signer_frames, texture, write_video
-from numbered import number_in, write_numbered
+from numbered import number_in, read, write_numbered
 
 from signreel.errors import ClipRejected, Reason
 from signreel.media import frames as frames_module
 from signreel.media import hdr
 from signreel.media.frames import Footage, Sample, Span
-from signreel.media.video import VideoReader, encode_video
+from signreel.media.video import VideoReader
 
 ORANGE = (200, 110, 40)
-
-
-def read(path):
-    reader = VideoReader(str(path))
-    return list(reader.read()), reader
 
 
 def rejection(path):
@@ -68,7 +63,8 @@ def test_colours_follow_matrix_and_range(tmp_path, size, matrix, tag, full_range
     frame.colorspace = tag
     with av.open(tmp_path / "a.mp4", "w") as container:
         stream = container.add_stream("libx264", 25, width=size[0], height=size[1], pix_fmt="yuv420p")
-        stream.codec_context.colorspace, stream.codec_context.color_range = tag, 2 if full_range else 1
+        stream.codec_context.colorspace = tag
+        stream.codec_context.color_range = 2 if full_range else 1
         container.mux([*stream.encode(frame), *stream.encode()])
     np.testing.assert_allclose(read(tmp_path / "a.mp4")[0][0].rgb()[20, 20], ORANGE, atol=3)
 
@@ -99,19 +95,21 @@ CONTAINERS = [
 ]
 
 
-@pytest.fixture(params=CONTAINERS, ids=str)
-def long_video(request, tmp_path):
+@pytest.fixture(scope="module", params=CONTAINERS, ids=str)
+def long_video(request, tmp_path_factory):
     name, codec, container_options = request.param
     frames = [np.repeat(texture(96, 128, seed)[..., None], 3, axis=-1) for seed in range(60)]
-    return write_video(tmp_path / name, frames, codec=codec, options={"g": "12"}, container_options=container_options)
+    path = tmp_path_factory.mktemp("long") / name
+    return write_video(path, frames, codec=codec, options={"g": "12"}, container_options=container_options)
 
 
-def test_a_file_that_breaks_off_is_truncated_and_keeps_only_sound_frames(long_video):
+def test_a_file_that_breaks_off_is_truncated_and_keeps_only_sound_frames(long_video, tmp_path):
     whole, reader = read(long_video)
     assert (len(whole), reader.truncated) == (60, False)
-    long_video.write_bytes(long_video.read_bytes()[: long_video.stat().st_size * 6 // 10])
+    broken = tmp_path / long_video.name
+    broken.write_bytes(long_video.read_bytes()[: long_video.stat().st_size * 6 // 10])
     for _ in range(2):  # FFmpeg would hold back the same complaint a second time
-        part, reader = read(long_video)
+        part, reader = read(broken)
         assert reader.truncated
     assert 20 < len(part) < 45
     np.testing.assert_array_equal([frame.rgb() for frame in part], [frame.rgb() for frame in whole[: len(part)]])
@@ -119,13 +117,14 @@ def test_a_file_that_breaks_off_is_truncated_and_keeps_only_sound_frames(long_vi
 
 def test_a_span_equals_that_slice_of_the_full_decode(long_video):
     whole, _ = read(long_video)
-    for index in (0, 11, 12, 13, 35, 59):
-        for length in (1, 14):
-            times = [frame.seconds for frame in whole] + [None] * length
-            span = VideoReader(str(long_video), Span(times[index], times[index + length]))
-            part, expected = list(span.read()), whole[index : index + length]
-            assert ([frame.seconds for frame in part], span.truncated) == ([f.seconds for f in expected], False)
-            np.testing.assert_array_equal([frame.rgb() for frame in part], [frame.rgb() for frame in expected])
+    times = [frame.seconds for frame in whole]
+    pixels = [frame.rgb() for frame in whole]
+    for first in (0, 11, 12, 13, 35, 59):
+        for stop in (first + 1, first + 14):
+            part, reader = read(long_video, times[first], times[stop] if stop < len(times) else None)
+            assert [frame.seconds for frame in part] == times[first:stop]
+            assert not reader.truncated
+            np.testing.assert_array_equal([frame.rgb() for frame in part], pixels[first:stop])
 
 
 @pytest.mark.parametrize(("content", "detail"), [(b"", "empty"), (b"<html>Not found</html>", "moov|Invalid data")])
@@ -154,26 +153,44 @@ def test_too_many_pixels_are_refused(tmp_path, monkeypatch):
 
 
 def test_a_clip_of_1080p_is_decoded_once_where_there_is_room_and_gives_the_same_row(tmp_path, monkeypatch):
-    frames = (cv2.resize(frame, (1920, 1080)) for frame in islice(cycle(moving_patch(10)), 250))
-    (path := tmp_path / "a.mp4").write_bytes(encode_video(frames, 25))
-    calls, read, rows = [], VideoReader.read, []
-    monkeypatch.setattr(VideoReader, "read", lambda reader: calls.append(1) or read(reader))
-    for gigabytes, is_once in ((1.6, True), (0.8, False)):
-        calls.clear()
-        monkeypatch.setattr(frames_module, "memory_per_core", lambda share=gigabytes: share * 1e9)
-        rows.append(prepare_row(path))
-        assert (len(calls) == 1) == is_once
-    assert (rows[0]["view_box"], rows[0]["frames"]) == (rows[1]["view_box"], rows[1]["frames"])
+    frame_bytes = 1920 * 1080 * 3 // 2
+    frame_count = frames_module.CACHE_BYTES // frame_bytes + 1  # the fewest frames that not every machine holds
+    pictures = [cv2.resize(frame, (1920, 1080)) for frame in moving_patch(10)]
+    path = write_video(tmp_path / "a.mp4", list(islice(cycle(pictures), frame_count)), options={"preset": "ultrafast"})
+    passes = []
+    real_read = VideoReader.read
+
+    def counted_read(reader):
+        passes.append(reader)
+        return real_read(reader)
+
+    monkeypatch.setattr(VideoReader, "read", counted_read)
+    monkeypatch.setattr(frames_module, "memory_per_core", lambda: 1.6e9)
+    assert frames_module.can_hold(250 * frame_bytes)
+    with_room = prepare_row(path)
+    assert len(passes) == 1
+
+    passes.clear()
+    monkeypatch.setattr(frames_module, "memory_per_core", lambda: 0.7e9)
+    without_room = prepare_row(path)
+    assert len(passes) > 1
+    assert with_room["view_box"] == without_room["view_box"]
+    assert with_room["frames"] == without_room["frames"]
 
 
 def test_a_region_is_the_same_pixels_as_that_part_of_the_whole_frame(data):
-    rng, checked = np.random.default_rng(0), 0
+    rng = np.random.default_rng(0)
+    checked = 0
     for path in [*(data / "awkward").glob("*.m[po][4v]"), data / "signers/no.mkv", data / "greenscreen/video.mp4"]:
         with suppress(ClipRejected), closing(VideoReader(str(path)).read()) as frames:
-            frame, checked = next(frames), checked + 1
+            frame = next(frames)
+            whole = frame.rgb()
+            width, height = frame.size
+            checked += 1
             for _ in range(8):
-                (x0, x1), (y0, y1) = (sorted(rng.integers(side + 1, size=2)) for side in frame.size)
-                np.testing.assert_array_equal(frame.region((x0, y0, x1, y1)), frame.rgb()[y0:y1, x0:x1], path.name)
+                x0, x1 = sorted(rng.integers(width + 1, size=2))
+                y0, y1 = sorted(rng.integers(height + 1, size=2))
+                assert np.array_equal(frame.region((x0, y0, x1, y1)), whole[y0:y1, x0:x1]), path.name
     assert checked > 10
 
 

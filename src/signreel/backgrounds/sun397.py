@@ -65,11 +65,14 @@ class Sun397(Collection):
 
         Its authors matched a class with no closing slash. So `b/bar` also takes `b/barn/...`, which then comes again.
         """
-        testing_paths = self._read_paths(f"Testing_{partition:02d}.txt")
-        paths = []
-        for class_path in self._class_paths:
-            paths += [path for path in testing_paths if path.startswith(class_path)]
-        return paths
+        paths_by_class: dict[str, list[str]] = {class_path: [] for class_path in self._class_paths}
+        # Looking up each start of a path is far quicker than trying all 397 classes on it.
+        lengths = {len(class_path) for class_path in self._class_paths}
+        for path in self._read_paths(f"Testing_{partition:02d}.txt"):
+            starts = {path[:length] for length in lengths}
+            for class_path in starts & paths_by_class.keys():
+                paths_by_class[class_path].append(path)
+        return [path for class_path in self._class_paths for path in paths_by_class[class_path]]
 
     def _scene_at(self, path: str) -> SceneImage:
         _letter, _, category = posixpath.dirname(path).partition("/")
