@@ -1,4 +1,4 @@
-"""How `remove`, and a rerun after it, grow with the number of spans in one recording.
+"""Measure how the time of `remove`, and of a rerun after it, grows with the number of spans in one recording.
 
 Usage: python benchmarks/removing.py [SPANS...]
 
@@ -8,11 +8,10 @@ function, in a process that has already imported signreel.
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+from floors import seconds_of
 
 import signreel
 from signreel.media.video import encode_video
@@ -22,32 +21,35 @@ SMALL = {"view": "whole", "size": 16, "keep": "frames", "workers": 1}
 
 
 def conversation(folder: Path, spans: int) -> Path:
-    """Write a tiny video and a table of its turns, and return the table."""
+    """Write a tiny video and a table of its turns, each two frames long, and return the table."""
     frames = (np.full((16, 16, 3), number % 256, np.uint8) for number in range(spans + 1))
     (folder / "talk.mp4").write_bytes(encode_video(frames, RATE))
-    rows = [f"{n},talk.mp4,{n / RATE},{(n + 2) / RATE},{'amy' if n % 2 else 'bo'}\n" for n in range(spans)]
+    lines = ["id,path,start,end,signer\n"]
+    for number in range(spans):
+        signer = "amy" if number % 2 else "bo"
+        lines.append(f"{number},talk.mp4,{number / RATE},{(number + 2) / RATE},{signer}\n")
     table = folder / "turns.csv"
-    table.write_text("id,path,start,end,signer\n" + "".join(rows))
+    table.write_text("".join(lines))
     return table
 
 
-def seconds(command: Callable[..., object], *args: object, **options: object) -> float:
-    started = time.perf_counter()
-    command(*args, **options)
-    return time.perf_counter() - started
+def print_row(spans: int, scratch: Path) -> None:
+    """Prepare a conversation of so many spans, and time a removal from it and a rerun."""
+    table = conversation(scratch, spans)
+    out = scratch / "set"
+    signreel.prepare(table, out, **SMALL)
+    removing = seconds_of(lambda: signreel.remove(out, signer="amy", workers=1))
+    rerun = seconds_of(lambda: signreel.prepare(table, out, **SMALL))
+    print(f"| {spans:,} | {removing:.1f} | {rerun:.1f} |", flush=True)
 
 
-def main(sizes: list[int]) -> None:
+def main(span_counts: list[int]) -> None:
+    """Print the table, with a row for each number of spans."""
     print("| Spans | `remove`, s | A rerun after it, s |\n|--:|--:|--:|")
-    for spans in sizes:
+    for spans in span_counts:
         with tempfile.TemporaryDirectory() as scratch:
-            table = conversation(Path(scratch), spans)
-            out = Path(scratch, "set")
-            signreel.prepare(table, out, **SMALL)
-            removing = seconds(signreel.remove, out, signer="amy", workers=1)
-            rerun = seconds(signreel.prepare, table, out, **SMALL)
-        print(f"| {spans:,} | {removing:.1f} | {rerun:.1f} |", flush=True)
+            print_row(spans, Path(scratch))
 
 
 if __name__ == "__main__":
-    main([int(each) for each in sys.argv[1:]] or [2_000, 20_000])
+    main([int(argument) for argument in sys.argv[1:]] or [2_000, 20_000])
