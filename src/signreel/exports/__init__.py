@@ -126,8 +126,3 @@ def own_paths(name: str, source: str, before: Manifest | None, folder: str, owne
         paths.update(*exporter(name).paths(source, readable))
         paths.update(exporter(name).description_paths(source, readable))
     return paths
-
-
-# BEGIN ALIASES
-work_folder = export_receipts_folder
-# END ALIASES

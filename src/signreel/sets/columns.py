@@ -4,11 +4,10 @@ What a column's values are, and how they are stored and exported, is the busines
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -198,20 +197,6 @@ class Column:
         """Return each series of pictures that a stored value holds, still encoded."""
         return [] if stored is None else self.kind.pictures(stored)
 
-    # BEGIN ALIASES
-    @property
-    def codec(self) -> Any:
-        return _leaf(self.name, self.kind).codec
-
-    @property
-    def fields(self) -> Any:
-        return _leaf(self.name, self.kind).fields
-
-    def leaves(self, stored: Any) -> Iterator[tuple[Any, Any]]:
-        return _leaves(self.name, self.kind, stored)
-
-    # END ALIASES
-
 
 def _built_in(name: str, dtype: str, shape: Shape, meaning: str, *, per_frame: bool = False) -> Column:
     return Column(name, dtype, shape, meaning, per_frame, is_own=False)
@@ -278,33 +263,7 @@ def schema_of(columns: Iterable[Column]) -> pa.Schema:
 
 
 # BEGIN ALIASES
-from signreel.sets.kinds.crops import CROPPED_PARTS  # noqa: E402, F401
-from signreel.sets.kinds.motion import MOTION_VIDEO, decode_motion, encode_motion  # noqa: E402, F401
-from signreel.sets.kinds.pictures import as_pictures, pictures_in  # noqa: E402, F401
+from signreel.sets.kinds.motion import decode_motion, encode_motion  # noqa: E402, F401
 
-decode_tubes = COLUMNS["tubes"].decode
-PARTS = {
-    "frames": ("frames",),
-    "motion": ("motion", "tubes", "view_box"),
-    "landmarks": ("landmarks",),
-    "crops": ("crops",),
-}
 DEFAULT_PARTS = ("frames", "motion")
-
-
-def _leaf(name: str, kind: Any) -> Any:
-    has_pictures = kind.is_pictures or name == "motion"
-    codec = SimpleNamespace(decode=kind.decode, pictures=has_pictures and (lambda stored: kind.pictures(stored)[0]))
-    fields = {} if kind.is_small else getattr(kind, "fields", {})
-    return SimpleNamespace(name=name, dtype=kind.dtype, codec=None if kind.is_declarable else codec, fields=fields)
-
-
-def _leaves(name: str, kind: Any, stored: Any) -> Iterator[tuple[Any, Any]]:
-    leaf = _leaf(name, kind)
-    if not leaf.fields:
-        yield leaf, stored
-    for inner, inner_kind in leaf.fields.items():
-        yield from _leaves(inner, inner_kind, stored[inner])
-
-
 # END ALIASES

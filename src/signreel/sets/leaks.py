@@ -123,15 +123,3 @@ def unlearnable_labels(entries: Sequence[Entry]) -> list[str]:
         if lacking := [label for label in dict.fromkeys(labels) if label not in known]:
             notes.append(f"train lacks {counted(len(lacking), 'label')} of {split}: {some(lacking)}")
     return notes
-
-
-# BEGIN ALIASES
-def leaks_in(entries: Sequence[Entry]) -> list[str]:
-    return Leaks.among(entries).lines
-
-
-def leak_notes(entries: Sequence[Entry]) -> list[str]:
-    return Leaks.among(entries).notes if len({clip.split for clip in entries}) > 1 else []
-
-
-# END ALIASES

@@ -332,10 +332,6 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
             removals |= cls.read(folder)
         return removals
 
-    # BEGIN ALIASES
-    names = covers_name
-    # END ALIASES
-
 
 def recordings_of(clips: Iterable[Entry | Lost]) -> Iterator[tuple[str, str]]:
     """Yield the path and the recording of each of a set's clips."""

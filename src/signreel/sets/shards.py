@@ -22,10 +22,10 @@ from signreel import storage
 from signreel.errors import SignreelError, UsageError
 from signreel.sets import legacy
 from signreel.sets.cells import float_arrays, from_cell, to_cell
-from signreel.sets.columns import COLUMNS, Column, Row
+from signreel.sets.columns import COLUMNS, Row
 from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
 from signreel.sets.folder import SHARD_NAME
-from signreel.sets.manifest import Manifest, Shard, read_manifest
+from signreel.sets.manifest import Shard, read_manifest
 from signreel.storage.records import DamagedRecord, as_json, digest, parse_record
 from signreel.vision.boxes import Box
 
@@ -86,12 +86,6 @@ class ShardIndex:
         if not entry.media_key:
             return f"{self.shard.sha256}#{position}"
         return digest(entry.media_key, entry.input_keys, [self.keys.get(name) for name in columns])
-
-    # BEGIN ALIASES
-    def rows(self, columns: Collection[str]) -> list[Row] | None:
-        return None
-
-    # END ALIASES
 
 
 class HashingWriter(io.RawIOBase):
@@ -350,10 +344,6 @@ class LazyRow(Mapping[str, Any]):
 
 
 # BEGIN ALIASES
-def columns_of(folder: str, manifest: Manifest, shard: Shard | None = None) -> list[Column]:
-    return manifest.columns
-
-
 def read_entries(folder: str, index: ShardIndex) -> list[Entry]:
     return index.entries
 
