@@ -20,7 +20,6 @@ from signreel.vision.boxes import Size
 from signreel.vision.views import resize
 
 FRAME_FOLDER_RATE = 25  # images carry no times, so they are taken to have PHOENIX's frames a second
-FRAME_RATE = FRAME_FOLDER_RATE
 FRAME_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 
 _NUMBER = re.compile(r"[0-9]+")

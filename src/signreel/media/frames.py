@@ -391,9 +391,6 @@ class Sample(Reader):
             yield from sample
 
 
-Opening = Sample
-
-
 class Resampled(Reader):
     """Reads a clip at `fps` frames a second, by dropping and repeating frames. Nothing is blended.
 

@@ -3,8 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
 
 from signreel.datasets.originals import RecordingLength, open_record, recording_length
 from signreel.datasets.record import ClipRecord, printable
@@ -30,21 +28,7 @@ def foreseen_reject(clip: ClipRecord, rejection: ClipRejected) -> Lost:
     )
 
 
-@dataclass(frozen=True)
-class Reject:
-    """A clip that a run would reject."""
-
-    id: str
-    source: str
-    reason: str
-    detail: str
-
-    @classmethod
-    def of(cls, clip: ClipRecord, rejection: ClipRejected) -> "Reject":
-        return cls(clip.id, printable(clip.path), rejection.reason.value, rejection.detail)
-
-
-def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Any], int]:
+def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Lost], int]:
     """Return the clips that a run at `fps` would reject, and the number of files that there was no time to open.
 
     A file that is known to be empty or forbidden is opened even when the time is up, since it fails at once.
