@@ -29,9 +29,10 @@ from signreel.sets.loading import Clip
 from signreel.sets.shards import ShardWriter
 from signreel.settings import Settings
 from signreel.stages.preparing import preparing_graph
-from signreel.stages.worker import ClipRequest, Worker
+from signreel.stages.requests import ClipRequest
+from signreel.stages.worker import Worker
 from signreel.synthetic.takes import cast, draw_take
-from signreel.transforms.jobs import table_row
+from signreel.transforms.sharding import table_row
 from signreel.vision.flow.prior import MotionStream
 from signreel.weights import read_model
 

@@ -254,8 +254,6 @@ class ChildPool:
 
     def __init__(self, make_worker: MakeWorker, size: int, hang_seconds: float = DEFAULT_HANG_SECONDS) -> None:
         self.size = size
-        self.on_result: Callable[[int], object] = lambda clips: None
-        self.on_failure: Callable[[Exception], object] | None = None  # for whoever uses the results to call
         self._children = [ChildProcess(make_worker) for _ in range(size)]
         # The child that was used last is used next, so that a small run starts few.
         self._idle: queue.LifoQueue[ChildProcess] = queue.LifoQueue()
@@ -264,10 +262,6 @@ class ChildPool:
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="signreel")
         self._closed = threading.Event()
         threading.Thread(target=self._watch, args=(hang_seconds,), daemon=True).start()
-
-    @property
-    def is_closed(self) -> bool:
-        return self._closed.is_set()
 
     def _watch(self, hang_seconds: float) -> None:
         """Kill each child that stays silent for `hang_seconds`, until the pool is closed."""
@@ -308,15 +302,13 @@ class ChildPool:
     def _run(self, task: Any) -> Any:
         """Return a task's result or its ClipRejected. Any other failure is raised."""
         try:
-            result = self._run_with_retry(task)
+            return self._run_with_retry(task)
         except ClipRejected as rejection:
-            result = rejection
+            return rejection
         except Died as death:
             if isinstance(death.verdict, SignreelError):
                 raise death.verdict from None
-            result = death.verdict
-        self.on_result(1)
-        return result
+            return death.verdict
 
     def map(self, tasks: Iterable[Any]) -> Iterator[Any]:
         """Yield each task's result or its ClipRejected, in order. Only a few finished results are held at a time."""
