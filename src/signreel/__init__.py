@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from signreel.scoring.score import score
     from signreel.sets.columns import Column
     from signreel.sets.loading import load
-    from signreel.stages.user import Stage
+    from signreel.stages.base import Stage
     from signreel.training.evaluate import evaluate
     from signreel.training.train import train
     from signreel.training.transcribe import transcribe
@@ -30,11 +30,11 @@ __all__ = [
     "transcribe", "verify",
 ]  # fmt: skip
 
-# Imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
+# Each name is imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
 _HOMES = {
     "Column": "signreel.sets.columns",
     "SignreelError": "signreel.errors",
-    "Stage": "signreel.stages.user",
+    "Stage": "signreel.stages.base",
     "curate": "signreel.pipeline.curate",
     "demo": "signreel.pipeline.demo",
     "evaluate": "signreel.training.evaluate",
@@ -56,6 +56,7 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    """Import a public name from its own module when it is first used."""
     if name not in _HOMES:
         raise AttributeError(f"module 'signreel' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

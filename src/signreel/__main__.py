@@ -1,3 +1,5 @@
+"""`python -m signreel` runs the command line."""
+
 from signreel.cli.main import run
 
 run()

@@ -1,1 +1,1 @@
-"""Plans a run, builds its Beam graph and commits the set."""
+"""This package has a module for each command, and those that guard, plan and carry out a run."""

@@ -1,4 +1,4 @@
-"""A fingerprint of a user's stage, which changes with its attributes, its code and all that the code refers to.
+"""The fingerprint of a user's stage changes with its attributes, its code and all that the code refers to.
 
 A pickle will not do. It names an imported function in place of its code, and it holds file names, line numbers,
 addresses and the order of sets, which differ between runs that compute the same.
@@ -13,9 +13,10 @@ import threading
 import weakref
 from argparse import Namespace
 from collections import ChainMap
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from enum import Enum
 from functools import reduce
+from itertools import chain
 from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
@@ -43,7 +44,7 @@ class NoFingerprint(Exception):
     def __init__(self, what: str) -> None:
         super().__init__(what)
         self.what = what
-        self.name = ""  # of the innermost global or attribute that holds it
+        self.name = ""  # the name of the innermost global or attribute that holds it
 
     def __str__(self) -> str:
         return f"{self.what} in {self.name}" if self.name else self.what
@@ -87,7 +88,7 @@ def _array_parts(array: np.ndarray) -> list[Any]:
 
 
 def _tensor_parts(tensor: Any) -> list[Any]:
-    """A tensor's pickle holds the address of its storage."""
+    """Return a tensor's type, shape and bytes. Its pickle would hold the address of its storage."""
     plain = tensor.detach().cpu()
     if plain.is_quantized:
         plain = plain.dequantize()
@@ -101,7 +102,7 @@ def _is_from_numba(value: Any) -> bool:
 
 
 def _numba_parts(compiled: Any) -> list[Any]:
-    """Numba's pickle holds a random id, and the types that a function happens to have been called with."""
+    """Return a compiled function's source and options. Its pickle has a random id, and the types it was called with."""
     builder = getattr(compiled, "gufunc_builder", compiled)
     dispatcher = getattr(compiled, "_dispatcher", builder)
     has_declared_types = getattr(compiled, "_frozen", False) or not getattr(compiled, "_can_compile", True)
@@ -118,12 +119,48 @@ def _reduced_parts(value: Any) -> list[Any]:
     reduced = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
     if isinstance(reduced, str):  # it goes by a name, as a function under functools.cache does
         return [reduced, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)]
-    builder, arguments, state, items, pairs = (*reduced, None, None, None)[:5]
+    builder, arguments, state, items, pairs = (*reduced, None, None, None)[:5]  # the last three are optional
     return [builder, arguments, state, list(items or ()), list(pairs or ())]
 
 
+def _is_tensor(value: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _is_log(value: Any) -> bool:
+    """Say whether the value is a file that is only written to, and so cannot change what a stage gives."""
+    return isinstance(value, io.IOBase) and not value.closed and not value.readable()
+
+
+def _is_a(kind: Any) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, kind)
+
+
+# These values cannot be pickled, or their pickles differ from run to run. Each line has a test for one sort of them,
+# and the function that returns the parts which do count.
+_SPECIAL_CASES: list[tuple[Callable[[Any], bool], Callable[[Any], list[Any]]]] = [
+    (_is_a(CodeType), _code_parts),
+    (_is_a(Enum), lambda member: [member.name, member.value]),
+    (_is_a(TypeVar), lambda variable: [variable.__name__]),
+    (lambda value: type(value) in (np.ndarray, np.memmap), _array_parts),
+    (_is_a(struct.Struct), lambda layout: [layout.format]),
+    (_is_a(weakref.ref), lambda reference: [reference()]),
+    (_is_log, lambda log: []),
+    (_is_a(threading.local), lambda local: [vars(local)]),
+    (_is_a(_LOCKS), lambda lock: []),
+    (_is_tensor, _tensor_parts),
+    (_is_a(np.vectorize), lambda function: [function.pyfunc, function.otypes, function.excluded, function.signature]),
+    (lambda value: _is_from_numba(value) and hasattr(value, "__wrapped__"), _numba_parts),
+    (
+        lambda value: type(value).__module__ == "numba.stencils.stencil",
+        lambda stencil: [stencil.kernel_ir.func_id.func, stencil.mode, stencil.options],
+    ),
+]
+
+
 class _Named(dict[str, Any]):
-    """Values by the names that the user knows them by. Their order does not count."""
+    """Holds values under the names that the user knows them by. Their order does not count."""
 
 
 class _Hasher:
@@ -139,6 +176,7 @@ class _Hasher:
         self._set_up = user_code.globals_replaced(setup.__code__) if self._setup_globals else set()
 
     def hash(self, value: Any) -> str:
+        """Return a text that is the same for equal values in every process. Raise NoFingerprint if there is none."""
         if type(value) in _LITERALS:
             return ascii(value)
         if type(value) is int:
@@ -162,7 +200,7 @@ class _Hasher:
         if kind in (list, tuple):
             return _hashed(kind.__name__, *map(self.hash, value))
         if kind is dict:
-            return _hashed("dict", *(self.hash(each) for pair in value.items() for each in pair))
+            return _hashed("dict", *map(self.hash, chain.from_iterable(value.items())))
         if kind is _Named:
             return self._hash_named(value)
         if isinstance(value, set | frozenset):
@@ -182,7 +220,7 @@ class _Hasher:
         return _hashed(*hashes)
 
     def _hash_unordered(self, values: Set[Any]) -> str:
-        """Each member starts from the same knowledge, since their order differs from process to process."""
+        """Hash a set. Each member starts from the same known hashes, since their order differs between processes."""
         hashes = []
         known = self._known
         for value in values:
@@ -192,47 +230,23 @@ class _Hasher:
         return _hashed(*sorted(hashes))
 
     def _is_users(self, module: str | None) -> bool:
-        """The stage's own package is the user's even if it is installed, and so is code that no module holds."""
+        """Say whether a module is the user's. The stage's own package is, even if installed, and so is loose code."""
         if not module or module not in sys.modules or module.partition(".")[0] in (self._package, "__main__"):
             return True
         spec = user_code.find_module(module)
         return spec is not None and user_code.is_users(spec)
 
     def _parts(self, value: Any) -> list[Any]:
-        torch = sys.modules.get("torch")
-        match value:
-            case FunctionType():
-                return self._function_parts(value)
-            case CodeType():
-                return _code_parts(value)
-            case ModuleType():
-                return self._module_parts(value)
-            case MethodType() | BuiltinFunctionType():
-                return self._method_parts(value)
-            case Enum():
-                return [value.name, value.value]
-            case TypeVar():
-                return [value.__name__]
-            case np.ndarray() if type(value) in (np.ndarray, np.memmap):
-                return _array_parts(value)
-            case struct.Struct():
-                return [value.format]
-            case weakref.ref():
-                return [value()]
-            case io.IOBase() if not value.closed and not value.readable():  # a log, which is only written to
-                return []
-            case threading.local():
-                return [vars(value)]
-            case _ if isinstance(value, _LOCKS):
-                return []
-            case _ if torch and isinstance(value, torch.Tensor):
-                return _tensor_parts(value)
-            case np.vectorize():
-                return [value.pyfunc, value.otypes, value.excluded, value.signature]
-            case _ if _is_from_numba(value) and hasattr(value, "__wrapped__"):
-                return _numba_parts(value)
-            case _ if type(value).__module__ == "numba.stencils.stencil":
-                return [value.kernel_ir.func_id.func, value.mode, value.options]
+        """Return the values that together decide what `value` is or does."""
+        if isinstance(value, FunctionType):
+            return self._function_parts(value)
+        if isinstance(value, ModuleType):
+            return self._module_parts(value)
+        if isinstance(value, MethodType | BuiltinFunctionType):
+            return self._method_parts(value)
+        for applies, parts_of in _SPECIAL_CASES:
+            if applies(value):
+                return parts_of(value)
         return self._object_parts(value)
 
     def _object_parts(self, value: Any) -> list[Any]:
@@ -242,19 +256,20 @@ class _Hasher:
         return parts
 
     def _class_parts(self, kind: Any) -> list[Any]:
+        """Return only the name of a library's class, and all the members of a user's."""
         if _is_from_numba(kind) and hasattr(kind, "class_type"):
             return [kind.__bases__, str(kind.class_type.struct)]  # a jitclass, whose base is the class as written
         is_exported = kind.__module__ == "builtins" or _exported_by(kind.__module__, kind.__qualname__) is kind
         if is_exported and not self._is_users(kind.__module__):
             return [kind.__module__, kind.__qualname__]
-        members = _Named({name: each for name, each in vars(kind).items() if name not in _BOOKKEEPING})
+        members = _Named({name: member for name, member in vars(kind).items() if name not in _BOOKKEEPING})
         struct_defaults = getattr(kind, "__struct_defaults__", None)  # msgspec keeps these out of the members
         return [kind.__qualname__, type(kind), kind.__bases__, members, struct_defaults]
 
     def _module_parts(self, module: ModuleType) -> list[Any]:
         if not self._is_users(module.__name__):
             return [module.__name__]
-        return [_Named({name: each for name, each in vars(module).items() if not _is_dunder(name)})]
+        return [_Named({name: member for name, member in vars(module).items() if not _is_dunder(name)})]
 
     def _method_parts(self, method: Any) -> list[Any]:
         owner = method.__self__
@@ -266,6 +281,7 @@ class _Hasher:
         return [owner, getattr(method, "__func__", name)]
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
+        """Return only the name of a library's function, and the code of a user's with all that it refers to."""
         # A decorator copies the names of the function that it wraps, but not its globals or its code.
         home = function.__globals__.get("__name__")
         code = function.__code__
@@ -283,6 +299,7 @@ class _Hasher:
         return [home, code.co_qualname, given, _captured(function), getattr(function, "__wrapped__", None)]
 
     def _globals_of(self, function: FunctionType) -> _Named:
+        """Return the globals that a function reads, other than those that the stage's `setup` replaces."""
         namespace = function.__globals__
         used = _Named()
         for name, *attributes in user_code.globals_read(function.__code__):

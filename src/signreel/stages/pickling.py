@@ -1,4 +1,4 @@
-"""Teaches cloudpickle the caches of `functools`, so that a stage in a script or a notebook may use them."""
+"""Teach cloudpickle the caches of `functools`, so that a stage in a script or a notebook may use them."""
 
 import functools
 from collections.abc import Callable
@@ -12,14 +12,14 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callabl
 
 
 def _reduce_cached_function(cached: Any) -> Any:
-    """It would go by its name, which a worker cannot look up in the launcher's script or inside a function."""
+    """Pickle a cached function by its code if a worker could not look it up by name, as in a script or a function."""
     if cached.__module__ == "__main__" or "<locals>" in cached.__qualname__:
         return _cached, (cached.__wrapped__, cached.cache_parameters())
     return cached.__qualname__
 
 
 def _reduce_cached_property(cached: "functools.cached_property[Any]") -> Any:
-    """In Python 3.11 it holds a lock."""
+    """Pickle a cached property without the lock that it holds in Python 3.11."""
     return functools.cached_property, (cached.func,), {"attrname": cached.attrname}
 
 

@@ -1,4 +1,4 @@
-"""Tells a user's own code from a library's, and reads from bytecode what that code refers to."""
+"""Tell a user's own code from a library's, and read from bytecode what that code refers to."""
 
 import dis
 import importlib.util
@@ -71,9 +71,9 @@ def globals_read(code: CodeType) -> set[tuple[str, ...]]:
     """Return each global that `code` reads, with the attributes that it takes: `np.fft.rfft` has three names."""
     chains = set()
     for instructions in map(_instructions, _with_nested(code)):
-        for at, instruction in enumerate(instructions):
+        for position, instruction in enumerate(instructions):
             if instruction.opname in _LOADS_GLOBAL:
-                attributes = takewhile(lambda each: each.opname in _LOADS_ATTRIBUTE, instructions[at + 1 :])
+                attributes = takewhile(lambda each: each.opname in _LOADS_ATTRIBUTE, instructions[position + 1 :])
                 chains.add((instruction.argval, *(each.argval for each in attributes)))
     return chains
 
@@ -96,11 +96,11 @@ def modules_imported(code: CodeType, package: str | None) -> set[str]:
     """Return the full name of each module that the import statements in `code`, which is in `package`, may run."""
     names: set[str] = set()
     for instructions in map(_instructions, _with_nested(code)):
-        for at, instruction in enumerate(instructions):
+        for position, instruction in enumerate(instructions):
             if instruction.opname != "IMPORT_NAME":
                 continue
-            level = instructions[at - 2].argval
-            members = instructions[at - 1].argval or ()
+            level = instructions[position - 2].argval
+            members = instructions[position - 1].argval or ()
             if level and not package:
                 continue
             parts = importlib.util.resolve_name("." * level + instruction.argval, package).split(".")

@@ -19,7 +19,7 @@ from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
 from signreel.machine import Stopwatch
 from signreel.media.playback import Playback
-from signreel.sets.columns import is_optional
+from signreel.sets.columns import COLUMNS
 from signreel.sets.shards import LazyRow
 from signreel.stages.base import FOOTAGE, Decoding, ReadModel
 from signreel.stages.cost import Cost, CostRequest, measure_cost
@@ -96,7 +96,7 @@ def _clip_in_set(request: ClipRequest, stored_columns: frozenset[str]) -> ClipIn
     """Return the clip as a request describes it, with its `stored_columns` to be read when a stage asks for them."""
     clip = ClipInSet(request.record, request.inputs or {})
     if stored := request.stored:
-        small = [name for name in stored_columns if not is_optional(name)]
+        small = [name for name in stored_columns if name in COLUMNS and COLUMNS[name].kind.is_small]
         clip.stored = LazyRow(stored.folder, stored.shard, stored.position, list(stored_columns), small)
         clip.doubts.extend(stored.doubts)
     return clip
