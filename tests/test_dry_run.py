@@ -1,7 +1,7 @@
 """A dry run names the clips that the real run rejects."""
 
 import pytest
-from builders import TINY, moving_patch, rejects_of, touch, write_frames, write_video
+from builders import TINY, moving_patch, rejects_of, touch, write_corpus, write_frames, write_video
 
 import signreel
 from signreel.datasets.corpus import read_corpus
@@ -62,3 +62,16 @@ def test_a_clip_that_is_too_long_at_the_rate_asked_for_is_named(tmp_path):
     corpus = read_corpus(tmp_path / "source", SourceOptions())
     assert screening.screen(corpus.root, corpus.clips, None) == ([], 0)
     assert [reject.reason for reject in screening.screen(corpus.root, corpus.clips, 1000)[0]] == ["too_large"]
+
+
+def test_the_size_comes_from_the_real_stages_and_is_left_out_if_no_span_comes_through(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(4))
+    estimate = signreel.prepare(video, tmp_path / "out", view="face", dry_run=True, workers=1).estimate
+    assert str(estimate) == "about 4 frames"
+
+
+@pytest.mark.parametrize(("frames", "is_announced"), [(10, False), (200, True)])
+def test_a_run_that_is_worth_it_announces_its_size(tmp_path, capsys, frames, is_announced):
+    table = write_corpus(tmp_path / "source", [{"path": "a.mp4", "frames": frames}])
+    signreel.prepare(table, tmp_path / "out", progress=True, **TINY)
+    assert (f"to write: about {frames} frames and " in capsys.readouterr().err) == is_announced

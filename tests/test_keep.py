@@ -115,10 +115,8 @@ def test_a_new_split_redoes_only_the_clips_whose_fallback_face_it_moves(table, t
 
 def test_whole_frames_alone_need_no_flow_and_no_model(table, tmp_path):
     unreachable = {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "cache"), "PIP_NO_INDEX": "1"}
-    assert (
-        run_cli("prepare", table, tmp_path / "out", "--view", "whole", "--keep", "frames", env=unreachable).returncode
-        == 0
-    )
+    done = run_cli("prepare", table, tmp_path / "out", "--view", "whole", "--keep", "frames", env=unreachable)
+    assert done.returncode == 0
     clips = signreel.load(tmp_path / "out")
     assert ([stage.name for stage in clips.manifest.stages], clips.manifest.models) == (
         ["decode", "view", "frames"],

@@ -1,5 +1,6 @@
 """Spans that are shifted, padded or cut as windows, and the decoder that they share."""
 
+import gc
 from contextlib import closing
 
 import numpy as np
@@ -84,8 +85,12 @@ def carry_out(table, fatal=None):
     requests = [ClipRequest.of(graph, clip) for clip in read_corpus(table).clips]
     jobs = make_plan([(Inventory(out), requests)], graph, 64).jobs
     counted = []
-    for job in jobs:
-        job.carry_out(InThisProcess(graph, fatal), counted.append)
+    gc.freeze()  # as a child does, or each of the worker's collections would search all of pytest's objects
+    try:
+        for job in jobs:
+            job.carry_out(InThisProcess(graph, fatal), counted.append)
+    finally:
+        gc.unfreeze()
     assert sum(counted) == len(requests)
     return [lost.id for job in jobs for lost in job.receipt_in(out).lost]
 
