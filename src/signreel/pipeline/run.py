@@ -16,7 +16,6 @@ from signreel.exports import exports_in, record_of
 from signreel.machine import available_cores
 from signreel.options import DEFAULT_HANG_SECONDS, PublicationOptions, RunOptions
 from signreel.pipeline.estimate import ClipSample, Estimator
-from signreel.pipeline.fallback import passes_of_prepare
 from signreel.pipeline.forecast import Forecast, outline
 from signreel.pipeline.guard import admit, check_can_commit, note_settings
 from signreel.pipeline.inventory import Inventory
@@ -91,8 +90,6 @@ class Run:
         self._graph = graph
         self._options = options
         self._passes = passes
-        if targets[0].faces_by_size is not None:  # ALIAS
-            self._passes = passes_of_prepare(settings, targets[0].faces_by_size)
         self._started = started or time.monotonic()
         self._engine = Engine.of(options)
         for target in targets:

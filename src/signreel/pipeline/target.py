@@ -28,7 +28,6 @@ class Target:
     inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by a clip's id, and then by a stage's name
     stored: Mapping[str, Stored] = field(default_factory=dict)  # by a clip's id, the row of a parent set to copy
     removals: Removals | None = None  # the inherited removals, if they are not simply those of all its ancestors
-    faces_by_size: Any = None  # ALIAS
 
 
 @dataclass

@@ -71,9 +71,3 @@ def read_receipt(location: str, kind: type[T]) -> T:
     if receipt is None:
         raise SignreelError(f"the pipeline ended without writing {location}; run it again")
     return receipt
-
-
-def table_row(record):  # type: ignore[no-untyped-def]  # ALIAS
-    from signreel.transforms import sharding
-
-    return sharding.table_row(record)
