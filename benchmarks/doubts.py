@@ -1,4 +1,4 @@
-"""How often does each doubt fall on sound clips, at their own frame rate and at 10 frames a second?
+"""Count how often each doubt falls on sound clips, at their own frame rate and at 10 frames a second.
 
 Usage: python benchmarks/doubts.py FOLDER..., where each folder holds the videos of one source. See --help.
 """
@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import signreel
-from signreel.media.video import EXTENSIONS, measure
+from signreel.media.video import VIDEO_EXTENSIONS, measure
 
 RATES = {"own": None, "10 fps": 10}
 Doubts = dict[str, list[str]]  # by the clip's path
@@ -19,7 +19,7 @@ Doubts = dict[str, list[str]]  # by the clip's path
 
 def videos_in(folder: Path, sample: int | None, seed: int) -> list[Path]:
     """Return the videos below `folder`, or a random `sample` of them. A larger sample holds every smaller one."""
-    videos = sorted(path for path in folder.resolve().rglob("*") if path.suffix.lower() in EXTENSIONS)
+    videos = sorted(path for path in folder.resolve().rglob("*") if path.suffix.lower() in VIDEO_EXTENSIONS)
     random.Random(seed).shuffle(videos)
     return videos[:sample]
 
@@ -53,9 +53,9 @@ def doubts_of(videos: list[Path], fps: float | None, options: argparse.Namespace
 
 def table_row(source: str, rate: str, found: Doubts) -> str:
     counts = Counter(doubt for doubts in found.values() for doubt in doubts)
-    each = ", ".join(f"`{doubt}` {count} ({count / len(found):.1%})" for doubt, count in counts.most_common())
+    shares = ", ".join(f"`{doubt}` {count} ({count / len(found):.1%})" for doubt, count in counts.most_common())
     doubted = sum(bool(doubts) for doubts in found.values())
-    return f"| {source} | {rate} | {len(found)} | {doubted} ({doubted / len(found):.1%}) | {each} |"
+    return f"| {source} | {rate} | {len(found)} | {doubted} ({doubted / len(found):.1%}) | {shares} |"
 
 
 def parse_options() -> argparse.Namespace:

@@ -1,4 +1,4 @@
-"""Does the default view find the signer and keep the fingers?
+"""Measure whether the default view finds the signer and keeps the fingers.
 
 Usage: python benchmarks/framing.py DATA, where DATA holds signers/ and fingertips.json.
 """
@@ -24,6 +24,8 @@ Truth = tuple[np.ndarray, np.ndarray]  # the face box, and (N, 2) points that th
 
 @dataclass(frozen=True)
 class Figures:
+    """These figures make one row of the table."""
+
     clips: int
     right_faces: int
     points_kept: float
@@ -31,6 +33,7 @@ class Figures:
 
 
 def labels(data: Path) -> dict[str, Truth]:
+    """Return the face and all the labelled fingertips of each signer clip, by its id."""
     return {
         Path(name).stem: (np.array(label["face"], float), np.concatenate(list(label["fingertips"].values())))
         for name, label in json.loads((data / LABELS).read_text()).items()
@@ -38,34 +41,42 @@ def labels(data: Path) -> dict[str, Truth]:
 
 
 def measure(pairs: Iterable[tuple[Clip, Truth]]) -> Figures:
-    right, kept, sides = [], [], []
+    """Return the figures for some prepared clips, each of which comes with its truth."""
+    has_right_face = []
+    is_kept = []
+    sides = []
     for clip, (face, points) in pairs:
-        right.append(clip.face_box is not None and overlaps(np.array(clip.face_box), face)[0, 0] > 0.5)
-        kept.extend(((points >= clip.view_box[:2]) & (points <= clip.view_box[2:])).all(axis=1))
+        has_right_face.append(clip.face_box is not None and overlaps(np.array(clip.face_box), face)[0, 0] > 0.5)
+        is_kept.extend(((points >= clip.view_box[:2]) & (points <= clip.view_box[2:])).all(axis=1))
         sides.append((clip.view_box[2] - clip.view_box[0]) / (face[2] - face[0]))
-    return Figures(len(right), int(sum(right)), float(np.mean(kept)), float(np.median(sides)))
+    return Figures(len(sides), int(sum(has_right_face)), float(np.mean(is_kept)), float(np.median(sides)))
 
 
 def measure_folder(source: Path, out: Path, truths: dict[str, Truth], **options) -> Figures:
+    """Prepare the videos of `source` with these options, and return their figures."""
     signreel.prepare(source, out, **options)
     return measure((clip, truths[clip.id]) for clip in signreel.load(out))
 
 
 def measure_variation(name: str, data: Path, scratch: Path, only: Iterable[str] | None = None, **options) -> Figures:
-    source, known, truths = scratch / name, labels(data), {}
-    by_frame = {Path(name).stem: label["fingertips"] for name, label in json.loads((data / LABELS).read_text()).items()}
+    """Return the figures for one variation of all the signer clips, or of `only` those with these ids."""
+    plain_truths = labels(data)
+    labels_by_file = json.loads((data / LABELS).read_text())
+    source = scratch / name
     source.mkdir()
-    for stem in only or known:
+    truths = {}
+    for stem in only or plain_truths:
         frames = np.stack([frame.rgb() for frame in VideoReader(str(data / "signers" / f"{stem}.mkv")).read()])
-        tip_frames = np.array([int(frame) for frame, tips in by_frame[stem].items() for _ in tips])
-        varied = VARIATIONS[name](Labelled(frames, *known[stem], tip_frames))
+        tips_by_frame = labels_by_file[f"{stem}.mkv"]["fingertips"]
+        tip_frames = np.array([int(frame) for frame, tips in tips_by_frame.items() for _ in tips])
+        varied = VARIATIONS[name](Labelled(frames, *plain_truths[stem], tip_frames))
         (source / f"{stem}.mp4").write_bytes(encode_video(varied.frames, 30, crf=23))
         truths[stem] = varied.face, varied.tips
     return measure_folder(source, scratch / f"{name}-set", truths, **options)
 
 
 def measure_demo(out: Path) -> Figures:
-    """For a finished demo. The points are the corners of the spelling hand's box in every frame."""
+    """Return the figures for a finished demo. The points are the corners of the spelling hand's box in each frame."""
 
     def truth(clip: Clip) -> Truth:
         with np.load(out / "truth" / f"{clip.id}.npz") as known:

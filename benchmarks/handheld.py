@@ -1,4 +1,4 @@
-"""Makes stand-ins for phone clips of held letters: one real frame with a raised hand, filmed by an unsteady camera.
+"""Make stand-ins for phone clips of held letters: one real frame with a raised hand, filmed by an unsteady camera.
 
 Usage: python benchmarks/handheld.py DATA OUT, where DATA holds signers/, scenes/ and fingertips.json.
 OUT is then a folder of sound clips for doubts.py.

@@ -1,4 +1,4 @@
-"""Runs MediaPipe Holistic as labs do, in an environment of its own. landmarks.py calls it.
+"""Run MediaPipe Holistic as labs do, in an environment of its own. landmarks.py calls it.
 
 Usage: python benchmarks/holistic.py OUT VIDEO...
 
@@ -17,13 +17,25 @@ PARTS = {"body": ("pose", 33), "left_hand": ("left_hand", 21), "right_hand": ("r
 
 
 def frames_of(path: str):
+    """Yield a video's RGB frames, which are decoded on one thread."""
     capture = cv2.VideoCapture(path, cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     while (frame := capture.read()[1]) is not None:
         yield cv2.cvtColor(frame, cv2.COLOR_BGR2RGB)
 
 
 def as_array(found, count: int) -> np.ndarray:
-    return np.array([(p.x, p.y, p.z, p.visibility) for p in found.landmark]) if found else np.full((count, 4), np.nan)
+    """Return one part's (count, 4) x, y, z and visibility, which are NaN if it was not found."""
+    if not found:
+        return np.full((count, 4), np.nan)
+    return np.array([(point.x, point.y, point.z, point.visibility) for point in found.landmark])
+
+
+def hands_in_still(detector, rgb: np.ndarray) -> list[np.ndarray]:
+    """Return the two hands that MediaPipe Hands finds in one picture. A hand that it does not find is NaN."""
+    hands = list(detector.process(rgb).multi_hand_landmarks or [])
+    while len(hands) < 2:
+        hands.append(None)
+    return [as_array(hand, 21) for hand in hands[:2]]
 
 
 def main(out: str, videos: list[str]) -> None:
@@ -40,8 +52,7 @@ def main(out: str, videos: list[str]) -> None:
             part: [as_array(getattr(result, f"{name}_landmarks"), count) for result in results]
             for part, (name, count) in PARTS.items()
         }
-        found = (stills.process(frame).multi_hand_landmarks or [] for frame in frames_of(path))
-        in_stills = [[as_array(hand, 21) for hand in [*hands, None, None][:2]] for hands in found]
+        in_stills = [hands_in_still(stills, frame) for frame in frames_of(path)]
         np.savez(f"{out}/{number}.npz", seconds=seconds, stills=in_stills, **parts)
 
 

@@ -1,4 +1,4 @@
-"""Is the signer followed in an inset, beside a bystander, with a hidden face, and while the picture drifts?
+"""Measure whether the signer is followed in an inset, beside a bystander, with a hidden face, and while drifting.
 
 Usage: python benchmarks/people.py DATA FOLDER, where FOLDER holds videos of one signer each, and DATA has the
 bystanders. Each video is made harder in each way. The truth is our own landmarks of the plain video.
@@ -22,13 +22,16 @@ from signreel.sets.loading import Clip
 
 FACE_PIXELS = 70
 WINDOW = 360, 420  # around a signer whose face has that size
-RATE, MOST_SECONDS = 25, 2.4
+RATE = 25
+MOST_SECONDS = 2.4
 WHO_DOUBTS = {"no_face", "face_seldom", "rival_tubes", "nobody_signs", "no_body"}
 RESTING = "help", "no", "school", "want"  # signer clips whose first frames show someone at rest
 
 
 @dataclass(frozen=True)
 class Take:
+    """A take is footage of one signer, with the truth about them."""
+
     frames: np.ndarray  # (T, H, W, 3) uint8 RGB
     noses: np.ndarray  # (T, 2), the signer's
     face_side: float
@@ -40,6 +43,7 @@ def frames_of(path: Path) -> np.ndarray:
 
 
 def to_and_fro(frames: np.ndarray, count: int) -> np.ndarray:
+    """Return `count` frames, by playing these forwards and backwards in turn."""
     return np.stack(list(islice(cycle([*frames, *frames[::-1]]), count)))
 
 
@@ -76,7 +80,7 @@ def laid_over(take: Take, ground: np.ndarray, zoom: float, corners: np.ndarray) 
 
 def in_inset(take: Take, ground: np.ndarray, rng: np.random.Generator) -> Take:
     """Put the signer in a corner of `ground`, or in the middle of its lower edge, at 30 to 50% of its height."""
-    ground = np.stack([cv2.resize(frame, (960, 540)) for frame in ground])
+    ground = np.stack([cv2.resize(frame, (960, 540)) for frame in ground[: len(take.frames)]])
     zoom = rng.uniform(0.3, 0.5) * 540 / WINDOW[1]
     place = [(0, 0), (1, 0), (0, 1), (1, 1), (0.5, 1), (0.75, 1)][rng.integers(6)]
     room = np.array([960, 540]) - zoom * np.array(WINDOW) - 20
@@ -84,13 +88,16 @@ def in_inset(take: Take, ground: np.ndarray, rng: np.random.Generator) -> Take:
 
 
 def inset_over_two_heads(take: Take, data: Path, rng: np.random.Generator) -> Take:
+    """Put the signer in an inset over two larger people who only move their heads."""
     return in_inset(take, frames_of(next((data / "several-people").iterdir())), rng)
 
 
 def inset_over_a_pan(take: Take, data: Path, rng: np.random.Generator) -> Take:
+    """Put the signer in an inset over a photo that slides by three pixels a frame."""
     photos = sorted((data / "scenes").rglob("*.jpg"))
     photo = cv2.resize(cv2.imread(str(photos[rng.integers(len(photos))])), (1200, 540))[..., ::-1]
-    return in_inset(take, np.stack([photo[:, 3 * at : 3 * at + 960] for at in range(len(take.frames))]), rng)
+    pan = np.stack([photo[:, 3 * frame : 3 * frame + 960] for frame in range(len(take.frames))])
+    return in_inset(take, pan, rng)
 
 
 def beside_a_bystander(take: Take, data: Path, rng: np.random.Generator) -> Take:
@@ -185,7 +192,10 @@ def main(data: Path, folder: Path, scratch: Path) -> None:
             truths.append(replace(harder, frames=harder.frames[:0].copy()))
         signreel.prepare(source, scratch / f"{kind}-set", keep="landmarks")
         clips = signreel.load(scratch / f"{kind}-set")
-        print(row_of(name, sum((tally(clip, truths[int(clip.id)]) for clip in clips), Counter())), flush=True)
+        counts = Counter()
+        for clip in clips:
+            counts.update(tally(clip, truths[int(clip.id)]))
+        print(row_of(name, counts), flush=True)
 
 
 if __name__ == "__main__":

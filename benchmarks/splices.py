@@ -1,4 +1,4 @@
-"""Makes clips with a real cut: a second from the middle of one video, and then of another from the same source.
+"""Make clips with a real cut: a second from the middle of one video, and then of another from the same source.
 
 Usage: python benchmarks/splices.py OUT FOLDER... OUT is then a folder for doubts.py in which every clip deserves `cut`.
 """
@@ -27,6 +27,7 @@ def beside_the_middle(video: Path, *, is_before: bool) -> list[np.ndarray]:
 
 
 def write_splices(folder: Path, out: Path) -> None:
+    """Write up to SPLICES clips to `out`, each from two videos of `folder` that have the same size."""
     videos = videos_in(folder, None, seed=1)
     written = 0
     for first, second in zip(videos[::2], videos[1::2], strict=False):
