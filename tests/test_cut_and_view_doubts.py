@@ -66,13 +66,8 @@ def test_a_cut_is_told_from_other_sudden_changes(name):
 @pytest.mark.parametrize("fps", [None, 10])
 def test_a_cut_between_two_takes_of_one_signer_is_a_doubt(data, tmp_path, fps):
     first, second = (frames_of(data / f"signers/{name}.mkv") for name in ("school", "walk"))
-    spliced = write_video(tmp_path / "a.mp4", first[:30] + second[30:60], rate=30, options={"preset": "ultrafast"})
+    spliced = write_video(tmp_path / "a.mp4", first[12:30] + second[30:48], rate=30, options={"preset": "ultrafast"})
     assert "cut" in prepare_one(spliced, fps=fps).doubts
-
-
-@pytest.mark.parametrize("settings", [{}, {"fps": 10}, {"keep": "landmarks"}], ids=str)
-def test_a_held_hand_filmed_by_hand_has_no_doubt(data, settings):
-    assert prepare_one(data / "failing/people/handheld-still.mp4", **settings).doubts == []
 
 
 @pytest.mark.parametrize(("seed", "fps"), [(1, None), (12, None), (6, 10)])

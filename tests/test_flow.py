@@ -1,8 +1,7 @@
+import json
 import os
-import re
 
 import cv2
-import numba
 import numpy as np
 import pytest
 from builders import run_python, shifted, texture
@@ -13,8 +12,7 @@ from numba.core.codegen import get_host_cpu_features
 
 import signreel
 from signreel.media.video import VideoReader
-from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Workspace, expand, refine
-from signreel.vision.flow.pyramid import shrink, stretch
+from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Workspace, refine
 from signreel.vision.lanes import LANES
 
 
@@ -88,50 +86,83 @@ def test_no_flow_sends_a_load_outside_the_fit(wild, height):
     guarded = np.full((100 + height + 2 * MARGIN_ROWS + 100, TERMS, 48), np.nan, np.float32)
     planes = guarded[100:-100]
     planes[:] = 0
-    flow, room = np.full((2, height, 48), wild, np.float32), Workspace.of(height, 48, 48)
-    refine(planes, planes, flow, room, 1)
-    assert np.isfinite(room.columns[:3]).all()  # those that come from the fits alone
+    flow = np.full((2, height, 48), wild, np.float32)
+    workspace = Workspace.of(height, 48, 48)
+    refine(planes, planes, flow, workspace, 1)
+    assert np.isfinite(workspace.columns[:3]).all()  # those that come from the fits alone
 
 
-def cache_hits_in_a_new_process(folder, **env):
-    grey = np.stack([texture(70, 90), shifted(texture(70, 90), 1, 2)])
-    np.save(folder / "grey.npy", grey)
-    code = (
-        "import numpy, signreel; numpy.save('flow.npy', signreel.optical_flow(numpy.load('grey.npy')));"
-        "from signreel.vision.flow.farneback import expand, refine;"
-        "print(len(expand.stats.cache_hits) + len(refine.stats.cache_hits))"
-    )
-    hits = int(run_python(code, cwd=folder, env={**os.environ, **env}))
-    np.testing.assert_allclose(np.load(folder / "flow.npy"), opencv_flow(grey), atol=0.01)
-    return hits
+GREY = np.stack([texture(70, 90), shifted(texture(70, 90), 1, 2)])
+GENERIC_CPU = {"NUMBA_CPU_NAME": "generic"}
+
+RUN_FLOW = """
+import numpy, signreel
+numpy.save("flow.npy", signreel.optical_flow(numpy.load("grey.npy")))
+"""
+DESCRIBE_KERNELS = r"""
+import json, re
+from signreel.vision.flow.farneback import expand, refine
+from signreel.vision.flow.pyramid import shrink, stretch
+
+kernels = {}
+for kernel in expand, refine, shrink, stretch:
+    code = "".join(kernel.inspect_llvm().values())
+    operands = re.findall(r"= f(?:add|sub|mul|div) (?:contract )?(<\d+ x float>|float|double)", code)
+    kernels[kernel.__name__] = {"cache_hits": len(kernel.stats.cache_hits), "operands": sorted(set(operands))}
+print(json.dumps(kernels))
+"""
+# This kernel compiles far sooner than the others, and its code depends on the CPU as theirs does.
+RUN_ONE_KERNEL = """
+import numpy
+from signreel.vision.flow.pyramid import interleave
+
+planes = numpy.arange(64, dtype=numpy.float32).reshape(2, 1, 32)
+pairs = numpy.zeros((1, 32, 2), numpy.float32)
+interleave(planes, pairs)
+assert (pairs == planes.transpose(1, 2, 0)).all()
+print(len(interleave.stats.cache_hits))
+"""
+
+
+def flow_in_a_new_process(folder, env, then=""):
+    np.save(folder / "grey.npy", GREY)
+    printed = run_python(RUN_FLOW + then, cwd=folder, env=os.environ | env)
+    return np.load(folder / "flow.npy"), printed
+
+
+@pytest.fixture(scope="module")
+def uncached(tmp_path_factory):
+    """Flow and its kernels, compiled for the plainest CPU by a process that has nowhere to keep them."""
+    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
+    flow, printed = flow_in_a_new_process(tmp_path_factory.mktemp("uncached"), nowhere | GENERIC_CPU, DESCRIBE_KERNELS)
+    return flow, json.loads(printed)
+
+
+def test_it_runs_on_any_cpu_where_no_cache_can_be_written(uncached):
+    flow, kernels = uncached
+    np.testing.assert_allclose(flow, opencv_flow(GREY), atol=0.01)
+    assert not any(kernel["cache_hits"] for kernel in kernels.values())
+
+
+@pytest.mark.parametrize("kernel", ["expand", "refine", "shrink", "stretch"])
+def test_all_arithmetic_on_pixels_is_in_vectors(uncached, kernel):
+    _, kernels = uncached
+    assert kernels[kernel]["operands"] == ["<8 x float>"]
 
 
 def test_a_shared_cache_serves_each_cpu_only_its_own_code(tmp_path):
-    here, baseline = {}, {"NUMBA_CPU_NAME": "generic"}
-    hits = [
-        cache_hits_in_a_new_process(tmp_path, NUMBA_CACHE_DIR=str(tmp_path), **cpu)
-        for cpu in (here, baseline, baseline, here)
-    ]
-    assert hits == [0, 0, 2, 2]
+    this_cpu = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    generic_cpu = this_cpu | GENERIC_CPU
+    hits = [int(run_python(RUN_ONE_KERNEL, env=env)) for env in (this_cpu, generic_cpu, generic_cpu, this_cpu)]
+    assert hits == [0, 0, 1, 1]
 
 
 def test_eight_lanes_give_the_same_bits_as_this_cpus(tmp_path):
     """Or a list of scenes would replay to other pixels on a machine without AVX-512."""
-    cache_hits_in_a_new_process(tmp_path)
-    here, features = np.load(tmp_path / "flow.npy"), get_host_cpu_features().replace("+avx512", "-avx512")
-    cache_hits_in_a_new_process(tmp_path, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_CPU_FEATURES=features)
-    np.testing.assert_array_equal(np.load(tmp_path / "flow.npy"), here)
-
-
-def test_it_runs_where_no_cache_can_be_written(tmp_path):
-    nowhere = {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator", "NUMBA_CACHE_DIR": ""}
-    assert cache_hits_in_a_new_process(tmp_path, **nowhere) == 0
-
-
-@pytest.mark.parametrize("kernel", [expand, refine, shrink, stretch], ids=lambda kernel: kernel.__name__)
-def test_all_arithmetic_on_pixels_is_in_vectors(kernel):
-    signreel.optical_flow(np.zeros((2, 64, 64), np.uint8))
-    uncached = numba.njit(kernel.signatures[:1], error_model="numpy")(kernel.py_func)
-    (code,) = uncached.inspect_llvm().values()
-    operands = re.findall(r"= f(?:add|sub|mul|div) (?:contract )?(<\d+ x float>|float|double)", code)
-    assert set(operands) == {f"<{LANES} x float>"}
+    env = {}
+    if LANES > 8:  # otherwise the usual cache already has the kernels of eight lanes
+        features = get_host_cpu_features().replace("+avx512", "-avx512")
+        env = {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_CPU_FEATURES": features}
+    flow, _ = flow_in_a_new_process(tmp_path, env)
+    np.testing.assert_array_equal(flow, signreel.optical_flow(GREY))
+    np.testing.assert_allclose(flow, opencv_flow(GREY), atol=0.01)

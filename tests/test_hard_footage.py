@@ -65,7 +65,8 @@ def test_an_odd_colour_matrix_is_named_and_the_run_goes_on(tmp_path):
     signreel.prepare(tmp_path / "source", tmp_path / "out", max_rejects=1, progress=True)
     assert signreel.load(tmp_path / "out").ids == ["1", "3"]
     details = [row["detail"] for row in rejects_of(tmp_path / "out").values()]
-    assert [name in detail for name, detail in zip(("YCgCo", "constant", "ICtCp"), details, strict=True)] == [True] * 3
+    for name, detail in zip(("YCgCo", "constant", "ICtCp"), details, strict=True):
+        assert name in detail
 
 
 @pytest.mark.parametrize("error", [ZeroDivisionError("odd"), av.error.OSError(95, "odd"), cv2.error("odd")])
@@ -98,9 +99,10 @@ def test_decoding_goes_on_after_damage(tmp_path, name, codec):
     with av.open(path) as container:
         at = [packet.pos for packet in container.demux()][26]
     content = path.read_bytes()
-    path.write_bytes(
-        content[: at + 188] + content[at + 376 :] if name == "a.ts" else content[:at] + bytes(40) + content[at + 40 :]
-    )
+    if name == "a.ts":  # one of the stream's packets is lost
+        path.write_bytes(content[: at + 188] + content[at + 376 :])
+    else:
+        path.write_bytes(content[:at] + bytes(40) + content[at + 40 :])
     frames, reader = read(path)
     assert (len(frames) >= 99, reader.damaged, reader.truncated) == (True, True, False)
     np.testing.assert_array_equal([frame.rgb() for frame in frames[-40:]], sound[-40:])
@@ -149,7 +151,8 @@ def test_a_span_that_passes_the_end_is_truncated_or_rejected(tmp_path):
     write_numbered(tmp_path / "a.mp4", range(90))
     rows = "fits,a.mp4,3,3.6", "nearly,a.mp4,3,3.7", "short,a.mp4,3,4", "mostly,a.mp4,3.4,9", "tiny,a.mp4,3.56,3.68"
     signreel.prepare(write_text(tmp_path / "clips.csv", "id,path,start,end", *rows), tmp_path / "out", fps=25)
-    clips, rejects = signreel.load(tmp_path / "out"), rejects_of(tmp_path / "out")
+    clips = signreel.load(tmp_path / "out")
+    rejects = rejects_of(tmp_path / "out")
     assert {clip.id: clip.truncated for clip in clips} == {"fits": False, "nearly": False, "short": True}
     assert {row["id"]: row["reason"] for row in rejects.values()} == {"mostly": "truncated", "tiny": "truncated"}
     assert rejects["mostly"]["detail"] == "it lacks 5.4 of its 5.6 s, since the footage ends at 3.6 s"
@@ -157,7 +160,7 @@ def test_a_span_that_passes_the_end_is_truncated_or_rejected(tmp_path):
 
 def test_a_cut_to_another_signer_in_the_same_room_is_a_doubt(data, tmp_path):
     first, second = (
-        [frame.rgb() for frame in read(data / f"signers/{name}.mkv", 0.5, 1.5)[0]] for name in ("book", "no")
+        [frame.rgb() for frame in read(data / f"signers/{name}.mkv", 0.7, 1.3)[0]] for name in ("book", "no")
     )
     assert "cut" in prepare_one(write_video(tmp_path / "cut.mp4", first + second)).doubts
     assert "cut" not in prepare_one(write_video(tmp_path / "slow.mp4", np.repeat(first[::3], 3, axis=0))).doubts

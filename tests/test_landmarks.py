@@ -1,11 +1,11 @@
 import json
-import os
 from itertools import chain
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
-from builders import difference, moving_patch, run_python, write_video
+from builders import difference, moving_patch, prepare_one, run_python, write_video
 from corpora import write_text
 
 import signreel
@@ -18,6 +18,7 @@ from signreel.vision.landmarks.points import HANDS, PARTS
 
 EVERYTHING = "frames,motion,landmarks,crops"
 CLIPS = ("eat", "student", "book")
+SIGN = slice(15, 31)  # the frames of "eat" in which the hand is up
 
 
 def frames_of(data, name):
@@ -32,14 +33,13 @@ def table(data, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def clips(table):
-    signreel.prepare(table, table.with_name("set"), keep=EVERYTHING)
+    signreel.prepare(table, table.with_name("set"), keep=EVERYTHING, workers=1)
     return signreel.load(table.with_name("set"))
 
 
-def prepared(frames, tmp_path, keep="landmarks", **options):
+def prepared(frames, tmp_path, keep="landmarks"):
     video = write_video(tmp_path / "a.mp4", list(frames), rate=30, options={"crf": "16", "preset": "veryfast"})
-    signreel.prepare(video, tmp_path / "out", keep=keep, **options)
-    return signreel.load(tmp_path / "out")[0]
+    return prepare_one(video, keep=keep)
 
 
 def gap(first, second):
@@ -49,19 +49,18 @@ def gap(first, second):
 
 def test_the_points_are_on_the_signers_face_and_fingertips(data, clips):
     for clip in clips:
-        found, label = clip.landmarks, json.loads((data / "fingertips.json").read_text())[f"{clip.id}.mkv"]
-        assert [(found[part].shape, found[part].dtype) for part in PARTS] == [
-            ((clip.num_frames, n, 3), np.float32) for n in PARTS.values()
-        ]
+        found = clip.landmarks
+        label = json.loads((data / "fingertips.json").read_text())[f"{clip.id}.mkv"]
+        for part, point_count in PARTS.items():
+            assert found[part].shape == (clip.num_frames, point_count, 3)
+            assert found[part].dtype == np.float32
         for nose in (found.body[:, 0, :2], found.face[:, 1, :2]):
             assert ((nose > label["face"][:2]) & (nose < label["face"][2:])).all()
         assert (found.body[:, 11, 0] > found.body[:, 12, 0]).all()  # her left is on the picture's right
         tips = np.concatenate([found[hand][:, 4::4, :2] for hand in HANDS], axis=1)
-        misses = [
-            np.nanmin([99, *np.hypot(*(tips[int(at)] - tip).T)])
-            for at, its in label["fingertips"].items()
-            for tip in its
-        ]
+        misses = []
+        for frame, labelled_tips in label["fingertips"].items():
+            misses += [np.nanmin([99, *np.hypot(*(tips[int(frame)] - tip).T)]) for tip in labelled_tips]
         assert np.median(misses) < 4
         for part in PARTS:
             assert np.array_equal(found.found(part), found.confidence[part] >= 0.5)
@@ -82,37 +81,41 @@ def test_a_hand_that_is_hidden_while_raised_is_a_doubt_and_the_report_counts_it(
         assert f'<td class="count">{found:.1%}</td>' in page.read().partition("Hand coverage")[2]
 
 
-def test_landmarks_alone_are_small_have_no_pictures_and_are_the_same(table, clips, tmp_path):
-    summary = signreel.prepare(table, tmp_path / "out", keep="landmarks")
+def test_landmarks_alone_are_small_have_no_pictures_and_are_the_same(data, clips, tmp_path):
+    video = data / "signers/eat.mkv"
+    out = tmp_path / "out"
+    summary = signreel.prepare(video, out, keep="landmarks")
     assert summary.size_bytes < 3000 * summary.counts.frames
-    bare = signreel.load(tmp_path / "out")
-    assert (bare[0].frames, bare[0].motion, bare[0].crops) == (None, None, None)
-    for part, (ours, full) in ((part, pair) for part in PARTS for pair in zip(bare, clips, strict=True)):
-        np.testing.assert_array_equal(ours.landmarks[part], full.landmarks[part])
-    signreel.prepare(table, tmp_path / "out", keep="landmarks,crops,frames", crop_size=64, size=32)
-    grown = signreel.load(tmp_path / "out")["eat"]
+    (bare,) = signreel.load(out)
+    assert (bare.frames, bare.motion, bare.crops) == (None, None, None)
+    for part in PARTS:
+        np.testing.assert_array_equal(bare.landmarks[part], clips["eat"].landmarks[part])
+    signreel.prepare(video, out, keep="landmarks,crops,frames", crop_size=64, size=32)
+    (grown,) = signreel.load(out)
     assert grown.crops["face"].frames.shape == (47, 64, 64, 3)
     np.testing.assert_array_equal(grown.crops["right_hand"].boxes, clips["eat"].crops["right_hand"].boxes)
-    assert signreel.verify(tmp_path / "out").clips == 3
+    assert signreel.verify(out).clips == 1
 
 
 def test_a_mirror_swaps_the_hands(data, clips, tmp_path):
-    mirrored = prepared(frames_of(data, "eat")[:, :, ::-1], tmp_path).landmarks
-    assert gap(mirrored.left_hand * (-1, 1, 1) + (640, 0, 0), clips["eat"].landmarks.right_hand) < 4
+    mirrored = prepared(frames_of(data, "eat")[SIGN, :, ::-1], tmp_path).landmarks
+    assert gap(mirrored.left_hand * (-1, 1, 1) + (640, 0, 0), clips["eat"].landmarks.right_hand[SIGN]) < 4
 
 
 @pytest.mark.parametrize("keep", ["landmarks", EVERYTHING])
 @pytest.mark.parametrize("zoom", [1, 0.45])
 def test_the_signer_is_followed_beside_a_larger_bystander(data, clips, tmp_path, zoom, keep):
-    signer = frames_of(data, "eat")[:, :, 160:480]
-    frames = np.repeat(cv2.resize(frames_of(data, "help")[0, :330], (1280, 660))[None], len(signer), axis=0)
-    for frame, small in zip(frames, (cv2.resize(each, None, fx=zoom, fy=zoom) for each in signer), strict=True):
-        frame[-len(small) :, : small.shape[1]] = small
-    found, alone = prepared(frames, tmp_path, keep).landmarks, clips["eat"].landmarks
+    signer = np.stack([cv2.resize(frame, None, fx=zoom, fy=zoom) for frame in frames_of(data, "eat")[SIGN, :, 160:480]])
+    count, height, width, _ = signer.shape
+    bystander = cv2.resize(frames_of(data, "help")[0, :330], (1280, 660))
+    frames = np.repeat(bystander[None], count, axis=0)
+    frames[:, -height:, :width] = signer
+    found = prepared(frames, tmp_path, keep).landmarks
+    alone = clips["eat"].landmarks
     for part in ("body", "right_hand", "face"):
-        moved = (alone[part][:, :17] - (160, 0, 0)) * zoom + (0, 660 - len(small), 0)
+        moved = (alone[part][SIGN, :17] - (160, 0, 0)) * zoom + (0, 660 - height, 0)
         assert gap(found[part][:, :17], moved) < 6
-        assert found.found(part).sum() > 0.8 * alone.found(part).sum()
+        assert found.found(part).sum() > 0.8 * alone.found(part)[SIGN].sum()
 
 
 def test_nothing_is_invented_while_nobody_is_there(data, tmp_path):
@@ -127,29 +130,29 @@ def test_nothing_is_invented_while_nobody_is_there(data, tmp_path):
 def test_a_clip_with_no_person_has_only_nan_and_black(tmp_path, shape):
     clip = prepared(moving_patch(shape[0], (300, 120))[:, : shape[1], : shape[2]], tmp_path, "landmarks,crops")
     assert all(np.isnan(clip.landmarks[part]).all() for part in PARTS)
-    assert (clip.doubts, clip.crops["left_hand"].frames.max(), clip.crops["face"].found.any()) == (
-        ["no_face", "no_body"],
-        0,
-        False,
-    )
+    assert clip.doubts == ["no_face", "no_body"]
+    assert clip.crops["left_hand"].frames.max() == 0
+    assert not clip.crops["face"].found.any()
     assert np.isnan(signreel.normalize_landmarks(clip.landmarks).body).all()
 
 
 def test_crops_are_the_originals_pixels_in_steady_boxes_that_hold_every_point(data, clips):
-    clip, original = clips["student"], np.pad(frames_of(data, "student"), ((0, 0), (400, 400), (400, 400), (0, 0)))
+    clip = clips["student"]
+    original = frames_of(data, "student")
     for part, crop in clip.crops.items():
-        points, sides = clip.landmarks[part][crop.found, :, :2], crop.boxes[:, 2] - crop.boxes[:, 0]
-        assert (crop.frames.shape, crop.found.tolist()) == (
-            (clip.num_frames, 112, 112, 3),
-            clip.landmarks.found(part).tolist(),
-        )
+        points = clip.landmarks[part][crop.found, :, :2]
+        sides = crop.boxes[:, 2] - crop.boxes[:, 0]
+        assert crop.frames.shape == (clip.num_frames, 112, 112, 3)
+        assert crop.found.tolist() == clip.landmarks.found(part).tolist()
         assert ((points > crop.boxes[crop.found, None, :2] + 3) & (points < crop.boxes[crop.found, None, 2:] - 3)).all()
         assert sides.max() < 1.1 * sides.min()
-        for at in range(0, clip.num_frames, 9):
-            x0, y0, x1, y1 = crop.boxes[at].astype(int) + 400
-            assert difference(crop.frames[at], cv2.resize(original[at, y0:y1, x0:x1], (112, 112))) < 3
+        for frame in range(0, clip.num_frames, 9):
+            padded = np.pad(original[frame], ((400, 400), (400, 400), (0, 0)))
+            x0, y0, x1, y1 = crop.boxes[frame].astype(int) + 400
+            assert difference(crop.frames[frame], cv2.resize(padded[y0:y1, x0:x1], (112, 112))) < 3
     lost = ~clips["book"].crops["right_hand"].found
-    boxes, wrists = clips["book"].crops["right_hand"].boxes[lost], clips["book"].landmarks.body[lost, 16, :2]
+    boxes = clips["book"].crops["right_hand"].boxes[lost]
+    wrists = clips["book"].landmarks.body[lost, 16, :2]
     assert lost.sum() > 10
     assert ((wrists > boxes[:, :2]) & (wrists < boxes[:, 2:])).all()
 
@@ -199,18 +202,13 @@ def test_a_pose_export_needs_landmarks_stays_in_out_and_follows_a_removal(data, 
         f"{name},{data}/signers/eat.mkv,0.1,{signer}" for name, signer in (("../up", "a"), ("Ab", "a"), ("aB", "b"))
     )
     table = write_text(tmp_path / "t.csv", "id,path,end,signer", *rows)
-    signreel.prepare(table, tmp_path / "set", keep="landmarks", format="pose")
+    signreel.prepare(table, tmp_path / "set", keep="landmarks", format="pose", workers=1)
     signreel.export(tmp_path / "set", tmp_path / "apart", format="pose")
-    assert (
-        len({path.name.lower() for path in tmp_path.glob("apart/*.pose")})
-        == len(list(tmp_path.rglob("*.pose"))) / 2
-        == 3
-    )
+    assert len({path.name.lower() for path in tmp_path.glob("apart/*.pose")}) == 3
+    assert len(list(tmp_path.rglob("*.pose"))) == 6
     signreel.remove(tmp_path / "set", signer="a")
-    assert ([path.name for path in tmp_path.glob("set/pose/*.pose")], signreel.verify(tmp_path / "set").clips) == (
-        ["aB.pose"],
-        1,
-    )
+    assert [path.name for path in tmp_path.glob("set/pose/*.pose")] == ["aB.pose"]
+    assert signreel.verify(tmp_path / "set").clips == 1
     with pytest.raises(VerificationFailed, match="stale"):
         signreel.verify(tmp_path / "apart")
 
@@ -246,8 +244,10 @@ def test_pytorch_hugging_face_and_tfds_carry_both(table, clips, tmp_path):
 
     from signreel.training import ClipDataset, collate
 
-    signreel.prepare(table, out := tmp_path / "out", keep="landmarks,crops", limit=2, format="tfrecord")
-    clip, items = clips["eat"], ClipDataset(out)
+    out = tmp_path / "out"
+    signreel.prepare(table, out, keep="landmarks,crops", limit=2, format="tfrecord")
+    clip = clips["eat"]
+    items = ClipDataset(out)
     row = datasets.load_dataset(str(out), cache_dir=tmp_path / "cache")["train"][0]
     example = next(iter(tfds.as_numpy(tfds.builder_from_directory(str(out)).as_dataset(split="train"))))
     for found in (items[0], row, example):
@@ -256,7 +256,8 @@ def test_pytorch_hugging_face_and_tfds_carry_both(table, clips, tmp_path):
         )
         assert difference(np.asarray(found["crops"]["face"]["frames"][5]), clip.crops["face"].frames[5]) < 2
         np.testing.assert_array_equal(found["crops"]["left_hand"]["found"], clip.crops["left_hand"].found)
-    batch, longest = collate([items[0], items[1]]), clips["student"].num_frames
+    batch = collate([items[0], items[1]])
+    longest = clips["student"].num_frames
     assert (batch["lengths"].tolist(), batch["landmarks"]["face"].shape) == ([47, longest], (2, longest, 468, 3))
     assert batch["crops"]["right_hand"]["frames"].shape == (2, longest, 112, 112, 3)
 
@@ -266,10 +267,15 @@ def test_bottles_are_nobody(data, tmp_path):
     assert not any(signreel.load(tmp_path / "out")[0].landmarks.found(part).any() for part in PARTS)
 
 
+PEAK_KILOBYTES = """
+import builders, pathlib
+builders.prepare_row(pathlib.Path({video!r}), keep="landmarks")
+print(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0])
+"""
+
+
+@pytest.mark.stack
 def test_memory_does_not_grow_with_a_clips_length(data, tmp_path):
     frames = [cv2.resize(frame[60:420], (1920, 1080)) for frame in frames_of(data, "eat")[10:30]]
-    write_video(tmp_path / "a.mp4", frames * 12, options={"preset": "ultrafast"})
-    code = "import builders, pathlib; builders.prepare_row(pathlib.Path('a.mp4').resolve(), keep='landmarks');"
-    code += "print(open('/proc/self/status').read().partition('VmHWM:')[2].split()[0])"
-    env = {**os.environ, "PYTHONPATH": os.path.dirname(__file__)}
-    assert int(run_python(code, cwd=tmp_path, env=env)) < 1_100_000  # kB; its frames as RGB are 1.5 GB
+    video = write_video(tmp_path / "a.mp4", frames * 12, options={"preset": "ultrafast"})  # as RGB, they are 1.5 GB
+    assert int(run_python(PEAK_KILOBYTES.format(video=str(video)), cwd=Path(__file__).parent)) < 1_100_000

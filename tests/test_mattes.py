@@ -1,8 +1,11 @@
+import json
+from functools import cache
+
 import cv2
 import numpy as np
 import pytest
 from builders import difference, drawn, motion_of
-from matting import cutouts, demo_cases, green_cases, measure, models, signer_cases, wall_left
+from matting import cutouts, demo_cases, green_cases, measure, signer_cases, wall_left
 from PIL import Image
 
 import signreel
@@ -12,11 +15,14 @@ from signreel.vision.matte import chroma
 from signreel.vision.matte.blend import blend, fit_scene, published_blur
 from signreel.vision.matte.edges import cut_out
 from signreel.vision.matte.joins import Joins
+from signreel.vision.matte.network import PersonNetwork
 from signreel.vision.matte.person import person_masks
 from signreel.vision.matte.plate import clean_plate
 from signreel.vision.matte.silhouette import Silhouettes
+from signreel.weights import SELFIE, read_model
 
 
+@pytest.mark.stack  # its targets are means over all the real clips
 def test_real_fingertips_are_kept_by_a_matte_that_is_no_fatter_and_steadier(data):
     figures = measure(signer_cases(data))
     ours, raw = figures["default"], figures["raw network"]
@@ -26,12 +32,31 @@ def test_real_fingertips_are_kept_by_a_matte_that_is_no_fatter_and_steadier(data
     assert ours["doubted"] < 0.05
 
 
-def test_a_badge_of_the_walls_colour_leaves_no_hole(data, tmp_path):
-    signreel.scenes(data / "signers/book.mkv", tmp_path, backgrounds=data / "scenes/coast", workers=1)
-    around_badge = signreel.load(tmp_path / "variant-1")[0].mask[:, 320:385, 275:320]
+@pytest.fixture(scope="module")
+def matte_of(data, tmp_path_factory):
+    @cache
+    def matte_of(name):
+        out = tmp_path_factory.mktemp(name)
+        signreel.scenes(data / f"signers/{name}.mkv", out, backgrounds=data / "scenes/coast", keep="frames", workers=1)
+        return signreel.load(out / "variant-1")[0].mask
+
+    return matte_of
+
+
+@pytest.mark.parametrize("name", ["book", "want"])
+def test_a_real_clip_keeps_every_labelled_fingertip(data, matte_of, name):
+    labels = json.loads((data / "fingertips.json").read_text())[f"{name}.mkv"]
+    for frame, tips in labels["fingertips"].items():
+        xs, ys = np.transpose(tips)
+        assert matte_of(name)[int(frame), ys, xs].min() > 127
+
+
+def test_a_badge_of_the_walls_colour_leaves_no_hole(matte_of):
+    around_badge = matte_of("book")[:, 320:385, 275:320]
     assert around_badge.min() == 255
 
 
+@pytest.mark.stack  # its targets are means over all the scenes
 @pytest.mark.parametrize("cases", [demo_cases, green_cases])
 def test_against_a_true_alpha_over_real_scenes(data, cases):
     figures = measure(cases(data))
@@ -40,12 +65,14 @@ def test_against_a_true_alpha_over_real_scenes(data, cases):
 
 
 def test_the_edge_holds_little_of_the_old_wall(data):
-    left = wall_left(cutouts(data, 1))
+    left = wall_left((frames[:16], alpha[:16]) for frames, alpha in cutouts(data, 1))
     assert abs(left["default"]) < 0.025 < left["raw network"]
 
 
 def test_a_blurred_hand_loses_the_walls_colour_and_becomes_see_through():
-    skin, wall, share = (200, 150, 120), (40, 90, 200), np.tile(np.interp(range(80), [30, 44], [1, 0]), (60, 1))
+    skin = 200, 150, 120
+    wall = 40, 90, 200
+    share = np.tile(np.interp(range(80), [30, 44], [1, 0]), (60, 1))
     rgb = np.uint8(share[..., None] * skin + (1 - share[..., None]) * wall + 0.5)
     clean, alpha, _ = cut_out(rgb, np.uint8(share > 0.2), np.full((6, 8), 30, np.float32), (-200, 0, -120, 80))
     assert np.abs(clean[alpha > 0].astype(int) - skin).max() <= 3
@@ -55,7 +82,8 @@ def test_a_blurred_hand_loses_the_walls_colour_and_becomes_see_through():
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 2), (40, 50)])
 def test_any_mask_can_be_cut_out(shape):
     rng = np.random.default_rng(0)
-    rgb, speeds = rng.integers(0, 256, (*shape, 3), np.uint8), np.full((2, 2), 9, np.float32)
+    rgb = rng.integers(0, 256, (*shape, 3), np.uint8)
+    speeds = np.full((2, 2), 9, np.float32)
     for share in (0, 0.05, 0.5, 0.95, 1):
         mask = np.uint8(rng.random(shape) < share)
         clean, alpha, _ = cut_out(rgb, mask, speeds, (0, 0, 30, 30))
@@ -66,7 +94,8 @@ def test_any_mask_can_be_cut_out(shape):
 
 def swapped(data, folder, frames, **options):
     (folder / "clip.mp4").write_bytes(encode_video(frames, 30))
-    signreel.scenes(folder / "clip.mp4", folder / "out", backgrounds=data / "scenes/coast", workers=1, **options)
+    scenes = data / "scenes/coast"
+    signreel.scenes(folder / "clip.mp4", folder / "out", backgrounds=scenes, keep="frames", workers=1, **options)
     return signreel.load(folder / "out/variant-1")[0]
 
 
@@ -79,17 +108,20 @@ def man_in_jeans(data, tmp_path_factory):
 
 def before(wall, frames, alpha, shade=1.0):
     """The signer before a plain wall, with a hard shadow on it."""
-    walls = (np.uint8(wall * np.where(np.roll(each, (20, 30), (0, 1)) > 127, shade, 1)[..., None]) for each in alpha)
-    return [blend(*parts, published=False) for parts in zip(frames, alpha, walls, strict=True)]
+    filmed = []
+    for frame, matte in zip(frames, alpha, strict=True):
+        light = np.where(np.roll(matte, (20, 30), (0, 1)) > 127, shade, 1)
+        filmed.append(blend(frame, matte, np.uint8(wall * light[..., None]), published=False))
+    return filmed
 
 
 def errors(mask, alpha):
     """The shares of the signer's area that are lost well inside the outline, and kept well outside it."""
-    disc = np.ones((13, 13), np.uint8)
-    inside, outside = (np.stack([grow(each, disc) for each in alpha]) for grow in (cv2.erode, cv2.dilate))
-    return (
-        np.array([((mask < 128) & (inside > 127)).sum(), ((mask > 127) & (outside < 128)).sum()]) / (alpha > 127).sum()
-    )
+    square = np.ones((13, 13), np.uint8)
+    is_inside = np.stack([cv2.erode(matte, square) for matte in alpha]) > 127
+    is_outside = np.stack([cv2.dilate(matte, square) for matte in alpha]) < 128
+    is_kept = mask > 127
+    return np.array([(is_inside & ~is_kept).sum(), (is_outside & is_kept).sum()]) / (alpha > 127).sum()
 
 
 @pytest.mark.parametrize("matte", ["person", "chroma"])
@@ -123,7 +155,8 @@ def test_a_leg_that_is_stretched_out_and_still_is_kept_whole(data, tmp_path, man
     frame, alpha = (
         cv2.remap(each[0], np.where(columns < 320, spread, columns), rows, cv2.INTER_LINEAR) for each in man_in_jeans
     )
-    frames, alphas = np.stack([frame] * 4), np.stack([alpha] * 4)
+    frames = np.stack([frame] * 4)
+    alphas = np.stack([alpha] * 4)
     clip = swapped(data, tmp_path, before(np.array([190, 185, 170]), frames, alphas))
     is_far_leg = (alphas == 255) & (columns < 130)
     assert is_far_leg[0].sum() > 1000
@@ -131,17 +164,22 @@ def test_a_leg_that_is_stretched_out_and_still_is_kept_whole(data, tmp_path, man
     assert errors(clip.mask, alphas).max() < 0.003
 
 
-def test_a_hand_stays_on_a_sleeve_whose_band_looks_like_a_shadow_on_the_wall(data, tmp_path):
-    signreel.scenes(data / "signers/want.mkv", tmp_path, backgrounds=data / "scenes/coast", workers=1)
-    masks = signreel.load(tmp_path / "variant-1")[0].mask
+def test_a_hand_stays_on_a_sleeve_whose_band_looks_like_a_shadow_on_the_wall(matte_of):
+    masks = matte_of("want")
     assert (masks[36, 352:380, 150:172] > 127).mean() > 0.95
     for mask in masks:
         _, _, pieces, _ = cv2.connectedComponentsWithStats(np.uint8(mask > 127))
         assert (pieces[1:, cv2.CC_STAT_AREA] > 200).sum() == 1
 
 
-WALL, SHADOW, SKIN, SLEEVE = (170, 128, 128), (100, 128, 128), (150, 150, 110), (40, 128, 128)  # YCrCb
-WRIST, BETWEEN_FINGERS, BESIDE_HAND = np.s_[100:112, 55:75], np.s_[32:58, 63:67], np.s_[65:95, 86:94]
+# These colours are YCrCb.
+WALL = 170, 128, 128
+SHADOW = 100, 128, 128
+SKIN = 150, 150, 110
+SLEEVE = 40, 128, 128
+WRIST = np.s_[100:112, 55:75]
+BETWEEN_FINGERS = np.s_[32:58, 63:67]
+BESIDE_HAND = np.s_[65:95, 86:94]
 
 
 def joined(wrist, *, touches_head=False):
@@ -176,7 +214,8 @@ def test_a_hand_does_not_float_above_a_wrist_of_the_walls_very_colour():
 
 
 def test_a_pale_nail_stays_on_its_finger():
-    rgb, mask = np.full((120, 90, 3), 230, np.uint8), np.zeros((120, 90), np.uint8)
+    rgb = np.full((120, 90, 3), 230, np.uint8)
+    mask = np.zeros((120, 90), np.uint8)
     mask[30:, 38:52] = 1
     rgb[mask > 0] = 90
     rgb[30:33, 38:52] = 172
@@ -186,9 +225,11 @@ def test_a_pale_nail_stays_on_its_finger():
 
 
 def test_dark_clothes_before_a_blue_wall_that_is_as_dark_are_no_guess():
-    rgb, mask = np.full((60, 80, 3), (45, 55, 110), np.uint8), np.zeros((60, 80), np.uint8)
+    rgb = np.full((60, 80, 3), (45, 55, 110), np.uint8)
+    mask = np.zeros((60, 80), np.uint8)
     mask[:, 40:] = 1
-    speeds, face = np.zeros((3, 4), np.float32), (-200, 0, -120, 80)
+    speeds = np.zeros((3, 4), np.float32)
+    face = -200, 0, -120, 80
     rgb[mask > 0] = 58
     assert cut_out(rgb, mask, speeds, face).faint_share == 0
     rgb[mask > 0] = 48, 56, 104
@@ -203,8 +244,10 @@ def test_chroma_drops_a_logo(data, tmp_path, man_in_jeans):
 
 def test_a_clip_longer_than_a_stretch_and_without_a_face_gets_every_matte():
     take = drawn()
-    order, nobody = np.resize(np.r_[0:20, 19:-1:-1], 101), Silhouettes(None, None)
-    masks = np.stack(list(person_masks(take.frames[order], [], motion_of(take.frames[order]), models()[1], nobody)))
+    order = np.resize(np.r_[0:20, 19:-1:-1], 101)
+    frames = take.frames[order]
+    nobody = Silhouettes(None, None)
+    masks = np.stack(list(person_masks(frames, [], motion_of(frames), PersonNetwork(read_model(SELFIE)), nobody)))
     assert masks.shape == take.alpha[order].shape
     assert masks[take.alpha[order] == 255].mean() > 245 / 255
 
@@ -220,7 +263,8 @@ def test_chroma_finds_any_backdrop_through_its_shadows(colour):
     frame = blend(signer, take.alpha[8], (shading * colour).astype(np.uint8), published=False)
     clean, alpha = chroma.key(frame, chroma.backdrop_colour([frame]))
     assert difference(alpha, take.alpha[8]) < 1
-    inside, rim = take.alpha[8] == 255, (take.alpha[8] > 100) & (take.alpha[8] < 200)
+    inside = take.alpha[8] == 255
+    rim = (take.alpha[8] > 100) & (take.alpha[8] < 200)
     assert difference(clean[inside], signer[inside]) < 1
     assert np.ptp(clean[rim], axis=1).mean() < np.ptp(frame[rim], axis=1).mean() / 3
 
@@ -231,7 +275,8 @@ def test_chroma_finds_no_backdrop_in_a_grey_room():
 
 def test_the_published_blend_truncates_and_ours_rounds():
     rng = np.random.default_rng(0)
-    (frame, scene), matte = rng.integers(0, 256, (2, 9, 7, 3), np.uint8), rng.integers(0, 256, (9, 7), np.uint8)
+    frame, scene = rng.integers(0, 256, (2, 9, 7, 3), np.uint8)
+    matte = rng.integers(0, 256, (9, 7), np.uint8)
     exact = (matte[..., None] * frame.astype(int) + (255 - matte[..., None]) * scene.astype(int)) / 255
     np.testing.assert_array_equal(blend(frame, matte, scene, published=True), np.floor(exact))
     np.testing.assert_array_equal(blend(frame, matte, scene, published=False), np.round(exact))

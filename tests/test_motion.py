@@ -3,7 +3,7 @@ import pytest
 from builders import motion_of, moving_patch, shifted, texture
 from flow import opencv_flow
 
-from signreel.sets.columns import decode_motion, encode_motion
+from signreel.sets.kinds.motion import decode_motion, encode_motion
 from signreel.vision.motion import SpeedMap
 
 
@@ -48,7 +48,9 @@ def test_camera_shake_is_not_motion():
     shake = np.random.default_rng(0).normal(0, 2.5, (12, 2))
     shaken = [shifted(frame, *offset) for frame, offset in zip(scene, shake, strict=True)]
     plain, steadied = (maps_of(motion_of(shaken, kind)).mean(axis=0) for kind in ("plain", "steadied"))
-    background, wall, patch = np.s_[8:28, 10:150], np.s_[100:115, 10:150], np.s_[46:58, 50:80]
+    background = np.s_[8:28, 10:150]
+    wall = np.s_[100:115, 10:150]
+    patch = np.s_[46:58, 50:80]
     assert plain[background].mean() > 0.8
     assert steadied[background].mean() < 0.05
     assert steadied[wall].mean() < 0.05
@@ -65,7 +67,8 @@ def test_a_lone_hand_before_a_plain_backdrop_is_not_taken_for_the_camera():
 @pytest.mark.parametrize("as_video", [False, True])
 def test_stored_motion_keeps_slow_movement_beside_fast(as_video):
     speeds = np.zeros((120, 160), np.float32)
-    speeds[10:40, 10:40], speeds[70:100, 100:130] = 40, 0.5
+    speeds[10:40, 10:40] = 40
+    speeds[70:100, 100:130] = 0.5
     restored = next(decode_motion(encode_motion([SpeedMap.of(speeds)], [0], as_video=as_video))).speeds()
     assert restored[15:35, 15:35].mean() == pytest.approx(40, rel=0.03)
     assert restored[75:95, 105:125].mean() == pytest.approx(0.5, rel=0.1)

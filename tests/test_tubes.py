@@ -4,16 +4,21 @@ import numpy as np
 import pytest
 
 from signreel.vision.boxes import around, centre
-from signreel.vision.framing import frame_signer, share_outside, signer_tubes
+from signreel.vision.framing import frame_signer, share_outside
 from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion, SpeedMap
 from signreel.vision.published import paper_tubes, released_tubes
 from signreel.vision.signer import find_tubes
-from signreel.vision.tubes import link
+from signreel.vision.tubes import link, signer_tubes
 
-SIGNER, HAND = around((300, 120), 70, 70), around((230, 200), 60, 60)
+SIGNER = around((300, 120), 70, 70)
+HAND = around((230, 200), 60, 60)
 SIGNING = [(SIGNER, 0.3), (HAND, 6)]
 FRAME = (0, 0, 640, 480)
+
+
+def box_in(frame, box):
+    return box(frame) if callable(box) else box
 
 
 def motion(*parts, frames=30):
@@ -22,7 +27,7 @@ def motion(*parts, frames=30):
     for index in range(frames):
         speeds = np.zeros((120, 160), np.float32)
         for box, speed in parts:
-            x0, y0, x1, y1 = (max(round(value / 4), 0) for value in (box(index) if callable(box) else box))
+            x0, y0, x1, y1 = (max(round(value / 4), 0) for value in box_in(index, box))
             speeds[y0:y1, x0:x1] = speed
         maps.append(SpeedMap.of(speeds))
     return Motion(maps, (640, 480), 25)
@@ -30,22 +35,21 @@ def motion(*parts, frames=30):
 
 def seen(*boxes, frames=30):
     return {
-        index: np.array([box(index) if callable(box) else box for box in boxes], float).reshape(-1, 4)
-        for index in range(0, frames, 5)
+        index: np.array([box_in(index, box) for box in boxes], float).reshape(-1, 4) for index in range(0, frames, 5)
     }
 
 
 def framed(detections, moving):
     """Where no body can be found, so that motion decides."""
-    network, blank = SimpleNamespace(body=lambda *_: None), SimpleNamespace(rgb=lambda: None)
-    frames = dict.fromkeys(range(len(moving.maps)), blank)
-    return frame_signer(
-        [Poses(network, frames, tube) for tube in signer_tubes(find_tubes(detections, moving))], moving, FRAME
-    )
+    network = SimpleNamespace(body=lambda *_: None)
+    frames = dict.fromkeys(range(len(moving.maps)), SimpleNamespace(rgb=lambda: None))
+    tubes = signer_tubes(find_tubes(detections, moving))
+    return frame_signer([Poses(network, frames, tube) for tube in tubes], moving, FRAME)
 
 
 def test_boxes_are_interpolated_across_a_gap():
-    first, last = np.array([[0.0, 0, 50, 50]]), np.array([[10.0, 0, 60, 50]])
+    first = np.array([[0.0, 0, 50, 50]])
+    last = np.array([[10.0, 0, 60, 50]])
     (tube,) = link({0: first, 5: np.empty((0, 4)), 10: last}, 0.2)
     assert tube.boxes_at(np.array([4, 12])).tolist() == [[4, 0, 54, 50], [10, 0, 60, 50]]
     assert tube.mean_box == (5, 0, 55, 50)
@@ -94,7 +98,10 @@ def test_the_signer_view_is_a_snug_square_around_face_and_hand():
     moving = motion(*SIGNING)
     x0, y0, x1, y1 = framed(seen(SIGNER), moving)
     assert x1 - x0 == y1 - y0 == 210
-    assert (x0 <= HAND[0], y0 <= SIGNER[1], x1 >= SIGNER[2], y1 >= HAND[3]) == (True,) * 4
+    assert x0 <= HAND[0]
+    assert y0 <= SIGNER[1]
+    assert x1 >= SIGNER[2]
+    assert y1 >= HAND[3]
 
 
 def test_one_wide_sign_in_a_long_clip_stays_in_view():

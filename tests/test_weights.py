@@ -29,8 +29,10 @@ def test_offline_the_message_gives_the_way_out(tmp_path, monkeypatch):
 
 def test_an_edited_model_is_kept_and_made_again_if_damaged_or_unwritable(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
-    assert [edited_model("key", lambda made=made: made) for made in (b"a\nb", b"c")] == [b"a\nb"] * 2
-    (kept := tmp_path / "signreel/edited/key").write_bytes(kept.read_bytes()[:-1])
+    assert edited_model("key", lambda: b"a\nb") == b"a\nb"
+    assert edited_model("key", lambda: b"c") == b"a\nb"
+    kept = tmp_path / "signreel/edited/key"
+    kept.write_bytes(kept.read_bytes()[:-1])
     assert edited_model("key", lambda: b"d") == b"d"
     monkeypatch.setenv("XDG_CACHE_HOME", str(kept))  # a file, so nothing can be written below it
     assert edited_model("key", lambda: b"e") == b"e"

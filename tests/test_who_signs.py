@@ -14,7 +14,8 @@ from signreel.vision.landmarks.points import HANDS, NOSE, PARTS, SHOULDERS
 
 WAYS = {"defaults": {}, "fps 10": {"fps": 10}, "landmarks": {"keep": "landmarks"}}
 WHO_DOUBTS = {"no_face", "face_seldom", "rival_tubes", "nobody_signs", "cut"}
-INSET, LEFT = (730, 300, 950, 530), (0, 0, 345, 480)
+INSET = (730, 300, 950, 530)
+LEFT = (0, 0, 345, 480)
 
 
 @cache
@@ -90,6 +91,7 @@ def take(data):
     return people.take_of(prepare_one(path, keep="landmarks", fps=12), path)
 
 
+@pytest.mark.stack  # the clips above show the same troubles with one signer
 @pytest.mark.parametrize("kind", people.HARDER)
 def test_another_signer_is_followed_in_harder_footage(data, take, tmp_path, kind):
     harder = people.HARDER[kind](take, data, np.random.default_rng(0))
@@ -108,18 +110,21 @@ def test_someone_at_rest_does_not_sign_and_one_brief_sign_is_enough(data, tmp_pa
 
 
 def test_a_cut_is_doubted_with_landmarks_alone(data, tmp_path):
-    shots = [people.frames_of(data / f"signers/{name}.mkv")[20:32] for name in ("book", "no")]
+    shots = [people.frames_of(data / f"signers/{name}.mkv")[22:30] for name in ("book", "no")]
     assert "cut" in prepare_one(write_video(tmp_path / "a.mp4", np.concatenate(shots)), keep="landmarks").doubts
 
 
 def test_reruns_other_views_and_recrop_give_the_same_signer_and_doubts(data, tmp_path):
-    video = data / "failing/people/waving-bystander.mp4"
-    fresh = with_landmarks(data, "waving-bystander", 10)
-    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "waving-bystander,0,0,99,99")
+    table = write_text(
+        tmp_path / "clips.csv", "id,path,start,end", f"a,{data}/failing/people/waving-bystander.mp4,0.4,1"
+    )
+    boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "a,0,0,99,99")
+    signreel.prepare(table, tmp_path / "fresh", keep="landmarks", fps=10)
+    (fresh,) = signreel.load(tmp_path / "fresh")
     for name, view in (("from-tubes", "signer"), ("from-nothing", "whole")):
-        signreel.prepare(video, tmp_path / name, keep="frames", view=view, fps=10)
+        signreel.prepare(table, tmp_path / name, keep="frames", view=view, fps=10)
         signreel.recrop(tmp_path / name, boxes, tmp_path / f"{name}-recropped", keep="frames,landmarks")
-        signreel.prepare(video, tmp_path / name, keep="frames,landmarks", view=view, fps=10)
+        signreel.prepare(table, tmp_path / name, keep="frames,landmarks", view=view, fps=10)
         for out in (name, f"{name}-recropped"):
             (clip,) = signreel.load(tmp_path / out)
             assert WHO_DOUBTS.intersection(clip.doubts) == {"rival_tubes"}

@@ -13,7 +13,8 @@ from signreel.vision.zoom import best_tube, zoom_centre, zoomed
 @given(st.integers(2, 6), st.integers(1, 3), st.integers(0, 1000))
 def test_the_tube_is_as_good_as_brute_force(frames, candidates, seed):
     rng = np.random.default_rng(seed)
-    scores, links = rng.random((frames, candidates)), 2 * rng.random((frames - 1, candidates, candidates))
+    scores = rng.random((frames, candidates))
+    links = 2 * rng.random((frames - 1, candidates, candidates))
 
     def total(path):
         return sum(scores[t, i] + scores[t + 1, j] + links[t, i, j] for t, (i, j) in enumerate(pairwise(path)))
