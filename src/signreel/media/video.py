@@ -29,7 +29,6 @@ VIDEO_EXTENSIONS = """
     .3g2 .3gp .asf .avi .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4a .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf
     .ogv .qt .rm .rmvb .swf .ts .vob .webm .wmv .y4m
 """.split()
-EXTENSIONS = VIDEO_EXTENSIONS
 
 _FIRST_PACKETS = 17  # the frame that is shown first is among so many of the first packets
 _MOST_COUNTED_PACKETS = 10 * MAX_FRAMES
