@@ -260,10 +260,3 @@ def column_in(name: str, *, as_video: bool) -> Column:
 def schema_of(columns: Iterable[Column]) -> pa.Schema:
     """Return the Arrow schema of a shard that has these columns."""
     return pa.schema({column.name: column.kind.arrow for column in columns})
-
-
-# BEGIN ALIASES
-from signreel.sets.kinds.motion import decode_motion, encode_motion  # noqa: E402, F401
-
-DEFAULT_PARTS = ("frames", "motion")
-# END ALIASES

@@ -341,11 +341,3 @@ class LazyRow(Mapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._names)
-
-
-# BEGIN ALIASES
-def read_entries(folder: str, index: ShardIndex) -> list[Entry]:
-    return index.entries
-
-
-# END ALIASES

@@ -13,7 +13,7 @@ from torch import distributed
 from torch.utils.data import Sampler, get_worker_info
 
 from signreel.sets.columns import COLUMNS
-from signreel.training.transfer import Batch
+from signreel.training.transfer import WorkerBatch
 
 _BUCKET_CLIPS = 512  # this many are sorted by length together; more would pad less, and mix less
 _PER_FRAME_KEYS = ("prior", *(name for name, column in COLUMNS.items() if column.per_frame))
@@ -131,7 +131,7 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
         batch["sizes"] = shapes[:, 1:].clone()
     elif _item_length(items[0]) is not None:
         batch["lengths"] = torch.tensor([_item_length(item) for item in items])
-    return Batch(batch) if get_worker_info() else batch
+    return WorkerBatch(batch) if get_worker_info() else batch
 
 
 def _filled_batches(
