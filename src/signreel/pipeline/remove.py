@@ -108,9 +108,10 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
         _check_leaves_some(sets, gone_ids)
         gone = [clip for clip in known if clip.id in gone_ids]
         staying = [clip for clip in known if clip.id not in gone_ids]
-        remaining = [entry for entry in written if entry.id not in gone_ids]
-        removals = _with_footage(earlier | asked, gone, staying, sets[0])
-        notes = _spelling_notes(signers, gone) + _shared_footage_notes(remaining, removals)
+        removals = _with_footage(earlier | asked, gone, sets[0])
+        sharing = [clip for clip in staying if removals.overlaps(clip.excerpt)]
+        removals = removals.with_neighbours([*sharing, *_originals_of(sharing, sets[0])]).with_namesakes(staying)
+        notes = _spelling_notes(signers, gone) + _shared_footage_notes(sharing, removals)
 
         # Every variant is marked before any is changed, so that a kill leaves none that passes for purged.
         for owned in sets:
@@ -122,8 +123,8 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
 
     if not variants and manifests[0].settings.swap:
         notes.append("list.json and any other variants still have them; give the OUT of scenes as SET to reach those")
-    removed_ids = {entry.id for entry in written} & gone_ids
-    return Removed(len(removed_ids), len({entry.id for entry in remaining}), notes)
+    written_ids = {entry.id for entry in written}
+    return Removed(len(written_ids & gone_ids), len(written_ids - gone_ids), notes)
 
 
 def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[KnownClip], earlier: Removals) -> None:
@@ -146,23 +147,19 @@ def _check_leaves_some(sets: Sequence[OwnedSet], gone_ids: set[str]) -> None:
             raise UsageError(f"that is every clip of {owned.folder}; delete the folder instead")
 
 
-def _with_footage(
-    removals: Removals, gone: Sequence[KnownClip], staying: Sequence[KnownClip], owned: OwnedSet
-) -> Removals:
-    """Add the footage of the clips that go, where it lies, and which of the clips that stay share it."""
-    originals = _originals_of({clip.id for clip in gone}, owned)
-    removals = removals.with_clips([*gone, *originals])
-    sharing_ids = {clip.id for clip in staying if removals.overlaps(clip.excerpt)}
-    removals = removals.with_neighbours([*staying, *_originals_of(sharing_ids, owned)])
-    removals = removals.with_namesakes(staying)
+def _with_footage(removals: Removals, gone: Sequence[KnownClip], owned: OwnedSet) -> Removals:
+    """Return the removals with the footage of the clips that go, and with the paths at which it lies."""
+    originals = _originals_of(gone, owned)
     of_originals = [(printable(clip.path), clip.excerpt.recording) for clip in originals]
+    removals = removals.with_clips([*gone, *originals])
     return removals.with_paths(owned.manifest.source_root, [*recordings_of(gone), *of_originals])
 
 
-def _originals_of(ids: set[str], owned: OwnedSet) -> list[ClipRecord]:
+def _originals_of(clips: Sequence[KnownClip], owned: OwnedSet) -> list[ClipRecord]:
     """Return the clips with their excerpts as the originals tell them, if the set's own rows do not."""
     if not legacy.has_stand_in_excerpts(owned.entries):
         return []
+    ids = {clip.id for clip in clips}
     records = []
     for entry in owned.entries:
         if entry.id in ids:
@@ -180,15 +177,13 @@ def _spelling_notes(signers: list[str], gone: Sequence[KnownClip]) -> list[str]:
     return []
 
 
-def _shared_footage_notes(remaining: Sequence[Entry], removals: Removals) -> list[str]:
-    """Return a note on the remaining clips that show removed footage, if there are any. Those with most come first."""
+def _shared_footage_notes(sharing: Sequence[KnownClip], removals: Removals) -> list[str]:
+    """Return a note on the rows among `sharing`, which show removed footage. Those that show most come first."""
     footage = Timeline(removals.excerpts)
-    shared_seconds = {}
-    for entry in remaining:
-        if footage.overlaps(entry.excerpt):
-            shared_seconds[entry.id] = sum(part.seconds for part in footage.parts_of(entry.excerpt))
-    if sharing := sorted(shared_seconds, key=shared_seconds.__getitem__, reverse=True):
-        return [f"some of the same footage stays in {some(sharing)}; remove that too if it must go"]
+    rows = [clip for clip in sharing if isinstance(clip, Entry)]
+    seconds = {row.id: sum(part.seconds for part in footage.parts_of(row.excerpt)) for row in rows}
+    if ids := sorted(seconds, key=seconds.__getitem__, reverse=True):
+        return [f"some of the same footage stays in {some(ids)}; remove that too if it must go"]
     return []
 
 

@@ -8,13 +8,13 @@ import hashlib
 import posixpath
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, lru_cache
 
 from signreel import storage
-from signreel.errors import UsageError
+from signreel.errors import SignreelError, UsageError
 from signreel.exports import UNFINISHED, Written, export_receipts_folder, exporter, folder_in, has_record, own_paths
 from signreel.sets.folder import EXPORT
-from signreel.sets.manifest import Export, Manifest, Parent, write_export
+from signreel.sets.manifest import Export, Manifest, Parent, Shard, read_manifest, write_export
 from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.engine import Engine
 from signreel.transforms.jobs import Job, Progress, jobs_folder, read_receipt
@@ -28,7 +28,8 @@ class ExportJob(Job):
 
     format: str
     source: str
-    manifest: Manifest  # the set's manifest, with no shard but this job's
+    fingerprint: str  # the set's, when the export was planned
+    shard: Shard
     owner: str  # the folder that has the work folder: the set's, or `folder` if the export is apart from the set
     folder: str
     paths: list[str]
@@ -39,19 +40,19 @@ class ExportJob(Job):
 
     @property
     def clips(self) -> int:
-        return self.manifest.shards[0].clips
+        return self.shard.clips
 
     @property
     def name(self) -> str:
-        return digest(self.format, self.manifest.shards[0].sha256, self.paths)
+        return digest(self.format, self.shard.sha256, self.paths)
 
     @property
     def receipt_location(self) -> str:
         return storage.join(export_receipts_folder(self.owner, self.format), f"{self.name}.json")
 
     def carry_out(self, pool: ChildPool | None, progress: Progress) -> None:
-        (shard,) = self.manifest.shards
-        written = exporter(self.format).write(self.source, self.manifest, shard, self.folder, self.paths)
+        manifest = _manifest_of(self.source, self.fingerprint)
+        written = exporter(self.format).write(self.source, manifest, self.shard, self.folder, self.paths)
         write_record(self.receipt_location, replace(written, paths=self.paths), indent=None)
         progress(self.clips)
 
@@ -64,9 +65,18 @@ class ExportJob(Job):
         return all(storage.has_sha256(storage.join(self.folder, path), sha256) for path, sha256 in hashes)
 
 
+@lru_cache(maxsize=1)
+def _manifest_of(source: str, fingerprint: str) -> Manifest:
+    """Return the set's manifest, which each process reads only once for all its jobs."""
+    manifest = read_manifest(source)
+    if manifest.fingerprint != fingerprint:
+        raise SignreelError(f"the set {source} has changed since it was opened; load it again, or repeat the command")
+    return manifest
+
+
 @dataclass(frozen=True)
 class ExportPlan:
-    """Says what one export of a set must hold, and what it holds now. Its first fields are as in ExportJob."""
+    """Says what one export of a set must hold, and what it holds now. Its folders are as in ExportJob."""
 
     format: str
     source: str
@@ -135,9 +145,10 @@ def plan_export(name: str, source: str, manifest: Manifest, owner: str, before: 
     """
     module = exporter(name)
     folder = folder_in(owner, name) if owner == source else owner
+    fingerprint = manifest.fingerprint
     jobs = []
     for shard, paths in zip(manifest.shards, module.paths(source, manifest), strict=True):
-        jobs.append(ExportJob(name, source, replace(manifest, shards=[shard]), owner, folder, paths))
+        jobs.append(ExportJob(name, source, fingerprint, shard, owner, folder, paths))
 
     planned_paths = {path for job in jobs for path in job.paths}
     planned_paths.update(module.description_paths(source, manifest))

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import groupby
 
 from signreel import storage
@@ -85,7 +86,7 @@ class ShardJob(Job):
 
     @property
     def name(self) -> str:
-        return self._name_in(self.out)
+        return self._names[self.out]
 
     @property
     def receipt_location(self) -> str:
@@ -131,18 +132,20 @@ class ShardJob(Job):
         for out, writer in writers.items():
             self._write_receipt(out, writer.shard, lost[out], dict(seconds) if out == self.out else {})
 
-    def _name_in(self, out: str) -> str:
-        """Return the name of the job's shard and receipt in one of its sets."""
-        position = self.outs.index(out)
-        requests = [clip[position] for clip in self.requests]
-        return digest([(request.key, request.record.path, table_row(request.record)) for request in requests])
+    @cached_property
+    def _names(self) -> dict[str, str]:
+        """The name of the job's shard and receipt in each of its sets."""
+        names = {}
+        for out, requests in zip(self.outs, zip(*self.requests, strict=True), strict=True):
+            names[out] = digest([(request.key, request.record.path, table_row(request.record)) for request in requests])
+        return names
 
     def _receipt_location_in(self, out: str) -> str:
-        return storage.join(receipts_folder(out), f"{self._name_in(out)}.json")
+        return storage.join(receipts_folder(out), f"{self._names[out]}.json")
 
     def _writer_in(self, out: str) -> ShardWriter:
         split = self.requests[0][0].record.split
-        return ShardWriter(out, shard_file(split, self._name_in(out)), schema_of(self.columns), self.keys)
+        return ShardWriter(out, shard_file(split, self._names[out]), schema_of(self.columns), self.keys)
 
     def _write_receipt(self, out: str, shard: Shard | None, lost: list[Lost], seconds: dict[str, float]) -> None:
         file = storage.find(storage.join(out, shard.file)) if shard else None
