@@ -64,8 +64,9 @@ def test_against_a_true_alpha_over_real_scenes(data, cases):
     assert figures["default"]["hands"] < figures["raw network"]["hands"]
 
 
+@pytest.mark.stack  # it mattes two whole clips before two walls each
 def test_the_edge_holds_little_of_the_old_wall(data):
-    left = wall_left((frames[:16], alpha[:16]) for frames, alpha in cutouts(data, 1))
+    left = wall_left(cutouts(data, 1))
     assert abs(left["default"]) < 0.025 < left["raw network"]
 
 

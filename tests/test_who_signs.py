@@ -18,16 +18,16 @@ INSET = (730, 300, 950, 530)
 LEFT = (0, 0, 345, 480)
 
 
+# The landmarks of these clips are tested at 10 frames a second too, so one run at that rate serves both tests.
+TRACKED = {"inset", "waving-bystander", "blurred-face", "blurred-beside-bystander", "drifting"}
+
+
 @cache
 def prepared(data, name, way):
-    return prepare_one(data / f"failing/people/{name}.mp4", **WAYS[way])
-
-
-@cache
-def with_landmarks(data, name, fps):
-    if fps is None:
-        return prepared(data, name, "landmarks")
-    return prepare_one(data / f"failing/people/{name}.mp4", keep="landmarks", fps=fps)
+    settings = WAYS[way]
+    if way == "fps 10" and name in TRACKED:
+        settings = settings | {"keep": "frames,motion,landmarks"}
+    return prepare_one(data / f"failing/people/{name}.mp4", **settings)
 
 
 def lies_in(box, points):
@@ -63,12 +63,12 @@ def test_people_who_only_move_their_heads_do_not_sign(data, way):
     assert "nobody_signs" in prepared(data, "nobody-signs", way).doubts
 
 
-@pytest.mark.parametrize("fps", [None, 10])
+@pytest.mark.parametrize("way", ["landmarks", "fps 10"])
 @pytest.mark.parametrize(
     ("name", "place"), [("inset", INSET), ("waving-bystander", LEFT), ("blurred-beside-bystander", LEFT)]
 )
-def test_every_part_is_the_signers_own(data, name, place, fps):
-    found = with_landmarks(data, name, fps).landmarks
+def test_every_part_is_the_signers_own(data, name, place, way):
+    found = prepared(data, name, way).landmarks
     assert found.found("body").all()
     assert found.found("right_hand").mean() > 0.5
     assert lies_in(place, found.body[:, [NOSE, *SHOULDERS]])
@@ -77,10 +77,10 @@ def test_every_part_is_the_signers_own(data, name, place, fps):
         assert lies_in(place, found[hand][:, 0])
 
 
-@pytest.mark.parametrize("fps", [None, 10])
+@pytest.mark.parametrize("way", ["landmarks", "fps 10"])
 @pytest.mark.parametrize("name", ["blurred-face", "drifting"])
-def test_the_body_is_in_every_frame_and_the_hands_in_most(data, name, fps):
-    found = with_landmarks(data, name, fps).landmarks
+def test_the_body_is_in_every_frame_and_the_hands_in_most(data, name, way):
+    found = prepared(data, name, way).landmarks
     assert found.found("body").all()
     assert min(found.found(hand).mean() for hand in HANDS) > 0.7
 

@@ -109,10 +109,3 @@ class Motion:
         x0, y0, x1, y1 = box
         cell_width, cell_height = self.cell_size
         return covered(y0, y1, cell_height), covered(x0, x1, cell_width)
-
-
-def has_cut(motion: Motion, face: Box | None) -> bool:
-    """Call `shots.has_cut`. This is an alias, until stages/ imports the new place."""
-    from signreel.vision import shots
-
-    return shots.has_cut(motion, face)

@@ -7,7 +7,6 @@ from signreel.vision.framing.arms import Hand, raised_hands
 from signreel.vision.framing.hand_view import against_hands, frame_hand, signing_hand, with_missed_hands
 from signreel.vision.framing.outside import leaves_out, share_outside, signing_space
 from signreel.vision.framing.signer_view import frame_body, frame_signer
-from signreel.vision.tubes import signer_tubes as signer_tubes  # alias, until stages/ imports the new place
 
 __all__ = [
     "Hand",

@@ -12,9 +12,6 @@ from itertools import pairwise
 import numpy as np
 
 from signreel.vision.boxes import Box
-from signreel.vision.landmarks.body import are_raised as are_raised  # alias, until stages/ imports the new place
-from signreel.vision.landmarks.body import head_above as head_above  # alias, until stages/ imports the new place
-from signreel.vision.landmarks.body import painted_over as painted_over  # alias, until stages/ imports the new place
 from signreel.vision.landmarks.body import shoulder_width
 from signreel.vision.landmarks.body_tracker import BodyTracker, Timeline
 from signreel.vision.landmarks.hand_tracker import HandTracker

@@ -13,7 +13,6 @@ import numpy as np
 from signreel.vision.boxes import Box, Size, centre, extent, whole_frame, within
 from signreel.vision.matte.bounds import matte_box
 from signreel.vision.matte.network import SIDE
-from signreel.vision.matte.network import PersonNetwork as PersonNetwork  # alias, until stages/ imports the new place
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube, bystander_tubes, faces_in, signer_tubes
 from signreel.vision.views import View, crop_maps
