@@ -88,8 +88,9 @@ def _path_of(tube: Tube) -> Box:
 def _reach_of(tube: Tube) -> Box:
     """Return the box in which the owner of a face tube may sign."""
     x0, y0, x1, y1 = _path_of(tube)
+    face_side = tube.side
     # The edge of a face's box is half a face from its centre.
-    across, above, below = ((reach - 0.5) * tube.side for reach in (_REACH_ACROSS, _REACH_ABOVE, _REACH_BELOW))
+    across, above, below = ((reach - 0.5) * face_side for reach in (_REACH_ACROSS, _REACH_ABOVE, _REACH_BELOW))
     return x0 - across, y0 - above, x1 + across, y1 + below
 
 
