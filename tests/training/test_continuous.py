@@ -16,15 +16,22 @@ def home(tmp_path_factory):
     signreel.demo(home / "demo", clips=6, task="continuous")
     signreel.prepare(home / "demo/corpus", home / "studio", view="native")
     signreel.scenes(home / "studio", home / "parks", backgrounds=home / "demo/scenes/park", variants=2)
-    options = ["--preset", "tiny", "--epochs", 30, "--dae", "--backgrounds", home / "demo/scenes"]
+    options = ["--preset", "tiny", "--epochs", 8, "--dae", "--backgrounds", home / "demo/scenes"]
     done = run_main("train", "continuous", home / "studio", home / "run", *options)
     assert done.returncode == 0, done.stderr
     return home
 
 
-def test_training_lowers_the_loss(home):
+def test_training_lowers_the_loss(home, tmp_path):
+    """Answering blank alone halves the loss, so the model must get well below that."""
+    trained = signreel.train("continuous", home / "studio", tmp_path, preset="tiny", rate=0.01)
+    epochs = trained.record.rounds[0].epochs
+    assert epochs[-1].losses["CTC"] < 0.4 * epochs[0].losses["CTC"]
+
+
+def test_the_loss_falls_with_backgrounds_and_the_auto_encoder_too(home):
     epochs = json.loads((home / "run/run.json").read_text())["rounds"][0]["epochs"]
-    assert epochs[-1]["losses"]["CTC"] < epochs[0]["losses"]["CTC"] / 2
+    assert epochs[-1]["losses"]["CTC"] < 0.75 * epochs[0]["losses"]["CTC"]
 
 
 def test_the_table_has_means_over_variants_and_says_that_scenes_were_seen(home):

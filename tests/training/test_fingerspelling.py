@@ -17,7 +17,8 @@ from signreel.training.recropping import RecropRunner
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}  # only a CPU repeats its weights exactly
+# Only a CPU repeats its weights exactly. Left to itself, `tiny` would take a slower backbone if that were in the cache.
+QUICK = {"preset": "tiny", "backbone": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")
@@ -124,7 +125,7 @@ def test_two_processes_under_torchrun(demo, tmp_path):
     torchrun = [Path(sys.executable).with_name("torchrun"), "--nproc-per-node", 2]
     address = ["--master-addr", "127.0.0.1", "--master-port", free_port()]
     train = ["-m", "signreel", "train", "fingerspelling", demo / "set", tmp_path]
-    command = [*torchrun, *address, *train, "--preset", "tiny", "--epochs", 1, "--device", "cpu"]
+    command = [*torchrun, *address, *train, "--preset", "tiny", "--backbone", "tiny", "--epochs", 1, "--device", "cpu"]
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
     assert (done.returncode, done.stdout.count("8 train, 2 dev")) == (0, 1), done.stderr
     assert len(weights_of(tmp_path)) == 3
@@ -264,7 +265,7 @@ def test_two_evaluates_of_one_set_at_once_each_have_their_own_crops(demo, run, t
 def test_the_first_zoom_goes_to_the_hand_where_the_set_has_crops(demo, tmp_path):
     out = tmp_path / "set"
     signreel.prepare(demo / "corpus", out, keep="frames,motion,crops", limit=3)
-    signreel.train("fingerspelling", out, tmp_path / "run", **QUICK, backbone="tiny", language_model=False)
+    signreel.train("fingerspelling", out, tmp_path / "run", **QUICK, language_model=False)
     (figures,) = signreel.evaluate(tmp_path / "run", out, hand_boxes=demo / "truth/hands.csv").values()
     assert (figures["hand_miss_rate"] < 0.2, figures["hand_iou"] > 0.15) == (True, True)
     assert len(signreel.transcribe(tmp_path / "run", next(demo.glob("corpus/test/*/*.mp4")), workers=1)) == 1

@@ -51,6 +51,16 @@ def test_feature_maps_at_224(name, is_fine, shape):
     assert make_backbone(name, is_fine=is_fine)(torch.zeros(1, 224, 224, 3)).shape[1:] == shape
 
 
+def test_the_half_resnet_trains_only_its_head():
+    config = replace(preset_config("tiny", "face"), backbone="resnet18-half")
+    model = FingerspellingModel(config, LETTERS).train()
+    pretrained = {name: tensor.clone() for name, tensor in model.backbone.pretrained_state().items()}
+    model.losses(collate([item(4, 64, 64)]))["CTC"].backward()
+    with_gradient = {name for name, weights in model.backbone.named_parameters() if weights.grad is not None}
+    assert with_gradient == {"head.0.weight", "head.1.weight", "head.1.bias"}
+    assert all(tensor.equal(pretrained[name]) for name, tensor in model.backbone.pretrained_state().items())
+
+
 @pytest.mark.parametrize(
     ("preset", "changes"),
     [
@@ -107,7 +117,8 @@ def test_the_alignment_loss_leaves_out_the_blank_and_trains_only_the_student():
 
 
 def test_the_similarity_loss():
-    query, key = torch.tensor([[1.0, 0, 3, 4], [2, 0, 1, 0]]), torch.tensor([[3.0, 4, 4, 3], [5, 0, 0, 1]])
+    query = torch.tensor([[1.0, 0, 3, 4], [2, 0, 1, 0]])
+    key = torch.tensor([[3.0, 4, 4, 3], [5, 0, 0, 1]])
     assert similarity_loss(query, key, 0.5).tolist() == pytest.approx([(1 - 0.6) + (0.96 - 0.5), 0])
 
 

@@ -3,10 +3,12 @@ import os
 
 import pytest
 import torch
-from builders import free_port, run_python, serving
+from builders import TINY, free_port, run_python, serving, write_corpus
 
+import signreel
 from signreel.errors import SignreelError
-from signreel.training.weights import pretrained_weights
+from signreel.training.backbones import make_backbone
+from signreel.training.weights import load_tensors, pretrained_weights, save_tensors
 
 pytestmark = pytest.mark.stack
 
@@ -80,3 +82,16 @@ for preset, clips in (("tiny", 72), ("tiny", 400), ("paper", 72)):
     assert run_python(code, env={**os.environ, "HF_HUB_OFFLINE": "0"}) == "resnet18-half 0 tiny 0 alexnet 0 "
     offline = {**os.environ, "HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path)}
     assert run_python(code, env=offline) == "tiny 1 tiny 0 alexnet 0 "
+
+
+def test_a_run_keeps_the_pretrained_layers_and_only_the_name_of_their_file(tmp_path):
+    weights = make_backbone("resnet18", is_fine=False).state_dict()
+    save_tensors(str(tmp_path / "mine.safetensors"), weights)
+    rows = [{"path": f"{split}.mp4", "label": "a", "split": split, "frames": 4} for split in ("train", "dev")]
+    signreel.prepare(write_corpus(tmp_path / "source", rows), tmp_path / "set", **TINY)
+    call = {"preset": "tiny", "backbone": "resnet18-half", "epochs": 1, "attention": False, "language_model": False}
+    run = tmp_path / "run"
+    trained = signreel.train("fingerspelling", tmp_path / "set", run, weights=tmp_path / "mine.safetensors", **call)
+    assert trained.record.config["weights"] == "mine.safetensors"
+    kept = load_tensors(str(run / "round-0.safetensors"))
+    assert kept["backbone.layer2.1.conv2.weight"].equal(weights["layer2.1.conv2.weight"])

@@ -19,7 +19,7 @@ from signreel.training import trainer
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "tiny", "epochs": 1}
+QUICK = {"preset": "tiny", "backbone": "tiny", "epochs": 1}
 NAME = "amelia"  # long enough not to turn up by chance in weights or pictures
 
 

@@ -9,7 +9,7 @@ from signreel.errors import UsageError
 
 pytestmark = pytest.mark.stack
 
-QUICK = {"preset": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}
+QUICK = {"preset": "tiny", "backbone": "tiny", "epochs": 1, "workers": 1, "device": "cpu"}
 
 
 @pytest.fixture(scope="module")

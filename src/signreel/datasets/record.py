@@ -100,11 +100,6 @@ class Corpus:
     curation: Curation | None = None  # what `curate` did, if that command made the corpus
     is_shifted: bool = False  # whether the reader has itself applied `--shift`, to the spans that need it
 
-    @property
-    def parent(self) -> Parent | None:
-        """This is the first set that the clips come from, or None if they come from no set."""
-        return self.parents[0] if self.parents else None
-
 
 def as_extra(columns: Mapping[str, object]) -> str:
     """Return the columns as the JSON of a record's `extra`. JSON has no NaN and no infinity, so those become null."""

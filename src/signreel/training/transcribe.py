@@ -43,7 +43,7 @@ def _list_clips(videos: storage.Paths) -> dict[str, ClipRecord]:
     originals: dict[str, ClipRecord] = {}
     for video in dict.fromkeys(storage.listed(videos)):
         corpus = read_corpus(video)
-        if corpus.parent:
+        if corpus.parents:
             raise UsageError(f"{video} is a set; signreel evaluate takes those")
         location = storage.locate(video, follow_last_link=False)
         for clip in corpus.clips:
