@@ -19,9 +19,6 @@ class WorkerBatch(dict[str, Any]):
     """A batch that a loader's worker made is sent in memory files, and arrives as a plain dict."""
 
 
-Batch = WorkerBatch
-
-
 @dataclass(frozen=True)
 class _LargeTensor:
     """When this is pickled, its tensor is written to a memory file, which the receiver maps."""
