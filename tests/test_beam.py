@@ -151,31 +151,34 @@ def test_demo(both_ways):
     assert both_ways(demo)["counts"].written == 1
 
 
+def train_to_zoom(demo, out):
+    """Train a run that zooms, and so crops its clips again in training and whenever it is used. Return its weights."""
+    signreel.train("fingerspelling", demo / "set", out, preset="tiny", epochs=1, workers=1)
+    return {path.name: path.read_bytes() for path in out.glob("*.safetensors")}
+
+
+@pytest.fixture(scope="module")
+def run(demo, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("run")
+    train_to_zoom(demo, folder)
+    return folder
+
+
 @pytest.mark.stack
-class TestARunThatZooms:
-    """Such a run crops its clips again, in training and whenever it is used."""
+def test_train(demo, both_ways):
+    assert "round-1.safetensors" in both_ways(lambda out: train_to_zoom(demo, out))
 
-    @staticmethod
-    def train(demo, out):
-        signreel.train("fingerspelling", demo / "set", out, preset="tiny", epochs=1, workers=1)
-        return {path.name: path.read_bytes() for path in out.glob("*.safetensors")}
 
-    @pytest.fixture(scope="class")
-    def run(self, demo, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("run")
-        self.train(demo, folder)
-        return folder
+@pytest.mark.stack
+def test_evaluate(demo, run, both_ways):
+    def evaluate(out):
+        return dict(signreel.evaluate(shutil.copytree(run, out), demo / "set", workers=1))
 
-    def test_train(self, demo, both_ways):
-        assert "round-1.safetensors" in both_ways(lambda out: self.train(demo, out))
+    (figures,) = both_ways(evaluate).values()
+    assert (figures["zooms"], figures["scored"]) == (1, 2)
 
-    def test_evaluate(self, demo, run, both_ways):
-        def evaluate(out):
-            return dict(signreel.evaluate(shutil.copytree(run, out), demo / "set", workers=1))
 
-        (figures,) = both_ways(evaluate).values()
-        assert (figures["zooms"], figures["scored"]) == (1, 2)
-
-    def test_transcribe(self, demo, run, both_ways):
-        video = min(demo.glob("corpus/test/*/*.mp4"))
-        assert list(both_ways(lambda _: signreel.transcribe(run, video))) == [str(video)]
+@pytest.mark.stack
+def test_transcribe(demo, run, both_ways):
+    video = min(demo.glob("corpus/test/*/*.mp4"))
+    assert list(both_ways(lambda _: signreel.transcribe(run, video))) == [str(video)]
