@@ -27,7 +27,7 @@ from signreel.media.frames import Footage
 from signreel.media.images import decode_image
 from signreel.media.video import VideoReader, encode_video
 from signreel.settings import MATTE_VERSIONS, Settings, Swap
-from signreel.stages.base import FOOTAGE, Decoding
+from signreel.stages.base import FOOTAGE, Reading
 from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.faces import FACES
 from signreel.stages.graph import Graph
@@ -167,7 +167,7 @@ def _matted(case: Case) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray], d
         frames = np.stack([frame.rgb() for frame in footage])
         times = [time.process_time()]
         clip = ClipInSet(ClipRecord("", "", "", file.name), {FOOTAGE: footage})
-        evaluation = Evaluation(graph, [clip], Decoding(Stopwatch()))
+        evaluation = Evaluation(graph, [clip], Reading(Stopwatch()))
         tubes = evaluation.read(FACES, clip).tubes
         motion = evaluation.read(EXACT_MOTION, clip)
     times.append(time.process_time())

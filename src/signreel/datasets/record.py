@@ -118,7 +118,7 @@ def span_id(path: str, start: float | None, end: float | None) -> str:
     return f"{name}@{start:.10g}-" if start else name
 
 
-def number_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
+def suffix_repeated_ids(clips: list[ClipRecord]) -> list[ClipRecord]:
     """Rename the second clip that has some id to `<id>#2`, the third to `<id>#3` and so on, and return `clips`."""
     times_seen = Counter[str]()
     for clip in clips:

@@ -33,7 +33,10 @@ class Exported:
 
 @command(ExportOptions)
 def export(options: ExportOptions) -> Exported:
-    """Write the set at `path` in another format in `out`: a new folder, an earlier export, or the set itself."""
+    """Write the set at `path` in another format.
+
+    `out` is a new folder, or an earlier export to bring up to date, or the set's own folder to keep the export in.
+    """
     clips = load(options.path)
     folder = storage.locate(options.out)
     module = exporter(options.format)
@@ -43,14 +46,16 @@ def export(options: ExportOptions) -> Exported:
     if is_apart and not options.overwrite:
         _check_is_of_same_set(folder, clips)
     module.check(clips.column_names)
-    _check_holds_none_removed(clips)
+    _refuse_removed_clips(clips)
     engine = Engine.of(options)
     engine.check_can_work_in([clips.folder, folder])
-    engine.check_submits()
+    engine.refuse_beam_dry_run()
 
     with owning(folder, kind):
+        # An earlier export in this folder is taken to be of the set as it is now.
         plan = plan_export(options.format, clips.folder, clips.manifest, folder, before=clips.manifest)
-        written = plan.clear().write(engine)
+        cleared = plan.delete_stale()
+        written = cleared.write(engine)
 
     named = os.fspath(options.out)
     if not is_apart:
@@ -65,7 +70,7 @@ def _check_is_of_same_set(folder: str, clips: Clips) -> None:
         raise UsageError(f"OUT {folder} is an export of {old.parent.location}; name another, or pass --overwrite")
 
 
-def _check_holds_none_removed(clips: Clips) -> None:
+def _refuse_removed_clips(clips: Clips) -> None:
     """Refuse a set that still holds clips which were removed from it, or from a set that it was made from."""
     removals = Removals.from_any([clips.folder], clips.manifest.parents)
     if not removals:

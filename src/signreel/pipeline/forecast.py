@@ -9,10 +9,11 @@ from signreel.datasets.record import Corpus, printable
 from signreel.errors import ClipRejected, Reason
 from signreel.pipeline.estimate import ClipSample, Estimate, Estimator, with_media
 from signreel.pipeline.plan import Plan
-from signreel.pipeline.screening import foreseen_reject, screen
+from signreel.pipeline.screening import screen
 from signreel.pipeline.summary import Findings
 from signreel.sets.fates import Lost
 from signreel.stages.requests import ClipRequest
+from signreel.transforms.sharding import as_lost
 from signreel.wording import as_lines, counted, duration, tally
 
 _MOST_LISTED = 10
@@ -40,7 +41,7 @@ class Forecast:
         rejects = {reject.id: reject for reject in self.rejects}
         for clip, answer in zip(sample.clips, opened, strict=False):
             if isinstance(answer, ClipRejected) and answer.reason in _FAULTS_OF_THE_MEDIA:
-                rejects.setdefault(clip[0].record.id, foreseen_reject(clip[0].record, answer))
+                rejects.setdefault(clip[0].record.id, as_lost(clip[0].record, answer))
         workers = max(min(estimator.pool.size, sample.total), 1)
         return replace(self, estimate=estimate, workers=workers, rejects=list(rejects.values()))
 

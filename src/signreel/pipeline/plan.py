@@ -20,7 +20,7 @@ from signreel.stages.requests import ClipRequest, Stored
 from signreel.transforms.sharding import ShardJob
 
 # Spans that share a decoder last at most this long together, which is several times the usual way from a keyframe.
-_SHARED_SECONDS = 30
+_MOST_SECONDS_PER_DECODER = 30
 
 
 @dataclass
@@ -50,12 +50,16 @@ def make_plan(
     for outs, clip in _by_clip(lacking):
         record = clip[0].record
         alike[record.split, outs].append(clip)
-        seconds += min(record.seconds, _SHARED_SECONDS)
+        seconds += min(record.seconds, _MOST_SECONDS_PER_DECODER)
 
-    shared_seconds = min(seconds / workers, _SHARED_SECONDS)  # a small run must still go to all the workers
+    most_seconds_per_decoder = min(
+        seconds / workers, _MOST_SECONDS_PER_DECODER
+    )  # a small run must still go to all the workers
     for (_, outs), clips in alike.items():
         for group in _in_shards(clips, shard_clips):
-            plan.jobs.append(ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, shared_seconds))
+            plan.jobs.append(
+                ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, most_seconds_per_decoder)
+            )
     return plan
 
 

@@ -92,7 +92,7 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
     folders = variants or [folder]
     manifests = list(map(read_manifest, folders))  # this comes first, or `owning` would claim a folder that is no set
     engine.check_can_work_in(folders)
-    engine.check_submits()
+    engine.refuse_beam_dry_run()
 
     with ExitStack() as locks:
         sets = [OwnedSet.read(path, locks.enter_context(owning(path, "set"))) for path in folders]

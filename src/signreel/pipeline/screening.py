@@ -5,27 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from signreel.datasets.originals import RecordingLength, open_record, recording_length
-from signreel.datasets.record import ClipRecord, printable
+from signreel.datasets.record import ClipRecord
 from signreel.datasets.stamps import is_empty_or_forbidden
 from signreel.errors import ClipRejected
 from signreel.media.frames import Span, check_length
 from signreel.sets.fates import Lost
 from signreel.stages.worker import rejecting_on_failure
+from signreel.transforms.sharding import as_lost
 
 _SCREENING_SECONDS = 10  # enough to open some thousands of local files
-
-
-def foreseen_reject(clip: ClipRecord, rejection: ClipRejected) -> Lost:
-    """Return the reject that a run would record for a clip, as far as a dry run can tell."""
-    return Lost(
-        id=clip.id,
-        split=clip.split,
-        label=clip.label,
-        signer=clip.signer,
-        source=printable(clip.path),
-        reason=rejection.reason.value,
-        detail=rejection.detail,
-    )
 
 
 def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Lost], int]:
@@ -56,7 +44,7 @@ def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | N
             length = recording_length(root, clips[0].path, trusts_header=not has_spans)
     except ClipRejected as rejection:
         for clip in clips:
-            yield foreseen_reject(clip, rejection)
+            yield as_lost(clip, rejection)
         return
     if length is None:  # the original is a set's row, which is sound, or its header states no length
         return
@@ -65,7 +53,7 @@ def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | N
             with rejecting_on_failure(root, clip):
                 _check_span(root, clip, length, fps)
         except ClipRejected as rejection:
-            yield foreseen_reject(clip, rejection)
+            yield as_lost(clip, rejection)
 
 
 def _check_span(root: str, clip: ClipRecord, length: RecordingLength, fps: float | None) -> None:

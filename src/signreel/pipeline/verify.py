@@ -1,4 +1,7 @@
-"""`signreel verify` checks that a set or an export is whole and current, and that its splits do not leak."""
+"""`signreel verify` checks that a set or an export is whole and current.
+
+It also reports leaks between the splits, but those do not make it fail.
+"""
 
 import hashlib
 import posixpath
@@ -34,7 +37,7 @@ _HashedClip = tuple[bytes, Entry]  # a hash of what a clip shows, and the clip
 
 @dataclass
 class Verification:
-    """A verification has the number of clips that were checked, and a line for each finding."""
+    """Holds the result of `verify`: how many clips it checked, and a line for each finding."""
 
     clips: int = 0
     damage: list[str] = field(default_factory=list)
@@ -53,6 +56,7 @@ class Verification:
             findings.extend(prefix + text for text in other._by_heading()[heading])
 
     def __str__(self) -> str:
+        # "Intact" speaks only of damage. An intact set may still be stale.
         lines = [] if self.damage else [f"intact: {counted(self.clips, 'clip')}"]
         for heading, findings in self._by_heading().items():
             lines += [f"{heading}: {text}" for text in findings[:_MOST_LINES]]
@@ -88,7 +92,7 @@ def _frames_damage(row: Row, column: Column) -> str | None:
 
 
 def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
-    """Say what is wrong with a clip, if anything is, in words that follow the clip's name."""
+    """Say what is wrong with a clip, if anything is. The text is to be put after the clip's name."""
     if row["split"] != shard.split:
         return f"is of the split {row['split']!r}"
     if len(row["times"]) != row["num_frames"]:
@@ -100,7 +104,7 @@ def _row_damage(row: Row, shard: Shard, columns: list[Column]) -> str | None:
 
 
 def _content_hash(row: Row) -> bytes:
-    """Hash what a clip shows: its frames, or if it has none then its original and its times."""
+    """Hash what a clip shows: its frames, or if it has none, the hash of its video and its frames' times."""
     if "frames" in row:
         content = b"".join(pictures_in(row["frames"]).files)
     else:
@@ -109,7 +113,7 @@ def _content_hash(row: Row) -> bytes:
 
 
 def _check_shard(folder: str, columns: list[Column], shard: Shard) -> tuple[list[str], list[_HashedClip]]:
-    """Return a shard's damage, and those of its clips that could be read."""
+    """Return a line for each fault in a shard, and each clip that could be read with the hash of its content."""
     damage = _file_damage(folder, shard.file, shard.sha256)
     if damage:
         return damage, []
@@ -124,7 +128,7 @@ def _check_shard(folder: str, columns: list[Column], shard: Shard) -> tuple[list
     return damage, hashed_clips
 
 
-def _count_damage(folder: str, manifest: Manifest, clips: list[Entry]) -> Iterator[str]:
+def _wrong_counts(folder: str, manifest: Manifest, clips: list[Entry]) -> Iterator[str]:
     """Yield a line for each of the manifest's counts that is wrong, and one if any id repeats."""
     if not storage.find(storage.join(folder, REJECTS)):
         yield f"{REJECTS} is missing"
@@ -167,8 +171,9 @@ def _check_ancestors(parents: list[Parent]) -> Verification:
     return result
 
 
-def _removed_but_held(folder: str, manifest: Manifest, clips: list[Entry]) -> list[str]:
+def _removed_clips_still_there(folder: str, manifest: Manifest, clips: list[Entry]) -> list[str]:
     """Return a line if the set may hold clips that were removed from it or from an ancestor, and otherwise none."""
+    # A rejected clip counts too, since lost.json has its id and its signer.
     known: list[Entry | Lost] = [*clips, *read_lost(folder, manifest)]
     own = Removals.read(folder)
     if held := [clip.id for clip in known if own.covers(clip)]:
@@ -192,24 +197,24 @@ def _check_set(folder: str, manifest: Manifest) -> Verification:
     clips = [clip for _, clip in hashed_clips]
     result.clips = len(clips)
     if not result.damage:
-        result.damage += _count_damage(folder, manifest, clips)
+        result.damage += _wrong_counts(folder, manifest, clips)
     result.leaks = list(dict.fromkeys([*twins(hashed_clips), *Leaks.among(clips).lines]))
     result.add(_check_ancestors(manifest.parents))
-    result.stale += _removed_but_held(folder, manifest, clips)
+    result.stale += _removed_clips_still_there(folder, manifest, clips)
     result.notes += unlearnable_labels(clips)
     if not result.damage:
         result.notes += unpublishable(manifest)
     return result
 
 
-def _check_export(folder: str, export: Export, held_by: Manifest | None = None) -> Verification:
-    """Check an export's files, and that it is current. `held_by` is the set in whose folder it lies, if any."""
+def _check_export(folder: str, export: Export, enclosing_set: Manifest | None = None) -> Verification:
+    """Check an export's files, and that it is current. `enclosing_set` is the set in whose folder it lies, if any."""
     result = Verification()
     if not export.parent.fingerprint:
         result.stale.append(f"its {export_kind(export.format)} is unfinished; export it again")
-    elif not held_by:
+    elif not enclosing_set:
         result.add(_check_ancestors([export.parent]))
-    elif export.parent.fingerprint != held_by.fingerprint:
+    elif export.parent.fingerprint != enclosing_set.fingerprint:
         result.stale.append(f"its {export_kind(export.format)} is older than its shards; export it again")
     for name, sha256 in export.sha256.items():
         result.damage += _file_damage(folder, name, sha256)
@@ -245,7 +250,7 @@ def _check_folder(folder: str) -> Verification:
     try:
         manifest = read_manifest(folder)
     except UsageError as error:
-        if storage.find(folder):  # a folder that is no set is damage, and only a path to nowhere is a wrong call
+        if storage.find(folder):  # the user named a real folder, so this is a failed check and no mistake of theirs
             raise SignreelError(str(error)) from None
         raise
     result = _check_set(folder, manifest)
@@ -255,7 +260,10 @@ def _check_folder(folder: str) -> Verification:
 
 @command(VerifyOptions)
 def verify(options: VerifyOptions) -> Verification:
-    """Check a set, an export or the OUT of `scenes`. Raises VerificationFailed if it is damaged or stale."""
+    """Check a set, an export, or all the variants that `scenes` wrote into one folder.
+
+    It raises VerificationFailed if anything is damaged or stale, and SignreelError if the folder is none of those.
+    """
     folder = storage.locate(options.path)
     variants = variants_in(folder)
     result = Verification() if variants else _check_folder(folder)

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from signreel.errors import UsageError
 from signreel.media.pictures import Pictures
-from signreel.sets.kinds import KINDS, RECORD
+from signreel.sets.kinds import KINDS, RECORD_DTYPE
 from signreel.sets.kinds.arrays import NUMBER_TYPES
 from signreel.sets.kinds.base import Kind, Shape
 from signreel.wording import counted
@@ -104,7 +104,7 @@ class Column:
         if isinstance(self.dtype, Mapping) and self.dtype:
             return {name: self._checked_field(name, dtype) for name, dtype in self.dtype.items()}
         name = _type_name(self.dtype)
-        if name not in KINDS or name == RECORD:
+        if name not in KINDS or name == RECORD_DTYPE:
             raise UsageError(
                 f"the column {self.name!r} has the dtype {name!r}; use one of {', '.join(_FIELD_TYPES)}, "
                 "or for records a dict of those"
@@ -142,7 +142,7 @@ class Column:
 
     @property
     def _kind_class(self) -> type[Kind]:
-        return KINDS[RECORD if isinstance(self.dtype, Mapping) else self.dtype]
+        return KINDS[RECORD_DTYPE if isinstance(self.dtype, Mapping) else self.dtype]
 
     @cached_property
     def kind(self) -> Kind:
@@ -240,14 +240,6 @@ _BUILT_IN = (
 COLUMNS = {column.name: column for column in _BUILT_IN}
 TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # these come from the corpus, and not from a stage
 _STORED_ON_REQUEST = ("frames", "motion", "landmarks", "crops")
-
-
-def is_optional(name: str) -> bool:
-    """Say whether a column that is written under this name today is stored only on request.
-
-    For a column that a set already has, ask its Column, since a user's column may have a name that is now signreel's.
-    """
-    return name not in COLUMNS or COLUMNS[name].is_optional
 
 
 def column_in(name: str, *, as_video: bool) -> Column:

@@ -38,7 +38,7 @@ class Value(Generic[T]):
 
 
 @dataclass(frozen=True)
-class Decoding:
+class Reading:
     """Says how a worker wants one clip's footage to be read."""
 
     stopwatch: Stopwatch
@@ -48,7 +48,7 @@ class Decoding:
 
 # The worker provides these four, and any stage may read them without listing them.
 RECORD: Value[ClipRecord] = Value("record")
-DECODING: Value[Decoding] = Value("decoding")
+READING: Value[Reading] = Value("reading")
 # The inputs are what was decided for this clip beforehand. Under a stage's name is its input, such as a box, which is
 # part of the row's key. Under a Value is one that the stage must take as given, and not work out.
 INPUTS: Value[Mapping[Any, Any]] = Value("inputs")
@@ -139,8 +139,8 @@ class BuiltInStage(Stage):
 
     # For `--keep`, this maps a column of the stage to the other columns without which it is of no use.
     kept_with: ClassVar[Mapping[str, Sequence[str]]] = {}
-    # If two stages that run say yes here, the clip's frames are held in memory and are not decoded twice.
-    is_worth_held_frames: ClassVar[bool] = False
+    # Set this if decoding is much of the stage's time. If two such stages run, the decoded frames are held in memory.
+    holds_frames: ClassVar[bool] = False
     # Such a stage waits until another reads from it, so that they can share one pass over the footage.
     runs_last: ClassVar[bool] = False
     # Such a stage runs once for all the sets that lack a clip, though they give it different inputs.

@@ -15,7 +15,7 @@ from signreel.media.h264 import KEYFRAME_INTERVAL
 from signreel.media.pictures import Coding, Pictures
 from signreel.sets.columns import Column
 from signreel.sets.kinds.motion import MOTION_VIDEO
-from signreel.stages.base import FOOTAGE, Decoding
+from signreel.stages.base import FOOTAGE, Reading
 from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.graph import Graph
 from signreel.stages.requests import ClipRequest
@@ -61,7 +61,7 @@ def measure_cost(graph: Graph, request: CostRequest) -> Cost:
     columns = [column for column in graph.columns if _is_built_in(graph, column)]
     clips = [ClipInSet(asked.record, {**(asked.inputs or {}), FOOTAGE: span}) for asked in request.clip]
     started = time.perf_counter()
-    with closing(Evaluation(graph, clips, Decoding(Stopwatch()))) as evaluation:
+    with closing(Evaluation(graph, clips, Reading(Stopwatch()))) as evaluation:
         rows = evaluation.rows(column.name for column in columns)
     span_frames = len(span.times) or request.span_frames
     seconds = time.perf_counter() - started
@@ -79,7 +79,7 @@ def measure_cost(graph: Graph, request: CostRequest) -> Cost:
 
 def _open(graph: Graph, request: ClipRequest) -> Reader:
     clip = ClipInSet(request.record, request.inputs or {})
-    with closing(Evaluation(graph, [clip], Decoding(Stopwatch()))) as evaluation:
+    with closing(Evaluation(graph, [clip], Reading(Stopwatch()))) as evaluation:
         return evaluation.read(FOOTAGE, clip).reader
 
 

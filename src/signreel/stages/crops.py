@@ -44,7 +44,7 @@ class CutCrops(BuiltInStage):
     version = 1
     activity = "cutting hands and faces"
     settings_used = ("crop_size", "image_format", "quality")
-    is_worth_held_frames = True
+    holds_frames = True
 
     @classmethod
     def of(cls, settings: Settings) -> Self:

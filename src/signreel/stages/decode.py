@@ -10,9 +10,9 @@ from signreel.media import frames
 from signreel.media.frames import Footage
 from signreel.sets.columns import Doubt
 from signreel.stages.base import (
-    DECODING,
     FOOTAGE,
     INPUTS,
+    READING,
     RECORD,
     BuiltInStage,
     Results,
@@ -81,9 +81,9 @@ def open_footage(
     clip: StageClip, root: str, record: ClipRecord, fps: float | None, size: Size | None = None
 ) -> Footage:
     """Open the original of `record` as the worker wants it read. With a `size`, frames of another are rejected."""
-    decoding = clip[DECODING]
-    footage = Footage(open_record(root, record, fps, decoding.playback), decoding.stopwatch, size)
-    footage.is_read_again = decoding.is_read_again
+    reading = clip[READING]
+    footage = Footage(open_record(root, record, fps, reading.playback), reading.stopwatch, size)
+    footage.is_read_again = reading.is_read_again
     return footage
 
 

@@ -12,13 +12,13 @@ from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.sets.columns import COLUMNS, MAX_CLIP_BYTES, TABLE_COLUMNS, Column, Row
 from signreel.stages.base import (
-    DECODING,
     FOOTAGE,
     INPUTS,
     INPUTS_OF_EACH_SET,
+    READING,
     RECORD,
-    Decoding,
     ForEachSet,
+    Reading,
     Results,
     StageClip,
     Value,
@@ -54,10 +54,10 @@ class Evaluation:
     A stage runs only once for all the sets that give the same inputs to it and to the stages behind it.
     """
 
-    def __init__(self, graph: Graph, clips: Sequence[ClipInSet], decoding: Decoding) -> None:
+    def __init__(self, graph: Graph, clips: Sequence[ClipInSet], reading: Reading) -> None:
         self._graph = graph
         self._clips = clips
-        self._decoding = decoding
+        self._reading = reading
         self._started: dict[tuple[Node, ClipInSet], _StartedStage] = {}
         self._failure: Exception | None = None
 
@@ -103,7 +103,7 @@ class Evaluation:
         if (node, clip) not in self._started:
             self._start(node, clip)
         started = self._started[node, clip]
-        with self._keeping_failure(), self._decoding.stopwatch.timing(node.activity):
+        with self._keeping_failure(), self._reading.stopwatch.timing(node.activity):
             results = next(started.steps, None)
             if results is not None:
                 self._keep(results, started)
@@ -138,7 +138,7 @@ class Evaluation:
         clip = clips[0]
         provided: dict[Value, Any] = {
             RECORD: clip.record,
-            DECODING: self._decoding,
+            READING: self._reading,
             INPUTS: clip.inputs,
             INPUTS_OF_EACH_SET: [other.inputs for other in clips],
         }

@@ -25,12 +25,13 @@ class CutFrames(BuiltInStage):
     activity = "cutting and encoding frames"
     reads = (FOOTAGE, "view_box")
     settings_used = ("image_format", "quality")
-    is_worth_held_frames = True
+    holds_frames = True
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         coding = Coding.of(settings)
-        return cls(coding, keeps_files=settings.view == "native" and coding.quality == JPEG_QUALITY)
+        has_default_quality = coding.quality == JPEG_QUALITY
+        return cls(coding, keeps_files=settings.view == "native" and has_default_quality)
 
     def __post_init__(self) -> None:
         self.writes = [column_in("frames", as_video=self.coding.is_video)]

@@ -37,7 +37,7 @@ class FindLandmarks(BuiltInStage):
     reads = (FOOTAGE, "tubes")
     writes = tuple(columns_named("landmarks", "hands_found", "hands_missed"))
     doubts = (Doubt.NO_BODY, Doubt.HAND_MISSING)
-    is_worth_held_frames = False  # beside its networks, a second decoding costs too little to spend gigabytes on
+    holds_frames = False  # beside its networks, a second decoding costs too little to spend gigabytes on
 
     @property
     def models(self) -> list[weights.Model]:

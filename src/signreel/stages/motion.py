@@ -32,7 +32,7 @@ class MeasureMotion(BuiltInStage):
     reads = (FOOTAGE,)
     settings_used = ("image_format",)
     kept_with: ClassVar = {"motion": ("tubes", "view_box")}  # a clip's prior is cut to its view
-    is_worth_held_frames = True
+    holds_frames = True
     runs_last = True
 
     @classmethod

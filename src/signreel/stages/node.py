@@ -31,7 +31,7 @@ class Node:
     doubts: Sequence[Doubt] = ()
     models: Sequence[Model] = ()
     is_built_in: bool = False
-    is_worth_held_frames: bool = False
+    holds_frames: bool = False
     runs_last: bool = False
     serves_all_sets: bool = False
 
@@ -68,7 +68,7 @@ def built_in_node(stage: BuiltInStage) -> Node:
         doubts=stage.doubts,
         models=stage.models,
         is_built_in=True,
-        is_worth_held_frames=stage.is_worth_held_frames,
+        holds_frames=stage.holds_frames,
         runs_last=stage.runs_last,
         serves_all_sets=stage.serves_all_sets,
     )

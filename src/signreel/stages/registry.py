@@ -12,7 +12,8 @@ from signreel.stages.landmarks import FindLandmarks
 from signreel.stages.motion import MeasureMotion
 from signreel.stages.view import ChooseView
 
-# Each stage comes after those that it reads from. The one that opens a clip comes before all, and a command gives it.
+# Each stage comes after those that it reads from. Decode, which opens the clip, is not listed: each command puts it, or
+# Inherit in its place, in front of these.
 STAGES: list[type[BuiltInStage]] = [
     MeasureMotion,
     FindFaces,
@@ -39,7 +40,10 @@ def kept_with() -> dict[str, Sequence[str]]:
 
 
 def unused_settings(settings: Settings, columns: Collection[str]) -> set[str]:
-    """Return the names of the settings that have no effect on a set with just these columns."""
+    """Return the names of the settings that have no effect on a set with just these columns.
+
+    A set has some column of every stage that ran, so a stage with none among `columns` did not run.
+    """
     used: set[str] = set()
     unused: set[str] = set()
     for stage in built_in_stages(settings).values():

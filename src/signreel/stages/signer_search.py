@@ -1,6 +1,6 @@
 """Search a clip for the signer, starting from the faces that a detector found in whole frames.
 
-The search looks harder, for small, large and hidden faces, only where the people found so far leave room for another.
+The search looks harder, for small, large and hidden faces, only where the people found so far do not explain the motion.
 """
 
 from collections.abc import Callable, Iterator
@@ -44,10 +44,10 @@ from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
 
 _SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much are taken for one face
-_PROBE_SHARES = (0.5, 0.2)  # a closer look is tried in the frames that lie this far into the clip
-_LEAST_TILED_PIXELS = 256  # a smaller frame's faces are too small to use before they are too small to find
+_PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie this far into the clip
+_LEAST_TILED_PIXELS = 256  # in a smaller frame, zooming in would find only faces that are too small to be of use
 _LEAST_BODY_PIXELS = 64
-_FOLLOWED_FACES = 10  # a small face is followed in a square whose side is this many times its own
+_FOLLOWING_SIDE_IN_FACES = 10  # a small face is followed in a square whose side is this many times its own
 _MOST_FOLLOWED = 6  # no more small faces than this are followed, since a crowd has hundreds
 _MOST_HIDDEN = 3  # no more bodies without a face are followed, since each costs a pass over the clip
 _MOST_HALVINGS = 3  # the gap between two searched frames is halved at most this often
@@ -81,7 +81,7 @@ def detect_in(region: Box, frame: Frame, detector: Detector) -> np.ndarray:
     from signreel.vision.cutting import crop
 
     side = min(detector.input_side, max(frame.size))
-    # Decoding straight to the size that the crop needs is much cheaper than shrinking a whole frame.
+    # Reading straight to the size that the crop needs is much cheaper than shrinking a whole frame.
     size = within(frame.size, round(max(frame.size) * side / long_side(region)))
     factors = np.tile(np.divide(size, frame.size), 2)
     box = on_pixels(as_box(region * factors))
@@ -90,7 +90,7 @@ def detect_in(region: Box, frame: Frame, detector: Detector) -> np.ndarray:
 
 
 def split_by_box(tubes: list[Tube], box: Box | None) -> tuple[list[Tube], list[Tube]]:
-    """Return the tubes that may be the signer's, and with no score those outside the `box` that a user gave."""
+    """Return the tubes inside the `box` that a user gave, if any, and those outside it, whose scores are set to 0."""
     inside: list[Tube] = []
     outside: list[Tube] = []
     for tube in tubes:
@@ -142,14 +142,14 @@ class _Search:
         self._box = box
         self._detector = detector
         self._networks = networks
-        self._detections = detections  # in the evenly spaced frames
+        self._detections = dict(detections)  # in the evenly spaced frames
         self._between: Detections = {}  # in other frames, which were searched to follow a moving face
         self._people: list[Person] = []
         self._others: list[Tube] = []
         self._measured: dict[bytes, Person] = {}  # by their boxes, so that a later look does not measure them again
 
     def run(self) -> tuple[list[Tube], list[Tube], bool]:
-        """Return what `search_for_signer` does."""
+        """Search the clip, and return the three things that `search_for_signer` returns."""
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
         self._add(self._small_face_finders())
@@ -168,7 +168,7 @@ class _Search:
             self._people.append(self._measured.setdefault(tube.boxes.tobytes(), person))
 
     def _follow_moving_faces(self, find: Finder) -> None:
-        """Search between two frames in which a face is too far apart to be linked, and after the last of them."""
+        """Search between two frames if a face moved too far between them to be linked, and then the last frame too."""
         frames = self._footage.cached
         for _ in range(_MOST_HALVINGS):
             known = {**self._between, **self._detections}
@@ -204,8 +204,8 @@ class _Search:
         numbers = list(frames)
         tubes = [*(person.poses.tube for person in self._people), *self._others]
         # Once someone signs, another signer is unlikely, and one frame is enough to tell.
-        shares = _PROBE_SHARES[:1] if self._signers() else _PROBE_SHARES
-        for index in dict.fromkeys(numbers[int(share * len(numbers))] for share in shares):
+        positions = _PROBE_POSITIONS[:1] if self._signers() else _PROBE_POSITIONS
+        for index in dict.fromkeys(numbers[int(position * len(numbers))] for position in positions):
             faces = [tube.boxes_at(np.array([index])) for tube in tubes]
             yield frames[index], np.reshape(faces, (-1, 4))
 
@@ -231,7 +231,7 @@ class _Search:
                 new = np.vstack([new, _unseen(found, np.vstack([known, new]))])
         faces = sorted(map(as_box, new), key=lambda face: -motion_below(face, shares, self._motion))
         return [
-            self._finder_in(centre(face), min(_FOLLOWED_FACES * long_side(face), TILE_SIDE * frame_side))
+            self._finder_in(centre(face), min(_FOLLOWING_SIDE_IN_FACES * long_side(face), TILE_SIDE * frame_side))
             for face in faces[:_MOST_FOLLOWED]
         ]
 
@@ -241,7 +241,7 @@ class _Search:
         return [self._finder_in(centre(whole_frame(size)), 2 * max(size))]
 
     def _add_hidden_faces(self) -> None:
-        """Add the people who show no face and yet sign. The body network takes bottles and chairs for people too."""
+        """Add the people who show no face and yet sign. The body network alone mistakes chairs for people."""
         for find in self._hidden_face_finders():
             detections_before = dict(self._detections)
             between_before = dict(self._between)

@@ -97,7 +97,7 @@ class SwapBackground(BuiltInStage):
     activity = "swapping backgrounds"
     reads = (FOOTAGE, EXACT_MOTION, "tubes", "view_box")
     doubts = tuple(_DOUBTS)
-    is_worth_held_frames = True
+    holds_frames = True
     serves_all_sets = True
 
     @classmethod

@@ -21,7 +21,7 @@ from signreel.machine import Stopwatch
 from signreel.media.playback import Playback
 from signreel.sets.columns import COLUMNS
 from signreel.sets.shards import LazyRow
-from signreel.stages.base import FOOTAGE, Decoding, ReadModel
+from signreel.stages.base import FOOTAGE, Reading, ReadModel
 from signreel.stages.cost import Cost, CostRequest, measure_cost
 from signreel.stages.decode import is_as_stored
 from signreel.stages.evaluation import ClipInSet, Evaluation
@@ -72,13 +72,13 @@ class Worker:
         stored = stored_in_all(requests)
         running = self.graph.to_run(stored)
         self.set_up(running)
-        passes = sum(node.is_worth_held_frames for node in running)
-        decoding = Decoding(Stopwatch(), playback, is_read_again=passes > 1)
+        passes = sum(node.holds_frames for node in running)
+        reading = Reading(Stopwatch(), playback, is_read_again=passes > 1)
         clips = [_clip_in_set(request, stored) for request in requests]
 
         lacking = [name for name in self.graph.keys if name not in stored]
         try:
-            with closing(Evaluation(self.graph, clips, decoding)) as evaluation:
+            with closing(Evaluation(self.graph, clips, reading)) as evaluation:
                 rows = evaluation.rows(lacking)
         except ClipRejected:
             if not _has_other_frames(clips[0]):
@@ -89,7 +89,7 @@ class Worker:
         for request, row in zip(requests, rows, strict=True):
             for name in request.stored_columns.intersection(row):  # only another set lacked these
                 del row[name]
-        return Prepared(rows, decoding.stopwatch.seconds)
+        return Prepared(rows, reading.stopwatch.seconds)
 
 
 def _clip_in_set(request: ClipRequest, stored_columns: frozenset[str]) -> ClipInSet:

@@ -134,6 +134,11 @@ def remove_tree(folder: str) -> None:
     _module_for(folder).remove_tree(folder)
 
 
+def remove_half_written(folder: str) -> None:
+    """Delete the parts of files that a killed run left in `folder`, and nothing else."""
+    remove_all(folder, lambda name: False)
+
+
 def remove_all(folder: str, is_unwanted: Callable[[str], bool]) -> None:
     """Delete the files in `folder` whose names are unwanted, and any part of a file that a killed run left there."""
     for entry in entries(folder):

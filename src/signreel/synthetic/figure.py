@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from signreel.synthetic.people import Character, Outfit, Rgb, as_rgb, shaded
+from signreel.synthetic.people import Character, Outfit, Rgb8, as_rgb, shaded
 from signreel.synthetic.poses import HandPose, Pose
 from signreel.vision.boxes import Box, Size, as_box
 
@@ -71,21 +71,21 @@ class Canvas:
         pixels = self._in_pixels(points)
         return as_box([*pixels.min(axis=0), *pixels.max(axis=0)])
 
-    def hull(self, points: ArrayLike, colour: Rgb) -> None:
+    def hull(self, points: ArrayLike, colour: Rgb8) -> None:
         """Fill the convex shape around the (N, 2) `points`."""
         from_pixel_centres = self._in_pixels(points) - 0.5
         fixed_points = np.rint(from_pixel_centres * 2**_FRACTION_BITS).astype(np.int32)
         cv2.fillConvexPoly(self._layer, cv2.convexHull(fixed_points), (*colour, 255), cv2.LINE_AA, _FRACTION_BITS)
 
-    def rectangle(self, x0: float, y0: float, x1: float, y1: float, colour: Rgb) -> None:
+    def rectangle(self, x0: float, y0: float, x1: float, y1: float, colour: Rgb8) -> None:
         """Fill the rectangle between two opposite corners."""
         self.hull([(x0, y0), (x1, y0), (x1, y1), (x0, y1)], colour)
 
-    def ellipse(self, centre: ArrayLike, radii: ArrayLike, colour: Rgb) -> None:
+    def ellipse(self, centre: ArrayLike, radii: ArrayLike, colour: Rgb8) -> None:
         """Fill an ellipse, whose `radii` lie along x and along y."""
         self.hull(np.asarray(centre) + _CIRCLE * np.asarray(radii), colour)
 
-    def rounded(self, points: ArrayLike, radius: float, colour: Rgb) -> np.ndarray:
+    def rounded(self, points: ArrayLike, radius: float, colour: Rgb8) -> np.ndarray:
         """Fill the shape around `points`, grown by `radius`, and return its outer points. Two points make a limb."""
         circles = np.asarray(points)[:, None] + _CIRCLE * radius
         outer_points = circles.reshape(-1, 2)

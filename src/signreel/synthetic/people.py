@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Rgb = tuple[int, int, int]  # each from 0 to 255
+Rgb8 = tuple[int, int, int]  # each from 0 to 255
 
 _LIGHTEST_SKIN = np.array([250, 214, 188])
 _DARKEST_SKIN = np.array([128, 84, 58])
@@ -17,18 +17,18 @@ _STRIPED_SHARE = 0.35
 _LONG_SLEEVED_SHARE = 0.6
 
 
-def as_rgb(values: np.ndarray) -> Rgb:
+def as_rgb(values: np.ndarray) -> Rgb8:
     """Round and clip three numbers to a colour."""
     red, green, blue = np.clip(values, 0, 255).round().astype(int).tolist()
     return red, green, blue
 
 
-def shaded(colour: Rgb, factor: float) -> Rgb:
+def shaded(colour: Rgb8, factor: float) -> Rgb8:
     """Return a colour made darker by a `factor` below 1, or lighter by one above 1."""
     return as_rgb(np.multiply(colour, factor))
 
 
-def random_colour(rng: np.random.Generator, saturation: tuple[float, float], value: tuple[float, float]) -> Rgb:
+def random_colour(rng: np.random.Generator, saturation: tuple[float, float], value: tuple[float, float]) -> Rgb8:
     """Return a colour of any hue, whose saturation and value lie in the given ranges between 0 and 1."""
     hue = rng.random()
     shares = colorsys.hsv_to_rgb(hue, rng.uniform(*saturation), rng.uniform(*value))
@@ -39,8 +39,8 @@ def random_colour(rng: np.random.Generator, saturation: tuple[float, float], val
 class Character:
     """What stays the same about a drawn person in all their clips."""
 
-    skin: Rgb
-    hair: Rgb
+    skin: Rgb8
+    hair: Rgb8
     hair_length: float  # how far the hair hangs down behind the head, or 0 if it is short
     shoulder: float  # from the middle of the body to the outside of a shoulder
     hand_scale: float
@@ -65,9 +65,9 @@ class Character:
 class Outfit:
     """What a drawn person wears in one clip."""
 
-    shirt: Rgb
-    stripes: Rgb | None  # None if the shirt is plain
-    trousers: Rgb
+    shirt: Rgb8
+    stripes: Rgb8 | None  # None if the shirt is plain
+    trousers: Rgb8
     long_sleeves: bool
 
     @classmethod

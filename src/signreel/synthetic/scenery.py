@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from signreel.synthetic.figure import Canvas
-from signreel.synthetic.people import Rgb, random_colour, shaded
+from signreel.synthetic.people import Rgb8, random_colour, shaded
 from signreel.vision.boxes import Size
 
 _RIGHT_EDGE = 2  # scenes reach this far, which is past the edge of any frame
@@ -86,7 +86,7 @@ SCENES: dict[str, Callable[[Canvas, np.random.Generator], None]] = {
 }
 
 
-def _gradient(top: Rgb, bottom: Rgb, size: Size) -> np.ndarray:
+def _gradient(top: Rgb8, bottom: Rgb8, size: Size) -> np.ndarray:
     """Return (H, W, 3) uint8 RGB that fades from one colour at the top to another at the bottom."""
     return cv2.resize(np.array([[top], [bottom]], np.uint8), size)
 

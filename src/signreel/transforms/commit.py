@@ -100,7 +100,7 @@ def commit(
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)
     _write_draw(out, draw, removals)
-    cleared_exports = [plan.clear() for plan in export_plans]
+    cleared_exports = [plan.delete_stale() for plan in export_plans]
 
     write_manifest(out, manifest)
 
@@ -139,4 +139,4 @@ def _sweep(out: str, manifest: Manifest, before: Manifest | None) -> None:
 
     storage.remove_all(storage.join(out, DATA_FOLDER), is_unused_shard)
     for folder in (storage.join(out, WORK_FOLDER), out):
-        storage.remove_all(folder, lambda name: False)  # this takes only what a killed run left half written
+        storage.remove_half_written(folder)

@@ -67,7 +67,7 @@ class Engine:
         self.runner.check_can_reach("the folder", folders)
         self.runner.check_has_signreel()
 
-    def check_submits(self) -> None:
+    def refuse_beam_dry_run(self) -> None:
         """Raise UsageError if Beam was told only to build the job, for a command that cannot stop halfway."""
         if self.runner.only_builds_job:
             raise UsageError("this command changes files before its job starts, so it has no dry run")

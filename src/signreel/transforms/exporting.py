@@ -1,6 +1,6 @@
 """Bring an export up to date with its set, with a job for each shard that it lacks.
 
-That takes three steps, and each returns what the next one needs: `plan_export` changes nothing, `ExportPlan.clear`
+That takes three steps, and each returns what the next one needs: `plan_export` changes nothing, `ExportPlan.delete_stale`
 deletes what is stale, and `ClearedExport.write` writes the rest. A commit swaps the manifest between the last two.
 """
 
@@ -88,7 +88,7 @@ class ExportPlan:
     planned_paths: set[str]
     own_paths: set[str]  # the paths that signreel has a record of writing
 
-    def clear(self) -> "ClearedExport":
+    def delete_stale(self) -> "ClearedExport":
         """Delete all of the export that is not of the set as it now is, and mark the rest as unfinished."""
         receipts = export_receipts_folder(self.owner, self.format)
         storage.write_bytes(storage.join(receipts, UNFINISHED), b"")
@@ -107,7 +107,7 @@ class ExportPlan:
         remove = getattr(exporter(self.format), "remove", storage.remove)
         for path in sorted(self.own_paths - kept_paths - {EXPORT}):
             remove(storage.join(self.folder, path))
-        storage.remove_all(self.folder, lambda name: False)  # this takes only what a killed run left half written
+        storage.remove_half_written(self.folder)
         return ClearedExport(self)
 
 

@@ -25,7 +25,7 @@ from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import Job, Progress, read_receipt
 from signreel.transforms.pool import ChildPool
 
-# Spans are prepared in time order but written in the job's. This much footage may wait in memory for its turn.
+# Spans are prepared in time order but written in the job's order. This much footage may wait for its turn.
 _MOST_SECONDS_AHEAD = 120
 
 
@@ -72,9 +72,11 @@ class ShardJob(Job):
     outs: list[str]
     requests: list[Sequence[ClipRequest]]  # for each clip, a request for each set
     columns: list[Column]
-    keys: dict[str, str]  # the key of each column that a stage writes
+    keys: dict[str, str]  # for each column that a stage writes, the digest of the stages behind it
     root: str = ""  # where the clips' paths start
-    shared_seconds: float = 0  # the most footage in the spans that go to one worker together, to share a decoder
+    most_seconds_per_decoder: float = (
+        0  # the most footage in the spans that go to one worker together, to share a decoder
+    )
 
     @property
     def out(self) -> str:
@@ -102,11 +104,14 @@ class ShardJob(Job):
         return read_receipt(self._receipt_location_in(out), Receipt)
 
     def is_done(self) -> bool:
-        """Say whether an earlier run left the job's receipt, and a shard that is still as it was written."""
-        receipt = read_cached(self.receipt_location, Receipt)
-        if not receipt or not receipt.shard:
-            return False
-        return storage.has_sha256(storage.join(self.out, receipt.shard.file), receipt.shard.sha256)
+        """Say whether an earlier run left, in each set, the job's receipt and a shard that is as it was written."""
+        for out in self.outs:
+            receipt = read_cached(self._receipt_location_in(out), Receipt)
+            if not receipt or not receipt.shard:
+                return False
+            if not storage.has_sha256(storage.join(out, receipt.shard.file), receipt.shard.sha256):
+                return False
+        return True
 
     def carry_out(self, pool: ChildPool | None, progress: Progress) -> None:
         self.write(self._answers(pool, progress))
@@ -183,13 +188,13 @@ class ShardJob(Job):
         """Have the workers prepare the clips that lack columns. Yield each group's answers, by the clips' positions."""
         assert pool
         lacking = {position: clip[0].record for position, clip in enumerate(self.requests) if self._lacks_columns(clip)}
-        groups = _sharing_a_decoder(lacking, self.shared_seconds)
+        groups = _sharing_a_decoder(lacking, self.most_seconds_per_decoder)
         clips_by_group = [[self.requests[position] for position in group] for group in groups]
         replies = pool.map(SpanRequests(clips) if len(clips) > 1 else clips[0] for clips in clips_by_group)
         for group, clips, reply in zip(groups, clips_by_group, replies, strict=True):
             if len(clips) == 1:
                 answers = [reply]
-            elif isinstance(reply, ClipRejected):  # one of the spans ended the worker, and only that one must be lost
+            elif isinstance(reply, ClipRejected):  # a span crashed the worker; trying each alone loses no other
                 answers = list(pool.map(clips))
             else:
                 answers = reply
@@ -199,7 +204,7 @@ class ShardJob(Job):
 def _sharing_a_decoder(records: Mapping[int, ClipRecord], most_seconds: float) -> list[list[int]]:
     """Group the positions of neighbouring spans of one video, in the order in which their answers are needed."""
     groups: list[list[int]] = []
-    for nearby in _cut_into_groups(records, records, _MOST_SECONDS_AHEAD):
+    for nearby in _cut_into_groups(records.keys(), records, _MOST_SECONDS_AHEAD):
         in_time_order = sorted(nearby, key=lambda position: (records[position].path, records[position].start or 0))
         for _, of_one_video in groupby(in_time_order, lambda position: records[position].path):
             groups += _cut_into_groups(of_one_video, records, most_seconds)

@@ -24,7 +24,7 @@ from signreel.media.frames import Footage
 from signreel.options import ReadOptions
 from signreel.sets.columns import Row
 from signreel.settings import Settings
-from signreel.stages.base import FOOTAGE, Decoding, Value, in_order
+from signreel.stages.base import FOOTAGE, Reading, Value, in_order
 from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.faces import FACES, Faces, NeedsFallback
 from signreel.stages.graph import Graph
@@ -208,7 +208,7 @@ def _with_values(work: ClipWork, clip: ClipInSet) -> ClipWork:
 @contextmanager
 def _evaluating(graph: Graph, clip: ClipInSet) -> Iterator[Evaluation]:
     """Yield an evaluation of the clip, in which any fault of the clip is raised as its rejection."""
-    evaluation = Evaluation(graph, [clip], Decoding(Stopwatch()))
+    evaluation = Evaluation(graph, [clip], Reading(Stopwatch()))
     try:
         with rejecting_on_failure(graph.root, clip.record), closing(evaluation):
             yield evaluation

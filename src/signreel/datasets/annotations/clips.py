@@ -14,7 +14,7 @@ from signreel.datasets.annotations.tiers import TierChooser
 from signreel.datasets.annotations.videos import UserMustChoose, Videos, path_for_camera
 from signreel.datasets.download import Download
 from signreel.datasets.folder import files_below, read_folder
-from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed, number_repeats, printable, span_id
+from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed, printable, span_id, suffix_repeated_ids
 from signreel.datasets.spans import TIME_DIGITS
 from signreel.errors import UsageError
 from signreel.wording import counted, some
@@ -96,7 +96,7 @@ def read_annotated(
     passed_over = footage.passed_over.copy()
     for extension in ANNOTATION_EXTENSIONS:
         del passed_over[extension]
-    return replace(footage, clips=number_repeats(unique_clips), notes=notes, passed_over=passed_over)
+    return replace(footage, clips=suffix_repeated_ids(unique_clips), notes=notes, passed_over=passed_over)
 
 
 def as_clips(

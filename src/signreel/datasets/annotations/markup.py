@@ -1,4 +1,4 @@
-"""Take the tags, style codes and entities out of a subtitle's text, and leave what only looks like them.
+"""Take the tags, style codes and entities out of a subtitle's text, but keep any text that merely resembles them.
 
 Glosses are full of angle brackets, as in `IX<3>` and `IX<b>`, so no HTML parser can be used. Besides the tags of HTML
 and WebVTT, subtitles often keep the codes of the formats that they were converted from, such as ASS and MicroDVD.
@@ -19,7 +19,7 @@ _BREAK = re.compile(r"(?i:</?br\b[^<>\w]*+>|</(?:p|div)>)|\\[Nn]")
 # A viewer sees nothing of these.
 _HIDDEN = re.compile(
     r"""
-    <r[tp](?:\.[^<>]*+)?>[^<]*+             # how the ruby before it is pronounced
+    <r[tp](?:\.[^<>]*+)?>[^<]*+             # a ruby annotation, such as Japanese furigana
     | <!--[^<>]*-->                         # a comment
     | \{[^{}]*?\\p[1-9][^{}]*+\}[^{]*+      # an ASS drawing, up to the code that ends it
     | \{[*=\d]*+\\[^{}]*+\}                 # ASS override codes
@@ -29,7 +29,7 @@ _HIDDEN = re.compile(
 )
 _BRACED_STYLE = re.compile(r"\{(/?[biu])\}")  # such as {i} and {/i}
 
-# HTML also reads some names that have no semicolon, and so finds ® in "law&regulation".
+# This is stricter than HTML, which reads some names without a semicolon and so would find ® in "law&regulation".
 _ENTITY = re.compile(r"&(?:#\d{1,7}\b;?|#[xX][0-9A-Fa-f]{1,6}\b;?|(?P<name>\w+;)|(?:amp|lt|gt|quot|nbsp)\b)")
 
 
@@ -41,7 +41,7 @@ def _character(entity: re.Match[str]) -> str:
 
 
 def _has_tag_form(tag: re.Match[str]) -> bool:
-    """Say whether what follows a tag's name is nothing, a class, an attribute, or the words that WebVTT allows."""
+    """Say whether what follows a tag's name is nothing, a class, an attribute, or the text of a `v` or `lang` tag."""
     rest = tag["rest"].rstrip()
     return not rest or rest.startswith(".") or "=" in rest or tag["name"].lower() in ("v", "lang")
 
@@ -66,8 +66,8 @@ def _is_markup(tag: re.Match[str], tag_names: set[str]) -> bool:
     return tag["name"].lower() in tag_names and _has_tag_form(tag)
 
 
-def marked_lines(text: str) -> list[str]:
-    """Return a cue's lines without their tags and codes. They still have their entities and the times of words."""
+def untagged_lines(text: str) -> list[str]:
+    """Return a cue's lines without their tags and codes. They still have entities and inline timestamps."""
     tag_names = _names_used_as_tags(text)
     text = _HIDDEN.sub("", text)
     if "{/" in text:  # with no closing code, {b} may be part of a gloss
@@ -79,12 +79,12 @@ def marked_lines(text: str) -> list[str]:
 
 
 def has_word_times(line: str) -> bool:
-    """Say whether a line tells when its words appear, as the new line of an automatic caption does."""
+    """Say whether a line has inline timestamps, as the latest line of a rolling automatic caption has."""
     return bool(_WORD_TIME.search(line))
 
 
 def plain(line: str) -> str:
-    """Return one of `marked_lines` as the text that a viewer reads."""
+    """Return one of `untagged_lines` as the text that a viewer reads."""
     return _ENTITY.sub(_character, _WORD_TIME.sub("", line))
 
 

@@ -177,11 +177,11 @@ def _plain_lines(text: str) -> tuple[list[str], int | None]:
     """Return the lines that a viewer reads in a cue, and the index of the first that gives its words' times, if any."""
     lines: list[str] = []
     first_timed_line = None
-    for marked_line in markup.marked_lines(text):
-        line = one_line(markup.plain(marked_line))
+    for untagged_line in markup.untagged_lines(text):
+        line = one_line(markup.plain(untagged_line))
         if not line:
             continue
-        if first_timed_line is None and markup.has_word_times(marked_line):
+        if first_timed_line is None and markup.has_word_times(untagged_line):
             first_timed_line = len(lines)
         lines.append(line)
     return lines, first_timed_line

@@ -3,7 +3,7 @@
 from signreel.datasets.corpora.asl_citizen import ASL_CITIZEN
 from signreel.datasets.corpora.autsl import AUTSL
 from signreel.datasets.corpora.bobsl import BOBSL
-from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS, video_in_id
+from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS, source_video_of
 from signreel.datasets.corpora.csl_daily import CSL_DAILY
 from signreel.datasets.corpora.dgs import DGS
 from signreel.datasets.corpora.how2sign import HOW2SIGN
@@ -46,4 +46,4 @@ def source_video(corpus: Corpus, clip_id: str) -> str | None:
     layout = LAYOUTS.get(corpus.first_layout or corpus.layout)
     if layout and layout.source_video:
         return layout.source_video(clip_id)
-    return video_in_id(clip_id)
+    return source_video_of(clip_id)

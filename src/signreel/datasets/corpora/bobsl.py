@@ -13,7 +13,7 @@ from signreel.datasets.annotations.clips import as_clips, read_document, untimed
 from signreel.datasets.annotations.document import ONLY_TIER, Annotation
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus, number_repeats
+from signreel.datasets.record import ClipRecord, Corpus, suffix_repeated_ids
 from signreel.datasets.sheets import read_text
 from signreel.datasets.spans import move_spans
 from signreel.errors import UsageError
@@ -76,7 +76,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
         move_spans(lagging_clips, shift)
         notes.append(f"the audio-aligned subtitles are shifted by {shift:g} s, since signing lags speech; see --shift")
     notes += untimed_notes(untimed_by_file)
-    return Corpus(download.root, number_repeats(clips), notes=notes, is_shifted=bool(lagging_clips))
+    return Corpus(download.root, suffix_repeated_ids(clips), notes=notes, is_shifted=bool(lagging_clips))
 
 
 def _best_subtitles(download: Download) -> dict[str, _Subtitles]:

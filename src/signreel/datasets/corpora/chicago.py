@@ -1,29 +1,30 @@
 """ChicagoFSWild and ChicagoFSWild+ (Shi et al., 2018 and 2019) have ASL fingerspelling, as folders of frames.
 
-Each has one table. Its `filename` is a frame folder below wherever the user unpacked the frames, and is the clip's id.
+Each has one table. The column `filename` is both a clip's id and the path of its folder of frames, starting from
+wherever the user unpacked the frames.
 """
 
 from signreel import storage
 from signreel.datasets.cells import NumberedRows
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus, number_repeats
+from signreel.datasets.record import ClipRecord, Corpus, suffix_repeated_ids
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import media_path, renamed, table_records
 from signreel.media.frame_folder import numbered_images
 
 _HEADINGS = {"path": "filename", "label": "label_proc", "split": "partition"}
-_SAMPLE_CLIPS = 50  # about so many clips are looked for in each folder that might hold the frames
+_SAMPLE_CLIPS = 50  # roughly this many clips are looked for in each folder that might hold the frames
 
 
-def video_in_id(clip_id: str) -> str | None:
+def source_video_of(clip_id: str) -> str | None:
     """Return the source video in an id of the form `<source video>_<start>_<length>_<number>`, or else None."""
     video, *fields = clip_id.rsplit("_", 3)
     return video if len(fields) == 3 else None
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    """List the table's clips, with their root wherever their frames turn out to be."""
+    """Return the table's clips, and find the folder that their paths start from."""
     clips = list(table_records(tables[0], _rows(tables[0])))
     return Corpus(_frames_root(download, clips), clips)
 
@@ -31,7 +32,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 def _read_plus(download: Download, tables: list[str]) -> Corpus:
     """Read ChicagoFSWild+, whose training clips have two annotations each. Both are used, under ids of their own."""
     corpus = _read(download, tables)
-    number_repeats(corpus.clips)
+    suffix_repeated_ids(corpus.clips)
     return corpus
 
 
@@ -43,9 +44,10 @@ def _rows(table: str) -> NumberedRows:
 
 
 def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
-    """Return the folder into which the frames were unpacked.
+    """Return the folder into which the frames were unpacked, or else the download's own.
 
-    A clip's folder must hold images to count, since the download's BBox has the same folders with text files in them.
+    A folder qualifies only if a clip's folder in it holds images. The download's folder `BBox` has folders of the same
+    names, with text files in them.
     """
     step = max(len(clips) // _SAMPLE_CLIPS, 1)
     sample_paths = [clip.path for clip in clips[::step]]
@@ -63,12 +65,12 @@ CHICAGO = CorpusLayout(
     tables=r"ChicagoFSWild\.csv",
     read=_read,
     published_clips={"train": 5455, "dev": 981, "test": 868},
-    source_video=video_in_id,
+    source_video=source_video_of,
 )
 CHICAGO_PLUS = CorpusLayout(
     name="chicagofswild+",
     tables=r"ChicagoFSWildPlus\.csv",
     read=_read_plus,
     published_clips={"train": 50402, "dev": 3115, "test": 1715},
-    source_video=video_in_id,
+    source_video=source_video_of,
 )

@@ -12,7 +12,7 @@ from signreel.datasets.cells import NumberedRows
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
 from signreel.datasets.json_and_parquet import json_rows
-from signreel.datasets.record import Corpus, number_repeats, span_id
+from signreel.datasets.record import Corpus, span_id, suffix_repeated_ids
 from signreel.datasets.sheets import read_text
 from signreel.datasets.table import records_in
 from signreel.errors import UsageError
@@ -23,7 +23,7 @@ _YOUTUBE_ID = re.compile(r"(?:[?&]v=|youtu\.be/)([\w-]{11})")
 def _read(download: Download, tables: list[str]) -> Corpus:
     """List the clips of all the splits' tables. Spans that are listed twice get an id each."""
     clips = records_in(tables, partial(_rows, download))
-    return Corpus(download.root, number_repeats(clips))
+    return Corpus(download.root, suffix_repeated_ids(clips))
 
 
 def _rows(download: Download, table: str) -> NumberedRows:

@@ -6,7 +6,7 @@ Its table lists some videos several times, with the same label or another, and e
 from signreel.datasets.cells import NumberedRows
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
-from signreel.datasets.record import ClipRecord, Corpus, number_repeats
+from signreel.datasets.record import ClipRecord, Corpus, suffix_repeated_ids
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import renamed, table_records
 from signreel.sets.folder import split_name
@@ -25,7 +25,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
         notes.append(
             f"left out {counted(repeats, 'row')} whose video is listed again, with that label or in a held-out split"
         )
-    return Corpus(download.root, number_repeats(clips), notes=notes)
+    return Corpus(download.root, suffix_repeated_ids(clips), notes=notes)
 
 
 def _rows(download: Download, table: str) -> NumberedRows:

@@ -17,12 +17,12 @@ from signreel.sets.kinds.scene import SceneKind
 from signreel.sets.kinds.source import SourceKind
 from signreel.sets.kinds.tubes import TubesKind
 
-RECORD = "record"  # a column of this kind has a dict of its fields' types as its dtype
+RECORD_DTYPE = "record"  # a column of this kind has a dict of its fields' types as its dtype
 
 KINDS: dict[str, type[Kind]] = {
     **dict.fromkeys(NUMBER_TYPES, NumberKind),
     "string": TextKind,
-    RECORD: RecordKind,
+    RECORD_DTYPE: RecordKind,
     "json": JsonKind,
     "box": BoxKind,
     "source": SourceKind,

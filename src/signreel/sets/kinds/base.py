@@ -1,4 +1,4 @@
-"""A kind of column knows how to store, read, slice and export one sort of value.
+"""Every column has a `Kind`, which knows how to store, read, slice and export one sort of value.
 
 A value has three forms. The stored form is what Arrow writes and reads: Python scalars, lists and dicts, or an array.
 The decoded form is what a clip gives its user. The exported form has no nulls and nothing ragged.
@@ -38,7 +38,7 @@ Features = Feature | Mapping[str, "Features"]
 class Kind(ABC):
     """A kind is made from a column's `dtype` and `shape`.
 
-    A subclass must define `arrow` and `features`, and may give any property as a plain class attribute. Unless it
+    A subclass must define `arrow` and `features`, and may override any property with a constant. Unless it
     overrides the methods too, a value is the same in all three forms.
     """
 
@@ -46,9 +46,10 @@ class Kind(ABC):
     shape: Shape = ()
 
     is_declarable: ClassVar[bool] = False  # whether a user's stage may write such a column
-    max_axes: ClassVar[int] = 1  # the most sides that the column's shape may have
+    max_axes: ClassVar[int] = 1  # the most dimensions that the column's shape may have
     is_pictures: ClassVar[bool] = False  # whether the whole value is image files, or one video file
-    video_dtype: ClassVar[str | None] = None  # the dtype that takes this kind's place under --image-format h264
+    # A column's dtype chooses its kind. Under --image-format h264, a column of this kind gets this dtype instead.
+    video_dtype: ClassVar[str | None] = None
 
     @property
     @abstractmethod
@@ -66,13 +67,13 @@ class Kind(ABC):
 
     @property
     def croissant_type(self) -> str | None:
-        """This is the schema.org type of the value or of a list's members. Croissant has none for a nested value."""
+        """The schema.org type of the value or of a list's members, or None if Croissant cannot describe it."""
         return None
 
     def encode(self, value: Any) -> Any:
         """Return the stored form of what a stage gave.
 
-        A ValueError refuses the value. Its text follows the column's name, as in "has the shape (3,)".
+        Raise ValueError to refuse the value, with a text such as "has the shape (3,)" to be put after the column's name.
         """
         return value
 
@@ -81,7 +82,7 @@ class Kind(ABC):
         return stored
 
     def item(self, stored: Any) -> Any:
-        """Return the whole value for a PyTorch item, in which arrays become tensors."""
+        """Return the whole value as a PyTorch dataset puts it in its item. The dataset then makes tensors of arrays."""
         return self.decode(stored)
 
     def take(self, stored: Any, indices: np.ndarray) -> Any:
@@ -92,7 +93,7 @@ class Kind(ABC):
         return [values[index] for index in indices]
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
-        """Yield the number of frames in each part of a per-frame value. Pictures are decoded to be counted."""
+        """Yield the number of frames in a per-frame value, once for each field if it has several. This decodes pictures."""
         yield len(stored)
 
     def pictures(self, stored: Any) -> list[Pictures]:
@@ -105,7 +106,7 @@ class Kind(ABC):
 
 
 class StructKind(Kind):
-    """A struct has named fields, each of a kind of its own."""
+    """A struct has named fields, each of a kind of its own. Only signreel's stages write one, already in stored form."""
 
     fields: ClassVar[Mapping[str, Kind]]
 
