@@ -52,14 +52,10 @@ def make_plan(
         alike[record.split, outs].append(clip)
         seconds += min(record.seconds, _MOST_SECONDS_PER_DECODER)
 
-    most_seconds_per_decoder = min(
-        seconds / workers, _MOST_SECONDS_PER_DECODER
-    )  # a small run must still go to all the workers
+    most_seconds = min(seconds / workers, _MOST_SECONDS_PER_DECODER)  # a small run must still go to all the workers
     for (_, outs), clips in alike.items():
         for group in _in_shards(clips, shard_clips):
-            plan.jobs.append(
-                ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, most_seconds_per_decoder)
-            )
+            plan.jobs.append(ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, most_seconds))
     return plan
 
 

@@ -1,6 +1,6 @@
 """Search a clip for the signer, starting from the faces that a detector found in whole frames.
 
-The search looks harder, for small, large and hidden faces, only where the people found so far do not explain the motion.
+The search looks harder, for small, large and hidden faces, only where nobody found so far explains the motion.
 """
 
 from collections.abc import Callable, Iterator

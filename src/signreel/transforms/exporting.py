@@ -1,7 +1,7 @@
 """Bring an export up to date with its set, with a job for each shard that it lacks.
 
-That takes three steps, and each returns what the next one needs: `plan_export` changes nothing, `ExportPlan.delete_stale`
-deletes what is stale, and `ClearedExport.write` writes the rest. A commit swaps the manifest between the last two.
+That takes three steps, and each returns what the next one needs. `plan_export` changes nothing, then the plan's
+`delete_stale` clears the way, and then `write` writes the rest. A commit swaps the manifest between the last two.
 """
 
 import hashlib

@@ -74,9 +74,8 @@ class ShardJob(Job):
     columns: list[Column]
     keys: dict[str, str]  # for each column that a stage writes, the digest of the stages behind it
     root: str = ""  # where the clips' paths start
-    most_seconds_per_decoder: float = (
-        0  # the most footage in the spans that go to one worker together, to share a decoder
-    )
+    # Neighbouring spans go to one worker together, to share a decoder, up to this much footage.
+    most_seconds_per_decoder: float = 0
 
     @property
     def out(self) -> str:

@@ -73,7 +73,8 @@ class Kind(ABC):
     def encode(self, value: Any) -> Any:
         """Return the stored form of what a stage gave.
 
-        Raise ValueError to refuse the value, with a text such as "has the shape (3,)" to be put after the column's name.
+        Raise ValueError to refuse the value, with a text such as "has the shape (3,)".
+        The column's name is put in front of that text.
         """
         return value
 
@@ -93,7 +94,7 @@ class Kind(ABC):
         return [values[index] for index in indices]
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
-        """Yield the number of frames in a per-frame value, once for each field if it has several. This decodes pictures."""
+        """Yield the number of frames in a per-frame value, or in each of its fields. This decodes pictures."""
         yield len(stored)
 
     def pictures(self, stored: Any) -> list[Pictures]:
@@ -106,7 +107,7 @@ class Kind(ABC):
 
 
 class StructKind(Kind):
-    """A struct has named fields, each of a kind of its own. Only signreel's stages write one, already in stored form."""
+    """A struct has named fields, each of a kind of its own. Only built-in stages write one, in stored form."""
 
     fields: ClassVar[Mapping[str, Kind]]
 
