@@ -55,9 +55,9 @@ def around(point: tuple[float, float], width: float, height: float) -> Box:
 
 
 def below_face(face: Box, *, drop: float, width: float, height: float) -> Box:
-    """Return a box whose middle is `drop` below that of a `face`, such as the chest's.
+    """Return a box whose middle lies `drop` below the middle of a `face`, such as a box around the chest.
 
-    All three lengths are in faces.
+    `drop`, `width` and `height` are multiples of the long side of the face's box.
     """
     x, y = centre(face)
     side = long_side(face)
@@ -77,7 +77,7 @@ def union(*boxes: Box) -> Box:
 
 
 def mean_boxes(grouped: Iterable[tuple[_Group, Box]]) -> dict[_Group, Box]:
-    """Return the mean box of each group, given (group, box) pairs. Their order does not change a bit of the result."""
+    """Return the mean box of each group, given (group, box) pairs. The order of the pairs has no effect on rounding."""
     boxes_by_group = defaultdict(list)
     for group, box in grouped:
         boxes_by_group[group].append(box)
@@ -97,7 +97,7 @@ def on_pixels(box: Box) -> Box:
 
 
 def areas(boxes: np.ndarray) -> np.ndarray:
-    """Return the area of each box along the last axis of an array."""
+    """Return the area of each box in a (..., 4) array."""
     return (boxes[..., 2:] - boxes[..., :2]).prod(axis=-1)
 
 
@@ -111,7 +111,7 @@ def shared_areas(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def overlaps(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Return the (N, M) intersection over union of every pair of (N, 4) and (M, 4) boxes.
 
-    Either may be a single box.
+    Either argument may be a single (4,) box.
     """
     first = first.reshape(-1, 1, 4)
     second = second.reshape(1, -1, 4)

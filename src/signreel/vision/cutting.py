@@ -1,4 +1,7 @@
-"""Cut a view out of a frame, and resize it. Importing this module loads Numba, which is why it is not in `views.py`."""
+"""Cut a view, which is the region of the picture that is stored, out of a frame, and resize it.
+
+This code is kept out of `views.py` because importing it loads Numba.
+"""
 
 import math
 from functools import lru_cache
@@ -12,7 +15,7 @@ from signreel.vision.views import View, resize
 
 @lru_cache(maxsize=16)
 def _area_taps(length: int, new_length: int) -> Taps:
-    """Return the taps that shrink an axis, so that each output is the mean of the inputs that it covers."""
+    """Return the filter weights that shrink an axis, so that each output is the mean of the inputs that it covers."""
     edges = np.arange(new_length + 1) * length / new_length
     reach = min(math.ceil(length / new_length) + 1, length)
     starts = np.minimum(edges[:-1].astype(np.int64), length - reach)
@@ -26,21 +29,21 @@ def _area_taps(length: int, new_length: int) -> Taps:
 def _shrink(image: np.ndarray, down: Taps, across: Taps, result: np.ndarray) -> None:
     """Shrink an RGB `image`, given as (H, 3W) uint8, into the (h, 3w) uint8 `result`.
 
-    It gives what OpenCV's INTER_AREA does. It is several times quicker because it first mixes whole rows, which
-    vectorises, where OpenCV first goes along each row.
+    The result equals that of OpenCV's INTER_AREA. This is several times quicker because it first averages whole rows
+    together, which vectorises well, whereas OpenCV first shrinks each row.
     """
     wide_row = np.zeros(image.shape[1] + LANES, np.float32)
     narrow_row = np.empty(result.shape[1] + LANES, np.float32)
     for y in range(len(result)):
         wide_row[:] = 0
         for tap in range(down.weights.shape[1]):
-            image_row = image[down.starts[y] + tap]  # taken inside the `if`, it makes the kernel a sixth slower
+            image_row = image[down.starts[y] + tap]  # moving this into the `if` makes the kernel a sixth slower
             weight = down.weights[y, tap]
             if weight:
                 for index in range(len(image_row)):
                     wide_row[index] += weight * np.float32(image_row[index])
         for x in range(len(across.starts)):
-            # The first three lanes are this pixel's channels. The next pixel is written over the others.
+            # The vector's first three values are this pixel's channels. Later pixels overwrite the rest.
             total = splat(0)
             start = 3 * across.starts[x]
             for tap in range(across.weights.shape[1]):
@@ -52,7 +55,7 @@ def _shrink(image: np.ndarray, down: Taps, across: Taps, result: np.ndarray) -> 
 
 
 def _padded_to_box(content: np.ndarray, view: View) -> np.ndarray:
-    """Return an image of the view's whole box, which is black around the pixels of its `content`."""
+    """Return an image of the view's whole box, with the `content` pixels in their place and black around them."""
     if view.content == view.box:
         return content
     x0, y0, x1, y1 = map(int, view.content)

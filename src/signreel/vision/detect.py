@@ -9,8 +9,8 @@ from signreel.vision.boxes import overlaps, scaled, size_of
 from signreel.vision.litert import LiteModel
 from signreel.vision.views import resize
 
-_SAME_THING_OVERLAP = 0.3  # two boxes with a greater IoU are of one thing
-_MOST_LOGIT = 80  # the exponential of more would overflow float32
+_SAME_OBJECT_OVERLAP = 0.3  # two boxes with a greater IoU show the same object
+_MOST_LOGIT = 80  # logits are clipped to this, so that their exponentials do not overflow float32
 
 # A whole hand's box is this many times its palm's, and is shifted by this share of the way from wrist to knuckle.
 _HAND_IN_PALMS = 1.7
@@ -18,35 +18,38 @@ _HAND_SHIFT = 0.35
 
 
 class Detector(Protocol):
-    """A detector finds the things of one kind in an image."""
+    """A detector finds the objects of one kind in an image."""
 
-    input_side: int  # it gains nothing from an image whose long side is longer
+    input_side: int  # in pixels; an image with a longer side than this gives no better detections
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
-        """Return the (N, 4) boxes of the things in an image."""
+        """Return the (N, 4) boxes of the objects in an image."""
 
 
 def sigmoid(logits: np.ndarray) -> np.ndarray:
-    """Return the chances, from 0 to 1, that these logits stand for."""
+    """Return the probabilities, from 0 to 1, that these logits stand for."""
     return 1 / (1 + np.exp(-logits.clip(-_MOST_LOGIT, _MOST_LOGIT)))
 
 
 @dataclass(frozen=True)
 class _Proposals:
-    """These are the anchors at which a model sees something. Lengths are in the pixels of its square input."""
+    """The model's raw detections, before the overlapping ones are merged.
+
+    Each is relative to an anchor, which is a fixed point of the model's square input. Lengths are in input pixels.
+    """
 
     anchors: np.ndarray  # (N, 2)
     shifts: np.ndarray  # (N, 2), from each anchor to the centre of its box
     sizes: np.ndarray  # (N, 2), the width and height of each box
     keypoints: np.ndarray  # (N, K, 2), from each anchor
     confidences: np.ndarray  # (N,)
-    corner: tuple[int, int]  # where the image begins in the input, which has bars around it
-    zoom: np.ndarray  # the image's pixels for each of the input's, across and down
+    corner: tuple[int, int]  # the image's top left corner within the input, where it is padded to a square
+    zoom: np.ndarray  # image pixels per input pixel, in x and in y
 
     def merged(self) -> np.ndarray:
-        """Return a row in the image's pixels for each thing, with the surest first: its box, and then its keypoints.
+        """Return a row for each object, most confident first. It has the box and then the keypoints, in image pixels.
 
-        The proposals for one thing are averaged, which jitters less than keeping the best of them.
+        The proposals for one object are averaged, which jitters less than keeping the best of them.
         """
         centres = self.anchors + self.shifts - self.corner
         corners = np.stack([centres - self.sizes / 2, centres + self.sizes / 2], axis=1)
@@ -55,22 +58,22 @@ class _Proposals:
         row_length = 2 * points.shape[1]
         rows = points.reshape(-1, row_length)
         confidences = self.confidences
-        things = []
+        objects = []
         while len(rows):
             surest_box = rows[confidences.argmax(), :4]
-            is_same = overlaps(surest_box, rows[:, :4])[0] > _SAME_THING_OVERLAP
-            things.append(np.average(rows[is_same], axis=0, weights=confidences[is_same]))
+            is_same = overlaps(surest_box, rows[:, :4])[0] > _SAME_OBJECT_OVERLAP
+            objects.append(np.average(rows[is_same], axis=0, weights=confidences[is_same]))
             rows = rows[~is_same]
             confidences = confidences[~is_same]
-        return np.reshape(things, (-1, row_length))
+        return np.reshape(objects, (-1, row_length))
 
 
 class _Blaze:
-    """This runs any of MediaPipe's detectors, which differ only in their anchors, range of input and keypoints."""
+    """The base of MediaPipe's detectors, which differ only in their anchors, input range and keypoints."""
 
     input_side = 192
     _GRIDS: tuple[tuple[int, int], ...]  # for each grid of anchors, its step and how many anchors share each point
-    _BLACK: int  # the input runs from this to 1
+    _BLACK: int  # the input value of a black pixel, where white is 1
     _LEAST_CONFIDENCE: float
 
     def __init__(self, model: bytes) -> None:
@@ -83,13 +86,13 @@ class _Blaze:
         self._anchors = np.concatenate(grids)
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
-        """Return the (N, 4) boxes of the things in an image, with the surest first."""
+        """Return the (N, 4) boxes of the objects in an image, most confident first."""
         return self.find(rgb)[:, :4]
 
     def find(self, rgb: np.ndarray) -> np.ndarray:
-        """Return a row for each thing, with the surest first.
+        """Return a row for each object, most confident first.
 
-        A row has the model's own box, and then x and y of each keypoint.
+        A row has the box as the model predicts it, and then the x and y of each keypoint.
         """
         return self._propose(rgb).merged()
 
@@ -100,8 +103,8 @@ class _Blaze:
         left = (self.input_side - width) // 2
         top = (self.input_side - height) // 2
         square = np.full((self.input_side, self.input_side, 3), self._BLACK, np.float32)
-        per_level = np.float32((1 - self._BLACK) / 255)
-        square[top : top + height, left : left + width] += resize(rgb, (width, height)) * per_level
+        input_per_grey_level = np.float32((1 - self._BLACK) / 255)
+        square[top : top + height, left : left + width] += resize(rgb, (width, height)) * input_per_grey_level
 
         regressions, logits = self._model(square)
         pairs = regressions.reshape(len(regressions), -1, 2)  # each anchor's shift, size and keypoints
@@ -119,22 +122,22 @@ class _Blaze:
 
 
 class BlazeFace(_Blaze):
-    """This finds faces with the full-range model. The short-range one fires on faces that are printed on clothes."""
+    """A face detector that uses the full-range model, since the short-range model also finds faces on clothes."""
 
     _GRIDS = ((4, 1),)
     _BLACK = -1
-    _LEAST_CONFIDENCE = 0.65  # bottle caps and spacecraft reach 0.6 frame after frame, and faces are mostly over 0.8
+    _LEAST_CONFIDENCE = 0.65  # a bottle cap can score 0.6 in frame after frame, while faces mostly score over 0.8
 
 
 class BlazePalm(_Blaze):
-    """This finds palms. Its first three keypoints are the wrist, and the knuckles of the index and middle fingers."""
+    """A palm detector, whose first three keypoints are the wrist and the knuckles of the index and middle fingers."""
 
     _GRIDS = ((8, 2), (16, 6))
     _BLACK = 0
     _LEAST_CONFIDENCE = 0.4
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
-        """Return the (N, 4) boxes of the whole hands in an image, with the surest first."""
+        """Return the (N, 4) boxes of the whole hands in an image, most confident first."""
         palms = self._propose(rgb)
         towards_fingers = palms.keypoints[:, 2] - palms.keypoints[:, 0]
         hands = replace(palms, shifts=palms.shifts + _HAND_SHIFT * towards_fingers, sizes=_HAND_IN_PALMS * palms.sizes)
@@ -142,7 +145,7 @@ class BlazePalm(_Blaze):
 
 
 class BlazePerson(_Blaze):
-    """This finds people. Its first keypoint is between the hips, and its second on a circle around the whole body."""
+    """A person detector, whose first keypoint is between the hips and whose second is on a circle around the body."""
 
     input_side = 224
     _GRIDS = ((8, 2), (16, 2), (32, 6))
@@ -151,7 +154,7 @@ class BlazePerson(_Blaze):
 
 
 class DlibFaces:
-    """This finds faces with the `face-recognition` package's "hog" or "cnn" model, which upsamples once."""
+    """A face detector that uses the `face-recognition` package's "hog" or "cnn" model, which upsamples once."""
 
     input_side = 1280  # the CNN needs gigabytes for a larger frame
 
@@ -163,7 +166,7 @@ class DlibFaces:
 
     def detect(self, rgb: np.ndarray) -> np.ndarray:
         """Return the (N, 4) boxes of the faces in an image."""
-        # dlib ignores a row stride, and then misses most faces.
+        # dlib ignores an array's strides, so it would miss most faces in an image that is not contiguous.
         locations = self._locate(np.ascontiguousarray(rgb), model=self._model)
         boxes = [(left, top, right, bottom) for top, right, bottom, left in locations]
         return np.array(boxes, float).reshape(-1, 4)

@@ -1,4 +1,8 @@
-"""Tell whether a person signs, and how much, by their own hands in a few frames of a clip."""
+"""Tell whether a person signs, and how much, by looking at that person's hands in a few frames of a clip.
+
+A person is known by a tube, which is the boxes of their face through the clip. A frame in which their body is measured
+is called a probe. A length "in faces" is a multiple of the long side of their face's box.
+"""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -16,46 +20,47 @@ from signreel.vision.landmarks.regions import Region
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube
 
-# These are drops below the shoulders, in shoulder widths. A hand that hangs is lower than 1.5.
+# These are distances below the shoulders, in shoulder widths. A hand that hangs at rest is more than 1.5 below them.
 _CHEST = 0.6
 _WAIST = 0.95
 _HIPS = 1.3
 # These lengths are in shoulder widths.
-_NEAR_WRIST = 0.5
-_LEAST_SWING = 0.3
+_NEAR_WRIST = 0.5  # the hand network and the body network must agree this closely on where a wrist is
+_LEAST_SWING = 0.3  # a wrist must move this far for its arm to be swinging
 
-# These are visibilities of a wrist.
+# These are thresholds on the body network's probability that a wrist is visible.
 _LEAST_VISIBILITY = 0.2
 _LIKELY_VISIBILITY = 0.7
-_SURE_VISIBILITY = 0.98  # such a wrist counts without the hand network, which misses many a hand before the face
+_SURE_VISIBILITY = 0.98  # above this, skip the hand network, which often misses a hand in front of the face
 
 # These speeds are in faces a second.
 _MOVING_SPEED = 0.5
 _LOW_MOVING_SPEED = 1.0  # a hand below the waist must be this fast
-_FULL_SPEED = 1.5
-_WEIGHT_OF_A_HELD_HAND = 0.15  # against a moving one, since listeners rest their chins on theirs
+_FULL_WEIGHT_SPEED = 1.5  # a hand this fast has its full weight
+_WEIGHT_OF_A_STILL_HAND = 0.15  # low, since a listener may rest their chin on a hand
 _WEIGHT_OF_THE_OTHER_HAND = 0.5
 
 _PROBES_PER_SECOND = 4
 _LEAST_PROBES = 8
 _MOST_PROBES = 24
-# The frames at these shares of a person's motion are tried first, since a sign lies between its swings up and down.
+# The frames by which these shares of a person's total motion have happened are probed first. They cluster around the
+# middle, since a sign is made between the arm's swing up and its swing down.
 _BUSY_SHARES = 0.5, 0.35, 0.65, 0.2, 0.8
-_PALM_REGION_FACES = 7
-_HEAD_FACES = 1.3
+_PALM_REGION_FACES = 7  # the side of the square in which the palm detector looks
+_HEAD_FACES = 1.3  # the side of the box in which the head's speed is measured
 
 
 @dataclass(frozen=True)
 class SeenHand:
-    """This is one of a person's own hands in one frame."""
+    """One of a person's hands, as it is seen in one frame."""
 
     drop: float  # from the shoulders down to its middle, in shoulder widths
-    speed: float  # beyond the head's, in faces a second
+    speed: float  # how much faster than the head it moves, in faces a second
     is_held_up: bool  # whether it is higher than its elbow
 
     @property
     def may_sign(self) -> bool:
-        """Whether the hand moves above the hips, or is held up as for a letter."""
+        """Whether the hand moves above the hips, or is held up as in fingerspelling."""
         if self.drop < _CHEST:
             return True
         if self.drop < _WAIST:
@@ -68,7 +73,7 @@ class SeenHand:
         if not self.may_sign:
             return 0.0
         height = np.interp(self.drop, [_CHEST, _HIPS], [1, 0])
-        liveliness = np.interp(self.speed, [0, _FULL_SPEED], [_WEIGHT_OF_A_HELD_HAND, 1])
+        liveliness = np.interp(self.speed, [0, _FULL_WEIGHT_SPEED], [_WEIGHT_OF_A_STILL_HAND, 1])
         return float(height * liveliness)
 
 
@@ -88,13 +93,13 @@ class Person:
         self._motion = motion
         self._tube = tube
         self._hands_by_frame: dict[int, list[SeenHand]] = {}
-        # A face is there for a while before its first detection and after its last.
+        # Only some frames are searched, so a face may be present before its first detection and after its last.
         search_gap = int(np.median(np.diff(tube.frames))) if len(tube.frames) > 1 else len(motion.maps)
         self._present_frames = tube.frames_around(search_gap, len(motion.maps))
 
     @cached_property
     def signs(self) -> bool:
-        """Whether either hand may sign in any frame that is tried. The first frame settles it for most signers."""
+        """Whether either hand may be signing in any probed frame. The first frame settles it for most signers."""
         return any(hand.may_sign for hand in self._seen_hands())
 
     @cached_property
@@ -127,12 +132,12 @@ class Person:
     def has_a_hand(self) -> bool:
         """Return whether the hand network sees a hand on either arm, at any height.
 
-        It sees none on a bottle or a chair that was taken for a body.
+        It sees none on a bottle or a chair that was mistaken for a body.
         """
         return any(self._is_hand_confirmed(frame, body, arm) for frame, body in self._bodies() for arm in ARMS)
 
     def has_hand_nearby(self) -> bool:
-        """Return whether the palm detector sees a hand that may sign, as in a close-up whose arms cannot be placed."""
+        """Return whether the palm detector sees a hand that may sign, as in a close-up where no arms are found."""
         for frame in self._busy_frames:
             rgb = self._frames[frame].rgb()
             face = self._tube.box_at(frame)
@@ -149,35 +154,35 @@ class Person:
         return False
 
     def _probed_frames(self) -> Iterator[int]:
-        """Yield the frames to try: the busy ones, and then evenly spread ones if a body has been found by then."""
+        """Yield the frames to probe: the busy ones, and then evenly spread ones if a body has been found by then."""
         yield from self._busy_frames
         if self.poses.bodies:
             yield from self._even_frames
 
     def _bodies(self) -> Iterator[tuple[int, np.ndarray]]:
-        """Yield each frame that is tried and shows the person's body, with that body."""
+        """Yield each probed frame that shows the person's body, with that body."""
         for frame in self._probed_frames():
             body = self.poses.at(frame)
             if body is not None:
                 yield frame, body
 
     def _seen_hands(self) -> Iterator[SeenHand]:
-        """Yield the person's hands in each frame that is tried."""
+        """Yield the person's hands in each probed frame."""
         for frame in self._probed_frames():
             yield from self._hands_at(frame)
 
     @cached_property
     def _even_frames(self) -> list[int]:
-        """The frames at hand that are spread evenly over the time in which the person is there."""
+        """A few measurable frames, spread evenly over the time in which the person is present."""
         wanted_count = round(_PROBES_PER_SECOND * len(self._present_frames) / self._motion.frame_rate)
         count = min(max(wanted_count, _LEAST_PROBES), _MOST_PROBES, len(self._present_frames))
         return [self.poses.nearest(part[len(part) // 2]) for part in np.array_split(self._present_frames, count)]
 
     @cached_property
     def _busy_frames(self) -> list[int]:
-        """The frames at hand that are spread evenly over the motion before the chest.
+        """A few measurable frames, chosen where there is most motion in front of the chest.
 
-        So even a brief sign gets its share of them.
+        They are spaced by accumulated motion and not by time, so even a brief sign is sampled.
         """
         amounts = []
         for frame, face in zip(self._present_frames, self._tube.boxes_at(self._present_frames), strict=True):
@@ -197,7 +202,7 @@ class Person:
         return max(weights) + _WEIGHT_OF_THE_OTHER_HAND * min(weights)
 
     def _hands_at(self, frame: int) -> list[SeenHand]:
-        """Return those of the person's hands that are above the hips in a frame, and are surely there."""
+        """Return the person's hands in a frame, leaving out any that is below the hips or is not surely there."""
         if frame not in self._hands_by_frame:
             body = self.poses.at(frame)
             hands = [] if body is None else [self._hand_on(frame, body, arm) for arm in ARMS]
@@ -218,7 +223,7 @@ class Person:
     def _is_hand_confirmed(self, frame: int, body: np.ndarray, arm: int) -> bool:
         """Return whether a hand of this body's size is on one arm.
 
-        The body network puts wrists on other people's too.
+        This check is needed because the body network sometimes places a wrist on another person's hand.
         """
         wrist = body[WRISTS[arm]]
         if wrist[VISIBILITY] < _LEAST_VISIBILITY:
@@ -239,7 +244,7 @@ class Person:
         head_speeds = speeds[self._motion.cells(grown(face, _HEAD_FACES))]
         if not hand_speeds.size or not head_speeds.size:
             return 0.0
-        # The slower parts of the head stand for it, since the hand may be in front of the others.
+        # The head's speed is taken from its slower parts, since the hand may be in front of the rest.
         excess_speed = np.quantile(hand_speeds, 0.75) - np.quantile(head_speeds, 0.25)
         return float(excess_speed * self._motion.frame_rate / long_side(face))
 

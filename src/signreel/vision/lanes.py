@@ -1,9 +1,9 @@
-"""Compile signreel's loops with Numba, and give them a vector of float32 lanes as a single value.
+"""Compile signreel's loops with Numba, and give them a SIMD vector type, whose float32 elements are called lanes.
 
-LLVM gives up on vectorising loops that gather or that touch many arrays, so the flow kernels spell out their vectors.
-These are LLVM's portable vectors, which it lowers to AVX, SSE or NEON for the CPU at hand. They support `+`, `-`, `*`
-and `/`, and the functions below, all of which can be called only from compiled code. An index is a flat offset into
-a C-contiguous array, and nothing is bounds-checked.
+LLVM gives up on vectorising loops that gather or that touch many arrays, so the optical flow kernels use explicit
+vectors. These are LLVM's portable vectors, which it compiles to AVX, SSE or NEON to suit the CPU. They support `+`,
+`-`, `*` and `/`, and the intrinsics below, all of which can be used only in compiled code. An index is a flat offset
+into a C-contiguous array, and nothing is bounds-checked.
 
 Numba's cache watches only the file that holds a kernel. After a change to this file, delete the `__pycache__` folders.
 """
@@ -21,12 +21,13 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
-# This decorates the helpers of a kernel. Numba's runtime is off for them, since it would count references to their
-# arrays in every call, and so they cannot allocate.
+# `inlined` decorates the helpers of a kernel. It turns off Numba's runtime, which would count references to their
+# arrays in every call. As a result, these helpers cannot allocate.
 inlined = njit(forceinline=True, error_model="numpy", _nrt=False)
 _compile = partial(njit, nogil=True, error_model="numpy")
 
-# Numba keys its cache by these same features. The kernels add in the same order at either width.
+# Numba keys its cache by these same features, so a cached kernel always matches LANES. The kernels add their terms in
+# the same order with 8 lanes as with 16.
 _CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 LANES = 16 if "+avx512f" in _CPU_FEATURES else 8
 
@@ -53,7 +54,7 @@ def padded(length: int) -> int:
 
 
 def aligned_zeros(*shape: int) -> np.ndarray:
-    """Return float32 zeros that start on a cache line. In NumPy's own arrays, every second vector straddles two."""
+    """Return float32 zeros that start on a cache line. With NumPy's own alignment, many vectors straddle two lines."""
     count = math.prod(shape)
     buffer = np.zeros(count + _CACHE_LINE_BYTES // _FLOAT_BYTES, np.float32)
     bytes_to_next_line = -buffer.ctypes.data % _CACHE_LINE_BYTES
@@ -62,7 +63,7 @@ def aligned_zeros(*shape: int) -> np.ndarray:
 
 
 class LanesType(types.Type):
-    """This is Numba's type for a vector of LANES float32 values."""
+    """Numba's type for a vector of LANES float32 values."""
 
     def __init__(self) -> None:
         super().__init__(name=f"float32x{LANES}")
@@ -73,7 +74,7 @@ _lanes = LanesType()
 
 @register_model(LanesType)
 class _LanesModel(models.PrimitiveModel):
-    """This tells Numba to hold a value of `LanesType` as one LLVM vector."""
+    """The data model with which Numba stores a value of `LanesType` as one LLVM vector."""
 
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _FLOAT_VECTOR)
@@ -91,8 +92,8 @@ def _bits_where_less(builder: Any, left: Any, right: Any) -> Any:
     return builder.bitcast(builder.fcmp_ordered("<", left, right), ir.IntType(LANES))
 
 
-# Numba calls an intrinsic with the types of its arguments. It returns its signature, and a function that emits its
-# code.
+# Numba calls each intrinsic below with the types of its arguments. The intrinsic returns its signature and a function
+# that emits its code. Each docstring describes what the emitted code does.
 
 
 @intrinsic
@@ -189,7 +190,7 @@ zip_high = _shuffle(_ZIPPED_LANES[LANES:])
 
 
 def _define_operator(python_operator: Callable[..., Any], instruction: str) -> None:
-    """Make an operator on two vectors compile to an LLVM instruction, which may fuse a product with a sum."""
+    """Make an operator on two vectors compile to an LLVM instruction, and allow fused multiply-adds."""
 
     @intrinsic
     def apply(typing: Any, left: Any, right: Any) -> Any:
@@ -198,7 +199,7 @@ def _define_operator(python_operator: Callable[..., Any], instruction: str) -> N
 
         return _lanes(_lanes, _lanes), emit
 
-    # Numba wants this function to have the very signature of the lambda, so it cannot be annotated.
+    # Numba requires this function to have exactly the signature of the lambda, so it cannot be annotated.
     @overload(python_operator)
     def on_vectors(left, right):  # type: ignore[no-untyped-def]
         if left == _lanes and right == _lanes:

@@ -7,9 +7,9 @@ import numpy as np
 
 
 class LiteModel:
-    """This runs a model that takes one image, on one thread, since each core has a worker process of its own.
+    """A model that takes one image. It runs on one thread, since each core has a worker process of its own.
 
-    The model is loaded when it is first run, because many clips never need some of a stage's models.
+    The model is loaded when it is first run, because many clips never need some of the models.
     """
 
     def __init__(self, model: bytes) -> None:
@@ -21,7 +21,7 @@ class LiteModel:
         A float32 image is given to the model as it is, and a uint8 image is scaled to run from 0 to 1.
         """
         scale = np.float32(1 / 255 if image.dtype == np.uint8 else 1)
-        # The view of the input gets no name, since LiteRT refuses to run while one is alive.
+        # The NumPy view of the input is not kept in a variable, since LiteRT refuses to run while such a view exists.
         np.multiply(image, scale, out=self._interpreter.tensor(self._input_index)()[0])
         self._interpreter.invoke()
         return [self._interpreter.get_tensor(index)[0] for index in self._output_indices]

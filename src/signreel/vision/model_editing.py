@@ -1,7 +1,7 @@
 """Make a TensorFlow Lite model quicker, by cutting off the outputs that are not needed and by running layers in int8.
 
 A model is a FlatBuffer, which is edited through the objects of LiteRT's schema. Its graph has a list of tensors, and a
-list of operators that name their inputs and outputs by their indices in the first list.
+list of operators that refer to their inputs and outputs by index in the list of tensors.
 """
 
 import copy
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 _EMPTY_BUFFER = 0  # the index of the buffer that a tensor has if it holds no constant
-_MOST_BIAS = 2e9  # within int32
+_MOST_BIAS = 2e9  # biases are clipped to this, so that they fit in int32
 
 
 def _schema() -> Any:
@@ -34,20 +34,20 @@ def _set_scales(tensor: Any, integer_type: int, scales: Any, zero_point: int = 0
 
 
 class ModelEditor:
-    """This edits a model whose weights are stored as float16."""
+    """An editor for a model whose weights are stored as float16."""
 
     def __init__(self, content: bytes, outputs: Sequence[int]) -> None:
-        """Open a model, and keep only what is needed for the `outputs` at these positions among its own."""
+        """Open a model, and keep only what is needed to compute `outputs`, which are positions in its output list."""
         self._kinds = _schema().BuiltinOperator
         self._model = _schema().ModelT.InitFromPackedBuf(content, 0)
-        self._model.signatureDefs = None  # they would name outputs that are gone
+        self._model.signatureDefs = None  # the signatures would refer to outputs that are removed
         self._graph = self._model.subgraphs[0]
         self._graph.outputs = [self._graph.outputs[position] for position in outputs]
         self._prune()
 
     @property
     def layers(self) -> list[list[int]]:
-        """For each layer that could run in int8, the indices of the tensors whose ranges that would need."""
+        """For each layer that could run in int8, the indices of the tensors whose ranges `quantize` would need."""
         layers = []
         for operator in self._graph.operators:
             if activations := self._activations_into(operator):
@@ -57,7 +57,8 @@ class ModelEditor:
     def quantize(self, ranges: Mapping[int, Sequence[float]]) -> None:
         """Run in int8 each layer whose tensors all have a lowest and a highest value in `ranges`.
 
-        Each such tensor gets an int8 twin, and a conversion is put in wherever a value passes between the two types.
+        Each such tensor gets an int8 copy, called its twin. A conversion is inserted wherever a value passes between
+        float32 and int8.
         """
         operators: list[Any] = []
         twins: dict[int, int] = {}
@@ -100,18 +101,18 @@ class ModelEditor:
         return bytes(builder.Output())
 
     def _prune(self) -> None:
-        """Drop the operators that no output needs. Those that widen a float16 weight are replaced by their result."""
+        """Drop the operators that no output needs, and replace each conversion of float16 weights by its result."""
         needed_tensors = set(self._graph.outputs)
         kept_operators = []
         for operator in reversed(self._graph.operators):
             if needed_tensors.isdisjoint(operator.outputs):
                 continue
             if self._kind_of(operator) == self._kinds.DEQUANTIZE:
-                narrow = self._graph.tensors[operator.inputs[0]]
-                wide = self._graph.tensors[operator.outputs[0]]
-                wide.buffer = narrow.buffer
-                narrow.buffer = _EMPTY_BUFFER
-                self._store(wide, self._load(wide, np.float16).astype(np.float32))
+                float16_tensor = self._graph.tensors[operator.inputs[0]]
+                float32_tensor = self._graph.tensors[operator.outputs[0]]
+                float32_tensor.buffer = float16_tensor.buffer
+                float16_tensor.buffer = _EMPTY_BUFFER
+                self._store(float32_tensor, self._load(float32_tensor, np.float16).astype(np.float32))
             else:
                 needed_tensors.update(operator.inputs)
                 kept_operators.append(operator)
@@ -119,7 +120,7 @@ class ModelEditor:
 
     def _kind_of(self, operator: Any) -> int:
         code = self._model.operatorCodes[operator.opcodeIndex]
-        return max(code.builtinCode, code.deprecatedBuiltinCode)  # a model sets one or the other, by its age
+        return max(code.builtinCode, code.deprecatedBuiltinCode)  # older models set only the deprecated field
 
     def _load(self, tensor: Any, dtype: type) -> np.ndarray:
         """Return the values of a constant tensor, as a flat array."""
@@ -129,7 +130,7 @@ class ModelEditor:
         self._model.buffers[tensor.buffer].data = values.ravel().view(np.uint8)
 
     def _activations_into(self, operator: Any) -> list[int]:
-        """Return the inputs of a convolution or a sum that are not its weights. Any other operator gives none."""
+        """Return the inputs of a convolution or an addition, without its weights. For other operators, return none."""
         counts = {self._kinds.CONV_2D: 1, self._kinds.DEPTHWISE_CONV_2D: 1, self._kinds.ADD: 2}
         return list(operator.inputs[: counts.get(self._kind_of(operator), 0)])
 

@@ -12,15 +12,15 @@ import numpy as np
 
 from signreel.vision.boxes import Box, Size
 
-_SHARE_OF_SCALE = (np.arange(256, dtype=np.float32) / 255) ** 2  # for each level of a `SpeedMap`
-_FRAME_SIDE_IN_FACES = 8  # a frame's long side is about this many faces, where a signer fills the picture
+_SHARE_OF_SCALE = (np.arange(256, dtype=np.float32) / 255) ** 2  # turns a `SpeedMap`'s level into a share of its scale
+_FRAME_SIDE_IN_FACES = 8  # a frame's long side is about this many times the face's, if a signer fills the picture
 _CAMERA_FRAMES = 2  # the camera's movement shows in the maps of this many frames before and after it
 
 
 def magnitude(flow: np.ndarray) -> np.ndarray:
     """Return the (h, w) lengths of the vectors of a (2, h, w) flow.
 
-    `cv2.magnitude` will not do, since it rounds by where its buffers lie in memory, which would make runs differ.
+    `cv2.magnitude` is avoided, since its rounding depends on where its buffers lie in memory, so runs would differ.
     """
     return np.sqrt(flow[0] * flow[0] + flow[1] * flow[1])
 
@@ -31,9 +31,9 @@ def spread_frames(frame_count: int, most: int) -> np.ndarray:
 
 
 class SpeedMap(NamedTuple):
-    """This is one frame's map in 8 bits, where a cell's speed is `scale * (level / 255)**2`.
+    """One frame's map in 8 bits, where a cell's speed is `scale * (level / 255)**2`.
 
-    Squaring spends the levels on slow motion, such as that of fingers beside a swinging arm.
+    Squaring gives finer steps to slow motion, such as that of fingers beside a swinging arm.
     """
 
     levels: np.ndarray  # (h, w) uint8
@@ -53,14 +53,14 @@ class SpeedMap(NamedTuple):
 
 @dataclass(frozen=True)
 class Motion:
-    """This is a clip's motion over the whole frame, with what else was measured on the same pass."""
+    """A clip's motion over the whole frame, with the thumbnails and camera speeds from the same pass over the video."""
 
     maps: list[SpeedMap]  # one for each frame
     frame_size: Size  # in original pixels
     frame_rate: float  # the mean number of frames a second
-    in_pixels: bool = True  # whether speeds are in original pixels a frame, or else are shares of each frame's fastest
+    in_pixels: bool = True  # if True, speeds are original pixels per frame; otherwise, shares of each frame's fastest
     thumbnails: Sequence[np.ndarray] = ()  # each frame, small and grey
-    camera_speeds: Sequence[float] = ()  # the most original pixels by which the camera moved each frame to the next
+    camera_speeds: Sequence[float] = ()  # the greatest shift that the camera causes in each frame, in original pixels
 
     def at(self, frame: int) -> np.ndarray:
         """Return the (h, w) float32 speeds in the frame of this number."""
@@ -77,7 +77,7 @@ class Motion:
 
     @property
     def assumed_face_side(self) -> float:
-        """The side in original pixels that stands in for a face's, in a clip where none was found."""
+        """The side of a face in original pixels, as it is assumed in a clip where no face was found."""
         return max(self.frame_size) / _FRAME_SIDE_IN_FACES
 
     @property
@@ -99,7 +99,7 @@ class Motion:
         return (np.arange(width) + 0.5) * cell_width, (np.arange(height) + 0.5) * cell_height
 
     def cells(self, box: Box) -> tuple[slice, slice]:
-        """Return the rows and columns of a map that `box` covers, which are at least one cell if it is in the frame."""
+        """Return the rows and columns of a map that `box` covers. A box inside the frame covers at least one cell."""
 
         def covered(start: float, end: float, cell_side: float) -> slice:
             first = round(start / cell_side)

@@ -1,6 +1,7 @@
 """Choose the signer and the view as Shi et al. (ICCV 2019) do.
 
-Their paper and their released program differ in both.
+Their paper and their released program do both things differently, so each has its own rules here. The signer is chosen
+among tubes, each of which is one face followed through a clip. A view is the region of the picture that is stored.
 """
 
 import math
@@ -26,7 +27,7 @@ from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, best_first, link
 from signreel.vision.views import View
 
-# The `face-scale` view brings a face to the first of these sides, when the frames' side is the second.
+# The `face-scale` view resizes a face to 36 pixels when the stored frames' side is 224, and in proportion otherwise.
 _PUBLISHED_FACE_SIDE = 36
 _PUBLISHED_FRAME_SIDE = 224
 _RELEASED_LEAST_OVERLAP = 0.5
@@ -34,9 +35,10 @@ _RELEASED_MOST_ASPECT = 2
 
 
 def paper_tubes(detections: Detections, motion: Motion) -> list[Tube]:
-    """Return the face tubes as the paper has them, with the signer's first.
+    """Return the face tubes by the paper's rules, with the signer's first.
 
-    Boxes are linked by their highest overlap. A tube's score is the mean motion in three times its box, over its span.
+    Boxes are linked by their highest overlap. A tube's score is the mean motion in a box three times the size of the
+    face's, over all frames from its first detection to its last.
     """
 
     def mean_motion(frame: int, face: np.ndarray) -> float:
@@ -52,10 +54,11 @@ def paper_tubes(detections: Detections, motion: Motion) -> list[Tube]:
 
 
 def released_tubes(detections: Detections, motion: Motion) -> list[Tube]:
-    """Return the face tubes as the released program has them, with the signer's first.
+    """Return the face tubes by the released program's rules, with the signer's first.
 
-    Boxes of odd shapes are dropped, and a tube takes the first box that overlaps it enough. Its score is the sum over
-    its detections of the mean motion in four times the box, where what lies outside the frame counts as zero.
+    Boxes that are far from square are dropped, and a tube takes the first box that overlaps it enough. Each detection
+    adds to the tube's score the mean motion in a box four times the size of the face's. Any part of that box outside
+    the frame counts as still.
     """
 
     def without_odd_shapes(boxes: np.ndarray) -> np.ndarray:
@@ -75,7 +78,10 @@ def released_tubes(detections: Detections, motion: Motion) -> list[Tube]:
 
 
 def face_view(face: Box, frame_size: Size, side: int, faces: int) -> View:
-    """Return the view of `faces` times the face's box, padded with black to a square, and stored at `side` pixels."""
+    """Return the view of the `face` box grown by the factor `faces`, and padded with black to a square.
+
+    The square is stored at `side` pixels.
+    """
     region = on_pixels(grown(face, faces))
     square = on_pixels(around(centre(region), long_side(region), long_side(region)))
     return View.of(square, (side, side), frame_size, shown=region)
@@ -84,7 +90,7 @@ def face_view(face: Box, frame_size: Size, side: int, faces: int) -> View:
 def face_scale_view(face: Box, frame_size: Size, side: int, multiple: int | None) -> View:
     """Return the view of the whole frame at the scale that gives every face the same size, up to an area of `side`².
 
-    With `multiple`, the picture is padded on the right and below, until both its sides are multiples of that.
+    With `multiple`, the picture is padded on the right and below, until its width and height are multiples of it.
     """
     wanted_face_side = _PUBLISHED_FACE_SIDE * side / _PUBLISHED_FRAME_SIDE
     size = scaled(frame_size, wanted_face_side / long_side(face))
@@ -101,8 +107,8 @@ def face_scale_view(face: Box, frame_size: Size, side: int, multiple: int | None
 def whole_view(frame_size: Size, side: int, multiple: int | None) -> View:
     """Return the view of the whole frame, with a long side of `side` pixels.
 
-    With `multiple`, the frame is instead brought to an area of `side`², and each side is stretched to the next
-    multiple.
+    With `multiple`, the frame is instead brought to an area of `side`², and its width and height are each stretched
+    to the next multiple of `multiple`.
     """
     if multiple:
         width, height = ((length // multiple + 1) * multiple for length in _with_area(frame_size, side**2))

@@ -1,8 +1,9 @@
-"""Say where to look for the people whom a search for faces in whole frames misses.
+"""Say where to look for the people who are missed when the face detector is run on whole frames.
 
-That search misses a face that is small for the frame, as in an inset, and one that was hidden to make a corpus
-anonymous. Both give themselves away by their hands. So most of these functions take `busy_shares`, the (h, w) map from
-`motion_apart_from`, which has the share of the frames in which each place moves for no known reason.
+The detector misses a face that is small for the frame, as in a picture-in-picture inset. It also misses a face that was
+hidden to make a corpus anonymous. Such people can still be found by their moving hands. So most of these functions take
+`busy_shares`, the (h, w) map from `motion_apart_from`. It has the share of the frames in which each place moves, and is
+zero within the reach of the signers who are already known.
 """
 
 import math
@@ -21,31 +22,35 @@ from signreel.vision.motion import Motion, spread_frames
 from signreel.vision.tubes import Tube
 
 # These lengths are shares of the frame's long side.
-TILE_SIDE = 0.4
+TILE_SIDE = 0.4  # a tile is a square part of the frame, in which the detector is run to find small faces
 _TILE_STEP = 0.3
-_SMALLEST_FACE = 0.02  # that the detector finds in a tile; its owner's hand is about as large
-_MOVING_PER_SECOND = _SMALLEST_FACE
-_LARGE_FACE = 0.08
-_REACH_OF_LARGE_SIGNER = 0.25  # to either side of their face, where an inset is looked for
+_SMALLEST_FACE = 0.02  # the smallest that the detector finds in a tile; that person's hand is about as large
+_LEAST_SHIFT_PER_SECOND = _SMALLEST_FACE  # a place counts as moving if it is faster than this
+_LARGE_FACE = 0.08  # a signer whose face is larger than this is called a large signer
+_REACH_OF_LARGE_SIGNER = 0.25  # when insets are looked for, such a signer's reach is limited to this on either side
 _PLACES_APART = 0.2  # two bodies are looked for at least this far apart
 _BUSY_PLACE_SIGMA = 0.03
 
-_REACH_FACES = 2.2  # a signer's hands move this far to either side of the centre of their face
-_ABOVE_INSETS = 0.7  # the share of the frame's height below which an inset may cover a large signer
+_REACH_FACES = 2.2  # a signer's hands move this many face sides to the left and right of the centre of their face
+_ABOVE_INSETS = 0.7  # below this share of the frame's height from the top, an inset may cover a large signer
 _SAMPLED_FRAMES = 24
-_LASTING_SHARE = 0.2  # of the frames; a signer's own widest swings are briefer
+_LASTING_SHARE = 0.2  # motion in a smaller share of the frames may be a known signer's widest swings
 _STAYING_OVERLAP = 0.4  # a face that has this IoU with one in another frame has stayed in its place
 
-# A body's region is this many times the frame's height for a signer who fills it, one far off, and one in an inset.
+# The side of the square in which a body is looked for is one of these multiples of the frame's height. They suit a
+# signer who fills the frame, a signer who is far off, and a signer in an inset.
 _BODY_REGION_SIDES = 2.0, 1.0, 0.5
 _SETTLING_STEPS = 3
-_SETTLED_OVERLAP = 0.6  # the IoU of the heads that two steps give
+_SETTLED_OVERLAP = 0.6  # the network has settled once two steps in a row give heads with this IoU
 _LEAST_SHOULDER_VISIBILITY = 0.8
-_LEAST_SHOULDERS_ACROSS = 0.8  # the share of the shoulders' width that runs across the picture
+_LEAST_SHOULDERS_ACROSS = 0.8  # the horizontal distance between the shoulders, as a share of their width
 
 
 def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
-    """Return whether one of the (N, 4) faces `before` is gone `after`, where one of its size is somewhere new."""
+    """Return whether a face has moved between two frames, given the (N, 4) face boxes of each.
+
+    A face has moved if a box in `before` has no match in `after`, and a new box of about its size has appeared.
+    """
     stays = overlaps(before, after) > _STAYING_OVERLAP
     gone = before[~stays.any(axis=1)]
     new = after[~stays.any(axis=0)]
@@ -56,11 +61,11 @@ def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
 def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_insets: bool = False) -> np.ndarray:
     """Return an (h, w) map of the share of the frames in which each place moves, out of the reach of `signers`.
 
-    With `looks_for_insets`, the bottom and the sides of the frame are out of the reach of a large signer, since an
-    inset there may cover a part of them.
+    With `looks_for_insets`, the bottom and the sides of the frame count as out of a large signer's reach, since an
+    inset there may overlap that signer.
     """
     frame_side = max(motion.frame_size)
-    least_speed = _MOVING_PER_SECOND * frame_side / motion.frame_rate
+    least_speed = _LEAST_SHIFT_PER_SECOND * frame_side / motion.frame_rate
     moving = [motion.at(frame) > least_speed for frame in spread_frames(len(motion.maps), _SAMPLED_FRAMES)]
     busy_shares = np.array(moving, np.float32).mean(axis=0)
     for tube in signers:
@@ -83,34 +88,37 @@ def motion_below(face: Box, busy_shares: np.ndarray, motion: Motion) -> float:
     return float(on_chest.mean()) if on_chest.size else 0.0
 
 
-def _holds_a_hand(busy_shares: np.ndarray, motion: Motion) -> bool:
-    """Return whether as much moves in `busy_shares`, or in a part of that map, as a small hand would."""
+def _has_enough_motion(busy_shares: np.ndarray, motion: Motion) -> bool:
+    """Return whether `busy_shares`, or the part of it that is given, has at least a small hand's area of motion."""
     moving_area = busy_shares.sum() * motion.cell_area
     return bool(moving_area > (_SMALLEST_FACE * max(motion.frame_size)) ** 2)
 
 
 def moving_tiles(busy_shares: np.ndarray, motion: Motion) -> list[Box]:
-    """Return those of a grid of overlapping squares over the frame in which something moves."""
+    """Cover the frame with a grid of overlapping square tiles, and return the tiles in which something moves."""
     tile_side = TILE_SIDE * max(motion.frame_size)
     most_step = _TILE_STEP * max(motion.frame_size)
 
     def middles_along(length: int) -> np.ndarray:
         slack = max(length - tile_side, 0)
-        steps = math.ceil(round(slack / most_step, 3))  # rounded, or a last bit could add a step
+        steps = math.ceil(round(slack / most_step, 3))  # without rounding, a float's error could add a step
         return (length - slack) / 2 + np.linspace(0, slack, steps + 1)
 
     width, height = motion.frame_size
     middles = product(middles_along(width), middles_along(height))
     tiles = [on_pixels(around(middle, tile_side, tile_side)) for middle in middles]
-    return [tile for tile in tiles if _holds_a_hand(busy_shares[motion.cells(tile)], motion)]
+    return [tile for tile in tiles if _has_enough_motion(busy_shares[motion.cells(tile)], motion)]
 
 
 def body_guesses(busy_shares: np.ndarray, motion: Motion, places: int) -> Iterator[Region]:
-    """Yield the regions that a body of any size would fill if its hands were at one of the busiest few `places`."""
+    """Yield regions that a body would fill, in three sizes, if its hands were at one of the busiest places.
+
+    `places` is the greatest number of places to try.
+    """
     remaining = busy_shares.copy()
     xs, ys = motion.cell_centres
     for _ in range(places):
-        if not _holds_a_hand(remaining, motion):
+        if not _has_enough_motion(remaining, motion):
             return
         blurred = cv2.GaussianBlur(remaining, (0, 0), _BUSY_PLACE_SIGMA * max(remaining.shape))
         row, column = np.unravel_index(blurred.argmax(), remaining.shape)
@@ -132,7 +140,7 @@ def body_filling(box: Box) -> Region:
 def settled_body(network: BodyNetwork, rgb: np.ndarray, region: Region) -> Found | None:
     """Return the upright body on which the network settles from a rough `region`, or None if it settles on none.
 
-    Each look gives the region for the next, until two in a row put the head in the same place.
+    Each run of the network gives the region for the next, until two in a row put the head in the same place.
     """
     last_head = None
     for _ in range(_SETTLING_STEPS):
@@ -155,5 +163,5 @@ def _is_upright(body: np.ndarray) -> bool:
 
 
 def is_known(head: Box, faces: np.ndarray) -> bool:
-    """Return whether a `head`, as a body's shoulders place it, is one of the (N, 4) `faces`."""
+    """Return whether a `head`, whose box was estimated from a body's shoulders, is one of the (N, 4) `faces`."""
     return any(math.dist(centre(head), centre(as_box(face))) < long_side(head) for face in faces)

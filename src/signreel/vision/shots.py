@@ -9,18 +9,20 @@ import numpy as np
 from signreel.vision.boxes import Box, below_face, centre, size_of, whole_frame
 from signreel.vision.motion import Motion
 
-_BLANK_LEVELS = 3  # a frame whose standard deviation is no more than this shows nothing
+_MOST_BLANK_DEVIATION = 3  # a frame is blank if the standard deviation of its grey levels is at most this
 _MOST_BLANK_SHARE = 1 / 3
-_CUT_LEVELS = 10  # a cut changes a place by more than this on average
-_SUDDEN_FACTOR = 2  # and by this many times as much as the frames around it do
-# On each side of a change, those frames are at least this many, and last long enough to see past repeated frames.
+_LEAST_CUT_CHANGE = 10  # a cut changes a place by more than this many grey levels on average
+_SUDDEN_FACTOR = 2  # a cut's change is more than this many times as great as the changes around it
+# A change is compared with at least this many changes on each side, and with those of at least this many seconds. The
+# time matters in a video that repeats each of its frames.
 _LEAST_NEIGHBOURS = 5
 _NEIGHBOUR_SECONDS = 0.2
 
-# A mismatch is 1 less the correlation of two pictures. Aligning them leaves a tenth of a jerk's, and half of a cut's.
+# The mismatch of two pictures is 1 minus their correlation. After the pictures are aligned, about a tenth of the
+# mismatch remains if the camera was jerked, and about half remains if there was a cut.
 _UNEXPLAINED_SHARE = 0.2
 _SAME_PICTURE_MISMATCH = 0.01
-_LONGEST_JERK = 0.25  # as a share of the width of the signer's place
+_LONGEST_JERK = 0.25  # the greatest shift that a jerk can cause, as a share of the width of the body's box
 _ALIGNING_LIMITS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
 
 _Place = tuple[slice, slice]  # rows and columns of a thumbnail
@@ -30,8 +32,8 @@ def has_cut(motion: Motion, face: Box | None) -> bool:
     """Return whether the signer's head and upper body both change at once, and not because the camera moved.
 
     Arms that drop can change as much of the picture as a cut does, but they leave the head as it was, and a hand that
-    comes to the face changes one side of it. Only the place of the signer's `face` and body is watched, since an
-    interpreter's programme has cuts of its own. With no face, the whole frame is.
+    comes to the face changes only one side of it. Only the area of the signer's `face` and body is watched, since the
+    programme that is shown beside an interpreter has cuts of its own. If `face` is None, the whole frame is watched.
     """
     if face:
         head_box = below_face(face, drop=-0.2, width=1.6, height=1.7)
@@ -47,7 +49,7 @@ def has_cut(motion: Motion, face: Box | None) -> bool:
     head_changes = (left_changes + right_changes) / 2
     body_changes = _changes(thumbnails, body)
     least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
-    for index in np.flatnonzero(least_changes > _CUT_LEVELS).tolist():
+    for index in np.flatnonzero(least_changes > _LEAST_CUT_CHANGE).tolist():
         is_sudden = all(_is_sudden(changes, index, motion.frame_rate) for changes in (head_changes, body_changes))
         if is_sudden and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
             return True
@@ -64,8 +66,8 @@ def _place_of(box: Box, motion: Motion) -> _Place:
 
 
 def _without_blanks(thumbnails: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
-    """Leave out the frames of one plain colour, unless they are much of the clip. Many clips end with a black one."""
-    shown = [thumbnail for thumbnail in thumbnails if thumbnail.std() > _BLANK_LEVELS]
+    """Leave out the frames of one plain colour, unless they are much of the clip. Many clips end in a black frame."""
+    shown = [thumbnail for thumbnail in thumbnails if thumbnail.std() > _MOST_BLANK_DEVIATION]
     return shown if len(shown) >= (1 - _MOST_BLANK_SHARE) * len(thumbnails) else thumbnails
 
 
@@ -74,7 +76,7 @@ def _changes(thumbnails: Sequence[np.ndarray], place: _Place) -> np.ndarray:
     changes = []
     for before, after in pairwise(thumbnails):
         differences = after[place].astype(np.int16) - before[place]
-        flash = np.median(differences)  # what brightens or darkens all of the place alike is no change
+        flash = np.median(differences)  # a change of brightness over the whole place does not count
         changes.append(np.abs(differences - flash).mean())
     return np.array(changes)
 
@@ -103,7 +105,7 @@ def _is_same_picture(before: np.ndarray, after: np.ndarray, place: _Place) -> bo
     dx, dy = (moved - unmoved)[:, 2]
     if np.hypot(dx, dy) > _LONGEST_JERK * (columns.stop - columns.start):
         return False
-    # The pictures are blurred as the aligning blurs them, so that the two correlations compare.
+    # The pictures are blurred as `findTransformECC` blurs them, so that the two correlations are comparable.
     blurred_before = cv2.GaussianBlur(before, (5, 5), 0)[place]
     blurred_after = cv2.GaussianBlur(after, (5, 5), 0)[place]
     unaligned_correlation = cv2.matchTemplate(blurred_before, blurred_after, cv2.TM_CCOEFF_NORMED).item()

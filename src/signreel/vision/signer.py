@@ -1,7 +1,9 @@
 """Choose which face tube is the signer's, by signreel's own rule. The papers' rules are in `published.py`.
 
-`find_tubes` ranks the faces by the motion in front of their chests, which is cheap. `signer_first` then ranks their
-owners by their own hands, which `hands.py` measures.
+A tube is the boxes of one face through a clip. `find_tubes` ranks the tubes by the motion in front of each chest, which
+is cheap. `signer_first` then ranks them again by each person's hands, which `hands.py` measures.
+
+A "print" is a face that is printed on someone's clothes. A length "in faces" is a multiple of the face box's long side.
 """
 
 import math
@@ -17,7 +19,7 @@ from signreel.vision.tubes import Detections, Tube, best_first, link
 
 _LINK_OVERLAP = 0.2
 _ENOUGH_DETECTIONS = 10
-_LEAST_FACE_PIXELS = 12  # at this size a finger is one pixel, and a printed 0 passes for a face
+_LEAST_FACE_PIXELS = 12  # at this size a finger is one pixel, and the digit 0 can be mistaken for a face
 _MOST_TUBES = 16  # a crowd has hundreds, and each costs a pass over the motion
 
 # A person's signing space is a Gaussian on their upper chest. These lengths are in faces, from the centre of the face.
@@ -27,24 +29,26 @@ _SPACE_SIGMA_DOWN = 1.4
 _SWAY_FACES = 0.4  # how far a head strays while its owner stays put
 
 _ALIVE_FACES_PER_SECOND = 0.03  # a signing head moves several times faster, and a picture of one far slower
-_ALIVENESS_OF_A_PICTURE = 0.2
-_HEAD_SPEED_STRIDE = 4  # frames
+_ALIVENESS_OF_A_PICTURE = 0.2  # the score of a face that never moves is multiplied by this
+_HEAD_SPEED_STRIDE = 4  # a head's speed is sampled once in this many frames
 _INNER_FACE = 0.7  # the share of the face box's sides in which the head's speed is measured
-_MOST_SHARE_FOR_AN_ARM = 0.5  # of the signer's score
+_MOST_SHARE_FOR_AN_ARM = 0.5  # someone who only swings an arm gets at most this share of the signer's score
 
-# A print lies within these bounds, which are in the faces of its wearer, from the centre of that face.
+# A print lies within these bounds. They are multiples of the wearer's face side, from the centre of the wearer's face.
 _CHEST_HALF_WIDTH = 0.9
 _CHEST_TOP = 1
 _CHEST_BOTTOM = 3.8
+# A print's side is between these multiples of the wearer's face side.
 _LARGEST_PRINT = 2.5
-_SMALLEST_PRINT = 0.55  # a smaller face on a chest may be an interpreter's, in an inset
-_LEAST_SHARE_OF_PRINTS_SPEED = 0.2  # at which its wearer's head moves
+_SMALLEST_PRINT = 0.55  # a smaller face on a chest may be an interpreter's, in a picture-in-picture inset
+_LEAST_SHARE_OF_PRINTS_SPEED = 0.2  # a wearer's head moves at more than this share of the print's speed
 
 
 def find_tubes(detections: Detections, motion: Motion, between: Detections | None = None) -> list[Tube]:
-    """Return the believable face tubes, ranked by the motion before their chests. A print on a chest is left out.
+    """Return the believable face tubes, ranked by the motion in front of their chests. Prints are left out.
 
-    `between` has further frames, which were searched to follow a face that moves, and make no tube more believable.
+    `between` has the detections of extra frames, which were searched in order to follow a moving face. They help to
+    link the tubes, but do not count towards making a tube believable.
     """
     searched = np.array(list(detections))
     all_detections = dict(sorted({**(between or {}), **detections}.items()))
@@ -64,8 +68,8 @@ def find_tubes(detections: Detections, motion: Motion, between: Detections | Non
 def signer_first(people: list[Person], motion: Motion) -> list[Tube]:
     """Return the people's tubes, ranked by their hands. Where nobody signs, they keep the scores of `find_tubes`.
 
-    Someone who only swings an arm may be signing low down, or with hands too blurred to confirm. They get a share of
-    the signer's score by their motion, which can make them a rival but never the signer.
+    Someone who only swings an arm may be signing low down, or with hands too blurred to confirm. Such a person gets a
+    share of the signer's score, in proportion to their motion. That can rank them second, but never first.
     """
     if len(people) < 2:
         return [person.poses.tube for person in people]
@@ -85,9 +89,9 @@ def signer_first(people: list[Person], motion: Motion) -> list[Tube]:
 
 
 def bodies_first(people: list[Poses]) -> list[Tube]:
-    """Return the people's ranked tubes, led by the best that has a body under it.
+    """Return the tubes of the `people`, who are already ranked, starting with the first that has a body under its face.
 
-    The tubes that it passes, such as that of a fist which was taken for a face, go to the end and lose their scores.
+    Any tubes before it, such as that of a fist which was mistaken for a face, go to the end with a score of 0.
     """
     tubes = [poses.tube for poses in people]
     leader = next((index for index, poses in enumerate(people) if poses.has_body()), 0)
@@ -98,7 +102,7 @@ def _is_believable(tube: Tube, searched: np.ndarray) -> bool:
     """Return whether a tube is large enough for a face, and was detected in enough of the frames that were `searched`.
 
     A detector fires now and then on hands and furniture, but a real face comes back. It must be seen in a quarter of
-    the frames, and at least twice if four were searched.
+    the searched frames, and at least twice if four or more were searched. `_ENOUGH_DETECTIONS` always suffices.
     """
     in_a_quarter = math.ceil(len(searched) / 4)
     least_in_short_clip = min(len(searched) // 2, 2)
@@ -109,9 +113,9 @@ def _is_believable(tube: Tube, searched: np.ndarray) -> bool:
 def _motion_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
     """Return how well the clip's motion fits the signing space of this face.
 
-    The space is weighted to unit length, as in a matched filter. A plain sum would favour the largest face, whose space
-    holds everything, and a mean would favour the smallest face near someone else's hands. A face counts for less if it
-    crosses or leaves the picture, as a passer-by's does, if it is seldom detected, or if it never stirs.
+    The space's weights are scaled to a fixed norm, as in a matched filter. A plain sum would favour the largest face,
+    whose space covers everything, and a mean would favour the smallest face near someone else's hands. A face scores
+    less if it crosses or leaves the picture, as a passer-by's does, if it is seldom detected, or if it never moves.
     """
     frame_count = len(motion.maps)
     face_side = tube.side
@@ -133,7 +137,7 @@ def _motion_score(tube: Tube, motion: Motion, searched: np.ndarray) -> float:
 def _motion_in_signing_space(motion: Motion, frame: int, face: Box, face_side: float) -> float:
     """Return the sum of one frame's speeds, weighted by the signing space of `face`.
 
-    Only what outruns the head counts.
+    Only the speed in excess of the head's own counts.
     """
     speeds = motion.at(frame)
     head_speed = _upper_median(speeds[motion.cells(face)])
@@ -147,13 +151,16 @@ def _motion_in_signing_space(motion: Motion, frame: int, face: Box, face_side: f
 
 
 def _aliveness(tube: Tube, motion: Motion) -> float:
-    """Return 1 for a head that stirs, and less for a picture of one."""
+    """Return 1 for a head that moves as a living one does, and less for a still face, such as one on a poster."""
     faces_per_second = np.median(_head_speeds(tube, motion)) * motion.frame_rate / tube.side
     return float(np.clip(faces_per_second / _ALIVE_FACES_PER_SECOND, _ALIVENESS_OF_A_PICTURE, 1))
 
 
 def _is_worn_by(tube: Tube, wearer: Tube, motion: Motion) -> bool:
-    """Return whether a tube lies on the chest of a living face. Such a print has hands all around it, and would win."""
+    """Return whether `tube` is a face that is printed on the chest of `wearer`.
+
+    Such a print has moving hands all around it, so it would otherwise be chosen as the signer.
+    """
     shared_frames = tube.frames[(tube.frames >= wearer.frames[0]) & (tube.frames <= wearer.frames[-1])]
     if tube is wearer or len(shared_frames) < len(tube.frames) / 2:
         return False

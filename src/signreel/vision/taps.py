@@ -1,4 +1,4 @@
-"""Describe a linear filter along one axis by its taps, which are the weights of the few inputs behind each output."""
+"""Describe a linear filter along one axis by its taps, which are the weights of the few inputs to each output."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 
 from signreel.vision.lanes import LANES, aligned_zeros
 
-_IMPULSE_SPACING = 32  # impulses this far apart never reach the same output
+_IMPULSE_SPACING = 32  # impulses this far apart never affect the same output
 
 
 class Taps(NamedTuple):
@@ -37,7 +37,7 @@ class Taps(NamedTuple):
 
 
 class LaneTaps(NamedTuple):
-    """These taps make a whole vector of outputs at a time.
+    """Taps that are arranged to compute a whole SIMD vector of LANES outputs at a time.
 
     Output vector i is the sum over k of the vector `weights[i, k]` times the single input `starts[i] + k`.
     """
@@ -52,7 +52,7 @@ class LaneTaps(NamedTuple):
         vector_of_output, lane_of_output = np.divmod(np.arange(output_count), LANES)
         starts = taps.starts[::LANES]
         vector_reach = (taps.starts - starts[vector_of_output]).max() + output_reach
-        # The last vectors start early, or they would read past the end of the row.
+        # The last vectors start early. Otherwise they would read past the end of the row.
         end_of_inputs = taps.starts[-1] + output_reach
         starts = np.minimum(starts, end_of_inputs - vector_reach)
         tap_numbers = (taps.starts - starts[vector_of_output])[:, None] + np.arange(output_reach)

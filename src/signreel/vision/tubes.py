@@ -11,7 +11,7 @@ from signreel.vision.boxes import Box, as_box, long_side, overlaps
 
 Detections = dict[int, np.ndarray]  # the (N, 4) boxes of each frame that was searched, by ascending frame number
 
-_BUSY_SHARE_OF_SCORE = 1 / 4
+_BUSY_SHARE_OF_SCORE = 1 / 4  # a tube is busy if its score is over this share of the first tube's
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Tube:
 
     frames: np.ndarray  # (K,): the numbers of the frames in which it was detected, ascending
     boxes: np.ndarray  # (K, 4), in original pixels
-    score: float = 0.0  # how much its owner seems to sign, which compares only with the same clip's other tubes
+    score: float = 0.0  # how much its owner seems to sign, comparable only among the tubes of one clip
 
     def __post_init__(self) -> None:
         if not len(self.frames) or self.boxes.shape != (len(self.frames), 4):
@@ -28,7 +28,7 @@ class Tube:
 
     @property
     def span(self) -> np.ndarray:
-        """The number of every frame from the first detection to the last."""
+        """The numbers of all the frames from the first detection to the last."""
         return np.arange(self.frames[0], self.frames[-1] + 1)
 
     @property
@@ -38,15 +38,18 @@ class Tube:
 
     @property
     def side(self) -> float:
-        """The long side of the mean box. For the signer's tube, this is the unit of lengths that are in faces."""
+        """The long side of the mean box. For the signer's tube, this is the unit of the lengths "in faces"."""
         return long_side(self.mean_box)
 
     def frames_around(self, gap: int, frame_count: int) -> np.ndarray:
-        """Return the span, widened within the clip to just short of the searches `gap` frames before and after it."""
+        """Return the numbers of the frames in which the face or hand may be present, in a clip of `frame_count` frames.
+
+        The detector searched frames that are `gap` apart, so this is the span with `gap - 1` more frames at each end.
+        """
         return np.arange(max(self.frames[0] - gap + 1, 0), min(self.frames[-1] + gap, frame_count))
 
     def boxes_at(self, frames: np.ndarray) -> np.ndarray:
-        """Return the (N, 4) boxes in these frames: interpolated between detections, and held before and after them."""
+        """Return the (N, 4) boxes in these frames: interpolated between detections, and constant beyond the ends."""
         return np.stack([np.interp(frames, self.frames, edges) for edges in self.boxes.T], axis=1)
 
     def box_at(self, frame: int) -> Box:
@@ -57,11 +60,11 @@ class Tube:
 def link(detections: Detections, least_overlap: float, *, first_match: bool = False) -> list[Tube]:
     """Link the detections into tubes.
 
-    Each tube goes on, across any gap, with the box whose IoU with its last box is greatest and over `least_overlap`.
-    The boxes that are left start new tubes. With `first_match`, the oldest tube chooses first, and takes the first box
-    that overlaps enough.
+    Each tube is extended, across any gap, with the box that overlaps its last box most, if their IoU is over
+    `least_overlap`. The remaining boxes start new tubes. With `first_match`, the oldest tube chooses first, and takes
+    the first box that overlaps enough.
     """
-    chains: list[Detections] = []  # here each has one box for a frame
+    chains: list[Detections] = []  # the tubes so far, each with a single (4,) box for each of its frames
     last_boxes: list[np.ndarray] = []
     for frame, boxes in detections.items():
         ious = overlaps(np.array(last_boxes), boxes)
@@ -92,7 +95,7 @@ def _is_signers(tube: Tube, first: Tube) -> bool:
 
 
 def signer_tubes(tubes: list[Tube]) -> list[Tube]:
-    """Return the signer's tubes among a clip's. After a step or a cut, the signer's face starts another."""
+    """Return the signer's tubes among a clip's. There can be several, since a step aside or a cut starts a new tube."""
     return [tube for tube in tubes if _is_signers(tube, tubes[0])]
 
 

@@ -1,6 +1,6 @@
-"""A view is the region of a clip that a set keeps.
+"""A view is the region of the picture that is stored as a clip's frames. It is one box for the whole clip.
 
-This module cuts it from motion maps, and `cutting.py` from frames.
+This module cuts the view out of motion maps, and `cutting.py` cuts it out of frames.
 """
 
 from collections.abc import Iterable
@@ -15,15 +15,15 @@ from signreel.vision.boxes import Box, Size, extent, size_of, whole_frame
 
 @dataclass(frozen=True)
 class View:
-    """A view says which box of the original is kept, and at what size."""
+    """A view says which box of the original video is kept, and at what size."""
 
-    box: Box  # in whole original pixels; it may pass the frame's edge
+    box: Box  # in whole original pixels; it may extend past the frame's edge
     content: Box  # the part of `box` that shows the picture; the rest is black
-    size: Size  # of the stored frames
+    size: Size  # the width and height of the stored frames
 
     @classmethod
     def of(cls, box: Box, size: Size, frame_size: Size, shown: Box | None = None) -> "View":
-        """Return the view of `box` that shows what lies in the frame, and also in `shown` if that is given."""
+        """Return the view of `box` at `size`. It is black outside the frame, and outside `shown` if that is given."""
         lefts, tops, rights, bottoms = zip(box, shown or box, whole_frame(frame_size), strict=True)
         left = max(lefts)
         top = max(tops)
@@ -49,7 +49,7 @@ def crop_maps(maps: Iterable[np.ndarray], frame_size: Size, view: View, dtype: t
     """
     width, height = view.size
     box_width, box_height = extent(view.box)
-    # These place the view's pixels in the original: the steps between them, and their centres.
+    # These are the spacing and the centres of the view's pixels, in original pixels.
     step_x = box_width / width
     step_y = box_height / height
     xs = view.box[0] + (np.arange(width) + 0.5) * step_x

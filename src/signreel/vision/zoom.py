@@ -1,7 +1,8 @@
 """Choose the box to zoom in on from a clip's attention maps, as Shi et al. (ICCV 2019) do.
 
-Each frame offers a few candidate boxes, and the best path through them gives the centre of the zoom. Points and boxes
-are in shares of the view, from 0 to 1. With `released`, the steps are those of their program, and not of their paper.
+Each frame has a few candidate boxes, and the best path through them gives the centre of the zoom. Coordinates run from
+0 to 1 across the view, which is the region of the video that the model was shown. With `released`, the steps follow the
+authors' released program instead of their paper.
 """
 
 from itertools import pairwise
@@ -11,23 +12,24 @@ import numpy as np
 
 from signreel.vision.boxes import Box, around, extent, overlaps, size_of
 
-_CANDIDATES = 2  # in each frame
+_CANDIDATES_PER_FRAME = 2
 # These weigh the IoU of consecutive boxes against their attention.
 _PAPER_SMOOTHNESS = 0.1
 _RELEASED_SMOOTHNESS = 0.01
 _RELEASED_BOX_SIDE = 0.8
 _RELEASED_LEAST_OVERLAP = 0.1
-_NO_LINK = -1e6  # it is finite, so that a clip with no unbroken path still gets the least broken one
+_NO_LINK = -1e6  # the penalty for too little overlap; it is finite, so the path with the fewest breaks still wins
 
 
 def best_tube(scores: np.ndarray, links: np.ndarray) -> np.ndarray:
-    """Return the (T,) candidates that maximise the sum of `scores[t, i] + scores[t + 1, j] + links[t, i, j]`.
+    """Return the (T,) indices of candidates that maximise the sum of the terms for each pair of consecutive frames.
 
+    For candidate i in frame t and j in the next frame, the term is `scores[t, i] + scores[t + 1, j] + links[t, i, j]`.
     `scores` is (T, K) and `links` is (T - 1, K, K). This is the paper's equation 4, solved by the Viterbi algorithm.
     """
     if len(scores) == 1:
         return scores.argmax(axis=1)
-    totals = np.zeros(scores.shape[1])  # of the best path so far that ends at each candidate
+    totals = np.zeros(scores.shape[1])  # the score of the best path so far that ends at each candidate
     predecessors = []
     for (scores_before, scores_after), frame_links in zip(pairwise(scores), links, strict=True):
         totals_by_pair = (totals + scores_before)[:, None] + scores_after + frame_links
@@ -41,17 +43,17 @@ def best_tube(scores: np.ndarray, links: np.ndarray) -> np.ndarray:
 
 def _highest_cells(attention: np.ndarray) -> np.ndarray:
     """Return the flat indices of the highest cells of an (h, w) map, from the highest down."""
-    return np.argsort(-attention.ravel(), kind="stable")[:_CANDIDATES]
+    return np.argsort(-attention.ravel(), kind="stable")[:_CANDIDATES_PER_FRAME]
 
 
 def _highest_peaks(attention: np.ndarray) -> np.ndarray:
     """Return the flat indices of the highest local maxima of an (h, w) map.
 
-    If it has too few, the highest is repeated.
+    If the map has too few maxima, the highest is repeated.
     """
     is_peak = attention >= cv2.dilate(attention, np.ones((3, 3), np.uint8))
     peak_heights = np.where(is_peak, attention, 0)
-    cells = np.resize(_highest_cells(peak_heights), _CANDIDATES)
+    cells = np.resize(_highest_cells(peak_heights), _CANDIDATES_PER_FRAME)
     return np.where(peak_heights.ravel()[cells] > 0, cells, cells[0])
 
 
@@ -67,7 +69,7 @@ def _mean_attention(attention: np.ndarray, boxes: np.ndarray) -> list[float]:
 
 def zoom_centre(attention: np.ndarray, ratio: float, *, released: bool = False) -> tuple[float, float]:
     """Return the mean centre of the best path through (T, h, w) float32 `attention`, for boxes of side `ratio`."""
-    attention = attention[attention.max(axis=(1, 2)) > 0]  # a frame whose prior is all zero points nowhere
+    attention = attention[attention.max(axis=(1, 2)) > 0]  # a frame with no attention anywhere has no candidates
     if not len(attention):
         return 0.5, 0.5
     frame_count, height, width = attention.shape
@@ -91,7 +93,7 @@ def zoom_centre(attention: np.ndarray, ratio: float, *, released: bool = False) 
 def zoomed(view_box: Box, centre: tuple[float, float], ratio: float) -> Box:
     """Return the box around `centre` whose sides are `ratio` times those of `view_box`.
 
-    Both boxes are in original pixels, so that one zoom can follow another. It is not moved inside the view or the
+    Both boxes are in original pixels, so that one zoom can follow another. The result may extend past the view or the
     frame.
     """
     width, height = extent(view_box)

@@ -1,5 +1,6 @@
-"""Tell the camera's own movement from the scene's, by the flow at the picture's corners.
+"""Tell the camera's own movement from the scene's, by the optical flow at corner features in the picture.
 
+A "corner" here is a point of texture that is easy to track, as `cv2.goodFeaturesToTrack` finds them.
 The camera's movement is a (2, 3) float32 matrix that maps (x, y, 1) to the flow (dx, dy) that the camera causes there.
 Lengths are in pixels of a motion map, whose long side is at most 160, and speeds are in those pixels a frame.
 """
@@ -19,7 +20,8 @@ _FRAMES_BETWEEN_SEARCHES = 5  # between two searches for corners, the flow carri
 _EDGE_MARGIN = 3  # flow is unreliable where the picture enters or leaves the frame
 
 _STILL_SPEED = 0.04
-# A corner agrees with a movement if its flow is within this distance of it, plus this share of the median speed.
+# A corner agrees with a camera movement if its flow differs from that movement's by less than a tolerance, which is
+# this many pixels plus this share of the corners' median speed.
 _TOLERANCE = 0.1
 _TOLERANCE_SHARE_OF_SPEED = 0.1
 _LEAST_AGREEING_SHARE = 0.4
@@ -43,7 +45,7 @@ def _find_corners(grey: np.ndarray) -> np.ndarray:
 
 
 def _area_around(corners: np.ndarray) -> float:
-    """Return the area of the convex hull of (N, 2) corners, or 0 if they are too few to count."""
+    """Return the area of the convex hull of (N, 2) corners, or 0 if there are too few of them."""
     if len(corners) < _LEAST_CORNERS:
         return 0
     return cv2.contourArea(cv2.convexHull(corners))
@@ -53,8 +55,8 @@ def _fit_camera(corners: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarr
     """Return the camera's movement, given the (N, 2) `shifts` of the (N, 2) `corners` of a frame of `size`.
 
     Only corners vote, since flow is zero on a bare wall however the camera moves. A swaying signer, or even an arm, can
-    hold most of the corners. So a movement that they share counts as the camera's only if it reaches across the frame,
-    and further than the corners that rest.
+    have most of the corners. So a movement that the corners share counts as the camera's only if they spread across the
+    frame, and cover at least as large an area as the corners that are at rest.
     """
     speeds = np.hypot(*shifts.T)
     resting = corners[speeds < _STILL_SPEED]
@@ -72,7 +74,7 @@ def _fit_camera(corners: np.ndarray, shifts: np.ndarray, size: Size) -> np.ndarr
 
 
 class CameraTracker:
-    """A tracker takes a clip's flows in order, and follows the picture's corners through them."""
+    """A tracker takes a clip's flows in order, and follows corner features through them."""
 
     def __init__(self, map_size: Size) -> None:
         self._map_size = map_size
@@ -94,7 +96,7 @@ class CameraTracker:
 
 
 def greatest_shift(camera: np.ndarray, map_size: Size) -> float:
-    """Return how far the `camera` shifts whichever of the frame's four corners it shifts most."""
+    """Return the greatest shift that the `camera` causes in the frame, which is at one of the frame's four vertices."""
     width, height = map_size
     frame_corners = np.array([[0, width, 0, width], [0, 0, height, height], [1, 1, 1, 1]])
     dx, dy = camera @ frame_corners
@@ -104,9 +106,9 @@ def greatest_shift(camera: np.ndarray, map_size: Size) -> float:
 def speed_beyond(flow: np.ndarray, camera: np.ndarray) -> np.ndarray:
     """Return the (h, w) speed of the part of a (2, h, w) `flow` that the `camera` cannot explain.
 
-    Where the camera causes a shift c, flow reads c on texture, zero on a bare wall, and c's component across an edge.
-    Subtracting c would therefore set the walls moving. But all of those readings lie in the disc whose diameter runs
-    from 0 to c, so what counts is the distance from that disc.
+    Where the camera causes a shift c, the flow is c on texture, zero on a bare wall, and c's component across an edge.
+    Subtracting c would therefore make the walls seem to move. But all three of those vectors lie in the disc whose
+    diameter runs from 0 to c, so the speed is measured as the flow's distance from that disc.
     """
     if not camera.any():
         return magnitude(flow)

@@ -5,7 +5,7 @@ shows as a change of (bx, by). `refine` solves for that shift by least squares o
 `[[gxx, gxy], [gxy, gyy]] @ (dx, dy) = (hx, hy)`. The constants are those that make the result equal OpenCV's.
 
 All arrays are float32, and their rows are padded to a `stride` that is a multiple of LANES. The helpers work on one
-vector of LANES neighbouring pixels, whose first pixel is at (x, y), or at the flat `index` of an array.
+SIMD vector of LANES neighbouring pixels, whose first pixel is at (x, y), or at the flat `index` of an array.
 
 - A frame's `planes` hold its fit. They are (MARGIN_ROWS + H + MARGIN_ROWS, TERMS, stride).
 - `flow` is (2, H, stride), with the plane of dx before that of dy.
@@ -33,16 +33,17 @@ from signreel.vision.lanes import (
 Vector = Any  # LANES float32 values, in a type that only Numba knows
 Terms = Any  # a tuple of TERMS vectors
 
-FIT_RADIUS = 5  # in pixels, as is the sigma
-_FIT_SIGMA = 1.2
-WINDOW = 15  # the side of the window; `_sum_across` works for no other
+FIT_RADIUS = 5  # in pixels
+_FIT_SIGMA = 1.2  # in pixels
+WINDOW = 15  # the side of the window in pixels; `_sum_across` is written for exactly this size
 TERMS = 5  # both the fit (bx, by, axx, ayy, axy) and the equations (gxx, gxy, gyy, hx, hy) have five
-MARGIN_ROWS = 2  # above and below a fit, so that a load whose weight is zero stays inside the array
+MARGIN_ROWS = 2  # spare rows above and below a fit, so that a load whose weight is zero stays inside the array
 
 _WINDOW_RADIUS = WINDOW // 2
 # This pulls the flow of regions without texture to zero. OpenCV adds 1e-3 to window means, and we keep window sums.
 _RIDGE = 1e-3 * WINDOW**4
-# Along a clean diagonal edge the determinant is all rounding error, which this share of the diagonal outweighs.
+# Along a clean slanting edge, the determinant is nothing but rounding error. Adding this share of gxx * gyy outweighs
+# that error.
 _ROUNDING_RIDGE = 2**-21
 # These are the weights of the pixels nearest to the image's edge, where the fit saw repeated pixels.
 _EDGE_TRUST = (0.14, 0.14, 0.4472, 0.4472, 0.4472)
@@ -50,11 +51,11 @@ _EDGE_PIXELS = len(_EDGE_TRUST)
 
 
 def _fit_constants() -> tuple[np.ndarray, np.ndarray]:
-    """Return the taps that measure a pixel's moments, and the factors that turn the moments into its fit.
+    """Return the filter taps that measure a pixel's moments, and the factors that turn the moments into its fit.
 
     The taps are (3, FIT_RADIUS + 1): a Gaussian times 1, x and x², from its centre outwards. The factors are the four
     entries of the inverse Gram matrix that the fit needs. They are halved, so that two frames' fits add up to their
-    mean. The factor of axy is halved again, since that term stands twice in the matrix of the quadratic.
+    mean. The factor of axy is halved again, since that term appears twice in the matrix of the quadratic.
     """
     offsets = np.arange(-FIT_RADIUS, FIT_RADIUS + 1)
     gaussian = np.exp(-(offsets**2) / (2 * _FIT_SIGMA**2))
@@ -92,7 +93,7 @@ class Workspace(NamedTuple):
     xs: np.ndarray  # (stride,): the x of each column
     trust_x: np.ndarray  # (stride,): the weight of each column
     trust_y: np.ndarray  # (H,): the weight of each row
-    ring: np.ndarray  # WINDOW rows of equations, and then a row of zeros
+    ring: np.ndarray  # a ring buffer of WINDOW rows of equations, and then a row of zeros
     block_sum: np.ndarray  # one row of equations: the sum of those in the current block of WINDOW rows
     columns: np.ndarray  # (TERMS, LANES + stride + LANES): the sums of the equations down each pixel's window
 
@@ -239,8 +240,8 @@ def _add_anywhere(
 ) -> Terms:
     """Return `fit` plus the bilinear sample of `planes` at any (dx, dy) from `index`, where `waiting` is 1.
 
-    Each turn jumps by the whole pixels of the first waiting lane's flow, and serves every lane whose own flow ends
-    within a pixel of there. Flow is smooth, so one turn mostly serves them all.
+    Each pass of the loop takes the flow of the first waiting lane, rounded to whole pixels. It samples for every lane
+    whose own flow is within a pixel of that. Flow is smooth, so one pass is usually enough for all the lanes.
     """
     zero = splat(0)
     one = splat(1)
@@ -302,7 +303,7 @@ def _joint_fit(
     # A NaN counts as outside, so no flow can send a load out of the planes.
     inside = _zero_outside(one, to_x, workspace.width - 1)
     inside = _zero_outside(inside, to_y, height - 1)
-    own_weight = splat(2) - inside  # where the flow leads outside, this frame's quadratic stands for both frames'
+    own_weight = splat(2) - inside  # where the flow leads outside, this frame's quadratic terms count twice
     fit = zero - bx, zero - by, axx * own_weight, ayy * own_weight, axy * own_weight
     if is_nearby:
         fit = _add_nearby(fit, next_planes, index, rounded_dx, rounded_dy, inside)
@@ -328,10 +329,10 @@ def _equations(joint_fit: Terms, dx: Vector, dy: Vector) -> Terms:
 
 @inlined
 def _sum_down(equations: Terms, x: int, slot: int, workspace: Workspace) -> None:
-    """Put `equations` in a `slot` of the ring, and the sums over the WINDOW rows that end with them in the columns.
+    """Put `equations` in a `slot` of the ring, and write the sum of the last WINDOW rows to `workspace.columns`.
 
     Nothing is subtracted, since a running sum in float32 would carry the rounding of a strong edge into the flat region
-    below it. Instead, rows come in blocks of WINDOW. A window is the current block so far, and the end of the previous
+    below it. Instead, rows come in blocks of WINDOW. A window is the current block so far, plus the end of the previous
     block, whose sum `_end_block` has left in the next slot.
     """
     index = x * TERMS
@@ -353,14 +354,14 @@ def _add_equations(
     for x in range(0, stride, LANES):
         joint_fit = _joint_fit(planes, next_planes, flow, y, x, moves, workspace)
         dx, dy = moves[0], moves[1]
-        # The next vector's moves are begun early, since the processor cannot look as far ahead as this loop is long.
+        # The next vector's moves are computed early, since this loop is too long for the processor to look ahead.
         moves = _moves(flow, workspace.xs, y, min(x + LANES, stride - LANES))
         _sum_down(_equations(joint_fit, dx, dy), x, slot, workspace)
 
 
 @inlined
 def _repeat_equations(slot: int, workspace: Workspace) -> None:
-    """Move the window down by a copy of its last row, as it does beyond the top and the bottom of the image."""
+    """Move the window down by a copy of its last row, which is done beyond the top and the bottom of the image."""
     previous_slot = (slot + WINDOW - 1) % WINDOW
     previous_start = previous_slot * len(workspace.block_sum)
     for x in range(0, len(workspace.xs), LANES):
@@ -369,7 +370,7 @@ def _repeat_equations(slot: int, workspace: Workspace) -> None:
 
 @inlined
 def _end_block(ring: np.ndarray) -> None:
-    """Replace each row of a full `ring`, but the first, by the sum from that row to the end of the block."""
+    """Replace each row of a full `ring`, except the first, by the sum from that row to the end of the block."""
     row_length = ring.shape[1]
     for slot in range(WINDOW - 2, 0, -1):
         for index in range(slot * row_length, (slot + 1) * row_length, LANES):
@@ -394,7 +395,7 @@ def _sum_across(columns: np.ndarray, index: int, previous_groups: Any) -> Any:
 
 @inlined
 def _groups_before_row(columns: np.ndarray, term: int) -> Any:
-    """Return the groups with which `_sum_across` starts a row, to the left of which its first value is repeated."""
+    """Return the groups with which `_sum_across` starts a row, as if its first value were repeated to the left."""
     ones = load(columns, term * columns.shape[1])
     threes = ones + ones + ones
     fours = threes + ones
@@ -414,7 +415,7 @@ def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> Non
     gyy_groups = _groups_before_row(columns, 2)
     hx_groups = _groups_before_row(columns, 3)
     hy_groups = _groups_before_row(columns, 4)
-    for x in range(-LANES, stride, LANES):  # the first turn only collects groups
+    for x in range(-LANES, stride, LANES):  # the first pass only collects groups
         window_end = LANES + x + _WINDOW_RADIUS + 1
         gxx, gxx_groups = _sum_across(columns, window_end, gxx_groups)
         gxy, gxy_groups = _sum_across(columns, window_end + row_length, gxy_groups)

@@ -1,4 +1,7 @@
-"""Turn a clip's frames into its motion maps, one for each frame, which a model uses as its prior.
+"""Turn a clip's frames into its motion maps, one for each frame.
+
+A model uses the maps as its prior, which is a first guess at where the hands are. The flow "out of" a frame is the
+optical flow from that frame to the next, and the flow "into" it comes from the frame before.
 
 There are three kinds of map:
 
@@ -22,7 +25,7 @@ from signreel.vision.flow.stream import FlowStream
 from signreel.vision.motion import Motion, SpeedMap, magnitude
 from signreel.vision.views import resize
 
-_MAP_SIDE = 160  # flow at a long side of 320 is averaged over 15 pixels, so half of that size loses little
+_MAP_SIDE = 160  # flow is averaged over 15 pixels at a long side of 320, so a map of half that size loses little
 _THUMBNAIL_SIDE = 80
 
 
@@ -34,7 +37,7 @@ class _Step(NamedTuple):
 
 
 def _change_in_windows(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Return the mean change in flow's window around each pixel, as uint8 in which 255 is one grey level or more."""
+    """Return the mean change in the flow's window at each pixel, as uint8 in which 255 is one grey level or more."""
     sums = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_16U, (WINDOW, WINDOW), normalize=False)
     return cv2.convertScaleAbs(sums, alpha=255 / WINDOW**2)
 
@@ -43,7 +46,7 @@ class MotionStream:
     """A stream takes a clip's grey frames in order, at its `flow_size`, and holds only three flows at a time."""
 
     def __init__(self, frame_size: Size, kind: PriorKind, flow_side: int) -> None:
-        """Start a stream for an original of `frame_size`, with flow at a long side of at most `flow_side`."""
+        """Start a stream for a video of `frame_size`, with flow computed at a long side of at most `flow_side`."""
         self.flow_size = within(frame_size, flow_side)
         self._frame_size = frame_size
         self._map_size = within(frame_size, _MAP_SIDE)
@@ -62,7 +65,7 @@ class MotionStream:
         padded_flow = self._flows.push(grey)
         if padded_flow is not None:
             self._add_step(self._step_of(padded_flow[:, :, : grey.shape[1]], grey))
-        elif self._kind == "min-max":  # it goes by the flow into a frame, and none leads into the first
+        elif self._kind == "min-max":  # this kind uses the flow into each frame, and the first frame has none
             self._add_step(self._min_max_step(np.zeros(grey.shape, np.float32)))
         self._previous_grey = grey
 
@@ -91,7 +94,7 @@ class MotionStream:
             return _Step(field, still_camera())
         camera = self._camera_tracker.push(self._previous_grey, field)
         self._camera_speeds.append(greatest_shift(camera, self._map_size) * self._frame_size[0] / self._map_size[0])
-        # Farneback's method invents flow along clean edges, so flow counts only as far as the picture changes.
+        # Farneback's method invents flow along clean edges, so the flow is scaled down where nothing changes.
         change = resize(_change_in_windows(self._previous_grey, grey), self._map_size)
         field *= change * np.float32(1 / 255)
         return _Step(field, camera)

@@ -1,7 +1,8 @@
-"""Move between the levels of flow's pyramid: shrink a frame for a level, and stretch a level's flow for the next.
+"""Move between the levels of the optical flow pyramid: shrink a frame for a level, and stretch flow to a finer level.
 
-Blurring and resizing are both linear along each axis, so OpenCV is asked once for their joint weights. After that, only
-the pixels that a level keeps are worked out. All arrays are float32, and `stride` is a width padded to whole vectors.
+Blurring and resizing are both linear along each axis, so their combined weights, called taps, are measured once from
+OpenCV's own functions. After that, only the pixels that a level keeps are computed. All arrays are float32, and
+`stride` is a width that is padded to whole SIMD vectors.
 """
 
 from functools import lru_cache
@@ -49,7 +50,7 @@ def stretching_taps(size: Size, new_size: Size) -> tuple[Taps, LaneTaps]:
 
 @inlined
 def _filter_down(rows: np.ndarray, down: Taps, y: int, result: np.ndarray, result_start: int) -> None:
-    """Mix the (H, stride) `rows` into output row `y`, and write that at the flat index `result_start`."""
+    """Compute output row `y` from the (H, stride) `rows`, and write it at the flat index `result_start`."""
     stride = rows.shape[1]
     first_row = down.starts[y]
     for x in range(0, stride, LANES):
@@ -76,7 +77,7 @@ def _filter_across(values: np.ndarray, row_start: int, across: LaneTaps, result:
 
 @kernel
 def shrink(frame: np.ndarray, down: Taps, across: LaneTaps, bordered: np.ndarray) -> None:
-    """Blur and shrink the (H, stride) `frame` into `bordered`. It has a border of FIT_RADIUS rows and LANES columns."""
+    """Blur and shrink the (H, stride) `frame` into `bordered`, whose border is FIT_RADIUS rows and LANES columns."""
     row = np.zeros(frame.shape[1], np.float32)
     for y in range(len(down.starts)):
         _filter_down(frame, down, y, row, 0)

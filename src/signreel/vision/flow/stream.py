@@ -12,13 +12,13 @@ from signreel.vision.flow.farneback import FIT_RADIUS, MARGIN_ROWS, TERMS, Works
 from signreel.vision.flow.pyramid import interleave, repeat_edges, shrink, shrinking_taps, stretch, stretching_taps
 from signreel.vision.lanes import LANES, aligned_zeros, padded
 
-_HALVINGS = 3  # from the frame to the coarsest level of the pyramid
-_SWEEPS = 3  # of refinement at each level
+_HALVINGS = 3  # the frame is halved this many times for the coarsest level of the pyramid
+_SWEEPS = 3  # the flow is refined this many times at each level
 _SMALLEST_LEVEL_SIDE = 32
 
 
 class _Level:
-    """A level is one scale of the pyramid. It reuses its buffers, since fresh pages cost as much as the arithmetic."""
+    """A level is one scale of the pyramid. It reuses its buffers, since allocating costs as much as computing."""
 
     def __init__(self, frame_size: Size, halvings: int) -> None:
         self.size = scaled(frame_size, 1 / 2**halvings)
@@ -33,7 +33,7 @@ class _Level:
         self.flow = aligned_zeros(2, height, stride)
 
     def push(self, frame: np.ndarray) -> None:
-        """Fit polynomials to the next (H, stride) float32 frame at this scale, and keep the last frame's fit."""
+        """Fit polynomials to the next (H, stride) float32 frame at this scale, and keep the previous fit."""
         width, height = self.size
         if self._shrinking:
             down, across = self._shrinking
@@ -71,7 +71,7 @@ class FlowStream:
         """Take the next (H, W) uint8 frame, and return the flow into it, or None if it is the first.
 
         The flow is (2, H, stride) float32: the planes of dx and dy in pixels, whose rows are padded beyond W to whole
-        vectors. The next push overwrites it.
+        SIMD vectors. The next push overwrites it.
         """
         if grey.shape != self._shape:
             raise ValueError(f"this stream takes frames of shape {self._shape}, not {grey.shape}")

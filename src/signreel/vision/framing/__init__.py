@@ -1,6 +1,7 @@
 """Place the boxes of the `signer`, `body` and `hand` views, and tell when a view leaves out some of the signing.
 
-Boxes are in original pixels. docs/method.md describes the rules in words.
+A view is the region of the picture that is stored as a clip's frames, and `--view` chooses among these kinds. Boxes are
+in original pixels. docs/method.md describes the rules in words.
 """
 
 from signreel.vision.framing.arms import Hand, raised_hands

@@ -1,6 +1,7 @@
-"""Find where a clip clearly moves, as against the noise of its flow.
+"""Find where a clip clearly moves, as opposed to the noise in its optical flow.
 
-Each function looks at the `frames` with some numbers, and only within a `region` in original pixels.
+Each function looks only at the frames numbered in `frames`, and only within `region`, a box in original pixels.
+A cell is a pixel of a motion map. A length "in faces" is a multiple of `face_side`, the long side of the signer's face.
 """
 
 import numpy as np
@@ -11,30 +12,31 @@ from signreel.vision.motion import Motion
 # These speeds are in faces a second.
 ARM_SPEED = 1.0
 _STILL_SPEED = 0.3
-_STILL_SHARE_OF_FASTEST = 0.1  # stands in for either speed, in motion that has no unit
+_STILL_SHARE_OF_FASTEST = 0.1  # replaces both speeds when the maps are relative to each frame's fastest speed
 
-# To be clear, motion must also reach these shares of the frame's fastest, and of the fastest in a busy frame.
+# To count as clear, a speed must also reach these shares of two peaks: the greatest speed in its own frame, and the
+# greatest speed in a busy frame. A busy frame is one whose peak is at the quantile below among all the frames' peaks.
 _LEAST_SHARE_OF_FRAMES_PEAK = 0.15
 _LEAST_SHARE_OF_BUSY_PEAK = 0.05
 _BUSY_QUANTILE = 0.8
 _MOST_CLEARNESS = 2
 
-_LEAST_ACTIVITY = 0.01  # less is a flicker of noise: a tenth of a face's area, for a tenth of a second
-_TAIL_SHARE = 0.03  # of the activity, which its box leaves out on each side
+_LEAST_ACTIVITY = 0.01  # in face areas times seconds; less motion than this is noise
+_TAIL_SHARE = 0.03  # the box around the motion leaves out this share of it on each side
 _BOX_GROWTH = 1.1
-_LEAST_MOVING_FACES = 0.25  # the length that must move in a row or a column; less is noise
+_LEAST_MOVING_FACES = 0.25  # a row or a column moves only if its moving cells add up to this length
 
 
 def _clearness(motion: Motion, frames: np.ndarray, region: Box, face_side: float, least_speed: float) -> np.ndarray:
     """Return how clearly each cell of the region moves in each frame, as (T, h, w) from 0 to 2.
 
-    It saturates, so that fingers that spell on a held hand weigh as much as the arm's swing to get there.
+    The value is capped, so that the fingers of a hand that spells in one place weigh as much as a swing of the arm.
     """
     cells = motion.cells(region)
     speeds = np.stack([motion.at(frame)[cells] for frame in frames])
     threshold = least_speed * face_side / motion.frame_rate if motion.in_pixels else _STILL_SHARE_OF_FASTEST
     peaks = speeds.max(axis=(1, 2), initial=0)
-    # While the signer rests, the fastest thing in the frame is a flickering lamp, so the busy frames count too.
+    # While the signer rests, the fastest thing in the frame may be a flickering lamp, so busy frames set a floor.
     threshold = max(threshold, _LEAST_SHARE_OF_BUSY_PEAK * np.quantile(peaks, _BUSY_QUANTILE))
     thresholds = np.maximum(_LEAST_SHARE_OF_FRAMES_PEAK * peaks, threshold)
     speeds /= thresholds[:, None, None]
@@ -64,7 +66,7 @@ def moving_box(motion: Motion, frames: np.ndarray, region: Box, face_side: float
 def fast_edges(motion: Motion, frames: np.ndarray, region: Box, face_side: float) -> np.ndarray:
     """Return the left, top and right edges of what moves as fast as an arm in each frame, as (T, 3).
 
-    They are NaN in a frame where nothing does.
+    The edges are NaN in a frame where nothing moves that fast.
     """
     is_fast = _clearness(motion, frames, region, face_side, ARM_SPEED) > 0
     rows, columns = motion.cells(region)

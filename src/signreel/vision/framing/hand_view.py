@@ -1,4 +1,8 @@
-"""Place the `hand` view: choose the signing hand among the palm detector's boxes, and put a square around its path."""
+"""Place the `hand` view, which stores only a square of the picture around the signing hand.
+
+The palm detector's boxes are linked into tubes, each of which follows one hand through the clip. The most active tube
+is the signing hand's, and the square is put around its path.
+"""
 
 from dataclasses import replace
 
@@ -21,19 +25,20 @@ from signreel.vision.landmarks.poses import Poses
 from signreel.vision.motion import Motion
 from signreel.vision.tubes import Detections, Tube, link
 
-_LINK_GROWTH = 2.5  # boxes are linked at this many times their size, since a hand may move its own width between two
+_LINK_GROWTH = 2.5  # boxes are grown by this for linking, since a hand may move its own width between detections
 _LINK_OVERLAP = 0.1
-_STILL_ACTIVITY = 1e-3  # a hand that does not move still has this much, so that the one that is seen most wins
-# A hand's activity fades as a Gaussian with this sigma, in faces below the face. Lower down, it is on its way or at
-# rest.
+_STILL_ACTIVITY = 1e-3  # is added for each detection, so that among still hands the one seen most often wins
+# A hand's activity is weighted by a Gaussian of its distance below the face, with this sigma in face sides. A hand that
+# is far below the face is resting, or is moving to or from rest.
 _SIGNING_HEIGHT_SIGMA = 1.5
-_PATH_QUANTILES = 0.15, 0.85  # of the hand's top left corners, and of its bottom right corners
+# The box of a hand's path runs from the first quantile of its top left corners to the second of its bottom right ones.
+_PATH_QUANTILES = 0.15, 0.85
 
 
 def with_missed_hands(detections: Detections, poses: Poses) -> Detections:
-    """Return the palm detector's boxes, with the body's raised hands added to every second frame where it missed them.
+    """Return the palm detector's boxes, and add the raised hands that it missed but the body network found.
 
-    The detector misses many a fist.
+    The detector often misses a fist. Only every second frame of `detections` is checked.
     """
     face_side = poses.face_side
     completed = dict(detections)
@@ -59,7 +64,7 @@ def signing_hand(detections: Detections, motion: Motion, face: Box | None) -> Tu
         mean_speed = speeds.mean() if speeds.size else 0
         faces_below = max(centre(hand)[1] - centre(face)[1], 0) / long_side(face) if face else 0
         height_weight = np.exp(-((faces_below / _SIGNING_HEIGHT_SIGMA) ** 2) / 2)
-        # The root lets fingers that spell all through a clip outweigh one swing of the other arm.
+        # With the square root, fingerspelling that lasts all through a clip outweighs one swing of the other arm.
         return float(np.sqrt(mean_speed) + _STILL_ACTIVITY) * height_weight
 
     def total_activity(tube: Tube) -> float:
@@ -77,7 +82,7 @@ def _all_grown(boxes: np.ndarray, factor: float) -> np.ndarray:
 
 
 def frame_hand(boxes: np.ndarray, scale: float) -> Box:
-    """Return a square of `scale` times the size of a hand's (N, 4) boxes.
+    """Return a square whose side is `scale` times the median side of a hand's (N, 4) boxes.
 
     It is widened if need be to hold most of the hand's path.
     """
@@ -92,7 +97,7 @@ def frame_hand(boxes: np.ndarray, scale: float) -> Box:
 
 
 def against_hands(box: Box, hands: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return, for each of the (N, 4) true boxes of a hand, its IoU with `box` and the share that `box` misses."""
+    """Return, for each of the (N, 4) true boxes of a hand, its IoU with `box` and the share of it outside `box`."""
     ious = overlaps(np.array(box), hands)[0]
     missed_shares = 1 - shared_areas(np.array(box), hands) / areas(hands)
     return ious, missed_shares

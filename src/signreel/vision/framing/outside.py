@@ -1,4 +1,7 @@
-"""Tell whether a view leaves out some of the signing, by the hands that were seen and by the motion."""
+"""Tell whether a view, which is the stored region of the picture, leaves out some of the signing.
+
+The evidence is the hands that were seen, and the motion. A length "in faces" is a multiple of the face box's long side.
+"""
 
 from collections.abc import Sequence
 
@@ -13,19 +16,20 @@ from signreel.vision.motion import Motion
 
 # These lengths are in faces, from the centre of the face.
 _FOLDED_ARMS_DROP = 2.0  # lower down, a hand that is above the waist may still be at rest
-_HANGING_ARMS_TOP = 2.6  # this is the highest that a waist is
+_HANGING_ARMS_TOP = 2.6  # no waist is higher than this
 _HANGING_ARMS_BOTTOM = 7
 _HANGING_ARMS_HALF_WIDTH = 2.5
 
 _ARM_WIDTH_FACES = 0.5
-_ARM_SHARE_OF_FASTEST = 0.25  # stands in for an arm's speed, in motion that has no unit
-_SHAKE_LEFT = 2  # steadying leaves up to this many times the camera's speed
-# A gesture moves at least this share of a face's area for a second. A short sign makes 0.5, and strong shake under 0.1.
+_ARM_SHARE_OF_FASTEST = 0.25  # replaces `ARM_SPEED` when the maps are relative to each frame's fastest speed
+_RESIDUAL_SHAKE_FACTOR = 2  # removing the camera's movement leaves errors of up to this many times its speed
+# A gesture has at least this much motion, in face areas times seconds. A short sign has about 0.5, and strong camera
+# shake has under 0.1.
 _LEAST_GESTURE = 0.15
 
 
 def leaves_out(box: Box, hands: Sequence[Hand], frame_size: Size, most_share: float = 0) -> bool:
-    """Return whether the middle of either arm's hand is outside `box` in over `most_share` of its sightings.
+    """Return whether the middle of either arm's hand is outside `box` in more than `most_share` of its frames.
 
     A hand outside the frame does not count, since no view could hold it.
     """
@@ -52,9 +56,9 @@ def signing_space(hands: Sequence[Hand], face: Box | None) -> Box | None:
 
 
 def share_outside(box: Box, motion: Motion, face: Box | None, region: Box) -> float:
-    """Return the share of the arm-like motion in `region` that `box` leaves out, or 0 if that is less than a gesture.
+    """Return the share of the arm-like motion in `region` that `box` leaves out, from 0 to 1.
 
-    Arms that hang below the `face` do not count.
+    The result is 0 if less than one gesture is left out. Arms that hang below the `face` do not count.
     """
     face_side = long_side(face) if face else motion.assumed_face_side
     cells = motion.cells(region)
@@ -68,7 +72,7 @@ def share_outside(box: Box, motion: Motion, face: Box | None, region: Box) -> fl
 
 
 def _hanging_arms(face: Box) -> Box:
-    """Return the box below a face's waist, in which its arms hang."""
+    """Return the box below the waist of the person with this face, in which their arms hang."""
     x, y = centre(face)
     side = long_side(face)
     half_width = _HANGING_ARMS_HALF_WIDTH * side
@@ -78,8 +82,9 @@ def _hanging_arms(face: Box) -> Box:
 def _seconds_of_arm_motion(motion: Motion, face: Box | None, face_side: float) -> np.ndarray:
     """Return an (h, w) map of the seconds for which each cell shows something as broad and as fast as an arm.
 
-    Steadying leaves some of a camera's shake behind, on near things and along straight edges. So the least speed
-    rises with the camera's, and with the head's, which shows the shake where the camera's movement is unknown.
+    Removing the camera's movement leaves some shake behind, on near objects and along straight edges. So the speed
+    threshold rises with the camera's speed. It also rises with the head's speed, which reveals the shake when the
+    camera's movement is unknown.
     """
     cell_width, _ = motion.cell_size
     arm_cells = max(round(_ARM_WIDTH_FACES * face_side / cell_width), 1)
@@ -90,6 +95,6 @@ def _seconds_of_arm_motion(motion: Motion, face: Box | None, face_side: float) -
         speeds = motion.at(frame)
         on_head = speeds[motion.cells(face)] if face else np.empty(0)
         head_speed = float(np.median(on_head)) if on_head.size else 0
-        is_fast = speeds > arm_speed + head_speed + _SHAKE_LEFT * motion.camera_speed_near(frame)
+        is_fast = speeds > arm_speed + head_speed + _RESIDUAL_SHAKE_FACTOR * motion.camera_speed_near(frame)
         frame_counts += cv2.morphologyEx(is_fast.astype(np.uint8), cv2.MORPH_OPEN, arm_square, borderValue=(0,))
     return frame_counts / motion.frame_rate

@@ -1,4 +1,10 @@
-"""Place the `signer` view, which holds the head, the waist and each raised hand, and the `body` view."""
+"""Place the `signer` and `body` views, which are two choices of the square of the picture that is stored.
+
+The `signer` view contains the head, the waist and each raised hand. The `body` view is centred on the shoulders.
+
+A tube is the boxes of one face through a clip, and a length "in faces" is a multiple of that face's long side. A probe
+is a run of the body network on one frame.
+"""
 
 import numpy as np
 
@@ -19,21 +25,21 @@ _REACH_BELOW = 3.3
 _HEAD_SIDE = 2.1  # a detector's box leaves out the forehead and the hair
 _LEAST_VIEW_SIDE = 3.0
 _PAST_WAIST = 0.1
-_FLOW_HALO = 0.15  # flow spreads this far past what moves
+_FLOW_HALO = 0.15  # optical flow spreads this far past what moves
 
-_BODY_VIEW_SHOULDERS = 2.5  # with the shoulders in its middle, this side runs from above the head to below the waist
+_BODY_VIEW_SHOULDERS = 2.5  # the view's side in shoulder widths, which reaches above the head and below the waist
 
 _PERIOD_SECONDS = 2.0
 _FIRST_PROBE_SHARES = 0.35, 0.65  # the places in each period at which the body is always measured
-_MOST_PROBES = 5  # further ones, in each period
-_MOST_PROBES_IN_VAIN = 2
+_MOST_EXTRA_PROBES = 5  # in each period, besides those first probes
+_MOST_PROBES_IN_VAIN = 2  # probing stops once this many probes have left the view as it was
 _PROBE_GAP_SECONDS = 0.2  # a probe stands for the frames that are this near to it
 
 
 def frame_signer(people: list[Poses], motion: Motion, region: Box) -> Box:
     """Return the square of the `signer` view, given the poses of each of the signer's tubes.
 
-    With no tubes, it frames what moves in `region`, or all of that region if nothing does.
+    If `people` is empty, the square contains what moves in `region`, or all of that region if nothing moves.
     """
     if not people:
         face_side = motion.assumed_face_side
@@ -50,7 +56,7 @@ def frame_signer(people: list[Poses], motion: Motion, region: Box) -> Box:
 
 
 def frame_body(bodies: list[np.ndarray]) -> Box:
-    """Return the square of the `body` view, which has the shoulders in its middle and may pass the frame's edge."""
+    """Return the square of the `body` view, which has the shoulders in its middle and may leave the frame."""
     x, y = np.median([between_shoulders(body) for body in bodies], axis=0)
     side = _BODY_VIEW_SHOULDERS * float(np.median([shoulder_width(body) for body in bodies]))
     return on_pixels(around((x, y), side, side))
@@ -59,7 +65,7 @@ def frame_body(bodies: list[np.ndarray]) -> Box:
 def _periods(motion: Motion) -> list[np.ndarray]:
     """Return the numbers of the frames in each period of a few seconds.
 
-    Each period is framed by itself, so that a long clip's one wide sign is not trimmed away as an outlier.
+    Each period gets a box of its own, so that a long clip's one wide sign is not trimmed away as an outlier.
     """
     frame_count = len(motion.maps)
     period_count = round(frame_count / motion.frame_rate / _PERIOD_SECONDS)
@@ -67,7 +73,7 @@ def _periods(motion: Motion) -> list[np.ndarray]:
 
 
 def _square_around(box: Box, face_side: float, frame_size: Size) -> Box:
-    """Return a square around `box`, moved and cut down so that no more of it lies outside the frame than must."""
+    """Return a square around `box`, moved and shrunk so that as little of it as possible lies outside the frame."""
     box = as_box(np.clip(box, 0, np.tile(frame_size, 2)))
     side = min(max(long_side(box), _LEAST_VIEW_SIDE * face_side), max(frame_size))
 
@@ -103,11 +109,11 @@ def _with_upper_body(box: Box, bodies: list[np.ndarray], face_side: float) -> Bo
     parts = [(shoulder_xs.min(), bottom, shoulder_xs.max(), bottom)]
     hands = [hand for body in bodies for hand in hands_of(body, face_side)]
     for hand in hands:
-        if hand.is_raised:  # it may be passing the waist on its way, so it does not move the view's bottom
+        if hand.is_raised:  # it may be just passing the waist, so it must not lower the view's bottom
             left, top, right, _ = hand.box
             parts.append((left, top, right, bottom))
     for arm in ARMS:
-        # A hand that is low even at its highest is not on its way. Unless it hangs, the sign is made down there.
+        # If a hand is low even at its highest, it is not just passing. Unless its arm hangs, it signs down there.
         highest = min((hand for hand in hands if hand.arm == arm), key=lambda hand: hand.box[3], default=None)
         if highest and (highest.is_raised or not highest.hangs):
             parts.append(highest.box)
@@ -117,8 +123,8 @@ def _with_upper_body(box: Box, bodies: list[np.ndarray], face_side: float) -> Bo
 def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarray) -> Box:
     """Return `box`, widened to hold the upper body and the signing hands in the frames of one `period`.
 
-    Motion only says in which frames to look for a hand, since it may be a shadow's or the camera's. It is believed only
-    where no body can be seen, or no frame is at hand.
+    Motion may come from a shadow or the camera, so it only chooses the frames in which to look for a hand. The box is
+    widened to the motion itself only if a probe finds no body, or has no frame near enough to measure.
     """
     face_side = poses.face_side
     reach = _reach_of(poses.tube)
@@ -127,7 +133,7 @@ def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarr
     bodies: list[np.ndarray] = []
 
     def probe(wanted_frame: int) -> bool:
-        """Add the body in the nearest frame at hand, and return whether that shows the wanted frame's body."""
+        """Add the body in the nearest measurable frame. Return whether one was found close enough to `wanted_frame`."""
         frame = poses.nearest(wanted_frame)
         is_in_period = period[0] - gap_frames <= frame <= period[-1] + gap_frames
         body = poses.at(frame) if is_in_period else None
@@ -141,7 +147,7 @@ def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarr
     edges = fast_edges(motion, period, reach, face_side)
     last_view = None
     probes_in_vain = 0
-    for _ in range(_MOST_PROBES):
+    for _ in range(_MOST_EXTRA_PROBES):
         view = _square_around(_with_upper_body(box, bodies, face_side), face_side, motion.frame_size)
         if last_view and np.abs(np.subtract(view, last_view)).max() < halo:
             probes_in_vain += 1
@@ -160,9 +166,9 @@ def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarr
 
 
 def _overshoots(edges: np.ndarray, view: Box) -> np.ndarray:
-    """Return how many pixels each frame's (T, 3) left, top and right `edges` pass the view's.
+    """Return for each frame the most pixels by which its left, top or right edge lies outside `view`.
 
-    An edge that is NaN gives 0.
+    `edges` is (T, 3). A frame whose edges are all NaN gives 0.
     """
     outwards = (-1, -1, 1)
     return np.nan_to_num(np.fmax.reduce((edges - view[:3]) * outwards, axis=1))

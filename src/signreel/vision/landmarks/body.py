@@ -1,6 +1,7 @@
-"""Take the measurements of a body, and tell by its proportions which face and which hands go with it.
+"""Take the measurements of a body, and tell from its proportions which face and which hands go with it.
 
 A body is an array with a row for each of the 33 points: x, y and z in original pixels, and then the visibility.
+A length "in faces" is a multiple of the long side of the face's box.
 """
 
 import math
@@ -12,18 +13,18 @@ from signreel.vision.boxes import Box, around, centre, long_side
 from signreel.vision.landmarks.points import INDEX_KNUCKLES, NOSE, PINKY_KNUCKLES, SHOULDERS, VISIBILITY, WRISTS
 
 # These lengths are in faces.
-SHOULDERS_IN_FACES = 2.0
+SHOULDERS_IN_FACES = 2.0  # the usual shoulder width
 HALF_BODY_FACES = 1.5  # from a body's axis to beyond an arm that hangs
-_MOST_HEAD_OFFSET = 0.6  # between a face and where its shoulders would have it
+_MOST_HEAD_OFFSET = 0.6  # between a face and the place where a body's shoulders suggest that it is
 # These lengths are in shoulder widths.
 NECK = 0.62  # from between the shoulders up to the middle of the face
 _WAIST = 0.9  # below the shoulders
-_SMALLEST_HAND_REGION = 0.33  # of a small hand that is seen end on
-_LARGEST_HAND_REGION = 2.2  # of a large hand near the camera
+_SMALLEST_HAND_REGION = 0.33  # the side of the square around a small hand that points at the camera
+_LARGEST_HAND_REGION = 2.2  # the side of the square around a large hand near the camera
 
-_LEAST_SHOULDERS_IN_NECKS = 1.2
+_LEAST_SHOULDERS_IN_NECKS = 1.2  # the shoulder width is at least this many times the distance from shoulders to nose
 _SEEN_VISIBILITY = 0.5
-_PAINT_LEVEL = 128
+_PAINT_LEVEL = 128  # mid grey
 
 
 def between_shoulders(body: np.ndarray) -> np.ndarray:
@@ -32,24 +33,27 @@ def between_shoulders(body: np.ndarray) -> np.ndarray:
 
 
 def shoulder_width(body: np.ndarray) -> float:
-    """Return the distance between the shoulders in pixels. In profile they close up, so the neck's length stands in."""
+    """Return the distance between the shoulders in pixels.
+
+    Seen in profile, the shoulders nearly coincide, so the width is then estimated from the neck's length.
+    """
     nose, left, right = (body[point, :2].tolist() for point in (NOSE, *SHOULDERS))
     middle = (left[0] + right[0]) / 2, (left[1] + right[1]) / 2
     return max(math.dist(left, right), _LEAST_SHOULDERS_IN_NECKS * math.dist(middle, nose), 1)
 
 
 def waist(body: np.ndarray) -> float:
-    """Return the y of the waist. It goes by the shoulders, since the hips are often out of the picture."""
+    """Return the y of the waist. It is estimated from the shoulders, since the hips are often out of the picture."""
     return float(body[SHOULDERS, 1].mean()) + _WAIST * shoulder_width(body)
 
 
 def knuckles(body: np.ndarray, arm: int) -> np.ndarray:
-    """Return about the x and y of the middle finger's knuckle on one arm, from the two knuckles that a body has."""
+    """Estimate the x and y of the middle finger's knuckle on one arm, from the index and pinky knuckles."""
     return (2 * body[INDEX_KNUCKLES[arm], :2] + body[PINKY_KNUCKLES[arm], :2]) / 3
 
 
 def sees_wrist(body: np.ndarray, arm: int) -> bool:
-    """Return whether the network takes the wrist of one arm to be visible."""
+    """Return whether the network judges the wrist of one arm to be visible."""
     return bool(body[WRISTS[arm], VISIBILITY] > _SEEN_VISIBILITY)
 
 
@@ -70,15 +74,19 @@ def wrist_distances(body: np.ndarray, point: np.ndarray) -> np.ndarray:
 
 
 def hand_fits(region_side: float, shoulders: float) -> bool:
-    """Return whether a hand with a region of this side has the size for `shoulders` of this width, both in pixels.
+    """Return whether a hand is the right size for a body whose `shoulders` are this many pixels wide.
 
-    The hands in an inset do not fit the people around it.
+    `region_side` is the side of the square around the hand, in pixels. This rules out, for example, a hand in a
+    picture-in-picture inset as the hand of a person in the main picture.
     """
     return _SMALLEST_HAND_REGION < region_side / shoulders < _LARGEST_HAND_REGION
 
 
 def head_above(body: np.ndarray) -> Box:
-    """Return the box of a face by the shoulders alone. Where a face is hidden, the nose is often put on the neck."""
+    """Estimate the box of a body's face from its shoulders alone.
+
+    The nose is not used, since the network often puts it on the neck when the face is hidden.
+    """
     left, right = body[SHOULDERS, :2]
     shoulders = max(math.dist(left, right), 1)
     x, y = (left + right) / 2
@@ -101,7 +109,7 @@ def is_under(body: np.ndarray, face: Box) -> bool:
 def painted_over(rgb: np.ndarray, faces: Iterable[Box]) -> np.ndarray:
     """Return a copy of a frame in which the owners of `faces` are painted grey.
 
-    Shown two people, the body network leaves one whose face is hidden for the one whose face it can see.
+    When the body network is shown two people, it prefers one whose face it can see to one whose face is hidden.
     """
     painted = rgb.copy()
     for face in faces:

@@ -18,19 +18,19 @@ _STILL_DISTANCE = 0.12  # a point that moves less than this between two measurem
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers inside it
 
 _LEAST_VISIBILITY = 0.1
-_CLOSER_SHARE = 2 / 3  # of the side of an upright body's region
+_CLOSER_SHARE = 2 / 3  # a second try uses this share of the side of an upright body's region
 _MOST_PEOPLE_TRIED = 3
 
 
 @dataclass
-class Timeline:
-    """A timeline has the times of all the frames that have been read, and the pictures of the most recent."""
+class FrameHistory:
+    """The times of all the frames that have been read, and the pictures of the most recent frames."""
 
     seconds: list[float] = field(default_factory=list)
     pictures: dict[int, np.ndarray] = field(default_factory=dict)  # by frame number
 
     def share(self, frame: int, before: int, after: int) -> float:
-        """Return how far a frame is along the time from the frame `before` to the frame `after`, from 0 to 1."""
+        """Return where a frame lies in time, from 0 at the frame `before` to 1 at the frame `after`."""
         duration = self.seconds[after] - self.seconds[before]
         return (self.seconds[frame] - self.seconds[before]) / (duration or 1)
 
@@ -55,12 +55,16 @@ def _is_signers(body: Found | None, face: Box | None) -> bool:
 
 
 class BodyTracker:
-    """This measures the signer's body in the frames that it is told to, and interpolates it between them."""
+    """A tracker measures the signer's body in the frames given to `measure`, and interpolates it between them.
+
+    `face_at` gives the signer's face in a frame, or None if it is not known. With `needs_face`, a new body is searched
+    for only in a frame with such a face. `bystanders` are the other people's faces, each followed through the clip.
+    """
 
     def __init__(
         self,
         networks: Networks,
-        timeline: Timeline,
+        history: FrameHistory,
         face_at: Callable[[int], Box | None],
         needs_face: bool,
         bystanders: Sequence[Tube],
@@ -68,16 +72,16 @@ class BodyTracker:
         self.measured: dict[int, Found | None] = {}  # by frame number; None is a frame in which no body was found
         self.bystanders = bystanders
         self._networks = networks
-        self._timeline = timeline
+        self._history = history
         self._face_at = face_at
         self._needs_face = needs_face
         self._last_region: Region | None = None
 
     def measure(self, frame: int) -> None:
         """Look for the body in a frame: first where it last was, and then afresh."""
-        rgb = self._timeline.pictures[frame]
+        rgb = self._history.pictures[frame]
         face = self._face_at(frame)
-        if face:  # from now on nobody else will do, or a bystander might be taken up once the signer has gone
+        if face:  # from now on a face is required, so that no bystander is tracked after the signer has left
             self._needs_face = True
         body = self._networks.body(rgb, self._last_region) if self._last_region else None
         if not _is_signers(body, face):
@@ -89,14 +93,14 @@ class BodyTracker:
             self._last_region = body.region
 
     def at(self, frame: int) -> Found | None:
-        """Return the body in a frame, as measured or as interpolated. It is None unless both sides have one."""
+        """Return the body in a frame, or None. Interpolating needs a body in the measured frames before and after."""
         if frame in self.measured:
             return self.measured[frame]
         before, after = self.measured_around(frame)
         first, last = self.measured[before], self.measured[after]
         if first is None or last is None:
             return None
-        share = self._timeline.share(frame, before, after)
+        share = self._history.share(frame, before, after)
         points = first.points + share * (last.points - first.points)
         presence = first.presence + share * (last.presence - first.presence)
         return Found(points, presence, first.region)
@@ -113,12 +117,12 @@ class BodyTracker:
     def moves(self, before: int, after: int, points: Iterable[int]) -> bool:
         """Return whether any of these `points` visibly moves between two measured frames.
 
-        They do if the body is in only one of the two.
+        They count as moving if a body was found in only one of the two frames.
         """
         first, last = self.measured[before], self.measured[after]
         if first is None or last is None:
             return first is not last
-        rgb = self._timeline.pictures[after]
+        rgb = self._history.pictures[after]
         still_distance = _STILL_DISTANCE * shoulder_width(first.points)
         for point in points:
             is_shown = may_show(first.points, point, rgb) or may_show(last.points, point, rgb)
@@ -127,12 +131,15 @@ class BodyTracker:
         return False
 
     def neighbours(self, frame: int, signer_x: float) -> list[Box]:
-        """Return the faces of the bystanders who are beside the signer, and not behind the signer's inset."""
+        """Return the faces of the bystanders who stand to one side of the signer, whose x is `signer_x`.
+
+        This leaves out anyone who is behind a signer in a picture-in-picture inset.
+        """
         faces = [tube.box_at(frame) for tube in self.bystanders]
         return [face for face in faces if abs(centre(face)[0] - signer_x) > HALF_BODY_FACES * long_side(face)]
 
     def _search(self, rgb: np.ndarray, face: Box | None) -> Found | None:
-        """Return the first body of the signer's that is found from any of the likely regions."""
+        """Return the signer's body from the first of the likely regions in which it is found."""
         for region in self._likely_regions(rgb, face):
             first_look = self._networks.body(rgb, region)
             if first_look is None:
@@ -142,13 +149,13 @@ class BodyTracker:
                 body = body or first_look  # under a hidden face, the second look may find nobody
                 if is_under(body.points, face):
                     return body
-            # With no face to go by, the body must show one, since the networks take bottles and chairs for people.
+            # With no known face, the body must show a face, since the networks mistake bottles and chairs for people.
             elif body and self._networks.face_on(rgb, body.points):
                 return body
         return None
 
     def _likely_regions(self, rgb: np.ndarray, face: Box | None) -> Iterator[Region]:
-        """Yield the regions in which to look for the body, so that the person detector runs only if it must."""
+        """Yield the regions in which to look for the body. The person detector runs only if the earlier ones fail."""
         if face:
             upright = body_below(face)
             yield upright
@@ -163,6 +170,6 @@ class BodyTracker:
         neighbours = self.neighbours(frame, centre(face)[0])
         if not neighbours:
             return None
-        rgb = painted_over(self._timeline.pictures[frame], neighbours)
+        rgb = painted_over(self._history.pictures[frame], neighbours)
         body = self._networks.body(rgb, body_below(face))
         return body if _is_signers(body, face) else None

@@ -1,8 +1,10 @@
 """Follow the signer's two hands through a clip, and tell the left from the right.
 
-A hand is measured in every frame, in the region that the frame before gave. Only when that fails is it looked for at
-the body's wrist, and then with the palm detector. A hand that is found anew is followed backwards too, so those costly
-searches are needed in only a few frames.
+A hand is measured in every frame, in the square region where the previous frame predicts it. Only when that fails is it
+looked for at the body's wrist, and then with the palm detector. A newly found hand is also followed backwards through
+the recent frames, so those costly searches are needed in only a few frames.
+
+Frames come in short blocks, and the body has been measured in the last frame of each.
 """
 
 import math
@@ -20,31 +22,32 @@ from signreel.vision.landmarks.body import (
     waist,
     wrist_distances,
 )
-from signreel.vision.landmarks.body_tracker import BodyTracker, Timeline, is_near_picture, may_show
+from signreel.vision.landmarks.body_tracker import BodyTracker, FrameHistory, is_near_picture, may_show
 from signreel.vision.landmarks.networks import Found, Networks, rough_hand
 from signreel.vision.landmarks.points import ARMS, LEFT, WRISTS
 from signreel.vision.landmarks.regions import Region
 
 # These lengths are in shoulder widths.
 _FARTHEST_FROM_WRIST = 1.0
-_FARTHEST_IN_COMPANY = 0.3  # for a hand that is found anew, since a neighbour's may hang beside the signer's
-_LARGE_HAND_REGION = 0.9
+_FARTHEST_WITH_BYSTANDERS = 0.3  # the limit for a new palm if there are bystanders, whose hands may hang close by
+_LARGE_HAND_REGION = 0.9  # the side of the region for a second try at a wrist
 _SIGNING_SPACE = 3.0  # the side of the region in which palms are looked for
-# These are added to a hand's distance from a wrist, if it looks like the other hand, and if it was the other hand.
-_LOOKS_COST = 0.3
-_SWITCHING_COST = 0.2
+# The cost of giving a hand to an arm is its distance from that wrist, plus these penalties.
+_APPEARANCE_COST = 0.3  # if it looks like the other arm's hand
+_SWITCHING_COST = 0.2  # if it has not belonged to this arm so far
 
 # These lengths are shares of the side of a hand's region.
 _SAME_HAND_DISTANCE = 0.12  # two measurements whose points are this near on average are of one hand
 _PAST_EDGE = 0.15  # a region whose centre is further outside the picture shows too little
 
-_SAME_REGION_STRAY = 0.7
+_SAME_REGION_STRAY = 0.7  # two regions count as the same if `Region.strays_from` gives less than this
 _MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
-_SELDOM_BLOCKS = 4  # palms are looked for only once in this many blocks while the wrists are out of the picture
+# While the wrists are out of the picture, palms are looked for only once in this many blocks.
+_BLOCKS_PER_IDLE_SEARCH = 4
 
 
 class _Candidate(NamedTuple):
-    """A candidate is a hand of one frame that is about to be given its arm."""
+    """A candidate is a hand in one frame that is about to be assigned to the left or the right arm."""
 
     hand: Found
     earlier_arm: int | None  # the arm that it was found for, if any
@@ -57,14 +60,14 @@ def _are_one_hand(first: Found, second: Found) -> bool:
 
 
 def _cost_of_arm(candidate: _Candidate, arm: int, body: Found | None) -> float:
-    """Return how badly a hand suits an arm: by its distance from that wrist, by its looks, and by its arm so far."""
+    """Return how badly a hand suits an arm: by its distance from that wrist, its appearance, and its arm so far."""
     distance = wrist_distances(body.points, candidate.hand.points[0])[arm] if body else 0
-    wrong_looks = abs(candidate.hand.leftness - (1 if arm == LEFT else 0))
+    wrong_appearance = abs(candidate.hand.leftness - (1 if arm == LEFT else 0))
     switching_cost = 0 if arm == candidate.earlier_arm else _SWITCHING_COST
-    return distance + _LOOKS_COST * wrong_looks + switching_cost
+    return distance + _APPEARANCE_COST * wrong_appearance + switching_cost
 
 
-def _on_their_arms(candidates: list[_Candidate], body: Found | None) -> list[Found | None]:
+def _assign_to_arms(candidates: list[_Candidate], body: Found | None) -> list[Found | None]:
     """Return the left and the right hand, by giving one or two `candidates` the arms that suit them best."""
 
     def total_cost(arms: tuple[int, ...]) -> float:
@@ -73,7 +76,7 @@ def _on_their_arms(candidates: list[_Candidate], body: Found | None) -> list[Fou
     best_arms = min(permutations(ARMS, len(candidates)), key=total_cost)
     hands: list[Found | None] = [None, None]
     for (hand, _), arm in zip(candidates, best_arms, strict=True):
-        # Two hands at one wrist are not both the signer's, and the other arm is too far away to have either.
+        # If both hands are at one wrist, then one was assigned to an arm that is too far away, and is not the signer's.
         if body and len(candidates) > 1 and wrist_distances(body.points, hand.points[0])[arm] > _FARTHEST_FROM_WRIST:
             continue
         hands[arm] = hand
@@ -81,24 +84,24 @@ def _on_their_arms(candidates: list[_Candidate], body: Found | None) -> list[Fou
 
 
 class HandTracker:
-    """This is told of each frame in turn, and finds its hands.
+    """A tracker finds the hands in each frame in turn.
 
-    It may also add hands to the frames that are still held.
+    It may also add hands to earlier frames whose pictures are still in memory.
     """
 
-    def __init__(self, networks: Networks, timeline: Timeline, bodies: BodyTracker) -> None:
+    def __init__(self, networks: Networks, history: FrameHistory, bodies: BodyTracker) -> None:
         self.hands: list[list[Found | None]] = []  # the left and the right hand of each frame
         self._networks = networks
-        self._pictures = timeline.pictures
+        self._pictures = history.pictures
         self._bodies = bodies
-        self._palm_reach = _FARTHEST_IN_COMPANY if bodies.bystanders else _FARTHEST_FROM_WRIST
-        self._searched_wrists: set[tuple[int, int]] = set()  # frames and arms
+        self._palm_reach = _FARTHEST_WITH_BYSTANDERS if bodies.bystanders else _FARTHEST_FROM_WRIST
+        self._searched_wrists: set[tuple[int, int]] = set()  # the (frame, arm) pairs that have been searched
         self._ended_blocks = 0
 
     def track_next_frame(self, *, ends_block: bool) -> None:
         """Find the hands in the next frame, whose body must be known.
 
-        Palms are searched for only if it ends a block.
+        The palm detector is run only in the last frame of a block.
         """
         frame = len(self.hands)
         self.hands.append([None, None])
@@ -115,7 +118,7 @@ class HandTracker:
             self._follow_backwards(frame, arm)
 
     def _follow(self, frame: int, arm: int, step: int) -> None:
-        """Look for a hand where it is heading from the frame before, or with a `step` of -1 from the frame after."""
+        """Look for a hand where its recent path predicts it. `step` is 1 to follow it forwards, and -1 backwards."""
         last = self.hands[frame - step][arm]
         if not last:
             return
@@ -129,7 +132,7 @@ class HandTracker:
         self._measure(frame, region, arm)
 
     def _follow_backwards(self, found_frame: int, arm: int) -> None:
-        """Follow a hand that was found anew back through the held frames that lack it, until it is lost."""
+        """Follow a newly found hand backwards through the frames in memory that lack it, until it is lost."""
         frame = found_frame - 1
         while frame in self._pictures and self.hands[frame + 1][arm] and not self.hands[frame][arm]:
             self._follow(frame, arm, step=-1)
@@ -145,7 +148,7 @@ class HandTracker:
     def _is_worth_a_search(self, frame: int, arm: int) -> bool:
         """Return whether to look for a missing hand.
 
-        One that rests unseen is sought only where the body was measured.
+        A hand that is at rest and was not just lost is looked for only in the frames where the body was measured.
         """
         if frame in self._bodies.measured:
             return True
@@ -173,14 +176,14 @@ class HandTracker:
             self._measure_if_new(frame, rough_hand(body.points, arm)._replace(side=larger_side), arm)
 
     def _search_palms(self, frame: int) -> None:
-        """Look for the frame's missing hands with the palm detector, in the space before the chest."""
+        """Look for the frame's missing hands with the palm detector, in the space in front of the chest."""
         rgb = self._pictures[frame]
         body = self._bodies.at(frame)
         missing_arms = [arm for arm in ARMS if not self.hands[frame][arm]]
         if body is None or not missing_arms:
             return
         shows_a_wrist = any(may_show(body.points, WRISTS[arm], rgb) for arm in missing_arms)
-        if not shows_a_wrist and self._ended_blocks % _SELDOM_BLOCKS != 0:
+        if not shows_a_wrist and self._ended_blocks % _BLOCKS_PER_IDLE_SEARCH != 0:
             return
         shoulders = shoulder_width(body.points)
         x, y = between_shoulders(body.points)
@@ -193,7 +196,7 @@ class HandTracker:
                 self._measure(frame, region, arm=None)
 
     def _measure_if_new(self, frame: int, region: Region, arm: int) -> None:
-        """Measure a `region`, unless it shows little of the picture, or is that of a hand that has been found."""
+        """Measure a `region`, unless it shows little of the picture, or a hand has already been found there."""
         if region.side <= 1 or not is_near_picture(region.centre, self._pictures[frame], _PAST_EDGE * region.side):
             return
         known_regions = [hand.region for hand in self.hands[frame] if hand]
@@ -201,9 +204,9 @@ class HandTracker:
             self._measure(frame, region, arm)
 
     def _measure(self, frame: int, region: Region, arm: int | None) -> None:
-        """Add the hand in a `region` if it is the signer's, and then give each of the frame's hands its arm.
+        """Add the hand in a `region` if it is the signer's, and then assign each of the frame's hands to an arm.
 
-        `arm` is the one for which the hand was looked for, if any.
+        `arm` is the arm whose hand was being looked for, if any.
         """
         hand = self._networks.hand(self._pictures[frame], region)
         if hand is None:
@@ -212,18 +215,18 @@ class HandTracker:
         if body and not self._may_be_signers(frame, hand, body.points):
             return
         candidates = []
-        twins = []
+        duplicates = []
         for known_arm, known in enumerate(self.hands[frame]):
             if known and _are_one_hand(known, hand):
-                twins.append(known)
+                duplicates.append(known)
             elif known:
                 candidates.append(_Candidate(known, known_arm))
-        if twins:  # both arms have led to one hand, so only its place and its looks can tell whose it is
-            surer = max(hand, twins[0], key=lambda twin: twin.presence)
+        if duplicates:  # this hand was found twice, so only its place and its appearance can tell which arm it is on
+            surer = max(hand, duplicates[0], key=lambda duplicate: duplicate.presence)
             candidates.append(_Candidate(surer, None))
         else:
             candidates.append(_Candidate(hand, arm))
-        self.hands[frame] = _on_their_arms(candidates[: len(ARMS)], body)
+        self.hands[frame] = _assign_to_arms(candidates[: len(ARMS)], body)
 
     def _may_be_signers(self, frame: int, hand: Found, body: np.ndarray) -> bool:
         """Return whether a hand has the size and the place for this `body`, and does not hang nearer to a bystander."""

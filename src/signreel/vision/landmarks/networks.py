@@ -1,7 +1,8 @@
 """Run MediaPipe Holistic's networks, each of which takes a region of a frame and gives points in the frame's pixels.
 
-The scales and shifts of the regions are Holistic's own. The three classes load more and more of the networks, so that a
-stage holds only those that it needs.
+A region is a rotated square of the frame, and a cut is the upright picture of a region that a network is shown. The
+scales and shifts of the regions are Holistic's own. `BodyNetwork`, `HandNetworks` and `Networks` each load more
+networks than the one before, so that a caller loads only what it needs.
 """
 
 import inspect
@@ -29,10 +30,11 @@ from signreel.weights import BODY, FACE_MESH, HAND, HAND_RECROP, PALM, PERSON, M
 HAND_MODELS = [BODY, HAND, HAND_RECROP, PALM]  # what `HandNetworks` loads
 MODELS = [BODY, HAND, HAND_RECROP, FACE_MESH, PALM, PERSON]  # what `Networks` loads
 
-# The body network keeps its points, presence, heatmaps and metres, and the hand network its points, presence and side.
+# These are the positions of the outputs that are kept. For the body they are its points, presence, heatmaps and points
+# in metres. For the hand they are its points, presence and handedness.
 OUTPUTS = {BODY: (0, 1, 3, 4), HAND: (0, 1, 2)}
-_MASK_OUTPUT = 2  # the body's mask costs 40% of its time, so it is kept only on request
-# This file has the ranges of their layers' values, for running them in int8. benchmarks/calibrate.py writes it.
+_MASK_OUTPUT = 2  # the mask takes 40% of the body network's time, so it is kept only on request
+# This file has the value ranges with which those two networks run in int8. benchmarks/calibrate.py writes it.
 RANGES = files(__package__) / "ranges.json"
 
 _LEAST_PRESENCE = 0.5
@@ -43,7 +45,7 @@ _HAND_SIDE = 224
 _RECROP_SIDE = 256
 _FACE_SIDE = 192
 
-# Beyond a body's 33 points, the network gives the two by which the next region is placed, and four that go unused.
+# Beyond a body's 33 points, the network gives two that place the next frame's region, and four that go unused.
 _RAW_BODY_POINTS = 39
 _BODY_CENTRE = 33
 _BODY_TOP = 34
@@ -70,22 +72,22 @@ _HAND_UNITS = (1, 1, 0.4)  # the hand network's z is at this share of the scale 
 
 
 class BodyMask(NamedTuple):
-    """This is the body network's mask of the person whom it measured."""
+    """The body network's mask of the person whom it measured."""
 
-    chances: np.ndarray  # (256, 256) float32: the chance that each pixel is that person's
-    region: Region  # which the mask covers
+    chances: np.ndarray  # (256, 256) float32: the probability that each pixel belongs to that person
+    region: Region  # the part of the frame that the mask covers
 
 
 @dataclass(frozen=True)
 class Found:
-    """This is one body, hand or face, as a network found it in one frame."""
+    """One body, hand or face, as a network found it in one frame."""
 
     # The points are (N, 3) in the frame's pixels. A body has four more columns: the visibility, and x, y and z in
     # metres.
     points: np.ndarray
-    presence: float  # the chance that the part is there at all
-    region: Region  # where to look for the part in the frames beside this one
-    leftness: float = 0.5  # for a hand, the chance by its looks that it is the signer's left
+    presence: float  # the probability that the part is there at all
+    region: Region  # where to look for the part in the next or the previous frame
+    leftness: float = 0.5  # for a hand, the probability that it is a left hand, judged by its appearance alone
     mask: BodyMask | None = None
 
 
@@ -97,7 +99,7 @@ def body_below(face: Box) -> Region:
 
 
 def rough_hand(body: np.ndarray, arm: int) -> Region:
-    """Return about the region of the hand on one arm, by the body's own wrist and knuckles."""
+    """Estimate the region of the hand on one arm from the body's wrist and knuckles."""
     return Region.aligned(knuckles(body, arm), body[WRISTS[arm]], DOWNWARDS, scale=2.7, shift=-0.1)
 
 
@@ -129,7 +131,7 @@ def _moved_to_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     return np.where(has_peak[:, None], centroids, points)
 
 
-@cache  # several stages load the body network
+@cache  # several stages of the pipeline load the body network
 def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) -> bytes:
     """Return the `content` of the body or hand network with most layers in int8, and only the outputs that we use."""
     outputs = OUTPUTS[model] + more_outputs
@@ -144,7 +146,7 @@ def quickened(model: Model, content: bytes, more_outputs: tuple[int, ...] = ()) 
 
 
 class BodyNetwork:
-    """This measures a body, and with `with_mask` gives its mask too."""
+    """The network that measures a body. If `with_mask` is set, it also gives the person's mask."""
 
     def __init__(self, read_model: Callable[[Model], bytes], *, with_mask: bool = False) -> None:
         more_outputs = (_MASK_OUTPUT,) if with_mask else ()
@@ -159,7 +161,8 @@ class BodyNetwork:
         points_in_cut = np.column_stack([_moved_to_peaks(raw[:, :2], heatmaps), raw[:, 2]])
         points = region.placed(points_in_cut, _BODY_SIDE)
         visibility = sigmoid(raw[:, 3])
-        # The metres only need turning. They count from the middle of the cut, and `placed` counts from its corner.
+        # The points in metres only need rotating, which `placed` does for a region of side 1. It expects points
+        # relative to the corner of the cut, while these are relative to its middle.
         metres_from_corner = raw_metres.reshape(_RAW_BODY_POINTS, 3) + np.array([0.5, 0.5, 0])
         metres = Region(0, 0, 1, region.angle).placed(metres_from_corner, 1)
         return Found(
@@ -171,7 +174,7 @@ class BodyNetwork:
 
 
 class HandNetworks(BodyNetwork):
-    """This measures a body, and finds and measures hands."""
+    """The networks that measure a body, and that find and measure hands."""
 
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
         super().__init__(read_model)
@@ -191,7 +194,7 @@ class HandNetworks(BodyNetwork):
         return Found(points, presence.item(), next_region, leftness=1 - rightness.item())
 
     def hand_region(self, rgb: np.ndarray, body: np.ndarray, arm: int) -> Region:
-        """Return the region of the hand on one arm of a `body`, as a small network corrects the body's own guess."""
+        """Return the region of the hand on one arm of a `body`. A small network refines `rough_hand`'s estimate."""
         rough_region = rough_hand(body, arm)
         raw = self._recrop(rough_region.cut(rgb, _RECROP_SIDE))[0]
         middle, edge = rough_region.placed(raw.reshape(2, 2), _RECROP_SIDE)
@@ -215,7 +218,7 @@ class HandNetworks(BodyNetwork):
 
 
 class Networks(HandNetworks):
-    """This has all of Holistic's networks, so it also finds people and measures faces."""
+    """All of Holistic's networks, including those that find people and measure faces."""
 
     def __init__(self, read_model: Callable[[Model], bytes]) -> None:
         super().__init__(read_model)
@@ -223,7 +226,7 @@ class Networks(HandNetworks):
         self._people = BlazePerson(read_model(PERSON))
 
     def people(self, rgb: np.ndarray) -> list[Region]:
-        """Return the regions of the bodies that the person detector sees in a frame, with the surest first."""
+        """Return the regions of the bodies that the person detector sees in a frame, most confident first."""
         regions = []
         for person in self._people.find(rgb):
             between_hips, above_head = person[4:8].reshape(2, 2)
@@ -241,7 +244,7 @@ class Networks(HandNetworks):
         return Found(points, presence, Region.around(points, angle, scale=1.5))
 
     def face_on(self, rgb: np.ndarray, body: np.ndarray) -> Found | None:
-        """Return the face on a `body`, if it shows one. The first look only finds the right region for the second."""
+        """Return the face on a `body`, if it shows one. The network runs once to find the region, and again in it."""
         angle = turn_for(body[_RIGHT_EYE_OF_BODY], body[_LEFT_EYE_OF_BODY], RIGHTWARDS)
         first_look = self.face(rgb, Region.around(body[:_HEAD_POINTS], angle, scale=1.9))
         return self.face(rgb, first_look.region) if first_look else None

@@ -47,7 +47,7 @@ def _limbs(*chains: str) -> list[tuple[int, int]]:
 
 
 _HAND_LIMBS = _limbs("0 1 2 3 4", "0 5 6 7 8", "5 9 10 11 12", "9 13 14 15 16", "13 17 18 19 20", "0 17")
-# These are the pairs of points that a drawing of each part joins.
+# These are the pairs of points that are joined by a line when each part is drawn.
 LIMBS = {
     "body": [
         *_limbs("0 1 2 3 7", "0 4 5 6 8", "9 10"),  # the head
@@ -106,7 +106,7 @@ class Landmarks:
 
 
 def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
-    """Return `Landmarks`, given those or the landmarks of a PyTorch item, a Hugging Face row or a TFDS example."""
+    """Return `Landmarks`, as they are, or build them from those of a PyTorch item, Hugging Face row or TFDS example."""
     if isinstance(landmarks, Landmarks):
         return landmarks
     arrays = {name: np.asarray(landmarks[name], np.float32) for name in (*PARTS, "world", "visibility")}

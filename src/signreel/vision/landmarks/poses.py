@@ -1,4 +1,7 @@
-"""Measure the body under a face in a few frames of a clip, for the stages that cannot afford to track it."""
+"""Measure the body under a face in a few frames of a clip, for when tracking it in every frame would cost too much.
+
+A tube is the boxes of one face through a clip. A length "in faces" is a multiple of the long side of the face's box.
+"""
 
 from collections.abc import Mapping
 from typing import Protocol
@@ -12,8 +15,9 @@ from signreel.vision.landmarks.points import NOSE, VISIBILITY
 from signreel.vision.landmarks.regions import Region
 from signreel.vision.tubes import Tube
 
-# These widths of shoulders are in faces. A "body" that the network sees under a fist seldom has one between them.
-_NARROWEST_SHOULDERS = 1.1  # a child's, or a turned body's
+# A body's shoulder width must lie between these limits, in faces. When a fist is mistaken for a face, the "body" that
+# the network finds under it seldom has such a width.
+_NARROWEST_SHOULDERS = 1.1  # as of a child, or of someone who has turned aside
 _BROADEST_SHOULDERS = 4
 _NOSE_BOX_FACES = 1.5  # the side of the box around a face in which its body's nose may be
 _UNIT_FACE = (-0.5, -0.5, 0.5, 0.5)
@@ -27,7 +31,7 @@ class Picture(Protocol):
 
 
 class BodyFinder:
-    """This finds the body under one person's face, in frames that may come in any order.
+    """A finder looks for the body under one person's face, in frames that may come in any order.
 
     It remembers where the body last was in relation to the face, and looks there the next time.
     """
@@ -55,7 +59,7 @@ def _fits_face(body: np.ndarray, face: Box) -> bool:
 
 
 class Poses:
-    """This measures the body under one face tube in the frames that are asked for, and keeps what it has measured.
+    """One person's body in the frames of a clip. Each frame is measured when it is first asked for, and then cached.
 
     A body is (33, 4): x, y and z in original pixels, and the visibility.
     """
@@ -64,7 +68,7 @@ class Poses:
         """Take the `frames` that can be measured, by their numbers. In a long clip those are only some."""
         self.tube = tube
         self.face_side = tube.side
-        self.at_hand = np.array(list(frames))
+        self.at_hand = np.array(list(frames))  # the numbers of the frames that can be measured
         self._frames = frames
         self._finder = BodyFinder(network)
         self._measured: dict[int, np.ndarray | None] = {}
@@ -75,11 +79,11 @@ class Poses:
         return [body for body in self._measured.values() if body is not None]
 
     def nearest(self, frame: float) -> int:
-        """Return the number of the frame at hand that is nearest to this one."""
+        """Return the number of the measurable frame that is nearest to this one."""
         return int(self.at_hand[np.abs(self.at_hand - frame).argmin()])
 
     def at(self, frame: int) -> np.ndarray | None:
-        """Return the body in a frame that is at hand, or None if none is found there."""
+        """Return the body in one of the measurable frames, or None if none is found there."""
         if frame not in self._measured:
             body = self._finder.find(self._frames[frame].rgb(), self.tube.box_at(frame))
             self._measured[frame] = body.points[:, : VISIBILITY + 1] if body else None

@@ -1,6 +1,7 @@
-"""A landmark network is shown one region of a frame, which is a square that is turned so that its part stands upright.
+"""A region is the square of a frame that a landmark network is shown, rotated so that the body part is upright.
 
-Angles are in radians. The rules by which a region is placed are MediaPipe Holistic's.
+A cut is the picture of a region, resized for the network. Angles are in radians. The rules by which a region is
+placed are MediaPipe Holistic's.
 """
 
 import math
@@ -39,8 +40,8 @@ class Region(NamedTuple):
     ) -> "Region":
         """Return the region around the point `centre` that has the point `edge` in the middle of one of its sides.
 
-        It is turned so that `edge` lies in `direction`. Then it moves down by the share `shift` of its side, and grows
-        by the factor `scale`.
+        It is turned so that `edge` lies in `direction`. Then it is moved towards its own bottom edge by `shift` times
+        its side, and grown by the factor `scale`.
         """
         side = 2 * math.dist(centre[:2], edge[:2])
         angle = turn_for(centre, edge, direction)
@@ -52,7 +53,8 @@ class Region(NamedTuple):
     def around(cls, points: np.ndarray, angle: float, scale: float, shift: float = 0) -> "Region":
         """Return the smallest region with this `angle` that holds the `points`.
 
-        Then it moves down by the share `shift` of their height, and grows by the factor `scale`.
+        Then it is moved towards its own bottom edge by `shift` times the points' height, and grown by the factor
+        `scale`.
         """
         axes = cls(0, 0, 1, angle).axes
         turned_points = points[:, :2] @ axes
@@ -74,7 +76,7 @@ class Region(NamedTuple):
         return np.array([[cos, -sin], [sin, cos]])
 
     def to_frame(self, cut_side: int) -> np.ndarray:
-        """Return the (2, 3) affine map from the pixels of a cut of this side to the frame's."""
+        """Return the (2, 3) affine map from the pixels of a cut, `cut_side` pixels square, to the frame's pixels."""
         (across_x, down_x), (across_y, down_y) = self.axes.tolist()
         corner_x = self.x - (across_x + down_x) / 2
         corner_y = self.y - (across_y + down_y) / 2
@@ -88,13 +90,13 @@ class Region(NamedTuple):
         return cv2.warpAffine(rgb, self.to_frame(cut_side), (cut_side, cut_side), flags=flags, borderMode=border)
 
     def placed(self, points: np.ndarray, cut_side: int) -> np.ndarray:
-        """Return (N, 2) or (N, 3) `points` of a cut of this side in the frame's pixels. A z is only scaled."""
+        """Convert (N, 2) or (N, 3) `points` from the pixels of a cut to the frame's pixels. Any z is only scaled."""
         placed = points * (self.side / cut_side)
         placed[:, :2] = (points[:, :2] / cut_side - 0.5) @ self.axes.T + self.centre
         return placed
 
     def strays_from(self, other: "Region") -> float:
-        """Return 0 if two regions are the same, and 1 at about the difference that makes a network's points worse."""
+        """Return how much two regions differ: 0 if they are equal, and 1 where a network's points start to suffer."""
         turn = abs(math.remainder(self.angle - other.angle, math.tau))
         shift = math.dist(self.centre, other.centre) / other.side
         log_scale = abs(math.log(self.side / other.side))

@@ -1,7 +1,8 @@
 """Follow one person's body, hands and face through a clip.
 
 Frames come in blocks of about a sixth of a second. The body is measured at the end of each block, and within it only
-where an arm's path bends. Hands and face are measured in every frame, each in the region that the frame beside it gave.
+where an arm's path bends. Hands and face are measured in every frame, each in the region where an adjacent frame
+predicts it.
 """
 
 import math
@@ -13,7 +14,7 @@ import numpy as np
 
 from signreel.vision.boxes import Box
 from signreel.vision.landmarks.body import shoulder_width
-from signreel.vision.landmarks.body_tracker import BodyTracker, Timeline
+from signreel.vision.landmarks.body_tracker import BodyTracker, FrameHistory
 from signreel.vision.landmarks.hand_tracker import HandTracker
 from signreel.vision.landmarks.networks import Found, Networks
 from signreel.vision.landmarks.points import (
@@ -32,12 +33,12 @@ from signreel.vision.tubes import Tube
 
 _BLOCK_SECONDS = 0.9 * (1 / 6)  # a little under a sixth, so that rounded timestamps do not add a frame to a block
 _MOST_BLOCK_FRAMES = 10
-# These limit how far back a hand can be followed.
+# These limit how many recent pictures stay in memory, and so how far back a hand can be followed.
 _MOST_HELD_FRAMES = 32
 _MOST_HELD_BYTES = 96 * 2**20
 
 _MOST_BEND = 0.1  # a hand's path is straight if it stays this near to a line, in shoulder widths
-_NOSE_OF_FACE = 1  # in the face mesh
+_NOSE_OF_FACE = 1  # the number of the nose's point in the face mesh
 _BODY_COLUMNS = 7  # x, y and z in pixels, the visibility, and x, y and z in metres
 
 TimedFrame = tuple[float, np.ndarray]  # a frame's time in seconds, and its RGB picture
@@ -51,14 +52,14 @@ def track(
     needs_face: bool = False,
     others: Sequence[Tube] = (),
 ) -> Landmarks:
-    """Return the landmarks of one person in each of a clip's `frames`, of which it holds only a few at a time.
+    """Return the landmarks of one person in each of a clip's `frames`, keeping only a few in memory at a time.
 
-    `face_at` gives that person's face in the frame of a number, or None if it is not known there. Until it gives one,
-    the person who is plainest to see is followed, unless `needs_face`. `others` are the faces of the bystanders.
+    `face_at` takes a frame number, and gives that person's face or None if it is unknown there. Until it gives a face,
+    the most clearly visible person is followed, or nobody if `needs_face` is set. `others` are the bystanders' faces.
     """
-    timeline = Timeline()
-    bodies = BodyTracker(networks, timeline, face_at, needs_face, others)
-    tracker = _Tracker(networks, timeline, bodies)
+    history = FrameHistory()
+    bodies = BodyTracker(networks, history, face_at, needs_face, others)
+    tracker = _Tracker(networks, history, bodies)
     for block in _blocks(frames):
         tracker.push(block)
     return tracker.finish()
@@ -73,7 +74,8 @@ def _blocks(frames: Iterable[TimedFrame]) -> Iterator[list[TimedFrame]]:
     block: list[TimedFrame] = []
     last_block_end = None  # in seconds
     for seconds, rgb in frames:
-        # Held among small lasting arrays, FFmpeg's own aligned buffers would leave holes that glibc cannot use again.
+        # The frame is copied so that FFmpeg's aligned buffer is freed at once. Kept among small long-lived arrays, such
+        # buffers would fragment the heap with holes that glibc cannot reuse.
         block.append((seconds, rgb.copy()))
         is_long = last_block_end is None or (seconds - last_block_end > _BLOCK_SECONDS and len(block) > 1)
         is_full = len(block) == _MOST_BLOCK_FRAMES or len(block) * rgb.nbytes > _MOST_HELD_BYTES
@@ -86,21 +88,21 @@ def _blocks(frames: Iterable[TimedFrame]) -> Iterator[list[TimedFrame]]:
 
 
 class _Tracker:
-    """This takes a clip's blocks in order, and measures the body, the hands and the face in each."""
+    """A tracker takes a clip's blocks in order, and measures the body, the hands and the face in each."""
 
-    def __init__(self, networks: Networks, timeline: Timeline, bodies: BodyTracker) -> None:
+    def __init__(self, networks: Networks, history: FrameHistory, bodies: BodyTracker) -> None:
         self._networks = networks
-        self._timeline = timeline
+        self._history = history
         self._bodies = bodies
-        self._hand_tracker = HandTracker(networks, timeline, bodies)
+        self._hand_tracker = HandTracker(networks, history, bodies)
         self._faces: dict[int, Found | None] = {}
 
     def push(self, block: list[TimedFrame]) -> None:
         """Measure the frames of the next block."""
-        frames = range(len(self._timeline.seconds), len(self._timeline.seconds) + len(block))
+        frames = range(len(self._history.seconds), len(self._history.seconds) + len(block))
         for frame, (seconds, rgb) in zip(frames, block, strict=True):
-            self._timeline.seconds.append(seconds)
-            self._timeline.pictures[frame] = rgb
+            self._history.seconds.append(seconds)
+            self._history.pictures[frame] = rgb
         previous = frames[0] - 1
         last = frames[-1]
 
@@ -120,7 +122,7 @@ class _Tracker:
 
     def finish(self) -> Landmarks:
         """Return the landmarks of all the frames that were pushed."""
-        frames = range(len(self._timeline.seconds))
+        frames = range(len(self._history.seconds))
         found = {
             "body": [self._bodies.at(frame) for frame in frames],
             "left_hand": [hands[LEFT] for hands in self._hand_tracker.hands],
@@ -149,8 +151,8 @@ class _Tracker:
     def _can_interpolate(self, before: int, after: int) -> bool:
         """Return whether the body can be interpolated between two measured frames.
 
-        A hand that was found all the way shows whether its arm went straight. Of the other points nothing is known in
-        between, so they must be still.
+        If a hand was found in every frame between, its path shows whether its arm moved in a straight line. Nothing
+        is known of the other points in between, so they must be in the same place in both frames.
         """
         body = self._bodies.measured[before]
         unwatched_points = [NOSE, *SHOULDERS]
@@ -172,26 +174,26 @@ class _Tracker:
         if not all(hands):
             return None
         path = np.array([hand.points[0, :2] for hand in hands if hand])
-        shares = np.array([self._timeline.share(frame, before, after) for frame in frames])
+        shares = np.array([self._history.share(frame, before, after) for frame in frames])
         straight_path = path[0] + shares[:, None] * (path[-1] - path[0])
         return np.hypot(*(straight_path - path).T).max()
 
     def _track_face(self, frame: int) -> None:
-        """Measure the face where it was in the frame before, or on the body if it is lost or has left that body."""
-        rgb = self._timeline.pictures[frame]
+        """Measure the face where it last was. If it is lost or is no longer on the body, look on the body instead."""
+        rgb = self._history.pictures[frame]
         body = self._bodies.at(frame)
         last_face = self._faces.get(frame - 1)
         face = self._networks.face(rgb, last_face.region) if last_face else None
         if body and not (face and _is_on_body(face, body)):
             face = self._networks.face_on(rgb, body.points)
-        if face:  # its many points are kept for the whole clip, so they are made small at once
+        if face:  # its many points are kept for the whole clip, so they are stored as float32
             face = replace(face, points=face.points.astype(np.float32))
         self._faces[frame] = face
 
     def _drop_old_pictures(self) -> None:
         """Let go of the pictures that are further back than a hand can be followed."""
-        pictures = self._timeline.pictures
-        last = len(self._timeline.seconds) - 1
+        pictures = self._history.pictures
+        last = len(self._history.seconds) - 1
         held_count = max(min(_MOST_HELD_FRAMES, _MOST_HELD_BYTES // pictures[last].nbytes), 1)
         for frame in list(pictures):
             if frame <= last - held_count:
@@ -213,5 +215,5 @@ def _stacked_points(parts: Sequence[Found | None], point_count: int, column_coun
 
 
 def _presences(parts: Sequence[Found | None]) -> np.ndarray:
-    """Return one part's (T,) float32 presences, which are 0 in the frames that lack it."""
+    """Return one part's (T,) float32 probabilities of being present, which are 0 in the frames that lack it."""
     return np.array([part.presence if part else 0 for part in parts], np.float32)
