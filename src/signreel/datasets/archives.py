@@ -1,4 +1,4 @@
-"""Know an archive, or a part of one, by its name, and give the shell command that unpacks it."""
+"""Recognise an archive, or a part of one, by its name, and give the shell command that unpacks it."""
 
 import posixpath
 import re
@@ -17,10 +17,10 @@ _TAR_OPTIONS = {
 }
 _KINDS = "|".join(map(re.escape, [*_TAR_OPTIONS, "zip", "7z", "rar"]))
 
-# A part is a piece of an archive's bytes, as 7-Zip and `split` name them: `a.zip.001`, `a.tar.part_ab`.
+# A part is a piece of an archive's bytes, named as 7-Zip or `split` names it: `a.zip.001`, `a.tar.part_ab`.
 _PART = r"(?P<joint>[._-]?part[._-]?|[._-])(?P<part>\d{1,5}|a[a-z]|aa[a-z])"
 
-# A volume is a piece that the archive's own format knows of: `a.z01` beside `a.zip`, or `a.r00` beside `a.rar`.
+# A volume is a piece that the archive's own format defines: `a.z01` beside `a.zip`, or `a.r00` beside `a.rar`.
 _VOLUME = r"(?P<volume>[zr])\d\d"
 _KIND_OF_VOLUME = {"z": "zip", "r": "rar"}
 _RAR_VOLUME_NUMBER = re.compile(r"(?<=\.part)\d+(?=\.rar$)")  # newer volumes are `a.part01.rar` and so on
@@ -36,7 +36,7 @@ def unpack_commands(archives: list[str]) -> list[str]:
 
 
 def _command(archive: str, all_archives: set[str]) -> str:
-    """Return the command that unpacks `archive` into its own folder. All the pieces of one archive give the same."""
+    """Return the command that unpacks `archive` where it lies. Every piece of one archive gives the same command."""
     name = re.fullmatch(ARCHIVE_NAME, archive, re.IGNORECASE | re.DOTALL)
     assert name, archive
     extension = name["kind"] or _KIND_OF_VOLUME[name["volume"].lower()]

@@ -1,7 +1,7 @@
 """Read the boxes that a user gives, from a table with `id, x0, y0, x1, y1` or from ChicagoFSWild's BBox folder.
 
 The BBox folder has a folder for each clip, and in that a text file for each frame. Each line of such a file is one
-hand: its four corners, and then 1 if it is the signing hand.
+hand: the four coordinates of its box, and then 1 if it is the signing hand.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _SIGNING_HAND = "1"
 
 
 class _FrameBox(NamedTuple):
-    """This is one box in one frame of a clip."""
+    """A frame box is one box in one frame of a clip."""
 
     clip_id: str
     frame: str  # the frame's name, which is empty if the box is for the whole clip
@@ -32,9 +32,9 @@ class _FrameBox(NamedTuple):
 
 
 def read_boxes(path: storage.PathLike, ids: Collection[str], option: str) -> dict[str, np.ndarray]:
-    """Return each clip's boxes by its id, as an (N, 4) array in the original's pixels.
+    """Return each clip's boxes by its id, as an (N, 4) array in the pixels of the original video.
 
-    `ids` are the clips that are wanted, though a table may have others too. `option` names the path in messages.
+    `ids` are the clips that are wanted, though a table may have others too. Messages refer to `path` as `option`.
     As in the paper of Shi et al. (2019), a frame with two signing hands is left out.
     """
     location, entry = next(storage.located(path, option))
@@ -78,7 +78,7 @@ def _boxes_in_bbox_folder(folder: str, ids: Collection[str]) -> Iterator[_FrameB
 
 
 def _signing_hands(location: str) -> Iterator[Box]:
-    """Yield the boxes in one frame's file of a BBox folder, but for those that are marked as another hand."""
+    """Yield the boxes in one frame's file of a BBox folder, except those of hands that are marked as not signing."""
     for line, text in enumerate(read_text(location).splitlines(), start=1):
         cells = [cell.strip() for cell in text.split(",")]
         corners, marks = cells[:4], cells[4:]
@@ -87,7 +87,7 @@ def _signing_hands(location: str) -> Iterator[Box]:
 
 
 def _parse_box(cells: Sequence[str], where: str, decimal_mark: str = ".") -> Box:
-    """Return the box in four cells. If they are no box, raise a UsageError that says `where` they stand."""
+    """Return the box in four cells. If they are not a box, raise a UsageError whose message starts with `where`."""
     try:
         box = as_box(float(cell.replace(decimal_mark, ".")) for cell in cells)
     except ValueError:

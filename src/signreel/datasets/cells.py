@@ -1,4 +1,7 @@
-"""A table's cell is text in a CSV file or a workbook, and may be any value in JSON or Parquet. This reads all alike."""
+"""Read a table's cells in the same way, whatever the table's format.
+
+A cell is text in a CSV file or a workbook, and may be a value of any type in JSON or Parquet.
+"""
 
 import json
 import math
@@ -14,7 +17,7 @@ _LARGEST_EXACT_FLOAT = 2**53  # above this, a float cannot hold every whole numb
 
 
 class TimeCell(str):
-    """This is the text of a cell that Excel holds as a time, such as `1:02:00`, whatever was typed into it."""
+    """A time cell is the text, such as `1:02:00`, of a cell that Excel stores as a time, whatever was typed into it."""
 
 
 def column_name(heading: str) -> str:
@@ -51,7 +54,10 @@ def cell_text(cell: object, column: str) -> str:
 
 
 def _number_text(number: float | Decimal) -> str:
-    """Return a number as text. pandas writes NaN for an empty cell, and then 1.0 for each 1 in that column."""
+    """Return a number as text, with "" for NaN and with no `.0` after a whole number.
+
+    pandas writes NaN for an empty cell, which makes the whole column floats, so that 1 is written as 1.0.
+    """
     if math.isnan(number):
         return ""
     if math.fabs(number) < _LARGEST_EXACT_FLOAT and number == int(number):

@@ -1,4 +1,8 @@
-"""Read a SOURCE into clip records, apply the user's options to them, and check them before any work starts."""
+"""Read a SOURCE into clip records, apply the user's options to them, and check them before any work starts.
+
+SOURCE is the folder or file that the user gives a command, and its layout is the kind of thing that it is, such as a
+table or one published corpus. A clip's stamp is a short text that changes when the clip's media does.
+"""
 
 import posixpath
 import shlex
@@ -40,15 +44,16 @@ def read_corpus(
 ) -> Corpus:
     """List the clips of `source` as the `options` ask, without decoding them. Raise UsageError for a user's mistake.
 
-    `labels` is the value of `--labels`, and a `splitter` draws new splits. Without `finds_media`, which costs a look-up
-    for each clip, the records have no stamps and are only good for their names.
+    `labels` is the value of `--labels`, and a `splitter` assigns new splits. Finding the media costs a look-up for each
+    clip. If `finds_media` is false, that is skipped, and only the records' ids, splits and signers should be relied on.
     """
     options = options or SourceOptions()
     pattern = PathPattern(options.pattern) if options.pattern else None
     download = open_source(source, options)
     corpus = _named_clips(download, pattern)
     if options.window and corpus.clips:
-        if not splitter:  # each recording is opened to be cut, and only a draw needs all of them
+        # Cutting windows opens each recording, so select the clips first, unless a splitter needs to see them all.
+        if not splitter:
             corpus = _selected(corpus, options)
         keeps_labels = pattern is not None and "label" in pattern.names
         corpus = _in_windows(corpus, options.window, options.stride, keeps_labels=keeps_labels)
@@ -64,7 +69,8 @@ def read_corpus(
     if labels:
         relabel(corpus.clips, labels, corpus.root)
     if options.limit or labels or splitter or pattern:
-        # These options would have changed which of a parent's clips were lost, or what those are called.
+        # `lost` lists the clips that were rejected when a parent set was made. These options select or rename clips, so
+        # that list would no longer match the corpus.
         corpus = replace(corpus, lost=[])
     _check_media(download, corpus)
     return corpus
@@ -98,7 +104,7 @@ def _in_windows(corpus: Corpus, window: float, stride: float | None, *, keeps_la
 
 
 def _with_drawn_splits(corpus: Corpus, splitter: Splitter) -> Corpus:
-    """Return the corpus with the splits that `splitter` draws in place of its own."""
+    """Return the corpus with its splits replaced by those that `splitter` assigns."""
     notes = list(corpus.notes)
     if any(clip.split != "train" for clip in corpus.clips):
         notes.append("--splits replaces the splits that SOURCE has")
@@ -113,7 +119,7 @@ def _stamp(corpus: Corpus) -> None:
 
 
 def _settle_spans(corpus: Corpus, options: SourceOptions) -> None:
-    """Set the spans that a published corpus can only tell from its media, and then apply `--shift` and `--pad`."""
+    """Set any spans for which a published corpus must open its media, and then apply `--shift` and `--pad`."""
     layout = LAYOUTS.get(corpus.layout)
     if layout and layout.set_spans and not options.window:
         layout.set_spans(corpus.root, corpus.clips)
@@ -136,7 +142,7 @@ def _check_ids(source: str, clips: list[ClipRecord]) -> None:
 
 
 def _notes_on_counts(layout: CorpusLayout, clips: list[ClipRecord]) -> list[str]:
-    """Return a note if the user's copy of a published corpus has other numbers of clips than its makers state."""
+    """Return a note if the user's copy of a published corpus has more or fewer clips than its makers state."""
     counts = Counter(clip.split for clip in clips)
     counts["all"] = len(clips)
     differences = []
@@ -150,7 +156,7 @@ def _notes_on_counts(layout: CorpusLayout, clips: list[ClipRecord]) -> list[str]
 
 
 def _notes_on_unread_files(download: Download, corpus: Corpus) -> list[str]:
-    """Return notes on a table of clips or on annotation files in a folder of videos, which the user may have meant."""
+    """Return notes if a folder of videos also holds a table of clips or annotation files, which were not read."""
     notes = []
     tables = download.files(r".*\.([ct]sv|xlsx)")[:_MOST_TABLES_PEEKED_AT]
     if table := next(filter(_is_table_of_clips, tables), None):

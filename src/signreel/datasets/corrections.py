@@ -1,4 +1,4 @@
-"""Read the table of `curate --table`, which gives clips new labels, signers or splits by their ids."""
+"""Read the table that `curate --table` is given. Each row has a clip's id, and its new label, signer or split."""
 
 from collections.abc import Callable, Collection
 

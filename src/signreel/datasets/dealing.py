@@ -1,4 +1,4 @@
-"""Deal whole groups of clips into splits, so that each split comes as near to its share of the clips as it can.
+"""Deal out whole groups of clips to splits, so that each split comes as near to its share of the clips as it can.
 
 This is the arithmetic behind `splits.py`. Here a group is only a key and a size, which is its number of clips.
 """
@@ -9,17 +9,19 @@ from itertools import combinations, product
 
 import numpy as np
 
-_MOST_GROUPS_TRIED_EVERY_WAY = 10
-_EMPTY_SPLIT_PENALTY = 4  # times the square of all the clips, which is more than any miss of the targets can cost
+_MOST_GROUPS_FOR_EXHAUSTIVE_SEARCH = 10
+# An empty split costs this factor times the squared number of clips, which is more than missing the targets can cost.
+_EMPTY_SPLIT_COST_FACTOR = 4
 
 
 def join_overlapping(
     sizes: Mapping[str, int], overlapping: list[tuple[str, str]], shares: Mapping[str, float]
 ) -> dict[str, str]:
-    """Join the `overlapping` pairs of groups, so that they are dealt together. Return each group's leader.
+    """Join the `overlapping` pairs of groups, which share footage, so that they are dealt together.
 
-    A leader is the lowest key among groups that were joined. If too few leaders would be left to fill the splits, the
-    groups are joined only into stretches that fit the smallest split, which overlap at their ends alone.
+    Return each group's leader, which is the lowest key among the groups that it was joined with. Joining every pair may
+    leave fewer leaders than there are splits. In that case, groups are joined only while their union fits in the
+    smallest split, and neighbouring unions may still share footage where they meet.
     """
     leaders = _join(sizes, overlapping, most_clips=math.inf, fewest_leaders=1)
     if len(set(leaders.values())) >= len(shares):
@@ -52,10 +54,10 @@ def _join(
 
 
 def deal(sizes: Mapping[str, int], shares: Mapping[str, float], fixed: Mapping[str, str]) -> dict[str, str]:
-    """Return a split for each group in `sizes`, but for the `fixed` groups, whose splits are given.
+    """Return a split for each group in `sizes`, except the `fixed` groups, whose splits are already decided.
 
-    The `shares` of the splits sum to 1. Groups are taken in the order of their keys, which are hashes, so that a
-    group's size plays no part in who is tested on.
+    The `shares` of the splits sum to 1. Groups are taken in the order of their keys, which are hashes, so that neither
+    large nor small groups are favoured for the test split.
     """
     splits = list(shares)
     targets = np.array(list(shares.values())) * sum(sizes.values())
@@ -65,22 +67,25 @@ def deal(sizes: Mapping[str, int], shares: Mapping[str, float], fixed: Mapping[s
 
     free_keys = sorted(sizes.keys() - fixed.keys())
     free_sizes = np.array([sizes[key] for key in free_keys], int)
-    if len(free_keys) <= _MOST_GROUPS_TRIED_EVERY_WAY:
-        places = _best_places(free_sizes, fixed_counts, targets)
+    if len(free_keys) <= _MOST_GROUPS_FOR_EXHAUSTIVE_SEARCH:
+        split_numbers = _search_exhaustively(free_sizes, fixed_counts, targets)
     else:
-        places = _good_places(free_sizes, fixed_counts, targets)
-    return {key: splits[place] for key, place in zip(free_keys, places.tolist(), strict=True)}
+        split_numbers = _search_greedily(free_sizes, fixed_counts, targets)
+    return {key: splits[number] for key, number in zip(free_keys, split_numbers.tolist(), strict=True)}
 
 
 def _cost(counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Say how badly (..., splits) counts of clips miss the (splits,) targets. An empty split is worse than any miss."""
+    """Return how far the splits' `counts` of clips are from their `targets`. An empty split costs more than any miss.
+
+    `counts` has the shape (..., splits), and `targets` has the shape (splits,).
+    """
     squared_miss = ((counts - targets) ** 2).sum(axis=-1)
     empty_splits = (counts == 0).sum(axis=-1)
-    return squared_miss + empty_splits * _EMPTY_SPLIT_PENALTY * targets.sum() ** 2
+    return squared_miss + empty_splits * _EMPTY_SPLIT_COST_FACTOR * targets.sum() ** 2
 
 
-def _best_places(sizes: np.ndarray, fixed_counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Try every way to deal groups of these (groups,) sizes, and return each group's split number in the best way."""
+def _search_exhaustively(sizes: np.ndarray, fixed_counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Try every way to deal groups with these `sizes`, and return each group's split number in the best way."""
     split_count = len(targets)
     ways = np.array(list(product(range(split_count), repeat=len(sizes))), int)  # (ways, groups)
     memberships = np.eye(split_count, dtype=int)[ways]  # (ways, groups, splits)
@@ -88,31 +93,31 @@ def _best_places(sizes: np.ndarray, fixed_counts: np.ndarray, targets: np.ndarra
     return ways[_cost(counts, targets).argmin()]
 
 
-def _good_places(sizes: np.ndarray, fixed_counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Return a split number for each of many groups of these (groups,) sizes.
+def _search_greedily(sizes: np.ndarray, fixed_counts: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Return a split number for each group, by a heuristic for when there are too many to try every way.
 
-    The groups are laid end to end, and that line is cut in proportion to what each split lacks. Then groups are
+    The groups are laid end to end, and that line is cut in proportion to the clips each split needs. Then groups are
     exchanged between the splits for as long as that helps.
     """
     lacking = np.maximum(targets - fixed_counts, 0)
     cuts = np.cumsum(lacking) / lacking.sum()
     middles = (np.cumsum(sizes) - sizes / 2) / sizes.sum()
-    places = np.searchsorted(cuts, middles)
-    counts = fixed_counts + np.bincount(places, weights=sizes, minlength=len(targets)).astype(int)
-    while _exchange_groups(places, sizes, counts, targets):
+    split_numbers = np.searchsorted(cuts, middles)
+    counts = fixed_counts + np.bincount(split_numbers, weights=sizes, minlength=len(targets)).astype(int)
+    while _exchange_groups(split_numbers, sizes, counts, targets):
         pass
-    return places
+    return split_numbers
 
 
-def _exchange_groups(places: np.ndarray, sizes: np.ndarray, counts: np.ndarray, targets: np.ndarray) -> bool:
+def _exchange_groups(split_numbers: np.ndarray, sizes: np.ndarray, counts: np.ndarray, targets: np.ndarray) -> bool:
     """Move one group or swap two, if that brings `counts` nearer to `targets`, and say whether it did.
 
-    Both `places`, which has each group's split number, and `counts`, which has each split's clips, are updated.
+    `split_numbers` has each group's split, and `counts` has each split's number of clips. Both are updated in place.
     """
     for first, second in combinations(range(len(targets)), 2):
         # A size of 0 stands for no group, so that a move is a swap with nothing.
-        first_sizes = np.unique(np.append(sizes[places == first], 0))
-        second_sizes = np.unique(np.append(sizes[places == second], 0))
+        first_sizes = np.unique(np.append(sizes[split_numbers == first], 0))
+        second_sizes = np.unique(np.append(sizes[split_numbers == second], 0))
         one_clip_moved = np.zeros(len(targets), int)
         one_clip_moved[first] = -1
         one_clip_moved[second] = 1
@@ -120,10 +125,10 @@ def _exchange_groups(places: np.ndarray, sizes: np.ndarray, counts: np.ndarray, 
         costs = _cost(counts + clips_moved[..., None] * one_clip_moved, targets)
         if costs.min() < _cost(counts, targets):
             row, column = np.unravel_index(costs.argmin(), costs.shape)
-            leaving_first = np.flatnonzero((places == first) & (sizes == first_sizes[row]))[:1]
-            leaving_second = np.flatnonzero((places == second) & (sizes == second_sizes[column]))[:1]
-            places[leaving_first] = second
-            places[leaving_second] = first
+            leaving_first = np.flatnonzero((split_numbers == first) & (sizes == first_sizes[row]))[:1]
+            leaving_second = np.flatnonzero((split_numbers == second) & (sizes == second_sizes[column]))[:1]
+            split_numbers[leaving_first] = second
+            split_numbers[leaving_second] = first
             counts += clips_moved[row, column] * one_clip_moved
             return True
     return False

@@ -21,10 +21,13 @@ def unquoted(cell: str) -> str:
 
 
 class _LineFeed:
-    """A feed gives lines to a CSV reader, and remembers those of the current row so that they can be given again."""
+    """A feed gives lines to a CSV reader, and remembers the current row's lines so that it can give them again."""
 
     def __init__(self, lines: Iterator[str], most_tabs: float) -> None:
-        """Give a row no more lines once it has `most_tabs`, or each stray quotation mark could cost the whole file."""
+        """Wrap `lines`. Once a row has `most_tabs` tabs, asking for another line of it raises csv.Error.
+
+        Without this limit, each stray quotation mark could make the CSV reader scan the rest of the file.
+        """
         self.row_lines: list[str] = []  # the caller clears this when a row is done
         self._lines = lines
         self._returned_lines = deque[str]()
@@ -54,11 +57,11 @@ class _LineFeed:
 def split_rows(
     location: str, lines: Iterator[str], *, first_line: int, delimiter: str, width: int, is_quoted: bool
 ) -> NumberedCells:
-    """Yield the rows of a table with `width` columns, their cells without outer spaces.
+    """Yield the rows of a table with `width` columns, with the spaces around each cell stripped.
 
-    Spreadsheets quote some cells of a TSV file, and most scripts quote none. So there, a row whose quotation marks
-    make no sense as quoting has them as text. With other delimiters that is an error. Without `is_quoted`, all
-    quotation marks are text.
+    Spreadsheets quote some cells of a TSV file, and most scripts quote none. So in a TSV file, quotation marks that
+    make no sense as quoting are read as ordinary text. With other delimiters they are an error. If `is_quoted` is
+    false, all quotation marks are text.
     """
     is_tabbed = delimiter == "\t"
     feed = _LineFeed(lines, most_tabs=2 * width if is_tabbed else math.inf)
@@ -89,7 +92,7 @@ def split_rows(
 
 
 def _joins_tabbed_cells(cells: list[str], row_lines: list[str], width: int) -> bool:
-    """Say whether quotation marks took in a tab that the row needs, or the next row of a table with one column."""
+    """Say whether a quoted cell has swallowed a tab that separates cells, or the next row of a one-column table."""
     if width == 1 and len(row_lines) > 1:
         return True
     first_line = row_lines[0]
@@ -97,7 +100,10 @@ def _joins_tabbed_cells(cells: list[str], row_lines: list[str], width: int) -> b
 
 
 def _swallows_row(row_lines: list[str], delimiter: str) -> bool:
-    """Say whether a line inside a quoted cell names a video in the column where the row's first line names one."""
+    """Say whether a quoted cell of several lines seems to have swallowed another row.
+
+    The sign of this is that a later line has a video's file name in the same column as the row's first line does.
+    """
 
     def video_columns(line: str) -> set[int]:
         cells = (cell.strip().strip('"') for cell in line.split(delimiter))

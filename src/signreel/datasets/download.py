@@ -1,4 +1,7 @@
-"""Look around SOURCE, for the readers that must find their tables and their media in a download as it came."""
+"""Search the folders of SOURCE, for the readers that must find their tables and their media in a downloaded corpus.
+
+SOURCE is the folder or file that the user gives a command. The corpus need not have been tidied since it was unpacked.
+"""
 
 import posixpath
 import re
@@ -14,7 +17,8 @@ from signreel.media.video import without_video_extension
 from signreel.options import SourceOptions
 from signreel.sets.folder import WORK_FOLDER
 
-# Tables lie near the top, and a folder with many folders in it holds clips. These keep a million frames unlisted.
+# These limits keep the search from listing a million frames. Tables lie near the top, so few listings are needed. If a
+# folder has very many subfolders, they are assumed to be clips and are not entered.
 _MOST_LISTINGS = 500
 _MOST_SUBFOLDERS = 64
 
@@ -27,7 +31,7 @@ Listings = dict[str, list[storage.DirEntry]]  # what each folder holds, by its l
 class _Candidate(NamedTuple):
     """A candidate is a video, or a folder that may turn out to hold frames."""
 
-    path: str  # from the download's root
+    path: str  # relative to the download's root
     is_folder: bool
 
 
@@ -54,12 +58,12 @@ class Download:
 
     @cached_property
     def listings(self) -> Listings:
-        """These are the folders in which tables may lie: `folder`, and those not too far below it."""
+        """Tables are looked for in these listings, which cover `folder` and the folders not too far below it."""
         return _look_around(self.folder)
 
     @cached_property
     def media_listings(self) -> Listings:
-        """These are the folders in which media may lie: `root`, and those not too far below it."""
+        """Media is looked for in these listings, which cover `root` and the folders not too far below it."""
         return _look_around(self.media_root) if self.media_root else self.listings
 
     def files(self, pattern: str) -> list[str]:
@@ -72,7 +76,7 @@ class Download:
         return list(_files_matching({self.folder: [self.entry]}, pattern))
 
     def nearby(self, pattern: str) -> list[str]:
-        """Return the files that match as for `files`, but look also beside and below a SOURCE that is a file."""
+        """Return the files that match `pattern`, as `files` does. If SOURCE is a file, search its whole folder."""
         return list(_files_matching(self.listings, pattern))
 
     def is_file_named(self, pattern: str) -> bool:
@@ -92,14 +96,15 @@ class Download:
 
     @property
     def media_names(self) -> Collection[str]:
-        """These are the names for which `find_video` may find something."""
+        """The media's names are all those for which `find_video` may find something."""
         return self._candidates_by_name.keys()
 
     def find_video(self, name: str, *, prefers_frames: bool = False) -> str | None:
-        """Return the path from `root` of the video or the frame folder with this name. Of two, it is the shallower.
+        """Return the path from `root` of the video or the frame folder with this name, or None if there is none.
 
-        Features, subtitles and sound often have a video's name too, and do not hide it. Nor do frames that were taken
-        from it, unless the corpus is published as frames and so `prefers_frames`.
+        Files of features, subtitles and sound often share a video's name, and the video is preferred to them. It is
+        also preferred to a frame folder, unless `prefers_frames` is true, as for a corpus that is published as frames.
+        Among equals, the shallowest is returned.
         """
 
         def rank(candidate: _Candidate) -> tuple[bool, bool]:
@@ -112,15 +117,15 @@ class Download:
         return None
 
     def video(self, name: str, extension: str = ".mp4") -> str:
-        """Return the path that `find_video` finds, or else `name` with the `extension` that the missing video has.
+        """Return the path that `find_video` finds. If the video is missing, return `name` followed by `extension`.
 
-        A corpus that is published as frame folders gives an empty `extension`.
+        For a corpus that is published as frame folders, pass an empty `extension`.
         """
         return self.find_video(name, prefers_frames=not extension) or name + extension
 
     @cached_property
     def _candidates_by_name(self) -> dict[str, list[_Candidate]]:
-        """These are the videos and folders by their names without extension, with the shallowest first.
+        """The videos and folders are indexed here by their names without extension, with the shallowest first.
 
         A video that was fetched from YouTube under its title is listed under its YouTube id too.
         """
@@ -142,7 +147,7 @@ class Download:
     def _holds_frames(self, path: str) -> bool:
         """Say whether the folder at `path` is a frame folder.
 
-        A folder beside a known frame folder is taken for one too, which saves a listing for each clip.
+        A folder beside a known frame folder is assumed to be one too, which saves a listing for each clip.
         """
         parent = posixpath.dirname(path)
         if parent in self._parents_of_frame_folders:
@@ -154,7 +159,7 @@ class Download:
 
 
 def is_own_output(entries: Iterable[storage.DirEntry]) -> bool:
-    """Say whether a folder with these entries was written by signreel, as an OUT inside SOURCE is."""
+    """Say whether a folder with these entries was written by signreel, such as an output folder inside SOURCE."""
     return any(entry.name == WORK_FOLDER for entry in entries)
 
 
@@ -168,7 +173,7 @@ def _files_matching(listings: Listings, pattern: str) -> Iterator[str]:
 
 
 def _look_around(top: str) -> Listings:
-    """List `top` and the folders below it, breadth first and within the limits. Forbidden folders are left out."""
+    """List `top` and the folders below it, breadth first and within the limits. Unreadable folders are left out."""
     listings: Listings = {}
     waiting = deque([top])
     visited = set[str]()

@@ -1,7 +1,7 @@
-"""Read a folder that holds videos or frame folders at any depth, or read one video.
+"""Read a folder that holds videos or frame folders at any depth, or read one video. Either is called SOURCE.
 
-A clip's id is its relative path without the extension. Its split is the outermost folder that is named for one, or
-else train. Its label is the nearest other folder, or else its own name.
+A clip's id is its relative path without the extension. Its split is the outermost folder on that path with a name such
+as `train` or `test`, or else train. Its label is the name of the innermost other folder, or else the clip's own name.
 """
 
 import posixpath
@@ -28,7 +28,7 @@ _Folders = tuple[str, ...]  # the names of the folders on the way down from SOUR
 
 @dataclass(frozen=True)
 class _Recording:
-    """This is a video or a frame folder that was found below SOURCE."""
+    """A recording is a video or a frame folder that was found below SOURCE."""
 
     folders: _Folders
     name: str
@@ -61,7 +61,7 @@ def read_folder(download: Download) -> Corpus:
 def check_is_video(location: str) -> None:
     """Raise UsageError unless the file that is SOURCE is a video.
 
-    A file that is named as a video is a clip even if it is broken. Any other file must show a frame.
+    A file that is named as a video is a clip even if it is broken. Any other file must have a frame that decodes.
     """
     if _extension(location) in VIDEO_EXTENSIONS:
         return
@@ -75,14 +75,14 @@ def check_is_video(location: str) -> None:
 
 
 def is_visible(entry: storage.DirEntry) -> bool:
-    """Say whether a file or folder is the user's own, and neither hidden nor the litter of an operating system."""
+    """Say whether a file or folder is the user's own, and neither hidden nor left by an operating system."""
     return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
 
 
 def files_below(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
-    """Yield the visible files below `folder` at any depth, in natural order, but for signreel's own output.
+    """Yield the visible files below `folder` at any depth, in natural order, except signreel's own output.
 
-    `ancestors` are the real locations of the folders on the way down, by which a circle of links is known.
+    `ancestors` are the real locations of the folders above this one, which are used to detect a cycle of links.
     """
     entries = storage.entries(folder)
     real_location = storage.locate(folder)
@@ -147,7 +147,8 @@ def _records(recordings: list[_Recording]) -> list[ClipRecord]:
 def _label_folders(recordings: list[_Recording]) -> set[_Folders]:
     """Return the folders that are labels even if they are named like splits, since TRAIN and TEST are signs too.
 
-    These are the folders that hold clips, wherever fewer than half of such siblings are named like splits.
+    The folders that directly hold clips are grouped by their parent. If fewer than half of the folders in a group are
+    named like splits, all of that group's folders are labels.
     """
     names_by_parent = defaultdict[_Folders, set[str]](set)
     for recording in recordings:

@@ -20,7 +20,7 @@ _OBJECTS_ON_TWO_LINES = re.compile(r"\s*\{.*\}\s*\n\s*\{")
 
 
 def _object_without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Return a JSON object as a dict. Raise ValueError if a name has two values, lest the first be lost."""
+    """Return a JSON object as a dict. Raise ValueError if a name has two values, since one would be lost."""
     values = dict(pairs)
     if len(values) < len(pairs):
         for name, value in pairs:
@@ -33,10 +33,10 @@ _JSON_DECODER = json.JSONDecoder(object_pairs_hook=_object_without_repeats)
 
 
 def parse_json(text: str, where: str) -> Any:
-    """Return the value in a user's JSON `text`. If it is not valid, raise a UsageError that says `where` it stands."""
+    """Parse a user's JSON `text`. If it is not valid, raise a UsageError whose message starts with `where`."""
     try:
         value = _JSON_DECODER.decode(text)
-        # JSON can spell half of a character, which a set could not store. Encoding such text raises a ValueError.
+        # JSON can hold a lone surrogate, which cannot be stored as UTF-8. Encoding such text raises a ValueError.
         json.dumps(value, ensure_ascii=False).encode()
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{where}: not valid JSON ({error})") from error
@@ -73,7 +73,10 @@ def parquet_rows(location: str) -> NumberedRows:
 
 
 def _with_wide_floats(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Widen 32-bit floats by way of their digits, or a start of 0.2 would be 0.200000003 and miss that frame."""
+    """Convert 32-bit floats to 64 bits by way of their decimal text.
+
+    A direct cast would turn a start of 0.2 into 0.200000003, and the clip would miss its frame at 0.2 s.
+    """
     for index, field in enumerate(batch.schema):
         if pa.types.is_float32(field.type):
             digits = batch.column(index).cast(pa.string())
@@ -82,7 +85,7 @@ def _with_wide_floats(batch: pa.RecordBatch) -> pa.RecordBatch:
 
 
 def _by_column_name(row: object, location: str, line: int) -> dict[str, Any]:
-    """Return a row's cells under their columns' names. Raise UsageError if it is no object, or if two names clash."""
+    """Return a row's cells by column name. Raise UsageError if the row is not an object, or if two names clash."""
     if not isinstance(row, Mapping):
         raise UsageError(f"{location}, line {line}: each line must be a JSON object")
     cells = {column_name(heading): cell for heading, cell in row.items()}

@@ -1,6 +1,7 @@
 """Find and read a clip's masks in the folder that `--masks` names.
 
-A clip's masks are a folder of numbered images or a video, in any of the forms in which segmentation models save them.
+A mask shows which pixels of a frame belong to the signer. A clip's masks are a folder of numbered images or a video, in
+any of the forms in which segmentation models save them.
 """
 
 import io
@@ -22,7 +23,10 @@ _MASK_VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
 
 
 def find_masks(folder: str, corpus_root: str, clips: list[ClipRecord]) -> dict[str, list[str]]:
-    """Return, by id, the path from `folder` and the stamp of each clip's masks. Raise UsageError if none has any."""
+    """Return `[path, stamp]` for each clip's masks, by the clip's id. Raise UsageError if no clip has masks.
+
+    The path is relative to `folder`. The stamp is a short text that changes when the masks do.
+    """
     finder = MediaFinder(folder)
 
     def find(clip: ClipRecord) -> list[str]:
@@ -71,7 +75,7 @@ def read_masks(location: str) -> Iterator[np.ndarray]:
 
 
 def _read_mask(location: str) -> np.ndarray:
-    """Read one image as an (H, W) uint8 mask. One that holds only 0 and 1 is scaled to 0 and 255."""
+    """Read one image as an (H, W) uint8 mask. A mask that holds only 0 and 1 is scaled to 0 and 255."""
     with rejecting_unopenable():
         content = storage.read_bytes(location)
     try:
@@ -86,7 +90,7 @@ def _read_mask(location: str) -> np.ndarray:
 
 
 def _levels(image: Image.Image) -> np.ndarray:
-    """Return the (H, W) uint8 levels that mark the signer, whether the image has them as grey, alpha or classes."""
+    """Return the (H, W) uint8 values that mark the signer, from an image's grey levels, alpha or palette indices."""
     if image.mode.startswith("I;16"):
         levels = np.asarray(image)
         if levels.max() > 255:
@@ -96,8 +100,8 @@ def _levels(image: Image.Image) -> np.ndarray:
         return np.asarray(image)
     pixels = np.asarray(image.convert("RGBA"))
     colours, alpha = pixels[..., :3], pixels[..., 3]
-    is_cut_out = alpha.min() < 255
-    if is_cut_out:
+    has_transparent_pixels = alpha.min() < 255
+    if has_transparent_pixels:
         return alpha
     shows_classes_in_colours = image.mode == "P" and np.ptp(colours, axis=2).any()
     if shows_classes_in_colours:

@@ -1,7 +1,7 @@
-"""Read a `native` set as a SOURCE.
+"""Read a set that was written with `--view native` as a SOURCE, which is the input of a command.
 
-Such a set holds whole frames in a few large files, in place of a million small ones. The path of each of its clips is
-the address of a row, `data/<shard>#<row>`.
+Such a set holds whole frames in a few large Parquet files, called shards, in place of a million small files. The path
+of each of its clips is the address of a row, `data/<shard>#<row>`.
 """
 
 import re
@@ -51,7 +51,10 @@ def read_native_set(download: Download) -> Corpus:
 
 
 def _records_in(root: str, shard: Shard) -> Iterator[ClipRecord]:
-    """Yield a record for each row of a shard. The row's key serves as the record's stamp."""
+    """Yield a record for each row of a shard.
+
+    A record's stamp must change whenever its media does. Here it is the row's key, a digest that stands for its frames.
+    """
     index = read_index(root, shard)
     for number, entry in enumerate(index.entries):
         yield ClipRecord(
@@ -73,7 +76,7 @@ def media_key(record: ClipRecord) -> str:
     A set's row has the same key in whichever shard it lies, since its stamp already stands for its frames.
     """
     path = None if row_address(record.path) else record.path
-    # Times are hashed as floats, since a job that has been stored and read back has no whole numbers.
+    # Times are hashed as floats, since an int time becomes a float when a job is stored and read back.
     start = None if record.start is None else float(record.start)
     end = None if record.end is None else float(record.end)
     parts: list[object] = [path, record.stamp, start, end, record.may_be_trimmed]

@@ -1,4 +1,8 @@
-"""Find and open a clip's original, which is a video, a frame folder or a row of a `native` set."""
+"""Find and open a clip's original, which is the footage that the clip is cut from.
+
+An original is a video, a frame folder, or a row of a `native` set, which is a set that stores whole frames. A stamp is
+a short text that changes when a file does.
+"""
 
 import hashlib
 from collections.abc import Collection, Generator, Iterator
@@ -26,7 +30,7 @@ from signreel.sets.shards import read_columns, read_index, read_row
 from signreel.vision.boxes import Size
 from signreel.wording import counted, some
 
-_END_SLACK_SECONDS = 0.02  # a file that ends no more than this before its span does still counts as reaching it
+_END_SLACK_SECONDS = 0.02  # a file may end this long before its span's end, and still count as reaching that end
 _TRIM_SLACK_SECONDS = 0.1  # a file that was trimmed to its span may be this much longer than the span
 _CLIPS_TRIED_IN_A_ROOT = 20
 _RECORD_COLUMNS = ["id", "split", "label", "signer", "extra", "source", "width", "height"]
@@ -34,14 +38,17 @@ _RECORD_COLUMNS = ["id", "split", "label", "signer", "extra", "source", "width",
 
 @lru_cache(maxsize=64)
 def _listed_shard(folder: str, file: str, stamp: str) -> Shard | None:
-    """Return the shard `file` of the set in `folder`, if its manifest lists it. The file's `stamp` keys the cache."""
+    """Return the shard `file` of the set in `folder`, if its manifest lists it.
+
+    `stamp` is only part of the cache's key, so that the manifest is read again once the file has changed.
+    """
     return next((shard for shard in read_manifest(folder).shards if shard.file == file), None)
 
 
 def stored_row(root: str, address: str, columns: Collection[str] | None = None) -> Row:
-    """Read the `columns` of a set's row, or all of them. The row's `address` is `<shard>#<row>`, from `root`."""
+    """Read the `columns` of a set's row, or all of them. The row's `address` is `<shard>#<row>`, below `root`."""
     shard_path, row_number = row_address(address) or ("", 0)
-    # The address of a merged set's row starts with that set's own folder, so `root` need not be the set.
+    # When sets are merged, a row's address starts with its own set's folder, so `root` need not be that folder.
     folder, data_folder, shard_name = storage.join(root, shard_path).rsplit("/", 2)
     file = f"{data_folder}/{shard_name}"
     entry = storage.find(storage.join(folder, file))
@@ -67,7 +74,7 @@ class _StoredReader(Reader):
         self._times = [row["times"][index] for index in self._indices]
 
     def extent(self) -> tuple[int, float]:
-        """Return the number of frames and their seconds, in which the last frame lasts as long as the average one."""
+        """Return the number of frames and their duration in seconds. The last frame is given the average duration."""
         count = len(self._times)
         if not count:
             return 0, 0
@@ -116,7 +123,10 @@ def open_record(root: str, record: ClipRecord, fps: float | None, playback: Play
 
 
 def _is_trimmed(root: str, record: ClipRecord) -> bool:
-    """Say whether a clip's file was cut to its span already: it ends before the span does, and is no longer than it."""
+    """Say whether a clip's file has already been cut to the clip's span.
+
+    Such a file ends before the span's end time, and lasts no longer than the span does.
+    """
     if not (record.may_be_trimmed and record.start and record.end):
         return False
     _, seconds = open_original(root, record.path).extent()
@@ -125,7 +135,7 @@ def _is_trimmed(root: str, record: ClipRecord) -> bool:
 
 
 class RecordingLength(NamedTuple):
-    """A whole video or frame folder lasts so many seconds, at so many frames a second."""
+    """A recording's length is the duration of a whole video or frame folder, together with its frame rate."""
 
     seconds: float
     frame_rate: float
@@ -150,7 +160,10 @@ def recording_length(root: str, path: str, *, trusts_header: bool = False) -> Re
 
 @contextmanager
 def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
-    """Turn a reject into an error if the media is no longer as it was planned, since a disk may have gone away."""
+    """Turn a ClipRejected into an error that stops the run, if the clip's media has changed since it was listed.
+
+    The fault may then lie with the storage and not with the clip, as when a disk has been unplugged.
+    """
     try:
         yield
     except ClipRejected as rejection:
@@ -163,15 +176,15 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Originals:
-    """The originals of a set's clips are a corpus, from which those clips can be cut again."""
+    """The originals of a set's clips, listed as a corpus, allow those clips to be cut again."""
 
     corpus: Corpus
-    rows: dict[str, tuple[str, str]]  # by id, the address of the clip's row in the set, and the key of that row
+    rows: dict[str, tuple[str, str]]  # by id, the address of the clip's row in the set, and that row's digest
     frame_sizes: dict[str, Size]  # by id, the width and height of the original's frames
 
 
 def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str] | None = None) -> Originals:
-    """Find the originals of a set's clips, or `only` of those with some ids. Raise UsageError if any is missing.
+    """Find the originals of a set's clips, or of the clips whose ids are in `only`. Raise UsageError if any is missing.
 
     They are taken from the first of `source_roots` that has any of them, or else from where the set says they are.
     """

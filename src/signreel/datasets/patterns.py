@@ -15,11 +15,11 @@ from signreel.wording import counted, some
 _RECORD_FIELDS = ("label", "signer", "split")  # the values of all other fields go in `extra`
 _FIELD_NAME = re.compile(r"\{([^{}:]+)")
 _UNTYPED_FIELD = re.compile(r"(?<!\{)\{(\w*)\}")
-_MOST_FIELDS = 8  # a name that does not match is tried with every way to share it among the fields, which is slow
+_MOST_FIELDS = 8  # in one part of a pattern; the parser backtracks, so a failed match is slow with more fields
 
 
 class PathPattern:
-    """A pattern such as `{signer}/{label}-{take}` is matched against as many of a path's last parts as it has."""
+    """A pattern such as `{signer}/{label}-{take}` is matched against the end of a path, here its last two parts."""
 
     def __init__(self, text: str) -> None:
         """Compile the value of `--pattern`. Raise UsageError if it is no pattern."""
@@ -64,7 +64,7 @@ class PathPattern:
             return None
         values = {}
         for name in self.names:
-            start, stop = match.spans[name]  # the text itself is taken, since `{signer:d}` would make 7 of 007
+            start, stop = match.spans[name]  # the text itself is taken, since `{signer:d}` would turn 007 into 7
             values[name] = as_name(path_end[start:stop])
         return values
 
@@ -79,9 +79,10 @@ def _assign(clip: ClipRecord, values: dict[str, str]) -> None:
 
 
 def _compile(parts: list[str]) -> parse.Parser:
-    """Return a parser for the pattern whose `parts` stand between its slashes.
+    """Return a parser for a pattern, given as its `parts` between slashes.
 
-    Where a name has more separators than the pattern, the label takes them, or else the first field of that part.
+    A file's name may have more separators than the pattern, as `thank_you_amy` has for `{label}_{signer}`. The extra
+    ones go into the label, or into the first field of that part if the part has no label.
     """
     greedy_fields = set()
     for part in parts:

@@ -1,6 +1,7 @@
-"""Tell what kind of SOURCE the user gave, check that the options fit it, and hand it to the reader of that kind.
+"""Recognise what kind of SOURCE the user gave, check that the options fit it, and pass it to that kind's reader.
 
-A kind is called a layout. It is `folder`, `table`, `set` or `annotations`, or the name of a published corpus.
+SOURCE is the folder or file that a command reads clips from, and its kind is called its layout. A layout is `folder`,
+`table`, `set` or `annotations`, or the name of a published corpus.
 """
 
 import posixpath
@@ -25,7 +26,7 @@ from signreel.sets.manifest import read_manifest
 
 _MOST_COMMANDS_SHOWN = 6
 
-# The readers of the layouts that are no published corpus.
+# These functions read the layouts that are not published corpora.
 _GENERAL_READERS: dict[str, Callable[[Download], Corpus]] = {
     "folder": read_folder,
     "table": read_table,
@@ -35,7 +36,7 @@ _GENERAL_READERS: dict[str, Callable[[Download], Corpus]] = {
 
 
 def open_source(source: storage.PathLike, options: SourceOptions) -> Download:
-    """Return SOURCE as a download. Raise UsageError if it does not exist, or is a kind of file that no reader takes."""
+    """Wrap SOURCE in a `Download`. Raise UsageError if it does not exist, or is a kind of file that cannot be read."""
     location = storage.locate(source, follow_last_link=False)
     entry = storage.find(location)
     if entry is None:
@@ -91,7 +92,7 @@ def _recognise(download: Download) -> str:
 
 
 def _is_set(download: Download) -> bool:
-    """Say whether SOURCE is a set. A folder of videos may hold another program's file of the manifest's name."""
+    """Say whether SOURCE is a set. A folder of videos may hold an unrelated file that is named like a manifest."""
     if not download.entry.is_folder or not storage.find(storage.join(download.source, MANIFEST)):
         return False
     try:
@@ -102,7 +103,7 @@ def _is_set(download: Download) -> bool:
 
 
 def _check_options_fit(download: Download, layout: str) -> None:
-    """Raise UsageError for an option that the reader of `layout` would ignore, or for one that it lacks."""
+    """Raise UsageError for an option that the reader of `layout` would ignore, or that it needs and was not given."""
     options = download.options
     takes_annotations = layout == "annotations" or (layout in LAYOUTS and LAYOUTS[layout].takes_annotations)
     if options.source_root and layout in ("folder", "set"):
@@ -118,7 +119,7 @@ def _check_options_fit(download: Download, layout: str) -> None:
 
 
 def _read_published(download: Download, layout: CorpusLayout) -> Corpus:
-    """Find the tables of a published corpus, and read them. A SOURCE that is a file is its table under any name."""
+    """Find a published corpus's tables and read them. If SOURCE is a file, it is the table, whatever its name."""
     tables = annotation_files(download) or download.files(layout.tables)
     if not tables and download.entry.is_folder:
         if download.unpack_commands():
@@ -133,7 +134,7 @@ def _read_published(download: Download, layout: CorpusLayout) -> Corpus:
 
 
 def _without_copies(tables: list[str]) -> list[str]:
-    """Return the first table of each name. Raise UsageError if a later one of that name is not a copy of it."""
+    """Return the first table with each file name. Raise UsageError if two tables with one name differ in content."""
     first_by_name: dict[str, str] = {}
     for table in tables:
         first = first_by_name.setdefault(posixpath.basename(table).lower(), table)

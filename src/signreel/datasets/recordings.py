@@ -1,6 +1,7 @@
-"""Know a recording by a sample of its content, wherever it lies and whatever it is called.
+"""Identify a recording by a sample of its content, wherever it lies and whatever it is called.
 
-This is how a removal, or a search for leaks, finds the same footage in a file that was renamed or copied.
+This is how `signreel remove`, or a search for footage that two splits share, recognises a file that was renamed or
+copied.
 """
 
 import hashlib
@@ -25,7 +26,7 @@ def with_excerpts(
 ) -> list[ClipRecord]:
     """Return the clips with their excerpts, which say what part of which recording each one shows.
 
-    A recording is opened only if `is_wanted` says so of its path and of its size in bytes, which is given as text.
+    A recording is opened only if `is_wanted(path, size)` is true, where `size` is its number of bytes as text.
     A clip is returned as it is if it has its excerpt already, or if its recording is not wanted or cannot be read.
     """
 
@@ -48,7 +49,7 @@ def with_excerpts(
 
 
 def size_of_recording(recording: str) -> str:
-    """Return the size in bytes, as text, of the recording that an excerpt names."""
+    """Return a recording's size in bytes, as text, from its identifier `<size>-<hash>`."""
     return recording.partition("-")[0]
 
 

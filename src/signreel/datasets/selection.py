@@ -1,4 +1,4 @@
-"""Name the splits of any corpus, and apply the options `--labels`, `--split` and `--limit` to its clips."""
+"""Standardise the names of a corpus's splits, and apply `--labels`, `--split` and `--limit` to its clips."""
 
 import posixpath
 from collections import defaultdict
@@ -12,13 +12,13 @@ from signreel.media.video import without_video_extension
 from signreel.sets.folder import split_name
 
 _LONGEST_SPLIT_NAME = 60
-_UNION_OF_SPLITS = "all"  # both Hugging Face and TFDS keep this name for themselves
+_UNION_OF_SPLITS = "all"  # both Hugging Face and TFDS reserve this name for all the splits together
 
 
 def name_splits(clips: list[ClipRecord]) -> None:
     """Give each clip's split the name under which a set stores it, such as `dev` for `Validation`.
 
-    Raise UsageError if a split can have no name, or if two different splits would get the same one.
+    Raise UsageError if a split's name cannot be used, or if two different splits would get the same name.
     """
     names: dict[str, str] = {}
     first_spellings: dict[str, str] = {}
@@ -47,7 +47,7 @@ def relabel(clips: list[ClipRecord], labels: str, root: str) -> None:
 
 
 def selected(clips: list[ClipRecord], splits: str | Sequence[str], limit: int | None) -> list[ClipRecord]:
-    """Return at most `limit` of the clips in `splits`, or in any split if none is named. They keep their order.
+    """Return at most `limit` of the clips in `splits`, or in all splits if that is empty. They keep their order.
 
     The limit is shared among the splits, so that a small trial has some clips of each.
     """

@@ -14,16 +14,16 @@ from signreel.datasets.workbooks import Worksheet, is_workbook, read_workbook
 from signreel.errors import UsageError
 from signreel.wording import some
 
-_DELIMITERS = ("\t", ",", ";", "|")  # the tab is tried first: in a table of one column, the others are part of the text
+_DELIMITERS = ("\t", ",", ";", "|")  # the tab is tried first, so that a table of one column keeps the others as text
 _LINES_SEARCHED_FOR_HEADER = 50
 _MOST_COLUMNS_SHOWN = 20
 _LONGEST_NAME_SHOWN = 40
 
 
 def decoded(content: bytes, location: str, declared: str | None = None) -> str:
-    """Decode UTF-8, the UTF-16 that Windows calls Unicode, or the encoding that the file has `declared`.
+    """Decode a file's `content` as UTF-8 or UTF-16, or in the encoding that the file has `declared`.
 
-    Anything else is a UsageError, since nothing in a file tells one code page from another.
+    Any other encoding is a UsageError, since nothing in a file tells one code page from another.
     """
     try:
         text = content.decode(declared or json.detect_encoding(content))
@@ -60,8 +60,8 @@ class Sheet:
     ) -> None:
         """Open a table at its header, which is the first line that names all the `needed` columns, or raise NoHeader.
 
-        Without `has_header`, the `needed` columns are simply those of the table. Without `is_quoted`, the quotation
-        marks in a text file are all part of its text.
+        If `has_header` is false, the table has no header, and `needed` gives the names of all its columns in order. If
+        `is_quoted` is false, the quotation marks in a text file are all part of its text.
         """
         search = _HeaderSearch(location, needed, has_header=has_header)
         table = _table_in_workbook(search) if is_workbook(location) else _table_in_text(search, is_quoted=is_quoted)
@@ -86,7 +86,7 @@ class Sheet:
         for line, cells in self._rows:
             if not any(cells):
                 continue
-            # The last cell alone tells nearly every row from the header, and is quick to compare.
+            # The last cell is compared first, since that is quick and rules out nearly every row that is no header.
             if cells[-1].lower() == columns[-1] and list(map(column_name, cells)) == columns:
                 continue
             if has_unnamed_columns or len(cells) != width:
@@ -98,14 +98,14 @@ class Sheet:
             yield line, row
 
     def _check_cells_are_named(self, line: int, cells: list[str]) -> None:
-        """Raise UsageError for a value under no heading. The first column may have some, as pandas's index does."""
+        """Raise UsageError for a value under no heading. The first column is exempt, as it may be pandas's index."""
         for index, cell in enumerate(cells[1:], start=1):
             if cell and (index >= len(self.columns) or not self.columns[index]):
                 raise self.fault(line, f"a cell has no column name; if a {self.delimiter!r} is text, quote its cell")
 
 
 class _FoundTable(NamedTuple):
-    """This is a table whose header has been found, and whose rows are still to be read."""
+    """A found table has a known header, and rows that are still to be read."""
 
     header_line: int
     columns: list[str]

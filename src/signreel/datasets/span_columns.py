@@ -1,4 +1,8 @@
-"""Tell which of a table's columns give its clips' spans and in what unit, and take each row's span from them."""
+"""Find which columns of a table give its clips' spans, and in what unit, and read each row's span from them.
+
+A span is the stretch of a video that one clip covers. Its two sides are its start and its end, and a duration may be
+given in place of the end.
+"""
 
 import re
 from collections.abc import Collection
@@ -26,29 +30,32 @@ _SPAN_NAME = re.compile(
 _PUNCTUATION = re.compile(r"[\W_]")
 _ROLE_OF_SYNONYM = {"begin": "start", "onset": "start", "stop": "end", "offset": "end"}
 
-# These find the unit in a heading that `--columns` gives, which may otherwise be any text.
-_NAMES_FRAMES = re.compile(r"frames?(?![a-z])|^frame")
-_NAMES_MILLISECONDS = re.compile(r"(?<![a-z.])(ms|msecs?|milli[a-z]*)$|(start|begin|end|time)ms$")
+# These patterns find the unit in a heading that the user names with `--columns`. Such a heading may be any text.
+_MENTIONS_FRAMES = re.compile(r"frames?(?![a-z])|^frame")
+_MENTIONS_MILLISECONDS = re.compile(r"(?<![a-z.])(ms|msecs?|milli[a-z]*)$|(start|begin|end|time)ms$")
 
 _AGREEMENT_SECONDS = 0.0011  # two columns for one time may differ by this much, since one may be in whole milliseconds
-_END_DIGITS = 9  # a start plus a duration is rounded to these, to lose the error of adding floats
+_END_DIGITS = 9  # a start plus a duration is rounded to this many decimals, to remove floating-point error
 
 
 def with_unit(name: str, heading: str) -> str:
-    """Return the standard `name` that `--columns` gives to a `heading`, with `_ms` if that names milliseconds."""
-    if name in SPAN_COLUMNS and _NAMES_FRAMES.search(heading):
+    """Return the standard column `name`, with `_ms` added if the table's `heading` for it says milliseconds.
+
+    Both come from `--columns NAME=HEADING`. Raise UsageError if a span's heading says that it counts frames.
+    """
+    if name in SPAN_COLUMNS and _MENTIONS_FRAMES.search(heading):
         raise UsageError(f"--columns {name}={heading}: frame numbers are not read; {SPAN_ADVICE}")
-    if f"{name}_ms" in SPAN_COLUMNS and _NAMES_MILLISECONDS.search(heading.rstrip(")]")):
+    if f"{name}_ms" in SPAN_COLUMNS and _MENTIONS_MILLISECONDS.search(heading.rstrip(")]")):
         return f"{name}_ms"
     return name
 
 
 class _SpanColumn(NamedTuple):
-    """This is a column whose name says that it holds one side of a span."""
+    """A span column is a column whose name says that it holds a start, an end or a duration."""
 
     name: str
     role: str  # start, end or duration
-    unit: str  # seconds or milliseconds; "time" if the name only rules out frames; empty if the name says nothing
+    unit: str  # "seconds" or "milliseconds"; "time" for a name such as `start_time`; empty if the name gives no hint
 
     @property
     def has_standard_name(self) -> bool:
@@ -65,7 +72,10 @@ class SpanReader:
     def __init__(
         self, location: str, names: Collection[str], delimiter: str = ",", chosen: Collection[str] = ()
     ) -> None:
-        """Pick the span's columns from the table's column `names`. Those that the user has `chosen` have no rivals."""
+        """Pick the span's columns from the table's column `names`.
+
+        If the user has `chosen` a column with `--columns`, any other columns for the same side are ignored.
+        """
         self._location = location
         self._starts, self._ends = _starts_and_ends(names, chosen)
         self._main_columns = self._starts[:1] + self._ends[:1]
@@ -78,7 +88,7 @@ class SpanReader:
             raise UsageError(f"{location}: only one of {self._main_names()} names its unit; name it in both")
 
     def pop_span(self, row: dict[str, Any], line: int) -> tuple[float | None, float | None]:
-        """Take the start and the end out of `row`, in seconds. Raise ValueError for a cell that holds no time."""
+        """Remove the span from `row` and return it in seconds. Raise ValueError for a cell that holds no time."""
         start = self._pop_time(self._starts, row, line)
         end = self._pop_time(self._ends, row, line)
         if end is not None and self._ends[0].role == "duration":
@@ -86,7 +96,7 @@ class SpanReader:
         return start, end
 
     def check_unambiguous(self) -> None:
-        """Raise UsageError if any of the times that have been taken so far could mean something else."""
+        """Raise UsageError if any of the times that have been read so far could mean something else."""
         if ambiguity := self._seconds.ambiguity() or self._milliseconds.ambiguity():
             raise UsageError(f"{self._location}, line {ambiguity.line}: {ambiguity.cause}")
         lacks_unit = any(not column.unit and not column.has_standard_name for column in self._main_columns)
@@ -97,7 +107,10 @@ class SpanReader:
             )
 
     def _pop_time(self, columns: list[_SpanColumn], row: dict[str, Any], line: int) -> float | None:
-        """Return the seconds on which the `columns` of one side agree. Only the first of them leaves the row."""
+        """Return the time in seconds that the `columns` of one side give. Raise ValueError if they disagree.
+
+        Only the first column's cell is removed from the row.
+        """
         first_seconds = None
         first_name = ""
         for column in columns:
@@ -127,17 +140,18 @@ class SpanReader:
 def _starts_and_ends(names: Collection[str], chosen: Collection[str]) -> tuple[list[_SpanColumn], list[_SpanColumn]]:
     """Return the columns that give a span's start, and those that give its end or else its duration."""
 
-    def without_rivals(side: list[_SpanColumn]) -> list[_SpanColumn]:
+    def chosen_or_all(side: list[_SpanColumn]) -> list[_SpanColumn]:
         return [column for column in side if column.name in chosen] or side
 
     columns = _span_columns(names)
-    starts = without_rivals([column for column in columns if column.role == "start"])
-    ends_or_durations = without_rivals([column for column in columns if column.role != "start"])
+    starts = chosen_or_all([column for column in columns if column.role == "start"])
+    ends_or_durations = chosen_or_all([column for column in columns if column.role != "start"])
     ends = [column for column in ends_or_durations if column.role == "end"]
     if starts and ends_or_durations:
         return starts, ends or ends_or_durations
 
-    # One side alone counts only under its standard name. A lone `start_time` often says where a clip was cut from.
+    # If the table has only one side, that column is used only if it is named exactly `start` or `end`. A lone
+    # `start_time` often says where in some longer video an already cut clip came from.
     if starts and starts[0].has_standard_name:
         return starts, []
     if ends and ends[0].has_standard_name:
@@ -153,9 +167,9 @@ def _span_columns(names: Collection[str]) -> list[_SpanColumn]:
             matches[name] = match
 
     if not any(match["word"] == "onset" for match in matches.values()):
-        misleading_words = {"offset"}  # with no onset beside it, an offset is as often a start as an end
+        misleading_words = {"offset"}  # without an onset column, "offset" may mean a start as well as an end
     elif "start" in names and "end" in names:
-        misleading_words = {"onset", "offset"}  # these then mark the sign within the clip
+        misleading_words = {"onset", "offset"}  # beside `start` and `end`, these mark the sign within the clip
     else:
         misleading_words = set()
 

@@ -1,4 +1,7 @@
-"""Move and widen the spans of any corpus for `--shift` and `--pad`, and cut its clips into windows for `--window`."""
+"""Move and widen the spans of any corpus for `--shift` and `--pad`, and cut its clips into windows for `--window`.
+
+A span is the stretch of a recording that one clip covers. A window is a span of a fixed length.
+"""
 
 import json
 import math
@@ -12,16 +15,17 @@ from signreel.datasets.originals import RecordingLength, recording_length
 from signreel.datasets.record import ClipRecord, as_extra, span_id
 from signreel.errors import ClipRejected, UsageError
 
-TIME_DIGITS = 6  # sums of times are rounded to microseconds, or the error of 0.1 + 0.2 would show in ids and keys
+TIME_DIGITS = 6  # sums of times are rounded to microseconds, so that floating-point error never shows in ids and keys
 
 _MOST_WINDOWS = 10**7
-_SHORTEST_REMAINDER_SECONDS = 0.002  # less than this at a recording's end is rounding, and gets no window
+_SHORTEST_REMAINDER_SECONDS = 0.002  # a shorter remainder at a clip's end is rounding error, and gets no window
 
 
 def move_spans(clips: Iterable[ClipRecord], shift: float, pad: float = 0) -> None:
     """Move each span `shift` seconds later, and widen it by `pad` seconds at both ends.
 
-    A span may then pass its video's edges. A clip's id stays, so that a rerun with other values replaces the clip.
+    A span may then start before its video does, or end after it. A clip keeps its id, so that a rerun with other values
+    replaces the clip.
     """
     for clip in clips:
         if not clip.has_span:
@@ -33,7 +37,7 @@ def move_spans(clips: Iterable[ClipRecord], shift: float, pad: float = 0) -> Non
 
 
 def recording_lengths(root: str, clips: Iterable[ClipRecord]) -> dict[str, RecordingLength]:
-    """Measure the clips' recordings side by side, and return their lengths by path.
+    """Measure the clips' recordings in parallel, and return their lengths by path.
 
     A recording that cannot be read is left out, and the run will reject its clips with the reason.
     """
@@ -55,7 +59,7 @@ def in_windows(
 ) -> list[ClipRecord]:
     """Cut the clips into windows of `window` seconds, which start `stride` seconds apart.
 
-    A clip's label is not that of a part of it, so the label moves to `extra` unless the caller `keeps_labels`.
+    A clip's label does not describe each of its windows, so the label moves to `extra` unless `keeps_labels` is true.
     """
     if any(row_address(clip.path) for clip in clips):
         raise UsageError("--window cuts videos and frame folders, and SOURCE is a set")
@@ -81,7 +85,7 @@ def _unlabelled(clip: ClipRecord) -> ClipRecord:
 def _windows_of(clip: ClipRecord, recording_seconds: float, window: float, stride: float) -> Iterator[ClipRecord]:
     """Yield a clip's windows, up to the first that reaches its end.
 
-    A clip that has no footage is yielded as it is, so that the run rejects it with its reason.
+    A clip that has no footage is yielded as it is, so that the run rejects it later and says why.
     """
     clip_start = max(clip.start or 0, 0)
     clip_end = recording_seconds if clip.end is None else min(recording_seconds, clip.end)

@@ -1,7 +1,8 @@
-"""Draw train, dev and test for `--splits`, so that no signer, and where possible no footage, is in two of them.
+"""Assign clips to train, dev and test for `--splits`, so that no signer, and where possible no footage, is in two.
 
-The clips are first put in groups: those of one signer, those of one recording, or each clip alone, as `--split-by`
-says. A group goes to one split as a whole. It is known by its key, which is the hash of its name.
+The clips are first put in groups: the clips of one signer, the clips of one recording, or each clip alone, as
+`--split-by` says. A group goes to one split as a whole. It is known by its key, which is the hash of its name. The
+resulting assignment of groups to splits is called a draw. A set stores its draw, so that a rerun can keep to it.
 """
 
 import math
@@ -41,7 +42,7 @@ class Splitter:
     ) -> "Splitter | None":
         """Return the splitter that the options ask for, or None without `--splits`.
 
-        It keeps to the draw of the set in `out`, if that draw was asked for in the same way.
+        If the output folder `out` holds a set whose draw was made with the same options, the splitter keeps to it.
         """
         if splits is None:
             if by != "signer":
@@ -88,7 +89,7 @@ class Splitter:
         return clip.excerpt.recording or composed(printable(clip.path))
 
     def _draw_as_named(self, splits_by_signer: Mapping[str, str], clips: Sequence[ClipRecord]) -> dict[str, str]:
-        """Return each group's split by its key, where `--splits` names the signers who do not go to train."""
+        """Return each group's split by its key, when `--splits` names signers. Unnamed signers go to train."""
         if self.by != "signer":
             raise UsageError(f"--splits {self.splits} names signers, so leave out --split-by")
         spellings = {self._group_name(clip): clip.signer or "" for clip in clips}
@@ -102,7 +103,7 @@ class Splitter:
         return {hashed(signer): splits_by_signer.get(signer, "train") for signer in spellings}
 
     def _draw_by_shares(self, keys: list[str], clips: Sequence[ClipRecord]) -> dict[str, str]:
-        """Return each group's split by its key, where `--splits` gives shares. `keys` has each clip's group."""
+        """Return each group's split by its key, when `--splits` gives shares. `keys` has each clip's group key."""
         shares = _shares_above_zero(self.splits)
         sizes = Counter(keys)
         if len(sizes) < len(shares):
@@ -112,11 +113,12 @@ class Splitter:
             )
         earlier = {key: split for key, split in self._earlier_splits(keys, clips).items() if split in shares}
 
-        # Groups that share footage are dealt as one, under the key of their leader.
+        # Groups that share footage go to a split together. One of them, the leader, lends its key to them all.
         leaders = join_overlapping(sizes, list(self._overlapping_groups(keys, clips)), shares)
         joint_sizes = Counter(leaders[key] for key in keys)
 
-        # A free deal is tried first, so that a set that was begun with --limit gets the draw of the whole source.
+        # First deal with no group fixed, so that a set that was begun with --limit gets the same draw as the whole
+        # source would. The earlier groups are fixed in place only if this deal would move one of them.
         dealt = deal(joint_sizes, shares, fixed={})
         moves_a_group = any(dealt[leaders[key]] != split for key, split in earlier.items() if key in leaders)
         if moves_a_group:

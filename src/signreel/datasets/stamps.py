@@ -1,4 +1,4 @@
-"""Find each clip's media without opening it, and take its stamp.
+"""Find each clip's media without opening it, and compute its stamp.
 
 A stamp is a short text that changes when the media does. A file's stamp holds its size and its time of modification,
 and a frame folder's is a hash of its images' stamps. Media that is not there has the stamp `storage.MISSING`.
@@ -20,14 +20,14 @@ _Answer = TypeVar("_Answer")
 
 _REQUESTS_AT_ONCE = 32
 _FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
-_EMPTY = "0:"  # a file's stamp starts with its size, so this is how an empty file's starts
+_EMPTY = "0:"  # an empty file's stamp starts with this, since a file's stamp starts with its size
 _VIDEO_ENDINGS = [*VIDEO_EXTENSIONS, *map(str.upper, VIDEO_EXTENSIONS)]
 
 
 def look_up_paths(root: str, paths: Iterable[str], look_up: Callable[[str], _Answer]) -> dict[str, _Answer]:
     """Call `look_up` once for each of the `paths` from `root`, and return its answers by path.
 
-    The paths that lie in an object store are looked up side by side, since each look-up there is a slow request.
+    The paths that lie in an object store are looked up in parallel, since each look-up there is a slow request.
     """
     answers = {}
     remote_paths = []
@@ -58,12 +58,12 @@ def is_empty_or_forbidden(stamp: str) -> bool:
 
 
 def _has_accents(text: str) -> bool:
-    """Say whether `text` has both a composed and a decomposed form, and so may be spelled otherwise on disk."""
+    """Say whether `text` has both a composed and a decomposed form, and so may be spelled differently on disk."""
     return composed(text) != unicodedata.normalize("NFD", text)
 
 
 class MediaFinder:
-    """A finder looks for paths from one root, whether their accents are composed on disk or not.
+    """A finder looks up paths below one root, whether their accents are stored composed (NFC) or decomposed (NFD).
 
     It lists no folder twice, and several threads may share it.
     """
@@ -100,7 +100,7 @@ class MediaFinder:
         return posixpath.join(folder, name)
 
     def with_video_extension(self, path: str) -> str | None:
-        """Complete a path that lacks its extension, as those in tables often do. Return None unless one video fits."""
+        """Complete a path that lacks its extension, as paths in tables often do. Return None unless one video fits."""
         if without_video_extension(path) != path:
             return None
         folder, stem = posixpath.split(path)
@@ -111,7 +111,7 @@ class MediaFinder:
         return posixpath.join(folder, videos[0]) if len(videos) == 1 else None
 
     def _names_in(self, folder: str) -> dict[str, str]:
-        """Return the names in `folder` as they are on disk, each under its own spelling and under its composed one."""
+        """Map each name in `folder`, and also that name's composed form, to the name as it is on disk."""
         with self._locks_by_folder.setdefault(folder, Lock()):
             if folder not in self._names_by_folder:
                 location = storage.join(self._root, posixpath.join(folder, ""))
@@ -125,9 +125,9 @@ class MediaFinder:
 
 
 def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
-    """Give each clip that has no stamp its stamp, and its path as that is spelled on disk.
+    """Set the stamp of each clip that lacks one, and correct that clip's path to its spelling on disk.
 
-    If the `subfolder` of a clip's folder holds frames, the clip's path becomes that of the subfolder.
+    If the `subfolder` of a clip's folder holds frames, the clip's path becomes the subfolder's path.
     """
     finder = MediaFinder(root)
 

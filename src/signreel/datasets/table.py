@@ -1,7 +1,8 @@
 """Read a table of clips, which may be CSV, TSV, Excel, JSON, JSON Lines or Parquet.
 
 The table needs a `path` column. It may have `id`, `label`, `split`, `signer`, `start` and `end`, the last two in any
-usual spelling. Other columns go in each clip's `extra`, where `x0`, `y0`, `x1` and `y1` are a box around the signer.
+usual spelling. These are called the standard columns. Other columns go in each clip's `extra`, where `x0`, `y0`, `x1`
+and `y1` are a box around the signer. SOURCE, the input that the user gives a command, is here the table's file.
 """
 
 import posixpath
@@ -31,7 +32,7 @@ _LIKE_A_PATH = ("path", "file", "video")  # with the likeliest word first
 
 
 class _OpenTable(NamedTuple):
-    """This is a table of any format whose columns are known, and whose rows are still to be read."""
+    """An open table, of any format, has known columns and rows that are still to be read."""
 
     columns: list[str]
     rows: NumberedRows
@@ -108,7 +109,7 @@ def _open_table(location: str, needed: list[str]) -> _OpenTable:
 
 
 def _columns_of(rows: NumberedRows, location: str, needed: list[str]) -> list[str]:
-    """Return the columns that any of the rows has. Raise NoHeader if there are some, but not all the `needed` ones."""
+    """Return every column that occurs in `rows`. Raise NoHeader if a `needed` one is missing, unless there are none."""
     columns = list(dict.fromkeys(column for _, row in rows for column in row))
     if columns and not set(needed) <= set(columns):
         raise NoHeader(location, needed, columns)
@@ -121,9 +122,9 @@ def likely_path_column(columns: Collection[str]) -> str | None:
 
 
 def renamed(row: Mapping[str, Any], headings: Mapping[str, str]) -> dict[str, Any]:
-    """Return a row with some columns under their standard names. `headings` gives the row's own name for each.
+    """Return a row with some columns renamed. `headings` maps each standard name to the row's own name for that column.
 
-    If another of the row's columns had such a standard name, it is kept as `table_<name>`.
+    If another of the row's columns already has one of those standard names, it is kept as `table_<name>`.
     """
     cells = {}
     renamed_columns = headings.values()
@@ -157,7 +158,7 @@ def table_records(
     """
     spans = SpanReader(location, columns, delimiter, chosen)
     has_boxes = set(CORNERS) <= set(columns)
-    # A million rows repeat few paths, labels and signers.
+    # These are cached, since even a million rows have few different paths, labels and signers.
     cached_media_path = cache(media_path)
     cached_as_name = cache(as_name)
     for line, row in rows:

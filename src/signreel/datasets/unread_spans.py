@@ -1,6 +1,7 @@
-"""Notice when a table has its spans in columns that were not read, such as `start_frame` or `sentence_end`.
+"""Notice when a table has its clips' starts and ends in columns that were not read, such as `start_frame`.
 
-Each clip would then be its whole video under the label of one part, and nothing later in a run would show the mistake.
+Each clip would then be a whole video, with a label that describes only one part of it. Nothing later in a run would
+show the mistake.
 """
 
 import json
@@ -12,13 +13,14 @@ from signreel.datasets.span_columns import SPAN_ADVICE
 from signreel.errors import UsageError
 from signreel.wording import some
 
-# These match more names than are read as spans, whose unit or whose video is not known.
+# These patterns match more names than `span_columns.py` reads. It skips a name such as `start_frame` or `sentence_end`,
+# since it cannot tell what unit the column has, or which video the column refers to.
 _ANY_UNIT = r"[\W_]*(time|point|frame|s|sec|ms)?$"
 _LIKE_A_START = re.compile(rf"(?<![a-z])(start|begin|onset|first.?frame|framestart)|^(from|in|t0|t1){_ANY_UNIT}")
 _LIKE_AN_END = re.compile(rf"(?<![a-z])(end|stop|offset|finish|last.?frame|frameend)|^(to|until|out|t1|t2){_ANY_UNIT}")
 
 _NUMBER = re.compile(r"\d[\d.,:;]*")
-_NUMBER_WITH_PARTS = re.compile(r"\d+([.,:;]\d+)+")  # such as 62.5 or 1:02, which can hardly be a count or an id
+_NUMBER_WITH_SEPARATORS = re.compile(r"\d+([.,:;]\d+)+")  # such as 62.5 or 1:02, which can hardly be a count or an id
 
 
 def check_unread_spans(location: str, columns: Collection[str], clips: list[ClipRecord]) -> list[str]:
@@ -60,13 +62,13 @@ def _check_no_video_has_two_labels(location: str, clips: list[ClipRecord]) -> No
 def _differing_time_columns(first: ClipRecord, second: ClipRecord) -> list[str]:
     """Return the columns in which two clips seem to have different times.
 
-    Those are columns of numbers that are named like times. Since the names may be in any language, two or more columns
-    whose cells are shaped like times count too.
+    A column of numbers qualifies if it is named like a time. Names may be in any language, so failing that, columns
+    qualify if their cells look like times and there are at least two such columns.
     """
     named_like_times = list(filter(_is_named_like_a_time, _differing_columns(_NUMBER, first, second)))
     if named_like_times:
         return named_like_times
-    shaped_like_times = _differing_columns(_NUMBER_WITH_PARTS, first, second)
+    shaped_like_times = _differing_columns(_NUMBER_WITH_SEPARATORS, first, second)
     return shaped_like_times if len(shaped_like_times) > 1 else []
 
 

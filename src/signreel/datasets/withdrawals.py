@@ -1,4 +1,8 @@
-"""Keep what `signreel remove` took out of a set from coming back through the set's SOURCE."""
+"""Keep the clips that `signreel remove` took out of a set from coming back when the set's SOURCE is read again.
+
+SOURCE is the folder or file that the set's clips are read from. A clip's excerpt says which part of which recording it
+shows, and identifies that recording by its content.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +13,8 @@ from signreel.sets.excerpts import ROUNDING_SECONDS, Timeline
 from signreel.sets.removals import Removals
 from signreel.wording import counted
 
-# A clip may lose this much of its own span and stay. Annotations are no more exact, but a larger loss could cut a sign.
+# A clip may lose this much of its unpadded span and still be kept. Annotations are no more precise than this, but a
+# larger loss could cut into a sign.
 _MOST_LOST_SECONDS = 0.1
 
 
@@ -21,7 +26,7 @@ class Admission:
     allowed: list[ClipRecord]
     named: list[str]  # the ids of the clips that were removed themselves, by their id or their signer
     overlapping: list[str]  # the ids of the clips that stay out because they show removed frames
-    shortened: int  # how many of the allowed clips were cut short of removed frames
+    shortened: int  # how many of the allowed clips were shortened so as to leave out removed frames
 
     @property
     def notes(self) -> list[str]:
@@ -35,7 +40,10 @@ class Admission:
 
 
 def apply_removals(root: str, clips: Sequence[ClipRecord], removals: Removals, held: Collection[str] = ()) -> Admission:
-    """Sort `clips` by what `removals` allow. The `held` recordings are in the set, and so are no copies of others."""
+    """Divide `clips` into those that `removals` allow and those that must stay out.
+
+    `held` lists the recordings that the set already has. None of them is treated as a new copy of a removed recording.
+    """
     if not removals:
         return Admission(removals, allowed=list(clips), named=[], overlapping=[], shortened=0)
     # A row of a set comes with its excerpt. Its path says nothing of its recording, and its frames are already cut.
@@ -76,14 +84,20 @@ def _identified(root: str, clips: Sequence[ClipRecord], removals: Removals) -> S
 
 
 def _with_files(removals: Removals, root: str, files: Sequence[ClipRecord], held: Collection[str]) -> Removals:
-    """Add to `removals` which of the `files` are new copies of removed recordings, and where all such files lie."""
+    """Return `removals`, extended with what the `files` show about removed recordings.
+
+    It gains the files that are new copies of removed recordings, and the paths of all files with removed footage.
+    """
     recordings = [(printable(file.path), file.excerpt.recording) for file in files]
     possible_copies = ((path, recording) for path, recording in recordings if recording not in held)
     return removals.with_copies(root, possible_copies).with_paths(root, recordings)
 
 
 def _cut_short(clip: ClipRecord, removals: Removals) -> ClipRecord | None:
-    """Return the clip without its removed frames, or None if that would take more than its padding and its edges."""
+    """Return the clip shortened so that it has no removed frames, or None if it would lose too much.
+
+    It may lose all of its padding, but only a little of the span within that padding.
+    """
     excerpt = clip.excerpt
     unpadded_start = max((clip.start or 0) + clip.pad, 0)
     unpadded = excerpt.between(unpadded_start, excerpt.stop - clip.pad)

@@ -1,6 +1,6 @@
 """Read the cells of an Excel workbook as the text that a CSV table would hold.
 
-The library calamine reads the values. `worksheet_xml.py` supplies what it does not tell: which cells are merged, and
+The library calamine reads the values. `worksheet_xml.py` supplies the rest: which cells are merged, and
 which formulas have never been computed. A row's number is called its line, as in a text file.
 """
 
@@ -25,9 +25,10 @@ _MOST_UNPACKED_BYTES = 500 * 10**6
 _READ_EXTENSIONS = (".xlsx", ".xlsm")
 _REFUSED_EXTENSIONS = (".xls", ".xlsb", ".ods", ".fods", ".numbers")
 
-# calamine holds a sheet as a full rectangle, at 32 bytes a cell. Any of its cells beyond so many for each filled one
-# are spare. With a good many spare cells, the empty rows and columns are taken out first; too many more are an error.
-_CELLS_FOR_EACH_FILLED = 20
+# calamine allocates a sheet as a full rectangle, at 32 bytes a cell. The rectangle is allowed a number of cells for
+# each filled cell, and any beyond that are called spare. Above the first limit on spare cells, the empty rows and
+# columns are removed before calamine reads the sheet. If the second limit is exceeded even then, the sheet is refused.
+_CELLS_ALLOWED_PER_FILLED_CELL = 20
 _MOST_SPARE_CELLS_WITH_GAPS = 200_000
 _MOST_SPARE_CELLS = 5 * 10**6
 
@@ -52,7 +53,7 @@ class _UncomputedCell(str):
 
 
 class WorksheetRow(NamedTuple):
-    """This is one row of a worksheet, with its cells as text."""
+    """A worksheet's row holds its cells as text."""
 
     line: int
     cells: dict[int, str]  # by column, the cells that are not empty; a merged range's value is in its left column
@@ -60,22 +61,25 @@ class WorksheetRow(NamedTuple):
 
 
 class _Grid(NamedTuple):
-    """A grid gives the true number of each row and each column of the rectangle that calamine reads."""
+    """A grid gives, for each row and column of the rectangle that calamine reads, its number in the original sheet."""
 
     rows: Sequence[int]
     columns: Sequence[int]
     omits_gaps: bool  # whether the empty rows and columns must be taken out of the XML to give that rectangle
 
     def spare_cells(self, survey: Survey) -> int:
-        """Count the rectangle's cells beyond those that the sheet's filled cells justify."""
-        return len(self.rows) * len(self.columns) - _CELLS_FOR_EACH_FILLED * survey.num_cells
+        """Count the rectangle's cells beyond the allowance for the sheet's filled cells."""
+        return len(self.rows) * len(self.columns) - _CELLS_ALLOWED_PER_FILLED_CELL * survey.num_cells
 
 
 class Worksheet:
     """A worksheet gives the rows of one sheet of a workbook, and the table that starts at any of them."""
 
     def __init__(self, location: str, values: Any, survey: Survey, grid: _Grid, *, may_hold_zeros: bool) -> None:
-        """Wrap calamine's sheet of `values`. It `may_hold_zeros` in place of formulas' results, as XlsxWriter's do."""
+        """Wrap calamine's sheet of `values`.
+
+        `may_hold_zeros` says that the file may store 0 in place of each formula's result, as XlsxWriter's files do.
+        """
         self.name: str = values.name
         self.stray_cells: list[str] = []  # the names of the cells that `table` has passed over
         self._location = location
@@ -87,8 +91,8 @@ class Worksheet:
 
     def rows(self) -> Iterator[WorksheetRow]:
         """Yield the rows that have a cell of their own, each with the values of the merged ranges that cross it."""
-        coming_ranges = sorted(self._survey.merged_ranges, reverse=True)  # the topmost is last
-        open_ranges: dict[MergedRange, str] = {}  # each with its value
+        upcoming_ranges = sorted(self._survey.merged_ranges, reverse=True)  # the topmost is last
+        open_ranges: dict[MergedRange, str] = {}  # the ranges that cross the current row, with their values
         for line, cells in self._stored_rows():
             for column in self._survey.formulas.get(line, ()):
                 if cells.get(column, "") in self._uncomputed_results:
@@ -96,8 +100,8 @@ class Worksheet:
             if not cells:
                 continue
             open_ranges = {merged: text for merged, text in open_ranges.items() if merged.bottom >= line}
-            while coming_ranges and coming_ranges[-1].top <= line:
-                merged = coming_ranges.pop()
+            while upcoming_ranges and upcoming_ranges[-1].top <= line:
+                merged = upcoming_ranges.pop()
                 if merged.top == line and merged.left in cells:
                     open_ranges[merged] = cells[merged.left]
             for merged, text in open_ranges.items():
@@ -105,9 +109,10 @@ class Worksheet:
             yield WorksheetRow(line, cells, list(open_ranges))
 
     def header(self, first_row: WorksheetRow, key_columns: Collection[int]) -> WorksheetRow:
-        """Return the header that starts in `first_row` as one row, which has the line of the header's last row.
+        """Return the header that starts in `first_row`, flattened into one row that has the header's last line number.
 
-        It reaches as far down as its `key_columns` are merged, and a lower heading takes the place of a higher one.
+        The header reaches as far down as the cells in its `key_columns` are merged. Within a column, a lower heading
+        replaces a higher one.
         """
         bottoms = [merged.bottom for merged in first_row.merged_ranges if merged.left in key_columns]
         last_line = max(bottoms, default=first_row.line)
@@ -121,7 +126,7 @@ class Worksheet:
         return WorksheetRow(last_line, dict(sorted(headings.items())), merged_ranges=[])
 
     def table(self, first_line: int, columns: Collection[int]) -> NumberedCells:
-        """From `first_line` on, yield each row's line and its cells in `columns`, which are those with a heading."""
+        """From `first_line` on, yield each row's line and its cells in `columns`, the columns that have a heading."""
         for row in self.rows():
             if row.line < first_line or _is_caption(row, columns):
                 continue
@@ -172,7 +177,7 @@ class Worksheet:
             stored_rows = self._values.iter_rows(preserve_errors=True)
             _, first_column = self._values.start
             columns = self._grid.columns[first_column:]
-        # It also leaves out the rows at the bottom that hold nothing but uncomputed formulas.
+        # calamine also leaves out the rows at the bottom that hold nothing but uncomputed formulas.
         for line, values in zip(self._grid.rows, chain(stored_rows, repeat(())), strict=False):
             texts = zip(columns, map(_as_text, values), strict=False)
             yield line, {column: text for column, text in texts if text}

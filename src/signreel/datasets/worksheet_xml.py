@@ -1,7 +1,7 @@
 """Learn from the XML of an .xlsx file where its cells lie and which are formulas, before calamine reads their values.
 
-This is needed because calamine holds a sheet as one full rectangle, however empty, and reads a formula that was never
-computed as an empty cell. Rows and columns count from 1 here, as they do in Excel.
+The library calamine allocates a sheet as one full rectangle, however empty it is. It also reads an uncomputed formula
+as an empty cell. Rows and columns count from 1 here, as they do in Excel.
 """
 
 import io
@@ -65,8 +65,8 @@ class Survey:
         self.filled_columns = set[int]()
         self.num_cells = 0  # a formula and its stored result count as one cell each
         self.merged_ranges: list[MergedRange] = []
-        self.formulas = defaultdict[int, set[int]](set)  # by row, the columns of formulas with no text as their result
-        self.names_every_cell = True  # a cell with no name simply follows the one before it
+        self.formulas = defaultdict[int, set[int]](set)  # by row, the columns of formulas whose result is not text
+        self.names_every_cell = True  # false if a cell's tag lacks a name such as B7, and so follows the last cell
         self._row = 0
         self._column = 0
         self._cell_has_text_result = False
@@ -88,7 +88,7 @@ class Survey:
                 self._cell_has_text_result = attributes.get("t") == "str"
             case "v" | "is":  # a cell's value, or its inline string
                 self._count_cell()
-                if self._cell_has_text_result:  # its formula has been computed, even if that text is empty
+                if self._cell_has_text_result:  # a text result, even an empty one, shows that the formula was computed
                     self.formulas[self._row].discard(self._column)
             case "f" if not self._is_past_cells:  # a cell's formula
                 self._count_cell()
@@ -112,10 +112,10 @@ class Survey:
 
 
 class WorkbookContents(NamedTuple):
-    """This is what a workbook says of itself, outside its sheets."""
+    """A workbook's contents are what it records about itself, outside its sheets."""
 
     sheet_files: dict[str, str]  # by the name of each visible worksheet, its file in the archive
-    asks_to_be_computed: bool  # this is so if a program wrote the workbook, and no spreadsheet has saved it since
+    asks_to_be_computed: bool  # true if a library wrote the workbook, and no spreadsheet program has saved it since
 
 
 def read_contents(archive: zipfile.ZipFile) -> WorkbookContents:
@@ -151,7 +151,7 @@ def without_gaps(xml: bytes, rows: Sequence[int], columns: Sequence[int]) -> byt
 
 
 def with_files(archive: zipfile.ZipFile, files: Mapping[str, bytes]) -> bytes:
-    """Return a copy of `archive` in which these files take the place of its own."""
+    """Return the bytes of a copy of `archive`, in which the given `files` replace the members with the same names."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as copy:
         for name in dict.fromkeys(archive.namelist()):

@@ -1,4 +1,8 @@
-"""Make a clip of each annotation on the chosen tiers of ELAN and subtitle files, and say what had to be left out."""
+"""Make a clip of each annotation on the chosen tiers of ELAN and subtitle files, and say what had to be left out.
+
+A tier is a named layer of annotations, such as the glosses. For subtitles, each language counts as a tier. SOURCE is
+what the user gave the command: a folder of videos, one video, or one annotation file.
+"""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -21,7 +25,7 @@ from signreel.wording import counted, some
 
 ANNOTATION_EXTENSIONS = (".eaf", ".srt", ".vtt")
 
-_TIER_WITHOUT_LANGUAGE = "subtitles"  # by this name `--tier` chooses a subtitle file whose own name has no language
+_TIER_WITHOUT_LANGUAGE = "subtitles"  # the tier's name for a subtitle file whose file name has no language
 
 
 def is_annotation(location: str) -> bool:
@@ -63,8 +67,8 @@ def read_annotated(
 ) -> Corpus:
     """List the clips that the annotation `files` mark in the videos of SOURCE.
 
-    A file that cannot be read gets a note, and the others go on. A published corpus may `read` its files in its own
-    way, and name `default_tiers` for the user who gives no `--tier`.
+    A file that cannot be read gets a note, and the others are still read. A published corpus may pass its own `read`
+    function, and `default_tiers` to use when the user gives no `--tier`.
     """
     is_one_video = not download.entry.is_folder and not is_annotation(download.source)
     footage = read_folder(download if is_one_video else download.of_media())
@@ -72,25 +76,25 @@ def read_annotated(
     cutter = _ClipCutter(footage, chooser, is_one_video=is_one_video, is_one_file=len(files) == 1)
     clips = []
     faults = []
-    questions = []
+    ambiguities = []
     for location in files:
         try:
             clips += cutter.clips_of(location, read(location))
-        except UserMustChoose as question:
-            questions.append(question)
+        except UserMustChoose as ambiguity:
+            ambiguities.append(ambiguity)
         except UsageError as fault:
             faults.append(printable(str(fault)))
     chooser.check_choices()
-    if questions:
-        raise questions[0]
+    if ambiguities:
+        raise ambiguities[0]
     if not clips:
         raise _no_clips(files, faults)
 
-    unique_clips = _without_twins(clips)
+    unique_clips = _without_duplicates(clips)
     notes = [f"left out: {fault}" for fault in faults]
     notes += untimed_notes(cutter.untimed_by_file)
-    if twins := len(clips) - len(unique_clips):
-        notes.append(f"left out {counted(twins, 'annotation')} with the same span, text and signer as another")
+    if repeat_count := len(clips) - len(unique_clips):
+        notes.append(f"left out {counted(repeat_count, 'annotation')} with the same span, text and signer as another")
     notes += chooser.notes()
     notes += _notes_on_unused_videos(footage.clips, unique_clips)
     passed_over = footage.passed_over.copy()
@@ -133,17 +137,17 @@ def untimed_notes(untimed_by_file: Counter[str]) -> list[str]:
 
 
 class _SubtitleFile(NamedTuple):
-    """This is the first subtitle file that was found for some video in some language."""
+    """The first subtitle file for each video and language is remembered in this form."""
 
     location: str
-    cues_hash: int  # by this, a later file is known for a copy
+    cues_hash: int  # a later file with the same hash is a copy
 
 
 class _ClipCutter:
     """A cutter makes the clips of one annotation file after another, from the recordings below SOURCE."""
 
     def __init__(self, footage: Corpus, chooser: TierChooser, *, is_one_video: bool, is_one_file: bool) -> None:
-        """If the user gave one video and one annotation file, they belong together whatever they are called."""
+        """Index the `footage`. If the user gave one video and one annotation file, their names need not match."""
         self.untimed_by_file = Counter[str]()  # how many annotations on the chosen tiers had no usable times
         self._videos = Videos(footage.root, footage.clips)
         self._source_video = footage.clips[0] if is_one_video else None
@@ -153,7 +157,7 @@ class _ClipCutter:
         self._subtitle_files = defaultdict[str, dict[str, _SubtitleFile]](dict)  # by the video's path, and by tier
 
     def clips_of(self, location: str, document: Document) -> list[ClipRecord]:
-        """Return the clips of the annotation file at `location`. Raise UsageError if their video is in doubt."""
+        """Return the clips of the annotation file at `location`. Raise UsageError if their video is ambiguous."""
         if is_elan(location):
             return self._elan_clips(location, document)
         return self._subtitle_clips(location, document)
@@ -195,7 +199,8 @@ class _ClipCutter:
         if recording is None:
             return []
 
-        # One language has many spellings, such as en and en-GB, so only those of one video are alternatives.
+        # Different videos may spell one language differently, as en and en-GB. So the user has to choose a tier only if
+        # a single video has several.
         files_by_tier = self._subtitle_files[recording.path]
         cues_hash = hash(tuple((cue.start, cue.end, cue.text) for cue in cues))
         first = files_by_tier.setdefault(tier, _SubtitleFile(location, cues_hash))
@@ -228,8 +233,8 @@ def _no_clips(files: Sequence[str], faults: Sequence[str]) -> UsageError:
     return UsageError(f"{faults[0]} ({counted(len(faults) - 1, 'more file')} cannot be read)")
 
 
-def _without_twins(clips: list[ClipRecord]) -> list[ClipRecord]:
-    """Keep the first of the clips that have one span, text and signer, as a sign on the tiers of both hands does."""
+def _without_duplicates(clips: list[ClipRecord]) -> list[ClipRecord]:
+    """Keep only the first of any clips with the same span, text and signer, as when a sign is on both hands' tiers."""
     unique_clips: dict[object, ClipRecord] = {}
     for clip in clips:
         unique_clips.setdefault((clip.path, clip.start, clip.end, clip.label, clip.signer), clip)

@@ -31,7 +31,7 @@ class Document:
     """A document has tiers, which are named layers of annotations, such as the glosses or the translation."""
 
     tiers: dict[str, list[Annotation]]
-    # For each video, by the path that the file gives, the time in that video at which the annotations' clock starts.
+    # This maps each video's path, as the file gives it, to the second in that video that the annotations call time 0.
     videos: dict[str, float] = field(default_factory=dict)
     untimed: dict[str, int] = field(default_factory=dict)  # by tier, how many annotations have no usable times
     cameras: dict[str, str] = field(default_factory=dict)  # by tier, a pattern for its video's name, if that is known
@@ -56,7 +56,7 @@ def one_line(text: str) -> str:
 
 
 def texts_within(spans: Sequence[Annotation], parts: Sequence[Annotation]) -> list[str]:
-    """Return, for each of the `spans`, the texts of the `parts` whose middles lie in it, joined in time order."""
+    """Return one text for each of the `spans`, which joins in time order the `parts` with their midpoints in it."""
     in_order = sorted(((part.start + part.end) / 2, part.text) for part in parts)
     middles = [middle for middle, _ in in_order]
     texts = [text for _, text in in_order]

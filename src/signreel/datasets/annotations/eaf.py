@@ -1,6 +1,6 @@
-"""Parse the XML of an ELAN file (.eaf) into records that say just what it says. `elan.py` works out what they mean.
+"""Parse the XML of an ELAN file (.eaf) into records that mirror its elements. `elan.py` works out what they mean.
 
-pympi, the usual library, keeps annotations and tiers by their ids, and so loses those that share one.
+The usual library, pympi, is not used. It stores annotations and tiers by id, and so loses any whose id is repeated.
 """
 
 import math
@@ -14,7 +14,7 @@ from signreel.datasets.sheets import decoded
 
 _SECONDS_PER_UNIT = {"milliseconds": 0.001, "PAL-frames": 1 / 25, "NTSC-frames": 1001 / 30000}
 
-# The text is decoded before it is parsed, since expat reads no encoding of several bytes but UTF-8 and UTF-16.
+# The text is decoded before it is parsed, since the only multi-byte encodings that expat reads are UTF-8 and UTF-16.
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["'](?!utf-?(?:8|16|32))([\w.:-]+)""", re.IGNORECASE)
 
 
@@ -50,7 +50,7 @@ class Tier(NamedTuple):
 
 
 class LinkedMedia(NamedTuple):
-    """This is a video, a sound or another file that the annotations belong to."""
+    """Linked media is a video, a sound or another file that the annotations belong to."""
 
     url: str
     mime_type: str
@@ -58,7 +58,7 @@ class LinkedMedia(NamedTuple):
 
 
 class Eaf(NamedTuple):
-    """These are the parts of an ELAN file that signreel uses."""
+    """An `Eaf` holds the parts of an ELAN file that signreel uses."""
 
     media: list[LinkedMedia]
     slot_times: dict[str, float]  # by id, the seconds of each slot that has a time; the others are called unaligned
@@ -68,7 +68,7 @@ class Eaf(NamedTuple):
 def read_eaf(location: str) -> Eaf:
     """Parse an ELAN file.
 
-    Raise the XML parser's errors, KeyError for an attribute that is lacking, and ValueError for one that is wrong.
+    Raise the XML parser's errors, KeyError for an attribute that is missing, and ValueError for one that is wrong.
     """
     root = _parse_xml(location)
     header = root.find("HEADER")

@@ -1,4 +1,8 @@
-"""Read an ELAN file (.eaf) as a document, whose annotations have their times, signers and dependent texts."""
+"""Read an ELAN file (.eaf) as a `Document`, in which each annotation has its times and its signer.
+
+An ELAN file has tiers, which are named layers of annotations. A tier may depend on a parent tier. Each annotation is
+also given the text that the tiers which depend on its own have during its span.
+"""
 
 import posixpath
 from collections import Counter, defaultdict
@@ -21,7 +25,7 @@ _DATA_MIME_TYPES = ("application", "image", "text")
 
 
 def read_elan(location: str) -> Document:
-    """Read an ELAN file. Raise UsageError, with the cause, if it is damaged or leaves a time or a signer in doubt."""
+    """Read an ELAN file. Raise UsageError, with the cause, if it is damaged or if a time or a signer is ambiguous."""
     check_size(location)
     try:
         return _document(read_eaf(location))
@@ -35,7 +39,7 @@ def read_elan(location: str) -> Document:
 
 
 def _document(eaf: Eaf) -> Document:
-    """Place the tiers in time, and then give each annotation its signer and the texts of the tiers below its own."""
+    """Work out each annotation's times, and then give it its signer and the texts of its tier's dependent tiers."""
     tiers = dict(zip(_tier_names([tier.id for tier in eaf.tiers]), eaf.tiers, strict=True))
     parents = _parent_names(tiers)
     timer = TierTimer(eaf.slot_times)
@@ -60,9 +64,10 @@ def _document(eaf: Eaf) -> Document:
 
 
 def _tier_names(ids: Collection[str]) -> list[str]:
-    """Give each tier a name of its own, which is its id without stray spaces unless only those tell it from another.
+    """Return a unique name for each tier, which is normally its id without stray spaces.
 
-    The second tier with the very same id is named `<id> (2)`, and so on.
+    The spaces are kept if two ids differ in nothing else. The second tier with the very same id is named `<id> (2)`,
+    and so on.
     """
     tidy_id_counts = Counter(map(one_line, ids))
     names: dict[str, None] = {}
@@ -104,7 +109,10 @@ def _signer(name: str, tier: Tier, parent_signers: set[str]) -> str:
 def _completed(
     annotations: list[Annotation], signer: str | None, dependent_tiers: Mapping[str, list[Annotation]]
 ) -> list[Annotation]:
-    """Return a tier's annotations with their signer, and in their `extra` each dependent tier's text in their span."""
+    """Return a tier's annotations with their signer, and with an `extra` that has each dependent tier's text.
+
+    An annotation gets only the text that lies within its own span.
+    """
     texts_by_tier = {name: texts_within(annotations, parts) for name, parts in dependent_tiers.items()}
     completed = []
     for index, annotation in enumerate(annotations):
@@ -114,7 +122,7 @@ def _completed(
 
 
 def _video_origins(linked: Sequence[LinkedMedia]) -> dict[str, float]:
-    """Return the origin of each linked video, by its path with forward slashes."""
+    """Map each linked video's path to its origin, which is the second in it that the annotations call time 0."""
     origins = {}
     for media in linked:
         url = media.url

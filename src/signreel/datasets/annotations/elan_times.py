@@ -1,7 +1,9 @@
 """Work out when each annotation of an ELAN file starts and ends.
 
-An aligned annotation has the times of its two slots, and a slot with no time of its own gets one from its neighbours.
-A reference annotation has the span of the annotation that it refers to.
+Annotations lie on tiers, which are named layers, and are of two kinds. An aligned annotation runs between two slots,
+which are points on the file's timeline. A slot with no time of its own is called unaligned, and its time is
+interpolated from its neighbours. A reference annotation has the span of the annotation that it refers to. Several that
+refer to the same annotation are the parts of a symbolic subdivision, as the morphemes of a word are.
 """
 
 import math
@@ -27,7 +29,7 @@ _UNKNOWN_REFERENT = _Referent((math.nan, math.nan), rank=0)
 
 
 class TierTimer:
-    """A timer places the tiers of one file in time. A tier takes times from its parent, which must come first."""
+    """A timer gives times to the tiers of one file. A parent tier must be placed before the tiers that depend on it."""
 
     def __init__(self, slot_times: dict[str, float]) -> None:
         self._slot_times = dict(slot_times)
@@ -35,7 +37,7 @@ class TierTimer:
         self._ranks = count()
 
     def place(self, tier: Tier) -> list[Annotation]:
-        """Return those of a tier's annotations that have text. A time that is not known is NaN."""
+        """Return a tier's annotations with their times, leaving out any that have no text. An unknown time is NaN."""
         annotations = self._place_aligned(tier) + self._place_references(tier)
         return [annotation for annotation in annotations if annotation.text]
 
@@ -74,7 +76,7 @@ class TierTimer:
     def _find(self, annotation_id: str, parent_tier: str | None) -> _Referent:
         """Return the annotation with this id on `parent_tier`, or else on any tier.
 
-        An id may be repeated, as in files that were merged. Raise ValueError only if that leaves the span in doubt.
+        An id may be repeated, as in files that were merged. Raise ValueError only if that makes the span ambiguous.
         """
         referents_by_tier = self._referents.get(annotation_id, {})
         candidates = referents_by_tier.get(parent_tier or "")
@@ -130,5 +132,5 @@ def _in_order(parts: Sequence[ReferenceAnnotation]) -> Iterator[ReferenceAnnotat
         part = stack.pop()
         yield part
         stack.extend(reversed(successors.pop(part.id, [])))
-    for parts_in_a_circle in successors.values():
-        yield from parts_in_a_circle
+    for parts_in_a_cycle in successors.values():
+        yield from parts_in_a_cycle

@@ -16,7 +16,7 @@ _WORD_TIME = re.compile(r"<(?:\d+:)?\d+:\d\d[.,]\d+>")
 
 # These are HTML's line breaks and paragraphs, and the hard and soft breaks of ASS.
 _BREAK = re.compile(r"(?i:</?br\b[^<>\w]*+>|</(?:p|div)>)|\\[Nn]")
-# A viewer sees nothing of these.
+# This matches the parts of a subtitle that a viewer does not see as its text.
 _HIDDEN = re.compile(
     r"""
     <r[tp](?:\.[^<>]*+)?>[^<]*+             # a ruby annotation, such as Japanese furigana
@@ -84,7 +84,7 @@ def has_word_times(line: str) -> bool:
 
 
 def plain(line: str) -> str:
-    """Return one of `untagged_lines` as the text that a viewer reads."""
+    """Return a line from `untagged_lines` as a viewer reads it, with its entities decoded and no timestamps."""
     return _ENTITY.sub(_character, _WORD_TIME.sub("", line))
 
 

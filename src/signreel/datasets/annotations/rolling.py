@@ -11,7 +11,7 @@ from typing import NamedTuple
 from signreel.datasets.annotations.document import Annotation
 
 _BLINK_SECONDS = 0.05  # YouTube often shows a finished line alone for 10 ms, and then scrolls it
-_LONGEST_GAP_SECONDS = 0.1  # two cues that are further apart are not one display
+_LONGEST_GAP_SECONDS = 0.1  # two cues that are further apart do not continue each other
 _MOST_DISPLAYED_LINES = 4
 
 
@@ -46,7 +46,7 @@ def without_repeats(cues: Sequence[Cue]) -> Iterator[Annotation]:
         lines = cue.lines
         if index in rolling_indices:
             new_lines = lines[carried_counts[index] :]
-            if new_lines or _only_holds_text(cues, carried_counts, index):
+            if new_lines or _only_keeps_text_shown(cues, carried_counts, index):
                 lines = new_lines
         if lines:
             yield Annotation(cue.start, cue.end, " ".join(lines), cue.voice)
@@ -61,7 +61,8 @@ def _count_carried_lines(previous: Cue, cue: Cue) -> int:
     fitting_counts = [count for count in range(most, 0, -1) if cue.lines[:count] == previous.lines[-count:]]
     if not fitting_counts:
         return 0
-    # If all the lines fit and fewer do too, one line is being said again and again, and so the last ones are new.
+    # If all the cue's lines match and a smaller count does too, a line is being said repeatedly. The smaller count is
+    # then the right one, and the cue's last lines are new.
     if len(fitting_counts) > 1 and fitting_counts[0] == len(cue.lines) and not cue.is_blink:
         return fitting_counts[1]
     return fitting_counts[0]
@@ -70,8 +71,8 @@ def _count_carried_lines(previous: Cue, cue: Cue) -> int:
 def _rolling_cues(cues: Sequence[Cue], carried_counts: Sequence[int]) -> set[int]:
     """Return the indices of the cues whose carried lines are repeats.
 
-    One carried line proves nothing, since "No." may be followed by "No. / I said no." It takes the marks of automatic
-    captions, or a run of cues that carry lines and add others.
+    One carried line proves nothing, since "No." may be followed by "No. / I said no." Proof takes a sign of automatic
+    captions, which is a very brief cue or word timestamps, or else a run of cues that carry lines and add others.
     """
     carrying_indices = {index for index, count in enumerate(carried_counts) if count}
     for index in carrying_indices:
@@ -89,8 +90,11 @@ def _rolling_cues(cues: Sequence[Cue], carried_counts: Sequence[int]) -> set[int
     return carrying_indices if is_mostly_rolling else rolling_indices
 
 
-def _only_holds_text(cues: Sequence[Cue], carried_counts: Sequence[int], index: int) -> bool:
-    """Say whether the cue at `index`, which has no new line, only keeps its text in view. If not, it is said again."""
+def _only_keeps_text_shown(cues: Sequence[Cue], carried_counts: Sequence[int], index: int) -> bool:
+    """Say whether the cue at `index`, which has no new line, merely keeps the earlier text on the screen.
+
+    The alternative is that the speaker really says that text again.
+    """
     cue, previous = cues[index], cues[index - 1]
     if cue.is_blink or cue.is_padded or previous.has_word_times or len(previous.lines) > 1:
         return True

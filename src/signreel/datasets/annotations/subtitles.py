@@ -1,7 +1,8 @@
 """Read SRT and WebVTT files as cues of plain text.
 
 A cue is an optional id, which is usually its number, then a line of times, and then its text. Here only a line of times
-starts a cue. Libraries end a cue at a blank line, and so lose or misplace text in files that were edited or joined.
+starts a new cue. The usual libraries end a cue at a blank line, and so lose or misplace text in files that were edited
+or concatenated.
 """
 
 import re
@@ -16,7 +17,7 @@ from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.wording import visible
 
-# Some programs put a colon before the milliseconds. With two digits after it, those would be frames.
+# Some programs put a colon before the milliseconds. That needs three digits, since two would count frames.
 _TIME = re.compile(
     r"(?:(?P<hours>\d{1,6}):(?=[0-5]?\d:))?(?P<minutes>\d{1,6}):(?P<seconds>[0-5]?\d)"
     r"(?:(?:[.,]|:(?=\d{3}$))(?P<fraction>\d+))?"
@@ -29,16 +30,16 @@ _VTT_SECTION = re.compile(r"(NOTE|WEBVTT)(\s|$)|(STYLE|REGION)$")  # the first l
 _CUE_NUMBER = re.compile(r"#?(\d{1,9})\.?")
 _LINE_END = re.compile(r"\r\r\n|\r\n?")
 
-# Where files were joined and the first had no last line break, only the byte-order mark shows the seam.
+# If files were concatenated and the first had no final line break, only a byte-order mark shows where the next starts.
 _SEAM = re.compile(r"\ufeff(?=WEBVTT|\d+[ \t]*[\r\n]+\d+:\d)")
 
 
 class _RawCue(NamedTuple):
-    """This is a cue as it stands in the file, with its times unread and its markup still in its text."""
+    """A raw cue is a cue as it stands in the file, with its times unparsed and its markup still in its text."""
 
     times_line: str  # empty if the cue has lost this line
     text: str
-    is_padded: bool = False  # as for `Cue`
+    is_padded: bool = False  # whether the cue has a line that is a single space, as YouTube's cues may
 
 
 def read_subtitles(location: str) -> Document:
@@ -47,7 +48,7 @@ def read_subtitles(location: str) -> Document:
     content = visible(_SEAM.sub("\n\n", read_text(location)))
     content = _LINE_END.sub("\n", content).lstrip()
     has_vtt_header = content.startswith("WEBVTT")
-    # The header of a file that was joined on gets a paragraph of its own, so that it is not taken for text.
+    # The header of an appended file gets a paragraph of its own, so that it is not mistaken for a cue's text.
     lines = content.replace("\nWEBVTT", "\n\nWEBVTT").split("\n")
     raw_cues = list(_raw_cues(lines, is_vtt=has_vtt_header or location.lower().endswith(".vtt")))
     if not raw_cues and not has_vtt_header:
@@ -96,7 +97,7 @@ def _first_id(lines_above: list[str]) -> str:
 
 
 def _pop_next_id(body: list[str], own_id: str, *, is_vtt: bool) -> str:
-    """Take the next cue's id, if it has one, off the end of the `body` that stands between two lines of times."""
+    """Remove and return the next cue's id, or "", from the end of the `body` between two lines of times."""
     filled_indices = [index for index, line in enumerate(body) if line.strip()]
     if not filled_indices:
         return ""
@@ -126,13 +127,14 @@ def _cue_number(line: str) -> int | None:
 
 
 def _texts(body: list[str], own_id: str, next_id: str, *, is_vtt: bool) -> list[str]:
-    """Return a cue's text from the `body` below its times, followed by that of each cue there that has lost its times.
+    """Return the texts in the `body` below a cue's times. The first is that cue's own text.
 
-    Such a cue shows only by its number, which starts a paragraph and fills a gap between the two ids.
+    Any others belong to cues whose lines of times are missing. Such a cue is recognised only by its number, which
+    starts a paragraph and continues the count from `own_id`.
     """
     own_number = _cue_number(own_id)
     if own_number is not None and _cue_number(next_id) == own_number + 1:
-        own_number = None  # no cue is lacking, so any number among the lines is text
+        own_number = None  # no cue is missing, so any number among the lines is text
     lines_by_cue: list[list[str]] = [[]]
     for position, (is_filled, run) in enumerate(groupby(body, key=lambda line: bool(line.strip()))):
         if not is_filled:
@@ -140,8 +142,8 @@ def _texts(body: list[str], own_id: str, next_id: str, *, is_vtt: bool) -> list[
         paragraph = list(run)
         if is_vtt and position > 0 and _VTT_SECTION.match(paragraph[0].strip()):
             continue
-        has_lacking_number = own_number is not None and _cue_number(paragraph[0]) == own_number + len(lines_by_cue)
-        if has_lacking_number and lines_by_cue[0]:
+        starts_with_next_number = own_number is not None and _cue_number(paragraph[0]) == own_number + len(lines_by_cue)
+        if starts_with_next_number and lines_by_cue[0]:
             lines_by_cue.append(paragraph[1:])
         else:
             lines_by_cue[-1] += paragraph
@@ -158,7 +160,7 @@ def _parse_cue(raw_cue: _RawCue) -> Cue | None:
     if start is None or end is None or start >= end:
         return None
     text = raw_cue.text
-    if not text and ":" not in times["rest"]:  # with a colon, the rest of the line says where the cue is shown
+    if not text and ":" not in times["rest"]:  # text may follow the times, but a colon marks display settings
         text = times["rest"]
     lines, first_timed_line = _plain_lines(text)
     return Cue(start, end, lines, _only_voice(text), first_timed_line, raw_cue.is_padded)
@@ -174,7 +176,7 @@ def _seconds(text: str) -> float | None:
 
 
 def _plain_lines(text: str) -> tuple[list[str], int | None]:
-    """Return the lines that a viewer reads in a cue, and the index of the first that gives its words' times, if any."""
+    """Return the lines that a viewer reads in a cue, and the index of the first line with word timestamps, if any."""
     lines: list[str] = []
     first_timed_line = None
     for untagged_line in markup.untagged_lines(text):

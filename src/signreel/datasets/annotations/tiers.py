@@ -1,7 +1,8 @@
 """Choose the tiers of annotation files that become clips, as `--tier` asks, and help the user who has not chosen.
 
-A choice is a tier's name, in which `*` stands for any text. It may go on with `=` and a camera, which is a like pattern
-for the name of the video that shows the tier. For subtitles, each language counts as a tier.
+A tier is a named layer of annotations, such as the glosses. For subtitles, each language counts as a tier. A choice is
+one value of `--tier`: a tier's name, in which `*` stands for any text. It may be followed by `=` and a camera, which is
+a pattern of the same kind for the name of the video that shows the tier.
 """
 
 import posixpath
@@ -41,24 +42,24 @@ class TierChooser:
         self._lacks_choice = False
         self._annotation_counts = Counter[str]()  # by tier
         self._examples: dict[str, list[str]] = {}  # by tier
-        self._fruitless_files: list[str] = []  # the names of the files in which no tier was chosen
-        self._tiers_of_fruitless_files: dict[str, None] = {}
+        self._skipped_files: list[str] = []  # the names of the files in which no tier was chosen
+        self._tiers_of_skipped_files: dict[str, None] = {}
 
     def note_alternatives(self, count: int) -> None:
-        """Learn that there are `count` tiers which the user would have to choose among."""
+        """Record that there are `count` tiers to choose among. If there are several, the user must make a choice."""
         if count > 1 and not self._choices:
             self._lacks_choice = True
 
     def choose(self, tiers: Mapping[str, Sequence[Annotation]], location: str) -> dict[str, str]:
-        """Return the chosen ones among a file's `tiers` that have text, each with its camera or with ""."""
+        """Return a file's chosen `tiers` that have text. Each maps to its camera, or to "" if none is given."""
         filled_tiers = {tier: annotations for tier, annotations in tiers.items() if annotations}
         for tier, annotations in filled_tiers.items():
             self._annotation_counts[tier] += len(annotations)
             self._examples.setdefault(tier, _examples(annotations))
         cameras_by_tier = {} if self._lacks_choice else self._matching(list(filled_tiers))
         if not cameras_by_tier:
-            self._fruitless_files.append(printable(posixpath.basename(location)))
-            self._tiers_of_fruitless_files.update(dict.fromkeys(filled_tiers))
+            self._skipped_files.append(printable(posixpath.basename(location)))
+            self._tiers_of_skipped_files.update(dict.fromkeys(filled_tiers))
         return cameras_by_tier
 
     def _matching(self, tiers: list[str]) -> dict[str, str]:
@@ -87,12 +88,12 @@ class TierChooser:
 
     def notes(self) -> list[str]:
         """Return a note for the summary if there were files in which no tier was chosen."""
-        files = self._fruitless_files
+        files = self._skipped_files
         if not files:
             return []
         note = f"{counted(len(files), 'file')} had no annotation to take: {some(files)}"
-        if self._tiers_of_fruitless_files:
-            note += f"; add --tier for their tiers {some(self._tiers_of_fruitless_files, 6)}"
+        if self._tiers_of_skipped_files:
+            note += f"; add --tier for their tiers {some(self._tiers_of_skipped_files, 6)}"
         return [note]
 
     def _list_tiers(self) -> str:

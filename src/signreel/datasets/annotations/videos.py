@@ -1,6 +1,7 @@
-"""Find the video that an annotation file means, among the videos below SOURCE.
+"""Find the video that an annotation file refers to, among the videos in SOURCE, the folder that the user gave.
 
-The paths in such a file are usually those of another computer, so they are never opened. Only their names are compared.
+The paths in such a file usually come from another computer, so they are never opened. Only their names are compared.
+A tier is one named layer of an ELAN file's annotations, and each tier may belong to a different video.
 """
 
 import posixpath
@@ -19,7 +20,8 @@ from signreel.media.video import without_video_extension
 from signreel.wording import some
 
 _NAME_AND_LANGUAGE = re.compile(r"(?P<name>.+)\.(?P<language>[A-Za-z][\w-]*)")
-_LANGUAGES_LIKE_EXTENSIONS = (".asf", ".dv", ".rm", ".ts")  # Auslan, Divehi, Romansh and Tsonga
+# These video extensions are also the language codes of Auslan, Divehi, Romansh and Tsonga.
+_LANGUAGES_LIKE_EXTENSIONS = (".asf", ".dv", ".rm", ".ts")
 _MOST_VIDEOS_SHOWN = 8
 
 
@@ -28,17 +30,20 @@ class UserMustChoose(UsageError):
 
 
 class _Likeness(NamedTuple):
-    """These are the signs that a video is the one that a file means, with the strongest first, so that they compare."""
+    """A likeness is the evidence that a video is the one that a file means.
+
+    The strongest evidence comes first, so that comparing two of these tuples finds the likelier video.
+    """
 
     is_at_given_path: bool
     is_beside_file: bool
-    shared_last_folders: int  # with the annotation file's own path, or with the path that it gives
-    shared_first_folders: int  # with the annotation file's own path
+    shared_last_folders: int  # how many its path shares with the annotation file's path, or with the given path
+    shared_first_folders: int  # how many its path shares with the annotation file's path
     has_given_extension: bool
 
 
 class Videos:
-    """These are the recordings below SOURCE. They are found by name, in any letter case and with any extension."""
+    """This index finds the recordings below SOURCE by name, in any letter case and with any extension."""
 
     def __init__(self, root: str, recordings: Sequence[ClipRecord]) -> None:
         self._root = root
@@ -53,7 +58,7 @@ class Videos:
     def find(self, path: str, location: str) -> ClipRecord:
         """Return the recording that the annotation file at `location` means by `path`.
 
-        If no recording has that name, return one that is marked as missing. Raise UsageError if several fit as well.
+        If no recording has that name, return one that is marked as missing. Raise UsageError if several fit equally.
         """
         name = posixpath.basename(path)
         namesakes = self._recordings_by_name.get(_bare_name(name))
@@ -97,7 +102,7 @@ class Videos:
     def path_for_tier(self, document: Document, tier: str, location: str, *, source_shows_tier: bool) -> str:
         """Return the path, as an ELAN file gives it, of the video that shows `tier`, or else raise UserMustChoose.
 
-        A file that names no video is taken to mean one of its own name. `source_shows_tier` says that the user has
+        A file that names no video is assumed to share its video's name. `source_shows_tier` says that the user has
         given one video as SOURCE and chosen the tiers of one person, who is therefore in that video.
         """
         paths = list(document.videos)
@@ -113,7 +118,9 @@ class Videos:
         people = {annotations[0].signer or name for name, annotations in document.tiers.items() if annotations}
         if len(present) == 1 and (source_shows_tier or len(people) == 1):
             return present[0]
-        # With none present, the clips are missing anyway, or else they come from SOURCE and only the origin matters.
+        # If none of the videos is present, the choice may not matter. Either the clips will be missing anyway, or they
+        # come from the one video that is SOURCE. Then the path only supplies the origin, which is the second in the
+        # video that the annotations call time 0.
         have_one_origin = len(set(document.videos.values())) == 1
         if not present and (have_one_origin or not source_shows_tier):
             return paths[0]

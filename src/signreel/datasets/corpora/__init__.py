@@ -40,8 +40,8 @@ LAYOUTS = {
 def source_video(corpus: Corpus, clip_id: str) -> str | None:
     """Return the name of the video that a clip was cut from, or None if its id does not tell.
 
-    The ids of a set mean what they meant in the corpus that the set was first made from. Those of a corpus with no
-    rule of its own are read as ChicagoFSWild's, which is what the released program of Shi et al. (2019) does.
+    If the clips come from a set, their ids are read by the rule of the corpus that the set was first made from. A
+    corpus with no rule of its own gets ChicagoFSWild's rule, as in the released program of Shi et al. (2019).
     """
     layout = LAYOUTS.get(corpus.first_layout or corpus.layout)
     if layout and layout.source_video:

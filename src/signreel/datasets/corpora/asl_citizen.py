@@ -20,7 +20,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(download: Download, table: str) -> NumberedRows:
-    """Yield the rows of one split's table, with the standard columns."""
+    """Yield the rows of one split's table, with the standard column names of `table.py`."""
     split, _ = posixpath.splitext(posixpath.basename(table))
     for line, row in Sheet(table, list(_HEADINGS.values())):
         name = without_video_extension(row["video file"])

@@ -1,6 +1,6 @@
 """AUTSL (Sincan and Keles, 2020) has isolated Turkish signs, each in a video named <signer>_<sample>_color.mp4.
 
-The <signer>_<sample>_depth.mp4 beside it is no clip. The tables give each clip's class number. They have no header,
+The <signer>_<sample>_depth.mp4 beside it is ignored. The tables give each clip's class number. They have no header,
 and copies of the corpus name them in several ways. One more table gives each class its Turkish and English names.
 """
 
@@ -39,7 +39,7 @@ def _sign_names(download: Download) -> dict[str, dict[str, str]]:
 
 
 def _rows(download: Download, names_by_class: dict[str, dict[str, str]], table: str) -> NumberedRows:
-    """Yield the rows of one table, with the standard columns."""
+    """Yield the rows of one table, with the standard column names of `table.py`."""
     for line, row in Sheet(table, ["id", "class_id"], has_header=False):
         path = download.video(f"{row['id']}_color")
         signer, _, _ = row["id"].partition("_")
@@ -48,7 +48,7 @@ def _rows(download: Download, names_by_class: dict[str, dict[str, str]], table: 
 
 
 def _split(table: str, video_path: str) -> str:
-    """Return the split that a table's name shows, or else the nearest one in the path of its video.
+    """Return the split that a table's name shows, or else the last split that is named in its video's path.
 
     The challenge's own tables are all called ground_truth.csv, so there the folders must tell.
     """

@@ -1,7 +1,7 @@
 """BOBSL (Albanie et al., 2021) has BBC programmes that were interpreted into BSL, in videos named <episode>.mp4.
 
-Each subtitle is a clip. An episode may have subtitles that were aligned to the signing by hand, or by a model, or that
-only follow the audio, and the best of those are taken. subset2episode.json lists the episodes of each split.
+Each subtitle is a clip. An episode's subtitles may be aligned to the signing by hand, aligned by a model, or timed only
+to the audio. The first of these kinds that it has is used. subset2episode.json lists the episodes of each split.
 """
 
 import re
@@ -20,18 +20,18 @@ from signreel.errors import UsageError
 from signreel.storage.records import parse_record
 from signreel.wording import counted, some
 
-# The folders that hold each alignment's subtitles in either release, with the best alignment first.
+# These match the folder of each alignment's subtitles in both of BOBSL's releases. The best alignment is first.
 _ALIGNMENT_FOLDERS = {
     "manual": re.compile(r"/(manually.aligned|manual_annotations/signing_aligned_subtitles)$"),
     "automatic": re.compile(r"/auto_sat_aligned$"),
     "audio": re.compile(r"/audio.aligned.heuristic.correction$"),
 }
-_LAG_SECONDS = 2.7  # how far the signing lags the speech, as the corpus's baseline takes it
+_LAG_SECONDS = 2.7  # how far the signing lags the speech, as the corpus's baseline model assumes
 _REMARK = re.compile(r"\[.*\]")  # those who aligned the subtitles marked some with [NOT SURE WHERE] or [INCORRECT]
 
 
 class _Subtitles(NamedTuple):
-    """These are the subtitles of one episode."""
+    """An episode's subtitles are one file, which has one kind of alignment."""
 
     alignment: str  # manual, automatic or audio
     file: str
@@ -105,7 +105,7 @@ def _splits_by_episode(table: str) -> dict[str, str]:
 
 
 def _clips_without_remarks(recording: ClipRecord, cues: list[Annotation], alignment: str) -> list[ClipRecord]:
-    """Return a clip for each of an episode's cues, but for those that were aligned by hand and have a remark."""
+    """Return a clip for each of an episode's cues, except those that were aligned by hand and have a remark."""
     if alignment == "manual":
         cues = [cue for cue in cues if not _REMARK.search(cue.text)]
     with_alignment = (cue._replace(extra={"alignment": alignment}) for cue in cues)

@@ -37,14 +37,14 @@ def _read_plus(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(table: str) -> NumberedRows:
-    """Yield the table's rows, with the standard columns."""
+    """Yield the table's rows, with the standard column names of `table.py`."""
     for line, row in Sheet(table, list(_HEADINGS.values())):
         clip_id = media_path(row["filename"]) if row["filename"] else ""
         yield line, renamed(row, _HEADINGS) | {"id": clip_id}
 
 
 def _frames_root(download: Download, clips: list[ClipRecord]) -> str:
-    """Return the folder into which the frames were unpacked, or else the download's own.
+    """Return the folder into which the frames were unpacked, or else the download's root.
 
     A folder qualifies only if a clip's folder in it holds images. The download's folder `BBox` has folders of the same
     names, with text files in them.

@@ -18,7 +18,7 @@ _MEANT_CLIP = "S000007_P0003_T00"
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    """List the clips of split_1.txt. If video_map.txt is there, those to which it gives no glosses are left out."""
+    """List the clips of split_1.txt. If video_map.txt is there, clips that have no glosses in it are left out."""
     video_maps = download.nearby(r"video_map\.txt")
     texts_by_name = _read_texts(video_maps[0]) if video_maps else {}
     clips = list(table_records(tables[0], _rows(download, tables[0], texts_by_name)))
@@ -41,7 +41,10 @@ def _read_texts(video_map: str) -> dict[str, dict[str, str]]:
 
 
 def _rows(download: Download, table: str, texts_by_name: dict[str, dict[str, str]]) -> NumberedRows:
-    """Yield the rows of split_1.txt with the standard columns. The misnamed clip gets its right name if it needs it."""
+    """Yield the rows of split_1.txt, with the standard column names of `table.py`.
+
+    The misnamed clip is renamed, unless the table already lists the right name or the wrongly named clip really exists.
+    """
     rows = list(Sheet(table, ["name", "split"], is_quoted=False))
     lists_meant_clip = any(row["name"] == _MEANT_CLIP for _, row in rows)
     has_misnamed_clip = _MISNAMED_CLIP in texts_by_name if texts_by_name else download.find_video(_MISNAMED_CLIP)

@@ -1,7 +1,8 @@
 """The Public DGS Corpus (Konrad et al.) has conversations in German Sign Language, each with an ELAN file.
 
-Two people sign in each. Their tiers end in _A and _B, and their own cameras are <id>_1a1.mp4 and <id>_1b1.mp4. The
-first video that a file names, <id>_1c.mp4, shows everyone.
+Two people sign in each. The names of their tiers, which are the file's layers of annotations, end in _A and _B.
+Each person has a camera of their own, whose videos are <id>_1a1.mp4 and <id>_1b1.mp4.
+The first video that a file names, <id>_1c.mp4, shows everyone.
 """
 
 import posixpath
@@ -13,7 +14,7 @@ from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
 from signreel.datasets.record import Corpus
 
-# The names of the tiers, without the signer's letter.
+# These are the names of the tiers, without the signer's letter.
 _GERMAN = "Deutsche_Übersetzung"
 _ENGLISH = "Translation_into_English"
 _GLOSSES = "Lexem_Gebärde"  # this is followed by _r or _l, for the right or the left hand
@@ -23,7 +24,7 @@ _VIDEO_NAME = re.compile(r"(?P<conversation>.*\d)_1(c|a1|b1)\.mp4")
 
 
 def _read(download: Download, files: list[str]) -> Corpus:
-    """List the clips of the conversations. Given only the corpus's folder, they are the German sentences."""
+    """List the conversations' clips. If the user gives only the corpus's folder, each clip is a German sentence."""
     # The corpus's subtitles repeat its English tiers, and do not say who signs.
     subtitle_names = {f"{file_stem(file)}_en.srt" for file in files if is_elan(file)}
     files = [file for file in files if posixpath.basename(file) not in subtitle_names]
@@ -66,7 +67,7 @@ def _signs(document: Document, signer: str) -> list[Annotation]:
 def _with_texts(
     sentences: list[Annotation], signs: list[Annotation], translations: list[Annotation]
 ) -> list[Annotation]:
-    """Add `glosses` and a `translation` to each sentence's `extra`. Nothing but time ties those to the sentence."""
+    """Add `glosses` and a `translation` to each sentence's `extra`. They are matched to it by their times alone."""
     glosses_by_sentence = texts_within(sentences, signs)
     translations_by_sentence = texts_within(sentences, translations)
     return [

@@ -25,7 +25,10 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(download: Download, sheet: Sheet) -> NumberedRows:
-    """Yield the rows of one split's table with the standard columns. The others keep the corpus's upper-case names."""
+    """Yield the rows of one split's table, with the standard column names of `table.py`.
+
+    All other columns keep the corpus's upper-case names.
+    """
     stem, _ = posixpath.splitext(sheet.location)
     split = stem.split("_")[-1]
     for line, row in sheet:

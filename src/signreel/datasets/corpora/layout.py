@@ -22,11 +22,11 @@ class CorpusLayout:
     # This lists the clips, given the download and the files that `tables` matched. It decodes nothing.
     read: Callable[[Download, list[str]], Corpus]
     published_clips: dict[str, int]  # how many clips its makers state, by split or under "all"
-    subfolder: str = ""  # a folder inside each clip's that may hold its frames
-    signature: str = ""  # a regular expression to find near a table's start, if other files may have the table's name
+    subfolder: str = ""  # the name of a folder, inside each clip's folder, that may hold the frames
+    signature: str = ""  # a regular expression that must occur near a table's start, for tables with a common name
     names_repeat: bool = False  # whether tables of one name in several folders are different tables, and not copies
     takes_annotations: bool = False  # whether its tables are annotation files, which `--annotations` may name
-    # This sets spans that can only be told by opening the media. It is given the root, and only the selected clips.
+    # This sets any starts and ends that require opening the media. It is given the root, and only the selected clips.
     set_spans: Callable[[str, list[ClipRecord]], None] | None = None
     # This returns the name of the video that a clip was cut from, given the clip's id.
     source_video: Callable[[str], str | None] | None = None

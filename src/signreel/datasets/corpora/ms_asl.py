@@ -21,13 +21,13 @@ _YOUTUBE_ID = re.compile(r"(?:[?&]v=|youtu\.be/)([\w-]{11})")
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    """List the clips of all the splits' tables. Spans that are listed twice get an id each."""
+    """List the clips of all the splits' tables. A span that is listed twice gives two clips with different ids."""
     clips = records_in(tables, partial(_rows, download))
     return Corpus(download.root, suffix_repeated_ids(clips))
 
 
 def _rows(download: Download, table: str) -> NumberedRows:
-    """Yield the entries of one split's table, as rows with the standard columns."""
+    """Yield the entries of one split's table, as rows with the standard column names of `table.py`."""
     stem, _ = posixpath.splitext(table)
     split = stem.split("_")[-1]
     for number, entry in json_rows(table, read_text(table)):

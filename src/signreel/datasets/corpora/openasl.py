@@ -26,7 +26,10 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(download: Download, sheet: Sheet) -> NumberedRows:
-    """Yield the table's rows with the standard columns. A cut clip is taken only if its long video is missing."""
+    """Yield the table's rows, with the standard column names of `table.py`.
+
+    A clip that the official script has cut is used only if its long video is missing.
+    """
     boxes_by_vid = _read_boxes(download)
     names_by_plain_vid = {_plain_vid(name): name for name in download.media_names}
     for line, row in sheet:
@@ -42,7 +45,7 @@ def _rows(download: Download, sheet: Sheet) -> NumberedRows:
 
 
 def _plain_vid(vid: str) -> str:
-    """Return a `vid`, or a cut clip's name, with only the digits of its times.
+    """Return a `vid`, or a cut clip's name, with all but the digits removed from the times after the YouTube id.
 
     The official script writes the times' colons as % in a file's name, and copies on Windows have other characters.
     """

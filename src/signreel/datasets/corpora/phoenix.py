@@ -21,7 +21,7 @@ from signreel.sets.folder import PHOENIX_FRAMES, PHOENIX_TABLES
 
 
 class _Headings(NamedTuple):
-    """These are the names that one release's tables give to the columns that both releases have."""
+    """The two releases give different headings to the same three columns."""
 
     id: str
     signer: str
@@ -35,14 +35,14 @@ def _read(headings: _Headings, download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(headings: _Headings, table: str) -> NumberedRows:
-    """Yield the rows of one split's table, with the standard columns."""
+    """Yield the rows of one split's table, with the standard column names of `table.py`."""
     split = _split_of(table)
     not_extra = {*headings, "start", "end"}  # 2014T's `start` and `end` are always -1
     for line, row in Sheet(table, headings, is_quoted=False):
         extra = {column: cell for column, cell in row.items() if column not in not_extra}
         standard = {
             "id": row[headings.id],
-            # The table's own path is not used, since that of 2014T names a `1/` which is not on disk.
+            # The table's own path is not used, since in 2014T it includes a folder `1/` that is not on disk.
             "path": f"{PHOENIX_FRAMES}/{split}/{row[headings.id]}",
             "split": split,
             "signer": row[headings.signer],

@@ -29,7 +29,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(download: Download, table: str) -> NumberedRows:
-    """Yield the table's rows, with the standard columns."""
+    """Yield the table's rows, with the standard column names of `table.py`."""
     for line, row in Sheet(table, ["split", "label", *_HEADINGS.values()]):
         yield line, renamed(row, _HEADINGS) | {"path": download.video(row["video_id"], ".webm")}
 
@@ -37,7 +37,8 @@ def _rows(download: Download, table: str) -> NumberedRows:
 def _without_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
     """Keep each video in one split, and there keep one clip for each of its labels.
 
-    A video that is in several splits stays in the most held-out one, or a model would be tested on what it has seen.
+    A video that is in several splits stays in test if it is there, or else in dev. Otherwise a model would be tested on
+    videos that it was trained on.
     """
     by_rising_priority = sorted(clips, key=lambda clip: _SPLIT_PRIORITY.get(split_name(clip.split), 0))
     splits_by_id = {clip.id: clip.split for clip in by_rising_priority}

@@ -1,7 +1,7 @@
 """Slovo (Kapitanov et al., 2023) has isolated Russian signs, in videos named <attachment_id>.mp4.
 
-The table's `begin` and `end` count frames in the videos of the full release. Those of the trimmed release are cut
-already, and have the same names.
+The table's `begin` and `end` count frames in the videos of the full release. The trimmed release has videos with the
+same names that are already cut to those frames.
 """
 
 import json
@@ -17,11 +17,11 @@ from signreel.wording import counted
 
 _HEADINGS = {"id": "attachment_id", "label": "text", "signer": "user_id", "split": "train"}
 _SPLIT_BY_TRAIN_CELL = {"true": "train", "false": "test"}
-_SLACK_FRAMES = 2  # a video's length may be off by so many frames from what the table implies
+_SLACK_FRAMES = 2  # a video's length may be off by this many frames from what the table implies
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
-    """List the table's clips as whole videos, until `_set_spans` has seen which videos are trimmed."""
+    """List the table's clips as whole videos. `_set_spans` later gives spans to those whose videos are not trimmed."""
     clips = list(table_records(tables[0], _rows(download, tables[0])))
     train_signers = {clip.signer for clip in clips if clip.split == "train"}
     test_signers = {clip.signer for clip in clips if clip.split == "test"}
@@ -34,7 +34,10 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(download: Download, table: str) -> NumberedRows:
-    """Yield the table's rows with the standard columns. `begin` and `end` become `begin_frame` and `end_frame`."""
+    """Yield the table's rows, with the standard column names of `table.py`.
+
+    `begin` and `end` become `begin_frame` and `end_frame`, since they are not times in seconds.
+    """
     sheet = Sheet(table, list(_HEADINGS.values()))
     for line, row in sheet:
         frame_cells = {"begin_frame": row.pop("begin", ""), "end_frame": row.pop("end", "")}
@@ -47,7 +50,7 @@ def _rows(download: Download, table: str) -> NumberedRows:
 
 
 def _set_spans(root: str, clips: list[ClipRecord]) -> None:
-    """Give each clip whose video is not trimmed its span in seconds, at that video's own frame rate."""
+    """Set the start and the end of each clip whose video is not trimmed, in seconds at that video's own frame rate."""
     frames_by_id = {}
     for clip in clips:
         extra = json.loads(clip.extra)

@@ -15,7 +15,7 @@ from signreel.datasets.record import ClipRecord, Corpus, as_extra
 from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 
-_FRAME_RATE = 25  # the table counts frames at this rate, whatever a video's own is
+_FRAME_RATE = 25  # the table counts frames at this rate, whatever a video's own frame rate is
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
