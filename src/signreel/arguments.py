@@ -1,4 +1,4 @@
-"""Declare each of a command's options once, and get its Python keyword, its flag and its checks from that.
+"""Derive an option's Python keyword, its command-line flag and its validation from a single declaration.
 
 A command's options are the fields of a dataclass, each annotated with an `Option`. options.py has those dataclasses:
 
@@ -6,8 +6,8 @@ A command's options are the fields of a dataclass, each annotated with an `Optio
     class ExampleOptions(Options):
         workers: Annotated[int, Option("how many processes to use", "N", least=1)] = 1
 
-`Options` checks the values, `command` gives a function the fields as its parameters, and the command line's parser
-makes its flags from `declared`.
+The base class `Options` validates the values. The decorator `command` turns the fields into a function's parameters.
+The function `declared` lists the options, so that the command-line parser can make a flag for each.
 """
 
 import functools
@@ -37,19 +37,20 @@ def check_choice(option: str, value: object, choices: Sequence[str]) -> None:
 class Option:
     """The annotation that makes a dataclass's field an option.
 
-    A keyword-only field becomes a flag, and any other a positional argument. If its type is a sequence, it may repeat.
+    A keyword-only field becomes a flag, and any other field becomes a positional argument. An option whose type is a
+    sequence may be given several values.
     """
 
     help: str | None = None
     metavar: str | None = None
     choices: Sequence[str] = ()
-    least: float | None = None  # the lowest number that is allowed; without it, `most` is not checked either
-    most: float | None = None
+    least: float | None = None  # the lowest number that is allowed
+    most: float | None = None  # the highest number that is allowed; it is checked only if `least` is set too
     flag: str | None = None  # the flag, if it is not to be made from the field's name
-    bare: str | None = None  # the value that the flag has when none follows it, if that is allowed
+    bare: str | None = None  # the option's value when its flag is given alone; None if the flag needs a value
 
     def flag_for(self, field: Field[Any]) -> str:
-        """Return the option's flag. A switch that is on by default has the flag that turns it off."""
+        """Return the option's flag. A boolean option that is on by default gets a `--no-...` flag."""
         if self.flag:
             return self.flag
         name = field.name.replace("_", "-")
@@ -70,7 +71,7 @@ class Option:
 
 
 def declared(options: Any) -> Iterator[tuple[Field[Any], Option, tuple[Any, ...]]]:
-    """Yield each field of a dataclass that is an option, with its Option and the types that its value may have."""
+    """Yield each option of the dataclass `options` as its field, its Option, and the types that its value may have."""
     for field in fields(options):
         is_annotated = hasattr(field.type, "__metadata__")
         if is_annotated:

@@ -1,4 +1,4 @@
-"""Name the failures that signreel expects. Any other exception is a bug, and keeps its traceback.
+"""Define the exceptions for failures that signreel expects. Any other exception is a bug, and keeps its traceback.
 
 A SignreelError ends a command with one line of explanation. A ClipRejected ends only the work on one clip.
 """
@@ -63,7 +63,7 @@ class Reason(StrEnum):
     FILTERED = "filtered"  # signreel never gives this reason: it is for users' own stages
 
 
-# The machine may have caused these, so each rerun tries such a clip again.
+# A crash or a hang may be the machine's fault and not the clip's, so each rerun tries such a clip again.
 RETRIED_REASONS = (Reason.CRASHED, Reason.HUNG)
 
 
@@ -82,9 +82,9 @@ class ClipRejected(Exception):
 def is_machine_failure(error: BaseException) -> bool:
     """Say whether a disk, the memory or the network caused `error`, in which case no clip is to blame.
 
-    Libraries wrap such errors in their own, so the errors that led to this one count too.
+    Libraries wrap such errors in exceptions of their own, so the whole chain of causes is checked.
     """
-    seen_ids = set()  # a chain of errors may run in a circle
+    seen_ids = set()  # a chain of causes may contain a cycle
     cause: BaseException | None = error
     while cause is not None and id(cause) not in seen_ids:
         if isinstance(cause, _MACHINE_ERRORS) or (isinstance(cause, OSError) and cause.errno in _MACHINE_ERRNOS):

@@ -10,7 +10,7 @@ from functools import cache
 
 
 def available_cores() -> int:
-    """Return how many cores this process may run on, which a scheduler may have made fewer than the machine has."""
+    """Return how many cores this process may run on. A job scheduler may allow it fewer than the machine has."""
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
@@ -20,7 +20,8 @@ def available_cores() -> int:
 def memory_per_core() -> int:
     """Return each core's share of the memory in bytes, after a fifth of the memory is set aside.
 
-    The figure is DuckDB's own limit, because DuckDB knows the limits of a container and of Slurm, and psutil does not.
+    The total is DuckDB's default memory limit, which already leaves out that fifth. DuckDB is asked because it knows
+    the memory limits of containers and of Slurm jobs, and psutil does not.
     """
     import duckdb
 
@@ -32,7 +33,7 @@ def memory_per_core() -> int:
 
 @contextmanager
 def uncollected() -> Iterator[None]:
-    """Pause the garbage collector, which would search a million new records for cycles again and again."""
+    """Pause the garbage collector. Otherwise a block that makes a million objects has them all scanned repeatedly."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -43,7 +44,7 @@ def uncollected() -> Iterator[None]:
 
 
 class Stopwatch:
-    """Adds up the seconds that named activities take. Where one runs inside another, only the inner one is charged."""
+    """Adds up the seconds that named activities take. Time in a nested activity is charged only to that activity."""
 
     def __init__(self) -> None:
         self.seconds: defaultdict[str, float] = defaultdict(float)  # by activity

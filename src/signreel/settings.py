@@ -1,4 +1,9 @@
-"""A set's settings say how it was prepared, and its manifest records them. A preset changes several at once."""
+"""Define the settings that say how a set was prepared, and the presets that change several of them at once.
+
+A set is a folder of prepared clips, and its manifest file records its settings. A view is the region of the picture
+that a set stores. A matte says which pixels belong to the signer, so that the `scenes` command can put a scene, which
+is a new background, behind them. A preset reproduces a published paper, or the code that its authors released.
+"""
 
 from collections.abc import Collection
 from dataclasses import asdict, dataclass, fields, replace
@@ -9,25 +14,27 @@ from signreel.errors import UsageError
 from signreel.options import JPEG_QUALITY, MATTES, VIEWS, SetOptions
 from signreel.wording import folded
 
-BOXES_VIEW = "boxes"  # the view of a set that `recrop` made
-BODY_VIEWS = ("signer", "body", "hand")  # the views that signreel's own rules choose, and not a paper's
-MATTE_VERSIONS = {"person": 3, "chroma": 3, "masks": 1}  # raise one with any change to its pixels
+BOXES_VIEW = "boxes"  # the view of a set that the `recrop` command cut to given boxes
+BODY_VIEWS = ("signer", "body", "hand")  # the views that are placed by signreel's own rules, and not by a paper's
+MATTE_VERSIONS = {"person": 3, "chroma": 3, "masks": 1}  # increment a matte's version whenever its pixels change
 
+# The prior is the motion within the view, which hints at where the hands are. Each kind is a way to compute it.
 PriorKind = Literal["steadied", "plain", "min-max"]
 
-_HAND_SCALE = 2.0  # the side of the `hand` view, in hands, if none is given
-_FULL_SIZE = 1920  # the papers take flow on whole frames; past this side it would need gigabytes
+_DEFAULT_HAND_SCALE = 2.0  # the side of the square `hand` view, as a multiple of the hand's size
+_PAPERS_FLOW_SIDE = 1920  # in pixels; the papers compute flow at full size, but larger frames would need gigabytes
 _SPLIT_NAMES = ("train", "dev", "test")
 _MOST_FPS = 1000
 
 
 @dataclass(frozen=True)
 class FaceSearch:
-    """Says in which frames faces are looked for, and how they are joined up."""
+    """Says which frames are searched for faces, and how the detections are linked from frame to frame."""
 
-    stride: int  # every so many frames are searched
-    least_frames: int  # but no fewer than this in a short clip
-    linking: Literal["signer", "paper", "released"]  # how detections become tubes, and which is the signer's
+    stride: int  # one frame in every `stride` is searched
+    least_frames: int  # a short clip is searched more densely, so that at least this many frames are searched
+    # The rule that links detections into tubes, each of which follows one face, and that picks the signer's tube.
+    linking: Literal["signer", "paper", "released"]
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,13 @@ class Preset:
     view: str
     face_detector: str
     prior: PriorKind
-    flow_side: int  # flow is computed on frames that are no longer than this
+    flow_side: int  # for optical flow, frames are shrunk to at most this many pixels on their long side
     search: FaceSearch
-    face_region: int = 3  # the side of the `face` view, as a multiple of the face box's
-    side_multiple: int | None = None  # the sides of the `whole` and `face-scale` views are multiples of this
+    face_region: int = 3  # the side of the `face` view, as a multiple of the side of the face box
+    side_multiple: int | None = None  # the `whole` and `face-scale` views' dimensions are multiples of this
     stretches_zooms: bool = False  # whether `recrop` stretches each box to a square
-    # Whether a clip with no face first takes the mean face of its own video, and takes faces from every split.
+    # A clip with no face borrows the mean face box of the training clips that have its frame size. If this is set,
+    # clips of every split are used, and clips that were cut from the same video are preferred.
     falls_back_by_video: bool = False
 
 
@@ -58,14 +66,14 @@ PRESETS = {
         view="face",
         face_detector="hog",
         prior="plain",
-        flow_side=_FULL_SIZE,
+        flow_side=_PAPERS_FLOW_SIDE,
         search=FaceSearch(stride=5, least_frames=1, linking="paper"),
     ),
     "released": Preset(
         view="face",
         face_detector="cnn",
         prior="min-max",
-        flow_side=_FULL_SIZE,
+        flow_side=_PAPERS_FLOW_SIDE,
         search=FaceSearch(stride=3, least_frames=3, linking="released"),
         face_region=4,
         side_multiple=32,
@@ -88,9 +96,9 @@ def split_shares(text: str) -> dict[str, float]:
 
 
 def named_splits(text: str) -> dict[str, str]:
-    """Return the split of each signer that a text such as `dev=amy,test=bo+cy` names. Percentages name nobody.
+    """Return each signer's split from a text such as `dev=amy,test=bo+cy`, or {} if the text gives percentages.
 
-    The signers' names are folded, so that case and spacing do not count.
+    The signers' names are case-folded and stripped of whitespace.
     """
     if "=" not in text:
         return {}
@@ -108,13 +116,13 @@ def named_splits(text: str) -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Swap:
-    """Records how `scenes` changed a set's backgrounds."""
+    """Records how the `scenes` command replaced a set's backgrounds. Scene-PHOENIX is a published benchmark of this."""
 
     matte: str
-    seed: int | None  # None if an index list chose the scenes
+    seed: int | None  # None if the scenes were not chosen at random, but by a list of their indices
     backgrounds: str  # a fingerprint of the scenes that there were to choose from
     published_fit: bool  # whether scenes are scaled and cut as in Scene-PHOENIX
-    published_blend: bool  # and whether the matte is blurred and the result rounded as there
+    published_blend: bool  # whether the matte is blurred, and the blended pixels are rounded, as in Scene-PHOENIX
     matte_version: int = 1
 
     def __post_init__(self) -> None:
@@ -122,7 +130,7 @@ class Swap:
 
     @property
     def benchmark(self) -> str | None:
-        """The name of the benchmark that the set follows, if any. Only the authors' masks make the published one."""
+        """The name of the benchmark that the set follows, if any. True Scene-PHOENIX needs its authors' own masks."""
         if not self.published_blend:
             return None
         return "Scene-PHOENIX" if self.matte == "masks" else "Scene-PHOENIX-style"
@@ -130,7 +138,7 @@ class Swap:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings(SetOptions):
-    """These are the options that decide a set's rows, with every default filled in."""
+    """The options that determine what a set's rows hold, with every default filled in."""
 
     view: str = PRESETS[None].view
     face_detector: str = PRESETS[None].face_detector
@@ -160,7 +168,7 @@ class Settings(SetOptions):
         given["view"] = options.view or preset.view
         given["face_detector"] = options.face_detector or preset.face_detector
         if given["view"] == "hand":
-            given["hand_scale"] = options.hand_scale or _HAND_SCALE
+            given["hand_scale"] = options.hand_scale or _DEFAULT_HAND_SCALE
         return cls(**given, has_hand_boxes=has_hand_boxes)
 
     @classmethod
@@ -169,13 +177,16 @@ class Settings(SetOptions):
         return cls(view="native", image_format=image_format, crop_size=crop_size, swap=swap)
 
     def coded_as(self, image_format: str | None, quality: int | None) -> "Settings":
-        """Return the settings with another image format or quality. What is None stays, but PNG takes no quality."""
+        """Return a copy with another image format or quality. None keeps the current value, but PNG resets quality."""
         image_format = image_format or self.image_format
         kept_quality = JPEG_QUALITY if image_format == "png" else self.quality
         return replace(self, image_format=image_format, quality=quality or kept_quality)
 
     def differences(self, other: "Settings", ignored: Collection[str] = ()) -> list[str]:
-        """Describe each setting that differs and changes pictures, as in `size 224, not 112` where this one has 224."""
+        """Describe how these settings differ from `other`, leaving out settings that do not affect the pictures.
+
+        A difference reads like `size 224, not 112`, where 224 is this object's value.
+        """
         ours = self._by_name()
         theirs = other._by_name()
         differences = []
@@ -189,7 +200,7 @@ class Settings(SetOptions):
         return differences
 
     def _by_name(self) -> dict[str, Any]:
-        """Return the settings that change pictures, with those of the swap among them."""
+        """Return the settings that affect the pictures as one flat dict, which includes the fields of `swap`."""
         settings = asdict(self)
         for name in ("labels", "splits", "split_by"):
             del settings[name]
@@ -217,7 +228,7 @@ class Settings(SetOptions):
 
     @property
     def preparation(self) -> "Settings":
-        """The settings with all that does not decide what a model is shown put back to its default."""
+        """A copy for telling whether two sets suit the same model. Settings that do not matter to that are reset."""
         default = Settings()
         shown = replace(self, image_format="jpeg", quality=default.quality, crop_size=default.crop_size, swap=None)
         if self.view in ("native", "whole"):

@@ -6,21 +6,22 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 _TERMINAL_COLOUR = r"\x1b\[[\d;]{0,20}m"
-# These are control characters, the soft hyphen, spaces of no width, and marks of the writing direction.
+# The pattern matches control characters, the soft hyphen, zero-width spaces, and marks of the writing direction.
 _INVISIBLE_CHARACTER = (
     r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\u3164\ufeff\uffa0]"
 )
 _INVISIBLE = re.compile(f"{_TERMINAL_COLOUR}|{_INVISIBLE_CHARACTER}")
 
-# Joiners and variation selectors shape Persian, Indic scripts and emoji, so they go only where they do nothing.
+# Zero-width joiners and variation selectors change how Persian, Indic scripts and emoji look. They are therefore
+# removed only where they have no effect.
 _NOT_LATIN = r"[^\s\x00-\u024f]"
 _JOINERS_AMONG_LATIN = rf"(?<!{_NOT_LATIN})[\u034f\u200c\u200d]++(?!{_NOT_LATIN})"
-_SELECTORS_AFTER_NOTHING = r"(?<!\S)[\ufe00-\ufe0f]+"
-_IDLE_JOINERS = re.compile(f"{_JOINERS_AMONG_LATIN}|{_SELECTORS_AFTER_NOTHING}")
+_SELECTORS_AT_WORD_START = r"(?<!\S)[\ufe00-\ufe0f]+"
+_NEEDLESS_JOINERS = re.compile(f"{_JOINERS_AMONG_LATIN}|{_SELECTORS_AT_WORD_START}")
 
 _BYTE_UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6}
-_LEAST_SECONDS_AS_HOURS = 90 * 60
-_LEAST_SECONDS_AS_MINUTES = 100
+_SECONDS_FROM_WHICH_TO_SHOW_HOURS = 90 * 60
+_SECONDS_FROM_WHICH_TO_SHOW_MINUTES = 100
 _NAME_COLUMN_WIDTH = 10
 
 
@@ -35,7 +36,7 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 def commonest(counts: Counter[str], most: int = 6) -> str:
-    """List the `most` highest counts as `tally` does, and say how many more there are."""
+    """List the highest counts as `tally` does, but no more than `most` of them, and say how many were left out."""
     text = tally(dict(counts.most_common(most)))
     if len(counts) > most:
         text += f" and {len(counts) - most:,} more"
@@ -50,7 +51,7 @@ def shares(amounts: Mapping[str, float]) -> str:
 
 
 def some(names: Iterable[str], most: int = 3) -> str:
-    """Quote the first `most` names, and say how many more there are, as in "'a', 'b', 'c' and 7 more"."""
+    """Quote up to `most` of the names, and say how many more there are, as in "'a', 'b', 'c' and 7 more"."""
     all_names = list(names)
     text = ", ".join(repr(name) for name in all_names[:most])
     if len(all_names) > most:
@@ -67,10 +68,10 @@ def byte_size(size: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Return a time in the unit that suits it, as in "45 s", "12 min" and "3.5 h". The least is "1 s"."""
-    if seconds >= _LEAST_SECONDS_AS_HOURS:
+    """Return a time in the unit that suits it, as in "45 s", "12 min" and "3.5 h". The minimum is "1 s"."""
+    if seconds >= _SECONDS_FROM_WHICH_TO_SHOW_HOURS:
         return f"{seconds / 3600:,.1f} h"
-    if seconds >= _LEAST_SECONDS_AS_MINUTES:
+    if seconds >= _SECONDS_FROM_WHICH_TO_SHOW_MINUTES:
         return f"{seconds / 60:.0f} min"
     return f"{max(seconds, 1):.0f} s"
 
@@ -81,13 +82,13 @@ def as_lines(lines: Iterable[tuple[str, str]]) -> str:
 
 
 def visible(text: str) -> str:
-    """Return `text` without the characters that nobody sees, which would make one label or name look like two."""
-    if text.isascii() and text.isprintable():  # most text is, and this is far quicker than the patterns
+    """Return `text` without invisible characters, which would make two labels or names that look alike unequal."""
+    if text.isascii() and text.isprintable():  # the usual case, and far quicker to test than the patterns
         return text
-    return _IDLE_JOINERS.sub("", _INVISIBLE.sub("", text))
+    return _NEEDLESS_JOINERS.sub("", _INVISIBLE.sub("", text))
 
 
 def folded(name: str) -> str:
-    """Return a signer's name without its case and spacing, so that one person's name is the same in any table."""
+    """Return a signer's name case-folded and without whitespace, so that it matches however a table spells it."""
     normalised = unicodedata.normalize("NFKC", visible(name))
     return "".join(normalised.casefold().split())

@@ -1,6 +1,10 @@
 """Find the scenes that `--backgrounds` names, and look up the scene that `--list` gives each clip.
 
-`--list` is either a list.json that `scenes` wrote, or index lists such as Scene-PHOENIX published.
+A scene is a picture that serves as a new background, and a collection is a source of scenes: a folder of images, or the
+LSUN or SUN397 dataset. A variant is one copy of the corpus in which each clip has been given a scene.
+
+`--list` is either a list.json that the `scenes` command wrote, or one or more index lists. An index list is a text file
+with one scene number for each clip, in the form that the Scene-PHOENIX benchmark published.
 """
 
 import hashlib
@@ -31,7 +35,7 @@ _SCENE_NUMBER = re.compile(r"[0-9]{1,12}")
 _LONGEST_VARIANT_NAME = 60
 _MOST_UNPACK_COMMANDS = 10
 
-# This says what --backgrounds must hold for an index list, by the kind of collection that the list is for.
+# For each kind of collection that an index list may be for, an error message says that --backgrounds must hold this.
 _NEEDED_BACKGROUNDS = {
     "LSUN": "LSUN's LMDBs",
     "SUN397": "SUN397 with its Partitions",
@@ -71,7 +75,10 @@ def _image_folder(location: str, entry: storage.DirEntry, download: Download) ->
 
 
 def by_class(collections: list[Collection], *, for_training: bool = False) -> list[list[SceneImage]]:
-    """Return the scenes of each class, without repeats. Classes and scenes are sorted by name, as on any machine."""
+    """Return the scenes of each class, such as "kitchen", without repeats.
+
+    Classes and scenes are sorted by name, so that their order is the same on any machine.
+    """
     scenes_by_class: defaultdict[str, list[SceneImage]] = defaultdict(list)
     for collection in collections:
         for scene in collection.scenes(for_training=for_training):
@@ -86,22 +93,22 @@ def by_class(collections: list[Collection], *, for_training: bool = False) -> li
 
 
 def fingerprint_of(classes: list[list[SceneImage]]) -> str:
-    """Return a short hash of the scenes' names, by which a set's settings record what its scenes were drawn from."""
+    """Return a short hash of the scenes' names, which a set's settings keep as a record of the scenes on offer."""
     names_by_class = [[scene.name for scene in scenes] for scenes in classes]
     return hashlib.sha256(ascii(names_by_class).encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)
 class IndexList:
-    """A list as Scene-PHOENIX published them, whose nth line is the number of the scene for the nth clip of a split."""
+    """A list in Scene-PHOENIX's format: its nth line is the number of the scene for the nth clip of a split."""
 
     location: str
     indices: list[int]
     variant: str  # the name of the set that the list makes
-    # Only the file name of a published list tells these.
+    # The fields below come from the file's name, so they are None unless it is named like a published list.
     split: str | None = None
     collection: str | None = None  # the kind of collection whose scenes are numbered
-    partition: int | None = None
+    partition: int | None = None  # which of SUN397's ten divisions into training and testing images is meant
 
 
 def lists_in(folder: str) -> list[str]:
@@ -113,7 +120,7 @@ def lists_in(folder: str) -> list[str]:
 
 
 def read_index_list(location: str) -> IndexList:
-    """Read an index list, with whatever its file name tells of it."""
+    """Read an index list. If it is named like a published list, its name gives the split, collection and partition."""
     indices = _read_indices(location)
     file_name = posixpath.basename(location)
     published = _PUBLISHED_LIST_NAME.fullmatch(file_name)
@@ -128,7 +135,7 @@ def read_index_list(location: str) -> IndexList:
 
 
 def _read_indices(location: str) -> list[int]:
-    """Return the number on each line of a file, and pass over blank lines."""
+    """Return the number on each line of a file, and skip blank lines."""
     indices = []
     for line_number, line in enumerate(read_text(location).splitlines(), start=1):
         text = line.strip()
@@ -143,7 +150,7 @@ def _read_indices(location: str) -> list[int]:
 def indexed(whole_corpus: list[ClipRecord], listed: IndexList, collections: list[Collection]) -> Choices:
     """Return the scene that an index list gives each clip.
 
-    The list goes by the clips' order, so `whole_corpus` must lack no clip of the list's split.
+    Lines are matched to clips by position, so `whole_corpus` must contain every clip of the list's split.
     """
     clips = [clip for clip in whole_corpus if listed.split in (None, clip.split)]
     if len(clips) != len(listed.indices):
@@ -166,7 +173,7 @@ def indexed(whole_corpus: list[ClipRecord], listed: IndexList, collections: list
 
 
 def replayed(listed: Iterable[Listed], collections: list[Collection]) -> Choices:
-    """Return the scene that a list.json names for each of its `listed` clips."""
+    """Return the scene of each of the `listed` clips, which are the entries of a list.json."""
     return {clip.id: _scene_named(clip.scene, collections) for clip in listed}
 
 

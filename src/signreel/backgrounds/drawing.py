@@ -1,4 +1,7 @@
-"""Draw a scene at random for each clip in each variant, so that no clip gets the same picture twice.
+"""Pick a random scene for each clip in each variant, and avoid giving a clip the same picture twice.
+
+A scene is an image that serves as a new background, and a variant is one copy of the corpus with a scene behind each
+clip. Two scenes are the same picture if they have the same pixels. To "draw" here always means to pick at random.
 
 The random numbers are hashes of the seed, the variant and the clip's id. So no clip's scene depends on another clip,
 and a part of a corpus gets the same scenes as it does in the whole.
@@ -14,7 +17,7 @@ from signreel.backgrounds.choosing import Choices
 from signreel.backgrounds.scene import SceneImage
 from signreel.datasets.record import ClipRecord
 
-_MOST_REDRAWS = 20  # after so many repeats in a row, few pictures are left, and a search is quicker
+_MOST_REDRAWS = 20  # after this many repeats in a row, few unused pictures are left, so a search is quicker
 
 
 def _random_numbers(key: str) -> tuple[int, int]:
@@ -24,21 +27,21 @@ def _random_numbers(key: str) -> tuple[int, int]:
 
 
 def _scene_for(key: str, classes: list[list[SceneImage]]) -> SceneImage:
-    """Draw a class, and then one of its scenes, so that a small class is as likely as a large one."""
+    """Draw a class, such as "kitchen", and then a scene in it, so that a small class is as likely as a large one."""
     class_number, scene_number = _random_numbers(key)
     scenes = classes[class_number % len(classes)]
     return scenes[scene_number % len(scenes)]
 
 
 def drawn(clips: Iterable[ClipRecord], classes: list[list[SceneImage]], seed: int, variant: int) -> Choices:
-    """Return each clip's first draw for one variant. It may repeat the clip's scene in another: see `Redraw`."""
+    """Return each clip's first draw for one variant. `Redraw` replaces any that the clip has in an earlier variant."""
     return {clip.id: _scene_for(f"{seed} {variant} {clip.id}", classes) for clip in clips}
 
 
 class Redraw:
-    """Draws again for a clip that was given a picture which it has in an earlier variant.
+    """Draws another scene for a clip whose first draw is a picture that it already has in an earlier variant.
 
-    Only earlier variants count, so asking for more variants changes none of those that exist.
+    Only earlier variants are compared, so asking for more variants does not change the existing ones.
     `picture_of` gives the same value for two scenes that show the same picture.
     """
 
@@ -48,7 +51,7 @@ class Redraw:
         self._picture_of = picture_of
 
     def without_repeats(self, first_draws: dict[str, Choices]) -> dict[str, Choices]:
-        """Return the `first_draws` of variants 1, 2 and so on, by name, with each repeat replaced by another scene."""
+        """Return `first_draws` with each repeat replaced. Its keys are the variants' names, in order."""
         choices: dict[str, Choices] = {name: {} for name in first_draws}
         first_variant = next(iter(first_draws.values()))
         for clip_id in first_variant:
@@ -58,7 +61,7 @@ class Redraw:
         return choices
 
     def _scenes_of_clip(self, clip_id: str, first_scenes: list[SceneImage]) -> list[SceneImage]:
-        """Return one clip's scene in each variant. The clip has every picture once before it has any twice."""
+        """Return one clip's scene in each variant. A picture is repeated only once all have been used."""
         scenes = []
         seen_pictures: set[str] = set()
         for variant, scene in enumerate(first_scenes, start=1):
@@ -77,7 +80,7 @@ class Redraw:
             scene = _scene_for(f"again {attempt} {key}", self._classes)
             if self._picture_of(scene) not in seen_pictures:
                 return scene
-        scenes = self._scenes_that_differ
+        scenes = self._distinct_scenes
         start, _ = _random_numbers(f"search {key}")
         for step in range(len(scenes)):
             scene = scenes[(start + step) % len(scenes)]
@@ -86,7 +89,7 @@ class Redraw:
         return None
 
     @cached_property
-    def _scenes_that_differ(self) -> list[SceneImage]:
+    def _distinct_scenes(self) -> list[SceneImage]:
         """One scene for each different picture. Finding them decodes every scene, so it is left until it is needed."""
         scene_by_picture: dict[str, SceneImage] = {}
         for scene in chain.from_iterable(self._classes):

@@ -1,6 +1,6 @@
-"""Read the scenes of LSUN (Yu et al., 2015).
+"""Read scenes, which are pictures to use as backgrounds, from the LSUN image dataset (Yu et al., 2015).
 
-It unpacks as one LMDB database for each class and split, in a folder named `<class>_<train or val>_lmdb`.
+LSUN unpacks as one LMDB database for each class and split, in a folder named `<class>_<train or val>_lmdb`.
 """
 
 import posixpath
@@ -20,7 +20,7 @@ from signreel.errors import UsageError
 
 MOST_PER_CLASS = 20_000  # only the first scenes of a class are listed, since a training class has millions
 
-# An index list counts through the validation images of these classes, in this order.
+# An index list gives each clip a scene by number. The numbers run through these classes' validation images, in order.
 _CLASSES = (
     "bedroom bridge church_outdoor classroom conference_room dining_room kitchen living_room restaurant tower"
 ).split()
@@ -31,7 +31,7 @@ _DATABASE_LOCK = threading.Lock()  # a process may not have one database open tw
 
 
 class Lsun(Collection):
-    """The scenes in some of LSUN's databases, each of which is one of `folders`."""
+    """The scenes in some of LSUN's databases. Each of `folders` holds one database."""
 
     kind = "LSUN"
 
@@ -41,7 +41,7 @@ class Lsun(Collection):
         self._scenes_by_database: dict[str, list[SceneImage]] = {}
 
     def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        """Return the scenes of the training or the validation databases, or of all if there is none of that split."""
+        """Return the scenes of the training or the validation databases. If that split has none, use every database."""
         suffix = "_train_lmdb" if for_training else "_val_lmdb"
         of_split = [name for name in self._folder_by_name if name.endswith(suffix)]
         scenes = []
@@ -88,7 +88,7 @@ def _reading(folder: str) -> Iterator[Any]:
         raise UsageError(f"{folder} is an LMDB, which can only be read from a local disk")
     try:
         with _DATABASE_LOCK, lmdb.open(folder, readonly=True, lock=False, readahead=False) as database:
-            # The file is mapped into memory, so reading past the end of one that is cut short would kill the process.
+            # The file is mapped into memory, so reading past the end of a truncated file would kill the process.
             pages = database.info()["last_pgno"] + 1
             file = storage.find(storage.join(folder, "data.mdb"))
             if not file or file.size < pages * database.stat()["psize"]:

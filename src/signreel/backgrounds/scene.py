@@ -1,4 +1,7 @@
-"""Describe one scene and a collection of scenes, and read the plainest collection, which is a folder of images."""
+"""Define a scene, which is a picture that serves as a new background, and a collection, which is a source of scenes.
+
+The simplest collection, a folder of images, is here too.
+"""
 
 import hashlib
 import posixpath
@@ -19,10 +22,11 @@ from signreel.media.frame_folder import FRAME_EXTENSIONS
 from signreel.media.images import decode_image, image_size
 
 _MOST_PIXELS = 80 * 10**6
-_MOST_ELONGATION = 50  # a scene's short side is scaled up to the frame's, and its long side grows with it
+# A scene is scaled up until it covers the frame, so a very narrow scene would become huge.
+_MOST_ELONGATION = 50  # the long side divided by the short side
 _SCENES_READ_AT_ONCE = 4
 
-# HEIC and HEIF cannot be decoded. They are here so that users are told so, and do not find their photos passed over.
+# HEIC and HEIF cannot be decoded. They are listed so that such photos cause an error, and are not silently skipped.
 _SCENE_EXTENSIONS = (*FRAME_EXTENSIONS, ".avif", ".gif", ".jfif", ".heic", ".heif")
 
 
@@ -33,10 +37,10 @@ class SceneImage:
     name: str  # the scene's name in its collection, which is the same on any machine
     category: str  # the scene's class, such as "kitchen"
     where: str  # where the image is on this machine, for messages
-    fetch: Callable[[], bytes] = field(compare=False, repr=False)  # returns the image's file
+    fetch: Callable[[], bytes] = field(compare=False, repr=False)  # returns the bytes of the image's file
 
     def decode(self) -> tuple[bytes, np.ndarray]:
-        """Return the image's file and its (H, W, 3) uint8 RGB pixels, or raise UsageError if it does not decode."""
+        """Return the file's bytes and its (H, W, 3) uint8 RGB pixels, or raise UsageError if it does not decode."""
         try:
             content = self.fetch()
             self._check_size(*image_size(content))
@@ -55,11 +59,11 @@ class SceneImage:
             raise UsageError(f"the scene {self.where} is {width}×{height}; the limits are 80 megapixels and 50:1")
 
     def as_stored(self, content: bytes) -> dict[str, str]:
-        """Return what a set's `scene` column holds for this scene, whose file is `content`."""
+        """Return what a set's `scene` column holds for this scene, given the `content` of its file."""
         return {"name": self.name, "category": self.category, "sha256": hashlib.sha256(content).hexdigest()}
 
     def read(self) -> tuple[dict[str, str], bytes]:
-        """Return the value of the `scene` column and the image's file, or raise UsageError if it does not decode."""
+        """Return the value of the `scene` column and the file's bytes, or raise UsageError if it does not decode."""
         content, _ = self.decode()
         return self.as_stored(content), content
 
@@ -72,7 +76,7 @@ class SceneHashes:
         self._pixel_hashes: dict[SceneImage, str] = {}
 
     def picture_of(self, scene: SceneImage) -> str:
-        """Return a hash of a scene's pixels, which a copy of it shares whatever its name, format or metadata."""
+        """Return a hash of a scene's pixels, which is the same for any copy, whatever its name, format or metadata."""
         if scene not in self._pixel_hashes:
             content, pixels = scene.decode()
             self.stored[scene] = scene.as_stored(content)
@@ -93,11 +97,14 @@ class Collection(ABC):
 
     @abstractmethod
     def scenes(self, *, for_training: bool = False) -> list[SceneImage]:
-        """Return the scenes to draw from. A collection with splits of its own gives other scenes `for_training`."""
+        """Return the scenes to pick from. `for_training` selects the training split, if the collection has splits."""
 
     @abstractmethod
     def numbered(self, index: int, partition: int | None) -> SceneImage:
-        """Return the scene that an index list means by `index`, or raise IndexError. Only SUN397 has partitions."""
+        """Return the scene with the number `index`, as a list of scene numbers counts them, or raise IndexError.
+
+        `partition` matters only to SUN397, which has ten different lists of testing images.
+        """
 
     def named(self, name: str) -> SceneImage | None:
         """Return the scene that has this name, or None if the collection has none."""
@@ -109,7 +116,7 @@ class Collection(ABC):
 
 
 class ImageFolder(Collection):
-    """A folder with a subfolder of images for each class, or with `is_file` a single image.
+    """A folder with a subfolder of images for each class. If `is_file` is set, `location` is a single image instead.
 
     Images that lie in the folder itself form a class that is named after the folder.
     """
@@ -135,9 +142,10 @@ class ImageFolder(Collection):
 
 
 def _scenes_below(folder: str, subfolders: tuple[str, ...], ancestors: set[str]) -> Iterator[SceneImage]:
-    """Yield a scene for each image in `folder` or below it. `subfolders` lead to it from the top of the collection.
+    """Yield a scene for each image in `folder` or below it.
 
-    Links are followed, but not to any of the `ancestors`, which would go round in a circle.
+    `subfolders` is the path from the top of the collection to `folder`. Symbolic links are followed, except to any of
+    the `ancestors`, since that would loop for ever.
     """
     for entry in filter(is_visible, storage.entries(folder)):
         location = storage.join(folder, entry.name)

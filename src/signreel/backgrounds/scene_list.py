@@ -1,7 +1,11 @@
 """Write, read and check list.json, with which a benchmark of swapped backgrounds can be shared without its pixels.
 
-The list names each clip's scene in each variant, and has the hashes of what went in and of what came out. To replay it
-is to make the same sets again from one's own copies of the corpus and the scenes, as `scenes --list` does.
+The `scenes` command cuts the signer out with a matte, and puts a scene, which is a new background, behind them. Each
+copy of the corpus that it makes in this way is a variant, and is stored as a set.
+
+The list records each clip's scene in each variant, with hashes of the inputs and of the result. Replaying a list means
+making the same sets again from one's own copies of the corpus and the scenes, as `scenes --list` does. A parameter that
+is called `replay` is the list that is being replayed.
 """
 
 import re
@@ -20,7 +24,7 @@ from signreel.settings import MATTE_VERSIONS, Settings, Swap
 from signreel.storage.records import DamagedRecord, parse_record, write_record
 from signreel.wording import counted, some
 
-_VARIANT_NAME = re.compile(r"\w[\w-]{0,79}")  # the name becomes a folder's, and the list may be a stranger's
+_VARIANT_NAME = re.compile(r"\w[\w-]{0,79}")  # strict, since it becomes a folder's name and the list is untrusted
 _MOST_VERSIONS_NAMED = 8
 
 _ChoicesByVariant = Mapping[str, Mapping[str, SceneImage]]  # for each variant's name, each clip's scene by its id
@@ -44,7 +48,7 @@ class SceneList:
     format: str = "signreel scene list"
     format_version: int = 1
     settings: Settings
-    versions: dict[str, str]  # of signreel and the libraries that the sets were made with
+    versions: dict[str, str]  # the versions of signreel and of the libraries that the sets were made with
     variants: dict[str, list[Listed]]
 
     def __post_init__(self) -> None:
@@ -64,7 +68,7 @@ class SceneList:
 
     @classmethod
     def of(cls, sets: dict[str, str]) -> "SceneList":
-        """List the sets that `scenes` has made. `sets` gives the folder of each variant by its name."""
+        """Build the list for the sets that `scenes` has made. `sets` gives the folder of each variant by its name."""
         variants = {}
         for name, folder in sets.items():
             clips = load(folder)
@@ -85,7 +89,7 @@ class SceneList:
         except DamagedRecord as error:
             cause = f"{error.__cause__!s:.200}"
             raise UsageError(f"{location} is not a list that signreel scenes wrote ({cause})") from error
-        except SignreelError as error:  # a later release wrote it
+        except SignreelError as error:  # a later release of signreel wrote the list
             raise UsageError(str(error)) from error
 
     def save(self, location: str) -> None:
@@ -113,7 +117,7 @@ def _listed_clips(clips: Clips) -> Iterator[Listed]:
 
 
 def with_current_matte(settings: Settings) -> Settings:
-    """Return a list's settings with this release's version of its matte."""
+    """Return a copy of a list's settings, with the matte's version changed to the one in this release of signreel."""
     assert settings.swap
     swap = replace(settings.swap, matte_version=MATTE_VERSIONS[settings.swap.matte])
     return replace(settings, swap=swap)
@@ -132,7 +136,7 @@ def matte_change(replay: SceneList) -> str | None:
 
 
 def check_can_replay(replay: SceneList) -> None:
-    """Raise UsageError if this release cannot give the list's pixels."""
+    """Raise UsageError if this release of signreel cannot reproduce the pixels that the list was made with."""
     if change := matte_change(replay):
         release = replay.versions.get("signreel", "of that time")
         raise UsageError(
@@ -142,7 +146,7 @@ def check_can_replay(replay: SceneList) -> None:
 
 
 def check_has_clips(replay: SceneList, ids: Container[str], removals: Removals) -> None:
-    """Raise UsageError if the list has clips that are not among the corpus's `ids`, unless they were removed."""
+    """Raise UsageError if the list has clips that are not among the corpus's `ids` and not in `removals`."""
     listed_ids = dict.fromkeys(clip.id for clip in chain.from_iterable(replay.variants.values()))
     lacking = [clip_id for clip_id in listed_ids if clip_id not in ids and not removals.covers_id(clip_id)]
     if lacking:
@@ -161,7 +165,7 @@ def check_scenes(replay: SceneList, choices: _ChoicesByVariant, stored: Mapping[
 def mismatch(replay: SceneList, made: SceneList, choices: _ChoicesByVariant, removals: Removals) -> str | None:
     """Say how the sets that were `made` differ from those of the list that was replayed, or return None if they do not.
 
-    Only the clips in `choices` count, and of those none that was removed.
+    Only the clips in `choices` are compared, and clips in `removals` are skipped.
     """
     has_same_matte = matte_change(replay) is None
     ids_by_difference = defaultdict(list)
@@ -188,7 +192,7 @@ def mismatch(replay: SceneList, made: SceneList, choices: _ChoicesByVariant, rem
 
 
 def _difference(listed: Listed, made: Listed | None, has_same_matte: bool) -> str | None:
-    """Say how one clip differs from the list, if it does. Other pixels are no fault if the matte has changed."""
+    """Say how one clip differs from the list, if it does. Different pixels are expected if the matte has changed."""
     if made is None:
         return "rejected"
     if made.result_sha256 == listed.result_sha256:

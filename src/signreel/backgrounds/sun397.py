@@ -1,7 +1,9 @@
-"""Read the scenes of SUN397 (Xiao et al., 2010).
+"""Read scenes, which are pictures to use as backgrounds, from the SUN397 image dataset (Xiao et al., 2010).
 
 Its images lie in `<letter>/<class>/`, as in `b/barn/`. A separate download, Partitions.zip, lists the classes and
-divides the images in ten ways into some for training and some for testing. Each such division is a partition.
+has ten partitions. Each partition is a list of training images and a list of testing images.
+
+An index list, such as those of the Scene-PHOENIX benchmark, gives each clip a scene by its number in one partition.
 """
 
 import posixpath
@@ -17,7 +19,7 @@ _CLASS_LIST = "ClassName.txt"
 
 
 class Sun397(Collection):
-    """The scenes that the lists in `partitions_folder` name. The images lie beside it or in `nearby_folders`."""
+    """The scenes that are listed in `partitions_folder`. The images lie beside that folder or in `nearby_folders`."""
 
     kind = "SUN397"
 
@@ -44,7 +46,7 @@ class Sun397(Collection):
         return self._scene_at(name) if is_present else None
 
     def _find_images(self, nearby_folders: Iterable[str]) -> str:
-        """Return the folder that holds the folders of the classes' first letters."""
+        """Return the root folder of the images, which holds the one-letter folders `a/`, `b/` and so on."""
         letters = {class_path.split("/")[0] for class_path in self._class_paths}
         above = posixpath.dirname(self._partitions_folder)
         for folder in (*nearby_folders, above, storage.join(above, "SUN397")):
@@ -61,16 +63,17 @@ class Sun397(Collection):
         return [line.lstrip("/") for line in lines if line]
 
     def _paths_as_published(self, partition: int) -> list[str]:
-        """Return a partition's testing images as Scene-PHOENIX's index lists count them, class by class.
+        """Return a partition's testing images in the order in which Scene-PHOENIX numbers them, class by class.
 
-        Its authors matched a class with no closing slash. So `b/bar` also takes `b/barn/...`, which then comes again.
+        Scene-PHOENIX's authors matched paths to a class by prefix, with no closing slash. So the images in `b/barn/`
+        are listed twice: under the class `b/bar`, and again under `b/barn`.
         """
         paths_by_class: dict[str, list[str]] = {class_path: [] for class_path in self._class_paths}
-        # Looking up each start of a path is far quicker than trying all 397 classes on it.
+        # Looking up each prefix of a path is far quicker than trying all 397 classes on it.
         lengths = {len(class_path) for class_path in self._class_paths}
         for path in self._read_paths(f"Testing_{partition:02d}.txt"):
-            starts = {path[:length] for length in lengths}
-            for class_path in starts & paths_by_class.keys():
+            prefixes = {path[:length] for length in lengths}
+            for class_path in prefixes & paths_by_class.keys():
                 paths_by_class[class_path].append(path)
         return [path for class_path in self._class_paths for path in paths_by_class[class_path]]
 

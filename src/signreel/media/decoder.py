@@ -1,4 +1,8 @@
-"""Decode a video's packets into frames with rising times. As in a player, decoding goes on after damage."""
+"""Decode a video's packets into frames with rising times. As in a player, decoding goes on after damage.
+
+A sweep is one pass through a file's packets. A stamp is a time stamp in ticks of the video stream's clock. A file
+"breaks off" if it ends before it should, as after an interrupted download.
+"""
 
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -10,12 +14,12 @@ import av
 from signreel.media.clock import StampSorter
 from signreel.media.sweep import Packet, Sweep, cause_of
 
-GAP_FRAMES = 1.5  # where two frames are further apart than this, there was room for another between them
+GAP_FRAMES = 1.5  # two frames that are more than this many frame durations apart have a gap between them
 
-_REPEAT_STEP_SECONDS = Fraction(1, 10_000)  # a frame that repeats a time is put this long after the frame before
+_REPEAT_STEP_SECONDS = Fraction(1, 10_000)  # a frame whose time does not rise is put this long after the last one
 _RESET_SECONDS = 1  # a clock that goes back by more than this was reset
 
-_Picture = tuple[av.VideoFrame, Fraction]  # a frame and its pixel aspect
+_Picture = tuple[av.VideoFrame, Fraction]  # a frame and its pixel aspect ratio
 _StampedPictures = Iterator[tuple[int, _Picture]]
 
 
@@ -25,7 +29,7 @@ class Decoded(NamedTuple):
     time: Fraction  # in seconds on the recording's clock, which need not start at 0
     frame: av.VideoFrame
     pixel_aspect: Fraction  # the width of a stored pixel over its height
-    is_damaged: bool  # whether this frame is corrupt, or any since the last keyframe was
+    is_damaged: bool  # whether this frame, or any other since the last keyframe, is corrupt
 
 
 class FedPacket(NamedTuple):
@@ -33,7 +37,7 @@ class FedPacket(NamedTuple):
 
     time: Fraction  # in seconds on the recording's clock
     coded: av.Packet
-    is_damaged: bool  # whether this packet failed, or any since the last keyframe did
+    is_damaged: bool  # whether this packet, or any other since the last keyframe, was faulty or failed to decode
 
 
 class Decoder:
@@ -42,14 +46,14 @@ class Decoder:
     def __init__(self, sweep: Sweep) -> None:
         self.sweep = sweep
         self.damage: str | None = None  # what has gone wrong since the last keyframe, if anything
-        self.break_off: str | None = None  # why the file breaks off, if decoding has reached such an end
+        self.break_off: str | None = None  # why the file ends too early; None until decoding reaches such an end
         self._codec = sweep.stream.codec_context
         self._sorter = StampSorter[_Picture]()
         self._fed: list[FedPacket] = []
         self._last_stamp = 0  # the stamp of the latest frame to come out of the codec
         self._container_aspect = sweep.stream.sample_aspect_ratio or 1
         self._first_codec_aspect = self._codec.sample_aspect_ratio or 1
-        # The codec tells the aspect of the packet that has just gone in, whose frame comes out later.
+        # The codec reports the aspect ratio of the packet that has just gone in, so it is kept until its frame is out.
         self._aspect_by_stamp: dict[int, Fraction] = {}
 
     def frames(self, packets: Iterable[Packet]) -> Iterator[Decoded]:
@@ -77,7 +81,7 @@ class Decoder:
         for packet, next_packet in pairwise(chain(packets, [None])):
             assert packet
             if packet.is_join and packet.coded.is_keyframe:
-                # No frame of the next recording may be predicted from the recording before it.
+                # Another recording was appended here, and its frames must not be predicted from the previous one's.
                 yield from self._stamped(self._held_back_frames())
                 self._codec.flush_buffers()
             if next_packet:
@@ -95,13 +99,13 @@ class Decoder:
             yield from self._sorter.push(stamp, (frame, pixel_aspect))
 
     def _pixel_aspect(self) -> Fraction:
-        """Return the current pixel aspect. The container's beats the codec's, but only the codec tells of a change."""
+        """Return the pixel aspect ratio: the container's, unless the codec reports that it has changed mid-stream."""
         codec_aspect = self._codec.sample_aspect_ratio or 1
         has_changed = codec_aspect != self._first_codec_aspect
         return Fraction(codec_aspect if has_changed else self._container_aspect)
 
     def _decode(self, coded: av.Packet | None) -> tuple[list[av.VideoFrame], str | None]:
-        """Give the codec one packet. Return the frames that come out, and the cause if the packet failed."""
+        """Give the codec one packet. Return the frames that come out, and the error's text if decoding failed."""
         with av.logging.Capture() as logs:
             try:
                 return self.sweep.stream.decode(coded), None
@@ -145,14 +149,14 @@ class Decoder:
         yield from self._before_break(frames, held_back)
 
     def _before_break(self, frames: list[av.VideoFrame], held_back: list[av.VideoFrame]) -> _StampedPictures:
-        """Yield only the sound pictures from the end of a file that breaks off. A part of a frame is of no use."""
-        sound = list(takewhile(lambda frame: not frame.is_corrupt, frames + held_back))
-        yield from self._stamped(sound[: len(frames)])
+        """Yield the last pictures of a file that breaks off, but stop at the first that is corrupt or follows a gap."""
+        intact = list(takewhile(lambda frame: not frame.is_corrupt, frames + held_back))
+        yield from self._stamped(intact[: len(frames)])
 
-        # A frame that was held back may be shown after frames that were lost. Only sound stamps can tell whether it is.
+        # Lost frames may belong before a frame that was held back. Such a gap shows only if the stamps are reliable.
         if not self._sorter.stamps_are_sound:
             return
-        for frame in sound[len(frames) :]:
+        for frame in intact[len(frames) :]:
             if (frame.pts or 0) > self._last_stamp + GAP_FRAMES * self.sweep.frame_ticks:
                 return
             yield from self._stamped([frame])

@@ -19,23 +19,25 @@ from signreel.media.frames import Frame, check_pixels
 from signreel.media.h264 import plane_pixels
 from signreel.vision.boxes import Box, Size
 
-# Colour matrices and primaries go by their numbers in ITU-T H.273.
+# Colour matrices and primaries are identified by their numbers in ITU-T H.273.
 _UNTAGGED_MATRICES = (2, 3)
 _CONVERTIBLE_MATRICES = (0, 1, 4, 5, 6, 7, 9)
 _OTHER_MATRIX_NAMES = {8: "YCgCo", 10: "BT.2020 constant luminance", 14: "ICtCp"}
 _BT2020_PRIMARIES = 9
 
+# These pixel counts tell high-definition (HD) video from standard-definition (SD) video.
 _LEAST_HD_LONG_SIDE = 1280
 _MOST_SD_SHORT_SIDE = 576
-_SHAPE_TOLERANCE = 0.02  # 1920×1088 counts as the shape of 1920×1080, which it is in whole blocks
+_ASPECT_TOLERANCE = 0.02  # relative; it lets 1920×1088, which is 1920×1080 padded to whole blocks, pass as 16:9
 
-# OpenCV's code for a flip, by whether the picture is flipped across and whether it is flipped down.
+# The keys are (flip horizontally, flip vertically), and the values are the codes that `cv2.flip` takes.
 _FLIP_CODES = {(False, False): None, (True, False): 1, (False, True): 0, (True, True): -1}
 
+# In these pixel formats, a part of a frame can be cut out and converted to RGB by itself.
 _CUTTABLE_FORMATS = ("yuv420p", "yuvj420p")
-_PLANE_STEPS = (1, 2, 2)  # in those formats, each plane has one value for so many pixels across and down
-_BLOCK_WIDTH = 16  # FFmpeg converts so many pixels of a row at once, and rounds any that are left over differently
-_BLOCK_HEIGHT = 2  # so many rows share their colour
+_PLANE_SUBSAMPLING = (1, 2, 2)  # the Y, U and V planes have one value for this many pixels across and down
+_BLOCK_WIDTH = 16  # FFmpeg converts this many pixels of a row at once, and rounds any that are left over differently
+_BLOCK_HEIGHT = 2  # this many rows share their chroma values
 
 
 def frame_bytes(frame: av.VideoFrame) -> int:
@@ -44,13 +46,13 @@ def frame_bytes(frame: av.VideoFrame) -> int:
 
 
 def deinterlaced(frames: Iterable[Decoded]) -> Iterator[Decoded]:
-    """Yield one whole frame for each of `frames`. Those that are not tagged as interlaced pass untouched."""
+    """Yield one progressive frame for each of `frames`. A frame that is not tagged as interlaced is left as it is."""
 
     def layout(decoded: Decoded) -> tuple[bool, int, int, str]:
         frame = decoded.frame
         return frame.interlaced_frame, frame.width, frame.height, frame.format.name
 
-    # A filter is built for one size and format, and a video may change those on the way.
+    # A filter is built for one size and format, and a video may change either of them mid-stream.
     for (is_interlaced, width, height, pixel_format), alike in groupby(frames, layout):
         if is_interlaced:
             yield from _through_deinterlacer(alike, width, height, pixel_format)
@@ -71,7 +73,7 @@ def _through_deinterlacer(frames: Iterable[Decoded], width: int, height: int, pi
             while in_filter:
                 frame = graph.vpull()
                 interlaced = in_filter.popleft()
-                frame.duration = interlaced.frame.duration  # the filter would count it in fields
+                frame.duration = interlaced.frame.duration  # the filter gives durations in half frames
                 yield interlaced._replace(frame=frame)
 
     for decoded in frames:
@@ -99,7 +101,7 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int | None]:
     display_matrix = frame.side_data.get("DISPLAYMATRIX")
     if display_matrix is None:
         return False, None
-    # A stored point (x, y) is shown at (a*x + c*y, b*x + d*y). Besides a turn, a mirrored selfie has a flip in this.
+    # A stored point (x, y) is shown at (a*x + c*y, b*x + d*y). This can rotate, and also mirror, as for a selfie.
     a, b, _, c, d = np.frombuffer(display_matrix, np.int32)[:5].tolist()
     is_transposed = abs(b) > abs(a)
     across, down = (c, b) if is_transposed else (a, d)
@@ -109,14 +111,15 @@ def _orientation(frame: av.VideoFrame) -> tuple[bool, int | None]:
 class Display:
     """Converts the frames of one video to upright arrays with square pixels.
 
-    The video's first frame sets the orientation and the `size`. A later frame of another shape gets black bars.
+    The video's first frame sets the orientation and the `size`. A later frame with another aspect ratio gets black
+    bars.
     """
 
     def __init__(self, first: Decoded) -> None:
         self._is_transposed, self._flip_code = _orientation(first.frame)
         self.size = self._upright_size(first)
         check_pixels(*self.size)
-        # A scaler is slow to set up for another format or size, so each of those keeps its own.
+        # A scaler is slow to set up for another format or size, so one is kept for each format and size.
         self._scalers: defaultdict[tuple[str, Size], VideoReformatter] = defaultdict(VideoReformatter)
 
     def _upright_size(self, decoded: Decoded) -> Size:
@@ -133,11 +136,11 @@ class Display:
         return stored_size == self._upright_size(decoded) == self.size
 
     def convert(self, decoded: Decoded, pixel_format: str, size: Size) -> np.ndarray:
-        """Return the whole display, with the frame fitted into it, as an array of `size` in FFmpeg's `pixel_format`."""
+        """Return a frame as an array of `size` in FFmpeg's `pixel_format`, with black bars if it needs them."""
         matrix = _guessed_matrix(decoded.frame)
         own_width, own_height = self._upright_size(decoded)
         display_width, display_height = self.size
-        if math.isclose(own_width * display_height, own_height * display_width, rel_tol=_SHAPE_TOLERANCE):
+        if math.isclose(own_width * display_height, own_height * display_width, rel_tol=_ASPECT_TOLERANCE):
             return self.stretch(decoded.frame, pixel_format, size, matrix)
 
         shares_of_display = np.divide((own_width, own_height), self.size)
@@ -147,7 +150,10 @@ class Display:
         return _with_black_bars(picture, size)
 
     def stretch(self, frame: av.VideoFrame, pixel_format: str, size: Size, matrix: Colorspace | None) -> np.ndarray:
-        """Return a frame as an upright array of `size`, whatever its shape. `matrix` replaces the frame's own tag."""
+        """Return a frame as an upright array of `size`, even if that distorts it.
+
+        If `matrix` is given, it overrides the colour matrix that the frame is tagged with.
+        """
         width, height = size[::-1] if self._is_transposed else size
         scaled = self._scalers[pixel_format, size].reformat(
             frame,
@@ -177,7 +183,7 @@ def _with_black_bars(picture: np.ndarray, size: Size) -> np.ndarray:
 
 
 class VideoFrame(Frame):
-    """A frame of a video. It is held as it was decoded, which usually takes half the memory of RGB."""
+    """A frame of a video. It is kept in the decoder's pixel format, which usually takes half the memory of RGB."""
 
     def __init__(self, decoded: Decoded, display: Display, seconds: float) -> None:
         self._decoded = decoded
@@ -206,7 +212,7 @@ class VideoFrame(Frame):
         """Return the part of `rgb()` in `box`. For the usual kind of video, only the blocks around it are converted."""
         x0, y0, x1, y1 = map(int, box)
         is_empty = x0 >= x1 or y0 >= y1
-        if is_empty or not self._converts_alike_in_blocks():
+        if is_empty or not self._can_convert_by_blocks():
             return super().region(box)
         left = x0 - x0 % _BLOCK_WIDTH
         top = y0 - y0 % _BLOCK_HEIGHT
@@ -218,7 +224,7 @@ class VideoFrame(Frame):
         rgb = self._display.stretch(blocks, "rgb24", (width, height), _guessed_matrix(whole))
         return rgb[y0 - top : y1 - top, x0 - left : x1 - left]
 
-    def _converts_alike_in_blocks(self) -> bool:
+    def _can_convert_by_blocks(self) -> bool:
         """Return whether converting some of this frame's blocks gives the same pixels as converting the whole frame."""
         width, height = self.size
         return (
@@ -235,7 +241,7 @@ def _part_of(whole: av.VideoFrame, left: int, top: int, size: Size) -> av.VideoF
     part = av.VideoFrame(*size, whole.format.name)
     part.colorspace = whole.colorspace
     part.color_range = whole.color_range
-    for whole_plane, part_plane, step in zip(whole.planes, part.planes, _PLANE_STEPS, strict=True):
+    for whole_plane, part_plane, step in zip(whole.planes, part.planes, _PLANE_SUBSAMPLING, strict=True):
         from_corner = plane_pixels(whole_plane)[top // step :, left // step :]
         plane_pixels(part_plane)[:] = from_corner[: part_plane.height, : part_plane.width]
     return part

@@ -1,4 +1,4 @@
-"""Read a folder of numbered images as one clip, as PHOENIX and ChicagoFSWild store theirs."""
+"""Read a folder of numbered images as one clip, which is how the PHOENIX and ChicagoFSWild corpora store clips."""
 
 import hashlib
 import io
@@ -19,13 +19,14 @@ from signreel.media.images import decode_image
 from signreel.vision.boxes import Size
 from signreel.vision.views import resize
 
-FRAME_FOLDER_RATE = 25  # images carry no times, so they are taken to have PHOENIX's frames a second
+FRAME_FOLDER_RATE = 25  # in frames a second; images carry no times, so PHOENIX's frame rate is assumed
 FRAME_EXTENSIONS = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm"})
 
 _NUMBER = re.compile(r"[0-9]+")
 _LAST_DECIMAL_POINT = re.compile(r"(?P<before>.*[0-9])[.,](?P<digits>[0-9]+).*")
-# In an even series, the longest step is at most this many times the shortest. One dropped frame makes it twice.
-_MOST_UNEVENNESS = Decimal.from_float(2.2)
+# Frames count as evenly spaced if the longest step is at most this many times the shortest. One dropped frame
+# doubles a step, and is allowed.
+_MOST_STEP_RATIO = Decimal.from_float(2.2)
 _PNG_BIT_DEPTH_OFFSET = 24
 _UPRIGHT = 1  # the Exif orientation of an image that needs no turning
 
@@ -45,7 +46,7 @@ def numbered_images(entries: Iterable[storage.DirEntry]) -> list[storage.DirEntr
 
 
 def stamp_of(images: list[storage.DirEntry]) -> str:
-    """Return the stamp of a frame folder, which changes when any of its images is added, removed or changed."""
+    """Return a fingerprint of a frame folder, which changes when any of its images is added, removed or changed."""
     if not images:
         return storage.MISSING
     listing = repr([(image.name, image.stamp) for image in images])
@@ -55,8 +56,8 @@ def stamp_of(images: list[storage.DirEntry]) -> str:
 def in_order(names: list[str]) -> list[str]:
     """Sort frames' file names by the numbers in them, or raise ClipRejected if they are not one plain series.
 
-    The digits after a point may be a count, as in `take1.9` and `take1.10`, or a fraction of a second, as in `7.115`
-    and `7.15`. The names themselves must show which.
+    The digits after a point may be a counter, as in `take1.9` and `take1.10`, or a fraction of a second, as in `7.115`
+    and `7.15`. If the two readings give different orders, and the names do not show which is meant, they are rejected.
     """
     _check_one_series(names)
     by_count = sorted(names, key=_numbers_in_name)
@@ -96,7 +97,7 @@ def _check_one_series(names: list[str]) -> None:
 def _order_as_times(by_count: list[str]) -> list[str] | None:
     """Return the names in order of time if the digits after their last point are a fraction, and otherwise None.
 
-    `by_count` has the names in the order that they would have if those digits were a count.
+    `by_count` has the names in the order that they would have if those digits were a counter.
     """
     as_times: list[_Place] = []
     as_counts: list[_Place] = []
@@ -107,7 +108,7 @@ def _order_as_times(by_count: list[str]) -> list[str] | None:
             return None
         digits = match["digits"]
         if len(digits) > 1 and digits.endswith("0"):
-            return None  # this is a count, or a fraction that is padded and so sorts like a count
+            return None  # a trailing zero means a counter, or a zero-padded fraction, which sorts like a counter
         if len(digits) > 1 and digits.startswith("0"):
             has_leading_zero = True
         numbers_before = _numbers_in(match["before"])
@@ -116,12 +117,12 @@ def _order_as_times(by_count: list[str]) -> list[str] | None:
 
     time_of = dict(zip(by_count, as_times, strict=True))
     by_time = sorted(by_count, key=lambda name: (time_of[name], _numbers_in_name(name), name))
-    if by_time == by_count or has_leading_zero:
+    if by_time == by_count or has_leading_zero:  # a leading zero, as in `7.05`, is read as a sign of a fraction
         return by_time
 
     # The two orders differ, so the one in which the frames are evenly spaced is taken.
-    is_even_as_times = _is_even(as_times)
-    if is_even_as_times == _is_even(as_counts):
+    is_even_as_times = _is_evenly_spaced(as_times)
+    if is_even_as_times == _is_evenly_spaced(as_counts):
         first, second = next(pair for pair in zip(by_time, by_count, strict=True) if pair[0] != pair[1])
         raise ClipRejected(
             Reason.MIXED_FRAMES, f"{first} comes before {second} as a time, but after it as a count; pad their numbers"
@@ -129,13 +130,13 @@ def _order_as_times(by_count: list[str]) -> list[str] | None:
     return by_time if is_even_as_times else None
 
 
-def _is_even(places: list[_Place]) -> bool:
+def _is_evenly_spaced(places: list[_Place]) -> bool:
     """Return whether frames that have the same numbers before the point are about evenly spaced after it."""
     steps = []
     for (numbers, value), (next_numbers, next_value) in pairwise(sorted(places)):
         if numbers == next_numbers:
             steps.append(next_value - value)
-    return len(steps) > 1 and max(steps) <= _MOST_UNEVENNESS * min(steps)
+    return len(steps) > 1 and max(steps) <= _MOST_STEP_RATIO * min(steps)
 
 
 class ArrayFrame(Frame):
@@ -155,7 +156,7 @@ class ArrayFrame(Frame):
 
 
 class ImageFrame(ArrayFrame):
-    """A frame that is decoded from the `content` of an image file. If that fails, the rejection calls it `name`."""
+    """A frame decoded from an image file's `content`. If decoding fails, ClipRejected is raised and cites `name`."""
 
     def __init__(self, name: str, content: bytes, seconds: float) -> None:
         try:
@@ -177,12 +178,15 @@ def _can_be_stored_as_it_is(header: Image.Image, content: bytes) -> bool:
         return False
     if header.format == "PNG" and content[_PNG_BIT_DEPTH_OFFSET] != 8:  # Pillow calls 16-bit PNG "RGB" too
         return False
-    # Without the first test, Pillow would decode a whole PNG to look for a tag after the pixels.
+    # `header.info` is checked first because `getexif` would decode a whole PNG to look for a tag after the pixels.
     return "exif" not in header.info or header.getexif().get(ExifTags.Base.Orientation, _UPRIGHT) == _UPRIGHT
 
 
 class FrameFolderReader(Reader):
-    """Reads a span of the folder of numbered images at `location`. Raises ClipRejected if they are not one series."""
+    """Reads the frames that lie in a time `span` from the folder of numbered images at `location`.
+
+    Raises ClipRejected if the images' names are not one series.
+    """
 
     def __init__(self, location: str, span: Span = WHOLE) -> None:
         with rejecting_unopenable():

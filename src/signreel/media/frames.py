@@ -1,7 +1,7 @@
-"""Give a clip's frames to the stages in one form, whether they come from a video, a frame folder or a set.
+"""Present a clip's frames in one form, whether they come from a video, a folder of images or a prepared set.
 
-A `Reader` decodes the `Frame`s of one `Span` of a recording. `Footage` wraps a reader so that several stages can each
-go through the frames. The limits on a clip's length and size are here too.
+A `Reader` decodes the `Frame`s of one `Span` of a recording. `Footage` wraps a reader so that several stages, which are
+the steps that process a clip, can each go through the frames. The limits on a clip's length and size are here too.
 """
 
 import copy
@@ -25,7 +25,7 @@ MAX_PIXELS = 8192 * 4320
 CACHE_BYTES = 256 * 2**20  # any machine can spare this much for a clip's decoded frames
 DECODING = "decoding"  # the stopwatch's name for the time that readers take
 
-# These are details of rejections that other modules raise too.
+# Other modules also reject clips with these two messages.
 NO_SUCH_FILE = "no such file or folder"
 NOT_THE_ORIGINAL = "its original is no longer the one that the set was made from"
 
@@ -33,9 +33,9 @@ T = TypeVar("T")
 
 _MOST_HELD_BYTES = 2 * 2**30  # enough for ten seconds of 1080p at 60 frames a second
 _WORKER_BYTES = 500 * 10**6  # a worker needs this much memory besides the frames
-_ROUNDING_SECONDS = 1e-6
-_TOLERATED_LACK_FRAMES = 3.5  # annotations often end a little after the last frame
-_TIE_SECONDS = 1e-3  # containers round their times by up to this, which must not decide between two frames
+_ROUNDING_SECONDS = 1e-6  # times this close together count as equal
+_TOLERATED_MISSING_FRAMES = 3.5  # annotations often end a little after the last frame
+_TIE_SECONDS = 1e-3  # files round their times by up to this much, which must not change which frame is the nearest
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ class Span:
 
     start: float | None = None
     end: float | None = None
-    pad: float = 0  # so many seconds at each end are only context: the label does not need them
+    pad: float = 0  # this many seconds at each end are only context: the label does not need them
 
     def has_begun(self, seconds: float) -> bool:
         """Return whether the time `seconds` is at or after the span's start."""
@@ -74,10 +74,10 @@ class Span:
         return footage_end >= self.end - self.pad - _ROUNDING_SECONDS
 
     def check_lack(self, footage_end: float, rate: float, lost: float = 0) -> bool:
-        """Return whether the span is truncated, which is to lack more than a few of the frames that its label needs.
+        """Return whether the span is truncated, meaning that more than a few of the frames its label needs are missing.
 
-        It lacks what lies outside footage that ends at `footage_end`, and the `lost` seconds that damage took.
-        Raises ClipRejected if that is over half of it, since the label would no longer fit.
+        The missing time is whatever lies before 0 or after `footage_end`, plus the `lost` seconds that damage took.
+        Raises ClipRejected if over half of the unpadded span is missing, since the label would no longer fit.
         """
         start = 0 if self.start is None else self.start + self.pad
         end = footage_end if self.end is None else self.end - self.pad
@@ -95,7 +95,7 @@ class Span:
             else:
                 cause = "it is damaged"
             raise ClipRejected(Reason.TRUNCATED, f"it lacks {lacking_seconds:.3g} of its {length:.3g} s, since {cause}")
-        return lacking_frames > _TOLERATED_LACK_FRAMES
+        return lacking_frames > _TOLERATED_MISSING_FRAMES
 
     def as_stored(self, footage_end: float) -> "Span":
         """Return the span as a set records it: without the padding that lies outside the footage.
@@ -122,7 +122,7 @@ def check_pixels(width: int, height: int) -> None:
 
 
 def check_length(frames: int) -> None:
-    """Raise ClipRejected if a clip of so many frames is too long to work on."""
+    """Raise ClipRejected if a clip of this many frames is too long to work on."""
     if frames > MAX_FRAMES:
         raise ClipRejected(
             Reason.TOO_LARGE, f"more than {MAX_FRAMES:,} frames; cut it with --annotations, --window or a table"
@@ -131,7 +131,7 @@ def check_length(frames: int) -> None:
 
 @contextmanager
 def rejecting_unopenable() -> Iterator[None]:
-    """Reject the clip if its file is missing or forbidden. Any other I/O error is the storage's, and stops the run."""
+    """Reject the clip if its file is missing or forbidden. Any other I/O error is passed on, and stops the run."""
     try:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -164,14 +164,14 @@ class Frame(ABC):
 
 @dataclass(frozen=True)
 class Studio:
-    """What was found in a clip before `scenes` swapped its background.
+    """The faces that were found in a clip as it was filmed, before the `scenes` command replaced its background.
 
-    A scene may have faces of its own, so searching the clip again could find the wrong signer.
+    The new background, or scene, may show faces too, so searching the clip again could find the wrong signer.
     """
 
     times: np.ndarray  # the seconds of the frames to which the tubes refer
-    face_box: Box | None
-    tubes: list[Tube]
+    face_box: Box | None  # the signer's face
+    tubes: list[Tube]  # each tube is one face, followed through the clip as a series of boxes
     scene: dict[str, str]  # the value of the clip's `scene` column
 
 
@@ -182,7 +182,7 @@ class Reader(ABC):
     is_whole = True  # False if the reader gives only a sample of the span's frames
     studio: Studio | None = None  # None unless the clip's background was swapped
 
-    # Only decoding can tell these, so they are set when `read` has run to its end.
+    # The attributes below are known only after decoding, so they are set when `read` has run to its end.
     truncated = False  # whether the clip lacks frames that its label may need
     damaged = False  # whether some of its pictures may be smeared
     frame_rate: float | None = None  # the recording's own rate, or None if it states none
@@ -199,7 +199,7 @@ class Reader(ABC):
 
 
 def can_hold(size_bytes: int) -> bool:
-    """Return whether a worker may keep so many bytes of one clip's decoded frames in memory."""
+    """Return whether a worker may keep this many bytes of one clip's decoded frames in memory."""
     if size_bytes <= CACHE_BYTES:
         return True
     return size_bytes <= min(memory_per_core() - _WORKER_BYTES, _MOST_HELD_BYTES)
@@ -218,7 +218,7 @@ class _AllOrNoFrames:
         if self._has_given_up:
             return
         self._size_bytes += frame.held_bytes
-        # The first frame speaks for the whole clip, so that one that is far too large never fills the memory.
+        # At the first frame, the whole clip's size is estimated, so that a clip that is far too large is never loaded.
         needed_bytes = self._size_bytes if self.frames else self._expected_frames * frame.held_bytes
         if can_hold(needed_bytes):
             self.frames.append(frame)
@@ -254,7 +254,7 @@ class _Sampling:
     """A stage's request to have every `stride`th frame measured, with the results so far."""
 
     stride: int
-    activity: str  # the stopwatch books the measuring to the stage that asked for it
+    activity: str  # the stopwatch's name for the stage that asked, which is charged with the time of the measuring
     results: dict[int, Any] = field(default_factory=dict)  # by the frame's number
 
 
@@ -267,17 +267,17 @@ class Footage:
     def __init__(self, reader: Reader, stopwatch: Stopwatch | None = None, size: Size | None = None) -> None:
         self.reader = reader
         self.times: list[float] = []  # each frame's seconds; empty until one pass has reached the end
-        # Set this if more passes will follow the next. Only then is it worth holding more than CACHE_BYTES.
+        # Callers set this if they will make several more passes. Only then is it worth holding more than CACHE_BYTES.
         self.is_read_again = False
         self._stopwatch = stopwatch or Stopwatch()
         self._size = size
         self._held: list[Frame] = []  # all the frames, or none
-        self._cached: dict[int, Frame] = {}
-        self._first_sha256: str | None = None
+        self._cached: dict[int, Frame] = {}  # see `cached`
+        self._first_sha256: str | None = None  # the reader's hash after the first pass, which later passes must match
         self._samplings: dict[Callable[[Frame], Any], _Sampling] = {}
 
     def __getstate__(self) -> dict[str, object]:
-        """Leave the frames out of a pickle, so that no pixels cross a shuffle. The other side decodes them again."""
+        """Leave the frames out of a pickle, so that Beam sends no pixels between workers. They are decoded again."""
         return {**vars(self), "_held": [], "_cached": {}, "_samplings": {}}
 
     def __iter__(self) -> Iterator[Frame]:
@@ -297,14 +297,14 @@ class Footage:
     def cached(self) -> dict[int, Frame]:
         """The frames that fit in CACHE_BYTES, by number: all of them, or every second, or every fourth, and so on.
 
-        More may be held, but stages choose among these, so that their results do not depend on the machine's memory.
+        More frames may be in memory, but stages use only these, so that results do not depend on the machine's memory.
         """
         if not self._cached:
             self.read_through()
         return self._cached
 
     def will_sample(self, measure: Callable[[Frame], Any], stride: int) -> None:
-        """Announce a call of `sample`, so that it can share an earlier pass and need not decode a long clip again."""
+        """Announce a later call of `sample`, so that any pass before it measures the frames and saves it a decoding."""
         self._samplings.setdefault(measure, _Sampling(stride, self._stopwatch.activity))
 
     def sample(self, measure: Callable[[Frame], T], stride: int) -> dict[int, T]:
@@ -351,7 +351,7 @@ class Footage:
         self._held = list(self._cached.values()) if all_are_cached else held.frames
 
     def _timed_read(self) -> Iterator[Frame]:
-        """Yield the reader's frames, and book the time that each takes as decoding."""
+        """Yield the reader's frames, and charge the time that each takes to DECODING on the stopwatch."""
         frames = self.reader.read()
         while True:
             with self._stopwatch.timing(DECODING):
@@ -367,7 +367,7 @@ class Footage:
 
 
 class Sample(Reader):
-    """Reads a few frames of a clip in a row: at most `frames` of them, after leaving out the first `skip`."""
+    """Reads a few consecutive frames of a clip: at most `frames` of them, after leaving out the first `skip`."""
 
     is_whole = False
 
@@ -394,7 +394,7 @@ class Sample(Reader):
 class Resampled(Reader):
     """Reads a clip at `fps` frames a second, by dropping and repeating frames. Nothing is blended.
 
-    An even clock starts at the first frame, and each of its ticks gets the nearest frame.
+    The output times, or ticks, are evenly spaced from the first frame on. Each tick gets the nearest source frame.
     """
 
     def __init__(self, source: Reader, fps: float) -> None:
@@ -426,7 +426,7 @@ class Resampled(Reader):
             gap = following.seconds - current.seconds
             yield from repeated_until(current, current.seconds + gap / 2)
             current = following
-        # The last frame lasts as long as the one before it, and even the shortest clip has its first tick.
+        # The last frame is assumed to last as long as the one before it. Even the shortest clip yields one frame.
         last_tick_seconds = current.seconds + gap - 0.5 / self._fps
         yield from repeated_until(current, max(last_tick_seconds, origin))
 

@@ -16,21 +16,22 @@ from av.video.reformatter import ColorRange
 
 KEYFRAME_INTERVAL = 32  # in frames
 
-# Colours are described by their numbers in ITU-T H.273.
+# Colour matrices, primaries and transfer functions are identified by their numbers in ITU-T H.273.
 BT601_MATRIX = 6  # OpenCV converts RGB with this matrix
 _BT709_PRIMARIES = 1
 _SRGB_TRANSFER = 13
 
-# For each JPEG quality, this is the quantiser with the same PSNR. It is constant, as rate control starves moving hands.
+# Each JPEG quality maps to the H.264 quantiser that gives the same PSNR. A whole clip is encoded with one quantiser,
+# because x264's rate control would spend too few bits on moving hands.
 _QUANTISER_BY_QUALITY = {1: 51, 5: 46, 10: 40, 25: 33, 50: 29, 75: 25, 85: 23, 90: 21, 95: 18, 98: 15, 100: 13}
 _X264_OPTIONS = {
     "preset": "superfast",
     "tune": "fastdecode,psnr",
-    # The last three of these keep more of the small changes between frames, in fewer bytes.
+    # The last three parameters keep more of the small changes between frames, in fewer bytes.
     "x264-params": f"keyint={KEYFRAME_INTERVAL}:scenecut=0:subme=4:8x8dct=0:deadzone-inter=15",
 }
 
-# These are in frames a second.
+# Rates are in frames a second.
 _USUAL_RATE = 25
 _SLOWEST_RATE = 1
 _FASTEST_RATE = 240
@@ -44,11 +45,11 @@ def plane_pixels(plane: av.video.plane.VideoPlane) -> np.ndarray:
 
 
 class H264Writer:
-    """Encodes a clip's pictures one by one, at a JPEG `quality`. The same pictures give the same bytes."""
+    """Encodes a clip's pictures one by one, at a `quality` on JPEG's scale. The same pictures give the same bytes."""
 
     def __init__(self, quality: int) -> None:
         quantiser = round(np.interp(quality, list(_QUANTISER_BY_QUALITY), list(_QUANTISER_BY_QUALITY.values())))
-        self.size_bytes = 0  # of what has been encoded so far
+        self.size_bytes = 0  # the size of what has been encoded so far
         self._file = io.BytesIO()
         self._container = av.open(self._file, "w", format="mp4")
         self._stream = self._container.add_stream("libx264", _USUAL_RATE, {**_X264_OPTIONS, "qp": str(quantiser)})
@@ -72,7 +73,7 @@ class H264Writer:
         self._encode(frame)
 
     def finish(self, times: Sequence[float]) -> bytes:
-        """Return the MP4 file. It plays evenly, at the mean rate of pictures that were taken at `times` in seconds."""
+        """Return the MP4 file. Its constant frame rate is the mean rate of the pictures' `times`, in seconds."""
         self._encode(None)
         frame_seconds = 1 / _playing_rate(times)
         self._stream.time_base = frame_seconds
@@ -103,7 +104,7 @@ class H264Writer:
 
 
 def _playing_rate(times: Sequence[float]) -> Fraction:
-    """Return the mean frames a second of pictures at `times`, as a fraction that a player can follow."""
+    """Return the mean frame rate of pictures at `times`, limited and rounded to a rate that players support."""
     if len(times) < 2:
         return Fraction(_USUAL_RATE)
     mean_rate = (len(times) - 1) / (times[-1] - times[0])
@@ -115,7 +116,8 @@ class H264Reader:
     """Decodes chosen pictures from the `content` of a file that H264Writer made. Raises ValueError if it is damaged."""
 
     def __init__(self, content: bytes) -> None:
-        no_decoders = {"codec_whitelist": "none"}  # or FFmpeg would decode frames just to describe the file
+        # Without this option, FFmpeg would decode frames just to describe the file.
+        no_decoders = {"codec_whitelist": "none"}
         try:
             with av.open(io.BytesIO(content), "r", format="mp4", container_options=no_decoders) as container:
                 codec = container.streams.video[0].codec_context
@@ -124,7 +126,7 @@ class H264Reader:
                 self._packets = [packet for packet in container.demux(video=0) if packet.size]
         except (av.FFmpegError, IndexError) as error:
             raise ValueError("the video is damaged or cut short") from error
-        self._stamps = sorted(packet.pts or 0 for packet in self._packets)  # by the picture's index
+        self._time_stamps = sorted(packet.pts or 0 for packet in self._packets)  # by the picture's index
         self._keyframes = [index for index, packet in enumerate(self._packets) if packet.is_keyframe]
 
     def __len__(self) -> int:
@@ -133,7 +135,7 @@ class H264Reader:
     def decode_into(self, indices: Sequence[int], slots: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Decode the pictures at `indices`, which must rise, each into the next of `slots`, and yield each slot.
 
-        A slot is (H, W, 3) uint8 for RGB, or (H, W) uint8 for grey.
+        A slot is an output array: (H, W, 3) uint8 for RGB, or (H, W) uint8 for grey.
         """
         width, height = self.size
         merged = np.empty((height, width, 3), np.uint8)
@@ -158,10 +160,10 @@ class H264Reader:
         codec.extradata = self._codec_header
         codec.thread_count = 1
         for keyframe, indices_in_group in groupby(indices, self._keyframe_before):
-            wanted_stamps = {self._stamps[index] for index in indices_in_group}
+            wanted_stamps = {self._time_stamps[index] for index in indices_in_group}
             group = self._packets[keyframe : keyframe + KEYFRAME_INTERVAL]
             last_needed = max(place for place, packet in enumerate(group) if packet.pts in wanted_stamps)
-            # None makes the codec give up the frames that it has held back.
+            # The final None flushes the codec, so that it returns the frames that it has held back.
             for packet in [*group[: last_needed + 1], None]:
                 if len(wanted_stamps) < len(group):
                     is_wanted = packet is None or packet.pts in wanted_stamps

@@ -1,6 +1,7 @@
-"""Turn HDR frames into the 8-bit pictures that an ordinary screen shows.
+"""Turn high-dynamic-range (HDR) frames into the 8-bit pictures that an ordinary screen shows.
 
-FFmpeg's own tone mapper takes seconds to start for each file. The formulas and their constants are from ITU-R BT.2100.
+FFmpeg's own tone mapper is not used, because it takes seconds to start for each file. The formulas and their constants
+are from ITU-R BT.2100. The signal is a frame's stored 16-bit codes, and light is the linear brightness they encode.
 """
 
 from functools import cache
@@ -8,13 +9,13 @@ from functools import cache
 import cv2
 import numpy as np
 
-# The two transfer functions of HDR go by their numbers in ITU-T H.273.
-PQ = 16
-HLG = 18
+# The two transfer functions of HDR are identified by their numbers in ITU-T H.273.
+PQ = 16  # perceptual quantiser
+HLG = 18  # hybrid log-gamma
 
-_CODES = 2**16  # a signal has 16 bits
+_CODE_COUNT = 2**16  # a signal has 16 bits
 _REFERENCE_WHITE_NITS = 203  # HDR footage shows white paper this bright
-_KNEE = 0.6  # light below this share of white, which covers skin, is kept as it is, and the rest is rolled off
+_KNEE = 0.6  # light up to this share of white, which includes skin tones, is unchanged; brighter light is compressed
 _DISPLAY_GAMMA = 2.4
 
 _PQ_PEAK_NITS = 10_000
@@ -47,12 +48,12 @@ def tone_map(rgb48: np.ndarray, transfer: int, *, wide_gamut: bool) -> np.ndarra
     if wide_gamut:
         light = cv2.transform(light, _BT2020_TO_BT709)
     gain = _highlight_gain(light)
-    codes: np.ndarray = cv2.multiply(light, cv2.merge([gain] * 3), scale=_CODES - 1, dtype=cv2.CV_16U)
+    codes: np.ndarray = cv2.multiply(light, cv2.merge([gain] * 3), scale=_CODE_COUNT - 1, dtype=cv2.CV_16U)
     return _display_table().take(codes)
 
 
 def _highlight_gain(light: np.ndarray) -> np.ndarray:
-    """Return the (H, W) factor that brings (H, W, 3) light below white. One for all three channels keeps the hue."""
+    """Return the (H, W) factor that brings (H, W, 3) light below white. The channels share it, to keep the hue."""
     red, green, blue = np.moveaxis(light, -1, 0)
     brightest = np.maximum(np.maximum(red, green), np.maximum(blue, _KNEE))
     excess = brightest - _KNEE
@@ -62,8 +63,8 @@ def _highlight_gain(light: np.ndarray) -> np.ndarray:
 
 @cache
 def _light_table(transfer: int) -> np.ndarray:
-    """Return the light of each 16-bit code, in units of reference white. HLG's still lacks its system gamma."""
-    signal = np.linspace(0, 1, _CODES)
+    """Return the light of each 16-bit code, in units of reference white. HLG's system gamma is not yet applied."""
+    signal = np.linspace(0, 1, _CODE_COUNT)
     if transfer == PQ:
         root = signal ** (1 / _PQ_M2)
         nits = _PQ_PEAK_NITS * (np.maximum(root - _PQ_C1, 0) / (_PQ_C2 - _PQ_C3 * root)) ** (1 / _PQ_M1)
@@ -77,5 +78,5 @@ def _light_table(transfer: int) -> np.ndarray:
 @cache
 def _display_table() -> np.ndarray:
     """Return the 8-bit value that an ordinary screen needs for each 16-bit level of light."""
-    light = np.linspace(0, 1, _CODES)
+    light = np.linspace(0, 1, _CODE_COUNT)
     return np.rint(255 * light ** (1 / _DISPLAY_GAMMA)).astype(np.uint8)

@@ -33,7 +33,7 @@ def image_size(content: bytes) -> Size:
 def decode_image(content: bytes, *, grey: bool = False, upright: bool = True) -> np.ndarray:
     """Decode an image file as (H, W, 3) uint8 RGB, or (H, W) uint8 grey. Raises ValueError if it is damaged.
 
-    The image is turned as its Exif tag says, unless `upright` is False.
+    The image is rotated as its Exif orientation says, unless `upright` is False.
     """
     flags = cv2.IMREAD_GRAYSCALE if grey else cv2.IMREAD_COLOR_RGB
     if not upright:
@@ -45,9 +45,9 @@ def decode_image(content: bytes, *, grey: bool = False, upright: bool = True) ->
 
 
 def decode_into(content: bytes, slot: np.ndarray) -> np.ndarray:
-    """Decode an image file that needs no turning into `slot`, and return the slot.
+    """Decode an image file into the array `slot`, and return `slot`. The image must need no Exif rotation.
 
-    The slot is a contiguous uint8 array of the image's size: (H, W, 3) for RGB, or (H, W) for grey.
+    `slot` is a contiguous uint8 array of the image's size: (H, W, 3) for RGB, or (H, W) for grey.
     """
     is_grey = slot.ndim == 2
     if simplejpeg.is_jpeg(content):

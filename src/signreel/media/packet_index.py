@@ -3,7 +3,9 @@
 Such a file may be several recordings joined end to end, each with a clock of its own, and some of its packets have no
 time stamp. The index puts every packet on one clock, and says where in the file the keyframes are.
 
-A packet's number is its place among the video's packets. Stamps and lengths are in ticks of the stream's clock.
+A packet's number is its place among the video's packets. Its stamp is its time stamp, and its length is its duration,
+both in ticks of the stream's clock. A join is a packet with which another recording starts. A program stream is the
+container format of .mpg and .vob files.
 """
 
 import zlib
@@ -18,10 +20,11 @@ import av
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-_LONGEST_PAUSE_SECONDS = 10  # FFmpeg too takes a longer jump for a break in the clock
-_NOISE_FRAMES = 2.5  # a stamp may be this far off without meaning anything
+_LONGEST_PAUSE_SECONDS = 10  # a longer jump in the stamps is treated as a new clock, as FFmpeg also does
+_NOISE_FRAMES = 2.5  # a stamp that is off by up to this many frame durations is only jitter
 _MOST_PACKETS_PER_STAMP = 128  # a program stream has a stamp for each 2 kB, however many packets those hold
-_SPARE_POSITIONS = 3  # how many known positions a seek goes back, since the first packet after a seek is a scrap
+# A seek aims this many known packet positions early, because the first packet after a seek is only a fragment.
+_SPARE_POSITIONS = 3
 _NO_STAMP = np.iinfo(np.int64).min
 _NO_POSITION = -1
 
@@ -42,8 +45,8 @@ class PacketIndex:
     def scan(cls, packets: Iterable[av.Packet], rate: Fraction, time_base: Fraction, *, exact: bool) -> "PacketIndex":
         """Index all the `packets` of a video without decoding them.
 
-        `exact` says that the stamps can be trusted to the tick. A program stream's cannot: it stamps only some of its
-        packets, and FFmpeg may give such a stamp to the wrong packet.
+        `exact` says that the stamps can be trusted to the tick. That is not so in a program stream, which stamps only
+        some of its packets, and where FFmpeg may give a stamp to the wrong packet.
         """
         ticks_per_second = float(1 / time_base)
         frame_ticks = float(1 / time_base / rate)
@@ -58,7 +61,7 @@ class PacketIndex:
 
         jumps = np.diff(stamps)
         jumps_far = abs(jumps) > _LONGEST_PAUSE_SECONDS * ticks_per_second
-        # Other frames than keyframes may go back, since they are stored out of order.
+        # A step back in time marks a join only at a keyframe, since other frames are routinely stored out of order.
         goes_back = (jumps < -noise_ticks) & (facts.is_keyframe[1:] > 0)
         joins = np.flatnonzero(jumps_far | goes_back) + 1
         joined_stamps, end = _on_one_clock(stamps, lengths, joins, noise_ticks=None if exact else noise_ticks)
@@ -67,7 +70,7 @@ class PacketIndex:
         return cls(
             stamps=joined_stamps,
             end=end,
-            positions=facts.positions.copy(),  # a view would keep all the other facts in memory
+            positions=facts.positions.copy(),  # a NumPy view would keep all the other facts in memory
             checksums=facts.checksums.astype(np.uint32),
             keyframes=keyframes,
             corrupt=_corrupt_packets(facts.is_corrupt, keyframes),
@@ -85,14 +88,17 @@ class PacketIndex:
         return int(earlier[-1]) if len(earlier) else 0
 
     def position_before(self, number: int) -> int:
-        """Return an offset in the file from which `number_of` will recognise some packet before packet `number`."""
+        """Return a byte offset to seek to, early enough that `number_of` recognises a packet before packet `number`."""
         with_position = np.flatnonzero(self.positions[: number + 1] >= 0)
         if len(with_position) <= _SPARE_POSITIONS:
             return 0
         return int(self.positions[with_position[-_SPARE_POSITIONS]])
 
     def number_of(self, packet: av.Packet) -> int | None:
-        """Recognise a packet by its position and its bytes, since FFmpeg guesses other stamps after a seek."""
+        """Return a packet's number, or None if it is not in the index.
+
+        It is recognised by its position and its checksum, since the stamps that FFmpeg guesses change after a seek.
+        """
         if packet.pos is None:
             return None
         for number in np.flatnonzero(self.positions == packet.pos):
@@ -104,8 +110,8 @@ class PacketIndex:
 class _PacketFacts(NamedTuple):
     """What the demuxer says of a video's packets. Each field is an int64 array with one value for each packet."""
 
-    showing_stamps: np.ndarray
-    decoding_stamps: np.ndarray
+    showing_stamps: np.ndarray  # FFmpeg's pts
+    decoding_stamps: np.ndarray  # FFmpeg's dts
     lengths: np.ndarray
     positions: np.ndarray
     checksums: np.ndarray
@@ -131,16 +137,19 @@ def _read_facts(packets: Iterable[av.Packet], frame_ticks: float) -> _PacketFact
 
 
 def _unrounded_lengths(lengths: np.ndarray, frame_ticks: float) -> np.ndarray:
-    """Move each length onto a whole number of fields, which are half frames, if that is within a tick.
+    """Snap each length to a whole number of fields, which are half frames, if that moves it by less than a tick.
 
-    A frame at 59.94 a second lasts no whole number of ticks, so the stated lengths would add up to a drift.
+    At 59.94 frames a second, a frame does not last a whole number of ticks, so a sum of the stated lengths would drift.
     """
     in_whole_fields = np.rint(2 * lengths / frame_ticks) * frame_ticks / 2
     return np.where(abs(in_whole_fields - lengths) < 1, in_whole_fields, lengths)
 
 
 def _own_decoding_stamps(facts: _PacketFacts) -> np.ndarray:
-    """Return the packets' decoding stamps. Two packets at one position both get the second's, so the first has none."""
+    """Return the packets' decoding stamps, without any that belongs to the next packet.
+
+    If two packets have the same position, FFmpeg gives both the second packet's stamp. The first then gets _NO_STAMP.
+    """
     shares_position_with_next = (np.diff(facts.positions) == 0) & (facts.positions[1:] >= 0)
     stamps = facts.decoding_stamps.copy()
     stamps[np.flatnonzero(shares_position_with_next)] = _NO_STAMP
@@ -148,9 +157,9 @@ def _own_decoding_stamps(facts: _PacketFacts) -> np.ndarray:
 
 
 def _filled(stamps: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Give a stamp to each packet that has none, so that it follows the packet before it.
+    """Give a stamp to each packet that has none, so that it starts when the packet before it ends.
 
-    Packets at the very start lead up to the first packet that has a stamp.
+    The stamps of packets at the very start are counted backwards from the first packet that has a stamp.
     """
     elapsed = np.cumsum(lengths) - lengths
     stamped = np.flatnonzero(stamps != _NO_STAMP)
@@ -166,7 +175,7 @@ def _on_one_clock(
 ) -> tuple[np.ndarray, int]:
     """Shift each recording to start where the one before it ends. Return the new stamps and the end of the last frame.
 
-    With `noise_ticks`, each recording's stamps are steadied first.
+    If `noise_ticks` is given, jitter of up to that size is first removed from each recording's stamps.
     """
     joined = np.empty(len(stamps), np.int64)
     if not len(stamps):
@@ -176,18 +185,19 @@ def _on_one_clock(
         recording = slice(first, stop)
         own_stamps = stamps[recording]
         if noise_ticks is not None:
-            own_stamps = _steadied(own_stamps, lengths[recording], noise_ticks)
+            own_stamps = _without_jitter(own_stamps, lengths[recording], noise_ticks)
         joined[recording] = np.rint(own_stamps - own_stamps.min() + end)
         end = (joined[recording] + lengths[recording]).max()
     return joined, round(end)
 
 
-def _steadied(stamps: np.ndarray, lengths: np.ndarray, noise_ticks: float) -> np.ndarray:
-    """Make each packet follow the one before it, except where the stamps depart from that by over `noise_ticks`."""
+def _without_jitter(stamps: np.ndarray, lengths: np.ndarray, noise_ticks: float) -> np.ndarray:
+    """Return stamps at which each packet starts as the one before it ends. Only jumps over `noise_ticks` are kept."""
     elapsed = np.cumsum(lengths) - lengths
-    lags = stamps - elapsed
+    lags = stamps - elapsed  # how much later each stamp is than the lengths before it add up to
 
-    # A stamp that went to the wrong packet is too late, so a lag counts only as far as the next stamps bear it out.
+    # A stamp that went to the wrong packet is too late, which makes a brief spike in the lags. To remove such spikes,
+    # each lag is replaced by the minimum over itself and the packets that follow it closely.
     lag_near_end = lags[-_MOST_PACKETS_PER_STAMP:][0]
     padded_lags = np.append(lags, np.full(_MOST_PACKETS_PER_STAMP, lag_near_end))
     lasting_lags = sliding_window_view(padded_lags, _MOST_PACKETS_PER_STAMP + 1).min(axis=1)
@@ -203,5 +213,5 @@ def _corrupt_packets(is_flagged: np.ndarray, keyframes: np.ndarray) -> frozenset
     # The demuxer's flag arrives one packet early.
     last_number = len(is_flagged) - 1
     numbers = np.minimum(np.flatnonzero(is_flagged) + 1, last_number)
-    # It also flags every join, so whether the packet before a keyframe is damaged is left for the decoder to say.
+    # The demuxer also flags every join. So a packet just before a keyframe is left out, for the decoder to judge.
     return frozenset(np.setdiff1d(numbers, keyframes - 1).tolist())

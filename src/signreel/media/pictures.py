@@ -1,4 +1,4 @@
-"""Write and read a clip's pictures as a set stores them: an image file for each frame, or one MP4 file for all.
+"""Write and read a clip's pictures as a prepared set stores them: an image file for each frame, or one MP4 file.
 
 FFmpeg is slow to load, and sets of images never need it, so `h264` is imported only where it is used.
 """
@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from signreel.media.h264 import H264Reader, H264Writer
 
 Encoded = list[bytes] | bytes  # a clip's image files, or its one MP4 file
-Indices = Any  # whatever chooses along one axis of an array: a number, a slice, a list or a mask
+Indices = Any  # anything that can index one axis of an array: a number, a slice, a list or a mask
 
 
 @dataclass(frozen=True)
 class Coding:
-    """The format and the quality in which a set's pictures are stored. Its repr is a part of stages' keys."""
+    """The format and the quality in which a set's pictures are stored.
+
+    Its repr is a part of the cache keys that tell whether a stage's stored results can be reused.
+    """
 
     image_format: str = "jpeg"
     quality: int = JPEG_QUALITY
@@ -52,7 +55,7 @@ class ImageWriter:
     """Encodes a clip's pictures one by one, each as an image file."""
 
     def __init__(self, coding: Coding) -> None:
-        self.size_bytes = 0  # of the files so far
+        self.size_bytes = 0  # the total size of the files so far
         self._coding = coding
         self._files: list[bytes] = []
 
@@ -66,7 +69,7 @@ class ImageWriter:
         self.size_bytes += len(content)
 
     def finish(self, times: Sequence[float]) -> list[bytes]:
-        """Return the files. Images have no use for `times`, which H264Writer needs."""
+        """Return the files. `times` is ignored, and is accepted only because H264Writer.finish needs it."""
         return self._files
 
 
@@ -100,7 +103,7 @@ class Pictures:
         return (height, width) if self._is_grey else (height, width, 3)
 
     def stream(self, indices: Sequence[int] | None = None) -> Iterator[np.ndarray]:
-        """Decode one picture at a time, for a clip that may not fit in memory. Any `indices` must strictly rise."""
+        """Decode one picture at a time, for a clip that may not fit in memory. `indices` must strictly increase."""
         if indices is None:
             indices = range(len(self))
         slots = (np.empty(self.shape, np.uint8) for _ in indices)
@@ -112,12 +115,13 @@ class Pictures:
         Only the chosen pictures are decoded, each of them once and straight into its place.
         """
         if isinstance(indices, tuple):
-            indices = list(indices)  # NumPy would take a tuple for an index along several axes
+            indices = list(indices)  # NumPy would read a tuple as one index for each of several axes
         chosen = np.arange(len(self))[indices]
         if out is None:
             out = np.empty((*chosen.shape, *self.shape), np.uint8)
-        slots = out.reshape(-1, *self.shape)
+        slots = out.reshape(-1, *self.shape)  # one output array for each chosen picture
 
+        # For each chosen picture, `ranks` has its position in `distinct`.
         distinct, first_places, ranks = np.unique(chosen.ravel(), return_index=True, return_inverse=True)
         for _ in self._decode_into(distinct.tolist(), (slots[place] for place in first_places)):
             pass

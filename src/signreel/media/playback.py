@@ -1,7 +1,9 @@
 """Play a video forward from the start of a span, seeking only where that is quicker than decoding.
 
-Annotations cut a long recording into many spans, which often touch or overlap. They can share one `Playback`, so that
-the recording is decoded about once, and not once from a keyframe for each span.
+A span is a stretch of a recording. Annotations cut a long recording into many spans, which often touch or overlap.
+They can share one `Playback`, so that the recording is decoded about once, and not from a keyframe for each span.
+The packets come from a sweep, which is one pass through the file. They are hashed into a digest, which identifies
+the footage that a span was decoded from.
 
 Times that are called `seconds` count from the video's first frame. Those called `time` are on the file's own clock.
 """
@@ -25,7 +27,7 @@ from signreel.media.frames import CACHE_BYTES, Span
 from signreel.media.sweep import Sweep, open_sweep
 
 _SEEK_SECONDS = 0.5  # decoding this much of a video costs about as much as a seek
-_JUST_BEFORE_SECONDS = 1e-5  # less than lies between any two frames
+_JUST_BEFORE_SECONDS = 1e-5  # shorter than the interval between any two frames
 
 
 class TimedPacket(NamedTuple):
@@ -37,7 +39,7 @@ class TimedPacket(NamedTuple):
 
 
 class DecodingStep(NamedTuple):
-    """One frame, and the packets that went into the decoder since the frame before. The video's end has no frame."""
+    """One frame, and the packets that went into the decoder since the last. Steps past the end have no frame."""
 
     packets: list[TimedPacket]
     decoded: Decoded | None = None
@@ -50,9 +52,9 @@ class DecodingStep(NamedTuple):
 
 
 class Playing(NamedTuple):
-    """A video that has been wound to a span."""
+    """A video that has been positioned at a span's start, ready to be read."""
 
-    steps: Iterator[DecodingStep]  # they start at the span's first frame or earlier, and never run out
+    steps: Iterator[DecodingStep]  # they start at the span's first frame or earlier; empty steps follow the end
     digest: "hashlib._Hash"  # the SHA-256 of the packets from the last keyframe up to the first step
     decoder: Decoder
     display: Display
@@ -61,7 +63,7 @@ class Playing(NamedTuple):
 class _Playhead:
     """An open decoder at some place in a video. It can only go forward.
 
-    A shared playhead remembers its latest steps, so that a span can start on frames that the span before has had.
+    A shared playhead remembers its latest steps, so that a span which overlaps the previous span can reuse its frames.
     """
 
     def __init__(
@@ -82,11 +84,12 @@ class _Playhead:
         self._files = files
         self._frames = frames
         self._is_shared = is_shared
-        self._passed_seconds = passed_seconds  # no frame up to here can be given any more
+        self._passed_seconds = passed_seconds  # the frames up to and including this time are no longer available
         self._reached_seconds = max(passed_seconds, 0)  # decoding has got this far
         self._remembered: deque[DecodingStep] = deque()
         self._remembered_bytes = 0
-        # A forgotten step's packets are added to the digest, but wait while their frames are still to be shown.
+        # When a step is forgotten, its packets are added to the digest. But packets are decoded ahead of their frames,
+        # so a packet waits in the queue until its own frame has been forgotten too.
         self._digest = hashlib.sha256()
         self._waiting_packets: deque[TimedPacket] = deque()
 
@@ -96,7 +99,7 @@ class _Playhead:
         self._files.close()
 
     def can_reach(self, seconds: float) -> bool:
-        """Return whether every frame from `seconds` on is still to be had."""
+        """Return whether every frame from `seconds` on is still available."""
         return self.is_open and not Span(seconds).has_begun(self._passed_seconds)
 
     def is_near(self, seconds: float) -> bool:
@@ -106,7 +109,7 @@ class _Playhead:
         return landing_seconds <= self._reached_seconds + _SEEK_SECONDS
 
     def wind_to(self, span: Span) -> Playing:
-        """Go to the span's first frame. A playhead that is not shared stays where it is, and has nothing to forget."""
+        """Advance to the span's first frame. An unshared playhead stays put, so the caller skips any earlier steps."""
         if self._is_shared:
             self._forget_all_before(span)
         ready = list(self._remembered) or [self._advance()]
@@ -133,7 +136,7 @@ class _Playhead:
         try:
             decoded = next(self._frames, None)
         except BaseException:
-            self.close()  # the frames' generator has died, and the next span would take that for the video's end
+            self.close()  # the frames' generator has died, and the next span would mistake that for the video's end
             raise
         fed = self.decoder.take_fed_packets()
         packets = [TimedPacket(self._seconds_at(time), coded, is_damaged) for time, coded, is_damaged in fed]
@@ -186,7 +189,7 @@ class Playback:
 
     @contextmanager
     def playing(self, span: Span) -> Iterator[Playing]:
-        """Wind the video to `span`, and keep other spans away until the block ends. Raises ClipRejected."""
+        """Position the video at `span`, and set `is_busy` until the block ends. May raise ClipRejected."""
         playing = self._playhead_before(span.start or 0).wind_to(span)
         self.is_busy = True
         try:
@@ -218,9 +221,9 @@ class Playback:
             return self._replace_playhead(files, decoder, frames, first.time, Display(first), -math.inf)
 
     def _seek(self, seconds: Fraction, origin: Fraction, display: Display) -> _Playhead | None:
-        """Open the video at a sound keyframe at or before `seconds`, or return None if no seek finds one.
+        """Open the video at an undamaged keyframe at or before `seconds`, or return None if no seek finds one.
 
-        A seek may land late or on damage, so each is checked, and the next aims further back.
+        A seek may land late or on damage, so each attempt is checked, and the next attempt aims further back.
         """
         lead_seconds = 0
         while lead_seconds < seconds:
@@ -231,7 +234,7 @@ class Playback:
                 except (av.FFmpegError, OverflowError):
                     return None
                 decoder = Decoder(sweep)
-                frames = _from_sound_keyframe(decoder.frames(packets), latest_time=origin + seconds)
+                frames = _from_intact_keyframe(decoder.frames(packets), latest_time=origin + seconds)
                 first = next(frames, None)
                 if first and first.time <= origin + seconds:
                     passed_seconds = unrounded(first.time, origin, sweep.rate) - _JUST_BEFORE_SECONDS
@@ -263,10 +266,10 @@ class Playback:
         return self._playhead
 
 
-def _from_sound_keyframe(frames: Iterator[Decoded], latest_time: Fraction) -> Iterator[Decoded]:
-    """Return those of the frames after a seek that look just as they would without one, deinterlaced.
+def _from_intact_keyframe(frames: Iterator[Decoded], latest_time: Fraction) -> Iterator[Decoded]:
+    """Return the `frames` after a seek, deinterlaced, from the first that looks just as it would without the seek.
 
-    There are none if the first keyframe is damaged or comes after `latest_time`.
+    No frames are returned if the first keyframe is damaged or comes after `latest_time`.
     """
     frames = dropwhile(lambda decoded: not decoded.frame.key_frame, frames)
     keyframe = next(frames, None)

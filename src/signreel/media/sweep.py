@@ -1,6 +1,6 @@
 """Open a video file with PyAV, and read its packets without decoding them.
 
-A sweep is one pass through the packets, from the file's start or from a keyframe. For another, open the file again.
+A sweep is one pass through the packets, from the file's start or from a keyframe. Each sweep opens the file anew.
 A packet's stamp is its time in ticks of the video stream's clock, and a tick lasts `Sweep.time_base` seconds.
 """
 
@@ -28,11 +28,11 @@ _OPEN_OPTIONS = {
     "format_whitelist": "asf,avi,dv,flv,gif,h264,hevc,m4v,matroska,mov,mpeg,mpegts,mpegvideo,mxf,ogg,rm,swf,"
     "yuv4mpegpipe",
     "protocol_whitelist": "none",
-    # Without this, a joined recording that numbers its streams differently would be left out.
+    # A file may be several recordings joined end to end. Without this, any with other stream numbers would be skipped.
     "merge_pmt_versions": "1",
 }
 
-# Containers go by FFmpeg's names.
+# Container formats are identified by FFmpeg's names for them.
 _FORMATS_THAT_STATE_THEIR_LENGTH = ("avi", "flv", "matroska", "mov")
 _PROGRAM_STREAM = "mpeg"
 _TRANSPORT_STREAM = "mpegts"
@@ -40,13 +40,13 @@ _BARE_STREAMS = ("h264", "hevc", "m4v", "mpegvideo")
 _MPEG_STREAMS = (*_BARE_STREAMS, _PROGRAM_STREAM, _TRANSPORT_STREAM)
 
 _INDEX_CACHE_BYTES = 128 * 2**20  # enough for 70 hours at 25 frames a second
-_MOST_FAILED_READS = 100  # after so many failures in a row, the file counts as ended
+_MOST_FAILED_READS = 100  # after this many failures in a row, the file counts as ended
 _LENGTH_SLACK_SECONDS = 0.5  # a file may end this much before its header says without being cut short
 _RATE_IF_UNSTATED = 25
-_FASTEST_RATE = 300  # a higher rate is that of the clock's ticks, which variable-rate files give as their frame rate
+_FASTEST_RATE = 300  # a higher stated rate is not believed: variable-rate files state their clock's tick rate instead
 _CORRUPT = "a packet is cut short or corrupt"
 
-# FFmpeg tells of some breaks only in its log, and two files in a row may break with the same words.
+# FFmpeg reports some damage only in its log. Repeated messages are kept, since two files in a row may log the same one.
 av.logging.set_level(av.logging.ERROR)
 av.logging.set_skip_repeated(False)
 logging.getLogger("libav").setLevel(logging.CRITICAL)
@@ -58,13 +58,13 @@ class Packet(NamedTuple):
     """One coded picture, with what the sweep has learnt about it."""
 
     coded: av.Packet
-    stamp: int  # on the recording's one clock, even if the file has several
+    stamp: int  # on one continuous clock, even if the file joins recordings with different clocks
     fault: str | None = None  # what is wrong with the packet, if anything
     is_join: bool = False  # whether another recording starts with this packet
 
 
 class Sweep:
-    """One pass through the video packets of an open file, which `packets`, `packets_from` or `demux` makes."""
+    """One pass through the video packets of an open file. Call `packets`, `packets_from` or `demux` to start it."""
 
     def __init__(self, container: InputContainer, index: PacketIndex | None = None) -> None:
         self._container = container
@@ -75,18 +75,18 @@ class Sweep:
         self.rate = _stated_rate(self.stream, self._format)  # in frames a second
         self.time_base = Fraction(self.stream.time_base or 1)
         self.frame_ticks = max(round(1 / (self.rate * self.time_base)), 1)
-        # What the demuxer has complained of since the last packet. At the end, this says why the file breaks off.
+        # What the demuxer has complained of since the last packet. After the last, it says why the file ends early.
         self.complaint: str | None = None
 
     @property
     def seconds(self) -> float:
-        """The video's length. An MPEG stream's is measured, and any other is as the header says, which may be 0."""
+        """The video's length. It is measured for an MPEG stream. Otherwise it comes from the header, and may be 0."""
         ticks = self._index.end if self._index else self.stream.duration
         return float(ticks * self.time_base) if ticks else self._container_seconds
 
     @property
     def _container_seconds(self) -> float:
-        """The length that the header states for the whole file, with its sound."""
+        """The length that the header states for the whole file, including its audio."""
         return (self._container.duration or 0) / av.time_base
 
     def packets(self) -> Iterator[Packet]:
@@ -136,8 +136,8 @@ class Sweep:
         """Yield the video's packets as FFmpeg gives them. Damage is noted in `complaint`, and reading goes on."""
         demuxed = self._container.demux()
         failed_reads = 0
-        end_seconds = 0.0  # how far any stream has got, sound included
-        position = 0
+        end_seconds = 0.0  # how far any stream has got, including audio
+        position = 0  # the byte offset of the latest video packet of a transport stream
         while failed_reads < _MOST_FAILED_READS:
             with av.logging.Capture() as logs:
                 try:
@@ -154,7 +154,8 @@ class Sweep:
             if coded.stream is not self.stream or not coded.size:
                 continue
             if self._format == _TRANSPORT_STREAM and coded.pos is not None:
-                # Where a join renumbers the streams, the last packet before the join comes at the file's end.
+                # If an appended recording renumbers the streams, FFmpeg delivers the previous recording's last packet
+                # only at the file's end. That packet is skipped.
                 if coded.pos < position:
                     continue
                 position = coded.pos
@@ -186,7 +187,7 @@ class Sweep:
         """Yield the packets with the stamps that the file gives them. A packet with none follows the one before it."""
         stamp = -self.frame_ticks
         for coded in demuxed:
-            # AVI stores only decoding stamps, and the showing stamps that FFmpeg makes up for it are out of order.
+            # AVI stores only decoding stamps (dts), and the display stamps (pts) that FFmpeg invents are out of order.
             own_stamp = coded.dts if coded.pts is None or self._format == "avi" else coded.pts
             stamp = stamp + self.frame_ticks if own_stamp is None else own_stamp
             fault = _CORRUPT if coded.is_corrupt else self.complaint
@@ -209,9 +210,9 @@ def _video_stream(container: InputContainer) -> av.VideoStream:
 
 
 def _stated_rate(stream: av.VideoStream, container_format: str) -> Fraction:
-    """Return the frames a second that the file states, or the usual rate if it states none that can be true."""
+    """Return the frame rate that the file states, or a default if it states no plausible rate."""
     rates = [stream.average_rate, stream.guessed_rate]
-    if container_format in _BARE_STREAMS:  # their average rate is only a constant of FFmpeg's
+    if container_format in _BARE_STREAMS:  # for these, FFmpeg's average rate is just a fixed default
         rates.reverse()
     for rate in rates:
         if rate and rate <= _FASTEST_RATE:
@@ -260,7 +261,7 @@ def _open_container(location: str) -> Iterator[InputContainer]:
 
 @cachetools.cached(cachetools.LRUCache(_INDEX_CACHE_BYTES, lambda index: index.size_bytes), lock=threading.Lock())
 def _index_of(location: str, entry: storage.DirEntry | None) -> PacketIndex:
-    """Index an MPEG stream. The index is cached, or each span of a recording would read the whole file.
+    """Index an MPEG stream. Without the cache, each clip that is cut from a recording would scan the whole file.
 
     `entry` is only there as a part of the cache's key, so that a file that has changed is indexed again.
     """

@@ -1,6 +1,7 @@
 """Read a span of a video file, measure a video's length, and write frames as a video.
 
-A span has exactly the frames that decoding the whole video would give for it, but costs only what its own frames cost.
+A span is a stretch of a video. Reading one gives exactly the frames that decoding the whole video would give, without
+the cost of decoding the rest. A sweep is one pass through a file's packets, and a stamp is a packet's time in ticks.
 """
 
 import hashlib
@@ -24,13 +25,13 @@ from signreel.media.h264 import BT601_MATRIX
 from signreel.media.playback import Playback, Playing, TimedPacket
 from signreel.media.sweep import Packet, Sweep, open_sweep
 
-# .m4a is here so that a download that has lost its picture is reported, and not passed over.
+# .m4a is audio only. It is listed so that a download that lacks its video is reported, and not silently skipped.
 VIDEO_EXTENSIONS = """
     .3g2 .3gp .asf .avi .dv .f4v .flv .gif .h264 .h265 .hevc .m2ts .m2v .m4a .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf
     .ogv .qt .rm .rmvb .swf .ts .vob .webm .wmv .y4m
 """.split()
 
-_FIRST_PACKETS = 17  # the frame that is shown first is among so many of the first packets
+_FIRST_PACKETS = 17  # the frame that is shown first is among this many packets at the file's start
 _MOST_COUNTED_PACKETS = 10 * MAX_FRAMES
 _RATE_TOLERANCE = 0.02  # a measured rate agrees with the stated rate if it is within this share of it
 
@@ -53,14 +54,14 @@ class VideoReader(Reader):
         self.span = span
 
     def extent(self) -> tuple[int, float]:
-        # A span with no end may need the packets counted, which would use up the shared sweep.
+        # Only a span with an end uses the shared sweep. Any other may need the packets counted, which consumes a sweep.
         if self.span.end and self._shared_playback and self._shared_playback.sweep:
             return self._extent_in(self._shared_playback.sweep)
         with open_sweep(self._location) as sweep:
             return self._extent_in(sweep)
 
     def _extent_in(self, sweep: Sweep) -> tuple[int, float]:
-        """Return the span's frames and seconds by the video's header, or by its packets if the header will not do."""
+        """Return the span's frame count and duration from the header, or by counting packets if that is suspect."""
         video_seconds = sweep.seconds
         rate = float(sweep.rate)
         if video_seconds <= 0 and self.span.end is not None:
@@ -68,7 +69,7 @@ class VideoReader(Reader):
         if video_seconds <= 0:
             video_seconds = _count_frames(sweep) / rate
         elif self.span == WHOLE and video_seconds * rate > MAX_FRAMES:
-            # Headers lie, so a whole video is never refused on its header's word alone.
+            # A header may be wrong, so the frames are counted before a whole video is rejected as too long.
             rate = _count_frames(sweep) / video_seconds
         seconds = self.span.length_within(video_seconds)
         return round(seconds * rate), seconds
@@ -114,7 +115,7 @@ class VideoReader(Reader):
         self.footage_end = last_frame_end if video_has_ended else math.inf
 
         lost_seconds = 0.0
-        if self.damaged:  # in sound video, a gap is only a pause
+        if self.damaged:  # in undamaged video, a gap between frames is a pause and not a loss
             end = span.end if span.end and not video_has_ended else last_frame_end
             lost_seconds = _seconds_in_gaps([max(span.start or 0, 0), *times, end], rate)
         lacks_frames = span.check_lack(self.footage_end, rate, lost_seconds)
@@ -131,13 +132,13 @@ class VideoReader(Reader):
 
 
 def _count_frames(sweep: Sweep) -> int:
-    """Count the packets that are shown, which is quick, but stop far past the limit on a clip's length."""
+    """Count the packets that are shown, without decoding them. Stop once the count is far over MAX_FRAMES."""
     shown = (coded for coded in sweep.demux() if not coded.is_discard)
     return sum(1 for _ in islice(shown, _MOST_COUNTED_PACKETS))
 
 
 def _with_packet(digest: "hashlib._Hash", packet: TimedPacket, span: Span) -> "hashlib._Hash":
-    """Return a span's digest once the decoder has had `packet`.
+    """Return a span's running hash, updated for a `packet` that has gone into the decoder.
 
     The digest covers the packets from the last keyframe at or before the span's start up to the span's end. So it
     does not depend on where the decoder began or stopped.
@@ -157,7 +158,7 @@ def _seconds_in_gaps(times: list[float], rate: float) -> float:
 
 
 def _rate_of(times: list[float], stated_rate: float) -> float:
-    """Return the rate of frames at `times`. Times are rounded, so the stated rate is more exact where the two agree."""
+    """Return the frame rate that `times` show, or `stated_rate` if that is close, since the times are rounded."""
     if times[-1] <= times[0]:
         return stated_rate
     measured_rate = (len(times) - 1) / (times[-1] - times[0])
@@ -165,9 +166,9 @@ def _rate_of(times: list[float], stated_rate: float) -> float:
 
 
 def measure(location: str) -> tuple[float, float]:
-    """Return a video's length in seconds and its stated frames a second, or raise ClipRejected.
+    """Return a video's length in seconds and its stated frame rate, or raise ClipRejected.
 
-    The length is taken from the first and last packets, since headers lie and the sound may run on after the picture.
+    The length is taken from the first and last packets, since a header may be wrong and audio may outlast the video.
     """
     with open_sweep(location) as sweep:
         first_stamp = min(islice(_shown_stamps(sweep.packets()), _FIRST_PACKETS), default=None)
@@ -186,7 +187,7 @@ def measure(location: str) -> tuple[float, float]:
 
 
 def _shown_stamps(packets: Iterable[Packet]) -> Iterator[int]:
-    """Return the stamps of the packets, without those that an edit list hides."""
+    """Return the stamps of the packets, without the packets that the container's edit list hides from playback."""
     return (packet.stamp for packet in packets if not packet.coded.is_discard)
 
 
@@ -201,7 +202,7 @@ def _last_frame_time(location: str, seek_to: Fraction | None) -> Fraction | None
 
 
 def encode_video(frames: Iterable[np.ndarray], frame_rate: int, *, crf: int = 20) -> bytes:
-    """Encode (H, W, 3) uint8 RGB frames with even sides as an MP4 file. The same frames give the same bytes."""
+    """Encode (H, W, 3) uint8 RGB frames as an MP4 file. H and W must be even. The same frames give the same bytes."""
     frames = iter(frames)
     first = next(frames)
     file = io.BytesIO()

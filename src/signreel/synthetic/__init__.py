@@ -1,7 +1,7 @@
-"""Draw the demo's corpus: cartoon signers of an invented language, whose true faces, hands and mattes are known.
+"""Draw the demo's corpus: cartoon signers of an invented language, with ground truth for faces, hands and mattes.
 
-Start with `takes`, which plans and draws each clip. `people` says how someone looks, `poses` and `glosses` how they
-move, and `figure` and `scenery` draw them and what is behind them. `files` writes the results.
+Start with `takes`, which plans and draws each clip. `people` says how someone looks, and `poses` and `glosses` say how
+they move. `figure` draws the person, `scenery` draws the background, and `files` writes the results.
 
-Everything comes from seeded random numbers, so changing the order in which those are drawn changes the demo's pixels.
+Everything comes from seeded random numbers, so generating them in another order changes the demo's pixels.
 """

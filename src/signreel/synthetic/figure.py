@@ -1,7 +1,7 @@
 """Draw one person in one pose, out of smooth convex shapes.
 
-Points and lengths are in face widths from where the face rests, with x to the picture's right and y down. A `side` is
--1 for the picture's left and 1 for its right.
+Points and lengths are in face widths. The origin is the centre of the face at rest, x runs to the picture's right, and
+y runs down. A `side` is -1 for the picture's left and 1 for its right.
 """
 
 from typing import NamedTuple
@@ -14,12 +14,12 @@ from signreel.synthetic.people import Character, Outfit, Rgb8, as_rgb, shaded
 from signreel.synthetic.poses import HandPose, Pose
 from signreel.vision.boxes import Box, Size, as_box
 
-_FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point; whole pixels would make slow motion jump
+_FRACTION_BITS = 4  # the sub-pixel precision of OpenCV's drawing; whole pixels would make slow movements jerky
 _CIRCLE_ANGLES = np.linspace(0, 2 * np.pi, 28, endpoint=False)
 _CIRCLE = np.stack([np.cos(_CIRCLE_ANGLES), np.sin(_CIRCLE_ANGLES)], axis=1)
 
 _SIDES = (-1, 1)
-_FACE_CORNERS = np.array([(-0.5, -0.38), (0.5, 0.62)])  # from the brow to the chin, as face detectors have it
+_FACE_CORNERS = np.array([(-0.5, -0.38), (0.5, 0.62)])  # from the brow to the chin, like a face detector's box
 _SHOULDER_Y = 1.15
 _SHIRT_HEM_Y = 3.3
 _HIP_Y = 3.5
@@ -48,7 +48,7 @@ _FINGERS = (
     _Finger(-0.048, 0.37, lean=-0.12, length=0.35),
     _Finger(-0.145, 0.34, lean=-0.32, length=0.28),
 )
-_PALM_CORNERS = ((-0.06, 0.08), (0.06, 0.08), (0.1, 0.28), (-0.1, 0.28))  # across and along, as for a finger's root
+_PALM_CORNERS = ((-0.06, 0.08), (0.06, 0.08), (0.1, 0.28), (-0.1, 0.28))  # (across, along), as in `_Finger`
 
 
 class Canvas:
@@ -86,7 +86,10 @@ class Canvas:
         self.hull(np.asarray(centre) + _CIRCLE * np.asarray(radii), colour)
 
     def rounded(self, points: ArrayLike, radius: float, colour: Rgb8) -> np.ndarray:
-        """Fill the shape around `points`, grown by `radius`, and return its outer points. Two points make a limb."""
+        """Fill the convex hull of circles of `radius` around `points`, and return the points on those circles.
+
+        Two points give a bar with round ends, such as a limb.
+        """
         circles = np.asarray(points)[:, None] + _CIRCLE * radius
         outer_points = circles.reshape(-1, 2)
         self.hull(outer_points, colour)
@@ -105,7 +108,7 @@ class Canvas:
 
 
 def draw_figure(canvas: Canvas, character: Character, outfit: Outfit, pose: Pose) -> tuple[Box, Box]:
-    """Draw a person, from the back to the front. Return the boxes of the face and of the signing hand, in pixels."""
+    """Draw a person, the rearmost parts first. Return the boxes of the face and of the signing hand, in pixels."""
     head = pose.sway + pose.nod
     if character.hair_length:
         hanging_hair = head + np.array([(0, -0.15), (0, character.hair_length - 0.3)])
@@ -169,10 +172,10 @@ def _draw_head(canvas: Canvas, character: Character, head: np.ndarray, mouth: fl
 
 
 def _elbow(shoulder: np.ndarray, wrist: np.ndarray, side: int) -> np.ndarray:
-    """Return the elbow, which lies further below and outside the line from shoulder to wrist the shorter that is."""
+    """Return the elbow's position. The closer the wrist is to the shoulder, the more the arm bends down and out."""
     reach = wrist - shoulder
     bend = np.sqrt(max(_HALF_ARM_LENGTH**2 - reach @ reach / 4, 0))
-    # This direction is shorter than 1, since a bent arm also points at the camera.
+    # This vector is shorter than 1 because an arm also bends along the camera's line of sight, which foreshortens it.
     direction = np.array([side * 0.28, 0.8])
     return shoulder + reach / 2 + bend * direction
 

@@ -1,4 +1,7 @@
-"""Write the demo's files: its corpus, the truth about each clip, and scenes to put behind the signers."""
+"""Write the demo's files: its corpus, each clip's ground truth, and scenes to use as new backgrounds.
+
+A take is the plan of one clip, from which its frames can be drawn.
+"""
 
 import io
 from collections.abc import Callable
@@ -22,12 +25,12 @@ _SCENE_QUALITY = 90
 
 @dataclass(frozen=True)
 class DemoFolder:
-    """The folder of one demo, which gets corpus/<id>.mp4, truth/<id>.npz and scenes/<class>/<number>.jpg."""
+    """The folder of one demo. It holds corpus/<id>.mp4, truth/<id>.npz and scenes/<class>/<number>.jpg."""
 
     location: str
 
     def __call__(self) -> Callable[[Take], None]:
-        """Return the function with which a child process of the pool serves each take."""
+        """Return the function to run on each take. A process pool calls this to set up each of its workers."""
         return self.write_take
 
     def has(self, take: Take) -> bool:
@@ -35,7 +38,7 @@ class DemoFolder:
         return storage.find(self._video_location(take)) is not None
 
     def write_take(self, take: Take) -> None:
-        """Draw a take, and write its truth and its video. The video comes last, so a take that has one is whole."""
+        """Draw a take, and write its ground truth and then its video. So a take whose video exists is complete."""
         drawn = draw_take(take)
         truth = io.BytesIO()
         np.savez_compressed(
@@ -51,12 +54,12 @@ class DemoFolder:
         storage.write_bytes(self._video_location(take), encode_video(drawn.frames, FRAME_RATE))
 
     def write_table(self, takes: list[Take]) -> None:
-        """Write the corpus's table. Folders can give each clip's split and label, but not who signs it."""
+        """Write the corpus's table. Folder names alone would give each clip's split and label, but not its signer."""
         rows = [f"{take.id}.mp4,{take.label},{take.split},{take.signer_name}" for take in takes]
         self._write_csv(TABLE, "path,label,split,signer", rows)
 
     def write_hand_boxes(self, takes: list[Take]) -> None:
-        """Gather the true boxes of the signing hand from the takes' truth, as the table that `--hand-boxes` takes."""
+        """Gather the signing hand's boxes from the ground-truth files, and write them as a table for `--hand-boxes`."""
         rows = []
         for take in takes:
             content = storage.read_bytes(self._truth_location(take))
@@ -66,7 +69,7 @@ class DemoFolder:
         self._write_csv(_HAND_BOXES, "id,frame,x0,y0,x1,y1", rows)
 
     def write_scenes(self, seed: int) -> None:
-        """Draw a few scenes of each class, as a folder that `--backgrounds` takes."""
+        """Draw a few scenes of each class, and write them as a folder for `--backgrounds`."""
         rng = np.random.default_rng([seed, SCENE_STREAM])
         for kind in SCENES:
             for number in range(_SCENES_PER_CLASS):

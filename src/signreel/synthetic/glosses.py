@@ -1,6 +1,7 @@
-"""Make up sentences of glosses for the continuous demo, and give the poses of someone who signs them.
+"""Make up sentences of glosses for the demo of continuous signing, and give the poses of someone who signs them.
 
-The signs are invented, and are no real sign language. Each moves the hand from one place to another in one handshape.
+A gloss is the written name of one sign. The signs are invented, and belong to no real sign language. Each sign moves
+the hand from one place to another in one handshape.
 """
 
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from signreel.synthetic.people import Character
 from signreel.synthetic.poses import RELAXED_FINGERS, HandPose, Pose, between_keys, drift, mouthing
 
-# A place is where a wrist is, in face widths from the face: first outwards on the hand's own side, and then down.
+# A place is where a wrist is, as (outwards, down) in face widths from the face. Outwards is to the hand's own side.
 _PLACES = {
     "brow": (0.95, 0.1),
     "chin": (0.2, 1.35),
@@ -20,12 +21,13 @@ _PLACES = {
     "wide": (2.0, 1.9),
     "rest": (0.9, 3.6),
 }
+# A handshape has a 1 for each raised finger, thumb first.
 _SHAPES = {"open": (1, 1, 1, 1, 1), "fist": (0, 0, 0, 0, 0), "point": (0, 1, 0, 0, 0)}
 _MIRROR = "mirror"
 
-_REST_FRAMES = 2  # a clip starts with the hands at rest for so long
-_LINK_FRAMES = 4  # the hands take so long from the end of one sign to the start of the next
-_MOVE_FRAMES = 7  # a sign itself takes so long
+_REST_FRAMES = 2  # a clip starts with the hands at rest for this long
+_LINK_FRAMES = 4  # the hands take this long from the end of one sign to the start of the next
+_MOVE_FRAMES = 7  # a sign itself takes this long
 _USUAL_FRAMES_PER_LETTER = 7  # someone who spells more slowly than this signs more slowly too
 _PLACE_SCATTER = 0.08  # the standard deviation, in face widths, by which a wrist misses its place
 
@@ -77,11 +79,11 @@ def sign(sentence: str, character: Character, rng: np.random.Generator) -> list[
 
 
 def _hand_track(sentence: str, character: Character, rng: np.random.Generator) -> np.ndarray:
-    """Return (T, 9) values, which in each frame are the signing hand's place, the other's, and the five fingers."""
+    """Return a (T, 9) array. A frame's row has the signing hand's place, the other hand's place, and five fingers."""
     slowness = character.frames_per_letter / _USUAL_FRAMES_PER_LETTER
     at_rest = np.concatenate([_PLACES["rest"], _PLACES["rest"], RELAXED_FINGERS])
     key_times: list[float] = [0, _REST_FRAMES]
-    keys = [at_rest, at_rest]
+    keys = [at_rest, at_rest]  # the animation's keyframes, which are reached at `key_times`
     for gloss in sentence.split():
         gloss_sign = SIGNS[gloss]
         for place, frames_to_reach in ((gloss_sign.start, _LINK_FRAMES), (gloss_sign.end, _MOVE_FRAMES)):

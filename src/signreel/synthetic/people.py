@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-Rgb8 = tuple[int, int, int]  # each from 0 to 255
+Rgb8 = tuple[int, int, int]  # red, green and blue, each from 0 to 255
 
 _LIGHTEST_SKIN = np.array([250, 214, 188])
 _DARKEST_SKIN = np.array([128, 84, 58])
 _HAIR_COLOURS = ((28, 22, 20), (62, 40, 26), (112, 72, 40), (150, 66, 32), (205, 170, 98), (168, 168, 172))
 
+# Each share is the probability that a person or an outfit has the trait.
 _LONG_HAIR_SHARE = 0.45
 _RIGHT_HANDED_SHARE = 0.85
 _STRIPED_SHARE = 0.35
@@ -42,10 +43,10 @@ class Character:
     skin: Rgb8
     hair: Rgb8
     hair_length: float  # how far the hair hangs down behind the head, or 0 if it is short
-    shoulder: float  # from the middle of the body to the outside of a shoulder
-    hand_scale: float
+    shoulder: float  # the distance from the middle of the body to the outside of a shoulder
+    hand_scale: float  # the size of the hands, where 1 is average
     signing_side: int  # -1 for the picture's left, where a right-handed signer's hand is, and 1 for its right
-    frames_per_letter: int
+    frames_per_letter: int  # how long the person takes to fingerspell one letter
 
     @classmethod
     def random(cls, rng: np.random.Generator) -> "Character":
@@ -66,7 +67,7 @@ class Outfit:
     """What a drawn person wears in one clip."""
 
     shirt: Rgb8
-    stripes: Rgb8 | None  # None if the shirt is plain
+    stripes: Rgb8 | None  # the colour of the shirt's stripes, or None if it is plain
     trousers: Rgb8
     long_sleeves: bool
 

@@ -1,7 +1,7 @@
-"""Move a drawn person: give the pose in each frame of someone who fingerspells a word, or who only stands by.
+"""Animate a drawn person: give the pose in each frame of someone who fingerspells a word, or of a bystander.
 
-Points are in face widths from where the face rests, with x to the picture's right and y down. The alphabet is invented,
-and is no real sign language.
+Points are in face widths. The origin is the centre of the face at rest, x runs to the picture's right, and y runs down.
+The alphabet is invented, and belongs to no real sign language.
 """
 
 from dataclasses import dataclass
@@ -12,13 +12,14 @@ from numpy.typing import ArrayLike
 
 from signreel.synthetic.people import Character
 
-# A handshape says which fingers are raised, thumb first. An odd number are, so any two differ in at least two fingers.
+# A handshape has a 1 for each raised finger, thumb first. Every shape raises an odd number of fingers, so any two
+# shapes differ in at least two fingers.
 _RUDE_SHAPE = (0, 0, 1, 0, 0)
 _SHAPES = [shape for shape in product((0, 1), repeat=5) if sum(shape) % 2 == 1 and shape != _RUDE_SHAPE]
 HANDSHAPES = dict(zip("acdehilmnoprstu", _SHAPES, strict=True))
 RELAXED_FINGERS = np.full(5, 0.45)
 
-# These words need no other letters than those fifteen.
+# These words use only the fifteen letters in HANDSHAPES.
 WORDS = """
     acorn actor aim almond apple arch atom camel camp candle cart cat chair chart chin circle clam cloud coast comet
     coral corn cup dance dream drum duet dune dust earth echo elm hand harp heart hill hotel house human hum ice
@@ -27,10 +28,10 @@ WORDS = """
     soup spice star stone storm sun train tulip uncle unit
 """.split()
 
-_RAISE_FRAMES = 4  # the hand takes so long to come up at the start, and to go down at the end
+_RAISE_FRAMES = 4  # the hand takes this long to come up at the start, and to go down at the end
 _READY_FRAME = 3  # the fingers start on the first letter just before the hand is all the way up
-_CHANGE_FRAMES = 1.5  # the fingers take so long to make a letter, and so long again to relax
-_DRIFT_PERIOD_FRAMES = (22, 55)
+_CHANGE_FRAMES = 1.5  # the fingers take this long to make a letter, and as long again to relax
+_DRIFT_PERIOD_FRAMES = (22, 55)  # the shortest and the longest period of the sine waves in `drift`
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,16 @@ def mouthing(rng: np.random.Generator, frames: int) -> list[float]:
 
 
 def between_keys(key_times: list[float], keys: ArrayLike, frames: int) -> np.ndarray:
-    """Return (frames, N) values that move evenly from each of the (K, N) `keys` to the next. Times are in frames."""
+    """Interpolate linearly between the (K, N) keyframes `keys`, and return (frames, N) values. Times are in frames."""
     tracks = [np.interp(np.arange(frames), key_times, values) for values in np.transpose(keys)]
     return np.stack(tracks, axis=1)
 
 
 def _spelling_fingers(word: str, character: Character, rng: np.random.Generator) -> np.ndarray:
-    """Return the (T, 5) fingers of a hand that spells `word`. They relax between letters, so a double shows twice."""
+    """Return the (T, 5) fingers of a hand that spells `word`.
+
+    The fingers relax between letters, so that a double letter can be seen as two.
+    """
     key_times: list[float] = [0, _READY_FRAME]
     keys = [RELAXED_FINGERS, RELAXED_FINGERS]
     for letter in word:
@@ -102,7 +106,7 @@ def _spelling_hand(word: str, character: Character, rng: np.random.Generator) ->
 
 
 def _idle_hand(frames: int, character: Character, rng: np.random.Generator) -> list[HandPose]:
-    """Return the poses of the hand that does not spell. It fidgets before the belly, so that it too has motion."""
+    """Return the poses of the hand that does not spell. It fidgets in front of the belly, so that it moves too."""
     side = character.signing_side
     usual_wrist = np.array([-side * rng.uniform(0.6, 1.1), rng.uniform(2.4, 2.8)])
     wrists = usual_wrist + drift(rng, frames, 0.25)

@@ -1,6 +1,6 @@
 """Draw the backgrounds of the demo: four classes of scene, and a studio's plain wall.
 
-Points and lengths are in frame heights from the top left corner.
+Points are measured from the top left corner, and the unit of length is the frame's height.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ _OUTDOOR_KINDS = ("street", "park")
 _SKY = (150, 195, 235)
 _TREE_TRUNK = (96, 72, 52)
 _STUDIO_WALL = (168, 174, 186)
-_BLUR_PIXELS = 1.0
-_GRAIN_LEVELS = 1.5
+_BLUR_PIXELS = 1.0  # the standard deviation of the blur
+_GRAIN_LEVELS = 1.5  # the standard deviation of the noise, on the scale from 0 to 255
 
 
 def _draw_room(canvas: Canvas, rng: np.random.Generator) -> None:
@@ -51,7 +51,7 @@ def _draw_library(canvas: Canvas, rng: np.random.Generator) -> None:
 
 
 def _draw_street(canvas: Canvas, rng: np.random.Generator) -> None:
-    """Draw a row of houses with dark and light windows, and the road before them."""
+    """Draw a row of houses with dark and light windows, and the road in front of them."""
     for house_left in np.arange(rng.uniform(-0.2, 0), _RIGHT_EDGE, 0.34):
         roof_y = rng.uniform(0.05, 0.45)
         wall_colour = random_colour(rng, saturation=(0.05, 0.3), value=(0.5, 0.8))

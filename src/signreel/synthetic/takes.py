@@ -1,7 +1,8 @@
-"""Plan the demo's clips, and draw each one's frames together with the truth about them.
+"""Plan the demo's clips, and draw each one's frames together with their ground truth.
 
-A take is the plan of one clip: who signs what. A fingerspelled word is drawn in front of a scene, sometimes with a
-bystander, as in ChicagoFSWild. A sentence of glosses is drawn in a plain studio, as in PHOENIX.
+A take is the plan of one clip: who signs what. A word is fingerspelled in front of a varied scene, sometimes with a
+bystander, as in the ChicagoFSWild corpus. A sentence of glosses, which are the names of signs, is signed in front of a
+plain studio wall, as in the PHOENIX corpus.
 """
 
 from dataclasses import dataclass
@@ -16,7 +17,8 @@ from signreel.synthetic.scenery import SCENES, draw_scene, draw_wall
 
 FRAME_RATE = 25
 
-# Each thing that is made up has a stream of random numbers of its own, so that asking for more clips changes none.
+# Labels, characters, takes and scenes each have their own stream of random numbers, so that asking for more clips does
+# not change the earlier clips.
 _LABEL_STREAM = 0
 _CHARACTER_STREAM = 1
 _TAKE_STREAM = 2
@@ -24,7 +26,7 @@ SCENE_STREAM = 3
 
 _WILD_SIZE = (480, 360)
 _STUDIO_SIZE = (210, 260)
-_SPLITS_OF_A_GROUP = ("train", "dev", "test", "train", "train", "train")  # one for each signer in a group
+_SPLITS_OF_A_GROUP = ("train", "dev", "test", "train", "train", "train")  # the split of each signer in a group
 _CLIPS_PER_SIGNER = 4
 _BYSTANDER_SHARE = 0.3
 
@@ -53,17 +55,17 @@ class Take:
 
 @dataclass(frozen=True)
 class Drawn:
-    """A take's frames, and the truth about each of them. Boxes are in pixels."""
+    """A take's frames, and the ground truth for each of them. Boxes are in pixels."""
 
     frames: np.ndarray  # (T, H, W, 3) uint8 RGB
-    alpha: np.ndarray  # (T, H, W) uint8: the signer's matte, without any bystander
+    alpha: np.ndarray  # (T, H, W) uint8: how much of each pixel the signer covers; a bystander is not included
     face_boxes: np.ndarray  # (T, 4): the signer's face
     hand_boxes: np.ndarray  # (T, 4): the signing hand
     has_bystander: bool
 
 
 def cast(clips: int, seed: int, task: str = "fingerspelling") -> list[Take]:
-    """Plan so many clips. Two thirds are for training, and nobody signs in two splits.
+    """Plan as many takes as `clips` says. Two thirds are for training, and nobody signs in two splits.
 
     A group of signers take turns until each has signed a few clips, and then the next group starts. A longer list
     begins with the same takes as a shorter one.
@@ -113,7 +115,10 @@ def _in_the_wild(word: str, signer: Character, rng: np.random.Generator) -> _Sta
 def _with_bystander(
     scene: np.ndarray, frames: int, side: int, signer_face_width: float, rng: np.random.Generator
 ) -> list[np.ndarray]:
-    """Return frames of `scene` in which someone stands on one `side`, as often larger than the signer as smaller."""
+    """Return frames of `scene` with a bystander on one `side`, which is -1 for the left and 1 for the right.
+
+    The bystander is as likely to be larger than the signer as to be smaller.
+    """
     width, height = _WILD_SIZE
     bystander = Character.random(rng)
     outfit = Outfit.random(rng)
