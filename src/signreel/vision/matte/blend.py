@@ -1,4 +1,7 @@
-"""Fit a scene to a frame, and lay the signer over it. With `published`, each step is done as Scene-PHOENIX did it."""
+"""Fit a scene, which is a new background picture, to a frame, and composite the signer over it.
+
+With `published`, each step is done as it was for the published Scene-PHOENIX benchmark.
+"""
 
 import cv2
 import numpy as np
@@ -18,7 +21,7 @@ def fit_scene(scene: np.ndarray, size: Size, *, published: bool) -> np.ndarray:
 
 
 def _fit_tightly(image: Image.Image, size: Size) -> Image.Image:
-    """Scale the image until it just covers `size`, and cut off what is over."""
+    """Scale the image until it just covers `size`, and crop the excess equally from both ends."""
     width, height = size
     zoom = max(width / image.width, height / image.height)
     left = max(image.width - width / zoom, 0) / 2
@@ -39,7 +42,10 @@ def _fit_as_published(image: Image.Image, size: Size) -> Image.Image:
 
 @kernel
 def _mix(frame: np.ndarray, shares: np.ndarray, scene: np.ndarray, rounding: np.uint16, result: np.ndarray) -> None:
-    """Mix flat uint8 arrays by the frame's `shares` of 255. The sums are kept in 16 bits, so that vectors hold many."""
+    """Set `result` to a mix of `frame` and `scene`, in which `shares` is the frame's weight out of 255.
+
+    The arrays are flat uint8. The sums are kept in 16 bits, so that each SIMD instruction handles many of them.
+    """
     for index in range(len(result)):
         share = np.uint16(shares[index])
         total = np.uint16(share * frame[index] + (np.uint16(255) - share) * scene[index] + rounding)
@@ -49,7 +55,8 @@ def _mix(frame: np.ndarray, shares: np.ndarray, scene: np.ndarray, rounding: np.
 def blend(frame: np.ndarray, matte: np.ndarray, scene: np.ndarray, *, published: bool) -> np.ndarray:
     """Return the RGB `frame` where its `matte` is 255, the `scene` where it is 0, and a linear mix in between.
 
-    The arithmetic is in whole numbers, so that every machine agrees. We round the result, and Scene-PHOENIX truncates.
+    The arithmetic is in whole numbers, so that every machine agrees. The result is rounded, or with `published`
+    truncated.
     """
     if frame.shape != scene.shape or frame.shape[:2] != matte.shape:
         raise ValueError(f"cannot blend a {frame.shape} frame, a {matte.shape} matte and a {scene.shape} scene")

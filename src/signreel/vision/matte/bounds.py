@@ -1,4 +1,8 @@
-"""Find the box in which a stretch of a clip is matted. Unlike a view, it may cut off no finger, leg or hair."""
+"""Find the box within which the signer is cut out of a stretch, which is a run of a clip's consecutive frames.
+
+The box must not cut off any finger, leg or hair. Two networks show how far the signer extends: the person network,
+which segments people, and the body network, whose coarse mask of the signer is called a silhouette.
+"""
 
 from collections.abc import Mapping
 
@@ -12,11 +16,13 @@ from signreel.vision.matte.network import SIDE, PersonNetwork
 from signreel.vision.matte.silhouette import STRIDE, SURE, Silhouettes
 from signreel.vision.motion import Motion
 
-_LEAST_CHANCE = 0.25  # the networks grow less sure along an outstretched limb
-# The person network sees hair and hats that a silhouette lacks. Those stay put, so one look in a few is enough.
-_SILHOUETTES_FOR_EACH_LOOK = 3
+# A pixel counts as a person's above this probability. It is low because the networks are unsure of outstretched limbs.
+_LEAST_CHANCE = 0.25
+# The person network sees hair and hats that a silhouette lacks. Hair and hats stay put, so it is run only once for
+# this many silhouettes.
+_SILHOUETTES_PER_PERSON_RUN = 3
 
-# These boxes are in face widths from the centre of the face.
+# These boxes are (left, top, right, bottom), in face widths from the centre of the face.
 _UPRIGHT_BODY = np.array([-2.3, -1.3, 2.3, 11])
 _ARMS_REACH = np.array([-5, -4, 5, 6])
 # These margins are in face widths.
@@ -26,7 +32,10 @@ _OUTWARDS = np.array([-1, -1, 1, 1])  # the direction in which each edge of a bo
 
 
 def _bounds_of_piece(is_person: np.ndarray, face: Box, frame_size: Size) -> Box | None:
-    """Return the box, in original pixels, around the piece of a (256, 256) mask of the frame that holds the face."""
+    """Return the box, in original pixels, around the connected piece of `is_person` that contains the face.
+
+    `is_person` is a (256, 256) mask of the whole frame. Return None if no piece contains the face.
+    """
     cell_size = np.divide(frame_size, SIDE)
     face_centre = np.divide(centre(face), cell_size).tolist()
     for outline in outlines_of(is_person.astype(np.uint8)):
@@ -39,9 +48,10 @@ def _bounds_of_piece(is_person: np.ndarray, face: Box, frame_size: Size) -> Box 
 def signer_bounds(
     frames: np.ndarray, at_hand: Mapping[int, Picture], network: PersonNetwork, silhouettes: Silhouettes
 ) -> list[Box]:
-    """Return the boxes around the signer that the two networks see in a few of the frames with these numbers.
+    """Return boxes around the signer, as the two networks see them in a sample of the frame numbers `frames`.
 
-    `at_hand` has the frames that can be looked at ahead of their turn. In a long clip those are only some.
+    `at_hand` maps frame numbers to the pictures that are available before the clip is read in order. In a long clip
+    only some frames are available, so each sampled frame is replaced by the nearest available frame.
     """
     if silhouettes.faces is None or not at_hand:
         return []
@@ -55,7 +65,7 @@ def signer_bounds(
         silhouette = silhouettes.see(frame, rgb, now=True)
         if silhouette:
             masks.append(silhouette.drawn(whole_frame(size_of(rgb)), (SIDE, SIDE)) > _LEAST_CHANCE * SURE)
-        if not silhouette or count % _SILHOUETTES_FOR_EACH_LOOK == 0:
+        if not silhouette or count % _SILHOUETTES_PER_PERSON_RUN == 0:
             masks.append(network.chances(network.input_of(rgb)) > _LEAST_CHANCE)
         face = as_box(silhouettes.faces[frame])
         boxes += [_bounds_of_piece(mask, face, size_of(rgb)) for mask in masks]
@@ -81,7 +91,8 @@ def matte_box(faces: np.ndarray, is_fast: np.ndarray, motion: Motion, bounds: li
         parts.append((x, y, x + width, y + height))
 
     if bounds:
-        # What stays beyond an upright body is a limb that is stretched out, whose far end the networks miss.
+        # If the bounds usually pass an edge of the upright body, a limb is stretched out on that side. The networks
+        # miss the far end of such a limb, so that side gets an extra margin.
         usual_bounds = np.median(bounds, axis=0)
         is_beyond = (usual_bounds - upright_body) * _OUTWARDS > 0
         with_limbs = usual_bounds + _OUTWARDS * _LIMB_MARGIN * face_width

@@ -1,4 +1,10 @@
-"""Look for signs that a matte of any kind has gone wrong, by comparing it with the face, the motion and silhouettes."""
+"""Look for signs that a matte of any kind has gone wrong, by comparing it with the face, the motion and silhouettes.
+
+A matte is each pixel's opacity as part of the signer, from 0 to 255. A silhouette is the body network's coarse mask of
+the signer. A tube is one face tracked through the clip, and a cell is one pixel of a motion map.
+
+Sizes "in faces" are relative to the signer's face box: a length to its long side, and an area to that side squared.
+"""
 
 from collections import deque
 
@@ -15,33 +21,35 @@ from signreel.vision.views import resize
 
 _DOUBTFUL_SHARE = 0.1  # a matte may miss this share of the faces, or of the fast motion
 _MOST_JUMP = 0.2  # from one frame to the next, a matte's area may change by this share of its median
-_MOST_FAINT_SHARE = 0.125  # of the outline
+_MOST_FAINT_SHARE = 0.125  # on average, this share of the outline may have too little contrast to be placed
 
-_MIDDLE_OF_FACE = 0.5  # the share of the face box's sides that is surely face
-_LEAST_SHARE_OF_FACE = 0.8  # of that middle, which the matte must keep
+_MIDDLE_OF_FACE = 0.5  # the face box is scaled by this factor, to leave only what is surely face
+_LEAST_SHARE_OF_FACE = 0.8  # the matte must keep this share of that smaller box
 
 # A frame's motion map spans the frame before it and the two after, so it is compared with those four mattes.
 _MATTES_PER_MAP = 4
 _MAP_DELAY_FRAMES = 2
-_FLOW_HALO_CELLS = 9  # flow spreads this far past what moves
+_FLOW_HALO_CELLS = 9  # optical flow spreads this far past what moves
 _FAST_FACES_PER_SECOND = 1
-_SHAKE_LEFT = 2  # steadying leaves up to this many times the camera's speed in the background
+# After camera motion is compensated, the background can still seem to move at this many times the camera's speed.
+_RESIDUAL_SHAKE_FACTOR = 2
 _REACH_FACES = 7  # the side of the square around the face in which motion may be the signer's
-_LEAST_MISSED_SECONDS = 0.05  # for a face's area; less missed motion may be what a camera's shake leaves
+# The missed motion must add up to an area of one face moving for this long. Any less may be due to camera shake.
+_LEAST_MISSED_SECONDS = 0.05
 
 _COMPARED_SIDE = 320  # the long side at which a matte is compared with a silhouette
-# This near to a silhouette's outline, in faces, the matte knows better.
+# Within these distances of a silhouette's outline, in faces, the matte is the more accurate, so it is not checked.
 _INSIDE_MARGIN = 0.25
 _OUTSIDE_MARGIN = 0.15
 _HAND_RADIUS = 1.3  # in faces around each wrist, since a silhouette lacks fingers
 _OUTSIDE_LEVEL = 0.3 * SURE
-# Beside a sound matte, a silhouette is itself wrong by up to these areas, in faces.
+# A silhouette has errors of its own, so even a correct matte may differ from it by up to these areas, in faces.
 _MOST_HOLE_AREA = 0.15
 _MOST_STRAY_AREA = 0.1
 
 
 def _disagreement(matte: np.ndarray, silhouette: Silhouette) -> tuple[float, float]:
-    """Return the areas, in faces, that a matte lacks well inside a silhouette, and that it keeps well outside."""
+    """Return two areas in faces: what the matte lacks well inside the silhouette, and what it keeps well outside."""
     frame_size = size_of(matte)
     size = within(frame_size, _COMPARED_SIDE)
     zoom = size[0] / frame_size[0]
@@ -59,10 +67,10 @@ def _disagreement(matte: np.ndarray, silhouette: Silhouette) -> tuple[float, flo
 
 
 class MatteCheck:
-    """A check is shown each of a clip's mattes in turn, and says what is wrong with those that it has seen."""
+    """Gathers statistics from a clip's mattes, which are passed to `see` in order, and then reports their faults."""
 
     def __init__(self, motion: Motion, tubes: list[Tube]) -> None:
-        """Start the check of a clip that has this `motion`, and these `tubes` with the signer's first."""
+        """Start checking a clip, given its `motion` and its face `tubes`, of which the first is the signer's."""
         self._motion = motion
         self._signer = tubes[0] if tubes else None
         self._areas: list[float] = []  # the share of the picture that each matte keeps
@@ -100,15 +108,15 @@ class MatteCheck:
             self._missed_faces += 1
 
     def _check_motion(self, frame: int, face: Box) -> None:
-        """Count the cells in the signer's reach that move fast in this frame, and those that no recent mask is near."""
+        """Count the fast-moving cells within the signer's reach, and how many of them are far from all recent masks."""
         motion = self._motion
         speeds = motion.at(frame)
         face_side = long_side(face)
-        # The head shows the camera's shake where the camera's own movement is unknown.
+        # The head's speed stands in for the camera's shake when the camera's own movement is unknown.
         on_head = speeds[motion.cells(face)]
         head_speed = np.median(on_head) if on_head.size else 0
         shake = max(motion.camera_speed_near(frame), head_speed)
-        least_speed = _FAST_FACES_PER_SECOND * face_side / motion.frame_rate + _SHAKE_LEFT * shake
+        least_speed = _FAST_FACES_PER_SECOND * face_side / motion.frame_rate + _RESIDUAL_SHAKE_FACTOR * shake
         reach = motion.cells(around(centre(face), _REACH_FACES * face_side, _REACH_FACES * face_side))
         is_fast = speeds[reach] > least_speed
         is_left_out = cv2.dilate(np.max(self._recent_masks, axis=0), square(_FLOW_HALO_CELLS)) == 0
@@ -127,7 +135,7 @@ class MatteCheck:
         """Return whether the mattes leave out much of the fast motion in the signer's reach, as when a hand is lost."""
         if self._signer is None:
             return False
-        noise_cells = len(self._areas)  # one in each frame
+        noise_cells = len(self._areas)  # one missed cell per frame is put down to noise
         is_large_share = self._missed_fast_cells > _DOUBTFUL_SHARE * self._fast_cells + noise_cells
         face_cells = self._signer.side**2 / self._motion.cell_area
         is_more_than_shake = self._missed_fast_cells > _LEAST_MISSED_SECONDS * face_cells * self._motion.frame_rate

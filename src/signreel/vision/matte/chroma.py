@@ -1,8 +1,13 @@
 """Key out a backdrop of one colour, whichever colour that is, and take its tint off the signer.
 
 Chroma is (Cb, Cr), centred on zero. A backdrop's colour is its chroma divided by its luma, which stays much the same in
-a shadow. The length of that vector is its saturation. A pixel's keyness is how much of the backdrop's hue it has, in
-levels of chroma, and its strength is its keyness over what the backdrop would have in the pixel's light.
+a shadow. The length of that vector is its saturation.
+
+A pixel's keyness is how much of the backdrop's hue it has, in levels of chroma. Its strength is its keyness divided by
+the keyness that the backdrop would have at the same luma, so the backdrop itself has a strength of about 1.
+
+Spill is the tint that the backdrop casts on the signer. A drawn silhouette is the body network's coarse mask of the
+signer, as levels from 0 to SURE, with their skeleton drawn on it in levels above SURE.
 """
 
 from collections.abc import Iterable
@@ -23,43 +28,45 @@ _DARK_LUMA = 24  # this is added to luma before dividing by it, since the chroma
 _SAMPLE_SIDE = 96  # the long side at which frames are searched for a backdrop
 _HUE_BINS = 36
 _LEAST_SATURATION = 0.12  # a white wall under warm lamps reaches half of this
-_LEAST_SHARE_OF_RIM = 0.35  # that a backdrop must fill
+_LEAST_SHARE_OF_BORDER = 0.35  # a backdrop must fill this share of the frames' top, left and right borders
 
-# Only the hues in a wedge around the backdrop's have any keyness. Its half angle is a share of the way to skin's hue.
+# Only the hues in a wedge around the backdrop's hue have any keyness. The wedge's half angle is _WEDGE_SHARE of the
+# angle between the backdrop's hue and the hue of skin, within the two limits below.
 _SKIN_HUE = np.array([-0.6, 0.8])  # it is much the same for every complexion
 _WEDGE_SHARE = 0.6
 _NARROWEST_WEDGE_RADIANS = 0.3
 _WIDEST_WEDGE_RADIANS = 0.9
 
-# These are strengths.
+# These four thresholds are strengths: the most or the least that each kind of pixel is expected to have.
 _MOST_SPILL = 0.08
 _LEAST_OF_SHADOW = 0.12
 _LEAST_OF_BACKDROP = 0.5
 _MOST_OF_CLOTH = 0.7
-_LEAST_SHARE_ON_SKELETON = 0.1  # of a tinted patch, for it to be clothing
-_MOST_LIGHT_IN_SHADOW = 0.6  # as a share of the lit backdrop's
 
-# A pixel is opaque if less than the first share of it is backdrop, and clear if more than the second is.
+_LEAST_SHARE_ON_SKELETON = 0.1  # a tinted patch is clothing if more than this share of it lies on the skeleton
+_MOST_LIGHT_IN_SHADOW = 0.6  # a deep shadow has less than this share of the lit backdrop's luma
+
+# A pixel is opaque if less than the first share of it is backdrop, and transparent if more than the second is.
 _OPAQUE_BELOW = 0.15
 _CLEAR_ABOVE = 0.85
-_LEAST_ALPHA_TO_UNMIX = 0.25  # dividing by less would turn noise into light
+_LEAST_ALPHA_TO_UNMIX = 0.25  # dividing by less would amplify noise into bright pixels
 _RIM_PIXELS = 2  # an area must reach this far to each side of a pixel to be more than a rim
 
 
-def _rim_pixels(frame: np.ndarray) -> np.ndarray:
+def _border_pixels(frame: np.ndarray) -> np.ndarray:
     """Return (N, 3) RGB samples of the top, left and right fifths of a frame, inside any black bars."""
     small = resize(frame, within(size_of(frame), _SAMPLE_SIDE))
     is_shown = small.max(axis=2) > _DARK_LUMA
     picture = small[is_shown.any(axis=1)][:, is_shown.any(axis=0)]
-    rim_height = picture.shape[0] // 5 + 1
-    rim_width = picture.shape[1] // 5 + 1
-    rims = picture[:rim_height], picture[:, :rim_width], picture[:, -rim_width:]
-    return np.concatenate([rim.reshape(-1, 3) for rim in rims])
+    border_height = picture.shape[0] // 5 + 1
+    border_width = picture.shape[1] // 5 + 1
+    borders = picture[:border_height], picture[:, :border_width], picture[:, -border_width:]
+    return np.concatenate([border.reshape(-1, 3) for border in borders])
 
 
 def backdrop_colour(frames: Iterable[np.ndarray]) -> np.ndarray | None:
-    """Return the (2,) colour of the backdrop in some RGB `frames`, or None if no one vivid hue rules their rims."""
-    pixels = np.concatenate([_rim_pixels(frame) for frame in frames]).astype(np.float32)
+    """Return the (2,) colour of the backdrop in some RGB `frames`, or None if no vivid hue dominates their borders."""
+    pixels = np.concatenate([_border_pixels(frame) for frame in frames]).astype(np.float32)
     colours = pixels @ _RGB_TO_CHROMA.T / (pixels @ _RGB_TO_LUMA + _DARK_LUMA)[:, None]
     vivid_colours = colours[np.hypot(*colours.T) > _LEAST_SATURATION]
     turns = np.arctan2(*vivid_colours.T) / (2 * np.pi) % 1
@@ -67,7 +74,7 @@ def backdrop_colour(frames: Iterable[np.ndarray]) -> np.ndarray | None:
     commonest_bin = np.bincount(hue_bins, minlength=_HUE_BINS).argmax()
     is_within_a_bin = (hue_bins - commonest_bin + 1) % _HUE_BINS <= 2
     backdrop_colours = vivid_colours[is_within_a_bin]
-    if len(backdrop_colours) <= _LEAST_SHARE_OF_RIM * len(pixels):
+    if len(backdrop_colours) <= _LEAST_SHARE_OF_BORDER * len(pixels):
         return None
     return np.median(backdrop_colours, axis=0)
 
@@ -83,9 +90,9 @@ def _luma_and_keyness(pixels: np.ndarray, hue: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _tinted_clothes(strength: np.ndarray, body: np.ndarray) -> np.ndarray:
-    """Return the (H, W) bool pixels that have the backdrop's hue, and yet are worn by the drawn silhouette `body`.
+    """Return the (H, W) bool pixels that have the backdrop's hue, but are clothes on the silhouette `body`.
 
-    Jeans and a deep shadow both have a blue wall's hue, at less than its strength. Only jeans cover the skeleton.
+    Jeans and a deep shadow both have a blue wall's hue, but more weakly than the wall. Only jeans cover the skeleton.
     """
     is_tinted = (strength > _MOST_SPILL) & ((strength < _MOST_OF_CLOTH) | (body == ON_TRUNK))
     tinted_on_body = (is_tinted & (body > SURE / 2)).astype(np.uint8)
@@ -105,7 +112,7 @@ def _deep_shadows(strength: np.ndarray, luma: np.ndarray, body: np.ndarray) -> n
 
 
 def _spread(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return a smooth (H, W) map of the `values` at which `known` is 1, which reaches into where it is 0.
+    """Return a smooth (H, W) map of the `values` where `known` is 1, extrapolated to where it is 0.
 
     Far from any known value, the map tends to their mean.
     """
@@ -121,7 +128,7 @@ def _spread(values: np.ndarray, known: np.ndarray) -> np.ndarray:
 
 
 def _opacity(keyness: np.ndarray, plain_backdrop: np.ndarray) -> np.ndarray:
-    """Return each pixel's opacity from 0 to 1, by its keyness over that of the `plain_backdrop` near it."""
+    """Return each pixel's opacity from 0 to 1, by comparing its keyness with the nearby `plain_backdrop`."""
     nearby_keyness = _spread(keyness, plain_backdrop)
     backdrop_share = np.minimum(keyness / np.maximum(nearby_keyness, 1), 1)
     alpha = np.clip((_CLEAR_ABOVE - backdrop_share) / (_CLEAR_ABOVE - _OPAQUE_BELOW), 0, 1) * (1 - plain_backdrop)
@@ -146,7 +153,8 @@ def key(rgb: np.ndarray, backdrop: np.ndarray, body: np.ndarray | None = None) -
         is_not_worn = ~_tinted_clothes(strength, body)
         looks_like_backdrop = (looks_like_backdrop | _deep_shadows(strength, luma, body)) & is_not_worn
         keyness *= is_not_worn
-    # A shadow on the backdrop has its saturation, but so has the rim of a black sleeve, so only wide areas count.
+    # A shadow on the backdrop is as saturated as the backdrop. So is the rim of a black sleeve, so only wide areas
+    # qualify as plain backdrop.
     plain_backdrop = cv2.erode(looks_like_backdrop.astype(np.uint8), square(_RIM_PIXELS)).astype(np.float32)
     if not plain_backdrop.any():
         return rgb, np.full(rgb.shape[:2], 255, np.uint8)
@@ -161,7 +169,7 @@ def key(rgb: np.ndarray, backdrop: np.ndarray, body: np.ndarray | None = None) -
 
 
 def signer_in(alpha: np.ndarray, body: np.ndarray | None, is_moving: np.ndarray, least_area: float) -> np.ndarray:
-    """Return the mask of what a key's matte `alpha` keeps, without logos and specks.
+    """Return the mask of what is opaque in `alpha`, the matte from `key`, without logos and specks.
 
     A piece stays if it has over `least_area` pixels, and either touches the drawn silhouette `body` or moves, as a hand
     does whose arm is out of the picture. `is_moving` is a bool map of any size. With no `body`, every piece stays.
@@ -170,7 +178,7 @@ def signer_in(alpha: np.ndarray, body: np.ndarray | None, is_moving: np.ndarray,
     if body is None:
         return mask
     piece_count, pieces, stats, _ = cv2.connectedComponentsWithStats(mask)
-    is_alive = (body > SURE / 2) | (resize(is_moving.astype(np.uint8), size_of(mask)) > 0)
-    has_life = np.bincount(pieces[is_alive], minlength=piece_count) > 0
-    is_kept = has_life & (stats[:, cv2.CC_STAT_AREA] > least_area)
+    is_body_or_moving = (body > SURE / 2) | (resize(is_moving.astype(np.uint8), size_of(mask)) > 0)
+    touches_body_or_moves = np.bincount(pieces[is_body_or_moving], minlength=piece_count) > 0
+    is_kept = touches_body_or_moves & (stats[:, cv2.CC_STAT_AREA] > least_area)
     return mask * is_kept[np.asarray(pieces, np.int32)]

@@ -1,7 +1,7 @@
 """Learn from the clip itself which colours the signer has, and which the background has.
 
-Pixels are YCrCb. Their colours are counted in a histogram of BINS bins, apart for each of TILES by TILES parts of the
-picture. A density is a colour's probability for each unit of YCrCb's volume, so that bins of any size compare.
+Pixels are YCrCb. The picture is divided into TILES by TILES tiles, and each tile has its own histogram of BINS colour
+bins. A density is a colour's probability per unit of YCrCb volume, so that bins of different sizes are comparable.
 """
 
 from dataclasses import dataclass, field
@@ -17,27 +17,27 @@ TILES = 6
 _LUMA_BINS = 20
 _CHROMA_BINS = 21
 BINS = _LUMA_BINS * _CHROMA_BINS**2
-# These name the last axis of `ColourModel.log_densities`.
+# These are the indices along the last axis of `ColourModel.log_densities`.
 AS_SIGNER, AS_SKIN, AS_BACKGROUND, AS_SHADOW = range(4)
 
 _GREY = 128  # the level of Cr and Cb at which a pixel has no tint
-_EVEN_CHROMA_LEVELS = 12  # chroma bins are about even this near to grey, and grow wider beyond
+_EVEN_CHROMA_LEVELS = 12  # chroma bins have about equal widths within this distance of grey, and widen beyond it
 _FARTHEST_CHROMA_LEVELS = 100  # all that is further from grey falls in the outermost bins
-_TINTED_LEVELS = 8
+_TINTED_LEVELS = 8  # a colour is tinted if its chroma is further than this from grey
 
 _SHADES = np.linspace(0.2, 0.9, 10)  # the shares of a surface's light that a shadow may leave
 _FADINGS = (1, 0.7, 0.45)  # the shares of its tint that a shadow may keep, since other lamps light it
 _PLAIN_SHARE = 0.03  # a bin that holds this share of the background is a plain surface
-_SHADOW_SHARE = 0.25  # of the background near a signer
-_SHADOW_SUSPICION = 5  # a tinted colour is suspected of being a shadow with this much more weight
+_SHADOW_SHARE = 0.25  # this share of the background near a signer is assumed to be in shadow
+_SHADOW_SUSPICION = 5  # the weight of the shadows' density when deciding whether a tinted colour is really a shadow
 
 # These are the shares of the signer's density that come from the same tile, from the whole picture and from the skin.
 _TILE_WEIGHT = 0.5
 _OVERALL_WEIGHT = 0.15
 _SKIN_WEIGHT = 0.35
 _LEAKED_BACKGROUND = 0.05  # this share of what is counted as the signer is really gaps and fringes
-_LEAST_LEFT = 0.03  # taking that out leaves at least this share of a colour's density
-_BORROWED_SHARE = 0.1  # of the mean tile's counts, which every tile gets besides its own
+_LEAST_LEFT = 0.03  # subtracting the leaked background leaves at least this share of a colour's density
+_BORROWED_SHARE = 0.1  # every tile gets this share of the mean tile's counts, on top of its own
 _ANY_COLOUR = np.float32(0.02 / 256**3)  # the density of a colour that was never seen
 
 
@@ -57,7 +57,7 @@ def _bins_of_levels() -> np.ndarray:
 _BINS_OF_LEVELS = _bins_of_levels()
 # A colour's bin is `BIN_PARTS[0, y] + BIN_PARTS[1, cr] + BIN_PARTS[2, cb]`.
 BIN_PARTS = _BINS_OF_LEVELS * np.array([[_CHROMA_BINS**2], [_CHROMA_BINS], [1]], np.int32)
-# For each of the three channels, these have how many levels each of its bins holds, and their mean.
+# For each of the three channels, these list the number of levels in each bin, and the mean level of each bin.
 _BIN_WIDTHS = [np.bincount(bins) for bins in _BINS_OF_LEVELS]
 _BIN_MIDDLES = [np.bincount(bins, np.arange(256)) / np.bincount(bins) for bins in _BINS_OF_LEVELS]
 _BIN_VOLUMES = np.einsum("i,j,k->ijk", *_BIN_WIDTHS).ravel().astype(np.float32)
@@ -71,7 +71,10 @@ def _tinted_bins() -> np.ndarray:
 
 
 def _shaded_bins() -> np.ndarray:
-    """Return, for each shade and fading in turn, the (BINS,) bins into which such a shadow turns each bin's colour."""
+    """Return the bin to which each bin's colour moves in a shadow.
+
+    The result is flat, with BINS entries for each pair of a shade and a fading.
+    """
 
     def parts_in_shadow(channel: int, neutral_level: int, shares: np.ndarray) -> np.ndarray:
         levels = neutral_level + np.outer(shares, _BIN_MIDDLES[channel] - neutral_level)
@@ -124,7 +127,7 @@ def _count_colours(pixels: np.ndarray, weights: np.ndarray, bin_parts: np.ndarra
 
 
 class Palette:
-    """A palette counts the colours of one thing, by the tile of the picture in which they are seen."""
+    """Colour histograms of one subject, such as the skin or the background, with one histogram for each tile."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((TILES**2, BINS), np.float32)
@@ -138,11 +141,11 @@ class Palette:
         return _densities(self._counts.sum(axis=0, keepdims=True))
 
     def by_tile(self) -> np.ndarray:
-        """Return the (TILES², BINS) densities in each tile. A tile in which little was seen takes after the whole."""
+        """Return the (TILES², BINS) densities in each tile. A tile with few counts resembles the whole picture."""
         return _densities(_TILE_BLUR @ self._counts + _BORROWED_SHARE * self._counts.mean(axis=0))
 
     def shaded(self) -> np.ndarray:
-        """Return the (1, BINS) densities of shadows on its plain surfaces, scaled down as far as those are rare."""
+        """Return the (1, BINS) densities of shadows on plain surfaces. The less that is plain, the lower they are."""
         shares = self._counts.sum(axis=0) / max(self._counts.sum(), 1)
         plain_shares = shares * (shares > _PLAIN_SHARE)
         shadow_count = len(_SHADES) * len(_FADINGS)
@@ -173,12 +176,12 @@ class ColourModel(NamedTuple):
 
 @dataclass(frozen=True)
 class Palettes:
-    """These are the palettes from which a colour model is made."""
+    """The palettes from which a colour model is made."""
 
     signer: Palette = field(default_factory=Palette)
     # The core is the middles of the trunk, head and limbs, where no shadow on the wall can be.
     core: Palette = field(default_factory=Palette)
-    # Skin is learned from the face. Hands have it too, wherever they go and whatever the networks make of them.
+    # Skin is learned from the face. Hands have the same colours, so they are found even where the networks miss them.
     skin: Palette = field(default_factory=Palette)
     background: Palette = field(default_factory=Palette)
 
@@ -188,7 +191,8 @@ class Palettes:
         background = (1 - _SHADOW_SHARE) * self.background.by_tile() + shadows
         body = _TILE_WEIGHT * self.signer.by_tile() + _OVERALL_WEIGHT * self.signer.overall()
         body = np.maximum(body - _LEAKED_BACKGROUND * background, _LEAST_LEFT * body)
-        # The networks take a shadow beside dark clothes for more of those clothes. Only a tint can tell them apart.
+        # The networks mistake a shadow beside dark clothes for more clothing, and only a tint tells the two apart. So a
+        # tinted colour is discounted as the signer's if it is common in shadows and rare in the core.
         core = self.core.overall() + _ANY_COLOUR
         body *= core / (core + _SHADOW_SUSPICION * shadows * _IS_TINTED)
         skin = _SKIN_WEIGHT * self.skin.overall()

@@ -1,14 +1,18 @@
 """Soften a mask's outline into a matte, and take the old background's colour out of it.
 
-A pixel near the outline is a mix of the colours on its two sides. Those are carried in from where they are pure. The
-pixel's place between them gives its opacity, and its share of the background's colour is replaced by the signer's.
+A mask is 1 on the signer and 0 elsewhere, and a matte is an opacity from 0 to 255. A length "in faces" is a multiple of
+the long side of the signer's face box.
+
+A pixel near the outline is a mix of the signer's colour and the background's. Both pure colours are propagated to it
+from pixels further from the outline. Where its own colour lies between the two gives its opacity, and its share of the
+background's colour is then replaced by the signer's.
 
 The kernels visit only the pixels near the outline, and share three arrays for that:
 
 - `band` is (N, 5) int32. It has a row for each of those pixels, in order of their depth. The columns are named below.
-- `band_rows` is (H, W) int32. It has one more than each pixel's row of `band`, so it is 0 outside the band.
+- `band_rows` is (H, W) int32. It has each pixel's row number in `band` plus 1, or 0 for a pixel outside the band.
 - `pure` is (N, 2, 4) uint8. For each row of `band`, it has the pure RGB of the background and of the signer, each
-  followed by a flag that says whether it is known yet. A side's number is the mask's value on that side.
+  followed by a flag that says whether it is known yet. The middle axis is indexed by the mask's value on that side.
 """
 
 from typing import Any, NamedTuple
@@ -24,9 +28,9 @@ Rgb = tuple[float, float, float]
 # These are the columns of `band`.
 _Y = 0
 _X = 1
-_DEPTH = 2  # how far the pixel is from the outline, where the pixels on both sides of it have 1
+_DEPTH = 2  # the pixel's distance from the outline, which is 1 for the pixels that touch it on either side
 _MIXED_DEPTH = 3  # the depth to which colours are mixed there
-_TIP_PERCENT = 4  # how far the outline there is a fingertip's
+_TIP_PERCENT = 4  # how much the outline there looks like a fingertip, from 0 to 100
 # These index `pure`.
 _BACKGROUND = 0
 _SIGNER = 1
@@ -35,38 +39,41 @@ _IS_KNOWN = 3
 # Colours are mixed to this depth on each side of a still outline.
 _STILL_DEPTH_FACES = 0.03
 _LEAST_DEPTH_PIXELS = 2
-# Where the outline moves, they are mixed deeper by this share of its step, but short of the middle of an arm.
+# Where the outline moves, motion blur deepens the mix by this share of the distance moved in a frame. The limit keeps
+# the mix from reaching the middle of an arm.
 _BLUR_SHARE_OF_STEP = 0.35
 _MOST_DEPTH_FACES = 0.16
-_EXTRA_DEPTH_INSIDE = 2  # in pixels, since a mask takes in mixed pixels
+_EXTRA_DEPTH_INSIDE = 2  # in pixels, since a mask tends to include the mixed pixels
 
-# The background shows deeper through loose hair, which is where the outline winds within a window on the head.
+# The background shows deeper through loose hair. Hair is recognised by a winding outline on the head. The winding is
+# the length of the outline within a small window, divided by the window's width, so a straight outline has 1.
 _HAIR_DEPTH_FACES = 0.1
 _HEAD_FACES = 1.9
 _WINDING_WINDOW_FACES = 0.25
-_HAIR_WINDINGS = (1.25, 1.7)  # hair begins at the first of these lengths, where a straight outline has 1
+_HAIR_WINDINGS = (1.25, 1.7)  # the depth rises from the still depth to the hair depth between these windings
 
 # A fingertip is paler than the finger whose colour is carried into it, so it looks more like a mix than it is.
-_TIP_GAIN = 0.8  # added to the gain there
+_TIP_GAIN = 0.8  # added to _GAIN at a fingertip
 _TIP_WINDOW_FACES = 0.2  # the radius of the window in which an outline is seen to end in a tip
 _TIP_SHARES = (0.38, 0.54)  # the mask fills the first share of that window at a tip, and the second where there is none
 _TIP_GRID = 7  # the window is sampled at this many points across and down
 
-# Compression rings by this share of an edge's contrast, so opacity starts there, and rises by the gain.
+# Compression causes ringing of this share of an edge's contrast. So a pixel is transparent until it has this share of
+# the signer's colour, and its opacity then rises with a slope of _GAIN.
 _RINGING_SHARE = 0.12
 _GAIN = 1.35
-# Video keeps hue at half the resolution, so light places an edge better, and weighs more.
+# Video stores hue (chroma) at half resolution, so light (luma) locates an edge better and gets more weight.
 _LIGHT_WEIGHT = 3
 _HUE_WEIGHT = 0.3
 _CLEAR_CONTRAST = 20.0  # at this contrast between the two sides, a pixel's colour counts as much as the mask does
-_MISFIT_WEIGHT = 4.0
+_MISFIT_WEIGHT = 4.0  # how much more the mask is trusted when a pixel's colour is not a mix of the two sides
 _FAINT_DISTANCE = 16.0  # an outline is faint if its two sides are nearer than this in RGB
 
 _MOST_SWEEPS = 8
 _NO_NEIGHBOUR = 1000  # more than any two colours differ by
 
 _CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-# These lead to a pixel's eight neighbours, of which the first four share a side with it.
+# These are the offsets to a pixel's eight neighbours. The first four neighbours share a side with it.
 _STEPS_DOWN = np.array([0, 0, -1, 1, -1, -1, 1, 1])
 _STEPS_ACROSS = np.array([-1, 1, 0, 0, -1, 1, -1, 1])
 
@@ -82,7 +89,7 @@ class Cutout(NamedTuple):
 def cut_out(rgb: np.ndarray, mask: np.ndarray, speeds: np.ndarray, face: Box) -> Cutout:
     """Return the cutout of an RGB frame, given the signer's (H, W) `mask` and their `face`.
 
-    `speeds` is a map of the whole frame at any resolution, in the frame's pixels a frame.
+    `speeds` is a map of the whole frame at any resolution, and its unit is pixels of `rgb` per frame.
     """
     clean = rgb.copy()
     alpha = mask * np.uint8(255)
@@ -133,14 +140,14 @@ def _mixed_depths(on_outline: np.ndarray, ys: np.ndarray, xs: np.ndarray, speeds
 
 
 def _tip_percents(mask: np.ndarray, outline: np.ndarray, face: Box) -> np.ndarray:
-    """Return how far each pixel of the `outline`, given as rows of the band, is on a fingertip, from 0 to 100."""
+    """Return how much each pixel of the `outline` (rows of the band) looks like a fingertip, from 0 to 100."""
     shares = _filled_shares(mask, outline, _TIP_WINDOW_FACES * long_side(face))
     return np.interp(shares, _TIP_SHARES, (100, 0))
 
 
 @kernel
 def _filled_shares(mask: np.ndarray, outline: np.ndarray, radius: float) -> np.ndarray:
-    """Return the share that the `mask` fills of a square window around each pixel of the `outline`."""
+    """Return, for each pixel of the `outline`, the share of a square window around it that the `mask` fills."""
     height, width = mask.shape
     offsets = np.rint(np.linspace(-radius, radius, _TIP_GRID)).astype(np.int32)
     shares = np.empty(len(outline))
@@ -157,9 +164,10 @@ def _filled_shares(mask: np.ndarray, outline: np.ndarray, radius: float) -> np.n
 
 @kernel
 def _grow_band(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, outline_length: int) -> int:
-    """Add the pixels near the outline to a `band` that starts with the outline's own, and return its new length.
+    """Add the pixels near the outline to a `band` that starts with the outline itself, and return its new length.
 
-    This is a breadth-first search with the band as its queue. Each new pixel takes after the one that reached it.
+    This is a breadth-first search with the band as its queue. Each new pixel inherits its mixed depth and its tip
+    percentage from the pixel that reached it.
     """
     height, width = mask.shape
     for row in range(outline_length):
@@ -171,7 +179,7 @@ def _grow_band(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, outlin
         depth = band[row, _DEPTH]
         mixed_depth = band[row, _MIXED_DEPTH]
         if depth < mixed_depth + _EXTRA_DEPTH_INSIDE * mask[y, x]:
-            neighbour_count = 4 if depth % 2 else 8  # four and eight in turn grow an octagon
+            neighbour_count = 4 if depth % 2 else 8  # alternating the two grows the band as an octagon
             for step in range(neighbour_count):
                 new_y = y + _STEPS_DOWN[step]
                 new_x = x + _STEPS_ACROSS[step]
@@ -189,7 +197,7 @@ def _grow_band(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, outlin
 
 @inlined
 def _likest_pure_colour(rgb: np.ndarray, band_rows: np.ndarray, pure: np.ndarray, y: int, x: int, side: int) -> Any:
-    """Return whether a pixel has a neighbour with a pure colour for `side`, and of those colours the most like its own.
+    """Return whether any neighbour of a pixel has a pure colour for `side`, and the one closest to the pixel's colour.
 
     A pixel outside the band is pure as it is. With no such neighbour, the colour is the pixel's own.
     """
@@ -220,9 +228,9 @@ def _carry_own_colours(
 ) -> None:
     """Give each pixel of the band the pure colour of its own side, from the deepest pixels to the outline.
 
-    A pixel takes the likest of its neighbours' colours, so that a finger gets a finger's and not a shirt's. One that
-    has no pure neighbour waits for the next sweep. After the last, it keeps its own colour, since a thin part that
-    is far from any other is as pure as it gets in its middle.
+    A pixel takes the most similar of its neighbours' pure colours, so that a finger gets skin colour and not a shirt's.
+    A pixel with no pure neighbour waits for the next sweep. In the last sweep it keeps its own colour, since a thin,
+    isolated part has no purer colour than the one in its middle.
     """
     waiting_rows = np.arange(len(band))[::-1].copy()
     waiting_count = len(band)
@@ -245,7 +253,8 @@ def _carry_own_colours(
 def _carry_colours_across(mask: np.ndarray, band_rows: np.ndarray, band: np.ndarray, pure: np.ndarray) -> None:
     """Give each pixel of the band the pure colour of the other side, as the mean of those that its neighbours know.
 
-    At least one neighbour knows it: that across the outline, or else the one that put the pixel in the band.
+    At least one neighbour knows it: either the neighbour across the outline, or the one that added the pixel to the
+    band.
     """
     height, width = mask.shape
     for row in range(len(band)):
@@ -271,7 +280,7 @@ def _carry_colours_across(mask: np.ndarray, band_rows: np.ndarray, band: np.ndar
 
 @inlined
 def _step_from(start: Rgb, red: float, green: float, blue: float) -> tuple[float, Rgb]:
-    """Return the step from the colour `start` to another, as its change of light and the rest, which is hue."""
+    """Return the difference from the colour `start` to another, as a change of light and an RGB remainder, the hue."""
     red_step = red - start[0]
     green_step = green - start[1]
     blue_step = blue - start[2]
@@ -291,10 +300,10 @@ def _clip(value: float, lowest: float, highest: float) -> float:
 
 @inlined
 def _background_share(to_pixel: tuple[float, Rgb], to_background: tuple[float, Rgb], guess: float) -> float:
-    """Return how far a pixel lies along the way from the signer's colour to the background's, given the steps to both.
+    """Return how far a pixel lies along the way from the signer's colour to the background's, as a share of that way.
 
-    The mask's `guess` counts instead as far as the two sides lack contrast. It also does as far as the pixel is no mix
-    of the two, such as dark hair between skin and a blue wall.
+    Both steps start at the signer's colour. The result is pulled towards the mask's `guess` when the two sides have
+    little contrast, or when the pixel is not a mix of them, as with dark hair between skin and a blue wall.
     """
     pixel_light, pixel_hue = to_pixel
     full_light, full_hue = to_background
@@ -308,7 +317,7 @@ def _background_share(to_pixel: tuple[float, Rgb], to_background: tuple[float, R
 
 @inlined
 def _without_background(signer: Rgb, to_pixel: tuple[float, Rgb], to_background: tuple[float, Rgb]) -> Rgb:
-    """Return a pixel's colour less what it has of the background's light, and apart from that of its hue."""
+    """Return a pixel's colour with the background's share removed. Light and hue each get their own share."""
     pixel_light, pixel_hue = to_pixel
     full_light, full_hue = to_background
     light_share = _clip(pixel_light * full_light / (full_light * full_light + 1), 0.0, 1.0)
@@ -331,9 +340,9 @@ def _is_faint(to_background: tuple[float, Rgb]) -> bool:
 
 @kernel
 def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarray) -> int:
-    """Set each pixel of the band to its opacity in `alpha`, which holds the mask, and to the signer's colour in `rgb`.
+    """Write the opacity of each pixel of the band into `alpha`, and the signer's own colour there into `rgb`.
 
-    Return how many pixels of the outline are faint.
+    On entry, `alpha` holds the mask as 0 and 255. Return how many pixels of the outline are faint.
     """
     faint_count = 0
     for row in range(len(band)):
@@ -347,7 +356,7 @@ def _unmix(rgb: np.ndarray, alpha: np.ndarray, band: np.ndarray, pure: np.ndarra
         faint_count += depth == 1 and _is_faint(to_background)
 
         other_side_guess = 0.25 if depth == 1 else 0.0  # the mask's guess at the pixel's share of the other side
-        sureness = min((depth - 1) / band[row, _MIXED_DEPTH], 1.0)  # the least share of its own side, this deep in it
+        sureness = min((depth - 1) / band[row, _MIXED_DEPTH], 1.0)  # the least share that its own side may have
         if alpha[y, x] > 0:
             background_share = _background_share(to_pixel, to_background, other_side_guess)
             gain = _GAIN + _TIP_GAIN * band[row, _TIP_PERCENT] / 100

@@ -2,11 +2,15 @@
 
 These kernels visit every pixel of every frame of the person matte.
 
-A chance is a byte from the networks, on the scale of a drawn silhouette. A belief is a byte of log odds: EVEN, plus
-PER_LOG_ODDS for each natural unit. A belief of 0 or 255 is beyond doubt.
+- A silhouette is the body network's coarse mask of the signer, with their skeleton drawn on it.
+- A chance is the networks' probability that a pixel is the signer's, as a byte from 0 to SURE. Higher values mark the
+  skeleton.
+- A belief is log odds stored as a byte: EVEN + PER_LOG_ODDS * the natural log odds. A belief of 0 or 255 is certain.
+- The plate is a Gaussian model of each pixel of the background, as it looks without the signer. See `plate.py`.
+- In the names of constants, "plain" means unmistakable, and "wall" means any background.
 
 Arrays that are said to be flat have one dimension. The many `np.float32` calls keep Numba from widening to float64,
-which would halve the pixels in each vector.
+which would halve the pixels that each SIMD instruction handles.
 """
 
 import numpy as np
@@ -23,41 +27,43 @@ PER_LOG_ODDS = 16
 _ODDS_AT_NO_CHANCE = -2.75
 _OWN_ODDS = 3.5  # added for a full chance at the pixel itself
 _NEARBY_ODDS = 1.6  # added for a full chance around it
-_AGREED_ODDS = 3  # added where both networks are sure; no more, since both fill the gap between an arm and the waist
-_CERTAIN_ODDS = 7.5  # added instead on the skeleton, where no colour may outvote it: a badge can have the wall's colour
-# Hair and the rim of the body have colours that are rare within it, and would be voted out without these.
+_AGREED_ODDS = 3  # added where both networks are sure; kept low, as both wrongly fill the gap between arm and waist
+# On the skeleton this replaces _AGREED_ODDS. No colour may outvote it, since a badge can have the wall's colour.
+_CERTAIN_ODDS = 7.5
+# Hair and the rim of the body have colours that are rare on the rest of the signer, and would be lost without these.
 _HEAD_ODDS = 2
 _OUTLINE_ODDS = 1.5
 _AGREED_CHANCE = 0.96 * SURE
-_NEAR_PERSON_CHANCE = 25  # with this mean chance around it, a pixel is not far from the person at all
+_NEAR_PERSON_CHANCE = 25  # a pixel gets none of the `far_odds` once the mean chance around it reaches this
 
 # These log odds bound what colour does to a belief.
 _MOST_FROM_COLOUR = 6.0
-_MOST_ODDS = 4.0  # no more is kept, so that blurring does not let a sure pixel outvote a finger
-_MOST_ODDS_OF_SKIN = 7.0  # but more is kept of skin, so that a fingertip outvotes the wall around it
+_MOST_ODDS = 4.0  # beliefs are clipped to this, so that blurring does not let sure background outvote a finger
+_MOST_ODDS_OF_SKIN = 7.0  # skin has a higher limit, so that a fingertip outvotes the wall around it
 PLAIN_SKIN = EVEN + (_MOST_ODDS + 0.25) * PER_LOG_ODDS  # only skin has a belief above this
-PLAIN_WALL = EVEN - (_MOST_ODDS - 0.5) * PER_LOG_ODDS
+PLAIN_WALL = EVEN - (_MOST_ODDS - 0.5) * PER_LOG_ODDS  # a belief at or below this is clearly background
 
 # These are log densities, or differences between them.
-_OFF_THE_PLATE = -3.5  # the log chance that a background pixel is not as the plate has it
-_PLAINLY_PLATE = -8.0  # the signer's colours seldom beat this
-_MOST_FOR_LIGHT = 5.0  # a pixel that has the plate's hue, in more or less light, is at most this far below its peak
-_BLURRED_FINGER = -10.5  # the peak for a mix of skin and background
-_WORTH_MIXING = 3.0  # such a mix is tried only where the background is no more than this above that peak
+_OFF_THE_PLATE = -3.5  # the log probability that a background pixel does not match the plate
+_PLAINLY_PLATE = -8.0  # above this a pixel clearly matches the plate, since the signer's densities are seldom as high
+_MOST_FOR_LIGHT = 5.0  # the greatest penalty for a pixel that differs from the plate only by being shaded or lit
+_BLURRED_FINGER = -10.5  # the highest log density for a mix of skin and background
+_WORTH_MIXING = 3.0  # such a mix is tried only where the background's log density is below _BLURRED_FINGER plus this
 
-_DARKEST_SHADOW = 0.4  # the share of the plate's light that a shadow leaves
-_LEAST_SKIN_SHARE = 0.25  # in a blurred finger
+_DARKEST_SHADOW = 0.4  # a shadow leaves at least this share of the plate's light
+_LEAST_SKIN_SHARE = 0.25  # a motion-blurred finger has at least this share of skin colour
 _MOST_SKIN_SHARE = 1.2
-_SKIN_SIGMAS = (18.0, 6.0, 6.0)  # of Y, Cr and Cb; a hand is lit otherwise than the face
+_SKIN_SIGMAS = (18.0, 6.0, 6.0)  # of Y, Cr and Cb; a hand is lit differently from the face
 
-# From one frame to the next, a pixel is still if it changes by the first of these, and has changed at the second.
+# From one frame to the next, a pixel is still if it differs by at most the first of these, and has fully changed if it
+# differs by the second or more.
 _STILL_LEVELS = 3
 _CHANGED_LEVELS = 7
-# A silhouette is up to several frames away, so its picture may differ by more.
+# The same two thresholds are higher for comparing a frame with a silhouette's frame, which may be several frames away.
 _SAME_PICTURE_LEVELS = 8
 _OTHER_PICTURE_LEVELS = 16
-_VETO = 0.7  # how far a silhouette can lower a chance; it misses fingers, but colour finds those
-_SHARED_CHANCE = 0.8  # where the picture has changed, a pixel keeps this share of what both silhouettes give it
+_VETO = 0.7  # a silhouette lowers a chance by this share of their difference; it misses fingers, but colour finds those
+_SHARED_CHANCE = 0.8  # even where the picture has changed, a chance is at least this share of the lower silhouette's
 
 
 @inlined
@@ -99,9 +105,9 @@ def prior_beliefs(
 
 @inlined
 def _densities_as_plate(pixel_row: np.ndarray, plate_row: np.ndarray, log_densities: np.ndarray) -> None:
-    """Set the (W,) `log_densities` of a flat (3W,) row of pixels, if they show the background of a (6, W) plate row.
+    """Set the (W,) `log_densities` to the log likelihood of a flat (3W,) row of pixels under a (6, W) plate row.
 
-    A pixel may be in a shadow, or be out of one that the plate has. Its tint then changes in step with its light.
+    A pixel may be shaded where the plate is lit, or lit where the plate is shaded. Chroma then scales with luma.
     """
     half = np.float32(0.5)
     grey = np.float32(128)
@@ -124,7 +130,7 @@ def _densities_as_plate(pixel_row: np.ndarray, plate_row: np.ndarray, log_densit
 
 @inlined
 def _density_as_blurred_finger(pixel: Colour, background: Colour, skin: Colour) -> float:
-    """Return the log density of a `pixel`, if it is a mix of the `background` behind it and of `skin`."""
+    """Return the log density of a `pixel`, assuming that it is a mix of `skin` and the `background` behind it."""
     # These are the dot products of two steps from the background's colour: to the pixel's, and to the skin's.
     pixel_dot_skin = 0.0
     skin_dot_skin = 0.0
@@ -176,7 +182,7 @@ def weigh_colours(
             _densities_as_plate(pixel_row, plate[y], as_plate)
         for x in range(width):
             belief = belief_row[x]
-            # Most pixels are settled at once: they are beyond doubt, or are unlikely and look just like the plate.
+            # Most pixels are settled at once: they are certain, or are probably background and match the plate.
             if belief == 0 or belief == 255 or (belief < EVEN - PER_LOG_ODDS and as_plate[x] > _PLAINLY_PLATE):
                 belief_row[x] = EVEN + (_MOST_ODDS if belief == 255 else -_MOST_ODDS) * PER_LOG_ODDS
                 continue
@@ -210,7 +216,7 @@ def measure_changes(before: np.ndarray, after: np.ndarray, changes: np.ndarray) 
 
 @kernel
 def _lean_towards(values: np.ndarray, neighbours: np.ndarray, changes: np.ndarray, memory: np.float32) -> None:
-    """Move a frame's flat `values` the share `memory` of the way to its neighbour's, where the picture is still."""
+    """Move a frame's flat `values` the share `memory` of the way to an adjacent frame's, where nothing changed."""
     for index in range(len(values)):
         stillness = _ramp(changes[index], _CHANGED_LEVELS, _STILL_LEVELS, 1)
         own = np.float32(values[index])
@@ -244,8 +250,9 @@ def correct_chances(
 ) -> None:
     """Correct a frame's `chances` by the drawn silhouettes `before` and `after` it. All the arrays are flat.
 
-    A silhouette counts where its frame looks like this one, and the two arrays of changes are the grey levels by which
-    they differ. A chance rises by at most the share `most_raised` of the way to the silhouettes'.
+    A silhouette is used only where its frame looks like this frame. `changes_before` and `changes_after` are the grey
+    levels by which this frame differs from those two. A chance that is lower than the silhouettes' moves the share
+    `most_raised` of the way up to theirs, at most.
     """
     for index in range(len(chances)):
         weight_before = _ramp(changes_before[index], _OTHER_PICTURE_LEVELS, _SAME_PICTURE_LEVELS, 1)

@@ -1,7 +1,12 @@
-"""Keep an arm in one piece where colour alone would part it.
+"""Keep an arm in one piece where colour alone would split it.
 
 A wrist may have the wall's colour without being wall: skin fades into a sleeve there, or lies in its shadow, or wears a
-bracelet. The gaps between fingers, or between an arm and the waist, are true, so no gap is closed for its width alone.
+bracelet. The gaps between fingers, or between an arm and the waist, are real, so being narrow is not enough for a
+gap to be closed.
+
+A belief is the log odds, as a byte, that a pixel is the signer's. A chance is the networks' probability of the same.
+The plate is a model of the background without the signer, and a piece is a connected component of a mask. Sizes "in
+faces" are relative to the signer's face box: a length to its long side, and an area to that side squared.
 """
 
 from collections.abc import Iterator
@@ -17,22 +22,24 @@ from signreel.vision.matte.plate import sigmas_from_plate
 from signreel.vision.matte.region import WRIST_FACES
 
 # These radii are in faces.
-_SEAM_RADIUS = 0.025  # of the line along which skin fades into cloth
-_THREAD_RADIUS = 0.07  # a hand that hangs by less than this counts as parted from its arm
-_FOREARM_RADIUS = 0.45  # half the length of the longest piece that is put back where it hides the plate
+_SEAM_RADIUS = 0.025  # a seam is the line along which skin fades into cloth
+_THREAD_RADIUS = 0.07  # a hand whose link to its arm is thinner than this is treated as detached
+_FOREARM_RADIUS = 0.45  # half the length of the longest gap that is filled because it differs from the plate
 # These areas are in faces.
 _LEAST_PIECE_AREA = 0.05
-_MOST_HAND_AREA = 1.5  # with its cuff
+_MOST_HAND_AREA = 1.5  # this includes the cuff
 _MOST_SPECK_AREA = 0.05
 
 _MOST_JOINS = 3  # along one arm
-_LEAST_SKIN_IN_HAND = 0.1  # these three are shares of an area
+# These three are shares of an area.
+_LEAST_SKIN_IN_HAND = 0.1
 _LEAST_SKIN_AROUND_SPECK = 0.25
 _MOST_WALL_IN_SPECK = 0.1
-_LEAST_CHANCE = 110  # with this chance out of 255, the networks see an arm
-_SEAM_LEVELS = 6  # a line that is this much lighter or darker than both its sides is no mix of them
-_SHOWING_SIGMAS = 2.5  # a pixel this near to the plate shows it
-_HIDING_SIGMAS = 4  # a pixel this far from the plate hides it
+
+_LEAST_CHANCE = 110  # above this chance out of 255, the networks see an arm
+_SEAM_LEVELS = 6  # a line that is this much lighter or darker than both its sides is a real line, and not a seam
+_SHOWING_SIGMAS = 2.5  # a pixel within this many standard deviations of the plate shows the background
+_HIDING_SIGMAS = 4  # a pixel beyond this many shows something in front of the background
 
 Window = tuple[slice, slice]  # the rows and columns of a part of a picture
 
@@ -62,7 +69,7 @@ def _touches_edge(outline: np.ndarray, picture: np.ndarray) -> bool:
 
 @dataclass(frozen=True)
 class _LooseHand:
-    """A loose hand is a piece of its own. It is held with the signer's other pieces near it, as masks of a window."""
+    """A hand that is detached from the rest of the mask, with the other pieces near it. The masks cover `window`."""
 
     window: Window
     own: np.ndarray
@@ -93,7 +100,7 @@ class _LooseHand:
 
 @dataclass(frozen=True)
 class Joins:
-    """This holds what is known of one frame of a region, in its working pixels, and makes that frame's mask."""
+    """The evidence about one frame, from which `mask` makes the signer's mask. All the arrays cover the same pixels."""
 
     beliefs: np.ndarray  # (H, W) uint8, as `evidence.py` describes them
     chances: np.ndarray  # (H, W) uint8, from the networks, which see an arm as a whole
@@ -116,7 +123,7 @@ class Joins:
         return mask
 
     def _seams(self, mask: np.ndarray) -> np.ndarray:
-        """Return the mask of the thin cracks beside skin whose light lies between that of their two sides."""
+        """Return the mask of the thin cracks beside skin that are neither lighter nor darker than both their sides."""
         radius = self._in_pixels(_SEAM_RADIUS)
         cracks = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, square(radius)) - mask
         beside_skin = cv2.dilate(over(self.beliefs, PLAIN_SKIN), square(2 * radius + 1))
@@ -147,8 +154,8 @@ class Joins:
     def _join_floating_hands(self, mask: np.ndarray) -> bool:
         """Join each hand that floats free, across the gap that the networks favour, and return whether any was joined.
 
-        Where the plate is hidden all the way to the arm, what hides it is the arm. Failing that, only a short gap is
-        closed, and none at the picture's edge, beyond which the arm may be.
+        A long gap is closed if its pixels differ from the plate all the way to the arm, since they must be arm too.
+        Otherwise only a short gap is closed, and not for a hand at the picture's edge, whose arm may be out of view.
         """
         erosion = self._in_pixels(_SEAM_RADIUS)
         reach = self._in_pixels(_FOREARM_RADIUS)
@@ -168,7 +175,7 @@ class Joins:
     def _mend_wrists(self, mask: np.ndarray) -> None:
         """Put back the wrist of a hand that hangs by a thread, or is joined only where it touches the head or trunk.
 
-        Such a hand may be whole as it is, so the networks must see an arm in the gap, and the plate must not show.
+        The gap may be real, so it is filled only if most of it is arm to the networks and differs from the plate.
         """
         erosion = self._in_pixels(_THREAD_RADIUS)
         reach = self._in_pixels(WRIST_FACES)
@@ -184,7 +191,7 @@ class Joins:
     def _loose_hands(self, eroded: np.ndarray, erosion: int, reach: int) -> Iterator[_LooseHand]:
         """Yield each hand among the pieces of an `eroded` mask, with the pieces that are within its `reach`.
 
-        The mask was eroded by `erosion` pixels to break its threads, and each piece is grown back by as much.
+        The mask was eroded by `erosion` pixels to break thin links, and each piece is grown back by as much.
         """
         least_area = _LEAST_PIECE_AREA * self.face_side**2
         pieces = [outline for outline in outlines_of(eroded) if cv2.contourArea(outline) > least_area]

@@ -17,7 +17,7 @@ def disc(radius: int) -> np.ndarray:
 
 
 def radius_in_pixels(faces: float, face_side: float) -> int:
-    """Return a length in faces as a whole number of pixels, which is at least 1."""
+    """Convert a length of `faces` times the face's side to a whole number of pixels, which is at least 1."""
     return max(round(faces * face_side), 1)
 
 
@@ -27,7 +27,7 @@ def over(image: np.ndarray, level: float) -> np.ndarray:
 
 
 def outlines_of(mask: np.ndarray) -> Sequence[np.ndarray]:
-    """Return the outer outline of each piece of a mask, as OpenCV's (N, 1, 2) contours of x and y."""
+    """Return the outer outline of each connected piece of a mask, as OpenCV's (N, 1, 2) contours of x and y."""
     return cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]
 
 

@@ -1,6 +1,6 @@
-"""The person network is MediaPipe's selfie segmentation. It gives each pixel's chance of showing a person.
+"""The person network is MediaPipe's selfie segmentation. It gives each pixel's chance (probability) of being a person.
 
-It sees any picture as a square of SIDE by SIDE pixels, which the person matte calls cells.
+Every picture is resized for it to a square of SIDE by SIDE pixels, which are called cells.
 """
 
 from itertools import pairwise
@@ -13,13 +13,14 @@ from signreel.vision.views import resize
 
 SIDE = 256
 
-# A frame shows something new if this area, in faces, differs by this many grey levels from the frames on both sides.
+# A frame shows something new if an area of this many faces differs by this many grey levels from both an earlier and
+# a later frame.
 _NEW_AREA_FACES = 0.25
 _NEW_LEVELS = 12
 
 
 class PersonNetwork:
-    """This runs the person network on one picture at a time."""
+    """Runs the person network on one picture at a time."""
 
     def __init__(self, model: bytes) -> None:
         self._model = LiteModel(model)
@@ -44,8 +45,8 @@ def grey_change(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def chances_in_frames(network: PersonNetwork, pictures: np.ndarray, stride: int, face_cells: float) -> np.ndarray:
     """Return the (T, 256, 256) uint8 chances, from 0 to 255, for (T, 256, 256, 3) `pictures` of consecutive frames.
 
-    The network runs on every `stride`th frame and on the last. It runs between two of those only where a hand is
-    somewhere new, and the other frames get a blend of their neighbours' chances. `face_cells` is the side of the face.
+    The network runs on every `stride`th frame and on the last. Between two such key frames, it runs only if a hand
+    appears somewhere new. The other frames' chances are interpolated. `face_cells` is the side of the face, in cells.
     """
     chances = np.empty(pictures.shape[:3], np.uint8)
 
@@ -53,9 +54,9 @@ def chances_in_frames(network: PersonNetwork, pictures: np.ndarray, stride: int,
         cv2.convertScaleAbs(network.chances(pictures[frame]), dst=chances[frame], alpha=255)
 
     def shows_something_new(frame: int, before: int, after: int) -> bool:
-        """Return whether a hand is where it was in neither other frame.
+        """Return whether `frame` shows something, such as a hand, that is in neither `before` nor `after`.
 
-        In front of the body, it makes no difference.
+        Changes in front of the body are ignored, since those cells belong to the person either way.
         """
         change = cv2.min(grey_change(pictures[frame], pictures[before]), grey_change(pictures[frame], pictures[after]))
         is_off_body = cv2.min(chances[before], chances[after]) < 128

@@ -1,7 +1,11 @@
-"""Find the signer's mask before any background. Two networks say roughly where they are, and the clip says exactly.
+"""Find the signer's mask against any background. Two networks locate them roughly, and the clip's colours refine that.
 
-`stretch.py` runs the networks. This module learns the clip's colours and its clean plate from their chances, and then
-weighs each pixel. docs/method.md describes the steps, and `evidence.py` says what a belief is.
+The clip is processed in stretches, which are runs of consecutive frames. `stretch.py` runs the networks, which give
+each pixel a chance (a probability, as a byte) of being the signer's. From the chances, this module learns the clip's
+colours and its clean plate, which is the background without the signer. It then combines them all into each pixel's
+belief (log odds, as a byte). docs/method.md describes the steps.
+
+A tube is one face tracked through the clip. A length "in faces" is a multiple of the long side of the signer's face.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
@@ -39,17 +43,18 @@ from signreel.vision.views import resize
 _STRETCH_FRAMES = 100  # these are worked on together: enough for a plate, and few enough to follow the light
 _COLOUR_SAMPLES = 6  # frames
 _PLATE_SAMPLES = 10
-_BELIEF_MEMORY = 0.8
+_BELIEF_MEMORY = 0.8  # in smoothing over time, a still pixel takes this share of its belief from the adjacent frame
 
-# These log odds are added far from the person where the picture never moves, moves at some time, or has just moved.
+# Far from the person, one of these log odds is added: the first where the picture never moves, the second where it
+# moves at some other time, and the third where it moves within a few frames of this one.
 _FAR_ODDS = np.array([-9, -2, 1], np.float32)
 _MOVING_ODDS = np.float32(1)  # added wherever the picture moves in the frame itself
 
 _PROBABLY_SIGNER = EVEN + 2 * PER_LOG_ODDS
 _POSSIBLY_SIGNER = EVEN - PER_LOG_ODDS
-# A background pixel is counted this many times if it never moves, and if it moves at some other time.
-_CALM_WEIGHT = 10
-_STIRRED_WEIGHT = 2
+# A background pixel normally has the first weight in its histogram, but the second if it moves in other frames.
+_BACKGROUND_WEIGHT = 10
+_SOMETIMES_MOVING_WEIGHT = 2
 
 # These radii are in faces.
 _NEARBY_RADIUS = 0.08
@@ -67,20 +72,21 @@ def person_masks(
 ) -> Iterator[np.ndarray]:
     """Yield the signer's (H, W) mask for each of a clip's RGB `frames`, reading up to a stretch of frames ahead.
 
-    The frames `at_hand` show how far the signer extends. Without them, the body is taken to be upright.
+    `at_hand` has the frames that are available in advance, by number. They show how far the signer extends. Without
+    them, the body is assumed to be upright.
     """
     frame_count = len(motion.maps)
     numbered_frames = enumerate(frames)
     for numbers in np.array_split(np.arange(frame_count), ceil(frame_count / _STRETCH_FRAMES)):
         bounds = signer_bounds(numbers, at_hand or {}, network, silhouettes)
         region = MatteRegion.of(tubes, motion, numbers, bounds)
-        # The stretch gets no name here, so that its memory is freed before the next one is read.
+        # The stretch is not assigned to a variable, so that its memory is freed before the next one is read.
         for mask in _masks_of(read_stretch(islice(numbered_frames, len(numbers)), region, network, silhouettes)):
             yield _in_whole_frame(mask, region.box, motion.frame_size)
 
 
 def _masks_of(stretch: Stretch) -> Iterator[np.ndarray]:
-    """Yield the mask of each frame of a stretch, in the region's working pixels."""
+    """Yield the mask of each frame of a stretch, cropped to the stretch's region and at that region's size."""
     region = stretch.region
     colours = _learn_colours(stretch)
     plate = _learn_plate(stretch, colours)
@@ -130,7 +136,7 @@ def _palettes_by_networks(stretch: Stretch, samples: np.ndarray) -> Palettes:
         well_inside = cv2.erode(over(chances, LIKELY_CHANCE), square(4)) * stretch.stillness.is_trusted
         on_face = over(chances, EVEN_CHANCE) * region.around_face([index], FACE_BOX)
         well_outside = (1 - cv2.dilate(over(chances, POSSIBLE_CHANCE), square(5))) | stretch.stillness.is_frozen
-        weights = np.where(region.ever_moving, _STIRRED_WEIGHT, _CALM_WEIGHT).astype(np.uint8)
+        weights = np.where(region.ever_moving, _SOMETIMES_MOVING_WEIGHT, _BACKGROUND_WEIGHT).astype(np.uint8)
         weights[region.lately_moving(index) > 0] = 0  # what moves may be a hand that the networks missed
         palettes.signer.add(pixels, region.in_working_pixels(well_inside))
         palettes.core.add(pixels, region.in_working_pixels(over(chances, SURE)))
@@ -142,8 +148,9 @@ def _palettes_by_networks(stretch: Stretch, samples: np.ndarray) -> Palettes:
 def _learn_colours(stretch: Stretch) -> ColourModel:
     """Return the colours of the signer and of the background.
 
-    They are learned twice. The first colours find background within the networks' person, and parts of the signer
-    outside it. Then the signer's colours are counted afresh, and the background's are added to.
+    They are learned twice. The first model, from the networks alone, reveals background that the networks included and
+    parts of the signer that they missed. The signer's colours are then counted afresh, and the newly found background
+    is added to the background's counts.
     """
     region = stretch.region
     samples = spread_frames(len(stretch.pixels), _COLOUR_SAMPLES)
@@ -159,7 +166,7 @@ def _learn_colours(stretch: Stretch) -> ColourModel:
         signer = without_islands(over(beliefs, _PROBABLY_SIGNER), region, index)
         palettes.signer.add(pixels, cv2.erode(signer, square(2)) * trusted)
         doubted = region.in_working_pixels(over(chances, POSSIBLE_CHANCE) - over(chances, LIKELY_CHANCE))
-        palettes.background.add(pixels, _CALM_WEIGHT * doubted * (beliefs < _POSSIBLY_SIGNER))
+        palettes.background.add(pixels, _BACKGROUND_WEIGHT * doubted * (beliefs < _POSSIBLY_SIGNER))
     return palettes.model()
 
 
@@ -175,7 +182,7 @@ def _learn_plate(stretch: Stretch, colours: ColourModel) -> np.ndarray:
 
 
 def _without_slivers(mask: np.ndarray, beliefs: np.ndarray, face_side: float) -> np.ndarray:
-    """Return the `mask` without what is thin and lies away from plain skin, such as the rim of a shadow."""
+    """Return the `mask` without thin parts, such as the rim of a shadow, unless they are near unmistakable skin."""
     sliver_radius = radius_in_pixels(_SLIVER_RADIUS, face_side)
     thick = cv2.dilate(cv2.erode(mask, square(sliver_radius)), square(sliver_radius + 1))
     near_skin = cv2.dilate(over(beliefs, PLAIN_SKIN), square(radius_in_pixels(_FINGER_RADIUS, face_side)))
@@ -185,7 +192,7 @@ def _without_slivers(mask: np.ndarray, beliefs: np.ndarray, face_side: float) ->
 def _in_whole_frame(mask: np.ndarray, box: Box, frame_size: Size) -> np.ndarray:
     """Return the mask of a whole frame, given the `mask` of the `box` in it at any size."""
     x0, y0, x1, y1 = map(int, box)
-    smoothed = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)  # or enlarging it would leave steps
+    smoothed = cv2.GaussianBlur(mask * np.uint8(255), (3, 3), 0)  # otherwise enlarging it would leave jagged edges
     whole_mask = np.zeros(frame_size[::-1], np.uint8)
     whole_mask[y0:y1, x0:x1] = over(resize(smoothed, (x1 - x0, y1 - y0)), 127)
     return whole_mask

@@ -11,19 +11,20 @@ from signreel.vision.lanes import inlined, kernel
 from signreel.vision.matte.masks import square
 
 INVERSE_LUMA_SIGMA = 3  # one over the standard deviation of Y
-INVERSE_CHROMA_SIGMA = 4  # one over that of Cr, and of Cb
+INVERSE_CHROMA_SIGMA = 4  # one over the standard deviation that Cr and Cb share
 PEAK = 5  # the log density at the mean colour, or minus infinity where the background was never seen
 
 NO_PLATE = np.empty((0, 6, 0), np.float32)
 
 _LEAST_SAMPLES = 2
-# Compression moves even a still pixel by this many levels.
+# Compression noise changes even a still pixel by this many levels.
 _LEAST_LUMA_SIGMA = 3.5
 _LEAST_CHROMA_SIGMA = 2.5
-# The deviations grow by these shares of the samples' scatter.
+# The standard deviations grow by these shares of the samples' scatter, which is the interquartile range of their lumas.
 _LUMA_SIGMA_PER_SCATTER = 0.7
 _CHROMA_SIGMA_PER_SCATTER = 0.2
-# An edge rings and shifts with compression, though the few samples beside a hand may not show that.
+# Compression makes edges ring and shift. A pixel that is often hidden by a hand may have too few samples to show this,
+# so the standard deviation also grows with the local contrast.
 _LUMA_SIGMA_PER_CONTRAST = 0.05
 
 
@@ -41,13 +42,13 @@ def _insert_in_order(values: np.ndarray, count: int, value: int) -> None:
 def _summarise_samples(
     samples: np.ndarray, is_clear: np.ndarray, colours: np.ndarray, scatters: np.ndarray, is_seen: np.ndarray
 ) -> None:
-    """Summarise the samples of each pixel that is clear in enough of them, and set `is_seen` there.
+    """Summarise the samples of each pixel that is clear of the signer often enough, and set `is_seen` there.
 
     The (3, H, W) `colours` get the sample of median luma, and the (H, W) `scatters` the interquartile range of the
     lumas.
     """
     sample_count, height, width = is_clear.shape
-    # Each entry has a sample's luma in its high byte and its number in its low byte, so the entries sort by luma.
+    # Each entry has a sample's luma in its high byte and its index in its low byte, so the entries sort by luma.
     entries = np.empty(sample_count, np.int32)
     for y in range(height):
         for x in range(width):
@@ -69,7 +70,8 @@ def _summarise_samples(
 def clean_plate(samples: np.ndarray, is_clear: np.ndarray) -> np.ndarray:
     """Return the plate, given (K, H, W, 3) YCrCb frames and the (K, H, W) masks of where each is clear of the signer.
 
-    A moving camera widens the deviations wherever there is texture, so the plate then counts only on bare walls.
+    A moving camera widens the deviations wherever there is texture, so the plate is then informative only on bare
+    walls.
     """
     _, height, width = is_clear.shape
     colours = np.zeros((3, height, width), np.uint8)

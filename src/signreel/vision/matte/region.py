@@ -1,7 +1,13 @@
 """Describe the part of the picture in which a stretch of a clip is matted: where it lies, who is in it, and what moves.
 
-Three grids cover the region's box. Its working pixels keep the box's shape, at a long side of at most 640. Its cells
-are the person network's 256×256. Its motion is on a grid of 64×64.
+A stretch is a run of consecutive frames, and to matte it is to cut the signer out. A tube is one face tracked through
+the clip. Sizes "in faces" are relative to the signer's face box: a length to its long side, and an area to its square.
+
+Three grids cover the region's box:
+
+- Working pixels keep the box's aspect ratio, with a long side of at most 640.
+- Cells are the 256×256 pixels of the person network's input.
+- Motion is on a grid of 64×64.
 """
 
 from dataclasses import dataclass
@@ -17,25 +23,26 @@ from signreel.vision.motion import Motion
 from signreel.vision.tubes import Tube, bystander_tubes, faces_in, signer_tubes
 from signreel.vision.views import View, crop_maps
 
-# These boxes are in a face's own width and height, from its centre. `MatteRegion.around_face` places them.
+# These boxes are (left, top, right, bottom), in face widths and heights from the centre of the face.
+# `MatteRegion.around_face` places them.
 FACE_BOX = (-0.35, -0.35, 0.35, 0.35)
 HEAD_BOX = (-0.7, -1.5, 0.7, 0.6)
 TRUNK_BOX = (-1, 0.6, 1, 20)
 
-HAND_FACES = (0.03, 3)  # the least and the greatest area of a hand that is apart from the body
-WRIST_FACES = 0.22  # half the length of the longest piece of an arm that is put back
+HAND_FACES = (0.03, 3)  # the least and the greatest area, in faces, of a hand that is detached from the body
+WRIST_FACES = 0.22  # half the length, in faces, of the longest gap at a wrist that is bridged
 MOVING_FACES_PER_SECOND = 0.35
 _FAST_FACES_PER_SECOND = 2 * MOVING_FACES_PER_SECOND
 
 _WORKING_SIDE = 640
 _MOTION_SIDE = 64
-_PRESENT_FRAMES = 15  # a bystander is taken to be there for this long before and after their face is detected
-_HELD_FRAMES = 4  # a hand that holds a letter is still for a few frames, so it counts as moving for this long
+_PRESENT_FRAMES = 15  # a bystander is assumed to be there for this long before and after their face is detected
+_HELD_FRAMES = 4  # a hand pauses on a fingerspelled letter, so motion counts for this many frames before and after
 
 
 @dataclass(frozen=True)
 class MatteRegion:
-    """This is the region for one stretch. Its methods take a frame's `index` within that stretch."""
+    """The region in which one stretch is matted. Its methods take a frame's `index` within that stretch."""
 
     box: Box  # in original pixels
     size: Size  # in working pixels
@@ -46,7 +53,7 @@ class MatteRegion:
 
     @classmethod
     def of(cls, tubes: list[Tube], motion: Motion, frames: np.ndarray, bounds: list[Box]) -> "MatteRegion":
-        """Return the region for the frames with these numbers, which takes in the signer's `bounds` with a margin."""
+        """Return the region for the frame numbers `frames`. It contains the signer's `bounds`, with a margin."""
         face_side = tubes[0].side if tubes else motion.assumed_face_side
         speeds = np.stack([motion.at(frame) for frame in frames])
         speeds *= np.float32(motion.frame_rate / face_side)  # now in faces a second

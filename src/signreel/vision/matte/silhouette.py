@@ -1,7 +1,7 @@
 """A silhouette is the body network's mask of the signer, together with their skeleton.
 
-It is coarse, and is measured in only a few frames each second. But it knows what a person is: it has no holes, and
-takes in neither shadows nor furniture.
+It is coarse, and is measured in only a few frames each second. But it always has a person's shape: it has no holes, and
+includes neither shadows nor furniture.
 """
 
 from dataclasses import dataclass
@@ -15,37 +15,38 @@ from signreel.vision.landmarks.points import ANKLES, ELBOWS, HIPS, KNEES, NOSE, 
 from signreel.vision.landmarks.poses import BodyFinder
 from signreel.vision.matte.masks import radius_in_pixels, square
 
-# These are the levels of a drawn silhouette. From 0 up to SURE, a level is the mask's chance.
+# These are the levels of a drawn silhouette. Levels from 0 to SURE stand for the mask's probabilities from 0 to 1, and
+# higher levels mark the skeleton.
 SURE = 250
 NEARLY_SURE = 0.9 * SURE
 ON_LIMB = 254  # along the middle of an arm or a leg, or on the crown of the head
 ON_TRUNK = 255  # in the middle of the trunk or the head
 
 STRIDE = 15  # frames from one silhouette to the next
-_SHORT_STRIDE = 2
+_SHORT_STRIDE = 2  # replaces STRIDE when silhouettes are asked for `often`
 
-# The trunk's corners are drawn in by this share of the way to its middle, clear of the gap between an arm and the
-# waist.
+# The trunk's corners are moved sideways by this share of the way to its middle, to keep the trunk clear of the gap
+# between an arm and the waist.
 _TRUNK_INSET = 0.15
-# Lengths are in faces.
+# These lengths, and the radii of the bones, are multiples of the long side of the face.
 _HEAD_RADIUS = 0.33
 _CROWN_RADIUS = 0.2
 _CROWN_HEIGHT = 0.65  # above the centre of the face
-_UNSURE_RIM = 0.06  # nothing this near to the mask's outline is marked
-# Each pair of bones has the points at which they start, those at which they end, and their radius.
+_UNSURE_RIM = 0.06  # the skeleton is not drawn this near to the mask's outline
+# Each entry describes a left and a right bone: their two start points, their two end points, and their radius.
 _BONES = [(SHOULDERS, ELBOWS, 0.2), (ELBOWS, WRISTS, 0.1), (HIPS, KNEES, 0.3), (KNEES, ANKLES, 0.15)]
 
 
 @dataclass(frozen=True)
 class Silhouette:
-    """This is the signer's silhouette in one frame. Its coordinates are original pixels."""
+    """The signer's silhouette in one frame. Its coordinates are pixels of the original video."""
 
     mask: BodyMask
     body: np.ndarray  # the body network's points
     face: Box
 
     def drawn(self, box: Box, size: Size) -> np.ndarray:
-        """Return the part of the frame in `box` as a uint8 picture of `size`, in the levels that this module names."""
+        """Draw the part of the silhouette in `box` as a uint8 picture of `size`, in the levels from 0 to ON_TRUNK."""
         zoom = np.divide(size, extent(box))
         mask_to_frame = self.mask.region.to_frame(len(self.mask.chances))
         box_offset = np.array([[0, 0, box[0]], [0, 0, box[1]]])
@@ -70,7 +71,7 @@ class Silhouette:
         for starts, ends, radius in _BONES:
             thickness = radius_in_pixels(2 * radius, face_side)
             for start, end in zip(starts, ends, strict=True):
-                if end in KNEES or self.body[end, VISIBILITY] > 0.5:  # knees are seldom seen, and stay put
+                if end in KNEES or self.body[end, VISIBILITY] > 0.5:  # knees are often hidden, but seldom move
                     cv2.line(picture, _pixel(points[start]), _pixel(points[end]), (ON_LIMB,), thickness)
 
 
@@ -87,18 +88,19 @@ def _draw_trunk(picture: np.ndarray, points: np.ndarray) -> None:
 
 
 class Silhouettes:
-    """This is shown a clip's frames, and measures the signer's silhouette in every few of them."""
+    """Measures the signer's silhouette in some of the frames that are passed to `see`, and caches the results."""
 
     def __init__(self, network: BodyNetwork, faces: np.ndarray | None) -> None:
         """Take a network that gives masks, and the signer's (T, 4) `faces`, which are None if there is no signer."""
         self._finder = BodyFinder(network)
         self.faces = faces
-        self.found: dict[int, Silhouette] = {}  # by frame number, until whoever checks the mattes takes them out
+        self.found: dict[int, Silhouette] = {}  # by frame number; the caller removes those that it is done with
 
     def see(self, frame: int, rgb: np.ndarray, *, now: bool = False, often: bool = False) -> Silhouette | None:
         """Return the silhouette in the frame of this number, or None if none is due or no body is found.
 
-        One is due in every STRIDEth frame, with `often` in every second frame, and with `now` in any.
+        A silhouette is normally due once in STRIDE frames. With `often` it is due in every second frame, and with `now`
+        it is due in this frame regardless.
         """
         stride = _SHORT_STRIDE if often else STRIDE
         is_due = now or frame % stride == 0

@@ -1,6 +1,9 @@
-"""Find what is too still to be a person, such as a chair or a poster that the person network takes for a part of one.
+"""Find what is too still to be a person, such as a chair or a poster that the person network mistakes for one.
 
-A person always sways a little, and that shifts any texture on them. The face shows whether such a sway can be seen.
+A person always sways a little, and that shifts any texture on them. The face serves as a test: if even the face looks
+still, then stillness proves nothing in these frames.
+
+A stretch is a run of consecutive frames, and a cell is a pixel of the matted region when it is resized to 256×256.
 """
 
 from dataclasses import dataclass
@@ -14,30 +17,29 @@ from signreel.vision.matte.region import FACE_BOX, HEAD_BOX, TRUNK_BOX, MatteReg
 from signreel.vision.views import resize
 
 _LEAST_TEXTURE_LEVELS = 5
-_STILL_SHARE_OF_TEXTURE = (
-    0.17  # a texture that sways by about a third of a pixel scatters by this share of its contrast
-)
+# When a texture sways by about a third of a pixel, the interquartile range of its luma is this share of its contrast.
+_STILL_SHARE_OF_TEXTURE = 0.17
 _CHANGED_LEVELS = 8
 _SPECK_CELLS = 7  # the side of the median filter that clears away specks
 
 
 @dataclass(frozen=True)
 class Stillness:
-    """These two (256, 256) bool maps say what stays still during a stretch.
+    """Two (256, 256) bool maps of what stays still during a stretch.
 
     With a moving camera, or with a signer who is still too, nothing is frozen.
     """
 
-    is_frozen: np.ndarray  # the cell has texture that never shifts, so it is background
-    is_trusted: (
-        np.ndarray
-    )  # the cell is on the head or body, or changes at some time, so it may teach the signer's colours
+    # A frozen cell has texture that never shifts, so it is background.
+    is_frozen: np.ndarray
+    # A trusted cell is on the head or body, or changes at some time, so the signer's colours may be learned from it.
+    is_trusted: np.ndarray
 
     @classmethod
     def of(cls, pixels: np.ndarray, samples: np.ndarray, region: MatteRegion, is_body: np.ndarray) -> "Stillness":
         """Measure the stillness of a region's (T, H, W, 3) YCrCb `pixels`, in the frames whose indices are `samples`.
 
-        `is_body` marks the cells in which the signer's silhouette stays. Those are never frozen, since seated legs are
+        `is_body` marks the cells that the signer fills most of the time. Those are never frozen, since seated legs are
         as still as the chair.
         """
         lumas = _sorted_by_pixel([cv2.extractChannel(pixels[index], 0) for index in samples])
@@ -66,7 +68,7 @@ def _in_cells(levels: np.ndarray) -> np.ndarray:
 
 
 def _sorted_by_pixel(images: list[np.ndarray]) -> list[np.ndarray]:
-    """Return as many images, in which each pixel's values ascend from the first image to the last.
+    """Sort each pixel's values across the `images`, and return new images from the lowest values to the highest.
 
     This is a bubble sort of whole images, since `np.sort` is many times slower along so short an axis.
     """

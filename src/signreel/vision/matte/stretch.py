@@ -1,7 +1,9 @@
 """Read a stretch of a clip, and find roughly where the signer is in it. This is the first half of the person matte.
 
-The person network gives each cell a chance, and the body network's silhouettes correct those. The result is steady over
-time and leaves out other people, but it is too coarse for fingers.
+A stretch is a run of consecutive frames, cropped to a region around the signer. The person network sees that region as
+256×256 cells, and gives each cell a chance (a probability, as a byte) of showing a person. The chances are corrected by
+silhouettes, which are the body network's coarse masks of the signer, with the skeleton drawn in. The result is steady
+over time and leaves out other people, but it is too coarse for fingers.
 """
 
 from collections.abc import Iterable
@@ -25,16 +27,17 @@ from signreel.vision.views import resize
 POSSIBLE_CHANCE = 25
 EVEN_CHANCE = 127
 LIKELY_CHANCE = 200
-_LEAST_CHANCE_OF_A_PIECE = 50
-_MOST_CHANCE_IF_FROZEN = 90
+_LEAST_CHANCE_OF_A_PIECE = 50  # the cells above this form the pieces that `without_bystanders` keeps or drops
+_MOST_CHANCE_IF_FROZEN = 90  # a cell is frozen if it is too still to be a person
 
 _NETWORK_STRIDE = 4  # frames
-_CHANCE_MEMORY = 0.9
+_CHANCE_MEMORY = 0.9  # in smoothing over time, a still cell takes this share of its chance from the adjacent frame
 _STILLNESS_SAMPLES = 10  # frames
 
-# Where this share of the signer looks like the wall, colour cannot follow an arm, and silhouettes must.
+# If more than this share of the signer has the background's colours, colour cannot find an arm. Silhouettes are then
+# measured more often and trusted more.
 _SHARE_LIKE_WALL = 0.24
-# Silhouettes raise a chance by at most these shares of the way to their own.
+# Silhouettes raise a chance by at most these shares of the way to the silhouettes' own level.
 _MOST_RAISED = 0.5
 _MOST_RAISED_IF_LIKE_WALL = 0.9
 
@@ -53,7 +56,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class _Frames:
-    """This holds what is kept of a stretch's frames, each of which is read only once."""
+    """What is kept of a stretch's frames, each of which is read only once."""
 
     pixels: np.ndarray  # as in a `Stretch`
     network_inputs: np.ndarray  # (T, 256, 256, 3) uint8 RGB
@@ -68,7 +71,7 @@ def read_stretch(
     kept = _read_frames(frames, region, silhouettes)
     changes = _changes_of(kept.pixels)
 
-    stride = _NETWORK_STRIDE if kept.silhouettes else 1  # with no body to go by, the person network is all there is
+    stride = _NETWORK_STRIDE if kept.silhouettes else 1  # with no silhouettes to help, every frame needs the network
     chances = chances_in_frames(network, kept.network_inputs, stride, region.face_cells)
     changes_in_cells = np.stack([cv2.dilate(cv2.resize(change, (SIDE, SIDE)), square(1)) for change in changes])
     smooth_over_time(chances, changes_in_cells, _CHANCE_MEMORY)
@@ -104,7 +107,7 @@ def _read_frames(frames: Iterable[tuple[int, np.ndarray]], region: MatteRegion, 
         drawing = silhouette.drawn(region.box, (SIDE, SIDE))
         if not drawings:
             is_like_wall = _is_like_wall(pixels[index], drawing, region)
-        if is_like_wall:  # colour would only make holes then, so all of the inside counts as skeleton
+        if is_like_wall:  # colour would only make holes, so mark the whole inside as skeleton, which outvotes colour
             is_inside = cv2.erode(drawing, square(2)) > NEARLY_SURE
             drawing = np.maximum(drawing, is_inside * np.uint8(ON_LIMB))
         drawings[index] = drawing
@@ -133,7 +136,7 @@ def _changes_of(pixels: np.ndarray) -> np.ndarray:
 
 
 def _usual_body(silhouettes: dict[int, np.ndarray], chances: np.ndarray) -> np.ndarray:
-    """Return the (256, 256) bool cells that most silhouettes are sure of, and the person network with them."""
+    """Return the (256, 256) bool cells that both networks call the signer in most frames with a silhouette."""
     votes = np.zeros((SIDE, SIDE), int)
     for index, silhouette in silhouettes.items():
         votes += (silhouette > NEARLY_SURE) & (chances[index] > EVEN_CHANCE)
