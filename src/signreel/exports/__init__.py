@@ -1,16 +1,21 @@
-"""An export is a set written in another form. Each form is a module here, named for its format.
+"""An export is a copy of a set in another format, such as TFRecord. Each format has a module of its name here.
 
-An export is written shard by shard, so that Beam can share it out and a killed one can go on. A format's module has:
+A set's clips are in Parquet files, called shards. Each shard is exported by a job of its own, so that Apache Beam can
+run the jobs in parallel and an interrupted export can resume. A finished job leaves a receipt: a `Written`, as JSON.
 
-- `SUBFOLDER`, where the export lies in a set's own folder, and `HOW_TO_READ` if `signreel export` offers it;
+In a format's module, `source` is the set's folder and `out` is the export's. The module has:
+
+- `SUBFOLDER`, which says where the export goes when it is written inside the set's own folder;
+- `HOW_TO_READ`, a hint for the user, if `signreel export` offers the format;
 - `check(columns)`, which raises UsageError if a library or a column is missing;
 - `paths(source, manifest)`, which returns for each shard the paths that are written from it;
 - `write(source, manifest, shard, out, paths)`, which writes one shard's paths and returns a Written;
 - `description_paths(source, manifest)`, which returns the paths of the files that describe the whole export;
 - `describe(source, manifest, written)`, which returns the content of those files by their paths.
 
-An export lists its files in export.json, and no others are ever deleted or overwritten. PHOENIX's layout has too many
-files for that, so its module has `is_in(folder, manifest)` and `remove(location)` in place of that list.
+An export lists its files in export.json, and no other files are ever deleted or overwritten. The `frames` format, which
+copies the layout of the PHOENIX corpus, has too many files to list. Its module has `is_in(folder, manifest)` and
+`remove(location)` instead.
 """
 
 import importlib
@@ -25,19 +30,19 @@ from signreel.sets.manifest import Export, Manifest, find_manifest, read_export
 from signreel.sets.shards import read_indexes
 from signreel.storage.records import DamagedRecord, read_cached
 
-UNFINISHED = "unfinished"
+UNFINISHED = "unfinished"  # the name of a marker file
 
-_ALL_FORMATS = sorted([*EXPORT_FORMATS, "frames"])  # only `scenes` writes PHOENIX's layout of frames
+_ALL_FORMATS = sorted([*EXPORT_FORMATS, "frames"])  # only the `scenes` command writes the `frames` format
 
 
 @dataclass(frozen=True)
 class Written:
-    """This receipt says which files one shard became."""
+    """A receipt, which says what files were written from one shard."""
 
-    sha256: dict[str, str]  # of each file, by its path
+    sha256: dict[str, str]  # each file's hash, by its path
     size_bytes: int
     rows: list[list[str]] = field(default_factory=list)  # the shard's part of the export's tables
-    paths: list[str] = field(default_factory=list)  # all that was written; the job fills this in, not the format
+    paths: list[str] = field(default_factory=list)  # every path written; the caller of `write` fills this in
 
 
 def exporter(name: str) -> ModuleType:
@@ -46,10 +51,10 @@ def exporter(name: str) -> ModuleType:
 
 
 def export_receipts_folder(owner: str, name: str) -> str:
-    """Return the folder with a receipt for each exported shard, and the file UNFINISHED while the export is.
+    """Return the folder for the receipts of the format `name`. Until the export ends, it also holds UNFINISHED.
 
-    Here and below, `owner` is the folder that has the work folder: the set's if the export lies in it, or else the
-    export's own.
+    Here and below, `owner` is the folder that contains the hidden work folder. That is the set's folder if the export
+    is inside the set, and otherwise the export's own folder.
     """
     return storage.join(owner, WORK_FOLDER, "exports", name)
 
@@ -65,7 +70,11 @@ def has_record(name: str) -> bool:
 
 
 def record_of(name: str, folder: str, owner: str) -> Export | None:
-    """Read the export.json in `folder`, unless it is another format's or a user's own file of that name."""
+    """Read the export.json in `folder`. Return None if it is missing, is another format's, or is not signreel's.
+
+    A file that cannot be parsed is assumed to be the user's, unless there are receipts to show that signreel wrote
+    here.
+    """
     try:
         record = read_export(folder)
     except DamagedRecord:
@@ -84,7 +93,7 @@ def _receipts(name: str, owner: str) -> Iterator[Written]:
 
 
 def _was_begun(name: str, folder: str, owner: str) -> bool:
-    """Say whether signreel has begun such an export in `folder`. A file's name alone is no sign of that."""
+    """Say whether signreel has begun such an export in `folder`. A matching file name alone does not prove it."""
     if storage.find(storage.join(export_receipts_folder(owner, name), UNFINISHED)):
         return True
     if not has_record(name):
@@ -100,9 +109,10 @@ def _was_begun(name: str, folder: str, owner: str) -> bool:
 
 
 def exports_in(folder: str, columns: Collection[str], wanted: Sequence[str] = ()) -> list[str]:
-    """Return the formats to write in a set's folder: the `wanted`, and those that would otherwise serve old clips.
+    """Return the formats to write in a set's folder: the `wanted` ones, and any that the folder already has.
 
-    Raises UsageError if one of them cannot be written from these columns.
+    An existing export must be written again, since it would otherwise keep the set's old clips. Raises UsageError if
+    one of the formats cannot be written from these columns.
     """
     names = [name for name in _ALL_FORMATS if name in wanted or _was_begun(name, folder_in(folder, name), folder)]
     for name in names:
@@ -111,13 +121,16 @@ def exports_in(folder: str, columns: Collection[str], wanted: Sequence[str] = ()
 
 
 def own_paths(name: str, source: str, before: Manifest | None, folder: str, owner: str) -> set[str]:
-    """Return the paths that signreel wrote for the export in `folder`, which was made from the manifest `before`."""
+    """Return the paths that signreel itself wrote for the export in `folder`.
+
+    `before` is the manifest that the set in `source` had when that export was made, if it is known.
+    """
     record = record_of(name, folder, owner) if has_record(name) else None
     if record and (record.sha256 or record.unfinished):
         return {EXPORT, *record.sha256, *record.unfinished}
     if not _was_begun(name, folder, owner):
         return set()
-    # Without a list of its files, the receipts and the manifest say which they are.
+    # No export.json lists the files, so they are worked out from the receipts and the manifest.
     paths = {path for receipt in _receipts(name, owner) for path in receipt.paths}
     if record:
         paths.add(EXPORT)

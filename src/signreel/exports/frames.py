@@ -1,6 +1,9 @@
-"""Write a set's frames and tables in PHOENIX's own layout, for training code that expects it.
+"""Export a set as PNG frames and tables, laid out like the PHOENIX corpus, for training code that expects that.
 
-PHOENIX-2014 and PHOENIX-2014T name their files and columns differently. A clip's `extra` shows which it is from.
+The corpus has two editions, PHOENIX-2014 and PHOENIX-2014T, which name their files and columns differently. A clip's
+`extra`, which holds the other columns of its corpus's table, shows which edition the clip is from.
+
+The public functions are those that `signreel.exports` describes. `source` is the set's folder, and `out` the export's.
 """
 
 import json
@@ -31,7 +34,10 @@ _FRAME_FILE = re.compile(rf"images\d{{4,}}\.png|1/[^/]+\.avi_pid0_fn\d{{6}}-0\.p
 
 
 def check(columns: Collection[str]) -> None:
-    """Accept any columns, since `scenes` always keeps frames. This format needs no extra."""
+    """Accept any columns. Only the `scenes` command writes this format, and it always keeps the frames.
+
+    The format needs no optional library.
+    """
 
 
 def _is_2014t(extra: Mapping[str, object]) -> bool:
@@ -48,7 +54,7 @@ def _clip_folder(clip: Entry) -> str:
 
 
 def _frame_file(clip_id: str, extra: Mapping[str, object], index: int) -> str:
-    """Return the path of a frame from its clip's folder."""
+    """Return the path of a frame, relative to its clip's folder."""
     if _is_2014t(extra):
         return f"images{index + 1:04d}.png"
     video = re.sub(r"_default-\d+$", "", file_name(clip_id))
@@ -68,7 +74,7 @@ def _has_first_frame(folder: str, shard: Shard, position: int, clip: Entry) -> b
 
 
 def is_in(folder: str, manifest: Manifest) -> bool:
-    """Say whether the set in `folder` was written in this layout too, by looking for any one clip's pixels."""
+    """Say whether the set in `folder` also has this export, which it does if any clip's first frame is found there."""
     if not (manifest.settings.swap and storage.find(storage.join(folder, PHOENIX_FRAMES))):
         return False
     return any(
@@ -79,7 +85,7 @@ def is_in(folder: str, manifest: Manifest) -> bool:
 
 
 def _files_below(folder: str) -> Iterator[str]:
-    """Yield the path from `folder` of each file in it, at any depth."""
+    """Yield the relative path of each file in `folder`, at any depth."""
     for entry in storage.entries(folder):
         if entry.is_folder:
             yield from (f"{entry.name}/{path}" for path in _files_below(storage.join(folder, entry.name)))
@@ -103,7 +109,7 @@ def remove(location: str) -> None:
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
-    """Return the folders of each shard's clips."""
+    """Return a list for each shard, with the folder of each of its clips."""
     indexes = (read_index(source, shard) for shard in manifest.shards)
     return [[_clip_folder(clip) for clip in index.entries] for index in indexes]
 
@@ -132,7 +138,7 @@ def _table_line(clip: Clip) -> str:
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, folders: list[str]) -> Written:
-    """Write the frames of a shard's clips. For each clip, the receipt has the name of its table and its line there."""
+    """Write the frames of a shard's clips. The result's `rows` give each clip's table name and its line of text."""
     rows = []
     for folder, row in zip(folders, read_rows(source, shard), strict=True):
         clip = Clip(row)
@@ -150,7 +156,7 @@ def description_paths(source: str, manifest: Manifest) -> list[str]:
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
-    """Return the table of each split."""
+    """Return the content of each split's table, by its path."""
     lines_by_table = defaultdict(list)
     for receipt in written:
         for table, line in receipt.rows:

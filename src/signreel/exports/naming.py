@@ -1,4 +1,8 @@
-"""Name the files of an export: those of one clip by its id, and those of one shard by its place in its split."""
+"""Name the files of an export, which is a copy of a set in another format.
+
+A file that holds one clip is named after the clip's id. A file that holds a whole shard, which is one of the set's
+Parquet files, is named after the shard's split and its number within that split.
+"""
 
 import hashlib
 import re
@@ -8,18 +12,18 @@ from urllib.parse import quote
 
 from signreel.sets.manifest import Manifest
 
-_LONGEST_NAME = 120
-_KEPT_OF_LONG_NAME = 100
+_MAX_NAME_CHARS = 120
+_CHARS_KEPT_BEFORE_HASH = 100
 
 
 def _with_hash(name: str, clip_id: str) -> str:
-    return f"{name[:_KEPT_OF_LONG_NAME]}-{hashlib.sha256(clip_id.encode()).hexdigest()[:16]}"
+    return f"{name[:_CHARS_KEPT_BEFORE_HASH]}-{hashlib.sha256(clip_id.encode()).hexdigest()[:16]}"
 
 
 def file_name(clip_id: str) -> str:
-    """Return a clip's id as one harmless file name. A plain id stays as it is."""
+    """Return a clip's id as a safe file name: percent-encoded where needed, and shortened if it is too long."""
     name = re.sub(r"^\.|\.$", "%2E", quote(clip_id, safe=""))
-    return _with_hash(name, clip_id) if len(name) > _LONGEST_NAME else name
+    return _with_hash(name, clip_id) if len(name) > _MAX_NAME_CHARS else name
 
 
 def distinct_file_names(clip_ids: Iterable[str]) -> Iterator[str]:

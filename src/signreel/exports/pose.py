@@ -1,4 +1,9 @@
-"""Write each clip's landmarks as a `.pose` file, laid out as `pose-format` lays out MediaPipe Holistic's."""
+"""Export each clip's landmarks, which are points on the body, hands and face, as a `.pose` file.
+
+The files have the layout that the `pose-format` library gives to the output of MediaPipe Holistic.
+
+The public functions are those that `signreel.exports` describes. `source` is the set's folder, and `out` the export's.
+"""
 
 import hashlib
 import struct
@@ -55,7 +60,7 @@ def check(columns: Collection[str]) -> None:
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
-    """Return the names of each shard's files, one for each clip."""
+    """Return a list for each shard, with the file name of each of its clips."""
     names = (f"{name}.pose" for name in distinct_file_names(Clips(source, manifest).ids))
     return [list(islice(names, shard.clips)) for shard in manifest.shards]
 
@@ -83,9 +88,10 @@ _PACKED_COMPONENTS = struct.pack("<H", len(_COMPONENTS)) + b"".join(map(_packed_
 
 
 def _points(landmarks: Landmarks, width: int, height: int) -> np.ndarray:
-    """Return the (T, points, 3) points of all the components, with zeros for what was not found.
+    """Return the coordinates of all the components as (frames, points, 3), with zeros for points that were not found.
 
-    As in `pose-format`, z is a share of the width, and the world's x and y are multiplied by the frame's size.
+    As in `pose-format`, the z of a point in the picture is a fraction of the frame's width. The x and y of the world
+    landmarks, which are the body's 3D points, are multiplied by the frame's width and height.
     """
     in_picture = [landmarks[part] / (1, 1, width) for part in ("body", "face", "left_hand", "right_hand")]
     in_world = landmarks.world * np.array([width, height, 1])
@@ -93,7 +99,7 @@ def _points(landmarks: Landmarks, width: int, height: int) -> np.ndarray:
 
 
 def _confidences(landmarks: Landmarks) -> np.ndarray:
-    """Return (T, points) confidences: the visibility of the body's points, and 1 or 0 for the other parts'."""
+    """Return (frames, points) confidences: a body point's visibility, and for other points 1 if found or 0 if not."""
     confidences = []
     for component in _COMPONENTS:
         if component.part == "body":
@@ -105,7 +111,7 @@ def _confidences(landmarks: Landmarks) -> np.ndarray:
 
 
 def _frame_rate(clip: Clip) -> float:
-    """Return the clip's mean rate, since a `.pose` file has no time for each frame."""
+    """Return the clip's mean frame rate, since a `.pose` file has no time for each frame."""
     seconds = clip.times[-1] - clip.times[0]
     if seconds > 0:
         return (len(clip.times) - 1) / seconds
@@ -128,7 +134,7 @@ def _pose_file(clip: Clip) -> bytes:
 
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
-    """Write the file of each of a shard's clips. The receipt has their lines of clips.csv."""
+    """Write a `.pose` file for each of a shard's clips. The result's `rows` are their rows of clips.csv."""
     rows = []
     hashes = {}
     size_bytes = 0

@@ -1,7 +1,10 @@
-"""Write a set as a TFDS dataset, with one TFRecord file for each shard. This needs TFDS, but no TensorFlow.
+"""Export a set for TensorFlow Datasets (TFDS), with one TFRecord file for each shard. TensorFlow is not needed.
 
-TFDS would copy a clip's pictures and prior five times as it serialises them. So it is given only the rest of a clip,
-and the protocol buffer of those two is built here, as a list of pieces that are never joined.
+The bulk of a clip is its pictures and its prior, which is an array of the motion in each frame. TFDS would copy them
+five times as it serialises them. So TFDS serialises only the rest of a clip. The pictures and the prior are encoded as
+protocol buffers by hand, in lists of byte pieces that are written one by one and never concatenated.
+
+The public functions are those that `signreel.exports` describes. `source` is the set's folder, and `out` the export's.
 """
 
 import importlib.util
@@ -33,7 +36,7 @@ _Pieces = list[bytes | pa.Buffer]  # the bytes of a protocol buffer, in order
 
 _DESCRIPTIONS = ("features.json", "dataset_info.json")
 _NATIVE_DTYPES = ("bool", "int32", "int64", "float32")  # a tf.train.Feature holds these exactly
-_IMPORTING = threading.Lock()  # TFDS imports lazily, and not safely from two threads
+_IMPORTING = threading.Lock()  # TFDS's lazy imports are not thread-safe
 
 # These are the numbers of the fields in TensorFlow's example.proto and feature.proto.
 _EXAMPLE_FEATURES = 1
@@ -45,7 +48,7 @@ _FEATURE_INTEGERS = 3
 _LIST_VALUE = 1
 
 _LENGTH_DELIMITED = 2  # the wire type of bytes and of messages
-_VARINT_GOES_ON = 0x80  # this bit is set in every byte of a varint but the last
+_VARINT_CONTINUES = 0x80  # this bit is set in every byte of a varint but the last
 _CRC_CHUNK_BYTES = 2**20
 _CRC_MASK = 0xA282EAD8
 
@@ -74,7 +77,7 @@ def _tfds_member(feature: Feature) -> Any:
 
 
 def _tfds_features(declared: Mapping[str, Features], *, with_pictures: bool) -> dict[str, Any]:
-    """Turn the features that kinds of column declare into TFDS's own."""
+    """Convert signreel's declarations of the columns' features into TFDS features."""
     from tensorflow_datasets.core import features as tfds
 
     converted: dict[str, Any] = {}
@@ -101,9 +104,9 @@ def _clip_features(manifest: Manifest, *, with_pictures: bool) -> Any:
 def _varint(value: int) -> bytes:
     """Encode a number as protocol buffers do: seven bits in each byte, the lowest first."""
     encoded = bytearray()
-    while value >= _VARINT_GOES_ON:
-        value, low_bits = divmod(value, _VARINT_GOES_ON)
-        encoded.append(low_bits | _VARINT_GOES_ON)
+    while value >= _VARINT_CONTINUES:
+        value, low_bits = divmod(value, _VARINT_CONTINUES)
+        encoded.append(low_bits | _VARINT_CONTINUES)
     encoded.append(value)
     return bytes(encoded)
 
@@ -115,15 +118,15 @@ def _field(number: int, content: _Pieces) -> _Pieces:
 
 
 def _content_of(field: bytes) -> bytes:
-    """Return a field without its one-byte tag and its length."""
-    last_of_length = 1
-    while field[last_of_length] & _VARINT_GOES_ON:
-        last_of_length += 1
-    return field[last_of_length + 1 :]
+    """Return the content of an encoded field, by skipping its one-byte tag and the varint that gives its length."""
+    last_length_byte = 1
+    while field[last_length_byte] & _VARINT_CONTINUES:
+        last_length_byte += 1
+    return field[last_length_byte + 1 :]
 
 
 def _named_feature(name: str, list_number: int, values: Iterable[_Pieces]) -> _Pieces:
-    """Return one entry of an example's features. `list_number` says whether the values are bytes or integers."""
+    """Return one entry of an example's map of features. `list_number` is _FEATURE_BYTES or _FEATURE_INTEGERS."""
     listed = [piece for value in values for piece in _field(_LIST_VALUE, value)]
     feature = _field(list_number, listed)
     entry = _field(_ENTRY_NAME, [name.encode()]) + _field(_ENTRY_FEATURE, feature)
@@ -135,12 +138,12 @@ def _pictures_feature(pictures: PictureFiles) -> _Pieces:
 
 
 def _prior_features(prior: np.ndarray) -> _Pieces:
-    """Return the two features in which TFDS keeps a tensor under zlib. The frames are compressed one by one."""
+    """Return the prior as TFDS stores a zlib-encoded tensor: one feature for its shape, and one for its bytes."""
     compressor = zlib.compressobj()
     compressed: _Pieces = [compressor.compress(frame) for frame in prior]
     compressed.append(compressor.flush())
-    sides: _Pieces = [_varint(side) for side in prior.shape]
-    shape = _named_feature("prior/shape", _FEATURE_INTEGERS, [sides])
+    dimensions: _Pieces = [_varint(length) for length in prior.shape]
+    shape = _named_feature("prior/shape", _FEATURE_INTEGERS, [dimensions])
     return shape + _named_feature("prior/value", _FEATURE_BYTES, [compressed])
 
 
@@ -165,12 +168,12 @@ def _example(clip: ExportedClip, small_features: Any) -> _Pieces:
 
 
 def _write_with_checksum(file: HashingWriter, pieces: _Pieces) -> None:
-    """Write the pieces, and then their CRC32C as TFRecord masks it."""
+    """Write the pieces, and then their CRC32C checksum, masked as the TFRecord format requires."""
     import google_crc32c
 
     crc = 0
     for piece in pieces:
-        for start in range(0, len(piece), _CRC_CHUNK_BYTES):  # the library takes only bytes, so a piece is copied
+        for start in range(0, len(piece), _CRC_CHUNK_BYTES):  # the library needs `bytes`, so copy in small chunks
             crc = google_crc32c.extend(crc, bytes(piece[start : start + _CRC_CHUNK_BYTES]))
         file.write(piece)
     rotated = (crc >> 15) | (crc << 17)
@@ -221,15 +224,15 @@ def _split_infos(manifest: Manifest, written: list[Written]) -> list[Any]:
 
 
 def describe(source: str, manifest: Manifest, written: list[Written]) -> dict[str, bytes]:
-    """Have TFDS describe the dataset, in a local folder since it would need TensorFlow to reach any other."""
+    """Return TFDS's metadata files. It writes them in a local folder, since it needs TensorFlow for a remote one."""
     from tensorflow_datasets.core.folder_dataset import write_metadata
     from tensorflow_datasets.core.utils import gcs_utils
 
-    gcs_utils._is_gcs_disabled = True  # or it asks Google's bucket whether it knows a dataset of this name
+    gcs_utils._is_gcs_disabled = True  # otherwise TFDS would look for a dataset of this name in Google's bucket
     features = _clip_features(manifest, with_pictures=True)
     splits = _split_infos(manifest, written)
     with tempfile.TemporaryDirectory() as scratch:
-        for split in splits:  # TFDS takes the dataset's name and format from such a file
+        for split in splits:  # TFDS infers the dataset's name and format from the names of these empty files
             Path(scratch, _record_file(split.name, 0, split.num_shards)).touch()
         write_metadata(
             data_dir=scratch,

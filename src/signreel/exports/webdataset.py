@@ -1,6 +1,8 @@
-"""Write a set as WebDataset tar files, one for each shard.
+"""Export a set as WebDataset tar files, one for each shard. Each clip becomes several members (files) of a tar.
 
-Hugging Face takes the types from the first few clips, so every clip has the same members, and no value is null.
+Hugging Face infers the types from the first few clips, so every clip must have the same members, and no null values.
+
+The public functions are those that `signreel.exports` describes. `source` is the set's folder, and `out` the export's.
 """
 
 import io
@@ -26,13 +28,13 @@ HOW_TO_READ = "read the .tar files with webdataset, or with datasets.load_datase
 
 _Member = tuple[str, IO[bytes]]  # the extension and the content of one of a clip's files
 
-_MOST_BYTES_IN_MEMORY = 2**23  # of one member
+_MAX_MEMBER_BYTES_IN_MEMORY = 2**23  # a larger member is buffered on disk
 _COPY_BYTES = 2**20
 _PNG_SIGNATURE = b"\x89PNG"
 
 
 def check(columns: Collection[str]) -> None:
-    """Accept any columns. This format needs no extra."""
+    """Accept any columns. This format needs no optional library."""
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
@@ -41,12 +43,15 @@ def paths(source: str, manifest: Manifest) -> list[list[str]]:
 
 
 def _spooled_file() -> IO[bytes]:
-    """Return room for a member. A tar needs the size first, and a long clip should not be in memory twice."""
-    return tempfile.SpooledTemporaryFile(_MOST_BYTES_IN_MEMORY)
+    """Return a temporary file in which to build a member, since a tar needs a member's size before its content.
+
+    The file moves to disk if it grows large, so that a long clip is not in memory twice.
+    """
+    return tempfile.SpooledTemporaryFile(_MAX_MEMBER_BYTES_IN_MEMORY)
 
 
 def _pictures_member(pictures: PictureFiles) -> _Member:
-    """Return pictures as an MP4 or a zip of images. It is named for their column, or for the struct that holds them."""
+    """Return pictures as an MP4 or a zip of images, named after their column or the nested field that holds them."""
     name = ".".join(pictures.keys[:-1] or pictures.keys)
     if pictures.is_video:
         return f"{name}.mp4", io.BytesIO(pictures.files[0])
@@ -59,7 +64,10 @@ def _pictures_member(pictures: PictureFiles) -> _Member:
 
 
 def _npz(arrays: dict[str, np.ndarray | float]) -> IO[bytes]:
-    """Return what `np.savez_compressed` writes. That takes the names as keywords, and so refuses one such as `file`."""
+    """Return an .npz file, as `np.savez_compressed` would write it.
+
+    That function cannot be used, since it takes the arrays' names as keyword arguments and so refuses the name `file`.
+    """
     content = _spooled_file()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, array in arrays.items():
@@ -78,7 +86,10 @@ def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _other_members(clip: ExportedClip) -> Iterator[_Member]:
-    """Yield the pictures inside the other columns, then an .npz of the floats and arrays, and then the rest as JSON."""
+    """Yield the members for the columns that are not purely pictures.
+
+    First come any pictures nested in those columns, then an .npz of the floats and arrays, and then the rest as JSON.
+    """
     values, inner_pictures = clip.other_columns()
     yield from map(_pictures_member, inner_pictures)
     arrays = {}
@@ -86,7 +97,7 @@ def _other_members(clip: ExportedClip) -> Iterator[_Member]:
     for name, value in _flattened(values):
         if isinstance(value, np.ndarray | float):
             arrays[name] = value
-        elif isinstance(value, list):  # as a text, since an empty list would have no type
+        elif isinstance(value, list):  # store it as a string, since no type can be inferred from an empty list
             rest[name] = json.dumps(value, ensure_ascii=False)
         else:
             rest[name] = value
@@ -101,7 +112,7 @@ def _members(clip: ExportedClip) -> Iterator[_Member]:
 
 
 def _add_clip(tar: tarfile.TarFile, clip_id: str, clip: ExportedClip) -> None:
-    key = file_name(clip_id).replace(".", "%2E")  # readers take all that follows a name's first dot for its extension
+    key = file_name(clip_id).replace(".", "%2E")  # in WebDataset, the extension starts at a name's first dot
     for extension, content in _members(clip):
         with content:
             header = tarfile.TarInfo(f"{key}.{extension}")

@@ -1,6 +1,6 @@
-"""Write the report.html of a set or a run, from the Jinja templates in this folder.
+"""Write the report.html of a set or a training run, from the Jinja templates in this folder.
 
-The templates escape whatever they are given, since ids and labels come from strangers' files.
+The templates escape whatever they are given, since ids and labels come from untrusted files.
 """
 
 import jinja2

@@ -1,4 +1,9 @@
-"""Explain each doubt to the user, in the report and in the summary of a run. docs/checking.md has the thresholds."""
+"""Explain each doubt to the user, in the report and in a command's summary.
+
+A doubt is a warning about a clip that was written but may be wrong. docs/checking.md has the threshold for each. In the
+texts, the view is the region that a clip was cropped to, and a matte is the mask that separates the signer from the
+background.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +13,7 @@ from signreel.sets.columns import Doubt
 class DoubtText(NamedTuple):
     """The words for one doubt."""
 
-    badge: str  # a few words that stand beside a clip's id
+    badge: str  # a few words that are shown beside a clip's id
     meaning: str  # one sentence
 
 

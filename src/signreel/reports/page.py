@@ -1,7 +1,10 @@
 """Write a set's report.html: one self-contained page, whose size does not grow with the set.
 
-The page has each split's figures, the leaks between splits, the rejects, and pictures of a few doubtful clips and a
-few ordinary ones. report.html.jinja lays it out.
+The page has each split's statistics, the leaks (footage or signers that splits share), the rejected clips, and pictures
+of a few doubtful clips and a few ordinary ones. A clip is doubtful if it has a "doubt", which is a warning that it may
+be wrong. report.html.jinja lays the page out.
+
+The clips are in Parquet files, called shards. Each shard's footer has an index, with an entry for each of its clips.
 """
 
 import base64
@@ -32,11 +35,11 @@ from signreel.sets.run_record import RUN_RECORD, read_run_record
 from signreel.sets.shards import Entry, ShardIndex, read_index
 from signreel.storage.records import read_cached, write_record
 
-MOST_PICTURES = 12  # so many doubtful clips are pictured, and so many others
-MOST_ROWS = 100  # in each table
+MOST_PICTURES = 12  # the page pictures at most this many doubtful clips, and at most this many ordinary ones
+MOST_ROWS = 100  # each table shows at most this many rows
 
 _HISTOGRAM_BARS = 24
-_MOST_TUBE_SCORES = 4  # in a picture's caption
+_MOST_TUBE_SCORES = 4  # a caption gives the scores of at most this many tubes, which are faces tracked through a clip
 _PICTURE_QUALITY = 80
 _PICTURE_CACHE = "pictures.json"
 _PICTURED_COLUMNS = ("frames", "motion", "tubes", "view_box", "landmarks", "crops")
@@ -58,7 +61,7 @@ class _Candidate:
 
     @property
     def key(self) -> str:
-        """A key that changes when anything in the clip's picture may have."""
+        """A key that changes when anything in the clip's picture may have changed."""
         return self.index.row_key(self.position_in_shard, _PICTURED_COLUMNS)
 
 
@@ -71,8 +74,8 @@ class _Picture:
     height: int
     original_size: str
     face_origin: str | None
-    scores: list[float]  # of the face tubes, the signer's first
-    scene: str | None
+    scores: list[float]  # for each tracked face, how much that person seems to sign; the signer's comes first
+    scene: str | None  # the name of the new background, if the clip's background was swapped
 
 
 @dataclass(frozen=True)
@@ -87,25 +90,25 @@ class _Lengths:
 
 
 class _Census:
-    """What the page needs to know of all a set's clips. It is read from the shards' footers, and decodes nothing.
+    """What the page needs to know of all a set's clips. It is read from the shards' footers, with no decoding.
 
-    Candidates for the pictures are kept in groups, so that every split and every kind of doubt can have its turn.
-    Clips whose keys are `preferred` come first in their groups.
+    Candidates for the pictures are kept in groups, so that every split and every kind of doubt can be represented.
+    Clips whose `_Candidate.key` is in `preferred` come first in their groups.
     """
 
     def __init__(self, clips: Clips, preferred: Collection[str]) -> None:
         self.entries: list[Entry] = []
         self.lengths_by_split: defaultdict[str, list[int]] = defaultdict(list)
-        # The four counts are the frames with the left and the right hand found, and then with each raised but missed.
+        # Each array counts frames: [left hand found, right found, left raised but missed, right raised but missed].
         self.hand_frames_by_split: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
         self.plain_by_split: defaultdict[str, list[_Candidate]] = defaultdict(list)
         self.doubtful_by_doubt: defaultdict[str, list[_Candidate]] = defaultdict(list)
         self._preferred = preferred
 
         for shard in clips.shards:
-            self._count(read_index(clips.folder, shard))
+            self._add_shard(read_index(clips.folder, shard))
 
-    def _count(self, index: ShardIndex) -> None:
+    def _add_shard(self, index: ShardIndex) -> None:
         """Add one shard's clips, and then cut each group of candidates down to as many as could be pictured."""
         first_position = len(self.entries)
         self.entries += index.entries
@@ -119,7 +122,7 @@ class _Census:
             group[:] = heapq.nsmallest(MOST_PICTURES, group, key=self._rank)
 
     def _rank(self, candidate: _Candidate) -> tuple[bool, int]:
-        """Order the preferred clips first. A hash of the id then gives a fair sample, the same in every run."""
+        """Return a sort key: preferred clips first, and then by a hash of the id, for a fair and repeatable sample."""
         is_passed_over = bool(self._preferred) and candidate.key not in self._preferred
         return is_passed_over, crc32(candidate.entry.id.encode())
 
@@ -147,7 +150,7 @@ def _describe_lengths(lengths_by_split: Mapping[str, list[int]]) -> dict[str, _L
 
 
 def _draw(clip: Clip, source_root: str | None) -> _Picture:
-    """Picture a clip's matte if it has one, and otherwise what was found in the clip."""
+    """Draw a clip's matte (the mask of the signer) if it has one, and otherwise what was detected in the clip."""
     rgb = matte_picture(clip, source_root) if clip.encoded_masks else clip_picture(clip, source_root)
     tubes = clip.tubes or []
     return _Picture(
@@ -185,9 +188,11 @@ def write_report(
 ) -> str:
     """Write the report of the set in `folder`, and return its location.
 
-    Pictures are cached for the next report, and only `redraws` draws them all again. Without `opens_video`, no
-    original is opened, so the report shows clips that have a cached picture where it can. A caller that has
-    found the set's `leaks` already may pass them, which saves finding them again.
+    Pictures are cached for the next report. If `redraws` is true, the cache is ignored and all are drawn again.
+
+    If `opens_video` is false, no original video is opened, and the report prefers clips that have a cached picture.
+
+    A caller that has found the set's `leaks` already may pass them, which saves finding them again.
     """
     clips = Clips(folder, manifest)
     cache_location = storage.join(folder, WORK_FOLDER, _PICTURE_CACHE)

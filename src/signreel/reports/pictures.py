@@ -1,6 +1,10 @@
-"""Draw the pictures of a clip that reports show: what was found in it, what the set keeps, and where a model looks.
+"""Draw the pictures of a clip that reports show: what was detected, what the set keeps, and where a model looks.
 
-Every picture is (H, W, 3) uint8 RGB. A clip's boxes and landmarks are in the pixels of its original's frames.
+Every picture is (H, W, 3) uint8 RGB. A clip's boxes and landmarks are in the pixels of its original video.
+
+The view is the box that was cropped from the original to make the stored frames. A tube is one face, tracked through
+the clip as a series of boxes. A matte is the mask that separates the signer from the background. The "scene" is the
+picture of one whole frame with the detections drawn on it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -35,7 +39,7 @@ COLOURS = {
     "face": (178, 235, 242),
 }
 _BACKDROP_GREY = 32  # this fills the space around a picture
-_UNKNOWN_GREY = 96  # this stands for a part of the frame that is not to be had
+_UNKNOWN_GREY = 96  # this fills any part of the frame whose pixels are not available
 
 _SCENE_SIZE = (480, 360)
 _STRIP_FRAMES = 4
@@ -44,11 +48,11 @@ _BUSY_FRAMES_COMPARED = 7
 
 _MOTION_OPACITY = 0.65
 _MOTION_OPACITY_UNDER_SKELETON = 0.3
-_FULL_MOTION_QUANTILE = 0.995  # motion above this quantile of the frame's is drawn at full strength
-_LEAST_FULL_MOTION = 0.5  # this floor keeps the noise of a still clip from being drawn at full strength
+_FULL_MOTION_QUANTILE = 0.995  # speeds above this quantile of a frame's speeds are drawn at full strength
+_MIN_FULL_STRENGTH_SPEED = 0.5  # no lower speed is drawn at full strength, so a still clip's noise stays faint
 
 _LEAST_VISIBILITY = 0.5
-_FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point, with so many bits after the point
+_FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point, with this many bits after the point
 
 _MATTE_PANEL_SIZE = (400, 300)
 _MATTES_COMPARED = 40
@@ -64,7 +68,7 @@ _SKELETON_SIDE = 300  # the long side of each frame in a skeleton strip
 class _Placement:
     """Where a clip's frame lies in a picture."""
 
-    zoom: float  # the picture's pixels for each of the frame's
+    zoom: float  # picture pixels per frame pixel
     corner: tuple[float, float] = (0, 0)  # where the frame's top left corner is
 
     def in_picture(self, points: ArrayLike) -> np.ndarray:
@@ -72,7 +76,7 @@ class _Placement:
         return np.asarray(points) * self.zoom + self.corner
 
 
-def _plain(size: Size, grey: int) -> np.ndarray:
+def _solid_grey(size: Size, grey: int) -> np.ndarray:
     width, height = size
     return np.full((height, width, 3), grey, np.uint8)
 
@@ -87,26 +91,26 @@ def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
     width, height = scaled(_size_of(image), zoom)
     left = (size[0] - width) // 2
     top = (size[1] - height) // 2
-    picture = _plain(size, _BACKDROP_GREY)
+    picture = _solid_grey(size, _BACKDROP_GREY)
     picture[top : top + height, left : left + width] = resize(image, (width, height))
     return picture
 
 
 def _tinted(picture: np.ndarray, opacity: np.ndarray) -> np.ndarray:
-    """Return `picture` under the colour of motion, whose (H, W) `opacity` is from 0 to 1."""
+    """Return `picture` tinted with the colour that marks motion. `opacity` is an (H, W) array from 0 to 1."""
     opacity = opacity[..., None]
     blend = picture * (1 - opacity) + opacity * COLOURS["motion"]
     return blend.astype(np.uint8, order="C")
 
 
 def _spread_frames(clip: Clip, first_share: float, last_share: float, count: int) -> list[int]:
-    """Return the indices of `count` frames that are evenly spread between two shares of a clip's length."""
+    """Return the indices of `count` frames that are evenly spread between two fractions of a clip's length."""
     shares = np.linspace(first_share, last_share, count)
     return np.rint(shares * (clip.num_frames - 1)).astype(int).tolist()
 
 
 def clip_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """Picture one whole frame with what was found in it, above a row of the stored frames and a row of the crops."""
+    """Draw the scene, above a row of the stored frames and a row of the crops of the hands and face."""
     rows = [scene_picture(clip, source_root)]
     if clip.encoded_frames:
         frames = clip.pictures("frames").read(_spread_frames(clip, 0.2, 0.8, _STRIP_FRAMES))
@@ -127,11 +131,12 @@ def busiest_frame(clip: Clip) -> int:
     """Return the index of the frame that best shows the signing.
 
     With landmarks, that is the frame with the highest hands, since fast hands are blurred. Otherwise it is the frame
-    with the most motion, among a few from the middle of the signer's time in the clip.
+    with the most motion, among a few from the middle of the time when the signer is visible. With no motion either, it
+    is whichever of those few is nearest the middle of the clip.
     """
     if clip.landmarks:
         wrist_heights = [np.nan_to_num(clip.height - clip.landmarks[hand][:, 0, 1]) for hand in HANDS]
-        return int(np.argmax(sum(wrist_heights) + clip.landmarks.found("body")))  # a body settles a tie
+        return int(np.argmax(sum(wrist_heights) + clip.landmarks.found("body")))  # in a tie, prefer a frame with a body
     with_signer = clip.tubes[0].frames if clip.tubes else np.arange(clip.num_frames)
     shares = np.linspace(0.2, 0.8, _BUSY_FRAMES_COMPARED)
     candidates = np.quantile(with_signer, shares, method="nearest").tolist()
@@ -143,7 +148,8 @@ def busiest_frame(clip: Clip) -> int:
 def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) -> np.ndarray | None:
     """Return a whole frame of the clip's original at `size`, or None if it cannot be read from `source_root`.
 
-    A set that keeps no frames gets None too, since it may be shared as one that shows no faces.
+    The result is also None if the set keeps no frames. Such a set may be shared because it shows no faces, so its
+    report must not show any either.
     """
     if source_root is None or not clip.encoded_frames:
         return None
@@ -157,9 +163,9 @@ def original_frame(clip: Clip, source_root: str | None, index: int, size: Size) 
 
 
 def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
-    """Stand in for a whole frame at `size`: the stored view lies where it was cut from, and the rest is grey."""
+    """Return a substitute for the original's frame at `size`: the stored crop in its original place, on grey."""
     if not clip.encoded_frames:
-        return _plain(size, _UNKNOWN_GREY)
+        return _solid_grey(size, _UNKNOWN_GREY)
     stored = clip.pictures("frames").read(index)
     zoom = np.divide(size, (clip.width, clip.height))
     stretch = np.divide(extent(clip.view_box), _size_of(stored)) * zoom
@@ -169,7 +175,7 @@ def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
 
 
 def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """Picture the clip's busiest whole frame, with its motion, face tubes, landmarks and view box drawn on."""
+    """Draw the clip's busiest whole frame, with its motion, face tubes, landmarks and view box on top."""
     index = busiest_frame(clip)
     placement = _placement_in_scene(clip)
     size = scaled((clip.width, clip.height), placement.zoom)
@@ -211,13 +217,13 @@ def _placement_in_scene(clip: Clip) -> _Placement:
 def _motion_opacity(clip: Clip, index: int, size: Size) -> np.ndarray:
     """Return how strongly to draw the motion in one frame, as an (H, W) array of `size`."""
     motion = cv2.resize(clip.motion_at(index), size)
-    full_motion = max(float(np.quantile(motion, _FULL_MOTION_QUANTILE)), _LEAST_FULL_MOTION)
+    full_motion = max(float(np.quantile(motion, _FULL_MOTION_QUANTILE)), _MIN_FULL_STRENGTH_SPEED)
     most_opacity = _MOTION_OPACITY_UNDER_SKELETON if clip.landmarks else _MOTION_OPACITY
     return most_opacity * np.minimum(motion / full_motion, 1)
 
 
 def _draw_box(picture: np.ndarray, box: Box, placement: _Placement, colour: str, thickness: int) -> None:
-    """Outline a box, and move any side of it that would fall on the picture's edge in far enough to be seen."""
+    """Outline a box. A side that would fall on or past the picture's edge is moved inwards, so that it can be seen."""
     corners = placement.in_picture(np.reshape(box, (2, 2)))
     corners = corners.clip(1, np.subtract(_size_of(picture), 2))
     top_left, bottom_right = corners.round().astype(int).tolist()
@@ -225,7 +231,7 @@ def _draw_box(picture: np.ndarray, box: Box, placement: _Placement, colour: str,
 
 
 def _draw_tube(picture: np.ndarray, tube: Tube, index: int, placement: _Placement, colour: str) -> None:
-    """Draw the path of a tube's centre, and its box in frame `index`. The box is thin if the tube misses that frame."""
+    """Draw the path of a tube's centre, and its box in frame `index`. The box is thin if the face is absent then."""
     centres = (tube.boxes[:, :2] + tube.boxes[:, 2:]) / 2
     path = placement.in_picture(centres).round().astype(np.int32)
     cv2.polylines(picture, [path], isClosed=False, color=COLOURS[colour], thickness=1, lineType=cv2.LINE_AA)
@@ -241,7 +247,8 @@ def _draw_skeleton(picture: np.ndarray, landmarks: Landmarks, index: int, placem
             continue
         limbs = LIMBS[part]
         if part == "body":
-            # The body's points before the shoulders are a rough face, and the face has a part of its own.
+            # The body's points that are numbered before the shoulders are on the face. They are skipped, since the
+            # part "face" draws it in more detail.
             is_visible = landmarks.visibility[index] > _LEAST_VISIBILITY
             limbs = [limb for limb in limbs if min(limb) >= min(SHOULDERS) and is_visible[list(limb)].all()]
         points = placement.in_picture(landmarks[part][index, :, :2])
@@ -251,7 +258,7 @@ def _draw_skeleton(picture: np.ndarray, landmarks: Landmarks, index: int, placem
 
 
 def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
-    """Picture the original, the matte and the result side by side, in the frame with the oddest matte."""
+    """Draw the original, the matte and the new frame side by side, for the frame with the most unusual matte."""
     index = _frame_with_oddest_matte(clip)
     matte = decode_image(clip.encoded_masks[index])
     result = clip.pictures("frames").read(index)
@@ -262,7 +269,7 @@ def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
 
 
 def _frame_with_oddest_matte(clip: Clip) -> int:
-    """Return the index of the frame whose matte is least like the usual one, among some from all through the clip."""
+    """Return the index of the frame whose matte differs most from the median matte, in a sample across the clip."""
     indices = sorted(set(_spread_frames(clip, 0, 1, _MATTES_COMPARED)))
     mattes = (decode_image(clip.encoded_masks[index], grey=True) for index in indices)
     small_mattes = np.stack([resize(matte, _COMPARED_MATTE_SIZE) for matte in mattes])
@@ -274,7 +281,8 @@ def _frame_with_oddest_matte(clip: Clip) -> int:
 def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.ndarray) -> np.ndarray:
     """Return `picture` with a model's (h, w) `heat` map drawn over the last of `boxes`, which is what the model saw.
 
-    `shown` is the part of the frame that the picture covers. Several boxes are a model's zooms, and are outlined.
+    `shown` is the part of the frame that the picture covers. If there are several boxes, they are the ever closer
+    crops that the model zoomed through, and each is outlined.
     """
     size = _size_of(picture)
     zoom = np.divide(size, extent(shown))
@@ -297,9 +305,9 @@ def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.nd
 
 
 def heat_strip(clip: Clip, boxes: Sequence[Box], heat: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Picture a few of the clip's stored frames across, with one row for each of the (T, h, w) maps in `heat`.
+    """Draw a grid with a column for each of a few stored frames, and a row for each (T, h, w) heat map in `heat`.
 
-    The frames are drawn in grey, since a red scene would hide the heat.
+    The frames are drawn in grey, since a red background would hide the red of the heat map.
     """
     indices = sorted(set(_spread_frames(clip, 0.15, 0.85, _HEAT_FRAMES)))
     stored = clip.pictures("frames")
@@ -351,7 +359,7 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
 
 
 def skeleton_strip(clip: Clip) -> np.ndarray:
-    """Picture a few of the clip's frames across, as their landmarks alone."""
-    backdrop = _plain(within((clip.width, clip.height), _SKELETON_SIDE), _BACKDROP_GREY)
+    """Draw the landmarks of a few of the clip's frames side by side, on a plain background."""
+    backdrop = _solid_grey(within((clip.width, clip.height), _SKELETON_SIDE), _BACKDROP_GREY)
     indices = _spread_frames(clip, 0.15, 0.85, _STRIP_FRAMES)
     return np.hstack([with_skeleton(backdrop, clip, index, text="") for index in indices])

@@ -2,6 +2,9 @@
 
 The true text is the reference, and the recogniser's is the hypothesis. A metric says how both are cut into tokens,
 which are letters or words, and what each kind of error costs.
+
+Some metrics reproduce published scorers. sclite is NIST's scorer for speech recognition. PHOENIX-2014 is a corpus whose
+labels are glosses, which are the written names of signs, and whose official scorer uses sclite.
 """
 
 import re
@@ -14,7 +17,7 @@ import numpy as np
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
 
-MOST_TOKENS = 5000  # in one clip's text; an alignment takes memory for the square of this
+MOST_TOKENS = 5000  # the limit for one clip's text, since an alignment's memory grows with the square of its length
 NO_WORDS = "[EMPTY]"  # PHOENIX's tools write this word for a clip in which nothing was recognised
 
 # A pair is a token of the reference and the token of the hypothesis that is aligned with it. None stands for no token.
@@ -25,7 +28,10 @@ _PHOENIX_UNSCORED = ("__EMOTION__", "__PU__", "__LEFTHAND__", "__EPENTHESIS__")
 
 
 class Costs(NamedTuple):
-    """What each kind of error adds to the cost of an alignment. The errors are then counted, each as one."""
+    """What each kind of error adds to the cost of an alignment. The costs only choose the alignment.
+
+    In the score itself, every error counts as 1.
+    """
 
     substitution: int
     deletion: int
@@ -40,8 +46,8 @@ _RELEASED_COSTS = Costs(10, 7, 7)  # as in the program that Shi et al. released 
 def align(reference: Sequence[str], hypothesis: Sequence[str], costs: Costs) -> list[Pair]:
     """Pair the tokens of `hypothesis` with those of `reference` at the least cost, and return the pairs in order.
 
-    Ties fall as in sclite: traced back from the end, a match or a substitution comes first, then an insertion, and
-    then a deletion.
+    Ties are broken as in sclite. The alignment is traced back from the end, and each step prefers a match or a
+    substitution, then an insertion, and then a deletion.
     """
     longest = max(len(reference), len(hypothesis))
     if longest > MOST_TOKENS:
@@ -125,7 +131,7 @@ class Errors:
 
 
 def bootstrap_interval(clips: Sequence[Errors], draws: int = 1000) -> tuple[float, float]:
-    """Return the 95% interval of the error rate in percent, found by drawing the clips again with replacement."""
+    """Return the 95% confidence interval of the error rate in percent, from `draws` resamplings of the clips."""
     errors = np.array([clip.count for clip in clips])
     tokens = np.array([clip.N for clip in clips])
     rng = np.random.default_rng(0)
@@ -138,7 +144,7 @@ def bootstrap_interval(clips: Sequence[Errors], draws: int = 1000) -> tuple[floa
 
 
 def words(text: str) -> list[str]:
-    """Cut a text into words. An accent is joined to its letter, however it was typed."""
+    """Cut a text into words. Accented letters are normalised to their composed Unicode form."""
     return composed(text).split()
 
 
@@ -148,7 +154,7 @@ def letters(text: str) -> list[str]:
 
 
 def _phoenix_reference(text: str) -> list[str]:
-    """Cut a reference into glosses as PHOENIX-2014's official scorer does, which changes only their case."""
+    """Cut a reference into glosses as PHOENIX-2014's official scorer does: it only converts them to upper case."""
     return [gloss.upper() for gloss in words(text)]
 
 
@@ -179,7 +185,7 @@ class Metric:
     reference: Callable[[str], list[str]]  # cuts a reference into tokens
     hypothesis: Callable[[str], list[str]]  # cuts a hypothesis into tokens
     costs: Costs = _EQUAL_COSTS
-    is_accuracy: bool = False  # whether the figure is 100 less the error rate, and not the error rate itself
+    is_accuracy: bool = False  # whether the reported figure is 100 minus the error rate, and not the error rate itself
 
     @property
     def key(self) -> str:

@@ -1,7 +1,10 @@
 """Carry out `signreel score`, which scores a file of hypotheses against a file of references.
 
-Either file may be a table or a workbook with a header, lines of `id<TAB>text`, or one of sclite's formats: STM, which
-has a line for each stretch of text, and CTM, which has a line for each word.
+A hypothesis is the text that a recogniser wrote for a clip, and a reference is the true text. Either file may be:
+
+- a delimited table or a spreadsheet workbook, with a header row;
+- lines of `id<TAB>text`;
+- in a format of sclite, NIST's scoring tool: STM, with a line for each stretch of text, or CTM, with one for each word.
 """
 
 import io
@@ -33,11 +36,11 @@ _SCLITE_LINES = {
 }
 _SCLITE_COMMENT = ";;"
 
-# A table may have these names for its columns of ids and of texts. The first three pairs are published corpora's.
+# Each pair is a possible header for a table's id column and text column. Published corpora use the first three.
 _TABLE_HEADERS = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
-_MOST_IDS_NAMED = 5
+_MAX_IDS_IN_MESSAGE = 5
 
-_Lines = dict[int, str]  # by their numbers in the file
+_Lines = dict[int, str]  # a file's lines, by line number
 
 
 class _Transcript(NamedTuple):
@@ -67,7 +70,7 @@ def read_transcripts(path: storage.PathLike) -> dict[str, str]:
     if sclite_format := _sclite_format(location, lines):
         return _read_sclite(location, lines, sclite_format)
     first_line = next(iter(lines.values()))
-    # PHOENIX's tables have bars between their cells, and a quotation mark in them is only text.
+    # The tables of the PHOENIX corpus separate their cells with "|", and treat quotation marks as ordinary text.
     transcripts = _read_table(location, is_quoted="|" not in first_line)
     if transcripts is None:
         transcripts = _read_tabbed(location, lines)
@@ -76,7 +79,7 @@ def read_transcripts(path: storage.PathLike) -> dict[str, str]:
 
 def _read_lines(location: str) -> _Lines:
     """Return a text file's lines, without blank ones and comments. Raises UsageError if that leaves none."""
-    text = io.StringIO(visible(read_text(location)), newline=None)  # this takes any system's line ends
+    text = io.StringIO(visible(read_text(location)), newline=None)  # this accepts any system's line endings
     lines = {}
     for number, line in enumerate(text, start=1):
         if line.strip() and not line.startswith(_SCLITE_COMMENT):
@@ -146,14 +149,14 @@ def _by_id(location: str, transcripts: Iterable[_Transcript]) -> dict[str, str]:
 
 
 def _check_same_ids(references: dict[str, str], hypotheses: dict[str, str]) -> None:
-    """Raise UsageError unless both files have the same clips, since a score of only some would mislead."""
+    """Raise UsageError unless both files have the same clips, since a score over only some clips would mislead."""
     lacking = [clip_id for clip_id in references if clip_id not in hypotheses]
     unknown = [clip_id for clip_id in hypotheses if clip_id not in references]
     faults = []
     if lacking:
-        faults.append(f"lacks {counted(len(lacking), 'id')}: {some(lacking, _MOST_IDS_NAMED)}")
+        faults.append(f"lacks {counted(len(lacking), 'id')}: {some(lacking, _MAX_IDS_IN_MESSAGE)}")
     if unknown:
-        faults.append(f"has the unknown {counted(len(unknown), 'id')}: {some(unknown, _MOST_IDS_NAMED)}")
+        faults.append(f"has the unknown {counted(len(unknown), 'id')}: {some(unknown, _MAX_IDS_IN_MESSAGE)}")
     if not faults:
         return
 
@@ -170,7 +173,7 @@ def _check_same_ids(references: dict[str, str], hypotheses: dict[str, str]) -> N
 
 
 class Figures(dict[str, Any]):
-    """A command's figures as a dict, which prints as the command does: as `text`, or with `json` as JSON."""
+    """A command's results as a dict. It prints as the command's output: `text`, or JSON if `json` is true."""
 
     def __init__(self, figures: dict[str, Any], text: str, *, json: bool) -> None:
         super().__init__(figures)
@@ -184,7 +187,8 @@ class Figures(dict[str, Any]):
 def score(options: ScoreOptions) -> Figures:
     """Score a recogniser's output against the true labels. The arguments are the command's options.
 
-    The result is a dict of `S`, `D`, `I`, `N` and `clips`, with `letter_accuracy` or `wer` in percent.
+    The result is a dict with `letter_accuracy` or `wer` in percent. It also has the numbers of substitutions (`S`),
+    deletions (`D`), insertions (`I`), reference tokens (`N`) and `clips`.
     """
     metric = METRICS[options.metric]
     references = read_transcripts(options.reference)

@@ -1,1 +1,1 @@
-"""A set is a folder of clips on disk. This package has its columns, shards and manifest, and reads and checks them."""
+"""Read and write sets. A set is a folder of clips, stored as Parquet files (shards) that a manifest lists."""

@@ -1,7 +1,8 @@
-"""Convert one clip's value of one column between its stored form and an Arrow cell, which is an array of length 1.
+"""Convert one clip's value in one column between its stored form and a cell, which is an Arrow array of length 1.
 
-Nested lists of numbers pass as whole NumPy arrays, since a Python object for each number of a clip's landmarks would
-cost more than its frames do.
+The stored form is made of Python scalars, lists and dicts. Nested lists of numbers are the exception: they are
+converted as whole NumPy arrays, since a Python object for each number in a clip's landmarks would cost more than the
+clip's frames do.
 """
 
 import math
@@ -13,7 +14,7 @@ import pyarrow as pa
 
 
 def _innermost(arrow_type: pa.DataType) -> tuple[pa.DataType, int]:
-    """Return the type that some nested lists hold, and the number of their levels."""
+    """Return the type of the innermost elements of a nested list type, and the depth of the nesting."""
     levels = 0
     while pa.types.is_list(arrow_type):
         arrow_type = arrow_type.value_type
@@ -22,7 +23,7 @@ def _innermost(arrow_type: pa.DataType) -> tuple[pa.DataType, int]:
 
 
 def _is_array(arrow_type: pa.DataType) -> bool:
-    """Say whether the type is lists of lists of numbers."""
+    """Say whether the type is an array, which in this module means numbers in two or more levels of lists."""
     member, levels = _innermost(arrow_type)
     return levels > 1 and pa.types.is_primitive(member)
 
@@ -35,7 +36,7 @@ def _holds_arrays(arrow_type: pa.DataType) -> bool:
 
 
 def float_arrays(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
-    """Yield Parquet's name for each array of float32 or float64 among `fields`, or in their structs."""
+    """Yield the Parquet column path of each float32 or float64 array among `fields`, including those inside structs."""
     for field in fields:
         if pa.types.is_struct(field.type):
             yield from float_arrays(field.type, f"{prefix}{field.name}.")
@@ -45,22 +46,22 @@ def float_arrays(fields: Iterable[pa.Field], prefix: str = "") -> Iterator[str]:
                 yield ".".join([prefix + field.name, *("list.element" for _ in range(levels))])
 
 
-def _even_offsets(lists: int, length: int) -> pa.Array:
-    """Return the offsets of this many lists that all have the same length."""
-    return pa.array(np.arange(lists + 1, dtype=np.int32) * length)
+def _even_offsets(list_count: int, length: int) -> pa.Array:
+    """Return the Arrow offsets of `list_count` consecutive lists that each have `length` elements."""
+    return pa.array(np.arange(list_count + 1, dtype=np.int32) * length)
 
 
 def _array_cell(array: np.ndarray) -> pa.Array:
     """Wrap an array's numbers in one level of lists for each axis, from the last axis outwards."""
     cell = pa.array(array.ravel())
     for axis in reversed(range(array.ndim)):
-        lists = math.prod(array.shape[:axis])
-        cell = pa.ListArray.from_arrays(_even_offsets(lists, array.shape[axis]), cell)
+        list_count = math.prod(array.shape[:axis])
+        cell = pa.ListArray.from_arrays(_even_offsets(list_count, array.shape[axis]), cell)
     return cell
 
 
 def to_cell(stored: Any, arrow_type: pa.DataType) -> pa.Array | pa.ChunkedArray:
-    """Return a stored value as a cell of this type. A cell that was read from a shard stays as it is."""
+    """Return a stored value as a cell of this type. If `stored` is already a cell, from a shard, return it as is."""
     if isinstance(stored, pa.ChunkedArray):
         return stored
     if isinstance(stored, np.ndarray):
@@ -76,10 +77,11 @@ def _array_in(cell: pa.ChunkedArray) -> Any:
     values = cell.chunk(0)
     shape = []
     while pa.types.is_list(values.type):
-        lists = len(values)
-        members = values.values  # a cell is all of its row group, so these belong to no other clip
-        length = len(members) // lists if lists else 0
-        if lists > 1 and not values.offsets.equals(_even_offsets(lists, length)):
+        list_count = len(values)
+        # `.values` ignores any slicing. That is safe here, since a cell is a whole row group and not a slice of one.
+        members = values.values
+        length = len(members) // list_count if list_count else 0
+        if list_count > 1 and not values.offsets.equals(_even_offsets(list_count, length)):
             return cell[0].as_py()
         shape.append(length)
         values = members

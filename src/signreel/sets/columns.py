@@ -1,6 +1,9 @@
-"""A set is a table with one row for each clip. This module declares its columns, and lists signreel's own.
+"""Define `Column`, which declares one column of a set, and list the built-in columns.
 
-What a column's values are, and how they are stored and exported, is the business of its kind in `kinds/`.
+A set is a table with one row for each clip. A stage is a processing step that computes some of the columns. Each column
+has a kind, from `kinds/`, which decides how its values are stored, read and exported.
+
+An "own" column (`is_own`) is the user's own: one of the user's stages writes it. All other columns are built in.
 """
 
 import re
@@ -20,7 +23,7 @@ from signreel.sets.kinds.arrays import NUMBER_TYPES
 from signreel.sets.kinds.base import Kind, Shape
 from signreel.wording import counted
 
-MAX_CLIP_BYTES = 10**9  # a clip is one row group, and an Arrow column ends at 2 GB
+MAX_CLIP_BYTES = 10**9  # a clip is one Parquet row group, in which an Arrow column can hold at most 2 GB
 
 Row = dict[str, Any]  # one clip's columns by name, in their stored form
 
@@ -29,7 +32,7 @@ _FIELD_NAME = re.compile(r"[A-Za-z]\w{0,63}", re.ASCII)
 
 
 class Doubt(StrEnum):
-    """A doubt is a reason why a written clip deserves a look. A row lists its doubts in this order."""
+    """A doubt is a reason to check a clip that was written but may be wrong. A row lists its doubts in this order."""
 
     MATTE_MISSES_FACE = "matte_misses_face"
     MATTE_MISSES_MOTION = "matte_misses_motion"
@@ -65,7 +68,7 @@ def _type_name(dtype: Any) -> str:
 def _is_shape(shape: Any, max_axes: int) -> bool:
     if not isinstance(shape, tuple | list) or len(shape) > max_axes:
         return False
-    return all(side is None or (isinstance(side, int) and side > 0) for side in shape)
+    return all(length is None or (isinstance(length, int) and length > 0) for length in shape)
 
 
 @dataclass(frozen=True)
@@ -75,8 +78,10 @@ class Column:
     `dtype` is a NumPy type or "string". For records it is a dict of such types, such as
     `{"text": "string", "start": "float64"}`. In `shape`, None is a length that varies from clip to clip.
 
-    A `per_frame` column has one value for each of the clip's frames, so its shape starts with None. PyTorch's items
-    then have the same frames of it as of the pictures. Leave `is_own` as it is: it is False for signreel's columns.
+    A `per_frame` column has one value for each of the clip's frames, so its shape starts with None. When a PyTorch
+    dataset picks some of a clip's frames, it picks the same frames from this column.
+
+    Leave `is_own` as it is. It is True for a column of your own, and False for signreel's built-in columns.
     """
 
     name: str
@@ -84,7 +89,7 @@ class Column:
     shape: Shape = ()
     meaning: str = ""
     per_frame: bool = False
-    # A manifest stores this, since a later release may come to use the name of a user's column.
+    # A manifest stores this flag, since a later release may add a built-in column with the name of a user's column.
     is_own: bool = field(default=True, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -112,7 +117,7 @@ class Column:
         return name
 
     def _checked_field(self, name: object, dtype: Any) -> str:
-        """Return the name of the type of a record's field, or raise UsageError if no record can have the field."""
+        """Return the type name of one field of a record. Raises UsageError if its name or type is not allowed."""
         if not (isinstance(name, str) and _FIELD_NAME.fullmatch(name)):
             raise UsageError(
                 f"{name!r} cannot name a field of the column {self.name!r}: "
@@ -128,7 +133,10 @@ class Column:
 
     @property
     def declaration(self) -> dict[str, Any]:
-        """A stage's key covers these fields. A flag counts only when it is set, so a new flag changes no key."""
+        """The fields that are hashed into a stage's key, which decides whether stored results can be reused.
+
+        A flag is included only when it differs from its default, so that adding a new flag changes no existing key.
+        """
         fields = {"name": self.name, "dtype": self.dtype, "shape": self.shape, "meaning": self.meaning}
         if self.per_frame:
             fields["per_frame"] = True
@@ -137,7 +145,7 @@ class Column:
         return fields
 
     def __getstate__(self) -> dict[str, Any]:
-        """Pickle only the declaration, since the fingerprint of a user's stage is taken from what is pickled."""
+        """Pickle only the declaration, since the fingerprint of a user's stage is computed from its pickle."""
         return self.declaration
 
     @property
@@ -151,18 +159,18 @@ class Column:
 
     @property
     def is_declarable(self) -> bool:
-        """A user's stage may write a declarable column."""
+        """Whether a user's stage may write this column."""
         return self.is_own and self.kind.is_declarable
 
     @property
     def is_optional(self) -> bool:
-        """An optional column is stored only on request. The others are stored whenever their stage runs."""
+        """Whether the column is stored only on request. Other columns are stored whenever their stage runs."""
         return self.is_own or self.name in _STORED_ON_REQUEST
 
     def encode(self, value: Any) -> Any:
         """Return the stored form of what a stage gave, or raise ValueError if it is not what was declared.
 
-        signreel's own stages give the stored form already.
+        The value of a built-in column is returned unchanged, since the built-in stages give the stored form already.
         """
         if not self.is_own:
             return value
@@ -172,7 +180,7 @@ class Column:
             raise ValueError(f"its {self.name} {error}") from error
 
     def check_frames(self, stored: Any, num_frames: int) -> None:
-        """Raise ValueError if this is a user's per-frame column, and `stored` has not one value for each frame."""
+        """Raise ValueError if this is a user's per-frame column, and `stored` does not have one value per frame."""
         if not (self.per_frame and self.is_declarable):
             return
         for count in self.kind.frame_counts(stored):
@@ -183,11 +191,11 @@ class Column:
                 )
 
     def decode(self, stored: Any) -> Any:
-        """Return a stored value as a clip gives it. A null is None."""
+        """Return a stored value in the form that a loaded `Clip` gives its user. A null becomes None."""
         return None if stored is None else self.kind.decode(stored)
 
     def item(self, stored: Any, indices: np.ndarray) -> Any:
-        """Return a stored value for a PyTorch item that has the frames `indices`."""
+        """Return a stored value as it goes into a PyTorch dataset's item, which has only the frames at `indices`."""
         if self.per_frame:
             return self.kind.take(stored, indices)
         # The scalars that describe a clip, such as its width, stay Python numbers.
@@ -243,7 +251,10 @@ _STORED_ON_REQUEST = ("frames", "motion", "landmarks", "crops")
 
 
 def column_in(name: str, *, as_video: bool) -> Column:
-    """Return one of signreel's columns, as it is stored with H.264 or without. Both forms decode either."""
+    """Return the built-in column `name`. With `as_video`, its dtype is the H.264 variant, if it has one.
+
+    Either variant of a column can decode both image files and video.
+    """
     column = COLUMNS[name]
     video_dtype = column.kind.video_dtype
     return replace(column, dtype=video_dtype) if as_video and video_dtype else column

@@ -1,4 +1,8 @@
-"""An excerpt says which footage a clip shows, and a timeline finds the excerpts that show the same."""
+"""Find out which clips show the same footage.
+
+An `Excerpt` is the time span of a recording that a clip shows. A `Timeline` holds many excerpts, and finds those that
+overlap a given one.
+"""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -7,29 +11,29 @@ from collections.abc import Iterable
 from operator import attrgetter
 from typing import NamedTuple
 
-ROUNDING_SECONDS = 0.001  # spans that share no more than this only touch
+ROUNDING_SECONDS = 0.001  # an overlap no longer than this is a rounding error, and does not count
 
-_LONGEST_RECORDING_SECONDS = 1e9  # stands for the end of a recording whose length is not known
-_LEAST_ALIKE_IOU = 0.5
+_LONGEST_RECORDING_SECONDS = 1e9  # used as the end time of a recording whose length is not known
+_MIN_MATCHING_IOU = 0.5
 _START = attrgetter("start")
 _STOP = attrgetter("stop")
 
 
 class Excerpt(NamedTuple):
-    """An excerpt is the footage that a clip was first cut from, whatever sets it has been through since."""
+    """The span of the original recording that a clip shows. It stays the same when a set is made from another set."""
 
-    recording: str = ""  # stands for the recording's content; empty if that is not known
+    recording: str = ""  # identifies the recording by its content; empty if the recording is not known
     start: float = 0  # in seconds
     end: float | None = None  # None if the excerpt runs to the recording's end
 
     @property
     def stop(self) -> float:
-        """The stop is the end as a number, which is infinite for the recording's end."""
+        """The same as `end`, but infinity instead of None, so that it can be compared."""
         return math.inf if self.end is None else self.end
 
     @property
     def seconds(self) -> float:
-        """The length is finite even if the excerpt runs to the recording's end."""
+        """The duration, which is huge but finite if the excerpt runs to the recording's end."""
         return min(self.stop, _LONGEST_RECORDING_SECONDS) - self.start
 
     def between(self, start: float, stop: float) -> "Excerpt":
@@ -47,7 +51,7 @@ class Excerpt(NamedTuple):
         return max(self.intersection(other).seconds, 0)
 
     def iou(self, other: "Excerpt") -> float:
-        """Return the footage that both have, as a share of the footage that either has."""
+        """Return the intersection over union: the seconds that both show, divided by those that either shows."""
         shared = self.shared_seconds(other)
         return shared / (self.seconds + other.seconds - shared) if shared else 0
 
@@ -56,7 +60,7 @@ UNKNOWN_EXCERPT = Excerpt()
 
 
 def _joined(in_order: list[Excerpt]) -> list[Excerpt]:
-    """Join the spans of one recording that overlap or touch."""
+    """Merge the excerpts that overlap or touch. They must be from one recording, and sorted by their start."""
     joined = in_order[:1]
     for excerpt in in_order[1:]:
         last = joined[-1]
@@ -68,7 +72,7 @@ def _joined(in_order: list[Excerpt]) -> list[Excerpt]:
 
 
 class Timeline:
-    """A timeline holds many excerpts, sorted so that a look-up does not go through all those of a recording.
+    """A timeline holds many excerpts, sorted by time within each recording so that look-ups can use binary search.
 
     An excerpt whose recording is not known overlaps nothing.
     """
@@ -105,10 +109,10 @@ class Timeline:
         return any(part.seconds > ROUNDING_SECONDS for part in self.parts_of(excerpt))
 
     def most_like(self, excerpt: Excerpt) -> Excerpt | None:
-        """Return the excerpt that has the highest IoU with `excerpt`, if that is at least a half."""
+        """Return the excerpt that has the highest IoU with `excerpt`, or None if no IoU is at least 0.5."""
         in_order = self._in_order.get(excerpt.recording, [])
-        # An excerpt that starts any earlier or later cannot share that much.
+        # An excerpt that starts outside these bounds cannot reach an IoU of 0.5.
         first = bisect_left(in_order, excerpt.start - excerpt.seconds, key=_START)
         last = bisect_right(in_order, excerpt.start + excerpt.seconds / 2, key=_START)
         best = max(in_order[first:last], key=excerpt.iou, default=None)
-        return best if best and excerpt.iou(best) >= _LEAST_ALIKE_IOU else None
+        return best if best and excerpt.iou(best) >= _MIN_MATCHING_IOU else None

@@ -1,4 +1,7 @@
-"""Record the clips that were planned for a set and then rejected: for signreel in lost.json, for people in a table."""
+"""Record the lost clips: those that were planned for a set, or for a set that it was made from, but were rejected.
+
+They are written to lost.json, which signreel reads back. The set's own rejects also go in rejects.csv, for people.
+"""
 
 import csv
 import io
@@ -16,13 +19,13 @@ from signreel.vision.boxes import Size
 LOST = "lost.json"
 REJECT_COLUMNS = ("id", "source", "reason", "detail")
 
-# A spreadsheet would run a cell that starts with one of these as a formula, or drop its apostrophe.
+# If a cell starts with one of these, a spreadsheet runs it as a formula or, for an apostrophe, drops that character.
 _NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass(frozen=True, slots=True)
 class Lost:
-    """A lost clip was rejected by this set or by one of its ancestors. It keeps its label, so a score can count it."""
+    """A clip that this set or one of its ancestors rejected. Its label is kept, so that scoring can still count it."""
 
     id: str
     split: str
@@ -31,9 +34,9 @@ class Lost:
     source: str = ""
     reason: str | None = None  # None if an ancestor rejected the clip
     detail: str = ""
-    key: str = ""  # stands for all that decided the rejection; a rerun with the same key does not try again
-    frame_size: Size | None = None  # given if all that the clip lacks is a fallback face box
-    excerpt: Excerpt = UNKNOWN_EXCERPT
+    key: str = ""  # a hash of the inputs and settings that led to the rejection; a rerun retries only if it changes
+    frame_size: Size | None = None  # set only if no face was found, and a fallback face box would rescue the clip
+    excerpt: Excerpt = UNKNOWN_EXCERPT  # which span of which recording the clip shows
 
 
 def rejected(lost: Iterable[Lost]) -> list[Lost]:
@@ -41,14 +44,14 @@ def rejected(lost: Iterable[Lost]) -> list[Lost]:
     return [clip for clip in lost if clip.reason]
 
 
-def _harmless(cell: str) -> str:
+def _escaped(cell: str) -> str:
     return f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell
 
 
 def as_csv(rows: Iterable[Iterable[str]]) -> bytes:
-    """Return a CSV file that is safe to open in a spreadsheet, with an apostrophe before any cell like a formula."""
+    """Return a CSV file that is safe to open in a spreadsheet: a cell that looks like a formula gets an apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows(map(_harmless, row) for row in rows)
+    csv.writer(text).writerows(map(_escaped, row) for row in rows)
     return text.getvalue().encode()
 
 
@@ -69,7 +72,10 @@ def read_lost(folder: str, manifest: Manifest) -> list[Lost]:
 
 
 def labelled_lost(folder: str, manifest: Manifest) -> list[Lost]:
-    """Read the lost clips that have labels, without their reasons, as a score or a child of this set takes them."""
+    """Read the lost clips that have labels, for scoring or for a new set that is made from this one.
+
+    Their reasons are left out, so that a new set does not count them as its own rejects.
+    """
     return [
         Lost(clip.id, clip.split, clip.label, clip.signer, excerpt=clip.excerpt)
         for clip in read_lost(folder, manifest)

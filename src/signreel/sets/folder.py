@@ -1,4 +1,4 @@
-"""Name the files in a set's folder, and the splits that those files are named for."""
+"""Define the names of the files in a set's folder, and how the names of splits are spelled and sorted."""
 
 import re
 import unicodedata
@@ -11,12 +11,13 @@ CARD = "README.md"
 CROISSANT = "croissant.json"
 EXPORT = "export.json"
 REPORT = "report.html"
-SCENE_LIST = "list.json"  # lies beside the sets that `scenes` makes
-PHOENIX_FRAMES = "features/fullFrame-210x260px"  # for any size of frame, since training code has this name built in
+SCENE_LIST = "list.json"  # in the output folder of the `scenes` command, beside the sets that it makes
+# Training code for the PHOENIX corpus has this path hard-coded, so it is used whatever size the frames really have.
+PHOENIX_FRAMES = "features/fullFrame-210x260px"
 PHOENIX_TABLES = "annotations/manual"
 SPLITS = "splits.json"
 DATA_FOLDER = "data"
-WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds what lets a run be taken up again
+WORK_FOLDER = ".signreel"  # marks a folder as signreel's own, and holds the state for resuming a run
 NOTED_SETTINGS = f"{WORK_FOLDER}/settings.json"  # the settings of a run that has not finished
 
 FINGERPRINT_DIGITS = 16
@@ -27,7 +28,7 @@ _USUAL_SPLITS = ("train", "dev", "test")
 
 
 def split_name(text: str) -> str:
-    """Return a split's name as a set spells it. It is part of file names, and Hugging Face allows it no hyphen."""
+    """Normalise a split's name, which must be safe in file names and, for Hugging Face, must have no hyphen."""
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
     return "dev" if name in _DEV_SPELLINGS else name
 
@@ -39,7 +40,7 @@ def split_order(split: str) -> tuple[int, str]:
 
 
 def shard_file(split: str, fingerprint: str) -> str:
-    """Return a shard's path from its set's folder."""
+    """Return a shard's path relative to its set's folder."""
     return f"{DATA_FOLDER}/{split}-{fingerprint[:FINGERPRINT_DIGITS]}.parquet"
 
 
@@ -51,7 +52,11 @@ def _has_clips(folder: str) -> bool:
 
 
 def variants_in(folder: str) -> list[str]:
-    """Return the sets in the OUT of `scenes`, whether or not they are listed or finished. Other folders have none."""
+    """Return the folders of the sets in an output folder of the `scenes` command, or [] for any other folder.
+
+    Each of these sets is a variant: the same clips, with other backgrounds. Sets that are unfinished, or that list.json
+    does not mention, are included.
+    """
     if not storage.find(storage.join(folder, SCENE_LIST)) or storage.find(storage.join(folder, MANIFEST)):
         return []
     subfolders = [storage.join(folder, entry.name) for entry in storage.entries(folder) if entry.is_folder]

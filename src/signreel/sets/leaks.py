@@ -1,6 +1,7 @@
-"""Find what would make a set's test figures say more, or less, than they should.
+"""Find the flaws in a set's splits that would make its test scores misleadingly good or bad.
 
-A leak is footage or a signer that two splits share. An unlearnable label is one that only the held-out splits have.
+A leak is footage or a signer that two splits share. An unlearnable label occurs in a held-out split but never in train.
+Each clip is given as an `Entry`, whose `excerpt` says which time span of which recording the clip shows.
 """
 
 from collections import defaultdict
@@ -12,11 +13,14 @@ from signreel.sets.folder import split_order
 from signreel.sets.shards import Entry
 from signreel.wording import counted, folded, some
 
-_MOST_LEAKS_NAMED = 2  # of each sort, in a command's summary
+_MAX_LEAKS_NAMED = 2  # a command's summary names at most this many leaks of each sort
 
 
 def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
-    """Yield a line for each key that clips of different splits share. A key stands for all that a clip shows."""
+    """Yield a message for each group of identical clips that spans several splits.
+
+    Each clip comes with a key. Clips count as identical if their keys are equal.
+    """
     ids_by_key: defaultdict[Hashable, dict[str, str]] = defaultdict(dict)
     for key, clip in clips:
         ids_by_key[key].setdefault(clip.split, clip.id)
@@ -27,9 +31,10 @@ def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
 
 
 def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
-    """Yield a line for each span that shares some of its footage with a span of another split.
+    """Yield a message for each clip that shares part of its footage with a clip of another split.
 
-    The spans are taken by their start, and each is compared with the earlier span of each split that ends last.
+    The clips are visited in order of start time. For each recording and split, only the visited clip that ends last is
+    remembered, since a new clip that overlaps any visited clip of that split also overlaps that one.
     """
     last_by_recording: defaultdict[str, dict[str, Entry]] = defaultdict(dict)
     for clip in sorted(entries, key=lambda entry: entry.excerpt.start):
@@ -44,7 +49,7 @@ def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
 
 
 def _shared_signers(entries: Sequence[Entry]) -> Iterator[str]:
-    """Yield a line for each signer who is in several splits, or whose name is spelled in several ways."""
+    """Yield a message for each signer who is in several splits, or whose name is spelled in several ways."""
     by_person: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for signer, split in dict.fromkeys((clip.signer, clip.split) for clip in entries if clip.signer):
         by_person[folded(signer)].append((signer, split))
@@ -60,16 +65,16 @@ def _shared_signers(entries: Sequence[Entry]) -> Iterator[str]:
 
 @dataclass(frozen=True)
 class Leaks:
-    """These are a set's leaks, with one line of text for each."""
+    """A set's leaks, each described by one line of text."""
 
-    twins: list[str]
-    overlaps: list[str]
-    signers: list[str]
+    twins: list[str]  # identical clips in different splits
+    overlaps: list[str]  # clips in different splits that share part of their footage
+    signers: list[str]  # signers who are in several splits, or whose names are spelled in several ways
     has_several_splits: bool
 
     @classmethod
     def among(cls, entries: Sequence[Entry]) -> "Leaks":
-        """Find the leaks among a set's clips, which may come in any order of splits."""
+        """Find the leaks among a set's clips, which need not be sorted by split."""
         rank = {split: split_order(split) for split in {clip.split for clip in entries}}
         in_order = sorted(entries, key=lambda clip: rank[clip.split])
         with_footage = [clip for clip in in_order if clip.excerpt.recording]
@@ -82,24 +87,27 @@ class Leaks:
 
     @property
     def lines(self) -> list[str]:
-        """These are all the leaks, as the report and `verify` list them."""
+        """All the leaks, as the report and the `verify` command list them."""
         return [*self.twins, *self.overlaps, *self.signers]
 
     @property
     def notes(self) -> list[str]:
-        """The notes name the first leaks of each sort, for the summary of the command that made the set."""
+        """The first few leaks of each sort, for the summary of the command that made the set."""
         if not self.has_several_splits:
             return []
         notes = []
         for lines in (self.twins, self.overlaps, self.signers):
-            notes += [f"a leak between splits: {line}" for line in lines[:_MOST_LEAKS_NAMED]]
-            if unnamed := lines[_MOST_LEAKS_NAMED:]:
+            notes += [f"a leak between splits: {line}" for line in lines[:_MAX_LEAKS_NAMED]]
+            if unnamed := lines[_MAX_LEAKS_NAMED:]:
                 notes[-1] += f", and {len(unnamed):,} more like it; see signreel verify"
         return notes
 
 
 def _are_classes(train: list[str], held_out: list[str]) -> bool:
-    """Say whether labels name classes, which recur and are mostly single words. Sentences and spelled words do not."""
+    """Guess whether the labels are class names, as opposed to sentences or fingerspelled words.
+
+    Class names repeat from clip to clip, and most of them are single words.
+    """
     known = set(train)
     recur_in_train = len(known) <= len(train) / 2
     recur_in_held_out = sum(label in known for label in held_out) >= len(held_out) / 2

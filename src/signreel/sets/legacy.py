@@ -1,7 +1,10 @@
-"""Turn what an earlier release stored in a set into today's records, as it is read.
+"""Upgrade the data of a set that an earlier release wrote, in memory, as the set is read.
 
-No other module knows how sets used to be, so this is the place for the next change of format too. The modules that
-read a set call this one, which is why it imports their records only inside its functions.
+Only this module knows the old formats of a set, so the upgrade for any future format belongs here too. The modules that
+read a set import this one. To avoid a cycle, it imports their classes only inside its functions.
+
+A set's clips are rows of Parquet files, called shards. A shard's footer has an entry that summarises each clip. The
+entry's excerpt says which time span of which recording the clip shows.
 
 | Release | Format | What it lacks |
 |---|---|---|
@@ -38,7 +41,8 @@ if TYPE_CHECKING:
     from signreel.sets.removals import Removals
     from signreel.sets.shards import Entry
 
-# These two lists are history, and never change. Any other column in a set of 0.4.0 is its user's own.
+# These two lists describe past releases, and must never change. In a set that 0.4.0 wrote, any column that is not
+# listed here is one that the user added.
 _COLUMNS_OF_FORMAT_1 = """
     id split label signer extra source width height num_frames times truncated face_box view_box content_box
     face_origin tubes doubts frames motion
@@ -47,12 +51,12 @@ _COLUMNS_OF_0_4_0 = [
     *_COLUMNS_OF_FORMAT_1,
     *"view_size landmarks hands_found hands_missed crops scene mask pixels_sha256".split(),
 ]
-_INDEXED_BY_FORMAT_1 = (*TABLE_COLUMNS, "num_frames", "doubts")
+_INDEXED_BY_FORMAT_1 = (*TABLE_COLUMNS, "num_frames", "doubts")  # the columns that its footers repeat
 
 
 def upgraded_manifest(folder: str, manifest: Manifest) -> Manifest:
-    """Return the manifest of the set in `folder` with all its columns, and a stage record for each of them."""
-    columns = _marked_columns(manifest.columns) if manifest.columns else _unlisted_columns(folder, manifest)
+    """Fill in what an old manifest lacks: its first corpus, its columns, and a record of the stage that wrote them."""
+    columns = _with_built_ins_marked(manifest.columns) if manifest.columns else _unlisted_columns(folder, manifest)
     return replace(
         manifest,
         first_corpus=manifest.first_corpus or manifest.corpus,
@@ -61,8 +65,12 @@ def upgraded_manifest(folder: str, manifest: Manifest) -> Manifest:
     )
 
 
-def _marked_columns(columns: list[Column]) -> list[Column]:
-    """Say of each column whether it is signreel's, if the manifest did not. Every set has some of signreel's."""
+def _with_built_ins_marked(columns: list[Column]) -> list[Column]:
+    """Mark the built-in columns as such, if the manifest is too old to have done so.
+
+    `is_own` means that the user added the column, and defaults to True. Every set has some built-in columns, so if
+    `is_own` is True for all of them, the manifest did not store it.
+    """
     if not all(column.is_own for column in columns):
         return columns
     return [_as_built_in(column) if column.name in _COLUMNS_OF_0_4_0 else column for column in columns]
@@ -73,14 +81,17 @@ def _as_built_in(column: Column) -> Column:
 
 
 def _unlisted_columns(folder: str, manifest: Manifest) -> list[Column]:
-    """Return the columns of a set of format 1 or 2. Where those have swapped backgrounds, `motion` is all null."""
+    """Return the columns of a set of format 1 or 2, whose manifest does not list them.
+
+    If the set's backgrounds were swapped, `motion` is left out, since its shards have only nulls in that column.
+    """
     names = _names_in_shards(folder, manifest.shards)
     is_swapped = manifest.settings.swap is not None
     return [COLUMNS[name] for name in names if name in COLUMNS and not (is_swapped and name == "motion")]
 
 
 def _names_in_shards(folder: str, shards: list[Shard]) -> list[str]:
-    """Return the columns of the first shard that can be read. Damage is for whoever reads the clips to report."""
+    """Return the column names of the first readable shard. Damage is reported later, when the clips are read."""
     for shard in shards:
         location = storage.join(folder, shard.file)
         with suppress(SignreelError, OSError, pa.ArrowException), storage.open_file(location, read_ahead=False) as file:
@@ -91,8 +102,8 @@ def _names_in_shards(folder: str, shards: list[Shard]) -> list[str]:
 def _unrecorded_stages(manifest: Manifest, columns: list[Column]) -> list[StageRecord]:
     """Return one record for the columns that no recorded stage wrote, if there are any.
 
-    Formats 1 and 2 record no stages, and 0.4.0 left out the steps of a user's own pipeline. The record's digest is in
-    the keys of every set that was curated from such a set.
+    Formats 1 and 2 record no stages, and 0.4.0 left out the steps of a user's own pipeline. The record's digest must
+    not change, since it is hashed into the keys of every set that `curate` has made from such a set.
     """
     from signreel.sets.manifest import StageRecord
 
@@ -104,7 +115,10 @@ def _unrecorded_stages(manifest: Manifest, columns: list[Column]) -> list[StageR
 
 
 def indexes_all(entries: list[Entry], columns: Collection[str]) -> bool:
-    """Say whether a footer with these entries has all of `columns`, each of which today's footers have."""
+    """Say whether all of `columns` can be read from these footer entries, as they can from a current footer.
+
+    An old footer repeats fewer columns. It is recognised by its entries having no `width`.
+    """
     return bool(entries[0].width) or set(columns) <= set(_INDEXED_BY_FORMAT_1)
 
 
@@ -119,7 +133,11 @@ def upgraded_entries(folder: str, shard: Shard, entries: list[Entry]) -> list[En
 
 
 def _with_excerpt(entry: Entry, source: Row) -> Entry:
-    """Make an entry's excerpt from its source: from the hash of a whole recording, or the name of one with spans."""
+    """Return the entry with an excerpt and a path, made from its row's `source` column if it has no excerpt.
+
+    The recording is identified by the hash of its content if the clip is all of it, and otherwise by a hash of its
+    path.
+    """
     if entry.excerpt.recording:
         return entry
     is_whole = not source["start"] and source["end"] is None
@@ -129,15 +147,16 @@ def _with_excerpt(entry: Entry, source: Row) -> Entry:
 
 
 def has_stand_in_excerpts(entries: Collection[Entry]) -> bool:
-    """Say whether some of these clips' excerpts were made up from their rows, and so match no other set's or source's.
+    """Say whether any of these clips has only a stand-in for an excerpt, made from its row by `upgraded_entries`.
 
-    Their originals must then be opened to learn which footage they are.
+    A stand-in does not match the excerpt that another set or a corpus has for the same footage. The clips' original
+    files must then be opened to identify their footage.
     """
     return not all(entry.media_key for entry in entries)
 
 
 class _RowWithViewSize(Mapping[str, Any]):
-    """A row of format 1 or 2 has its `view_size` only in its frames, which are read if that is asked for."""
+    """Adds `view_size` to a row of format 1 or 2. The size is read from the frames, and only when it is asked for."""
 
     def __init__(self, row: Mapping[str, Any]) -> None:
         self._row = row
@@ -158,31 +177,37 @@ class _RowWithViewSize(Mapping[str, Any]):
 
 
 def upgraded_row(row: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Return a row that has a `view_size` if it has a view."""
+    """Return the row, with a `view_size` added if it has a view box and frames but no such column."""
     lacks_size = "view_box" in row and "frames" in row and "view_size" not in row
     return _RowWithViewSize(row) if lacks_size else row
 
 
 def check_can_copy(folder: str, manifest: Manifest, kept: Collection[str]) -> None:
-    """Raise UsageError if a copy of the set with only the columns `kept` could not give its priors."""
+    """Raise UsageError if `kept` has the motion but not the frames of a set that has no `view_size`.
+
+    A clip's prior, which is its motion cropped to match its frames, needs the frames' size. An old set has that size
+    only in the frames themselves.
+    """
     has_view_size = any(column.name == "view_size" for column in manifest.columns)
     if "motion" in kept and "frames" not in kept and not has_view_size:
         raise UsageError(f"{folder} is of an early format, whose motion cannot be kept without its frames")
 
 
 def has_inexact_spans(manifest: Manifest) -> bool:
-    """Say whether the set's spans and truncated clips must be found by their times and recognised by their pictures.
+    """Say whether the hashes of the set's spans and truncated clips cannot be reproduced from their originals.
 
-    Releases up to 0.3.0 hashed whichever packets a span's decoder read, took rounded times at their word, and stopped
-    at damage. So the same original no longer gives the hash, or quite the frames, that such a row has.
+    Releases up to 0.3.0 hashed whichever packets a span's decoder read, treated rounded times as exact, and stopped at
+    damage. So the same original no longer gives the hash, or quite the frames, that such a row has. These clips must be
+    found by their times, and recognised by their pictures.
     """
     return manifest.versions["signreel"] in ("0.1.0", "0.2.0", "0.3.0")
 
 
 def upgraded_lost(folder: str, manifest: Manifest, lost: list[Lost]) -> list[Lost]:
-    """Return the lost clips with their reasons, which formats 1 and 2 have only in rejects.csv.
+    """Return the lost (rejected) clips with their reasons, which formats 1 and 2 store only in rejects.csv.
 
-    Format 1 has no labels for them. It says how many clips each split lost, in the order of that table.
+    Format 1 stores neither their labels nor their splits. But its manifest counts the rejects of each split, and
+    rejects.csv lists them in the same order of splits, so each row's split can be worked out.
     """
     from signreel.sets.fates import REJECT_COLUMNS, Lost
 
@@ -200,7 +225,10 @@ def upgraded_lost(folder: str, manifest: Manifest, lost: list[Lost]) -> list[Los
 
 
 def upgraded_removals(folder: str, removals: Removals) -> Removals:
-    """Return the removals with their neighbours and paths. Version 1 has neither, so the set's clips supply them."""
+    """Add the neighbours and paths that version 1 of removed.json lacks, working them out from the set's clips.
+
+    A neighbour is a clip that stayed in the set although it shares footage with a removed clip.
+    """
     from signreel.sets.fates import read_lost
     from signreel.sets.manifest import find_manifest
     from signreel.sets.removals import recordings_of
@@ -218,17 +246,23 @@ def upgraded_removals(folder: str, removals: Removals) -> Removals:
 
 
 def earlier_forms_of_signer(signer: str) -> list[str]:
-    """Return the other forms in which removed.json may have hashed a signer: up to 0.3.0, as it was spelled."""
+    """Return the other forms of a signer's name that an old removed.json may have hashed.
+
+    Releases up to 0.3.0 hashed the name exactly as it was spelled, without normalising its case or spacing.
+    """
     return [signer]
 
 
 def earlier_forms_of_id(clip_id: str) -> list[str]:
-    """Return the other forms in which removed.json may have hashed an id: once, with its accents as on disk."""
+    """Return the other forms of an id that an old removed.json may have hashed.
+
+    Earlier releases hashed an id as the file system spelled it, with its accents either composed or decomposed.
+    """
     return [unicodedata.normalize("NFC", clip_id), unicodedata.normalize("NFD", clip_id)]
 
 
 def delete_leftovers(folder: str, *, has_removals: bool) -> None:
-    """Delete what earlier releases kept in a set's work folder, once a commit has replaced their set."""
+    """Delete what earlier releases kept in a set's work folder, once a new run has replaced the old set."""
     storage.remove_all(storage.join(folder, WORK_FOLDER, "frames"), lambda name: True)  # rows of PHOENIX's tables
     if has_removals:
-        storage.remove(storage.join(folder, NOTED_SETTINGS))  # 0.4.0 noted --splits there, which may name signers
+        storage.remove(storage.join(folder, NOTED_SETTINGS))  # 0.4.0 saved --splits there, which may name signers

@@ -1,5 +1,8 @@
 """`signreel.load` opens a set as a sequence of clips, which are read only as they are used.
 
+A set is a folder of Parquet files, called shards, with one row for each clip. Besides its columns, a clip has a
+"prior": its motion, cropped to line up with its frames, which a model can use as a first guess at where the hands are.
+
 Nothing here needs PyTorch or Beam.
 """
 
@@ -32,10 +35,10 @@ from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.tubes import Tube
 from signreel.vision.views import View, crop_maps
 
-COLUMNS_BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")
+COLUMNS_BEHIND_PRIOR = ("motion", "width", "height", "view_box", "content_box", "view_size")  # it is made from these
 
-_PRIOR_SCALE = 1 / 4  # of the frames' width and height
-_LONGEST_PRIOR_SIDE = 160
+_PRIOR_SCALE = 1 / 4  # the prior's width and height, as a fraction of the frames'
+_MAX_PRIOR_SIDE_PIXELS = 160
 _ALWAYS_READ = ("id", "split", "label", "signer", "num_frames")
 
 
@@ -60,7 +63,7 @@ class Clip:
     crops: dict[str, PartCrops] | None
     scene: Scene | None
 
-    __iter__ = None  # or Python would iterate over a clip by calling `__getitem__` with 0, 1 and so on
+    __iter__ = None  # without this, Python would iterate over a clip by calling `__getitem__` with 0, 1 and so on
 
     def __init__(self, row: Mapping[str, Any], columns: Mapping[str, Column] = COLUMNS) -> None:
         self._row = legacy.upgraded_row(row)
@@ -101,12 +104,12 @@ class Clip:
 
     @cached_property
     def encoded_frames(self) -> list[bytes]:
-        """These are the frames' JPEG or PNG files, or the one MP4."""
+        """The bytes of each frame's JPEG or PNG file, or of the one MP4 that holds all the frames."""
         return self.pictures("frames").files
 
     @cached_property
     def encoded_masks(self) -> list[bytes]:
-        """These are the masks' PNG files."""
+        """The bytes of each mask's PNG file."""
         return self.pictures("mask").files
 
     def read_frames(self, indices: Indices) -> np.ndarray | None:
@@ -115,7 +118,7 @@ class Clip:
 
     @property
     def has_motion(self) -> bool:
-        """A clip has motion if its set keeps that, and its background was not swapped."""
+        """Whether the clip has motion. It has none if the set keeps no motion, or if its background was swapped."""
         return self._stored("motion") is not None
 
     def motion_at(self, index: int) -> np.ndarray:
@@ -127,12 +130,15 @@ class Clip:
 
     @cached_property
     def prior(self) -> np.ndarray | None:
-        """The prior is (T, h, w) float32 motion over the same region as `frames`, at a quarter of their size."""
+        """The prior is (T, h, w) float32 motion over the same region as `frames`, at a quarter of their size.
+
+        That is a quarter of their width and height, but at most 160 pixels on the longer side.
+        """
         return self.read_prior() if self.has_motion else None
 
     def read_prior(self, indices: Indices = slice(None), dtype: type = np.float32) -> np.ndarray:
         """Return `clip.prior[indices]`, without decoding the other frames."""
-        size = within(scaled(self._stored("view_size"), _PRIOR_SCALE), _LONGEST_PRIOR_SIDE)
+        size = within(scaled(self._stored("view_size"), _PRIOR_SCALE), _MAX_PRIOR_SIDE_PIXELS)
         view = View(self.view_box, self.content_box, size)
         chosen = np.arange(self.num_frames)[indices]
         distinct, places = np.unique(chosen, return_inverse=True)
@@ -143,9 +149,9 @@ class Clip:
 
 
 def item_value(clip: Clip, name: str, indices: np.ndarray) -> Any:
-    """Return one of a clip's columns for a PyTorch item that has the frames `indices`.
+    """Return one of a clip's columns as it goes into a PyTorch dataset's item, which has only the frames at `indices`.
 
-    It is no method of Clip, because a user's new column may not have the name of one.
+    This is not a method of Clip, because each method's name becomes unavailable as the name of a user's column.
     """
     return clip._columns[name].item(clip._stored(name), indices)
 
@@ -154,7 +160,7 @@ _threads_before_fork: list[int] = []
 
 
 def _stop_opencv_threads() -> None:
-    """Stop OpenCV's pool for a fork, since a child would inherit it without its threads and wait for them for ever."""
+    """Stop OpenCV's thread pool before a fork. A child would inherit the pool without its threads, and hang on it."""
     _threads_before_fork.append(cv2.getNumThreads())
     cv2.setNumThreads(1)
 
@@ -168,26 +174,26 @@ if hasattr(os, "register_at_fork"):  # Windows has no fork
 
 
 def _starts(lengths: Iterable[int]) -> list[int]:
-    """Return where each of some runs of clips starts if they lie end to end, and then where the last one ends."""
+    """Return the start position of each group of clips, given the groups' lengths, followed by the total length."""
     return [0, *accumulate(lengths)]
 
 
 def _locate(starts: list[int], position: int) -> tuple[int, int]:
-    """Return the number of the run of clips that holds `position`, and the position within that run."""
+    """Return the number of the group (a shard or a set) that holds `position`, and the position within that group."""
     number = bisect_right(starts, position) - 1
     return number, position - starts[number]
 
 
 class ClipSequence(Sequence[Clip], ABC):
-    """A sequence gives clips by position or by id. Only what is asked of a clip is read."""
+    """The clips of one or more sets, indexed by position or by id. A clip's columns are read only when used."""
 
     sets: "list[Clips]"
     shards: list[Shard]
-    own_columns: dict[str, Column]  # those that users' stages wrote
+    own_columns: dict[str, Column]  # the user's own columns, as opposed to the built-in ones
 
     @abstractmethod
     def read(self, position: int, columns: Iterable[str] = ()) -> Clip:
-        """Return the clip at `position`, with `columns` fetched at once."""
+        """Return the clip at `position`, with `columns` read now, in one pass, and not on first use."""
 
     def __len__(self) -> int:
         return self._shard_starts[-1]
@@ -198,7 +204,7 @@ class ClipSequence(Sequence[Clip], ABC):
 
     @cached_property
     def column_names(self) -> list[str]:
-        """These are the names of the columns that every one of the sets keeps."""
+        """The names of the columns that every one of the sets keeps."""
         names = [column.name for column in self.sets[0].stored_columns]
         for clips in self.sets[1:]:
             names = [name for name in names if name in clips.column_names]
@@ -214,12 +220,12 @@ class ClipSequence(Sequence[Clip], ABC):
 
     @cached_property
     def ids(self) -> list[str]:
-        """These are the clips' ids, in order."""
+        """The clips' ids, in order."""
         return [row["id"] for row in self.columns("id")]
 
     @cached_property
     def _positions(self) -> dict[str, int | None]:
-        """Each id has its clip's position, or None if several of the sets have the id."""
+        """The position of each clip by its id. The position is None if several of the sets have that id."""
         positions: dict[str, int | None] = {}
         for position, clip_id in enumerate(self.ids):
             positions[clip_id] = None if clip_id in positions else position
@@ -229,7 +235,7 @@ class ClipSequence(Sequence[Clip], ABC):
         return (item.id if isinstance(item, Clip) else item) in self._positions
 
     def position_of(self, key: SupportsIndex | str) -> int:
-        """Return the position, counted from the start, of the clip with this id or index."""
+        """Return the position of the clip with this id or index. A negative index is converted to a position from 0."""
         if not isinstance(key, str):
             index = operator.index(key)
             if not -len(self) <= index < len(self):
@@ -253,7 +259,7 @@ class ClipSequence(Sequence[Clip], ABC):
 
 
 class Clips(ClipSequence):
-    """These are the clips of one set, or of one of its splits."""
+    """The clips of one set, or of one of its splits."""
 
     def __init__(self, folder: str, manifest: Manifest, split: str | None = None) -> None:
         self.folder = folder
@@ -262,7 +268,7 @@ class Clips(ClipSequence):
         self.shards = [shard for shard in manifest.shards if split in (None, shard.split)]
         self.stored_columns = manifest.columns
         self.own_columns = {column.name: column for column in manifest.columns if column.is_own}
-        # The set's declarations come last, since a user's column may have a name that is now signreel's.
+        # The set's columns override the built-in ones, since a later release may have reused a user's column name.
         self._columns = COLUMNS | {column.name: column for column in manifest.columns}
         self._read_together = [column.name for column in manifest.columns if column.kind.is_small and not column.is_own]
 
@@ -281,7 +287,7 @@ class Clips(ClipSequence):
 
 
 class JoinedClips(ClipSequence):
-    """These are the clips of several sets, one set after another."""
+    """The clips of several sets, one set after another."""
 
     def __init__(self, sets: list[Clips]) -> None:
         self.sets = sets

@@ -1,6 +1,10 @@
-"""A set names its source and its parents from its own folder, so that it can be moved with them and published.
+"""Convert between absolute locations (paths or URLs) and the relative ones that a set or an export stores.
 
-A local set also keeps their whole locations as hints in its work folder, in case it is moved without them.
+A set's manifest points to its source corpus and to its parents, which are the sets that it was made from. It does so by
+paths relative to its own folder, so that the set can be moved together with them, and can be published.
+
+A local set also keeps their absolute locations as "hints" in its hidden work folder, in case it is moved without them.
+Below, `record` is the name of the file that stores the relative paths: manifest.json or export.json.
 """
 
 import os
@@ -16,15 +20,15 @@ def _hints_file(folder: str, record: str) -> str:
     return storage.join(folder, WORK_FOLDER, f"locations-{record}")
 
 
-def _from_home(location: str) -> str:
-    """Return the location with `~` in place of the user's home folder, if it lies in that."""
+def _with_tilde(location: str) -> str:
+    """Return the location with `~` in place of the user's home folder, if it lies in that folder."""
     home = storage.join(storage.locate("~"), "")
     as_folder = storage.join(location, "")
     return f"~/{as_folder.removeprefix(home)}".rstrip("/") if as_folder.startswith(home) else location
 
 
 def _is_in_home(location: str) -> bool:
-    return _from_home(location) != location
+    return _with_tilde(location) != location
 
 
 def _drive_or_bucket(location: str) -> str:
@@ -36,19 +40,25 @@ def _are_in_one_store(first: str, second: str) -> bool:
 
 
 def _relative(location: str, folder: str) -> str:
-    """Return `location` as seen from `folder`, if they are in one store. The user's home is never spelled out."""
+    """Return `location` relative to `folder`, or unchanged if they are on different drives or in different buckets.
+
+    The path of the user's home folder is never revealed. If only `location` is inside it, the result starts with `~`.
+    """
     if _is_in_home(location) and not _is_in_home(folder):
-        return _from_home(location)
+        return _with_tilde(location)
     if not _are_in_one_store(location, folder):
         return location
     return posixpath.relpath(f"/{location}", f"/{folder}")
 
 
 def relative_to(folder: str, record: str, locations: Iterable[str]) -> dict[str, str]:
-    """Return each location as the file `record` in `folder` should store it, and save the whole ones as hints."""
+    """Map each absolute location to the form that the file `record` in `folder` should store.
+
+    If `folder` is local, this also writes the hints file, with the absolute locations.
+    """
     stored = {location: _relative(location, folder) for location in locations}
     if storage.is_local(folder):
-        hints = {name: _from_home(location) for location, name in stored.items()}
+        hints = {name: _with_tilde(location) for location, name in stored.items()}
         write_record(_hints_file(folder, record), hints)
     return stored
 
@@ -62,8 +72,8 @@ def _read_hints(folder: str, record: str) -> dict[str, str]:
         return {}
 
 
-def _whole(name: str, folder: str) -> str:
-    """Return the whole location of a name that was stored from `folder` or from the user's home."""
+def _absolute(name: str, folder: str) -> str:
+    """Return the absolute location of `name`, a stored path that is relative to `folder` or starts with `~`."""
     if name.partition("/")[0] == "~":
         return storage.locate(name)
     if storage.is_local(folder):
@@ -72,20 +82,27 @@ def _whole(name: str, folder: str) -> str:
 
 
 def _was_copied_along(location: str, hint: str) -> bool:
-    """Say whether what lies at `location` is like what lies at `hint`: of the same name, and a set if that is."""
+    """Guess whether `location` is a copy of `hint` that was made when the set itself was copied.
+
+    It must exist and have the same name as `hint`, and either both or neither must be a set.
+    """
     if not os.path.exists(location) or posixpath.basename(location) != posixpath.basename(hint):
         return False
     return os.path.exists(f"{location}/{MANIFEST}") == os.path.exists(f"{hint}/{MANIFEST}")
 
 
 def resolver(folder: str, record: str) -> Callable[[str], str]:
-    """Return the function that undoes `relative_to`. A location that was stored whole stays as it is."""
+    """Return a function that turns a stored path back into an absolute location, undoing `relative_to`.
+
+    The function follows the relative path, unless the hint still exists and the relative path leads to no copy of it. A
+    location that was stored as an absolute one stays as it is.
+    """
     hints = _read_hints(folder, record)
 
     def resolve(name: str) -> str:
         if not storage.is_local(name) or os.path.isabs(name):
             return name
-        location = _whole(name, folder)
+        location = _absolute(name, folder)
         hint = hints.get(name, location)
         if hint.startswith("~"):
             hint = storage.locate(hint)

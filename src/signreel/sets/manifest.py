@@ -1,6 +1,6 @@
 """A set's manifest.json says what the set holds and how it was made. A folder without one is not a set.
 
-An export has an export.json instead, which is also read and written here.
+An export is a copy of a set in another format, such as TFRecord. Its export.json is also read and written here.
 """
 
 import hashlib
@@ -23,7 +23,7 @@ from signreel.storage.records import DamagedRecord, parse_record, read_record, w
 class Shard:
     """A shard is one Parquet file with some of the clips of one split."""
 
-    file: str  # from the set's folder
+    file: str  # the path, relative to the set's folder
     split: str
     clips: int
     frames: int
@@ -41,7 +41,7 @@ def _commonest_first(counts: Counter[str]) -> dict[str, int]:
 
 @dataclass(frozen=True)
 class Counts:
-    """These count a set's clips. Every planned clip was either written or rejected."""
+    """The numbers of a set's clips. Every planned clip was either written or rejected."""
 
     planned: int
     written: int
@@ -49,7 +49,7 @@ class Counts:
     frames: int
     splits: dict[str, dict[str, int]]  # for each split, its "written", "rejected" and "frames"
     rejects: dict[str, int]  # the number of clips that were rejected for each reason
-    doubts: dict[str, int]  # the number of clips that have each doubt
+    doubts: dict[str, int]  # the number of clips that have each doubt, which is a warning that a clip may be wrong
 
     @classmethod
     def of(cls, splits: dict[str, dict[str, int]], rejects: Counter[str], doubts: Counter[str]) -> "Counts":
@@ -76,25 +76,25 @@ class Parent:
 
 @dataclass(frozen=True)
 class Curation:
-    """A curation records what one call of `curate` did."""
+    """A curation records what one call of `curate` did. That command filters, corrects and merges sets."""
 
     sets: list[str]  # the names of the folders that it copied from
     where: str | None
     filtered: dict[str, int]  # for each split, how many clips `where` left out
     corrected: int  # how many clips a table of corrections changed
-    splits: str | None  # the text of --splits, if it drew the splits anew
+    splits: str | None  # the text of --splits, if it reassigned the clips to splits
     dropped: list[str]  # the columns that it left out
     added: list[str]  # the columns that it computed
-    prefixes_ids: bool
+    prefixes_ids: bool  # whether it put the name of each clip's set before the clip's id
 
 
 @dataclass(frozen=True)
 class StageRecord:
-    """A stage record says which stage wrote some of a set's columns, and from which others."""
+    """A stage record says which columns one processing step (a stage) wrote, and which columns it read."""
 
     name: str
     version: int
-    digest: str  # of the stage's version, options and models, and for a user's stage of its code too
+    digest: str  # a hash of the stage's version, options and models, and also of its code if it is a user's stage
     reads: list[str]
     writes: list[str]
 
@@ -103,7 +103,7 @@ class StageRecord:
 class Manifest:
     """A manifest describes one set. docs/format.md says what each field means.
 
-    `source_root` and the parents' locations are stored relative to the set's folder, and are whole once read.
+    `source_root` and the parents' locations are stored relative to the set's folder, and made absolute when read.
     """
 
     format: str = "signreel"
@@ -111,11 +111,11 @@ class Manifest:
     settings: Settings
     versions: dict[str, str]
     models: dict[str, str]  # the SHA-256 of each model file, by its name
-    corpus: str  # the layout that SOURCE was read as
+    corpus: str  # the name of the corpus layout in which the input was read
     source_root: str
     parent: Parent | None = None
     counts: Counts
-    first_corpus: str = ""  # the `corpus` of the first set in the line of parents
+    first_corpus: str = ""  # the `corpus` of the earliest ancestor, or of this set if it has no parent
     columns: list[Column] = field(default_factory=list)
     stages: list[StageRecord] = field(default_factory=list)
     merged: list[Parent] = field(default_factory=list)  # the parents after the first
@@ -125,7 +125,7 @@ class Manifest:
 
     @property
     def parents(self) -> list[Parent]:
-        """These are all the sets that this set was made from."""
+        """All the sets that this set was directly made from."""
         return [self.parent, *self.merged] if self.parent else []
 
     def with_parents(self, parents: Sequence[Parent]) -> "Manifest":
@@ -138,7 +138,7 @@ class Manifest:
         return replace(self, source_root=move(self.source_root)).with_parents(parents)
 
     def filtered_from(self, split: str) -> int:
-        """Count the clips that `curate --where` has left out of `split` since the splits were last drawn."""
+        """Count the clips that `curate --where` has left out of `split` since the splits were last reassigned."""
         count = 0
         for curation in self.curations:
             if curation.splits:
@@ -153,19 +153,22 @@ class Manifest:
 
     @property
     def view_version(self) -> int:
-        """This is the version of the rules that framed the set's clips. The papers' views stay at 1."""
+        """The version of the rules that chose the view, which is the region that each clip was cropped to.
+
+        A view that follows a published paper, and not signreel's own rules, always has version 1.
+        """
         if self.settings.view not in BODY_VIEWS:
             return 1
         return next((stage.version for stage in self.stages if "view_box" in stage.writes), 1)
 
     @property
     def size_bytes(self) -> int:
-        """This is the size of all the shards together."""
+        """The size of all the shards together."""
         return sum(shard.bytes for shard in self.shards)
 
 
 def write_manifest(folder: str, manifest: Manifest) -> None:
-    """Write the manifest in today's format, whichever format it was read from."""
+    """Write the manifest in the current format, whichever format it was read from."""
     locations = [manifest.source_root, *(parent.location for parent in manifest.parents)]
     relative = relative_to(folder, MANIFEST, locations)
     stored = replace(manifest.relocated(relative.__getitem__), format_version=Manifest.format_version)
@@ -189,7 +192,7 @@ def _why_no_set(folder: str) -> str:
 
 
 def read_manifest(folder: str) -> Manifest:
-    """Read a set's manifest. Raises UsageError if `folder` is no set, and SignreelError if the manifest is damaged."""
+    """Read a set's manifest. Raises UsageError if `folder` is not a set, and SignreelError for a damaged manifest."""
     location = storage.join(folder, MANIFEST)
     if not storage.find(location):
         raise UsageError(_why_no_set(folder))
@@ -233,9 +236,9 @@ class Export:
     parent: Parent  # its fingerprint is empty while the export is unfinished
     clips: int
     size_bytes: int
-    sha256: dict[str, str]  # of each file, by its path
+    sha256: dict[str, str]  # each file's hash, by its path
     format: str = "tfrecord"
-    unfinished: list[str] = field(default_factory=list)  # the files that it may have while it is being written
+    unfinished: list[str] = field(default_factory=list)  # while the export is being written, the files that may exist
 
     def __post_init__(self) -> None:
         # These files are deleted when the export is made again, so none may lie outside it.
@@ -250,8 +253,8 @@ class Export:
 
 def write_export(folder: str, export: Export) -> None:
     """Write the export.json of the export in `folder`."""
-    whole = export.parent.location
-    relative = relative_to(folder, EXPORT, [whole])[whole]
+    absolute = export.parent.location
+    relative = relative_to(folder, EXPORT, [absolute])[absolute]
     write_record(storage.join(folder, EXPORT), export.with_parent_at(relative))
 
 

@@ -1,4 +1,8 @@
-"""Describe a set to other tools: in a dataset card, whose header lets Hugging Face load it, and in Croissant 1.0."""
+"""Describe a set to other tools, in two files.
+
+The dataset card is the set's README.md, whose YAML header lets Hugging Face load the set. croissant.json follows
+Croissant 1.0, the MLCommons standard for describing datasets.
+"""
 
 import hashlib
 import posixpath
@@ -21,7 +25,7 @@ from signreel.storage.records import write_record
 
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), trim_blocks=True, lstrip_blocks=True)
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&#!~]")
-# A card ends in a hash of the rest of it, which shows whether its owner has edited it.
+# A card's last line is its "seal": a hash of all the text above, which shows whether the user has edited the card.
 _SEAL = re.compile(rb"(.*)<!-- signreel wrote this card: ([0-9a-f]{16}) -->\n", re.DOTALL)
 _HUGGING_FACE_DTYPES = {"double": "float64", "float": "float32", "halffloat": "float16"}
 
@@ -53,7 +57,7 @@ _FLAG_OF_PROPERTY = {
 
 
 def _plain_text(value: object) -> str:
-    """Return a user's text on one line, escaped so that it becomes neither Markdown nor HTML."""
+    """Return a user's text on one line, escaped so that it is not interpreted as Markdown or HTML."""
     one_line = " ".join(str(value).split())
     return _MARKUP.sub(r"\\\g<0>", one_line)
 
@@ -82,7 +86,8 @@ def _hugging_face_features(fields: Iterable[pa.Field]) -> list[dict[str, Any]]:
 
 def _card_header(manifest: Manifest, schema: pa.Schema) -> str:
     """Return the YAML that tells Hugging Face the set's files and their types."""
-    # Each shard is named: given a glob, `datasets` serves the cached rows of another folder with the same name.
+    # Each shard is listed by name. With a glob, Hugging Face's `datasets` library would serve the rows that it had
+    # cached for another folder of the same name.
     files_by_split = defaultdict(list)
     for shard in manifest.shards:
         files_by_split[shard.split].append(shard.file)
@@ -100,7 +105,7 @@ def _short_hash(content: bytes) -> str:
 
 
 def _save_edited_card(folder: str) -> str | None:
-    """If the folder has a card that its owner has edited, copy that to another name, and return the name."""
+    """If the user has edited the folder's card, copy the card to another name, and return that name."""
     location = storage.join(folder, CARD)
     if not storage.find(location):
         return None
@@ -114,7 +119,7 @@ def _save_edited_card(folder: str) -> str | None:
 
 
 def write_card(folder: str, manifest: Manifest) -> str | None:
-    """Write the set's card. A card that its owner has edited is first saved under another name, which is returned."""
+    """Write the set's card. If the user had edited the old card, first save a copy, and return the copy's name."""
     saved_as = _save_edited_card(folder)
     page = _TEMPLATES.get_template("card.md.jinja").render(
         header=_card_header(manifest, read_schema(folder, manifest.shards[0])),
@@ -166,7 +171,7 @@ def _publication_properties(manifest: Manifest) -> dict[str, Any]:
 
 
 def unpublishable(manifest: Manifest) -> list[str]:
-    """Return a note if croissant.json lacks what its specification requires, and otherwise no note."""
+    """Return a list with one warning if croissant.json lacks properties that Croissant requires, or an empty list."""
     lacking = [name for name, value in _publication_properties(manifest).items() if not value]
     if not lacking:
         return []

@@ -1,6 +1,8 @@
-"""signreel writes only to folders that are new, empty or its own, and only one run at a time writes to a folder.
+"""Guard output folders: signreel writes only to one that is new, empty or its own, and only one run at a time may.
 
-A marker in the work folder says what signreel made the folder for. A killed run leaves no lock behind.
+Below, `out` is the output folder, which the command line calls OUT. A marker file in its hidden work folder records
+which kind of output it holds, such as a set or an export. A killed run does not leave the folder locked: a local lock
+ends with its process, and a lease in an object store expires.
 """
 
 import os
@@ -26,14 +28,14 @@ from signreel.wording import some
 RENEW_SECONDS = 20
 LEASE_SECONDS = 120
 
-SCENES_KIND = "run of scenes"
+SCENES_KIND = "run of scenes"  # the kind of output that the `scenes` command writes
 
-_MARKER = "kind"
+_MARKER = "kind"  # the name of the marker file
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", "lost+found")  # a folder with only these counts as empty
 
 
 class Locked(SignreelError):
-    """Another run has the folder."""
+    """Another run is writing to the folder."""
 
 
 @contextmanager
@@ -66,7 +68,7 @@ class _Holder:
 
 
 class _Lease:
-    """A lease stands in for a lock in an object store, which has none. It is a file that its holder keeps renewing."""
+    """A lease replaces a lock in an object store, which has no locks. It is a file that expires unless renewed."""
 
     def __init__(self, out: str, location: str) -> None:
         self._out = out
@@ -104,7 +106,8 @@ class _Lease:
 
     def _renew(self) -> None:
         while not self._ended.wait(RENEW_SECONDS):
-            with suppress(OSError):  # the next try may reach the store, and `check` comes before any commit
+            # A failed renewal is safe to ignore. The next one may succeed, and a run calls `check` before it commits.
+            with suppress(OSError):
                 if self._is_ours():
                     storage.write_bytes(self._location, self._content())
 
@@ -122,7 +125,10 @@ def export_kind(name: str) -> str:
 
 
 def _kind_of(out: str) -> str | None:
-    """Return what signreel made `out` for, or None if it is new or empty. Raises UsageError if it is someone else's."""
+    """Return the kind of output that `out` holds, or None if it is new or empty.
+
+    Raises UsageError if `out` is a file, or a folder that signreel did not make.
+    """
     entry = storage.find(out)
     if entry and not entry.is_folder:
         raise UsageError(f"OUT {out} is a file; name a new or empty folder")
@@ -132,7 +138,7 @@ def _kind_of(out: str) -> str | None:
     names = [inner.name for inner in storage.entries(out) if inner.name not in (*_LITTER, WORK_FOLDER)]
     if not names:
         return None
-    # It may be a copy that was made without its hidden folder.
+    # There is no marker, but `out` may be a copy of signreel's output that was made without the hidden work folder.
     with suppress(UsageError):
         read_manifest(out)
         return "set"
@@ -146,15 +152,15 @@ def _kind_of(out: str) -> str | None:
 
 def check_kind(out: str, kind: str) -> None:
     """Raise UsageError unless `out` is new, empty, or a folder that signreel made for this `kind` of output."""
-    held = _kind_of(out)
-    if held not in (None, kind):
-        raise UsageError(f"OUT {out} holds a {held}; name a new or empty folder")
+    existing_kind = _kind_of(out)
+    if existing_kind not in (None, kind):
+        raise UsageError(f"OUT {out} holds a {existing_kind}; name a new or empty folder")
 
 
 @contextmanager
 def owning(out: str, kind: str) -> Iterator[Callable[[], None]]:
     """Lock `out` and mark it as holding this `kind` of output. Yields a function that raises if the lock is lost."""
-    check_kind(out, kind)  # before the lock too, which would leave a file in a folder that is not signreel's
+    check_kind(out, kind)  # check before locking too, since locking would leave a file in someone else's folder
     with locked(out) as check_still_ours:
         check_kind(out, kind)
         storage.write_bytes(storage.join(out, WORK_FOLDER, _MARKER), kind.encode())

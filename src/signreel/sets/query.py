@@ -1,4 +1,8 @@
-"""Evaluate `--where`, an SQL condition on a set's small columns and on `extra`. DuckDB runs it, and opens no file."""
+"""Evaluate the `--where` option, an SQL condition that selects clips. DuckDB runs it, with no access to files.
+
+A condition may use a set's small columns, which are those that are cheap to read for every clip, such as `label`. It
+may also use the keys of `extra`, a JSON column that holds any other columns from the corpus's own table.
+"""
 
 import json
 import re
@@ -12,9 +16,11 @@ from signreel.errors import UsageError
 from signreel.sets.columns import Column, Row
 
 _ROW_NUMBER = "__signreel_row"
-_NAME_LIKE = re.compile(r"0\d|0x|[a-zA-Z]")  # such as 007, 0x1f or inf, which Arrow would take for numbers
-# Without external access, DuckDB would still read its temporary directory and the files named like its database.
-_SEAL = """
+# This matches texts such as 007, 0x1f or inf, which should stay texts although Arrow could parse them as numbers.
+_NAME_LIKE = re.compile(r"0\d|0x|[a-zA-Z]")
+# Turning off `enable_external_access` is not enough: DuckDB could still read its temporary directory, and any files
+# that are named like its database.
+_SANDBOX_SQL = """
     SET temp_directory = '';
     SET autoload_known_extensions = false;
     SET enable_external_access = false;
@@ -30,7 +36,11 @@ def named_in(where: str, columns: Sequence[Column]) -> list[Column]:
 
 
 def _as_numbers_or_texts(values: list[Any]) -> pa.Array:
-    """Return one key of every clip's `extra` as an array. A table's cells are texts, so they are numbers if all are."""
+    """Return the values that one key of `extra` has in all the clips, as an Arrow array.
+
+    A corpus's table gives even its numbers as text. So the array holds numbers if every non-empty value parses as a
+    number, and otherwise it holds texts.
+    """
     texts = [value if isinstance(value, str | None) else json.dumps(value) for value in values]
     array = pa.array([text or None for text in texts], pa.string())
     filled = [text for text in texts if text]
@@ -50,7 +60,7 @@ def _extra_fields(rows: Sequence[Row]) -> dict[str, pa.Array]:
 
 
 def _for_duckdb(arrow_type: pa.DataType) -> pa.DataType:
-    """Return the type with float32 in place of float16, since DuckDB refuses a table that has any."""
+    """Return the type with float32 in place of float16, since DuckDB refuses a table that has float16."""
     if pa.types.is_list(arrow_type):
         return pa.list_(_for_duckdb(arrow_type.value_type))
     if pa.types.is_struct(arrow_type):
@@ -73,7 +83,7 @@ def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
 
 
 def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list[bool | None]:
-    """Say of each row whether it meets the condition. The answer is None if it rests on a value that the row lacks."""
+    """Say of each row whether it meets the condition. The answer is None if it depends on a value that is null."""
     import duckdb
 
     table = _table(rows, columns)
@@ -81,7 +91,7 @@ def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list
     numbered = table.append_column(_ROW_NUMBER, pa.array(range(len(rows)), pa.int64()))
     try:
         with duckdb.connect() as database:
-            database.execute(_SEAL)
+            database.execute(_SANDBOX_SQL)
             relation = database.from_arrow(numbered)
             result = relation.select(duckdb.ColumnExpression(_ROW_NUMBER), duckdb.SQLExpression(where))
             if [str(sql_type) for sql_type in result.types[1:]] != ["BOOLEAN"]:

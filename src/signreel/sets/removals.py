@@ -1,6 +1,9 @@
 """A set's removed.json records the signers, clips and footage that `signreel remove` took out.
 
-Every command that writes a set checks its clips against this record, so that none brings them back.
+Every command that writes a set checks its clips against this record, so that no command brings removed clips back.
+
+A recording is an original video, identified by its content and not by its path. An excerpt is the time span of a
+recording that a clip shows. A clip's id may change, so removed footage is also recognised by its excerpt.
 """
 
 import hashlib
@@ -35,7 +38,7 @@ _SQL_STRING = re.compile(r"'((?:[^']|'')*)'")
 
 
 class Removable(Protocol):
-    """A clip is judged by these three things, whether it is a record of a corpus, a row of a set or a reject."""
+    """What is needed to decide whether a clip was removed. A corpus's clip, a set's row and a reject all have it."""
 
     @property
     def id(self) -> str: ...
@@ -49,17 +52,20 @@ _RemovableT = TypeVar("_RemovableT", bound=Removable)
 
 
 def hashed(name: str) -> str:
-    """Hash a name, since the files that travel with a set should not list who is not in it."""
+    """Hash a name or an id, since the files that are shared with a set should not reveal who was removed from it."""
     return hashlib.sha256(name.encode("utf-8", "surrogateescape")).hexdigest()
 
 
 def _namesake_key(clip: Removable) -> str:
-    """Hash a clip's id together with its recording, which tells it from another set's clip with that id."""
+    """Hash a clip's id together with its recording, to tell the clip from another set's clip with the same id."""
     return hashed(f"{clip.id} {clip.excerpt.recording}")
 
 
 def _path_keys(root: str, path: str) -> list[str]:
-    """Hash a path, both from its source's root and whole. The extension is left out, since remuxing changes it."""
+    """Return two hashes of a path: relative to the corpus's `root`, and absolute.
+
+    The extension is left out, since it changes when a video is remuxed into another container.
+    """
     stem = unicodedata.normalize("NFC", without_video_extension(path))
     return [hashed(posixpath.normpath(form)) for form in (stem, storage.join(root, stem))]
 
@@ -67,7 +73,7 @@ def _path_keys(root: str, path: str) -> list[str]:
 class Neighbour(NamedTuple):
     """A neighbour is a clip that stayed in the set, though it shares footage with a clip that was removed.
 
-    It may keep the removed frames that it had, but may gain none.
+    It may keep the removed frames that it already had, but its span may not grow to include more of them.
     """
 
     id_hash: str
@@ -75,7 +81,7 @@ class Neighbour(NamedTuple):
 
 
 class Removals(msgspec.Struct, frozen=True, dict=True):
-    """These are the signers, clips and footage that were removed from a set. Names, ids and paths are hashed.
+    """The signers, clips and footage that were removed from a set. Names, ids and paths are hashed.
 
     The removals "cover" a clip that must stay out because of them.
     """
@@ -86,16 +92,17 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
     neighbours: frozenset[Neighbour] = frozenset()
     # A namesake is a clip of a merged set that shares nothing but its id with a removed clip, and so may stay.
     namesakes: frozenset[str] = msgspec.field(default=frozenset(), name="spared")
-    # Each pair is a path at which a recording with removed footage lay, and that recording.
+    # Each pair is (hash of a path, recording), and says where a recording that has removed footage was found.
     paths: frozenset[tuple[str, str]] = frozenset()
-    # Each pair is a recording that was later found at such a path, and the recording that lay there first.
+    # Each pair is (copy, first recording). A different recording that later appears at one of those paths is assumed to
+    # be a copy of the recording that was there first.
     copies: frozenset[tuple[str, str]] = frozenset()
     is_unfinished: bool = False  # whether the folder may still hold some of what was removed
-    version: int = 1  # of the file that these were read from
+    version: int = 1  # the format version of the removed.json that this was read from
 
     @classmethod
     def of(cls, signers: Iterable[str] = (), ids: Iterable[str] = ()) -> "Removals":
-        """Return the removals of these signers and ids, which are given as they are spelled."""
+        """Return the removals of these signers and ids, which are given as plain text and not as hashes."""
         return cls(frozenset(hashed(folded(name)) for name in signers), frozenset(map(hashed, ids)))
 
     def __bool__(self) -> bool:
@@ -106,14 +113,17 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
             signers=self.signers | other.signers,
             ids=self.ids | other.ids,
             excerpts=self.excerpts | other.excerpts,
-            neighbours=self._neighbours_beside(other) | other._neighbours_beside(self),
+            neighbours=self._neighbours_allowed_by(other) | other._neighbours_allowed_by(self),
             namesakes=self.namesakes | other.namesakes,
             paths=self.paths | other.paths,
             copies=self.copies | other.copies,
         )
 
-    def _neighbours_beside(self, other: "Removals") -> frozenset[Neighbour]:
-        """Return the neighbours that `other` lets stay too, since one set's leave does not undo another's removal."""
+    def _neighbours_allowed_by(self, other: "Removals") -> frozenset[Neighbour]:
+        """Return the neighbours of `self` that may still stay once its removals are merged with `other`.
+
+        A neighbour is dropped if it shows footage that only `other` removed, unless it is a neighbour in `other` too.
+        """
         more_removed = Timeline(other.excerpts - self.excerpts)
         also_kept = {neighbour.excerpt for neighbour in other.neighbours}
         return frozenset(
@@ -132,7 +142,7 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _spans_by_neighbour(self) -> dict[tuple[str, str], list[Excerpt]]:
-        """The neighbours' spans are looked up by the hash of an id and by a recording."""
+        """The neighbours' excerpts, keyed by (hash of the clip's id, recording)."""
         by_id = defaultdict(list)
         for neighbour in self.neighbours:
             by_id[neighbour.id_hash, neighbour.excerpt.recording].append(neighbour.excerpt)
@@ -140,7 +150,7 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def _first_recordings(self) -> dict[str, str]:
-        """Each copy leads to the recording that it stands for."""
+        """For each recording that is a copy, the recording that it is a copy of."""
         return dict(sorted(self.copies))
 
     @cached_property
@@ -149,11 +159,11 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
 
     @property
     def recordings(self) -> set[str]:
-        """These are all the recordings that are known to hold removed footage."""
+        """All the recordings that are known to hold removed footage, including copies."""
         return {excerpt.recording for excerpt in self.excerpts} | self._first_recordings.keys()
 
     def recording_once_at(self, root: str, path: str) -> str | None:
-        """Return the recording with removed footage that lay at `path` from `root`, if there was one."""
+        """Return the recording with removed footage that was once at `path` below `root`, if there was one."""
         if not self.paths:
             return None
         for key in _path_keys(root, path):
@@ -162,12 +172,12 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return None
 
     def _in_first_recording(self, excerpt: Excerpt) -> Excerpt:
-        """Return the same span of the recording that this excerpt's recording is a copy of, if it is a copy."""
+        """If the excerpt is from a copy, return the same span of the first recording. Otherwise return it as is."""
         first = self._first_recordings.get(excerpt.recording)
         return excerpt._replace(recording=first) if first else excerpt
 
     def covers_signer(self, signer: str | None) -> bool:
-        """Say whether this signer was removed, in any case or spacing."""
+        """Say whether this signer was removed. Differences in upper or lower case and in spacing are ignored."""
         if not (signer and self.signers):
             return False
         forms = [folded(signer), *legacy.earlier_forms_of_signer(signer)]
@@ -181,7 +191,10 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return any(hashed(form) in self.ids for form in forms)
 
     def may_cover(self, clip_id: str, signer: str | None) -> bool:
-        """Say whether a clip whose footage is unknown may have been removed. With no signer, it may be anyone's."""
+        """Say whether a clip may have been removed, judging only by its id and its signer.
+
+        If its signer is unknown, it may belong to any removed signer.
+        """
         return (signer is None and bool(self.signers)) or self.covers_signer(signer) or self.covers_id(clip_id)
 
     def covers_name(self, clip: Removable) -> bool:
@@ -195,10 +208,10 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return self._removed_footage.overlaps(self._in_first_recording(excerpt))
 
     def _earlier_spans(self, clip_id: str, excerpt: Excerpt) -> list[Excerpt]:
-        """Return the spans with which this clip stayed in the set as a neighbour.
+        """Return the spans that this clip had when it was recorded as a neighbour, or [] if it is not a neighbour.
 
-        Correcting a span may change its id. A clip with a new id is therefore taken for the neighbour that it is most
-        like, unless it is more like a removed clip.
+        Correcting a clip's span may change its id. A clip with an unknown id is therefore matched to the neighbour that
+        it overlaps best, by intersection over union, unless it overlaps a removed clip better still.
         """
         if spans := self._spans_by_neighbour.get((hashed(clip_id), excerpt.recording)):
             return spans
@@ -209,7 +222,7 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return [kept]
 
     def removed_parts(self, clip: Removable) -> list[Excerpt]:
-        """Return the parts of the clip's footage that were removed, and that it did not have already."""
+        """Return the removed footage that the clip shows, except for what it may keep as a neighbour."""
         excerpt = self._in_first_recording(clip.excerpt)
         removed = self._removed_footage.parts_of(excerpt)
         if not removed:
@@ -227,7 +240,10 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return [clip for clip in clips if not self.covers(clip)] if self else list(clips)
 
     def with_clips(self, gone: Collection[Removable]) -> "Removals":
-        """Add clips by their footage, and by their ids too, since a SOURCE may come to name no signers."""
+        """Return the removals with the clips in `gone` added, by their footage and by their ids.
+
+        The ids are recorded even for clips that were removed by signer, since the corpus may later stop naming signers.
+        """
         excerpts = frozenset(self._in_first_recording(clip.excerpt) for clip in gone if clip.excerpt.recording)
         footage = Timeline(excerpts)
         neighbours = (neighbour for neighbour in self.neighbours if not footage.overlaps(neighbour.excerpt))
@@ -240,7 +256,7 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         )
 
     def with_neighbours(self, kept: Iterable[Removable]) -> "Removals":
-        """Let those of the `kept` clips that share removed footage go on having it."""
+        """Return the removals with each `kept` clip that shows removed footage added as a neighbour."""
         if not self.excerpts:
             return self
         sharing = (clip for clip in kept if self.overlaps(clip.excerpt))
@@ -248,12 +264,15 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return msgspec.structs.replace(self, neighbours=self.neighbours.union(neighbours))
 
     def with_namesakes(self, clips: Iterable[Removable]) -> "Removals":
-        """Let clips of another set stay if all that they share with a removed clip is its id."""
+        """Return the removals with exemptions for those `clips` of another set that share only a removed clip's id."""
         namesakes = (clip for clip in clips if self.covers_id(clip.id) and not self.overlaps(clip.excerpt))
         return msgspec.structs.replace(self, namesakes=self.namesakes.union(map(_namesake_key, namesakes)))
 
     def with_paths(self, root: str, recordings: Iterable[tuple[str, str]]) -> "Removals":
-        """Note where the recordings with removed footage lie, given as pairs of a path from `root` and a recording."""
+        """Return the removals with the paths of the recordings that have removed footage added.
+
+        `recordings` has pairs of a path below `root` and the recording that is there.
+        """
         with_removed_footage = self.recordings
         paths = set(self.paths)
         for path, recording in set(recordings):
@@ -263,7 +282,11 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         return msgspec.structs.replace(self, paths=frozenset(paths))
 
     def with_copies(self, root: str, recordings: Iterable[tuple[str, str]]) -> "Removals":
-        """Take each new recording for the one that once lay at its path, since remuxing changes a file's bytes."""
+        """Return the removals with each new recording at a known path added as a copy of the one that was there first.
+
+        Remuxing a video changes its bytes, so the same footage would otherwise pass as a different recording.
+        `recordings` has pairs of a path below `root` and the recording that is there.
+        """
         known = self.recordings
         copies = set(self.copies)
         for path, recording in set(recordings):
@@ -278,19 +301,19 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         places = count(1)
 
         def censored(name: re.Match[str]) -> str:
-            # Each gets a number, or two splits would seem to share a signer.
+            # Each placeholder gets its own number. Otherwise two splits would seem to share one signer.
             place = next(places)
             return f"(removed {place})" if self.covers_signer(name[0]) else name[0]
 
         return splits and _SIGNER_IN_SPLITS.sub(censored, splits)
 
     def _is_named_in(self, text: str) -> bool:
-        """Say whether `text` is a removed id or name, or has such a name in it, as the pattern `amy/%` does."""
+        """Say whether `text` is a removed id or name, or contains such a name, as the SQL pattern `amy/%` does."""
         words = [text, *re.findall(r"[^\W_]+", text), *re.split(r"[/%*]", text)]
         return self.covers_id(text) or any(map(self.covers_signer, words))
 
     def _censored_curation(self, curation: Curation) -> Curation:
-        """Return the curation without the removed names and ids that its folders and options held."""
+        """Return the record of a `curate` call without any removed name or id in its folder names or options."""
 
         def censored(quoted: re.Match[str]) -> str:
             text = quoted[1].replace("''", "'")
@@ -304,7 +327,7 @@ class Removals(msgspec.Struct, frozen=True, dict=True):
         )
 
     def censored(self, manifest: Manifest) -> Manifest:
-        """Return the manifest without the removed names and ids that its options held."""
+        """Return the manifest without any removed name or id in the command options that it records."""
         settings = replace(manifest.settings, splits=self.censored_splits(manifest.settings.splits))
         curations = [self._censored_curation(curation) for curation in manifest.curations]
         return replace(manifest, settings=settings, curations=curations)

@@ -1,7 +1,10 @@
-"""Write and read a set's Parquet shards.
+"""Write and read a set's shards, which are Parquet files with one row for each clip.
 
-One clip is one row group, so that any clip can be read alone. A small column therefore takes a read for each clip, so
-the footer repeats the small columns in an index, which one read gets for the whole shard.
+Each clip is its own row group, so that any clip can be read alone. The cost is that even a small column, such as the
+labels, takes one read per clip. So the file's footer repeats the small columns in an index, which takes a single read.
+
+The footer also has keys. A key is a hash of the inputs that produced some data. A later run compares keys to decide
+which rows and columns it can reuse. A stage is a processing step that computes some of the columns.
 """
 
 import hashlib
@@ -29,7 +32,7 @@ from signreel.sets.manifest import Shard, read_manifest
 from signreel.storage.records import DamagedRecord, as_json, digest, parse_record
 from signreel.vision.boxes import Box
 
-_REQUESTS_AT_ONCE = 16  # to an object store
+_REQUESTS_AT_ONCE = 16  # how many footers are read in parallel from an object store
 _FOOTER_INDEX = b"signreel.index"
 _FOOTER_KEYS = b"signreel.keys"
 
@@ -39,7 +42,7 @@ class DamagedShard(SignreelError):
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
-    """An entry is one clip in a shard's index. It has the clip's small columns, and what a rerun goes by."""
+    """One clip in a shard's index: its small columns, and the keys that tell a later run whether to reuse its row."""
 
     id: str
     split: str
@@ -54,11 +57,11 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     face_origin: str | None = None
     hands_found: tuple[int, int] | None = None
     hands_missed: tuple[int, int] | None = None
-    path: str = ""  # of the original, as in the column `source`
-    frame_rate: float | None = None  # of the original
-    media_key: str = ""  # stands for the original and the span; empty if the row's writer kept no keys
-    input_keys: dict[str, str] | None = None  # for each stage, stands for what it was given for this clip alone
-    excerpt: Excerpt = UNKNOWN_EXCERPT
+    path: str = ""  # the path of the original video, as in the column `source`
+    frame_rate: float | None = None  # the original video's frame rate
+    media_key: str = ""  # a hash that identifies the original and the time span; empty if no keys were stored
+    input_keys: dict[str, str] | None = None  # for each stage, a hash of the inputs that are specific to this clip
+    excerpt: Excerpt = UNKNOWN_EXCERPT  # which span of which recording the clip shows
 
     def as_row(self, columns: Iterable[str]) -> Row:
         """Return some of the indexed columns, just as the clip's row has them."""
@@ -78,10 +81,13 @@ class ShardIndex:
 
     shard: Shard
     entries: list[Entry]
-    keys: dict[str, str]  # for each column, stands for the stages behind it
+    keys: dict[str, str]  # for each column, a hash of the stages that produced it
 
     def row_key(self, position: int, columns: Iterable[str]) -> str:
-        """Return a key that changes when a row's `columns` may have, and not when it is relabelled or moved."""
+        """Return a key that changes whenever the row's `columns` may have changed.
+
+        Relabelling the clip or moving it to another shard does not change the key, unless the row has no stored keys.
+        """
         entry = self.entries[position]
         if not entry.media_key:
             return f"{self.shard.sha256}#{position}"
@@ -89,7 +95,7 @@ class ShardIndex:
 
 
 class HashingWriter(io.RawIOBase):
-    """This file hashes what passes through it, which spares reading that back from an object store."""
+    """Wraps a file and hashes what is written to it, so that the file need not be read back to be hashed."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
@@ -98,7 +104,7 @@ class HashingWriter(io.RawIOBase):
 
     @property
     def sha256(self) -> str:
-        """This is the hash of all that has been written so far."""
+        """The hash of all that has been written so far."""
         return self._hash.hexdigest()
 
     def writable(self) -> bool:
@@ -158,7 +164,10 @@ class ShardWriter:
         self._writer = self._open_files.enter_context(_parquet_writer(self._sink, self._schema))
 
     def add(self, row: Row, **indexed: Any) -> None:
-        """Write one clip, whose values may also be cells from `read_cells`. `indexed` are more fields of its Entry."""
+        """Write one clip. The row's values may be in their stored form, or Arrow cells from `read_cells`.
+
+        The keyword arguments set further fields of the clip's Entry in the index.
+        """
         self._check_columns(row)
         if not self._entries:
             self._open()
@@ -187,30 +196,30 @@ class ShardWriter:
 
 @lru_cache(maxsize=128)
 def _cached_footer(location: str, sha256: str) -> pq.FileMetaData:
-    """Read a shard's footer. `sha256` only tells the cache when another shard has taken the name."""
+    """Read a shard's footer. `sha256` is only part of the cache key, so that a replaced file is read afresh."""
     with storage.open_file(location, read_ahead=False) as file:
         return pq.read_metadata(file)
 
 
 def _check_still_listed(folder: str, shard: Shard) -> None:
-    """Raise SignreelError if a rerun has dropped the shard from its set since the reader opened that."""
+    """Raise SignreelError if the manifest no longer lists the shard, because the set changed after it was opened."""
     try:
         if shard in read_manifest(folder).shards:
             return
     except UsageError:  # the folder is no longer a set
         pass
-    except (SignreelError, OSError):  # nothing can be told, so the shard's own fault stands
+    except (SignreelError, OSError):  # the manifest is unreadable, so let the caller report the shard's own error
         return
     raise SignreelError(f"the set {folder} has changed since it was opened; load it again, or repeat the command")
 
 
 @contextmanager
 def _opened(folder: str, shard: Shard) -> Iterator[pq.ParquetFile]:
-    """Open a shard for one read. No handle outlives that, so a loaded set can be shared by threads and forks."""
+    """Open a shard for one read. No file stays open afterwards, so threads and forks can share a loaded set."""
     location = storage.join(folder, shard.file)
     try:
         with storage.open_file(location, read_ahead=False) as file:
-            if file.seek(0, io.SEEK_END) != shard.bytes:  # another shard of this name would give other clips
+            if file.seek(0, io.SEEK_END) != shard.bytes:  # the file may have been replaced by another of this name
                 _check_still_listed(folder, shard)
             footer = _cached_footer(location, shard.sha256)
             is_remote = not storage.is_local(location)
@@ -220,7 +229,8 @@ def _opened(folder: str, shard: Shard) -> Iterator[pq.ParquetFile]:
         raise DamagedShard(f"{location} is missing, though the set's manifest names it") from error
     except (pa.ArrowException, OSError) as error:
         _check_still_listed(folder, shard)
-        # Arrow reports bad content as a bare OSError too, but the system's errors and ours have a number or a file.
+        # Arrow raises OSError for corrupt content too. A failure to reach the file differs in that it has an errno, if
+        # it comes from the operating system, or names the location, if it comes from `storage`.
         is_unreachable = isinstance(error, OSError) and (error.errno or location in str(error))
         failure = SignreelError if is_unreachable else DamagedShard
         raise failure(f"{location} cannot be read: {error}") from error
@@ -295,9 +305,10 @@ def read_rows(folder: str, shard: Shard) -> Iterator[Row]:
 
 
 def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: ShardIndex | None = None) -> list[Row]:
-    """Read some columns of all of a shard's clips, from its index if that has them all. One that it lacks is None.
+    """Read some columns of all of a shard's clips, from its index if the index has all of those columns.
 
-    A caller that has read the shard's `index` already can pass it, so that it is not parsed again.
+    A column that the shard lacks is given as None. A caller that has read the shard's `index` already can pass it, so
+    that it is not parsed again.
     """
     if _INDEXED_COLUMNS.issuperset(columns):
         entries = index.entries if index else _entries_in(_footer_values(folder, shard), shard.file)
@@ -311,7 +322,7 @@ def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: Shard
 
 
 class LazyRow(Mapping[str, Any]):
-    """A lazy row reads each of a clip's columns when it is first asked for. The `small` ones are read together."""
+    """A lazy row reads each of a clip's columns when it is first asked for. The `small` columns are read together."""
 
     def __init__(
         self, folder: str, shard: Shard, position: int, names: Sequence[str], small: Collection[str] = ()

@@ -1,6 +1,6 @@
 """Read and write files, on this machine or in an object store. The rest of signreel reaches files only through here.
 
-A location is text: an absolute path with forward slashes, or an fsspec URL. `locate` makes one of what a user typed.
+A location is a string: an absolute path with forward slashes, or an fsspec URL. `locate` turns user input into one.
 The modules `local` and `remote` do the work, each for its own kind of location.
 """
 
@@ -30,9 +30,10 @@ def _module_for(location: str) -> ModuleType:
 
 
 def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
-    """Return the location of a path or URL that a user gave. Links are followed, so one place has one location.
+    """Return the location of a path or URL that a user gave. Symlinks are resolved, so one file has one location.
 
-    A source's name may be its label, so `follow_last_link=False` keeps the last name even if it is a link's.
+    With `follow_last_link=False`, the last component of the path is kept even if it is a symlink. That matters for an
+    input video, whose file name may be its label.
     """
     text = os.fspath(path).removeprefix("file://")
     if not text:
@@ -41,7 +42,7 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
 
 
 def listed(paths: Paths) -> list[str]:
-    """Return an option's value, which may be one path or several, as a list of texts."""
+    """Return an option's value, which may be one path or several, as a list of strings."""
     if isinstance(paths, str | os.PathLike):
         return [os.fspath(paths)]
     return [os.fspath(path) for path in paths]
@@ -68,7 +69,7 @@ def join(location: str, *names: str) -> str:
     for name in names:
         if _has_own_root(name):
             location = name
-        elif name.startswith("../") and not is_local(location):  # an object store would take ".." for a name
+        elif name.startswith("../") and not is_local(location):  # an object store would treat ".." as a name
             location = join(posixpath.dirname(location), name.removeprefix("../"))
         else:
             location = posixpath.join(location, name)
@@ -114,7 +115,7 @@ def has_sha256(location: str, sha256: str) -> bool:
 
 
 def replacing(location: str) -> AbstractContextManager[IO[bytes]]:
-    """Open a file to write, which appears at `location` whole when the block ends, or not at all if that fails."""
+    """Open a file to write atomically: it appears at `location` when the `with` block ends, unless the block raises."""
     return _module_for(location).replacing(location)
 
 
@@ -135,12 +136,12 @@ def remove_tree(folder: str) -> None:
 
 
 def remove_half_written(folder: str) -> None:
-    """Delete the parts of files that a killed run left in `folder`, and nothing else."""
+    """Delete the half-written files that a killed run left in `folder`, and nothing else."""
     remove_all(folder, lambda name: False)
 
 
 def remove_all(folder: str, is_unwanted: Callable[[str], bool]) -> None:
-    """Delete the files in `folder` whose names are unwanted, and any part of a file that a killed run left there."""
+    """Delete the files in `folder` whose names are unwanted, and any half-written file that a killed run left there."""
     for entry in entries(folder):
         if entry.is_folder:
             continue

@@ -1,6 +1,6 @@
-"""Reach files on this machine. The package's own functions of the same names call these for a path.
+"""Read and write local files. `signreel.storage` calls these functions when it is given a path and not a URL.
 
-fsspec could do this too, but its listing calls a link neither a file nor a folder, and is several times slower.
+fsspec could do this too, but its listings are several times slower, and report a symlink as neither file nor folder.
 """
 
 import errno
@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-MISSING = "missing"  # the stamp of a file that is not there
+MISSING = "missing"  # the `DirEntry.stamp` of a file that is not there
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")  # a file has such a name while `replacing` writes it
 
 _NO_SUCH_FILE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
@@ -25,8 +25,9 @@ _NO_SUCH_FILE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOO
 class DirEntry:
     """What can be known of a file or a folder without opening it.
 
-    The stamp changes when the content does, or when the file becomes readable. It starts with the size and a colon,
-    and ends in "denied" if the file may not be read. Stamps go into the keys of sets, so their form must stay.
+    The stamp is a cheap fingerprint, which changes when the content does or when the file becomes readable. It starts
+    with the size and a colon, and ends in "denied" if the file may not be read. Its format must not change, since sets
+    store hashes of stamps to detect changed inputs.
     """
 
     name: str
@@ -78,14 +79,14 @@ def read_bytes(path: str) -> bytes:
 
 @contextmanager
 def replacing(path: str) -> Iterator[IO[bytes]]:
-    """Open a hidden file beside `path` to write, and rename it to `path` once the block has ended well."""
+    """Open a hidden file beside `path` to write, and rename it to `path` if the `with` block raises nothing."""
     partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())  # without this, a power cut could leave the name on an empty file
+            os.fsync(file.fileno())  # without this, a power cut could leave an empty file at `path`
         partial.replace(path)
     except OSError as error:
         if error.errno and error.filename in (None, str(partial)):

@@ -1,7 +1,8 @@
 """Store records as JSON files, and read them back with their types checked.
 
 A record is a dataclass, or a list or dict of them, which msgspec checks and builds. The standard library writes and
-parses the text, because msgspec's parser refuses a loss that is NaN and a path that is not UTF-8.
+parses the text, because msgspec's parser refuses two things that records may hold: NaN, as in a training loss, and
+paths that are not valid UTF-8.
 """
 
 import hashlib
@@ -26,15 +27,15 @@ def as_json(record: Any, indent: int | None = None) -> bytes:
 
 
 def digest(*values: Any) -> str:
-    """Return a short hash of values that can be stored. Storing them and reading them back does not change it."""
+    """Return a short hash of JSON-serialisable values. A round trip through JSON does not change their hash."""
     return hashlib.sha256(as_json(values)).hexdigest()[:24]
 
 
 def parse_record(content: bytes | str, kind: type[T], location: str, advice: str = "") -> T:
     """Return the record of type `kind` that the JSON in `content` holds, or raise DamagedRecord.
 
-    The error names `location` as the file, and ends with the `advice` on what to do. A `kind` that has a `format` and
-    a `format_version` raises SignreelError for a record that a later release wrote in a later version.
+    The error names `location` as the file, and ends with the `advice` on what to do. If the class `kind` has the
+    attributes `format` and `format_version`, a record with a newer version of that format raises SignreelError.
     """
     try:
         fields = json.loads(content)
@@ -65,7 +66,7 @@ def read_record(location: str, kind: type[T], advice: str = "") -> T | None:
 
 
 def read_cached(location: str, kind: type[T]) -> T | None:
-    """Read a record that can be made again, and so return None if it is damaged as well as if it is missing."""
+    """Read a record that is only a cache. Return None if it is missing or damaged, since it can be made again."""
     try:
         return read_record(location, kind)
     except DamagedRecord:

@@ -1,7 +1,7 @@
-"""Reach object stores and other URLs through fsspec.
+"""Read and write files in object stores and at other URLs, through fsspec.
 
-The package's own functions of the same names call these for a URL. No listing is cached, since other workers write to
-the same folders.
+`signreel.storage` calls these functions when it is given a URL. No listing is cached, since other workers write to the
+same folders.
 """
 
 import io
@@ -18,12 +18,12 @@ import fsspec
 from signreel.errors import UsageError
 from signreel.storage.local import DirEntry
 
-_EXTRA_BY_PROTOCOL = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}
-_READ_AHEAD_BYTES = 2**20  # fsspec would read 50 MB ahead, which a short span of a long video should not cost
+_EXTRA_BY_PROTOCOL = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}  # the pip extra that installs each store's client
+_READ_AHEAD_BYTES = 2**20  # fsspec would read 50 MB ahead, too much for a short span of a long video
 
 
 def locate(url: str) -> str:
-    """Return a URL without any closing slash. Raises UsageError if no installed library can reach it."""
+    """Return a URL without any trailing slash. Raises UsageError if no installed library can reach it."""
     protocol, _, _ = url.partition("://")
     _check_protocol(protocol)
     return url.rstrip("/")
@@ -43,7 +43,7 @@ def _filesystem_and_path(url: str) -> tuple[Any, str]:
     protocol, _, path = url.partition("://")
     if protocol not in ("gs", "gcs"):
         return fsspec.url_to_fs(url, use_listings_cache=False)
-    # The class that gcsfs registers with fsspec uses gRPC, which crashes or hangs in a loader's forked workers.
+    # The class that gcsfs registers with fsspec uses gRPC, which crashes or hangs in a DataLoader's forked workers.
     from gcsfs.core import GCSFileSystem
 
     return GCSFileSystem(use_listings_cache=False), path
@@ -51,7 +51,7 @@ def _filesystem_and_path(url: str) -> tuple[Any, str]:
 
 @contextmanager
 def _reaching(url: str) -> Iterator[tuple[Any, str]]:
-    """Give the fsspec filesystem of a URL and the path in it, and turn any failure in the block into an OSError.
+    """Yield the fsspec filesystem of a URL and the path in it, and turn any failure in the block into an OSError.
 
     Each store's client has exceptions of its own, which callers should not need to know.
     """
@@ -66,10 +66,10 @@ def _reaching(url: str) -> Iterator[tuple[Any, str]]:
 
 
 def _entry(info: dict[str, Any]) -> DirEntry:
-    """Turn fsspec's description of an object into an entry. Each store has its own name for the object's version."""
+    """Turn fsspec's description of an object into an entry. Its stamp changes whenever the object does."""
     name = posixpath.basename(info["name"].rstrip("/"))
     size = int(info.get("size") or 0)
-    version = info.get("ETag") or info.get("etag") or info.get("created")
+    version = info.get("ETag") or info.get("etag") or info.get("created")  # each store has its own key for this
     return DirEntry(name, info["type"] == "directory", size, stamp=f"{size}:{version}")
 
 
@@ -137,7 +137,7 @@ def open_file(url: str, read_ahead: bool) -> Any:
 
 @contextmanager
 def replacing(url: str) -> Iterator[IO[bytes]]:
-    """Open a temporary file to write, and upload it in one piece when the block has ended well."""
+    """Open a temporary file to write, and upload it in one piece if the `with` block raises nothing."""
     with tempfile.TemporaryDirectory(prefix="signreel") as folder:
         temporary_path = os.path.join(folder, "upload")
         # The file is closed before the upload, since Windows may refuse to open it twice.
@@ -148,7 +148,7 @@ def replacing(url: str) -> Iterator[IO[bytes]]:
 
 
 def create(url: str, content: bytes) -> None:
-    """Write a new object. Raises FileExistsError if there is one at `url`, even one that has only just appeared."""
+    """Write a new object, or raise FileExistsError if there is one at `url`. The check and the write are atomic."""
     with _reaching(url) as (filesystem, path):
         filesystem.pipe_file(path, content, mode="create")
 

@@ -1,4 +1,4 @@
-"""The kinds of column are listed here, each under the `dtype` by which a manifest names it.
+"""The kinds of column are listed here, each under the `dtype` that names it in a set's manifest.
 
 A kind says how a column's value is stored, read, cut to some of its frames and exported. `base.Kind` has the methods
 that a kind defines, and docs/architecture.md shows how to add one.
@@ -17,7 +17,7 @@ from signreel.sets.kinds.scene import SceneKind
 from signreel.sets.kinds.source import SourceKind
 from signreel.sets.kinds.tubes import TubesKind
 
-RECORD_DTYPE = "record"  # a column of this kind has a dict of its fields' types as its dtype
+RECORD_DTYPE = "record"  # only a key of KINDS; such a column's actual dtype is a dict of its fields' types
 
 KINDS: dict[str, type[Kind]] = {
     **dict.fromkeys(NUMBER_TYPES, NumberKind),

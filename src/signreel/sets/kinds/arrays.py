@@ -1,4 +1,4 @@
-"""Numbers and texts are stored as scalars, or as nested lists with one level for each side of their shape."""
+"""Define the kinds of column that hold numbers or texts, as scalars or as lists nested once per dimension."""
 
 import math
 from itertools import zip_longest
@@ -17,11 +17,11 @@ def fits(actual: tuple[int, ...], declared: Shape) -> bool:
     """Say whether an array's shape is the declared one, in which None allows any length."""
     if len(actual) != len(declared):
         return False
-    return all(side in (None, length) for side, length in zip(declared, actual, strict=True))
+    return all(wanted in (None, length) for wanted, length in zip(declared, actual, strict=True))
 
 
 class _ArrayKind(Kind):
-    """Numbers and texts share their layout, and the checks of what a stage gives."""
+    """The base of NumberKind and TextKind, with the Arrow layout and the validation that they share."""
 
     is_declarable = True
 
@@ -37,10 +37,10 @@ class _ArrayKind(Kind):
         return len(self.shape) <= 1
 
     def _checked_array(self, value: Any, numpy_kinds: str) -> np.ndarray:
-        """Return `value` as an array, provided that it has the declared shape and one of these NumPy kinds."""
+        """Return `value` as an array. It must have the declared shape, and a `dtype.kind` among `numpy_kinds`."""
         given = np.asarray(value)
-        if given.shape == (0,) and self.shape[:1] == (None,):  # an empty list does not say what it would hold
-            given = given.reshape([side or 0 for side in self.shape])
+        if given.shape == (0,) and self.shape[:1] == (None,):  # an empty list has lost its inner dimensions
+            given = given.reshape([length or 0 for length in self.shape])
         if not fits(given.shape, self.shape):
             raise ValueError(f"has the shape {given.shape}, and was declared with {self.shape}")
         if given.size and given.dtype.kind not in numpy_kinds:
@@ -76,9 +76,9 @@ class NumberKind(_ArrayKind):
         if not self.shape:
             return stored
         array = np.array(stored, self.dtype)
-        # An empty list does not say what it would hold, so the declaration supplies those sides.
-        sides = zip_longest(self.shape, array.shape, fillvalue=0)
-        return array.reshape([declared or actual for declared, actual in sides])
+        # An empty list has lost its inner dimensions, so they are taken from the declared shape.
+        lengths = zip_longest(self.shape, array.shape, fillvalue=0)
+        return array.reshape([declared or actual for declared, actual in lengths])
 
     def item(self, stored: Any) -> Any:
         return np.asarray(self.decode(stored), self.dtype)

@@ -1,7 +1,10 @@
 """Every column has a `Kind`, which knows how to store, read, slice and export one sort of value.
 
 A value has three forms. The stored form is what Arrow writes and reads: Python scalars, lists and dicts, or an array.
-The decoded form is what a clip gives its user. The exported form has no nulls and nothing ragged.
+The decoded form is what the user gets from a loaded clip. The exported form goes into formats such as TFRecord, and has
+no nulls and no ragged arrays.
+
+A stage is a processing step that computes some of a set's columns. It may be built in, or written by the user.
 """
 
 from abc import ABC, abstractmethod
@@ -20,7 +23,7 @@ Shape = tuple[int | None, ...]  # None stands for a length that varies from clip
 
 @dataclass(frozen=True)
 class Feature:
-    """A feature declares one exported value, for a format that needs its types before it sees a clip."""
+    """A feature declares the type of one exported value, for a format that needs a schema before it sees a clip."""
 
     dtype: str  # the name of a NumPy type, or "string", "image" or "video"
     shape: Shape = ()
@@ -38,8 +41,8 @@ Features = Feature | Mapping[str, "Features"]
 class Kind(ABC):
     """A kind is made from a column's `dtype` and `shape`.
 
-    A subclass must define `arrow` and `features`, and may override any property with a constant. Unless it
-    overrides the methods too, a value is the same in all three forms.
+    A subclass must define `arrow` and `features`. It may override any property with a plain class attribute. By
+    default the methods convert nothing, so a value is the same in its stored, decoded and exported forms.
     """
 
     dtype: Any = None
@@ -54,36 +57,39 @@ class Kind(ABC):
     @property
     @abstractmethod
     def arrow(self) -> pa.DataType:
-        """The column has this Arrow type in a shard."""
+        """The column's Arrow type in the set's Parquet files."""
 
     @abstractmethod
     def features(self, settings: Settings) -> Features:
-        """Declare the exported form, in a set with these settings."""
+        """Return the types and shapes of the exported form, in a set with these settings."""
 
     @property
     def is_small(self) -> bool:
-        """A small column is cheap to read for every clip, so a `--where` condition may use it."""
+        """Whether the column is cheap to read for every clip. Only then may a `--where` filter use it."""
         return False
 
     @property
     def croissant_type(self) -> str | None:
-        """The schema.org type of the value or of a list's members, or None if Croissant cannot describe it."""
+        """The schema.org type of the value or of a list's members, for the set's Croissant metadata file.
+
+        It is None if Croissant cannot describe the value.
+        """
         return None
 
     def encode(self, value: Any) -> Any:
-        """Return the stored form of what a stage gave.
+        """Return the stored form of a value that a stage computed.
 
-        Raise ValueError to refuse the value, with a text such as "has the shape (3,)".
-        The column's name is put in front of that text.
+        To refuse the value, raise ValueError. Its message is put after the column's name, so word it like "has the
+        shape (3,)".
         """
         return value
 
     def decode(self, stored: Any) -> Any:
-        """Return the value as a clip gives it."""
+        """Return the decoded form of a stored value."""
         return stored
 
     def item(self, stored: Any) -> Any:
-        """Return the whole value as a PyTorch dataset puts it in its item. The dataset then makes tensors of arrays."""
+        """Return the whole value as it goes into a PyTorch dataset's item. The dataset turns arrays into tensors."""
         return self.decode(stored)
 
     def take(self, stored: Any, indices: np.ndarray) -> Any:
@@ -94,7 +100,10 @@ class Kind(ABC):
         return [values[index] for index in indices]
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
-        """Yield the number of frames in a per-frame value, or in each of its fields. This decodes pictures."""
+        """Yield the number of frames in a per-frame value, once for each field if it has several.
+
+        Pictures are decoded in order to be counted.
+        """
         yield len(stored)
 
     def pictures(self, stored: Any) -> list[Pictures]:
@@ -107,7 +116,7 @@ class Kind(ABC):
 
 
 class StructKind(Kind):
-    """A struct has named fields, each of a kind of its own. Only built-in stages write one, in stored form."""
+    """A struct has named fields, each of a kind of its own. Only built-in stages write one, in its stored form."""
 
     fields: ClassVar[Mapping[str, Kind]]
 

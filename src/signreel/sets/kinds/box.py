@@ -1,4 +1,4 @@
-"""A box is stored as the list [x0, y0, x1, y1], in the upright original's pixels."""
+"""A box is stored as the list [x0, y0, x1, y1], in pixels of the original video once that is rotated upright."""
 
 import math
 from typing import Any

@@ -1,4 +1,4 @@
-"""The `crops` column has a small picture of each hand and of the face in every frame, with the box that it shows."""
+"""The `crops` column has a small picture of each hand and of the face in every frame, with the box it was cut from."""
 
 from functools import cached_property
 from types import MappingProxyType
@@ -19,17 +19,17 @@ _PLACEMENT = {"boxes": NumberKind("float32", (None, 4)), "found": NumberKind("bo
 
 
 class PartCrops:
-    """These are the crops of one hand, or of the face, in every frame of a clip."""
+    """The crops of one hand, or of the face, in every frame of a clip."""
 
     def __init__(self, stored: dict[str, Any]) -> None:
         self.pictures = pictures_in(stored["frames"])
         self.encoded_frames = self.pictures.files
-        self.boxes = np.array(stored["boxes"], np.float32)  # (T, 4), in the original's pixels
-        self.found = np.array(stored["found"], bool)  # (T,), and False where the box was inferred
+        self.boxes = np.array(stored["boxes"], np.float32)  # (T, 4) for T frames, in the original video's pixels
+        self.found = np.array(stored["found"], bool)  # (T,); False where the part was not seen, so its box is inferred
 
     @cached_property
     def frames(self) -> np.ndarray:
-        """The crops are (T, size, size, 3) uint8 RGB."""
+        """The decoded crops, as (T, size, size, 3) uint8 RGB."""
         return self.pictures.read()
 
     def read_frames(self, indices: Indices) -> np.ndarray:
@@ -45,7 +45,7 @@ class _CropImagesKind(ImagesKind):
 
 
 class _PartKind(StructKind):
-    """One part's crops are an image file for each frame, with the boxes."""
+    """This kind stores the crops of one part (a hand or the face) as an image file for each frame, with the boxes."""
 
     fields = MappingProxyType({"frames": _CropImagesKind(), **_PLACEMENT})
 
@@ -54,7 +54,7 @@ class _PartKind(StructKind):
 
 
 class _VideoPartKind(_PartKind):
-    """One part's crops are one MP4, with the boxes."""
+    """This kind stores the crops of one part as one MP4, with the boxes."""
 
     fields = MappingProxyType({"frames": VideoKind(), **_PLACEMENT})
 

@@ -1,4 +1,4 @@
-"""A clip's landmarks are stored as a struct of float32 arrays, whose first side is the frames."""
+"""A clip's landmarks are points on the body, hands and face. They are stored as float32 arrays, indexed by frame."""
 
 from types import MappingProxyType
 from typing import Any
@@ -19,7 +19,7 @@ class _ConfidenceKind(StructKind):
 
 
 class LandmarksKind(StructKind):
-    """This kind has an array for each field of Landmarks, and is decoded to those."""
+    """This kind has an array for each field of Landmarks, and is decoded to a Landmarks object."""
 
     fields = MappingProxyType(
         {

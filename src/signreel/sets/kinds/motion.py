@@ -1,4 +1,7 @@
-"""A clip's motion is stored as a grey picture of each frame's speeds, with the scale that gives them back."""
+"""A clip's motion is stored as a speed map for each frame, which shows how fast each part of the picture moves.
+
+A map is an 8-bit grey picture, together with a scale that converts its grey levels back to speeds.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -27,7 +30,7 @@ def encode_motion(maps: Sequence[SpeedMap], times: Sequence[float], *, as_video:
 
 
 def decode_motion(stored: dict[str, Any], indices: Sequence[int] | None = None) -> Iterator[SpeedMap]:
-    """Yield the speed maps of the frames `indices`, which must rise, or of all the frames."""
+    """Yield the speed maps of the frames at `indices`, which must be in ascending order, or of all the frames."""
     scales = stored["scales"] if indices is None else [stored["scales"][index] for index in indices]
     return map(SpeedMap, _grey_maps(stored).stream(indices), scales)
 

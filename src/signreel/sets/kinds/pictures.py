@@ -12,7 +12,8 @@ from signreel.settings import Settings
 
 FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # the type of Hugging Face's images and videos
 
-_SQUARE_VIEWS = ("signer", "body", "face")  # in these, every clip's frames are `size` wide and high
+# A view is a way to crop the original video. With these views, all frames are `settings.size` pixels wide and high.
+_SQUARE_VIEWS = ("signer", "body", "face")
 
 
 def as_pictures(encoded: Encoded) -> Any:
@@ -23,7 +24,7 @@ def as_pictures(encoded: Encoded) -> Any:
 
 
 def pictures_in(stored: Any, *, is_grey: bool = False) -> Pictures:
-    """Return the Pictures in a value that `as_pictures` gave."""
+    """Return a Pictures object for a stored value, which is what `as_pictures` returns."""
     encoded = stored["bytes"] if isinstance(stored, dict) else [image["bytes"] for image in stored]
     return Pictures(encoded, is_grey=is_grey)
 
@@ -42,7 +43,7 @@ class ImagesKind(Kind):
     video_dtype: ClassVar[str | None] = "video"
 
     def _side(self, settings: Settings) -> int | None:
-        """Return the width and height that all the set's pictures have, or None if those vary."""
+        """Return the side length in pixels if all the set's pictures are squares of one size, and otherwise None."""
         return settings.size if settings.view in _SQUARE_VIEWS else None
 
     def features(self, settings: Settings) -> Features:
@@ -83,7 +84,10 @@ class VideoKind(ImagesKind):
 
 
 class MasksKind(ImagesKind):
-    """This kind has a grey PNG for each frame, and is decoded to (T, H, W) uint8. Masks stay exact under H.264 too."""
+    """This kind has a grey PNG for each frame that marks the signer's pixels, and is decoded to (T, H, W) uint8.
+
+    Masks remain PNG files even in a set whose frames are H.264, so that they are lossless.
+    """
 
     is_grey = True
     video_dtype = None

@@ -1,4 +1,7 @@
-"""A record has named numbers and texts, such as a gloss with its start and end. A column holds one, or a list."""
+"""A record is a dict of named numbers and texts, such as a sign's name with its start and end time.
+
+A column of this kind holds one record for each clip, or a list of records.
+"""
 
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -26,7 +29,11 @@ class RecordKind(Kind):
     is_declarable = True
 
     def _fields(self, shape: Shape = ()) -> dict[str, Kind]:
-        """Return each field's kind: as it is in one record, or with the list's `shape` across all the records."""
+        """Return the kind of each field, by its name.
+
+        By default a field is a scalar, as in one record. With `shape`, it is an array of the field's values in all the
+        records of a list.
+        """
         return {name: array_kind(dtype, shape) for name, dtype in self.dtype.items()}
 
     @property

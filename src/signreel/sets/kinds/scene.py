@@ -1,4 +1,4 @@
-"""The `scene` column says which background `signreel scenes` put behind the signer."""
+"""The `scene` column says which new background the command `signreel scenes` put behind the signer."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +13,7 @@ class Scene:
 
     name: str
     category: str
-    sha256: str  # of the picture's file
+    sha256: str  # the hash of the picture's file
 
 
 class SceneKind(StructKind):

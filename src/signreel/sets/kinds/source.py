@@ -1,4 +1,4 @@
-"""The `source` column says which original a clip was read from."""
+"""The `source` column says which original recording a clip was read from."""
 
 from dataclasses import dataclass
 from types import MappingProxyType
@@ -12,11 +12,11 @@ from signreel.sets.kinds.base import StructKind
 class Source:
     """A source is the original of one clip: a video, a span of a video, or a folder of frames."""
 
-    path: str  # from the root of the corpus
-    start: float | None  # of the span, in seconds
+    path: str  # relative to the root of the corpus
+    start: float | None  # where the span starts in the video, in seconds
     end: float | None
     frame_rate: float | None
-    sha256: str  # of the image files, or of the span's video packets
+    sha256: str  # the hash of the image files, or of the span's video packets
 
 
 class SourceKind(StructKind):

@@ -1,4 +1,7 @@
-"""The `tubes` column has everyone who could be the signer, each as the boxes of their face through the clip."""
+"""The `tubes` column has a tube for everyone who could be the signer.
+
+A tube is one face tracked through a clip: the numbers of the frames that it is in, its box in each, and a score.
+"""
 
 from typing import Any
 
@@ -30,7 +33,10 @@ class TubesKind(Kind):
         return [Tube(np.array(tube["frames"]), np.array(tube["boxes"]), tube["score"]) for tube in stored]
 
     def export(self, stored: Any) -> Any:
-        """Lay the tubes end to end, with their `lengths`. TFDS cannot write a ragged feature without TensorFlow."""
+        """Concatenate the tubes' frames and boxes, and give each tube's length so that they can be split again.
+
+        This avoids ragged arrays, which TensorFlow Datasets (TFDS) cannot write unless TensorFlow is installed.
+        """
         frames = [frame for tube in stored for frame in tube["frames"]]
         boxes = [box for tube in stored for box in tube["boxes"]]
         return {
