@@ -1,1 +1,1 @@
-"""This package has a module for each command, and those that guard, plan and carry out a run."""
+"""This package has a module for each command, and the modules that check, plan and carry out a run."""

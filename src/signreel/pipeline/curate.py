@@ -1,4 +1,9 @@
-"""`signreel curate` makes a new set from the rows of others: filtered, corrected, split anew or merged."""
+"""`signreel curate` makes a new set from the rows of others: filtered, corrected, split anew or merged.
+
+A lost clip is one that a set or its ancestor rejected, so it has no row. Removals are the clips and signers that
+`signreel remove` took out, which must stay out. The table's columns are those that come from the corpus and not from a
+stage: id, split, label, signer and extra.
+"""
 
 import operator
 import os
@@ -42,11 +47,11 @@ from signreel.wording import counted, some
 
 @dataclass(slots=True)
 class _Candidate:
-    """This is one clip of the given sets, which may go into the new set."""
+    """Holds one clip of the given sets, which may go into the new set."""
 
     record: ClipRecord
     stored: Stored | None  # where its row is, or None if its set lost it
-    values: Row  # the columns that `--where` names
+    values: Row  # its values in the columns that `--where` refers to
 
 
 @command(CurateOptions)
@@ -85,10 +90,10 @@ def _check_can_merge(first: Clips, graph: Graph, other: Clips, other_graph: Grap
         raise UsageError(f"{cannot}: the first has {'; '.join(changes)}")
 
     names = {**graph.keys, **other_graph.keys}
-    if unlike := [name for name in names if graph.keys.get(name) != other_graph.keys.get(name)]:
+    if differing := [name for name in names if graph.keys.get(name) != other_graph.keys.get(name)]:
         versions = f"{first.manifest.versions['signreel']} and {other.manifest.versions['signreel']}"
         raise UsageError(
-            f"{cannot}: other stages, or other versions of them, made their {some(unlike)} (signreel {versions}); "
+            f"{cannot}: other stages, or other versions of them, made their {some(differing)} (signreel {versions}); "
             "make one of them again"
         )
 
@@ -123,14 +128,14 @@ def _target(
         notes.append(f"--where left out {counted(len(filtered_out), 'clip')}")
     if options.table:
         notes.append(f"--table changed {counted(corrected, 'clip')}")
-    had = [column.name for column in sets[0].stored_columns if column.is_optional]
+    optional_before = [column.name for column in sets[0].stored_columns if column.is_optional]
     curation = Curation(
         sets=list(map(_name, sets)),
         where=options.where,
         filtered=dict(Counter(splits_of_filtered)),
         corrected=corrected,
         splits=options.splits,
-        dropped=[name for name in had if name not in graph.keys],
+        dropped=[name for name in optional_before if name not in graph.keys],
         added=[name for name in computed if name in graph.keys],
         prefixes_ids=options.prefix_ids,
     )
@@ -174,7 +179,7 @@ def _common_root(sets: list[Clips]) -> str:
 def _gather(
     sets: list[Clips], options: CurateOptions, computed: Sequence[str], root: str
 ) -> tuple[list[_Candidate], Removals, list[str]]:
-    """Return the clips of all the sets but for what any of them withdrew, those removals, and notes on them."""
+    """Return the clips of all the sets except the removed ones, the sets' combined removals, and notes for the user."""
     removals_by_set = [Removals.from_any([], [Parent.of(clips.folder, clips.manifest)]) for clips in sets]
     removals = reduce(operator.or_, removals_by_set)
     gathered = []
@@ -260,9 +265,9 @@ def _correct(candidates: list[_Candidate], table: storage.PathLike, removals: Re
 def _filter(
     candidates: list[_Candidate], where: str, columns: list[Column]
 ) -> tuple[list[_Candidate], list[_Candidate]]:
-    """Return the candidates that meet the condition, and the rows that do not.
+    """Return the candidates that meet the condition, and the written (not lost) candidates that do not.
 
-    A lost clip has only the table's columns, and stays unless those rule it out.
+    A lost clip has only the table's columns, and stays unless the condition is false on those columns alone.
     """
     rows = [table_row(candidate.record) | candidate.values for candidate in candidates]
     staying = []
@@ -287,7 +292,7 @@ def _changed_columns(records: list[ClipRecord], before: Mapping[str, ClipRecord]
 
 
 def _check_nothing_goes_stale(graph: Graph, changed: set[str]) -> None:
-    """Refuse to copy a user's column that was made from a label beside another label, and likewise for the rest."""
+    """Refuse to copy a user's column that was computed from a label, signer or split that this run changes."""
     for column in graph.columns:
         if not column.is_own or graph.writer(column.name).can_run:
             continue
@@ -302,7 +307,7 @@ def _check_nothing_goes_stale(graph: Graph, changed: set[str]) -> None:
 
 
 def _settings(sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:
-    """Return the new set's settings, which say that its splits were drawn only if one draw holds for all its clips."""
+    """Return the new set's settings, which record `--splits` only if that option still explains every clip's split."""
     settings = sets[0].manifest.settings
     if options.splits:
         return replace(settings, splits=options.splits, split_by=options.split_by)

@@ -1,4 +1,7 @@
-"""Carry out `signreel demo`, which draws a small corpus and prepares it, so that no footage is needed."""
+"""Carry out `signreel demo`, which renders a small synthetic corpus and prepares it, so that no footage is needed.
+
+A take is the plan of one synthetic clip.
+"""
 
 import os
 from contextlib import closing
@@ -30,12 +33,12 @@ _PREVIEW_QUALITY = 88
 def demo(options: DemoOptions) -> Summary:
     """Draw `out/corpus`, `out/truth` and `out/scenes`, prepare `out/set`, and picture it in `out/preview.jpg`."""
     folder = storage.locate(options.out)
-    # A folder's kind names all that decides the drawing, so that one demo is never mixed into another.
+    # The folder is marked with every option that affects the rendering, so that two demos are never mixed in it.
     kind = f"demo of --clips {options.clips} --seed {options.seed}"
     if options.task == "continuous":
         kind += " --task continuous"
     check_kind(folder, kind)
-    read_model(BLAZEFACE, options.models)  # a missing model should stop the demo before the drawing, not after
+    read_model(BLAZEFACE, options.models)  # a missing model should stop the demo before the rendering, not after
 
     takes = sorted(cast(options.clips, options.seed, options.task), key=lambda take: take.id)
     files = DemoFolder(folder)
@@ -49,13 +52,13 @@ def demo(options: DemoOptions) -> Summary:
     table = storage.join(named_out, TABLE)
     set_folder = storage.join(named_out, "set")
     summary = prepare(table, set_folder, workers=options.workers, models=options.models, progress=options.progress)
-    assert isinstance(summary, Summary)  # it was no dry run
+    assert isinstance(summary, Summary)  # this was not a dry run
     storage.write_bytes(storage.join(folder, "preview.jpg"), _preview_of(set_folder))
     return summary
 
 
 def _draw(takes: list[Take], files: DemoFolder, options: DemoOptions) -> None:
-    """Draw each take's video and truth in a pool of child processes."""
+    """Render each take's video and ground truth in a pool of child processes."""
     with (
         closing(ChildPool(files, options.workers or available_cores())) as pool,
         clip_progress("draw", len(takes), shown=options.progress) as advance,
@@ -67,7 +70,7 @@ def _draw(takes: list[Take], files: DemoFolder, options: DemoOptions) -> None:
 
 
 def _preview_of(set_folder: str) -> bytes:
-    """Return a JPEG file that pictures a few clips from all through a set, side by side."""
+    """Return a JPEG file that shows a few clips, evenly spaced through the set, side by side."""
     clips = load(set_folder)
     stride = max(len(clips) // _PREVIEW_CLIPS, 1)
     shown = clips[::stride][:_PREVIEW_CLIPS]

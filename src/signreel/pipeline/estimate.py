@@ -1,4 +1,4 @@
-"""Estimate how many frames, bytes and seconds a run will take, by trying the real stages on a few short spans."""
+"""Estimate a run's frames, bytes and seconds, by trying the real stages on short spans of a few clips."""
 
 import random
 import time
@@ -14,26 +14,27 @@ from signreel.wording import byte_size
 
 _LARGE_BYTES = 10**9  # for a set of this size, it is worth saying what H.264 would save
 
-# A dry run counts the frames of many clips, and tries the stages on a span of a few. It has a deadline for each.
+# A dry run counts the frames of many clips, and tries the stages on a span from each of a few clips. Each of those two
+# phases has its own deadline.
 _COUNTED_CLIPS = 100
 _LEAST_COUNTED_CLIPS = 20
 _LEAST_SPANS = 8
 _MOST_SPANS = 32
-_CLIPS_FOR_A_FURTHER_SPAN = 25
+_CLIPS_PER_EXTRA_SPAN = 25
 _SPAN_FRAMES = 50
 _WARM_UP_FRAMES = 2
 _DEADLINE_SECONDS = 15
 
 # The estimate that a real run prints must cost only a small part of that run.
 _ROUGH_COUNTED_CLIPS = 8
-_ROUGH_CLIPS_FOR_A_SPAN = 16
+_ROUGH_CLIPS_PER_SPAN = 16
 _ROUGH_SPAN_FRAMES = 6
 _LEAST_FRAMES_WORTH_ESTIMATING = 150  # fewer are prepared in about a second
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """Says what the clips that are to be decoded will come to. A size of 0 means that it is not known."""
+    """Holds the estimated totals for the clips that are to be decoded. A size of 0 means that it is not known."""
 
     frames: int = 0
     size_bytes: int = 0
@@ -58,12 +59,12 @@ class ClipSample:
 
     @classmethod
     def of(cls, clips: list[Sequence[ClipRequest]], size: int = _COUNTED_CLIPS) -> "ClipSample":
-        """Draw up to `size` of the clips, which are the same in every run."""
+        """Pick up to `size` of the clips at random, with a fixed seed so that every run picks the same."""
         return cls(random.Random(0).sample(clips, min(size, len(clips))), len(clips))
 
 
 def with_media(clips: list[Sequence[ClipRequest]]) -> list[Sequence[ClipRequest]]:
-    """Return the clips whose originals are not missing."""
+    """Return the clips whose video files or frame folders exist."""
     return [clip for clip in clips if clip[0].record.stamp != storage.MISSING]
 
 
@@ -72,7 +73,7 @@ class Estimator:
     """Asks the workers of `pool` what clips would cost."""
 
     pool: ChildPool
-    quality: int  # of the pictures, for the size with H.264
+    quality: int  # the picture quality at which the size with H.264 is estimated
     copies: int  # how many times over the pictures are stored, in the set and in its exports
 
     def roughly(self, to_decode: list[Sequence[ClipRequest]]) -> Estimate | None:
@@ -81,12 +82,12 @@ class Estimator:
         counts = list(self.pool.map(self._request(clip) for clip in sample.clips))
         if _frames_in_all(sample, counts) < _LEAST_FRAMES_WORTH_ESTIMATING:
             return None
-        tried = _readable(sample, counts)[: 1 + sample.total // _ROUGH_CLIPS_FOR_A_SPAN]
+        tried = _readable(sample, counts)[: 1 + sample.total // _ROUGH_CLIPS_PER_SPAN]
         costs = list(self.pool.map(self._request(clip, _ROUGH_SPAN_FRAMES) for clip in tried))
         return self._estimate(sample, counts, costs)
 
     def closely(self, sample: ClipSample) -> tuple[Estimate, list[Cost | ClipRejected]]:
-        """Return an estimate of the size and the time, and what opening each of the sample's first clips gave."""
+        """Return an estimate of the size and the time, and the result for each sampled clip that was opened in time."""
         counts: list[Cost | ClipRejected] = []
         deadline = time.monotonic() + _DEADLINE_SECONDS
         for clip in sample.clips:
@@ -94,9 +95,9 @@ class Estimator:
                 counts.append(self._ask(clip))
 
         readable = _readable(sample, counts)
-        if readable:  # the first call of a model or of a kernel is no measure of the rest
+        if readable:  # warm up, since the first call of a model or of a kernel is unusually slow
             self._ask(readable[0], _WARM_UP_FRAMES)
-        spans = min(_LEAST_SPANS + sample.total // _CLIPS_FOR_A_FURTHER_SPAN, _MOST_SPANS)
+        spans = min(_LEAST_SPANS + sample.total // _CLIPS_PER_EXTRA_SPAN, _MOST_SPANS)
         costs: list[Cost | ClipRejected] = []
         deadline = time.monotonic() + _DEADLINE_SECONDS
         for clip in readable:
@@ -116,12 +117,12 @@ class Estimator:
     def _estimate(
         self, sample: ClipSample, counts: list[Cost | ClipRejected], tries: list[Cost | ClipRejected]
     ) -> Estimate:
-        """Scale the spans that were tried up to all the frames. A span may be rejected though its clip is sound."""
+        """Scale the spans that were tried up to all the frames. A span may be rejected though its clip is fine."""
         frames = _frames_in_all(sample, counts)
         costs = [cost for cost in tries if isinstance(cost, Cost)]
         if not costs:
             return Estimate(round(frames))
-        # Each span stands for its whole clip, so that of a long clip counts for more.
+        # Each span stands for its whole clip, so it is weighted by that clip's number of frames.
         scale = frames / sum(cost.frames for cost in costs)
         size_bytes = scale * sum(cost.frames * cost.bytes_per_frame for cost in costs)
         h264_bytes = scale * sum(cost.frames * cost.h264_bytes_per_frame for cost in costs)

@@ -40,10 +40,10 @@ def export(options: ExportOptions) -> Exported:
     clips = load(options.path)
     folder = storage.locate(options.out)
     module = exporter(options.format)
-    is_apart = folder != clips.folder
-    kind = export_kind(options.format) if is_apart else "set"
+    is_outside_set = folder != clips.folder
+    kind = export_kind(options.format) if is_outside_set else "set"
     check_kind(folder, kind)
-    if is_apart and not options.overwrite:
+    if is_outside_set and not options.overwrite:
         _check_is_of_same_set(folder, clips)
     module.check(clips.column_names)
     _refuse_removed_clips(clips)
@@ -52,19 +52,19 @@ def export(options: ExportOptions) -> Exported:
     engine.refuse_beam_dry_run()
 
     with owning(folder, kind):
-        # An earlier export in this folder is taken to be of the set as it is now.
+        # An earlier export in this folder is assumed to have been made from the set as it is now.
         plan = plan_export(options.format, clips.folder, clips.manifest, folder, before=clips.manifest)
         cleared = plan.delete_stale()
         written = cleared.write(engine)
 
     named = os.fspath(options.out)
-    if not is_apart:
+    if not is_outside_set:
         named = folder_in(named, options.format)
     return Exported(named, written.clips, written.size_bytes, module.HOW_TO_READ.format(out=named))
 
 
 def _check_is_of_same_set(folder: str, clips: Clips) -> None:
-    """Refuse to replace the export of another set. A set that has moved is known by its fingerprint."""
+    """Refuse to replace the export of another set. A set that has moved is recognised by its fingerprint."""
     old = read_export(folder)
     if old and clips.folder != old.parent.location and clips.manifest.fingerprint != old.parent.fingerprint:
         raise UsageError(f"OUT {folder} is an export of {old.parent.location}; name another, or pass --overwrite")

@@ -1,4 +1,8 @@
-"""The papers' views need a face box, so a clip with no face borrows the mean box of others, in a second pass."""
+"""Give a fallback face box to each clip in which no face was found.
+
+The views (stored regions) that follow published papers are placed by the face box. So a clip with no face borrows the
+mean box of other clips, and is prepared again in a second pass.
+"""
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -17,7 +21,7 @@ from signreel.vision.boxes import Box, Size, mean_boxes
 
 
 def passes_of_prepare(settings: Settings, faces_by_size: Mapping[Size, Box] | None = None) -> Passes:
-    """Return the passes that these settings need. `faces_by_size` are boxes to lend in place of the set's own."""
+    """Return the passes that these settings need. `faces_by_size` may give the fallback box for each frame size."""
     if not settings.needs_face:
         return one_pass
     return partial(_two_passes, by_video=settings.rules.falls_back_by_video, faces_by_size=faces_by_size)
@@ -26,7 +30,7 @@ def passes_of_prepare(settings: Settings, faces_by_size: Mapping[Size, Box] | No
 def _two_passes(
     in_progress: SetInProgress, graph: Graph, *, by_video: bool, faces_by_size: Mapping[Size, Box] | None
 ) -> Iterator[Iterable[ClipRequest]]:
-    """Ask for every clip, and then again for each that found no face and can be lent one."""
+    """Yield the requests for every clip, and then those for the clips that have no face and can borrow a box."""
     yield _not_known_to_be_faceless(in_progress, graph)
 
     corpus = in_progress.admitted.corpus
@@ -42,8 +46,12 @@ def _two_passes(
 
 
 def _not_known_to_be_faceless(in_progress: SetInProgress, graph: Graph) -> Iterator[ClipRequest]:
-    """Yield the first pass's requests. A clip that the same search left faceless before is counted as lost at once."""
-    frame_sizes = {}  # by the key of its media, for each held clip that was lent a face
+    """Yield the first pass's requests, skipping clips in which an earlier run of the same search found no face.
+
+    Those clips go straight into `in_progress.lost`, where they wait for the second pass.
+    """
+    # For each stored clip that borrowed a face box, this maps the key of its media to its frame size.
+    frame_sizes = {}
     for index in in_progress.held.sound:
         if index.keys.get("tubes") == graph.keys.get("tubes"):
             lent = [entry for entry in index.entries if FindFaces.name in (entry.input_keys or ())]
@@ -67,12 +75,12 @@ def fallback_faces(
 ) -> dict[str, Box]:
     """Return, by id, the box that each waiting clip can borrow. A clip that can borrow none is left out.
 
-    That is the mean face of the written training clips with the same frame size. With `by_video`, the clips of every
-    split count, and those that were cut from the same video come first.
+    The box is the mean face box of the written training clips with the same frame size. With `by_video`, the clips of
+    every split count, and the mean of the clips cut from the same video is preferred.
     """
 
     def groups(clip_id: str, frame_size: Size | None) -> list[Hashable]:
-        """Return the groups that the clip is in, with the one whose mean suits it best first."""
+        """Return the groups that the clip is in, in order of preference."""
         video = source_video(corpus, clip_id) if by_video else None
         return [frame_size] if video is None else [(video, frame_size), frame_size]
 

@@ -17,7 +17,7 @@ from signreel.transforms.sharding import as_lost
 from signreel.wording import as_lines, counted, duration, tally
 
 _MOST_LISTED = 10
-# A clip's first frame is enough to tell these, but not that the clip has no face or no person.
+# A clip's first frame is enough to detect these faults. Others, such as having no face, need the whole clip.
 _FAULTS_OF_THE_MEDIA = (Reason.UNREADABLE, Reason.NO_VIDEO, Reason.MIXED_FRAMES, Reason.EMPTY_SPAN, Reason.TOO_LARGE)
 
 
@@ -30,9 +30,9 @@ class Forecast:
     kept_clips: int
     new_shards: int
     missing: list[str]  # the paths of the originals that are not there
-    estimate: Estimate = field(default_factory=Estimate)  # of the clips that have to be decoded
+    estimate: Estimate = field(default_factory=Estimate)  # it covers only the clips that have to be decoded
     workers: int = 1
-    rejects: list[Lost] = field(default_factory=list)  # those that can be foreseen, other than the missing
+    rejects: list[Lost] = field(default_factory=list)  # the foreseeable rejects, other than for missing files
     unopened_files: int = 0  # how many files there was no time to check
 
     def with_estimate(self, sample: ClipSample, estimator: Estimator) -> "Forecast":
@@ -85,7 +85,10 @@ class Forecast:
 def outline(
     corpus: Corpus, plan: Plan, lost: Sequence[Lost], to_decode: list[Sequence[ClipRequest]], fps: float | None
 ) -> tuple[Forecast, ClipSample]:
-    """Return all of a forecast but its estimate, and a sample for that. `lost` are the clips that will not be tried."""
+    """Return a forecast with no estimate yet, and a sample of clips to estimate from.
+
+    `lost` are the clips that are already known to be rejected, and will not be tried.
+    """
     clips = with_media(to_decode)
     rejects, unopened_files = screen(corpus.root, (clip[0].record for clip in clips), fps)
     lost_by_id = {clip.id: clip for clip in lost}

@@ -1,4 +1,7 @@
-"""These checks keep a run from losing what OUT holds, and from bringing back what `remove` took out."""
+"""These checks keep a run from losing what OUT holds, and from bringing back what `remove` took out.
+
+OUT is the run's output folder, and `held` is the inventory of what is already there.
+"""
 
 import posixpath
 from collections.abc import Collection
@@ -23,7 +26,7 @@ from signreel.stages.registry import unused_settings
 from signreel.storage.records import read_cached, write_record
 from signreel.wording import counted, some
 
-# No setting causes these rejections, so --overwrite is no leave to drop a held clip for one of them.
+# No setting causes these rejections, so --overwrite does not permit dropping a stored clip for one of them.
 _ACCIDENTS = (*RETRIED_REASONS, Reason.MISSING, Reason.UNREADABLE, Reason.NO_VIDEO, Reason.CHANGED)
 
 
@@ -33,7 +36,7 @@ class Admitted:
 
     corpus: Corpus  # without the removed clips and frames
     removals: Removals
-    protected_ids: list[str]  # the clips that OUT holds, and that the run has no leave to drop
+    protected_ids: list[str]  # the clips that OUT holds, and that the run is not allowed to drop
 
 
 def admit(
@@ -67,7 +70,7 @@ def admit(
 
 def note_settings(out: str, settings: Settings) -> None:
     """Record a run's settings before it starts, so that its shards are guarded even if it never finishes."""
-    # The splits decide no picture, and may name someone who is later removed.
+    # The splits are left out, since they affect no picture and may name a signer who is later removed.
     write_record(storage.join(out, NOTED_SETTINGS), replace(settings, splits=None))
 
 
@@ -99,14 +102,14 @@ def check_can_commit(
 
 
 def _is_other_source(old: Manifest | None, entries: list[Entry], corpus: Corpus) -> bool:
-    """Say whether the set in OUT seems to have been made from something else than this corpus."""
+    """Say whether the set in OUT seems to have been made from a different corpus."""
     if old and not _has_same_origin(old, corpus):
         return True
     return _only_ids_agree(entries, corpus)
 
 
 def _has_same_origin(old: Manifest, corpus: Corpus) -> bool:
-    """Say whether the set was made from where the corpus lies: one of the same sets, or else the same folder."""
+    """Say whether the set and the corpus share a parent set or, if neither has parents, a source folder."""
     if old.parents or corpus.parents:
         locations = {parent.location for parent in old.parents}
         return any(parent.location in locations for parent in corpus.parents)
@@ -114,7 +117,7 @@ def _has_same_origin(old: Manifest, corpus: Corpus) -> bool:
 
 
 def _only_ids_agree(entries: list[Entry], corpus: Corpus) -> bool:
-    """Say whether the corpus has some of the set's ids and none of its files, as another take of a word list has."""
+    """Say whether the corpus shares ids but no files with the set, as a second filming of a word list would."""
     held_paths = {without_video_extension(entry.path) for entry in entries if entry.path}
     if corpus.parents or not held_paths:
         return False
@@ -124,7 +127,7 @@ def _only_ids_agree(entries: list[Entry], corpus: Corpus) -> bool:
 
 
 def _check_settings(held: Inventory, settings: Settings) -> None:
-    """Refuse other settings than those of OUT's set, or of an unfinished run there, which may be days of work."""
+    """Refuse settings that differ from those of OUT's set, or of an unfinished run there, which may be days of work."""
     before = None
     ignored: Collection[str] = ()
     if held.manifest:
@@ -169,11 +172,11 @@ def _check_keeps_columns(held: Inventory, graph: Graph) -> None:
 
 
 def _check_keeps_clips(out: str, protected_ids: list[str], corpus: Corpus, overlapping: set[str]) -> None:
-    """Refuse a run that lacks a protected clip. `overlapping` are the clips that were left out for removed frames."""
+    """Refuse a run that lacks a protected clip. `overlapping` are the clips left out for showing removed frames."""
     present = {clip.id for clip in corpus.clips if clip.stamp != storage.MISSING}
     lacking = [clip_id for clip_id in protected_ids if clip_id not in present]
-    if reaching := [clip_id for clip_id in lacking if clip_id in overlapping]:
-        raise _refusal_to_drop(out, reaching, "would now show frames that signreel remove took out")
+    if showing_removed := [clip_id for clip_id in lacking if clip_id in overlapping]:
+        raise _refusal_to_drop(out, showing_removed, "would now show frames that signreel remove took out")
     if lacking:
         raise _refusal_to_drop(out, lacking, "this run would lack")
 

@@ -1,4 +1,8 @@
-"""An inventory lists the shards and the rejects that OUT holds: its set's, and those of a run that did not finish."""
+"""An inventory lists the shards and rejected clips in an output folder, from its set and from any unfinished run.
+
+A file's stamp is its size and modification time. A receipt is the small file in which a finished job records its shard,
+that shard's stamp, and the clips that it rejected.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,7 +22,7 @@ from signreel.transforms.sharding import Receipt, receipts_folder
 
 @dataclass(frozen=True, slots=True)
 class HeldRow:
-    """Points to one row of a shard in OUT."""
+    """Points to one row of a shard in the output folder."""
 
     index: ShardIndex
     position: int
@@ -29,13 +33,13 @@ class HeldRow:
 
 
 class Inventory:
-    """Reads what the folder `out` holds. It opens no shard but for its footer, unless the file has been touched."""
+    """Reads what the folder `out` holds. It reads only a shard's footer, unless the file's stamp has changed."""
 
     def __init__(self, out: str) -> None:
         self.out = out
         self.manifest = find_manifest(out)
         self._stamps_location = storage.join(out, WORK_FOLDER, "shards.json")
-        # This has the stamp that each shard's file had when it was last known to have its hash.
+        # This has each shard's stamp from the last time that its file was known to match its hash.
         self.stamps: dict[Shard, str | None] = {}
 
         listed = self.manifest.shards if self.manifest else []
@@ -50,7 +54,7 @@ class Inventory:
         self.uncommitted = sorted(self.stamps.keys() - set(listed), key=lambda shard: shard.file)
 
     def _receipts(self) -> Iterator[Receipt]:
-        """Yield the saved stamps and the jobs' receipts. One that cannot be read only costs its work again."""
+        """Yield the saved stamps and the jobs' receipts. An unreadable file is skipped, and its work is redone."""
         yield from read_cached(self._stamps_location, list[Receipt]) or ()
         folder = receipts_folder(self.out)
         for file in storage.entries(folder):
@@ -78,7 +82,7 @@ class Inventory:
         return committed + read_indexes(self.out, filter(is_sound, self.uncommitted))
 
     def rows_of(self, record: ClipRecord) -> list[HeldRow]:
-        """Return the sound rows of a clip's footage: those under its own id, or else those under any one other id."""
+        """Return the reusable rows that show the clip's footage: those with its id, or else those with one other id."""
         if not self.sound:
             return []
         by_id = self._rows_by_media.get(media_key(record), {})
@@ -86,7 +90,7 @@ class Inventory:
 
     @cached_property
     def _rows_by_media(self) -> dict[str, dict[str, list[HeldRow]]]:
-        """The sound rows, by the key of their media and then by id."""
+        """The reusable rows, by the key of their media and then by id."""
         rows: dict[str, dict[str, list[HeldRow]]] = defaultdict(lambda: defaultdict(list))
         for index in self.sound:
             for position, entry in enumerate(index.entries):

@@ -1,4 +1,8 @@
-"""A plan keeps the shards in OUT that are still good, and groups the other clips into shard jobs."""
+"""A plan keeps the output folder's shards that are still good, and groups the other clips into shard jobs.
+
+Each job writes one shard in each set that lacks its clips. A key is a digest of all that decides a column or a row, so
+whatever has an unchanged key can be reused. `held` is the inventory of what a set's folder already has.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,7 +23,8 @@ from signreel.stages.graph import Graph
 from signreel.stages.requests import ClipRequest, Stored
 from signreel.transforms.sharding import ShardJob
 
-# Spans that share a decoder last at most this long together, which is several times the usual way from a keyframe.
+# Spans of one video share a decoder, so that each need not decode its way from a keyframe. A group of them lasts at
+# most this long in all, which is several times the usual distance from a keyframe.
 _MOST_SECONDS_PER_DECODER = 30
 
 
@@ -45,15 +50,16 @@ def make_plan(
     plan = Plan()
     lacking = {held.out: _lacking(held, requests, graph, plan) for held, requests in requests_by_set}
 
-    alike = defaultdict(list)  # clips of one split that the same sets lack can share a job
+    clips_by_split_and_sets = defaultdict(list)  # clips of one split that the same sets lack can share a job
     seconds = 0.0
     for outs, clip in _by_clip(lacking):
         record = clip[0].record
-        alike[record.split, outs].append(clip)
+        clips_by_split_and_sets[record.split, outs].append(clip)
         seconds += min(record.seconds, _MOST_SECONDS_PER_DECODER)
 
-    most_seconds = min(seconds / workers, _MOST_SECONDS_PER_DECODER)  # a small run must still go to all the workers
-    for (_, outs), clips in alike.items():
+    # A small run gets shorter groups, so that every worker has some work.
+    most_seconds = min(seconds / workers, _MOST_SECONDS_PER_DECODER)
+    for (_, outs), clips in clips_by_split_and_sets.items():
         for group in _in_shards(clips, shard_clips):
             plan.jobs.append(ShardJob(list(outs), group, graph.columns, graph.keys, graph.root, most_seconds))
     return plan
@@ -101,11 +107,12 @@ def _is_current(index: ShardIndex, graph: Graph, requests: Mapping[str, ClipRequ
 
 
 def _rejected_as_before(held: Inventory, request: ClipRequest, graph: Graph) -> Lost | None:
-    """Return the clip's earlier rejection, with its names of today, if another try would be no use."""
+    """Return the clip's earlier rejection, with its current id, label and so on, if a retry would be useless."""
     lost = held.lost.get(request.key) if held.lost else None
     if lost is None:
         return None
-    # A crash or a hang may not recur. But a try needs the stages, and the command line has none of a user's.
+    # A crash or a hang may not recur. But a retry needs every stage to be runnable, and a user's stages are not
+    # available from the command line.
     if lost.reason in RETRIED_REASONS and all(node.can_run for node in graph.to_run(request.stored_columns)):
         return None
     record = request.record
@@ -115,7 +122,7 @@ def _rejected_as_before(held: Inventory, request: ClipRequest, graph: Graph) -> 
 
 
 def _starting_from_held_row(held: Inventory, request: ClipRequest, graph: Graph) -> ClipRequest:
-    """Return the request with the best of the rows that OUT has of the same footage, if any is of use."""
+    """Return the request with the best of the rows that the set already has of the same footage, if any is of use."""
     rows = held.rows_of(request.record)
     candidates = [_still_good(held.out, row, graph, request) for row in rows]
     stored = max(candidates, key=lambda candidate: len(candidate.columns), default=None)
@@ -125,13 +132,14 @@ def _starting_from_held_row(held: Inventory, request: ClipRequest, graph: Graph)
         return request
 
     record = request.record
-    if not record.excerpt.recording:  # or a job that only copies would have to open the original
+    # The excerpt identifies the footage. Without it, a job that only copies would have to open the original video.
+    if not record.excerpt.recording:
         record = replace(record, excerpt=rows[0].entry.excerpt)
     return msgspec.structs.replace(request, stored=stored, record=record)
 
 
 def _still_good(out: str, row: HeldRow, graph: Graph, request: ClipRequest) -> Stored:
-    """Return the columns of a held row whose keys are the same, and that nothing that has changed has a part in."""
+    """Return the columns of an existing row whose keys are the same, and that depend on nothing that has changed."""
     changes = _changes(row.entry, request)
     same_key = [name for name, key in graph.keys.items() if row.index.keys.get(name) == key]
     columns = frozenset(name for name in same_key if changes.isdisjoint(graph.depends_on[graph.writer(name)]))
@@ -142,7 +150,7 @@ def _still_good(out: str, row: HeldRow, graph: Graph, request: ClipRequest) -> S
 def _by_clip(lacking: Mapping[str, Iterable[ClipRequest]]) -> Iterator[tuple[tuple[str, ...], Sequence[ClipRequest]]]:
     """Yield, for each clip, the sets that lack it and its request for each of them."""
     outs = tuple(lacking)
-    if len(outs) == 1:  # this needs no table by id, which would be most of the plan's memory
+    if len(outs) == 1:  # one set needs no dict by id, which would take most of the plan's memory
         for request in lacking[outs[0]]:
             yield outs, (request,)
         return
@@ -156,7 +164,7 @@ def _by_clip(lacking: Mapping[str, Iterable[ClipRequest]]) -> Iterator[tuple[tup
 
 
 def _in_shards(clips: list[Sequence[ClipRequest]], shard_clips: int) -> Iterator[list[Sequence[ClipRequest]]]:
-    """Yield the clips of each shard, in SOURCE's order. Neighbouring spans go together, to share a decoder."""
+    """Yield the clips of each shard, in source order. Neighbouring spans go together, to share a decoder."""
     # A span is sorted to where the first span of its video is, and among those by its start.
     first_span_of: dict[str, int] = {}
     places = np.arange(len(clips))

@@ -18,7 +18,7 @@ from signreel.transforms.sharding import ShardJob
 
 @dataclass(frozen=True)
 class OwnedSet:
-    """Holds what a set has in it, as it was read while this process held its lock."""
+    """Holds a set's contents, as read while this process had the set locked."""
 
     folder: str
     check_still_ours: Callable[[], None]
@@ -29,7 +29,7 @@ class OwnedSet:
 
     @classmethod
     def read(cls, folder: str, check_still_ours: Callable[[], None]) -> "OwnedSet":
-        """Read the set in `folder`. `check_still_ours` is what taking its lock gave."""
+        """Read the set in `folder`. `check_still_ours` comes from its lock, and raises if the lock is lost."""
         manifest = read_manifest(folder)
         indexes = [read_index(folder, shard) for shard in manifest.shards]
         exports = exports_in(folder, [column.name for column in manifest.columns])
@@ -42,7 +42,7 @@ class OwnedSet:
 
 
 def purge_set(owned: OwnedSet, removals: Removals, gone_ids: set[str], engine: Engine) -> list[str]:
-    """Commit the set without the clips `gone_ids`, and with `removals` on record. Return notes for the user."""
+    """Commit the set without the clips `gone_ids`, and save the `removals` in it. Return notes for the user."""
     remaining = [index for index in owned.indexes if not all(entry.id in gone_ids for entry in index.entries)]
     jobs: dict[Shard, ShardJob] = {}
     for index in remaining:
@@ -66,7 +66,7 @@ def purge_set(owned: OwnedSet, removals: Removals, gone_ids: set[str], engine: E
 
 
 def _copying_job(owned: OwnedSet, index: ShardIndex, gone_ids: set[str]) -> ShardJob:
-    """Return the job that copies a shard's other rows. They keep their keys, so that a rerun keeps the new shard."""
+    """Return the job that copies a shard without `gone_ids`. The rows' keys stay the same, so a rerun reuses them."""
     # The copy must have just the columns of the set's other shards.
     declared = COLUMNS | {column.name: column for column in owned.manifest.columns}
     columns = [declared[name] for name in read_schema(owned.folder, index.shard).names]

@@ -1,4 +1,7 @@
-"""`signreel recrop` makes a set of another set's clips with new views, which it cuts from their originals."""
+"""`signreel recrop` makes a set of another set's clips with new views, which it cuts from their originals.
+
+A view is the region of the picture that a set stores. A clip's original is the recording that it came from.
+"""
 
 import os
 from collections.abc import Mapping
@@ -24,8 +27,9 @@ from signreel.transforms.runners import choose_runner
 from signreel.vision.boxes import Box, Size, as_box, long_side, overlaps, whole_frame
 from signreel.wording import counted, some
 
-# A box is padded to its full size before it is shrunk, so it may be at most this many times as long as the frame.
-_MOST_FRAME_SIDES = 4
+# A box that reaches outside the frame is padded at full resolution before it is shrunk, which takes memory. So a box
+# may be at most this many times as long as the frame.
+_MOST_BOX_TO_FRAME_RATIO = 4
 
 
 @command(RecropOptions)
@@ -89,7 +93,7 @@ def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) ->
 
 
 def _with_given_boxes(old: Settings, size: int | None) -> Settings:
-    """Return the parent's settings without those that chose its view."""
+    """Return the parent set's settings, changed so that given boxes choose the view."""
     return replace(
         old,
         view=BOXES_VIEW,
@@ -115,5 +119,5 @@ def _check_fits(clip_id: str, box: Box, frame_size: Size) -> None:
     frame = f"the {width}×{height} frame"
     if not overlaps(np.array(box), np.array(whole_frame(frame_size))).any():
         raise UsageError(f"the box of {clip_id!r} lies outside {frame}; BOXES is in the original's pixels")
-    if long_side(box) > _MOST_FRAME_SIDES * max(frame_size):
-        raise UsageError(f"the box of {clip_id!r} is over {_MOST_FRAME_SIDES} times as long as {frame}")
+    if long_side(box) > _MOST_BOX_TO_FRAME_RATIO * max(frame_size):
+        raise UsageError(f"the box of {clip_id!r} is over {_MOST_BOX_TO_FRAME_RATIO} times as long as {frame}")

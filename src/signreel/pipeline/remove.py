@@ -1,4 +1,8 @@
-"""`signreel remove` takes a signer or some clips out of a set or out of a run's report, for good."""
+"""`signreel remove` takes a signer or some clips out of a set or out of a training run's report, for good.
+
+The removals are a saved record of what was taken out, which keeps reruns from bringing it back. An excerpt says which
+stretch of which recording a clip shows. A variant is one of the sets that `signreel scenes` writes.
+"""
 
 import io
 from collections.abc import Sequence
@@ -75,8 +79,8 @@ def _read_ids(file: storage.PathLike) -> list[str]:
 
 
 def _remove_from_run(run: str, removals: Removals) -> Removed:
-    """Purge a run's report and crops. A run does not list its clips, so no name can be checked."""
-    from signreel.pipeline.purge_run import purge_run  # a set's removal need not import a run's report
+    """Purge a run's report and crops. A run does not list its clips, so a mistyped name goes unnoticed."""
+    from signreel.pipeline.purge_run import purge_run  # imported late, since sets do not need it
 
     with locked(run):
         removals = removals | Removals.read(run)
@@ -90,7 +94,8 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
     """Purge the set in `folder`, or each variant there if it is the OUT of `scenes`."""
     variants = variants_in(folder)
     folders = variants or [folder]
-    manifests = list(map(read_manifest, folders))  # this comes first, or `owning` would claim a folder that is no set
+    # The manifests are read first. Otherwise `owning` would claim a folder that is not a set.
+    manifests = list(map(read_manifest, folders))
     engine.check_can_work_in(folders)
     engine.refuse_beam_dry_run()
 
@@ -100,7 +105,7 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
         known: list[KnownClip] = [*written, *(clip for owned in sets for clip in owned.lost)]
         ids = list(map(id_matcher({clip.id for clip in known}), ids))
         asked = Removals.of(signers, ids)
-        # What was removed from an ancestor goes too, or the set would be stale for holding it.
+        # What was removed from an ancestor set is removed here too. Otherwise this set would count as stale.
         earlier = Removals.from_any(folders, manifests[0].parents)
         _check_known(signers, ids, known, earlier)
 
@@ -113,7 +118,7 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
         removals = removals.with_neighbours([*sharing, *_originals_of(sharing, sets[0])]).with_namesakes(staying)
         notes = _spelling_notes(signers, gone) + _shared_footage_notes(sharing, removals)
 
-        # Every variant is marked before any is changed, so that a kill leaves none that passes for purged.
+        # Every variant is marked before any is changed, so that after a kill no unpurged variant looks purged.
         for owned in sets:
             removals.save(owned.folder, is_unfinished=True)
         if variants:
@@ -128,7 +133,7 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
 
 
 def _check_known(signers: Sequence[str], ids: list[str], known: Sequence[KnownClip], earlier: Removals) -> None:
-    """Refuse a name that the set never had. A mistyped one must not pass for a withdrawal that was carried out."""
+    """Refuse a name that the set never had. A mistyped one must not look like a successful removal."""
     known_signers = sorted({clip.signer for clip in known if clip.signer})
     for signer in signers:
         if folded(signer) not in map(folded, known_signers) and not earlier.covers_signer(signer):
@@ -148,7 +153,7 @@ def _check_leaves_some(sets: Sequence[OwnedSet], gone_ids: set[str]) -> None:
 
 
 def _with_footage(removals: Removals, gone: Sequence[KnownClip], owned: OwnedSet) -> Removals:
-    """Return the removals with the footage of the clips that go, and with the paths at which it lies."""
+    """Return the removals with the `gone` clips' footage added, and the paths of its recordings."""
     originals = _originals_of(gone, owned)
     of_originals = [(printable(clip.path), clip.excerpt.recording) for clip in originals]
     removals = removals.with_clips([*gone, *originals])
@@ -156,7 +161,7 @@ def _with_footage(removals: Removals, gone: Sequence[KnownClip], owned: OwnedSet
 
 
 def _originals_of(clips: Sequence[KnownClip], owned: OwnedSet) -> list[ClipRecord]:
-    """Return the clips with their excerpts as the originals tell them, if the set's own rows do not."""
+    """Return the clips with excerpts read from their original files, or nothing if the set's rows have true ones."""
     if not legacy.has_stand_in_excerpts(owned.entries):
         return []
     ids = {clip.id for clip in clips}
@@ -169,7 +174,7 @@ def _originals_of(clips: Sequence[KnownClip], owned: OwnedSet) -> list[ClipRecor
 
 
 def _spelling_notes(signers: list[str], gone: Sequence[KnownClip]) -> list[str]:
-    """Return a note on the other spellings of the signers' names that go too, if there are any."""
+    """Return a note on the other spellings of the signers' names that are removed too, if there are any."""
     folded_names = set(map(folded, signers))
     spellings = {clip.signer for clip in gone if clip.signer and folded(clip.signer) in folded_names}
     if others := sorted(spellings.difference(signers)):

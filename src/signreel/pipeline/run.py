@@ -1,4 +1,8 @@
-"""A run takes a corpus that has been read, and ends with committed sets: it plans, has the jobs done, and commits."""
+"""A run takes a corpus that has been read, and ends with committed sets: it plans, has the jobs done, and commits.
+
+OUT is a set's output folder, and a target describes one set to make. A job writes a shard. A pass is one round of
+planning and jobs: most runs have one, and a second serves clips that must borrow a face box.
+"""
 
 import pickle
 import sys
@@ -39,7 +43,8 @@ from signreel.transforms.runners import choose_runner
 
 NOT_SUBMITTED = "Beam built the job and did not submit it; no clip was written"
 
-_CNN_SLOWNESS = 10  # one call of dlib's CNN can take a minute, so a worker gets this many times as long before it hangs
+# One call of dlib's CNN can take a minute, so that detector multiplies the timeout for a hung worker by this.
+_CNN_TIMEOUT_FACTOR = 10
 
 
 def locate_out(out: storage.PathLike, source: storage.PathLike, options: RunOptions, name: str = "SOURCE") -> str:
@@ -65,10 +70,10 @@ def check_can_work_on(corpus: Corpus, options: RunOptions) -> None:
 
 
 class Run:
-    """Makes the `targets` with the stages of `graph`, or foretells what that would take.
+    """Makes the `targets` with the stages of `graph`, or forecasts what that would take.
 
     `exports` are the other formats in which each set is to be written too. `started` is when the command began, by
-    `time.monotonic`, and `title` names it on the progress bar.
+    `time.monotonic`, and `title` is the label of the progress bar.
     """
 
     def __init__(
@@ -100,8 +105,8 @@ class Run:
         graph.check_libraries()
         self._models = graph.read_models(models)
         self._factory = WorkerFactory(cloudpickle.dumps(graph), storage.locate(models) if models else None)
-        slowness = _CNN_SLOWNESS if settings.face_detector == "cnn" else 1
-        hang_seconds = options.hang_seconds or DEFAULT_HANG_SECONDS * slowness
+        timeout_factor = _CNN_TIMEOUT_FACTOR if settings.face_detector == "cnn" else 1
+        hang_seconds = options.hang_seconds or DEFAULT_HANG_SECONDS * timeout_factor
         self._shared = SharedPool(self._factory, self._engine.workers, hang_seconds)
 
     def execute(self) -> list[Summary]:
@@ -123,8 +128,9 @@ class Run:
 
     def forecast(self) -> Forecast:
         """Return what `execute` would do, and write nothing. This empties the targets' lists of clips."""
-        # The clips are let go before the workers start, so that a large corpus and the models are never held together.
-        # What is left waits as bytes, since Python returns no block of memory that still has one object in it.
+        # The clips are freed before the workers start, so that a large corpus and the models are never held together.
+        # What is still needed is pickled meanwhile, since Python cannot release a block of memory that holds even one
+        # live object.
         outlined = pickle.dumps(self._outline())
         for target in self._targets:
             target.corpus.clips.clear()
@@ -143,7 +149,7 @@ class Run:
         return outline(corpus, plan, lost, self._to_decode(plan), self._settings.fps)
 
     def _begin(self) -> list[SetInProgress]:
-        """Take stock of each OUT, and check the run against it."""
+        """Read what each OUT holds, and check the run against it."""
         # Whoever was removed from an ancestor, or from any of the sets, stays out of them all.
         first = self._targets[0]
         inherited = Removals.from_any([], first.corpus.parents) if first.removals is None else first.removals
@@ -156,7 +162,7 @@ class Run:
         return sets
 
     def _plans(self, sets: list[SetInProgress]) -> Iterator[Plan]:
-        """Yield the plan of each pass. The results of one must be in the sets before the next is asked for."""
+        """Yield the plan of each pass. Add its results to `sets` before asking for the next plan."""
         inventories = [in_progress.held for in_progress in sets]
         passes_by_set = [self._passes(in_progress, self._graph) for in_progress in sets]
         workers = self._engine.workers or available_cores()
@@ -219,7 +225,7 @@ class Run:
         corpus = admitted.corpus
         entries = in_progress.entries
 
-        # The shards and the rejects follow SOURCE's order.
+        # The shards and the rejects follow the corpus's order.
         positions = {clip.id: position for position, clip in enumerate(corpus.clips)}
         shards = sorted(in_progress.shards, key=lambda index: positions[index.entries[0].id])
         rejects = sorted(in_progress.lost, key=lambda clip: positions[clip.id])
@@ -282,7 +288,7 @@ def run_command(run: Run, options: RunOptions) -> Summary | Forecast | str:
 
 
 def _publication(options: PublicationOptions, held: Manifest | None) -> PublicationOptions:
-    """Return what the set's card says of its publication: what it said before, with the options that were given."""
+    """Return the publication details for the set's README: the earlier ones, updated with the given options."""
     values = {option.name: getattr(options, option.name) for option in fields(PublicationOptions)}
     given = {name: value for name, value in values.items() if value is not None}
     return replace(held.publication if held else PublicationOptions(), **given)

@@ -1,4 +1,8 @@
-"""`scenes` takes each clip's scene from a draw, from published index lists, or from the list.json of an earlier run."""
+"""Decide which scene, or background picture, each clip gets in each variant, which is one output set of `scenes`.
+
+The scenes are drawn at random, or read from index lists, or replayed from the list.json of an earlier run. An index
+list, such as those published with Scene-PHOENIX, has a line that names the scene of each clip.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -82,7 +86,7 @@ class SceneSource:
     def choices(
         self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
     ) -> dict[str, Choices]:
-        """Return the scene of each of `clips`, in every variant that has any. A draw may still hold repeats."""
+        """Return the scene of each of `clips`, by variant. Random variants may repeat a clip's scene."""
         ids = {clip.id for clip in clips}
         by_variant = {}
         if self.replay:
@@ -128,14 +132,14 @@ class SceneSource:
     def _by_index_lists(
         self, clips: list[ClipRecord], whole_corpus: list[ClipRecord], collections: list[Collection]
     ) -> dict[str, Choices]:
-        """Return the scenes that each index list gives. Its lines count through clips that may not have been taken."""
+        """Return the scenes that each index list gives. Its lines may also cover clips that are not in `clips`."""
         splits = {clip.split for clip in clips}
         is_all_taken = len(clips) == len(whole_corpus)
         by_variant = {}
         for index_list in self.index_lists:
             if index_list.split is None:
-                counted_through = [clip for clip in whole_corpus if clip.split in splits]
-                by_variant[index_list.variant] = indexed(counted_through, index_list, collections)
+                covered_clips = [clip for clip in whole_corpus if clip.split in splits]
+                by_variant[index_list.variant] = indexed(covered_clips, index_list, collections)
             elif is_all_taken or index_list.split in splits:
                 by_variant[index_list.variant] = indexed(whole_corpus, index_list, collections)
         return by_variant

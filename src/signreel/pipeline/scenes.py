@@ -1,4 +1,8 @@
-"""`signreel scenes` puts each clip's signer in front of other scenes, and makes one set for each variant."""
+"""`signreel scenes` puts each clip's signer in front of other scenes, and makes one set for each variant.
+
+A scene is a background picture, and a variant gives each clip one scene. The scenes are drawn at random, or named by
+published index lists, or replayed from the list.json in which an earlier run recorded its choices.
+"""
 
 import os
 import tempfile
@@ -34,7 +38,7 @@ from signreel.stages.user import user_nodes
 from signreel.transforms.runners import choose_runner
 from signreel.wording import as_lines, byte_size, counted, some, tally
 
-_MOST_UNUSED_CHECKED = 2000  # a folder with no more images than this has even its unused ones checked
+_MOST_UNUSED_CHECKED = 2000  # a folder with no more images than this has all of them checked, even unused ones
 
 StoredScenes = Mapping[SceneImage, dict[str, str]]  # each scene as the `scene` column stores it
 
@@ -126,7 +130,7 @@ def _locate_masks(options: ScenesOptions) -> str | None:
 
 
 def _read_source(source: SceneSource) -> tuple[Corpus, Corpus]:
-    """Return the clips that are taken from SOURCE, and those that the lines of an index list count through."""
+    """Return the selected clips, and the clips that an index list's lines refer to, which may be more."""
     options = source.options
     is_part = bool(options.split or options.limit)
     corpus = read_corpus(options.source, options)
@@ -161,7 +165,7 @@ def _chosen_scenes(choices: dict[str, Choices]) -> list[SceneImage]:
 
 
 def _scenes_to_check(choices: dict[str, Choices], collections: list[Collection]) -> list[SceneImage]:
-    """Return the chosen scenes, and a folder's other images too if they are few: another seed would draw them."""
+    """Return the chosen scenes, and a folder's other images too if they are few: another seed might pick them."""
     folders = [collection for collection in collections if collection.kind == "folder"]
     in_folders = [scene for folder in folders for scene in folder.scenes()]
     if len(in_folders) > _MOST_UNUSED_CHECKED:
@@ -199,7 +203,7 @@ def _targets(
 
 
 def _graph(stages: list[BuiltInStage], root: str, options: ScenesOptions, first_out: str) -> Graph:
-    """Return the graph of `scenes`. Neither its motion nor its original can be had, as both show the old background."""
+    """Return the graph of `scenes`. It offers neither `motion` nor `original`, which show the old background."""
     held = held_set(first_out)
     given = user_nodes(options.stages, [column.name for column in held.columns] if held else [])
     refuse_original(given, "which would show the old background; read 'frames', which scenes keeps at full size")
@@ -211,7 +215,7 @@ def _graph(stages: list[BuiltInStage], root: str, options: ScenesOptions, first_
 
 
 def _copy_scenes(choices: dict[str, Choices], stored: StoredScenes, folder: str) -> None:
-    """Copy the chosen scenes to a folder that any worker can reach, as an LMDB on this disk is not."""
+    """Copy the chosen scenes to a folder that every worker can reach, unlike a local LMDB database."""
     present = {entry.name for entry in storage.entries(folder)}
     for scene in _chosen_scenes(choices):
         name = stored[scene]["sha256"]

@@ -1,4 +1,4 @@
-"""Find the clips that a run would reject, from their files' sizes and headers alone, for `--dry-run` to name."""
+"""Find the clips that a run would reject, from their files' sizes and headers alone, for `--dry-run` to list."""
 
 import time
 from collections import defaultdict
@@ -19,7 +19,7 @@ _SCREENING_SECONDS = 10  # enough to open some thousands of local files
 def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[list[Lost], int]:
     """Return the clips that a run at `fps` would reject, and the number of files that there was no time to open.
 
-    A file that is known to be empty or forbidden is opened even when the time is up, since it fails at once.
+    A file that is known to be empty or unreadable is opened even when the time is up, since it fails at once.
     """
     clips_by_path = defaultdict(list)
     for clip in clips:
@@ -38,7 +38,7 @@ def screen(root: str, clips: Iterable[ClipRecord], fps: float | None) -> tuple[l
 
 def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | None) -> Iterator[Lost]:
     """Yield the rejects among the `clips` of one video or frame folder, which is measured once for them all."""
-    has_spans = any(clip.start or clip.end for clip in clips)  # a header's length is too loose to reject a span by
+    has_spans = any(clip.start or clip.end for clip in clips)  # a header's length is too inexact to reject a span
     try:
         with rejecting_on_failure(root, clips[0]):
             length = recording_length(root, clips[0].path, trusts_header=not has_spans)
@@ -46,7 +46,7 @@ def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | N
         for clip in clips:
             yield as_lost(clip, rejection)
         return
-    if length is None:  # the original is a set's row, which is sound, or its header states no length
+    if length is None:  # the clip is a set's row, which needs no check, or its header states no length
         return
     for clip in clips:
         try:

@@ -20,14 +20,14 @@ _LONGEST_LABEL_SHOWN = 30  # in characters
 
 @dataclass(frozen=True)
 class Findings:
-    """What SOURCE turned out to hold. It is printed so that users can see whether their files were understood."""
+    """Describes the corpus that was read. It is printed so that users can see whether their files were understood."""
 
-    layout: str  # the kind of source that it was taken for
+    layout: str  # the kind of source that it was recognised as
     splits: dict[str, int]  # the number of clips in each split
     labels: Counter[str]  # the number of clips with each label
     signers: int
-    rates: Counter[str]  # the number of clips whose originals have each frame rate, which is put in words
-    passed_over: Counter[str]  # the number of files that are no clip, by extension
+    rates: Counter[str]  # the number of clips at each original frame rate, keyed by a text such as "at 25 fps"
+    passed_over: Counter[str]  # the number of files that are not clips, by extension
     notes: list[str]
     fps: float | None = None  # the frame rate that all clips were brought to, if they were
 
@@ -79,7 +79,7 @@ def _shortened(label: str) -> str:
 
 
 def doubt_lines(doubts: Mapping[str, int]) -> list[tuple[str, str]]:
-    """Return the lines that say how many clips have each doubt and what it means, for `wording.as_lines`."""
+    """Return the lines that say how many clips have each doubt (warning) and what it means, for `wording.as_lines`."""
     if not doubts:
         return []
     lines = [("doubtful", f"{tally(doubts)}; written, but check them in the report")]
@@ -94,7 +94,7 @@ class Summary:
 
     out: str  # the set's folder, as the caller named it
     findings: Findings
-    counts: Counts  # of the whole set, with the clips that earlier runs wrote
+    counts: Counts  # for the whole set, including the clips that earlier runs wrote
     rejects: list[Lost]
     shards: int
     size_bytes: int
@@ -103,7 +103,7 @@ class Summary:
     new_frames: int  # the frames of the clips for which this run computed anything
     kept_clips: int  # the clips that an earlier run had prepared already
     failure: str | None  # why the run counts as failed, if too few clips were written
-    stage_seconds: dict[str, float]  # the workers' time by activity, which the summary sorts with the longest first
+    stage_seconds: dict[str, float]  # the workers' time by activity, with the longest first
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "stage_seconds", _longest_first(self.stage_seconds))
@@ -149,4 +149,4 @@ def _longest_first(seconds: Mapping[str, float]) -> dict[str, float]:
 
 
 class TooManyRejects(Shortfall):
-    """No clip was written, or a split lost more than `max_rejects`. What could be written was."""
+    """No clip was written, or a split lost more than `max_rejects`. The other clips were still written."""

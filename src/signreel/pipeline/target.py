@@ -1,4 +1,4 @@
-"""A target is a set that a run is to make. While the run lasts, a SetInProgress holds what it has of that set."""
+"""A target is a set that a run is to make. While the run lasts, a SetInProgress holds its results so far."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -25,18 +25,20 @@ class Target:
     out: str
     out_as_named: str  # as the user wrote it, for the summary
     corpus: Corpus
-    inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # by a clip's id, and then by a stage's name
+    # The stages' inputs, such as a given box, are keyed by a clip's id and then by a stage's name.
+    inputs: Mapping[str, dict[str, Any]] = field(default_factory=dict)
     stored: Mapping[str, Stored] = field(default_factory=dict)  # by a clip's id, the row of a parent set to copy
-    removals: Removals | None = None  # the inherited removals, if they are not simply those of all its ancestors
+    # This says what `signreel remove` took out of the parent sets. If it is None, that is read from all the ancestors.
+    removals: Removals | None = None
 
 
 @dataclass
 class SetInProgress:
-    """Holds one target as far as the run has come."""
+    """Holds a target, and the shards and rejected clips that the run has for it so far."""
 
     target: Target
-    held: Inventory
-    admitted: Admitted
+    held: Inventory  # what the output folder had before the run
+    admitted: Admitted  # the clips that the run may write
     shards: list[ShardIndex] = field(default_factory=list)
     lost: list[Lost] = field(default_factory=list)
     new_ids: set[str] = field(default_factory=set)  # the clips that went to a worker, or came from a parent set

@@ -1,6 +1,7 @@
 """`signreel verify` checks that a set or an export is whole and current.
 
-It also reports leaks between the splits, but those do not make it fail.
+It also reports leaks, such as footage that is in both the training and the test split, but those do not make it fail.
+An export is a copy of a set in another format. A set's ancestors are the sets that it was made from, directly or not.
 """
 
 import hashlib
@@ -29,7 +30,7 @@ from signreel.sets.shards import Entry, read_index, read_rows
 from signreel.storage.records import as_json
 from signreel.wording import counted, some
 
-_MOST_LINES = 20  # printed under each heading
+_MOST_LINES = 20  # at most this many findings are printed under each heading
 _THREADS = 4
 
 _HashedClip = tuple[bytes, Entry]  # a hash of what a clip shows, and the clip
@@ -49,7 +50,7 @@ class Verification:
         return {"damaged": self.damage, "stale": self.stale, "leak": self.leaks, "note": self.notes}
 
     def add(self, other: "Verification", name: str = "") -> None:
-        """Take over another verification's findings. Those of a subfolder get its `name` in front."""
+        """Add another verification's findings. Those of a subfolder get its `name` in front."""
         self.clips += other.clips
         prefix = f"{name}: " if name else ""
         for heading, findings in self._by_heading().items():
@@ -176,13 +177,13 @@ def _removed_clips_still_there(folder: str, manifest: Manifest, clips: list[Entr
     # A rejected clip counts too, since lost.json has its id and its signer.
     known: list[Entry | Lost] = [*clips, *read_lost(folder, manifest)]
     own = Removals.read(folder)
-    if held := [clip.id for clip in known if own.covers(clip)]:
-        return [f"it still holds {some(held)}, since signreel remove did not finish; run that again"]
+    if still_there := [clip.id for clip in known if own.covers(clip)]:
+        return [f"it still holds {some(still_there)}, since signreel remove did not finish; run that again"]
     if own.is_unfinished:
         return ["it may still hold removed clips, since the last command did not finish; run that again"]
     inherited = Removals.from_any([folder], manifest.parents)
-    if held := [clip.id for clip in known if inherited.covers(clip)]:
-        return [f"it holds {some(held)}, removed from a set that it was made from; make it again"]
+    if still_there := [clip.id for clip in known if inherited.covers(clip)]:
+        return [f"it holds {some(still_there)}, removed from a set that it was made from; make it again"]
     return []
 
 
@@ -250,7 +251,7 @@ def _check_folder(folder: str) -> Verification:
     try:
         manifest = read_manifest(folder)
     except UsageError as error:
-        if storage.find(folder):  # the user named a real folder, so this is a failed check and no mistake of theirs
+        if storage.find(folder):  # the user named a real folder, so this is a failed check and not a usage error
             raise SignreelError(str(error)) from None
         raise
     result = _check_set(folder, manifest)

@@ -1,6 +1,10 @@
-"""A stage reads named values of one clip, and writes others. signreel's own stages and a user's are of one kind.
+"""A stage reads named values of one clip, and writes others. Built-in and user stages share one base class.
 
 Most named values are columns, which a set can store. A `Value` is one that is never stored, such as the footage.
+
+A column's key is a digest of all that decides its content, and a rerun keeps a stored column only if its key is
+unchanged. A doubt is a warning that is stored with a clip that may be wrong. The launcher is the process that starts a
+run, and the workers run the stages.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,7 +25,7 @@ from signreel.settings import Settings
 
 T = TypeVar("T")
 
-# What a stage gives: a column under its name, a Value under itself, and a list of doubts under "doubts".
+# A stage returns such a mapping. Its keys are column names, Value objects, and "doubts" for a list of doubts.
 Results = Mapping[Any, Any]
 ReadModel = Callable[[weights.Model], bytes]
 
@@ -30,10 +34,10 @@ ORIGINAL = "original"  # what a user's stage puts in its `reads` to get the foot
 
 @dataclass(frozen=True)
 class Value(Generic[T]):
-    """Names something of a clip that passes from stage to stage and is never stored. `clip[value]` gives it."""
+    """Identifies data that passes from stage to stage and is never stored. A stage reads it as `clip[value]`."""
 
     name: str
-    # A manifest speaks only of columns, so this column of the same stage stands for the value there.
+    # A set's manifest lists only columns. There, a stage that reads this value is said to read this column.
     column: str = ""
 
 
@@ -49,8 +53,8 @@ class Reading:
 # The worker provides these four, and any stage may read them without listing them.
 RECORD: Value[ClipRecord] = Value("record")
 READING: Value[Reading] = Value("reading")
-# The inputs are what was decided for this clip beforehand. Under a stage's name is its input, such as a box, which is
-# part of the row's key. Under a Value is one that the stage must take as given, and not work out.
+# The inputs are what was decided for this clip beforehand. A stage's name maps to that stage's input, such as a box,
+# which is part of the row's key. A Value maps to a ready result, which its stage must use and not compute.
 INPUTS: Value[Mapping[Any, Any]] = Value("inputs")
 INPUTS_OF_EACH_SET: Value[Sequence[Mapping[Any, Any]]] = Value("inputs of each set")
 
@@ -62,9 +66,10 @@ class ForEachSet(list[Any]):
 
 
 class StageClip(Clip):
-    """This is the clip that a stage gets. Reading a name runs the stage that writes it, if it has not run yet.
+    """Gives a stage access to one clip. Reading a name runs the stage that writes it, if that has not run yet.
 
-    A stage can read only what its columns are keyed by. Otherwise a rerun could keep them when they are stale.
+    A stage can read only what it has declared, since only that goes into its columns' keys. Otherwise a rerun could
+    keep stale columns.
     """
 
     def __init__(
@@ -124,8 +129,8 @@ class Stage:
 class BuiltInStage(Stage):
     """A stage that comes with signreel is a dataclass of its options, and is listed in the registry.
 
-    Its key is made of its version, its repr and its models, and not of its code as a user's stage's is. So its version
-    must be raised with any change to what it gives.
+    Its key is made from its version, its repr and its models. Unlike the key of a user's stage, it does not cover the
+    code, so the version must be raised whenever the results change.
 
     `process` may yield its results in steps, and the worker takes only as many steps as it needs. The launcher imports
     every stage too, so whatever loads Numba is imported inside a method.
@@ -141,9 +146,10 @@ class BuiltInStage(Stage):
     kept_with: ClassVar[Mapping[str, Sequence[str]]] = {}
     # Set this if decoding is much of the stage's time. If two such stages run, the decoded frames are held in memory.
     holds_frames: ClassVar[bool] = False
-    # Such a stage waits until another reads from it, so that they can share one pass over the footage.
+    # If this is set, the stage runs last unless another reads from it first, so that they can share one pass over the
+    # footage.
     runs_last: ClassVar[bool] = False
-    # Such a stage runs once for all the sets that lack a clip, though they give it different inputs.
+    # If this is set, the stage runs once for all the sets that lack a clip, even if they give it different inputs.
     serves_all_sets: ClassVar[bool] = False
 
     @classmethod
@@ -158,7 +164,7 @@ class BuiltInStage(Stage):
 
     @property
     def checked_columns(self) -> list[Column]:
-        """The columns whose values are checked and converted as a user's are. The others are given as stored."""
+        """The columns whose values are checked and converted as a user's are. The others are stored as returned."""
         return [column for column in self.writes if isinstance(column, Column) and column.is_own]
 
     def check(self) -> None:

@@ -1,4 +1,7 @@
-"""`curate` opens no video. Its graph has a node that stands for each stage of the set, and then the user's stages."""
+"""Build the graph of stages for `curate`, which copies columns from a set and opens no video.
+
+The graph has a placeholder node, which cannot run, for each stage that made the set. The user's stages follow.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
@@ -30,24 +33,24 @@ def _graph_without(
 ) -> Graph:
     """Return the graph in which the `given` stages write the `replaced` columns, and nothing writes the `dropped`."""
     stored = {column.name: column for column in clips.stored_columns}
-    offered = []
+    placeholders = []
     for record in _without_replaced(clips.manifest.stages, replaced):
         writes = [name for name in record.writes if name not in dropped]
         # A stage may have run only for the sake of another, and have left no column in the set.
         columns = [stored.get(name) or COLUMNS.get(name) or Column(name) for name in writes]
-        offered.append(Node(replace(record, writes=writes), columns, doubts=tuple(Doubt)))
+        placeholders.append(Node(replace(record, writes=writes), columns, doubts=tuple(Doubt)))
 
-    written = [name for node in offered for name in node.record.writes]
+    written = [name for node in placeholders for name in node.record.writes]
     default = [name for name in written if name in stored]
     never_stored = [name for name in written if name not in stored]
-    return graph_keeping(keep, offered, given, default=default, barred=never_stored)
+    return graph_keeping(keep, placeholders, given, default=default, barred=never_stored)
 
 
 def _without_replaced(records: list[StageRecord], replaced: set[str]) -> Iterator[StageRecord]:
     """Yield the stages without the columns that are to be computed again.
 
-    A user's stage goes whole if it is given again. The first stage of `recrop` has users' columns beside signreel's,
-    and loses only those.
+    A stage that wrote any `replaced` column is dropped entirely. The exception is the first stage, which writes
+    `source`: in a set from `recrop` it also lists inherited user columns, so it loses only the replaced ones.
     """
     for record in records:
         if replaced.isdisjoint(record.writes):

@@ -1,4 +1,4 @@
-"""Find what a clip would cost, by running the real stages on a short span of it."""
+"""Estimate a clip's bytes and seconds per frame, by running the real stages on a short span of it."""
 
 import math
 import time
@@ -20,26 +20,27 @@ from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.graph import Graph
 from signreel.stages.requests import ClipRequest
 
-# A clip's first frames seldom show signing, so the span starts later. The frames before it must be decoded too.
+# A clip's first frames seldom show signing, so the span starts later. The skip is limited, since skipped frames must
+# still be decoded.
 _MOST_SKIPPED_FRAMES = 15
 _COMPRESSED_SHARE = 0.4  # a shard compresses arrays, such as landmarks, to about this share of their size
-# On real signing, a frame of H.264 that is no keyframe takes about this share of a keyframe's size.
-_SHARE_OF_KEYFRAME = 0.3
-_SHARE_OF_MOTION_KEYFRAME = 0.4
+# On real signing, a frame of H.264 that is not a keyframe takes about this share of a keyframe's size.
+_DELTA_FRAME_SHARE = 0.3
+_MOTION_DELTA_FRAME_SHARE = 0.4  # the same share for the video in the `motion` column
 
 
 @dataclass(frozen=True)
 class CostRequest:
     """Asks what a clip would cost, judged by a span of `span_frames` frames. With 0, its frames are only counted."""
 
-    clip: Sequence[ClipRequest]
+    clip: Sequence[ClipRequest]  # the clip's request for each set that lacks it
     span_frames: int
-    quality: int  # of the pictures, for the size that they would have with H.264
+    quality: int  # the picture quality at which the size with H.264 is estimated
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Says how many frames a whole clip has, and what each of them takes in all the sets that lack it together."""
+    """Holds a whole clip's number of frames, and the cost of one frame, summed over all the sets that lack the clip."""
 
     frames: int
     bytes_per_frame: float = 0
@@ -48,7 +49,7 @@ class Cost:
 
 
 def measure_cost(graph: Graph, request: CostRequest) -> Cost:
-    """Return what the clip would cost. Users' stages do not run, since they need not cope with a part of a clip."""
+    """Return what the clip would cost. Users' stages do not run, since they may not work on a part of a clip."""
     reader = _open(graph, request.clip[0])
     frames, _ = reader.extent()
     check_length(frames)
@@ -88,15 +89,15 @@ def _is_built_in(graph: Graph, column: Column) -> bool:
 
 
 def _bytes_per_frame(column: Column, stored: Any, clip_frames: int, quality: int) -> tuple[float, float]:
-    """Return what each frame of a column takes as it is to be stored, and what it would take with H.264."""
+    """Return a column's bytes per frame in its chosen format, and its bytes per frame with H.264."""
     if not column.per_frame:
         return 0, 0
     size = _array_bytes_per_frame(stored) * _COMPRESSED_SHARE
     h264_size = size
     for pictures in column.pictures(stored):
         as_stored = sum(map(len, pictures.files)) / len(pictures)
-        is_enough_video = pictures.is_video and len(pictures) >= min(clip_frames, KEYFRAME_INTERVAL)
-        if is_enough_video or not (pictures.is_video or column.kind.video_dtype):
+        is_video_long_enough = pictures.is_video and len(pictures) >= min(clip_frames, KEYFRAME_INTERVAL)
+        if is_video_long_enough or not (pictures.is_video or column.kind.video_dtype):
             as_video = as_stored
         else:
             as_video = _h264_bytes_per_frame(column, pictures, clip_frames, quality)
@@ -115,12 +116,12 @@ def _array_bytes_per_frame(stored: Any) -> int:
 
 
 def _h264_bytes_per_frame(column: Column, pictures: Pictures, clip_frames: int, quality: int) -> float:
-    """Return a guess from the size of one keyframe, since a short span has too few other frames to go by."""
+    """Estimate the bytes per frame from one keyframe's size, since a short span has too few other frames to measure."""
     is_motion = column.name == "motion"
     coding = MOTION_VIDEO if is_motion else Coding("h264", quality)
     writer = coding.writer()
     writer.add(pictures.read(0))
     writer.finish([0])
-    share = _SHARE_OF_MOTION_KEYFRAME if is_motion else _SHARE_OF_KEYFRAME
+    share = _MOTION_DELTA_FRAME_SHARE if is_motion else _DELTA_FRAME_SHARE
     keyframes = math.ceil(clip_frames / KEYFRAME_INTERVAL)
     return writer.size_bytes * (keyframes + share * (clip_frames - keyframes)) / clip_frames

@@ -1,4 +1,4 @@
-"""The crops stage cuts a small picture of each hand and of the face from every frame, going by the landmarks."""
+"""The crops stage cuts a small picture of each hand and of the face from every frame, guided by the landmarks."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -22,14 +22,15 @@ from signreel.vision.landmarks.body import shoulder_width
 from signreel.vision.landmarks.points import HANDS, NOSE, WRISTS, Landmarks
 from signreel.vision.views import View
 
-# A crop's side is one of these margins times the extent of the points, which lie inside the fingers.
+# A crop is a square. Its side is one of these margins times the part's extent, which is the longer side of the box
+# around its landmarks. A margin is needed because landmarks lie inside the fingers, and not on their outline.
 _LEAST_MARGIN = 1.2
 _USUAL_MARGIN = 1.4
 _MOST_MARGIN = 1.8
-_USUAL_QUANTILE = 0.95  # of a clip's extents
-_SWELL_FRAMES = 31  # the window over which a side grows and shrinks
-_EXTENT_IN_SHOULDERS = 0.55  # an open hand and a face are each about this many shoulder widths
-_LEAST_SIDE = 8
+_USUAL_QUANTILE = 0.95  # the usual extent is this quantile of a clip's extents
+_SMOOTHING_FRAMES = 31  # the window over which a side grows and shrinks
+_EXTENT_IN_SHOULDER_WIDTHS = 0.55  # an open hand and a face are each about this many shoulder widths
+_LEAST_SIDE_PIXELS = 8
 
 
 @dataclass(eq=False)
@@ -62,7 +63,8 @@ class CutCrops(BuiltInStage):
         boxes = {part: crop_boxes(landmarks, part, frame_size) for part in CROPPED_PARTS}
         writers = {part: self.coding.writer() for part in CROPPED_PARTS}
         for index, frame in enumerate(self._frames(clip)):
-            if index >= len(landmarks.body):  # the video gives more frames than it did; the worker will start it again
+            # This decoding gave more frames than the stored landmarks have. The worker will then redo the whole clip.
+            if index >= len(landmarks.body):
                 continue
             for part, writer in writers.items():
                 writer.add(self._cut(frame, boxes[part][index]))
@@ -107,25 +109,25 @@ def _extents(points: np.ndarray) -> np.ndarray:
 
 
 def _steady_side(landmarks: Landmarks, part: str, frame_size: Size) -> float:
-    """Return the side that holds the part in nearly all of the clip. Both hands get the same."""
+    """Return a crop side that is long enough for the part in nearly every frame. Both hands get the same side."""
     alike = HANDS if part in HANDS else [part]
     extents = np.concatenate([_extents(landmarks[name])[landmarks.found(name)] for name in alike])
     if len(extents):
         usual = np.quantile(extents, _USUAL_QUANTILE)
     else:
         widths = [shoulder_width(body) for body in landmarks.body[landmarks.found("body")]]
-        usual = _EXTENT_IN_SHOULDERS * np.median(widths or [min(frame_size) / 2])
+        usual = _EXTENT_IN_SHOULDER_WIDTHS * np.median(widths or [min(frame_size) / 2])
     side = np.clip(_LEAST_MARGIN * extents.max(initial=0), _USUAL_MARGIN * usual, _MOST_MARGIN * usual)
-    return max(side, _LEAST_SIDE)
+    return max(side, _LEAST_SIDE_PIXELS)
 
 
 def _sides(landmarks: Landmarks, part: str, frame_size: Size) -> np.ndarray:
-    """Return each frame's side. It is the same throughout the clip, but swells smoothly where that would cut."""
-    least = _LEAST_MARGIN * np.nan_to_num(_extents(landmarks[part]))
-    needed = np.maximum(least, _steady_side(landmarks, part, frame_size))
-    # The mean of a running maximum, over the same window, is nowhere less than what it was taken of.
-    widest = cv2.dilate(needed[None].astype(np.float64), np.ones((1, _SWELL_FRAMES)))
-    smooth = cv2.blur(widest, (_SWELL_FRAMES, 1), borderType=cv2.BORDER_REPLICATE)[0]
+    """Return each frame's crop side. It is constant, except that it grows smoothly where the part would not fit."""
+    fitting_sides = _LEAST_MARGIN * np.nan_to_num(_extents(landmarks[part]))
+    needed = np.maximum(fitting_sides, _steady_side(landmarks, part, frame_size))
+    # A running maximum and then a running mean, over the same window, smooth the sides and never fall below `needed`.
+    widest = cv2.dilate(needed[None].astype(np.float64), np.ones((1, _SMOOTHING_FRAMES)))
+    smooth = cv2.blur(widest, (_SMOOTHING_FRAMES, 1), borderType=cv2.BORDER_REPLICATE)[0]
     return np.ceil(smooth.round(3))
 
 

@@ -1,4 +1,4 @@
-"""The first stage opens a clip's original, and says how large and how long it is."""
+"""The first stage opens a clip's original recording, and writes the columns for its size, length and source."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,11 +25,11 @@ from signreel.vision.boxes import Size
 
 @dataclass(eq=False)
 class Decode(BuiltInStage):
-    """Gives the footage, whose frames are decoded when a stage first iterates over them, and then describes it."""
+    """Yields first the footage, which is decoded only when a stage iterates over it, and then the columns."""
 
-    root: str = field(repr=False)  # it is no part of the key, since a corpus that has moved is the same corpus
+    root: str = field(repr=False)  # the repr goes into the stage's key, which moving a corpus must not change
     fps: float | None
-    has_scene: bool = False  # whether SOURCE is a set with swapped backgrounds
+    has_scene: bool = False  # whether the clips come from a set with swapped backgrounds
 
     name = "decode"
     version = 1
@@ -48,7 +48,7 @@ class Decode(BuiltInStage):
         footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, clip[RECORD], self.fps)
         yield {FOOTAGE: footage}
 
-        # Only a whole pass tells the frames' times and the hash. Another stage has usually made one by now.
+        # The frames' times and the hash are known only after a full pass, which another stage has usually made by now.
         if not footage.times:
             footage.read_through()
         yield self._columns(footage, clip[RECORD])
@@ -80,7 +80,7 @@ class Decode(BuiltInStage):
 def open_footage(
     clip: StageClip, root: str, record: ClipRecord, fps: float | None, size: Size | None = None
 ) -> Footage:
-    """Open the original of `record` as the worker wants it read. With a `size`, frames of another are rejected."""
+    """Open the original of `record` with the worker's `Reading`. If `size` is given, other frame sizes are rejected."""
     reading = clip[READING]
     footage = Footage(open_record(root, record, fps, reading.playback), reading.stopwatch, size)
     footage.is_read_again = reading.is_read_again

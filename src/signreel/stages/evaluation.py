@@ -1,4 +1,8 @@
-"""Work out one clip's columns and values, by running each stage when something that it writes is first read."""
+"""Work out one clip's columns and values, by running each stage when something that it writes is first read.
+
+A column can be stored in a set, while a `Value` only passes between stages. A doubt is a warning that is stored with a
+clip. One run may make several sets, so the same clip may be needed in several of them.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -41,7 +45,7 @@ class ClipInSet:
 
 @dataclass(frozen=True)
 class _StartedStage:
-    """A stage has been started once for `clips`, and `steps` yields the results that it has still to give."""
+    """Holds one run of a stage, which all the `clips` share. Its `steps` yield the results that are still to come."""
 
     node: Node
     clips: Sequence[ClipInSet]
@@ -51,7 +55,7 @@ class _StartedStage:
 class Evaluation:
     """Runs a graph's stages on one clip, for one or more sets. The stages must have been set up.
 
-    A stage runs only once for all the sets that give the same inputs to it and to the stages behind it.
+    A stage runs only once for all the sets that give the same inputs to it and to the stages that it depends on.
     """
 
     def __init__(self, graph: Graph, clips: Sequence[ClipInSet], reading: Reading) -> None:
@@ -78,11 +82,11 @@ class Evaluation:
         return rows
 
     def read(self, name: str | Value, clip: ClipInSet) -> Any:
-        """Return a value, or a column as it is stored. If need be, its stage runs until it has given it."""
+        """Return a value, or a column as it is stored. If it is not known yet, run its stage until it is."""
         if isinstance(name, str) and name in TABLE_COLUMNS:
             return getattr(clip.record, name)
         if isinstance(name, str) and name in clip.stored:
-            with self._keeping_failure():
+            with self._raising_first_failure():
                 return clip.stored[name]
         while name not in clip.computed:
             node = self._graph.writer(name)
@@ -99,14 +103,14 @@ class Evaluation:
             pass
 
     def _take_step(self, node: Node, clip: ClipInSet) -> bool:
-        """Run a stage until it gives its next results, and keep them. Return False if it has none left."""
+        """Run a stage until it gives its next results, and record them. Return False if it has none left."""
         if (node, clip) not in self._started:
             self._start(node, clip)
         started = self._started[node, clip]
-        with self._keeping_failure(), self._reading.stopwatch.timing(node.activity):
+        with self._raising_first_failure(), self._reading.stopwatch.timing(node.activity):
             results = next(started.steps, None)
             if results is not None:
-                self._keep(results, started)
+                self._record_results(results, started)
         return results is not None
 
     def _start(self, node: Node, clip: ClipInSet) -> None:
@@ -148,11 +152,11 @@ class Evaluation:
 
     def _original(self, clip: ClipInSet) -> Iterator[np.ndarray]:
         footage = self.read(FOOTAGE, clip)
-        with self._keeping_failure():
+        with self._raising_first_failure():
             for frame in footage:
                 yield frame.rgb().copy()  # a stage may draw on it, and the frame may be held for the next stage
 
-    def _keep(self, results: Results, started: _StartedStage) -> None:
+    def _record_results(self, results: Results, started: _StartedStage) -> None:
         checked = {column.name: column for column in started.node.checked_columns}
         for name, result in results.items():
             for position, clip in enumerate(started.clips):
@@ -165,8 +169,8 @@ class Evaluation:
                     clip.computed[name] = value
 
     @contextmanager
-    def _keeping_failure(self) -> Iterator[None]:
-        """End the clip with the first failure that it met.
+    def _raising_first_failure(self) -> Iterator[None]:
+        """Remember the clip's first exception, and raise it at the end of this block and of every later one.
 
         One stage runs inside another that reads from it. The outer one must not be blamed for the inner one's failure,
         nor be able to hide it by catching it.

@@ -1,4 +1,8 @@
-"""The faces stage finds faces, links them into tubes, and tells the signer's from the others by their hands."""
+"""The faces stage finds faces, links them into tubes, and picks the signer by looking at each person's hands.
+
+A tube is one face, followed through a clip as a series of boxes. A doubt is a warning that is stored with a clip. The
+view is the region of the picture that a set stores.
+"""
 
 import hashlib
 import importlib.util
@@ -38,7 +42,7 @@ from signreel.vision.tubes import Detections, Tube, signer_tubes
 
 _PUBLISHED_LINKING = {"paper": paper_tubes, "released": released_tubes}
 _RIVAL_SHARE_OF_SCORE = 1 / 3  # a second tube with this share of the signer's score is a rival
-_SELDOM_SHARE_OF_FRAMES = 1 / 3  # a face that is seen in fewer of the searched frames is seen seldom
+_SELDOM_SHARE_OF_FRAMES = 1 / 3  # a face seen in less than this share of the searched frames raises a doubt
 _LEAST_NOISY_SCALE = 0.1  # noise shrinks a face box to no less than this share of its side
 
 
@@ -56,7 +60,7 @@ FACES: Value[Faces] = Value("faces", column="tubes")
 
 
 class NeedsFallback(ClipRejected):
-    """No face was found and the view needs one, so the clip waits for a face box from the rest of the corpus."""
+    """No face was found and the view needs one, so the clip waits for a fallback box, borrowed from other clips."""
 
     def __init__(self, frame_size: Size) -> None:
         width, height = frame_size
@@ -136,7 +140,7 @@ class FindFaces(BuiltInStage):
         yield {**_columns(faces), "doubts": _doubts(faces, clip[EXACT_MOTION])}
 
     def _find(self, clip: StageClip) -> Faces:
-        """Return the clip's faces, with the fallback box if it has none. Raise NeedsFallback if it must have one."""
+        """Return the clip's faces, or else its fallback box. Raise NeedsFallback if a needed box is lacking."""
         studio = clip[FOOTAGE].reader.studio
         faces = self._from_studio(studio, clip) if studio else self._search(clip)
         face_box = faces.face_box or clip[INPUTS].get(self.name)
@@ -149,7 +153,7 @@ class FindFaces(BuiltInStage):
         return replace(faces, face_box=as_box(face_box))
 
     def _search(self, clip: StageClip) -> Faces:
-        """Search the footage. If the record has a box around the signer, their face is in it or is not found."""
+        """Search the footage. If the record has a box around the signer, only a face inside it can be the signer's."""
         footage = clip[FOOTAGE]
         # This comes before the motion is read, so that the detector sees its frames in the same pass.
         footage.will_sample(self._detect, self.search.stride)
@@ -165,7 +169,7 @@ class FindFaces(BuiltInStage):
         else:
             link = _PUBLISHED_LINKING[self.search.linking]
             tubes, others = split_by_box(link(detections, motion), box)
-            sees_signing = True  # the papers' methods do not look
+            sees_signing = True  # the papers' methods do not check whether anyone signs
         if not tubes:
             return Faces([], None, searched)
         return Faces(tubes + others, tubes[0].mean_box, searched, nobody_signs=not sees_signing)
@@ -174,7 +178,7 @@ class FindFaces(BuiltInStage):
         return detect_whole(frame, self._detector)
 
     def _detections(self, footage: Footage, num_frames: int) -> Detections:
-        """Return the faces in evenly spaced frames. In a short clip, those are closer together than the stride."""
+        """Return the faces in evenly spaced frames. In a short clip, the frames are closer together than the stride."""
         sampled = footage.sample(self._detect, self.search.stride)
         if len(sampled) >= min(self.search.least_frames, num_frames):
             return sampled
@@ -186,7 +190,7 @@ class FindFaces(BuiltInStage):
         return detections
 
     def _from_studio(self, studio: Studio, clip: StageClip) -> Faces:
-        """Return the faces from before the background was swapped, since a scene may have some of its own."""
+        """Return the faces found before the background was swapped (`studio`), since the new one may show faces too."""
         motion = clip[EXACT_MOTION]
         footage = clip[FOOTAGE]
         tubes = [_retimed(tube, studio.times, footage.times) for tube in studio.tubes]
@@ -232,7 +236,7 @@ def _doubts(faces: Faces, motion: Motion) -> list[str]:
 
 
 def _retimed(tube: Tube, old_times: np.ndarray, times: list[float]) -> Tube:
-    """Return the tube with the frame numbers that it has in the same clip at another frame rate."""
+    """Return the tube with its frame numbers converted from the frames at `old_times` to the nearest at `times`."""
     nearest = np.interp(old_times[tube.frames], times, range(len(times))).round().astype(int)
     frames, firsts = np.unique(nearest, return_index=True)
     return Tube(frames, tube.boxes[firsts], tube.score)

@@ -1,7 +1,7 @@
-"""The fingerprint of a user's stage changes with its attributes, its code and all that the code refers to.
+"""Hash a user's stage into a fingerprint, which changes with its attributes, its code and all that the code uses.
 
-A pickle will not do. It names an imported function in place of its code, and it holds file names, line numbers,
-addresses and the order of sets, which differ between runs that compute the same.
+Hashing a pickle would not work. A pickle stores only the name of an imported function, and not its code. It also holds
+file names, line numbers, addresses and the order of sets, which differ between runs that compute the same.
 """
 
 import hashlib
@@ -25,12 +25,14 @@ import numpy as np
 
 from signreel.stages import user_code
 
-_PICKLE_PROTOCOL = 4  # the next one hands over buffers in place of bytes
+_PICKLE_PROTOCOL = 4  # under protocol 5, objects may reduce to buffers instead of bytes
 _LITERALS = (type(None), type(...), bool, float, complex, str, bytes)
-_NAMESPACES = (ModuleType, Namespace, SimpleNamespace)  # of these, only the attributes that code takes count
+# For objects of these types, only the attributes that the code reads are hashed.
+_NAMESPACES = (ModuleType, Namespace, SimpleNamespace)
 _SEES_EVERY_GLOBAL = ("globals", "eval", "exec")
 _LOCKS = (type(threading.Lock()), type(threading.RLock()))
-# What Python and class-making libraries note in a class. These repeat its other members, or come and go with use.
+# Python and some libraries add these attributes to a class. They are not hashed, since they only repeat its other
+# members, or appear as the class is used.
 _BOOKKEEPING = frozenset(
     "__dict__ __weakref__ __module__ __doc__ __annotations__ __firstlineno__ __slotnames__ _abc_impl "
     "_value2member_map_ __signature__ __pydantic_core_schema__ __pydantic_validator__ __pydantic_serializer__ "
@@ -39,7 +41,7 @@ _BOOKKEEPING = frozenset(
 
 
 class NoFingerprint(Exception):
-    """The stage uses something of which it cannot be told whether it has changed."""
+    """The stage uses an object that cannot be hashed, so changes to that object cannot be detected."""
 
     def __init__(self, what: str) -> None:
         super().__init__(what)
@@ -117,7 +119,7 @@ def _reduced_parts(value: Any) -> list[Any]:
     """Return what a pickle would build `value` from."""
     reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduced = reducer(value) if reducer else value.__reduce_ex__(_PICKLE_PROTOCOL)
-    if isinstance(reduced, str):  # it goes by a name, as a function under functools.cache does
+    if isinstance(reduced, str):  # it is pickled by name, as a function under functools.cache is
         return [reduced, getattr(value, "__module__", None), getattr(value, "__wrapped__", None)]
     builder, arguments, state, items, pairs = (*reduced, None, None, None)[:5]  # the last three are optional
     return [builder, arguments, state, list(items or ()), list(pairs or ())]
@@ -138,7 +140,7 @@ def _is_a(kind: Any) -> Callable[[Any], bool]:
 
 
 # These values cannot be pickled, or their pickles differ from run to run. Each line has a test for one sort of them,
-# and the function that returns the parts which do count.
+# and the function that returns the parts to hash.
 _SPECIAL_CASES: list[tuple[Callable[[Any], bool], Callable[[Any], list[Any]]]] = [
     (_is_a(CodeType), _code_parts),
     (_is_a(Enum), lambda member: [member.name, member.value]),
@@ -160,7 +162,7 @@ _SPECIAL_CASES: list[tuple[Callable[[Any], bool], Callable[[Any], list[Any]]]] =
 
 
 class _Named(dict[str, Any]):
-    """Holds values under the names that the user knows them by. Their order does not count."""
+    """Holds values under the names that the user knows them by. Their order does not affect the hash."""
 
 
 class _Hasher:
@@ -168,12 +170,12 @@ class _Hasher:
 
     def __init__(self, stage: Any) -> None:
         self._package = type(stage).__module__.partition(".")[0]
-        # Each value is held beside its hash, so that no other is given its id.
+        # The hashes are cached by `id`. Each value is stored too, so that it stays alive and its id is not reused.
         self._known: ChainMap[int, tuple[Any, str]] = ChainMap()
         self._depth = 0
         setup = inspect.unwrap(type(stage).setup)
         self._setup_globals = getattr(setup, "__globals__", None)
-        self._set_up = user_code.globals_replaced(setup.__code__) if self._setup_globals else set()
+        self._globals_set_in_setup = user_code.globals_replaced(setup.__code__) if self._setup_globals else set()
 
     def hash(self, value: Any) -> str:
         """Return a text that is the same for equal values in every process. Raise NoFingerprint if there is none."""
@@ -183,7 +185,7 @@ class _Hasher:
             return hex(value)
         if id(value) in self._known:
             return self._known[id(value)][1]
-        self._known[id(value)] = value, f"the value at depth {self._depth}"  # for a part that leads back to it
+        self._known[id(value)] = value, f"the value at depth {self._depth}"  # a placeholder, in case of a cycle
         self._depth += 1
         try:
             result = self._hash_anew(value)
@@ -220,7 +222,7 @@ class _Hasher:
         return _hashed(*hashes)
 
     def _hash_unordered(self, values: Set[Any]) -> str:
-        """Hash a set. Each member starts from the same known hashes, since their order differs between processes."""
+        """Hash a set. Each member starts from the same cache, since the members' order differs between processes."""
         hashes = []
         known = self._known
         for value in values:
@@ -230,7 +232,10 @@ class _Hasher:
         return _hashed(*sorted(hashes))
 
     def _is_users(self, module: str | None) -> bool:
-        """Say whether a module is the user's. The stage's own package is, even if installed, and so is loose code."""
+        """Say whether a module is the user's code.
+
+        That includes the stage's own package even if it is installed, `__main__`, and code in no imported module.
+        """
         if not module or module not in sys.modules or module.partition(".")[0] in (self._package, "__main__"):
             return True
         spec = user_code.find_module(module)
@@ -252,7 +257,7 @@ class _Hasher:
     def _object_parts(self, value: Any) -> list[Any]:
         parts = _reduced_parts(value)
         if self._is_users(type(value).__module__) and isinstance(parts[0], str):
-            parts.append(getattr(value, "__dict__", None))  # a pickle would leave them to the import
+            parts.append(getattr(value, "__dict__", None))  # an object that is pickled by name omits its attributes
         return parts
 
     def _class_parts(self, kind: Any) -> list[Any]:
@@ -275,28 +280,29 @@ class _Hasher:
         owner = method.__self__
         module = type(owner).__module__
         name = getattr(method, "__name__", "")
-        # Such as `random.choice`, which is bound to a generator that every process seeds anew.
+        # A method that a library exports is hashed by name only. For example, `random.choice` is bound to a generator
+        # whose state differs in every process.
         if not self._is_users(module) and _exported_by(module, name) is method:
             return [module, name]
         return [owner, getattr(method, "__func__", name)]
 
     def _function_parts(self, function: FunctionType) -> list[Any]:
-        """Return only the name of a library's function, and the code of a user's with all that it refers to."""
+        """Return only the name of a library's function, and the code of a user's with all that it uses."""
         # A decorator copies the names of the function that it wraps, but not its globals or its code.
         home = function.__globals__.get("__name__")
         code = function.__code__
-        given = [function.__defaults__, function.__kwdefaults__]
+        defaults = [function.__defaults__, function.__kwdefaults__]
         if self._is_users(home):
             attributes = _Named(vars(function))
             captured = _Named(_captured(function))
             imported = self._imported(user_code.modules_imported(code, function.__globals__.get("__package__")))
-            return [code, given, attributes, captured, self._globals_of(function), imported]
+            return [code, defaults, attributes, captured, self._globals_of(function), imported]
         is_exported = _exported_by(function.__module__, function.__qualname__) is function
         if is_exported and not self._is_users(function.__module__):
             return [function.__module__, function.__qualname__]
         if home == "functools" and hasattr(function, "registry"):  # singledispatch, whose closure has a cache too
             return [function.registry]
-        return [home, code.co_qualname, given, _captured(function), getattr(function, "__wrapped__", None)]
+        return [home, code.co_qualname, defaults, _captured(function), getattr(function, "__wrapped__", None)]
 
     def _globals_of(self, function: FunctionType) -> _Named:
         """Return the globals that a function reads, other than those that the stage's `setup` replaces."""
@@ -307,7 +313,7 @@ class _Hasher:
                 if name in _SEES_EVERY_GLOBAL:
                     raise NoFingerprint(f"the call of {name}()")
                 continue
-            if namespace is self._setup_globals and name in self._set_up:
+            if namespace is self._setup_globals and name in self._globals_set_in_setup:
                 continue
             value = namespace[name]
             for attribute in attributes:

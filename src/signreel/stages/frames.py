@@ -1,4 +1,7 @@
-"""The frames stage cuts the view from each frame, and encodes it."""
+"""The frames stage cuts the view from each frame, and encodes it.
+
+The view is the region of the picture that a set stores. It is one box for the whole clip.
+"""
 
 from dataclasses import dataclass
 from typing import Self

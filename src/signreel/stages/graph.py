@@ -1,4 +1,9 @@
-"""A graph holds the stages that a command needs for the columns that it keeps, and gives each column its key."""
+"""A graph holds the stages that a command needs for the columns that it keeps, and gives each column its key.
+
+A key is a digest of the stage that writes the column and of all the stages behind it, meaning those that it reads from,
+directly or not. A rerun keeps a stored column only if its key is unchanged. The table's columns, such as the id and the
+label, come from the corpus and not from a stage.
+"""
 
 import importlib.metadata
 from collections.abc import Collection, Iterable, Sequence
@@ -14,10 +19,10 @@ from signreel.weights import Model, read_model
 
 
 class Graph:
-    """Knows which stages the `wanted` columns need, and what each of those depends on.
+    """Knows which stages the `wanted` columns need, and what each of those stages depends on.
 
-    In `offered`, a stage comes after all that it reads from. The first is the one that opens the clips, whose paths
-    start at `root`. It is always needed.
+    `offered` lists the available stages, each after the stages that it reads from. The first stage opens the clips, and
+    is always needed. The clips' paths are relative to `root`.
     """
 
     def __init__(self, offered: Sequence[Node], wanted: Collection[str], root: str = "") -> None:
@@ -79,7 +84,7 @@ class Graph:
 
     @cached_property
     def depends_on(self) -> dict[Node, frozenset[str]]:
-        """For each stage, the names of the stages whose inputs, and of the table's columns, that decide its results."""
+        """For each stage, the names of all that decides its results: itself, earlier stages, and table columns."""
         depends_on = {}
         for node in self.offered:
             lineage = self.lineage([node])
@@ -90,7 +95,7 @@ class Graph:
 
     @cached_property
     def doubts_behind(self) -> dict[str, frozenset[str]]:
-        """For each kept column, the doubts that its stage and the stages behind it may raise."""
+        """For each kept column, the doubts (warnings) that its stage and the stages behind it may raise."""
         doubts: dict[str, frozenset[str]] = {}
         for name in self.keys:
             lineage = self.lineage([self.writer(name)])
@@ -104,15 +109,15 @@ class Graph:
         return tuple(name for name in TABLE_COLUMNS if name in columns_read)
 
     def visible_to(self, node: Node) -> dict[str, Column]:
-        """Return the columns that a stage may read: those that it lists, and the small ones that come with them."""
+        """Return the columns that a stage may read: those that it lists, and their stages' non-optional columns."""
         names = list(node.record.reads)
         for need in self._needs[node]:
             names.extend(column.name for column in need.columns if not column.is_optional)
         return {name: self._declared[name] for name in names}
 
     def to_run(self, stored: frozenset[str]) -> list[Node]:
-        """Return the stages that may have to run for a clip of which the columns `stored` are still good."""
-        if stored not in self._running:  # a plan asks for every clip, and few clips differ
+        """Return the stages that may have to run for a clip whose `stored` columns can be reused."""
+        if stored not in self._running:  # this is called for every clip, and most have the same columns
             running = {self.writer(name) for name in self.keys if name not in stored}
             for node in reversed(self.nodes):
                 if node in running:
@@ -123,7 +128,7 @@ class Graph:
         return self._running[stored]
 
     def opens_video(self, stored: frozenset[str]) -> bool:
-        """Say whether a clip of which the columns `stored` are still good has to be decoded."""
+        """Say whether a clip has to be decoded, given that its `stored` columns can be reused."""
         return any(FOOTAGE in node.values_written for node in self.to_run(stored))
 
     @property

@@ -1,4 +1,7 @@
-"""The first stage of `recrop` opens a clip's original, and takes over columns from its row in the parent set."""
+"""The first stage of `recrop` opens a clip's original, and copies columns from its row in the parent set.
+
+`recrop` cuts a new view, which is the stored region of the picture, from the clips of an existing set, its parent.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,10 +19,12 @@ from signreel.stages.decode import Decode, is_as_stored, open_footage
 from signreel.vision.boxes import as_box
 from signreel.vision.views import View
 
-ADDRESS = "address"  # this input says where the parent's row is; it is no stage's name, and so it is in no key
+# This input says where the parent's row is. Only inputs that are named after a stage go into a row's key, so this one
+# does not.
+ADDRESS = "address"
 
 _ROUNDING_SECONDS = 0.0006
-_SAME_PICTURE_LEVELS = 4  # JPEG alone changes a picture by about 2 grey levels
+_SAME_PICTURE_LEVELS = 4  # in grey levels; JPEG alone changes a picture by about 2
 
 
 @dataclass(eq=False, kw_only=True)
@@ -31,10 +36,11 @@ class Inherit(Decode):
 
     parent: str = field(repr=False)
     inherited: list[Column] = field(repr=False)
-    # If this is set, the parent's hashes of spans and of damaged clips cannot be worked out again. Such a clip is found
-    # by its stored times, and recognised by its pictures.
+    # This is set if an early release made the parent, whose hashes of spans and of truncated clips cannot be
+    # reproduced. Such a clip is found by its stored times, and recognised by its pictures.
     is_early: bool
-    # These are the table's columns that inherited columns were made from. If a clip's change, it is inherited again.
+    # The inherited columns were made from these columns of the corpus, such as the label. If one of these changes for a
+    # clip, this stage runs again for that clip.
     reads: Sequence[str] = field(default=(), repr=False)
 
     name = "inherit"
@@ -46,7 +52,7 @@ class Inherit(Decode):
 
     @property
     def checked_columns(self) -> list[Column]:
-        """None are checked, since they all come as the parent stores them."""
+        """No columns are checked, since the parent's values are already in their stored form."""
         return []
 
     def process(self, clip: StageClip) -> Iterator[Results]:
@@ -55,8 +61,8 @@ class Inherit(Decode):
         names = [column.name for column in self.inherited]
         row = stored_row(self.parent, address, [*names, "doubts"])
 
-        goes_by_pictures = self.is_early and bool(record.start or record.end or row["truncated"])
-        if goes_by_pictures and not self.fps:
+        compares_pictures = self.is_early and bool(record.start or record.end or row["truncated"])
+        if compares_pictures and not self.fps:
             record = _spanning(record, row["times"])
         size = (row["width"], row["height"])
         footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, record, self.fps, size)
@@ -65,7 +71,7 @@ class Inherit(Decode):
         # The other stages have read the footage by now, so it can be compared with the parent's.
         if not footage.times or not footage.reader.is_whole or is_as_stored(footage, row):
             return
-        if not (goes_by_pictures and _shows(footage, stored_row(self.parent, address))):
+        if not (compares_pictures and _shows(footage, stored_row(self.parent, address))):
             raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
 
 

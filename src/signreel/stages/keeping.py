@@ -25,9 +25,9 @@ def graph_keeping(
 ) -> Graph:
     """Return the graph that makes the columns in `keep`, or those in `default` if `keep` names none.
 
-    `offered` are the command's stages, and `given` are the user's. `keep` may also name a user's column that the set
-    `held` has already. `barred` are the columns that this kind of set cannot have. `kept_with` changes what the
-    registry says must be kept along with a column.
+    `offered` are the command's stages, and `given` are the user's. `held` is the manifest of the set that is already in
+    the output folder, and `keep` may also name that set's user columns. `barred` are the columns that this kind of set
+    cannot have. `kept_with` maps a column to others that must be kept along with it, and overrides the registry.
     """
     names = _names_in(keep)
     written = _columns_written([*offered, *given])
@@ -37,7 +37,7 @@ def graph_keeping(
     _check_names(names, nodes, barred)
     _check_reads(users, barred)
 
-    # To give a stage is to ask for its columns, unless `keep` chooses among them.
+    # Passing a stage asks for its columns, unless `keep` names some of the given stages' columns.
     asked = list(names or default)
     given_columns = _columns_written(given)
     if set(names).isdisjoint(given_columns):
@@ -51,14 +51,14 @@ def graph_keeping(
 
 
 def refuse_original(given: Sequence[Node], why: str) -> None:
-    """Raise UsageError if one of the user's stages reads `original`, which the command cannot give for that reason."""
+    """Raise UsageError if a user's stage reads `original`. `why` tells the user why the command cannot provide it."""
     for node in given:
         if FOOTAGE in node.values_read:
             raise UsageError(f"{node.name} reads 'original', {why}")
 
 
 def _names_in(keep: str | Sequence[str]) -> list[str]:
-    """Return the names in `keep`, each of whose texts may hold several with commas between them."""
+    """Return the names in `keep`, splitting each of its strings at commas."""
     names = ",".join(storage.listed(keep)).split(",")
     return [name.strip() for name in names if name.strip()]
 
@@ -85,9 +85,10 @@ def _check_reads(nodes: Sequence[Node], barred: Collection[str]) -> None:
 
 
 def _nodes_of_held_columns(held: Manifest, names: set[str], written: Collection[str]) -> list[Node]:
-    """Return a node for each user's stage that wrote one of `names` in a set, and for each that such a stage read.
+    """Return a node for each user's stage that wrote one of `names` in `held`, and for those that it read from.
 
-    These nodes cannot run. A stage is left out if one that can run has `written` any of its columns.
+    These nodes cannot run. A stage is left out if any of its columns is in `written`, which lists the columns of the
+    stages that can run.
     """
     declared = {column.name: column for column in held.columns}
     needed = set(names)

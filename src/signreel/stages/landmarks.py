@@ -1,4 +1,7 @@
-"""The landmarks stage finds the points of the signer's body, hands and face in every frame."""
+"""The landmarks stage finds the points of the signer's body, hands and face in every frame.
+
+It starts from the faces stage's tubes. A tube is one face, followed through a clip as a series of boxes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,15 +19,16 @@ from signreel.vision.landmarks.points import HANDS, PARTS, WRISTS, Landmarks
 from signreel.vision.landmarks.tracking import track
 from signreel.vision.tubes import Tube, bystander_tubes, signer_tubes
 
-_KNOWN_SECONDS = 1  # this long after it was last seen, a face no longer says where its owner is
-_LEAST_SHARE_WITH_BODY = 0.5  # of a clip's frames
+_FACE_MEMORY_SECONDS = 1  # this long after it was last seen, a face no longer says where its owner is
+_LEAST_SHARE_WITH_BODY = 0.5  # a clip with a body in less than this share of its frames is doubtful
 
-# A hand is blurred as it swings up and down, and the other often hides it for a second of a sign.
+# Even in good footage a hand may be missed for this long: it is blurred while it swings up or down, and the other hand
+# often hides it for about a second.
 _SWING_SECONDS = 0.4
 _HIDDEN_SECONDS = 1.25
-# These are shares of the frames in which a hand is raised.
-_OFTEN = 0.4
-_NEARLY_ALWAYS = 0.9
+# Of the frames in which a hand is raised, these are the shares above which it is missed often, or nearly always.
+_OFTEN_MISSED_SHARE = 0.4
+_NEARLY_ALWAYS_MISSED_SHARE = 0.9
 
 
 @dataclass(eq=False)
@@ -37,7 +41,7 @@ class FindLandmarks(BuiltInStage):
     reads = (FOOTAGE, "tubes")
     writes = tuple(columns_named("landmarks", "hands_found", "hands_missed"))
     doubts = (Doubt.NO_BODY, Doubt.HAND_MISSING)
-    holds_frames = False  # beside its networks, a second decoding costs too little to spend gigabytes on
+    holds_frames = False  # decoding again is cheap next to the networks, and saves gigabytes of memory
 
     @property
     def models(self) -> list[weights.Model]:
@@ -82,7 +86,7 @@ def _in_single_precision(tube: Tube) -> Tube:
 
 
 class _FaceFinder:
-    """Says where the signer's face is in a frame, going by whichever of their tubes saw it nearest in time."""
+    """Says where the signer's face is in a frame, using whichever of their tubes saw it nearest in time."""
 
     def __init__(self, tubes: list[Tube], times: list[float]) -> None:
         self._tubes = tubes
@@ -91,17 +95,21 @@ class _FaceFinder:
 
     def __call__(self, index: int) -> Box | None:
         """Return the face's box in the frame `index`, or None if it has not been seen near that frame."""
-        if index >= len(self._times):  # the video gives more frames than it did, so the worker will start it again
+        # This decoding gave more frames than the stored row has. The worker will then redo the whole clip.
+        if index >= len(self._times):
             return None
         gaps = [np.abs(seconds - self._times[index]).min() for seconds in self._sightings]
-        if min(gaps, default=math.inf) >= _KNOWN_SECONDS:
+        if min(gaps, default=math.inf) >= _FACE_MEMORY_SECONDS:
             return None
         nearest = self._tubes[np.argmin(gaps)]
         return nearest.box_at(index)
 
 
 def _rounded(landmarks: Landmarks, frame_side: int) -> Landmarks:
-    """Round the points to a power of two, so that their low bits compress away: an eighth of a pixel, up to 1080p."""
+    """Round the points to multiples of a power of two, so that they compress well.
+
+    The step is an eighth of a pixel for frames of up to 2048 pixels on the long side, and grows for larger frames.
+    """
     doublings = max(math.ceil(math.log2(frame_side / 2048)), 0)
     step = np.float32(2**doublings / 8)
     return Landmarks(
@@ -120,9 +128,9 @@ def _is_raised_in_frame(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
 
 
 def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float]) -> bool:
-    """Say whether either hand is missed for longer than sound footage explains. Both arrays count frames by hand."""
+    """Say whether either hand is missed for longer than is normal. Both arrays hold a frame count for each hand."""
     missed_seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
     is_long = (missed_seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)
-    is_often_missed = (missed > _OFTEN * raised_frames) & is_long
-    is_hardly_found = (missed > _NEARLY_ALWAYS * raised_frames) & (missed_seconds > _SWING_SECONDS)
+    is_often_missed = (missed > _OFTEN_MISSED_SHARE * raised_frames) & is_long
+    is_hardly_found = (missed > _NEARLY_ALWAYS_MISSED_SHARE * raised_frames) & (missed_seconds > _SWING_SECONDS)
     return bool((is_often_missed | is_hardly_found).any())

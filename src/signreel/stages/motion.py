@@ -1,4 +1,4 @@
-"""The motion stage measures how fast each place of the whole frame moves."""
+"""The motion stage measures how fast each part of the whole frame moves."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class MeasureMotion(BuiltInStage):
     activity = "measuring motion"
     reads = (FOOTAGE,)
     settings_used = ("image_format",)
-    kept_with: ClassVar = {"motion": ("tubes", "view_box")}  # a clip's prior is cut to its view
+    kept_with: ClassVar = {"motion": ("tubes", "view_box")}  # a loaded clip crops its motion to the view box
     holds_frames = True
     runs_last = True
 

@@ -1,4 +1,4 @@
-"""A node is a stage as the graph holds it: with its key worked out, and with the same facts whoever wrote it."""
+"""A node describes one stage to the graph, in the same form for a built-in stage and for a user's."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Node:
 
     record: StageRecord  # the stage's name, its digest and the columns that it reads and writes
     columns: Sequence[Column]
-    # This is None if the node only stands for columns that a set has. They can be kept, but not computed.
+    # This is None if the node is a placeholder for columns that a set already has, which can be kept but not computed.
     process: Callable[[StageClip], Results | Iterator[Results]] | None = None
     setup: Callable[[ReadModel], None] = _do_nothing
     check: Callable[[], None] = _do_nothing

@@ -1,4 +1,4 @@
-"""Teach cloudpickle the caches of `functools`, so that a stage in a script or a notebook may use them."""
+"""Let cloudpickle serialise the caches of `functools`, so that a stage in a script or a notebook may use them."""
 
 import functools
 from collections.abc import Callable
@@ -12,7 +12,7 @@ def _cached(function: Callable[..., Any], parameters: dict[str, Any]) -> Callabl
 
 
 def _reduce_cached_function(cached: Any) -> Any:
-    """Pickle a cached function by its code if a worker could not look it up by name, as in a script or a function."""
+    """Pickle a cached function by its code if a worker could not look it up by name, as in a script or a closure."""
     if cached.__module__ == "__main__" or "<locals>" in cached.__qualname__:
         return _cached, (cached.__wrapped__, cached.cache_parameters())
     return cached.__qualname__
@@ -24,6 +24,6 @@ def _reduce_cached_property(cached: "functools.cached_property[Any]") -> Any:
 
 
 def register_caches() -> None:
-    """Let cloudpickle send a cached function or property. What it has cached stays behind."""
+    """Let cloudpickle send a cached function or property. The cached results are not sent."""
     cloudpickle.Pickler.dispatch_table[type(functools.cache(len))] = _reduce_cached_function
     cloudpickle.Pickler.dispatch_table[functools.cached_property] = _reduce_cached_property

@@ -36,7 +36,7 @@ class Preparation:
 
 
 def read_source(source: storage.PathLike, options: ReadOptions, out: str | None = None) -> Preparation:
-    """Read SOURCE as the options say. If `out` holds a set already, its splits and users' columns can be kept."""
+    """Read the corpus at `source`. If `out` holds a set already, its splits and its user columns can be kept."""
     settings = Settings.of(options, has_hand_boxes=options.hand_boxes is not None)
     splitter = Splitter.of(options.splits, options.split_by, out, pad=options.pad)
     corpus = read_corpus(source, options, labels=options.labels, splitter=splitter)
@@ -51,6 +51,7 @@ def read_source(source: storage.PathLike, options: ReadOptions, out: str | None 
     if options.hand_boxes:
         inputs = _given_hands(options.hand_boxes, corpus, settings.hand_scale or 1)
 
+    # `held` is the manifest of the set that is already in `out`, if there is one.
     held = find_manifest(out) if out else None
     graph = preparing_graph(corpus.root, settings, options, held, has_scene=has_scene)
     return Preparation(corpus, settings, graph, inputs)
@@ -65,13 +66,14 @@ def preparing_graph(
     given = user_nodes(options.stages, [column.name for column in held.columns] if held else [])
     kept_with = {}
     if has_scene and settings.view == "native":
-        # A set that is made from this one must not search swapped frames for faces, since a scene may have some.
+        # Keep the face tracks (`tubes`). Otherwise a set made from this one would search the frames again, and might
+        # find faces in the new background.
         kept_with["frames"] = ["tubes"]
     return graph_keeping(options.keep, offered, given, default=_DEFAULT_KEEP, root=root, held=held, kept_with=kept_with)
 
 
 def _with_parents_detector(settings: Settings, parent: Settings, options: ReadOptions) -> Settings:
-    """Name the parent's face detector if its backgrounds were swapped, since its faces are then taken over."""
+    """Return the settings with the parent set's detector if it has swapped backgrounds, since its faces are reused."""
     if not parent.swap:
         return settings
     if options.face_detector not in (None, parent.face_detector):
@@ -80,7 +82,7 @@ def _with_parents_detector(settings: Settings, parent: Settings, options: ReadOp
 
 
 def _given_hands(hand_boxes: storage.PathLike, corpus: Corpus, scale: float) -> dict[str, dict[str, Any]]:
-    """Return the view stage's input for each clip that `--hand-boxes` has, and note it if that is not all."""
+    """Return the view stage's input for each clip that `--hand-boxes` has, and add a note if it lacks any."""
     ids = dict.fromkeys(clip.id for clip in corpus.clips)
     hands = read_boxes(hand_boxes, ids, "--hand-boxes")
     inputs = {clip_id: {ChooseView.name: frame_hand(hands[clip_id], scale)} for clip_id in ids if clip_id in hands}

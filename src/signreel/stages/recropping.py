@@ -1,4 +1,7 @@
-"""The graph of `recrop` inherits from the parent set all that the new view and the new coding leave as it was."""
+"""Build the graph of stages for `recrop`, which cuts a new view (the stored region) from the clips of a parent set.
+
+The new set inherits every column of the parent that the new view and the new image format do not affect.
+"""
 
 from collections.abc import Sequence
 
@@ -40,9 +43,9 @@ def recropping_graph(
     offered = [built_in_node(stage) for stage in (inherit, *others)]
 
     written = {name for node in offered for name in node.record.writes}
-    had = [column.name for column in parent.stored_columns if column.is_optional]
-    default = ["frames", *written.intersection(had)]
-    # The boxes are given, so motion alone is no reason to search for faces.
+    parents_optional = [column.name for column in parent.stored_columns if column.is_optional]
+    default = ["frames", *written.intersection(parents_optional)]
+    # Keeping `motion` usually keeps the face tracks too. Here the view boxes are given, so no face search is needed.
     kept_with = {"motion": ["view_box"]}
     return graph_keeping(options.keep, offered, given, default=default, root=root, held=held, kept_with=kept_with)
 
@@ -59,12 +62,13 @@ def _remade_columns(parent: Clips, settings: Settings, given: Sequence[Node]) ->
     recoded_stages = built_in_stages(old_settings.coded_as(settings.image_format, settings.quality))
     for kind, stage in old_stages.items():
         columns = columns_of_stage(stage)
-        is_coded_otherwise = repr(stage) != repr(recoded_stages[kind])
+        has_new_coding = repr(stage) != repr(recoded_stages[kind])
         # A set that kept only the crops has the landmarks' counts, but not the landmarks.
         lacks_a_column = not set(columns).issubset(parent.column_names)
-        if is_coded_otherwise or lacks_a_column:
+        if has_new_coding or lacks_a_column:
             remade.update(columns)
-    if "tubes" not in parent.column_names:  # landmarks need them, and the stored motion is too coarse to find them by
+    # Landmarks need the face tracks (`tubes`), and the stored motion is too coarse to find those tracks with.
+    if "tubes" not in parent.column_names:
         remade.add("motion")
 
     remade.update(name for node in given for name in node.record.writes)
@@ -72,7 +76,7 @@ def _remade_columns(parent: Clips, settings: Settings, given: Sequence[Node]) ->
 
 
 def _table_columns_behind(columns: list[Column], manifest: Manifest) -> list[str]:
-    """Return the label, signer, split and extra, as far as the stages that made `columns` read them."""
+    """Return which of `label`, `signer`, `split` and `extra` went into making `columns`, directly or not."""
     names = {column.name for column in columns}
     for record in reversed(manifest.stages):
         if names.intersection(record.writes):

@@ -1,4 +1,4 @@
-"""The registry lists signreel's own stages. `prepare`, `scenes`, `recrop` and `--keep` all go by it."""
+"""The registry lists signreel's own stages. `prepare`, `scenes`, `recrop` and `--keep` all use it."""
 
 from collections.abc import Collection, Sequence
 
@@ -12,8 +12,8 @@ from signreel.stages.landmarks import FindLandmarks
 from signreel.stages.motion import MeasureMotion
 from signreel.stages.view import ChooseView
 
-# Each stage comes after those that it reads from. Decode, which opens the clip, is not listed: each command puts it, or
-# Inherit in its place, in front of these.
+# Each stage comes after those that it reads from. Decode, which opens the clip, is not listed: each command puts
+# Decode, or its subclass Inherit, in front of these.
 STAGES: list[type[BuiltInStage]] = [
     MeasureMotion,
     FindFaces,
@@ -26,7 +26,7 @@ STAGES: list[type[BuiltInStage]] = [
 
 def built_in_stages(settings: Settings) -> dict[type[BuiltInStage], BuiltInStage]:
     """Return each stage of the registry, under its class, with the options that `settings` give it."""
-    return {kind: kind.of(settings) for kind in STAGES}
+    return {stage_class: stage_class.of(settings) for stage_class in STAGES}
 
 
 def columns_of_stage(stage: BuiltInStage) -> list[str]:
@@ -36,13 +36,13 @@ def columns_of_stage(stage: BuiltInStage) -> list[str]:
 
 def kept_with() -> dict[str, Sequence[str]]:
     """Return, for each column that is of no use alone, the others that `--keep` keeps along with it."""
-    return {name: others for kind in STAGES for name, others in kind.kept_with.items()}
+    return {name: others for stage_class in STAGES for name, others in stage_class.kept_with.items()}
 
 
 def unused_settings(settings: Settings, columns: Collection[str]) -> set[str]:
     """Return the names of the settings that have no effect on a set with just these columns.
 
-    A set has some column of every stage that ran, so a stage with none among `columns` did not run.
+    A set has at least one column from every stage that ran, so a stage with none among `columns` did not run.
     """
     used: set[str] = set()
     unused: set[str] = set()

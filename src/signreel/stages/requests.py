@@ -1,4 +1,7 @@
-"""These are the requests that the launcher sends to a worker, and the answers that it gets back."""
+"""Define the requests that the launcher, which starts a run, sends to a worker, and the answers that come back.
+
+A key is a digest of all that decides something, so a rerun can reuse whatever has an unchanged key.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -24,7 +27,7 @@ class Stored(msgspec.Struct, frozen=True, gc=False):
     shard: Shard
     position: int
     columns: frozenset[str]
-    doubts: tuple[str, ...]  # those that the stages behind the good columns raised
+    doubts: tuple[str, ...]  # the warnings that were raised while those columns were made
 
 
 class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -34,9 +37,10 @@ class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     inputs: dict[str, Any] | None = None  # by the name of the stage that each is for
     stored: Stored | None = None
     graph_key: str = ""
-    table_reads: tuple[str, ...] = ()  # the table's columns that a stage reads
+    table_reads: tuple[str, ...] = ()  # the corpus's columns, such as the label, that some stage reads
     input_keys: dict[str, str] | None = None  # the digest of each stage's input
-    # A row that moves within its set keeps the key of its media, which its record does not say enough to work out.
+    # This is set for a row that is copied to another shard of its set, whose record lacks what the media key is made
+    # from.
     kept_media_key: str | None = None
 
     @classmethod
@@ -56,7 +60,7 @@ class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
     @property
     def key(self) -> str:
-        """A key of all that decides the row. It is worked out on demand, since a plan for a new set needs none."""
+        """A key of all that decides the row. It is worked out on demand, since planning a new set never uses it."""
         table_values = [getattr(self.record, name) for name in self.table_reads]
         return digest(self.graph_key, self.media_key, self.input_keys, table_values)
 

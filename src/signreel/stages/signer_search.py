@@ -1,6 +1,7 @@
 """Search a clip for the signer, starting from the faces that a detector found in whole frames.
 
-The search looks harder, for small, large and hidden faces, only where nobody found so far explains the motion.
+The search looks harder for small, large and hidden faces only where the people found so far do not explain the motion.
+A tube is one face, followed through a clip as a series of boxes.
 """
 
 from collections.abc import Callable, Iterator
@@ -43,14 +44,14 @@ from signreel.vision.signer import find_tubes, signer_first
 from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
 
-_SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much are taken for one face
-_PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie this far into the clip
+_SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much count as one face
+_PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie at these fractions of the clip
 _LEAST_TILED_PIXELS = 256  # in a smaller frame, zooming in would find only faces that are too small to be of use
-_LEAST_BODY_PIXELS = 64
-_FOLLOWING_SIDE_IN_FACES = 10  # a small face is followed in a square whose side is this many times its own
-_MOST_FOLLOWED = 6  # no more small faces than this are followed, since a crowd has hundreds
-_MOST_HIDDEN = 3  # no more bodies without a face are followed, since each costs a pass over the clip
-_MOST_HALVINGS = 3  # the gap between two searched frames is halved at most this often
+_LEAST_BODY_PIXELS = 64  # no body is looked for in a frame whose short side is less than this
+_FOLLOWING_SIDE_IN_FACES = 10  # a small face is tracked in a square this many times as long as the face
+_MOST_SMALL_FACES = 6  # no more small faces than this are followed, since a crowd has hundreds
+_MOST_HIDDEN_FACES = 3  # at most this many bodies without a face are followed, since each costs a pass over the clip
+_MOST_HALVINGS = 3  # the gap between two searched frames is halved at most this many times
 
 Finder = Callable[[Frame], np.ndarray]  # a finder gives (N, 4) face boxes, in the frame's pixels
 
@@ -63,7 +64,7 @@ def search_for_signer(
     detector: Detector,
     networks: HandNetworks,
 ) -> tuple[list[Tube], list[Tube], bool]:
-    """Return the candidates' tubes with the signer's first, the tubes outside `box`, and whether anyone signs.
+    """Return the possible signers' tubes (the signer's first), the tubes outside `box`, and whether anyone signs.
 
     With a `box`, only a person whose face is in it can be the signer.
     """
@@ -102,7 +103,7 @@ def split_by_box(tubes: list[Tube], box: Box | None) -> tuple[list[Tube], list[T
 
 
 def _unseen(found: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Return the boxes of `found` that are none of the `known` faces."""
+    """Return the boxes of `found` that do not match any of the `known` faces."""
     return found[overlaps(found, known).max(axis=1, initial=0) < _SAME_FACE_OVERLAP]
 
 
@@ -142,11 +143,11 @@ class _Search:
         self._box = box
         self._detector = detector
         self._networks = networks
-        self._detections = dict(detections)  # in the evenly spaced frames
-        self._between: Detections = {}  # in other frames, which were searched to follow a moving face
+        self._detections = dict(detections)  # the faces in the evenly spaced frames
+        self._between: Detections = {}  # the faces in other frames, searched to follow a moving face
         self._people: list[Person] = []
-        self._others: list[Tube] = []
-        self._measured: dict[bytes, Person] = {}  # by their boxes, so that a later look does not measure them again
+        self._others: list[Tube] = []  # the tubes outside `box`
+        self._measured: dict[bytes, Person] = {}  # people by their tubes' boxes, so that none is measured twice
 
     def run(self) -> tuple[list[Tube], list[Tube], bool]:
         """Search the clip, and return the three things that `search_for_signer` returns."""
@@ -215,7 +216,7 @@ class _Search:
         return lambda frame: detect_in(region, frame, self._detector)
 
     def _small_face_finders(self) -> list[Finder]:
-        """Return a finder for each new face that is seen, zoomed in, where something moves that no signer explains."""
+        """Return a finder for each new face that is found by zooming in on motion that no signer explains."""
         frame_side = max(self._motion.frame_size)
         if self._box:
             side = min(long_side(self._box), frame_side)
@@ -232,7 +233,7 @@ class _Search:
         faces = sorted(map(as_box, new), key=lambda face: -motion_below(face, shares, self._motion))
         return [
             self._finder_in(centre(face), min(_FOLLOWING_SIDE_IN_FACES * long_side(face), TILE_SIDE * frame_side))
-            for face in faces[:_MOST_FOLLOWED]
+            for face in faces[:_MOST_SMALL_FACES]
         ]
 
     def _large_face_finders(self) -> list[Finder]:
@@ -241,7 +242,7 @@ class _Search:
         return [self._finder_in(centre(whole_frame(size)), 2 * max(size))]
 
     def _add_hidden_faces(self) -> None:
-        """Add the people who show no face and yet sign. The body network alone mistakes chairs for people."""
+        """Add the people whose faces are hidden, but only if they sign: the body network mistakes chairs for people."""
         for find in self._hidden_face_finders():
             detections_before = dict(self._detections)
             between_before = dict(self._between)
@@ -261,7 +262,7 @@ class _Search:
             return []
         guesses = [] if signers else [body_filling(self._box or whole_frame(size))]
         if not self._box:
-            # Someone who does not sign may well be what moves most.
+            # The busiest place may be a bystander's, so if people were found but none signs, try the two busiest.
             places = 2 if self._people and not signers else 1
             guesses += body_guesses(motion_apart_from(signers, self._motion), self._motion, places)
         return guesses
@@ -275,8 +276,8 @@ class _Search:
         heads = np.empty((0, 4))
         finders: list[Finder] = []
         bystanders = [person.poses.tube.mean_box for person in self._people if person.poses.bodies]
-        # Known people are painted over, so that the network turns to another. Paint may cover a part of a signer who
-        # stands close, so where nobody signs yet the frame is tried without it too.
+        # Known people are painted over, so that the network finds someone else. The paint may cover part of a signer
+        # who stands close, so if nobody signs yet the frame is tried without it too.
         paintings = [bystanders, []] if bystanders and not signers else [bystanders]
         for painted, (frame, known) in product(paintings, self._probes()):
             rgb = painted_over(frame.rgb(), painted)
@@ -285,4 +286,4 @@ class _Search:
                 if body and not is_known(head_above(body.points), np.vstack([known, heads])):
                     heads = np.vstack([heads, head_above(body.points)])
                     finders.append(_HeadFollower(self._networks, body.region, painted))
-        return finders[:_MOST_HIDDEN]
+        return finders[:_MOST_HIDDEN_FACES]

@@ -1,4 +1,8 @@
-"""The stage of `scenes` mattes a clip once, and lays the signer over a scene for each variant."""
+"""The stage of the `scenes` command cuts the signer out of a clip once, and lays them over several backgrounds.
+
+A matte says how much of each pixel belongs to the signer. A scene is a background picture, and a variant is one output
+set, in which each clip has one scene. A tube is one face, followed through the clip.
+"""
 
 import hashlib
 import math
@@ -49,7 +53,7 @@ from signreel.vision.views import resize
 _FLOW_SIDE = 160  # `scenes` stores no motion, and its mattes read it only coarsely
 _MOST_BYTES_IN_ALL = 2 * MAX_CLIP_BYTES  # a clip's variants are held in memory together
 _BACKDROP_SAMPLES = 12  # a backdrop's colour is taken from this many frames
-_BACKDROP_SIDE = 320  # at this size
+_BACKDROP_SIDE = 320  # those frames are first shrunk to this many pixels on the long side
 _DOUBTS = {
     Doubt.MATTE_MISSES_FACE: MatteCheck.misses_face,
     Doubt.MATTE_MISSES_MOTION: MatteCheck.misses_motion,
@@ -81,7 +85,8 @@ class _Variant:
 class SwapBackground(BuiltInStage):
     """Writes the frames with another background, in place of the frames stage.
 
-    Its input has the clip's `scene`, and for the `masks` matte the path and the stamp of the clip's `masks`.
+    Its input has the clip's `scene`. If the user supplies the mattes, its `masks` has their path and their stamp, which
+    is a text that changes when the files do.
     """
 
     matte: str
@@ -182,7 +187,7 @@ class SwapBackground(BuiltInStage):
             yield rgb, matte
 
     def _from_masks(self, footage: Footage, path: str, stamp: str) -> Cutouts:
-        """Yield the cutouts of the `masks` matte, which takes the user's own masks as they are."""
+        """Yield the cutouts of the `masks` matte, which uses the user's own masks, only resized."""
         location = storage.join(self.masks_folder or "", path)
         if stamp == storage.MISSING:
             raise ClipRejected(Reason.BAD_MASKS, f"it has no masks, such as in {location}")
@@ -204,7 +209,8 @@ class SwapBackground(BuiltInStage):
         pictures = (frame.rgb() for frame in footage)
         masks = person_masks(pictures, tubes, motion, self._person_network, silhouettes, footage.cached)
         for index, (frame, mask) in enumerate(zip(footage, masks, strict=True)):
-            # Each frame is converted twice. The matte reads far ahead, and holding RGB frames would cost more.
+            # Each frame is converted to RGB twice. `person_masks` reads far ahead, so holding its RGB frames would cost
+            # more.
             rgb = frame.rgb()
             face = _face_at(index, silhouettes, motion)
             clean, alpha, guessed_share = cut_out(rgb, mask, motion.at(index), face)
@@ -239,7 +245,7 @@ def _face_at(index: int, silhouettes: Silhouettes, motion: Motion) -> Box:
 
 
 def _keyed(footage: Footage, motion: Motion, silhouettes: Silhouettes) -> Cutouts:
-    """Yield the cutouts of the `chroma` matte, which takes out a backdrop of one vivid colour."""
+    """Yield the cutouts of the `chroma` matte, which removes a backdrop of one vivid colour."""
     from signreel.vision.matte.edges import cut_out
 
     stride = math.ceil(len(footage.times) / _BACKDROP_SAMPLES)
@@ -259,7 +265,8 @@ def _keyed(footage: Footage, motion: Motion, silhouettes: Silhouettes) -> Cutout
         is_moving = speeds * motion.frame_rate > MOVING_FACES_PER_SECOND * long_side(face)
         least_hand_area = HAND_FACES[0] * long_side(face) ** 2
         mask = chroma.signer_in(alpha, body, is_moving, least_hand_area)
-        # Hue has half the resolution of light, so a key alone leaves a rim of the backdrop's light.
+        # Video stores colour at half the resolution of brightness, so the chroma key alone leaves a rim with the
+        # backdrop's brightness.
         cutout = cut_out(cv2.copyTo(clean, mask, rgb), mask, speeds, face)
         most_alpha = np.maximum(alpha, 255 * mask)
         yield cutout._replace(alpha=np.minimum(cutout.alpha, most_alpha))

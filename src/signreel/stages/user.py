@@ -1,4 +1,7 @@
-"""Check a stage that a user wrote, work out its key from its code, and report its failures in the user's terms."""
+"""Check a stage that a user wrote, work out its key from its code, and report its failures in the user's terms.
+
+The key is a digest of the stage. A rerun computes the stage's columns again only if the key has changed.
+"""
 
 import inspect
 import re
@@ -23,14 +26,14 @@ from signreel.stages.node import Node
 from signreel.stages.pickling import register_caches
 from signreel.storage.records import digest
 
-# Clips, batches and exports have these beside the columns.
+# Clips, batches and exports already use these names for things that are not columns.
 _RESERVED_NAMES = ("prior", "lengths", "sizes", "class_index", "frame_indices")
 _ALWAYS_READ = ("id", "times")
-_COLUMNS_OF_THE_PRIOR = ("motion", "view_box")
+_COLUMNS_OF_THE_PRIOR = ("motion", "view_box")  # a clip's `prior` is its motion, cropped to its view box
 
 
 def user_nodes(stages: Sequence[Stage] | Stage, held_columns: Collection[str] = ()) -> list[Node]:
-    """Return a node for each stage that a user gave as `stages=`. `held_columns` are those that the set has already."""
+    """Return a node for each stage that a user gave as `stages=`. `held_columns` are the set's existing columns."""
     if not isinstance(stages, Sequence):
         stages = [stages]
     nodes = []
@@ -59,7 +62,7 @@ def _node_of(stage: Stage, known_columns: Collection[str]) -> Node:
     declarations = [column.declaration for column in columns]
     stage_digest = digest(stage.version, reads, declarations, _fingerprint_or_new(stage))
 
-    # An earlier column that is called `original` keeps that name.
+    # Reading `original` means reading the footage, unless the set or an earlier stage has a column of that name.
     reads_footage = ORIGINAL in reads and (ORIGINAL not in known_columns or ORIGINAL in writes)
     if reads_footage:
         reads = [FOOTAGE.column if read == ORIGINAL else read for read in reads]
@@ -97,7 +100,7 @@ def _check_stage(stage: Stage) -> None:
 
 
 def _names_read(stage: Stage) -> list[str]:
-    """Return the stage's `reads` with those that every stage gets, and with `prior` as the columns behind it."""
+    """Return the stage's `reads` plus the columns that every stage gets, with `prior` replaced by its two columns."""
     declared = [stage.reads] if isinstance(stage.reads, str) else stage.reads
     names = list(_ALWAYS_READ)
     for name in declared:
@@ -109,7 +112,7 @@ def _names_read(stage: Stage) -> list[str]:
 
 
 def _fingerprint_or_new(stage: Stage) -> str:
-    """Return the stage's fingerprint. A stage that has none counts as changed in every run, since it may have."""
+    """Return a hash of the stage's code and attributes, or if that fails a random text, so that it always reruns."""
     try:
         return fingerprint(stage)
     except NoFingerprint as error:

@@ -68,7 +68,7 @@ def _with_nested(code: CodeType) -> Iterator[CodeType]:
 
 
 def globals_read(code: CodeType) -> set[tuple[str, ...]]:
-    """Return each global that `code` reads, with the attributes that it takes: `np.fft.rfft` has three names."""
+    """Return each global that `code` reads, with the attributes read from it, as in `("np", "fft", "rfft")`."""
     chains = set()
     for instructions in map(_instructions, _with_nested(code)):
         for position, instruction in enumerate(instructions):

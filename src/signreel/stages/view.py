@@ -1,4 +1,9 @@
-"""The view stage chooses the region of a clip that the set keeps, and the size at which it is kept."""
+"""The view stage chooses the region of a clip that the set keeps, and the size at which it is kept.
+
+That region is the view. Its kinds are named after what they frame: `signer`, `body`, `hand`, `face`, `whole` and so on.
+A tube is one face or hand, followed through a clip as a series of boxes. A doubt is a warning that is stored with a
+clip.
+"""
 
 import math
 from collections.abc import Sequence
@@ -48,11 +53,11 @@ VIEW: Value[View] = Value("view", column="view_box")
 _VIEWS_WITHOUT_FACES = ("whole", "native", BOXES_VIEW)
 _VIEWS_OF_ALL_MOTION = ("signer", "body", "face")  # the `hand` view is meant to leave some motion out
 _HAND_SEARCHES_PER_SECOND = 10
-_PALM_REGION = 1.15  # palms are searched for in a region this many times the `signer` view
-# The `hand` view is so tight that a hand is cut unless its middle is in this inner share of the view.
+_PALM_REGION_SCALE = 1.15  # palms are searched for in a region this many times as long as the `signer` view
+# The `hand` view is so tight that a hand is cut off unless its middle is in this inner share of the view.
 _INNER_SHARE = 0.75
-_HAND_ON_ITS_WAY = 0.4  # the share of its sightings in which a hand may be outside the `hand` view
-_DOUBTFUL_SHARE_OUTSIDE = 0.25  # of the signer's motion
+_MOST_SHARE_OF_SIGHTINGS_OUTSIDE = 0.4  # a hand may be outside the `hand` view this often without a doubt
+_DOUBTFUL_SHARE_OUTSIDE = 0.25  # a doubt is raised if a larger share of the signer's motion is outside the view
 
 
 @dataclass(eq=False)
@@ -62,7 +67,7 @@ class ChooseView(BuiltInStage):
     view: str
     size: int
     hand_scale: float | None
-    # The next three are a preset's rules.
+    # The next three fields come from the preset, and are described with its rules in settings.py.
     face_region: int
     side_multiple: int | None
     stretches_zooms: bool
@@ -132,9 +137,10 @@ class ChooseView(BuiltInStage):
         }
 
     def _look_at_signer(self, clip: StageClip) -> tuple[list[Poses], Box]:
-        """Return the poses under each of the signer's tubes, and the box of the `signer` view.
+        """Return the body poses for each of the signer's tubes, and the box of the `signer` view.
 
-        Finding that box measures the poses in the frames that matter most, which the other views and the doubts use.
+        Finding that box has a side effect: it measures the poses in the frames that matter most. The other views and
+        the doubts rely on those poses.
         """
         footage = clip[FOOTAGE]
         poses = [Poses(self._body_network, footage.cached, tube) for tube in signer_tubes(clip["tubes"])]
@@ -154,7 +160,7 @@ class ChooseView(BuiltInStage):
     def _hand_box(self, clip: StageClip, poses: list[Poses], signer_box: Box) -> Box:
         """Find the signing hand. The detector is shown only the signer, since in a whole frame a hand is too small."""
         motion = clip[EXACT_MOTION]
-        region = grown(signer_box, _PALM_REGION)
+        region = grown(signer_box, _PALM_REGION_SCALE)
         stride = math.ceil(round(motion.frame_rate) / _HAND_SEARCHES_PER_SECOND) or 1
         detections = clip[FOOTAGE].sample(lambda frame: detect_in(region, frame, self._palm_detector), stride)
         for tube_poses in poses:
@@ -189,7 +195,7 @@ class ChooseView(BuiltInStage):
         if not hands:
             return False
         if self.view == "hand":
-            return leaves_out(grown(view.box, _INNER_SHARE), hands, frame_size, _HAND_ON_ITS_WAY)
+            return leaves_out(grown(view.box, _INNER_SHARE), hands, frame_size, _MOST_SHARE_OF_SIGHTINGS_OUTSIDE)
         return leaves_out(view.box, hands, frame_size, 0)
 
     def _misses_motion(self, view: View, hands: Sequence[Hand], clip: StageClip) -> bool:

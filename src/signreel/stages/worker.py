@@ -1,4 +1,4 @@
-"""A worker is what a child process runs. It answers the launcher's requests by running the stages of one graph."""
+"""A worker runs in a child process, and answers the main process's requests by running the stages of one graph."""
 
 import copy
 import gc
@@ -81,9 +81,10 @@ class Worker:
             with closing(Evaluation(self.graph, clips, reading)) as evaluation:
                 rows = evaluation.rows(lacking)
         except ClipRejected:
-            if not _has_other_frames(clips[0]):
+            if not _differs_from_stored(clips[0]):
                 raise
-        if _has_other_frames(clips[0]):
+        if _differs_from_stored(clips[0]):
+            # The stored columns do not match this decoding, so compute every column again.
             return self._prepare([msgspec.structs.replace(request, stored=None) for request in requests])
 
         for request, row in zip(requests, rows, strict=True):
@@ -102,8 +103,8 @@ def _clip_in_set(request: ClipRequest, stored_columns: frozenset[str]) -> ClipIn
     return clip
 
 
-def _has_other_frames(clip: ClipInSet) -> bool:
-    """Say whether the clip was decoded to other frames than its stored columns were made from, as by another FFmpeg."""
+def _differs_from_stored(clip: ClipInSet) -> bool:
+    """Say whether the decoded frames differ from those behind the stored columns, as after an upgrade of FFmpeg."""
     footage = clip.computed.get(FOOTAGE)
     if footage is None or not footage.times or "source" not in clip.stored:
         return False
@@ -114,7 +115,7 @@ def _has_other_frames(clip: ClipInSet) -> bool:
 def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
     """Turn an unexpected exception into the clip's rejection, unless the storage or the machine is to blame.
 
-    No property of one clip may stop a run. A fault that every clip meets ends the run through `--max-rejects`.
+    One bad clip must never stop a run. A fault that affects every clip still fails the run, through `--max-rejects`.
     """
     with blaming_storage(root, record):
         try:
@@ -122,7 +123,7 @@ def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
         except (ClipRejected, SignreelError, MemoryError):
             raise
         except Exception as error:
-            if not isinstance(error, av.FFmpegError):  # FFmpeg gives the system's error codes to faults of a file too
+            if not isinstance(error, av.FFmpegError):  # FFmpeg gives the system's error codes to bad files too
                 if isinstance(error, OSError):
                     raise
                 if is_machine_failure(error):
@@ -132,7 +133,7 @@ def rejecting_on_failure(root: str, record: ClipRecord) -> Iterator[None]:
 
 
 def _our_last_line(error: Exception) -> str:
-    """Return the file and the line of the innermost frame of signreel's in the traceback."""
+    """Return the file and the line of the traceback's innermost frame that is in signreel's code."""
     frames = traceback.extract_tb(error.__traceback__)
     ours = [frame for frame in frames if "signreel" in Path(frame.filename).parts]
     return f"{Path(ours[-1].filename).name}, line {ours[-1].lineno}"
@@ -143,7 +144,8 @@ class WorkerFactory:
     """Makes the worker in a child process. Only the child unpickles the graph, and so imports a user's code."""
 
     pickled_graph: bytes
-    models: str | None  # the folder of the models, if not the cache; Dataflow's job graph is too small to hold them
+    # The models are read from this folder, or from the cache if None. They are too large for Dataflow's job graph.
+    models: str | None
 
     def __call__(self) -> Worker:
         """Return a worker whose stages are all set up."""

@@ -1,4 +1,4 @@
-"""This package runs jobs on Beam and on a pool of workers, and commits them. docs/beam.md has its public transforms."""
+"""Run jobs on Apache Beam and on a pool of workers, and commit the results. docs/beam.md has the public transforms."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ __all__ = ["ClipWork", "ComputeMotion", "Crop", "Decode", "FindFaceTubes", "Read
 
 
 def __getattr__(name: str) -> Any:
-    """Import a public transform on its first use, so that the rest of the package does not pay for Beam."""
+    """Import a public transform on its first use, so that the rest of the package loads without Beam."""
     if name not in __all__:
         raise AttributeError(f"module 'signreel.transforms' has no attribute {name!r}")
     module = "write_set" if name == "WriteSet" else "steps"

@@ -1,4 +1,8 @@
-"""A commit turns finished shards into a set, by writing all that describes them and then swapping in the manifest."""
+"""A commit turns finished shards into a set, by writing all that describes them and then swapping in the manifest.
+
+A lost clip is one that the set or an ancestor rejected. The removals record what `signreel remove` took out. A receipt
+is the file that a job leaves when it is done.
+"""
 
 import importlib.metadata
 from collections import Counter
@@ -86,8 +90,8 @@ def commit(
     """Make `out` the set that `manifest` describes, bring its `exports` up to date, and return notes for the user.
 
     An earlier set in `out` still loads until the manifest is swapped in. Whatever a kill could leave half done is
-    marked as unfinished before that. `leaks` spares the report from working them out, and `opens_video` says whether it
-    may read the originals.
+    marked as unfinished before that. `draw` records how `--splits` assigned the clips. `leaks` are the overlaps between
+    splits, if they are known already. `opens_video` says whether the report may read the original videos.
     """
     before = find_manifest(out)
     manifest = removals.censored(manifest)
@@ -118,7 +122,7 @@ def commit(
 
 
 def _write_draw(out: str, draw: Draw | None, removals: Removals) -> None:
-    """Record how the splits fell, or else keep the record that is there, without the names of removed signers."""
+    """Save the split assignment `draw`, or else the one saved before, without the names of removed signers."""
     location = storage.join(out, SPLITS)
     draw = draw or read_cached(location, Draw)
     if draw:
@@ -134,7 +138,8 @@ def _sweep(out: str, manifest: Manifest, before: Manifest | None) -> None:
 
     def is_unused_shard(name: str) -> bool:
         file = f"{DATA_FOLDER}/{name}"
-        # No manifest lists a killed run's shards, which may hold removed clips. Their footers say whose they are.
+        # No manifest lists a killed run's shards, which may hold removed clips. Their footers show that signreel wrote
+        # them.
         return file not in in_use and (file in once_listed or is_shard(out, file))
 
     storage.remove_all(storage.join(out, DATA_FOLDER), is_unused_shard)

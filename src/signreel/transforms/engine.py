@@ -1,4 +1,7 @@
-"""The engine carries out jobs, on Beam or in turn, and shows their progress."""
+"""The engine carries out jobs, on Apache Beam or one after another, and shows their progress.
+
+The launcher is the process that starts the jobs. A receipt is the file that a job writes when it is done.
+"""
 
 import importlib
 import posixpath
@@ -51,7 +54,7 @@ class Engine:
     runner: Runner = field(default_factory=Runner)
     workers: int | None = None  # by default, there is one for each core
     shows_progress: bool = False
-    may_use_beam: bool = True  # it may not if it runs inside a user's own pipeline
+    may_use_beam: bool = True  # False when the engine runs inside a user's own pipeline
 
     @classmethod
     def of(cls, options: BeamOptions) -> "Engine":
@@ -90,7 +93,8 @@ class Engine:
             launch = _Launch(progress if is_local else no_progress)
             do_job = partial(run_job, kind=type(jobs[0]), shared=shared, launch_id=launch.id)
             do_all = self._on_beam if self._uses_beam_for(len(jobs)) else _in_turn
-            # The jobs run in a thread of their own, so that Ctrl-C lands in this one and can stop what Beam waits on.
+            # The jobs run in a thread of their own, so that Ctrl-C lands in this one and can stop the workers that Beam
+            # is waiting for.
             work = partial(do_all, [job.save() for job in jobs], do_job, launch)
             thread = threading.Thread(target=launch.watch, args=(work,), daemon=True)
             thread.start()
@@ -117,7 +121,7 @@ class Engine:
                 pipeline = beam.Pipeline(options=self.runner.options(threads))
             except ValueError as error:  # such as Dataflow without a project
                 raise UsageError(str(error)) from error
-            # The graph is one chain, since Dask computes only the last leaf of a graph.
+            # The pipeline must not branch, since Beam's Dask runner computes only the last leaf.
             pipeline | "Jobs" >> beam.Create(saved_jobs) | "WriteShards" >> beam.Map(do_job)
             result = pipeline.run()
             launch.running_pipeline = result
@@ -136,7 +140,7 @@ def _in_turn(saved_jobs: list[str], do_job: Callable[[str], str], launch: "_Laun
 
 
 class _Launch:
-    """Holds what the launcher shares with the jobs of one call that run in its own process."""
+    """Holds the state of one `Engine.run` call, which jobs share if they run in the launcher's own process."""
 
     def __init__(self, progress: Progress) -> None:
         self.id = uuid.uuid4().hex
@@ -178,12 +182,12 @@ _launches: dict[str, _Launch] = {}
 def run_job(location: str, kind: type[Job], shared: SharedPool | None, launch_id: str = "") -> str:
     """Carry out the job that is saved at `location`. This is the function that Beam maps over the jobs."""
     launch = _launches.get(launch_id)
-    if launch is None:  # this is not the launcher's process, so it is for Beam to report a failure
+    if launch is None:  # this is not the launcher's process, so a failure is left for Beam to report
         _carry_out(location, kind, shared, no_progress)
     elif not launch.outcome.done():
         try:
             _carry_out(location, kind, shared, launch.progress)
-        except Exception as error:  # Beam would print the traceback of every thread that fails
+        except Exception as error:  # otherwise Beam would print the traceback of every thread that fails
             launch.settle(error)
     return location
 
@@ -197,7 +201,7 @@ def _carry_out(location: str, kind: type[Job], shared: SharedPool | None, progre
 
 
 def _follow_receipts(outcome: Future[Any], jobs: Sequence[Job], progress: Progress) -> None:
-    """Report progress until there is an outcome. That of other machines shows only in the receipts that they leave."""
+    """Report progress until there is an outcome. Remote jobs are counted by the receipts that they leave."""
     clips_by_receipt = {job.receipt_location: job.clips for job in jobs}
     has_ended = False
     while not has_ended:
@@ -209,7 +213,7 @@ def _follow_receipts(outcome: Future[Any], jobs: Sequence[Job], progress: Progre
 
 
 def _explained(error: BaseException, runner: Runner) -> BaseException:
-    """Return the failure without Beam's wrapping. A cluster's is seldom ours, so it gets no traceback."""
+    """Return the failure without Beam's wrapping. A cluster's failure is seldom our bug, so it gets no traceback."""
     message = str(error).partition(" [while running ")[0]
     if isinstance(error, SignreelError):
         return type(error)(message)

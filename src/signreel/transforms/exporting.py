@@ -1,7 +1,11 @@
 """Bring an export up to date with its set, with a job for each shard that it lacks.
 
-That takes three steps, and each returns what the next one needs. `plan_export` changes nothing, then the plan's
-`delete_stale` clears the way, and then `write` writes the rest. A commit swaps the manifest between the last two.
+An export is a copy of a set in another format. Updating it takes three steps, and each returns what the next one needs:
+`plan_export` changes nothing, `ExportPlan.delete_stale` deletes what is stale, and `ClearedExport.write` writes the
+rest. A commit swaps the manifest between the last two.
+
+A receipt is the file that a job writes when it is done. An export's record lists the files that signreel wrote, so that
+a user's files are never overwritten or deleted.
 """
 
 import hashlib
@@ -28,9 +32,9 @@ class ExportJob(Job):
 
     format: str
     source: str
-    fingerprint: str  # the set's, when the export was planned
+    fingerprint: str  # the set's fingerprint when the export was planned
     shard: Shard
-    owner: str  # the folder that has the work folder: the set's, or `folder` if the export is apart from the set
+    owner: str  # where jobs and receipts are kept: the set's folder, or `folder` if the export is outside the set
     folder: str
     paths: list[str]
 
@@ -89,11 +93,12 @@ class ExportPlan:
     own_paths: set[str]  # the paths that signreel has a record of writing
 
     def delete_stale(self) -> "ClearedExport":
-        """Delete all of the export that is not of the set as it now is, and mark the rest as unfinished."""
+        """Delete the export's files that do not match the current set, and mark the export as unfinished."""
         receipts = export_receipts_folder(self.owner, self.format)
         storage.write_bytes(storage.join(receipts, UNFINISHED), b"")
         if has_record(self.format):
-            # A path is on record from before it is written until it is gone, so that a kill leaves no file unowned.
+            # A path is recorded before its file is written, and until it is deleted, so that a kill never leaves a file
+            # that looks like the user's.
             paths = sorted((self.own_paths | self.planned_paths) - {EXPORT})
             unfinished = Export(Parent(self.source, ""), 0, 0, {}, self.format, unfinished=paths)
             write_export(self.folder, unfinished)
@@ -113,7 +118,7 @@ class ExportPlan:
 
 @dataclass(frozen=True)
 class ClearedExport:
-    """This export holds nothing stale, and is marked as unfinished."""
+    """Stands for an export whose stale files have been deleted, and which is marked as unfinished."""
 
     plan: ExportPlan
 
@@ -140,7 +145,7 @@ class ClearedExport:
 def plan_export(name: str, source: str, manifest: Manifest, owner: str, before: Manifest | None) -> ExportPlan:
     """Plan the export of the set `source` in the format `name`. Raise UsageError if it would overwrite a user's file.
 
-    The export goes below `owner`, which is the set's own folder or one apart from it. `before` is the manifest that the
+    The export goes below `owner`, which is the set's own folder or a separate folder. `before` is the manifest that the
     export was last made from, as far as that is known.
     """
     module = exporter(name)

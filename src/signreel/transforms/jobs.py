@@ -16,7 +16,7 @@ from signreel.transforms.pool import ChildPool
 
 T = TypeVar("T")
 
-Progress = Callable[[int], object]  # it is told how many more clips are done
+Progress = Callable[[int], object]  # it is called with the number of clips that have just been done
 
 
 def no_progress(clips: int) -> None:
@@ -29,12 +29,12 @@ def jobs_folder(out: str) -> str:
 
 
 class Job(ABC):
-    """A subclass is a dataclass that can be stored as JSON."""
+    """Describes one unit of work. Each subclass is a dataclass that can be stored as JSON."""
 
     @property
     @abstractmethod
     def out(self) -> str:
-        """The folder in whose work folder the job is saved."""
+        """The output folder. The job is saved in its work subfolder."""
 
     @property
     @abstractmethod
@@ -53,7 +53,7 @@ class Job(ABC):
 
     @abstractmethod
     def carry_out(self, pool: ChildPool | None, progress: Progress) -> None:
-        """Write the job's files and then its receipt. Doing so twice must be harmless, since Beam's runners may.
+        """Write the job's files and then its receipt. This must be safe to repeat, since Beam may run a job twice.
 
         `pool` is None if no job of the run needs a worker.
         """

@@ -2,6 +2,9 @@
 
 Its clips go to the workers only for the columns that they lack. The rest are copied from earlier shards without being
 decoded, so a job that only relabels, curates or removes starts no worker.
+
+A receipt is the file that a job writes when it is done. A key is a digest of all that decides a column or a row. A span
+is a clip that is only a stretch of a longer video.
 """
 
 from collections import Counter
@@ -25,7 +28,8 @@ from signreel.storage.records import digest, read_cached, write_record
 from signreel.transforms.jobs import Job, Progress, read_receipt
 from signreel.transforms.pool import ChildPool
 
-# Spans are prepared in time order but written in the job's order. This much footage may wait for its turn.
+# Spans are prepared in time order but written in the job's order. Finished spans therefore wait in memory, and this
+# limits how many seconds of footage may wait.
 _MOST_SECONDS_AHEAD = 120
 
 
@@ -72,9 +76,9 @@ class ShardJob(Job):
     outs: list[str]
     requests: list[Sequence[ClipRequest]]  # for each clip, a request for each set
     columns: list[Column]
-    keys: dict[str, str]  # for each column that a stage writes, the digest of the stages behind it
+    keys: dict[str, str]  # for each column that a stage writes, the digest of all the stages that go into it
     root: str = ""  # where the clips' paths start
-    # Neighbouring spans go to one worker together, to share a decoder, up to this much footage.
+    # Neighbouring spans go to one worker together, to share a decoder. Such a group lasts at most this long.
     most_seconds_per_decoder: float = 0
 
     @property
@@ -172,7 +176,7 @@ class ShardJob(Job):
         return {**cells, "doubts": list(stored.doubts), **row}
 
     def _answers(self, pool: ChildPool | None, progress: Progress) -> Iterator[Answer]:
-        """Yield each clip's answer in order. That of a clip that lacks nothing has no columns."""
+        """Yield each clip's answer in order. For a clip that lacks no column, the answer's rows are empty."""
         computed = self._computed(pool)
         waiting: dict[int, Answer] = {}
         for position, clip in enumerate(self.requests):
@@ -193,7 +197,7 @@ class ShardJob(Job):
         for group, clips, reply in zip(groups, clips_by_group, replies, strict=True):
             if len(clips) == 1:
                 answers = [reply]
-            elif isinstance(reply, ClipRejected):  # a span crashed the worker; trying each alone loses no other
+            elif isinstance(reply, ClipRejected):  # one span crashed the worker; retry each alone to save the rest
                 answers = list(pool.map(clips))
             else:
                 answers = reply
@@ -213,7 +217,7 @@ def _sharing_a_decoder(records: Mapping[int, ClipRecord], most_seconds: float) -
 def _cut_into_groups(
     positions: Iterable[int], records: Mapping[int, ClipRecord], most_seconds: float
 ) -> Iterator[list[int]]:
-    """Yield the positions in order, in groups whose clips last at most `most_seconds`. A longer clip is on its own."""
+    """Yield the positions in order, in groups that last at most `most_seconds` in all. A longer clip is on its own."""
     group: list[int] = []
     seconds = 0.0
     for position in positions:

@@ -1,6 +1,10 @@
 """These PTransforms run the stages of `prepare` in a pipeline of your own. docs/beam.md has an example.
 
 They run in the runner's own workers, without the child processes that let `prepare` survive a crash.
+
+A clip's origin holds what the whole pipeline shares. Its view is the region of the picture that is stored, and a tube
+is one face, followed through the clip. A column's key is a digest of all that decides it, which lets `prepare` reuse
+the column.
 """
 
 import hashlib
@@ -50,10 +54,10 @@ class Origin:
     settings: Settings
     pickled_graph: bytes
     models: storage.PathLike | None
-    takes_lost: bool  # whether SOURCE is a set whose lost clips are the new set's too
+    takes_lost: bool  # whether the source is a set with rejected clips, which the new set must list too
 
     def worker(self, sent_models: Mapping[Model, bytes] | None = None) -> Worker:
-        """Return this thread's worker for the pipeline. It reads the models that were not sent along from `models`."""
+        """Return this thread's worker for the pipeline. A model not in `sent_models` is read from `self.models`."""
         if getattr(_this_thread, "pickled_graph", None) != self.pickled_graph:
             _this_thread.sent_models = {}
             _this_thread.worker = Worker(pickle.loads(self.pickled_graph), self._read_model)
@@ -83,7 +87,7 @@ class ClipWork:
     row: Row = field(default_factory=dict)
     rejection: ClipRejected | None = None
     origin: Any = None
-    # This says whether a user's step has changed what signreel's columns are made from, so that their keys do not hold.
+    # This is set if a user's step has changed what signreel's columns are made from, which makes their keys invalid.
     is_altered: bool = False
 
 
@@ -179,7 +183,7 @@ def _with_field(name: str, work: ClipWork, sent_models: Mapping[Model, bytes] | 
 
 
 def _with_row(work: ClipWork) -> ClipWork:
-    """Run every stage, taking the fields that are set as given, and add their columns to the clip's row."""
+    """Run every stage, reusing the fields that are already set, and add the columns to the clip's row."""
     worker: Worker = work.origin.worker()
     worker.set_up(worker.graph.nodes)
     clip = _as_clip_in_set(work)
@@ -191,13 +195,13 @@ def _with_row(work: ClipWork) -> ClipWork:
 
 
 def _as_clip_in_set(work: ClipWork) -> ClipInSet:
-    """Return the clip as the stages take it. Each field that is set is an input that its stage must take as given."""
+    """Convert the clip for the stages. Each field that is set becomes an input, which its stage must use as it is."""
     given = {value: getattr(work, name) for name, value in _VALUE_OF_FIELD.items() if getattr(work, name) is not None}
     return ClipInSet(work.record, {**work.inputs, **given})
 
 
 def _with_values(work: ClipWork, clip: ClipInSet) -> ClipWork:
-    """Return the clip with each field filled in whose value the stages have given."""
+    """Return the clip with the values that the stages computed copied into its fields."""
     fields = {name: clip.computed[value] for name, value in _VALUE_OF_FIELD.items() if value in clip.computed}
     work = replace(work, **fields)
     if work.footage and work.footage.times:
@@ -228,7 +232,8 @@ def _digest_of(work: ClipWork) -> bytes:
     """Return a digest of the small things that decide signreel's columns, and of those columns if they are there."""
     graph: Graph = work.origin.graph
     decisive: list[Any] = [work.inputs, work.faces, work.view]
-    if work.footage:  # until it is opened, a changed record is only another clip, whose keys hold
+    # Before the footage is opened, a changed record merely describes another clip, and the keys stay valid.
+    if work.footage:
         decisive.append(media_key(work.record))
     if work.row:
         decisive.extend(work.row.get(name) for name in (*graph.keys, *graph.table_reads))

@@ -1,4 +1,8 @@
-"""The last of the public transforms writes a pipeline's rows as a set, with the jobs and the commit of `prepare`."""
+"""WriteSet ends a user's Beam pipeline. It writes the rows as a set, using the shard jobs and commit of `prepare`.
+
+A clip's origin holds what the whole pipeline shares. A key is a digest of all that decides a row, by which a rerun
+recognises finished work. `own_columns` are the columns that the user's steps add.
+"""
 
 import hashlib
 import pickle
@@ -59,7 +63,7 @@ class WriteSet(beam.PTransform):
             raise UsageError(f"{self._out} is a set already; name another, or pass overwrite=True")
 
     def expand(self, clips: beam.PCollection) -> beam.PCollection:
-        with owning(self._out, "set"):  # this marks the folder, so that the shards are not taken for a user's files
+        with owning(self._out, "set"):  # this marks the folder, so that the shards are not mistaken for a user's files
             pass
         return (
             clips
@@ -73,7 +77,7 @@ class WriteSet(beam.PTransform):
 
 @dataclass(frozen=True)
 class _Finished:
-    """Holds all of a clip that a shard job needs. It has no frames, of which a batch would hold gigabytes."""
+    """Holds all of a clip that a shard job needs. It omits the decoded frames, which take gigabytes a batch."""
 
     origin: Origin
     request: ClipRequest
@@ -82,7 +86,7 @@ class _Finished:
 
 @dataclass(frozen=True)
 class _Written:
-    """Says what one batch of clips came to."""
+    """Holds the shards that one batch of clips was written to, and its rejected clips."""
 
     origin: Origin
     shards: list[ShardIndex]
@@ -133,7 +137,8 @@ def _write_shards(clips: list[_Finished], out: str, own_columns: list[Column]) -
     written = _Written(origin, shards=[], lost=[])
     for of_split in by_split.values():
         answers = [clip.answer for clip in of_split]
-        # The user's steps have no key, so the rows themselves must tell this job from that of another pipeline.
+        # The user's steps have no key, so the rows themselves are hashed, to distinguish this job from another
+        # pipeline's.
         rows_key = hashlib.sha256(pickle.dumps(answers)).hexdigest()
         requests = [[msgspec.structs.replace(clip.request, graph_key=rows_key)] for clip in of_split]
         job = ShardJob([out], list(requests), graph.columns, graph.keys, graph.root)
@@ -146,7 +151,7 @@ def _write_shards(clips: list[_Finished], out: str, own_columns: list[Column]) -
 
 
 def _without_removed(clips: list[_Finished], out: str) -> Iterator[_Finished]:
-    """Yield the clips that `remove` has not taken out of `out` or of SOURCE, each with the excerpt that it shows."""
+    """Yield the clips that `remove` has not taken out of `out` or its parents, each noting which footage it shows."""
     corpus = clips[0].origin.corpus
     removals = Removals.from_any([out], corpus.parents)
     records = with_excerpts(corpus.root, [clip.request.record for clip in clips])
