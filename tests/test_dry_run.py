@@ -1,12 +1,21 @@
 """A dry run names the clips that the real run rejects."""
 
+from collections import defaultdict
+from contextlib import nullcontext
+from types import SimpleNamespace
+
 import pytest
-from builders import TINY, moving_patch, rejects_of, touch, write_corpus, write_frames, write_video
+from builders import TINY, graph_for, moving_patch, rejects_of, touch, write_corpus, write_frames, write_video
 
 import signreel
 from signreel.datasets.corpus import read_corpus
+from signreel.datasets.record import ClipRecord
 from signreel.options import SourceOptions
 from signreel.pipeline import screening
+from signreel.stages import cost
+from signreel.stages.requests import ClipRequest, Stored
+from signreel.stages.worker import Worker
+from signreel.weights import read_model
 
 ROWS = {
     "whole,good.mp4,,": None,
@@ -75,3 +84,18 @@ def test_a_run_that_is_worth_it_announces_its_size(tmp_path, capsys, frames, is_
     table = write_corpus(tmp_path / "source", [{"path": "a.mp4", "frames": frames}])
     signreel.prepare(table, tmp_path / "out", progress=True, **TINY)
     assert (f"to write: about {frames} frames and " in capsys.readouterr().err) == is_announced
+
+
+def test_the_time_is_only_that_of_the_stages_that_will_run(tmp_path, monkeypatch):
+    """Each activity is made to count as one second."""
+    graph = graph_for(tmp_path, view="whole")
+    write_video(tmp_path / "a.mp4", moving_patch(4))
+    monkeypatch.setattr(
+        cost, "Stopwatch", lambda: SimpleNamespace(seconds=defaultdict(lambda: 1), timing=nullcontext, activity="")
+    )
+    record = ClipRecord("a", "train", "", "a.mp4")
+    stored = Stored("", None, 0, frozenset(graph.keys) - {"frames"}, ())
+    worker = Worker(graph, read_model)
+    fresh, adding = (worker(cost.CostRequest([ClipRequest(record, stored=each)], 4, 90)) for each in (None, stored))
+    assert (fresh.seconds_per_frame, adding.seconds_per_frame) == (5 / 4, 2 / 4)
+    assert fresh.bytes_per_frame == adding.bytes_per_frame

@@ -120,3 +120,9 @@ def test_the_size_is_estimated_though_the_motion_is_of_the_whole_clip(data, tmp_
     call = tmp_path / "set", write_text(tmp_path / "boxes.csv", HEADER, "walk,200,100,400,300"), tmp_path / "out"
     estimate = signreel.recrop(*call, dry_run=True).estimate
     assert estimate.size_bytes == pytest.approx(signreel.recrop(*call).size_bytes, rel=0.15)
+
+
+def test_the_stages_are_in_the_order_that_released_sets_keys_have(prepared, tmp_path):
+    signreel.recrop(*prepared, tmp_path / "out", image_format="h264")
+    stages = signreel.load(tmp_path / "out").manifest.stages
+    assert [stage.name for stage in stages] == ["inherit", "view", "frames", "motion"]

@@ -38,6 +38,7 @@ def test_the_steps_give_the_rows_that_prepare_gives(demo, tmp_path):
         "unreadable",
     ]
     assert signreel.verify(tmp_path / "out").clips == 2
+    assert signreel.prepare(source, tmp_path / "out", dry_run=True, workers=1).kept_clips == 2
     with pytest.raises(UsageError, match="is a set already"):
         WriteSet(tmp_path / "out")
 
@@ -133,10 +134,31 @@ def with_a_given_face(clip):
     return replace(clip, faces=replace(clip.faces, face_box=(40, 40, 60, 60)))
 
 
-def test_crop_takes_the_faces_that_a_step_gave(tmp_path):
+def with_motion_backwards(clip):
+    clip.motion.maps.reverse()
+    return clip
+
+
+def test_crop_takes_what_the_users_code_gave_and_prepare_does_not(tmp_path):
     video = write_video(tmp_path / "a.mp4", moving_patch(3))
+    changes = {"face": with_a_given_face, "motion": with_motion_backwards}
+    for name, change in changes.items():
+        with beam.Pipeline("FnApiRunner") as pipeline:
+            clips = pipeline | ReadClips(video) | Decode() | ComputeMotion() | FindFaceTubes()
+            clips | beam.Map(change) | Crop() | WriteSet(tmp_path / name)
+    assert signreel.load(tmp_path / "face")[0].face_box == (40, 40, 60, 60)
+    assert signreel.prepare(video, tmp_path / "face").kept_clips == 0
+    assert signreel.prepare(video, tmp_path / "motion").kept_clips == 0
+
+
+def trimmed(clip):
+    return replace(clip, record=replace(clip.record, start=clip.times[1], end=clip.times[3]))
+
+
+def test_a_clip_can_be_decoded_again_once_a_step_has_trimmed_it(tmp_path):
+    video = write_video(tmp_path / "a.mp4", moving_patch(5))
     with beam.Pipeline("FnApiRunner") as pipeline:
-        clips = pipeline | ReadClips(video) | Decode() | ComputeMotion() | FindFaceTubes()
-        clips | Step(with_a_given_face) | Crop() | WriteSet(tmp_path / "out")
-    assert signreel.load(tmp_path / "out")[0].face_box == (40, 40, 60, 60)
-    assert signreel.prepare(video, tmp_path / "out").kept_clips == 0
+        clips = pipeline | ReadClips(video, view="whole") | Decode() | ComputeMotion() | Step(trimmed)
+        clips | "again" >> Decode() | Crop() | WriteSet(tmp_path / "out")
+    (clip,) = signreel.load(tmp_path / "out")
+    assert (clip.times.tolist(), len(clip.frames), len(clip.motion)) == ([0.04, 0.08], 2, 2)

@@ -1,7 +1,6 @@
 """Estimate a clip's bytes and seconds per frame, by running the real stages on a short span of it."""
 
 import math
-import time
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -18,7 +17,7 @@ from signreel.sets.kinds.motion import MOTION_VIDEO
 from signreel.stages.base import FOOTAGE, Reading
 from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.graph import Graph
-from signreel.stages.requests import ClipRequest
+from signreel.stages.requests import ClipRequest, stored_in_all
 
 # A clip's first frames seldom show signing, so the span starts later. The skip is limited, since skipped frames must
 # still be decoded.
@@ -58,14 +57,16 @@ def measure_cost(graph: Graph, request: CostRequest) -> Cost:
         return Cost(max(frames, 1))
 
     skipped = min(max(frames - request.span_frames, 0) // 2, _MOST_SKIPPED_FRAMES)
-    span = Footage(Sample(reader, request.span_frames, skip=skipped))
+    stopwatch = Stopwatch()
+    span = Footage(Sample(reader, request.span_frames, skip=skipped), stopwatch)
     columns = [column for column in graph.columns if _is_built_in(graph, column)]
     clips = [ClipInSet(asked.record, {**(asked.inputs or {}), FOOTAGE: span}) for asked in request.clip]
-    started = time.perf_counter()
-    with closing(Evaluation(graph, clips, Reading(Stopwatch()))) as evaluation:
+    with closing(Evaluation(graph, clips, Reading(stopwatch))) as evaluation:
         rows = evaluation.rows(column.name for column in columns)
     span_frames = len(span.times) or request.span_frames
-    seconds = time.perf_counter() - started
+    # Every column is written again, but one that is stored already is copied, and so takes no time to speak of.
+    activities = {node.activity for node in graph.to_run(stored_in_all(request.clip))}
+    seconds = sum(stopwatch.seconds[activity] for activity in activities)
 
     frames = max(frames, span_frames)
     size = 0.0

@@ -37,9 +37,10 @@ def recropping_graph(
         is_early=legacy.has_inexact_spans(parent.manifest),
         reads=_table_columns_behind(inherited, parent.manifest),
     )
-    others = [
-        stage for stage in built_in_stages(settings).values() if inherited_names.isdisjoint(columns_of_stage(stage))
-    ]
+    # A column's key depends on the order of the stages behind it, and re-cropped sets have these two first.
+    stages = built_in_stages(settings)
+    in_order = [stages.pop(ChooseView), stages.pop(CutFrames), *stages.values()]
+    others = [stage for stage in in_order if inherited_names.isdisjoint(columns_of_stage(stage))]
     offered = [built_in_node(stage) for stage in (inherit, *others)]
 
     written = {name for node in offered for name in node.record.writes}

@@ -18,6 +18,8 @@ from typing import Any
 
 import apache_beam as beam
 import cloudpickle
+import msgspec
+import numpy as np
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
@@ -87,27 +89,28 @@ class ClipWork:
     row: Row = field(default_factory=dict)
     rejection: ClipRejected | None = None
     origin: Any = None
-    # This is set if a user's step has changed what signreel's columns are made from, which makes their keys invalid.
+    # Each of signreel's transforms leaves a digest of the clip here. The next one can then tell whether the user's own
+    # code has changed what the columns are made from, in which case their keys no longer hold.
+    digest: bytes = b""
     is_altered: bool = False
 
 
-class _BuiltInStep(beam.PTransform):
-    """Applies one of this module's functions to each clip that has not been rejected."""
+class Step(beam.PTransform):
+    """Applies a function from ClipWork to ClipWork. If it raises ClipRejected, the clip goes to rejects.csv."""
 
-    def __init__(self, step: Callable[[ClipWork], ClipWork], label: str | None = None) -> None:
-        super().__init__(label or type(self).__name__)
+    def __init__(self, step: Callable[[ClipWork], ClipWork]) -> None:
+        super().__init__(getattr(step, "__name__", type(self).__name__).strip("_"))
         self._step = step
 
     def expand(self, clips: beam.PCollection) -> beam.PCollection:
         return clips | beam.Map(apply_step, self._step)
 
 
-class Step(_BuiltInStep):
-    """Applies a function from ClipWork to ClipWork. If it raises ClipRejected, the clip goes to rejects.csv."""
+class _BuiltInStep(Step):
+    """Applies one of this module's functions, and keeps the clip's digest up to date."""
 
     def __init__(self, step: Callable[[ClipWork], ClipWork]) -> None:
-        label = getattr(step, "__name__", type(self).__name__).strip("_")
-        super().__init__(partial(_noting_changes, step), label)
+        super().__init__(partial(_keeping_digest, step))
 
 
 class ReadClips(beam.PTransform):
@@ -126,7 +129,7 @@ class ReadClips(beam.PTransform):
             models=chosen.models,
             takes_lost=bool(corpus.lost),
         )
-        self._clips = [ClipWork(record, preparation.inputs.get(record.id, {})) for record in corpus.clips]
+        self._clips = [_with_digest(ClipWork(record, preparation.inputs.get(record.id, {}))) for record in corpus.clips]
 
     def expand(self, pipeline: Any) -> beam.PCollection:
         return pipeline | beam.Create(self._clips) | beam.Map(replace, origin=self._origin)
@@ -136,7 +139,7 @@ class Decode(_BuiltInStep):
     """Sets `footage`, whose frames are decoded when they are first iterated over and never cross a shuffle."""
 
     def __init__(self) -> None:
-        super().__init__(partial(_with_field, "footage"))
+        super().__init__(_with_footage)
 
 
 class ComputeMotion(_BuiltInStep):
@@ -171,12 +174,17 @@ def apply_step(work: ClipWork, step: Callable[[ClipWork], ClipWork]) -> ClipWork
         return ClipWork(work.record, origin=work.origin, rejection=rejection)
 
 
+def _with_footage(work: ClipWork) -> ClipWork:
+    """Open the clip's record, which a step may have changed since it was last opened, and drop all that was known."""
+    return _with_field("footage", replace(work, times=None, motion=None, faces=None, view=None))
+
+
 def _with_field(name: str, work: ClipWork, sent_models: Mapping[Model, bytes] | None = None) -> ClipWork:
     """Run the stage that gives one field of the clip, along with any that it needs and that has not run."""
     value = _VALUE_OF_FIELD[name]
     worker: Worker = work.origin.worker(sent_models)
     worker.set_up(worker.graph.lineage([worker.graph.writer(value)]))
-    clip = _as_clip_in_set(work)
+    clip = _as_clip_in_set(work, but=value)
     with _evaluating(worker.graph, clip) as evaluation:
         evaluation.read(value, clip)
     return _with_values(work, clip)
@@ -194,10 +202,13 @@ def _with_row(work: ClipWork) -> ClipWork:
     return replace(_with_values(work, clip), row=row)
 
 
-def _as_clip_in_set(work: ClipWork) -> ClipInSet:
-    """Convert the clip for the stages. Each field that is set becomes an input, which its stage must use as it is."""
-    given = {value: getattr(work, name) for name, value in _VALUE_OF_FIELD.items() if getattr(work, name) is not None}
-    return ClipInSet(work.record, {**work.inputs, **given})
+def _as_clip_in_set(work: ClipWork, but: Value | None = None) -> ClipInSet:
+    """Convert the clip for the stages. Each field that is set, `but` one, is an input that its stage uses as it is."""
+    inputs: dict[Any, Any] = dict(work.inputs)
+    for name, value in _VALUE_OF_FIELD.items():
+        if getattr(work, name) is not None and value != but:
+            inputs[value] = getattr(work, name)
+    return ClipInSet(work.record, inputs)
 
 
 def _with_values(work: ClipWork, clip: ClipInSet) -> ClipWork:
@@ -220,21 +231,32 @@ def _evaluating(graph: Graph, clip: ClipInSet) -> Iterator[Evaluation]:
         raise ClipRejected(Reason.NO_FACE, "no face found, and only signreel prepare can lend one") from None
 
 
-def _noting_changes(step: Callable[[ClipWork], ClipWork], before: ClipWork) -> ClipWork:
-    """Apply a user's step, and note whether it changed anything that signreel's columns are made from."""
-    digest_before = _digest_of(before)
-    after = step(before)
-    is_same = after.footage is before.footage and after.motion is before.motion and _digest_of(after) == digest_before
-    return after if is_same else replace(after, is_altered=True)
+def was_altered(work: ClipWork) -> bool:
+    """Say whether the user's own code has changed anything that signreel's columns are made from, or those columns."""
+    return work.is_altered or _digest_of(work) != work.digest
+
+
+def _keeping_digest(step: Callable[[ClipWork], ClipWork], work: ClipWork) -> ClipWork:
+    return _with_digest(step(replace(work, is_altered=was_altered(work))))
+
+
+def _with_digest(work: ClipWork) -> ClipWork:
+    return replace(work, digest=_digest_of(work))
 
 
 def _digest_of(work: ClipWork) -> bytes:
-    """Return a digest of the small things that decide signreel's columns, and of those columns if they are there."""
-    graph: Graph = work.origin.graph
-    decisive: list[Any] = [work.inputs, work.faces, work.view]
+    """Return a digest of all that decides signreel's columns, which stays the same when a runner pickles the clip."""
+    decisive: list[Any] = [work.inputs, work.motion, work.faces, work.view]
     # Before the footage is opened, a changed record merely describes another clip, and the keys stay valid.
     if work.footage:
-        decisive.append(media_key(work.record))
-    if work.row:
-        decisive.extend(work.row.get(name) for name in (*graph.keys, *graph.table_reads))
-    return hashlib.sha256(pickle.dumps(decisive)).digest()
+        reader = work.footage.reader
+        decisive += [media_key(work.record), type(reader).__qualname__, reader.span]
+    if "source" in work.row:
+        graph: Graph = work.origin.graph
+        decisive += [work.row.get(name) for name in (*graph.keys, *graph.table_reads)]
+    return hashlib.sha256(msgspec.msgpack.encode(decisive, enc_hook=_as_plain)).digest()
+
+
+def _as_plain(value: Any) -> Any:
+    """Return something that msgspec can encode in place of a value that it cannot."""
+    return value.tobytes() if isinstance(value, np.ndarray) else repr(value)

@@ -35,7 +35,7 @@ from signreel.storage.records import digest
 from signreel.transforms.commit import commit, new_manifest
 from signreel.transforms.engine import Engine
 from signreel.transforms.sharding import ShardJob
-from signreel.transforms.steps import ClipWork, Origin, apply_step
+from signreel.transforms.steps import ClipWork, Origin, apply_step, was_altered
 
 
 class WriteSet(beam.PTransform):
@@ -100,7 +100,7 @@ def _finished(work: ClipWork, own_columns: list[Column]) -> _Finished:
         return _Finished(work.origin, ClipRequest(work.record), work.rejection)
 
     inputs = dict(work.inputs)
-    if work.is_altered:  # `prepare` never gives this input, so it will compute all of such a row again
+    if was_altered(work):  # `prepare` never gives this input, so it will compute all of such a row again
         inputs[graph.nodes[0].name] = "altered by a step"
     record = replace(work.record, **{name: work.row[name] for name in TABLE_COLUMNS})
     return _Finished(work.origin, ClipRequest.of(graph, record, inputs), Prepared([work.row]))
