@@ -131,12 +131,12 @@ def test_whole_frames_alone_need_no_flow_and_no_model(table, tmp_path):
 @pytest.mark.parametrize("first", ["frames", "motion"])
 @pytest.mark.parametrize("view", ["signer", "whole"])
 def test_more_in_keep_computes_only_what_is_missing(table, tmp_path, asked, view, first):
-    signreel.prepare(table, tmp_path / "grown", view=view, keep=first)
+    signreel.prepare(table, tmp_path / "grown", view=view, keep=first, workers=1)
     clip = signreel.load(tmp_path / "grown")[0]
     assert (clip.frames is None, clip.prior is None) == (first == "motion", first == "frames")
-    signreel.prepare(table, tmp_path / "grown", view=view, keep=["frames", "motion"])
+    signreel.prepare(table, tmp_path / "grown", view=view, keep=["frames", "motion"], workers=1)
     assert {first, "view_box"} <= asked["a"]
-    signreel.prepare(table, tmp_path / "at-once", view=view)
+    signreel.prepare(table, tmp_path / "at-once", view=view, workers=1)
     assert columns(tmp_path / "grown") == columns(tmp_path / "at-once")
 
 

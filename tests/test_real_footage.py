@@ -62,6 +62,7 @@ def test_a_face_with_no_body_under_it_loses(data):
     assert [(tube.mean_box, tube.score) for tube in ranked] == [(tuple(face), 1), (tuple(fist), 0)]
 
 
+@pytest.mark.stack
 @pytest.mark.parametrize("variation", VARIATIONS)
 def test_harder_footage(data, tmp_path, variation):
     figures = framing.measure_variation(variation, data, tmp_path, only=["eat", "student"], workers=1)

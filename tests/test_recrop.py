@@ -83,6 +83,7 @@ def test_the_hand_view_from_chicagos_boxes(tmp_path):
     assert summary.counts.rejects == {"no_hand": 1}
 
 
+@pytest.mark.stack
 def test_the_hand_view_holds_real_fingertips(data, tmp_path):
     from framing import labels, measure_folder
 
@@ -91,7 +92,9 @@ def test_the_hand_view_holds_real_fingertips(data, tmp_path):
 
 def test_box_noise_is_seeded_by_the_id_and_of_the_stated_size(demo, tmp_path):
     for name in ("a", "b"):
-        signreel.prepare(demo / "corpus/clips.csv", tmp_path / name, view="face", position_noise=0.5, split="dev")
+        signreel.prepare(
+            demo / "corpus/clips.csv", tmp_path / name, view="face", position_noise=0.5, split="dev", workers=1
+        )
     noisy, again, clean = (signreel.load(path, "dev") for path in (tmp_path / "a", tmp_path / "b", demo / "set"))
     for clip, same, plain in zip(noisy, again, clean, strict=True):
         assert clip.view_box == same.view_box

@@ -13,6 +13,7 @@ from own_stages import Energy
 import signreel
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.transforms import ComputeMotion, Crop, Decode, FindFaceTubes, ReadClips, Step, WriteSet
+from signreel.weights import ALL_MODELS, read_model
 
 SMALL = {"view": "whole", "size": 32, "keep": "frames"}
 
@@ -162,3 +163,15 @@ def test_a_clip_can_be_decoded_again_once_a_step_has_trimmed_it(tmp_path):
         clips | "again" >> Decode() | Crop() | WriteSet(tmp_path / "out")
     (clip,) = signreel.load(tmp_path / "out")
     assert (clip.times.tolist(), len(clip.frames), len(clip.motion)) == ([0.04, 0.08], 2, 2)
+
+
+def test_a_folder_of_models_serves_every_later_step(tmp_path, monkeypatch):
+    for model in ALL_MODELS:
+        (tmp_path / model.name).write_bytes(read_model(model))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "empty"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    video = write_video(tmp_path / "a.mp4", moving_patch(2))
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        clips = pipeline | ReadClips(video) | Decode() | ComputeMotion()
+        clips | FindFaceTubes(models=tmp_path) | Crop() | WriteSet(tmp_path / "out")
+    assert signreel.load(tmp_path / "out").ids == ["a"]

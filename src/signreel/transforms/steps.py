@@ -20,6 +20,7 @@ import apache_beam as beam
 import cloudpickle
 import msgspec
 import numpy as np
+from cachetools import LRUCache
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
@@ -41,11 +42,12 @@ from signreel.stages.worker import Worker, rejecting_on_failure
 from signreel.transforms.sharding import table_row
 from signreel.vision.motion import Motion
 from signreel.vision.views import View
-from signreel.weights import BLAZEFACE, BODY, Model, read_model
+from signreel.weights import BLAZEFACE, read_model
 
 _VALUE_OF_FIELD: dict[str, Value] = {"footage": FOOTAGE, "motion": EXACT_MOTION, "faces": FACES, "view": VIEW}
 
 _this_thread = threading.local()  # a loaded model serves only one thread
+_WORKERS_PER_THREAD = 2  # a pipeline needs a second if FindFaceTubes names another folder of models
 
 
 @dataclass(frozen=True)
@@ -58,21 +60,20 @@ class Origin:
     models: storage.PathLike | None
     takes_lost: bool  # whether the source is a set with rejected clips, which the new set must list too
 
-    def worker(self, sent_models: Mapping[Model, bytes] | None = None) -> Worker:
-        """Return this thread's worker for the pipeline. A model not in `sent_models` is read from `self.models`."""
-        if getattr(_this_thread, "pickled_graph", None) != self.pickled_graph:
-            _this_thread.sent_models = {}
-            _this_thread.worker = Worker(pickle.loads(self.pickled_graph), self._read_model)
-            _this_thread.pickled_graph = self.pickled_graph
-        _this_thread.sent_models.update(sent_models or {})
-        return _this_thread.worker
+    @property
+    def worker(self) -> Worker:
+        """This thread's worker for the pipeline, which is made on first use."""
+        if not hasattr(_this_thread, "workers"):
+            _this_thread.workers = LRUCache(_WORKERS_PER_THREAD)
+        key = (self.pickled_graph, self.models)
+        if key not in _this_thread.workers:
+            graph = pickle.loads(self.pickled_graph)
+            _this_thread.workers[key] = Worker(graph, partial(read_model, folder=self.models))
+        return _this_thread.workers[key]
 
     @property
     def graph(self) -> Graph:
-        return self.worker().graph
-
-    def _read_model(self, model: Model) -> bytes:
-        return _this_thread.sent_models.get(model) or read_model(model, self.models)
+        return self.worker.graph
 
 
 @dataclass(frozen=True)
@@ -153,8 +154,8 @@ class FindFaceTubes(_BuiltInStep):
     """Sets `faces`, whose `tubes` have the signer's first. `models` is as for `signreel.prepare`."""
 
     def __init__(self, models: storage.PathLike | None = None) -> None:
-        sent_models = {model: read_model(model, models) for model in (BLAZEFACE, BODY)}
-        super().__init__(partial(_with_field, "faces", sent_models=sent_models))
+        read_model(BLAZEFACE, models)  # a wrong folder must be refused before the pipeline runs
+        super().__init__(partial(_with_faces, models))
 
 
 class Crop(_BuiltInStep):
@@ -179,10 +180,17 @@ def _with_footage(work: ClipWork) -> ClipWork:
     return _with_field("footage", replace(work, times=None, motion=None, faces=None, view=None))
 
 
-def _with_field(name: str, work: ClipWork, sent_models: Mapping[Model, bytes] | None = None) -> ClipWork:
+def _with_faces(models: storage.PathLike | None, work: ClipWork) -> ClipWork:
+    """Find the clip's faces. If a folder of `models` is given, this step and the later ones read theirs from it."""
+    if models:
+        work = replace(work, origin=replace(work.origin, models=models))
+    return _with_field("faces", work)
+
+
+def _with_field(name: str, work: ClipWork) -> ClipWork:
     """Run the stage that gives one field of the clip, along with any that it needs and that has not run."""
     value = _VALUE_OF_FIELD[name]
-    worker: Worker = work.origin.worker(sent_models)
+    worker: Worker = work.origin.worker
     worker.set_up(worker.graph.lineage([worker.graph.writer(value)]))
     clip = _as_clip_in_set(work, but=value)
     with _evaluating(worker.graph, clip) as evaluation:
@@ -192,7 +200,7 @@ def _with_field(name: str, work: ClipWork, sent_models: Mapping[Model, bytes] | 
 
 def _with_row(work: ClipWork) -> ClipWork:
     """Run every stage, reusing the fields that are already set, and add the columns to the clip's row."""
-    worker: Worker = work.origin.worker()
+    worker: Worker = work.origin.worker
     worker.set_up(worker.graph.nodes)
     clip = _as_clip_in_set(work)
     with _evaluating(worker.graph, clip) as evaluation:
