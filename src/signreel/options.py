@@ -1,8 +1,11 @@
 """Each option of a command is declared once, here, for the command line, the Python function and the manifest.
 
-The options are not with the stages that use them, so that `--help` imports nothing heavy. Those of a single training
-task are in that task's module in `tasks`. The docstring of a command's class is the command's line in the help, and
-the docstring of a class that it inherits from heads that group of options.
+The options are kept apart from the code that uses them, so that `--help` imports nothing heavy. An option that belongs
+to a single training task is declared in that task's module in `tasks`.
+
+The class docstrings here are shown by `--help`. A command's class gives the command's summary line, and each base class
+gives the heading above its own group of options. Names in capitals, such as SOURCE, SET and OUT, are the command's
+positional arguments. A set is a folder of prepared clips, and a run is the folder that `train` writes.
 """
 
 from collections.abc import Sequence
@@ -19,7 +22,7 @@ if TYPE_CHECKING:
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
-EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each is a module of `exports`
+EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each has a module of the same name in `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
@@ -180,7 +183,7 @@ class ReadOptions(SetOptions, KeepOptions, SourceOptions):
 
 
 def _is_iso_date(text: str) -> bool:
-    """Say whether `text` is a real day in the form YYYY-MM-DD. Python's parser takes other forms too."""
+    """Say whether `text` is a real day in the form YYYY-MM-DD. Python's parser alone accepts other forms too."""
     try:
         return date.fromisoformat(text).isoformat() == text
     except (ValueError, TypeError):
@@ -447,7 +450,7 @@ class TrainOptions(DeviceOptions):
     overwrite: Annotated[bool, Option("replace a run that has other settings")] = False
     progress: _Progress = False
 
-    # A task whose labels suit a language model declares this again, as an option.
+    # This has no annotation, so it is no option here. A task that can use a language model redeclares it as an option.
     language_model = False
 
 

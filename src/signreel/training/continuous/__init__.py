@@ -1,1 +1,1 @@
-"""This package has VAC (Min et al., ICCV 2021), with the additions of Jang et al. (BMVC 2022), which reads glosses."""
+"""Recognise sequences of signs with VAC (Min et al., ICCV 2021) and the additions of Jang et al. (BMVC 2022)."""

@@ -1,4 +1,8 @@
-"""Augment a training clip on its device: in time, in space, and by background randomization."""
+"""Augment a training clip on the training device: in time, in space, and by background randomization.
+
+Background randomization blends every frame of a clip with a scene, which is a picture of some other place. Scenes come
+in classes, such as "kitchen".
+"""
 
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +19,12 @@ from signreel.training.draws import chance, uniform, whole_number
 from signreel.vision.matte.blend import fit_scene
 
 _READING_THREADS = 4
-_MOST_TILES = 3  # along each side of a scrambled scene
-_CURVE_POINTS = 5  # of a tone curve, from black to white
+_MOST_TILES = 3  # a scene is tiled up to this many times across and down
+_CURVE_POINTS = 5  # a tone curve has this many control points, from black to white
 _CURVE_TINT = 0.2  # how far the curves of red, green and blue may differ, as a share of their range
-_UNTONED_CHANCE = 0.15
-# Recolouring fades in between these shares of the training. At full strength from the start, CTC never leaves blank.
+_UNTONED_CHANCE = 0.15  # the probability that a clip gets no tone curves
+# Recolouring fades in between these two shares of the training. If it began at full strength, the model would never
+# learn to predict anything but CTC's blank.
 _FADE_START = 0.05
 _FADE_END = 0.3
 
@@ -38,7 +43,10 @@ def centre_crop(images: torch.Tensor, side: int) -> torch.Tensor:
 
 
 def retimed(frames: int, least: int, config: ContinuousConfig) -> torch.Tensor:
-    """Return the indices of a clip's `frames`, with some repeated and then some deleted, but at least `least`."""
+    """Return the frame indices of a clip of this many `frames`, with some repeated and then some deleted at random.
+
+    Deleting never leaves fewer than `least` indices.
+    """
     indices = torch.arange(frames)
     if chance(config.retiming_chance):
         shuffled = torch.randperm(frames)
@@ -70,8 +78,8 @@ def _scrambled(scene: torch.Tensor, side: int) -> torch.Tensor:
 def _retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
     """Put (T, H, W, 3) `frames` through two random tone curves: one where `scene` is dark, and one where it is light.
 
-    Mixing never changes whether an arm is darker or lighter than the wall, and a new scene does. A pretrained backbone
-    copes with that, but one that is trained from nothing must be shown it.
+    Blending in a scene never changes whether an arm is darker or lighter than the wall, but a real change of
+    background can. A pretrained backbone copes with that. A backbone trained from scratch must be shown examples.
     """
     if chance(_UNTONED_CHANCE):
         return frames
@@ -86,7 +94,7 @@ def _retoned(frames: torch.Tensor, scene: torch.Tensor) -> torch.Tensor:
     saturation = uniform(0.3, 1.3) - lightness * uniform(0, 1.3)
     toned = torch.addcmul(pixel_curves[0], frames - grey, saturation)
 
-    # Each pixel's curve is summed segment by segment, over whole planes. Looking levels up is several times slower.
+    # The curves are applied by adding up their linear segments over whole images. A lookup is several times slower.
     segment_levels = 255 / (_CURVE_POINTS - 1)
     levels_in_segment = torch.empty_like(grey)
     for segment, slope in enumerate(pixel_curves.diff(dim=0) / segment_levels):
@@ -101,7 +109,7 @@ def _recolouring_strength(progress: float) -> float:
 
 
 def _choose_scenes(paths: storage.Paths, per_class: int) -> list[SceneImage]:
-    """Return up to `per_class` training scenes of each class. A smaller number takes some of a larger one's."""
+    """Return up to `per_class` training scenes of each class. Raising `per_class` only adds to the scenes chosen."""
     chosen = []
     for scenes in by_class(find_collections(paths), for_training=True):
         shuffled = sorted(scenes, key=lambda scene: hashlib.sha256(scene.name.encode()).digest())
@@ -110,7 +118,7 @@ def _choose_scenes(paths: storage.Paths, per_class: int) -> list[SceneImage]:
 
 
 class BackgroundMixer:
-    """This holds the training scenes in memory, and mixes them into clips. `hashes` names the scenes' files."""
+    """A mixer keeps the training scenes in memory and blends them into clips. `hashes` has each file's SHA-256."""
 
     def __init__(self, paths: storage.Paths, config: ContinuousConfig) -> None:
         self._config = config
@@ -126,7 +134,10 @@ class BackgroundMixer:
         return stored["sha256"], torch.from_numpy(picture)
 
     def mixed(self, clips: list[torch.Tensor], progress: float = 1) -> list[torch.Tensor]:
-        """Return w·frame + (1−w)·scene for (T, H, W, 3) `clips`, with one w for them all and one scene for each."""
+        """Return w·frame + (1−w)·scene for (T, H, W, 3) `clips`, with a random scene for each clip.
+
+        All the clips share one random weight w. `progress` is the share of the training that is done.
+        """
         frame_weight = uniform(self._config.least_frame_weight, self._config.most_frame_weight)
         return [self._mixed_clip(clip.float(), frame_weight, progress) for clip in clips]
 

@@ -1,7 +1,8 @@
 """The disentangling auto-encoder of Jang et al. gives each frame a code, half for the signer and half for the scene.
 
-The query branch, which is the model itself, sees frames that were mixed with a scene. The key branch sees them as they
-were. The losses are as the authors' poster gives them.
+The query branch, which is the model itself, sees frames that were blended with a scene (a background picture). The key
+branch, a slowly updated copy of it, sees the original frames. `query` and `key` are the codes from the two branches.
+The similarity loss L_sim and the reconstruction loss L_rec follow the authors' poster.
 """
 
 import copy
@@ -34,10 +35,11 @@ def similarity_loss(query: torch.Tensor, key: torch.Tensor, margin: float) -> to
 
 
 def centred(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return the (N, 2D) codes without what all frames of a batch have in common, which would decide both cosines.
+    """Subtract the batch's mean from the (N, 2D) codes. Otherwise that mean would dominate both cosines in L_sim.
 
-    Signer halves lose one shared mean, so that a shift between the branches still counts against them. Background
-    halves lose their own, so that such a shift, which the momentum's lag gives for free, earns them nothing.
+    Signer halves are centred on the mean of both branches, so that an offset between the branches is still penalised.
+    Background halves are centred on their own branch's mean, so that such an offset is not rewarded: it arises anyway,
+    because the key branch lags behind.
     """
     width = query.shape[1]
     is_signer = torch.arange(width, device=query.device) < width // 2
@@ -48,16 +50,16 @@ def centred(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch
 
 
 def _centred_gram(vectors: torch.Tensor) -> torch.Tensor:
-    """Return the N×N products of (N, D) `vectors` that have lost their mean, flattened."""
+    """Subtract the mean from (N, D) `vectors`, and return their N×N dot products, flattened."""
     differences = vectors - vectors.mean(0)
     return (differences @ differences.T).flatten()
 
 
 def leak_loss(query: torch.Tensor, key: torch.Tensor) -> torch.Tensor:
-    """Return how far a batch's background halves follow its signer halves, from 0 to 1.
+    """Return how strongly a batch's background halves correlate with its signer halves, from 0 to 1.
 
-    The measure is linear CKA (Kornblith et al., 2019). L_sim alone is met just as well by a background half that holds
-    the sign, and points the other way in a mixed frame.
+    The measure is linear CKA (Kornblith et al., 2019). L_sim alone would be satisfied by a background half that encodes
+    the signing too, as long as that half pointed in the opposite direction for a blended frame.
     """
     _, background = halves(query.float())
     signer, _ = halves(key.float())
@@ -73,12 +75,15 @@ def swapped(query: torch.Tensor, key: torch.Tensor) -> tuple[torch.Tensor, torch
 
 
 def reconstruction_loss(rebuilt: torch.Tensor, features: torch.Tensor) -> torch.Tensor:
-    """Return one term of L_rec for each of N frames. The `features` are held fixed, or they could shrink to meet it."""
+    """Return one branch's term of L_rec for each of N frames.
+
+    No gradient flows to `features`. Otherwise the backbone could lower the loss by shrinking them.
+    """
     return (rebuilt.float() - features.detach().float()).abs().mean(1)
 
 
 class KeyBranch(nn.Module):
-    """Only training needs this part of the auto-encoder: the momentum copy of the network, and the decoder."""
+    """The parts that only training needs: momentum copies of the backbone and the encoder, and the decoder."""
 
     def __init__(self, backbone: nn.Module, encoder: nn.Module, feature_count: int, config: ContinuousConfig) -> None:
         super().__init__()
@@ -88,7 +93,7 @@ class KeyBranch(nn.Module):
 
     @torch.no_grad()
     def momentum_update(self, backbone: nn.Module, encoder: nn.Module) -> None:
-        """Move the copies' weights a little towards those of the `backbone` and the `encoder` that learn."""
+        """Move the copies' weights a little towards the weights of the query branch's `backbone` and `encoder`."""
         move_towards = get_ema_multi_avg_fn(self._config.momentum)
         move_towards(list(self.copies.parameters()), [*backbone.parameters(), *encoder.parameters()], None)
 

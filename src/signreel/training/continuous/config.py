@@ -1,4 +1,8 @@
-"""These are the configuration and the presets of the VAC model. docs/continuous.md has them as a table."""
+"""Configure VAC (Visual Alignment Constraint), the model that reads sequences of signs.
+
+Training may blend each clip with a scene, which is a background picture. An optional auto-encoder gives each frame a
+code, half for the signer and half for the background. docs/continuous.md compares the presets in a table.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -7,37 +11,38 @@ from signreel.training.config import Schedule, TrainingConfig
 
 @dataclass(frozen=True)
 class ContinuousConfig(TrainingConfig):
-    """The defaults are those of the paper by Jang et al."""
+    """The VAC model's settings, whose defaults follow the paper by Jang et al."""
 
     side: int = 256  # frames are stretched to a square of this side, in pixels
     crop: int = 224  # the model sees a square of this side, cut from each frame
-    channels: int = 1024  # of the temporal convolutions
+    channels: int = 1024  # the width of the temporal convolutions
     hidden: int = 512  # the BiLSTM's width in each direction
-    layers: int = 2  # of the BiLSTM
-    dropout: float = 0.3  # between the BiLSTM's layers
-    is_vac: bool = True  # if not, the only loss is CTC on the BiLSTM
+    layers: int = 2  # the number of layers in the BiLSTM
+    dropout: float = 0.3  # the dropout rate between the BiLSTM's layers
+    is_vac: bool = True  # whether VAC's two auxiliary losses are added to the CTC loss on the BiLSTM's output
     alpha: float = 3  # the weight of the alignment loss
     repeated: float = 0.2  # the largest share of a clip's frames that augmentation repeats
     deleted: float = 0.2  # the largest share that it then deletes
-    retiming_chance: float = 1  # of repeating frames, and again of deleting frames
+    retiming_chance: float = 1  # the probability that frames are repeated, and separately that frames are deleted
     beam: int = 10
     randomizes: bool = False  # whether training mixes scenes into the clips
-    per_class: int = 1000  # the most scenes that are taken from one class
-    least_frame_weight: float = 0.6  # of the frame in its mix with a scene
+    per_class: int = 1000  # the most scenes that are taken from one class, such as "kitchen"
+    # When a frame is blended with a scene, the frame's weight is chosen at random between these two.
+    least_frame_weight: float = 0.6
     most_frame_weight: float = 0.95
 
     # These five are for a backbone with no pretraining. docs/continuous.md says why.
     recolours: bool = False  # whether frames and scenes get random colours before they are mixed
-    centres_clips: bool = False  # whether each clip's mean is taken from its frames' vectors
-    centres_codes: bool = False  # whether the auto-encoder compares codes without their batch's mean
-    decorrelates_halves: bool = False  # whether a loss keeps the sign out of a code's background half
+    centres_clips: bool = False  # whether each clip's mean is subtracted from its frames' vectors
+    centres_codes: bool = False  # whether the auto-encoder subtracts the batch's mean before it compares codes
+    decorrelates_halves: bool = False  # whether a loss keeps the signing out of a code's background half
     reconstruction_weight: float = 1
 
     has_dae: bool = False  # whether the model has the disentangling auto-encoder
-    # The paper gives none of these three.
-    dae_width: int = 1024  # of a code, with both its halves
+    # The paper gives no values for these three.
+    dae_width: int = 1024  # the length of a code, counting both halves
     margin: float = 0.2  # background halves are pushed apart until their cosine is below this
-    momentum: float = 0.999  # of the key branch's weights
+    momentum: float = 0.999  # the decay of the moving average that updates the auto-encoder's copy of the network
 
 
 _PAPER = ContinuousConfig(
@@ -58,7 +63,8 @@ _TINY = ContinuousConfig(
         warm_up_share=0.05,
         weight_decay=1e-4,
         clip_norm=20,
-        unsettled_share=0.75,  # studio dev clips are read perfectly long before randomization has done its work
+        # Dev clips have the training clips' backdrop, so they score perfectly long before the model copes with others.
+        unsettled_share=0.75,
     ),
     side=72,
     crop=64,

@@ -1,4 +1,7 @@
-"""Train the VAC model, which takes one round, and read clips with it."""
+"""Train VAC, the model that reads sequences of signs, and predict with it.
+
+A run records its trainings as rounds, between which the fingerspelling model zooms in. VAC has one round and no zoom.
+"""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -26,7 +29,7 @@ from signreel.wording import counted
 
 
 class ContinuousLearner(Learner[ContinuousModel]):
-    """This learner serves any task whose options are ContinuousOptions, or inherit from them."""
+    """A learner for any task whose options are ContinuousOptions, or inherit from them."""
 
     config: ContinuousConfig
 
@@ -37,15 +40,15 @@ class ContinuousLearner(Learner[ContinuousModel]):
         check_share_view(experiment.sets)
 
         preset = CONTINUOUS_PRESETS[options.preset]
-        # The paper compares these methods, so choosing among them is no departure from its preset.
-        method: dict[str, Any] = {
+        # The paper itself varies these settings, so changing them is not reported as a departure from the preset.
+        compared_in_paper: dict[str, Any] = {
             "is_vac": options.model == "vac",
             "randomizes": bool(options.backgrounds),
             "per_class": options.per_class or preset.per_class,
             "has_dae": bool(options.dae),
         }
-        self.config = replace(preset, **method).with_options(options)
-        self.notes = self.config.departure_notes(preset, ignored=method)
+        self.config = replace(preset, **compared_in_paper).with_options(options)
+        self.notes = self.config.departure_notes(preset, ignored=compared_in_paper)
         settings = experiment.train[0].manifest.settings
         if options.preset != "tiny" and (settings.view != "native" or settings.fps):
             self.notes.append(
@@ -75,7 +78,7 @@ class ContinuousLearner(Learner[ContinuousModel]):
 
 
 class ContinuousPredictor(Predictor):
-    """This predictor's heat maps are Grad-CAM's."""
+    """A predictor for the VAC model, which makes its heat maps with Grad-CAM."""
 
     def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:
         super().__init__(run, record, context, recrop)

@@ -1,4 +1,9 @@
-"""VAC's network is a CNN for each frame, two temporal convolutions and a BiLSTM, with an optional auto-encoder."""
+"""VAC's network is a CNN for each frame, two temporal convolutions and a BiLSTM, with an optional auto-encoder.
+
+VAC (Visual Alignment Constraint) reads glosses, which are the written names of signs. Besides CTC on the BiLSTM, it has
+two losses on a classifier that sees only the convolutions' output: VE is that classifier's own CTC loss, and VA aligns
+its predictions with the BiLSTM's. A step is one position in the output sequence.
+"""
 
 import numpy as np
 import torch
@@ -15,8 +20,8 @@ from signreel.training.loader import InputSpec
 from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_clips, unpadded_log_probs
 from signreel.training.vocabulary import Vocabulary
 
-_TEMPERATURE = 8  # of the alignment loss
-_KERNEL = 5  # of a temporal convolution
+_TEMPERATURE = 8  # the softmax temperature in the alignment loss
+_KERNEL = 5  # the kernel size of each temporal convolution
 _FRAMES_PER_STEP = 4
 _REPEATED_END_FRAMES = 6  # the two convolutions use up this many frames at each end of a clip
 _LEAST_VARIANCE = 1e-5
@@ -24,7 +29,7 @@ _GRAD_CAM_BATCH_FRAMES = 64
 
 
 def alignment_loss(teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor:
-    """Return L_VA for each step of (..., classes) logits: KL(teacher ‖ student) × T², without the blank."""
+    """Return the VA loss of (..., classes) logits: KL(teacher ‖ student) × temperature², leaving out CTC's blank."""
 
     def softened(logits: torch.Tensor) -> torch.Tensor:
         return (logits[..., 1:].float() / _TEMPERATURE).log_softmax(-1)
@@ -35,7 +40,7 @@ def alignment_loss(teacher: torch.Tensor, student: torch.Tensor) -> torch.Tensor
 
 
 class _TemporalBlock(nn.Module):
-    """This is a convolution, a batch norm and a pool in time.
+    """A convolution in time, followed by a batch norm, a ReLU and a max pool.
 
     Clips are laid end to end, so that there is no padding to enter the batch norm's statistics.
     """
@@ -48,7 +53,7 @@ class _TemporalBlock(nn.Module):
     def forward(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
         """Turn each (T, in_channels) clip, whose T is even, into ((T - 4) / 2, out_channels)."""
         convolved = self.convolution(torch.cat(clips).T[None])[0].T
-        # Between each two clips lie outputs that saw both, and those are dropped.
+        # Where two clips meet, some outputs saw frames of both. Those outputs are dropped.
         lengths = [len(clip) - _KERNEL + 1 for clip in clips]
         lengths_with_gaps = [size for length in lengths for size in (length, _KERNEL - 1)][:-1]
         within_clips = torch.cat(convolved.split(lengths_with_gaps)[::2])
@@ -57,7 +62,7 @@ class _TemporalBlock(nn.Module):
 
 
 class ContinuousModel(Recognizer):
-    """This recogniser reads glosses from frames, and gives one output for every four frames."""
+    """A recogniser that reads glosses from frames, and gives one output for every four frames."""
 
     def __init__(self, config: ContinuousConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
@@ -79,7 +84,7 @@ class ContinuousModel(Recognizer):
         self._mixer: BackgroundMixer | None = None
 
     def add_training_parts(self, mixer: BackgroundMixer | None) -> None:
-        """Add the scenes to mix in, and the auto-encoder's key branch, which copies the backbone as it now is."""
+        """Add the `mixer` of backgrounds, and the auto-encoder's key branch, which copies the backbone as it now is."""
         self._mixer = mixer
         if self.encoder:
             self.key_branch = KeyBranch(self.backbone, self.encoder, self._values_in_map, self.config)
@@ -99,7 +104,10 @@ class ContinuousModel(Recognizer):
         return self.encoder(maps.flatten(1)) if self.encoder else maps.mean((2, 3))
 
     def _with_repeated_ends(self, clip: torch.Tensor) -> torch.Tensor:
-        """Lengthen a clip's (T, C) vectors for the convolutions. That is repeating its end frames, without the cost."""
+        """Pad a clip's (T, C) vectors for the convolutions, by repeating the first and the last.
+
+        This equals repeating the end frames themselves, but the backbone does not have to run on the copies.
+        """
         stop = _FRAMES_PER_STEP * self.steps(len(clip)) + _REPEATED_END_FRAMES
         indices = torch.arange(-_REPEATED_END_FRAMES, stop, device=clip.device)
         return clip[indices.clamp(0, len(clip) - 1)]
@@ -163,20 +171,20 @@ class ContinuousModel(Recognizer):
 
 
 def _grad_cam(vectors: torch.Tensor, maps: torch.Tensor, *, is_centred: bool) -> np.ndarray:
-    """Return (T, h, w) maps of the places in the (T, C, h, w) `maps` that make the frames' `vectors` long."""
+    """Return (T, h, w) heat maps of how much each place in (T, C, h, w) `maps` adds to the norm of `vectors`."""
     sources = maps
     if is_centred:  # such a model reads only how each frame's vector differs from the clip's mean
         vectors = vectors - vectors.mean(0).detach()
         sources = maps - maps.mean(0).detach()
     (gradient,) = torch.autograd.grad(vectors.norm(dim=1).sum(), maps, retain_graph=True)
-    # An encoder weighs each place differently, so the gradient is not averaged over the map as it is for a pool.
+    # An encoder weighs each place differently, so the gradient is not averaged over the map as in plain Grad-CAM.
     return (gradient * sources).sum(1).relu().detach().cpu().numpy()
 
 
 def grad_cams(model: ContinuousModel, frames: torch.Tensor) -> dict[str, np.ndarray]:
-    """Show where the signer's features come from, and with an auto-encoder the background's too.
+    """Return heat maps of where the signer features come from, and the background features if the model has them.
 
-    The maps are Grad-CAM's (Selvaraju et al., 2017). Each is (T, h, w), over the centre crop of (T, H, W, 3) `frames`.
+    The method is Grad-CAM (Selvaraju et al., 2017). A map is (T, h, w), over the centre crop of (T, H, W, 3) `frames`.
     """
     cropped = centre_crop(frames, model.config.crop)
     with torch.no_grad():

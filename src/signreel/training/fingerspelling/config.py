@@ -1,4 +1,9 @@
-"""These are the configuration and the presets of the attention model. docs/fingerspelling.md has them as a table."""
+"""Configure the fingerspelling attention model. docs/fingerspelling.md compares its presets in a table.
+
+The model is trained in rounds. Between two rounds comes a zoom, which crops each clip closer to where the model looked.
+The prior is a map of the motion in each frame, and guides the attention. A flat start is a first training on single
+frames, labelled as if a word's letters were evenly spaced in time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -11,36 +16,38 @@ from signreel.training.weights import can_fetch, default_source
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
 
 _LEAST_RATIO = 0.1
-_SMALL_CORPUS_CLIPS = 200  # with more, a backbone can learn from nothing, and a larger one would take a CPU too long
-_SMALL_EPOCH_CLIPS = 400  # an epoch goes through a small corpus until it has seen about this many clips
+# Up to this many clips, `tiny` uses a larger, pretrained backbone. With more clips, its own backbone can learn from
+# random weights, and the larger one would take too long on a CPU.
+_SMALL_CORPUS_CLIPS = 200
+_SMALL_EPOCH_CLIPS = 400  # a small corpus is repeated within each epoch, to make about this many clips
 _MOST_REPEATS = 4
 _SMALL_CORPUS_BACKBONE = "resnet18-half"
 
 
 @dataclass(frozen=True)
 class FingerspellingConfig(TrainingConfig):
-    """The defaults are those of the paper by Shi et al."""
+    """The attention model's settings, whose defaults follow the paper by Shi et al."""
 
-    side: int | None = None  # the frames' long side in pixels; None takes frames as the set has them
+    side: int | None = None  # the frames' long side in pixels; None keeps the size at which they are stored
     hidden: int = 512  # the LSTM's width
     attention_width: int = 512
     dropouts: tuple[float, ...] = (0.2, 0.2, 0)  # after each of AlexNet's last three layers
     has_attention: bool = True
     has_prior: bool = True
     alpha: float = 1  # the power to which the prior is raised
-    prior_floor: float = 0  # is added to the prior, so that attention can reach what does not move
-    flat_start: Schedule | None = None  # for the training on single frames that begins each round
-    longest_clip: int | None = 200  # training sees only every second frame of a clip with more frames
+    prior_floor: float = 0  # a constant added to the prior, so that attention can reach what does not move
+    flat_start: Schedule | None = None  # the schedule of the flat start that begins each round, if there is one
+    longest_clip: int | None = 200  # in frames; training sees only every second frame of a longer clip
     augments: bool = False
     ratios: tuple[float, ...] | None = None  # each zoom's side as a share of the one before; None searches for them
-    most_zooms: int = 8  # in a search
+    most_zooms: int = 8  # the most zooms that a search for ratios may chain
     continues: bool = False  # whether a round starts from the weights of the round before
-    last_scales: tuple[float, ...] = ()  # the last round also trains on its boxes at these sizes
+    last_scales: tuple[float, ...] = ()  # the last round also trains on its boxes scaled by each of these factors
     last_epochs: int | None = None  # the last round's epochs, if they are not the schedule's
-    language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # the weights and bonuses to choose from on dev
+    language_model: tuple[tuple[float, float], ...] = ((0.1, 0.3),)  # (weight, bonus) pairs; dev picks the best
     beam: int = 5
-    zooms_on_hand: bool = False  # whether the first zoom goes by the hand crops' boxes, and not by the attention
-    repeats: int = 1  # how often an epoch goes through the clips
+    zooms_on_hand: bool = False  # whether the first zoom follows the detected hand instead of the attention
+    repeats: int = 1  # how many times an epoch goes through the clips
 
 
 _PAPER = FingerspellingConfig(
@@ -77,7 +84,7 @@ _TINY = FingerspellingConfig(
 
 
 def preset_config(preset: str, view: str) -> FingerspellingConfig:
-    """Return the configuration of `preset` for sets that were prepared with `view`."""
+    """Return the configuration of `preset` for sets that store the region `view`, such as "face" or "whole"."""
     released = _RELEASED_WHOLE if view == "whole" else _RELEASED
     return {"paper": _PAPER, "released": released, "tiny": _TINY}[preset]
 
@@ -136,7 +143,10 @@ def configure(preset: FingerspellingConfig, options: FingerspellingOptions) -> F
 def for_corpus(
     config: FingerspellingConfig, options: FingerspellingOptions, clip_count: int, *, has_crops: bool
 ) -> tuple[FingerspellingConfig, list[str]]:
-    """Return `tiny` as it suits a corpus of so many training clips, with notes. Published presets stay as they are."""
+    """Adapt the `tiny` preset to a corpus of `clip_count` training clips, and return it with any notes for the user.
+
+    Other presets are returned unchanged. `has_crops` says whether every set stores crops of the hands.
+    """
     if config.preset != "tiny":
         return config, []
     config = replace(config, zooms_on_hand=has_crops and options.hand_zoom and bool(config.ratios))

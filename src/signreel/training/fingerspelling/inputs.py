@@ -1,19 +1,19 @@
-"""The `tiny` preset changes a clip's frames on the device before its backbone sees them."""
+"""Augment a clip's frames and extract their fine detail, on the training device, for the `tiny` preset's backbone."""
 
 import torch
 from torch.nn import functional
 
 from signreel.training.draws import chance, uniform
 
-_BLUR_SIDE = 5  # in pixels; detail is what a blur of this size takes away
-_CLEAR_DETAIL_LEVELS = 9  # a detail of this many grey levels is most of the way to full strength
-# The planes are put in this range of levels, so that a backbone's usual normalising suits them.
+_BLUR_SIDE = 5  # in pixels; "detail" is a frame minus its blur of this size
+_DETAIL_UNIT_LEVELS = 9  # detail is divided by this many grey levels before tanh squashes it
+# The planes are scaled and shifted to resemble pixel values, so that a backbone's usual normalisation suits them.
 _MIDDLE_LEVEL = 120
-_LEVEL_RANGE = 100
+_LEVEL_SCALE = 100
 
 
 def with_mean_frame(frames: torch.Tensor, chosen: torch.Tensor | slice) -> torch.Tensor:
-    """Return the `chosen` of a clip's (T, H, W, C) frames as floats, followed by the mean of all its frames."""
+    """Return the `chosen` frames of a (T, H, W, C) clip as floats, followed by the mean of all the clip's frames."""
     return torch.cat([frames[chosen].float(), frames.mean(0, keepdim=True, dtype=torch.float32)])
 
 
@@ -29,15 +29,15 @@ def _box_blurred(grey: torch.Tensor) -> torch.Tensor:
 def detail_planes(frames_and_mean: torch.Tensor) -> torch.Tensor:
     """Turn (T + 1, H, W, 1) grey frames, the last of which is the clip's mean, into (T, H, W, 3) planes.
 
-    The planes are each frame's fine detail, how that differs from the mean's, and the size of that difference. From
-    plain colours the tiny backbone would need far longer than a CPU has to find fingers.
+    The three planes are the frame's fine detail, its difference from the mean frame's detail, and the magnitude of that
+    difference. Given plain colours, the tiny backbone would take far too long on a CPU to learn to find fingers.
     """
     grey = frames_and_mean[..., 0]
-    detail = (grey - _box_blurred(grey)) / _CLEAR_DETAIL_LEVELS
+    detail = (grey - _box_blurred(grey)) / _DETAIL_UNIT_LEVELS
     frame_detail, mean_detail = detail[:-1], detail[-1]
     change = (frame_detail - mean_detail).tanh_()
     planes = torch.stack([frame_detail.tanh(), change, 2 * change.abs() - 0.5], dim=-1)
-    return planes.mul_(_LEVEL_RANGE).add_(_MIDDLE_LEVEL)
+    return planes.mul_(_LEVEL_SCALE).add_(_MIDDLE_LEVEL)
 
 
 def _warped(planes: torch.Tensor, transform: torch.Tensor) -> torch.Tensor:
@@ -47,9 +47,9 @@ def _warped(planes: torch.Tensor, transform: torch.Tensor) -> torch.Tensor:
 
 
 def jittered(frames: torch.Tensor, prior: torch.Tensor | None) -> tuple[torch.Tensor, torch.Tensor | None]:
-    """Shift, scale and perhaps mirror (T, H, W, C) `frames` and their (T, h, w) `prior`, and change the contrast.
+    """Shift, scale and perhaps mirror (T, H, W, C) `frames` at random, and change their contrast.
 
-    One draw serves all of a clip's frames.
+    All of the frames get the same change. Their (T, h, w) motion maps, `prior`, are moved to match.
     """
     scale = uniform(0.85, 1.1)
     mirror = -1 if chance(0.5) else 1

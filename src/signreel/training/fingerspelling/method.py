@@ -1,4 +1,9 @@
-"""Train the attention model, round by round with a zoom between them, and read clips through the same zooms."""
+"""Train the fingerspelling attention model, and predict text with it.
+
+Training goes in rounds, each of which gives a model. Between two rounds comes a zoom, which crops each clip closer to
+where the last model looked. Prediction repeats the same zooms. A view is the region of the original video that a
+clip's frames show, and the prior is a map of the motion in that region.
+"""
 
 from collections.abc import Collection
 from contextlib import nullcontext
@@ -33,17 +38,18 @@ from signreel.training.weights import Weights, load_weights
 from signreel.vision.boxes import Box
 from signreel.wording import counted
 
-# A round's model gives each clip an output, and saw it in a view box.
+# For each clip, the output of one round's model and the box of the view that the model saw.
 _RoundOutputs = list[tuple[ModelOutput, Box]]
 
+# The views on which the authors trained each published preset.
 _PUBLISHED_VIEWS = {"paper": ("face", "face-scale", "whole", "hand"), "released": ("face", "whole")}
 
 
-def _check_has_prior(clips: Clips, way_out: str = "") -> None:
-    """Refuse a set from which no motion prior can be made. `way_out` ends the message."""
-    if clips.manifest.settings.swap:
-        raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first{way_out}")
-    check_has_column(clips, "motion", "the prior is made from", way_out)
+def _check_has_prior(clips: Clips, advice: str = "") -> None:
+    """Refuse a set from which no motion prior can be made. `advice` is appended to the error message."""
+    if clips.manifest.settings.swap:  # the set was made by `scenes`, which swaps backgrounds
+        raise UsageError(f"{clips.folder} has no motion prior; run prepare on it first{advice}")
+    check_has_column(clips, "motion", "the prior is made from", advice)
 
 
 def _crop_notes(preset: str, settings: Settings) -> list[str]:
@@ -56,7 +62,7 @@ def _crop_notes(preset: str, settings: Settings) -> list[str]:
 
 
 class FingerspellingLearner(Learner[FingerspellingModel]):
-    """This learner trains the rounds, and then the language model. Its task's options are FingerspellingOptions."""
+    """A learner that trains each round and then the language model. Its options must be FingerspellingOptions."""
 
     config: FingerspellingConfig
 
@@ -85,7 +91,7 @@ class FingerspellingLearner(Learner[FingerspellingModel]):
         return FingerspellingModel(self.config, self.experiment.vocabulary)
 
     def _train_rounds(self, rounds: SavedRounds) -> ZoomPath:
-        """Say how many trainings there will be, do them, and return the ratios of the zooms that the run will use."""
+        """Log how many rounds to expect, train them, and return the ratios of the zooms that the run will use."""
         config, log = self.config, self.experiment.args.log
         length = f"of {counted(config.schedule.epochs, 'epoch')} each"
         if config.flat_start:
@@ -138,7 +144,10 @@ class FingerspellingPredictor(Predictor):
             self.recrop.check(clips, set(clips.ids), self.run)
 
     def _zoomed(self, clips: Clips, outputs: _RoundOutputs, zooms: int, out: str) -> Clips:
-        """Cut the next round's set into `out`, from the `outputs` on `clips`, which have had so many `zooms`."""
+        """Zoom in on `clips` where their `outputs` point, write the result to the folder `out`, and return it as a set.
+
+        `zooms` is the number of zooms that `clips` have already had.
+        """
         ratio = self.record.ratios[zooms]
         boxes = [attention_box(output, view_box, ratio, self._config) for output, view_box in outputs]
         if self._config.zooms_on_hand and zooms == 0:

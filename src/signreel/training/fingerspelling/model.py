@@ -1,4 +1,8 @@
-"""The attention model is a recurrent network that looks at one place in each frame: the paper's equations 1 and 2."""
+"""The fingerspelling model is an LSTM that attends to part of each frame (Shi et al., 2019, equations 1 and 2).
+
+A backbone turns each frame into a feature map, and a cell is one position in that map. The learnt attention over the
+cells, `beta`, is multiplied by the prior, which is how much motion each cell has. `FlatStart` pretrains the model.
+"""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,17 +21,18 @@ from signreel.training.loader import InputSpec
 from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_clips, unpadded_log_probs
 from signreel.training.vocabulary import Vocabulary
 
-_LEAST_DIVISOR = 1e-5  # so that a prior of zero gives a feature of zero
+_LEAST_DIVISOR = 1e-5  # a prior of all zeros then gives features of zero, and not NaN
 _LEAST_MOTION = 1e-12
 _PIXELS_PER_PRIOR_CELL = 4
-_USUAL_PRIOR_SIDE = 56  # for frames that are taken as the set has them
-_FIRST_BLANK_LOGIT = -2.5  # after a flat start; any higher, and CTC settles on blank for every frame
+_USUAL_PRIOR_SIDE = 56  # in pixels; used when frames keep the size at which they are stored
+# After a flat start, this is added to the logit of CTC's blank. If it were higher, CTC would predict only blanks.
+_BLANK_LOGIT_OFFSET = -2.5
 _LEAST_PRIOR = 1e-9  # keeps a prior's logarithm finite
 
 
 @dataclass(frozen=True)
 class Cells:
-    """These are the cells of a batch's feature maps, padded to the most frames and the most cells of any clip."""
+    """The cells of a batch's feature maps, padded to the most frames and the most cells of any clip."""
 
     features: torch.Tensor  # (T, B, cells, C)
     prior: torch.Tensor  # (T, B, cells)
@@ -48,14 +53,14 @@ def _padded_cells(clips: list[torch.Tensor]) -> torch.Tensor:
 
 
 class FingerspellingModel(Recognizer):
-    """This recogniser reads letters from frames, and gives one output and one map of attention for each frame."""
+    """A recogniser that reads letters from frames, and gives one output and one attention map for each frame."""
 
     input_spec: InputSpec
 
     def __init__(self, config: FingerspellingConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
         self._config = config
-        # After a flat start a letter's chance is spread thin over its frames, and greedy decoding would miss it.
+        # After a flat start a letter's probability is spread thin over its frames, and greedy decoding would miss it.
         self.beam = config.beam if config.flat_start else 1
         prior_side = config.side // _PIXELS_PER_PRIOR_CELL if config.side else _USUAL_PRIOR_SIDE
         self.input_spec = InputSpec(
@@ -72,7 +77,7 @@ class FingerspellingModel(Recognizer):
             self.cell_letters = nn.Linear(self.backbone.channels, len(vocabulary.tokens))
 
     def _training_stride(self, frames: int) -> int:
-        """Return 2 if training sees only every second of a clip's `frames`, and otherwise 1."""
+        """Return 2 if a clip of this many `frames` is so long that training skips every other frame, or else 1."""
         return 2 if self._config.longest_clip and frames > self._config.longest_clip else 1
 
     def steps(self, frames: int) -> int:
@@ -81,7 +86,7 @@ class FingerspellingModel(Recognizer):
     def _inputs(
         self, frames: torch.Tensor, prior: torch.Tensor | None, chosen: torch.Tensor | slice
     ) -> tuple[torch.Tensor, torch.Tensor | None]:
-        """Return the `chosen` of a clip's frames as the backbone should see them, and their prior."""
+        """Return a clip's `chosen` frames as the backbone should see them, and their prior."""
         is_grey = self.input_spec.is_grey
         frames = with_mean_frame(frames, chosen) if is_grey else frames[chosen]
         if prior is not None:
@@ -93,7 +98,7 @@ class FingerspellingModel(Recognizer):
         return frames, prior
 
     def _feature_maps(self, clips: list[torch.Tensor]) -> list[torch.Tensor]:
-        """Return each clip's (T, C, h, w) maps. Clips whose frames have one size go through the backbone together."""
+        """Return each clip's (T, C, h, w) maps. Clips of the same frame size go through the backbone together."""
         indices_by_size = defaultdict(list)
         for index, frames in enumerate(clips):
             indices_by_size[frames.shape[1:]].append(index)
@@ -105,7 +110,7 @@ class FingerspellingModel(Recognizer):
         return [maps_by_index[index] for index in range(len(clips))]
 
     def _prior_on_cells(self, maps: torch.Tensor, prior: torch.Tensor | None) -> torch.Tensor:
-        """Return a clip's prior as (T, cells, 1) on its `maps`, scaled by its maximum in each frame."""
+        """Resize a clip's prior to the cells of its feature `maps`, as (T, cells, 1) relative to each frame's peak."""
         frames, _, height, width = maps.shape
         if prior is None:
             return maps.new_ones(frames, height * width, 1, dtype=torch.float32)
@@ -132,7 +137,7 @@ class FingerspellingModel(Recognizer):
         return Cells(features, _padded_cells(cell_priors)[..., 0], torch.where(is_cell, 0.0, -torch.inf), map_shapes)
 
     def keys(self, features: torch.Tensor) -> torch.Tensor:
-        """Return the part of each cell's score that does not wait for the LSTM. Without attention it is empty."""
+        """Return the part of each cell's score that is independent of the LSTM. Without attention it is empty."""
         return self.from_features(features) if self._config.has_attention else features[..., :0]
 
     def scores(self, keys: torch.Tensor, state: torch.Tensor | None, padding: torch.Tensor) -> torch.Tensor:
@@ -161,7 +166,7 @@ class FingerspellingModel(Recognizer):
         logits = self.letters(torch.stack(hiddens, dim=1))
         if self._config.flat_start:  # what the flat start learnt goes straight to the output, and the LSTM corrects it
             letter_log_probs = self.cell_letters(torch.stack(attended_features, dim=1)).log_softmax(-1)
-            logits = logits + functional.pad(letter_log_probs, (1, 0), value=_FIRST_BLANK_LOGIT)
+            logits = logits + functional.pad(letter_log_probs, (1, 0), value=_BLANK_LOGIT_OFFSET)
         return logits, torch.stack(attentions, dim=1)
 
     def losses(self, batch: PaddedBatch) -> dict[str, torch.Tensor]:
@@ -185,8 +190,8 @@ class FingerspellingModel(Recognizer):
 
 
 def _frame_for_each_letter(frames: int, letters: int) -> torch.Tensor:
-    """Draw a frame for each letter, as if the letters were about evenly spaced over the clip's `frames`."""
-    lead = 0.5 + 0.5 * torch.rand(letters)  # a clip may begin with its first letter, or with the hand's way up
+    """Pick a random frame index for each letter, as if the letters were about evenly spaced over the clip."""
+    lead = 0.5 + 0.5 * torch.rand(letters)  # a clip may begin with its first letter, or with the hand being raised
     places = torch.arange(letters) + lead + 0.3 * (torch.rand(letters) - 0.5)
     shares = places / (letters + 2 * lead - 1)
     return (shares * frames).long().clamp(0, frames - 1)
@@ -195,14 +200,14 @@ def _frame_for_each_letter(frames: int, letters: int) -> torch.Tensor:
 class FlatStart(Recognizer):
     """A flat start trains a model on single frames, labelled as if a word's letters were evenly spaced.
 
-    A backbone with no pretraining needs it. From random weights, CTC answers blank for many epochs and gives the
-    backbone nothing to learn.
+    A backbone with no pretraining needs this. From random weights, CTC predicts only blanks for many epochs, which
+    gives the backbone nothing to learn from.
     """
 
     def __init__(self, model: FingerspellingModel) -> None:
         super().__init__(model.vocabulary)
         self.input_spec = model.input_spec
-        self.speller = model  # checkpoints of run format 1 hold its tensors under this name
+        self.speller = model  # keep this name: checkpoints in run format 1 store the model's tensors under it
 
     def losses(self, batch: PaddedBatch) -> dict[str, torch.Tensor]:
         model = self.speller
@@ -212,10 +217,10 @@ class FlatStart(Recognizer):
         cells = model.cells(batch, chosen)
         scores = model.scores(model.keys(cells.features), None, cells.padding)
         log_attention = (scores + (cells.prior + _LEAST_PRIOR).log()).log_softmax(-1)
-        # Each cell names a letter, and attention mixes their answers, so the few that are right are soon found out.
+        # Each cell predicts a letter and the attention mixes the predictions, so it soon learns which cells are right.
         cell_log_probs = model.cell_letters(cells.features).float().log_softmax(-1)
         log_probs = (log_attention[..., None] + cell_log_probs).logsumexp(2)
-        targets = pad_sequence(words).to(log_probs.device) - 1  # there is no class for the blank, and padding is -1
+        targets = pad_sequence(words).to(log_probs.device) - 1  # the blank has no class here; padding becomes -1
         loss = functional.nll_loss(log_probs.flatten(0, 1), targets.flatten(), ignore_index=-1, reduction="sum")
         return {"flat": loss}
 

@@ -1,4 +1,9 @@
-"""A run's rounds of training and cropping are kept on disk, so that a search is resumed by running it again."""
+"""Train and crop the rounds of a fingerspelling run, and keep them on disk so that an interrupted run can resume.
+
+A round is one training of the model. A zoom crops each clip closer to where a round's model looked, for the next round
+to train on. A `path` here is no file path: it is the tuple of zoom ratios that leads to a round, and is empty for the
+first round.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -22,9 +27,9 @@ from signreel.vision.boxes import Box, grown
 
 
 class SavedRounds:
-    """These are the Rounds of one run. Whatever is finished is found on disk, and is not done again.
+    """One run's implementation of `search.Rounds`. Work that is already finished on disk is not done again.
 
-    A set is known by its number in `experiment.sets`. `starting_model` makes the model that a round begins with.
+    A set's `number` is its index in `experiment.sets`. `starting_model` makes the model that a round begins with.
     """
 
     def __init__(
@@ -90,38 +95,41 @@ class SavedRounds:
         return storage.join(self.folder(path), "crops", f"{number}-{scale:g}")
 
     def _cropped_mark(self, path: ZoomPath) -> str:
-        """Return the empty file that says that all the crops of `path` were made. It outlasts the crops."""
+        """Return the name of the empty file that marks the crops of `path` as made. It stays when they are deleted."""
         return storage.join(self.folder(path), "cropped")
 
     def _is_cropped(self, path: ZoomPath) -> bool:
         return self._context.on_main(lambda: bool(storage.find(self._cropped_mark(path))))
 
     def _is_last(self, path: ZoomPath) -> bool:
-        """Say whether `path` ends a chain of zooms whose ratios were given."""
+        """Say whether `path` is the last zoom of a fixed list of ratios. In a search, no path is known to be last."""
         return bool(path) and path == self._config.ratios
 
     def _further_scales(self, path: ZoomPath, number: int) -> tuple[float, ...]:
-        """Return the sizes besides its own at which each box of set `number` is cut for `path`."""
+        """Return the scale factors, besides 1, at which each box of set `number` is cropped for `path`."""
         is_training_set = number < len(self._experiment.train)
         return self._config.last_scales if is_training_set and self._is_last(path) else ()
 
     def _crop_set(self, model: FingerspellingModel, clips: Clips, number: int, paths: list[ZoomPath]) -> None:
-        """Cut set `number` again for each of `paths`, which are one zoom beyond the round of `model` and `clips`."""
+        """Crop set `number` from its original videos for each of `paths`.
+
+        The `paths` are all one zoom beyond the same round. That round trained `model`, and saw the set as `clips`.
+        """
 
         def box_by_path(output: ModelOutput, view_box: Box) -> dict[ZoomPath, Box]:
             return {path: attention_box(output, view_box, path[-1], self._config) for path in paths}
 
         examples = complete_examples([clips])
-        attended = run_inference(model, model.dataset(examples), self._context, box_by_path)
-        boxes_by_out = {}
+        boxes_of_each_clip = run_inference(model, model.dataset(examples), self._context, box_by_path)
+        boxes_by_folder = {}
         for path in paths:
-            boxes = [clip_boxes[path] for clip_boxes in attended]
+            boxes = [clip_boxes[path] for clip_boxes in boxes_of_each_clip]
             if self._config.zooms_on_hand and len(path) == 1:
                 boxes = on_hands(clips, examples, boxes)
             for scale in (1, *self._further_scales(path, number)):
-                boxes_by_out[self._crops(path, number, scale)] = [grown(box, scale) for box in boxes]
+                boxes_by_folder[self._crops(path, number, scale)] = [grown(box, scale) for box in boxes]
         ids = [example.id for example in examples]
-        self._context.on_main(lambda: self._experiment.recrop.crop(clips, ids, boxes_by_out, self._config.side))
+        self._context.on_main(lambda: self._experiment.recrop.crop(clips, ids, boxes_by_folder, self._config.side))
 
     def _train(self, path: ZoomPath) -> list[Epoch]:
         """Train the round of `path`, or what is left of it, and return its epochs."""
@@ -136,7 +144,10 @@ class SavedRounds:
         return Trainer(model, schedule, self.folder(path), experiment.args).fit(train, dev, name_zooms(path))
 
     def _give_flat_start(self, model: FingerspellingModel, train: ExampleDataset, path: ZoomPath) -> None:
-        """Give `model` the weights of the round's flat start, if the preset has one, training it if need be."""
+        """Load the weights of the round's flat start into `model`, if the preset has a flat start.
+
+        A flat start is a pretraining on single frames. It is run here unless it has already finished.
+        """
         if not self._config.flat_start:
             return
         folder = storage.join(self.folder(path), "flat-start")

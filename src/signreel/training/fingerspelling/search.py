@@ -1,6 +1,8 @@
 """Choose the chain of zooms that a run uses, by following given ratios or by searching for them.
 
-A path is the ratios of one chain of zooms, and names the round that trains on that chain's crops.
+A zoom crops each clip closer, and its ratio is the new crop's side as a share of the side before. A round is one
+training of the model on such crops. A path is the tuple of ratios in one chain of zooms. It identifies the round that
+trains on that chain's crops, and the empty path is the first round, which has no zoom.
 """
 
 from collections.abc import Sequence
@@ -8,32 +10,32 @@ from typing import Protocol
 
 ZoomPath = tuple[float, ...]
 
-_BEAM = 2  # a search zooms further on this many paths of each length
+_BEAM = 2  # at each depth, a search keeps this many of the best paths to zoom further
 
 
 class Rounds(Protocol):
-    """A search asks these things of a run's rounds."""
+    """The operations on a run's rounds that a search needs."""
 
     def errors(self, path: ZoomPath) -> float:
-        """Return the errors on dev of a model that is trained on the crops of `path`, training it if need be."""
+        """Return the dev errors of the model for `path`, first training it on that path's crops if need be."""
 
     def crop(self, parent: ZoomPath, ratios: Sequence[float]) -> None:
-        """Make the crops of `parent` followed by each of `ratios`, unless they have been made."""
+        """Make the crops of the path `(*parent, ratio)` for each of `ratios`, unless they have been made."""
 
     def discard(self, path: ZoomPath) -> None:
         """Delete the crops of `path`."""
 
 
 def most_trainings(choices: int, most_zooms: int) -> int:
-    """Return the most trainings that a search can take, with so many `choices` of ratio for each zoom."""
+    """Return the most trainings that a search can take, if each zoom has `choices` ratios to choose from."""
     parents = sum(min(choices**zooms, _BEAM) for zooms in range(most_zooms))
     return 1 + choices * parents
 
 
 def follow(rounds: Rounds, ratios: Sequence[float]) -> ZoomPath:
-    """Train with no zoom and then after each of `ratios`, and return their path. Only its last crops are kept."""
+    """Train with no zoom and then after each of `ratios`, and return the whole path. Only the last crops are kept."""
     path: ZoomPath = ()
-    rounds.errors(path)
+    rounds.errors(path)  # asking for a round's errors is what trains it
     for ratio in ratios:
         rounds.crop(path, [ratio])
         rounds.errors((*path, ratio))
@@ -43,7 +45,7 @@ def follow(rounds: Rounds, ratios: Sequence[float]) -> ZoomPath:
 
 
 def search(rounds: Rounds, choices: Sequence[float], most_zooms: int) -> ZoomPath:
-    """Return the best path of a beam search, which stops when a further zoom gains nothing. Its crops are kept."""
+    """Return the best path that a beam search finds, and keep its crops. Stop when a further zoom gains nothing."""
     best: ZoomPath = ()
     beam = [best]
     rounds.errors(best)

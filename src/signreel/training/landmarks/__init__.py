@@ -1,1 +1,1 @@
-"""This package has a small recogniser that reads landmarks, and learns from corpora too small for pixels."""
+"""Recognise signing from landmarks, with a small model that can learn from corpora too small for a model of pixels."""

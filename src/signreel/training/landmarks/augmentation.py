@@ -1,4 +1,4 @@
-"""Vary a training clip's points as another person, camera and speed might have given them."""
+"""Augment a training clip's landmark points, to imitate other signers, camera angles and speeds."""
 
 import math
 
@@ -9,13 +9,13 @@ from signreel.training.draws import chance, uniform
 from signreel.training.landmarks.points import OTHER_HAND, SIGNING_HAND, at_places, mirrored
 
 _FINGERS = 5
-_BONES = 4  # in each finger
+_BONES_PER_FINGER = 4
 _MOST_SPEED_CHANGE = 1.5  # a clip may become this many times faster or slower
-_SPEED_POINTS = 5  # the speed is drawn at this many places in a clip, and changes evenly between them
+_SPEED_POINTS = 5  # a random speed is chosen at this many moments in a clip, and interpolated between them
 _LOST_HAND_CHANCE = 0.3
 _MIRROR_CHANCE = 0.1
 
-# These are standard deviations. Lengths are in palms, and changes of length are shares.
+# Standard deviations of the random changes. Offsets are in palm lengths, and changes of length are relative.
 _FINGER_LENGTH_NOISE = 0.07
 _BONE_LENGTH_NOISE = 0.05
 _BONE_NOISE = 0.03
@@ -26,16 +26,16 @@ _BODY_SHEAR_NOISE = 0.07
 
 
 def _retimed(points: torch.Tensor, least_frames: int) -> torch.Tensor:
-    """Return a clip's `points` at another and uneven speed, with at least `least_frames`."""
+    """Return a clip's `points` resampled at a random, uneven speed, to at least `least_frames` frames."""
     count = max(round(len(points) * _MOST_SPEED_CHANGE ** uniform(-1, 1)), least_frames)
-    drawn_speeds = 0.5 + torch.rand(1, 1, _SPEED_POINTS)
-    speeds = functional.interpolate(drawn_speeds, count, mode="linear", align_corners=True)[0, 0]
+    random_speeds = 0.5 + torch.rand(1, 1, _SPEED_POINTS)
+    speeds = functional.interpolate(random_speeds, count, mode="linear", align_corners=True)[0, 0]
     places = (speeds.cumsum(0) - speeds / 2) / speeds.sum() * len(points) - 0.5
     return at_places(points, places.clamp(0, len(points) - 1).to(points.device))
 
 
 def _lose_hands(points: torch.Tensor, longest_frames: float) -> None:
-    """Perhaps blank each hand of `points` for a while, in place, as a detector loses it."""
+    """With some probability, set each hand of `points` to NaN for a while, in place, as if the detector had lost it."""
     for hand in (SIGNING_HAND, OTHER_HAND):
         if chance(_LOST_HAND_CHANCE):
             start = int(uniform(0, len(points)))
@@ -47,7 +47,7 @@ def varied_spelling(points: torch.Tensor, least_frames: int) -> torch.Tensor:
     """Return the (T, 49, 3) `points` of a spelled word at another speed, and perhaps with a hand lost."""
     points = _retimed(points, least_frames)
     _lose_hands(points, longest_frames=2)
-    if chance(_LOST_HAND_CHANCE):  # where the other hand rests is a signer's habit
+    if chance(_LOST_HAND_CHANCE):  # where the other hand rests is only a habit, which the model must not rely on
         points[:, OTHER_HAND] = torch.nan
     return points
 
@@ -56,7 +56,7 @@ def varied_signing(points: torch.Tensor, least_frames: int) -> torch.Tensor:
     """Return the (T, 49, 3) `points` of signs at another speed and on another body, and perhaps with a hand lost."""
     points = _retimed(points, least_frames)
     _lose_hands(points, longest_frames=len(points) / 4)
-    if chance(_MIRROR_CHANCE):  # in a sign with two like hands, either may be taken for the signing hand
+    if chance(_MIRROR_CHANCE):  # when both hands move alike, either may be picked as the signing hand
         points = mirrored(points)
     shear = torch.eye(2) + _BODY_SHEAR_NOISE * torch.randn(2, 2)
     points[..., :2] @= shear.to(points.device)
@@ -72,19 +72,20 @@ def _random_turns(clip_count: int, device: torch.device) -> torch.Tensor:
 
 
 def varied_shapes(shapes: torch.Tensor, clip_of_frame: torch.Tensor, clip_count: int) -> torch.Tensor:
-    """Return (N, 2, 21, 3) hand `shapes` with other bones, turned and stretched.
+    """Return (N, 2, 21, 3) hand `shapes` with their finger bones perturbed, then rotated and stretched at random.
 
-    `clip_of_frame` says which of the clips each frame is from. A hand changes in one way throughout a clip.
+    `clip_of_frame` says which of the clips each frame is from. Each hand gets the same change throughout a clip,
+    apart from a little noise on every point.
     """
 
     def noise(deviation: float, *shape: int) -> torch.Tensor:
         return (deviation * torch.randn(clip_count, 2, *shape, device=shapes.device))[clip_of_frame]
 
     wrists = shapes[:, :, :1]
-    joints = shapes[:, :, 1:].unflatten(2, (_FINGERS, _BONES))
+    joints = shapes[:, :, 1:].unflatten(2, (_FINGERS, _BONES_PER_FINGER))
     bones = joints.diff(dim=3, prepend=torch.zeros_like(joints[:, :, :, :1]))
-    lengths = 1 + noise(_FINGER_LENGTH_NOISE, _FINGERS, 1, 1) + noise(_BONE_LENGTH_NOISE, _FINGERS, _BONES, 1)
-    bones = bones * lengths + noise(_BONE_NOISE, _FINGERS, _BONES, 3)
+    scales = 1 + noise(_FINGER_LENGTH_NOISE, _FINGERS, 1, 1) + noise(_BONE_LENGTH_NOISE, _FINGERS, _BONES_PER_FINGER, 1)
+    bones = bones * scales + noise(_BONE_NOISE, _FINGERS, _BONES_PER_FINGER, 3)
     rebuilt = torch.cat([wrists, bones.cumsum(3).flatten(2, 3)], dim=2)
 
     stretch = 1 + noise(1, 1, 3) * shapes.new_tensor(_STRETCH_NOISE)

@@ -1,4 +1,4 @@
-"""The model on landmarks is configured by the size of its corpus. docs/landmark-recognizer.md has the reasons."""
+"""Configure the landmark model to suit its corpus's size and labels. docs/landmark-recognizer.md gives the reasons."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,7 @@ from signreel.training.weights import NO_WEIGHTS
 
 LARGE_CORPUS_CLIPS = 3000
 
-_LEAST_EPOCH_CLIPS = 400  # a smaller corpus is gone through several times in an epoch, with new changes each time
+_LEAST_EPOCH_CLIPS = 400  # a smaller corpus is repeated within each epoch, and augmented afresh each time
 _LANGUAGE_MODEL_CHOICES = ((0, 0), (0, 1), (0.3, 0.6), (0.6, 1), (1, 1.5))
 _PIXEL_OPTIONS = "backbone weights ratios max_zooms hand_zoom attention prior model backgrounds".split()
 _SMALL_SCHEDULE = Schedule(
@@ -29,15 +29,15 @@ _LARGE_SCHEDULE = replace(_SMALL_SCHEDULE, rate=0.002, epochs=60, batch_frames=8
 
 @dataclass(frozen=True)
 class LandmarkConfig(TrainingConfig):
-    """The defaults are those for spelled words in a small corpus."""
+    """The landmark model's settings, whose defaults suit a small corpus of fingerspelled words."""
 
-    is_letters: bool = True  # whether tokens are handshapes, as letters are, so that the model does not see the body
-    is_isolated: bool = False  # whether every training clip has one token, so that the model gives just one
+    is_letters: bool = True  # whether tokens are handshapes, as letters are; if so, the model ignores the body
+    is_isolated: bool = False  # whether every training clip has one token; if so, the model predicts just one
     width: int = 128
     dilations: tuple[int, ...] = (1,)  # one for each convolution in time
     dropout: float = 0.2
-    repeats: int = 1  # how often an epoch goes through the clips
-    language_model: tuple[tuple[float, float], ...] = ()  # the weights and bonuses to choose from on dev
+    repeats: int = 1  # how many times an epoch goes through the clips
+    language_model: tuple[tuple[float, float], ...] = ()  # (weight, bonus) pairs; the dev split picks the best
     beam: int = 5
 
 
@@ -48,7 +48,7 @@ def _check_no_pixel_options(options: TrainOptions) -> None:
 
 
 def configure(options: TrainOptions, clip_count: int, *, is_letters: bool, is_isolated: bool) -> LandmarkConfig:
-    """Return the configuration for a corpus of so many training clips, as the user's `options` change it."""
+    """Return the configuration for a corpus of `clip_count` training clips, as the user's `options` change it."""
     _check_no_pixel_options(options)
     spells_words = is_letters and not is_isolated
     config = LandmarkConfig(

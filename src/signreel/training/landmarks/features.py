@@ -1,4 +1,9 @@
-"""Turn a clip's points into features of the hands' shapes and places, which no size or place in the picture changes."""
+"""Turn a clip's landmark points into features that do not depend on the signer's size or position in the picture.
+
+Shape features describe each hand's pose. Place features describe where the hands are and how they move. The signing
+hand always comes first, and is a right hand (see `points`). A hand "takes part" in a frame if the model should use its
+shape there.
+"""
 
 import torch
 from torch.nn import functional
@@ -17,11 +22,11 @@ from signreel.training.landmarks.points import (
 _PALM_STARTS = [0, 0, 0, 0, 5]
 _PALM_ENDS = [5, 9, 13, 17, 17]
 _INDEX_TIP = 8
-# These are the places, in a flattened table of the distances between a hand's points, that hold each pair once.
+# These indices pick each pair of a hand's points once from the flattened matrix of their distances.
 _POINT_PAIRS = torch.ones(HAND_POINTS, HAND_POINTS).triu(1).flatten().nonzero()[:, 0]
-_NEAR_PALMS = 3  # a hand that is more palm lengths than this from the spelling hand takes no part
+_NEAR_PALMS = 3  # the other hand is near the signing hand if it is within this many palm lengths
 _LEAST_LENGTH = 1e-6  # in pixels
-_FURTHEST_SHOULDERS = 3  # a place is cut off at this many shoulder widths
+_FURTHEST_SHOULDERS = 3  # a sign's place features are clamped to this many shoulder widths
 
 SHAPE_FEATURES = 3 * HAND_POINTS + len(_POINT_PAIRS)
 LETTER_PLACE_FEATURES = 7
@@ -55,12 +60,12 @@ def shape_features(shapes: torch.Tensor) -> torch.Tensor:
 
 
 def _movements(places: torch.Tensor) -> torch.Tensor:
-    """Return how far (T, N) `places` move from the frame before to the frame after, which is 0 at a clip's ends."""
+    """Return, for each frame of (T, N) `places`, the next frame minus the previous one. The two end frames get 0."""
     return functional.pad(places[2:] - places[:-2], (0, 0, 1, 1))[: len(places)]
 
 
 class _HandPaths:
-    """These are the paths of one clip's two hands, from which both kinds of place features start."""
+    """The trajectories of one clip's two hands, which both `letter_places` and `sign_places` build on."""
 
     def __init__(self, points: torch.Tensor) -> None:
         hands = _hands_of(points)
@@ -68,15 +73,15 @@ class _HandPaths:
         self.centres = hands[..., :2].mean(2)  # (T, 2, 2), in pixels
         self.index_tips = hands[:, :, _INDEX_TIP, :2]  # (T, 2, 2), in pixels
         self.is_seen = ~self.centres[..., 0].isnan()  # (T, 2)
-        self.between = (self.centres[:, 1] - self.centres[:, 0]) / palm_length  # (T, 2), towards the other hand
+        self.between = (self.centres[:, 1] - self.centres[:, 0]) / palm_length  # (T, 2), signing to other hand
         self.are_near = self.between.norm(dim=1) < _NEAR_PALMS  # (T,)
         self.movements = (_movements(self.centres.flatten(1)) / palm_length).tanh()  # (T, 4)
 
 
 def letter_places(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return how one clip's hands move, as (T, LETTER_PLACE_FEATURES), and (T, 2) whether each hand takes part.
+    """Return a spelled clip's (T, LETTER_PLACE_FEATURES) place features, and a (T, 2) mask of which hands take part.
 
-    Letters need no body, and their other hand counts only where it comes near, as in a two-handed alphabet.
+    The body is ignored. The other hand takes part only when it is near the signing hand, as in a two-handed alphabet.
     """
     paths = _HandPaths(points)
     takes_part = torch.stack([paths.is_seen[:, 0], paths.are_near], dim=1)
@@ -87,7 +92,7 @@ def letter_places(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
 
 
 def sign_places(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return where one clip's hands are on the body, as (T, SIGN_PLACE_FEATURES), and (T, 2) whether each takes part.
+    """Return a signed clip's (T, SIGN_PLACE_FEATURES) place features, and a (T, 2) mask of which hands take part.
 
     Places are measured from between the shoulders, in shoulder widths. A hand takes part if it is seen and raised.
     """
@@ -100,7 +105,7 @@ def sign_places(points: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     def on_body(places: torch.Tensor) -> torch.Tensor:
         return (places - origin) / shoulder_width
 
-    # A hand that was not found is taken to be where the body has its wrist.
+    # Where a hand was not found, the wrist among the body's points stands in for it.
     hand_places = on_body(torch.where(paths.is_seen[..., None], paths.centres, body[:, BODY_WRISTS]))
     is_resting = hand_places[..., 1] > RESTING_SHOULDERS
     takes_part = paths.is_seen & ~is_resting

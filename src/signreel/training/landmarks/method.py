@@ -1,4 +1,8 @@
-"""Train the model on landmarks, for any task, and read clips with it."""
+"""Train the landmark model, for any task, and predict text with it.
+
+A run records its trainings as rounds, between which the fingerspelling model of pixels zooms in. The landmark model has
+one round and no zoom.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -22,12 +26,12 @@ from signreel.training.trainer import Trainer, best_weights, finished_epochs
 from signreel.training.weights import Weights, load_weights
 from signreel.wording import counted
 
-_STANDARDIZING_CLIPS = 200  # the most training clips by which the features are standardised
+_STANDARDIZING_CLIPS = 200  # the features' mean and deviation are measured on at most this many training clips
 
 
 @contextmanager
 def _torch_threads(count: int) -> Iterator[None]:
-    """Let PyTorch use `count` threads for a while."""
+    """Let PyTorch use `count` threads inside the `with` block."""
     earlier_count = torch.get_num_threads()
     torch.set_num_threads(count)
     try:
@@ -37,12 +41,12 @@ def _torch_threads(count: int) -> Iterator[None]:
 
 
 def _check_has_landmarks(clips: Clips) -> None:
-    """Refuse a set without landmarks. Any view will do, since landmarks are in the original's pixels."""
+    """Refuse a set without landmarks. Its frames may have any crop, as landmarks are in the original video's pixels."""
     check_has_column(clips, "landmarks", "the landmarks preset needs")
 
 
 class LandmarkLearner(Learner[LandmarkModel]):
-    """This learner trains one round, and then a language model if the clips are spelled words."""
+    """A learner that trains the landmark model, and then a language model if the clips are spelled words."""
 
     config: LandmarkConfig
 
@@ -84,7 +88,7 @@ class LandmarkLearner(Learner[LandmarkModel]):
 
 
 class LandmarkPredictor(Predictor):
-    """This predictor gives captions in place of heat maps, and no text for a clip in which no hand was found."""
+    """A predictor that gives timed captions instead of heat maps, and no text for a clip in which no hand was found."""
 
     keep = ("landmarks",)
 
@@ -103,16 +107,16 @@ class LandmarkPredictor(Predictor):
         return []
 
     def _by_round(self, text_without_language_model: str) -> list[str]:
-        """Return a prediction's `by_round`, which only a model that spells gives."""
+        """Return a prediction's `by_round`: the one round's text if the model reads letters, and otherwise nothing."""
         return [text_without_language_model] if self._config.is_letters else []
 
     def _prediction(self, output: ModelOutput) -> Prediction:
-        numbers = self._decode(output)
-        captions = []
-        for count, place in enumerate(token_places(output.log_probs, numbers), start=1):
-            captions.append((place, self.vocabulary.text(numbers[:count])))
+        token_numbers = self._decode(output)
+        captions = []  # each is a moment, as a share of the clip's length, and the text read up to that moment
+        for count, moment in enumerate(token_places(output.log_probs, token_numbers), start=1):
+            captions.append((moment, self.vocabulary.text(token_numbers[:count])))
         by_round = self._by_round(self._model.decode(output))
-        return Prediction(self.vocabulary.text(numbers), by_round, captions=captions)
+        return Prediction(self.vocabulary.text(token_numbers), by_round, captions=captions)
 
     def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
         examples = examples_in([clips])

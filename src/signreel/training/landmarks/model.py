@@ -1,4 +1,8 @@
-"""The model on landmarks has two layers for each hand in each frame, and a few depthwise convolutions in time."""
+"""The landmark model runs two linear layers on each hand in each frame, then a few depthwise convolutions in time.
+
+Its inputs are shape features, which describe a hand's pose, and place features, which describe where the hands are and
+how they move. A step is one position in the output: one frame for letters, or two for glosses (the names of signs).
+"""
 
 import torch
 from torch import nn
@@ -21,16 +25,16 @@ from signreel.training.landmarks.points import LandmarkSpec
 from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_log_probs
 from signreel.training.vocabulary import BLANK, Vocabulary
 
-_KERNEL = 9  # of a convolution, in steps
+_KERNEL = 9  # the kernel size of each convolution, in steps
 _FRAMES_PER_GLOSS_STEP = 2
-_NEVER = -1e4  # stands for minus infinity, and fits in float16
-_LEAST_DEVIATION = 0.05  # of a shape feature, in palms
-_MOST_DEVIATIONS = 8  # a standardised feature is cut off here
+_MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
+_LEAST_DEVIATION = 0.05  # the floor on a shape feature's standard deviation, in palm lengths
+_MOST_DEVIATIONS = 8  # a standardised feature is clamped to this many standard deviations
 _PLACE_NOISE = 0.06  # the standard deviation of the shift that training gives to each place feature of a sign
 
 
 class _TimeBlock(nn.Module):
-    """This residual block convolves each channel in time, and then mixes the channels."""
+    """A residual block that convolves each channel in time, and then mixes the channels."""
 
     def __init__(self, width: int, dilation: int, dropout: float) -> None:
         super().__init__()
@@ -39,14 +43,14 @@ class _TimeBlock(nn.Module):
         self.mix = nn.Sequential(nn.GELU(), nn.Dropout(dropout), nn.Linear(width, width))
 
     def forward(self, steps: torch.Tensor, is_real: torch.Tensor) -> torch.Tensor:
-        """Transform (B, T, C) `steps`. (B, T, 1) `is_real` zeroes the padding first, so that it changes no result."""
+        """Transform (B, T, C) `steps`. The (B, T, 1) mask `is_real` keeps the padding from affecting real steps."""
         normalised = self.norm(steps) * is_real
         convolved = self.convolution(normalised.transpose(1, 2)).transpose(1, 2)
         return steps + self.mix(convolved)
 
 
 class LandmarkModel(Recognizer):
-    """This recogniser reads letters or glosses from points. For isolated signs it is a classifier."""
+    """A recogniser that reads letters or glosses from landmarks. If each clip is a single sign, it is a classifier."""
 
     def __init__(self, config: LandmarkConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
@@ -61,14 +65,15 @@ class LandmarkModel(Recognizer):
             self.hand.extend([nn.Linear(in_width, width), nn.LayerNorm(width), nn.GELU(), nn.Dropout(config.dropout)])
         self.other_hand = nn.Linear(width, width, bias=False)
         self.place = nn.Linear(LETTER_PLACE_FEATURES if config.is_letters else SIGN_PLACE_FEATURES, width)
-        # What training never shows, such as a second hand near the first, must change nothing.
+        # These weights start at zero, so that an input that never occurs in training, such as a second hand near the
+        # first, has no effect on a prediction.
         for layer in (self.other_hand, self.place):
             nn.init.zeros_(layer.weight)
         self.blocks = nn.ModuleList(_TimeBlock(width, dilation, config.dropout) for dilation in config.dilations)
         self.tokens = nn.Linear(2 * width if config.is_isolated else width, vocabulary.classes)
 
     def standardize_by(self, clips: list[torch.Tensor]) -> None:
-        """Measure the shape features of `clips`, so as to take from every hand what all hands have in common."""
+        """Set the mean and deviation that standardise shape features, from the augmented signing hands of `clips`."""
         points = torch.cat(clips)
         all_in_one_clip = torch.zeros(len(points), dtype=torch.long)
         shapes = varied_shapes(hand_shapes(points), all_in_one_clip, clip_count=1)
@@ -79,11 +84,14 @@ class LandmarkModel(Recognizer):
             self.deviation = seen.std(0).clamp(min=_LEAST_DEVIATION)
 
     def steps(self, frames: int) -> int:
-        """Allow for any label with no more tokens than `frames`, since a training clip is slowed as far as it needs."""
+        """Return enough steps for CTC to fit any label that has no more tokens than the clip has `frames`.
+
+        This is more than the model's usual output, because training slows a clip down as far as its label needs.
+        """
         return 2 * frames
 
     def _clips(self, batch: PaddedBatch) -> list[torch.Tensor]:
-        """Return each clip's points without padding. In training they are varied."""
+        """Return each clip's points without padding. In training they are augmented."""
         clips = [points[:length] for points, length in zip(batch["points"], batch["lengths"].tolist(), strict=True)]
         if not self.training:
             return clips
@@ -92,7 +100,7 @@ class LandmarkModel(Recognizer):
         return [vary(points, least) for points, least in zip(clips, least_frames, strict=True)]
 
     def _features(self, clips: list[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return the shape features, the place features and which hands take part, for all N frames of `clips`."""
+        """Return the shape features, the place features and a mask of the hands to use, for every frame of `clips`."""
         find_places = letter_places if self._config.is_letters else sign_places
         clip_places, clip_takes_part = zip(*map(find_places, clips), strict=True)
         places = torch.cat(clip_places)
@@ -108,7 +116,7 @@ class LandmarkModel(Recognizer):
 
     def _step_vectors(self, batch: PaddedBatch) -> list[torch.Tensor]:
         """Return each clip's (steps, width) vectors, which have not yet been convolved in time."""
-        with torch.autocast(batch["points"].device.type, enabled=False):  # half precision cannot hold a place in pixels
+        with torch.autocast(batch["points"].device.type, enabled=False):  # half precision is too coarse for pixels
             clips = self._clips(batch)
             shapes, places, takes_part = self._features(clips)
         standardised = ((shapes - self.mean) / self.deviation).nan_to_num().clamp(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
@@ -118,12 +126,12 @@ class LandmarkModel(Recognizer):
         return [functional.avg_pool1d(vectors.T, self._frames_per_step, ceil_mode=True).T for vectors in by_clip]
 
     def _isolated_logits(self, hidden: torch.Tensor, is_real: torch.Tensor) -> torch.Tensor:
-        """Pool (B, T, width) `hidden` into one step that is never blank, so that CTC becomes a classifier's loss."""
+        """Pool (B, T, width) `hidden` into one step that cannot be CTC's blank, so that CTC becomes cross-entropy."""
         mean = (hidden * is_real).sum(1) / is_real.sum(1)
-        maximum = hidden.masked_fill(~is_real, _NEVER).amax(1)
+        maximum = hidden.masked_fill(~is_real, _MINUS_INFINITY).amax(1)
         pooled = functional.dropout(torch.cat([mean, maximum], dim=1), self._config.dropout, self.training)
         logits = self.tokens(pooled)[:, None]
-        return logits.index_fill(2, torch.tensor([BLANK], device=logits.device), _NEVER)
+        return logits.index_fill(2, torch.tensor([BLANK], device=logits.device), _MINUS_INFINITY)
 
     def _logits(self, batch: PaddedBatch) -> tuple[torch.Tensor, list[int]]:
         """Return the padded (B, steps, classes) logits, and the number of steps in each clip."""

@@ -1,7 +1,8 @@
-"""The model on landmarks takes a clip as (T, 49, 3) points, at one frame rate and with the signing hand on the right.
+"""Turn a clip's landmarks into the (T, 49, 3) points that the landmark model takes, at a fixed frame rate.
 
-The points are those of the signing hand, of the other hand, and of the upper body, in the original's pixels. A part
-that was not found in a frame is NaN there.
+There are 21 points for the signing hand, 21 for the other hand and 7 for the upper body, in the original video's
+pixels. The signing hand is the more active one. If that is the left hand, the clip is mirrored, so that the model
+always sees a right-handed signer. A part that was not found in a frame is NaN there.
 """
 
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ SIGNING_HAND = slice(0, HAND_POINTS)
 OTHER_HAND = slice(HAND_POINTS, 2 * HAND_POINTS)
 BOTH_HANDS = slice(0, 2 * HAND_POINTS)
 BODY = slice(2 * HAND_POINTS, None)
-# These are places among the body's points, in which the right side comes before the left, as it does for the hands.
+# These slices index the body's 7 points: the nose, then the shoulders, elbows and wrists, each right before left.
 BODY_NOSE = slice(0, 1)
 BODY_SHOULDERS = slice(1, 3)
 BODY_WRISTS = slice(5, 7)
@@ -30,16 +31,16 @@ _MIRRORED_BODY = [0, 2, 1, 4, 3, 6, 5]
 
 
 def mirrored(points: torch.Tensor) -> torch.Tensor:
-    """Return (T, 49, 3) `points` as a mirror would show them, with the two sides changed over."""
+    """Return (T, 49, 3) `points` as a mirror would show them, with left and right swapped."""
     body = points[:, BODY][:, _MIRRORED_BODY]
-    changed_over = torch.cat([points[:, OTHER_HAND], points[:, SIGNING_HAND], body], dim=1)
-    return changed_over * points.new_tensor([-1, 1, 1])
+    swapped = torch.cat([points[:, OTHER_HAND], points[:, SIGNING_HAND], body], dim=1)
+    return swapped * points.new_tensor([-1, 1, 1])
 
 
 def at_places(points: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    """Interpolate (T, 49, 3) `points` at `places`, which are frame numbers with fractions.
+    """Interpolate (T, 49, 3) `points` at `places`, which are fractional frame indices.
 
-    Where a part is missing in one of the two frames, the nearer frame decides.
+    Where a part is missing in either neighbouring frame, its value is copied from the nearer frame, even if it is NaN.
     """
     shares = places.frac().float()[:, None, None]
     between = torch.lerp(points[places.floor().long()], points[places.ceil().long()], shares)
@@ -64,9 +65,9 @@ def _activity(hand: np.ndarray, other_hand: np.ndarray, body: np.ndarray) -> flo
 
 
 def _even_places(times: np.ndarray) -> np.ndarray:
-    """Return where the middle of each frame at _FPS falls among the frames at `times`, as numbers with fractions."""
+    """Return the fractional frame indices that resample a clip, whose frames are at `times`, to an even _FPS."""
     elapsed = times - times[0]
-    seconds = elapsed[-1] * len(times) / max(len(times) - 1, 1)  # with the last frame's own length
+    seconds = elapsed[-1] * len(times) / max(len(times) - 1, 1)  # this includes the last frame's duration
     count = max(round(seconds * _FPS), 1)
     middles = (np.arange(count) + 0.5) * seconds / count - seconds / len(times) / 2
     return np.interp(middles, elapsed, range(len(times)))
@@ -74,12 +75,12 @@ def _even_places(times: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class LandmarkSpec:
-    """This ArraySpec gives a clip's `points`."""
+    """The ArraySpec that tells the training loader how to turn a clip into the model's `points` array."""
 
     frame_bytes = (2 * HAND_POINTS + len(_BODY_LANDMARKS)) * 3 * np.float32().nbytes
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
-        assert clip.landmarks  # see `check_has_column`
+        assert clip.landmarks  # `check_has_column` has already refused a set without landmarks
         left, right = (clip.landmarks[hand] for hand in HANDS)
         body = clip.landmarks.body[:, _BODY_LANDMARKS]
         points = torch.from_numpy(np.concatenate([right, left, body], axis=1))
