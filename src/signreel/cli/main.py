@@ -1,4 +1,4 @@
-"""The `signreel` program calls the command's function, prints what it returns, and sets the exit status."""
+"""Run the `signreel` command line: parse the arguments, call the command, print its result, set the exit status."""
 
 import gc
 import os
@@ -13,7 +13,7 @@ from signreel.errors import Shortfall, SignreelError, UsageError
 
 _FAILED = 1
 _WRONG_CALL = 2
-_SIGNALLED = 128  # a shell adds the signal's number to this
+_SIGNALLED = 128  # by the shell's convention, the exit status after a signal is this plus the signal's number
 _COMMANDS_WITH_WORKERS = ("prepare", "recrop", "scenes")
 
 
@@ -31,7 +31,7 @@ def _interrupt(number: int, _frame: object) -> None:
 def _interruptible() -> Iterator[None]:
     """Make SIGINT and SIGTERM raise a KeyboardInterrupt that holds the signal's number.
 
-    SIGINT needs this too, since a shell starts its background jobs with that signal ignored.
+    Python usually does so for SIGINT itself, but not in a shell's background job, which starts with SIGINT ignored.
     """
     earlier_handlers = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -42,8 +42,9 @@ def _interruptible() -> Iterator[None]:
 
 
 def main(argv: list[str] | None = None) -> int:
-    """Carry out the command in `argv`, or else in the process's arguments, and return the exit status."""
-    # File names need not be valid text, and a terminal's encoding may lack "×".
+    """Carry out the command in `argv`, which defaults to the process's arguments, and return the exit status."""
+    # Escape the characters that cannot be printed, instead of crashing. A file name may hold bytes that are not valid
+    # text, and a terminal's encoding may lack a character of ours, such as the multiplication sign in "640×480".
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     with _interruptible():
         try:
@@ -65,17 +66,19 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _start_first_worker() -> None:
-    """Start a worker now, so that it loads its libraries while this process loads its own."""
+    """Start a worker process now, so that it loads its libraries while this process loads its own."""
     from signreel.transforms.pool import start_early
 
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or its idle threads would spin on the workers' cores
+    # Keep OpenBLAS to one thread. Otherwise its idle threads would busy-wait on the cores that the workers need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     start_early("signreel.stages.worker")
 
 
 def run() -> None:
-    """Run the program as a process of its own, and exit."""
+    """Run `main` and exit with its status. This is the entry point of the installed program."""
     if len(sys.argv) > 1 and sys.argv[1] in _COMMANDS_WITH_WORKERS:
         _start_first_worker()
     status = main()
-    gc.freeze()  # or Python would spend half a second at exit, sweeping all that Beam imported
+    # Skip the garbage collection at exit, which would spend half a second on the objects that importing Beam created.
+    gc.freeze()
     sys.exit(status)

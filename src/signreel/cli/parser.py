@@ -31,7 +31,8 @@ COMMANDS: dict[str, type[Options] | None] = {
     "score": options.ScoreOptions,
 }
 _SOURCE_AND_OUT = "one SOURCE and one OUT; for several videos, give their folder or a table of them"
-# A command that hands unknown flags to Beam must say itself when it gets too many arguments.
+# These commands pass unknown flags on to Apache Beam, so argparse cannot report their surplus arguments. `parse` does
+# so instead, with these descriptions.
 _EXPECTED_ARGUMENTS = {
     "prepare": _SOURCE_AND_OUT,
     "scenes": _SOURCE_AND_OUT,
@@ -48,7 +49,8 @@ class _Parser(argparse.ArgumentParser):
     """This parser raises UsageError where argparse's own would print its usage and exit."""
 
     def __init__(self, **keywords: Any) -> None:
-        # An abbreviation could swallow one of Beam's flags. What is not given is left to the function's default.
+        # An abbreviation could swallow one of Beam's flags. An option that is not given is left out of the result,
+        # so that the command's function applies its own default.
         super().__init__(allow_abbrev=False, argument_default=argparse.SUPPRESS, **keywords)
 
     def error(self, message: str) -> NoReturn:
@@ -66,7 +68,7 @@ class _PrintVersion(argparse.Action):
 
 
 class _StoreOnce(argparse.Action):
-    """Store a value, and refuse a second that differs, which argparse would take in place of the first."""
+    """Store a flag's value, and refuse a second, different value. argparse would silently keep only the last."""
 
     def __call__(
         self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, value: Any, flag: str | None = None
@@ -79,7 +81,8 @@ class _StoreOnce(argparse.Action):
 
 def _switch_keywords(field: Field[Any], option: Option) -> dict[str, Any]:
     """Return `add_argument`'s keywords for a flag that takes no value."""
-    is_on = field.default or field.name == "progress"  # a person wants the bar, and a program does not
+    # The progress bar is off by default in Python calls, but on by default on the command line.
+    is_on = field.default or field.name == "progress"
     if is_on:
         return {"help": option.help, "action": "store_false", "default": True}
     return {"help": option.help, "action": "store_true"}
@@ -143,7 +146,7 @@ def _add_train(commands: Any) -> None:
 
 
 def _without_video_as_folder(words: list[str]) -> list[str]:
-    """Return the words of `transcribe` so arranged that a file which follows --show is a video, and not its folder."""
+    """Rewrite `transcribe ... --show FILE` so that FILE is read as a video, and not as the folder for --show."""
     for index, word in enumerate(words[:-1]):
         if word == "--show" and os.path.isfile(words[index + 1]):
             return [words[0], "--show=.", *words[1:index], *words[index + 1 :]]

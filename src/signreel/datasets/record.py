@@ -1,6 +1,7 @@
-"""Every reader gives a `Corpus` of `ClipRecord`s, which name the clips and hold none of their frames.
+"""Every reader of input data returns a `Corpus` of `ClipRecord`s, which describe the clips but hold no frames.
 
-The functions here put a record's fields into their one form, so that all readers spell ids, names and boxes alike.
+SOURCE is the folder, table or corpus that the user names, and a span is a clip's stretch of time in its recording.
+The functions here normalise a record's fields, so that all readers spell ids, names and boxes alike.
 """
 
 import json
@@ -21,7 +22,8 @@ from signreel.wording import visible
 
 CORNERS = ("x0", "y0", "x1", "y1")  # the columns in which a table gives a box
 
-# A box with no larger number is in shares of the frame. A detector's box may pass the frame's edge, so this is over 1.
+# If none of a box's coordinates exceeds this, they are read as fractions of the frame's size rather than as pixels.
+# The limit is above 1 because a detector's box may reach past the frame's edge.
 _LARGEST_SHARE = 1.5
 
 _EXTRA_ENCODER = json.JSONEncoder(ensure_ascii=False, sort_keys=True, default=str)
@@ -50,18 +52,18 @@ class ClipRecord:
     excerpt: Excerpt = UNKNOWN_EXCERPT  # the footage that the clip shows; a reader knows it only for a set's clips
     line: int = field(default=0, compare=False)  # the clip's line in its table, for messages
     pad: float = 0  # the seconds at each end of the span that are only context
-    box: Box | None = None  # where the signer is, in pixels or in shares of the frame
+    box: Box | None = None  # where the signer is, in pixels or in fractions of the frame's size
 
     @property
     def seconds(self) -> float:
-        """The span lasts this many seconds, which is infinity if it runs to the recording's end."""
+        """The span's length in seconds, or infinity if it runs to the recording's end."""
         if self.end is None:
             return math.inf
         return max(self.end - (self.start or 0), 0)
 
     @property
     def has_span(self) -> bool:
-        """This is true if the clip has a start or an end, and false if it is simply its whole recording."""
+        """Whether the clip has a start or an end, rather than being its whole recording."""
         return self.start is not None or self.end is not None
 
     def region(self, frame_size: Size) -> Box:
@@ -77,7 +79,10 @@ class ClipRecord:
 
 @dataclass(frozen=True)
 class Draw:
-    """A draw records how `--splits` fell. A set keeps it in splits.json, so that a rerun with more clips moves none."""
+    """The assignment of clips to splits that `--splits` made.
+
+    A set keeps it in splits.json, so that a rerun with more clips moves no earlier clip to another split.
+    """
 
     splits: str  # the value of `--splits`
     split_by: str  # the value of `--split-by`
@@ -90,13 +95,13 @@ class Corpus:
 
     root: str  # the folder in which the clips' relative paths start
     clips: list[ClipRecord]
-    layout: str = ""  # what SOURCE was read as, by its name for `--corpus`
+    layout: str = ""  # the layout that SOURCE was read as, as a value of `--corpus`
     parents: list[Parent] = field(default_factory=list)  # the sets that the clips come from
-    first_layout: str = ""  # if the clips come from a set, the layout that the first set in its line was read as
-    passed_over: Counter[str] = field(default_factory=Counter)  # how many files of each extension are no clip
+    first_layout: str = ""  # if the clips come from a set, the layout of the source behind its earliest ancestor
+    passed_over: Counter[str] = field(default_factory=Counter)  # the number of skipped files of each extension
     notes: list[str] = field(default_factory=list)  # remarks for the run's summary
-    lost: list[Lost] = field(default_factory=list)  # the clips that were rejected on the way to the parents
-    draw: Draw | None = None  # how `--splits` fell, if it was given
+    lost: list[Lost] = field(default_factory=list)  # the clips that the parents or their ancestors rejected
+    draw: Draw | None = None  # the assignment that `--splits` made, if it was given
     curation: Curation | None = None  # what `curate` did, if that command made the corpus
     is_shifted: bool = False  # whether the reader has itself applied `--shift`, to the spans that need it
 
@@ -129,7 +134,7 @@ def suffix_repeated_ids(clips: list[ClipRecord]) -> list[ClipRecord]:
 
 
 def signer_box(row: Mapping[str, object]) -> Box | None:
-    """Return the box in a row's x0, y0, x1 and y1, or None if they are empty. Raise ValueError if they are no box."""
+    """Return the box in a row's x0, y0, x1 and y1, or None if they are empty. Raise ValueError if they are invalid."""
     cells = ["" if row.get(corner) is None else str(row[corner]) for corner in CORNERS]
     if set(cells) <= {"", "nan"}:
         return None
@@ -142,7 +147,7 @@ def signer_box(row: Mapping[str, object]) -> Box | None:
 
 
 def box_in(extra: str) -> Box | None:
-    """Return the signer's box from a clip's `extra`, which is how a box reaches the sets that are made from a set."""
+    """Return the signer's box from a clip's `extra`, which is how a set passes the box on to sets made from it."""
     if '"x0"' not in extra:
         return None
     try:
@@ -154,7 +159,7 @@ def box_in(extra: str) -> Box | None:
 def composed(text: str) -> str:
     """Return `text` with its accents composed (NFC).
 
-    macOS writes "ë" as two characters. Left so, one id, signer or label would count as two.
+    macOS writes "ë" as two characters. Without this, one id, signer or label could count as two.
     """
     return unicodedata.normalize("NFC", text)
 
@@ -168,8 +173,8 @@ def as_name(text: str) -> str:
 def id_matcher(ids: Collection[str]) -> Callable[[str], str]:
     """Return a function that turns an id as a user gave it into the one of `ids` that is meant.
 
-    An older set's ids may be decomposed, and an id that was pasted may bring invisible characters along. The function
-    returns an id that matches nothing unchanged.
+    An older set's ids may have decomposed accents, and a pasted id may bring invisible characters along. If an id
+    matches nothing, the function returns it unchanged.
     """
     by_composed_form = {composed(clip_id): clip_id for clip_id in ids}
     by_visible_form = {as_name(clip_id): clip_id for clip_id in ids}

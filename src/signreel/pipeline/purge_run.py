@@ -1,4 +1,7 @@
-"""Take whatever names or shows a withdrawn person out of a run's files. The weights stay as they are."""
+"""Remove the names, clip ids and pictures of people who have withdrawn their consent from a run.
+
+A run is the folder that `signreel train` writes. The model's weights in it are not changed.
+"""
 
 from msgspec import structs
 
@@ -17,21 +20,25 @@ from signreel.sets.run_record import (
 
 
 def _remove_work(run: str) -> None:
-    """Delete the checkpoints and the crops, and any file that a killed command had half written."""
+    """Delete the checkpoints and the cropped clips, and any file that a killed command had half written."""
     hidden_folder = storage.join(run, WORK_FOLDER)
     storage.remove_tree(work_folder(run))
     for entry in storage.entries(hidden_folder):
         if entry.name.startswith(TEMPORARY_CROPS):
             storage.remove_tree(storage.join(hidden_folder, entry.name))
     for folder in (run, hidden_folder):
-        storage.remove_all(folder, lambda name: False)  # half-written files go whatever their names
+        storage.remove_half_written(folder)
 
 
 def purge_run(run: str, removals: Removals) -> int:
-    """Clean a run whose lock the caller holds, and return how many clips its report no longer shows."""
+    """Take `removals` out of `run`, and return how many clips that took out of its report.
+
+    The caller must hold the run's lock.
+    """
     _remove_work(run)
     if not storage.find(storage.join(run, RUN_RECORD)):
-        # A training that was killed as it finished has a report already.
+        # Training writes the report just before the record, so a run that was killed in between has only the report.
+        # It cannot be rewritten without the record, so it is deleted, along with any stored evaluation results.
         storage.remove(storage.join(run, REPORT))
         storage.remove(storage.join(run, SET_RESULTS))
         return 0

@@ -1,4 +1,8 @@
-"""A run's report.html shows its training curves, and what the model read in each set that was evaluated."""
+"""A run's report.html shows its training curves, and what the model read in each set that was evaluated.
+
+A run is the folder that `train` writes, and a round is one training in it. A run that searches for the best zoom
+(a closer crop of the clips) trains several rounds, and keeps only some of them.
+"""
 
 import base64
 import posixpath
@@ -38,7 +42,7 @@ class ShownClip:
     pairs: list[Pair]
     jpeg: str | None  # the picture, in Base64
     rows: list[str]  # what each row of the picture shows
-    signer: str | None = None  # for `remove`; empty if the clip has no signer, and None if the run did not record it
+    signer: str | None = None  # needed by `signreel remove`; empty if there is no signer, None if not recorded
 
     @classmethod
     def of(
@@ -53,13 +57,13 @@ class ShownClip:
 
 @dataclass(frozen=True)
 class SetResult:
-    """This is what the report shows of one evaluated set."""
+    """What the report shows of one evaluated set."""
 
     name: str
     summary: str
     notes: list[str]
     samples: list[ShownClip]
-    seen_in_training: int | None = None  # the clips that show training footage; None if the run did not record that
+    seen_in_training: int | None = None  # how many clips show training footage; None if the run did not record that
     scored: int = 0
 
 
@@ -67,13 +71,13 @@ class SetResult:
 class _Curve:
     """A curve has one figure for each epoch of a round."""
 
-    colour: str | None  # None if the round lost a search
+    colour: str | None  # None if the round was not kept
     values: list[float]
 
 
 @dataclass(frozen=True)
 class _Plot:
-    """A plot draws its curves between the values `bottom` and `top`, over so many `epochs`."""
+    """A plot draws its curves between the values `bottom` and `top`, over this many `epochs`."""
 
     title: str
     curves: list[_Curve]
@@ -119,7 +123,7 @@ def _read_set_results(run: str) -> dict[str, SetResult]:
 
 
 def _colour_of(trained: Round, record: RunRecord) -> str | None:
-    """Return the colour for a round's number of zooms, or None if the round lost a search."""
+    """Return the colour for a round's number of zooms, or None if the round was not kept."""
     if trained not in record.kept_rounds:
         return None
     return _COLOURS[len(trained.ratios) % len(_COLOURS)]
@@ -158,8 +162,8 @@ def write_run_report(run: str, record: RunRecord) -> str:
     return storage.join(run, REPORT)
 
 
-def _names_removed_signer(removals: Removals, text: str) -> bool:
-    """Say whether some words of a folder's name or of an id, such as `amy` in `amy_and_bo`, name a removed signer."""
+def _mentions_removed_signer(removals: Removals, text: str) -> bool:
+    """Say whether a folder's name or an id contains a removed signer's name, as `amy_and_bo` contains `amy`."""
     words = list(re.finditer(r"[^\W_]+", text))
     for index, first in enumerate(words):
         for last in words[index : index + _MOST_NAME_WORDS]:
@@ -169,10 +173,10 @@ def _names_removed_signer(removals: Removals, text: str) -> bool:
 
 
 def _without_removed(results: dict[str, SetResult], removals: Removals) -> dict[str, SetResult]:
-    """Return `results` without any set, clip or id in a note that may name or show someone who was removed."""
+    """Return `results` without the sets and clips that may identify a removed person, and without the ids in notes."""
 
     def is_removed(clip: ShownClip) -> bool:
-        return removals.may_cover(clip.id, clip.signer) or _names_removed_signer(removals, clip.id)
+        return removals.may_cover(clip.id, clip.signer) or _mentions_removed_signer(removals, clip.id)
 
     def cleaned(result: SetResult) -> SetResult:
         samples = [clip for clip in result.samples if not is_removed(clip)]
@@ -180,7 +184,7 @@ def _without_removed(results: dict[str, SetResult], removals: Removals) -> dict[
 
     if not removals:
         return results
-    return {name: cleaned(result) for name, result in results.items() if not _names_removed_signer(removals, name)}
+    return {name: cleaned(result) for name, result in results.items() if not _mentions_removed_signer(removals, name)}
 
 
 def _shown_ids(results: dict[str, SetResult]) -> set[str]:
@@ -197,7 +201,7 @@ def purge_run_report(run: str, record: RunRecord, removals: Removals) -> int:
 
 
 def add_set_results(run: str, record: RunRecord, new_results: list[SetResult]) -> bool:
-    """Add `new_results` to the run's report. Return False if the run cannot be written, as another's may not be."""
+    """Add `new_results` to the run's report. Return False if that fails, as in another user's read-only run."""
     try:
         with _report_lock(run):
             results = _read_set_results(run) | {result.name: result for result in new_results}

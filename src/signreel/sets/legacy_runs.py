@@ -1,7 +1,7 @@
-"""What earlier releases stored in a run is turned here into what today's code expects, as it is read.
+"""Convert what earlier releases stored in a run (the folder that `train` writes) into what today's code expects.
 
-Every release has written run format 1. A field that was added to a record later has a default in that record, and this
-module has the rest.
+Every release has written run format 1. Most fields that were added later simply have a default in their record's class.
+This module handles the remaining differences.
 """
 
 import re
@@ -11,7 +11,8 @@ from typing import Any
 
 from signreel.settings import Settings
 
-# A stored call may lack these settings, which were added after 0.3.0. Each has the value that such a training had.
+# A stored call is the dict of settings that a training was started with. These settings were added after 0.3.0, so an
+# older call lacks them. Each value here describes how those older trainings behaved.
 _LATER_SETTINGS = {
     "zooms_on_hand": False,
     "repeats": 1,
@@ -23,7 +24,7 @@ _IDS_IN_OLD_NOTE = re.compile(r"""(?<=trains on )['"].*""")
 
 
 def with_later_settings(stored_call: Mapping[str, Any], call: Mapping[str, Any]) -> dict[str, Any]:
-    """Return `stored_call` with the later settings that `call` has, so that the same training compares as equal."""
+    """Fill in the later settings that `call` has and `stored_call` lacks, so that the same training compares equal."""
     later = {name: value for name, value in _LATER_SETTINGS.items() if name in call}
     return {**later, **stored_call}
 

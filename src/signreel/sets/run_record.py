@@ -1,6 +1,7 @@
-"""A run's run.json says how its model was trained and how its clips were prepared.
+"""A run is the folder that `train` writes. Its run.json says how the model was trained and the clips were prepared.
 
-It is written last, so a folder without one is not a finished run. This module also names the run's other files.
+That file is written last, so a run without it is unfinished. This module also names the run's other files.
+A zoom is a closer crop of every clip, on which a model is trained again. Its ratio is its size over the last crop's.
 """
 
 import re
@@ -27,7 +28,7 @@ RUN_RECORD = "run.json"
 RUN_CALL = f"{WORK_FOLDER}/call.json"  # says what the training was asked for, and is written as it starts
 LANGUAGE_MODEL = "language-model.safetensors"
 RUN_KIND = "training run"
-TEMPORARY_CROPS = "crops-"  # starts the name of a folder in WORK_FOLDER that one command crops into
+TEMPORARY_CROPS = "crops-"  # the prefix of the folders in WORK_FOLDER that hold one command's temporary crops
 
 _FORMAT = "signreel run"
 _LISTED_IDS = re.compile(r""": ['"].*""")
@@ -37,13 +38,13 @@ _LISTED_IDS = re.compile(r""": ['"].*""")
 class Epoch:
     """An epoch's figures are its training losses and its errors on the dev clips."""
 
-    losses: dict[str, float]  # the mean of each loss for one clip, by name
+    losses: dict[str, float]  # each loss by name, averaged over the clips
     dev_errors: float  # in percent, with no language model
     is_best: bool = True  # whether it was the best epoch so far, so that its weights were saved
 
     @property
     def loss(self) -> float:
-        """The total of the losses is what training lowers."""
+        """The sum of the losses, which training minimises."""
         return sum(self.losses.values())
 
 
@@ -51,12 +52,12 @@ class Epoch:
 class Round:
     """A round is one training. A run that zooms has a round for each zoom that it tried."""
 
-    ratios: list[float]  # of the zooms that made the round's crops
+    ratios: list[float]  # the ratio of each zoom that led to the round's crops
     epochs: list[Epoch]
 
     @property
     def dev_errors(self) -> float:
-        """These are the errors, in percent, of the epoch whose weights were kept."""
+        """The error rate on the dev clips, in percent, of the epoch whose weights were kept."""
         saved_epochs = [epoch for epoch in self.epochs if epoch.is_best]
         return saved_epochs[-1].dev_errors
 
@@ -71,7 +72,7 @@ class LanguageModelFit:
 
 
 class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
-    """This is the content of run.json."""
+    """The content of run.json."""
 
     format: ClassVar[str] = _FORMAT
     format_version: ClassVar[int] = 1
@@ -87,16 +88,16 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     scenes: list[str]  # the hashes of the backgrounds that training saw
     versions: dict[str, str]
     notes: list[str]
-    rounds: list[Round] = msgspec.field(default_factory=list)  # with the rounds that lost a search
-    ratios: list[float] = msgspec.field(default_factory=list)  # of the zooms that the run uses
+    rounds: list[Round] = msgspec.field(default_factory=list)  # includes those that a search for ratios rejected
+    ratios: list[float] = msgspec.field(default_factory=list)  # the ratio of each zoom that the run uses
     language_model: LanguageModelFit | None = None
-    view_version: int = 1  # of the first training set
+    view_version: int = 1  # the version of the method that cropped the first training set's frames
     commonest: list[str] = msgspec.field(default_factory=list)  # constant answers that any model should beat
     failure: str | None = None  # if the run did not beat those answers on dev: by how much, and the likely causes
-    footage: list[Excerpt] | None = None  # the training footage, under hashes; None if the run did not record it
+    footage: list[Excerpt] | None = None  # the spans of video trained on, identified by hashes; None if not recorded
 
     def __post_init__(self) -> None:
-        """Check what a report reads and the types do not promise."""
+        """Check the conditions that the report relies on and that the field types cannot guarantee."""
         if self.task not in TASKS or self.metric not in METRIC_NAMES:
             raise ValueError(f"unknown task or metric: {self.task!r}, {self.metric!r}")
         try:
@@ -109,22 +110,22 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
 
     @property
     def training_task(self) -> TrainingTask:
-        """This is the description of the task that the run was trained for."""
+        """The description of the task that the run was trained for."""
         return task_named(self.task)
 
     @property
     def model_kind(self) -> ModelKind:
-        """This is the kind of model that the run's preset trains."""
+        """The kind of model that the run's preset trains."""
         return self.training_task.models[self.config["preset"]]
 
     @property
     def kept_rounds(self) -> list[Round]:
-        """These are the rounds whose weights the run uses, from no zoom to the last zoom."""
+        """The rounds whose weights the run uses, from no zoom to the last zoom."""
         return [trained for trained in self.rounds if trained.ratios == self.ratios[: len(trained.ratios)]]
 
     @property
     def dev_errors(self) -> float:
-        """These are the finished run's errors on the dev clips, in percent."""
+        """The finished run's error rate on the dev clips, in percent."""
         last_step = self.language_model or self.kept_rounds[-1]
         return last_step.dev_errors
 
@@ -134,7 +135,7 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
 
 
 def without_ids(note: str) -> str:
-    """Return a run's note without the ids that end it. A run cannot tell whose those clips are."""
+    """Return a run's note without the clip ids at its end. All must go, since a run cannot tell who signs in them."""
     return _LISTED_IDS.sub("", legacy_runs.without_ids_in_old_note(note))
 
 
@@ -160,7 +161,7 @@ def write_run_record(run: str, record: RunRecord) -> None:
 
 
 def read_run_record(run: str) -> RunRecord:
-    """Return the record of a finished run of any release, or raise UsageError to say why `run` is not one."""
+    """Return the record of a finished run from any release, or raise UsageError to say why `run` is not one."""
     if record := read_record(storage.join(run, RUN_RECORD), RunRecord):
         return structs.replace(record, settings=legacy_runs.without_signers(record.settings))
     if not storage.find(run):

@@ -1,4 +1,4 @@
-"""The table of training tasks is here, with one module for each task.
+"""The table of training tasks. Each task has a module of its own in this package.
 
 A task says how its labels are read and scored, which options it takes, and which models can learn it. The command line
 imports every task to build its help, so nothing in this package may import PyTorch or anything else that is large.

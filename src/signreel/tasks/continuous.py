@@ -1,4 +1,4 @@
-"""The continuous task reads a label as a sentence of glosses, with spaces between them."""
+"""The continuous task reads a label as a sentence of glosses (the written names of signs), separated by spaces."""
 
 from dataclasses import dataclass
 from typing import Annotated

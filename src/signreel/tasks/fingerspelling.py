@@ -1,4 +1,8 @@
-"""The fingerspelling task reads a label as the letters of a spelled word."""
+"""The fingerspelling task reads a label as the letters of a spelled word.
+
+Its model can zoom, which is to crop the clips closer to the hand and train again. The flag of an option that defaults
+to True turns it off, so the help of such an option describes what happens when it is off.
+"""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -16,7 +20,7 @@ LETTERS = TokenKind(singular="letter", plural="letters", split=list, separator="
 class FingerspellingOptions(ZoomOptions, TrainOptions):
     """Train a recogniser of spelled words, which reads letters."""
 
-    # The type is not a Sequence, which would make a flag that repeats.
+    # The type avoids Sequence, because the parser would then make --ratios a flag that can be repeated.
     ratios: Annotated[
         str | list[float] | tuple[float, ...] | None,
         Option("each zoom's side as a share of the one before; or search, or none (default: the preset's)", "0.7,0.7"),

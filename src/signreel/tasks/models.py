@@ -1,4 +1,8 @@
-"""These are the kinds of model that a task can choose from. Their code is in `training`, and is named here as text."""
+"""The kinds of model that a task can choose from.
+
+Their classes are in `training`, and are named here by strings so that PyTorch is not imported. A round is one training
+of a model. A model that zooms has a further round for each closer crop of its clips.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -7,12 +11,12 @@ from typing import Any
 
 @dataclass(frozen=True, kw_only=True)
 class ModelKind:
-    """A kind of model is described by what can be said of it without importing PyTorch."""
+    """What is known about a kind of model without importing PyTorch."""
 
     learner: str  # the Learner that trains it, as "module:class"
     predictor: str  # the Predictor that reads clips with a finished run, as "module:class"
     reads_pixels: bool  # if not, it reads landmarks, and has nothing to read in a clip without hands
-    name_round: Callable[[Mapping[str, Any], Sequence[float]], str]  # given a run's config and a round's zoom ratios
+    name_round: Callable[[Mapping[str, Any], Sequence[float]], str]  # names a round, given the config and zoom ratios
 
 
 def name_zooms(ratios: Sequence[float]) -> str:
@@ -26,9 +30,9 @@ def _name_vac_method(config: Mapping[str, Any]) -> str:
     """Return the name that Jang et al. (2022) give to the method of a continuous run's `config`."""
     parts = ["VAC" if config["is_vac"] else "baseline"]
     if config["randomizes"]:
-        parts.append("BR")
+        parts.append("BR")  # background randomisation
     if config["has_dae"]:
-        parts.append("DAE")
+        parts.append("DAE")  # disentangling auto-encoder
     return " + ".join(parts)
 
 

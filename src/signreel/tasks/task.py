@@ -15,20 +15,20 @@ class TokenKind:
     plural: str
     split: Callable[[str], list[str]]  # cuts a label, whose spaces have been made single, into its tokens
     separator: str  # stands between the tokens of a model's answer
-    is_handshape: bool  # whether a hand makes a token alone, as it does a letter, so that the body does not matter
+    is_handshape: bool  # whether the hand alone expresses a token, as with letters, so the body does not matter
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingTask:
     """`train`, `evaluate`, `transcribe` and the report know a task only by this description."""
 
-    options: type[TrainOptions]  # their docstring is the task's line in the help
+    options: type[TrainOptions]  # this class's docstring is the task's line in the help
     tokens: TokenKind
     models: Mapping[str, ModelKind]  # the model that each --preset trains
     # The metrics that may score the task. The first is the default, and counts errors in the task's own tokens.
     metrics: tuple[str, ...]
-    metric_by_preset: Mapping[str, str] = field(default_factory=dict)  # a preset's own default
-    metric_by_corpus: Mapping[str, str] = field(default_factory=dict)  # a published corpus's own default
+    metric_by_preset: Mapping[str, str] = field(default_factory=dict)  # the default metric of particular presets
+    metric_by_corpus: Mapping[str, str] = field(default_factory=dict)  # the default metric of published corpora
 
     def default_metric(self, preset: str, corpus: str) -> str:
         """Return the name of the metric that chooses the best epoch when `preset` is trained on `corpus`."""

@@ -1,6 +1,6 @@
 """A backbone is the convolutional network that turns each frame into a map of features.
 
-The layers have torchvision's names, so that its files of weights fit them.
+The layers are named as in torchvision, so that torchvision's pretrained weights can be loaded into them.
 """
 
 from collections.abc import Callable
@@ -17,8 +17,8 @@ _IMAGENET_STD = (0.229, 0.224, 0.225)
 class Backbone(nn.Module):
     """Every backbone takes frames as they are stored, and normalises them as ImageNet's networks expect."""
 
-    channels: int  # of the feature map
-    least_side: int  # a frame with a shorter side, in pixels, is padded
+    channels: int  # the number of channels in the feature map
+    least_side: int  # the smallest height and width that the network takes, in pixels; smaller frames are padded
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,7 +43,7 @@ class Backbone(nn.Module):
 
 
 class AlexNet(Backbone):
-    """AlexNet without its last pool gives a map of 13×13 for a frame of 224×224.
+    """AlexNet, without its last pooling layer, gives a map of 13×13 for a frame of 224×224.
 
     `dropouts` are the rates of 2-D dropout after each of its last three convolutions.
     """
@@ -131,7 +131,7 @@ class ResNet18(Backbone):
 
 
 class HalfResNet18(Backbone):
-    """The first half of ResNet-18 stays as it was pretrained, under one layer that learns. A CPU can afford that."""
+    """The first half of ResNet-18, frozen and followed by one trainable layer, is cheap enough to train on a CPU."""
 
     channels = 64
     least_side = 33
@@ -163,7 +163,7 @@ class HalfResNet18(Backbone):
 
 
 class TinyBackbone(Backbone):
-    """This backbone learns from nothing on a CPU. Its map has a cell for every 16 pixels, or every 8 if `is_fine`."""
+    """A backbone small enough to train from scratch on a CPU. Its total stride is 16 pixels, or 8 if `is_fine`."""
 
     channels = 64
     least_side = 17
@@ -186,7 +186,10 @@ class TinyBackbone(Backbone):
 
 
 def make_backbone(name: str, *, is_fine: bool, dropouts: tuple[float, ...] = (0, 0, 0)) -> Backbone:
-    """Return the backbone `name` with random weights. Attention needs a map that `is_fine` to point with."""
+    """Return the backbone `name` with random weights.
+
+    `is_fine` doubles the resolution of the feature map, as spatial attention needs. AlexNet ignores it.
+    """
     makers: dict[str, Callable[[], Backbone]] = {
         "alexnet": lambda: AlexNet(dropouts),
         "resnet18": lambda: ResNet18(is_fine=is_fine),

@@ -1,4 +1,4 @@
-"""Tell whether a run has learnt anything, by setting its errors beside those of always giving the commonest answer."""
+"""Tell whether a trained model has learnt anything, by comparing it with always giving the commonest answer."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,22 +8,22 @@ from signreel.sets.loading import Clips
 from signreel.sets.run_record import RunRecord
 from signreel.wording import counted
 
-_FEW_CLIPS = 1000  # a model of pixels may learn nothing from fewer
+_FEW_CLIPS = 1000  # a model that reads pixels may learn nothing from fewer clips than this
 _FEW_SIGNERS = 3
 _QUOTED_CHARACTERS = 40
 
 
 def commonest_answers(labels: Sequence[str], metric: Metric) -> list[str]:
-    """Return the commonest of `labels`, and their commonest token alone, which is what CTC falls back on."""
+    """Return the commonest label, and the commonest single token, which a failed CTC model tends to give."""
     label_counts = Counter(label for label in labels if label.strip())
     token_counts = Counter(token for label in labels for token in metric.reference(label) if token.strip())
     return [counts.most_common(1)[0][0] for counts in (label_counts, token_counts) if counts]
 
 
 def describe_failure(errors: float, labels: Sequence[str], answers: Sequence[str], metric: Metric) -> str | None:
-    """Return words to say that `errors`, in percent, are no fewer than one of the constant `answers` makes on `labels`.
+    """Return a message if a model does no better on `labels` than always giving one of `answers`, and otherwise None.
 
-    Return None if the errors are fewer than every such answer's.
+    `errors` is the model's error rate on `labels`, in percent.
     """
     if not answers:
         return None
@@ -52,6 +52,7 @@ def likely_causes(record: RunRecord, train: list[Clips], dev: list[Clips], metri
     if record.model_kind.reads_pixels and len(rows) < _FEW_CLIPS:
         clip_count = counted(len(rows), "training clip")
         causes.append(f"{clip_count} are too few for a model of pixels, so try --preset landmarks")
+    # A doubt is a warning, stored with a clip when it was prepared, that the clip may be wrong.
     doubts = Counter(doubt for row in rows for doubt in row["doubts"])
     for doubt, count in doubts.most_common(1):
         if count > len(rows) / 2:

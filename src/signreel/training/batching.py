@@ -1,6 +1,7 @@
-"""Put clips into padded batches that are filled by their total frames.
+"""Put clips into padded batches, whose size is limited by their total number of frames.
 
-Their order is seeded, can be resumed within an epoch, and is shared out between the ranks of a distributed training.
+The batches come in a seeded order that can be resumed within an epoch. In a distributed training they are divided
+among the ranks. An item is the dict that a dataset gives for one clip.
 """
 
 import math
@@ -15,13 +16,13 @@ from torch.utils.data import Sampler, get_worker_info
 from signreel.sets.columns import COLUMNS
 from signreel.training.transfer import WorkerBatch
 
-_BUCKET_CLIPS = 512  # this many are sorted by length together; more would pad less, and mix less
+_BUCKET_CLIPS = 512  # this many clips are sorted by length together; more would mean less padding but less shuffling
 _PER_FRAME_KEYS = ("prior", *(name for name, column in COLUMNS.items() if column.per_frame))
 _MODEL_POINTS = "points"  # the key under which the landmarks model's items have their frames
 
 
 class PerFrameItem(dict[str, Any]):
-    """This item has a user's per-frame columns, and names them so that `collate` can take its length from them."""
+    """An item that lists which of the user's columns are per frame, so that `collate` can find its length from them."""
 
     def __init__(self, values: Any = (), per_frame: Sequence[str] = ()) -> None:
         super().__init__(values)
@@ -32,7 +33,7 @@ def frame_slots(shapes: Sequence[tuple[int, ...]]) -> list[torch.Tensor]:
     """Return an empty uint8 tensor of each (T, H, W, 3) shape.
 
     If the frames are all of one size, these are slots of one padded batch, which `collate` then need not copy. Each
-    slot's attribute `place` has that batch and its number in it.
+    slot's attribute `place` is then a pair of that batch and the slot's index in it.
     """
     frame_shapes = {shape[1:] for shape in shapes}
     if len(shapes) < 2 or len(frame_shapes) > 1:
@@ -48,7 +49,10 @@ def frame_slots(shapes: Sequence[tuple[int, ...]]) -> list[torch.Tensor]:
 
 
 def _shared_batch(tensors: list[torch.Tensor]) -> torch.Tensor | None:
-    """Return the batch of which `tensors` are all the slots in order, unless a transform has replaced any of them."""
+    """Return the batch from `frame_slots` whose slots are exactly `tensors`, in order, or None if there is none.
+
+    There is none if, for example, a transform has replaced one of the tensors.
+    """
     if not all(hasattr(tensor, "place") for tensor in tensors):
         return None
     batch, _ = tensors[0].place
@@ -65,20 +69,20 @@ def _padded(tensors: list[torch.Tensor]) -> torch.Tensor:
     """Stack tensors, with zeros at the end of each axis of the smaller ones.
 
     The batch is in private memory. A loader's worker moves it to shared memory on another thread, while it decodes
-    the next.
+    the next batch.
     """
     if (shared := _shared_batch(tensors)) is not None:
         return shared
     if tensors[0].ndim == 0:
         return torch.stack(tensors)
     shapes = [tensor.shape for tensor in tensors]
-    largest = [max(sides) for sides in zip(*shapes, strict=True)]
+    largest = [max(dimensions) for dimensions in zip(*shapes, strict=True)]
     batch = torch.empty([len(tensors), *largest], dtype=tensors[0].dtype)
     for slot, tensor in zip(batch, tensors, strict=True):
         is_only_shorter = slot.shape[1:] == tensor.shape[1:]
         first_padded = len(tensor) if is_only_shorter else 0
         slot[first_padded:] = 0
-        corner = tuple(slice(side) for side in tensor.shape)
+        corner = tuple(slice(dimension) for dimension in tensor.shape)
         slot[corner] = tensor
     return batch
 
@@ -106,7 +110,7 @@ def _frame_count(value: Any) -> int | None:
 def _item_length(item: Mapping[str, Any]) -> int | None:
     """Return an item's number of frames, by the first of its values that is known to be per frame."""
     own = item.per_frame if isinstance(item, PerFrameItem) else ()
-    # The model's key comes last, since a user's column that is not per frame may have that name too.
+    # _MODEL_POINTS is tried last, since a user may have a column of that name that is not per frame.
     for name in (*_PER_FRAME_KEYS, *own, _MODEL_POINTS):
         if (count := _frame_count(item.get(name))) is not None:
             return count
@@ -155,9 +159,9 @@ def bucketed(
     rng: np.random.Generator | None,
     max_clips: int | None = None,
 ) -> list[list[int]]:
-    """Return the positions in `order` as batches of clips of like length, each within `max_frames` once padded.
+    """Return the positions in `order` as batches of clips of similar length, each within `max_frames` once padded.
 
-    A longer clip goes alone. With an `rng`, the batches of each bucket are shuffled.
+    A clip longer than `max_frames` gets a batch to itself. With an `rng`, the batches of each bucket are shuffled.
     """
     batches: list[list[int]] = []
     for start in range(0, len(order), _BUCKET_CLIPS):
@@ -170,9 +174,9 @@ def bucketed(
 
 
 def spread_over(batches: list[list[int]], count: int) -> list[list[int]]:
-    """Return the same clips in `count` batches, by halving the largest batches and at last by adding empty ones.
+    """Return the same clips in `count` batches, by halving the largest batches or, failing that, adding empty ones.
 
-    A rank with a batch fewer than the others would leave them waiting.
+    Every rank needs the same number of batches. Otherwise the others would wait for a rank that has already finished.
     """
     batches = list(batches)
     while len(batches) < count:
@@ -193,7 +197,7 @@ def _rank_and_world_size() -> tuple[int, int]:
 
 
 class EpochOrder:
-    """Every rank draws the same order from the seed and the epoch, and takes its own part of it."""
+    """Every rank computes the same order of clips from the seed and the epoch, and takes its own part of it."""
 
     def __init__(self, *, shuffle: bool, seed: int, rank: int | None, world_size: int | None) -> None:
         # These are read now, since a loader's workers have no process group.

@@ -1,4 +1,4 @@
-"""A configuration is all that decides a training besides its clips and its seed.
+"""A configuration holds every setting that affects a training, other than its clips and its seed.
 
 It starts as a preset, which the user's options then change. Each kind of model adds fields of its own.
 """
@@ -18,8 +18,8 @@ from signreel.storage.records import as_json, parse_record
 from signreel.training.weights import NO_WEIGHTS, default_source
 
 _OPTIMIZERS = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
-_SLOW_FACTOR = 0.1  # of the learning rate, after the fast epochs
-_COLD_FACTOR = 0.1  # of the learning rate, as the warm-up starts
+_SLOW_FACTOR = 0.1  # multiplies the learning rate once the epochs at the full rate are over
+_COLD_FACTOR = 0.1  # multiplies the learning rate at the start of the warm-up
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Schedule:
     optimizer: str  # sgd, adam or adamw
     rate: float  # the highest learning rate
     epochs: int
-    batch_frames: int  # the most frames in a batch; a longer clip goes alone
+    batch_frames: int  # the most frames in a batch; a longer clip gets a batch to itself
     batch_clips: int | None = None  # the most clips in a batch
     fast_share: float | None = None  # the rate drops to a tenth after this share of the epochs; None follows a cosine
-    warm_up_share: float = 0  # the cosine's rate rises over this share of the epochs
+    warm_up_share: float = 0  # under the cosine schedule, the rate first rises over this share of the epochs
     weight_decay: float = 0
     clip_norm: float | None = None  # a gradient with a larger norm is scaled down to this
-    unsettled_share: float = 0  # no epoch in this first share is kept, however well it does on dev
+    unsettled_share: float = 0  # this first share of the epochs cannot supply the final weights, whatever their score
 
     def make_optimizer(self, parameters: Iterable[torch.nn.Parameter]) -> torch.optim.Optimizer:
         return _OPTIMIZERS[self.optimizer](parameters, lr=self.rate, weight_decay=self.weight_decay, foreach=True)
@@ -46,12 +46,12 @@ class Schedule:
             fast_epochs = max(round(self.fast_share * self.epochs), 1)
             return self.rate if epochs_done < fast_epochs else self.rate * _SLOW_FACTOR
         share_done = epochs_done / self.epochs
-        warmth = min(_COLD_FACTOR + share_done / self.warm_up_share, 1) if self.warm_up_share else 1
-        return self.rate * warmth * (1 + math.cos(math.pi * share_done)) / 2
+        warm_up = min(_COLD_FACTOR + share_done / self.warm_up_share, 1) if self.warm_up_share else 1
+        return self.rate * warm_up * (1 + math.cos(math.pi * share_done)) / 2
 
 
 def flattened(config: dict[str, Any]) -> dict[str, Any]:
-    """Return a configuration's fields with those of its schedule first, in place of the schedule."""
+    """Return `config` as one flat dict, in which the fields of the nested schedule come first."""
     others = dict(config)
     return {**others.pop("schedule"), **others}
 
@@ -62,7 +62,7 @@ class TrainingConfig:
 
     preset: str
     backbone: str
-    weights: str  # where the backbone's first weights come from; a preset leaves this empty
+    weights: str  # where the backbone's initial weights come from; a preset leaves this empty
     schedule: Schedule
 
     @classmethod
@@ -84,7 +84,10 @@ class TrainingConfig:
         return replace(self, backbone=backbone, weights=weights, schedule=schedule)
 
     def departure_notes(self, preset: Self, ignored: Collection[str] = ()) -> list[str]:
-        """Return a note if this goes by a published preset's name, and differs from it in a field not `ignored`."""
+        """Return a note that lists how this configuration differs from the published `preset`, if it differs.
+
+        The fields in `ignored` are not compared. The tiny preset follows no publication, so it never gets a note.
+        """
         if self.preset == "tiny":
             return []
         used = flattened(asdict(self))

@@ -24,10 +24,10 @@ _LONGEST_WAIT = timedelta(days=7)  # the other processes wait while the first cr
 
 @dataclass(frozen=True)
 class DistributedContext:
-    """This is one process's part in a training. With a single process, its exchanges with the others do nothing."""
+    """One process's device and rank. In a single process, the methods that exchange data between ranks do nothing."""
 
     device: torch.device
-    autocast_dtype: torch.dtype | None  # the half of mixed precision that is not float32; None for float32 alone
+    autocast_dtype: torch.dtype | None  # the 16-bit type for mixed precision; None for float32 alone
     rank: int = 0
     world_size: int = 1
     cpu_group: Any = None  # a process group on the CPU, for long waits and for Python objects
@@ -43,7 +43,7 @@ class DistributedContext:
 
     @contextmanager
     def explaining_out_of_memory(self) -> Iterator[None]:
-        """Turn the device's running out of memory into one line that says what to do."""
+        """Turn an out-of-memory error on the device into a one-line error that says what to do."""
         try:
             yield
         except torch.OutOfMemoryError as error:

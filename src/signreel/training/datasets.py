@@ -1,4 +1,8 @@
-"""Give a set's clips to PyTorch, as a map-style dataset or as a stream. Both give the same items."""
+"""Give a set's clips to PyTorch, as a map-style dataset or as a stream. Both give the same items.
+
+A set is the folder of Parquet shards that `signreel prepare` writes. An item is a dict of one clip's values. Its
+`prior` is the motion in the stored frames, which a model can use as a first guess at where the hands are.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -18,16 +22,16 @@ from signreel.wording import some
 Item = dict[str, Any]
 
 _SHARDS_MIXED = 16  # a stream shuffles the clips of this many shards together
-_DEFAULT_COLUMNS = ("signer", "frames", "prior", "mask", "crops", "landmarks")  # as far as the set has them
-_NO_CLASS = -100  # the class of a clip with no label, which PyTorch's losses pass over
+_DEFAULT_COLUMNS = ("signer", "frames", "prior", "mask", "crops", "landmarks")  # any that a set lacks are skipped
+_NO_CLASS = -100  # the class of a clip with no label, which PyTorch's losses ignore
 
 
 @dataclass(frozen=True)
 class FrameSampling:
-    """A sampling chooses an item's frames. `num_frames` and `window` fix their number, so a short clip repeats some."""
+    """Which of a clip's frames an item gets. To fill `num_frames` or `window`, a short clip repeats some frames."""
 
-    num_frames: int | None = None  # this many, spread evenly from the first frame to the last
-    window: int | None = None  # this many in a row, from a random start
+    num_frames: int | None = None  # take this many frames, spread evenly from the first frame to the last
+    window: int | None = None  # take this many frames in a row, from a random start
     stride: int = 1  # the step between frames, in the whole clip or in the window
 
     def __post_init__(self) -> None:
@@ -39,7 +43,7 @@ class FrameSampling:
 
     @property
     def takes_all(self) -> bool:
-        """This is true if an item has every frame of its clip."""
+        """Whether an item has every frame of its clip."""
         return self == FrameSampling()
 
     def lengths(self, whole: np.ndarray) -> np.ndarray:
@@ -49,7 +53,7 @@ class FrameSampling:
         return (whole + self.stride - 1) // self.stride
 
     def indices(self, length: int, chance: float) -> np.ndarray:
-        """Return the frames that are taken of a clip. `chance` is from 0 to below 1, and places the window."""
+        """Return the indices of the frames to take. `chance` is a random number in [0, 1) that places the window."""
         if self.num_frames == 1:
             return np.array([length // 2], np.int64)
         if self.num_frames:
@@ -63,7 +67,7 @@ class FrameSampling:
 
 
 def _item_columns(clips: ClipSequence, asked: str | Sequence[str] | None) -> list[str]:
-    """Return the names of what an item has beside `id` and `label`. Raises ValueError for one that the set lacks."""
+    """Return an item's keys other than `id` and `label`. Raises ValueError if the set lacks a column in `asked`."""
     offered = list(clips.column_names)
     if "motion" in offered:
         offered.append("prior")
@@ -126,12 +130,12 @@ class ClipDataset(Dataset[Item]):
             self._fetched += COLUMNS_BEHIND_PRIOR
         own = self.clips.own_columns
         self._own_per_frame = [name for name in self._columns if name in own and own[name].per_frame]
-        # The classes are found now, or each of a loader's workers would read every shard's labels.
+        # The classes are found now. Otherwise each of a loader's workers would read every shard's labels.
         self._class_indices = self._checked_class_indices() if "class_index" in self._columns else {}
 
     @cached_property
     def classes(self) -> list[str]:
-        """The classes are the sorted labels of every split, rejected clips' too, so all splits number them alike."""
+        """The sorted labels of every split, including those of rejected clips, so that all splits number them alike."""
         labels: set[str | None] = set()
         for clips in self.clips.sets:
             all_splits = Clips(clips.folder, clips.manifest)
@@ -148,7 +152,7 @@ class ClipDataset(Dataset[Item]):
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        """The lengths are each item's number of frames."""
+        """The number of frames in each item."""
         whole = np.array([row["num_frames"] for row in self.clips.columns("num_frames")])
         return self._sampling.lengths(whole)
 
@@ -180,7 +184,7 @@ class ClipDataset(Dataset[Item]):
         return item
 
     def items(self, positions: Sequence[Any], chances: Sequence[float]) -> list[Item]:
-        """Return the items at `positions`. Each has a chance from 0 to below 1, which places its window."""
+        """Return the items at `positions`. `chances` has a random number in [0, 1) for each, to place its window."""
         clips = [self.clips.read(self.clips.position_of(position), self._fetched) for position in positions]
         choices = [self._sampling.indices(clip.num_frames, chance) for clip, chance in zip(clips, chances, strict=True)]
         frames = _decode_frames(clips, choices) if "frames" in self._columns else [None] * len(clips)
@@ -188,7 +192,7 @@ class ClipDataset(Dataset[Item]):
 
     def __getitems__(self, indices: Sequence[int]) -> list[Item]:
         """Return a whole batch's items. A loader calls this, so their frames can be decoded into one tensor."""
-        if type(self).__getitem__ is not ClipDataset.__getitem__:  # a subclass's own method must not be passed by
+        if type(self).__getitem__ is not ClipDataset.__getitem__:  # a subclass's override must not be bypassed
             return [self[index] for index in indices]
         return self.items(indices, self._chances(len(indices)))
 
@@ -196,7 +200,7 @@ class ClipDataset(Dataset[Item]):
         return self.items([index], self._chances(1))[0]
 
     def _chances(self, count: int) -> list[float]:
-        """Draw the windows' places from PyTorch's generator, which a loader seeds anew for each worker and epoch."""
+        """Return random numbers to place `count` windows. A loader reseeds the generator per worker and epoch."""
         return torch.rand(count).tolist() if self._sampling.window else [0] * count
 
 
@@ -222,16 +226,16 @@ class ClipStream(EpochOrder, IterableDataset[Item]):
         super().__init__(shuffle=shuffle, seed=seed, rank=rank, world_size=world_size)
         self._dataset = ClipDataset(path, split, **item_options)
         self._max_frames = max_frames
-        # The lengths are read now, or each of a loader's workers would read them.
+        # The lengths are read now. Otherwise each of a loader's workers would read them.
         self._lengths = self._dataset.lengths if max_frames else np.empty(0)
 
     @property
     def classes(self) -> list[str]:
-        """The classes are the labels that `class_index` numbers."""
+        """The labels, in the order in which `class_index` numbers them."""
         return self._dataset.classes
 
     def _positions_by_rank(self, rng: np.random.Generator | None) -> list[np.ndarray]:
-        """Share out the clips so that each rank gets a run of whole shards, and shuffle them if there is an `rng`."""
+        """Share out the clips so that each rank reads consecutive shards, and shuffle them if there is an `rng`."""
         sizes = [shard.clips for shard in self._dataset.clips.shards]
         by_shard = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         if rng:
@@ -261,7 +265,7 @@ class ClipStream(EpochOrder, IterableDataset[Item]):
         steps = self._steps()
         if worker := get_worker_info():
             steps = steps[worker.id :: worker.num_workers]
-        # The 1 makes this another generator than the one that shuffles.
+        # The extra 1 in the seed makes this generator independent of the one that shuffles.
         chances = np.random.default_rng([self.seed, self._epoch, 1]).random(len(self._dataset))
         for positions in steps:
             items = self._dataset.items(positions, chances[positions].tolist())

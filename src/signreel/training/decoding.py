@@ -1,4 +1,4 @@
-"""Decode a model's (steps, classes) log probabilities under CTC, into the numbers of tokens."""
+"""Decode a CTC model's (steps, classes) log probabilities into tokens, each given as its class number."""
 
 import math
 from collections import defaultdict
@@ -14,7 +14,7 @@ Prefix = tuple[int, ...]
 # A scorer returns what each class adds to a prefix's score when it comes next. BLANK's entry is for ending there.
 PrefixScorer = Callable[[Prefix], np.ndarray]
 
-_MOST_CANDIDATES = 32  # of a thousand glosses, no others stand a chance at one step
+_MOST_CANDIDATES = 32  # at each step, only this many of the likeliest classes are tried; the rest have no real chance
 
 
 def greedy(log_probs: np.ndarray) -> list[int]:
@@ -49,7 +49,7 @@ _Beam = dict[Prefix, _PrefixScore]
 
 
 def _advance(beam: _Beam, step: np.ndarray, scorer: PrefixScorer | None) -> _Beam:
-    """Return every prefix that those of `beam` can become in a `step`, which has each class's log probability."""
+    """Return the prefixes of `beam`, extended by one time step. `step` has each class's log probability."""
     log_probs = step.tolist()
     likeliest = np.argsort(-step, kind="stable")[:_MOST_CANDIDATES].tolist()
     candidates = [number for number in likeliest if number != BLANK]
@@ -62,7 +62,7 @@ def _advance(beam: _Beam, step: np.ndarray, scorer: PrefixScorer | None) -> _Bea
             advanced[prefix].add_ending_in_token(score.ending_in_token + log_probs[last])
         bonuses = scorer(prefix).tolist() if scorer else None
         for number in candidates:
-            start = score.ending_in_blank if number == last else total  # a token is said again only after a blank
+            start = score.ending_in_blank if number == last else total  # a token can repeat only after a blank
             bonus = bonuses[number] if bonuses else 0
             advanced[*prefix, number].add_ending_in_token(start + log_probs[number] + bonus)
     return advanced
@@ -82,7 +82,7 @@ def beam_search(log_probs: np.ndarray, width: int, scorer: PrefixScorer | None =
 
 
 def token_places(log_probs: np.ndarray, numbers: Sequence[int]) -> list[float]:
-    """Return where each of the tokens `numbers` is likeliest said, in that order, as shares of the clip's length."""
+    """Return the likeliest time of each token in `numbers`, keeping their order, as a fraction of the clip's length."""
     # Going forwards, find each token's best total at each step, with the earlier tokens at earlier steps.
     totals = []
     best_before = np.zeros(len(log_probs))

@@ -1,4 +1,4 @@
-"""Augmentation makes its random draws from PyTorch's generator on the CPU, which the trainer seeds at every step."""
+"""Random numbers for augmentation. They come from PyTorch's CPU generator, which the trainer seeds at every step."""
 
 import torch
 

@@ -1,4 +1,8 @@
-"""`signreel evaluate` scores a run on each set, and leaves nothing out in silence."""
+"""`signreel evaluate` scores a trained run on each set of clips, and reports any clip that a score leaves out.
+
+A variant is a set in which each clip's background was replaced by a picture, called a scene. A zoom is a closer crop
+of a clip, which a fingerspelling model reads in a further round.
+"""
 
 import os
 import posixpath
@@ -35,13 +39,13 @@ from signreel.training.vocabulary import task_metric
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
 
-_SHOWN_CLIPS = 12  # of each set, in the report
-_PICTURED_CLIPS = 3  # of those that are shown
+_SHOWN_CLIPS = 12  # the report shows this many clips of each set
+_PICTURED_CLIPS = 3  # this many of the shown clips also get a picture
 
 
 @dataclass(frozen=True)
 class _TestSet:
-    """This is the split of one set that is to be scored."""
+    """The split of one set that is to be scored."""
 
     name: str  # as the caller gave it
     clips: Clips
@@ -71,7 +75,7 @@ class _TestSet:
 
 @dataclass(frozen=True)
 class _ScoredSet:
-    """A set's score is kept as the figures that are returned, each clip's errors, and what the report shows."""
+    """One set's score: the figures for the caller, each clip's errors, and the `result` that the report shows."""
 
     test: _TestSet
     figures: dict[str, Any]
@@ -80,7 +84,7 @@ class _ScoredSet:
 
 
 def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
-    """Yield each set's name and its `split`. The OUT of `scenes` stands for its variants that have the split."""
+    """Yield each set's name and its `split`. The output folder of `signreel scenes` expands to its variants."""
     for name in storage.listed(sets):
         scene_list = storage.join(storage.locate(name), SCENE_LIST)
         if not storage.find(scene_list):
@@ -129,7 +133,7 @@ def _figure_by_round(test: _TestSet, predictions: list[Prediction], metric: Metr
 
 
 def _hand_figures(test: _TestSet, predictions: list[Prediction]) -> dict[str, Any]:
-    """Return how well each clip's last box covers the true boxes of its hand, if those were given."""
+    """Return how well the box of each clip's last zoom covers its true hand boxes, if those were given."""
     if not test.hand_boxes:
         return {}
     ious = []
@@ -165,7 +169,7 @@ def _counting_notes(test: _TestSet, handless_ids: list[str]) -> list[str]:
 
 
 def _comparison_notes(test: _TestSet, training_scenes: set[str]) -> list[str]:
-    """Return notes on whatever keeps the score from being set beside a published one."""
+    """Return notes on anything that makes the score incomparable with a published score."""
     notes = []
     if shared := sum(scene in training_scenes for scene in test.scenes):
         notes.append(f"the scene of {counted(shared, 'clip')} was also a training scene")
@@ -196,16 +200,16 @@ def _caveats(test: _TestSet, predictions: list[Prediction], predictor: Predictor
 
 
 def _failure_on(test: _TestSet, errors_by_id: dict[str, Errors], answers: list[str], metric: Metric) -> str | None:
-    """Return words to say that the model does no better on the scored clips than a constant answer, if that is so."""
+    """Return a message if the model does no better on the scored clips than a constant answer, and otherwise None."""
     total = sum((errors_by_id[example.id] for example in test.examples), Errors())
     if not total.N:
         return None
-    # If the run recorded no constant answers, the set's own commonest stand in.
+    # If the run recorded no constant answers, the commonest answers in the set's own labels are used.
     return describe_failure(total.percent, test.labels, answers or commonest_answers(test.labels, metric), metric)
 
 
 def _positions_to_show(clip_count: int) -> tuple[list[int], list[int]]:
-    """Return the positions, spread over the set, of the clips that the report shows, and of those that it pictures."""
+    """Return the evenly spaced positions of the clips that the report shows, and of those that also get a picture."""
     shown = np.unique(np.linspace(0, clip_count - 1, _SHOWN_CLIPS).astype(int)).tolist()
     stride = -(-len(shown) // _PICTURED_CLIPS)
     return shown, shown[::stride]
@@ -256,7 +260,7 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> _ScoredSet:
 
 
 def _variant_groups(scored_sets: list[_ScoredSet]) -> dict[str, list[_ScoredSet]]:
-    """Return the sets with swapped backgrounds whose names differ only in a final number, by the rest of the name."""
+    """Group the variants whose names differ only in a final number. A group's key has `*` in place of the number."""
     groups = defaultdict(list)
     for scored in scored_sets:
         numbered = re.fullmatch(r"(.*\D)\d+", posixpath.normpath(scored.test.name))
@@ -266,7 +270,7 @@ def _variant_groups(scored_sets: list[_ScoredSet]) -> dict[str, list[_ScoredSet]
 
 
 def _mean_figures(variants: list[_ScoredSet], metric: Metric) -> dict[str, Any]:
-    """Return the mean score of one benchmark's `variants`. Its interval draws each clip with all its variants."""
+    """Return the mean score of one benchmark's `variants`. The bootstrap resamples a clip's variants together."""
     pooled: defaultdict[str, Errors] = defaultdict(Errors)
     for variant in variants:
         for clip_id, errors in variant.errors_by_id.items():

@@ -1,4 +1,4 @@
-"""`evaluate` prints a table with a row for each set, and then its notes and warnings."""
+"""Format what `signreel evaluate` prints: a table with a row for each set of clips, and then notes and warnings."""
 
 from typing import Any
 
@@ -9,7 +9,8 @@ from signreel.wording import counted
 
 SetFigures = dict[str, Any]  # what `evaluate` returns for one set
 
-_FEW_CLIPS = 30  # drawing from fewer repeats their luck: six right answers give an interval of 0 to 0
+# With fewer clips than this, a bootstrap interval is too narrow. Six clips without an error, for example, give 0 to 0.
+_FEW_CLIPS = 30
 
 
 def _row(name: str, figures: SetFigures, metric: Metric, clips_scored: str) -> list[str]:
@@ -19,7 +20,10 @@ def _row(name: str, figures: SetFigures, metric: Metric, clips_scored: str) -> l
 
 
 def _table_lines(figures_by_set: dict[str, SetFigures], metric: Metric) -> list[str]:
-    """Return the lines of the table, with a row for each set and then for each mean over variants."""
+    """Return the lines of the table, with a row for each set and then for the mean of each group of variants.
+
+    Variants are sets that have the same clips in front of different backgrounds.
+    """
     rows = [["set", metric.title, "95% interval", "sub", "del", "ins", "clips scored"]]
     means = {}
     for name, figures in figures_by_set.items():
@@ -42,7 +46,7 @@ def _seen_warning(figures: SetFigures) -> str | None:
 
 
 def _remarks(figures: SetFigures, record: RunRecord) -> list[str]:
-    """Return what is said of one set under the table, which leaves out the notes that are printed elsewhere."""
+    """Return the remarks to print about one set under the table, without the notes that are printed elsewhere."""
     remarks = []
     if "accuracy" in figures:
         remarks.append(f"accuracy {figures['accuracy']:.1f}%, since each clip is one sign")

@@ -1,4 +1,8 @@
-"""Record which footage a run was trained on, and find other clips that show it. The record holds no id or name."""
+"""Record which footage a model was trained on, and find other clips that show the same footage.
+
+Footage is recorded as excerpts. An excerpt is a time span of a recording, and here the recording is identified only
+by a hash, so that no clip id or name is stored.
+"""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,10 +15,10 @@ from signreel.wording import counted, some
 
 
 def _excerpts_by_clip(clips: Clips) -> list[tuple[Excerpt, Excerpt]]:
-    """Return the two ways in which each clip's footage is known.
+    """Return two excerpts for each clip, since its footage can be identified in two ways.
 
-    One is its span of a recording. The other is the hash of its own stream, which stays the same when the file is
-    remuxed, and by which some sets know a whole video.
+    One is the clip's time span in its recording. The other is the hash of the clip's own video stream, which stays
+    the same when the file is remuxed. Some sets identify a whole video by that hash.
     """
     indexes = (read_index(clips.folder, shard) for shard in clips.shards)
     spans = (entry.excerpt for index in indexes for entry in index.entries)
@@ -46,7 +50,7 @@ def ids_showing(footage: Iterable[Excerpt], examples: Sequence[Example]) -> list
 
 
 def dev_leak_notes(footage: Iterable[Excerpt], dev: Sequence[Example]) -> list[str]:
-    """Return a note if dev clips show training footage, which several sets make easy."""
+    """Return a note if dev clips show training footage, as can easily happen when several sets are combined."""
     ids = ids_showing(footage, dev)
     if not ids:
         return []

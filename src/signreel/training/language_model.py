@@ -1,4 +1,4 @@
-"""The language model of letters is an LSTM that learns from the training labels, and joins CTC in a beam search."""
+"""An LSTM language model of letters. It learns from the training labels, and helps to score CTC's beam search."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -24,9 +24,9 @@ _DROPOUT = 0.2
 _RATE = 0.003
 _BATCH_WORDS = 32
 _MOST_EPOCHS = 40
-_PATIENCE = 3  # training stops after so many epochs that gain nothing
+_PATIENCE = 3  # training stops after this many epochs without improvement
 _HELD_OUT_SHARE = 0.1
-_MOST_HELD_OUT = 1000  # words
+_MOST_HELD_OUT_WORDS = 1000
 _PADDING = -100  # a target that the loss ignores
 
 _LstmState = tuple[torch.Tensor, torch.Tensor]
@@ -56,7 +56,7 @@ class LetterLM(nn.Module):
         return functional.nll_loss(log_probs.flatten(0, 1), targets.flatten(), ignore_index=_PADDING)
 
     def scorer(self, weight: float, bonus: float) -> PrefixScorer:
-        """Return a scorer for one search. Each letter earns `bonus`, against the model's liking for short words."""
+        """Return a scorer for one search. Each letter adds `bonus`, to offset the model's bias to short words."""
         scores: dict[Prefix, np.ndarray] = {}
         states: dict[Prefix, _LstmState] = {}
         is_letter = np.arange(self.letters.out_features) != BLANK
@@ -75,10 +75,10 @@ class LetterLM(nn.Module):
 
 
 def train_letter_lm(words: list[list[int]], classes: int) -> LetterLM:
-    """Train a language model on `words`, until a tenth of them that is held out no longer gains."""
+    """Train a language model on `words`, until its loss on a held-out part of them stops improving."""
     model = LetterLM(classes)
     shuffled = [words[index] for index in torch.randperm(len(words))]
-    held_out_count = min(round(_HELD_OUT_SHARE * len(words)), _MOST_HELD_OUT)
+    held_out_count = min(round(_HELD_OUT_SHARE * len(words)), _MOST_HELD_OUT_WORDS)
     held_out = shuffled[:held_out_count] or shuffled
     training_words = shuffled[held_out_count:]
     optimizer = torch.optim.Adam(model.parameters(), _RATE)
@@ -107,7 +107,7 @@ def train_letter_lm(words: list[list[int]], classes: int) -> LetterLM:
 def add_language_model(
     experiment: Experiment, model: Recognizer, dev: ExampleDataset, choices: Sequence[tuple[float, float]], beam: int
 ) -> LanguageModelFit | None:
-    """Train a language model into the run, and return which weight and bonus of `choices` do best on `dev`.
+    """Train a language model, save it in the run, and return the (weight, bonus) of `choices` that does best on `dev`.
 
     With no `choices`, the run gets no language model.
     """

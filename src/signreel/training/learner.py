@@ -1,4 +1,7 @@
-"""A learner trains one kind of model. `train` gives it an experiment, and does all that the kinds have in common."""
+"""A learner trains one kind of model. The `train` command gives it an experiment, and does the work common to all.
+
+The run is the folder that the training writes. A zoom is a closer crop of the clips, on which a model is trained again.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -38,12 +41,12 @@ class Experiment:
 
     @property
     def sets(self) -> list[Clips]:
-        """These are the training sets, and then the dev sets."""
+        """The training sets, followed by the dev sets."""
         return [*self.train, *self.dev]
 
     @cached_property
     def train_labels(self) -> list[str]:
-        """These are the labels of the usable training clips, even of any that is too short to learn from."""
+        """The labels of the usable training clips, including clips that are too short to learn from."""
         return [example.label for example in self.usable(self.train)]
 
     @cached_property
@@ -52,7 +55,7 @@ class Experiment:
         return Vocabulary.of(self.train_labels, self.task.tokens)
 
     def usable(self, sets: list[Clips]) -> list[Example]:
-        """Return the examples of `sets` that are complete, and in which the model has something to read."""
+        """Return the examples of `sets` that are not truncated, and in which the model has something to read."""
         return usable_examples(sets, needs_hands=not self.model_kind.reads_pixels)
 
     def training_dataset(self, model: Recognizer, sets: list[Clips], repeats: int = 1) -> ExampleDataset:
@@ -69,7 +72,7 @@ class Experiment:
         return storage.join(work_folder(self.run), name)
 
     def publish_weights(self, folder: str, zooms: int) -> None:
-        """Copy the best weights of the training in `folder` into the run, as those for so many `zooms`."""
+        """Copy the best weights of the training in `folder` into the run, as its weights for this many `zooms`."""
         if self.args.context.is_main:
             storage.write_bytes(round_weights(self.run, zooms), storage.read_bytes(best_weights(folder)))
 
@@ -77,14 +80,14 @@ class Experiment:
 class Learner(ABC, Generic[RecognizerT]):
     """A subclass's constructor settles `config`, and raises UsageError if the experiment could not be finished.
 
-    A learner is made before RUN is touched, so that whatever can be refused early is.
+    A learner is made before the run's folder is changed, so that a bad call is refused as early as possible.
     """
 
     config: TrainingConfig
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment
-        self.notes: list[str] = []  # what the run should say of itself
+        self.notes: list[str] = []  # remarks for the run's summary and report
         self.scenes: list[str] = []  # the hashes of the backgrounds that training mixes in
 
     @abstractmethod
@@ -96,7 +99,7 @@ class Learner(ABC, Generic[RecognizerT]):
         """Do what is left of the training, put the weights in the run, and return `record` with its rounds."""
 
     def starting_model(self, backbone_weights: Weights | None) -> RecognizerT:
-        """Return the model that a training starts from, which the run's seed and any pretrained weights decide."""
+        """Return the model that a training starts from, initialised from the run's seed and any pretrained weights."""
         self.experiment.args.seed_torch()
         model = self.make_model()
         if backbone_weights:

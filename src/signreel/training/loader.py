@@ -21,16 +21,16 @@ from signreel.vision.views import resize
 
 _CACHE_BYTES = 2 * 2**30
 _MOST_WORKERS = 12
-_USUAL_SIDE = 224  # of stored frames, in pixels
-_PRIOR_BYTES_PER_PIXEL = 0.5  # a prior is float32, but far smaller than its frame
+_USUAL_SIDE = 224  # the usual width and height of stored frames, in pixels
+_PRIOR_BYTES_PER_PIXEL = 0.5  # per pixel of the frame; a prior (a map of motion) is float32, but has far fewer pixels
 
 
 class ArraySpec(Protocol):
-    """A model says which arrays it wants of a clip by giving one of these."""
+    """A model's description of the arrays that it needs from each clip."""
 
     @property
     def frame_bytes(self) -> float:
-        """This is about how much memory the arrays take for each frame."""
+        """Roughly how many bytes the arrays take for each frame."""
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         """Return the arrays of `clip`, by their names in a batch."""
@@ -38,7 +38,7 @@ class ArraySpec(Protocol):
 
 @dataclass(frozen=True)
 class InputSpec:
-    """A model of pixels takes (T, H, W, 3) or grey (T, H, W, 1) uint8 `frames`, and perhaps a (T, h, h) `prior`."""
+    """The input of a model that reads pixels: uint8 `frames` of (T, H, W, 3 or 1), and perhaps a (T, h, h) `prior`."""
 
     side: int | None  # the frames' long side in pixels; None leaves them as they are stored
     is_square: bool = False  # whether the frames are stretched to a square of that side
@@ -52,7 +52,7 @@ class InputSpec:
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
         frames = clip.frames
-        assert frames is not None  # see `check_has_view`
+        assert frames is not None  # `splits.check_has_view` has refused any set without frames
         count, height, width = frames.shape[:3]
         if self.is_grey:
             one_tall_picture = frames.reshape(count * height, width, 3)
@@ -103,7 +103,7 @@ class ExampleDataset(Dataset[dict[str, Any]]):
 
     @property
     def labels(self) -> list[str]:
-        """These are the examples' labels, in order."""
+        """The examples' labels, in order."""
         return [example.label for example in self.examples]
 
     def sampler(self, context: DistributedContext, max_frames: int, **options: Any) -> FrameBudgetSampler:

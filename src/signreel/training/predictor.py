@@ -1,4 +1,7 @@
-"""A predictor reads clips with a finished run. It is all that `evaluate` and `transcribe` know of a kind of model."""
+"""A predictor turns clips into text with a trained model. `evaluate` and `transcribe` use every model through one.
+
+A run is the folder that training wrote. A fingerspelling model reads a clip in rounds, each on a closer crop (a zoom).
+"""
 
 import pkgutil
 from abc import ABC, abstractmethod
@@ -25,16 +28,16 @@ class Prediction:
     by_round: list[str] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)  # the region that each round saw, in the original's pixels
     heatmaps: dict[str, np.ndarray] = field(default_factory=dict)  # each is (T, h, w), and lies over the last box
-    # Each caption is a share of the clip's length, and the text that has been read by then.
+    # Each caption pairs a time, as a fraction of the clip's length, with the text that has been read by then.
     captions: list[tuple[float, str]] = field(default_factory=list)
     found_nobody: bool = False  # whether the model had nothing to read, so that the text is empty
 
 
 class Predictor(ABC):
-    """A subclass loads the run's weights and implements `predict`. The defaults are those of a model of pixels."""
+    """A subclass loads the run's weights and implements `predict`. The defaults suit a model that reads pixels."""
 
-    keep: tuple[str, ...] = PIXEL_COLUMNS  # what a raw video must be prepared with, as --keep names it
-    can_zoom = False  # whether its last box is worth measuring against a hand's
+    keep: tuple[str, ...] = PIXEL_COLUMNS  # the columns that the model needs of a raw video, as values of --keep
+    can_zoom = False  # whether the model can zoom, so that its last box can be compared with the hand's true box
 
     def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:
         self.run = run

@@ -23,7 +23,7 @@ _INFERENCE_BATCH_FRAMES = 400
 
 @dataclass(frozen=True)
 class ModelOutput:
-    """This is what a recogniser makes of one clip, before it is decoded."""
+    """A recogniser's output for one clip, before it is decoded."""
 
     log_probs: np.ndarray  # (steps, classes)
     attention: np.ndarray | None = None  # (T, h, w), if the model has attention
@@ -33,7 +33,7 @@ class Recognizer(nn.Module):
     """A subclass gives its `input_spec`, and implements `steps`, `losses` and `infer`."""
 
     input_spec: ArraySpec
-    backbone: nn.Module  # only a model of pixels has one
+    backbone: nn.Module  # only a model that reads pixels has a backbone
     beam = 1  # the width of the search without a language model; 1 is greedy
     progress = 1.0  # the share of the training that is done, which the trainer sets before each step
 
@@ -42,7 +42,7 @@ class Recognizer(nn.Module):
         self.vocabulary = vocabulary
 
     def steps(self, frames: int) -> int:
-        """Return how many outputs a training clip of so many `frames` gives."""
+        """Return how many outputs a training clip of this many `frames` gives."""
         raise NotImplementedError
 
     def losses(self, batch: PaddedBatch) -> dict[str, torch.Tensor]:
@@ -65,7 +65,7 @@ class Recognizer(nn.Module):
         return ExampleDataset(examples, self.input_spec, is_reused=is_reused)
 
     def can_learn_from(self, example: Example) -> bool:
-        """Say whether `example` has a label, and enough frames for CTC to say it."""
+        """Say whether `example` has a label, and enough frames for CTC to emit that label."""
         return 0 < self.vocabulary.steps_needed(example.label) <= self.steps(example.frames)
 
     def search(self, output: ModelOutput) -> list[int]:
@@ -77,7 +77,7 @@ class Recognizer(nn.Module):
         return self.vocabulary.text(self.search(output))
 
     def ctc(self, logits: torch.Tensor, steps: Sequence[int], labels: Sequence[str]) -> torch.Tensor:
-        """Return the CTC loss of (B, T, classes) `logits`, summed over the clips, each of which has so many `steps`."""
+        """Return the CTC loss of (B, T, classes) `logits`, summed over the clips. `steps` has each clip's length."""
         targets = [self.vocabulary.numbers(label) for label in labels]
         target_lengths = [len(target) for target in targets]
         all_numbers = [number for target in targets for number in target]
@@ -87,7 +87,7 @@ class Recognizer(nn.Module):
 
 
 def unpadded_clips(batch: PaddedBatch) -> list[torch.Tensor]:
-    """Return each clip's (T, H, W, C) frames. No padding reaches a model, so none can change a result."""
+    """Return each clip's (T, H, W, C) frames. The padding is cut off, so that it cannot affect a result."""
     clips = zip(batch["frames"], batch["lengths"].tolist(), batch["sizes"].tolist(), strict=True)
     return [frames[:length, :height, :width] for frames, length, (height, width) in clips]
 
@@ -101,7 +101,10 @@ def unpadded_log_probs(logits: torch.Tensor, steps: Sequence[int]) -> list[np.nd
 def run_inference(
     model: Recognizer, dataset: ExampleDataset, context: DistributedContext, keep: Callable[[ModelOutput, Box], T]
 ) -> list[T]:
-    """Run `model` on every example, and return in order what `keep` makes of each one's output and view box."""
+    """Run `model` on every example, and return `keep(output, view_box)` for each, in order.
+
+    A view box is the region of the original picture that the clip's frames show.
+    """
     model.eval()
     kept: dict[int, T] = {}
     for batch in dataset.loader(context, dataset.sampler(context, _INFERENCE_BATCH_FRAMES, shuffle=False)):

@@ -1,4 +1,7 @@
-"""Cut the crops of a model's zooms from the original videos, through the pipeline of `signreel recrop`."""
+"""Crop clips again from their original videos, through the pipeline of `signreel recrop`.
+
+A model that zooms needs this, since each zoom is a closer crop of every clip. The crops are written as new sets.
+"""
 
 import os
 import tempfile
@@ -33,7 +36,7 @@ def _can_keep_crops(run: str, clips: Clips) -> bool:
 
 
 class RecropRunner:
-    """This makes new sets from boxes in a set's originals, on the runner that Beam's flags choose.
+    """Makes new sets by cropping boxes out of a set's original videos, on the Beam runner that the flags choose.
 
     If it `keeps_crops`, a prediction's crops stay in the run for the next call.
     """
@@ -57,7 +60,8 @@ class RecropRunner:
     def crop(self, clips: Clips, ids: list[str], boxes_by_out: Mapping[str, list[Box]], side: int | None) -> None:
         """Make a set in each folder of `boxes_by_out`, from its boxes, which are in the order of `ids`.
 
-        Every clip must come through, or the rounds and the scores would be of different clips.
+        A clip that cannot be cropped is an error. Otherwise different zooms would be trained and scored on different
+        clips.
         """
         boxes_by_id = {out: dict(zip(ids, boxes, strict=True)) for out, boxes in boxes_by_out.items()}
         originals = find_originals(clips, self._source_roots, set(ids))
@@ -74,7 +78,7 @@ class RecropRunner:
         """Yield a folder for the crops of `clips`.
 
         Crops that are kept are sets like any other, so cropping again does only what has changed. While another
-        process uses them, this one cuts its own.
+        process has the kept crops locked, this process uses a temporary folder.
         """
         with ExitStack() as stack:
             if self._keeps_crops and _can_keep_crops(run, clips):
@@ -89,7 +93,7 @@ class RecropRunner:
 
     @contextmanager
     def _temporary_folder(self, run: str) -> Iterator[str]:
-        """Yield a folder that is then deleted. It is in `run` if other machines, which cannot reach ours, crop."""
+        """Yield a folder that is then deleted. It is in `run` unless the runner is local, so workers can reach it."""
         if self._runner.kind == "local":
             with tempfile.TemporaryDirectory(prefix="signreel") as folder:
                 yield storage.locate(folder)

@@ -1,4 +1,8 @@
-"""Guard RUN: tell whether it holds the training that is asked for, and which of its files signreel may replace."""
+"""Tell whether a run's folder holds the training that is asked for, and which of its files signreel may replace.
+
+A run's "call" is the dict of settings that its training was started with. A model is trained once on the clips as they
+are and once more for each zoom, which is a closer crop, and the run has a file of weights for each of these rounds.
+"""
 
 from collections.abc import Iterable
 from typing import Any
@@ -14,19 +18,19 @@ from signreel.sets.run_record import LANGUAGE_MODEL, RUN_CALL, RUN_RECORD, RunRe
 from signreel.storage.records import read_cached, read_record, write_record
 from signreel.wording import counted, some
 
-TrainingCall = dict[str, Any]  # all that decides a run's weights, as JSON gives it back
+TrainingCall = dict[str, Any]  # every setting that affects a run's weights, as it is read back from JSON
 
-_NAMED_CHANGES = 4  # the most settings that a refusal names
+_NAMED_CHANGES = 4  # an error message lists at most this many changed settings
 
 
 def _stored_call(run: str, new_call: TrainingCall) -> TrainingCall:
-    """Return the call that `run` was started with, in a form to compare with `new_call`. It is empty if none was."""
+    """Return the call that `run` was started with, in a form to compare with `new_call`, or {} if it has none."""
     stored = read_record(storage.join(run, RUN_CALL), TrainingCall, "delete it, and train with --overwrite")
     return legacy_runs.with_later_settings(stored, new_call) if stored else {}
 
 
 def _file_names(zooms: int, *, has_language_model: bool) -> set[str]:
-    """Return the names of the report and the weights of a run that zooms so often."""
+    """Return the file names of the report and the weights of a run with this many `zooms`."""
     names = {round_file(count) for count in range(zooms + 1)}
     names.add(REPORT)
     if has_language_model:
@@ -35,14 +39,14 @@ def _file_names(zooms: int, *, has_language_model: bool) -> set[str]:
 
 
 def _files_of_call(call: TrainingCall) -> set[str]:
-    """Return the names that a training may write. A search does not know beforehand how often it will zoom."""
+    """Return the file names that `call` may write. A search for zoom ratios is assumed to zoom as often as it may."""
     ratios = call.get("ratios", [])
     zooms = call["most_zooms"] if ratios is None else len(ratios)
     return _file_names(zooms, has_language_model=bool(call.get("language_model")))
 
 
 def _own_files(run: str, stored_call: TrainingCall) -> set[str]:
-    """Return the names that the record of a finished training gives, or else those that its call reserved."""
+    """Return the names of signreel's own files in `run`, from its record if it is finished, or else from its call."""
     record = read_cached(storage.join(run, RUN_RECORD), RunRecord)
     if record:
         return _file_names(len(record.ratios), has_language_model=record.language_model is not None)
@@ -50,7 +54,7 @@ def _own_files(run: str, stored_call: TrainingCall) -> set[str]:
 
 
 def is_done(run: str, call: TrainingCall, *, overwrite: bool) -> bool:
-    """Say whether `run` holds this training, finished. Unless `overwrite`, raise UsageError if it holds another."""
+    """Say whether `run` has finished `call`. Raise UsageError if it holds a different training, unless `overwrite`."""
     stored_call = _stored_call(run, call)
     is_finished = bool(storage.find(storage.join(run, RUN_RECORD)))
     if stored_call == call:
@@ -78,7 +82,7 @@ def check_none_removed(run: str, sets: Iterable[Clips]) -> None:
 
 
 def begin_training(run: str, call: TrainingCall) -> None:
-    """Clear out what another call left in `run`, and record this call. What this call left stays, to be taken up."""
+    """Clear out what another call left in `run`, and record this call. What this call left stays, to be resumed."""
     stored_call = _stored_call(run, call)
     if stored_call == call:
         return
@@ -90,7 +94,8 @@ def begin_training(run: str, call: TrainingCall) -> None:
             f"this training would replace {some(in_the_way)} in {run}, which signreel has no record of writing; "
             "move that away, or name another RUN"
         )
-    # In this order, a kill at any point leaves a record of the old files, and no call finds its training done.
+    # The order matters. If the process is killed at any point, either the record or the call still tells which old
+    # files are signreel's, and no later call mistakes the half-deleted run for a finished training.
     if storage.find(storage.join(run, RUN_RECORD)):
         storage.remove(storage.join(run, RUN_CALL))
     storage.remove_tree(work_folder(run))

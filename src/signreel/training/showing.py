@@ -17,10 +17,11 @@ from signreel.sets.loading import Clip
 from signreel.training.predictor import Prediction
 from signreel.vision.boxes import whole_frame, within
 
-_SHOWN_SIDE = 960  # the longest side of a video, in pixels
+_SHOWN_SIDE = 960  # the largest width or height of a written video, in pixels
 _NAME_CHARACTERS = 50
 _USUAL_FPS = 25
-# Each video ends in an MP4 `free` box that says whose it is. Players skip it, and an editor that saves drops it.
+# Each video ends in an MP4 `free` box that marks it as ours, and so as safe to overwrite. Players skip the box.
+# A video editor drops it on saving, so a video that the user has edited is never overwritten.
 _MARK_TEXT = b"written by signreel transcribe --show"
 _MARK = struct.pack(">I4s", 8 + len(_MARK_TEXT), b"free") + _MARK_TEXT
 
@@ -68,7 +69,7 @@ def _drawn_on(picture: np.ndarray, index: int, clip: Clip, prediction: Predictio
 def write_shown_video(
     location: str, clip: Clip, original: ClipRecord, prediction: Prediction, fps: float | None
 ) -> None:
-    """Write the `original` of `clip` with `prediction` drawn on it. `fps` is the rate that the clip was brought to."""
+    """Write the `original` of `clip` with `prediction` drawn on it. `fps` is the rate the clip was resampled to."""
     width, height = within((clip.width, clip.height), _SHOWN_SIDE)
     even_size = max(width // 2 * 2, 2), max(height // 2 * 2, 2)
     frames = open_record("", original, fps).read()

@@ -11,7 +11,7 @@ from signreel.settings import Settings
 from signreel.vision.boxes import mean_boxes
 from signreel.wording import counted, some
 
-PIXEL_COLUMNS = ("frames", "motion")  # what a model of pixels may read, as --keep names it
+PIXEL_COLUMNS = ("frames", "motion")  # the columns that a model of pixels may read, as values of --keep
 NO_HANDS = "in which nobody was found signing (no hand has landmarks)"
 
 
@@ -20,7 +20,7 @@ class Example:
     """An example is one clip of a set, with what can be known of it without decoding it."""
 
     clips: Clips  # the set, or the split of it, that holds the clip
-    position: int  # of the clip in `clips`
+    position: int  # the clip's index in `clips`
     id: str
     label: str
     frames: int
@@ -29,7 +29,8 @@ class Example:
 
 
 def _examples_of(clips: Clips) -> Iterator[Example]:
-    # The doubt says what the `truncated` column does, and is in a shard's index.
+    # `doubts` lists the warnings about a clip. It is read instead of the `truncated` column, which says the same,
+    # because it is in each shard's index.
     names = ["id", "label", "num_frames", "doubts"]
     has_landmarks = "landmarks" in clips.column_names
     if has_landmarks:
@@ -51,7 +52,7 @@ def complete_examples(sets: Iterable[Clips]) -> list[Example]:
 
 
 def usable_examples(sets: Iterable[Clips], *, needs_hands: bool) -> list[Example]:
-    """Return the complete examples, but for those without hands if the model `needs_hands`."""
+    """Return the complete examples, leaving out those without hands if the model `needs_hands`."""
     return [example for example in complete_examples(sets) if not (needs_hands and example.lacks_hands)]
 
 
@@ -66,14 +67,17 @@ def handless_ids(sets: Iterable[Clips]) -> list[str]:
 
 
 def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "") -> None:
-    """Refuse a set that lacks `column`. `purpose` follows "which" in the message, and `way_out` ends it."""
+    """Refuse a set that lacks `column`. `purpose` is a phrase like "a model needs", and `way_out` is more advice."""
     if column not in clips.column_names:
         advice = f"prepare it again with {column} in --keep{way_out}"
         raise UsageError(f"{clips.folder} has no {column}, which {purpose}; {advice}")
 
 
 def check_has_view(clips: Clips, settings: Settings, others: str) -> None:
-    """Refuse a set whose frames are missing or were not prepared with `settings`, as those that `others` names were."""
+    """Refuse a set whose frames are missing, or were not prepared with `settings`.
+
+    `others` ends the message by saying which clips have those settings, as in "this run's clips were".
+    """
     way_out = ", or use --preset landmarks" if "landmarks" in clips.column_names else ""
     check_has_column(clips, "frames", "a model needs", way_out)
     if changes := clips.manifest.settings.preparation.differences(settings.preparation):
@@ -87,7 +91,11 @@ def check_share_view(sets: list[Clips]) -> None:
 
 
 def framing_notes(sets: Iterable[Clips], view_version: int, others: str) -> list[str]:
-    """Return a note if any set has another version's view. That is no error, since such a view cannot be made again."""
+    """Return a note if any set's frames were cropped by a version of signreel's method other than `view_version`.
+
+    This is not an error, because an older version's cropping cannot be reproduced. `others` says, for the note, which
+    clips have `view_version`.
+    """
     if all(clips.manifest.view_version == view_version for clips in sets):
         return []
     return [f"clips are framed by another version of signreel than {others}, which may cost accuracy"]
@@ -106,7 +114,10 @@ def _own_dev_splits(folders: list[str]) -> list[Clips]:
 
 
 def _given_dev_splits(dev: storage.Paths, training_folders: list[str]) -> list[Clips]:
-    """Return the `dev` split of each set given as --dev, or its only split unless that is trained on."""
+    """Return the `dev` split of each set given as --dev.
+
+    A set whose only split has another name is used whole, unless it is also a training set.
+    """
     dev_sets = []
     for whole in map(load, storage.listed(dev)):
         splits = _split_names(whole)
@@ -121,7 +132,7 @@ def _given_dev_splits(dev: storage.Paths, training_folders: list[str]) -> list[C
 
 
 def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips], list[Clips]]:
-    """Return the `train` split of each of `sets`, and the clips that choose the best epoch."""
+    """Return the `train` split of each of `sets`, and the dev clips by which the best epoch is chosen."""
     folders = list(dict.fromkeys(storage.locate(name) for name in storage.listed(sets)))
     if not folders:
         raise UsageError("name at least one SET to train on")
@@ -133,7 +144,7 @@ def train_and_dev(sets: storage.Paths, dev: storage.Paths) -> tuple[list[Clips],
 
 
 def with_usable_clips(sets: list[Clips], role: str, *, needs_hands: bool) -> tuple[list[Clips], list[str]]:
-    """Return the sets that have usable examples, and notes on the clips that are left out, which name their `role`."""
+    """Return the sets that have usable examples, and notes on the clips left out. `role` is "training" or "dev"."""
     notes = []
     truncated = truncated_ids(sets)
     if truncated:

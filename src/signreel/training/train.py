@@ -1,4 +1,7 @@
-"""`signreel train` checks the call, guards RUN against a training with other settings, and has a learner fit it."""
+"""`signreel train` checks its arguments, and has a learner train the model into a folder, which is called the run.
+
+It resumes an unfinished run, and refuses a run that was started with other settings unless told to overwrite it.
+"""
 
 import hashlib
 import importlib.metadata
@@ -68,7 +71,7 @@ class TrainResult:
 
 
 def _parse_options(task: TrainingTask, **keywords: Any) -> tuple[TrainOptions, ZoomOptions]:
-    """Return the task's options, and those for cropping zooms."""
+    """Return the task's options, and the options for cropping clips again when a model zooms in."""
     zoom_keywords = {field.name: keywords[field.name] for field in fields(ZoomOptions) if field.name in keywords}
     if not issubclass(task.options, ZoomOptions):
         # Such a task never zooms and has no flags for that, but one Python call may serve every task.
@@ -100,7 +103,7 @@ def _learnable_examples(learner: Learner[Any]) -> tuple[list[Example], list[str]
 
 
 def _without_path(config: TrainingConfig) -> TrainingConfig:
-    """Return `config` with only the file name of a user's own weights, since a run may be shared."""
+    """Return `config` with the path of a user's own weights cut to the file name, since a run may be shared."""
     if config.weights in (NO_WEIGHTS, default_source(config.backbone)):
         return config
     return replace(config, weights=file_name_of(config.weights))
@@ -126,7 +129,7 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
         task=task_name,
         config=asdict(_without_path(learner.config)),
         metric=metric_name,
-        settings=replace(manifest.settings, splits=None),  # --splits may name signers, who may withdraw
+        settings=replace(manifest.settings, splits=None),  # --splits may name signers, who may withdraw consent
         tokens=experiment.vocabulary.tokens,
         clips={"train": sum(map(len, experiment.train)), "dev": sum(map(len, experiment.dev))},
         mean_faces=splits.mean_faces(experiment.train) if reads_pixels and manifest.settings.needs_face else [],
@@ -140,7 +143,7 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
 
 
 def _call_of(record: RunRecord, experiment: Experiment) -> TrainingCall:
-    """Return all that decides the run's weights, in the form in which it is read back from JSON."""
+    """Return every setting that affects the run's weights, in the form in which it is read back from JSON."""
     call = {
         "task": record.task,
         **flattened(record.config),
@@ -148,7 +151,7 @@ def _call_of(record: RunRecord, experiment: Experiment) -> TrainingCall:
         "sets": [[clips.manifest.fingerprint for clips in sets] for sets in (experiment.train, experiment.dev)],
         "scenes": hashlib.sha256("".join(record.scenes).encode()).hexdigest(),
     }
-    # The clips that are left out decide the weights too, so work that learnt from them is not taken up.
+    # Leaving clips out changes the weights too, so an earlier training that did learn from them must not be resumed.
     if truncated := splits.truncated_ids(experiment.sets):
         call["truncated_clips_left_out"] = len(truncated)
     handless = [] if experiment.model_kind.reads_pixels else splits.handless_ids(experiment.sets)
@@ -169,7 +172,7 @@ def _finish_run(record: RunRecord, experiment: Experiment) -> None:
 
 
 def _train_what_is_missing(learner: Learner[Any], record: RunRecord) -> None:
-    """Do whatever of the training RUN does not hold yet, and then delete the work that led to it."""
+    """Start or resume the training unless the run is finished, and then delete its checkpoints and other work files."""
     experiment, config = learner.experiment, learner.config
     run, on_main = experiment.run, experiment.args.context.on_main
     call = _call_of(record, experiment)

@@ -1,4 +1,4 @@
-"""Every model is trained by this loop. If it is killed, it goes on from its checkpoint to the same weights."""
+"""Every model is trained by this loop. A killed training resumes from its checkpoint and reaches the same weights."""
 
 import math
 import sys
@@ -25,14 +25,14 @@ from signreel.training.weights import Weights, load_tensors, save_tensors
 
 CHECKPOINT_SECONDS = 300
 
-_STATE_TENSOR = "notes.json"  # the tensor of a checkpoint whose bytes are the JSON of its _TrainerState
+_STATE_TENSOR = "notes.json"  # a checkpoint stores its _TrainerState as JSON, in a byte tensor of this name
 _TRAIN_AGAIN = "delete it to train that round again"
 _STEPS_BETWEEN_CHECKS = 20  # reading the loss stalls a GPU, so it is not read at every step
 
 
 @dataclass(frozen=True)
 class TrainerArgs:
-    """Every training of one run has these in common."""
+    """The arguments that all the trainings of one run share. A run that zooms in on its clips trains several times."""
 
     context: DistributedContext
     metric: Metric  # chooses the best epoch
@@ -45,18 +45,18 @@ class TrainerArgs:
             print(text, file=sys.stderr, flush=True)
 
     def seed_torch(self, *position: int) -> None:
-        """Seed PyTorch from the run's seed and a `position` in the training, so that resuming repeats every draw."""
+        """Seed PyTorch from the run's seed and a `position` in the training, so a resumed run is reproducible."""
         (seed,) = np.random.SeedSequence([self.seed, *position]).generate_state(1)
         torch.manual_seed(int(seed))
 
 
 @dataclass
 class _TrainerState:
-    """This is how far a training has come. A checkpoint holds it beside the model's and the optimiser's tensors."""
+    """How far a training has come. A checkpoint holds it beside the model's and the optimiser's tensors."""
 
-    epochs: list[Epoch] = field(default_factory=list)  # those that have ended
+    epochs: list[Epoch] = field(default_factory=list)  # the finished epochs
     step: int = 0  # the steps that are done in the current epoch
-    sums: dict[str, float] = field(default_factory=dict)  # the current epoch's total of each loss, and its "clips"
+    sums: dict[str, float] = field(default_factory=dict)  # the current epoch's total of each loss, and "clips", a count
     scaler: dict[str, Any] = field(default_factory=dict)  # the state of float16's gradient scaler
     processes: int = 1
 
@@ -124,7 +124,7 @@ class Trainer:
         return self._state.epochs
 
     def step(self, batch: PaddedBatch) -> None:
-        """Move the weights once, by the mean gradient over the clips of every process's `batch`."""
+        """Take one optimiser step, with the mean gradient over the clips of every process's `batch`."""
         clip_count = len(batch["label"])
         self._model.train()
         self._optimizer.zero_grad()
@@ -146,7 +146,7 @@ class Trainer:
     def _average_gradients(self, own_clip_count: int) -> None:
         """Turn this process's summed gradients into their mean over all processes' clips.
 
-        This is done by hand, since DistributedDataParallel cannot sit out a process's empty batch.
+        This is done by hand, since DistributedDataParallel cannot cope with a process whose batch is empty.
         """
         for parameter in self._parameters:
             if parameter.grad is None:
@@ -241,5 +241,5 @@ class Trainer:
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": parameter_states})
         if state.scaler:
             self._scaler.load_state_dict(state.scaler)
-        # With another number of processes the epoch's batches are others, so the epoch starts again.
+        # A different number of processes divides the epoch into different batches, so the epoch then starts again.
         self._state = state if state.processes == self._context.world_size else _TrainerState(state.epochs)

@@ -1,4 +1,7 @@
-"""`signreel transcribe` reads raw videos with a run. It prepares them as the run's training clips were prepared."""
+"""`signreel transcribe` turns raw videos into text with a run, which is the folder of a trained model.
+
+It first prepares the videos in the same way as the run's training clips.
+"""
 
 import re
 import sys
@@ -24,7 +27,7 @@ from signreel.vision.landmarks.points import HANDS
 from signreel.wording import counted, some
 
 _LOOKING_FPS = 3  # enough frames to tell whether anybody is there
-_NAMED_CLIPS = 5  # the most clips that a message names
+_NAMED_CLIPS = 5  # a message lists at most this many clips
 
 
 class Transcripts(dict[str, str]):
@@ -39,7 +42,7 @@ class NotAllTranscribed(Shortfall):
 
 
 def _list_clips(videos: storage.Paths) -> dict[str, ClipRecord]:
-    """Return the clips of `videos` by name: a video goes by the name given, and a folder's or table's clips by id."""
+    """Return the clips of `videos` by name. That is a video's path as given, or a clip's id in a folder or table."""
     originals: dict[str, ClipRecord] = {}
     for video in dict.fromkeys(storage.listed(videos)):
         corpus = read_corpus(video)
@@ -63,7 +66,7 @@ def _prepare_like_run(
 ) -> tuple[Clips | None, list[str]]:
     """Prepare `originals` into `out` as the run's own clips were.
 
-    Return the set that they make, if any came through, and why each of the others did not.
+    Return the resulting set, or None if every clip was rejected, and a message for each rejected clip.
     """
     record = predictor.record
     if record.settings.view == BOXES_VIEW and record.model_kind.reads_pixels:
@@ -93,9 +96,9 @@ def _names_showing_nobody(originals: list[ClipRecord], out: str, options: Transc
 
 
 def _warn_of_empty_clips(clips: Clips, originals: dict[str, ClipRecord], out: str, options: TranscribeOptions) -> None:
-    """Print a warning for the clips in which no face, body or hand is found, using the folder `out` to look.
+    """Print a warning for the clips in which no face, body or hand is found, using `out` as a scratch folder.
 
-    A model of pixels may read a signer whom the detectors miss, so its text is given all the same.
+    It is only a warning, since a model that reads pixels may understand a signer whom the detectors miss.
     """
     rows = clips.columns("id", "face_origin")
     faceless = [originals[row["id"]] for row in rows if row["face_origin"] != "detected"]
@@ -103,7 +106,7 @@ def _warn_of_empty_clips(clips: Clips, originals: dict[str, ClipRecord], out: st
         return
     try:
         names = _names_showing_nobody(faceless, out, options)
-    except SignreelError as error:  # such a run needs no landmark model, and a machine that is offline may have none
+    except SignreelError as error:  # the landmark model may be missing offline, and only this check needs it
         print(f"note: it is not known whether every clip shows a person, since {error}", file=sys.stderr)
         return
     if names:

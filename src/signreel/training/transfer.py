@@ -1,7 +1,8 @@
 """Hand a batch from a loader's worker to the main process, without holding up the worker.
 
-PyTorch makes shared memory with the interpreter locked, and then faults in every page. For frames that takes a third as
-long as decoding them. Writing them to a memory file takes less, and leaves the worker free meanwhile.
+PyTorch allocates shared memory while holding the GIL, and then takes a page fault on every page. For video frames, this
+takes a third as long as decoding them. Writing them to a memory file (Linux's memfd) is faster, and the worker can go
+on decoding meanwhile.
 """
 
 import mmap
@@ -16,7 +17,7 @@ _LEAST_BYTES = 2**20  # a smaller tensor is sent in the usual way
 
 
 class WorkerBatch(dict[str, Any]):
-    """A batch that a loader's worker made is sent in memory files, and arrives as a plain dict."""
+    """A batch made by a loader's worker. Its large tensors are sent in memory files, and it arrives as a plain dict."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def _for_sending(value: Any) -> Any:
 
 def _reduce(batch: WorkerBatch) -> tuple[Any, ...]:
     """Tell pickle how to send `batch`."""
-    # Only Linux has memory files, and whoever chose another strategy is short of file descriptors.
+    # Only Linux has memory files. Each uses a file descriptor, so they are also avoided if the user chose another
+    # sharing strategy, which is usually done for lack of file descriptors.
     if hasattr(os, "memfd_create") and torch.multiprocessing.get_sharing_strategy() == "file_descriptor":
         return dict, (_for_sending(batch),)
     return dict, (dict(batch),)

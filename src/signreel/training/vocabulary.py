@@ -8,11 +8,11 @@ from itertools import pairwise
 from signreel.scoring.metrics import METRICS, Metric, words
 from signreel.tasks.task import TokenKind, TrainingTask
 
-BLANK = 0  # CTC's class for a step at which no token is said
+BLANK = 0  # CTC's class for a step at which no token is emitted
 
 
 def split_label(kind: TokenKind, label: str) -> list[str]:
-    """Return the tokens of `label`, once its accents are composed and its spaces are single."""
+    """Return the tokens of `label`, after normalising its accents and collapsing its runs of spaces."""
     return kind.split(" ".join(words(label)))
 
 
@@ -53,6 +53,6 @@ class Vocabulary:
         return " ".join(joined.split())
 
     def steps_needed(self, label: str) -> int:
-        """Return the fewest steps in which CTC can say `label`: one for each token, and a blank between like tokens."""
+        """Return the fewest steps in which CTC can emit `label`: one for each token, and a blank between repeats."""
         tokens = split_label(self.kind, label)
         return len(tokens) + sum(first == second for first, second in pairwise(tokens))

@@ -55,7 +55,7 @@ def load_weights(model: nn.Module, location: str) -> None:
 
 
 def default_source(backbone: str) -> str:
-    """Return where the weights of `backbone` that were trained on ImageNet are, or NO_WEIGHTS if there are none."""
+    """Return the source of the ImageNet weights for `backbone`, or NO_WEIGHTS if there are none."""
     return _DEFAULT_SOURCES.get(backbone, NO_WEIGHTS)
 
 
@@ -68,7 +68,7 @@ def _download(url: str) -> str:
     """Return the path of the file at `url` in PyTorch's cache, downloading it if it is not there yet."""
     name = file_name_of(url)
     known_hash = _HASH_IN_NAME.search(name)
-    if not known_hash:  # only a name with a hash in it can be told from another address's file of the same name
+    if not known_hash:  # two URLs may end in the same file name, so a hash of the URL keeps them apart
         name = f"{hashlib.sha256(url.encode()).hexdigest()[:16]}-{name}"
     file = Path(torch.hub.get_dir(), "checkpoints", name)
     if not file.exists():
@@ -95,7 +95,7 @@ def fetch_weights(source: str) -> str:
 
 
 def can_fetch(source: str) -> bool:
-    """Say whether the weights `source` can be had, by fetching them."""
+    """Try to fetch the weights `source`, and say whether that worked."""
     try:
         fetch_weights(source)
     except SignreelError:
@@ -104,7 +104,7 @@ def can_fetch(source: str) -> bool:
 
 
 def _read_state_dict(location: str) -> Mapping[str, object]:
-    """Return what a safetensors file or a PyTorch file holds by name, which is nothing if it is not a mapping."""
+    """Return the state dict in a safetensors file or a PyTorch file, or {} if the file holds something else."""
     if location.endswith(".safetensors"):
         return load_tensors(location)
     try:
@@ -116,9 +116,9 @@ def _read_state_dict(location: str) -> Mapping[str, object]:
 
 
 def pretrained_weights(backbone: str, source: str) -> Weights | None:
-    """Return the first weights of `backbone`, or None if `source` is NO_WEIGHTS.
+    """Return the initial weights of `backbone`, or None if `source` is NO_WEIGHTS.
 
-    Weights that cannot be read are an error, so a random start is never silent.
+    Weights that cannot be read are an error, so that training never falls back to random weights unnoticed.
     """
     if source == NO_WEIGHTS:
         return None
