@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import apache_beam as beam
@@ -79,7 +80,7 @@ def assert_pickled_transform_runs(environment, folder, env):
     graph = graph_for(corpus.root)
     job = ShardJob([out], [[ClipRequest.of(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
     shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), str(folder / "cache/signreel")))
-    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(run_job, ShardJob, shared)))
+    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(partial(run_job, kind=ShardJob, shared=shared))))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"
         "pipeline = beam.Pipeline('FnApiRunner');"
