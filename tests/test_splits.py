@@ -64,6 +64,7 @@ def test_signers_by_name():
     ("clips", "splits", "message"),
     [
         ([ClipRecord(name, "train", "", name) for name in "abc"], "80/10/10", "names no signers.*--split-by recording"),
+        ([ClipRecord(name, "train", "", name) for name in "abc"], "80/10/10", "no signers.*signreel audit --faces"),
         ([*clips_of(1, 1, 1), ClipRecord("x", "train", "", "x")], "80/10/10", "names no signer for 'x'"),
         (clips_of(5, 5), "80/10/10", "needs 3 signers, and the source has 2"),
         (clips_of(5, 5), "test=amy", "names 'amy', but the signers are 'S 0', 'S 1'"),

@@ -182,6 +182,6 @@ def _check_have_signers(clips: Sequence[ClipRecord]) -> None:
         lack = "no signers" if len(unnamed) == len(clips) else f"no signer for {some(unnamed)}"
         raise UsageError(
             f"--splits keeps signers apart, but the source names {lack}; name them with --pattern or a table's "
-            "signer column, or pass --split-by recording or --split-by clip "
-            "and accept that one person may be in several splits"
+            "signer column, or let `signreel audit --faces` propose them for a set that was prepared without --splits, "
+            "or pass --split-by recording or --split-by clip and accept that one person may be in several splits"
         )
