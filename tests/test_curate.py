@@ -8,7 +8,7 @@ from builders import TINY, column_of, files_with, run_main, shards_of, write_cor
 from corpora import write_text
 
 import signreel
-from signreel.datasets.corrections import read_corrections
+from signreel.datasets.corrections import CorrectionsTable
 from signreel.errors import UsageError
 from signreel.pipeline.verify import VerificationFailed
 from signreel.sets import query
@@ -262,7 +262,7 @@ def test_where_reads_a_key_of_extra_in_whatever_case_each_clip_has_it():
 
 def test_a_table_corrects_the_decomposed_id_of_an_older_set(tmp_path):
     table = write_text(tmp_path / "t.csv", "id,label", "caf\u00e9,coffee")
-    assert read_corrections(table, {"cafe\u0301"}, lambda _: False) == {"cafe\u0301": {"label": "coffee"}}
+    assert CorrectionsTable.open(table, {"cafe\u0301"}, lambda _: False).cell("cafe\u0301", "label") == "coffee"
 
 
 @pytest.mark.parametrize("name", ["format-1", "format-3", None])

@@ -1,36 +1,274 @@
-"""Read the table that `curate --table` is given. Each row has a clip's id, and its new label, signer or split."""
+"""Read and write a table of corrections, in which `audit` proposes and a person decides what `curate` is to change."""
 
+import os
+import re
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import TypeVar
 
 from signreel import storage
 from signreel.datasets.record import as_name, id_matcher
 from signreel.datasets.sheets import Sheet
+from signreel.datasets.times import TimeReader
+from signreel.datasets.workbooks import is_workbook
 from signreel.errors import UsageError
+from signreel.sets.fates import NEEDS_APOSTROPHE, escaped, plain_csv
 
 CORRECTED_COLUMNS = ("label", "signer", "split")
+TRIM_COLUMNS = ("trim_start", "trim_end")
+DECISION_COLUMNS = (*CORRECTED_COLUMNS, "drop", *TRIM_COLUMNS)
+REMARK_COLUMNS = ("finding", "suggested", "note")  # these are for people, and never reach a set
+KNOWN_COLUMNS = ("id", *DECISION_COLUMNS, *REMARK_COLUMNS)
+
+_NAME_COLUMNS = ("id", *CORRECTED_COLUMNS, "suggested")  # here 007 is a name, and not a number
+_YES = ("yes", "y", "true", "1", "1.0", "x", "drop")
+_NO = ("no", "n", "false", "0", "0.0", "keep")
+
+_Value = TypeVar("_Value")
+
+_LEADING_ZEROS = re.compile(r"0[0-9]{1,10}")
+# A spreadsheet takes these for numbers or dates, and saves them in another form.
+_RESPELLED = re.compile(
+    r"""0[0-9]+(\.[0-9]+)?                            # 007 becomes 7
+    | [0-9]{12,}                                      # a long number is rounded
+    | [0-9]+\.[0-9]*0                                 # 1.10 becomes 1.1
+    | [0-9]+[eE][0-9]+                                # 12e3 becomes 1.20E+04
+    | [0-9]{1,4}[-/:][0-9]{1,2}([-/:][0-9]{1,4})?     # 3-12 becomes a day in March
+    """,
+    re.VERBOSE,
+)
 
 
-def read_corrections(
-    table: storage.PathLike, ids: Collection[str], is_removed: Callable[[str], bool]
-) -> dict[str, dict[str, str]]:
-    """Return, by id, the new value of each column that the table changes. An empty cell changes nothing.
+@dataclass(frozen=True, slots=True)
+class Correction:
+    """A correction is all that a table changes in one clip."""
 
-    Raise UsageError for a row whose id is not among `ids`, unless `is_removed` says that its clip was removed.
-    """
-    location, _ = next(storage.located(table, "--table"))
-    sheet = Sheet(location, ["id"])
-    columns = [column for column in CORRECTED_COLUMNS if column in sheet.columns]
-    if not columns:
-        raise UsageError(f"{location} must have a column {' or '.join(CORRECTED_COLUMNS)} beside its ids")
-    match_id = id_matcher(ids)
-    corrections: dict[str, dict[str, str]] = {}
-    for line, row in sheet:
-        clip_id = match_id(row["id"])
-        if clip_id not in ids and not is_removed(clip_id):
-            raise sheet.fault(line, f"no clip has the id {clip_id!r}")
-        cells = {column: as_name(row[column]) for column in columns}
-        changes = {column: text for column, text in cells.items() if text}
-        earlier_changes = corrections.setdefault(clip_id, changes)
-        if earlier_changes != changes:
-            raise sheet.fault(line, f"an earlier line gives {clip_id!r} other values")
-    return corrections
+    line: int  # the clip's first line that gives a time, or else its first line, for messages
+    names: dict[str, str]  # the new label, signer or split, by column
+    is_dropped: bool | None
+    trim_start: float | None  # in seconds, on the clock of `clip.times`
+    trim_end: float | None
+
+
+@dataclass(slots=True)
+class _Row:
+    line: int  # 0 if the row is not from the file
+    cells: list[str]  # as a person reads them, without protective apostrophes
+
+
+@dataclass
+class CorrectionsTable:
+    """A table of corrections, which keeps whatever else a person has entered in it. Get one from `open`."""
+
+    location: str
+    _set_ids: Collection[str]
+    _delimiter: str = ","
+    _title: str = ""  # the lines above the header
+    _headings: list[str] = field(default_factory=lambda: list(KNOWN_COLUMNS))
+    _columns: list[str] = field(default_factory=lambda: list(KNOWN_COLUMNS))  # the name of each heading
+    _rows: list[_Row] = field(default_factory=list)
+    _rows_by_id: dict[str, list[_Row]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._ids_by_number = _ids_by_number(self._set_ids)
+
+    @classmethod
+    def open(
+        cls, path: storage.PathLike, ids: Collection[str], is_removed: Callable[[str], bool]
+    ) -> "CorrectionsTable":
+        """Read the table at `path`, or start an empty one if there is no such file or it is empty.
+
+        Raise UsageError for a cell that `curate` could not apply, and for a row whose id is not among `ids`, unless
+        `is_removed` says that its clip was removed.
+        """
+        table = cls(storage.locate(path, follow_last_link=False), frozenset(ids))
+        entry = storage.find(table.location)
+        if entry and entry.is_folder:
+            raise UsageError(f"--table {table.location} is a folder; name a file, such as corrections.csv")
+        if entry and entry.size:
+            table._read(is_removed)
+            table.corrections()
+        elif table.location.lower().endswith(".tsv"):
+            table._delimiter = "\t"
+        return table
+
+    def _read(self, is_removed: Callable[[str], bool]) -> None:
+        sheet = Sheet(self.location, ["id"])
+        self._delimiter = sheet.delimiter
+        self._title = sheet.title
+        self._columns = list(sheet.columns)
+        self._headings = [_without_apostrophe(heading) for heading in sheet.headings]
+        id_index = self._columns.index("id")
+        match_id = id_matcher(self._set_ids)
+
+        def meant_id(written: str) -> str | None:
+            # A spreadsheet may have kept the protective apostrophe or dropped it, and it drops leading zeros.
+            for spelling in (_without_apostrophe(written), written):
+                clip_id = match_id(spelling)
+                if clip_id in self._set_ids or is_removed(clip_id):
+                    return clip_id
+            return self._ids_by_number.get(written)
+
+        for line, written_cells in sheet.listed_rows():
+            clip_id = meant_id(written_cells[id_index])
+            if clip_id is None:
+                raise sheet.fault(line, f"no clip has the id {_without_apostrophe(written_cells[id_index])!r}")
+            cells = [_without_apostrophe(cell) for cell in written_cells[: len(self._columns)]]
+            cells[id_index] = clip_id
+            self._add_row(clip_id, _Row(line, cells))
+
+    def _add_row(self, clip_id: str, row: _Row) -> None:
+        self._rows.append(row)
+        self._rows_by_id.setdefault(clip_id, []).append(row)
+
+    @property
+    def ids(self) -> list[str]:
+        """The ids of the clips that have a row, in the table's order and as the set spells them."""
+        return list(self._rows_by_id)
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the table's columns, in lower case."""
+        return [column for column in self._columns if column]
+
+    def _filled_cells(self, clip_id: str, column: str) -> list[tuple[int, str]]:
+        """Return the line and the text of each of the clip's cells in `column` that is not empty."""
+        if column not in self._columns:
+            return []
+        index = self._columns.index(column)
+        return [(row.line, row.cells[index]) for row in self._rows_by_id.get(clip_id, []) if row.cells[index]]
+
+    def cell(self, clip_id: str, column: str) -> str:
+        """Return the clip's text in `column`, or "" if it has none. Of several rows, the first with a text counts."""
+        filled = self._filled_cells(clip_id, column)
+        return filled[0][1] if filled else ""
+
+    def set(self, clip_id: str, column: str, text: str) -> None:
+        """Put `text` in the clip's cell in `column`, and add the row or the column if that is needed to hold it."""
+        old_text = self.cell(clip_id, column)
+        if text == old_text:
+            return
+        if column not in self._columns:
+            self._columns.append(column)
+            self._headings.append(column)
+            for row in self._rows:
+                row.cells.append("")
+        if clip_id not in self._rows_by_id:
+            cells = [clip_id if name == "id" else "" for name in self._columns]
+            self._add_row(clip_id, _Row(0, cells))
+
+        # A clip's rows must agree on a decision, so all that gave one are changed. Each row's remarks are its own.
+        index = self._columns.index(column)
+        rows = self._rows_by_id[clip_id]
+        filled_rows = [row for row in rows if row.cells[index]]
+        changed_rows = filled_rows if column in DECISION_COLUMNS else filled_rows[:1]
+        for row in changed_rows or rows[:1]:
+            row.cells[index] = text
+
+    def is_dropped(self, clip_id: str) -> bool | None:
+        """Return True if the clip is to be dropped, False if a person has kept it, and None if the cell is empty."""
+        return self._agreed(clip_id, "drop", lambda text, _: _yes_or_no(text))
+
+    def corrections(self) -> dict[str, Correction]:
+        """Return what the table changes in each clip that has a row. Raise UsageError for a cell that is wrong."""
+        times = TimeReader(self._delimiter)
+        corrections = {clip_id: self._correction(clip_id, times) for clip_id in self._rows_by_id}
+        if ambiguity := times.ambiguity():
+            raise self.fault(ambiguity.line, ambiguity.cause)
+        for correction in corrections.values():
+            start, end = correction.trim_start, correction.trim_end
+            if start is not None and end is not None and start > end:
+                raise self.fault(correction.line, f"trim_start, {start:g} s, is after trim_end, {end:g} s")
+        return corrections
+
+    def _correction(self, clip_id: str, times: TimeReader) -> Correction:
+        names = {}
+        for column in CORRECTED_COLUMNS:
+            if name := self._agreed(clip_id, column, lambda text, _: as_name(text)):
+                names[column] = name
+        lines_with_times = [line for column in TRIM_COLUMNS for line, _ in self._filled_cells(clip_id, column)]
+        return Correction(
+            line=min(lines_with_times, default=self._rows_by_id[clip_id][0].line),
+            names=names,
+            is_dropped=self.is_dropped(clip_id),
+            trim_start=self._agreed(clip_id, "trim_start", times.seconds_in),
+            trim_end=self._agreed(clip_id, "trim_end", times.seconds_in),
+        )
+
+    def _agreed(self, clip_id: str, column: str, parse: Callable[[str, int], _Value]) -> _Value | None:
+        """Return the value that the clip's rows give in `column`, if any. Raise UsageError unless they agree on it."""
+        agreed = None
+        for line, text in self._filled_cells(clip_id, column):
+            try:
+                value = parse(text, line)
+            except ValueError as error:
+                raise self.fault(line, f"in {column}, {error}") from error
+            if agreed is not None and value != agreed:
+                raise self.fault(line, f"an earlier line gives {clip_id!r} other values")
+            agreed = value
+        return agreed
+
+    def fault(self, line: int, cause: str) -> UsageError:
+        """Return the error for a mistake in one line of the table."""
+        return UsageError(f"{self.location}, line {line}: {cause}")
+
+    def check_can_save(self) -> None:
+        """Raise UsageError if `save` is bound to fail. A caller can thus refuse before it does any long work."""
+        if is_workbook(self.location):
+            raise UsageError(f"--table {self.location} is a workbook, which signreel cannot write; use a .csv file")
+        if not storage.is_local(self.location):
+            return
+        path = storage.locate(self.location)
+        folder = os.path.dirname(path)
+        while not os.path.lexists(folder):
+            folder = os.path.dirname(folder)
+        can_add_files = os.path.isdir(folder) and os.access(folder, os.W_OK | os.X_OK)
+        is_protected = os.path.exists(path) and not (os.path.isfile(path) and os.access(path, os.W_OK))
+        if is_protected or not can_add_files:
+            raise UsageError(f"--table {self.location} cannot be written; name a file in a folder of your own")
+
+    def save(self) -> None:
+        """Write the table back, whole or not at all, in a form that a spreadsheet opens rightly."""
+        self.check_can_save()
+        lines = [[escaped(heading) for heading in self._headings]]
+        for row in self._rows:
+            lines.append([self._protected(text, column) for text, column in zip(row.cells, self._columns, strict=True)])
+        text = self._title + plain_csv(lines, self._delimiter)
+        # Excel reads UTF-8 only after a byte-order mark. Scripts trip over the mark, so plain ASCII goes without it.
+        content = text.encode("ascii" if text.isascii() else "utf-8-sig")
+        storage.write_bytes(storage.locate(self.location), content)  # a link stays a link
+
+    def _protected(self, text: str, column: str) -> str:
+        """Return a cell as it is written, with an apostrophe before it if a spreadsheet would run it or change it."""
+        if column == "id" and self._ids_by_number.get(_without_zeros(text)) == text:
+            return text  # this id is still known once its zeros are lost
+        if column in _NAME_COLUMNS and _RESPELLED.fullmatch(text):
+            return f"'{text}"
+        return escaped(text)
+
+
+def _without_apostrophe(cell: str) -> str:
+    """Return a cell without the apostrophe that protected it. Any other apostrophe, as in 'tis, is text."""
+    rest = cell[1:]
+    if cell.startswith("'") and (rest.startswith(NEEDS_APOSTROPHE) or _RESPELLED.fullmatch(rest)):
+        return rest
+    return cell
+
+
+def _without_zeros(digits: str) -> str:
+    return digits.lstrip("0") or "0"
+
+
+def _ids_by_number(ids: Collection[str]) -> dict[str, str]:
+    """Return the ids such as 00123 by what a spreadsheet makes of them, leaving out any that it would confuse."""
+    namesakes: dict[str, list[str]] = {}
+    for clip_id in filter(_LEADING_ZEROS.fullmatch, ids):
+        namesakes.setdefault(_without_zeros(clip_id), []).append(clip_id)
+    return {number: found[0] for number, found in namesakes.items() if len(found) == 1 and number not in ids}
+
+
+def _yes_or_no(text: str) -> bool:
+    word = as_name(text).lower()
+    if word not in _YES + _NO:
+        raise ValueError(f"{text[:80]!r} is neither yes nor no")
+    return word in _YES

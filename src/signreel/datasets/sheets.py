@@ -67,6 +67,8 @@ class Sheet:
         table = _table_in_workbook(search) if is_workbook(location) else _table_in_text(search, is_quoted=is_quoted)
         self.location = location
         self.columns = table.columns  # a column with no heading has an empty name
+        self.headings = table.headings  # the columns' names as the header spells them
+        self.title = table.title  # the lines above a text file's header
         self.delimiter = table.delimiter
         self.stray_cells = table.stray_cells  # a workbook's cells outside the table, added as the rows are read
         self._rows = table.rows
@@ -80,6 +82,13 @@ class Sheet:
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, str]]]:
         """Yield each row's line number and its cells by column. Empty rows and repeats of the header are left out."""
+        for line, cells in self.listed_rows():
+            row = dict(zip(self.columns, cells, strict=False))
+            row.pop("", None)
+            yield line, row
+
+    def listed_rows(self) -> NumberedCells:
+        """Yield the same rows as iterating does, each as a list with a cell for every column, named or not."""
         columns = self.columns
         width = len(columns)
         has_unnamed_columns = not all(columns[1:])
@@ -93,9 +102,7 @@ class Sheet:
                 self._check_cells_are_named(line, cells)
                 lacking_count = width - len(cells)
                 cells += [""] * lacking_count
-            row = dict(zip(columns, cells, strict=False))
-            row.pop("", None)
-            yield line, row
+            yield line, cells
 
     def _check_cells_are_named(self, line: int, cells: list[str]) -> None:
         """Raise UsageError for a value under no heading. The first column is exempt, as it may be pandas's index."""
@@ -109,8 +116,10 @@ class _FoundTable(NamedTuple):
 
     header_line: int
     columns: list[str]
+    headings: list[str]
     rows: NumberedCells
     delimiter: str = ","
+    title: str = ""
     stray_cells: Sequence[str] = ()
 
 
@@ -148,10 +157,12 @@ def _table_in_text(search: _HeaderSearch, *, is_quoted: bool) -> _FoundTable:
     """Find the table in a text file, by trying each of its first lines with each delimiter."""
     utf8 = io.BytesIO(read_text(search.location).encode())  # a StringIO would hold four bytes for each character
     lines = io.TextIOWrapper(utf8, "utf-8", newline="")
+    title = ""
     for line, text in enumerate(islice(lines, _LINES_SEARCHED_FOR_HEADER), start=1):
         for delimiter in _DELIMITERS:
             reader = csv.reader([text[: csv.field_size_limit()]], delimiter=delimiter, skipinitialspace=True)
-            if columns := search.columns_at(line, next(reader, [])):
+            headings = next(reader, [])
+            if columns := search.columns_at(line, headings):
                 rows = split_rows(
                     search.location,
                     lines if search.has_header else chain([text], lines),
@@ -160,7 +171,8 @@ def _table_in_text(search: _HeaderSearch, *, is_quoted: bool) -> _FoundTable:
                     width=len(columns),
                     is_quoted=is_quoted,
                 )
-                return _FoundTable(line, columns, rows, delimiter)
+                return _FoundTable(line, columns, headings, rows, delimiter, title)
+        title += text
     raise search.failure()
 
 
@@ -189,4 +201,4 @@ def _table_in_worksheet(worksheet: Worksheet, search: _HeaderSearch) -> _FoundTa
     if tall_columns := search.columns_at(tall_header.line, tall_header.cells.values()):
         header, columns = tall_header, tall_columns
     rows = worksheet.table(search.first_row_line(header.line), header.cells.keys())
-    return _FoundTable(header.line, columns, rows, stray_cells=worksheet.stray_cells)
+    return _FoundTable(header.line, columns, list(header.cells.values()), rows, stray_cells=worksheet.stray_cells)

@@ -16,7 +16,7 @@ from functools import reduce
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.datasets.corrections import CORRECTED_COLUMNS, read_corrections
+from signreel.datasets.corrections import CORRECTED_COLUMNS, CorrectionsTable
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
 from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
@@ -255,7 +255,9 @@ def _correct(candidates: list[_Candidate], table: storage.PathLike, removals: Re
         return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(without_prefix))
 
     before = [candidate.record for candidate in candidates]
-    changes = read_corrections(table, {record.id for record in before}, is_removed)
+    location, _ = next(storage.located(table, "--table"))
+    corrections = CorrectionsTable.open(location, {record.id for record in before}, is_removed).corrections()
+    changes = {clip_id: correction.names for clip_id, correction in corrections.items()}
     after = [replace(record, **changes.get(record.id, {})) for record in before]  # type: ignore[arg-type]
     name_splits(after)
     _set_records(candidates, after)

@@ -20,7 +20,7 @@ LOST = "lost.json"
 REJECT_COLUMNS = ("id", "source", "reason", "detail")
 
 # If a cell starts with one of these, a spreadsheet runs it as a formula or, for an apostrophe, drops that character.
-_NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
+NEEDS_APOSTROPHE = ("=", "+", "-", "@", "\t", "\r", "'")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,15 +44,21 @@ def rejected(lost: Iterable[Lost]) -> list[Lost]:
     return [clip for clip in lost if clip.reason]
 
 
-def _escaped(cell: str) -> str:
-    return f"'{cell}" if cell.startswith(_NEEDS_APOSTROPHE) else cell
+def escaped(cell: str) -> str:
+    """Return a cell with an apostrophe before it, if a spreadsheet would otherwise take it for a formula."""
+    return f"'{cell}" if cell.startswith(NEEDS_APOSTROPHE) else cell
+
+
+def plain_csv(rows: Iterable[Iterable[str]], delimiter: str = ",") -> str:
+    """Return the text of a CSV file whose cells are exactly those given."""
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows(rows)
+    return text.getvalue()
 
 
 def as_csv(rows: Iterable[Iterable[str]]) -> bytes:
     """Return a CSV file that is safe to open in a spreadsheet: a cell that looks like a formula gets an apostrophe."""
-    text = io.StringIO()
-    csv.writer(text).writerows(map(_escaped, row) for row in rows)
-    return text.getvalue().encode()
+    return plain_csv(map(escaped, row) for row in rows).encode()
 
 
 def write_lost(folder: str, lost: list[Lost]) -> None:
