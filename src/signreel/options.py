@@ -332,7 +332,7 @@ class DemoOptions(Options):
 
 @dataclass(frozen=True)
 class CurateOptions(RunOptions, KeepOptions):
-    """Make a new set by filtering, correcting, splitting or merging others."""
+    """Make a new set by filtering, correcting, trimming, splitting or merging others."""
 
     sets: Annotated[Paths, Option("the set to start from, or several to merge", "SET")]
     out: _Out
@@ -341,8 +341,10 @@ class CurateOptions(RunOptions, KeepOptions):
         str | None, Option("keep only the clips that meet this condition, such as 'num_frames >= 16'", "SQL")
     ] = None
     table: Annotated[
-        PathLike | None, Option("a table of clip ids with their new labels, signers or splits", "FILE")
+        PathLike | None,
+        Option("a table of clip ids with their new labels, signers or splits, or whether to drop or trim them", "FILE"),
     ] = None
+    trim: Annotated[bool, Option("cut the rest off both ends of each clip, by its landmarks")] = False
     splits: _Splits = None
     split_by: _SplitBy = "signer"
     keep: Annotated[

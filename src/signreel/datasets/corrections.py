@@ -43,7 +43,7 @@ _RESPELLED = re.compile(
 class Correction:
     """A correction is all that a table changes in one clip."""
 
-    line: int  # the clip's first line that gives a time, or else its first line, for messages
+    where: str  # for messages, the table and the clip's first line that gives a time, or else its first line
     names: dict[str, str]  # the new label, signer or split, by column
     is_dropped: bool | None
     trim_start: float | None  # in seconds, on the clock of `clip.times`
@@ -178,7 +178,7 @@ class CorrectionsTable:
         for correction in corrections.values():
             start, end = correction.trim_start, correction.trim_end
             if start is not None and end is not None and start > end:
-                raise self.fault(correction.line, f"trim_start, {start:g} s, is after trim_end, {end:g} s")
+                raise UsageError(f"{correction.where}: trim_start, {start:g} s, is after trim_end, {end:g} s")
         return corrections
 
     def _correction(self, clip_id: str, times: TimeReader) -> Correction:
@@ -187,8 +187,9 @@ class CorrectionsTable:
             if name := self._agreed(clip_id, column, lambda text, _: as_name(text)):
                 names[column] = name
         lines_with_times = [line for column in TRIM_COLUMNS for line, _ in self._filled_cells(clip_id, column)]
+        line = min(lines_with_times, default=self._rows_by_id[clip_id][0].line)
         return Correction(
-            line=min(lines_with_times, default=self._rows_by_id[clip_id][0].line),
+            where=f"{self.location}, line {line}",
             names=names,
             is_dropped=self.is_dropped(clip_id),
             trim_start=self._agreed(clip_id, "trim_start", times.seconds_in),

@@ -6,7 +6,7 @@ a short text that changes when a file does.
 
 import hashlib
 from collections.abc import Collection, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -17,7 +17,17 @@ from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FRAME_FOLDER_RATE, ArrayFrame, FrameFolderReader, ImageFrame
-from signreel.media.frames import NO_SUCH_FILE, WHOLE, Frame, Reader, Resampled, Span, Studio, rejecting_unopenable
+from signreel.media.frames import (
+    NO_SUCH_FILE,
+    NOT_THE_ORIGINAL,
+    WHOLE,
+    Frame,
+    Reader,
+    Resampled,
+    Span,
+    Studio,
+    rejecting_unopenable,
+)
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader, measure
 from signreel.sets.columns import Doubt, Row
@@ -96,6 +106,39 @@ class _StoredReader(Reader):
         for content in files:
             digest.update(content)
         self.sha256 = digest.hexdigest()
+
+
+class TrimmedReader(Reader):
+    """This reader gives only those frames of another that lie in the span `kept`, as a trimmed clip has them.
+
+    It still reads all of the other's span. Only then are the hash and any resampled times those that the set stores.
+    """
+
+    def __init__(self, source: Reader, kept: Span) -> None:
+        self._source = source
+        self._kept = kept
+        self.span = source.span
+        self.studio = source.studio
+
+    def extent(self) -> tuple[int, float]:
+        """Return the frames and seconds of the whole span, which are at least those that are kept."""
+        return self._source.extent()
+
+    def read(self) -> Generator[Frame]:
+        """Yield the frames that are kept, and after the last one take over what the other reader has found out."""
+        has_frames = False
+        with closing(self._source.read()) as frames:
+            for frame in frames:
+                if self._kept.holds(frame.seconds):
+                    has_frames = True
+                    yield frame
+        if not has_frames:
+            raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
+        self.truncated = self._source.truncated
+        self.damaged = self._source.damaged
+        self.frame_rate = self._source.frame_rate
+        self.footage_end = self._source.footage_end
+        self.sha256 = self._source.sha256
 
 
 def open_original(root: str, path: str, span: Span = WHOLE, playback: Playback | None = None) -> Reader:

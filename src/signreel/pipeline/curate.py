@@ -1,4 +1,4 @@
-"""`signreel curate` makes a new set from the rows of others: filtered, corrected, split anew or merged.
+"""`signreel curate` makes a new set from the rows of others: filtered, corrected, trimmed, split anew or merged.
 
 A lost clip is one that a set or its ancestor rejected, so it has no row. Removals are the clips and signers that
 `signreel remove` took out, which must stay out. The table's columns are those that come from the corpus and not from a
@@ -11,12 +11,21 @@ import posixpath
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
+
+import msgspec
 
 from signreel import storage
 from signreel.arguments import command
-from signreel.datasets.corrections import CORRECTED_COLUMNS, CorrectionsTable
+from signreel.datasets.corrections import (
+    CORRECTED_COLUMNS,
+    DECISION_COLUMNS,
+    KNOWN_COLUMNS,
+    Correction,
+    CorrectionsTable,
+)
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
 from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
@@ -26,6 +35,7 @@ from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import Run, locate_out, run_command
 from signreel.pipeline.summary import Summary
 from signreel.pipeline.target import Target
+from signreel.pipeline.trims import check_can_find_rest, choose_trim, unaffected_by_trims
 from signreel.sets import query
 from signreel.sets.columns import TABLE_COLUMNS, Column, Row
 from signreel.sets.fates import Lost, labelled_lost
@@ -40,9 +50,13 @@ from signreel.stages.graph import Graph
 from signreel.stages.registry import unused_settings
 from signreel.stages.requests import Stored
 from signreel.stages.user import user_nodes
+from signreel.storage.records import digest
 from signreel.transforms.engine import Engine
 from signreel.transforms.sharding import table_row
 from signreel.wording import counted, some
+
+_MOST_COLUMNS_NAMED = 20
+_READS_AT_ONCE = 16  # how many rows are read in parallel from an object store, to decide their trims
 
 
 @dataclass(slots=True)
@@ -52,6 +66,14 @@ class _Candidate:
     record: ClipRecord
     stored: Stored | None  # where its row is, or None if its set lost it
     values: Row  # its values in the columns that `--where` refers to
+    num_frames: int = 0  # before any trimming
+    correction: Correction | None = None
+
+    @property
+    def trimmed_frames(self) -> int:
+        """How many frames the clip loses."""
+        trim = self.stored.trim if self.stored else None
+        return self.num_frames - (trim.stop - trim.first) if trim else 0
 
 
 @command(CurateOptions)
@@ -67,6 +89,10 @@ def curate(options: CurateOptions) -> Summary | Forecast | str:
     check_kind(out, "set")
     Engine.of(options).check_can_work_in(folders)
 
+    if options.trim:
+        for clips in sets:
+            check_can_find_rest(clips)
+
     given = user_nodes(options.stages, sets[0].column_names)
     graphs = [copying_graph(clips, options.keep, given) for clips in sets]
     for other, other_graph in zip(sets[1:], graphs[1:], strict=True):
@@ -74,7 +100,8 @@ def curate(options: CurateOptions) -> Summary | Forecast | str:
 
     computed = [name for node in given for name in node.record.writes]
     target, changed = _target(sets, options, graphs[0], computed, out)
-    _check_nothing_goes_stale(graphs[0], changed)
+    is_trimmed = any(stored.trim for stored in target.stored.values())
+    _check_nothing_goes_stale(graphs[0], changed, is_trimmed=is_trimmed)
     run = Run("curate", [target], _settings(sets, options, changed), graphs[0], options, started=started)
     return run_command(run, options)
 
@@ -108,37 +135,43 @@ def _target(
     records_before = {candidate.record.id: candidate.record for candidate in candidates}
     removals = inherited | Removals.read(out)
 
-    corrected = 0
+    dropped: list[_Candidate] = []
     if options.table:
-        corrected = _correct(candidates, options.table, removals, has_prefix=options.prefix_ids)
+        table = _read_table(options.table, candidates, removals, has_prefix=options.prefix_ids)
+        notes += _unknown_columns_notes(table)
+        candidates, dropped = _correct(candidates, table)
+    if options.table or options.trim:
+        _trim_all(candidates, sets, cuts_rest=options.trim)
+    corrected = sum(_is_corrected(candidate, records_before[candidate.record.id]) for candidate in candidates)
 
     filtered_out: list[_Candidate] = []
     if options.where is not None:
         candidates, filtered_out = _filter(candidates, options.where, sets[0].stored_columns)
 
     draw = None
-    splits_of_filtered = [candidate.record.split for candidate in filtered_out]
     if splitter := Splitter.of(options.splits, options.split_by, out, removals=removals):
         records, draw = splitter([candidate.record for candidate in candidates])
         _set_records(candidates, records)
         notes += draw_notes(draw, records)
-        splits_of_filtered = [draw.groups.get(splitter.key_of(gone.record), "none") for gone in filtered_out]
+        for gone in (*filtered_out, *dropped):
+            gone.record = replace(gone.record, split=draw.groups.get(splitter.key_of(gone.record), "none"))
 
-    if options.where is not None:
-        notes.append(f"--where left out {counted(len(filtered_out), 'clip')}")
-    if options.table:
-        notes.append(f"--table changed {counted(corrected, 'clip')}")
     optional_before = [column.name for column in sets[0].stored_columns if column.is_optional]
     curation = Curation(
         sets=list(map(_name, sets)),
         where=options.where,
-        filtered=dict(Counter(splits_of_filtered)),
+        filtered=_count_by_split(filtered_out),
         corrected=corrected,
         splits=options.splits,
         dropped=[name for name in optional_before if name not in graph.keys],
         added=[name for name in computed if name in graph.keys],
         prefixes_ids=options.prefix_ids,
+        dropped_clips=_count_by_split(dropped),
+        cuts_rest=options.trim,
+        trimmed_clips=sum(candidate.trimmed_frames > 0 for candidate in candidates),
+        trimmed_frames=sum(candidate.trimmed_frames for candidate in candidates),
     )
+    notes += _curation_notes(curation, graph, has_table=bool(options.table))
     corpus = Corpus(
         root,
         [candidate.record for candidate in candidates if candidate.stored],
@@ -152,6 +185,29 @@ def _target(
     stored = {candidate.record.id: candidate.stored for candidate in candidates if candidate.stored}
     target = Target(out, os.fspath(options.out), corpus, stored=stored, removals=inherited)
     return target, _changed_columns(corpus.clips, records_before)
+
+
+def _count_by_split(candidates: list[_Candidate]) -> dict[str, int]:
+    return dict(Counter(candidate.record.split for candidate in candidates))
+
+
+def _curation_notes(curation: Curation, graph: Graph, *, has_table: bool) -> list[str]:
+    """Return the summary's notes on what was filtered out, corrected, dropped and trimmed."""
+    notes = []
+    if curation.where is not None:
+        notes.append(f"--where left out {counted(sum(curation.filtered.values()), 'clip')}")
+    if has_table:
+        notes.append(f"--table changed {counted(curation.corrected, 'clip')}")
+    if curation.dropped_clips:
+        notes.append(f"--table dropped {counted(sum(curation.dropped_clips.values()), 'clip')}")
+    if curation.trimmed_clips:
+        frames = counted(curation.trimmed_frames, "frame")
+        notes.append(f"trimming took {frames} off {counted(curation.trimmed_clips, 'clip')}")
+        if videos := [column.name for column in graph.columns if column.is_video]:
+            notes.append(f"their {' and '.join(videos)} are H.264, and are encoded again, which loses a little detail")
+    elif curation.cuts_rest:
+        notes.append("--trim found no rest to cut off")
+    return notes
 
 
 def _name(clips: Clips) -> str:
@@ -228,7 +284,7 @@ def _candidates_in(clips: Clips, where: str | None, computed: Sequence[str], roo
                 excerpt=entry.excerpt,
             )
             stored = Stored(clips.folder, shard, position, copied, entry.doubts)
-            candidates.append(_Candidate(record, stored, values))
+            candidates.append(_Candidate(record, stored, values, entry.num_frames))
     for lost in labelled_lost(clips.folder, clips.manifest):
         record = ClipRecord(lost.id, lost.split, lost.label or "", path="", signer=lost.signer, excerpt=lost.excerpt)
         candidates.append(_Candidate(record, stored=None, values={}))
@@ -247,21 +303,86 @@ def _set_records(candidates: list[_Candidate], records: list[ClipRecord]) -> Non
         candidate.record = record
 
 
-def _correct(candidates: list[_Candidate], table: storage.PathLike, removals: Removals, *, has_prefix: bool) -> int:
-    """Apply a table of corrections to the candidates, and return how many it changed."""
+def _read_table(
+    path: storage.PathLike, candidates: list[_Candidate], removals: Removals, *, has_prefix: bool
+) -> CorrectionsTable:
+    """Read the table of corrections. It must exist, and have some column that such a table can have."""
 
     def is_removed(clip_id: str) -> bool:
         _, _, without_prefix = clip_id.partition("/")
         return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(without_prefix))
 
-    before = [candidate.record for candidate in candidates]
-    location, _ = next(storage.located(table, "--table"))
-    corrections = CorrectionsTable.open(location, {record.id for record in before}, is_removed).corrections()
-    changes = {clip_id: correction.names for clip_id, correction in corrections.items()}
-    after = [replace(record, **changes.get(record.id, {})) for record in before]  # type: ignore[arg-type]
-    name_splits(after)
-    _set_records(candidates, after)
-    return sum(new != old for new, old in zip(after, before, strict=True))
+    location, entry = next(storage.located(path, "--table"))
+    table = CorrectionsTable.open(location, {candidate.record.id for candidate in candidates}, is_removed)
+    if not entry.size:
+        raise UsageError(f"--table {location} is empty")
+    if table.ids and set(table.columns).intersection(KNOWN_COLUMNS) == {"id"}:
+        others = [column for column in table.columns if column != "id"]
+        it_has = f"; it has {some(others, _MOST_COLUMNS_NAMED)}" if others else ""
+        raise UsageError(f"{location} must have a column {' or '.join(DECISION_COLUMNS)} beside its ids{it_has}")
+    return table
+
+
+def _unknown_columns_notes(table: CorrectionsTable) -> list[str]:
+    unknown = [column for column in table.columns if column not in KNOWN_COLUMNS]
+    if not unknown:
+        return []
+    names = some(unknown, _MOST_COLUMNS_NAMED)
+    return [f"--table has {counted(len(unknown), 'column')} that curate does not know, and ignores: {names}"]
+
+
+def _correct(candidates: list[_Candidate], table: CorrectionsTable) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Give the candidates their corrections. Return those that stay, and the written (not lost) ones that go."""
+    corrections = table.corrections()
+    staying = []
+    going = []
+    for candidate in candidates:
+        correction = corrections.get(candidate.record.id)
+        candidate.correction = correction
+        names = correction.names if correction else {}
+        candidate.record = replace(candidate.record, **names)  # type: ignore[arg-type]
+        if not (correction and correction.is_dropped):
+            staying.append(candidate)
+        elif candidate.stored:
+            going.append(candidate)
+    if not any(candidate.stored for candidate in staying):
+        raise UsageError(f"--table {table.location} drops every clip")
+    name_splits([candidate.record for candidate in (*staying, *going)])
+    return staying, going
+
+
+def _is_corrected(candidate: _Candidate, before: ClipRecord) -> bool:
+    """Say whether the table gave the clip another label, signer or split, or a time at which it is trimmed."""
+    correction = candidate.correction
+    if not correction:
+        return False
+    has_time = correction.trim_start is not None or correction.trim_end is not None
+    is_renamed = any(getattr(candidate.record, name) != getattr(before, name) for name in CORRECTED_COLUMNS)
+    return is_renamed or (has_time and candidate.trimmed_frames > 0)
+
+
+def _trim(candidate: _Candidate, *, cuts_rest: bool) -> None:
+    """Note in a candidate which of its frames stay. A job cuts the row later, but `--where` sees it as cut."""
+    if not candidate.stored:
+        return
+    trim = choose_trim(candidate.stored, candidate.correction, cuts_rest=cuts_rest)
+    if not trim:
+        return
+    candidate.stored = msgspec.structs.replace(candidate.stored, trim=trim)
+    candidate.values = dict(candidate.stored.trimmed(list(candidate.values)))
+    # The stamp stands for the row's content, so a rerun cuts the row again only if other frames are to stay.
+    candidate.record = replace(candidate.record, stamp=digest(candidate.record.stamp, trim.first, trim.stop))
+
+
+def _trim_all(candidates: list[_Candidate], sets: list[Clips], *, cuts_rest: bool) -> None:
+    """Decide each candidate's trim. That reads a little of its row, so an object store is asked for several at once."""
+    trim = partial(_trim, cuts_rest=cuts_rest)
+    if all(storage.is_local(clips.folder) for clips in sets):
+        for candidate in candidates:
+            trim(candidate)
+        return
+    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
+        list(threads.map(trim, candidates))
 
 
 def _filter(
@@ -293,14 +414,23 @@ def _changed_columns(records: list[ClipRecord], before: Mapping[str, ClipRecord]
     return changed
 
 
-def _check_nothing_goes_stale(graph: Graph, changed: set[str]) -> None:
-    """Refuse to copy a user's column that was computed from a label, signer or split that this run changes."""
+def _check_nothing_goes_stale(graph: Graph, changed: set[str], *, is_trimmed: bool) -> None:
+    """Refuse to copy a user's column that was computed from a label, signer, split or frames that this run changes.
+
+    A per-frame column is trimmed with the frames, so it stays true.
+    """
+    unaffected = unaffected_by_trims([node.record for node in graph.nodes])
     for column in graph.columns:
         if not column.is_own or graph.writer(column.name).can_run:
             continue
         node = graph.writer(column.name)
-        if causes := sorted(changed.intersection(graph.depends_on[node])):
-            others = ",".join(name for name in graph.optional_columns if name not in node.record.writes)
+        causes = sorted(changed.intersection(graph.depends_on[node]))
+        stale = set(node.record.writes) if causes else set()
+        if is_trimmed and not column.per_frame and column.name not in unaffected:
+            causes.append("frames")
+            stale.update(other.name for other in node.columns if other.is_own and not other.per_frame)
+        if causes:
+            others = ",".join(name for name in graph.optional_columns if name not in stale)
             dropping = f", or leave it out with --keep {others}" if others else ""
             raise UsageError(
                 f"the column {column.name!r} was made from the {' and '.join(causes)} that this would change; "

@@ -20,7 +20,7 @@ from signreel.errors import UsageError
 from signreel.media.pictures import Pictures
 from signreel.sets.kinds import KINDS, RECORD_DTYPE
 from signreel.sets.kinds.arrays import NUMBER_TYPES
-from signreel.sets.kinds.base import Kind, Shape
+from signreel.sets.kinds.base import Cut, Kind, Shape
 from signreel.wording import counted
 
 MAX_CLIP_BYTES = 10**9  # a clip is one Parquet row group, in which an Arrow column can hold at most 2 GB
@@ -200,6 +200,20 @@ class Column:
             return self.kind.take(stored, indices)
         # The scalars that describe a clip, such as its width, stay Python numbers.
         return self.kind.item(stored) if self.is_own else self.decode(stored)
+
+    @property
+    def is_video(self) -> bool:
+        """Whether the column holds its pictures as H.264."""
+        return any(kind.video_dtype == self.dtype for kind in KINDS.values())
+
+    @property
+    def follows_frames(self) -> bool:
+        """Whether `trim` cuts the column's values."""
+        return self.per_frame or self.kind.has_frame_numbers
+
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        """Return a stored value without what it holds of the frames that `cut` takes off the clip's ends."""
+        return self.kind.trim(stored, cut) if self.follows_frames and stored is not None else stored
 
     def pictures(self, stored: Any) -> list[Pictures]:
         """Return each series of pictures that a stored value holds, still encoded."""

@@ -86,6 +86,10 @@ class Curation:
     dropped: list[str]  # the columns that it left out
     added: list[str]  # the columns that it computed
     prefixes_ids: bool  # whether it put the name of each clip's set before the clip's id
+    dropped_clips: dict[str, int] = field(default_factory=dict)  # for each split, how many clips the table dropped
+    cuts_rest: bool = False  # whether it was given --trim
+    trimmed_clips: int = 0  # how many clips lost frames, by --trim or by the table
+    trimmed_frames: int = 0  # how many frames those clips lost
 
 
 @dataclass(frozen=True)
@@ -138,13 +142,18 @@ class Manifest:
         return replace(self, source_root=move(self.source_root)).with_parents(parents)
 
     def filtered_from(self, split: str) -> int:
-        """Count the clips that `curate --where` has left out of `split` since the splits were last reassigned."""
+        """Count the clips that `curate` has filtered out of `split` or dropped, since the splits were last drawn."""
         count = 0
         for curation in self.curations:
             if curation.splits:
                 count = 0
-            count += curation.filtered.get(split, 0)
+            count += curation.filtered.get(split, 0) + curation.dropped_clips.get(split, 0)
         return count
+
+    @property
+    def has_trimmed_clips(self) -> bool:
+        """Whether some clips may have fewer frames than their spans do, since `curate` trimmed them."""
+        return any(curation.trimmed_clips for curation in self.curations)
 
     @property
     def fingerprint(self) -> str:

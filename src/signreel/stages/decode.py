@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from signreel.datasets.originals import open_record
+from signreel.datasets.originals import TrimmedReader, open_record
 from signreel.datasets.record import ClipRecord, printable
 from signreel.media import frames
-from signreel.media.frames import Footage
+from signreel.media.frames import Footage, Span
 from signreel.sets.columns import Doubt
 from signreel.stages.base import (
     FOOTAGE,
@@ -78,11 +78,22 @@ class Decode(BuiltInStage):
 
 
 def open_footage(
-    clip: StageClip, root: str, record: ClipRecord, fps: float | None, size: Size | None = None
+    clip: StageClip,
+    root: str,
+    record: ClipRecord,
+    fps: float | None,
+    size: Size | None = None,
+    kept: Span | None = None,
 ) -> Footage:
-    """Open the original of `record` with the worker's `Reading`. If `size` is given, other frame sizes are rejected."""
+    """Open the original of `record` with the worker's `Reading`.
+
+    If `size` is given, other frame sizes are rejected. If `kept` is, the footage has only the frames in that span.
+    """
     reading = clip[READING]
-    footage = Footage(open_record(root, record, fps, reading.playback), reading.stopwatch, size)
+    reader = open_record(root, record, fps, reading.playback)
+    if kept:
+        reader = TrimmedReader(reader, kept)
+    footage = Footage(reader, reading.stopwatch, size)
     footage.is_read_again = reading.is_read_again
     return footage
 

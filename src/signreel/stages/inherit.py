@@ -9,9 +9,8 @@ from dataclasses import dataclass, field, replace
 import cv2
 
 from signreel.datasets.originals import stored_row
-from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected, Reason
-from signreel.media.frames import NOT_THE_ORIGINAL, Footage
+from signreel.media.frames import NOT_THE_ORIGINAL, Footage, Span
 from signreel.sets.columns import Column, Doubt, Row
 from signreel.sets.kinds.pictures import pictures_in
 from signreel.stages.base import FOOTAGE, INPUTS, RECORD, Results, StageClip
@@ -39,6 +38,8 @@ class Inherit(Decode):
     # This is set if an early release made the parent, whose hashes of spans and of truncated clips cannot be
     # reproduced. Such a clip is found by its stored times, and recognised by its pictures.
     is_early: bool
+    # If this is set, a row may have only some of its span's frames. The key of the parent's row covers which.
+    is_trimmed: bool = field(default=False, repr=False)
     # The inherited columns were made from these columns of the corpus, such as the label. If one of these changes for a
     # clip, this stage runs again for that clip.
     reads: Sequence[str] = field(default=(), repr=False)
@@ -61,11 +62,13 @@ class Inherit(Decode):
         names = [column.name for column in self.inherited]
         row = stored_row(self.parent, address, [*names, "doubts"])
 
+        stored_span = _span_of(row["times"])
         compares_pictures = self.is_early and bool(record.start or record.end or row["truncated"])
         if compares_pictures and not self.fps:
-            record = _spanning(record, row["times"])
+            record = replace(record, start=stored_span.start, end=stored_span.end)
         size = (row["width"], row["height"])
-        footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, record, self.fps, size)
+        kept = stored_span if self.is_trimmed else None
+        footage = clip[INPUTS].get(FOOTAGE) or open_footage(clip, self.root, record, self.fps, size, kept)
         yield {FOOTAGE: footage, **row}
 
         # The other stages have read the footage by now, so it can be compared with the parent's.
@@ -75,9 +78,9 @@ class Inherit(Decode):
             raise ClipRejected(Reason.CHANGED, NOT_THE_ORIGINAL)
 
 
-def _spanning(record: ClipRecord, times: Sequence[float]) -> ClipRecord:
-    """Return the record with the span that holds just the frames at `times`."""
-    return replace(record, start=max(times[0] - _ROUNDING_SECONDS, 0), end=times[-1] + _ROUNDING_SECONDS)
+def _span_of(times: Sequence[float]) -> Span:
+    """Return the span that holds just the frames at `times`."""
+    return Span(max(times[0] - _ROUNDING_SECONDS, 0), times[-1] + _ROUNDING_SECONDS)
 
 
 def _shows(footage: Footage, row: Row) -> bool:

@@ -4,6 +4,7 @@ It starts from the faces stage's tubes. A tube is one face, followed through a c
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,21 +54,7 @@ class FindLandmarks(BuiltInStage):
     def process(self, clip: StageClip) -> Results:
         footage = clip[FOOTAGE]
         landmarks = _rounded(self._track(clip), max(footage.size))
-
-        # Each of these two is (T, 2), for the left and the right hand.
-        is_raised = _is_raised_in_frame(landmarks, footage.size)
-        is_found = np.column_stack([landmarks.found(hand) for hand in HANDS])
-        missed = (is_raised & ~is_found).sum(axis=0)
-        doubts = {
-            Doubt.NO_BODY: landmarks.found("body").mean() < _LEAST_SHARE_WITH_BODY,
-            Doubt.HAND_MISSING: _lacks_hand(missed, is_raised.sum(axis=0), footage.times),
-        }
-        return {
-            "landmarks": vars(landmarks),
-            "hands_found": is_found.sum(axis=0).tolist(),
-            "hands_missed": missed.tolist(),
-            "doubts": raised(doubts),
-        }
+        return {"landmarks": vars(landmarks), **hand_counts_and_doubts(landmarks, footage.size, footage.times)}
 
     def _track(self, clip: StageClip) -> Landmarks:
         tubes = [_in_single_precision(tube) for tube in clip["tubes"]]
@@ -77,6 +64,19 @@ class FindLandmarks(BuiltInStage):
         frames = ((frame.seconds, frame.rgb()) for frame in clip[FOOTAGE])
         needs_face = bool(signers or clip[RECORD].box)
         return track(frames, self._networks, face_at, needs_face=needs_face, others=others)
+
+
+def hand_counts_and_doubts(landmarks: Landmarks, frame_size: Size, times: Sequence[float]) -> Results:
+    """Return the columns `hands_found` and `hands_missed` of a clip with these landmarks, and their doubts."""
+    # Each of these two is (T, 2), for the left and the right hand.
+    is_raised = _is_raised_in_frame(landmarks, frame_size)
+    is_found = np.column_stack([landmarks.found(hand) for hand in HANDS])
+    missed = (is_raised & ~is_found).sum(axis=0)
+    doubts = {
+        Doubt.NO_BODY: landmarks.found("body").mean() < _LEAST_SHARE_WITH_BODY,
+        Doubt.HAND_MISSING: _lacks_hand(missed, is_raised.sum(axis=0), times),
+    }
+    return {"hands_found": is_found.sum(axis=0).tolist(), "hands_missed": missed.tolist(), "doubts": raised(doubts)}
 
 
 def _in_single_precision(tube: Tube) -> Tube:
@@ -127,7 +127,7 @@ def _is_raised_in_frame(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
     return are_raised(landmarks.body, landmarks.visibility) & is_inside
 
 
-def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: list[float]) -> bool:
+def _lacks_hand(missed: np.ndarray, raised_frames: np.ndarray, times: Sequence[float]) -> bool:
     """Say whether either hand is missed for longer than is normal. Both arrays hold a frame count for each hand."""
     missed_seconds = missed * np.ptp(times) / max(len(times) - 1, 1)
     is_long = (missed_seconds > _HIDDEN_SECONDS) | (missed > len(times) / 2)

@@ -35,6 +35,7 @@ def recropping_graph(
         parent=parent.folder,
         inherited=inherited,
         is_early=legacy.has_inexact_spans(parent.manifest),
+        is_trimmed=parent.manifest.has_trimmed_clips,
         reads=_table_columns_behind(inherited, parent.manifest),
     )
     # A column's key depends on the order of the stages behind it, and re-cropped sets have these two first.

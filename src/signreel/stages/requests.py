@@ -3,7 +3,7 @@
 A key is a digest of all that decides something, so a rerun can reuse whatever has an unchanged key.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,12 +15,13 @@ from signreel.errors import ClipRejected
 from signreel.sets.columns import Row
 from signreel.sets.manifest import Shard
 from signreel.stages.graph import Graph
+from signreel.stages.trimming import Trim, TrimmedRow
 from signreel.storage.records import digest
 
 _NO_COLUMNS: frozenset[str] = frozenset()
 
 
-class Stored(msgspec.Struct, frozen=True, gc=False):
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """Says where an earlier row of a clip is, and which of its columns are still good."""
 
     folder: str
@@ -28,6 +29,12 @@ class Stored(msgspec.Struct, frozen=True, gc=False):
     position: int
     columns: frozenset[str]
     doubts: tuple[str, ...]  # the warnings that were raised while those columns were made
+    trim: Trim | None = None  # set if only some of the row's frames are wanted
+
+    def trimmed(self, names: Collection[str]) -> TrimmedRow:
+        """Return the columns `names` of a row that has a `trim`, as they are once it is cut."""
+        assert self.trim
+        return TrimmedRow(self.folder, self.shard, self.position, names, self.trim)
 
 
 class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):

@@ -96,7 +96,12 @@ class Worker:
 def _clip_in_set(request: ClipRequest, stored_columns: frozenset[str]) -> ClipInSet:
     """Return the clip as a request describes it, with its `stored_columns` to be read when a stage asks for them."""
     clip = ClipInSet(request.record, request.inputs or {})
-    if stored := request.stored:
+    stored = request.stored
+    if stored and stored.trim:
+        row = stored.trimmed(stored_columns)
+        clip.stored = row
+        clip.doubts.extend(row.doubts)
+    elif stored:
         small = [name for name in stored_columns if name in COLUMNS and COLUMNS[name].kind.is_small]
         clip.stored = LazyRow(stored.folder, stored.shard, stored.position, list(stored_columns), small)
         clip.doubts.extend(stored.doubts)

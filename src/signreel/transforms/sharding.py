@@ -1,7 +1,7 @@
 """A shard job writes the rows of some clips into a new shard. Every command that makes or changes a set uses it.
 
 Its clips go to the workers only for the columns that they lack. The rest are copied from earlier shards without being
-decoded, so a job that only relabels, curates or removes starts no worker.
+decoded, so a job that only relabels, curates or removes starts no worker. The job also cuts a row that is trimmed.
 
 A receipt is the file that a job writes when it is done. A key is a digest of all that decides a column or a row. A span
 is a clip that is only a stretch of a longer video.
@@ -18,6 +18,7 @@ from signreel import storage
 from signreel.datasets.record import ClipRecord, printable
 from signreel.datasets.recordings import with_excerpts
 from signreel.errors import ClipRejected
+from signreel.sets.cells import from_cell
 from signreel.sets.columns import TABLE_COLUMNS, Column, Row, schema_of
 from signreel.sets.fates import Lost
 from signreel.sets.folder import WORK_FOLDER, shard_file
@@ -170,10 +171,15 @@ class ShardJob(Job):
         if not stored:
             return row
         names = [column.name for column in self.columns if column.name in stored.columns and column.name not in row]
-        cells = read_cells(stored.folder, stored.shard, stored.position, names)
-        if "source" in cells:  # if the clip is a row of a parent set, it may have moved to another shard there
-            cells["source"] = {**cells["source"][0].as_py(), "path": printable(request.record.path)}
-        return {**cells, "doubts": list(stored.doubts), **row}
+        if stored.trim:
+            copied = dict(stored.trimmed([*names, "doubts"]))
+        else:
+            copied = read_cells(stored.folder, stored.shard, stored.position, names) | {"doubts": list(stored.doubts)}
+            if "source" in copied:
+                copied["source"] = from_cell(copied["source"])
+        if "source" in copied:  # if the clip is a row of a parent set, it may have moved to another shard there
+            copied["source"] = {**copied["source"], "path": printable(request.record.path)}
+        return copied | row
 
     def _answers(self, pool: ChildPool | None, progress: Progress) -> Iterator[Answer]:
         """Yield each clip's answer in order. For a clip that lacks no column, the answer's rows are empty."""

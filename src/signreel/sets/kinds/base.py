@@ -8,14 +8,14 @@ A stage is a processing step that computes some of a set's columns. It may be bu
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 
-from signreel.media.pictures import Pictures
+from signreel.media.pictures import Coding, Pictures
 from signreel.settings import Settings
 
 Shape = tuple[int | None, ...]  # None stands for a length that varies from clip to clip
@@ -38,6 +38,15 @@ Features = Feature | Mapping[str, "Features"]
 
 
 @dataclass(frozen=True)
+class Cut:
+    """A cut says which consecutive frames of a clip stay when it is trimmed."""
+
+    frames: slice
+    times: Sequence[float]  # of the frames that stay, in seconds
+    coding: Coding  # how the set stores pictures, for a kind that has to encode them again
+
+
+@dataclass(frozen=True)
 class Kind(ABC):
     """A kind is made from a column's `dtype` and `shape`.
 
@@ -51,6 +60,8 @@ class Kind(ABC):
     is_declarable: ClassVar[bool] = False  # whether a user's stage may write such a column
     max_axes: ClassVar[int] = 1  # the most dimensions that the column's shape may have
     is_pictures: ClassVar[bool] = False  # whether the whole value is image files, or one video file
+    # Whether the value holds frame numbers, so that it must be trimmed though it has no entry for each frame.
+    has_frame_numbers: ClassVar[bool] = False
     # A column's dtype chooses its kind. Under --image-format h264, a column of this kind gets this dtype instead.
     video_dtype: ClassVar[str | None] = None
 
@@ -99,6 +110,13 @@ class Kind(ABC):
             return values[indices]
         return [values[index] for index in indices]
 
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        """Return the stored form of a per-frame value with only the frames that stay.
+
+        Override this unless the stored form is a list or an array with an entry for each frame.
+        """
+        return stored[cut.frames]
+
     def frame_counts(self, stored: Any) -> Iterator[int]:
         """Yield the number of frames in a per-frame value, once for each field if it has several.
 
@@ -132,6 +150,9 @@ class StructKind(Kind):
 
     def take(self, stored: Any, indices: np.ndarray) -> Any:
         return {name: field.take(stored[name], indices) for name, field in self.fields.items()}
+
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        return {name: field.trim(stored[name], cut) for name, field in self.fields.items()}
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
         for name, field in self.fields.items():

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from signreel.media.pictures import Coding, Pictures
-from signreel.sets.kinds.base import Feature, Features, Kind
-from signreel.sets.kinds.pictures import count_decoded
+from signreel.sets.kinds.base import Cut, Feature, Features, Kind
+from signreel.sets.kinds.pictures import count_decoded, trimmed_files
 from signreel.settings import Settings
 from signreel.vision.motion import SpeedMap
 
@@ -50,6 +50,9 @@ class MotionKind(Kind):
 
     def decode(self, stored: Any) -> Any:
         return np.stack([speed_map.speeds() for speed_map in decode_motion(stored)])
+
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        return {"maps": trimmed_files(_grey_maps(stored), cut, MOTION_VIDEO), "scales": stored["scales"][cut.frames]}
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
         yield count_decoded(_grey_maps(stored))

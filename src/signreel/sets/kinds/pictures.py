@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import pyarrow as pa
 
-from signreel.media.pictures import Encoded, Pictures
-from signreel.sets.kinds.base import Feature, Features, Kind
+from signreel.media.pictures import Coding, Encoded, Pictures
+from signreel.sets.kinds.base import Cut, Feature, Features, Kind
 from signreel.settings import Settings
 
 FILE = pa.struct({"bytes": pa.binary(), "path": pa.string()})  # the type of Hugging Face's images and videos
@@ -32,6 +32,16 @@ def pictures_in(stored: Any, *, is_grey: bool = False) -> Pictures:
 def count_decoded(pictures: Pictures) -> int:
     """Decode the pictures one at a time, and count them. Raises ValueError if one is damaged."""
     return sum(1 for _ in pictures.stream())
+
+
+def trimmed_files(pictures: Pictures, cut: Cut, coding: Coding) -> Encoded:
+    """Return the files of the pictures that stay. Images keep their bytes, and a video is encoded again in `coding`."""
+    if not pictures.is_video:
+        return pictures.files[cut.frames]
+    writer = coding.writer()
+    for pixels in pictures.stream(range(len(pictures))[cut.frames]):
+        writer.add(pixels)
+    return writer.finish(cut.times)
 
 
 class ImagesKind(Kind):
@@ -62,6 +72,9 @@ class ImagesKind(Kind):
 
     def take(self, stored: Any, indices: np.ndarray) -> Any:
         return self._open(stored).read(indices)
+
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        return as_pictures(trimmed_files(self._open(stored), cut, cut.coding))
 
     def frame_counts(self, stored: Any) -> Iterator[int]:
         yield count_decoded(self._open(stored))

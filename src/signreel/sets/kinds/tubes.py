@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from signreel.sets.kinds.base import Feature, Features, Kind
+from signreel.sets.kinds.base import Cut, Feature, Features, Kind
 from signreel.sets.kinds.box import BoxKind
 from signreel.settings import Settings
 from signreel.vision.tubes import Tube
@@ -20,6 +20,7 @@ class TubesKind(Kind):
     arrow = pa.list_(
         pa.struct({"score": pa.float64(), "frames": pa.list_(pa.int32()), "boxes": pa.list_(BoxKind.arrow)})
     )
+    has_frame_numbers = True
 
     def features(self, settings: Settings) -> Features:
         return {
@@ -31,6 +32,25 @@ class TubesKind(Kind):
 
     def decode(self, stored: Any) -> Any:
         return [Tube(np.array(tube["frames"]), np.array(tube["boxes"]), tube["score"]) for tube in stored]
+
+    def trim(self, stored: Any, cut: Cut) -> Any:
+        """Keep each tube's boxes in the frames that stay, and number those frames from 0.
+
+        Faces are looked for in only some frames, so a tube may have no box in them. It then gets one from its other
+        boxes, if it is the signer's or was seen both before and after. Any other such tube goes.
+        """
+        first, stop = cut.frames.start, cut.frames.stop
+        trimmed = []
+        for place, tube in enumerate(self.decode(stored)):
+            frames = tube.frames[(first <= tube.frames) & (tube.frames < stop)]
+            if not len(frames):
+                passes_through = tube.frames[0] < first < tube.frames[-1]
+                if place > 0 and not passes_through:
+                    continue
+                frames = np.array([first])
+            boxes = tube.boxes_at(frames)
+            trimmed.append({"score": tube.score, "frames": (frames - first).tolist(), "boxes": boxes.tolist()})
+        return trimmed
 
     def export(self, stored: Any) -> Any:
         """Concatenate the tubes' frames and boxes, and give each tube's length so that they can be split again.

@@ -1,0 +1,67 @@
+"""Decide which frames of each clip `curate` keeps, from the times in a table of corrections and from `--trim`."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+
+from signreel.datasets.corrections import Correction
+from signreel.errors import UsageError
+from signreel.sets.columns import TABLE_COLUMNS
+from signreel.sets.excerpts import ROUNDING_SECONDS
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import StageRecord
+from signreel.sets.shards import read_row
+from signreel.stages.requests import Stored
+from signreel.stages.trimming import Trim, has_landmarks, read_arms
+from signreel.vision.framing.rest import signing_frames
+
+
+def check_can_find_rest(clips: Clips) -> None:
+    """Raise UsageError unless the set has the landmarks that `--trim` goes by."""
+    if not has_landmarks(clips.stored_columns):
+        raise UsageError(
+            f"--trim goes by landmarks, and {clips.folder} has none; prepare it again with landmarks in --keep, "
+            "or give trim_start and trim_end in a --table"
+        )
+
+
+def choose_trim(stored: Stored, correction: Correction | None, *, cuts_rest: bool) -> Trim | None:
+    """Return the frames of a row that stay, or None if all do. A person's time decides its end of the clip.
+
+    As with any span, a frame at the start time stays and a frame at the end time does not.
+    """
+    start = correction.trim_start if correction else None
+    end = correction.trim_end if correction else None
+    if start is None and end is None and not cuts_rest:
+        return None
+    row = read_row(stored.folder, stored.shard, stored.position, ["times", "width", "height"])
+    times = row["times"]
+
+    # A person copies a frame's time with a few decimals, so it may be a little off.
+    first = 0 if start is None else bisect_left(times, start - ROUNDING_SECONDS)
+    stop = len(times) if end is None else bisect_left(times, end - ROUNDING_SECONDS)
+    if correction and first >= stop:
+        span = f"from {times[0]:.6g} s to {times[-1]:.6g} s"
+        raise UsageError(f"{correction.where}: the trim leaves no frame of the clip, whose frames are {span}")
+
+    if cuts_rest:
+        landmarks = read_arms(stored.folder, stored.shard, stored.position)
+        signing = signing_frames(landmarks, times, (row["width"], row["height"]))
+        # If the person has chosen only frames that look like rest, they know better.
+        if signing.start < stop and first < signing.stop:
+            first = signing.start if start is None else first
+            stop = signing.stop if end is None else stop
+    return Trim(first, stop) if stop - first < len(times) else None
+
+
+def unaffected_by_trims(stages: Sequence[StageRecord]) -> set[str]:
+    """Return the table's columns, and the user's columns whose stages asked to read nothing but such columns."""
+    unaffected = set(TABLE_COLUMNS)
+    for stage in stages:
+        # Every stage of a user's is given `times` unasked. Other stages may have read anything.
+        if "times" not in stage.reads:
+            continue
+        asked_for = list(stage.reads)
+        asked_for.remove("times")
+        if unaffected.issuperset(asked_for):
+            unaffected.update(stage.writes)
+    return unaffected
