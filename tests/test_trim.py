@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import TINY, column_of, difference, drawn, run_main, shards_of, write_corpus, write_video
+from builders import TINY, column_of, difference, run_main, shards_of, write_corpus, write_video
 from column_sets import annotated_set
 from corpora import write_text
 
@@ -16,8 +16,10 @@ from signreel.media.pictures import Coding
 from signreel.sets.columns import COLUMNS
 from signreel.sets.fates import read_lost
 from signreel.sets.kinds.base import Cut
+from signreel.synthetic.figure import Canvas, draw_figure
+from signreel.synthetic.people import Character, Outfit
+from signreel.synthetic.poses import spell, stand
 from signreel.transforms.pool import ChildProcess
-from signreel.vision.landmarks.body import are_raised
 
 RELEASED = Path(__file__).with_name("released_sets")
 ROWS = [
@@ -29,6 +31,19 @@ KEPT = slice(3, 9)  # of a clip at 25 frames a second, by the times in `trimming
 
 def trimming(folder, clip_id="amy", start=0.12, end=0.36):
     return write_text(folder / "trim.csv", "id,trim_start,trim_end", f"{clip_id},{start},{end}")
+
+
+def rest_sign_rest():
+    """Return the frames of a drawn signer whose arms hang for 10 frames, who spells for 8, and rests for 10 more."""
+    rng = np.random.default_rng(5)
+    signer = Character.random(rng)
+    outfit = Outfit.random(rng)
+    frames = []
+    for pose in [*stand(10, signer, rng), *spell("cup", signer, rng)[5:13], *stand(10, signer, rng)]:
+        canvas = Canvas((240, 240), (120, 50), 40)
+        draw_figure(canvas, signer, outfit, pose)
+        frames.append(canvas.over(np.full((240, 240, 3), 200, np.uint8)))
+    return frames
 
 
 @pytest.fixture(scope="module")
@@ -46,8 +61,7 @@ def plain(tmp_path_factory):
 def signing(request, tmp_path_factory):
     """A set with every built-in part, of one drawn signer who rests before and after. Its source is gone."""
     folder = tmp_path_factory.mktemp("signing")
-    frames = drawn().frames
-    write_video(folder / "source/amy.mp4", [*[frames[0]] * 8, *frames[::2], *[frames[-1]] * 8])
+    write_video(folder / "source/amy.mp4", rest_sign_rest())
     parts = "frames,motion,landmarks,crops"
     options = {"size": 64, "crop_size": 32, "image_format": request.param, "workers": 1}
     signreel.prepare(folder / "source", folder / "set", keep=parts, **options)
@@ -118,8 +132,7 @@ def test_trim_cuts_the_rest_unless_a_person_gave_the_time(signing, tmp_path):
     before = signreel.load(signing)[0]
     assert run_main("curate", signing, tmp_path / "out", "--trim", "--keep", "frames").returncode == 0
     after = signreel.load(tmp_path / "out")[0]
-    is_raised = are_raised(before.landmarks.body, before.landmarks.visibility).any(axis=1)
-    assert set(before.times[is_raised]) <= set(after.times) <= set(before.times[4:-4])
+    assert set(before.times[10:18]) <= set(after.times) <= set(before.times[5:23])
     assert after.landmarks is None
 
     signreel.curate(signing, tmp_path / "both", trim=True, table=trimming(tmp_path, "amy", 0, ""))
@@ -160,7 +173,7 @@ class Length(signreel.Stage):
 
 def test_a_column_that_sums_up_the_frames_is_computed_again_or_refused(plain, tmp_path):
     signreel.curate(plain, tmp_path / "counted", stages=[Length()], workers=1)
-    with pytest.raises(UsageError, match=r"'length' was made from the frames.*--keep frames$"):
+    with pytest.raises(UsageError, match=r"'length' is not per_frame.*--keep frames$"):
         signreel.curate(tmp_path / "counted", tmp_path / "out", table=trimming(tmp_path))
     signreel.curate(tmp_path / "counted", tmp_path / "out", table=trimming(tmp_path), stages=[Length()], workers=1)
     assert column_of(tmp_path / "out", "length") == {"amy": 6, "bo": 12, "cy": 12}
@@ -169,7 +182,7 @@ def test_a_column_that_sums_up_the_frames_is_computed_again_or_refused(plain, tm
 def test_per_frame_columns_of_your_own_are_cut(tmp_path_factory, tmp_path):
     annotated = annotated_set(tmp_path_factory)
     table = trimming(tmp_path, "long", 0.08, 0.16)
-    with pytest.raises(UsageError, match=r"'whole' was made from the frames.*--keep frames,places,names,blinks$"):
+    with pytest.raises(UsageError, match=r"'whole' is not per_frame.*--keep frames,places,names,blinks$"):
         signreel.curate(annotated, tmp_path / "out", table=table)
     signreel.curate(annotated, tmp_path / "out", table=table, keep="places,names,blinks")
     clip = signreel.load(tmp_path / "out")["long"]

@@ -35,7 +35,7 @@ from signreel.pipeline.forecast import Forecast
 from signreel.pipeline.run import Run, locate_out, run_command
 from signreel.pipeline.summary import Summary
 from signreel.pipeline.target import Target
-from signreel.pipeline.trims import check_can_find_rest, choose_trim, unaffected_by_trims
+from signreel.pipeline.trims import check_can_find_rest, choose_trim
 from signreel.sets import query
 from signreel.sets.columns import TABLE_COLUMNS, Column, Row
 from signreel.sets.fates import Lost, labelled_lost
@@ -417,25 +417,23 @@ def _changed_columns(records: list[ClipRecord], before: Mapping[str, ClipRecord]
 def _check_nothing_goes_stale(graph: Graph, changed: set[str], *, is_trimmed: bool) -> None:
     """Refuse to copy a user's column that was computed from a label, signer, split or frames that this run changes.
 
-    A per-frame column is trimmed with the frames, so it stays true.
+    Every stage sees a clip's times and length, so a trim may make any column untrue that is not cut with the frames.
     """
-    unaffected = unaffected_by_trims([node.record for node in graph.nodes])
-    for column in graph.columns:
-        if not column.is_own or graph.writer(column.name).can_run:
-            continue
-        node = graph.writer(column.name)
-        causes = sorted(changed.intersection(graph.depends_on[node]))
-        stale = set(node.record.writes) if causes else set()
-        if is_trimmed and not column.per_frame and column.name not in unaffected:
-            causes.append("frames")
-            stale.update(other.name for other in node.columns if other.is_own and not other.per_frame)
-        if causes:
-            others = ",".join(name for name in graph.optional_columns if name not in stale)
-            dropping = f", or leave it out with --keep {others}" if others else ""
-            raise UsageError(
-                f"the column {column.name!r} was made from the {' and '.join(causes)} that this would change; "
-                f"in Python, pass its stage in stages= to compute it again{dropping}"
-            )
+    copied = [column for column in graph.columns if column.is_own and not graph.writer(column.name).can_run]
+    reasons = {}
+    for column in copied:
+        if causes := sorted(changed.intersection(graph.depends_on[graph.writer(column.name)])):
+            reasons[column.name] = f"was made from the {' and '.join(causes)} that this would change"
+        elif is_trimmed and not column.per_frame:
+            reasons[column.name] = "is not per_frame, so it may not be true of a trimmed clip"
+    if not reasons:
+        return
+    name, reason = next(iter(reasons.items()))
+    others = ",".join(other for other in graph.optional_columns if other not in reasons)
+    dropping = f", or leave it out with --keep {others}" if others else ""
+    raise UsageError(
+        f"the column {name!r} {reason}; in Python, pass its stage in stages= to compute it again{dropping}"
+    )
 
 
 def _settings(sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:

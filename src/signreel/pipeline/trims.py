@@ -1,14 +1,11 @@
 """Decide which frames of each clip `curate` keeps, from the times in a table of corrections and from `--trim`."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
 
 from signreel.datasets.corrections import Correction
 from signreel.errors import UsageError
-from signreel.sets.columns import TABLE_COLUMNS
 from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.loading import Clips
-from signreel.sets.manifest import StageRecord
 from signreel.sets.shards import read_row
 from signreel.stages.requests import Stored
 from signreel.stages.trimming import Trim, has_landmarks, read_arms
@@ -51,17 +48,3 @@ def choose_trim(stored: Stored, correction: Correction | None, *, cuts_rest: boo
             first = signing.start if start is None else first
             stop = signing.stop if end is None else stop
     return Trim(first, stop) if stop - first < len(times) else None
-
-
-def unaffected_by_trims(stages: Sequence[StageRecord]) -> set[str]:
-    """Return the table's columns, and the user's columns whose stages asked to read nothing but such columns."""
-    unaffected = set(TABLE_COLUMNS)
-    for stage in stages:
-        # Every stage of a user's is given `times` unasked. Other stages may have read anything.
-        if "times" not in stage.reads:
-            continue
-        asked_for = list(stage.reads)
-        asked_for.remove("times")
-        if unaffected.issuperset(asked_for):
-            unaffected.update(stage.writes)
-    return unaffected
