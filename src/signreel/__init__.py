@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from signreel.errors import SignreelError
+    from signreel.pipeline.audit import audit
     from signreel.pipeline.curate import curate
     from signreel.pipeline.demo import demo
     from signreel.pipeline.export import export
@@ -25,9 +26,9 @@ if TYPE_CHECKING:
     from signreel.vision.landmarks.points import normalize_landmarks, select_landmarks
 
 __all__ = [
-    "Column", "SignreelError", "Stage", "curate", "demo", "evaluate", "export", "load", "normalize_landmarks",
-    "optical_flow", "prepare", "recrop", "remove", "report", "scenes", "score", "select_landmarks", "train",
-    "transcribe", "verify",
+    "Column", "SignreelError", "Stage", "audit", "curate", "demo", "evaluate", "export", "load",
+    "normalize_landmarks", "optical_flow", "prepare", "recrop", "remove", "report", "scenes", "score",
+    "select_landmarks", "train", "transcribe", "verify",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
@@ -35,6 +36,7 @@ _HOMES = {
     "Column": "signreel.sets.columns",
     "SignreelError": "signreel.errors",
     "Stage": "signreel.stages.base",
+    "audit": "signreel.pipeline.audit",
     "curate": "signreel.pipeline.curate",
     "demo": "signreel.pipeline.demo",
     "evaluate": "signreel.training.evaluate",

@@ -389,6 +389,20 @@ class VerifyOptions(Options):
 
 
 @dataclass(frozen=True)
+class AuditOptions(BeamOptions):
+    """Find the duplicates, wrong labels and unnamed signers in sets."""
+
+    sets: Annotated[Paths, Option("the set to look through, or several to compare with each other too", "SET")]
+    _: KW_ONLY
+    faces: Annotated[bool, Option("group the clips by their signers' faces; this needs the [dlib] extra")] = False
+    table: Annotated[
+        PathLike | None, Option("write the findings into this table of corrections, for curate --table", "FILE")
+    ] = None
+    json: Annotated[bool, Option("print the findings as JSON")] = False
+    models: _Models = None
+
+
+@dataclass(frozen=True)
 class ReportOptions(Options):
     """Write the report.html of a set or a run again."""
 

@@ -61,7 +61,7 @@ def main(argv: list[str] | None = None) -> int:
         except (SignreelError, OSError) as error:
             return _fail(error, _FAILED)
         except KeyboardInterrupt as interrupt:
-            return _fail("interrupted; the same command takes up the unfinished work", _SIGNALLED + interrupt.args[0])
+            return _fail("interrupted; the same command resumes the work", _SIGNALLED + interrupt.args[0])
     return 0
 
 

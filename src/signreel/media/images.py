@@ -44,6 +44,14 @@ def decode_image(content: bytes, *, grey: bool = False, upright: bool = True) ->
     return image
 
 
+def decode_grey(content: bytes, least_size: Size) -> np.ndarray:
+    """Decode an image file as (h, w) uint8 grey. A JPEG is shrunk as it is decoded, but not below `least_size`."""
+    if not simplejpeg.is_jpeg(content):
+        return decode_image(content, grey=True)
+    width, height = least_size
+    return simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_width=width, min_height=height, strict=False)[..., 0]
+
+
 def decode_into(content: bytes, slot: np.ndarray) -> np.ndarray:
     """Decode an image file into the array `slot`, and return `slot`. The image must need no Exif rotation.
 

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from signreel.media.images import decode_into, encode_image, image_size
+from signreel.media.images import decode_grey, decode_into, encode_image, image_size
 from signreel.options import JPEG_QUALITY
 from signreel.settings import Settings
-from signreel.vision.boxes import Size
+from signreel.vision.boxes import Size, scaled
 
 if TYPE_CHECKING:
     from signreel.media.h264 import H264Reader, H264Writer
@@ -108,6 +108,14 @@ class Pictures:
             indices = range(len(self))
         slots = (np.empty(self.shape, np.uint8) for _ in indices)
         return self._decode_into(indices, slots)
+
+    def stream_grey(self, indices: Sequence[int], least_scale: float) -> Iterator[np.ndarray]:
+        """Decode pictures as `stream` does, but in grey, and shrunk by up to `least_scale` where that saves time."""
+        if not self.is_video:
+            least_size = scaled(self.size, min(least_scale, 1))
+            return (decode_grey(self.files[index], least_size) for index in indices)
+        slots = (np.empty(self.shape[:2], np.uint8) for _ in indices)
+        return self._video.decode_into(indices, slots)
 
     def read(self, indices: Indices = slice(None), out: np.ndarray | None = None) -> np.ndarray:
         """Return what indexing an array of all the pictures would give, in `out` if that is given.

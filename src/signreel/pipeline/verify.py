@@ -14,6 +14,7 @@ from functools import partial
 
 from signreel import storage
 from signreel.arguments import command
+from signreel.auditing.record import Verdict
 from signreel.errors import Shortfall, SignreelError, UsageError
 from signreel.exports import exporter, folder_in, record_of
 from signreel.options import EXPORT_FORMATS, VerifyOptions
@@ -45,9 +46,10 @@ class Verification:
     stale: list[str] = field(default_factory=list)
     leaks: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    audit: list[str] = field(default_factory=list)  # what the set's last audit found, or that it has had none
 
     def _by_heading(self) -> dict[str, list[str]]:
-        return {"damaged": self.damage, "stale": self.stale, "leak": self.leaks, "note": self.notes}
+        return {"damaged": self.damage, "stale": self.stale, "leak": self.leaks, "note": self.notes, "audit": self.audit}
 
     def add(self, other: "Verification", name: str = "") -> None:
         """Add another verification's findings. Those of a subfolder get its `name` in front."""
@@ -199,7 +201,9 @@ def _check_set(folder: str, manifest: Manifest) -> Verification:
     result.clips = len(clips)
     if not result.damage:
         result.damage += _wrong_counts(folder, manifest, clips)
-    result.leaks = list(dict.fromkeys([*twins(hashed_clips), *Leaks.among(clips).lines]))
+    verdict = Verdict.of(folder, manifest, clips)
+    result.leaks = list(dict.fromkeys([*twins(hashed_clips), *Leaks.among(clips).lines, *verdict.leaks]))
+    result.audit = verdict.lines
     result.add(_check_ancestors(manifest.parents))
     result.stale += _removed_clips_still_there(folder, manifest, clips)
     result.notes += unlearnable_labels(clips)

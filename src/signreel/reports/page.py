@@ -21,6 +21,7 @@ import numpy as np
 
 from signreel import storage, wording
 from signreel.arguments import command
+from signreel.auditing.record import Verdict
 from signreel.media.images import encode_image
 from signreel.options import ReportOptions
 from signreel.reports import TEMPLATES
@@ -212,13 +213,15 @@ def write_report(
     if leaks is None:
         leaks = Leaks.among(census.entries)
     doubtful_entries = [entry for entry in census.entries if entry.doubts]
+    verdict = Verdict.of(folder, manifest, census.entries)
     page = TEMPLATES.get_template("report.html.jinja").render(
         name=posixpath.basename(folder),
         set=manifest,
         columns=clips.column_names,
         lengths=_describe_lengths(census.lengths_by_split),
         hands=census.hand_frames_by_split,
-        leaks=[*leaks.lines, *unlearnable_labels(census.entries)],
+        leaks=[*leaks.lines, *verdict.leaks, *unlearnable_labels(census.entries)],
+        audit=verdict.lines,
         doubtful=doubtful,
         doubtful_rows=doubtful_entries[:MOST_ROWS],
         doubtful_count=len(doubtful_entries),

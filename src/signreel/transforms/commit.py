@@ -13,6 +13,7 @@ from signreel import storage
 from signreel.datasets.record import Corpus, Draw
 from signreel.reports.page import write_report
 from signreel.sets import legacy
+from signreel.sets.audit_files import clear_audit
 from signreel.sets.fates import Lost, rejected, write_lost
 from signreel.sets.folder import DATA_FOLDER, SPLITS, WORK_FOLDER, split_order
 from signreel.sets.leaks import Leaks
@@ -99,6 +100,8 @@ def commit(
 
     if removals:
         removals.save(out, is_unfinished=True)
+    if before and before.fingerprint != manifest.fingerprint:
+        clear_audit(out, manifest.shards)
     write_report(out, manifest, rejected(lost), leaks=leaks, opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)

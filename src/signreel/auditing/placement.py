@@ -1,0 +1,51 @@
+"""Place a clip's frames by the signer's face, so that copies line up however they were resized, cropped or boxed.
+
+The signing space is a square around the signer's chest, measured in faces. All boxes here are in the pixels of the
+stored frames, and not in those of the original.
+"""
+
+import numpy as np
+
+from signreel.sets.loading import Clip
+from signreel.vision.boxes import Box, Size, areas, around, as_box, below_face, centre, extent, long_side
+from signreel.vision.detect import Detector
+
+_SPACE_FACES = 6  # the side of the signing space
+_SPACE_DROP_FACES = 1.5  # how far its middle lies below that of the face
+_SEARCHED_SHARES = (0.5, 0.25, 0.75)  # the frames that are searched for a face lie this far through the clip
+
+
+def _in_frames(box: Box, clip: Clip, size: Size) -> Box:
+    """Return a box of the original in the pixels of the clip's stored frames, which have this `size`."""
+    origin = np.tile(clip.view_box[:2], 2)
+    zoom = np.tile(np.divide(size, extent(clip.view_box)), 2)
+    return as_box((box - origin) * zoom)
+
+
+def stored_face(clip: Clip) -> Box | None:
+    """Return the signer's mean face box as the set has it, or None if it has none or only lent the clip one."""
+    if clip.face_origin != "detected":
+        return None
+    return _in_frames(clip["face_box"], clip, clip.pictures("frames").size)
+
+
+def detected_face(clip: Clip, detector: Detector) -> Box | None:
+    """Return the largest face in one of a few of the clip's frames, or None if they show no face."""
+    pictures = clip.pictures("frames")
+    for share in _SEARCHED_SHARES:
+        faces = detector.detect(pictures.read(int(share * len(pictures))))
+        if len(faces):
+            return as_box(faces[areas(faces).argmax()])
+    return None
+
+
+def content_box(clip: Clip) -> Box:
+    """Return the part of the stored frames that shows the picture, and is no padding."""
+    return _in_frames(clip.content_box, clip, clip.pictures("frames").size)
+
+
+def signing_space(face: Box | None, content: Box) -> Box:
+    """Return the signing space below a `face`. With no face, it is the square around all the picture's `content`."""
+    if face is None:
+        return around(centre(content), long_side(content), long_side(content))
+    return below_face(face, drop=_SPACE_DROP_FACES, width=_SPACE_FACES, height=_SPACE_FACES)
