@@ -18,7 +18,7 @@ from landmark_sets import Person, hands_in, row_of
 import signreel
 from signreel.auditing.labels import SUSPECT_SCORE, LabelledClip, judge_labels
 from signreel.auditing.sign_features import sign_features
-from signreel.vision.landmarks.points import Landmarks
+from signreel.vision.landmarks.points import as_landmarks
 
 PLANTED_SHARE = 0.05
 READ_SHARE = 0.1  # how much of the list a person reads
@@ -26,10 +26,9 @@ Clips = Sequence[LabelledClip]
 
 
 def clips_of_set(path: Path) -> Clips:
-    rows = signreel.load(path).columns("label", "signer", "landmarks", "times")
     return [
-        LabelledClip(row["label"], row["signer"], sign_features(row["landmarks"], row["times"]), footage)
-        for footage, row in enumerate(rows)
+        LabelledClip(clip.label, clip.signer, sign_features(clip.landmarks, clip.times), footage)
+        for footage, clip in enumerate(signreel.load(path))
     ]
 
 
@@ -50,7 +49,7 @@ def clips_of_digits(people: Sequence[Person]) -> Clips:
             held = points[None]
             parts = {"left_hand": held * [-1, 1, 1]} if number % 3 == 2 else {"right_hand": held}
             row = row_of("", "", digit, "", parts)
-            features = sign_features(Landmarks(**row["landmarks"]), row["times"])
+            features = sign_features(as_landmarks(row["landmarks"]), row["times"])
             clips.append(LabelledClip(digit, str(number), features, len(clips)))
     return clips
 

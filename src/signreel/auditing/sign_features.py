@@ -1,19 +1,20 @@
 """Summarise the sign in one clip as a few steps, which can be compared with those of any other clip.
 
 A step describes both hands at one moment of the signing: their shape, orientation, place and movement. The hand that
-does more comes first, and each is described as a right hand, so left-handed signers and mirrored video need no care.
+does more comes first, and each is described as a right hand, so that mirroring a clip changes nothing.
 The numbers are weighted so that the plain Euclidean distance between two steps says how unlike they are.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 
 import numpy as np
 
 from signreel.vision.landmarks.points import ARMS, HANDS, LEFT, SHOULDERS, WRISTS, Landmarks
 
-VERSION = 1  # raise this whenever the same landmarks would give other bytes
+VERSION = 2  # raise this whenever the same landmarks would give other bytes
 STEPS = 8
 
 _WRIST = 0
@@ -40,21 +41,28 @@ _PALM_LENGTH = 0.27  # gives the scale where there is no body
 _RAISED_DROP = 0.8  # a hand above this takes full part in the sign
 _RESTING_DROP = 1.2  # and a hand below this takes none
 _SIGNING_DEPTH = 0.6  # the hands are on their way up or down when they are this far below their highest
+_LEAST_SIGNING_DEPTH = 0.2  # what is left of that for a sign that is made at the height of rest
 _USUAL_PLACE = np.array([-0.4, 0.2])  # where a right hand signs, as the viewer sees it
 _FURTHEST = 2.0  # a place beyond this is a fault of tracking
 _BRISK_SPEED = 1.5  # per second; a frame at this speed counts half, since a held hand says more than a blurred one
 _LEAST_VISIBILITY = 0.5  # from this probability, the body's wrist stands in for a hand that was missed
 
+_SPEED_SECONDS = 0.2  # a speed is measured over this time, so that it does not depend on the frame rate
+_HIGHEST_PERCENT = 10  # of the frames with a raised hand, this many may be above its "highest", as strays are
+_LEAST_SEEN_SHARE = 1 / 3  # a hand that is placed in fewer of the signing frames is likely a stray, and counts less
+
+# These weights are round numbers near which the matching of words between dictionaries hardly changes.
 _BONE_WEIGHT = 0.5
 _PALM_WEIGHT = 0.7
 _GAP_WEIGHT = 0.6
 _PLACE_WEIGHT = 1.5
-_MOVEMENT_WEIGHT = 2.0
-_PRESENCE_WEIGHT = 1.0
+_MOVEMENT_WEIGHT = 1.0
+_PRESENCE_WEIGHT = 1.5
 _SECOND_HAND_WEIGHT = 0.6
 _LEVELS_PER_UNIT = 50  # each number is stored as one signed byte
 
-_HAND_SIZE = 3 * len(_BONES) + 3 * 3 + len(_GAPS) + 2 + 2 + 1
+_SHAPE_SIZE = 3 * len(_BONES) + 3 * 3 + len(_GAPS)  # the bones, the palm's three axes, and the gaps
+_HAND_SIZE = _SHAPE_SIZE + 2 + 2 + 1  # and the place, the movement, and the presence
 STEP_SIZE = 2 * _HAND_SIZE
 _TINY = 1e-6
 
@@ -66,11 +74,11 @@ class _Hand:
     points: np.ndarray  # (T, 21, 3), NaN where the hand was missed
     places: np.ndarray  # (T, 2) in shoulder widths from between the shoulders, NaN where that is not known
 
-    @property
+    @cached_property
     def is_found(self) -> np.ndarray:
         return np.isfinite(self.points).all(axis=(1, 2))
 
-    @property
+    @cached_property
     def drops(self) -> np.ndarray:
         """The (T,) distances below the shoulders, infinite where the place is not known."""
         return np.where(np.isnan(self.places[:, 1]), np.inf, self.places[:, 1])
@@ -84,7 +92,7 @@ def sign_features(landmarks: Landmarks, times: np.ndarray) -> bytes | None:
     frames = _signing_frames(hands)
     times = np.asarray(times, np.float64)
     # The signing may be low in the picture, as when the signer is seen from above.
-    lowered = max(0.0, min(hand.drops[frames].min() for hand in hands) - _RAISED_DROP + 0.2)
+    lowered = max(0.0, min(hand.drops[frames].min() for hand in hands) + _LEAST_SIGNING_DEPTH - _RAISED_DROP)
     presences = [_presence(hand, frames, lowered) for hand in hands]
     speeds = [_speeds(hand, times, frames) for hand in hands]
     efforts = [
@@ -136,8 +144,9 @@ def _hands_of(landmarks: Landmarks) -> list[_Hand]:
 def _signing_frames(hands: list[_Hand]) -> np.ndarray:
     """Return the numbers of the frames from the first to the last in which a hand is seen near the highest it gets."""
     drops = np.min([np.where(hand.is_found, hand.drops, np.inf) for hand in hands], axis=0)
-    highest = drops.min()
-    lowest = max(min(highest + _SIGNING_DEPTH, _RESTING_DROP), highest + 0.2)
+    raised = drops[drops < _RESTING_DROP]
+    highest = np.percentile(raised, _HIGHEST_PERCENT) if len(raised) else drops.min()
+    lowest = max(min(highest + _SIGNING_DEPTH, _RESTING_DROP), highest + _LEAST_SIGNING_DEPTH)
     signing = np.flatnonzero(drops <= lowest)
     return np.arange(signing[0], signing[-1] + 1)
 
@@ -149,20 +158,21 @@ def _presence(hand: _Hand, frames: np.ndarray, lowered: float) -> np.ndarray:
     if not is_known.any():
         return np.zeros(len(frames))
     presence = np.interp(drops[is_known], [_RAISED_DROP, _RESTING_DROP], [1, 0])
-    # A hand that is seen only now and then is more likely a stray than one that is missed most of the time.
-    return np.interp(frames, frames[is_known], presence) * min(1.0, 3 * is_known.mean())
+    return np.interp(frames, frames[is_known], presence) * min(1.0, is_known.mean() / _LEAST_SEEN_SHARE)
 
 
 def _speeds(hand: _Hand, times: np.ndarray, frames: np.ndarray) -> np.ndarray:
-    """Return a hand's speed in each of the frames in shoulder widths a second, over the fifth of a second around it."""
+    """Return a hand's speed in each of the frames in shoulder widths a second."""
     is_found = hand.is_found
     if not is_found.any():
         return np.zeros(len(frames))
+    before = times[frames] - _SPEED_SECONDS / 2
+    after = before + _SPEED_SECONDS
     moves = [
-        np.interp(times[frames] + 0.1, times[is_found], axis) - np.interp(times[frames] - 0.1, times[is_found], axis)
+        np.interp(after, times[is_found], axis) - np.interp(before, times[is_found], axis)
         for axis in hand.places[is_found].T
     ]
-    return np.hypot(*moves) / 0.2
+    return np.hypot(*moves) / _SPEED_SECONDS
 
 
 def _effort(hand: _Hand, frames: np.ndarray, presence: np.ndarray, speeds: np.ndarray) -> float:
@@ -179,18 +189,22 @@ def _shares_of_steps(weights: np.ndarray) -> np.ndarray:
 
 def _describe(hand: _Hand, frames: np.ndarray, shares: np.ndarray, presence: np.ndarray) -> np.ndarray:
     """Return the (STEPS, _HAND_SIZE) description of one hand."""
-    steps = np.zeros((STEPS, _HAND_SIZE))
     if not presence.any():
-        return steps
-    found = frames[hand.is_found[frames]]
-    if len(found):
-        steps[:, :-5] = shares @ _shapes(hand.points[found])[_nearest(found, frames)]
-    placed = found if len(found) else frames[np.isfinite(hand.drops[frames])]
-    places = shares @ hand.places[placed[_nearest(placed, frames)]]
-    steps[:, -5:-3] = (places - _USUAL_PLACE) * _PLACE_WEIGHT
-    steps[:, -3:-1] = (places - places.mean(axis=0)) * _MOVEMENT_WEIGHT
-    steps[:, -1] = _PRESENCE_WEIGHT
-    return steps * (shares @ presence)[:, None]
+        return np.zeros((STEPS, _HAND_SIZE))
+    known = frames[hand.is_found[frames]]
+    if len(known):
+        shapes = shares @ _shapes(hand.points[known])[_nearest(known, frames)]
+    else:
+        known = frames[np.isfinite(hand.drops[frames])]
+        shapes = np.zeros((STEPS, _SHAPE_SIZE))
+    places = shares @ hand.places[known][_nearest(known, frames)]
+    parts = [
+        shapes,
+        (places - _USUAL_PLACE) * _PLACE_WEIGHT,
+        (places - places.mean(axis=0)) * _MOVEMENT_WEIGHT,
+        np.full((STEPS, 1), _PRESENCE_WEIGHT),
+    ]
+    return np.hstack(parts) * (shares @ presence)[:, None]
 
 
 def _nearest(known: np.ndarray, frames: np.ndarray) -> np.ndarray:
