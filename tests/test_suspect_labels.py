@@ -129,6 +129,15 @@ def test_features_have_one_small_size_and_need_a_hand_but_no_body():
     assert features_of(without(RISING, *HANDS)) is None
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_point_that_lacks_one_coordinate_counts_as_missed():
+    missed = without(landmarks_of(handshape(0), UP, UP), "left_hand")
+    missed.body[5, WRISTS[0], 0] = np.nan
+    half_missing = features_of(missed)
+    missed.body[5, WRISTS[0]] = np.nan
+    assert half_missing == features_of(missed)
+
+
 def test_a_clean_set_is_ranked_whole_and_has_no_suspects():
     judgement = judge_labels(corpus())
     scores = [entry.score for entry in judgement.ranked]
@@ -159,6 +168,11 @@ def test_a_signer_who_always_swaps_two_labels_cannot_vouch_for_themselves_or_acc
     assert suspects(clips) == {position: NAMES[position // 3] for position in range(6)}
 
 
+def test_a_signer_whose_labels_are_all_one_row_out_is_found():
+    clips = relabelled(corpus(SIGNERS[:3]), {position: NAMES[position - 1] for position in range(10)})
+    assert suspects(clips) == dict(enumerate(NAMES))
+
+
 def test_a_copy_does_not_vouch_for_its_original():
     clips = relabelled(corpus(), {0: "no"})
     copies = [replace(clips[0], signer=signer) for signer in ("eve", None, "flo")]
@@ -168,7 +182,21 @@ def test_a_copy_does_not_vouch_for_its_original():
 def test_a_typo_is_suspect_but_a_rare_sign_is_not():
     clips = [*relabelled(corpus(), {1: "thnak you"}), LabelledClip("zebra", "amy", take_of(99, 0), 40)]
     assert suspects(clips) == {1: "thank you"}
-    assert judge_labels(clips).notes == ["not judged: 1 clip with no other clip to compare with, labelled 'zebra'"]
+    assert judge_labels(clips).notes == ["2 clips ('thnak you', 'zebra') had only the clips of other labels to go by"]
+
+
+def test_where_many_labels_have_one_clip_those_are_not_judged_and_the_others_are():
+    rare = [LabelledClip(f"rare{sign}", "amy", take_of(sign, 0), sign) for sign in range(40, 60)]
+    clips = relabelled(corpus(), {0: "no"}) + rare
+    judgement = judge_labels(clips)
+    assert suspects(clips) == {0: "hello"}
+    assert len(judgement.ranked) == 40
+    assert judgement.notes[0].startswith("not judged: 20 clips ('rare40', ")
+
+
+def test_a_typo_is_found_in_a_set_of_one_sign():
+    clips = relabelled([clip for clip in corpus(takes=2) if clip.label == "hello"], {0: "helo"})
+    assert suspects(clips) == {0: "hello"}
 
 
 @pytest.mark.parametrize(
@@ -201,6 +229,7 @@ def test_clips_with_no_label_or_no_hand_are_left_out_and_counted():
         (lambda clip: {"features": None}, "no hand was found"),
         (lambda clip: {"features": clip.features if clip.signer == "amy" else None}, "only one clip"),
         (lambda clip: {"features": take_of(clip.footage, 0)}, "the clips of a label differ too much"),
+        (lambda clip: {"label": NAMES[clip.footage // 4]}, "the clips of a label differ too much"),
         (lambda clip: {"features": take_of(0, 0)}, "the clips of a label differ too much"),
     ],
 )

@@ -40,6 +40,11 @@ class Fit:
         """Whether each clip's label is one that no other footage has."""
         return np.isinf(self.own)
 
+    @property
+    def agrees(self) -> np.ndarray:
+        """Whether each clip is nearer to its own label than to any other."""
+        return self.own < self.rival
+
 
 class LabelDistances:
     """The distances from each clip to the references of its candidates, which are its own label and then some others.

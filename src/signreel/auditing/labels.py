@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from itertools import compress
 
 import numpy as np
 from scipy.stats import median_abs_deviation
@@ -19,6 +20,7 @@ SUSPECT_SCORE = 0.5  # a clip that scores more than this is worth a person's loo
 
 _LEAST_SUSPECT_MARGIN = 0.1  # below this, a clip is about as near to its own label as to its rival
 _SUSPECT_DEVIATIONS = 2.5  # a suspect margin is also this many standard deviations above the set's median
+_ALWAYS_SUSPECT_MARGIN = 0.5  # unless it is this large, since many wrong labels make the deviation large too
 _SCORE_SCALE = 0.25  # a margin this far above the least that is suspect scores 0.75
 
 _LEAST_WORDS_OF_A_SENTENCE = 3  # the name of one sign often has two, as "thank you" does
@@ -27,10 +29,10 @@ _RARE_LONE_SHARE = 0.2  # with fewer than this, a lone label is odd enough to be
 _ALIKE_SPELLING = 0.75  # the share of two labels' letters that match, as when one of four is mistyped
 _TYPO_MARGIN = 0.5  # added for a lone label that is spelled like its rival
 
-# The ranking means something if most clips are nearest to their own label. Among thousands of labels that is too much
-# to ask, and it is enough that a label drawn at random is seldom nearer.
-_LEAST_AGREEMENT = 2 / 3
+# The ranking means something if a label drawn at random is seldom nearer to a clip than its own. Many wrong labels
+# spoil that, so it is also enough that the suspects are a minority, and most other clips are nearest to their label.
 _MOST_CONFUSION = 0.1
+_LEAST_AGREEMENT = 0.75
 
 
 @dataclass(frozen=True)
@@ -106,34 +108,49 @@ def _judge(clips: Sequence[LabelledClip], positions: Sequence[int]) -> LabelJudg
         footage=_numbered(clip.footage for clip in clips),
     )
     fit = distances.fit(is_distrusted=np.zeros(len(clips), bool))
-    agreement = (fit.own < fit.rival)[~fit.is_lone].mean()
-    if agreement < _LEAST_AGREEMENT and fit.confusion[~fit.is_lone].mean() > _MOST_CONFUSION:
-        reason = f"the clips of a label differ too much (only {agreement:.0%} look most like their own label's)"
-        return LabelJudgement([], [f"cannot judge: {reason}"])
-
     # Wrong labels make their neighbours look wrong too, so the clips are judged again without the suspects.
     fit = distances.fit(is_distrusted=_scores(_margins(fit, clips, names), fit) > SUSPECT_SCORE)
     margins = _margins(fit, clips, names)
     scores = _scores(margins, fit)
-    is_judged = np.isfinite(fit.rival) & (~fit.is_lone | (margins > 0))
+    if not _clips_agree(fit, scores):
+        agreement = fit.agrees[~fit.is_lone].mean()
+        reason = f"the clips of a label differ too much (only {agreement:.0%} look most like their own label's)"
+        return LabelJudgement([], [f"cannot judge: {reason}"])
+
+    is_judged = ~np.isnan(scores)
     ranked = [
         SuspectLabel(positions[index], names[fit.rival_labels[index]], float(scores[index]))
-        for index in np.argsort(-scores, kind="stable")
+        for index in np.argsort(-scores, kind="stable").tolist()
         if is_judged[index]
     ]
     notes = []
-    if lone := [clips[index].label for index in np.flatnonzero(~is_judged)]:
-        count = counted(len(lone), "clip")
-        notes.append(f"not judged: {count} with no other clip to compare with, labelled {some(dict.fromkeys(lone))}")
+    if unjudged := list(compress(clips, ~is_judged)):
+        notes.append(f"not judged: {_with_labels(unjudged)} had no other clip to go by")
+    if lone := list(compress(clips, is_judged & fit.is_lone)):
+        notes.append(f"{_with_labels(lone)} had only the clips of other labels to go by")
     if same_signer := int((is_judged & ~fit.is_lone & ~distances.has_other_signers).sum()):
         notes.append(f"{counted(same_signer, 'clip')} had only the same signer's clips to go by")
-    if unnamed := sum(not clips[index].signer for index in np.flatnonzero(is_judged)):
+    if unnamed := sum(not clip.signer for clip in compress(clips, is_judged)):
         notes.append(f"{counted(unnamed, 'clip')} had no signer, so a mistake that one person repeats may be missed")
     return LabelJudgement(ranked, notes)
 
 
+def _with_labels(clips: Sequence[LabelledClip]) -> str:
+    """Count clips and name a few of their labels, as in "2 clips ('cat', 'dog')"."""
+    return f"{counted(len(clips), 'clip')} ({some(dict.fromkeys(clip.label for clip in clips))})"
+
+
+def _clips_agree(fit: Fit, scores: np.ndarray) -> bool:
+    """Tell whether the clips of a label are alike enough for the ranking to mean something."""
+    is_compared = ~fit.is_lone
+    if fit.confusion[is_compared].mean() <= _MOST_CONFUSION:
+        return True
+    is_trusted = is_compared & (scores <= SUSPECT_SCORE)
+    return is_trusted.sum() > is_compared.sum() / 2 and fit.agrees[is_trusted].mean() >= _LEAST_AGREEMENT
+
+
 def _margins(fit: Fit, clips: Sequence[LabelledClip], names: Sequence[str]) -> np.ndarray:
-    """Return each clip's margin, which is 0 where there is nothing to go by.
+    """Return each clip's margin, which is NaN where there is nothing to go by.
 
     A lone label may be a slip of the keys. Where such labels are rare, a lone clip is suspect if it is about as near to
     its rival as other clips are to their own labels, and more so if the two labels are spelled alike. Its distance to
@@ -145,9 +162,9 @@ def _margins(fit: Fit, clips: Sequence[LabelledClip], names: Sequence[str]) -> n
         halfway = np.sqrt(np.median(own[~fit.is_lone]) * np.median(fit.rival[can_tell]))
         own = np.where(fit.is_lone, halfway, own)
     can_tell &= np.isfinite(own)
-    margins = np.zeros(len(clips))
+    margins = np.full(len(clips), np.nan)
     margins[can_tell] = np.log(own[can_tell] / fit.rival[can_tell])
-    for index in np.flatnonzero(can_tell & fit.is_lone):
+    for index in np.flatnonzero(can_tell & fit.is_lone).tolist():
         spellings = SequenceMatcher(None, folded(clips[index].label), folded(names[fit.rival_labels[index]]))
         if spellings.ratio() >= _ALIKE_SPELLING:
             margins[index] += _TYPO_MARGIN
@@ -156,9 +173,9 @@ def _margins(fit: Fit, clips: Sequence[LabelledClip], names: Sequence[str]) -> n
 
 def _scores(margins: np.ndarray, fit: Fit) -> np.ndarray:
     """Put margins on a scale from 0 to 1, on which those that stand out from the set's are above SUSPECT_SCORE."""
-    usual = margins[~fit.is_lone]
+    usual = np.nan_to_num(margins[~fit.is_lone])
     outlying = np.median(usual) + _SUSPECT_DEVIATIONS * median_abs_deviation(usual, scale="normal")
-    excess = margins - max(_LEAST_SUSPECT_MARGIN, outlying)
+    excess = margins - np.clip(outlying, _LEAST_SUSPECT_MARGIN, _ALWAYS_SUSPECT_MARGIN)
     return SUSPECT_SCORE * (1 + excess / (np.abs(excess) + _SCORE_SCALE))
 
 

@@ -81,7 +81,7 @@ class _Hand:
     @cached_property
     def drops(self) -> np.ndarray:
         """The (T,) distances below the shoulders, infinite where the place is not known."""
-        return np.where(np.isnan(self.places[:, 1]), np.inf, self.places[:, 1])
+        return np.where(np.isnan(self.places).any(axis=1), np.inf, self.places[:, 1])
 
 
 def sign_features(landmarks: Landmarks, times: np.ndarray) -> bytes | None:
