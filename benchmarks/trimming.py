@@ -2,10 +2,10 @@
 
 Usage: python benchmarks/trimming.py OUT SET..., where each SET has frames and landmarks.
 
-A frame counts as raised if a wrist is above the waist, and as rest if it is before the first such frame or after the
-last. These labels come from the same landmarks that `--trim` goes by, so only the contact sheets in OUT can show a
-raised hand that the landmarks missed. Each clip has two pictures there: the last frame that was cut off its start, and
-the first that was cut off its end.
+A frame counts as raised if a wrist is in the picture and above the waist, and as rest if it is before the first such
+frame or after the last. These labels come from the same landmarks that `--trim` goes by, so only the contact sheets in
+OUT can show a raised hand that the landmarks missed. Each clip has two pictures there: the last frame that was cut off
+its start, and the first that was cut off its end.
 """
 
 import sys
@@ -20,6 +20,7 @@ import numpy as np
 import signreel
 from signreel.sets.loading import Clip
 from signreel.vision.landmarks.body import are_raised
+from signreel.vision.landmarks.points import WRISTS
 
 PICTURE_SIDE = 110
 CLIPS_IN_A_ROW = 8
@@ -28,7 +29,9 @@ CLIPS_IN_A_ROW = 8
 def frame_counts(whole: Clip, is_kept: np.ndarray) -> Counter[str]:
     """Count a clip's raised frames and its rest, and how many of each were cut."""
     assert whole.landmarks
-    is_raised = are_raised(whole.landmarks.body, whole.landmarks.visibility).any(axis=1)
+    body = whole.landmarks.body
+    is_in_picture = body[:, WRISTS, 1] < whole.height
+    is_raised = (are_raised(body, whole.landmarks.visibility) & is_in_picture).any(axis=1)
     counts = Counter(clips=1, frames=whole.num_frames, raised=is_raised.sum(), lost=(is_raised & ~is_kept).sum())
     if is_raised.any():
         first, last = np.flatnonzero(is_raised)[[0, -1]]
@@ -75,7 +78,7 @@ def measure(prepared: Path, sheets: Path, scratch: Path) -> None:
         is_kept = np.isin(whole.times, trimmed[whole.id].times)
         total.update(frame_counts(whole, is_kept))
         pairs.append(pictures_at_cuts(whole, is_kept))
-    save_sheet(pairs, sheets / f"{prepared.name}.jpg")
+    save_sheet(pairs, sheets / f"{prepared.name}.png")
     print(
         f"| {prepared.name} | {total['clips']} | {total['lost']} of {total['raised']:,} "
         f"| {total['rest'] / total['frames']:.0%} | {total['cut'] / max(total['rest'], 1):.0%} "

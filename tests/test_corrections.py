@@ -93,6 +93,11 @@ def test_a_wrong_cell_is_named_with_its_line(tmp_path, text, message):
         opened(tmp_path / "t.csv", text)
 
 
+def test_a_heading_may_be_written_as_words(tmp_path):
+    correction = opened(tmp_path / "t.csv", "Id,Trim Start,trim-end\na,1,1:02.5\n").corrections()["a"]
+    assert (correction.trim_start, correction.trim_end) == (1, 62.5)
+
+
 def test_a_place_that_cannot_hold_a_table_is_refused(tmp_path):
     (tmp_path / "file").touch()
     for name, message in [("t.xlsx", "is a workbook"), (".", "is a folder"), ("file/t.csv", "cannot be written")]:

@@ -6,7 +6,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import TINY, column_of, difference, run_main, shards_of, write_corpus, write_video
+from builders import (
+    TINY,
+    column_of,
+    difference,
+    moving_patch,
+    run_main,
+    shards_of,
+    write_corpus,
+    write_frames,
+    write_video,
+)
 from column_sets import annotated_set
 from corpora import write_text
 
@@ -20,6 +30,8 @@ from signreel.synthetic.figure import Canvas, draw_figure
 from signreel.synthetic.people import Character, Outfit
 from signreel.synthetic.poses import spell, stand
 from signreel.transforms.pool import ChildProcess
+from signreel.vision.framing.rest import signing_frames
+from signreel.vision.landmarks.points import HANDS, INDEX_KNUCKLES, NOSE, RIGHT, SHOULDERS, WRISTS, Landmarks
 
 RELEASED = Path(__file__).with_name("released_sets")
 ROWS = [
@@ -245,3 +257,86 @@ def test_a_set_of_any_format_is_trimmed(tmp_path, name):
         boxes = write_text(tmp_path / "boxes.csv", "id,x0,y0,x1,y1", "span,0,0,64,64")
         signreel.recrop(tmp_path / "out", boxes, tmp_path / "cropped", source_root=RELEASED / name, workers=1)
         assert len(signreel.load(tmp_path / "cropped")[0].frames) == after.num_frames
+
+
+def test_hands_are_counted_from_the_crops_of_a_set_without_landmarks(signing, tmp_path):
+    signreel.curate(signing, tmp_path / "crops", keep="crops")
+    signreel.curate(tmp_path / "crops", tmp_path / "out", table=trimming(tmp_path))
+    landmarks = signreel.load(signing)[0].landmarks
+    assert column_of(tmp_path / "out", "hands_found") == {"amy": [landmarks.found(hand)[KEPT].sum() for hand in HANDS]}
+
+
+def test_scenes_are_trimmed_with_their_masks_and_take_a_trimmed_set(plain, tmp_path):
+    signreel.curate(plain, tmp_path / "trimmed", table=trimming(tmp_path), where="id = 'amy'")
+    write_frames(tmp_path / "scenes/any", moving_patch(1))
+    write_frames(tmp_path / "masks/amy", moving_patch(6))
+    options = {"backgrounds": tmp_path / "scenes", "masks": tmp_path / "masks", "image_format": "png", "workers": 1}
+    signreel.scenes(tmp_path / "trimmed", tmp_path / "swapped", **options)
+    before = signreel.load(tmp_path / "swapped/variant-1")[0]
+    assert before.pixels_sha256 == hashlib.sha256(before.frames).hexdigest()
+    signreel.curate(tmp_path / "swapped/variant-1", tmp_path / "out", table=trimming(tmp_path, start=0.2))
+    after = signreel.load(tmp_path / "out")[0]
+    assert (after.num_frames, after.encoded_masks) == (4, before.encoded_masks[2:])
+    assert after.pixels_sha256 == hashlib.sha256(before.frames[2:]).hexdigest()
+
+
+def test_beam_trims_as_a_plain_run_does(plain, tmp_path):
+    signreel.curate(plain, tmp_path / "plain", table=trimming(tmp_path))
+    signreel.curate(plain, tmp_path / "beam", table=trimming(tmp_path), beam_args=["--direct_num_workers=1"])
+    assert signreel.load(tmp_path / "beam").manifest.shards == signreel.load(tmp_path / "plain").manifest.shards
+
+
+# Each letter is one frame, and gives the y of the right wrist. The shoulders are at 100 and the waist is at 190.
+WRIST_HEIGHTS = {
+    ".": 260,  # hanging
+    "f": 205,  # just below the waist, as when the hands are folded
+    "R": 120,  # raised
+    "b": 120,  # raised, but so blurred that the wrist is not seen
+    "h": 200,  # the wrist is low, and the hand is found above the waist
+    "?": np.nan,  # no body
+}
+
+
+def landmarks_of(story):
+    body = np.zeros((len(story), 33, 3), np.float32)
+    body[:] = (150, 260, 0)
+    body[:, NOSE, 1] = 50
+    body[:, SHOULDERS, :2] = [(200, 100), (100, 100)]
+    visibility = np.ones((len(story), 33), np.float32)
+    hand = np.full((len(story), 21, 3), np.nan, np.float32)
+    no_hand = hand.copy()
+    for frame, letter in enumerate(story):
+        body[frame, [WRISTS[RIGHT], INDEX_KNUCKLES[RIGHT]], 1] = WRIST_HEIGHTS[letter]
+        if letter == "?":
+            body[frame] = np.nan
+        if letter in "b?":
+            visibility[frame] = 0
+        if letter == "h":
+            hand[frame] = 170
+    return Landmarks(body, no_hand, hand, no_hand, body, visibility, {})
+
+
+@pytest.mark.parametrize(
+    ("story", "rate", "kept"),
+    [
+        (".....RRRRRRRRRRRRRRR.....", 25, "..RRRRRRRRRRRRRRR.."),
+        ("...R........R...", 5, ".R........R."),
+        ("......R......", 50, "....R...."),
+        ("fffffffffRRfffffffff", 10, "fRRf"),
+        ("....ffRRfffffff....", 10, "fRRfffffff."),
+        ("....bbRR???....???", 10, ".bbRR???."),
+        ("....hhh....", 10, ".hhh."),
+        ("RRR....", 10, "RRR."),
+        ("....fff....", 10, "....fff...."),
+        ("????", 10, "????"),
+    ],
+)
+def test_the_signing_stays_with_a_margin(story, rate, kept):
+    frames = signing_frames(landmarks_of(story), np.arange(len(story)) / rate, (300, 300))
+    assert story[frames.start : frames.stop] == kept
+
+
+def test_a_wrist_that_is_guessed_below_a_close_up_is_not_raised():
+    landmarks = landmarks_of("....RR....")
+    landmarks.body[:, :, 1] = np.minimum(landmarks.body[:, :, 1], 180)
+    assert signing_frames(landmarks, np.arange(10) / 10, (300, 160)) == range(3, 7)

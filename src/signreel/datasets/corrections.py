@@ -96,7 +96,9 @@ class CorrectionsTable:
         sheet = Sheet(self.location, ["id"])
         self._delimiter = sheet.delimiter
         self._title = sheet.title
-        self._columns = list(sheet.columns)
+        self._columns = [_known_name(column) for column in sheet.columns]
+        if repeated := [column for column in TRIM_COLUMNS if self._columns.count(column) > 1]:
+            raise UsageError(f"{self.location}: two columns are named {repeated[0]!r}")
         self._headings = [_without_apostrophe(heading) for heading in sheet.headings]
         id_index = self._columns.index("id")
         match_id = id_matcher(self._set_ids)
@@ -246,6 +248,12 @@ class CorrectionsTable:
         if column in _NAME_COLUMNS and _RESPELLED.fullmatch(text):
             return f"'{text}"
         return escaped(text)
+
+
+def _known_name(column: str) -> str:
+    """Return `trim_start` for a column that a person has headed `Trim start`, and any other name as it is."""
+    joined = re.sub(r"[ -]", "_", column)
+    return joined if joined in KNOWN_COLUMNS else column
 
 
 def _without_apostrophe(cell: str) -> str:

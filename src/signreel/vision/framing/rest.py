@@ -10,36 +10,36 @@ import numpy as np
 
 from signreel.vision.boxes import Size
 from signreel.vision.landmarks.body import are_raised, shoulder_width, waist
-from signreel.vision.landmarks.points import HANDS, WRISTS, Landmarks
+from signreel.vision.landmarks.points import HANDS, INDEX_KNUCKLES, WRISTS, Landmarks
 
-# This much stays before the first raised hand and after the last, and at least one frame does. A hand takes about
-# 0.3 s from its rest to the waist, so the sign itself is still some way off.
-_MARGIN_SECONDS = 0.045
+# This much stays before the first raised hand and after the last, and at least one frame does. It is two frames at the
+# usual rates. The hand is then still on its way up or down, so the sign itself is further off.
+_MARGIN_SECONDS = 0.085
 # Some signs are made below the waist. A wrist this many shoulder widths above where it rests is lifted, and if that
 # lasts longer than a swing up or down does, it may be signing.
 _LIFT_SHOULDERS = 0.25
 _SWING_SECONDS = 0.4
-_RESTING_QUANTILE = 0.9  # a wrist rests at this quantile of its y, which leaves out a few stray points
+_RESTING_QUANTILE = 0.1  # a wrist rests at this quantile of its heights, which leaves out a few stray points
 
 
 def signing_frames(landmarks: Landmarks, times: Sequence[float], frame_size: Size) -> range:
     """Return the frames from the start of the signing to its end, with a margin. With no signing, return all."""
     seconds = np.asarray(times)
-    is_raised = _has_raised_hand(landmarks)
+    is_raised = _has_raised_hand(landmarks, frame_size)
     if not is_raised.any():
         return range(len(seconds))
     first, last = np.flatnonzero(is_raised)[[0, -1]].tolist()
 
     is_unsure = _may_have_raised_hand(landmarks, frame_size)
-    lifts = _lift_heights(landmarks, frame_size)
+    heights = _wrist_heights(landmarks, frame_size)
     before = np.arange(first, -1, -1)
     after = np.arange(last, len(seconds))
-    first -= _frames_to_add(seconds[before], is_unsure[before], lifts[before])
-    last += _frames_to_add(seconds[after], is_unsure[after], lifts[after])
+    first -= _frames_to_add(seconds[before], is_unsure[before], heights[before])
+    last += _frames_to_add(seconds[after], is_unsure[after], heights[after])
     return range(first, last + 1)
 
 
-def _has_raised_hand(landmarks: Landmarks) -> np.ndarray:
+def _has_raised_hand(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
     """Return (T,) flags for the frames with a wrist, or the middle of a hand, above the waist.
 
     The body's wrists serve where a hand is too blurred to be found, and the hands serve where a wrist is hidden.
@@ -48,7 +48,8 @@ def _has_raised_hand(landmarks: Landmarks) -> np.ndarray:
     hand_heights = np.column_stack([landmarks[hand][:, :, 1].mean(axis=1) for hand in HANDS])
     is_found = np.column_stack([landmarks.found(hand) for hand in HANDS])
     is_high = is_found & ~(hand_heights >= waists[:, None])  # a hand without a body cannot be said to rest
-    return (are_raised(landmarks.body, landmarks.visibility) | is_high).any(axis=1)
+    has_high_wrist = are_raised(landmarks.body, landmarks.visibility) & _are_in_picture(landmarks, frame_size)
+    return (has_high_wrist | is_high).any(axis=1)
 
 
 def _may_have_raised_hand(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
@@ -63,12 +64,15 @@ def _waists(landmarks: Landmarks) -> np.ndarray:
 
 
 def _are_in_picture(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
-    """Return (T, 2) flags for the wrists that are not below the picture, where the body network only guesses."""
+    """Return (T, 2) flags for the hands whose wrist or knuckle is not below the picture.
+
+    Down there the body network only guesses, and in a close-up it often puts a hanging hand above the waist.
+    """
     _, height = frame_size
-    return landmarks.body[:, WRISTS, 1] < height
+    return np.minimum(landmarks.body[:, WRISTS, 1], landmarks.body[:, INDEX_KNUCKLES, 1]) < height
 
 
-def _lift_heights(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
+def _wrist_heights(landmarks: Landmarks, frame_size: Size) -> np.ndarray:
     """Return how far each wrist is above the waist as (T, 2), in shoulder widths. It is NaN where there is no body.
 
     A wrist below the picture counts as being at the picture's edge.
@@ -98,7 +102,7 @@ def _end_of_low_signing(seconds: np.ndarray, heights: np.ndarray) -> int:
     has_body = ~np.isnan(heights[:, 0])
     if not has_body.any():
         return 0
-    resting_heights = np.quantile(heights[has_body], 1 - _RESTING_QUANTILE, axis=0)
+    resting_heights = np.quantile(heights[has_body], _RESTING_QUANTILE, axis=0)
     is_lifted = (heights > resting_heights + _LIFT_SHOULDERS).any(axis=1)
     end = 0
     lift_start = 0
