@@ -137,5 +137,5 @@ class TrimmedRow(Mapping[str, Any]):
             return None
         pixels_hash = hashlib.sha256()
         for pixels in pictures_in(self._whole["frames"][self._cut.frames]).stream():
-            pixels_hash.update(pixels)
+            pixels_hash.update(pixels.data)
         return pixels_hash.hexdigest()
