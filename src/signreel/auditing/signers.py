@@ -2,7 +2,7 @@
 
 The grouping is average linkage: the two groups whose faces are nearest on average are joined, again and again, until
 none are near enough. The average is the root mean square of the distances. It follows from each group's mean and
-spread, so no table of the distances between all clips is needed.
+spread, so no table of the distances between all clips is needed. Outliers then join a group from a little further off.
 """
 
 import heapq
@@ -15,7 +15,14 @@ import numpy as np
 
 from signreel.wording import counted, folded
 
-_SAME_PERSON_DISTANCE = 0.42  # dlib's usual 0.6 is for photographs, and joins different signers of one studio
+# One signer on two days can be 0.41 apart, and two signers in one room only 0.48. dlib's usual 0.6 is far too loose.
+_SAME_PERSON_DISTANCE = 0.43
+
+# An outlier is a lone clip, or a group with at most this share of the clips of the group that it joins. It is more
+# often a poor picture than a new person. Making it a signer could put one person in two splits, and joining it cannot.
+_MOST_SHARE_OF_OUTLIER = 0.1
+_OUTLIER_DISTANCE = 0.48
+
 _NEIGHBOURS = 10  # in each round, a group is compared with this many of the groups that are nearest to it
 
 # A signer looks like a second person only if that group has this many of their clips, and this share of them.
@@ -48,6 +55,11 @@ class _Groups:
         gap = self.means[first] - self.means[second]
         return (float(gap @ gap) + self.variances[first] + self.variances[second]) ** 0.5
 
+    def has_outlier(self, first: int, second: int) -> bool:
+        """Return whether the smaller of two groups is small enough to be an outlier of the larger."""
+        smaller, larger = sorted([self.sizes[first], self.sizes[second]])
+        return smaller <= max(1, _MOST_SHARE_OF_OUTLIER * larger)
+
     def join(self, first: int, second: int) -> None:
         """Make two groups one. The leader of the larger leads it, which keeps the chains of parents short."""
         larger, smaller = (first, second) if self.sizes[first] >= self.sizes[second] else (second, first)
@@ -65,8 +77,9 @@ def group_faces(embeddings: Sequence[np.ndarray | None]) -> list[int | None]:
     """Return the group of each clip, or None if it has no embedding. Groups are numbered from 0 as they first occur."""
     positions = [position for position, embedding in enumerate(embeddings) if embedding is not None]
     groups = _Groups(np.array([embeddings[position] for position in positions]))
-    while _join_neighbours(groups):
-        pass
+    for reach in (_SAME_PERSON_DISTANCE, _OUTLIER_DISTANCE):  # an outlier is known only once the groups are whole
+        while _join_neighbours(groups, reach):
+            pass
 
     numbers_by_leader: dict[int, int] = {}
     numbers: list[int | None] = [None] * len(embeddings)
@@ -75,38 +88,44 @@ def group_faces(embeddings: Sequence[np.ndarray | None]) -> list[int | None]:
     return numbers
 
 
-def _join_neighbours(groups: _Groups) -> bool:
-    """Join the neighbouring groups that are near enough, the nearest first, and return whether there were any."""
-    leaders = groups.leaders()
-    if len(leaders) < 2:
-        return False
-    pairs = {(min(pair), max(pair)) for pair in _neighbours(groups, leaders, leaders, _NEIGHBOURS)}
-    queue = [(groups.distance(first, second), first, second) for first, second in pairs]
+def _join_neighbours(groups: _Groups, reach: float) -> bool:
+    """Join the neighbouring groups that may be joined, up to the distance `reach`, and return whether there were any.
+
+    The nearest are joined first. A grown group has new neighbours, so this must be repeated until it joins none.
+    """
+    queue = [(groups.distance(first, second), first, second) for first, second in _neighbours(groups)]
     heapq.heapify(queue)
     has_joined = False
-    while queue and queue[0][0] <= _SAME_PERSON_DISTANCE:
-        queued_distance, *members = heapq.heappop(queue)
-        first, second = (groups.leader_of(int(member)) for member in members)
+    while queue and queue[0][0] <= reach:
+        queued_distance, first_member, second_member = heapq.heappop(queue)
+        first = groups.leader_of(first_member)
+        second = groups.leader_of(second_member)
         if first == second:
             continue
         distance = groups.distance(first, second)
-        if distance <= queued_distance:
+        if distance > queued_distance:  # one of the two has grown since they were queued
+            heapq.heappush(queue, (distance, first, second))
+        elif distance <= _SAME_PERSON_DISTANCE or groups.has_outlier(first, second):
             groups.join(first, second)
             has_joined = True
-        else:  # one of the two has grown since they were queued
-            heapq.heappush(queue, (distance, first, second))
     return has_joined
 
 
-def _neighbours(groups: _Groups, leaders: list[int], among: list[int], count: int) -> Iterator[tuple[int, int]]:
-    """Yield each of `leaders` paired with each of the `count` groups of `among` whose means are nearest to its own."""
+def _neighbours(groups: _Groups) -> set[tuple[int, int]]:
+    """Return the pairs of leaders in which one group's mean is among the nearest to the other's."""
     from usearch.index import Index
 
+    leaders = groups.leaders()
+    if len(leaders) < 2:
+        return set()
     index = Index(ndim=groups.means.shape[1], metric="l2sq", dtype="f32")
-    index.add(np.array(among), groups.means[among], threads=1)  # more threads would build another index each time
+    index.add(np.array(leaders), groups.means[leaders], threads=1)  # more threads would build another index each time
+    pairs = set()
     for leader in leaders:
-        for neighbour in index.search(groups.means[leader], count, threads=1).keys.tolist():
-            yield leader, neighbour
+        for neighbour in index.search(groups.means[leader], _NEIGHBOURS, threads=1).keys.tolist():
+            if neighbour != leader:
+                pairs.add((min(leader, neighbour), max(leader, neighbour)))
+    return pairs
 
 
 @dataclass(frozen=True)
