@@ -16,7 +16,7 @@ import numpy as np
 from signreel.wording import counted, folded
 
 # One signer on two days can be 0.41 apart, and two signers in one room only 0.48. dlib's usual 0.6 is far too loose.
-_SAME_PERSON_DISTANCE = 0.43
+_SAME_PERSON_DISTANCE = 0.42
 
 # An outlier is a lone clip, or a group with at most this share of the clips of the group that it joins. It is more
 # often a poor picture than a new person. Making it a signer could put one person in two splits, and joining it cannot.
@@ -24,6 +24,7 @@ _MOST_SHARE_OF_OUTLIER = 0.1
 _OUTLIER_DISTANCE = 0.48
 
 _NEIGHBOURS = 10  # in each round, a group is compared with this many of the groups that are nearest to it
+_SEARCH_WIDTH = 32  # the index weighs this many candidates; a neighbour that it misses may be found in the next round
 
 # A signer looks like a second person only if that group has this many of their clips, and this share of them.
 _LEAST_CLIPS_OF_SECOND_PERSON = 2
@@ -118,7 +119,13 @@ def _neighbours(groups: _Groups) -> set[tuple[int, int]]:
     leaders = groups.leaders()
     if len(leaders) < 2:
         return set()
-    index = Index(ndim=groups.means.shape[1], metric="l2sq", dtype="f32")
+    index = Index(
+        ndim=groups.means.shape[1],
+        metric="l2sq",
+        dtype="f32",
+        expansion_add=_SEARCH_WIDTH,
+        expansion_search=_SEARCH_WIDTH,
+    )
     index.add(np.array(leaders), groups.means[leaders], threads=1)  # more threads would build another index each time
     pairs = set()
     for leader in leaders:
