@@ -17,10 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import signreel
-from signreel.auditing.face_embeddings import FaceEmbedder
 from signreel.auditing.signers import group_faces
-from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, as_box, extent
+from signreel.auditing.worker import AuditWorker, ClipAt, FaceRequest
 
 # These are the clips of each person in the test data's signers/. They are model-labelled, mainly by the clothes.
 CLIPS_BY_PERSON = {
@@ -46,15 +44,13 @@ def recall_and_precision(people: Sequence[Hashable], groups: Sequence[Hashable |
     return right_pairs / true_pairs if true_pairs else 1, right_pairs / found_pairs if found_pairs else 1
 
 
-def face_in_frames(clip: Clip) -> Box | None:
-    if clip.face_box is None or clip.view_size is None:
-        return None
-    zoom = np.divide(clip.view_size, extent(clip.view_box))
-    return as_box(np.subtract(clip.face_box, np.tile(clip.view_box[:2], 2)) * np.tile(zoom, 2))
+def embedding_at(worker: AuditWorker, folder: Path, position: int) -> np.ndarray | None:
+    """Return the embedding of a set's clip, just as the command makes it."""
+    return worker(FaceRequest(ClipAt(str(folder.resolve()), position)))
 
 
 def made_up_embeddings(people: Sequence[int], seed: int = 0) -> list[np.ndarray]:
-    """Return an embedding for each clip. As with real faces, one person's are 0.3 apart and two people's are 0.7."""
+    """Return an embedding for each clip. As with real faces, one person's are 0.3 apart, and others' 0.7."""
     generator = np.random.default_rng(seed)
     faces = generator.standard_normal((max(people) + 1, 128), np.float32) * 0.04
     return list(faces[list(people)] + generator.standard_normal((len(people), 128), np.float32) * 0.019)
@@ -69,7 +65,7 @@ def show_row(name: str, people: Sequence[Hashable], embeddings: Sequence[np.ndar
 
 def measure_sets(folders: Sequence[Path], people_by_id: dict[str, str], sample: int | None) -> None:
     """Print a row for each set, and one for them all. Two sets are taken to have no person in common."""
-    embedder = FaceEmbedder()
+    worker = AuditWorker(models=None)
     all_people: list[tuple[Path, str]] = []
     all_embeddings: list[np.ndarray | None] = []
     all_seconds = 0.0
@@ -83,7 +79,7 @@ def measure_sets(folders: Sequence[Path], people_by_id: dict[str, str], sample: 
         if not ids:
             raise SystemExit(f"neither {folder} nor --table names the signer of any of its clips")
         started = time.process_time()
-        embeddings = [embedder.embed(clip, face_in_frames(clip)) for clip in map(clips.__getitem__, ids)]
+        embeddings = [embedding_at(worker, folder, clips.position_of(clip_id)) for clip_id in ids]
         seconds = time.process_time() - started
         people = [(folder, known[clip_id]) for clip_id in ids]
         show_row(folder.name, people, embeddings, seconds)
@@ -119,7 +115,7 @@ def main() -> None:
     people_by_id = dict(PERSON_BY_CLIP)
     if options.table:
         with options.table.open(newline="", encoding="utf-8") as file:
-            people_by_id = {row["id"]: row["signer"] for row in csv.DictReader(file)}
+            people_by_id |= {row["id"]: row["signer"] for row in csv.DictReader(file)}
     measure_sets(options.sets, people_by_id, options.sample)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from signreel.wording import counted, folded
 
 # One signer on two days can be 0.41 apart, and two signers in one room only 0.48. dlib's usual 0.6 is far too loose.
-_SAME_PERSON_DISTANCE = 0.42
+_SAME_PERSON_DISTANCE = 0.43
 
 # An outlier is a lone clip, or a group with at most this share of the clips of the group that it joins. It is more
 # often a poor picture than a new person. Making it a signer could put one person in two splits, and joining it cannot.
