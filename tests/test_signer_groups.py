@@ -41,6 +41,26 @@ def test_a_chain_of_faces_in_between_does_not_join_two_people():
     assert len(set(groups)) == 2
 
 
+@pytest.mark.parametrize(
+    ("many", "few", "distance", "is_joined"),
+    [
+        (10, 10, 0.41, True),  # one signer on two days
+        (10, 10, 0.47, False),  # two signers in one room
+        (5, 1, 0.47, True),
+        (30, 3, 0.47, True),
+        (30, 4, 0.47, False),
+        (30, 1, 0.55, False),
+    ],
+)
+def test_an_outlier_joins_a_group_from_further_off_than_a_large_group_does(many, few, distance, is_joined):
+    groups = group_faces(along_a_line(*[0] * many, *[distance] * few))
+    assert groups == [0] * many + [0 if is_joined else 1] * few
+
+
+def test_an_outlier_between_two_people_joins_the_nearer_and_leaves_them_apart():
+    assert group_faces(along_a_line(*[0] * 5, 0.47, *[0.92] * 5)) == [0] * 5 + [1] * 6
+
+
 def test_the_groups_are_those_of_average_linkage_over_all_pairs_and_the_same_each_time():
     embeddings = np.random.default_rng(0).random((200, 3)) * 1.5
     tree = linkage(pdist(embeddings, "sqeuclidean"), "average")
