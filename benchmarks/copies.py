@@ -46,6 +46,11 @@ def halved(video: Video) -> Video:
     return video.map(lambda frame: cv2.resize(frame, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
 
 
+def squeezed(video: Video) -> Video:
+    """Resize the picture to three quarters of its width, as a wrong aspect ratio does."""
+    return video.map(lambda frame: cv2.resize(frame, None, fx=0.75, fy=1, interpolation=cv2.INTER_AREA))
+
+
 def cropped(video: Video) -> Video:
     height, width = video.frames[0].shape[:2]
     return video.map(lambda frame: frame[height // 30 : height * 88 // 100, width * 15 // 100 : width * 90 // 100])
@@ -94,7 +99,7 @@ def all_at_once(video: Video) -> Video:
     return halved(boxed(resampled(mirrored(trimmed(video)))))
 
 
-WAYS = [halved, cropped, mirrored, resampled, retimed, boxed, trimmed, overlapping, all_at_once]
+WAYS = [halved, squeezed, cropped, mirrored, resampled, retimed, boxed, trimmed, overlapping, all_at_once]
 
 
 def write_copy(video: Video, path: Path) -> None:

@@ -1,11 +1,11 @@
-"""Decide by their pixels whether two clips show the same footage.
+"""Decide whether two clips show the same footage: by their frames, or if they have none by their hands.
 
 A careful signer repeats a sign so closely that two takes have much the same signature. They still differ in the fine
-detail of each frame. So a few frames of both clips are laid exactly over each other, and their edges are correlated.
+detail of what changes from one moment to the next. So a few frames of both clips are laid exactly over each other, and
+the changes of their edges are correlated.
 """
 
 import math
-from contextlib import suppress
 from typing import NamedTuple
 
 import cv2
@@ -15,23 +15,35 @@ from signreel.auditing.placement import content_box
 from signreel.auditing.shortlist import Alignment
 from signreel.auditing.signatures import at_positions, elapsed
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, long_side, size_of
+from signreel.vision.boxes import Box, Size, long_side, size_of
 from signreel.vision.landmarks.points import HANDS, SHOULDERS
+from signreel.vision.views import resize
 
-LEAST_CORRELATION = 0.8
+# Coarse copies seldom correlate by less than 0.87, and the closest takes of one sign by about 0.75.
+LEAST_CORRELATION = 0.82
 MOST_HANDS_DISTANCE = 0.04
 
-_SIDE = 96  # the signing space is compared at this many pixels each way
+_COMPARED_PIXELS = 112**2  # the region that both clips show is brought to about this area
+_LEAST_SHARED_SIDE = 0.1  # as a share of the signing space
 _COMPARED_FRAMES = 8
-_NEAR_FRAMES = np.array([0, -1, 1])  # each is set against the other clip's nearest frame, and its two neighbours
-_FINE_BLUR_PIXELS = 1.0  # finer detail does not survive coarse encoding
-_COARSE_BLUR_PIXELS = 4.0  # coarser shapes are the same in every take, and change with the light
-_MARGIN_PIXELS = 2  # this much is left out along the edge of each picture
-_REGISTRATION_BLURS = (9, 3)  # the registration goes from coarse to fine, with kernels of these sides
-_REGISTRATION_STOP = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 15, 1e-3)
+_NEAR_FRAMES = np.array([0, -1, 1])  # the alignment may be out by a frame
+_BAND_PIXELS = (0.8, 2.0)  # finer detail does not survive coarse encoding, and coarser shapes are alike in every take
+_MARGIN_PIXELS = 3  # this much is left out along the edge of each picture
+_QUANTILE = 0.3  # a shared title or fade must not carry two clips whose signing differs
+
+# A logo covers a pixel that varies in one clip, and by less than this share of that variance in the other.
+_COVERED_SHARE = 0.02
+_LEAST_VARIANCE = 1.0
+
+_REGISTERED_BAND_PIXELS = (0.7, 6.0)
+_REGISTERED_DEVIATION = 25  # both pictures are brought to this standard deviation, in grey levels
+_MOST_CORNERS = 60
+_LEAST_CORNERS = 6
+_PYRAMID_LEVELS = (2, 0)  # corners are tracked from afar, and then again from where the first fit puts them
+_INLIER_PIXELS = 0.7
+
 _LEAST_FRAMES_WITH_HANDS = 5
 _TYPICAL_QUANTILE = 0.75
-_BACKWARDS = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
 class PlacedClip(NamedTuple):
@@ -42,28 +54,30 @@ class PlacedClip(NamedTuple):
 
 
 def frames_correlation(first: PlacedClip, second: PlacedClip, alignment: Alignment) -> float:
-    """Return how well what moves in two clips correlates in a typical frame, which is near 1 for a copy."""
+    """Return how well the fine changes of two clips correlate, which is near 1 for a copy."""
     our_seconds = elapsed(first.clip.times)
-    their_seconds = (elapsed(second.clip.times) - alignment.offset) / alignment.speed  # on the first clip's clock
-    # The frames of the slower clip are the ones that both may have.
+    their_seconds = alignment.on_first_clock(elapsed(second.clip.times))
+    # If one clip has fewer frames a second, its frames are the ones that both may have.
     if np.median(np.diff(our_seconds)) < np.median(np.diff(their_seconds)):
         first, second = second, first
         our_seconds, their_seconds = their_seconds, our_seconds
     our_indices, their_indices = _matching_frames(our_seconds, their_seconds)
-    if len(our_indices) < 2:
+    region = _shared_region(first, second, is_mirrored=alignment.is_mirrored)
+    sides = region[1] - region[0]
+    if len(our_indices) < 2 or sides.min() < _LEAST_SHARED_SIDE:
         return 0
 
-    ours, our_mask = _signing_spaces(first, our_indices, is_mirrored=False)
-    theirs, their_mask = _signing_spaces(second, their_indices.ravel(), is_mirrored=alignment.is_mirrored)
-    theirs = theirs.reshape(*their_indices.shape, _SIDE, _SIDE)
-    warp = _register(ours, theirs[:, 0], our_mask & their_mask)
-    mask = (our_mask & cv2.warpAffine(their_mask, warp, (_SIDE, _SIDE), flags=_BACKWARDS)).astype(bool)
-    if not mask.any():
-        return 0
+    width, height = np.rint(sides * math.sqrt(_COMPARED_PIXELS / sides.prod())).astype(int).tolist()
+    ours = _cut(first, our_indices, region, (width, height), is_mirrored=False)
+    theirs = _cut(second, their_indices.ravel(), region, (width, height), is_mirrored=alignment.is_mirrored)
+    warp = _register(ours.mean(axis=0), theirs.mean(axis=0))
+    is_shown = _shown_by_both(warp, (width, height))
 
-    our_edges = np.array([_edges(frame)[mask] for frame in ours])
-    their_edges = np.array([_edges(_warped(frame, warp))[mask] for frame in theirs.reshape(-1, _SIDE, _SIDE)])
-    return _typical_correlation(our_edges, their_edges.reshape(*their_indices.shape, -1))
+    our_edges = np.array([_band(frame, *_BAND_PIXELS) for frame in ours])
+    near_edges = np.array([_band(_warped(frame, warp, cv2.BORDER_REPLICATE), *_BAND_PIXELS) for frame in theirs])
+    their_edges = _likest(our_edges, near_edges.reshape(*their_indices.shape, height, width), is_shown)
+    is_compared = is_shown & ~_covered(our_edges, their_edges)
+    return _correlation_of_changes(our_edges[:, is_compared], their_edges[:, is_compared])
 
 
 def _matching_frames(our_seconds: np.ndarray, their_seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -75,69 +89,121 @@ def _matching_frames(our_seconds: np.ndarray, their_seconds: np.ndarray) -> tupl
     return ours, (nearest[:, None] + _NEAR_FRAMES).clip(0, len(their_seconds) - 1)
 
 
-def _signing_spaces(placed: PlacedClip, indices: np.ndarray, *, is_mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Return the signing space in some frames as (N, side, side) float32 grey, and a uint8 mask of what is shown."""
+def _mirrored(region: np.ndarray) -> np.ndarray:
+    """Return the mirror image of a region. A region is the (2, 2) corners of a box, as shares of the signing space."""
+    (left, top), (right, bottom) = region
+    return np.array([[1 - right, top], [1 - left, bottom]])
+
+
+def _shown_region(placed: PlacedClip) -> np.ndarray:
+    corners = np.reshape(content_box(placed.clip), (2, 2))
+    return ((corners - placed.space[:2]) / long_side(placed.space)).clip(0, 1)
+
+
+def _shared_region(first: PlacedClip, second: PlacedClip, *, is_mirrored: bool) -> np.ndarray:
+    """Return the region of the first clip's signing space that both clips show."""
+    ours = _shown_region(first)
+    theirs = _mirrored(_shown_region(second)) if is_mirrored else _shown_region(second)
+    return np.array([np.maximum(ours[0], theirs[0]), np.minimum(ours[1], theirs[1])])
+
+
+def _cut(placed: PlacedClip, indices: np.ndarray, region: np.ndarray, size: Size, *, is_mirrored: bool) -> np.ndarray:
+    """Return a region of some frames at `size`, as (N, height, width) float32 grey."""
     pictures = placed.clip.pictures("frames")
-    zoom = _SIDE / long_side(placed.space)
-    corner = np.array(placed.space[:2])
+    corners = placed.space[:2] + long_side(placed.space) * (_mirrored(region) if is_mirrored else region)
+    scale = size[0] / (corners[1, 0] - corners[0, 0])
     distinct, places = np.unique(indices, return_inverse=True)
-    spaces = []
-    for grey in pictures.stream_grey(distinct.tolist(), zoom):
-        # Averaging comes first, since warping only interpolates.
-        size = np.maximum(np.rint(np.multiply(pictures.size, min(zoom, 1))), 1).astype(int)
-        shrunk = cv2.resize(grey, size.tolist(), interpolation=cv2.INTER_AREA)
-        step = np.divide(size_of(shrunk), pictures.size) / zoom
-        backwards = np.column_stack([np.diag(step), step * (zoom * corner + 0.5) - 0.5])
-        spaces.append(_warped(shrunk, backwards))
-
-    shown = np.rint((np.reshape(content_box(placed.clip), (2, 2)) - corner) * zoom).astype(int)
-    (left, top), (right, bottom) = (shown + [[_MARGIN_PIXELS], [-_MARGIN_PIXELS]]).clip(0)  # noqa: RUF005
-    mask = np.zeros((_SIDE, _SIDE), np.uint8)
-    mask[top:bottom, left:right] = 1
-    frames = np.array(spaces, np.float32)[places]
-    if is_mirrored:
-        return frames[..., ::-1].copy(), mask[:, ::-1].copy()
-    return frames, mask
+    cuts = []
+    for grey in pictures.stream_grey(distinct.tolist(), scale):
+        (left, top), (right, bottom) = np.rint(corners * size_of(grey) / pictures.size).astype(int).clip(0)
+        cut = resize(grey[top : max(bottom, top + 1), left : max(right, left + 1)], size)
+        cuts.append(cut[:, ::-1] if is_mirrored else cut)
+    return np.array(cuts, np.float32)[places]
 
 
-def _warped(image: np.ndarray, backwards: np.ndarray) -> np.ndarray:
-    return cv2.warpAffine(image, backwards, (_SIDE, _SIDE), flags=_BACKWARDS, borderMode=cv2.BORDER_REPLICATE)
+def _band(grey: np.ndarray, finest: float, coarsest: float) -> np.ndarray:
+    """Return the detail of a picture that lies between two scales, which are in pixels."""
+    return cv2.GaussianBlur(grey, (0, 0), finest) - cv2.GaussianBlur(grey, (0, 0), coarsest)
 
 
-def _register(ours: np.ndarray, theirs: np.ndarray, mask: np.ndarray) -> np.ndarray:
+def _warped(image: np.ndarray, warp: np.ndarray, border: int) -> np.ndarray:
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    return cv2.warpAffine(image, warp, size_of(image), flags=flags, borderMode=border)
+
+
+def _for_tracking(grey: np.ndarray) -> np.ndarray:
+    """Return a picture as uint8, with a brightness and a contrast that are the same in every copy."""
+    detail = _band(grey, *_REGISTERED_BAND_PIXELS)
+    gain = _REGISTERED_DEVIATION / max(float(detail.std()), 1e-3)
+    return (128 + gain * detail).clip(0, 255).astype(np.uint8)
+
+
+def _register(our_mean: np.ndarray, their_mean: np.ndarray) -> np.ndarray:
     """Return the affine map from our pixels to theirs, which mends the error in the two face boxes.
 
-    It is fitted to how much each pixel varies over the frames, since logos, borders and backgrounds do not vary.
+    It is fitted to tracked corners with RANSAC, which a logo or a border in one of the pictures does not mislead.
     """
-    our_variation = np.sqrt(ours.std(axis=0))
-    their_variation = np.sqrt(theirs.std(axis=0))
-    warp = np.eye(2, 3, dtype=np.float32)
-    with suppress(cv2.error):  # it does not converge for pictures that have nothing in common
-        for blur in _REGISTRATION_BLURS:
-            _, warp = cv2.findTransformECC(
-                our_variation, their_variation, warp.copy(), cv2.MOTION_AFFINE, _REGISTRATION_STOP, mask, blur
-            )
+    ours = _for_tracking(our_mean)
+    theirs = _for_tracking(their_mean)
+    warp: np.ndarray = np.eye(2, 3)
+    corners = cv2.goodFeaturesToTrack(ours, _MOST_CORNERS, qualityLevel=0.01, minDistance=5)
+    if corners is None:
+        return warp
+    for levels in _PYRAMID_LEVELS:
+        expected = cv2.transform(corners, warp)
+        tracked, status, _ = cv2.calcOpticalFlowPyrLK(
+            ours, theirs, corners, expected, winSize=(11, 11), maxLevel=levels, flags=cv2.OPTFLOW_USE_INITIAL_FLOW
+        )
+        is_found = status.ravel() > 0
+        if is_found.sum() < _LEAST_CORNERS:
+            break
+        fitted, _ = cv2.estimateAffine2D(
+            corners[is_found], tracked[is_found], ransacReprojThreshold=_INLIER_PIXELS, maxIters=300
+        )
+        if fitted is not None:
+            warp = fitted
     return warp
 
 
-def _edges(grey: np.ndarray) -> np.ndarray:
-    return cv2.GaussianBlur(grey, (0, 0), _FINE_BLUR_PIXELS) - cv2.GaussianBlur(grey, (0, 0), _COARSE_BLUR_PIXELS)
+def _shown_by_both(warp: np.ndarray, size: Size) -> np.ndarray:
+    """Return which of our pixels lie well inside both our picture and theirs."""
+    inner = np.zeros(size[::-1], np.uint8)
+    inner[_MARGIN_PIXELS:-_MARGIN_PIXELS, _MARGIN_PIXELS:-_MARGIN_PIXELS] = 1
+    return (inner & _warped(inner, warp, cv2.BORDER_CONSTANT)) > 0
 
 
-def _typical_correlation(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """Correlate our (N, pixels) frames with their (N, 3, pixels) near ones, each less what stands still in its clip."""
-    nearest = np.linalg.norm(ours[:, None] - theirs, axis=2).argmin(axis=1)
-    theirs = theirs[np.arange(len(theirs)), nearest]
-    ours = ours - ours.mean(axis=0)
-    theirs = theirs - theirs.mean(axis=0)
-    norms = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
-    return float(np.median((ours * theirs).sum(axis=1) / np.maximum(norms, 1)))
+def _likest(ours: np.ndarray, near: np.ndarray, is_shown: np.ndarray) -> np.ndarray:
+    """Return, for each of our (N, H, W) frames, the one of its (N, 3, H, W) near frames that is most like it."""
+    differences = (near - ours[:, None]) * is_shown
+    choices = np.square(differences).sum(axis=(2, 3)).argmin(axis=1)
+    return near[np.arange(len(near)), choices]
+
+
+def _covered(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """Return the pixels where something moves in one clip, while a logo or a border hides it in the other."""
+    variances = np.array([cv2.blur(frames.var(axis=0), (3, 3)) for frames in (ours, theirs)])
+    less = variances.min(axis=0)
+    more = variances.max(axis=0)
+    is_covered = (less < _COVERED_SHARE * more) & (more > _LEAST_VARIANCE)
+    return cv2.dilate(is_covered.astype(np.uint8), np.ones((5, 5))) > 0
+
+
+def _correlation_of_changes(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Correlate each change between our (N, pixels) frames with theirs, and return a low quantile of the results.
+
+    A change counts by its size, since little but noise changes while a signer rests.
+    """
+    our_changes = np.diff(ours, axis=0)
+    their_changes = np.diff(theirs, axis=0)
+    norms = np.linalg.norm(our_changes, axis=1) * np.linalg.norm(their_changes, axis=1) + 1e-6
+    correlations = (our_changes * their_changes).sum(axis=1) / norms
+    return float(np.quantile(correlations, _QUANTILE, weights=np.sqrt(norms), method="inverted_cdf"))
 
 
 def hands_distance(first: Clip, second: Clip, alignment: Alignment) -> float:
     """Return how far apart two clips' hands typically are, in shoulder widths. It is infinite if they share too few."""
     our_seconds = elapsed(first.times)
-    their_seconds = (elapsed(second.times) - alignment.offset) / alignment.speed
+    their_seconds = alignment.on_first_clock(elapsed(second.times))
     shared = (our_seconds >= their_seconds[0]) & (our_seconds <= their_seconds[-1])
     positions = np.interp(our_seconds[shared], their_seconds, np.arange(len(their_seconds)))
     ours = _hands(first, np.flatnonzero(shared))

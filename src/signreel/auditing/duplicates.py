@@ -7,12 +7,13 @@ from typing import NamedTuple
 from scipy.cluster.hierarchy import DisjointSet
 
 from signreel.auditing.shortlist import Pair
-from signreel.sets.folder import split_order
 from signreel.sets.shards import Entry
+from signreel.vision.boxes import long_side
 
 # Two clips are compared unless this many separate chains of better pairs join them already. So the comparisons are at
 # most this many for each clip, even if all the clips are alike.
 _MOST_CHAINS = 2
+_USUAL_FACE_SHARE = 0.2  # of the short side of a picture
 
 
 class Match(NamedTuple):
@@ -65,44 +66,54 @@ def groups_of(matches: Sequence[Match]) -> list[Group]:
     return groups
 
 
-def is_test(split: str) -> bool:
-    """Say whether a split is for testing, as `test` and `public_test` are."""
-    return "test" in split
+def _is_test(clip: Entry) -> bool:
+    """Say whether a clip is in a split for testing, such as `test` or `public_test`."""
+    return "test" in clip.split
 
 
-def _keeping_order(clip: Entry) -> tuple[object, ...]:
-    """Return a key that sorts first the copy which is most worth keeping. A held-out split keeps its clips."""
-    is_held_out = clip.split != "train"
-    seconds = round(clip.num_frames / (clip.frame_rate or 25), 1)
-    pixels = clip.width * clip.height
-    return not is_test(clip.split), not is_held_out, split_order(clip.split), not clip.label, -seconds, -pixels
+def _detail(clip: Entry) -> float:
+    """Return how much of the signer a copy shows. The face's size is the better guide, since a border adds pixels."""
+    side = long_side(clip.face_box) if clip.face_box else min(clip.width, clip.height) * _USUAL_FACE_SHARE
+    return clip.num_frames * side
 
 
-def spare_copies(matches: Sequence[Match], clips: Sequence[Entry], dropped: Collection[int]) -> dict[int, int]:
-    """Return each clip that can go, with the copy of it that stays. Those that are `dropped` already count as gone.
+class Copies:
+    """Knows which clips are certainly copies of each other. `seconds` has the length of every clip."""
 
-    A test clip never goes. Nor does a clip that is joined to the kept one only through a chain of partial overlaps, as
-    the windows of a long recording are, since it shows other footage.
-    """
-    certain = [match for match in matches if match.is_certain]
-    in_any = _joined(certain)
-    whole_copies = _joined((match for match in certain if match.is_whole), in_any)
-    overlapping: defaultdict[int, list[int]] = defaultdict(list)
-    for match in certain:
-        if not match.is_whole:
-            first, second = whole_copies[match.first], whole_copies[match.second]
-            overlapping[first].append(second)
-            overlapping[second].append(first)
+    def __init__(self, matches: Iterable[Match], seconds: Sequence[float]) -> None:
+        certain = [match for match in matches if match.is_certain]
+        # A clip's footage is known by the position of one of its whole copies.
+        self._footage = _joined((match for match in certain if match.is_whole), _joined(certain))
+        self._seconds = seconds
+        self._overlapping: defaultdict[int, list[int]] = defaultdict(list)
+        for match in certain:
+            if not match.is_whole:
+                first = self._footage[match.first]
+                second = self._footage[match.second]
+                self._overlapping[first].append(second)
+                self._overlapping[second].append(first)
 
-    kept: dict[int, int] = {}  # for each set of whole copies, a clip that stays and has at least half of its footage
-    spare = {}
-    for position in sorted(in_any, key=lambda position: (_keeping_order(clips[position]), position)):
-        footage = whole_copies[position]
-        if position in dropped:
-            continue
-        if footage in kept and not is_test(clips[position].split):
-            spare[position] = kept[footage]
-            continue
-        for covered in (footage, *overlapping.pop(footage, [])):
-            kept.setdefault(covered, position)
-    return spare
+    def spare(self, clips: Sequence[Entry], dropped: Collection[int]) -> list[int]:
+        """Return the clips that can go, since a copy of each stays. Those that are `dropped` already count as gone.
+
+        A test clip never goes. Nor does a clip that only a chain of partial overlaps joins to one that stays, as with
+        the windows of a long recording, since it shows other footage.
+        """
+        candidates = [position for position in self._footage if position not in dropped]
+        candidates.sort(key=lambda position: self._keeping_order(position, clips[position]))
+        kept = set()  # the footage of the clips that stay
+        covered = set()  # that, and all that overlaps it
+        spare = []
+        for position in candidates:
+            footage = self._footage[position]
+            if footage in covered and not _is_test(clips[position]):
+                spare.append(position)
+            elif footage not in kept:
+                kept.add(footage)
+                covered.update([footage, *self._overlapping[footage]])
+        return sorted(spare)
+
+    def _keeping_order(self, position: int, clip: Entry) -> tuple[bool, bool, bool, float, float, int]:
+        """Return a key that sorts first the copy which is most worth keeping: a held-out one, or else the fullest."""
+        seconds = self._seconds[self._footage[position]]
+        return not _is_test(clip), clip.split == "train", not clip.label, -seconds, -_detail(clip), position

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from signreel.auditing.duplicates import Match, spare_copies
+from signreel.auditing.duplicates import Copies
 from signreel.auditing.record import AuditRecord, splits_of
 from signreel.auditing.signers import judge_signers
 from signreel.datasets.corrections import CorrectionsTable
@@ -37,7 +37,7 @@ class Proposed:
 def propose(
     table: CorrectionsTable,
     record: AuditRecord,
-    matches: Sequence[Match],
+    copies: Copies,
     clips: Sequence[Entry],
     is_removed_signer: Callable[[str], bool],
 ) -> Proposed:
@@ -48,13 +48,14 @@ def propose(
     # A person may have moved a clip to the test, or named its signer, since the set was made.
     corrected = [_as_corrected(clip, table) for clip in clips]
     dropped = {position for position, clip in enumerate(clips) if table.is_dropped(clip.id)}
-    drops = _fill(table, clips, "drop", dict.fromkeys(spare_copies(matches, corrected, dropped), "yes"))
+    drops = _fill(table, clips, "drop", dict.fromkeys(copies.spare(corrected, dropped), "yes"))
 
     signers = 0
     if record.faces is not None:
         _remark(table, clips, _FACE, _face_remarks(record.faces, clips))
         names = [clip.signer for clip in corrected]
-        signers = _fill(table, clips, "signer", judge_signers(names, record.faces, is_reserved=is_removed_signer).proposed)
+        judgement = judge_signers(names, record.faces, is_reserved=is_removed_signer)
+        signers = _fill(table, clips, "signer", judgement.proposed)
     return Proposed(drops, signers)
 
 
@@ -94,7 +95,8 @@ def _suggest_labels(table: CorrectionsTable, record: AuditRecord, clips: Sequenc
             table.set(clip_id, "suggested", "")
     remarks = {}
     for suspect in record.suspects:
-        remarks[suspect.position] = f"suspect label ({clips[suspect.position].label!r} looks like {suspect.suggested!r})"
+        label = clips[suspect.position].label
+        remarks[suspect.position] = f"suspect label ({label!r} looks like {suspect.suggested!r})"
     _remark(table, clips, _LABEL, remarks)
     _fill(table, clips, "suggested", {suspect.position: suspect.suggested for suspect in record.suspects})
 

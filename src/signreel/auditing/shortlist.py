@@ -18,12 +18,12 @@ from signreel.auditing.signatures import GRID, STEP_SECONDS, Signature, at_posit
 _PEAK_RADIUS_STEPS = 1  # a peak has more motion than any step this near to it
 _DESCRIBED_STEPS = np.array([-1.5, 0, 1.5])  # a descriptor covers these times around its peak
 _FREQUENCIES = 6  # and this many of the lowest spatial frequencies, across and down
-_NEIGHBOURS = 4  # for each peak
-_LEAST_SIMILARITY = 0.6  # the cosine of two descriptors
+_NEIGHBOURS = 10  # for each peak
+_LEAST_SIMILARITY = 0.5  # the cosine of two descriptors
 _SEARCHED_CLIPS_AT_ONCE = 1000
-_MOST_TRIED = 6  # how many of its neighbours' signatures a clip's own is correlated with
+_MOST_TRIED = 10  # how many of its neighbours' signatures a clip's own is correlated with
 
-_LEAST_CORRELATION = 0.7
+_LEAST_CORRELATION = 0.6
 _LAGS_STEPS = np.arange(-2, 3)  # the offsets that are tried around the one that two peaks suggest
 _LEAST_OVERLAP = 0.45  # as a share of the shorter clip; this is a half, less what the cutting of frames may cost
 _WHOLE_OVERLAP = 0.9  # as a share of the longer clip
@@ -41,6 +41,10 @@ class Alignment(NamedTuple):
     offset: float
     speed: float
     is_mirrored: bool
+
+    def on_first_clock(self, seconds: np.ndarray) -> np.ndarray:
+        """Return the times in the first clip that match these times in the other."""
+        return (seconds - self.offset) / self.speed
 
     def overlap(self, first_seconds: float, second_seconds: float) -> tuple[float, float]:
         """Return from when to when, in the first clip, both clips have frames. The arguments are their lengths."""
@@ -171,8 +175,8 @@ def _vertex(values: np.ndarray, peaks: np.ndarray) -> np.ndarray:
 def _speeds(our_rate: float | None, their_rate: float | None) -> list[float]:
     """Return the speeds to try: the same as ours, and the one at which each frame of ours is one of theirs."""
     if our_rate and their_rate and 1.02 < max(our_rate / their_rate, their_rate / our_rate) < _MOST_SPEED_UP:
-        return [1, our_rate / their_rate]
-    return [1]
+        return [1.0, our_rate / their_rate]
+    return [1.0]
 
 
 def _fit(ours: Signature, theirs: Signature, guess: _Guess, speed: float) -> tuple[float, Alignment]:

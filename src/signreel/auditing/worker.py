@@ -86,7 +86,9 @@ class AuditWorker:
         self._models = models
         self._load = cache(load)
 
-    def __call__(self, request: MeasureRequest | ComparisonRequest | FaceRequest) -> Measures | bool | np.ndarray | None:
+    def __call__(
+        self, request: MeasureRequest | ComparisonRequest | FaceRequest
+    ) -> Measures | bool | np.ndarray | None:
         """Answer one request, or raise ClipRejected if a clip of it is damaged."""
         try:
             match request:

@@ -49,7 +49,8 @@ def decode_grey(content: bytes, least_size: Size) -> np.ndarray:
     if not simplejpeg.is_jpeg(content):
         return decode_image(content, grey=True)
     width, height = least_size
-    return simplejpeg.decode_jpeg(content, "GRAY", fastdct=True, min_width=width, min_height=height, strict=False)[..., 0]
+    decoded = simplejpeg.decode_jpeg(content, "GRAY", min_width=width, min_height=height, strict=False)
+    return decoded[..., 0]
 
 
 def decode_into(content: bytes, slot: np.ndarray) -> np.ndarray:

@@ -6,43 +6,43 @@ Clips are known here by their positions among the clips of all the sets, one set
 import os
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import accumulate
-from typing import Any
 
 import msgspec
 
 from signreel import storage, weights
 from signreel.arguments import command
-from signreel.auditing.duplicates import Group, Match, groups_of, worth_comparing
+from signreel.auditing.duplicates import Copies, Group, groups_of
 from signreel.auditing.face_embeddings import check_has_dlib
 from signreel.auditing.labels import SUSPECT_SCORE, LabelJudgement, LabelledClip, judge_labels
 from signreel.auditing.outcome import Audit, Outcome
 from signreel.auditing.proposals import propose
 from signreel.auditing.record import AuditedSet, AuditRecord, read_audit
-from signreel.auditing.shortlist import Pair, shortlist
-from signreel.auditing.signers import group_faces, judge_signers
-from signreel.auditing.worker import AuditWorker, ClipAt, ComparisonRequest, FaceRequest, Measures, keeps, needs_detector
+from signreel.auditing.signers import judge_signers
+from signreel.auditing.worker import (
+    AuditWorker,
+    Measures,
+    keeps,
+    needs_detector,
+)
 from signreel.datasets.corrections import CorrectionsTable
-from signreel.errors import ClipRejected, UsageError
+from signreel.datasets.prefixes import is_removed_id, prefixed, set_name
+from signreel.errors import UsageError
 from signreel.options import AuditOptions
 from signreel.pipeline.examination import Examination
 from signreel.reports.page import write_report
-from signreel.sets.audit_files import audit_folder, record_location
 from signreel.sets.fates import read_lost, rejected
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import Parent
 from signreel.sets.ownership import locked
 from signreel.sets.removals import Removals
 from signreel.sets.shards import Entry, read_index
-from signreel.transforms.auditing import AuditJob, ComparisonJob, MeasureJob
-from signreel.transforms.engine import Engine, clip_progress
+from signreel.transforms.engine import Engine
 from signreel.transforms.jobs import jobs_folder
 from signreel.transforms.pool import SharedPool
-from signreel.wording import counted, some
+from signreel.wording import some
 
 
 @command(AuditOptions)
@@ -93,7 +93,8 @@ def audit(options: AuditOptions) -> Audit:
     if options.table:
         # It is read again, since a person may have gone on with it meanwhile.
         table = _open_table(options.table, sets, clips, removals)
-        proposed = propose(table, record, matches, clips, removals.covers_signer)
+        copies = Copies(matches, [clip.frames.seconds if clip.frames else 0 for clip in measures])
+        proposed = propose(table, record, copies, clips, removals.covers_signer)
         table.save()
         outcome = replace(outcome, table=os.fspath(options.table), proposed=proposed)
     return Audit(outcome.as_dict(), None if options.json else str(outcome))
@@ -113,28 +114,26 @@ def _owner_of_work(folder: str, held: ExitStack) -> str:
 
 def _entries(sets: list[Clips]) -> list[Entry]:
     """Return the clips of all the sets. With several sets, their ids are as `curate --prefix-ids` gives them."""
-    if repeated := [name for name, count in Counter(each.name for each in sets).items() if count > 1]:
+    if repeated := [name for name, count in Counter(set_name(each) for each in sets).items() if count > 1]:
         raise UsageError(f"more than one SET is named {some(repeated)}; give their folders different names")
     entries = []
     for each in sets:
-        prefix = _prefix(each, sets)
+        name = set_name(each)
         for shard in each.shards:
             for entry in read_index(each.folder, shard).entries:
-                # What an audit has no use for is left out, to save memory.
-                entries.append(msgspec.structs.replace(entry, id=prefix + entry.id, extra="", input_keys=None))
+                clip_id = prefixed(name, entry.id) if len(sets) > 1 else entry.id
+                # An audit has no use for `extra`, which may be large.
+                entries.append(msgspec.structs.replace(entry, id=clip_id, extra=""))
     return entries
-
-
-def _prefix(clips: Clips, sets: list[Clips]) -> str:
-    return f"{clips.name}/" if len(sets) > 1 else ""
 
 
 def _open_table(path: storage.PathLike, sets: list[Clips], clips: list[Entry], removals: Removals) -> CorrectionsTable:
     """Open the table of corrections, which may have a row for any clip that `curate` would know."""
     ids = {clip.id for clip in clips}
     for each in sets:
-        ids.update(_prefix(each, sets) + lost.id for lost in read_lost(each.folder, each.manifest))
-    table = CorrectionsTable.open(path, ids, partial(removals.covers_table_id, has_prefix=len(sets) > 1))
+        for lost in read_lost(each.folder, each.manifest):
+            ids.add(prefixed(set_name(each), lost.id) if len(sets) > 1 else lost.id)
+    table = CorrectionsTable.open(path, ids, partial(is_removed_id, removals, has_prefix=len(sets) > 1))
     table.check_can_save()
     return table
 
@@ -151,12 +150,16 @@ def _worker_pool(sets: list[Clips], owner: str, engine: Engine, models: storage.
 
 
 def _record(
-    sets: list[Clips], measures: list[Measures], groups: list[Group], labels: LabelJudgement, faces: list[int | None] | None
+    sets: list[Clips],
+    measures: list[Measures],
+    groups: list[Group],
+    labels: LabelJudgement,
+    faces: list[int | None] | None,
 ) -> AuditRecord:
     set_numbers = [number for number, each in enumerate(sets) for _ in range(len(each))]
     judged = Counter(set_numbers[suspect.position] for suspect in labels.ranked)
     return AuditRecord(
-        sets=[AuditedSet(each.name, each.manifest.fingerprint, len(each)) for each in sets],
+        sets=[AuditedSet(set_name(each), each.manifest.fingerprint, len(each)) for each in sets],
         duplicates=groups,
         unexamined=[position for position, clip in enumerate(measures) if not (clip.frames or clip.hands)],
         suspects=[suspect for suspect in labels.ranked if suspect.score > SUSPECT_SCORE],
@@ -180,7 +183,7 @@ def _judge_labels(
     sets: list[Clips], clips: list[Entry], measures: list[Measures], groups: list[Group], faces: list[int | None] | None
 ) -> LabelJudgement:
     """Judge the labels of the sets that have landmarks. A clip that names no signer goes by its group of faces."""
-    lacking = [each.name for each in sets if not keeps(each, "landmarks")]
+    lacking = [set_name(each) for each in sets if not keeps(each, "landmarks")]
     advice = "prepare with --keep frames,motion,landmarks adds them"
     if len(lacking) == len(sets):
         return LabelJudgement([], [f"not judged, since that takes landmarks; {advice}"])
@@ -203,14 +206,16 @@ def _judge_labels(
 def _notes(sets: list[Clips], owners: list[str]) -> list[str]:
     """Say which sets could not be searched for duplicates, and which could not keep the findings."""
     notes = []
-    with_frames = {each.name for each in sets if keeps(each, "frames")}
-    with_landmarks = {each.name for each in sets if keeps(each, "landmarks")}
-    if neither := sorted({each.name for each in sets} - with_frames - with_landmarks):
+    with_frames = {set_name(each) for each in sets if keeps(each, "frames")}
+    with_landmarks = {set_name(each) for each in sets if keeps(each, "landmarks")}
+    if neither := sorted({set_name(each) for each in sets} - with_frames - with_landmarks):
         notes.append(f"copies were not looked for in {some(neither)}, which keeps neither frames nor landmarks")
     only_frames = sorted(with_frames - with_landmarks)
     only_landmarks = sorted(with_landmarks - with_frames)
     if only_frames and only_landmarks:
-        notes.append(f"{some(only_frames)}, with no landmarks, cannot be set against {some(only_landmarks)}, with no frames")
-    if unwritable := [each.name for each, owner in zip(sets, owners, strict=True) if owner != each.folder]:
+        notes.append(
+            f"{some(only_frames)}, with no landmarks, cannot be set against {some(only_landmarks)}, with no frames"
+        )
+    if unwritable := [set_name(each) for each, owner in zip(sets, owners, strict=True) if owner != each.folder]:
         notes.append(f"{some(unwritable)} cannot be written, so the findings are not kept there for verify")
     return notes

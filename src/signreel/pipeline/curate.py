@@ -7,7 +7,6 @@ stage: id, split, label, signer and extra.
 
 import operator
 import os
-import posixpath
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -26,7 +25,8 @@ from signreel.datasets.corrections import (
     Correction,
     CorrectionsTable,
 )
-from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, composed, printable
+from signreel.datasets.prefixes import is_removed_id, prefixed, set_name
+from signreel.datasets.record import ClipRecord, Corpus, as_on_disk
 from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
 from signreel.errors import UsageError
@@ -158,7 +158,7 @@ def _target(
 
     optional_before = [column.name for column in sets[0].stored_columns if column.is_optional]
     curation = Curation(
-        sets=list(map(_name, sets)),
+        sets=[set_name(clips) for clips in sets],
         where=options.where,
         filtered=_count_by_split(filtered_out),
         corrected=corrected,
@@ -210,11 +210,6 @@ def _curation_notes(curation: Curation, graph: Graph, *, has_table: bool) -> lis
     return notes
 
 
-def _name(clips: Clips) -> str:
-    """Return the name of the set's folder, which `--prefix-ids` puts before its ids."""
-    return composed(printable(posixpath.basename(clips.folder)))
-
-
 def _as_lost(record: ClipRecord) -> Lost:
     return Lost(record.id, record.split, record.label, record.signer, excerpt=record.excerpt)
 
@@ -247,13 +242,13 @@ def _gather(
         removals = removals.with_namesakes(candidate.record for candidate in candidates)
         candidates = [candidate for candidate in candidates if not removals.covers(candidate.record)]
 
+        name = set_name(clips)
         withdrawn = len(clips) - sum(candidate.stored is not None for candidate in candidates)
         if withdrawn:
-            notes.append(f"signreel remove keeps out {counted(withdrawn, 'clip')} of {_name(clips)}")
+            notes.append(f"signreel remove keeps out {counted(withdrawn, 'clip')} of {name}")
         if options.prefix_ids:
-            prefix = _name(clips)
             for candidate in candidates:
-                candidate.record = replace(candidate.record, id=f"{prefix}/{candidate.record.id}")
+                candidate.record = replace(candidate.record, id=prefixed(name, candidate.record.id))
         gathered += candidates
     if not any(candidate.stored for candidate in gathered):
         raise UsageError("every clip of SET was taken out of it, or of a set that it was made from, by signreel remove")
@@ -307,12 +302,8 @@ def _read_table(
     path: storage.PathLike, candidates: list[_Candidate], removals: Removals, *, has_prefix: bool
 ) -> CorrectionsTable:
     """Read the table of corrections. It must exist, and have some column that such a table can have."""
-
-    def is_removed(clip_id: str) -> bool:
-        _, _, without_prefix = clip_id.partition("/")
-        return removals.covers_id(clip_id) or (has_prefix and removals.covers_id(without_prefix))
-
     location, entry = next(storage.located(path, "--table"))
+    is_removed = partial(is_removed_id, removals, has_prefix=has_prefix)
     table = CorrectionsTable.open(location, {candidate.record.id for candidate in candidates}, is_removed)
     if not entry.size:
         raise UsageError(f"--table {location} is empty")

@@ -49,7 +49,13 @@ class Verification:
     audit: list[str] = field(default_factory=list)  # what the set's last audit found, or that it has had none
 
     def _by_heading(self) -> dict[str, list[str]]:
-        return {"damaged": self.damage, "stale": self.stale, "leak": self.leaks, "note": self.notes, "audit": self.audit}
+        return {
+            "damaged": self.damage,
+            "stale": self.stale,
+            "leak": self.leaks,
+            "note": self.notes,
+            "audit": self.audit,
+        }
 
     def add(self, other: "Verification", name: str = "") -> None:
         """Add another verification's findings. Those of a subfolder get its `name` in front."""
