@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -10,9 +11,8 @@ from signreel.auditing.shortlist import Pair
 from signreel.sets.shards import Entry
 from signreel.vision.boxes import long_side
 
-# Two clips are compared unless this many separate chains of better pairs join them already. So the comparisons are at
-# most this many for each clip, even if all the clips are alike.
-_MOST_CHAINS = 2
+_MOST_CHAINS = 5  # two clips are not compared if this many separate chains of better pairs join them already
+_SPARE_COMPARISONS = 1000  # an audit may make this many, beside one for each clip
 _USUAL_FACE_SHARE = 0.2  # of the short side of a picture
 
 
@@ -32,18 +32,22 @@ class Group(NamedTuple):
     is_certain: bool  # False unless the certain matches alone join them all
 
 
-def worth_comparing(pairs: Iterable[Pair]) -> list[Pair]:
-    """Return those of the `pairs`, which come best first, that may join clips which the better ones leave apart."""
+def worth_comparing(pairs: Iterable[Pair], clip_count: int) -> list[Pair]:
+    """Return as many of the `pairs`, which come best first, as an audit can afford even if all its clips are alike.
+
+    First come those that join clips which the better pairs leave apart. Then come those that would do so if the first
+    proved wrong, and so on.
+    """
     forests = [DisjointSet() for _ in range(_MOST_CHAINS)]
-    chosen = []
+    by_forest: list[list[Pair]] = [[] for _ in forests]
     for pair in pairs:
-        for forest in forests:
+        for forest, chosen in zip(forests, by_forest, strict=True):
             forest.add(pair.first)
             forest.add(pair.second)
             if forest.merge(pair.first, pair.second):
                 chosen.append(pair)
                 break
-    return chosen
+    return list(islice(chain.from_iterable(by_forest), clip_count + _SPARE_COMPARISONS))
 
 
 def _joined(matches: Iterable[Match], clips: Iterable[int] = ()) -> DisjointSet:

@@ -147,13 +147,12 @@ class Outcome:
         command = ["signreel", "curate", *self.sets, "OUT", "--table", self.table]
         if len(self.sets) > 1:
             command.append("--prefix-ids")
-        proposals = f"{counted(self.proposed.drops, 'clip')} to drop"
+        lines = [("table", self.table)]
+        if self.proposed.drops:
+            lines.append(("", f"it now proposes to drop {counted(self.proposed.drops, 'spare clip')}"))
         if self.proposed.signers:
-            proposals += f" and a signer for {self.proposed.signers:,}"
-        lines = [
-            ("table", f"{self.table}, which newly proposes {proposals}"),
-            ("next", f"check the table and mend any labels in it; then run: {shlex.join(command)}"),
-        ]
+            lines.append(("", f"it now proposes a signer for {counted(self.proposed.signers, 'clip')}"))
+        lines.append(("next", f"check the table and mend any labels in it; then run: {shlex.join(command)}"))
         if doubts_signers:
             lines.append(("", "add --splits 80/10/10 to that for splits that share no signer"))
         return lines

@@ -7,7 +7,7 @@ stored frames, and not in those of the original.
 import numpy as np
 
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, Size, areas, around, as_box, below_face, centre, extent, long_side
+from signreel.vision.boxes import Box, Size, around, as_box, below_face, centre, extent, long_side
 from signreel.vision.detect import Detector
 
 _SPACE_FACES = 6  # the side of the signing space
@@ -29,14 +29,14 @@ def stored_face(clip: Clip) -> Box | None:
     return _in_frames(clip["face_box"], clip, clip.pictures("frames").size)
 
 
-def detected_face(clip: Clip, detector: Detector) -> Box | None:
-    """Return the largest face in one of a few of the clip's frames, or None if they show no face."""
+def detected_faces(clip: Clip, detector: Detector) -> list[Box]:
+    """Return the faces in the first of a few of the clip's frames that shows any."""
     pictures = clip.pictures("frames")
     for share in _SEARCHED_SHARES:
         faces = detector.detect(pictures.read(int(share * len(pictures))))
         if len(faces):
-            return as_box(faces[areas(faces).argmax()])
-    return None
+            return [as_box(face) for face in faces]
+    return []
 
 
 def content_box(clip: Clip) -> Box:

@@ -12,14 +12,14 @@ import msgspec
 import numpy as np
 
 from signreel import weights
-from signreel.auditing import comparison, placement, sign_features
+from signreel.auditing import frame_comparison, landmark_comparison, placement, sign_features
 from signreel.auditing.face_embeddings import FaceEmbedder
 from signreel.auditing.shortlist import Alignment
 from signreel.auditing.signatures import Signature, signature_of_frames, signature_of_landmarks
 from signreel.errors import ClipRejected, Reason
 from signreel.sets.loading import Clip, Clips, load
 from signreel.sets.shards import DamagedShard
-from signreel.vision.boxes import Box
+from signreel.vision.boxes import Box, long_side
 from signreel.vision.detect import BlazeFace
 
 # Raise the first number with any change to what a worker answers, or a rerun will go on with the old answers.
@@ -54,7 +54,7 @@ class MeasureRequest:
 
 @dataclass(frozen=True)
 class ComparisonRequest:
-    """Asks whether two clips show the same footage: by their frames if they have `spaces`, or else by their hands."""
+    """Asks whether two clips show the same footage: by their frames if they have `spaces`, or else by landmarks."""
 
     first: ClipAt
     second: ClipAt
@@ -112,10 +112,12 @@ class AuditWorker:
     def _read(self, at: ClipAt, *columns: str) -> Clip:
         return self._load(at.folder).read(at.position, columns)
 
-    def _face(self, clips: Clips, clip: Clip) -> Box | None:
+    def _faces(self, clips: Clips, clip: Clip) -> list[Box]:
+        """Return the faces in the stored frames that may be the signer's. There is only one if the set says which."""
         if needs_detector(clips):
-            return placement.detected_face(clip, self._detector)
-        return placement.stored_face(clip) if keeps(clips, "frames") else None
+            return placement.detected_faces(clip, self._detector)
+        face = placement.stored_face(clip) if keeps(clips, "frames") else None
+        return [face] if face else []
 
     def _measure(self, at: ClipAt) -> Measures:
         clips = self._load(at.folder)
@@ -123,7 +125,8 @@ class AuditWorker:
         measures = Measures()
         if keeps(clips, "frames"):
             pictures = clip.pictures("frames")
-            measures.space = placement.signing_space(self._face(clips, clip), placement.content_box(clip))
+            largest_face = max(self._faces(clips, clip), key=long_side, default=None)
+            measures.space = placement.signing_space(largest_face, placement.content_box(clip))
             measures.frames = signature_of_frames(pictures, clip.times, measures.space)
             # The signature alone would not tell two still pictures apart.
             middle_file = pictures.files[len(pictures.files) // 2]
@@ -137,12 +140,16 @@ class AuditWorker:
         if request.spaces is None:
             first = self._read(request.first, "times", "landmarks")
             second = self._read(request.second, "times", "landmarks")
-            return comparison.hands_distance(first, second, request.alignment) <= comparison.MOST_HANDS_DISTANCE
+            correlation = landmark_comparison.landmarks_correlation(first, second, request.alignment)
+            return correlation >= landmark_comparison.LEAST_CORRELATION
         first_space, second_space = request.spaces
-        ours = comparison.PlacedClip(self._read(request.first, *_PLACING_COLUMNS), first_space)
-        theirs = comparison.PlacedClip(self._read(request.second, *_PLACING_COLUMNS), second_space)
-        return comparison.frames_correlation(ours, theirs, request.alignment) >= comparison.LEAST_CORRELATION
+        ours = frame_comparison.PlacedClip(self._read(request.first, *_PLACING_COLUMNS), first_space)
+        theirs = frame_comparison.PlacedClip(self._read(request.second, *_PLACING_COLUMNS), second_space)
+        correlation = frame_comparison.frames_correlation(ours, theirs, request.alignment)
+        return correlation >= frame_comparison.LEAST_CORRELATION
 
     def _embed(self, at: ClipAt) -> np.ndarray | None:
         clip = self._read(at)
-        return self._embedder.embed(clip, self._face(self._load(at.folder), clip))
+        faces = self._faces(self._load(at.folder), clip)
+        # Of several faces, any might be a bystander's.
+        return self._embedder.embed(clip, faces[0] if len(faces) == 1 else None)

@@ -68,10 +68,10 @@ class Examination:
         # Exact copies are left out of the search, where they would crowd out each other's other neighbours.
         rates = [clip.frame_rate for clip in self._clips]
         distinct = [clip.frames if originals.get(clip.digest) == at else None for at, clip in enumerate(measures)]
-        pairs = worth_comparing(shortlist(distinct, rates))
+        pairs = worth_comparing(shortlist(distinct, rates), len(measures))
         if any(clip.hands and not clip.frames for clip in measures):
             by_hands = shortlist([clip.hands for clip in measures], rates)
-            pairs += worth_comparing(pair for pair in by_hands if not _spaces(pair, measures))
+            pairs += worth_comparing((pair for pair in by_hands if not _spaces(pair, measures)), len(measures))
         return exact + self._confirmed(sorted(pairs), measures)
 
     def group_faces(self) -> list[int | None]:

@@ -93,6 +93,7 @@ class ComparisonJob(AuditJob):
     fingerprints: list[str]  # of the sets, since a request knows a clip only by its position
     pairs: list[ComparisonRequest]
 
+    unit = "pairs"
     _ANSWERS = list[bool | str]
 
     @property

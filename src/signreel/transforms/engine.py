@@ -28,17 +28,18 @@ from signreel.transforms.jobs import Job, Progress, no_progress
 from signreel.transforms.pool import ChildPool, SharedPool, result_of
 from signreel.transforms.runners import Runner, choose_runner, hushed
 
-_BAR = "{l_bar}{bar}| {n:,}/{total:,} clips done in {elapsed}, {remaining} to go"
+_BAR = "{l_bar}{bar}| {n:,}/{total:,} {unit} done in {elapsed}, {remaining} to go"
 _POLL_SECONDS = 2  # how often the receipts of other machines are looked for
 _STOPPING_SECONDS = 3  # how long a run that has failed waits for Beam to stop
 
 
 @contextmanager
-def clip_progress(action: str, clips: int, *, shown: bool) -> Iterator[Progress]:
+def clip_progress(action: str, clips: int, *, shown: bool, unit: str = "clips") -> Iterator[Progress]:
     """Show a progress bar, and yield the function that counts more clips as done. Any thread may call it."""
     interval = 0.1 if sys.stderr.isatty() else 60  # a log file needs few lines
     lock = threading.Lock()
-    with tqdm(desc=action, total=clips, bar_format=_BAR, disable=not (shown and clips), mininterval=interval) as bar:
+    is_hidden = not (shown and clips)
+    with tqdm(desc=action, total=clips, unit=unit, bar_format=_BAR, disable=is_hidden, mininterval=interval) as bar:
 
         def advance(done: int) -> None:
             with lock:
@@ -89,7 +90,7 @@ class Engine:
             return
         is_local = self.runner.kind == "local"
         is_shown = self.shows_progress and not self.runner.only_builds_job
-        with clip_progress(title, sum(job.clips for job in jobs), shown=is_shown) as progress:
+        with clip_progress(title, sum(job.clips for job in jobs), shown=is_shown, unit=jobs[0].unit) as progress:
             launch = _Launch(progress if is_local else no_progress)
             do_job = partial(run_job, kind=type(jobs[0]), shared=shared, launch_id=launch.id)
             do_all = self._on_beam if self._uses_beam_for(len(jobs)) else _in_turn

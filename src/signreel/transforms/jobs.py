@@ -31,6 +31,8 @@ def jobs_folder(out: str) -> str:
 class Job(ABC):
     """Describes one unit of work. Each subclass is a dataclass that can be stored as JSON."""
 
+    unit = "clips"  # what the progress bar calls the things that `clips` counts
+
     @property
     @abstractmethod
     def out(self) -> str:

@@ -1,4 +1,4 @@
-"""Decide whether two clips show the same footage: by their frames, or if they have none by their hands.
+"""Decide whether two clips show the same footage, by their frames.
 
 A careful signer repeats a sign so closely that two takes have much the same signature. They still differ in the fine
 detail of what changes from one moment to the next. So a few frames of both clips are laid exactly over each other, and
@@ -13,15 +13,13 @@ import numpy as np
 
 from signreel.auditing.placement import content_box
 from signreel.auditing.shortlist import Alignment
-from signreel.auditing.signatures import at_positions, elapsed
+from signreel.auditing.signatures import elapsed
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, long_side, size_of
-from signreel.vision.landmarks.points import HANDS, SHOULDERS
 from signreel.vision.views import resize
 
 # Coarse copies seldom correlate by less than 0.87, and the closest takes of one sign by about 0.75.
 LEAST_CORRELATION = 0.82
-MOST_HANDS_DISTANCE = 0.04
 
 _COMPARED_PIXELS = 112**2  # the region that both clips show is brought to about this area
 _LEAST_SHARED_SIDE = 0.1  # as a share of the signing space
@@ -41,9 +39,6 @@ _MOST_CORNERS = 60
 _LEAST_CORNERS = 6
 _PYRAMID_LEVELS = (2, 0)  # corners are tracked from afar, and then again from where the first fit puts them
 _INLIER_PIXELS = 0.7
-
-_LEAST_FRAMES_WITH_HANDS = 5
-_TYPICAL_QUANTILE = 0.75
 
 
 class PlacedClip(NamedTuple):
@@ -198,35 +193,3 @@ def _correlation_of_changes(ours: np.ndarray, theirs: np.ndarray) -> float:
     norms = np.linalg.norm(our_changes, axis=1) * np.linalg.norm(their_changes, axis=1) + 1e-6
     correlations = (our_changes * their_changes).sum(axis=1) / norms
     return float(np.quantile(correlations, _QUANTILE, weights=np.sqrt(norms), method="inverted_cdf"))
-
-
-def hands_distance(first: Clip, second: Clip, alignment: Alignment) -> float:
-    """Return how far apart two clips' hands typically are, in shoulder widths. It is infinite if they share too few."""
-    our_seconds = elapsed(first.times)
-    their_seconds = alignment.on_first_clock(elapsed(second.times))
-    shared = (our_seconds >= their_seconds[0]) & (our_seconds <= their_seconds[-1])
-    positions = np.interp(our_seconds[shared], their_seconds, np.arange(len(their_seconds)))
-    ours = _hands(first, np.flatnonzero(shared))
-    theirs = _hands(second, positions)
-    if alignment.is_mirrored:
-        theirs = theirs[:, ::-1] * [-1, 1]
-
-    distances = np.linalg.norm(ours - theirs, axis=-1).mean(axis=-1)  # for each frame and hand
-    # A hand at rest lies in the same place in every take, so each frame counts by its worse hand.
-    worse = np.fmax(distances[:, 0], distances[:, 1])
-    measured = worse[np.isfinite(worse)]
-    if len(measured) < _LEAST_FRAMES_WITH_HANDS:
-        return math.inf
-    return float(np.quantile(measured, _TYPICAL_QUANTILE))
-
-
-def _hands(clip: Clip, positions: np.ndarray) -> np.ndarray:
-    """Return both hands at fractional frames as (N, 2, 21, 2), from between the shoulders and in their widths."""
-    landmarks = clip["landmarks"]
-    hands = at_positions(np.stack([landmarks[hand][..., :2] for hand in HANDS], axis=1), positions)
-    shoulders = at_positions(landmarks.body[:, SHOULDERS, :2], positions)
-    shoulders = shoulders[np.isfinite(shoulders).all(axis=(1, 2))]
-    if not len(shoulders):
-        return np.full_like(hands, np.nan)
-    left, right = shoulders.mean(axis=0)
-    return (hands - (left + right) / 2) / np.linalg.norm(left - right)
