@@ -1,7 +1,12 @@
+import csv
+import os
+import shutil
+from collections import defaultdict
+
 import cv2
 import numpy as np
 import pytest
-from builders import run_python, write_video
+from builders import files_with, run_cli, run_python, write_video
 from signers import PERSON_BY_CLIP, embedding_at, recall_and_precision
 
 import signreel
@@ -72,8 +77,19 @@ def test_a_set_with_no_pictures_gives_no_embedding(worker, data, tmp_path):
     assert embedding_of(data / "signers" / "eat.mkv", worker, tmp_path, keep="landmarks") is None
 
 
-def test_a_blurred_face_gives_no_embedding(worker, data, tmp_path):
-    assert embedding_of(data / "failing" / "people" / "blurred-face.mp4", worker, tmp_path, keep="frames") is None
+def test_a_face_of_a_few_pixels_gives_no_embedding(worker, data, tmp_path):
+    assert embedding_of(data / "signers" / "eat.mkv", worker, tmp_path, keep="frames", size=64) is None
+
+
+@pytest.mark.parametrize("name", ["blurred-face", "blurred-beside-bystander"])
+def test_a_blurred_face_gives_no_embedding(worker, data, tmp_path, name):
+    assert embedding_of(data / "failing" / "people" / f"{name}.mp4", worker, tmp_path, keep="frames") is None
+
+
+@pytest.mark.parametrize(("name", "person"), [("waving-bystander", "skull"), ("inset", "yellow")])
+def test_of_several_people_the_signer_is_embedded(worker, known, data, tmp_path, name, person):
+    embedding = embedding_of(data / "failing" / "people" / f"{name}.mp4", worker, tmp_path, keep="frames")
+    assert people_grouped_with(embedding, known) == {person}
 
 
 @pytest.mark.parametrize("is_hidden", [False, True])
@@ -111,3 +127,37 @@ def test_the_check_imports_no_dlib_and_the_embedder_never_loads_the_68_point_mod
         "FaceEmbedder()\n"
         "assert 'dlib' in sys.modules and 'face_recognition' not in sys.modules\n"
     )
+
+
+def test_the_proposed_signers_keep_people_apart_and_no_embedding_is_left_on_the_disk(signers_set, known, tmp_path):
+    folder = shutil.copytree(signers_set, tmp_path / "set")
+    table = tmp_path / "corrections.csv"
+    temporary = tmp_path / "temporary"
+    temporary.mkdir()
+    done = run_cli("audit", folder, "--faces", "--table", table, env=os.environ | {"TMPDIR": str(temporary)})
+    assert done.returncode == 0, done.stderr
+
+    signreel.curate(folder, tmp_path / "out", table=table, splits="60/20/20")
+    splits_by_person = defaultdict(set)
+    for row in signreel.load(tmp_path / "out").columns("id", "split"):
+        splits_by_person[PERSON_BY_CLIP[row["id"]]].add(row["split"])
+    assert [len(splits) for splits in splits_by_person.values()] == [1] * 5
+    assert set.union(*splits_by_person.values()) == {"train", "dev", "test"}
+
+    traces = []
+    for embedding in known.values():
+        traces += [embedding[:2].tobytes(), embedding[:2].astype(float).tobytes(), repr(float(embedding[0])).encode()]
+    assert not files_with(tmp_path, *traces)
+
+
+def test_two_names_for_one_person_and_one_name_for_two_are_found(signers_set, tmp_path):
+    names = PERSON_BY_CLIP | {"book": "twin", "learn": "twin", "hungry": "skull", "want": "skull"}
+    with (tmp_path / "names.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("id", "signer"), *names.items()])
+    signreel.curate(signers_set, tmp_path / "set", table=tmp_path / "names.csv")
+    signreel.audit(tmp_path / "set", faces=True, table=tmp_path / "found.csv")
+    with (tmp_path / "found.csv").open(newline="", encoding="utf-8-sig") as file:
+        findings = {row["id"]: row["finding"] for row in csv.DictReader(file) if row["finding"]}
+    assert findings.keys() == {"book", "learn", "school", "walk", "hungry", "want"}
+    assert "may be one person" in findings["book"]
+    assert "unlike most clips of 'skull'" in findings["want"]

@@ -36,6 +36,7 @@ _LEAST_DETECTOR_SCORE = -0.5  # this is below dlib's usual 0, since a face is al
 _MOST_SHIFT_IN_FACES = 0.5  # a face whose middle is further than this from the expected place may be a bystander's
 _MOST_SIZE_RATIO = 1.6  # so may a face that is this many times larger or smaller than expected
 
+_LEAST_FACE_SIDE_PIXELS = 20  # a smaller face can lie as far from its owner's other clips as a stranger's does
 _FACE_CROP_IN_FACES = 1.3  # the side of a picture of the `crops` column, as a multiple of the face box's
 
 
@@ -120,9 +121,9 @@ def _model_path(file_name: str) -> str:
 
 
 def _pictures_of_face(clip: Clip, face: Box | None) -> list[_FacePictures]:
-    """Return the frames and the face's crops, as far as the set keeps them, with the larger face first."""
+    """Return the frames and the face's crops, where they are kept and the face is large enough, the larger first."""
     choices = [_in_frames(clip, face), _in_crops(clip)]
-    kept = [shown for shown in choices if shown is not None]
+    kept = [shown for shown in choices if shown is not None and shown.face_side >= _LEAST_FACE_SIDE_PIXELS]
     return sorted(kept, key=lambda shown: -shown.face_side)
 
 
