@@ -92,7 +92,7 @@ def measure_sets(folders: Sequence[Path], people_by_id: dict[str, str], sample: 
 def measure_growth() -> None:
     print("| Clips | People | Recall | Precision | CPU s | Peak of this process, MB |")
     print("|--:|--:|--:|--:|--:|--:|")
-    for clip_count, person_count in [(10_000, 1_000), (100_000, 10_000), (100_000, 10)]:
+    for clip_count, person_count in [(10_000, 1_000), (100_000, 10_000)]:
         people = [number % person_count for number in range(clip_count)]
         embeddings = made_up_embeddings(people)
         started = time.process_time()
