@@ -87,7 +87,7 @@ def loading_seconds(folder: Path) -> float:
 
 
 def audited(folder: Path) -> tuple[float, float, int]:
-    """Run the command, and return its seconds, its seconds of processor time and the peak bytes of all its processes."""
+    """Run the command, and return its seconds, its processor seconds and the peak bytes of all its processes."""
     before = os.times()
     process = psutil.Popen([sys.executable, "-m", "signreel", "audit", folder, "--quiet"], stdout=subprocess.DEVNULL)
     peak = 0

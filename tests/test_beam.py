@@ -125,6 +125,16 @@ def test_curate(lab, both_ways):
     assert both_ways(curate)["ids"] == ["amy-1", "amy-2", "cy-1"]
 
 
+def test_audit(lab, both_ways, tmp_path):
+    signreel.curate(lab / "set", tmp_path / "copy", where="id = 'cy-1'")
+
+    def audit(out):
+        sets = [shutil.copytree(folder, out / folder.name) for folder in (lab / "set", tmp_path / "copy")]
+        return signreel.audit(sets, workers=1)
+
+    assert both_ways(audit)["duplicates"] == [["set/cy-1", "copy/cy-1"]]
+
+
 def test_remove(lab, both_ways):
     def remove(out):
         shutil.copytree(lab / "set", out)

@@ -1,9 +1,13 @@
+import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import psutil
 import pytest
 from builders import free_port, rows_of, run_cli, run_python, serving, wait_for
+
+import signreel
 
 pytestmark = pytest.mark.stack
 
@@ -48,6 +52,17 @@ def test_a_worker_killed_mid_run_changes_nothing(cluster, demo, tmp_path):
         assert run.result().returncode == 0, run.result().stderr
     assert rows_of(tmp_path / "out") == rows_of(demo / "set")
     assert len(list(tmp_path.glob("out/data/*"))) == 12
+
+
+def test_an_audit_measures_and_compares_on_the_workers(cluster, demo, tmp_path):
+    address, workers = cluster
+    shutil.copytree(demo / "set", tmp_path / "set")
+    signreel.prepare(demo / "corpus/clips.csv", tmp_path / "whole", view="whole", keep="frames", split="dev")
+    run = run_cli("audit", "set", "whole", "--json", "--runner", "dask", "--dask_client_address", address, cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    ids = signreel.load(tmp_path / "whole").ids
+    assert json.loads(run.stdout)["duplicates"] == [[f"set/{clip_id}", f"whole/{clip_id}"] for clip_id in ids]
+    assert any(worker.children() for worker in workers)
 
 
 def test_a_scheduler_that_is_not_there_gets_one_line(demo, tmp_path):

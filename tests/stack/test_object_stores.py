@@ -37,6 +37,12 @@ def test_source_and_set_in_a_store_give_the_local_rows(bucket, out, demo):
     assert signreel.prepare(f"{bucket}/corpus/clips.csv", out).kept_clips == 12
 
 
+def test_an_audit_keeps_its_findings_in_the_store(bucket, out):
+    signreel.curate(out, f"{bucket}/dev", where="split = 'dev'")
+    assert len(signreel.audit([out, f"{bucket}/dev"])["duplicates"]) == 2
+    assert signreel.verify(out).audit[0] == "2 groups of duplicates, 2 with clips of another set"
+
+
 def test_reading_one_clip_fetches_about_one_clip(out, monkeypatch):
     fetched = []
     read_bytes = remote.read_bytes

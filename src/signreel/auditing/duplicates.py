@@ -1,8 +1,8 @@
 """Choose which of the shortlisted pairs to compare, join the copies into groups, and say which of them are spare."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
@@ -11,8 +11,9 @@ from signreel.auditing.shortlist import Pair
 from signreel.sets.shards import Entry
 from signreel.vision.boxes import long_side
 
-_MOST_CHAINS = 5  # two clips are not compared if this many separate chains of better pairs join them already
-_SPARE_COMPARISONS = 1000  # an audit may make this many, beside one for each clip
+_LEAST_ROUND_PAIRS = 1000
+_FIRST_ROUND_PAIRS_PER_CLIP = 0.05
+_LEAST_YIELD = 0.005  # the share of a round's pairs that must match for there to be another round
 _USUAL_FACE_SHARE = 0.2  # of the short side of a picture
 
 
@@ -32,22 +33,26 @@ class Group(NamedTuple):
     is_certain: bool  # False unless the certain matches alone join them all
 
 
-def worth_comparing(pairs: Iterable[Pair], clip_count: int) -> list[Pair]:
-    """Return as many of the `pairs`, which come best first, as an audit can afford even if all its clips are alike.
+def confirmed(pairs: Iterable[Pair], clip_count: int, compare: Callable[[list[Pair]], list[Match]]) -> list[Match]:
+    """Have `compare` judge the `pairs`, which come best first, and return enough matches to join each group.
 
-    First come those that join clips which the better pairs leave apart. Then come those that would do so if the first
-    proved wrong, and so on.
+    In a large set nearly every clip has a near miss, and comparing them all would take several times as long as the
+    rest of an audit. So they are compared in rounds, each twice as large as the last, until one finds next to nothing.
     """
-    forests = [DisjointSet() for _ in range(_MOST_CHAINS)]
-    by_forest: list[list[Pair]] = [[] for _ in forests]
-    for pair in pairs:
-        for forest, chosen in zip(forests, by_forest, strict=True):
-            forest.add(pair.first)
-            forest.add(pair.second)
-            if forest.merge(pair.first, pair.second):
-                chosen.append(pair)
-                break
-    return list(islice(chain.from_iterable(by_forest), clip_count + _SPARE_COMPARISONS))
+    matches: list[Match] = []
+    whole_copies = DisjointSet(range(clip_count))
+    waiting = (pair for pair in pairs if not whole_copies.connected(pair.first, pair.second))
+    round_size = max(_LEAST_ROUND_PAIRS, round(_FIRST_ROUND_PAIRS_PER_CLIP * clip_count))
+    while round_pairs := list(islice(waiting, round_size)):
+        found = compare(round_pairs)
+        matches += found
+        if len(found) < _LEAST_YIELD * len(round_pairs):
+            break
+        for match in found:
+            if match.is_whole:
+                whole_copies.merge(match.first, match.second)
+        round_size *= 2
+    return matches
 
 
 def _joined(matches: Iterable[Match], clips: Iterable[int] = ()) -> DisjointSet:

@@ -16,10 +16,11 @@ from typing import Any
 import cv2
 import numpy as np
 
+from signreel.auditing.placement import in_stored_pixels
 from signreel.errors import UsageError
 from signreel.media.pictures import Pictures
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, as_box, centre, extent, grown, long_side
+from signreel.vision.boxes import Box, as_box, centre, grown, long_side
 from signreel.vision.landmarks.points import HANDS
 
 _MODELS_PACKAGE = "face_recognition_models"
@@ -136,9 +137,7 @@ def _in_frames(clip: Clip, face: Box | None) -> _FacePictures | None:
     if not clip.tubes or clip.view_box is None:
         return _FacePictures(pictures, np.tile(face, (len(frames), 1)), np.ones(len(frames), bool))
     tube = clip.tubes[0]
-    view_corner = np.tile(clip.view_box[:2], 2)
-    zoom = np.tile(np.divide(pictures.size, extent(clip.view_box)), 2)
-    boxes = (tube.boxes_at(frames) - view_corner) * zoom
+    boxes = in_stored_pixels(tube.boxes_at(frames), clip)
     return _FacePictures(pictures, boxes, np.isin(frames, tube.span))
 
 

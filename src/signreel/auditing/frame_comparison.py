@@ -19,7 +19,13 @@ from signreel.vision.boxes import Box, Size, long_side, size_of
 from signreel.vision.views import resize
 
 # Coarse copies seldom correlate by less than 0.87, and the closest takes of one sign by about 0.75.
-LEAST_CORRELATION = 0.82
+_LEAST_CORRELATION = 0.82
+# Where a signer holds still, coarse encoding takes most of the changes away. Then less will do, if the pictures are the
+# same in every place. Those of the closest takes have a mismatch of 0.35 or more.
+_LEAST_CORRELATION_IF_SAME = 0.35
+_MOST_MISMATCH = 0.2
+_PATCH = (9, 9)  # about the size of some fingers
+_FAINT_PATCH_ENERGY = 4  # a patch's mismatch counts for less if its edges are weaker than this many times the mean
 
 _COMPARED_PIXELS = 112**2  # the region that both clips show is brought to about this area
 _LEAST_SHARED_SIDE = 0.1  # as a share of the signing space
@@ -48,8 +54,26 @@ class PlacedClip(NamedTuple):
     space: Box
 
 
-def frames_correlation(first: PlacedClip, second: PlacedClip, alignment: Alignment) -> float:
-    """Return how well the fine changes of two clips correlate, which is near 1 for a copy."""
+def is_same_footage(first: PlacedClip, second: PlacedClip, alignment: Alignment) -> bool:
+    """Say whether two clips show the same footage where the `alignment` lays them against each other."""
+    edges = _matching_edges(first, second, alignment)
+    if edges is None:
+        return False
+    ours, theirs = edges
+    is_compared = ~_covered(ours, theirs)
+    correlation = _correlation_of_changes(ours[:, is_compared], theirs[:, is_compared])
+    if correlation >= _LEAST_CORRELATION:
+        return True
+    return correlation >= _LEAST_CORRELATION_IF_SAME and _worst_mismatch(ours, theirs) <= _MOST_MISMATCH
+
+
+def _matching_edges(
+    first: PlacedClip, second: PlacedClip, alignment: Alignment
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Return the (N, H, W) edges of a few frames of each clip, laid over each other, or None if they share too little.
+
+    The edges are 0 wherever either clip has no picture.
+    """
     our_seconds = elapsed(first.clip.times)
     their_seconds = alignment.on_first_clock(elapsed(second.clip.times))
     # If one clip has fewer frames a second, its frames are the ones that both may have.
@@ -60,7 +84,7 @@ def frames_correlation(first: PlacedClip, second: PlacedClip, alignment: Alignme
     region = _shared_region(first, second, is_mirrored=alignment.is_mirrored)
     sides = region[1] - region[0]
     if len(our_indices) < 2 or sides.min() < _LEAST_SHARED_SIDE:
-        return 0
+        return None
 
     width, height = np.rint(sides * math.sqrt(_COMPARED_PIXELS / sides.prod())).astype(int).tolist()
     ours = _cut(first, our_indices, region, (width, height), is_mirrored=False)
@@ -71,8 +95,7 @@ def frames_correlation(first: PlacedClip, second: PlacedClip, alignment: Alignme
     our_edges = np.array([_band(frame, *_BAND_PIXELS) for frame in ours])
     near_edges = np.array([_band(_warped(frame, warp, cv2.BORDER_REPLICATE), *_BAND_PIXELS) for frame in theirs])
     their_edges = _likest(our_edges, near_edges.reshape(*their_indices.shape, height, width), is_shown)
-    is_compared = is_shown & ~_covered(our_edges, their_edges)
-    return _correlation_of_changes(our_edges[:, is_compared], their_edges[:, is_compared])
+    return our_edges * is_shown, their_edges * is_shown
 
 
 def _matching_frames(our_seconds: np.ndarray, their_seconds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -193,3 +216,15 @@ def _correlation_of_changes(ours: np.ndarray, theirs: np.ndarray) -> float:
     norms = np.linalg.norm(our_changes, axis=1) * np.linalg.norm(their_changes, axis=1) + 1e-6
     correlations = (our_changes * their_changes).sum(axis=1) / norms
     return float(np.quantile(correlations, _QUANTILE, weights=np.sqrt(norms), method="inverted_cdf"))
+
+
+def _worst_mismatch(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Return how much the edges differ in the worst patch of any frame: 0 if they are equal, and 1 if unrelated."""
+    theirs = theirs * (ours.std() / theirs.std())
+    least_energy = _FAINT_PATCH_ENERGY * np.square(ours).mean()
+    mismatches = []
+    for our_frame, their_frame in zip(ours, theirs, strict=True):
+        difference = cv2.blur(np.square(our_frame - their_frame), _PATCH)
+        energy = cv2.blur(np.square(our_frame) + np.square(their_frame), _PATCH)
+        mismatches.append((difference / (energy + least_energy)).max())
+    return float(max(mismatches))

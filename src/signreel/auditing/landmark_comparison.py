@@ -11,15 +11,16 @@ from signreel.auditing.signatures import at_positions, elapsed
 from signreel.sets.loading import Clip
 from signreel.vision.landmarks.points import HANDS
 
-LEAST_CORRELATION = 0.95  # the closest takes of one sign reach just under this, and so do many coarse copies
+_LEAST_CORRELATION = 0.95  # the closest takes of one sign reach just under this, and so do many coarse copies
 
 _STEP_SECONDS = 1 / 15
 _LEAST_VALUES = 8  # fewer may correlate by chance
+_UNSEEN_HANDS_CORRELATION = 0.5  # for hands that are too seldom found; the faces must then agree all but exactly
 _MOST_CORRELATION = 0.999  # Fisher's z is infinite at 1
 
 
-def landmarks_correlation(first: Clip, second: Clip, alignment: Alignment) -> float:
-    """Return the mean correlation of two clips' accelerations of the hands and, if both have it, places of the face."""
+def may_be_same_footage(first: Clip, second: Clip, alignment: Alignment) -> bool:
+    """Say whether two clips' accelerations of the hands correlate, and their places of the face if both have it."""
     our_seconds = elapsed(first.times)
     their_seconds = alignment.on_first_clock(elapsed(second.times))
     moments = np.arange(max(our_seconds[0], their_seconds[0]), min(our_seconds[-1], their_seconds[-1]), _STEP_SECONDS)
@@ -31,12 +32,12 @@ def landmarks_correlation(first: Clip, second: Clip, alignment: Alignment) -> fl
 
     of_hands = _correlation(np.diff(our_hands, 2, axis=0), np.diff(their_hands, 2, axis=0))
     if of_hands is None:
-        return 0
+        of_hands = _UNSEEN_HANDS_CORRELATION
     has_face = np.isfinite(our_face + their_face).all(axis=1)
     of_face = _correlation(_centred(our_face[has_face]), _centred(their_face[has_face]))
     correlations = np.array([of_hands] if of_face is None else [of_hands, of_face])
     fisher_z = np.arctanh(correlations.clip(-_MOST_CORRELATION, _MOST_CORRELATION))
-    return float(np.tanh(fisher_z.mean()))
+    return bool(np.tanh(fisher_z.mean()) >= _LEAST_CORRELATION)
 
 
 def _paths(clip: Clip, seconds: np.ndarray, moments: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -4,10 +4,13 @@ The signing space is a square around the signer's chest, measured in faces. All 
 stored frames, and not in those of the original.
 """
 
+import json
+
 import numpy as np
 
+from signreel.datasets.record import box_in, signer_region
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, Size, around, as_box, below_face, centre, extent, long_side
+from signreel.vision.boxes import Box, around, as_box, below_face, centre, contains, extent, long_side
 from signreel.vision.detect import Detector
 
 _SPACE_FACES = 6  # the side of the signing space
@@ -15,33 +18,35 @@ _SPACE_DROP_FACES = 1.5  # how far its middle lies below that of the face
 _SEARCHED_SHARES = (0.5, 0.25, 0.75)  # the frames that are searched for a face lie this far through the clip
 
 
-def _in_frames(box: Box, clip: Clip, size: Size) -> Box:
-    """Return a box of the original in the pixels of the clip's stored frames, which have this `size`."""
-    origin = np.tile(clip.view_box[:2], 2)
-    zoom = np.tile(np.divide(size, extent(clip.view_box)), 2)
-    return as_box((box - origin) * zoom)
+def in_stored_pixels(boxes: Box | np.ndarray, clip: Clip) -> np.ndarray:
+    """Return a box of the original, or (N, 4) boxes, in the pixels of the clip's stored frames."""
+    corner = np.tile(clip.view_box[:2], 2)
+    zoom = np.tile(np.divide(clip.pictures("frames").size, extent(clip.view_box)), 2)
+    return (boxes - corner) * zoom
 
 
 def stored_face(clip: Clip) -> Box | None:
     """Return the signer's mean face box as the set has it, or None if it has none or only lent the clip one."""
     if clip.face_origin != "detected":
         return None
-    return _in_frames(clip["face_box"], clip, clip.pictures("frames").size)
+    return as_box(in_stored_pixels(clip["face_box"], clip))
 
 
 def detected_faces(clip: Clip, detector: Detector) -> list[Box]:
-    """Return the faces in the first of a few of the clip's frames that shows any."""
+    """Return the faces in the first of a few frames that shows any, within the signer's box if the source gave one."""
+    region = signer_region(box_in(json.dumps(clip.extra)), (clip.width, clip.height))
+    stored_region = as_box(in_stored_pixels(region, clip))
     pictures = clip.pictures("frames")
     for share in _SEARCHED_SHARES:
-        faces = detector.detect(pictures.read(int(share * len(pictures))))
-        if len(faces):
-            return [as_box(face) for face in faces]
+        faces = map(as_box, detector.detect(pictures.read(int(share * len(pictures)))))
+        if inside := [face for face in faces if contains(stored_region, centre(face))]:
+            return inside
     return []
 
 
 def content_box(clip: Clip) -> Box:
     """Return the part of the stored frames that shows the picture, and is no padding."""
-    return _in_frames(clip.content_box, clip, clip.pictures("frames").size)
+    return as_box(in_stored_pixels(clip.content_box, clip))
 
 
 def signing_space(face: Box | None, content: Box) -> Box:

@@ -130,9 +130,9 @@ class _Peaks:
             queries = self._descriptors[peaks] * _MIRROR_SIGNS if is_mirrored else self._descriptors[peaks]
             # The answer to a single query has another form, so there is always one more.
             found = self._index.search(np.concatenate([queries, queries[:1]]), _NEIGHBOURS + 1, threads=1)
-            similarities = 1 - found.distances[:-1]
-            is_found = np.arange(similarities.shape[1]) < found.counts[:-1, None]
-            rows, columns = np.nonzero(is_found & (similarities >= _LEAST_SIMILARITY))
+            is_found = np.arange(found.keys.shape[1]) < found.counts[:-1, None]
+            similarities = 1 - np.where(is_found, found.distances[:-1], 1)
+            rows, columns = np.nonzero(similarities >= _LEAST_SIMILARITY)
             for row, column in zip(rows.tolist(), columns.tolist(), strict=True):
                 ours = int(peaks[row])
                 theirs = int(found.keys[row, column])
@@ -179,6 +179,19 @@ def _speeds(our_rate: float | None, their_rate: float | None) -> list[float]:
     return [1.0]
 
 
+def _shared_cells(ours: Signature, theirs: Signature, *, is_mirrored: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Return the steps of both signatures, with only the cells that both clips show."""
+    their_steps = theirs.steps
+    left, top, right, bottom = theirs.shown
+    if is_mirrored:
+        their_steps = their_steps[:, :, ::-1]
+        left, right = GRID - right, GRID - left
+    our_left, our_top, our_right, our_bottom = ours.shown
+    rows = slice(max(top, our_top), min(bottom, our_bottom))
+    columns = slice(max(left, our_left), min(right, our_right))
+    return ours.steps[:, rows, columns], their_steps[:, rows, columns]
+
+
 def _fit(ours: Signature, theirs: Signature, guess: _Guess, speed: float) -> tuple[float, Alignment]:
     """Return the best correlation of two signatures near a guess, and the alignment that gives it."""
     # A step is the change between two moments, so it stands for the time halfway between them.
@@ -189,10 +202,11 @@ def _fit(ours: Signature, theirs: Signature, guess: _Guess, speed: float) -> tup
     if len(steps) < _LEAST_STEPS:
         return 0, alignment
 
-    our_changes = ours.steps[steps].astype(np.float32).ravel()
-    their_steps = theirs.steps[:, :, ::-1] if guess.is_mirrored else theirs.steps
+    our_steps, their_steps = _shared_cells(ours, theirs, is_mirrored=guess.is_mirrored)
+    our_changes = our_steps[steps].astype(np.float32).ravel()
     positions = guess.theirs + speed * (steps - guess.ours)
-    their_changes = at_positions(their_steps, (positions + _LAGS_STEPS[:, None]).ravel()).reshape(len(_LAGS_STEPS), -1)
+    their_changes = at_positions(their_steps, (positions + _LAGS_STEPS[:, None]).ravel())
+    their_changes = their_changes.reshape(len(_LAGS_STEPS), len(our_changes))
     norms = np.linalg.norm(our_changes) * np.linalg.norm(their_changes, axis=1)
     correlations = their_changes @ our_changes / np.maximum(norms, 1)
     best = correlations.argmax(keepdims=True)

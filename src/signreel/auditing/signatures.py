@@ -35,6 +35,7 @@ class Signature(msgspec.Struct, frozen=True, array_like=True, gc=False):
 
     content: bytes
     seconds: float  # from the clip's first frame to its last
+    shown: tuple[int, int, int, int] = (0, 0, GRID, GRID)  # the box of the cells that show the picture, and no padding
 
     @property
     def steps(self) -> np.ndarray:
@@ -48,8 +49,8 @@ def elapsed(times: np.ndarray) -> np.ndarray:
     return gaps.clip(0, _LONGEST_PAUSE_SECONDS).cumsum()
 
 
-def signature_of_frames(pictures: Pictures, times: np.ndarray, space: Box) -> Signature:
-    """Return the signature of a clip's frames, within the signing `space`."""
+def signature_of_frames(pictures: Pictures, times: np.ndarray, space: Box, content: Box) -> Signature:
+    """Return the signature of a clip's frames within the signing `space`. Outside `content`, they are padding."""
     seconds = elapsed(times)
     sampled = _sampled(seconds)
     scale = _LEAST_PIXELS_PER_CELL * GRID / long_side(space)
@@ -59,7 +60,10 @@ def signature_of_frames(pictures: Pictures, times: np.ndarray, space: Box) -> Si
         weights = weights or _cell_weights(space, pictures.size, size_of(grey))
         across, down = weights
         grids.append(down @ grey @ across.T)
-    return _signature(np.array(grids), seconds[sampled])
+    signature = _signature(np.array(grids), seconds[sampled])
+    cells = GRID * np.subtract(content, np.tile(space[:2], 2)) / long_side(space)
+    left, top, right, bottom = np.rint(cells).clip(0, GRID).astype(int).tolist()
+    return msgspec.structs.replace(signature, shown=(left, top, right, bottom))
 
 
 def signature_of_landmarks(landmarks: Landmarks, times: np.ndarray) -> Signature:

@@ -12,8 +12,10 @@ import msgspec
 import numpy as np
 
 from signreel import weights
-from signreel.auditing import frame_comparison, landmark_comparison, placement, sign_features
+from signreel.auditing import placement, sign_features
 from signreel.auditing.face_embeddings import FaceEmbedder
+from signreel.auditing.frame_comparison import PlacedClip, is_same_footage
+from signreel.auditing.landmark_comparison import may_be_same_footage
 from signreel.auditing.shortlist import Alignment
 from signreel.auditing.signatures import Signature, signature_of_frames, signature_of_landmarks
 from signreel.errors import ClipRejected, Reason
@@ -95,7 +97,7 @@ class AuditWorker:
                 case MeasureRequest():
                     return self._measure(request.clip)
                 case ComparisonRequest():
-                    return self._is_same_footage(request)
+                    return self._compare(request)
                 case FaceRequest():
                     return self._embed(request.clip)
         except (DamagedShard, ValueError) as error:
@@ -126,8 +128,9 @@ class AuditWorker:
         if keeps(clips, "frames"):
             pictures = clip.pictures("frames")
             largest_face = max(self._faces(clips, clip), key=long_side, default=None)
-            measures.space = placement.signing_space(largest_face, placement.content_box(clip))
-            measures.frames = signature_of_frames(pictures, clip.times, measures.space)
+            content = placement.content_box(clip)
+            measures.space = placement.signing_space(largest_face, content)
+            measures.frames = signature_of_frames(pictures, clip.times, measures.space, content)
             # The signature alone would not tell two still pictures apart.
             middle_file = pictures.files[len(pictures.files) // 2]
             measures.digest = hashlib.sha256(measures.frames.content + middle_file).digest()
@@ -136,17 +139,15 @@ class AuditWorker:
             measures.sign = sign_features.sign_features(clip["landmarks"], clip.times)
         return measures
 
-    def _is_same_footage(self, request: ComparisonRequest) -> bool:
+    def _compare(self, request: ComparisonRequest) -> bool:
         if request.spaces is None:
             first = self._read(request.first, "times", "landmarks")
             second = self._read(request.second, "times", "landmarks")
-            correlation = landmark_comparison.landmarks_correlation(first, second, request.alignment)
-            return correlation >= landmark_comparison.LEAST_CORRELATION
+            return may_be_same_footage(first, second, request.alignment)
         first_space, second_space = request.spaces
-        ours = frame_comparison.PlacedClip(self._read(request.first, *_PLACING_COLUMNS), first_space)
-        theirs = frame_comparison.PlacedClip(self._read(request.second, *_PLACING_COLUMNS), second_space)
-        correlation = frame_comparison.frames_correlation(ours, theirs, request.alignment)
-        return correlation >= frame_comparison.LEAST_CORRELATION
+        ours = PlacedClip(self._read(request.first, *_PLACING_COLUMNS), first_space)
+        theirs = PlacedClip(self._read(request.second, *_PLACING_COLUMNS), second_space)
+        return is_same_footage(ours, theirs, request.alignment)
 
     def _embed(self, at: ClipAt) -> np.ndarray | None:
         clip = self._read(at)

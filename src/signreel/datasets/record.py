@@ -68,13 +68,7 @@ class ClipRecord:
 
     def region(self, frame_size: Size) -> Box:
         """Return the box around the signer in pixels, or the whole frame if the source gives no box."""
-        if not self.box:
-            return whole_frame(frame_size)
-        if max(self.box) > _LARGEST_SHARE:
-            return as_box(self.box)
-        width, height = frame_size
-        x0, y0, x1, y1 = self.box
-        return as_box((x0 * width, y0 * height, x1 * width, y1 * height))
+        return signer_region(self.box, frame_size)
 
 
 @dataclass(frozen=True)
@@ -144,6 +138,17 @@ def signer_box(row: Mapping[str, object]) -> Box | None:
         if x0 < x1 and y0 < y1 and all(map(math.isfinite, box)):
             return box
     raise ValueError(f"x0, y0, x1, y1 must be the signer's left, top, right and bottom, not {', '.join(cells)[:80]!r}")
+
+
+def signer_region(box: Box | None, frame_size: Size) -> Box:
+    """Return a source's box around the signer in pixels, or the whole frame if there is no box."""
+    if not box:
+        return whole_frame(frame_size)
+    if max(box) > _LARGEST_SHARE:
+        return as_box(box)
+    width, height = frame_size
+    x0, y0, x1, y1 = box
+    return as_box((x0 * width, y0 * height, x1 * width, y1 * height))
 
 
 def box_in(extra: str) -> Box | None:

@@ -34,6 +34,7 @@ from signreel.options import AuditOptions
 from signreel.pipeline.examination import Examination
 from signreel.reports.page import write_report
 from signreel.sets.fates import read_lost, rejected
+from signreel.sets.folder import REPORT
 from signreel.sets.loading import Clips, load
 from signreel.sets.manifest import Parent
 from signreel.sets.ownership import locked
@@ -174,9 +175,10 @@ def _keep_findings(clips: Clips, record: AuditRecord, number: int) -> None:
     if record.faces is None and earlier and earlier.sets == record.sets:
         record = replace(record, faces=earlier.faces)  # grouping them again would take long, and give the same
     record.save(clips.folder, number)
-    rejects = rejected(read_lost(clips.folder, clips.manifest))
-    write_report(clips.folder, clips.manifest, rejects, opens_video=False)
     storage.remove_tree(jobs_folder(clips.folder))
+    if storage.find(storage.join(clips.folder, REPORT)):  # its owner may have deleted it, since it shows people
+        rejects = rejected(read_lost(clips.folder, clips.manifest))
+        write_report(clips.folder, clips.manifest, rejects, opens_video=False)
 
 
 def _judge_labels(

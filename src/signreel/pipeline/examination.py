@@ -4,12 +4,13 @@ Clips are known here by their positions among the clips of all the sets, one set
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from signreel import storage
-from signreel.auditing.duplicates import Match, worth_comparing
+from signreel.auditing.duplicates import Match, confirmed
 from signreel.auditing.shortlist import Pair, shortlist
 from signreel.auditing.signers import group_faces
 from signreel.auditing.worker import ClipAt, ComparisonRequest, FaceRequest, Measures
@@ -68,11 +69,14 @@ class Examination:
         # Exact copies are left out of the search, where they would crowd out each other's other neighbours.
         rates = [clip.frame_rate for clip in self._clips]
         distinct = [clip.frames if originals.get(clip.digest) == at else None for at, clip in enumerate(measures)]
-        pairs = worth_comparing(shortlist(distinct, rates), len(measures))
+        compare = partial(self._compare, measures)
+        matches = exact + confirmed(shortlist(distinct, rates), len(measures), compare)
+
         if any(clip.hands and not clip.frames for clip in measures):
             by_hands = shortlist([clip.hands for clip in measures], rates)
-            pairs += worth_comparing((pair for pair in by_hands if not _spaces(pair, measures)), len(measures))
-        return exact + self._confirmed(sorted(pairs), measures)
+            lacking_frames = [pair for pair in by_hands if not _spaces(pair, measures)]
+            matches += confirmed(lacking_frames, len(measures), compare)
+        return matches
 
     def group_faces(self) -> list[int | None]:
         """Return each clip's group of faces, or None if it shows no face.
@@ -117,8 +121,9 @@ class Examination:
             self._receipts.add(job.receipt_location)
             yield from job.answers()
 
-    def _confirmed(self, pairs: list[Pair], measures: list[Measures]) -> list[Match]:
+    def _compare(self, measures: list[Measures], pairs: list[Pair]) -> list[Match]:
         """Have the pairs compared, and return those that show the same footage."""
+        pairs = sorted(pairs)  # so that a job reads from fewer shards
         requests = []
         for pair in pairs:
             first = self._places[pair.first]

@@ -209,12 +209,12 @@ def _check_set(folder: str, manifest: Manifest) -> Verification:
         result.damage += _wrong_counts(folder, manifest, clips)
     verdict = Verdict.of(folder, manifest, clips)
     result.leaks = list(dict.fromkeys([*twins(hashed_clips), *Leaks.among(clips).lines, *verdict.leaks]))
-    result.audit = verdict.lines
     result.add(_check_ancestors(manifest.parents))
     result.stale += _removed_clips_still_there(folder, manifest, clips)
     result.notes += unlearnable_labels(clips)
     if not result.damage:
         result.notes += unpublishable(manifest)
+        result.audit = verdict.lines
     return result
 
 
