@@ -98,7 +98,7 @@ def test_a_coarse_copy_of_a_signer_who_holds_still_is_found(data, tmp_path):
     video = copies.read_video(data / "signers/again.mkv")
     greys = np.array([frame[::8, ::8, 1] for frame in video.frames], float)
     start = np.abs(greys[12:] - greys[:-12]).mean(axis=(1, 2)).argmin()
-    still = replace(video, frames=video.frames[start : start + 13] + video.frames[start + 11 : start : -1])
+    still = replace(video, frames=video.frames[start : start + 13] + video.frames[start + 11 : start : -1] * 2)
     found = signreel.audit(prepared(tmp_path, {"still": still, "copy": copies.halved(still)}), workers=1)
     assert found["duplicates"] == [["still", "copy"]]
 

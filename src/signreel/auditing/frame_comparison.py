@@ -24,6 +24,7 @@ _LEAST_CORRELATION = 0.82
 # same in every place. Those of the closest takes have a mismatch of 0.35 or more.
 _LEAST_CORRELATION_IF_SAME = 0.35
 _MOST_MISMATCH = 0.2
+_LEAST_STILL_SECONDS = 1  # for less long, a signer at rest may sway alike in two takes
 _PATCH = (9, 9)  # about the size of some fingers
 _FAINT_PATCH_ENERGY = 4  # a patch's mismatch counts for less if its edges are weaker than this many times the mean
 
@@ -64,7 +65,10 @@ def is_same_footage(first: PlacedClip, second: PlacedClip, alignment: Alignment)
     correlation = _correlation_of_changes(ours[:, is_compared], theirs[:, is_compared])
     if correlation >= _LEAST_CORRELATION:
         return True
-    return correlation >= _LEAST_CORRELATION_IF_SAME and _worst_mismatch(ours, theirs) <= _MOST_MISMATCH
+    start, end = alignment.overlap(elapsed(first.clip.times)[-1], elapsed(second.clip.times)[-1])
+    if correlation < _LEAST_CORRELATION_IF_SAME or end - start < _LEAST_STILL_SECONDS:
+        return False
+    return _worst_mismatch(ours, theirs) <= _MOST_MISMATCH
 
 
 def _matching_edges(

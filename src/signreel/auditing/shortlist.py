@@ -20,14 +20,16 @@ _DESCRIBED_STEPS = np.array([-1.5, 0, 1.5])  # a descriptor covers these times a
 _FREQUENCIES = 6  # and this many of the lowest spatial frequencies, across and down
 _NEIGHBOURS = 10  # for each peak
 _LEAST_SIMILARITY = 0.5  # the cosine of two descriptors
+_SEARCH_WIDTHS = {"expansion_add": 48, "expansion_search": 32}  # wider searches of the index found no more
 _SEARCHED_CLIPS_AT_ONCE = 1000
-_MOST_TRIED = 10  # how many of its neighbours' signatures a clip's own is correlated with
+_MOST_TRIED = 20  # how many of its neighbours' signatures a clip's own is correlated with
 
 _LEAST_CORRELATION = 0.6
 _LAGS_STEPS = np.arange(-2, 3)  # the offsets that are tried around the one that two peaks suggest
 _LEAST_OVERLAP = 0.45  # as a share of the shorter clip; this is a half, less what the cutting of frames may cost
 _WHOLE_OVERLAP = 0.9  # as a share of the longer clip
 _LEAST_STEPS = 2
+_LEAST_STEPS_TO_SPARE = 5
 _MOST_SPEED_UP = 1.3  # a copy may play every frame at another rate, as when 30 a second are written out as 25
 
 _COSINES = cv2.dct(np.eye(GRID, dtype=np.float32), flags=cv2.DCT_ROWS).T[:_FREQUENCIES]
@@ -102,7 +104,7 @@ class _Peaks:
         self._clips = np.repeat(np.arange(len(signatures)), counts)
         self._times = np.concatenate([times for times, _ in described])
         self._descriptors = np.concatenate([descriptors for _, descriptors in described])
-        self._index = Index(ndim=len(_MIRROR_SIGNS), metric="cos", dtype="i8", expansion_add=48, expansion_search=24)
+        self._index = Index(ndim=len(_MIRROR_SIGNS), metric="cos", dtype="i8", **_SEARCH_WIDTHS)
         # With several threads, the index would differ from run to run.
         self._index.add(np.arange(len(self._times)), self._descriptors, threads=1, copy=False)
 
@@ -201,19 +203,23 @@ def _fit(ours: Signature, theirs: Signature, guess: _Guess, speed: float) -> tup
     steps = np.arange(round(start / STEP_SECONDS), min(round(end / STEP_SECONDS), len(ours.steps)))
     if len(steps) < _LEAST_STEPS:
         return 0, alignment
+    if len(steps) >= _LEAST_STEPS_TO_SPARE:
+        steps = steps[1:-1]  # smoothing has mixed these with what only one of the clips has
 
     our_steps, their_steps = _shared_cells(ours, theirs, is_mirrored=guess.is_mirrored)
-    our_changes = our_steps[steps].astype(np.float32).ravel()
-    positions = guess.theirs + speed * (steps - guess.ours)
-    their_changes = at_positions(their_steps, (positions + _LAGS_STEPS[:, None]).ravel())
-    their_changes = their_changes.reshape(len(_LAGS_STEPS), len(our_changes))
-    norms = np.linalg.norm(our_changes) * np.linalg.norm(their_changes, axis=1)
-    correlations = their_changes @ our_changes / np.maximum(norms, 1)
+    positions = guess.theirs + speed * (steps - guess.ours) + _LAGS_STEPS[:, None]
+    our_changes = our_steps[steps].reshape(len(steps), -1).astype(np.float32)
+    their_changes = at_positions(their_steps, positions.ravel()).reshape(len(_LAGS_STEPS), *our_changes.shape)
+    is_shared = (positions > -0.5) & (positions < len(their_steps) - 0.5)  # at each lag
+    products = np.einsum("ls,lsc,sc->l", is_shared, their_changes, our_changes)
+    our_energies = is_shared @ np.square(our_changes).sum(axis=1)
+    their_energies = np.einsum("ls,lsc,lsc->l", is_shared, their_changes, their_changes)
+    correlations = products / np.maximum(np.sqrt(our_energies * their_energies), 1)
     best = correlations.argmax(keepdims=True)
     lag = (_LAGS_STEPS[best] + _vertex(correlations, best)).item()
 
     alignment = alignment._replace(offset=alignment.offset + lag * STEP_SECONDS)
     start, end = alignment.overlap(ours.seconds, theirs.seconds)
-    if end - start < _LEAST_OVERLAP * min(ours.seconds, theirs.seconds / speed):
+    if end - start + STEP_SECONDS / 2 < _LEAST_OVERLAP * min(ours.seconds, theirs.seconds / speed):
         return 0, alignment
     return correlations.max().item(), alignment

@@ -19,6 +19,7 @@ GRID = 10  # a step has this many rows and columns of cells, which cover the sig
 
 _SAMPLED_RATE = 12  # frames are skipped as long as this many a second remain
 _SMOOTHING_SECONDS = 0.07  # this evens out the differences between frame rates
+_TICKS_PER_STEP = 4  # the frames are smoothed on a clock that is this much finer
 _BLUR_CELLS = 0.5  # this evens out the differences between two detections of one face
 _LEAST_PIXELS_PER_CELL = 3
 _LONGEST_PAUSE_SECONDS = 2  # a longer gap between two frames counts as this long, so that no clock can bloat a clip
@@ -116,11 +117,14 @@ def at_positions(series: np.ndarray, positions: np.ndarray) -> np.ndarray:
 
 def _signature(grids: np.ndarray, seconds: np.ndarray) -> Signature:
     """Return the signature of (T, GRID, GRID) grey levels, which were seen at these `seconds`."""
-    tick = STEP_SECONDS / 4
+    tick = STEP_SECONDS / _TICKS_PER_STEP
     ticks = np.arange(0, seconds[-1] + tick / 2, tick)
     even = at_positions(grids.reshape(len(grids), -1), np.interp(ticks, seconds, np.arange(len(seconds))))
-    smooth = cv2.GaussianBlur(even, (1, 0), 0, sigmaY=_SMOOTHING_SECONDS / tick, borderType=cv2.BORDER_REPLICATE)
-    changes = np.diff(smooth[::4], axis=0)
+    # A movement that is under way at an end is taken to go on, or it would seem to peak just inside every copy.
+    margin = 2 * _TICKS_PER_STEP
+    extended = np.pad(even, [(margin, margin), (0, 0)], "reflect", reflect_type="odd")
+    smooth = cv2.GaussianBlur(extended, (1, 2 * margin + 1), 0, sigmaY=_SMOOTHING_SECONDS / tick)
+    changes = np.diff(smooth[margin:-margin:_TICKS_PER_STEP], axis=0)
     # The square root keeps one sweep of an arm from drowning the rest.
     evened = changes / np.sqrt(np.abs(changes) + _NOISE_LEVELS)
     stored = np.rint(_STORED_UNITS * evened).clip(-127, 127).astype(np.int8)
