@@ -8,7 +8,8 @@ import pytest
 from builders import made_once, write_corpus
 
 import signreel
-from signreel.auditing.duplicates import Copies, Group, Match, confirmed, groups_of
+from signreel.auditing.duplicates import Copies, Match, confirmed, groups_of
+from signreel.auditing.record import Group
 from signreel.auditing.shortlist import Alignment, Pair, shortlist
 from signreel.auditing.signatures import GRID, Signature, elapsed
 from signreel.sets.shards import Entry

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from scipy.cluster.hierarchy import DisjointSet
 
+from signreel.auditing.record import Group
 from signreel.auditing.shortlist import Pair
 from signreel.sets.shards import Entry
 from signreel.vision.boxes import long_side
@@ -24,13 +25,6 @@ class Match(NamedTuple):
     second: int
     is_whole: bool  # whether neither has much that the other lacks
     is_certain: bool  # False if only landmarks say so
-
-
-class Group(NamedTuple):
-    """The positions of some clips that matches join."""
-
-    clips: list[int]
-    is_certain: bool  # False unless the certain matches alone join them all
 
 
 def confirmed(pairs: Iterable[Pair], clip_count: int, compare: Callable[[list[Pair]], list[Match]]) -> list[Match]:

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.stats import median_abs_deviation
 
 from signreel.auditing.label_distances import Fit, LabelDistances
+from signreel.auditing.record import SuspectLabel
 from signreel.wording import counted, folded, some
 
 SUSPECT_SCORE = 0.5  # a clip that scores more than this is worth a person's look
@@ -43,15 +44,6 @@ class LabelledClip:
     signer: str | None
     features: bytes | None  # from `sign_features`
     footage: int  # clips that are duplicates of each other share this number
-
-
-@dataclass(frozen=True)
-class SuspectLabel:
-    """How suspect one clip's label is."""
-
-    position: int  # among the clips that were given
-    suggested: str  # the other label that the clip looks most like
-    score: float  # from 0 to 1
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,8 @@ class Outcome:
     clips: Sequence[Entry]
     record: AuditRecord
     labels: LabelJudgement
-    signers: SignerJudgement | None  # None unless the faces were grouped
     notes: list[str]
+    signers: SignerJudgement | None = None  # None unless the faces were grouped
     table: str | None = None
     proposed: Proposed | None = None  # None unless there is a table
 

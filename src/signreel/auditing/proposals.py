@@ -4,11 +4,12 @@ A clip's `finding` is a list of remarks. Those that an audit wrote are known by 
 can replace them.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import msgspec
 
+from signreel.auditing.audited_sets import AuditedSets
 from signreel.auditing.duplicates import Copies
 from signreel.auditing.record import AuditRecord, splits_of
 from signreel.auditing.signers import judge_signers
@@ -34,14 +35,9 @@ class Proposed:
     signers: int
 
 
-def propose(
-    table: CorrectionsTable,
-    record: AuditRecord,
-    copies: Copies,
-    clips: Sequence[Entry],
-    is_removed_signer: Callable[[str], bool],
-) -> Proposed:
+def propose(table: CorrectionsTable, audited: AuditedSets, record: AuditRecord, copies: Copies) -> Proposed:
     """Put the findings into `table`, and propose to drop the spare copies and to name the signers who have no name."""
+    clips = audited.clips
     _suggest_labels(table, record, clips)
     _remark(table, clips, _DUPLICATE, _duplicate_remarks(record, clips))
 
@@ -54,7 +50,7 @@ def propose(
     if record.faces is not None:
         _remark(table, clips, _FACE, _face_remarks(record.faces, clips))
         names = [clip.signer for clip in corrected]
-        judgement = judge_signers(names, record.faces, is_reserved=is_removed_signer)
+        judgement = judge_signers(names, record.faces, is_reserved=audited.removals.covers_signer)
         signers = _fill(table, clips, "signer", judgement.proposed)
     return Proposed(drops, signers)
 

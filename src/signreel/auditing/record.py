@@ -2,14 +2,15 @@
 
 The record knows a clip only by its position among the clips of all the audited sets. So it holds no id or name that
 would outlast that clip's removal from another set.
+
+Every command that writes a report imports this module, so it must import nothing large.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
-from signreel.auditing.duplicates import Group
-from signreel.auditing.labels import SuspectLabel
 from signreel.sets.audit_files import record_location
 from signreel.sets.folder import split_order
 from signreel.sets.manifest import Manifest
@@ -20,8 +21,24 @@ from signreel.wording import counted, folded
 NOT_AUDITED = "altered copies and wrong labels were not looked for; signreel audit does that"
 
 
+class Group(NamedTuple):
+    """The positions of some clips that are duplicates."""
+
+    clips: list[int]
+    is_certain: bool  # False unless their frames alone show that of them all
+
+
 @dataclass(frozen=True)
-class AuditedSet:
+class SuspectLabel:
+    """How suspect one clip's label is."""
+
+    position: int  # among the clips
+    suggested: str  # the other label that the clip looks most like
+    score: float  # from 0 to 1
+
+
+@dataclass(frozen=True)
+class RecordedSet:
     """One of the sets of an audit, as it was then."""
 
     name: str
@@ -33,7 +50,7 @@ class AuditedSet:
 class AuditRecord:
     """What an audit found."""
 
-    sets: list[AuditedSet]
+    sets: list[RecordedSet]
     duplicates: list[Group]
     unexamined: list[int]  # the clips that had neither frames nor landmarks to read
     suspects: list[SuspectLabel]  # those that are worth a look, the most suspect first

@@ -6,13 +6,13 @@ It reads only sets, and never an original.
 import hashlib
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
 from signreel import weights
 from signreel.auditing import placement, sign_features
+from signreel.auditing.audited_sets import ClipAt, keeps
 from signreel.auditing.face_embeddings import FaceEmbedder
 from signreel.auditing.frame_comparison import PlacedClip, is_same_footage
 from signreel.auditing.landmark_comparison import may_be_same_footage
@@ -28,13 +28,6 @@ from signreel.vision.detect import BlazeFace
 VERSION = f"1.{sign_features.VERSION}"
 
 _PLACING_COLUMNS = ("frames", "times", "view_box", "content_box")
-
-
-class ClipAt(NamedTuple):
-    """A clip, by its set's folder and its position there."""
-
-    folder: str
-    position: int
 
 
 class Measures(msgspec.Struct, array_like=True, gc=False):
@@ -69,11 +62,6 @@ class FaceRequest:
     """Asks for the embedding of the face of a clip's signer."""
 
     clip: ClipAt
-
-
-def keeps(clips: Clips, column: str) -> bool:
-    """Say whether a set has one of signreel's columns, and not just a user's column of that name."""
-    return column in clips.column_names and column not in clips.own_columns
 
 
 def needs_detector(clips: Clips) -> bool:

@@ -14,7 +14,12 @@ from signreel.errors import Shortfall, SignreelError, UsageError
 _FAILED = 1
 _WRONG_CALL = 2
 _SIGNALLED = 128  # by the shell's convention, the exit status after a signal is this plus the signal's number
-_COMMANDS_WITH_WORKERS = ("prepare", "recrop", "scenes")
+_WORKER_MODULES = {  # by the command whose workers need them
+    "prepare": "signreel.stages.worker",
+    "recrop": "signreel.stages.worker",
+    "scenes": "signreel.stages.worker",
+    "audit": "signreel.auditing.worker",
+}
 
 
 def _fail(message: object, status: int) -> int:
@@ -65,19 +70,19 @@ def main(argv: list[str] | None = None) -> int:
     return 0
 
 
-def _start_first_worker() -> None:
+def _start_first_worker(module: str) -> None:
     """Start a worker process now, so that it loads its libraries while this process loads its own."""
     from signreel.transforms.pool import start_early
 
     # Keep OpenBLAS to one thread. Otherwise its idle threads would busy-wait on the cores that the workers need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    start_early("signreel.stages.worker")
+    start_early(module)
 
 
 def run() -> None:
     """Run `main` and exit with its status. This is the entry point of the installed program."""
-    if len(sys.argv) > 1 and sys.argv[1] in _COMMANDS_WITH_WORKERS:
-        _start_first_worker()
+    if len(sys.argv) > 1 and sys.argv[1] in _WORKER_MODULES:
+        _start_first_worker(_WORKER_MODULES[sys.argv[1]])
     status = main()
     # Skip the garbage collection at exit, which would spend half a second on the objects that importing Beam created.
     gc.freeze()

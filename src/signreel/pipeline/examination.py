@@ -1,25 +1,24 @@
-"""Have the workers do an audit's reading: measure every clip, compare the likely pairs, and embed the faces.
-
-Clips are known here by their positions among the clips of all the sets, one set after another.
-"""
+"""Have the workers do an audit's reading: measure every clip, compare the likely pairs, and embed the faces."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from signreel import storage
+from signreel import storage, weights
+from signreel.auditing.audited_sets import AuditedSets
 from signreel.auditing.duplicates import Match, confirmed
 from signreel.auditing.shortlist import Pair, shortlist
 from signreel.auditing.signers import group_faces
-from signreel.auditing.worker import ClipAt, ComparisonRequest, FaceRequest, Measures
+from signreel.auditing.worker import AuditWorker, ComparisonRequest, FaceRequest, Measures, needs_detector
 from signreel.errors import ClipRejected
 from signreel.sets.audit_files import audit_folder, record_location
-from signreel.sets.loading import Clips
-from signreel.sets.shards import Entry
 from signreel.transforms.auditing import AuditJob, ComparisonJob, MeasureJob
 from signreel.transforms.engine import Engine, clip_progress
+from signreel.transforms.jobs import jobs_folder
 from signreel.transforms.pool import SharedPool
 from signreel.vision.boxes import Box
 from signreel.wording import counted
@@ -27,28 +26,61 @@ from signreel.wording import counted
 _PAIRS_PER_JOB = 256
 
 
-class Examination:
-    """Reads the `clips` of some `sets`. `owners` has the folder in which each set's jobs and receipts are kept."""
+@dataclass(frozen=True)
+class Examined:
+    """Holds all that the workers found. The lists of measures and of faces have an item for each clip."""
 
-    def __init__(
-        self, sets: list[Clips], owners: list[str], clips: list[Entry], engine: Engine, shared: SharedPool
-    ) -> None:
-        self._sets = sets
+    measures: list[Measures]
+    matches: list[Match]
+    faces: list[int | None] | None  # None unless the faces were grouped
+    notes: list[str]
+
+
+def examine(
+    audited: AuditedSets, owners: list[str], engine: Engine, *, models: storage.PathLike | None, groups_faces: bool
+) -> Examined:
+    """Read the sets' clips. `owners` has the folder in which each set's jobs and receipts are kept."""
+    shared = _worker_pool(audited, owners[0], engine, models)
+    with shared.opened() as pool, closing(pool):
+        examination = _Examination(audited, owners, engine, shared)
+        measures = examination.measure()
+        matches = examination.find_matches(measures)
+        faces = examination.group_faces() if groups_faces else None
+    examination.delete_unused_files()
+    return Examined(measures, matches, faces, examination.notes())
+
+
+def _worker_pool(audited: AuditedSets, owner: str, engine: Engine, models: storage.PathLike | None) -> SharedPool:
+    """Return the workers' pool. Any model that they need is fetched now, and for other machines put beside the jobs."""
+    folder = storage.locate(models) if models else None
+    if any(map(needs_detector, audited.sets)):
+        content = weights.read_model(weights.BLAZEFACE, folder)
+        if engine.runner.kind != "local":
+            folder = jobs_folder(owner)
+            storage.write_bytes(storage.join(folder, weights.BLAZEFACE.name), content)
+    return SharedPool(partial(AuditWorker, folder), engine.workers)
+
+
+class _Examination:
+    """Hands out the work, and keeps track of the receipts that it uses and of the clips that fail."""
+
+    def __init__(self, audited: AuditedSets, owners: list[str], engine: Engine, shared: SharedPool) -> None:
+        self._sets = audited.sets
+        self._clips = audited.clips
+        self._places = audited.places
         self._owners = owners
-        self._clips = clips
         self._engine = engine
         self._shared = shared
-        self._places = [ClipAt(each.folder, position) for each in sets for position in range(len(each))]
         self._failures: dict[int, str] = {}  # why a clip could not be read, by its position
         self._receipts: set[str] = set()
 
     def measure(self) -> list[Measures]:
         """Return each clip's measures, which are empty if it cannot be read."""
         jobs = []
-        for each, owner in zip(self._sets, self._owners, strict=True):
+        for clips, owner in zip(self._sets, self._owners, strict=True):
             first_position = 0
-            for shard in each.shards:
-                jobs.append(MeasureJob(owner, each.folder, shard, first_position))
+            for shard in clips.shards:
+                jobs.append(MeasureJob(owner, clips.folder, shard, first_position))
                 first_position += shard.clips
         measures = []
         for position, answer in enumerate(self._answers(jobs, "audit")):
@@ -93,9 +125,10 @@ class Examination:
                 progress(1)
         return group_faces(embeddings)
 
-    def delete_unused_receipts(self) -> None:
-        """Delete what earlier audits kept and this one had no use for."""
+    def delete_unused_files(self) -> None:
+        """Delete the jobs, and whatever earlier audits kept that this one had no use for."""
         for owner in self._owners:
+            storage.remove_tree(jobs_folder(owner))
             folder = audit_folder(owner)
             for entry in storage.entries(folder):
                 location = storage.join(folder, entry.name)
@@ -129,7 +162,7 @@ class Examination:
             first = self._places[pair.first]
             second = self._places[pair.second]
             requests.append(ComparisonRequest(first, second, pair.alignment, _spaces(pair, measures)))
-        fingerprints = [each.manifest.fingerprint for each in self._sets]
+        fingerprints = [clips.manifest.fingerprint for clips in self._sets]
         jobs = []
         for start in range(0, len(requests), _PAIRS_PER_JOB):
             jobs.append(ComparisonJob(self._owners[0], fingerprints, requests[start : start + _PAIRS_PER_JOB]))

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import msgspec
 
 from signreel import storage
-from signreel.auditing.worker import VERSION, ClipAt, ComparisonRequest, MeasureRequest, Measures
+from signreel.auditing.audited_sets import ClipAt
+from signreel.auditing.worker import VERSION, ComparisonRequest, MeasureRequest, Measures
 from signreel.errors import ClipRejected, SignreelError
 from signreel.sets.audit_files import audit_folder, measures_name
 from signreel.sets.manifest import Shard
