@@ -82,7 +82,9 @@ class Estimator:
         counts = list(self.pool.map(self._request(clip) for clip in sample.clips))
         if _frames_in_all(sample, counts) < _LEAST_FRAMES_WORTH_ESTIMATING:
             return None
-        tried = _readable(sample, counts)[: 1 + sample.total // _ROUGH_CLIPS_PER_SPAN]
+        # A worker's first frames are slow. With a span each, the workers get over that together, and not in turn.
+        spans = max(self.pool.size, sample.total // _ROUGH_CLIPS_PER_SPAN)
+        tried = _readable(sample, counts)[:spans]
         costs = list(self.pool.map(self._request(clip, _ROUGH_SPAN_FRAMES) for clip in tried))
         return self._estimate(sample, counts, costs)
 

@@ -169,6 +169,8 @@ class ShardJob(Job):
         stored = request.stored
         if not stored:
             return row
+        if request.kept_media_key is not None:  # the row only moves to another shard, so no cell need be converted
+            return read_cells(stored.folder, stored.shard, stored.position)
         names = [column.name for column in self.columns if column.name in stored.columns and column.name not in row]
         cells = read_cells(stored.folder, stored.shard, stored.position, names)
         if "source" in cells:  # if the clip is a row of a parent set, it may have moved to another shard there
