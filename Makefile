@@ -57,6 +57,10 @@ benchmarks: speed
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
 	$(BIN)/python benchmarks/removing.py
+	$(BIN)/signreel prepare "$(CLIPS)" out/benchmarks/set --keep frames,landmarks
+	$(BIN)/python benchmarks/trimming.py out/benchmarks/trimming out/benchmarks/set
+	$(BIN)/python benchmarks/labels.py --digits "$(DATA)" --scale
+	$(BIN)/python benchmarks/signers.py
 	$(BIN)/python benchmarks/formats.py "$(CLIPS)"
 	$(BIN)/python benchmarks/loading.py "$(CLIPS)"
 	$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" many

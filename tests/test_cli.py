@@ -135,3 +135,8 @@ def test_without_torch_training_gets_one_line():
 def test_a_launcher_leaves_numba_to_its_children():
     code = "import sys, signreel; signreel.prepare, signreel.scenes, signreel.recrop; print('numba' in sys.modules)"
     assert run_python(code) == "False\n"
+
+
+def test_only_audit_pays_for_importing_its_libraries():
+    code = "import sys, signreel; signreel.prepare, signreel.verify; print({'scipy', 'usearch'} & set(sys.modules))"
+    assert run_python(code) == "set()\n"
