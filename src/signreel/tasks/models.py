@@ -50,7 +50,7 @@ VAC_MODEL = ModelKind(
 )
 LANDMARK_MODEL = ModelKind(
     learner="signreel.training.landmarks.method:LandmarkLearner",
-    predictor="signreel.training.landmarks.method:LandmarkPredictor",
+    predictor="signreel.training.landmarks.predictor:LandmarkPredictor",
     reads_pixels=False,
     name_round=lambda config, ratios: "landmarks",
 )

@@ -1,27 +1,22 @@
-"""Train the landmark model, for any task, and predict text with it.
+"""Train the landmark model, for any task.
 
 A run records its trainings as rounds, between which the fingerspelling model of pixels zooms in. The landmark model has
 one round and no zoom.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 from msgspec import structs
 
 from signreel.sets.loading import Clips
-from signreel.sets.run_record import Round, RunRecord, round_weights
-from signreel.training.context import DistributedContext
-from signreel.training.decoding import token_places
+from signreel.sets.run_record import Round, RunRecord
 from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
 from signreel.training.landmarks.model import LandmarkModel
-from signreel.training.language_model import add_language_model, load_decoder
+from signreel.training.language_model import add_language_model
 from signreel.training.learner import Experiment, Learner
-from signreel.training.predictor import Prediction, Predictor
-from signreel.training.recognizer import ModelOutput, run_inference
-from signreel.training.recropping import RecropRunner
-from signreel.training.splits import check_has_column, examples_in
+from signreel.training.splits import check_has_column
 from signreel.training.trainer import Trainer, best_weights, finished_epochs
 from signreel.training.weights import Weights, load_weights
 from signreel.wording import counted
@@ -85,44 +80,3 @@ class LandmarkLearner(Learner[LandmarkModel]):
             load_weights(model.to(experiment.args.context.device), best_weights(folder))
             language_model = add_language_model(experiment, model, dev, config.language_model, config.beam)
         return structs.replace(record, rounds=[Round([], epochs)], language_model=language_model)
-
-
-class LandmarkPredictor(Predictor):
-    """A predictor that gives timed captions instead of heat maps, and no text for a clip in which no hand was found."""
-
-    keep = ("landmarks",)
-
-    def __init__(self, run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> None:
-        super().__init__(run, record, context, recrop)
-        self._config = LandmarkConfig.of_run(run, record)
-        self._model = LandmarkModel(self._config, self.vocabulary)
-        load_weights(self._model, round_weights(run, 0))
-        self._model.to(context.device)
-        self._decode = load_decoder(run, record, self._model, self._config.beam)
-
-    def check(self, clips: Clips) -> None:
-        _check_has_landmarks(clips)
-
-    def notes(self, clips: Clips) -> list[str]:
-        return []
-
-    def _by_round(self, text_without_language_model: str) -> list[str]:
-        """Return a prediction's `by_round`: the one round's text if the model reads letters, and otherwise nothing."""
-        return [text_without_language_model] if self._config.is_letters else []
-
-    def _prediction(self, output: ModelOutput) -> Prediction:
-        token_numbers = self._decode(output)
-        captions = []  # each is a moment, as a share of the clip's length, and the text read up to that moment
-        for count, moment in enumerate(token_places(output.log_probs, token_numbers), start=1):
-            captions.append((moment, self.vocabulary.text(token_numbers[:count])))
-        by_round = self._by_round(self._model.decode(output))
-        return Prediction(self.vocabulary.text(token_numbers), by_round, captions=captions)
-
-    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
-        examples = examples_in([clips])
-        dataset = self._model.dataset(examples)
-        predictions = run_inference(self._model, dataset, self.context, lambda output, _: self._prediction(output))
-        for position, example in enumerate(examples):
-            if example.lacks_hands:
-                predictions[position] = Prediction("", self._by_round(""), found_nobody=True)
-        return predictions
