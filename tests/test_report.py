@@ -1,6 +1,7 @@
 import base64
 import re
 import shutil
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -28,6 +29,27 @@ def test_size_does_not_grow_with_the_corpus(demo, tmp_path):
     large = page_of(1100)
     assert len(large) < 1.01 * len(small) < 2_500_000
     assert large.count("<img") == 24
+
+
+def test_the_pictures_show_every_signer_and_the_labels_are_counted(demo, tmp_path):
+    row = prepare_row(write_frames(tmp_path / "clip", moving_patch(1)))
+    like = signreel.load(demo / "set")
+    signers = ["busy"] * 60 + ["b", "c", "d"]
+    labels = ["<i>yes</i>"] * 60 + ["no", "", ""]
+    rows = [
+        {**row, "id": f"{number}{doubts}", "split": "train", "signer": signer, "label": label, "doubts": doubts}
+        for doubts in ([], ["no_face"])
+        for number, (signer, label) in enumerate(zip(signers, labels, strict=True))
+    ]
+    shard = write_shard(tmp_path, f"data/train-{0:016d}.parquet", rows, like)
+    write_report(str(tmp_path), replace(like.manifest, shards=[shard]), [])
+
+    page = (tmp_path / "report.html").read_text()
+    for section in page.split('<h2 id="samples">'):
+        assert Counter(re.findall(r"signer <bdi>(\w+)", section)) == {"busy": 9, "b": 1, "c": 1, "d": 1}
+    assert "2 labels on 122 clips · 4 clips with no label" in page
+    assert '&lt;i&gt;yes&lt;/i&gt;</bdi></td><td class="count">120</td><td class="count">120</td>' in page
+    assert "signreel review" in page
 
 
 def test_the_picture_has_the_face_and_view_boxes_where_they_are(demo):

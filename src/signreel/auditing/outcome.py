@@ -30,6 +30,8 @@ class Audit(dict[str, Any]):
     def __str__(self) -> str:
         return self._summary or json.dumps(self, indent=1)
 
+    __repr__ = __str__  # for notebooks
+
 
 @dataclass(frozen=True)
 class Outcome:

@@ -30,6 +30,8 @@ class Exported:
     def __str__(self) -> str:
         return f"{counted(self.clips, 'clip')}, {byte_size(self.size_bytes)}; {self.how_to_read}"
 
+    __repr__ = __str__  # for notebooks
+
 
 @command(ExportOptions)
 def export(options: ExportOptions) -> Exported:

@@ -55,6 +55,8 @@ class Forecast:
         lines.append(("dry run", "nothing was written"))
         return as_lines(lines)
 
+    __repr__ = __str__  # for notebooks
+
     def _missing_lines(self) -> list[tuple[str, str]]:
         if not self.missing:
             return [("missing", "none")]

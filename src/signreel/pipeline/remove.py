@@ -51,6 +51,8 @@ class Removed:
         rest = "SOURCE, your own files, and any copy, export or run that was made from this set, still hold them"
         return "\n".join([done, *self.notes, rest])
 
+    __repr__ = __str__  # for notebooks
+
 
 @command(RemoveOptions)
 def remove(options: RemoveOptions) -> Removed:

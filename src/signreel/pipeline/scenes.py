@@ -72,6 +72,8 @@ class Scenes:
             lines.append(("report", storage.join(summaries[0].out, REPORT) + more))
         return as_lines(lines)
 
+    __repr__ = __str__  # for notebooks
+
 
 def _variant_lines(name: str, summary: Summary) -> list[tuple[str, str]]:
     counts = summary.counts

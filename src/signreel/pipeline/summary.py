@@ -127,6 +127,8 @@ class Summary:
             lines.append(("report", storage.join(self.out, REPORT)))
         return as_lines(lines)
 
+    __repr__ = __str__  # for notebooks
+
     def _time_text(self) -> str:
         text = f"{self.seconds:,.1f} s"
         if self.new_frames and self.stage_seconds:

@@ -73,6 +73,8 @@ class Verification:
                 lines.append(f"{heading}: and {len(findings) - _MOST_LINES:,} more")
         return "\n".join(lines)
 
+    __repr__ = __str__  # for notebooks
+
 
 class VerificationFailed(Shortfall):
     """Something is damaged or stale. The error's `summary` is the Verification."""

@@ -1,20 +1,19 @@
 """Write a set's report.html: one self-contained page, whose size does not grow with the set.
 
-The page has each split's statistics, the leaks (footage or signers that splits share), the rejected clips, and pictures
-of a few doubtful clips and a few ordinary ones. A clip is doubtful if it has a "doubt", which is a warning that it may
-be wrong. report.html.jinja lays the page out.
+The page has each split's statistics, the labels' counts, the leaks (footage or signers that splits share), the rejected
+clips, and pictures of a few doubtful clips and a few ordinary ones. A clip is doubtful if it has a "doubt", which is a
+warning that it may be wrong. report.html.jinja lays the page out.
 
 The clips are in Parquet files, called shards. Each shard's footer has an index, with an entry for each of its clips.
 """
 
 import base64
-import heapq
 import posixpath
-from collections import defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import islice
 from zlib import crc32
 
 import numpy as np
@@ -61,6 +60,11 @@ class _Candidate:
         return self.index.entries[self.position_in_shard]
 
     @property
+    def signer(self) -> str:
+        """The clip's signer. A clip that has none gives its recording, since one recording mostly shows one signer."""
+        return self.entry.signer or self.entry.excerpt.recording
+
+    @property
     def key(self) -> str:
         """A key that changes when anything in the clip's picture may have changed."""
         return self.index.row_key(self.position_in_shard, _PICTURED_COLUMNS)
@@ -90,27 +94,47 @@ class _Lengths:
     axis_end: int  # where the histogram ends, which is the same for all splits
 
 
+@dataclass(frozen=True)
+class _Labels:
+    """How many clips have each label."""
+
+    clips: Counter[str]
+    clips_by_split: Counter[tuple[str, str]]  # by label and split
+    unlabelled: int
+
+    @classmethod
+    def of(cls, entries: list[Entry]) -> "_Labels":
+        labelled = [entry for entry in entries if entry.label]
+        return cls(
+            clips=Counter(entry.label for entry in labelled),
+            clips_by_split=Counter((entry.label, entry.split) for entry in labelled),
+            unlabelled=len(entries) - len(labelled),
+        )
+
+    @property
+    def lone(self) -> int:
+        """How many labels have only one clip."""
+        return sum(count == 1 for count in self.clips.values())
+
+
 class _Census:
     """What the page needs to know of all a set's clips. It is read from the shards' footers, with no decoding.
 
     Candidates for the pictures are kept in groups, so that every split and every kind of doubt can be represented.
-    Clips whose `_Candidate.key` is in `preferred` come first in their groups.
     """
 
-    def __init__(self, clips: Clips, preferred: Collection[str]) -> None:
+    def __init__(self, clips: Clips) -> None:
         self.entries: list[Entry] = []
         self.lengths_by_split: defaultdict[str, list[int]] = defaultdict(list)
         # Each array counts frames: [left hand found, right found, left raised but missed, right raised but missed].
         self.hand_frames_by_split: defaultdict[str, np.ndarray] = defaultdict(lambda: np.zeros(4, int))
         self.plain_by_split: defaultdict[str, list[_Candidate]] = defaultdict(list)
         self.doubtful_by_doubt: defaultdict[str, list[_Candidate]] = defaultdict(list)
-        self._preferred = preferred
 
         for shard in clips.shards:
             self._add_shard(read_index(clips.folder, shard))
 
     def _add_shard(self, index: ShardIndex) -> None:
-        """Add one shard's clips, and then cut each group of candidates down to as many as could be pictured."""
         first_position = len(self.entries)
         self.entries += index.entries
         for position, entry in enumerate(index.entries):
@@ -119,20 +143,31 @@ class _Census:
                 self.hand_frames_by_split[entry.split] += [*entry.hands_found, *entry.hands_missed]
             group = self.doubtful_by_doubt[entry.doubts[0]] if entry.doubts else self.plain_by_split[entry.split]
             group.append(_Candidate(first_position + position, index, position))
-        for group in chain(self.doubtful_by_doubt.values(), self.plain_by_split.values()):
-            group[:] = heapq.nsmallest(MOST_PICTURES, group, key=self._rank)
 
-    def _rank(self, candidate: _Candidate) -> tuple[bool, int]:
-        """Return a sort key: preferred clips first, and then by a hash of the id, for a fair and repeatable sample."""
-        is_passed_over = bool(self._preferred) and candidate.key not in self._preferred
+
+def _choose(groups: Iterable[list[_Candidate]], preferred: Collection[str]) -> list[_Candidate]:
+    """Take a candidate from each group in turn until there are enough, and return them in the order of the set.
+
+    Each turn takes a clip of a signer who has been pictured least. Among those, it takes a clip whose key is in
+    `preferred`, and then goes by a hash of the id, which gives a fair and repeatable sample.
+    """
+
+    def rank(candidate: _Candidate) -> tuple[bool, int]:
+        is_passed_over = bool(preferred) and candidate.key not in preferred
         return is_passed_over, crc32(candidate.entry.id.encode())
 
-
-def _choose(groups: Iterable[list[_Candidate]]) -> list[_Candidate]:
-    """Take a candidate from each group in turn until there are enough, and return them in the order of the set."""
-    turns = zip_longest(*groups)
-    in_turn = (candidate for candidate in chain.from_iterable(turns) if candidate)
-    return sorted(islice(in_turn, MOST_PICTURES), key=lambda candidate: candidate.position_in_set)
+    waiting = deque(sorted(group, key=rank) for group in groups)
+    times_pictured: Counter[str] = Counter()
+    chosen: list[_Candidate] = []
+    while waiting and len(chosen) < MOST_PICTURES:
+        group = waiting.popleft()
+        counts = [times_pictured[candidate.signer] for candidate in group]
+        candidate = group.pop(counts.index(min(counts)))
+        chosen.append(candidate)
+        times_pictured[candidate.signer] += 1
+        if group:
+            waiting.append(group)
+    return sorted(chosen, key=lambda candidate: candidate.position_in_set)
 
 
 def _describe_lengths(lengths_by_split: Mapping[str, list[int]]) -> dict[str, _Lengths]:
@@ -201,9 +236,10 @@ def write_report(
     if not redraws:
         cached = read_cached(cache_location, dict[str, _Picture]) or {}
 
-    census = _Census(clips, preferred=() if opens_video else cached)
-    samples = _choose(census.plain_by_split.values())
-    doubtful = _choose(census.doubtful_by_doubt.values())
+    census = _Census(clips)
+    preferred = () if opens_video else cached
+    samples = _choose(census.plain_by_split.values(), preferred)
+    doubtful = _choose(census.doubtful_by_doubt.values(), preferred)
     doubtful.sort(key=lambda candidate: not candidate.entry.doubts[0].startswith("matte"))  # bad mattes come first
 
     source_root = manifest.source_root if opens_video else None
@@ -219,6 +255,7 @@ def write_report(
         set=manifest,
         columns=clips.column_names,
         lengths=_describe_lengths(census.lengths_by_split),
+        labels=_Labels.of(census.entries),
         hands=census.hand_frames_by_split,
         leaks=[*leaks.lines, *verdict.leaks, *unlearnable_labels(census.entries)],
         audit=verdict.lines,

@@ -24,7 +24,8 @@ from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
 from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame, within
-from signreel.vision.landmarks.points import HANDS, LIMBS, PARTS, SHOULDERS, Landmarks
+from signreel.vision.landmarks.drawing import PART_COLOURS, draw_skeleton
+from signreel.vision.landmarks.points import HANDS
 from signreel.vision.tubes import Tube
 from signreel.vision.views import resize
 
@@ -33,10 +34,7 @@ COLOURS = {
     "other": (255, 214, 0),
     "view": (0, 176, 255),
     "motion": (255, 45, 85),
-    "body": (255, 255, 255),
-    "left_hand": (255, 145, 0),
-    "right_hand": (213, 0, 249),
-    "face": (178, 235, 242),
+    **PART_COLOURS,
 }
 _BACKDROP_GREY = 32  # this fills the space around a picture
 _UNKNOWN_GREY = 96  # this fills any part of the frame whose pixels are not available
@@ -50,9 +48,6 @@ _MOTION_OPACITY = 0.65
 _MOTION_OPACITY_UNDER_SKELETON = 0.3
 _FULL_MOTION_QUANTILE = 0.995  # speeds above this quantile of a frame's speeds are drawn at full strength
 _MIN_FULL_STRENGTH_SPEED = 0.5  # no lower speed is drawn at full strength, so a still clip's noise stays faint
-
-_LEAST_VISIBILITY = 0.5
-_FRACTION_BITS = 4  # OpenCV draws between pixels in fixed point, with this many bits after the point
 
 _MATTE_PANEL_SIZE = (400, 300)
 _MATTES_COMPARED = 40
@@ -69,7 +64,7 @@ class _Placement:
     """Where a clip's frame lies in a picture."""
 
     zoom: float  # picture pixels per frame pixel
-    corner: tuple[float, float] = (0, 0)  # where the frame's top left corner is
+    corner: tuple[float, float]  # where the frame's top left corner is
 
     def in_picture(self, points: ArrayLike) -> np.ndarray:
         """Convert (N, 2) points from the frame's pixels to the picture's."""
@@ -195,7 +190,7 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
             _draw_tube(picture, tube, index, placement, "other")
         _draw_tube(picture, signer_tube, index, placement, "signer")
     if clip.landmarks:
-        _draw_skeleton(picture, clip.landmarks, index, placement)
+        draw_skeleton(picture, clip.landmarks, index, placement.zoom, placement.corner)
     if clip.face_box and not clip.tubes:
         _draw_box(picture, clip.face_box, placement, "other", thickness=1)
     if clip.view_box:
@@ -238,23 +233,6 @@ def _draw_tube(picture: np.ndarray, tube: Tube, index: int, placement: _Placemen
     box = as_box(tube.boxes_at(np.array([index]))[0])
     is_present = tube.frames[0] <= index <= tube.frames[-1]
     _draw_box(picture, box, placement, colour, thickness=2 if is_present else 1)
-
-
-def _draw_skeleton(picture: np.ndarray, landmarks: Landmarks, index: int, placement: _Placement) -> None:
-    """Draw the limbs of each part that was found in frame `index`."""
-    for part in PARTS:
-        if not landmarks.found(part)[index]:
-            continue
-        limbs = LIMBS[part]
-        if part == "body":
-            # The body's points that are numbered before the shoulders are on the face. They are skipped, since the
-            # part "face" draws it in more detail.
-            is_visible = landmarks.visibility[index] > _LEAST_VISIBILITY
-            limbs = [limb for limb in limbs if min(limb) >= min(SHOULDERS) and is_visible[list(limb)].all()]
-        points = placement.in_picture(landmarks[part][index, :, :2])
-        fixed_points = np.rint(points * 2**_FRACTION_BITS).astype(np.int32)
-        lines = [fixed_points[list(limb)] for limb in limbs]
-        cv2.polylines(picture, lines, isClosed=False, color=COLOURS[part], lineType=cv2.LINE_AA, shift=_FRACTION_BITS)
 
 
 def matte_picture(clip: Clip, source_root: str | None) -> np.ndarray:
@@ -327,7 +305,7 @@ def with_skeleton(picture: np.ndarray, clip: Clip, index: int, text: str) -> np.
     """Return a `picture` of the whole frame with the landmarks of frame `index` drawn on, and `text` at the bottom."""
     assert clip.landmarks
     picture = picture.copy()
-    _draw_skeleton(picture, clip.landmarks, index, _Placement(zoom=picture.shape[1] / clip.width))
+    draw_skeleton(picture, clip.landmarks, index, zoom=picture.shape[1] / clip.width)
     return _with_caption(picture, text)
 
 

@@ -182,6 +182,8 @@ class Figures(dict[str, Any]):
     def __str__(self) -> str:
         return self._text
 
+    __repr__ = __str__  # for notebooks
+
 
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> Figures:

@@ -17,6 +17,7 @@ from typing import Any, SupportsIndex, overload
 
 import cv2
 import numpy as np
+import pyarrow as pa
 
 from signreel import storage
 from signreel.errors import UsageError
@@ -29,7 +30,7 @@ from signreel.sets.kinds.motion import decode_motion
 from signreel.sets.kinds.scene import Scene
 from signreel.sets.kinds.source import Source
 from signreel.sets.manifest import Manifest, Shard, read_manifest
-from signreel.sets.shards import LazyRow, read_columns
+from signreel.sets.shards import LazyRow, read_columns, read_table
 from signreel.vision.boxes import Box, scaled, within
 from signreel.vision.landmarks.points import Landmarks
 from signreel.vision.tubes import Tube
@@ -73,6 +74,12 @@ class Clip:
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={self._row.get(name)!r}" for name in ("id", "label", "split", "num_frames"))
         return f"Clip({shown})"
+
+    def _repr_html_(self) -> str | None:
+        """Return the playing video that a notebook shows for the clip."""
+        from signreel.sets.notebook import clip_html  # it loads FFmpeg, which is slow
+
+        return clip_html(self)
 
     def _stored(self, name: str) -> Any:
         return self._row.get(name)
@@ -217,6 +224,16 @@ class ClipSequence(Sequence[Clip], ABC):
         for clips in self.sets:
             for shard in clips.shards:
                 yield from read_columns(clips.folder, shard, names)
+
+    def to_arrow(self) -> pa.Table:
+        """Return the small columns as an Arrow table with a row for each clip, for pandas, Polars or DuckDB.
+
+        The small columns are those that `--where` may use, such as `label`, `doubts` and `source`.
+        """
+        columns = [column for column in self.sets[0].stored_columns if column.name in self.column_names]
+        schema = pa.schema((column.name, column.kind.arrow) for column in columns if column.kind.is_small)
+        tables = [read_table(clips.folder, shard, schema.names) for clips in self.sets for shard in clips.shards]
+        return pa.concat_tables([schema.empty_table(), *tables], promote_options="permissive")
 
     @cached_property
     def ids(self) -> list[str]:

@@ -304,6 +304,12 @@ def read_rows(folder: str, shard: Shard) -> Iterator[Row]:
     return (read_row(folder, shard, position) for position in range(shard.clips))
 
 
+def read_table(folder: str, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    """Read some columns of all of a shard's clips as an Arrow table, leaving out those that the shard lacks."""
+    with _opened(folder, shard) as parquet:
+        return parquet.read(list(columns), use_threads=False).replace_schema_metadata()
+
+
 def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: ShardIndex | None = None) -> list[Row]:
     """Read some columns of all of a shard's clips, from its index if the index has all of those columns.
 
@@ -314,8 +320,7 @@ def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: Shard
         entries = index.entries if index else _entries_in(_footer_values(folder, shard), shard.file)
         if legacy.indexes_all(entries, columns):
             return [entry.as_row(columns) for entry in entries]
-    with _opened(folder, shard) as parquet:
-        table = parquet.read(list(columns), use_threads=False)
+    table = read_table(folder, shard, columns)
     if not table.num_columns:
         return [dict.fromkeys(columns) for _ in range(shard.clips)]
     return [{name: row.get(name) for name in columns} for row in table.to_pylist()]

@@ -69,6 +69,8 @@ class TrainResult:
         lines += [("time", time_taken), ("report", storage.join(self.run, REPORT)), ("warning", record.failure or "")]
         return as_lines(lines)
 
+    __repr__ = __str__  # for notebooks
+
 
 def _parse_options(task: TrainingTask, **keywords: Any) -> tuple[TrainOptions, ZoomOptions]:
     """Return the task's options, and the options for cropping clips again when a model zooms in."""
