@@ -68,7 +68,17 @@ def search_for_signer(
 
     With a `box`, only a person whose face is in it can be the signer.
     """
-    return _Search(footage, motion, detections, box, detector, networks).run()
+    people, others = _Search(footage, motion, detections, box, detector, networks).run()
+    candidates = signer_first(people, motion)
+    return candidates, others, bool(candidates) and anyone_signs(people)
+
+
+def search_for_people(
+    footage: Footage, motion: Motion, detections: Detections, detector: Detector, networks: HandNetworks
+) -> list[Person]:
+    """Return all the people among whom `search_for_signer` would choose."""
+    people, _ = _Search(footage, motion, detections, None, detector, networks).run()
+    return people
 
 
 def detect_whole(frame: Frame, detector: Detector) -> np.ndarray:
@@ -149,16 +159,15 @@ class _Search:
         self._others: list[Tube] = []  # the tubes outside `box`
         self._measured: dict[bytes, Person] = {}  # people by their tubes' boxes, so that none is measured twice
 
-    def run(self) -> tuple[list[Tube], list[Tube], bool]:
-        """Search the clip, and return the three things that `search_for_signer` returns."""
+    def run(self) -> tuple[list[Person], list[Tube]]:
+        """Search the clip, and return the people who may be the signer, and the tubes outside the box."""
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
         self._add(self._small_face_finders())
         if not self._people:
             self._add(self._large_face_finders())
         self._add_hidden_faces()
-        candidates = signer_first(self._people, self._motion)
-        return candidates, self._others, bool(candidates) and anyone_signs(self._people)
+        return self._people, self._others
 
     def _link(self) -> None:
         """Link all the faces found so far into tubes, and make a person of each tube that may be the signer's."""

@@ -40,7 +40,8 @@ _FULL_WEIGHT_SPEED = 1.5  # a hand this fast has its full weight
 _WEIGHT_OF_A_STILL_HAND = 0.15  # low, since a listener may rest their chin on a hand
 _WEIGHT_OF_THE_OTHER_HAND = 0.5
 
-_PROBES_PER_SECOND = 4
+PROBES_PER_SECOND = 4
+_TRUSTED_SECONDS = 2  # `signing_hand` takes a confirmed hand to stay on its arm for this long
 _LEAST_PROBES = 8
 _MOST_PROBES = 24
 # The frames by which these shares of a person's total motion have happened are probed first. They cluster around the
@@ -68,13 +69,17 @@ class SeenHand:
         return self.drop < _HIPS and self.speed > _LOW_MOVING_SPEED
 
     @property
+    def height(self) -> float:
+        """How high the hand is, from 0 at the hips to 1 at the chest or higher."""
+        return float(np.interp(self.drop, [_CHEST, _HIPS], [1, 0]))
+
+    @property
     def weight(self) -> float:
         """How much the hand looks like signing, from 0 at the hips to 1 when it moves at the chest or higher."""
         if not self.may_sign:
             return 0.0
-        height = np.interp(self.drop, [_CHEST, _HIPS], [1, 0])
         liveliness = np.interp(self.speed, [0, _FULL_WEIGHT_SPEED], [_WEIGHT_OF_A_STILL_HAND, 1])
-        return float(height * liveliness)
+        return float(self.height * liveliness)
 
 
 def _box_around(hand: Found) -> Box:
@@ -93,6 +98,7 @@ class Person:
         self._motion = motion
         self._tube = tube
         self._hands_by_frame: dict[int, list[SeenHand]] = {}
+        self._confirmed_frames: dict[int, list[int]] = {arm: [] for arm in ARMS}  # where each arm's hand was confirmed
         # Only some frames are searched, so a face may be present before its first detection and after its last.
         search_gap = int(np.median(np.diff(tube.frames))) if len(tube.frames) > 1 else len(motion.maps)
         self._present_frames = tube.frames_around(search_gap, len(motion.maps))
@@ -116,6 +122,23 @@ class Person:
         if not any(weights):  # the sign was so brief that it fell between those frames
             weights.append(max(self._weight_at(frame) for frame in self._busy_frames))
         return float(np.mean(weights)) * len(self._present_frames) / len(self._motion.maps)
+
+    def signing_hand(self, frame: int) -> SeenHand | None:
+        """Return the hand that looks most like signing in a frame, or None if neither may be signing.
+
+        This is for going through all the measurable frames, so the hand network is spared: it looks only at a hand that
+        would be returned, and not at one that it has confirmed a moment before or after.
+        """
+        body = self.poses.at(frame)
+        if body is None:
+            return None
+        hands = {arm: self._unconfirmed_hand(frame, body, arm) for arm in ARMS}
+        for arm in sorted(hands, key=lambda arm: -hands[arm].weight):
+            if not hands[arm].may_sign:
+                continue
+            if self._was_confirmed_near(frame, body, arm) or self._is_hand_there(frame, body, arm):
+                return hands[arm]
+        return None
 
     def swings_an_arm(self) -> bool:
         """Return whether one of the person's arms moves far and rises above the hips, whatever its hand does."""
@@ -174,7 +197,7 @@ class Person:
     @cached_property
     def _even_frames(self) -> list[int]:
         """A few measurable frames, spread evenly over the time in which the person is present."""
-        wanted_count = round(_PROBES_PER_SECOND * len(self._present_frames) / self._motion.frame_rate)
+        wanted_count = round(PROBES_PER_SECOND * len(self._present_frames) / self._motion.frame_rate)
         count = min(max(wanted_count, _LEAST_PROBES), _MOST_PROBES, len(self._present_frames))
         return [self.poses.nearest(part[len(part) // 2]) for part in np.array_split(self._present_frames, count)]
 
@@ -211,14 +234,25 @@ class Person:
 
     def _hand_on(self, frame: int, body: np.ndarray, arm: int) -> SeenHand | None:
         """Return the hand on one arm, or None if it is below the hips or may not be there."""
+        hand = self._unconfirmed_hand(frame, body, arm)
+        return hand if hand.drop <= _HIPS and self._is_hand_there(frame, body, arm) else None
+
+    def _unconfirmed_hand(self, frame: int, body: np.ndarray, arm: int) -> SeenHand:
+        """Return the hand on one arm as the body network places it, which may be only a guess."""
         x, y = body[INDEX_KNUCKLES[arm], :2]
         drop = (y - between_shoulders(body)[1]) / shoulder_width(body)
-        if drop > _HIPS:
-            return None
-        if body[WRISTS[arm], VISIBILITY] <= _SURE_VISIBILITY and not self._is_hand_confirmed(frame, body, arm):
-            return None
         speed = self._speed(frame, around((x, y), self.poses.face_side, self.poses.face_side))
-        return SeenHand(drop, speed, is_held_up=y < body[ELBOWS[arm], 1])
+        return SeenHand(float(drop), speed, is_held_up=bool(y < body[ELBOWS[arm], 1]))
+
+    def _is_hand_there(self, frame: int, body: np.ndarray, arm: int) -> bool:
+        """Return whether the body network is sure of the hand on one arm, or else the hand network confirms it."""
+        return body[WRISTS[arm], VISIBILITY] > _SURE_VISIBILITY or self._is_hand_confirmed(frame, body, arm)
+
+    def _was_confirmed_near(self, frame: int, body: np.ndarray, arm: int) -> bool:
+        """Return whether the hand on one arm is likely to be visible, and was confirmed in a frame close in time."""
+        reach = _TRUSTED_SECONDS * self._motion.frame_rate
+        is_near = any(abs(frame - confirmed) <= reach for confirmed in self._confirmed_frames[arm])
+        return is_near and body[WRISTS[arm], VISIBILITY] > _LIKELY_VISIBILITY
 
     def _is_hand_confirmed(self, frame: int, body: np.ndarray, arm: int) -> bool:
         """Return whether a hand of this body's size is on one arm.
@@ -234,7 +268,10 @@ class Person:
         hand = self._networks.hand(rgb, region) if region.side > 1 else None
         if not hand or not hand_fits(hand.region.side, shoulders):
             return False
-        return math.dist(hand.points[0, :2], wrist[:2]) < _NEAR_WRIST * shoulders
+        if math.dist(hand.points[0, :2], wrist[:2]) >= _NEAR_WRIST * shoulders:
+            return False
+        self._confirmed_frames[arm].append(frame)
+        return True
 
     def _speed(self, frame: int, hand_box: Box) -> float:
         """Return how much faster than the head the hand in `hand_box` moves, in faces a second."""

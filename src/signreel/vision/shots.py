@@ -1,12 +1,12 @@
-"""Tell whether a clip has a cut from one shot to another, by the small grey thumbnails of its frames."""
+"""Find the cuts and dissolves from one shot to another, by the small grey thumbnails of a clip's frames."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 import cv2
 import numpy as np
 
-from signreel.vision.boxes import Box, below_face, centre, size_of, whole_frame
+from signreel.vision.boxes import Box, Size, as_box, below_face, centre, size_of, whole_frame
 from signreel.vision.motion import Motion
 
 _MOST_BLANK_DEVIATION = 3  # a frame is blank if the standard deviation of its grey levels is at most this
@@ -25,6 +25,13 @@ _SAME_PICTURE_MISMATCH = 0.01
 _LONGEST_JERK = 0.25  # the greatest shift that a jerk can cause, as a share of the width of the body's box
 _ALIGNING_LIMITS = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 30, 1e-4)
 
+_DISSOLVE_SECONDS = 0.16, 0.32, 0.64  # stretches of these lengths are tried; a longer dissolve is found in parts
+_LEAST_BLEND_CHANGE = 6  # in grey levels
+_MOST_BLEND_DEPARTURE = 0.2  # from a straight line, as a share of a pixel's whole change
+# In a dissolve, more than these shares of the pixels are blended, on the person's face and trunk and all around them.
+_LEAST_BLENDED_TRUNK = 0.15
+_LEAST_BLENDED_BODY = 0.3
+
 _Place = tuple[slice, slice]  # rows and columns of a thumbnail
 
 
@@ -40,26 +47,66 @@ def has_cut(motion: Motion, face: Box | None) -> bool:
         body_box = below_face(face, drop=1, width=4, height=4.5)
     else:
         head_box = body_box = whole_frame(motion.frame_size)
+    zoom = np.tile(np.divide(size_of(motion.thumbnails[0]), motion.frame_size), 2)
+    thumbnails = _without_blanks(motion.thumbnails)
+    cuts = find_cuts(thumbnails, motion.frame_rate, as_box(head_box * zoom), as_box(body_box * zoom))
+    return next(cuts, None) is not None
+
+
+def find_cuts(
+    thumbnails: Sequence[np.ndarray],
+    frame_rate: float,
+    head_box: Box,
+    body_box: Box,
+    least_change: float = _LEAST_CUT_CHANGE,
+) -> Iterator[int]:
+    """Yield the number of each frame that a cut follows. The boxes are in the thumbnails' pixels."""
+    size = size_of(thumbnails[0])
     left, top, right, bottom = head_box
     middle, _ = centre(head_box)
-    body = _place_of(body_box, motion)
-    thumbnails = _without_blanks(motion.thumbnails)
-    left_changes = _changes(thumbnails, _place_of((left, top, middle, bottom), motion))
-    right_changes = _changes(thumbnails, _place_of((middle, top, right, bottom), motion))
+    body = _place_of(body_box, size)
+    left_changes = _changes(thumbnails, _place_of((left, top, middle, bottom), size))
+    right_changes = _changes(thumbnails, _place_of((middle, top, right, bottom), size))
     head_changes = (left_changes + right_changes) / 2
     body_changes = _changes(thumbnails, body)
     least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
-    for index in np.flatnonzero(least_changes > _LEAST_CUT_CHANGE).tolist():
-        is_sudden = all(_is_sudden(changes, index, motion.frame_rate) for changes in (head_changes, body_changes))
+    for index in np.flatnonzero(least_changes > least_change).tolist():
+        is_sudden = all(_is_sudden(changes, index, frame_rate) for changes in (head_changes, body_changes))
         if is_sudden and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
-            return True
-    return False
+            yield index
 
 
-def _place_of(box: Box, motion: Motion) -> _Place:
-    """Return the part of a thumbnail that a box in original pixels covers, which is at least one pixel."""
-    size = size_of(motion.thumbnails[0])
-    corners = np.rint(np.reshape(box, (2, 2)) * np.divide(size, motion.frame_size)).astype(int)
+def find_dissolves(thumbnails: Sequence[np.ndarray], frame_rate: float, face: Box) -> Iterator[tuple[int, int]]:
+    """Yield the first and last frame of each stretch in which the picture of the person with this `face` dissolves.
+
+    In a dissolve, most pixels move steadily from one grey level to another, while a passing hand changes a few of them
+    all at once. The stretches may overlap.
+    """
+    size = size_of(thumbnails[0])
+    body = _place_of(below_face(face, drop=1, width=4, height=4.5), size)
+    trunk = _place_of(below_face(face, drop=1.1, width=1.2, height=3.2), size)
+    pictures = np.array(thumbnails, np.float32)
+    for quarter in dict.fromkeys(max(round(seconds * frame_rate / 4), 1) for seconds in _DISSOLVE_SECONDS):
+        for first in range(0, len(pictures) - 4 * quarter, max(quarter // 2, 1)):
+            last = first + 4 * quarter
+            is_blended = _are_blended(pictures[first : last + 1 : quarter])
+            if is_blended[trunk].mean() <= _LEAST_BLENDED_TRUNK or is_blended[body].mean() <= _LEAST_BLENDED_BODY:
+                continue
+            if not _is_same_picture(thumbnails[first], thumbnails[last], body):
+                yield first, last
+
+
+def _are_blended(pictures: np.ndarray) -> np.ndarray:
+    """Return which pixels change clearly, and by like steps, through (N, H, W) evenly spaced pictures."""
+    change = pictures[-1] - pictures[0]
+    shares = np.linspace(0, 1, len(pictures), dtype=np.float32)[1:-1, None, None]
+    departures = np.abs(pictures[1:-1] - pictures[0] - shares * change).max(axis=0)
+    return (np.abs(change) > _LEAST_BLEND_CHANGE) & (departures < _MOST_BLEND_DEPARTURE * np.abs(change))
+
+
+def _place_of(box: Box, size: Size) -> _Place:
+    """Return the part of a thumbnail of this `size` that a box covers, which is at least one pixel."""
+    corners = np.rint(np.reshape(box, (2, 2))).astype(int)
     left, top = corners[0].clip(0, np.subtract(size, 1))
     right, bottom = corners[1].clip((left + 1, top + 1), size)
     return slice(top, bottom), slice(left, right)

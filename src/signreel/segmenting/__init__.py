@@ -1,0 +1,1 @@
+"""Find the spans of a recording in which one person signs."""
