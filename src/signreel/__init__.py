@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from signreel.pipeline.recrop import recrop
     from signreel.pipeline.remove import remove
     from signreel.pipeline.scenes import scenes
+    from signreel.pipeline.segment import segment
     from signreel.pipeline.verify import verify
     from signreel.reports.page import report
     from signreel.scoring.score import score
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Column", "SignreelError", "Stage", "audit", "curate", "demo", "evaluate", "export", "load",
     "normalize_landmarks", "optical_flow", "prepare", "recrop", "remove", "report", "scenes", "score",
-    "select_landmarks", "train", "transcribe", "verify",
+    "segment", "select_landmarks", "train", "transcribe", "verify",
 ]  # fmt: skip
 
 # Each name is imported on first use, so that loading a set or printing --help pays for neither Beam nor Numba.
@@ -50,6 +51,7 @@ _HOMES = {
     "report": "signreel.reports.page",
     "scenes": "signreel.pipeline.scenes",
     "score": "signreel.scoring.score",
+    "segment": "signreel.pipeline.segment",
     "select_landmarks": "signreel.vision.landmarks.points",
     "train": "signreel.training.train",
     "transcribe": "signreel.training.transcribe",

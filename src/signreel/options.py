@@ -40,6 +40,10 @@ _Workers = Annotated[
 _Progress = Annotated[bool, Option("show no progress", flag="--quiet")]
 _Models = Annotated[PathLike | None, Option("read MediaPipe's models from this folder, and download nothing", "DIR")]
 _SourceRoots = Annotated[Paths, Option("where the set's original videos are, if they have moved", "DIR")]
+_Tier = Annotated[
+    str | Sequence[str],
+    Option("the ELAN tier or subtitle language to read, with * for any text; NAME=VIDEO also says which video", "NAME"),
+]
 _Run = Annotated[PathLike, Option("the folder that train wrote")]
 _Json = Annotated[bool, Option("print the figures as JSON")]
 _Splits = Annotated[
@@ -69,12 +73,7 @@ class SourceOptions(Options):
         PathLike | None,
         Option("make a clip of each annotation in an .eaf, .srt or .vtt file, or a folder of them", "PATH"),
     ] = None
-    tier: Annotated[
-        str | Sequence[str],
-        Option(
-            "the ELAN tier or subtitle language to read, with * for any text; NAME=VIDEO also says which video", "NAME"
-        ),
-    ] = ()
+    tier: _Tier = ()
     columns: Annotated[
         str | dict[str, str] | None,
         Option("which of your table's headings hold the path, the label and so on", "path=video,label=text"),
@@ -255,6 +254,45 @@ class PrepareOptions(RunOptions, ReadOptions):
             choices=("parquet", *EXPORT_FORMATS),
         ),
     ] = "parquet"
+
+
+@dataclass(frozen=True)
+class SegmentOptions(BeamOptions):
+    """Find the spans of raw video in which one person signs, as a table for prepare."""
+
+    videos: Annotated[PathLike, Option("a video, or a folder of them")]
+    table: Annotated[PathLike, Option("the .csv file to write, beside which a page of timelines goes")]
+    _: KW_ONLY
+    min_seconds: Annotated[
+        float, Option("leave out signing that is shorter than this", "S", least=0, most=_DAY_SECONDS)
+    ] = 0.8
+    max_seconds: Annotated[
+        float, Option("part longer signing than this at its pauses", "S", least=0.5, most=_DAY_SECONDS)
+    ] = 20
+    annotations: Annotated[
+        PathLike | None,
+        Option("make a row of each cue in an .srt, .vtt or .eaf file, or in a folder of them", "PATH"),
+    ] = None
+    tier: _Tier = ()
+    shift: Annotated[
+        float,
+        Option(
+            "the cues' likely lag in seconds, which they get where the signing shows none",
+            "S",
+            least=-_DAY_SECONDS,
+            most=_DAY_SECONDS,
+        ),
+    ] = 0
+    elan: Annotated[PathLike | None, Option("also write an ELAN file for each recording here", "FOLDER")] = None
+    overwrite: Annotated[bool, Option("replace a table or page that segment did not write, or that was edited")] = False
+    models: _Models = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.min_seconds > self.max_seconds:
+            raise UsageError(f"--min-seconds {self.min_seconds:g} is more than --max-seconds {self.max_seconds:g}")
+        if (self.tier or self.shift) and not self.annotations:
+            raise UsageError("--tier and --shift go with --annotations")
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ _WORKER_MODULES = {  # by the command whose workers need them
     "prepare": "signreel.stages.worker",
     "recrop": "signreel.stages.worker",
     "scenes": "signreel.stages.worker",
+    "segment": "signreel.segmenting.worker",
     "audit": "signreel.auditing.worker",
 }
 

@@ -17,6 +17,7 @@ from signreel.wording import some
 # Each command's options, in the order of the help. `train` has none of its own, since each task brings its options.
 COMMANDS: dict[str, type[Options] | None] = {
     "demo": options.DemoOptions,
+    "segment": options.SegmentOptions,
     "prepare": options.PrepareOptions,
     "scenes": options.ScenesOptions,
     "recrop": options.RecropOptions,
@@ -35,6 +36,7 @@ _SOURCE_AND_OUT = "one SOURCE and one OUT; for several videos, give their folder
 # These commands pass unknown flags on to Apache Beam, so argparse cannot report their surplus arguments. `parse` does
 # so instead, with these descriptions.
 _EXPECTED_ARGUMENTS = {
+    "segment": "one VIDEOS and one TABLE; for several videos, give their folder",
     "prepare": _SOURCE_AND_OUT,
     "scenes": _SOURCE_AND_OUT,
     "recrop": "SET, BOXES and OUT",

@@ -22,11 +22,13 @@ from signreel.datasets.sheets import NoHeader, Sheet, read_text
 from signreel.datasets.span_columns import SPAN_COLUMNS, SpanReader, with_unit
 from signreel.datasets.unread_spans import check_unread_spans
 from signreel.errors import UsageError
+from signreel.sets.fates import unescaped
 from signreel.wording import counted, some
 
 TABLE_NAME = r".*\.(csv|tsv|txt|tab|xlsx|xlsm|json|jsonl|ndjson|parquet)"  # a pattern for the file names of tables
 
 _STANDARD_COLUMNS = ("path", "id", "label", "split", "signer", *SPAN_COLUMNS, *CORNERS)  # what `--columns` can name
+_SEGMENTS_COLUMNS = {"id", "path", "start", "end", "person", *CORNERS}  # a table that has them all is `segment`'s
 _LIKE_A_LABEL = re.compile("label|gloss|text|word|sentence|trans|class|sign$|key|name")
 _LIKE_A_PATH = ("path", "file", "video")  # with the likeliest word first
 
@@ -56,6 +58,8 @@ def read_table(download: Download) -> Corpus:
     if headings:
         columns = list(renamed(dict.fromkeys(columns), headings))
         rows = ((line, renamed(row, headings)) for line, row in rows)
+    if set(columns) >= _SEGMENTS_COLUMNS:
+        rows = ((line, _unescaped(row)) for line, row in rows)
     clips = list(table_records(location, rows, delimiter, columns, chosen=headings))
 
     notes = check_unread_spans(location, columns, clips)
@@ -67,6 +71,11 @@ def read_table(download: Download) -> Corpus:
             f"the table has no label column; to use one of {some(like_labels, 6)}, add --columns label=HEADING"
         )
     return Corpus(download.root, clips, notes=notes)
+
+
+def _unescaped(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a row of `segment`'s without the apostrophes that keep a spreadsheet from running its texts."""
+    return {column: unescaped(cell) if isinstance(cell, str) else cell for column, cell in row.items()}
 
 
 def _parse_columns_option(option: str | Mapping[str, str] | None) -> dict[str, str]:

@@ -40,7 +40,8 @@ def examine(
     audited: AuditedSets, owners: list[str], engine: Engine, *, models: storage.PathLike | None, groups_faces: bool
 ) -> Examined:
     """Read the sets' clips. `owners` has the folder in which each set's jobs and receipts are kept."""
-    shared = _worker_pool(audited, owners[0], engine, models)
+    needed = [weights.BLAZEFACE] if any(map(needs_detector, audited.sets)) else []
+    shared = SharedPool(partial(AuditWorker, engine.place_models(needed, models, owners[0])), engine.workers)
     with shared.opened() as pool, closing(pool):
         examination = _Examination(audited, owners, engine, shared)
         measures = examination.measure()
@@ -48,17 +49,6 @@ def examine(
         faces = examination.group_faces() if groups_faces else None
     examination.delete_unused_files()
     return Examined(measures, matches, faces, examination.notes())
-
-
-def _worker_pool(audited: AuditedSets, owner: str, engine: Engine, models: storage.PathLike | None) -> SharedPool:
-    """Return the workers' pool. Any model that they need is fetched now, and for other machines put beside the jobs."""
-    folder = storage.locate(models) if models else None
-    if any(map(needs_detector, audited.sets)):
-        content = weights.read_model(weights.BLAZEFACE, folder)
-        if engine.runner.kind != "local":
-            folder = jobs_folder(owner)
-            storage.write_bytes(storage.join(folder, weights.BLAZEFACE.name), content)
-    return SharedPool(partial(AuditWorker, folder), engine.workers)
 
 
 class _Examination:

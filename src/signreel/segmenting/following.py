@@ -17,13 +17,16 @@ from signreel.segmenting.windows import ProbeReader, Window
 from signreel.stages.signer_search import detect_whole, search_for_people
 from signreel.vision.boxes import Box, as_box, below_face, long_side, overlaps, union
 from signreel.vision.detect import Detector
-from signreel.vision.framing.arms import hands_of
+from signreel.vision.framing.arms import Hand, hands_of
 from signreel.vision.hands import Person
 from signreel.vision.landmarks.networks import HandNetworks
 from signreel.vision.tubes import Tube
 
 _SEARCH_STRIDE = 2  # faces are looked for in every second probe
-_FAST_QUANTILE = 0.95  # of the speeds in front of the body; a hand covers about this much of that area, or more
+# A hand's speed is taken from the fastest part of its box, which may be only the fingers. The head's is taken from the
+# slower parts of the face, since a hand may be in front of the rest.
+_HAND_QUANTILE = 0.9
+_HEAD_QUANTILE = 0.25
 
 
 @dataclass(frozen=True)
@@ -110,24 +113,31 @@ def _measure(person: Person, probe: _Probe) -> None:
     body = person.poses.at(probe.number)
     if body is None:
         return
-    raised_hands = [hand.box for hand in hands_of(body, long_side(face)) if hand.is_raised]
+    hands = hands_of(body, long_side(face))
+    raised_hands = [hand.box for hand in hands if hand.is_raised]
     reach = union(below_face(face, drop=1.2, width=3.6, height=4.6), *raised_hands)
     sighting = Sighting(
         seconds=probe.window.probes[probe.number].seconds,
         face=as_box(np.multiply(face, probe.zoom)),
         reach=as_box(np.multiply(reach, probe.zoom)),
         hand=person.signing_hand(probe.number),
-        speeds=_speeds_before(face, probe),
+        speeds=_speeds_of(hands, face, probe),
     )
     probe.sightings.append(sighting)
 
 
-def _speeds_before(face: Box, probe: _Probe) -> list[float]:
-    """Return how fast the fastest things in front of the body under `face` move, in faces a second."""
-    cells = probe.window.motion.cells(below_face(face, drop=1.2, width=3, height=3.4))
-    speeds = []
+def _speeds_of(hands: list[Hand], face: Box, probe: _Probe) -> list[float]:
+    """Return how much faster than the head the faster hand moves, in faces a second, until the next probe."""
+    motion = probe.window.motion
+    hand_cells = [motion.cells(hand.box) for hand in hands]
+    excesses = []
     for speed_map in probe.window.finer_maps[probe.number]:
-        in_front = speed_map.speeds()[cells]
-        fast = np.quantile(in_front, _FAST_QUANTILE) if in_front.size else 0
-        speeds.append(float(fast / PROBE_SECONDS / long_side(face)))
-    return speeds
+        speeds = speed_map.speeds()
+        hand_speed = max((_quantile(speeds[cells], _HAND_QUANTILE) for cells in hand_cells), default=0)
+        head_speed = _quantile(speeds[motion.cells(face)], _HEAD_QUANTILE)
+        excesses.append(max(hand_speed - head_speed, 0) / PROBE_SECONDS / long_side(face))
+    return excesses
+
+
+def _quantile(speeds: np.ndarray, share: float) -> float:
+    return float(np.quantile(speeds, share)) if speeds.size else 0

@@ -21,7 +21,7 @@ class Sighting(msgspec.Struct, array_like=True, gc=False):
     face: Box
     reach: Box  # around the upper body and the raised hands
     hand: SeenHand | None  # the one that looks most like signing, if either may be signing
-    # How fast the fastest things in front of the body move, in faces a second, from this probe until the next.
+    # How much faster than the head the faster hand moves, in faces a second, at even steps until the next probe.
     speeds: list[float]
 
 
@@ -33,7 +33,7 @@ class Transition(msgspec.Struct, array_like=True, gc=False):
     face: Box
 
 
-class Observations(msgspec.Struct, array_like=True, gc=False):
+class Observations(msgspec.Struct, array_like=True, tag=True, gc=False):
     """All that was seen in one span of a recording."""
 
     frame_size: Size

@@ -16,7 +16,7 @@ from signreel.segmenting.sightings import MOTIONS_PER_PROBE, PROBE_SECONDS, Sigh
 
 Interval = tuple[float, float]  # a start and an end, in seconds
 
-_LIVELY_SPEED = 0.5  # in faces a second; a raised hand that is slower than this is held still
+_LIVELY_SPEED = 0.35  # in faces a second; a raised hand that is slower than this is held still
 _LONGEST_HOLD_SECONDS = 1.5  # a raised hand that is still for longer than this rests, as under a chin
 _HOLD_AT_AN_END_SECONDS = 0.5  # this much of a longer hold may still be the end of a sign, or its start
 _LONGEST_PAUSE_SECONDS = 0.8  # a longer pause ends a passage
@@ -52,7 +52,7 @@ def seconds_within(intervals: Sequence[Interval], start: float, end: float) -> f
 
 
 def _is_lively(sighting: Sighting) -> bool:
-    return sighting.hand is not None and sighting.hand.speed > _LIVELY_SPEED
+    return sighting.hand is not None and max(sighting.speeds) > _LIVELY_SPEED
 
 
 def find_stretches(appearance: Appearance) -> list[Interval]:

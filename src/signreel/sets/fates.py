@@ -49,6 +49,11 @@ def escaped(cell: str) -> str:
     return f"'{cell}" if cell.startswith(NEEDS_APOSTROPHE) else cell
 
 
+def unescaped(cell: str) -> str:
+    """Return the text that `escaped` made this cell of."""
+    return cell[1:] if cell.startswith("'") and cell[1:].startswith(NEEDS_APOSTROPHE) else cell
+
+
 def plain_csv(rows: Iterable[Iterable[str]], delimiter: str = ",") -> str:
     """Return the text of a CSV file whose cells are exactly those given."""
     text = io.StringIO()

@@ -18,13 +18,13 @@ from typing import Any
 import pyarrow as pa
 from tqdm import tqdm
 
-from signreel import storage
+from signreel import storage, weights
 from signreel.errors import SignreelError, UsageError
 from signreel.machine import available_cores
 from signreel.options import BeamOptions
 from signreel.reports import TEMPLATES
 from signreel.storage.records import read_record
-from signreel.transforms.jobs import Job, Progress, no_progress
+from signreel.transforms.jobs import Job, Progress, jobs_folder, no_progress
 from signreel.transforms.pool import ChildPool, SharedPool, result_of
 from signreel.transforms.runners import Runner, choose_runner, hushed
 
@@ -75,6 +75,19 @@ class Engine:
         """Raise UsageError if Beam was told only to build the job, for a command that cannot stop halfway."""
         if self.runner.only_builds_job:
             raise UsageError("this command changes files before its job starts, so it has no dry run")
+
+    def place_models(self, models: Sequence[weights.Model], given: storage.PathLike | None, out: str) -> str | None:
+        """Fetch the models that workers will need, and return the folder to read them from, or None for the cache.
+
+        `given` is the value of `--models`. For other machines, the models are put beside the jobs of a run into `out`.
+        """
+        folder = storage.locate(given) if given else None
+        contents = {model: weights.read_model(model, folder) for model in models}
+        if self.runner.kind == "local" or not models:
+            return folder
+        for model, content in contents.items():
+            storage.write_bytes(storage.join(jobs_folder(out), model.name), content)
+        return jobs_folder(out)
 
     def warm_up(self, jobs: int, clips_to_compute: int, pool: ChildPool) -> None:
         """Start the workers, and meanwhile load in this process what the run and its commit will need."""

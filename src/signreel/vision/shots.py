@@ -31,6 +31,9 @@ _MOST_BLEND_DEPARTURE = 0.2  # from a straight line, as a share of a pixel's who
 # In a dissolve, more than these shares of the pixels are blended, on the person's face and trunk and all around them.
 _LEAST_BLENDED_TRUNK = 0.15
 _LEAST_BLENDED_BODY = 0.3
+# A camera that adjusts its exposure scales this share of the blended pixels alike, by less than this factor.
+_EXPOSED_SHARE = 0.8
+_MOST_GAIN = 1.4
 
 _Place = tuple[slice, slice]  # rows and columns of a thumbnail
 
@@ -92,6 +95,8 @@ def find_dissolves(thumbnails: Sequence[np.ndarray], frame_rate: float, face: Bo
             is_blended = _are_blended(pictures[first : last + 1 : quarter])
             if is_blended[trunk].mean() <= _LEAST_BLENDED_TRUNK or is_blended[body].mean() <= _LEAST_BLENDED_BODY:
                 continue
+            if _is_change_of_exposure(pictures[first][is_blended], pictures[last][is_blended]):
+                continue
             if not _is_same_picture(thumbnails[first], thumbnails[last], body):
                 yield first, last
 
@@ -102,6 +107,13 @@ def _are_blended(pictures: np.ndarray) -> np.ndarray:
     shares = np.linspace(0, 1, len(pictures), dtype=np.float32)[1:-1, None, None]
     departures = np.abs(pictures[1:-1] - pictures[0] - shares * change).max(axis=0)
     return (np.abs(change) > _LEAST_BLEND_CHANGE) & (departures < _MOST_BLEND_DEPARTURE * np.abs(change))
+
+
+def _is_change_of_exposure(before: np.ndarray, after: np.ndarray) -> bool:
+    """Return whether nearly all these pixels grew brighter, or darker, by one modest factor."""
+    gain = np.median((after + 1) / (before + 1))
+    is_explained = np.abs(after - gain * before) < np.abs(after - before) / 2
+    return bool(1 / _MOST_GAIN < gain < _MOST_GAIN and is_explained.mean() > _EXPOSED_SHARE)
 
 
 def _place_of(box: Box, size: Size) -> _Place:
