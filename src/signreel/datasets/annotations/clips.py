@@ -6,13 +6,15 @@ what the user gave the command: a folder of videos, one video, or one annotation
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from signreel import storage
 from signreel.datasets.annotations.document import ONLY_TIER, Annotation, Document, file_stem, one_line
 from signreel.datasets.annotations.elan import read_elan
+from signreel.datasets.annotations.elan_boxes import PERSON_TYPE
 from signreel.datasets.annotations.subtitles import read_subtitles
 from signreel.datasets.annotations.tiers import TierChooser
 from signreel.datasets.annotations.videos import UserMustChoose, Videos, path_for_camera
@@ -26,6 +28,7 @@ from signreel.wording import counted, some
 ANNOTATION_EXTENSIONS = (".eaf", ".srt", ".vtt")
 
 _TIER_WITHOUT_LANGUAGE = "subtitles"  # the tier's name for a subtitle file whose file name has no language
+_MOST_FAULTS_SHOWN = 5  # of those in single annotations
 
 
 def is_annotation(location: str) -> bool:
@@ -84,15 +87,19 @@ def read_annotated(
             ambiguities.append(ambiguity)
         except UsageError as fault:
             faults.append(printable(str(fault)))
+    # Only now is it known which tiers have text in no file, so those that the user wants need a second reading.
+    if textless_tiers := chooser.named_textless_tiers():
+        return read_annotated(download, files, partial(_read_with_textless, read, textless_tiers), default_tiers)
     chooser.check_choices()
     if ambiguities:
         raise ambiguities[0]
     if not clips:
-        raise _no_clips(files, faults)
+        raise _no_clips(files, faults or cutter.faults[:1], chooser.advice_on_textless_tiers())
 
     unique_clips = _without_duplicates(clips)
     notes = [f"left out: {fault}" for fault in faults]
     notes += untimed_notes(cutter.untimed_by_file)
+    notes += cutter.notes_on_boxes()
     if repeat_count := len(clips) - len(unique_clips):
         notes.append(f"left out {counted(repeat_count, 'annotation')} with the same span, text and signer as another")
     notes += chooser.notes()
@@ -101,6 +108,14 @@ def read_annotated(
     for extension in ANNOTATION_EXTENSIONS:
         del passed_over[extension]
     return replace(footage, clips=suffix_repeated_ids(unique_clips), notes=notes, passed_over=passed_over)
+
+
+def _read_with_textless(read: Callable[[str], Document], tiers: Collection[str], location: str) -> Document:
+    """Read a file, and let the annotations of the given `tiers` count although they have no text."""
+    document = read(location)
+    for tier in document.textless.keys() & tiers:
+        document.tiers[tier] = document.textless.pop(tier)
+    return document
 
 
 def as_clips(
@@ -125,6 +140,7 @@ def as_clips(
             extra=as_extra(extra),
             start=start,
             end=end,
+            box=annotation.box,
         )
 
 
@@ -149,6 +165,8 @@ class _ClipCutter:
     def __init__(self, footage: Corpus, chooser: TierChooser, *, is_one_video: bool, is_one_file: bool) -> None:
         """Index the `footage`. If the user gave one video and one annotation file, their names need not match."""
         self.untimed_by_file = Counter[str]()  # how many annotations on the chosen tiers had no usable times
+        self.faults: list[str] = []  # one for each annotation on the chosen tiers that has a fault
+        self._borrowed_boxes_by_file = Counter[str]()
         self._videos = Videos(footage.root, footage.clips)
         self._source_video = footage.clips[0] if is_one_video else None
         self._is_one_file = is_one_file
@@ -162,10 +180,23 @@ class _ClipCutter:
             return self._elan_clips(location, document)
         return self._subtitle_clips(location, document)
 
+    def notes_on_boxes(self) -> list[str]:
+        """Return notes for the summary if any annotations had a mistyped box, or none."""
+        notes = [f"left out: {fault}" for fault in self.faults[:_MOST_FAULTS_SHOWN]]
+        if unshown_count := len(self.faults) - len(notes):
+            notes.append(f"left out {counted(unshown_count, 'more annotation')} with a mistyped box")
+        if borrowed_count := self._borrowed_boxes_by_file.total():
+            files = some(map(posixpath.basename, self._borrowed_boxes_by_file))
+            notes.append(f"{counted(borrowed_count, 'annotation')} with no box got the nearest on its tier, in {files}")
+        return notes
+
     def _elan_clips(self, location: str, document: Document) -> list[ClipRecord]:
         """Return the clips on the chosen tiers of an ELAN file, each in the video that shows its tier."""
-        self._elan_tiers.update(tier for tier, annotations in document.tiers.items() if annotations)
+        # The tiers that `segment` wrote belong together, so the user need not choose among them.
+        filled_tiers = [tier for tier, annotations in document.tiers.items() if annotations]
+        self._elan_tiers.update(PERSON_TYPE if tier in document.people else tier for tier in filled_tiers)
         self._chooser.note_alternatives(len(self._elan_tiers))
+        self._chooser.note_textless(document.textless)
         cameras_by_tier = self._chooser.choose(document.tiers, location)
 
         signers = {document.tiers[tier][0].signer for tier in cameras_by_tier}
@@ -185,8 +216,20 @@ class _ClipCutter:
             name = file_stem(location) if is_named_like_file else path
             if recording := self._recording(name, location, may_be_renamed=may_be_renamed):
                 self.untimed_by_file[location] += document.untimed[tier]
-                clips += as_clips(recording, document.tiers[tier], origin=document.videos.get(path, 0), tier=tier)
+                annotations = self._faultless(document.tiers[tier], tier, location)
+                clips += as_clips(recording, annotations, origin=document.videos.get(path, 0), tier=tier)
         return clips
+
+    def _faultless(self, annotations: Iterable[Annotation], tier: str, location: str) -> Iterator[Annotation]:
+        """Yield the annotations that have no fault, and remember what the summary has to say about them all."""
+        for annotation in annotations:
+            if annotation.fault:
+                place = f"the annotation at {annotation.start:.10g} s on the tier {tier!r} of {printable(location)}"
+                self.faults.append(f"{place}: {annotation.fault}")
+                continue
+            if annotation.borrows_box:
+                self._borrowed_boxes_by_file[location] += 1
+            yield annotation
 
     def _subtitle_clips(self, location: str, document: Document) -> list[ClipRecord]:
         """Return a clip for each cue of a subtitle file, or none if its language is not chosen or it is a copy."""
@@ -224,20 +267,20 @@ class _ClipCutter:
         return None
 
 
-def _no_clips(files: Sequence[str], faults: Sequence[str]) -> UsageError:
+def _no_clips(files: Sequence[str], faults: Sequence[str], advice: str) -> UsageError:
     """Return the error for annotation files that gave no clip, which names the first of their `faults`, if any."""
     if not faults:
-        return UsageError(f"{some(files)} hold no annotation with text for a video of SOURCE")
+        return UsageError(f"{some(files)} hold no annotation with text for a video of SOURCE{advice}")
     if len(faults) == 1:
         return UsageError(faults[0])
     return UsageError(f"{faults[0]} ({counted(len(faults) - 1, 'more file')} cannot be read)")
 
 
 def _without_duplicates(clips: list[ClipRecord]) -> list[ClipRecord]:
-    """Keep only the first of any clips with the same span, text and signer, as when a sign is on both hands' tiers."""
+    """Keep only the first of any clips with the same span, text, signer and box, as a sign on both hands' tiers."""
     unique_clips: dict[object, ClipRecord] = {}
     for clip in clips:
-        unique_clips.setdefault((clip.path, clip.start, clip.end, clip.label, clip.signer), clip)
+        unique_clips.setdefault((clip.path, clip.start, clip.end, clip.label, clip.signer, clip.box), clip)
     return list(unique_clips.values())
 
 

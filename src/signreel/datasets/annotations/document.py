@@ -9,6 +9,7 @@ from typing import NamedTuple
 from signreel import storage
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
+from signreel.vision.boxes import Box
 from signreel.wording import byte_size, visible
 
 ONLY_TIER = ""  # the name of the one tier in a document that was read from subtitles
@@ -24,6 +25,9 @@ class Annotation(NamedTuple):
     text: str
     signer: str | None = None
     extra: Mapping[str, str] = {}  # what goes into its clip's `extra`
+    box: Box | None = None  # where the signer is
+    borrows_box: bool = False  # whether it has no box of its own, and has been given that of a neighbour
+    fault: str = ""  # why it can make no clip, if it cannot
 
 
 @dataclass
@@ -35,6 +39,9 @@ class Document:
     videos: dict[str, float] = field(default_factory=dict)
     untimed: dict[str, int] = field(default_factory=dict)  # by tier, how many annotations have no usable times
     cameras: dict[str, str] = field(default_factory=dict)  # by tier, a pattern for its video's name, if that is known
+    # These are the spans on the tiers that have no text at all. In `tiers`, such a tier is empty.
+    textless: dict[str, list[Annotation]] = field(default_factory=dict)
+    people: list[str] = field(default_factory=list)  # the tiers that `segment` wrote, one for each person
 
 
 def check_size(location: str) -> None:

@@ -45,6 +45,7 @@ class Tier(NamedTuple):
     id: str
     parent: str | None  # the id of the tier that it depends on
     participant: str  # who signs, or empty
+    linguistic_type: str
     aligned: list[AlignedAnnotation]
     references: list[ReferenceAnnotation]
 
@@ -147,4 +148,6 @@ def _tier(element: ElementTree.Element) -> Tier:
             parent = annotation.attrib["ANNOTATION_REF"]
             previous = annotation.get("PREVIOUS_ANNOTATION")
             references.append(ReferenceAnnotation(annotation_id, parent, previous, text))
-    return Tier(tier_id, element.get("PARENT_REF"), element.get("PARTICIPANT", ""), aligned, references)
+    participant = element.get("PARTICIPANT", "")
+    linguistic_type = element.get("LINGUISTIC_TYPE_REF", "")
+    return Tier(tier_id, element.get("PARENT_REF"), participant, linguistic_type, aligned, references)

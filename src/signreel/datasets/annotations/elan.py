@@ -14,6 +14,7 @@ from xml.parsers import expat
 
 from signreel.datasets.annotations.document import Annotation, Document, check_size, one_line, texts_within
 from signreel.datasets.annotations.eaf import Eaf, LinkedMedia, Tier, read_eaf
+from signreel.datasets.annotations.elan_boxes import apply_boxes, is_from_segment
 from signreel.datasets.annotations.elan_times import TierTimer
 from signreel.datasets.record import composed
 from signreel.errors import UsageError
@@ -43,24 +44,38 @@ def _document(eaf: Eaf) -> Document:
     tiers = dict(zip(_tier_names([tier.id for tier in eaf.tiers]), eaf.tiers, strict=True))
     parents = _parent_names(tiers)
     timer = TierTimer(eaf.slot_times)
+    is_ours = is_from_segment(eaf.tiers)
     timed: dict[str, list[Annotation]] = {}
+    textless_tiers = set[str]()
     untimed_counts: dict[str, int] = {}
     signers: dict[str, str] = {}
     dependents: dict[str, list[str]] = {name: [] for name in tiers}
     for name in TopologicalSorter(parents).static_order():  # each tier comes after its parents
         annotations = timer.place(tiers[name])
+        awaits_labels = is_ours and not parents[name]
+        if not awaits_labels:
+            if with_text := [annotation for annotation in annotations if annotation.text]:
+                annotations = with_text
+            else:
+                textless_tiers.add(name)
         timed[name] = sorted(annotation for annotation in annotations if annotation.start < annotation.end)
         untimed_counts[name] = len(annotations) - len(timed[name])
         signers[name] = _signer(name, tiers[name], parent_signers={signers[parent] for parent in parents[name]})
-        if timed[name]:
+        if timed[name] and name not in textless_tiers:
             for ancestor in _ancestors(name, parents):
                 dependents[ancestor].append(name)
 
-    completed_tiers = {}
+    document = Document({}, _video_origins(eaf.media, is_quoted=not is_ours), untimed_counts)
     for name in tiers:
         dependent_tiers = {dependent: timed[dependent] for dependent in dependents[name]}
-        completed_tiers[name] = _completed(timed[name], signers[name] or None, dependent_tiers)
-    return Document(completed_tiers, _video_origins(eaf.media), untimed_counts)
+        annotations = _completed(timed[name], signers[name] or None, dependent_tiers)
+        if annotations and name in textless_tiers:
+            document.textless[name] = annotations
+        document.tiers[name] = [] if name in textless_tiers else annotations
+    if is_ours:
+        roots = {name: [name, *_ancestors(name, parents)][-1] for name in tiers}
+        apply_boxes(document, tiers, roots)
+    return document
 
 
 def _tier_names(ids: Collection[str]) -> list[str]:
@@ -121,14 +136,19 @@ def _completed(
     return completed
 
 
-def _video_origins(linked: Sequence[LinkedMedia]) -> dict[str, float]:
-    """Map each linked video's path to its origin, which is the second in it that the annotations call time 0."""
+def _video_origins(linked: Sequence[LinkedMedia], *, is_quoted: bool) -> dict[str, float]:
+    """Map each linked video's path to its origin, which is the second in it that the annotations call time 0.
+
+    `is_quoted` says that the URLs may be percent-encoded, as some programs write them.
+    """
     origins = {}
     for media in linked:
         url = media.url
         if url.startswith(("http:", "https:")):
             url, _, _ = url.partition("?")
-        path = unquote(url).replace("\\", "/")
+        if is_quoted:
+            url = unquote(url)
+        path = url.replace("\\", "/")
         if posixpath.basename(path) and _is_video(path, media.mime_type):
             origins[path] = media.origin
     return origins

@@ -37,9 +37,8 @@ class TierTimer:
         self._ranks = count()
 
     def place(self, tier: Tier) -> list[Annotation]:
-        """Return a tier's annotations with their times, leaving out any that have no text. An unknown time is NaN."""
-        annotations = self._place_aligned(tier) + self._place_references(tier)
-        return [annotation for annotation in annotations if annotation.text]
+        """Return a tier's annotations with their times. An unknown time is NaN."""
+        return self._place_aligned(tier) + self._place_references(tier)
 
     def _place_aligned(self, tier: Tier) -> list[Annotation]:
         """Give each of a tier's aligned annotations the times of its slots."""

@@ -31,8 +31,8 @@ def matches(pattern: str, name: str) -> bool:
 class TierChooser:
     """A chooser picks tiers from one file after another, and remembers all that it has seen for the user's messages.
 
-    If there are no choices, it takes the only tier that has text. Once it has seen that there are several, it takes no
-    more, and only goes on counting them for the error that `check_choices` raises.
+    If there are no choices, it takes every tier with annotations until it is told that there are alternatives. Then it
+    takes no more, and only goes on counting them for the error that `check_choices` raises.
     """
 
     def __init__(self, given_choices: Sequence[str], default_choices: Sequence[str] = ()) -> None:
@@ -42,6 +42,7 @@ class TierChooser:
         self._lacks_choice = False
         self._annotation_counts = Counter[str]()  # by tier
         self._examples: dict[str, list[str]] = {}  # by tier
+        self._textless_counts = Counter[str]()  # by tier, the annotations of the files in which it has no text
         self._skipped_files: list[str] = []  # the names of the files in which no tier was chosen
         self._tiers_of_skipped_files: dict[str, None] = {}
 
@@ -50,8 +51,25 @@ class TierChooser:
         if count > 1 and not self._choices:
             self._lacks_choice = True
 
+    def note_textless(self, tiers: Mapping[str, Sequence[Annotation]]) -> None:
+        """Record a file's `tiers` that have spans but no text."""
+        self._textless_counts.update({tier: len(annotations) for tier, annotations in tiers.items()})
+
+    def named_textless_tiers(self) -> set[str]:
+        """Return the tiers that the user has asked for by their whole names, and that have text in no file."""
+        unused = set(self._given_choices) - self._used_choices
+        names = {composed(name) for choice in unused for name in (choice, choice.partition("=")[0])}
+        return names & self._textless_counts.keys()
+
+    def advice_on_textless_tiers(self) -> str:
+        """Return the end of an error message, which offers any tiers that have text in no file."""
+        tiers = [tier for tier in self._textless_counts if tier not in self._annotation_counts]
+        if not tiers:
+            return ""
+        return f"; for unlabelled clips, name a tier that has no text with --tier: {some(tiers, 6)}"
+
     def choose(self, tiers: Mapping[str, Sequence[Annotation]], location: str) -> dict[str, str]:
-        """Return a file's chosen `tiers` that have text. Each maps to its camera, or to "" if none is given."""
+        """Return a file's chosen `tiers` that are not empty. Each maps to its camera, or to "" if none is given."""
         filled_tiers = {tier: annotations for tier, annotations in tiers.items() if annotations}
         for tier, annotations in filled_tiers.items():
             self._annotation_counts[tier] += len(annotations)
@@ -84,7 +102,8 @@ class TierChooser:
             )
         unused = [choice for choice in self._given_choices if choice not in self._used_choices]
         if unused and self._annotation_counts:
-            raise UsageError(f"--tier {unused[0]!r} matches no tier with annotations; there are {self._list_tiers()}")
+            offer = self._list_tiers() + self.advice_on_textless_tiers()
+            raise UsageError(f"--tier {unused[0]!r} matches no tier with annotations; there are {offer}")
 
     def notes(self) -> list[str]:
         """Return a note for the summary if there were files in which no tier was chosen."""
@@ -100,6 +119,8 @@ class TierChooser:
         """Name the tiers that have been seen, each with its number of annotations and a few examples."""
         descriptions = [
             f"{tier!r} ({count:,}, such as {some(self._examples[tier])})"
+            if self._examples[tier]
+            else f"{tier!r} ({count:,}, unlabelled)"
             for tier, count in self._annotation_counts.items()
         ]
         listing = "; ".join(descriptions[:_MOST_TIERS_SHOWN])
@@ -111,5 +132,5 @@ class TierChooser:
 def _examples(annotations: Sequence[Annotation]) -> list[str]:
     """Return the first few different texts of a tier, cut short to fit in a message."""
     texts = dict.fromkeys(annotation.text for annotation in annotations[:_ANNOTATIONS_SEARCHED_FOR_EXAMPLES])
-    examples = list(texts)[:_EXAMPLES_SHOWN]
+    examples = list(filter(None, texts))[:_EXAMPLES_SHOWN]
     return [f"{text[:_LONGEST_EXAMPLE]}..." if len(text) > _LONGEST_EXAMPLE else text for text in examples]
