@@ -103,7 +103,7 @@ class Run:
 
         # Whatever is missing must stop the run before it starts.
         graph.check_libraries()
-        self._models = graph.read_models(models)
+        self._models = list(graph.read_models(models))
         self._factory = WorkerFactory(cloudpickle.dumps(graph), storage.locate(models) if models else None)
         timeout_factor = _CNN_TIMEOUT_FACTOR if settings.face_detector == "cnn" else 1
         hang_seconds = options.hang_seconds or DEFAULT_HANG_SECONDS * timeout_factor
@@ -212,9 +212,7 @@ class Run:
         """Return the pool that a plan's jobs use. For other machines, the models are first put beside the jobs."""
         if self._engine.runner.kind == "local" or not plan.to_compute:
             return self._shared
-        folder = jobs_folder(self._targets[0].out)
-        for model, content in self._models.items():
-            storage.write_bytes(storage.join(folder, model.name), content)
+        folder = self._engine.place_models(self._models, self._factory.models, self._targets[0].out)
         return replace(self._shared, make_worker=replace(self._factory, models=folder))
 
     def _finish(self, in_progress: SetInProgress, *, opens_video: bool) -> Summary:

@@ -95,6 +95,9 @@ class Follower:
                     self._look_under(as_box(np.divide(sighting.face, probe.zoom)), following)
 
     def _look_under(self, face: Box, probe: _Probe) -> None:
+        """Measure whoever has their face at this place in a probe, unless that has been tried already."""
+        if probe.has_tried(face):
+            return
         window = probe.window
         tube = Tube(np.array([probe.number]), np.array([face]))
         _measure(Person(self._networks, dict(enumerate(window.probes)), window.motion, tube), probe)
@@ -105,10 +108,8 @@ def _sightings_in(probes: list[_Probe]) -> list[Sighting]:
 
 
 def _measure(person: Person, probe: _Probe) -> None:
-    """Add a person to a probe's sightings if their body is found there, unless their place has been tried already."""
+    """Add a person to a probe's sightings if their body is found there."""
     face = person.poses.tube.box_at(probe.number)
-    if probe.has_tried(face):
-        return
     probe.faces_tried.append(face)
     body = person.poses.at(probe.number)
     if body is None:
@@ -140,4 +141,5 @@ def _speeds_of(hands: list[Hand], face: Box, probe: _Probe) -> list[float]:
 
 
 def _quantile(speeds: np.ndarray, share: float) -> float:
-    return float(np.quantile(speeds, share)) if speeds.size else 0
+    """Return the speed that this share of the speeds are below. For so few, `np.quantile` is ten times as slow."""
+    return float(np.sort(speeds, axis=None)[int(share * speeds.size)]) if speeds.size else 0

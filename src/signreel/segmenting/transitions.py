@@ -19,7 +19,7 @@ _STAYING_OVERLAP = 0.5  # and for as long as the face has this IoU with the patc
 _CONTEXT_SECONDS = 0.8  # a patch is cut from this much more at each end, to have something to compare with
 _FACE_PIXELS = 8  # a patch is shrunk until the face is at most this large
 _INNER_FACE = 0.9  # this share of a face's box shows hardly any background
-_FAINT_SECONDS = 0.1  # a dissolve may be too faint to be found for this long at each end
+_FAINT_SECONDS = 0.15  # a dissolve may be too faint to be found for this long at each end
 _LEAST_CUT_CHANGE = 4  # in grey levels; a jump within one scene changes little, and a keyframe changes less
 
 

@@ -1,7 +1,6 @@
 """Find the cuts and dissolves from one shot to another, by the small grey thumbnails of a clip's frames."""
 
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -11,6 +10,7 @@ from signreel.vision.motion import Motion
 
 _MOST_BLANK_DEVIATION = 3  # a frame is blank if the standard deviation of its grey levels is at most this
 _MOST_BLANK_SHARE = 1 / 3
+_FRAMES_AT_ONCE = 256
 _LEAST_CUT_CHANGE = 10  # a cut changes a place by more than this many grey levels on average
 _SUDDEN_FACTOR = 2  # a cut's change is more than this many times as great as the changes around it
 # A change is compared with at least this many changes on each side, and with those of at least this many seconds. The
@@ -89,11 +89,15 @@ def find_dissolves(thumbnails: Sequence[np.ndarray], frame_rate: float, face: Bo
     body = _place_of(below_face(face, drop=1, width=4, height=4.5), size)
     trunk = _place_of(below_face(face, drop=1.1, width=1.2, height=3.2), size)
     pictures = np.array(thumbnails, np.float32)
+    trunks = pictures[:, *trunk]
     for quarter in dict.fromkeys(max(round(seconds * frame_rate / 4), 1) for seconds in _DISSOLVE_SECONDS):
-        for first in range(0, len(pictures) - 4 * quarter, max(quarter // 2, 1)):
-            last = first + 4 * quarter
-            is_blended = _are_blended(pictures[first : last + 1 : quarter])
-            if is_blended[trunk].mean() <= _LEAST_BLENDED_TRUNK or is_blended[body].mean() <= _LEAST_BLENDED_BODY:
+        # Each row has the numbers of five evenly spaced frames, from the first of a stretch to its last.
+        stretches = np.arange(len(pictures) - 4 * quarter)[:, None] + quarter * np.arange(5)
+        blended_trunks = _are_blended(trunks[stretches]).mean(axis=(1, 2))
+        for frames in stretches[blended_trunks > _LEAST_BLENDED_TRUNK]:
+            first, *_, last = frames.tolist()
+            is_blended = _are_blended(pictures[frames])
+            if is_blended[body].mean() <= _LEAST_BLENDED_BODY:
                 continue
             if _is_change_of_exposure(pictures[first][is_blended], pictures[last][is_blended]):
                 continue
@@ -102,11 +106,13 @@ def find_dissolves(thumbnails: Sequence[np.ndarray], frame_rate: float, face: Bo
 
 
 def _are_blended(pictures: np.ndarray) -> np.ndarray:
-    """Return which pixels change clearly, and by like steps, through (N, H, W) evenly spaced pictures."""
-    change = pictures[-1] - pictures[0]
-    shares = np.linspace(0, 1, len(pictures), dtype=np.float32)[1:-1, None, None]
-    departures = np.abs(pictures[1:-1] - pictures[0] - shares * change).max(axis=0)
-    return (np.abs(change) > _LEAST_BLEND_CHANGE) & (departures < _MOST_BLEND_DEPARTURE * np.abs(change))
+    """Return which pixels change clearly, and by like steps, through (..., N, H, W) evenly spaced pictures."""
+    first = pictures[..., :1, :, :]
+    change = pictures[..., -1:, :, :] - first
+    shares = np.linspace(0, 1, pictures.shape[-3], dtype=np.float32)[:, None, None]
+    departures = np.abs(pictures - first - shares * change).max(axis=-3)
+    amounts = np.abs(change[..., 0, :, :])
+    return (amounts > _LEAST_BLEND_CHANGE) & (departures < _MOST_BLEND_DEPARTURE * amounts)
 
 
 def _is_change_of_exposure(before: np.ndarray, after: np.ndarray) -> bool:
@@ -132,12 +138,13 @@ def _without_blanks(thumbnails: Sequence[np.ndarray]) -> Sequence[np.ndarray]:
 
 def _changes(thumbnails: Sequence[np.ndarray], place: _Place) -> np.ndarray:
     """Return the mean change of a `place` from each frame to the next, in grey levels."""
-    changes = []
-    for before, after in pairwise(thumbnails):
-        differences = after[place].astype(np.int16) - before[place]
-        flash = np.median(differences)  # a change of brightness over the whole place does not count
-        changes.append(np.abs(differences - flash).mean())
-    return np.array(changes)
+    changes = [np.empty(0)]
+    for first in range(0, len(thumbnails) - 1, _FRAMES_AT_ONCE):
+        places = [thumbnail[place].ravel() for thumbnail in thumbnails[first : first + _FRAMES_AT_ONCE + 1]]
+        differences = np.diff(np.array(places, np.int16), axis=0)
+        flashes = np.median(differences, axis=1, keepdims=True)  # a change of brightness over the place does not count
+        changes.append(np.abs(differences - flashes).mean(axis=1))
+    return np.concatenate(changes)
 
 
 def _is_sudden(changes: np.ndarray, index: int, frame_rate: float) -> bool:
