@@ -17,8 +17,8 @@ from pathlib import Path
 import numpy as np
 
 import signreel
-from signreel.auditing.signers import group_faces
 from signreel.auditing.audited_sets import ClipAt
+from signreel.auditing.signers import group_faces
 from signreel.auditing.worker import AuditWorker, FaceRequest
 
 # These are the clips of each person in the test data's signers/. They are model-labelled, mainly by the clothes.
