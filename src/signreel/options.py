@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
-METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
+METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix", "accuracy")
+TRAINING_PRESETS = ("paper", "released", "tiny", "landmarks")
+TRAINING_PRESET_HELP = (
+    "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
+    " and paper and released are the published ones"
+)
 EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each has a module of the same name in `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
@@ -438,9 +443,8 @@ class TrainOptions(DeviceOptions):
     preset: Annotated[
         str,
         Option(
-            "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
-            " and paper and released are the published ones",
-            choices=("paper", "released", "tiny", "landmarks"),
+            f"{TRAINING_PRESET_HELP} (default: paper, or landmarks for sets that have landmarks and no frames)",
+            choices=TRAINING_PRESETS,
         ),
     ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()

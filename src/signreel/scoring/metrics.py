@@ -1,7 +1,7 @@
 """Count a recogniser's errors, by aligning the text that it wrote with the true text at the least cost.
 
 The true text is the reference, and the recogniser's is the hypothesis. A metric says how both are cut into tokens,
-which are letters or words, and what each kind of error costs.
+which are letters, words or whole labels, and what each kind of error costs.
 
 Some metrics reproduce published scorers. sclite is NIST's scorer for speech recognition. PHOENIX-2014 is a corpus whose
 labels are glosses, which are the written names of signs, and whose official scorer uses sclite.
@@ -153,6 +153,12 @@ def letters(text: str) -> list[str]:
     return list(" ".join(words(text)))
 
 
+def whole_text(text: str) -> list[str]:
+    """Return a text as one token, with single spaces between its words. An empty text has no token."""
+    joined = " ".join(words(text))
+    return [joined] if joined else []
+
+
 def _phoenix_reference(text: str) -> list[str]:
     """Cut a reference into glosses as PHOENIX-2014's official scorer does: it only converts them to upper case."""
     return [gloss.upper() for gloss in words(text)]
@@ -182,25 +188,21 @@ def _cleaned_gloss(gloss: str) -> str:
 class Metric:
     """One way to score a recogniser."""
 
+    key: str  # the figure's name in JSON
+    title: str  # the figure's name in text for people
     reference: Callable[[str], list[str]]  # cuts a reference into tokens
     hypothesis: Callable[[str], list[str]]  # cuts a hypothesis into tokens
     costs: Costs = _EQUAL_COSTS
     is_accuracy: bool = False  # whether the reported figure is 100 minus the error rate, and not the error rate itself
-
-    @property
-    def key(self) -> str:
-        """The figure's name in JSON."""
-        return "letter_accuracy" if self.is_accuracy else "wer"
-
-    @property
-    def title(self) -> str:
-        """The figure's name in text for people."""
-        return "letter accuracy" if self.is_accuracy else "WER"
+    skips_unlabelled: bool = False  # whether the hypothesis for an empty reference is ignored, and not an insertion
 
     def pairs(self, reference: str, hypothesis: str | None) -> list[Pair]:
         """Align one clip's texts. If the clip has no hypothesis at all, every token counts as deleted."""
+        truths = self.reference(reference)
+        if self.skips_unlabelled and not truths:
+            return []
         guesses = [] if hypothesis is None else self.hypothesis(hypothesis)
-        return align(self.reference(reference), guesses, self.costs)
+        return align(truths, guesses, self.costs)
 
     def errors(self, reference: str, hypothesis: str | None) -> Errors:
         """Count the errors in one clip."""
@@ -216,8 +218,12 @@ class Metric:
 
 
 METRICS = {
-    "letters": Metric(letters, letters, is_accuracy=True),
-    "letters-released": Metric(letters, letters, _RELEASED_COSTS, is_accuracy=True),
-    "wer": Metric(words, words),
-    "phoenix": Metric(_phoenix_reference, _phoenix_hypothesis, _SCLITE_COSTS),
+    "letters": Metric("letter_accuracy", "letter accuracy", letters, letters, is_accuracy=True),
+    "letters-released": Metric(
+        "letter_accuracy", "letter accuracy", letters, letters, _RELEASED_COSTS, is_accuracy=True
+    ),
+    "wer": Metric("wer", "WER", words, words),
+    "phoenix": Metric("wer", "WER", _phoenix_reference, _phoenix_hypothesis, _SCLITE_COSTS),
+    # A classifier cannot answer with nothing, so a clip without a label must not count against it.
+    "accuracy": Metric("accuracy", "accuracy", whole_text, whole_text, is_accuracy=True, skips_unlabelled=True),
 }

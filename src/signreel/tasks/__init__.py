@@ -12,6 +12,7 @@ from signreel.tasks.task import TrainingTask
 TASKS = {
     "fingerspelling": "signreel.tasks.fingerspelling",
     "continuous": "signreel.tasks.continuous",
+    "isolated": "signreel.tasks.isolated",
 }
 
 

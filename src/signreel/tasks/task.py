@@ -16,6 +16,7 @@ class TokenKind:
     split: Callable[[str], list[str]]  # cuts a label, whose spaces have been made single, into its tokens
     separator: str  # stands between the tokens of a model's answer
     is_handshape: bool  # whether the hand alone expresses a token, as with letters, so the body does not matter
+    is_whole_label: bool = False  # whether every label is one token, so that a model must answer with exactly one
 
 
 @dataclass(frozen=True, kw_only=True)

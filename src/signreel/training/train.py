@@ -21,6 +21,7 @@ from signreel.options import TrainOptions, ZoomOptions
 from signreel.reports.run_page import write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.sets.folder import REPORT
+from signreel.sets.loading import Clips
 from signreel.sets.ownership import check_kind, owning
 from signreel.sets.run_record import RUN_CALL, RUN_KIND, RunRecord, read_run_record, work_folder, write_run_record
 from signreel.storage.records import as_json, parse_record
@@ -79,6 +80,20 @@ def _parse_options(task: TrainingTask, **keywords: Any) -> tuple[TrainOptions, Z
     options = task.options(**keywords)
     check_choice("--preset", options.preset, list(task.models))
     return options, ZoomOptions(**zoom_keywords)
+
+
+def _default_preset(task: TrainingTask, sets: list[Clips]) -> str:
+    """Return the preset for a call that names none: the task's own, unless only the landmarks of `sets` can be read."""
+    preset = task.options.preset
+    have_frames = all("frames" in clips.column_names for clips in sets)
+    have_landmarks = all("landmarks" in clips.column_names for clips in sets)
+    if have_landmarks and not have_frames and "landmarks" in task.models:
+        return "landmarks"
+    if preset == "landmarks":
+        way_out = ", or train on its frames with --preset tiny" if have_frames and "tiny" in task.models else ""
+        for clips in sets:
+            splits.check_has_column(clips, "landmarks", "this task's default preset needs", way_out)
+    return preset
 
 
 def _learnable_examples(learner: Learner[Any]) -> tuple[list[Example], list[str]]:
@@ -204,10 +219,12 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     training_task = task_named(task)
     parsed, zoom_options = _parse_options(training_task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom_options)
+    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
+    if "preset" not in options:
+        parsed = replace(parsed, preset=_default_preset(training_task, [*train_sets, *dev_sets]))
     model_kind = training_task.models[parsed.preset]
 
     needs_hands = not model_kind.reads_pixels
-    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
     train_sets, train_notes = splits.with_usable_clips(train_sets, "training", needs_hands=needs_hands)
     dev_sets, dev_notes = splits.with_usable_clips(dev_sets, "dev", needs_hands=needs_hands)
     check_kind(folder, RUN_KIND)

@@ -18,13 +18,14 @@ from signreel.training.continuous.auto_encoder import KeyBranch, halves, two_lay
 from signreel.training.continuous.config import ContinuousConfig
 from signreel.training.loader import InputSpec
 from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_clips, unpadded_log_probs
-from signreel.training.vocabulary import Vocabulary
+from signreel.training.vocabulary import BLANK, Vocabulary
 
 _TEMPERATURE = 8  # the softmax temperature in the alignment loss
 _KERNEL = 5  # the kernel size of each temporal convolution
 _FRAMES_PER_STEP = 4
 _REPEATED_END_FRAMES = 6  # the two convolutions use up this many frames at each end of a clip
 _LEAST_VARIANCE = 1e-5
+_MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
 _GRAD_CAM_BATCH_FRAMES = 64
 
 
@@ -62,7 +63,10 @@ class _TemporalBlock(nn.Module):
 
 
 class ContinuousModel(Recognizer):
-    """A recogniser that reads glosses from frames, and gives one output for every four frames."""
+    """A recogniser that reads glosses from frames, and gives one output for every four frames.
+
+    Where each label is one class, it averages those outputs over the clip, which makes it a classifier.
+    """
 
     def __init__(self, config: ContinuousConfig, vocabulary: Vocabulary) -> None:
         super().__init__(vocabulary)
@@ -131,6 +135,17 @@ class ContinuousModel(Recognizer):
         context, _ = pad_packed_sequence(packed_context, batch_first=True)
         return visual, self.glosses(context)
 
+    def _outputs(self, logits: torch.Tensor, steps: list[int]) -> tuple[torch.Tensor, list[int]]:
+        """Return the (B, steps, classes) `logits` that CTC is to read, and the number of steps in each clip.
+
+        A classifier has one step, which cannot be the blank, so that CTC becomes cross-entropy.
+        """
+        if not self.vocabulary.kind.is_whole_label:
+            return logits, steps
+        means = torch.stack([padded[:count].mean(0) for padded, count in zip(logits, steps, strict=True)])
+        means[:, BLANK] = _MINUS_INFINITY
+        return means[:, None], [1 for _ in steps]
+
     def _augmented_clips(self, batch: PaddedBatch) -> list[torch.Tensor]:
         """Return each clip cropped at random and retimed, with enough frames left for its label."""
         clips = []
@@ -149,11 +164,11 @@ class ContinuousModel(Recognizer):
         codes = self.codes(maps)
         visual, logits = self._read_sequence(codes, lengths)
 
-        losses = {"CTC": self.ctc(logits, steps, batch["label"])}
+        losses = {"CTC": self.ctc(*self._outputs(logits, steps), batch["label"])}
         if self.visual_glosses:
             visual_logits = self.visual_glosses(visual)
             alignments = alignment_loss(logits, visual_logits)
-            losses["VE"] = self.ctc(visual_logits, steps, batch["label"])
+            losses["VE"] = self.ctc(*self._outputs(visual_logits, steps), batch["label"])
             clip_means = [padded[:count].mean() for padded, count in zip(alignments, steps, strict=True)]
             losses["VA"] = self.config.alpha * sum(clip_means)
         if self.key_branch:
@@ -166,7 +181,7 @@ class ContinuousModel(Recognizer):
         lengths = [len(clip) for clip in clips]
         codes = self.codes(self.backbone(torch.cat(clips)))
         _, logits = self._read_sequence(codes, lengths)
-        steps = [self.steps(length) for length in lengths]
+        logits, steps = self._outputs(logits, [self.steps(length) for length in lengths])
         return [ModelOutput(log_probs) for log_probs in unpadded_log_probs(logits, steps)]
 
 
