@@ -487,6 +487,9 @@ class EvaluateOptions(ZoomOptions, DeviceOptions):
     hand_boxes: Annotated[
         PathLike | None, Option("measure the last zoom against these true boxes: a table, or a BBox folder", "PATH")
     ] = None
+    predictions: Annotated[
+        PathLike | None, Option("write each clip's answer and confidence to this .csv or .tsv file", "FILE")
+    ] = None
     json: _Json = False
 
 
@@ -495,12 +498,16 @@ class TranscribeOptions(DeviceOptions):
     """Read the signing in videos with a trained model."""
 
     run: _Run
-    videos: Annotated[Paths, Option("one or more videos or folders of frames, or a folder or table of them", "VIDEO")]
+    videos: Annotated[
+        Paths, Option("one or more videos, folders of frames or sets, or a folder or table of videos", "VIDEO")
+    ]
     _: KW_ONLY
+    confidence: Annotated[bool, Option("print each text's confidence, from 0 to 1, as a third column")] = False
     show: Annotated[
         PathLike | None,
         Option("write videos of what the model sees into DIR, or into the current folder", "DIR", bare="."),
     ] = None
+    source_root: _SourceRoots = ()
     workers: _Workers = None
     models: _Models = None
 

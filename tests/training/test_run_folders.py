@@ -122,7 +122,7 @@ def test_no_file_of_a_run_holds_what_was_removed(home, run, tmp_path, by):
     signreel.evaluate(run, home / "set")
     write_text(run / ".signreel/crops-0123/0/README.md", NAME)
     write_text(run / f".{'0' * 32}.partial", NAME)
-    assert len(files_with(run, NAME.encode())) == 5
+    assert len(files_with(run, NAME.encode())) == 6
     if by == "signer":
         signreel.remove(run, signer=[NAME, f"{NAME} b"])
     else:
@@ -192,6 +192,26 @@ def test_show_replaces_only_its_own_videos(run, tmp_path, capsys):
     with pytest.raises(UsageError, match=r"--show would replace .*1-a\.shown\.mp4"):
         signreel.transcribe(run, video, show=tmp_path / "shown", workers=1)
     assert shown.read_bytes() == mine
+
+
+def test_a_trimmed_set_is_shown_on_its_originals(home, run, tmp_path):
+    table = write_text(tmp_path / "trims.csv", "id,trim_start,trim_end", "whole,0.1,0.3")
+    signreel.curate(home / "set", tmp_path / "set", table=table, where="id = 'whole'")
+    texts = signreel.transcribe(run, tmp_path / "set", show=tmp_path / "shown")
+    with av.open(tmp_path / "shown/1-whole.shown.mp4") as shown:
+        assert shown.streams.video[0].frames == signreel.load(tmp_path / "set")[0].num_frames < 12
+    assert list(texts.confidences) == ["whole"]
+
+
+def test_results_of_0_4_0_stay_until_their_split_is_evaluated_again(home, run):
+    name = f"{home.name}/set"
+    sample = {"id": "shown-then", "pairs": [["a", "b"]], "jpeg": None, "rows": [], "signer": "bo"}
+    result = {"name": name, "summary": "test: WER 12.5%, 1 of 1 clips scored", "notes": [], "samples": [sample]}
+    (run / ".signreel/exhibits.json").write_text(json.dumps({name: result}))
+    for split, stays in (("dev", True), ("test", False)):
+        signreel.evaluate(run, home / "set", split=split)
+        page = (run / "report.html").read_text()
+        assert ("WER 12.5%" in page, "shown-then" in page) == (stays, stays)
 
 
 def test_a_video_after_show_is_not_taken_for_its_folder(run, tmp_path):

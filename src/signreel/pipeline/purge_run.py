@@ -1,12 +1,15 @@
-"""Remove the names, clip ids and pictures of people who have withdrawn their consent from a run.
+"""Remove the names, clip ids, answers and pictures of people who have withdrawn their consent from a run.
 
 A run is the folder that `signreel train` writes. The model's weights in it are not changed.
 """
 
+from functools import partial
+
 from msgspec import structs
 
 from signreel import storage
-from signreel.reports.run_page import SET_RESULTS, purge_run_report
+from signreel.reports.predictions import purge_predictions
+from signreel.reports.run_page import delete_set_results, identifies_removed, purge_run_report
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.removals import Removals
 from signreel.sets.run_record import (
@@ -36,11 +39,12 @@ def purge_run(run: str, removals: Removals) -> int:
     The caller must hold the run's lock.
     """
     _remove_work(run)
+    purge_predictions(run, partial(identifies_removed, removals))
     if not storage.find(storage.join(run, RUN_RECORD)):
         # Training writes the report just before the record, so a run that was killed in between has only the report.
         # It cannot be rewritten without the record, so it is deleted, along with any stored evaluation results.
         storage.remove(storage.join(run, REPORT))
-        storage.remove(storage.join(run, SET_RESULTS))
+        delete_set_results(run)
         return 0
     record = read_run_record(run)
     record = structs.replace(record, notes=[without_ids(note) for note in record.notes])

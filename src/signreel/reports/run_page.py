@@ -8,16 +8,20 @@ import base64
 import posixpath
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from signreel import storage
 from signreel.media.images import encode_image
 from signreel.reports import TEMPLATES
+from signreel.reports.error_analysis import ErrorAnalysis, analyse
 from signreel.scoring.metrics import METRICS, Pair
+from signreel.sets import legacy_runs
+from signreel.sets.answers import Answer, drop_answers, keep_only_answers, store_answers, stored_answers, stored_names
 from signreel.sets.folder import REPORT, WORK_FOLDER
 from signreel.sets.ownership import Locked, locked
 from signreel.sets.removals import Removals
@@ -25,9 +29,11 @@ from signreel.sets.run_record import Round, RunRecord, without_ids
 from signreel.storage.records import read_record, write_record
 from signreel.wording import counted
 
-SET_RESULTS = f"{WORK_FOLDER}/exhibits.json"  # holds each SetResult by its name; run format 1 fixes the file's name
+# This holds each SetResult under the name of its stored answers. Run format 1 fixes the file's name.
+_SET_RESULTS = f"{WORK_FOLDER}/exhibits.json"
 
-_MOST_SETS = 12
+_MOST_DETAILED_SETS = 12  # the report gives only the scores of the sets that were evaluated before these
+_MOST_SHOWN_PAIRS = 60
 _MOST_NAME_WORDS = 5
 _JPEG_QUALITY = 85
 _RETRY_SECONDS = 0.1
@@ -57,7 +63,7 @@ class ShownClip:
 
 @dataclass(frozen=True)
 class SetResult:
-    """What the report shows of one evaluated set."""
+    """What the report shows of one evaluated split of a set, apart from what it works out from the stored answers."""
 
     name: str
     summary: str
@@ -65,6 +71,26 @@ class SetResult:
     samples: list[ShownClip]
     seen_in_training: int | None = None  # how many clips show training footage; None if the run did not record that
     scored: int = 0
+    split: str = ""  # this and the metric's name are empty in the results of releases up to 0.4.0
+    metric: str = ""
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """An evaluation is all that a run keeps of one scored split of a set."""
+
+    stored_name: str  # as `answers_name` gives it
+    result: SetResult
+    answers: list[Answer]
+
+
+@dataclass(frozen=True)
+class _Section:
+    """A section of the page shows one result."""
+
+    result: SetResult
+    is_detailed: bool
+    analysis: ErrorAnalysis | None  # None if the section is not detailed, or the run has no answers for it
 
 
 @dataclass(frozen=True)
@@ -73,6 +99,7 @@ class _Curve:
 
     colour: str | None  # None if the round was not kept
     values: list[float]
+    marked: int  # the position of the epoch whose weights were kept
 
 
 @dataclass(frozen=True)
@@ -119,7 +146,7 @@ def _report_lock(run: str) -> Iterator[None]:
 
 
 def _read_set_results(run: str) -> dict[str, SetResult]:
-    return read_record(storage.join(run, SET_RESULTS), dict[str, SetResult], "delete it, and evaluate again") or {}
+    return read_record(storage.join(run, _SET_RESULTS), dict[str, SetResult], "delete it, and evaluate again") or {}
 
 
 def _colour_of(trained: Round, record: RunRecord) -> str | None:
@@ -129,30 +156,67 @@ def _colour_of(trained: Round, record: RunRecord) -> str | None:
     return _COLOURS[len(trained.ratios) % len(_COLOURS)]
 
 
+def _shown_pairs(pairs: Sequence[Pair]) -> list[Pair]:
+    """Return an alignment, or the stretch around its first error if it is long. Dots stand for what is left out."""
+    if len(pairs) <= _MOST_SHOWN_PAIRS:
+        return list(pairs)
+    first_error = next((position for position, (truth, guess) in enumerate(pairs) if truth != guess), 0)
+    start = max(first_error - _MOST_SHOWN_PAIRS // 4, 0)
+    stop = start + _MOST_SHOWN_PAIRS
+    shown = list(pairs[start:stop])
+    if start:
+        shown.insert(0, ("…", "…"))
+    if stop < len(pairs):
+        shown.append(("…", "…"))
+    return shown
+
+
+def _sections(run: str, record: RunRecord, results: dict[str, SetResult]) -> list[_Section]:
+    """Return a section for each result, with the details of the latest ones."""
+    latest = list(results)[-_MOST_DETAILED_SETS:]
+    sections = []
+    for name, result in results.items():
+        answers = stored_answers(run, name) if name in latest and name in stored_names(run) else []
+        analysis = analyse(answers, is_isolated=record.is_isolated) if answers else None
+        sections.append(_Section(result, name in latest, analysis))
+    return sections
+
+
 def _write_page(run: str, record: RunRecord, results: dict[str, SetResult]) -> None:
     metric = METRICS[record.metric]
     rounds = [(_colour_of(trained, record), trained) for trained in record.rounds]
     losses = []
     dev_figures = []
     for colour, trained in rounds:
-        losses.append(_Curve(colour, [epoch.loss for epoch in trained.epochs]))
-        dev_figures.append(_Curve(colour, [metric.figure(epoch.dev_errors) for epoch in trained.epochs]))
+        losses.append(_Curve(colour, [epoch.loss for epoch in trained.epochs], trained.kept_epoch))
+        figures = [metric.figure(epoch.dev_errors) for epoch in trained.epochs]
+        dev_figures.append(_Curve(colour, figures, trained.kept_epoch))
     page = TEMPLATES.get_template("run.html.jinja").render(
         name=posixpath.basename(run),
         record=record,
         metric=metric,
         rounds=rounds,
         plots=[_Plot.of("Training loss for a clip", losses), _Plot.of(f"Dev {metric.title}, %", dev_figures, 100)],
-        results=results.values(),
+        sections=_sections(run, record, results),
+        has_removals=bool(Removals.read(run)),
+        metrics=METRICS,
+        shown_pairs=_shown_pairs,
         seen_note=seen_note,
     )
     storage.write_bytes(storage.join(run, REPORT), page.encode(errors="replace"))
 
 
 def _store(run: str, record: RunRecord, results: dict[str, SetResult]) -> None:
-    """Replace the run's stored results, and write its report from them."""
-    write_record(storage.join(run, SET_RESULTS), results, indent=None)
+    """Replace the run's stored results, delete the answers of any others, and write its report."""
+    write_record(storage.join(run, _SET_RESULTS), results, indent=None)
+    keep_only_answers(run, results)
     _write_page(run, record, results)
+
+
+def delete_set_results(run: str) -> None:
+    """Delete all the results and the answers that `evaluate` has stored in `run`."""
+    keep_only_answers(run, ())
+    storage.remove(storage.join(run, _SET_RESULTS))
 
 
 def write_run_report(run: str, record: RunRecord) -> str:
@@ -164,6 +228,8 @@ def write_run_report(run: str, record: RunRecord) -> str:
 
 def _mentions_removed_signer(removals: Removals, text: str) -> bool:
     """Say whether a folder's name or an id contains a removed signer's name, as `amy_and_bo` contains `amy`."""
+    if not removals.signers:
+        return False
     words = list(re.finditer(r"[^\W_]+", text))
     for index, first in enumerate(words):
         for last in words[index : index + _MOST_NAME_WORDS]:
@@ -172,19 +238,25 @@ def _mentions_removed_signer(removals: Removals, text: str) -> bool:
     return False
 
 
+def identifies_removed(removals: Removals, clip_id: str, signer: str | None) -> bool:
+    """Say whether a clip may have been removed, or is named after someone who was. A `signer` of None is unknown."""
+    return removals.may_cover(clip_id, signer) or _mentions_removed_signer(removals, clip_id)
+
+
+def _is_removed_answer(removals: Removals, answer: Answer) -> bool:
+    return identifies_removed(removals, answer.id, answer.signer or "")
+
+
 def _without_removed(results: dict[str, SetResult], removals: Removals) -> dict[str, SetResult]:
     """Return `results` without the sets and clips that may identify a removed person, and without the ids in notes."""
-
-    def is_removed(clip: ShownClip) -> bool:
-        return removals.may_cover(clip.id, clip.signer) or _mentions_removed_signer(removals, clip.id)
-
-    def cleaned(result: SetResult) -> SetResult:
-        samples = [clip for clip in result.samples if not is_removed(clip)]
-        return replace(result, samples=samples, notes=[without_ids(note) for note in result.notes])
-
     if not removals:
         return results
-    return {name: cleaned(result) for name, result in results.items() if not _mentions_removed_signer(removals, name)}
+    kept = {}
+    for name, result in results.items():
+        if not _mentions_removed_signer(removals, result.name):
+            samples = [clip for clip in result.samples if not identifies_removed(removals, clip.id, clip.signer)]
+            kept[name] = replace(result, samples=samples, notes=[without_ids(note) for note in result.notes])
+    return kept
 
 
 def _shown_ids(results: dict[str, SetResult]) -> set[str]:
@@ -192,22 +264,42 @@ def _shown_ids(results: dict[str, SetResult]) -> set[str]:
 
 
 def purge_run_report(run: str, record: RunRecord, removals: Removals) -> int:
-    """Take `removals` out of the run's report, and return how many clips it no longer shows."""
+    """Take `removals` out of the run's report and its stored answers, and return how many clips that took out."""
     with _report_lock(run):
         before = _read_set_results(run)
         after = _without_removed(before, removals)
+        purged_ids = _shown_ids(before) - _shown_ids(after)
+        for name in stored_names(run):
+            purged_ids |= drop_answers(run, name, partial(_is_removed_answer, removals))
         _store(run, record, after)
-    return len(_shown_ids(before) - _shown_ids(after))
+    return len(purged_ids)
 
 
-def add_set_results(run: str, record: RunRecord, new_results: list[SetResult]) -> bool:
-    """Add `new_results` to the run's report. Return False if that fails, as in another user's read-only run."""
+def _with_latest(results: dict[str, SetResult], evaluation: Evaluation) -> dict[str, SetResult]:
+    """Return `results` with that of `evaluation` at the end, and without any earlier one for its set and split."""
+    new = evaluation.result
+    others = {}
+    for name, result in results.items():
+        if name != evaluation.stored_name and not legacy_runs.is_old_result_of(
+            name, result.summary, new.name, new.split
+        ):
+            others[name] = result
+    return others | {evaluation.stored_name: new}
+
+
+def add_evaluations(run: str, record: RunRecord, evaluations: list[Evaluation]) -> bool:
+    """Store `evaluations`, and show them in the report. Return False if that fails, as in a read-only run."""
     try:
         with _report_lock(run):
-            results = _read_set_results(run) | {result.name: result for result in new_results}
-            results = _without_removed(results, Removals.read(run))
-            latest = list(results.items())[-_MOST_SETS:]
-            _store(run, record, dict(latest))
+            results = _read_set_results(run)
+            removals = Removals.read(run)
+            for evaluation in evaluations:
+                answers = [answer for answer in evaluation.answers if not _is_removed_answer(removals, answer)]
+                store_answers(run, evaluation.stored_name, answers)
+                results = _with_latest(results, evaluation)
+            for name in list(results)[:-_MOST_DETAILED_SETS]:
+                results[name] = replace(results[name], samples=[])  # their pictures would never be shown again
+            _store(run, record, _without_removed(results, removals))
     except OSError:
         return False
     return True

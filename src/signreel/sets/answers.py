@@ -4,7 +4,7 @@ A run is the folder that `train` writes. Its work folder has one file of answers
 """
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 import msgspec
 
@@ -39,6 +39,11 @@ class Answer(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 class _AnswerFile(msgspec.Struct, frozen=True):
     written_at: float  # in seconds since the epoch
     answers: list[Answer]
+
+
+def confidence_text(confidence: float) -> str:
+    """Return a confidence as tables give it. A long text's can be tiny, so it keeps four significant digits."""
+    return f"{confidence:.4g}"
 
 
 def answers_folder(run: str) -> str:
@@ -76,9 +81,9 @@ def store_answers(run: str, name: str, answers: list[Answer]) -> None:
     write_record(_location(run, name), _AnswerFile(time.time(), answers), indent=None)
 
 
-def delete_answers(run: str, name: str) -> None:
-    """Delete the answers that `run` stores under `name`."""
-    storage.remove(_location(run, name))
+def keep_only_answers(run: str, names: Collection[str]) -> None:
+    """Delete the files of answers that `run` stores under any other name than `names`."""
+    storage.remove_all(answers_folder(run), lambda file: file.removesuffix(_EXTENSION) not in names)
 
 
 def drop_answers(run: str, name: str, is_unwanted: Callable[[Answer], bool]) -> set[str]:

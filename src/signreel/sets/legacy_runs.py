@@ -34,6 +34,14 @@ def without_signers(settings: Settings) -> Settings:
     return replace(settings, splits=None)
 
 
+def is_old_result_of(stored_name: str, summary: str, set_name: str, split: str) -> bool:
+    """Say whether a stored result is what a release up to 0.4.0 kept for this split of the set called `set_name`.
+
+    Those stored a result under its set's name, and gave its split only at the start of its summary.
+    """
+    return stored_name == set_name and summary.startswith(f"{split}: ")
+
+
 def without_ids_in_old_note(note: str) -> str:
     """Return `note` without its ids, if it is the note on dev clips as releases up to 0.4.0 worded it."""
     return _IDS_IN_OLD_NOTE.sub("some dev clips", note)

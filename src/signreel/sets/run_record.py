@@ -56,10 +56,20 @@ class Round:
     epochs: list[Epoch]
 
     @property
+    def kept_epoch(self) -> int:
+        """The position of the epoch whose weights were kept."""
+        return max(position for position, epoch in enumerate(self.epochs) if epoch.is_best)
+
+    @property
     def dev_errors(self) -> float:
         """The error rate on the dev clips, in percent, of the epoch whose weights were kept."""
-        saved_epochs = [epoch for epoch in self.epochs if epoch.is_best]
-        return saved_epochs[-1].dev_errors
+        return self.epochs[self.kept_epoch].dev_errors
+
+    @property
+    def better_early_epoch(self) -> int | None:
+        """The position of an epoch that beat the kept one on dev, but came too early in the schedule to be kept."""
+        best = min(range(len(self.epochs)), key=lambda position: self.epochs[position].dev_errors)
+        return best if self.epochs[best].dev_errors < self.dev_errors else None
 
 
 @dataclass(frozen=True)
@@ -117,6 +127,11 @@ class RunRecord(msgspec.Struct, frozen=True, tag_field="format", tag=_FORMAT):
     def model_kind(self) -> ModelKind:
         """The kind of model that the run's preset trains."""
         return self.training_task.models[self.config["preset"]]
+
+    @property
+    def is_isolated(self) -> bool:
+        """Whether the run's model is a classifier, which answers each clip with exactly one token."""
+        return self.training_task.tokens.is_whole_label or bool(self.config.get("is_isolated"))
 
     @property
     def kept_rounds(self) -> list[Round]:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from signreel.training.vocabulary import BLANK
 
@@ -79,6 +81,20 @@ def beam_search(log_probs: np.ndarray, width: int, scorer: PrefixScorer | None =
         return beam[prefix].total() + (scorer(prefix)[BLANK] if scorer else 0)
 
     return list(max(beam, key=final_score))
+
+
+def probability_of(log_probs: np.ndarray, numbers: Sequence[int]) -> float:
+    """Return the probability that the model gives to exactly the tokens `numbers`, summed over all their alignments."""
+    steps = torch.from_numpy(log_probs).double()[:, None]
+    targets = torch.tensor([numbers], dtype=torch.long)
+    loss = functional.ctc_loss(steps, targets, [len(log_probs)], [len(numbers)], BLANK, reduction="sum")
+    return min(math.exp(-float(loss)), 1.0)  # rounding can take a certainty just past 1
+
+
+def likeliest_classes(log_probs: np.ndarray, count: int) -> list[int]:
+    """Return the `count` likeliest classes in order, from a classifier's (1, classes) log probabilities."""
+    ranked = np.argsort(-log_probs[0], kind="stable")
+    return ranked[ranked != BLANK][:count].tolist()
 
 
 def token_places(log_probs: np.ndarray, numbers: Sequence[int]) -> list[float]:

@@ -9,6 +9,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -20,10 +21,13 @@ from signreel.backgrounds.scene_list import SceneList
 from signreel.datasets.box_tables import read_boxes
 from signreel.errors import UsageError
 from signreel.options import EvaluateOptions
+from signreel.reports.error_analysis import top5_percent, worst_first
 from signreel.reports.pictures import heat_strip, skeleton_strip
-from signreel.reports.run_page import SetResult, ShownClip, add_set_results, seen_note
-from signreel.scoring.metrics import Errors, Metric, bootstrap_interval
+from signreel.reports.predictions import writing_predictions
+from signreel.reports.run_page import Evaluation, SetResult, ShownClip, add_evaluations, seen_note
+from signreel.scoring.metrics import METRICS, Errors, Metric, bootstrap_interval
 from signreel.scoring.score import Figures
+from signreel.sets.answers import Answer, answers_name, clip_keys
 from signreel.sets.fates import Lost, labelled_lost
 from signreel.sets.folder import REPORT, SCENE_LIST, split_name
 from signreel.sets.loading import Clips, load
@@ -39,8 +43,7 @@ from signreel.training.vocabulary import task_metric
 from signreel.vision.framing import against_hands
 from signreel.wording import counted, some
 
-_SHOWN_CLIPS = 12  # the report shows this many clips of each set
-_PICTURED_CLIPS = 3  # this many of the shown clips also get a picture
+_PICTURED_CLIPS = 3  # the report has pictures of this many of each set's worst clips
 
 
 @dataclass(frozen=True)
@@ -75,12 +78,12 @@ class _TestSet:
 
 @dataclass(frozen=True)
 class _ScoredSet:
-    """One set's score: the figures for the caller, each clip's errors, and the `result` that the report shows."""
+    """One set's score: the figures for the caller, each clip's errors, and the `evaluation` that the run keeps."""
 
     test: _TestSet
     figures: dict[str, Any]
     errors_by_id: dict[str, Errors]
-    result: SetResult
+    evaluation: Evaluation
 
 
 def _named_sets(sets: storage.Paths, split: str) -> Iterator[tuple[str, Clips]]:
@@ -208,43 +211,97 @@ def _failure_on(test: _TestSet, errors_by_id: dict[str, Errors], answers: list[s
     return describe_failure(total.percent, test.labels, answers or commonest_answers(test.labels, metric), metric)
 
 
-def _positions_to_show(clip_count: int) -> tuple[list[int], list[int]]:
-    """Return the evenly spaced positions of the clips that the report shows, and of those that also get a picture."""
-    shown = np.unique(np.linspace(0, clip_count - 1, _SHOWN_CLIPS).astype(int)).tolist()
-    stride = -(-len(shown) // _PICTURED_CLIPS)
-    return shown, shown[::stride]
+def _answer(
+    clip_id: str,
+    signer: str | None,
+    label: str,
+    prediction: Prediction | None,
+    errors: Errors,
+    metric: Metric,
+    clip_key: str = "",
+) -> Answer:
+    """Return the record of one clip's answer. A rejected clip has no `prediction`."""
+    text = prediction.text if prediction else None
+    top5 = prediction.top5 if prediction else ()
+    return Answer(
+        id=clip_id,
+        signer=signer,
+        label=label,
+        prediction=text or "",
+        confidence=prediction.confidence if prediction else 0,
+        errors=errors.count,
+        tokens=errors.N,
+        pairs=tuple(metric.pairs(label, text)) if errors.count else (),
+        top5=top5,
+        is_in_top5=bool(top5) and metric.reference(label) in map(metric.hypothesis, top5),
+        was_read=prediction is not None and not prediction.found_nobody,
+        clip_key=clip_key,
+    )
 
 
-def _set_result(test: _TestSet, predictions: list[Prediction], figures: dict[str, Any], metric: Metric) -> SetResult:
+def _answers(
+    test: _TestSet, predictions: list[Prediction], errors_by_id: dict[str, Errors], metric: Metric
+) -> list[Answer]:
+    """Return the answer for each clip in order, and then an empty one for each lost clip."""
+    signers = [row["signer"] for row in test.clips.columns("signer")]
+    answers = []
+    for example, signer, key, prediction in zip(
+        test.examples, signers, clip_keys(test.clips), predictions, strict=True
+    ):
+        answers.append(_answer(example.id, signer, example.label, prediction, errors_by_id[example.id], metric, key))
+    for clip in test.lost:
+        answers.append(_answer(clip.id, clip.signer, clip.label or "", None, errors_by_id[clip.id], metric))
+    return answers
+
+
+def _pictured_clips(
+    clips: Clips, predictions: list[Prediction], answers: list[Answer], predictor: Predictor, metric: Metric
+) -> list[ShownClip]:
+    """Return the few worst clips, each with a picture of what the model saw."""
+    positions = sorted(range(len(clips)), key=lambda position: worst_first(answers[position]))
+    shown_clips = []
+    for position in positions[:_PICTURED_CLIPS]:
+        clip, prediction = clips[position], predictions[position]
+        heatmaps = predictor.heatmaps(clip, prediction)
+        picture = None
+        if heatmaps:
+            picture = heat_strip(clip, prediction.boxes, heatmaps)
+        elif clip.landmarks:
+            picture = skeleton_strip(clip)
+        pairs = metric.pairs(clip.label, prediction.text)
+        shown_clips.append(ShownClip.of(clip.id, clip.signer, pairs, picture, list(heatmaps)))
+    return shown_clips
+
+
+def _set_result(test: _TestSet, figures: dict[str, Any], shown_clips: list[ShownClip], metric_name: str) -> SetResult:
     """Return what the run's report shows of a scored set."""
     clips = test.clips
-    signers = [row["signer"] for row in clips.columns("signer")]
-    shown, pictured = _positions_to_show(len(clips))
-    shown_clips = []
-    for position in shown:
-        example, prediction = test.examples[position], predictions[position]
-        picture = None
-        if position in pictured and prediction.heatmaps:
-            picture = heat_strip(clips[position], prediction.boxes, prediction.heatmaps)
-        elif position in pictured:
-            picture = skeleton_strip(clips[position])
-        pairs = metric.pairs(example.label, prediction.text)
-        shown_clips.append(ShownClip.of(example.id, signers[position], pairs, picture, list(prediction.heatmaps)))
-
-    name = "/".join(clips.folder.split("/")[-2:])
-    scored = f"{len(clips):,} of {test.planned:,} clips scored"
-    summary = f"{clips.split}: {metric.title} {figures[metric.key]:.1f}%, {scored}"
+    metric = METRICS[metric_name]
+    parts = [f"{metric.title} {figures[metric.key]:.1f}%"]
+    if "top5_accuracy" in figures:
+        parts.append(f"top-5 accuracy {figures['top5_accuracy']:.1f}%")
+    parts.append(f"{len(clips):,} of {test.planned:,} clips scored")
     notes = list(figures["notes"])
     if "warning" in figures:
         notes.append(figures["warning"])
-    return SetResult(name, summary, notes, shown_clips, figures["seen_in_training"], len(clips))
+    return SetResult(
+        name="/".join(clips.folder.split("/")[-2:]),
+        summary=f"{clips.split}: {', '.join(parts)}",
+        notes=notes,
+        samples=shown_clips,
+        seen_in_training=figures["seen_in_training"],
+        scored=len(clips),
+        split=clips.split or "",
+        metric=metric_name,
+    )
 
 
-def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> _ScoredSet:
+def _score(test: _TestSet, predictor: Predictor, metric_name: str) -> _ScoredSet:
     """Run the model on every clip of `test`, and score its answers."""
-    _, pictured = _positions_to_show(len(test.clips))
-    predictions = predictor.predict(test.clips, pictured)
+    metric = task_metric(predictor.record.training_task, metric_name)
+    predictions = predictor.predict(test.clips)
     errors_by_id = test.errors_by_id([prediction.text for prediction in predictions], metric)
+    answers = _answers(test, predictions, errors_by_id, metric)
 
     figures = _error_figures(errors_by_id.values(), metric)
     figures |= {"scored": len(test.clips), "planned": test.planned, "truncated": len(test.truncated_ids)}
@@ -253,10 +310,15 @@ def _score(test: _TestSet, predictor: Predictor, metric: Metric) -> _ScoredSet:
     figures |= _hand_figures(test, predictions)
     if all(errors.N == 1 for errors in errors_by_id.values()):
         figures["accuracy"] = 100 * float(np.mean([errors.count == 0 for errors in errors_by_id.values()]))
+    if predictor.record.is_isolated:
+        figures["top5_accuracy"] = top5_percent(answers)
     figures |= _caveats(test, predictions, predictor)
     if failure := _failure_on(test, errors_by_id, predictor.record.commonest, metric):
         figures["warning"] = f"it does {failure}"
-    return _ScoredSet(test, figures, errors_by_id, _set_result(test, predictions, figures, metric))
+
+    shown_clips = _pictured_clips(test.clips, predictions, answers, predictor, metric)
+    result = _set_result(test, figures, shown_clips, metric_name)
+    return _ScoredSet(test, figures, errors_by_id, Evaluation(answers_name(test.clips), result, answers))
 
 
 def _variant_groups(scored_sets: list[_ScoredSet]) -> dict[str, list[_ScoredSet]]:
@@ -296,7 +358,16 @@ def evaluate(options: EvaluateOptions) -> Figures:
     for name, clips in dict(_named_sets(options.sets, options.split)).items():
         predictor.check(clips)
         tests.append(_read_test_set(name, clips, options))
-    scored_sets = [_score(test, predictor, metric) for test in tests]
+    with ExitStack() as stack:
+        write_table = None
+        if options.predictions is not None:
+            write_table = stack.enter_context(
+                writing_predictions(folder, options.predictions, is_isolated=record.is_isolated)
+            )
+        scored_sets = [_score(test, predictor, metric_name) for test in tests]
+        has_report = add_evaluations(folder, record, [scored.evaluation for scored in scored_sets])
+        if write_table:
+            write_table({scored.test.name: scored.evaluation.answers for scored in scored_sets})
 
     figures_by_set = {}
     for scored in scored_sets:
@@ -307,6 +378,5 @@ def evaluate(options: EvaluateOptions) -> Figures:
         for variant in variants:
             figures_by_set[variant.test.name]["variants"] = mean
 
-    has_report = add_set_results(folder, record, [scored.result for scored in scored_sets])
     report = storage.join(os.fspath(options.run), REPORT) if has_report else None
     return Figures(figures_by_set, evaluation_table(figures_by_set, metric, record, report), json=options.json)

@@ -45,11 +45,13 @@ def _seen_warning(figures: SetFigures) -> str | None:
     return seen_note(figures["seen_in_training"], figures["scored"]) if figures["seen_in_training"] else None
 
 
-def _remarks(figures: SetFigures, record: RunRecord) -> list[str]:
+def _remarks(figures: SetFigures, metric: Metric, record: RunRecord) -> list[str]:
     """Return the remarks to print about one set under the table, without the notes that are printed elsewhere."""
     remarks = []
-    if "accuracy" in figures:
+    if "accuracy" in figures and metric.key != "accuracy":
         remarks.append(f"accuracy {figures['accuracy']:.1f}%, since each clip is one sign")
+    if "top5_accuracy" in figures:
+        remarks.append(f"top-5 accuracy {figures['top5_accuracy']:.1f}%")
     if figures.get("zooms"):
         by_round = ", ".join(f"{figure:.1f}" for figure in figures["by_round"])
         remarks.append(f"{counted(figures['zooms'], 'zoom')}; round by round, with no language model: {by_round}")
@@ -80,7 +82,7 @@ def evaluation_table(
             lines.append(f"warning: on {name}, {warning}")
     lines += _table_lines(figures_by_set, metric)
     for name, figures in figures_by_set.items():
-        lines += [f"{name}: {remark}" for remark in _remarks(figures, record)]
+        lines += [f"{name}: {remark}" for remark in _remarks(figures, metric, record)]
     lines += [f"note: {note}" for note in _run_notes(figures_by_set, record)]
     lines.append(f"report: {report}" if report else "note: RUN cannot be written, so its report is as it was")
     for name, figures in figures_by_set.items():

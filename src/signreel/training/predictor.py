@@ -5,14 +5,16 @@ A run is the folder that training wrote. A fingerspelling model reads a clip in 
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clip, Clips
 from signreel.sets.run_record import RunRecord
 from signreel.training.context import DistributedContext
+from signreel.training.decoding import likeliest_classes, probability_of
+from signreel.training.recognizer import ModelOutput
 from signreel.training.recropping import RecropRunner
 from signreel.training.splits import PIXEL_COLUMNS, check_has_view, framing_notes
 from signreel.training.vocabulary import Vocabulary
@@ -24,10 +26,12 @@ class Prediction:
     """A prediction is a run's text for one clip, with whatever can be shown of how the model came to it."""
 
     text: str
+    confidence: float = 0  # the probability that the model gives to the whole text, or 0 if there is no text
+    top5: tuple[str, ...] = ()  # a classifier's likeliest classes, in order
     # A model that spells also gives its text after each number of zooms, with no language model.
     by_round: list[str] = field(default_factory=list)
     boxes: list[Box] = field(default_factory=list)  # the region that each round saw, in the original's pixels
-    heatmaps: dict[str, np.ndarray] = field(default_factory=dict)  # each is (T, h, w), and lies over the last box
+    attention: np.ndarray | None = None  # (T, h, w) over the last box, if the model has attention
     # Each caption pairs a time, as a fraction of the clip's length, with the text that has been read by then.
     captions: list[tuple[float, str]] = field(default_factory=list)
     found_nobody: bool = False  # whether the model had nothing to read, so that the text is empty
@@ -55,8 +59,20 @@ class Predictor(ABC):
         return framing_notes([clips], self.record.view_version, "this run's were")
 
     @abstractmethod
-    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
-        """Return a prediction for each clip, in order. The clips at the positions `with_heatmaps` get heat maps."""
+    def predict(self, clips: Clips) -> list[Prediction]:
+        """Return a prediction for each clip, in order."""
+
+    def heatmaps(self, clip: Clip, prediction: Prediction) -> dict[str, np.ndarray]:
+        """Return (T, h, w) maps of where the model looked in `clip`, by name. They lie over the prediction's last box."""
+        return {} if prediction.attention is None else {"attention": prediction.attention}
+
+    def prediction_of(self, output: ModelOutput, token_numbers: Sequence[int]) -> Prediction:
+        """Return the text and the confidence of the tokens that were decoded from `output`."""
+        text = self.vocabulary.text(token_numbers)
+        # A model that can make nothing of a clip is often sure of an empty text, which no training label was.
+        confidence = probability_of(output.log_probs, token_numbers) if text else 0
+        classes = likeliest_classes(output.log_probs, 5) if self.record.is_isolated else []
+        return Prediction(text, confidence, top5=tuple(self.vocabulary.text([number]) for number in classes))
 
 
 def load_predictor(run: str, record: RunRecord, context: DistributedContext, recrop: RecropRunner) -> Predictor:

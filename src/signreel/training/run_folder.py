@@ -9,7 +9,7 @@ from typing import Any
 
 from signreel import storage
 from signreel.errors import UsageError
-from signreel.reports.run_page import SET_RESULTS
+from signreel.reports.run_page import delete_set_results
 from signreel.sets import legacy_runs
 from signreel.sets.folder import REPORT
 from signreel.sets.loading import Clips
@@ -99,7 +99,7 @@ def begin_training(run: str, call: TrainingCall) -> None:
     if storage.find(storage.join(run, RUN_RECORD)):
         storage.remove(storage.join(run, RUN_CALL))
     storage.remove_tree(work_folder(run))
-    storage.remove(storage.join(run, SET_RESULTS))
+    delete_set_results(run)
     storage.remove_all(run, lambda name: name in own_files)
     storage.remove(storage.join(run, RUN_RECORD))
     write_record(storage.join(run, RUN_CALL), call)

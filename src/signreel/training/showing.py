@@ -4,15 +4,18 @@ import os
 import posixpath
 import re
 import struct
+from itertools import islice
 
 import numpy as np
 
 from signreel import storage
-from signreel.datasets.originals import open_record
+from signreel.datasets.originals import TrimmedReader, open_record
 from signreel.datasets.record import ClipRecord
-from signreel.errors import UsageError
+from signreel.errors import ClipRejected, SignreelError, UsageError
+from signreel.media.frames import Span
 from signreel.media.video import encode_video
 from signreel.reports.pictures import with_heat, with_skeleton
+from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.loading import Clip
 from signreel.training.predictor import Prediction
 from signreel.vision.boxes import whole_frame, within
@@ -57,22 +60,37 @@ def shown_locations(names: list[str], folder: str) -> dict[str, str]:
     return locations
 
 
-def _drawn_on(picture: np.ndarray, index: int, clip: Clip, prediction: Prediction) -> np.ndarray:
-    """Return the picture of frame `index` with the model's first heat map, or else with the skeleton and the text."""
-    if prediction.heatmaps:
-        heatmap = next(iter(prediction.heatmaps.values()))
+def _drawn_on(
+    picture: np.ndarray, index: int, clip: Clip, prediction: Prediction, heatmap: np.ndarray | None
+) -> np.ndarray:
+    """Return the picture of frame `index` with the model's heat map, or else with the skeleton and the text."""
+    if heatmap is not None:
         return with_heat(picture, whole_frame((clip.width, clip.height)), prediction.boxes, heatmap[index])
+    if not clip.landmarks:  # a model of pixels without attention has nothing to draw
+        return picture
     captions_so_far = [text for place, text in prediction.captions if place * clip.num_frames < index + 1]
     return with_skeleton(picture, clip, index, captions_so_far[-1] if captions_so_far else "")
 
 
 def write_shown_video(
-    location: str, clip: Clip, original: ClipRecord, prediction: Prediction, fps: float | None
+    location: str,
+    clip: Clip,
+    original: ClipRecord,
+    prediction: Prediction,
+    heatmap: np.ndarray | None,
+    fps: float | None,
 ) -> None:
     """Write the `original` of `clip` with `prediction` drawn on it. `fps` is the rate the clip was resampled to."""
     width, height = within((clip.width, clip.height), _SHOWN_SIDE)
     even_size = max(width // 2 * 2, 2), max(height // 2 * 2, 2)
-    frames = open_record("", original, fps).read()
-    pictures = (_drawn_on(frame.rgb(even_size), index, clip, prediction) for index, frame in enumerate(frames))
     frame_rate = max(round(fps or clip.source.frame_rate or _USUAL_FPS), 1)
-    storage.write_bytes(location, encode_video(pictures, frame_rate) + _MARK)
+    kept = Span(clip.times.min() - ROUNDING_SECONDS, clip.times.max() + ROUNDING_SECONDS)  # a set may have trimmed it
+    try:
+        frames = islice(TrimmedReader(open_record("", original, fps), kept).read(), clip.num_frames)
+        pictures = (
+            _drawn_on(frame.rgb(even_size), index, clip, prediction, heatmap) for index, frame in enumerate(frames)
+        )
+        video = encode_video(pictures, frame_rate)
+    except ClipRejected as rejection:
+        raise SignreelError(f"--show cannot read {original.path}: {rejection.detail}") from rejection
+    storage.write_bytes(location, video + _MARK)

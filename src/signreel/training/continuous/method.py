@@ -3,14 +3,14 @@
 A run records its trainings as rounds, between which the fingerspelling model zooms in. VAC has one round and no zoom.
 """
 
-from collections.abc import Collection
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from msgspec import structs
 
-from signreel.sets.loading import Clips
+from signreel.sets.loading import Clip, Clips
 from signreel.sets.run_record import Round, RunRecord, round_weights
 from signreel.tasks.continuous import ContinuousOptions
 from signreel.training.context import DistributedContext
@@ -89,12 +89,12 @@ class ContinuousPredictor(Predictor):
     def _prediction(self, output: ModelOutput, view_box: Box) -> Prediction:
         config = self._model.config
         centre_box = grown(view_box, config.crop / config.side)
-        return Prediction(self._model.decode(output), boxes=[centre_box])
+        return replace(self.prediction_of(output, self._model.search(output)), boxes=[centre_box])
 
-    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
-        model = self._model
-        predictions = run_inference(model, model.dataset(examples_in([clips])), self.context, self._prediction)
-        for position in with_heatmaps:
-            frames = torch.from_numpy(model.input_spec.arrays(clips[position])["frames"])
-            predictions[position].heatmaps.update(grad_cams(model, frames.to(self.context.device)))
-        return predictions
+    def predict(self, clips: Clips) -> list[Prediction]:
+        dataset = self._model.dataset(examples_in([clips]))
+        return run_inference(self._model, dataset, self.context, self._prediction)
+
+    def heatmaps(self, clip: Clip, prediction: Prediction) -> dict[str, np.ndarray]:
+        frames = torch.from_numpy(self._model.input_spec.arrays(clip)["frames"])
+        return grad_cams(self._model, frames.to(self.context.device))

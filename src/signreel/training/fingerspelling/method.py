@@ -5,8 +5,8 @@ where the last model looked. Prediction repeats the same zooms. A view is the re
 clip's frames show, and the prior is a map of the motion in that region.
 """
 
-from collections.abc import Collection
 from contextlib import nullcontext
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -155,7 +155,7 @@ class FingerspellingPredictor(Predictor):
         self.recrop.crop(clips, clips.ids, {out: boxes}, self._config.side)
         return load(out, clips.split)
 
-    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+    def predict(self, clips: Clips) -> list[Prediction]:
         texts_by_round = []
         boxes_by_round = []
         crops_folder = self.recrop.crops_folder(self.run, clips) if self.record.ratios else nullcontext("")
@@ -170,12 +170,11 @@ class FingerspellingPredictor(Predictor):
 
         predictions = []
         for position, (last_output, _) in enumerate(outputs):
-            prediction = Prediction(
-                text=self.vocabulary.text(self._decode(last_output)),
+            prediction = replace(
+                self.prediction_of(last_output, self._decode(last_output)),
                 by_round=[texts[position] for texts in texts_by_round],
                 boxes=[boxes[position] for boxes in boxes_by_round],
+                attention=last_output.attention,
             )
-            if position in with_heatmaps and last_output.attention is not None:
-                prediction.heatmaps["attention"] = last_output.attention
             predictions.append(prediction)
         return predictions

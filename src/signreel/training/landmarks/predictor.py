@@ -1,6 +1,6 @@
 """Predict text with a trained landmark model, for any task."""
 
-from collections.abc import Collection
+from dataclasses import replace
 
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import RunRecord, round_weights
@@ -45,13 +45,13 @@ class LandmarkPredictor(Predictor):
         for count, moment in enumerate(token_places(output.log_probs, token_numbers), start=1):
             captions.append((moment, self.vocabulary.text(token_numbers[:count])))
         by_round = self._by_round(self._model.decode(output))
-        return Prediction(self.vocabulary.text(token_numbers), by_round, captions=captions)
+        return replace(self.prediction_of(output, token_numbers), by_round=by_round, captions=captions)
 
-    def predict(self, clips: Clips, with_heatmaps: Collection[int] = ()) -> list[Prediction]:
+    def predict(self, clips: Clips) -> list[Prediction]:
         examples = examples_in([clips])
         dataset = self._model.dataset(examples)
         predictions = run_inference(self._model, dataset, self.context, lambda output, _: self._prediction(output))
         for position, example in enumerate(examples):
             if example.lacks_hands:
-                predictions[position] = Prediction("", self._by_round(""), found_nobody=True)
+                predictions[position] = Prediction("", by_round=self._by_round(""), found_nobody=True)
         return predictions
