@@ -63,7 +63,7 @@ class Predictor(ABC):
         """Return a prediction for each clip, in order."""
 
     def heatmaps(self, clip: Clip, prediction: Prediction) -> dict[str, np.ndarray]:
-        """Return (T, h, w) maps of where the model looked in `clip`, by name. They lie over the prediction's last box."""
+        """Return (T, h, w) maps of where the model looked in `clip`, by name. They lie over the last box."""
         return {} if prediction.attention is None else {"attention": prediction.attention}
 
     def prediction_of(self, output: ModelOutput, token_numbers: Sequence[int]) -> Prediction:

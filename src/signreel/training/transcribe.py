@@ -59,7 +59,7 @@ class NotAllTranscribed(Shortfall):
 
 @dataclass
 class _Inputs:
-    """These are the clips to be read. A clip's name is its video's path as given, or its id in a folder, table or set."""
+    """These are the clips to read. A clip's name is its video's path as given, or its id in a folder, table or set."""
 
     places: dict[str, str] = field(default_factory=dict)  # where each clip is, by its name and in the order given
     videos: dict[str, ClipRecord] = field(default_factory=dict)  # the clips that must first be prepared, by name
