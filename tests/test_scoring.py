@@ -1,9 +1,11 @@
 import csv
 import json
+import subprocess
+import sys
 from functools import cache
 
 import pytest
-from builders import run_main
+from builders import run_main, run_python
 from corpora import write_text
 from hypothesis import given
 from hypothesis import strategies as st
@@ -104,3 +106,76 @@ def test_stray_quotation_marks_and_invisible_characters_change_no_score(tmp_path
     hypothesis = write_text(tmp_path / "h.txt", 'a\t"He\u200b said', '\ufeffb\u200e\tgoodbye"')
     figures = signreel.score(reference, hypothesis, metric="wer")
     assert (figures["wer"], figures["N"], figures["clips"]) == (0, 3, 2)
+
+
+def write_pairs(folder, references, hypotheses):
+    """Write both as lines of id<TAB>text, the hypotheses in the opposite order, and return the two files."""
+    lines = [[f"clip{number}\t{text}" for number, text in enumerate(texts)] for texts in (references, hypotheses)]
+    return write_text(folder / "r.tsv", *lines[0]), write_text(folder / "h.tsv", *reversed(lines[1]))
+
+
+def test_accuracy_takes_a_whole_label_for_one_class_and_passes_over_unlabelled_clips(tmp_path):
+    files = write_pairs(tmp_path, ["thank you", "thank you", "谢谢", "no", ""], ["thank  you", "you", "谢谢", "", "no"])
+    assert signreel.score(*files, metric="accuracy") == {"accuracy": 50, "S": 1, "D": 1, "I": 0, "N": 4, "clips": 5}
+
+
+def test_a_table_of_predictions_is_not_scored_by_its_true_labels(tmp_path):
+    table = write_text(tmp_path / "predictions.csv", "id,label,prediction", "a,RAIN,RAIN", "b,SUN,RAIN")
+    assert signreel.score(table, table, metric="wer")["wer"] == 50
+
+
+GERMAN = (
+    ["Die Katze, die schläft, ist grau.", '"Guten Morgen, liebe Zuschauer."', "loc-NORDRAUM kostet 3,50 €!", "Ja."],
+    ["die Katze, die schläft, ist Grau", '"Guten Morgen, liebe Leute."', "loc-NORDRAUM kostet 3,50 €.", ""],
+)
+CHINESE = (["今天的天气很好。", "我买了2张DVD。"], ["今天天气很好。", "他买了2张DVD。"])
+JAPANESE = (["今日はとても良い天気です。", "猫が好きです。"], ["今日は良い天気です。", "犬が好きです。"])
+
+
+@pytest.mark.parametrize(("texts", "tokenizer"), [(GERMAN, "13a"), (CHINESE, "zh"), (JAPANESE, "char")])
+def test_bleu_and_chrf_equal_those_of_sacrebleus_own_command(tmp_path, texts, tokenizer):
+    reference = write_text(tmp_path / "reference.txt", *texts[0])
+    hypothesis = write_text(tmp_path / "hypothesis.txt", *texts[1])
+    options = ["--metrics", "bleu", "chrf", "--tokenize", tokenizer, "--width", "6", "--format", "json"]
+    printed = subprocess.check_output([sys.executable, "-m", "sacrebleu", reference, "--input", hypothesis, *options])
+
+    files = write_pairs(tmp_path, *texts)
+    for metric, theirs in zip(("bleu", "chrf"), json.loads(printed), strict=True):
+        ours = signreel.score(*files, metric=metric)
+        assert 20 < ours[metric] < 100
+        assert (round(ours[metric], 6), ours["signature"]) == (theirs["score"], theirs["signature"])
+        assert f"{theirs['score']:.2f}" in str(ours)
+        assert theirs["signature"] in str(ours)
+
+
+def test_the_tokenizer_can_be_chosen_for_bleu_alone(tmp_path):
+    files = write_pairs(tmp_path, *CHINESE)
+    figures = json.loads(run_main("score", *files, "--metric", "bleu", "--tokenize", "char", "--json").stdout)
+    assert list(figures) == ["bleu", "precisions", "brevity_penalty", "signature", "clips"]
+    assert "|tok:char|" in figures["signature"]
+    with pytest.raises(UsageError, match="--tokenize goes only with --metric bleu"):
+        signreel.score(*files, metric="chrf", tokenize="char")
+
+
+@pytest.mark.parametrize(
+    ("table", "delimiter", "id_column", "text_column"),
+    [
+        ("phoenix-2014t/PHOENIX-2014-T.test.corpus.csv", "|", "name", "translation"),
+        ("how2sign/how2sign_realigned_val.csv", "\t", "SENTENCE_NAME", "SENTENCE"),
+    ],
+)
+def test_translations_are_scored_against_a_corpuss_sentences(data, tmp_path, table, delimiter, id_column, text_column):
+    reference = data / "tables" / table
+    rows = csv.DictReader(reference.read_text("utf-8").splitlines(), delimiter=delimiter, quoting=csv.QUOTE_NONE)
+    hypothesis = write_text(tmp_path / "h.tsv", *(f"{row[id_column]}\t{row[text_column]}" for row in rows))
+    assert signreel.score(reference, hypothesis, metric="bleu")["bleu"] == pytest.approx(100)
+
+
+def test_sentences_without_ids_are_an_error_and_no_score(tmp_path):
+    sentences = write_text(tmp_path / "sentences.txt", *GERMAN[0])
+    with pytest.raises(UsageError, match="references are all empty"):
+        signreel.score(sentences, sentences, metric="chrf")
+
+
+def test_only_translations_need_sacrebleu():
+    assert run_python("import sys, signreel.scoring.score; print('sacrebleu' in sys.modules)") == "False\n"

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
 METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix", "accuracy")
+TRANSLATION_METRIC_NAMES = ("bleu", "chrf")
 TRAINING_PRESETS = ("paper", "released", "tiny", "landmarks")
 TRAINING_PRESET_HELP = (
     "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
@@ -513,6 +514,22 @@ class ScoreOptions(Options):
     hypothesis: Annotated[PathLike, Option("the recogniser's output: a CTM file, or any format of REFERENCE")]
     _: KW_ONLY
     metric: Annotated[
-        str, Option("how errors are counted; phoenix is PHOENIX-2014's official word error rate", choices=METRIC_NAMES)
+        str,
+        Option(
+            "how to score; phoenix is PHOENIX-2014's official word error rate, and bleu and chrf are for translations",
+            choices=(*METRIC_NAMES, *TRANSLATION_METRIC_NAMES),
+        ),
     ]
+    tokenize: Annotated[
+        str | None,
+        Option(
+            "sacreBLEU's tokenizer for bleu (default: 13a, but zh for Chinese, and char for Japanese and Thai)",
+            choices=("13a", "intl", "zh", "char", "none"),  # these need no download and no dictionary
+        ),
+    ] = None
     json: _Json = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tokenize and self.metric != "bleu":
+            raise UsageError("--tokenize goes only with --metric bleu")

@@ -20,6 +20,8 @@ _SELECTORS_AT_WORD_START = r"(?<!\S)[\ufe00-\ufe0f]+"
 _NEEDLESS_JOINERS = re.compile(f"{_JOINERS_AMONG_LATIN}|{_SELECTORS_AT_WORD_START}")
 
 _BYTE_UNITS = {"TB": 10**12, "GB": 10**9, "MB": 10**6}
+_SECONDS_IN_A_DAY = 24 * 3600
+_SECONDS_FROM_WHICH_TO_SHOW_DAYS = 2 * _SECONDS_IN_A_DAY
 _SECONDS_FROM_WHICH_TO_SHOW_HOURS = 90 * 60
 _SECONDS_FROM_WHICH_TO_SHOW_MINUTES = 100
 _NAME_COLUMN_WIDTH = 10
@@ -68,7 +70,9 @@ def byte_size(size: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    """Return a time in the unit that suits it, as in "45 s", "12 min" and "3.5 h". The minimum is "1 s"."""
+    """Return a time in the unit that suits it, as in "45 s", "12 min", "3.5 h" and "4.0 days". The least is "1 s"."""
+    if seconds >= _SECONDS_FROM_WHICH_TO_SHOW_DAYS:
+        return f"{seconds / _SECONDS_IN_A_DAY:,.1f} days"
     if seconds >= _SECONDS_FROM_WHICH_TO_SHOW_HOURS:
         return f"{seconds / 3600:,.1f} h"
     if seconds >= _SECONDS_FROM_WHICH_TO_SHOW_MINUTES:

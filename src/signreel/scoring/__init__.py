@@ -1,1 +1,1 @@
-"""Score what a recogniser wrote against the true labels, by letter accuracy or by word error rate."""
+"""Score what a recogniser wrote against the true labels, by counting its errors, or by BLEU or chrF."""

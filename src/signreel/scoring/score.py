@@ -10,7 +10,7 @@ A hypothesis is the text that a recogniser wrote for a clip, and a reference is 
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict
 from json import dumps
@@ -23,8 +23,9 @@ from signreel.datasets.record import as_name, composed
 from signreel.datasets.sheets import NoHeader, Sheet, read_text
 from signreel.datasets.workbooks import is_workbook
 from signreel.errors import UsageError
-from signreel.options import ScoreOptions
+from signreel.options import TRANSLATION_METRIC_NAMES, ScoreOptions
 from signreel.scoring.metrics import METRICS, NO_WORDS
+from signreel.scoring.translation import score_translations
 from signreel.wording import counted, some, visible
 
 _NUMBER = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
@@ -36,8 +37,13 @@ _SCLITE_LINES = {
 }
 _SCLITE_COMMENT = ";;"
 
+_Header = tuple[str, str]
+
 # Each pair is a possible header for a table's id column and text column. Published corpora use the first three.
 _TABLE_HEADERS = (("id", "annotation"), ("name", "orth"), ("filename", "label_proc"), ("id", "label"), ("id", "text"))
+# These come first where they apply, since their tables may have glosses or true labels under one of the headers above.
+_TRANSLATION_HEADERS = (("name", "translation"), ("sentence_name", "sentence"), ("id", "translation"))
+_PREDICTION_HEADER = ("id", "prediction")
 _MAX_IDS_IN_MESSAGE = 5
 
 _Lines = dict[int, str]  # a file's lines, by line number
@@ -51,8 +57,19 @@ class _Transcript(NamedTuple):
     text: str
 
 
-def read_transcripts(path: storage.PathLike) -> dict[str, str]:
-    """Return each clip's text by its id, from a file in any of the formats that `score` takes."""
+def read_transcripts(
+    path: storage.PathLike, *, is_translation: bool = False, is_hypothesis: bool = False
+) -> dict[str, str]:
+    """Return each clip's text by its id, from a file in any of the formats that `score` takes.
+
+    `is_translation` and `is_hypothesis` say which text is wanted of a table that has several.
+    """
+    headers = list(_TABLE_HEADERS)
+    if is_translation:
+        headers = [*_TRANSLATION_HEADERS, *headers]
+    if is_hypothesis:
+        headers = [_PREDICTION_HEADER, *headers]
+
     location = storage.locate(path)
     entry = storage.find(location)
     if entry is None:
@@ -61,7 +78,7 @@ def read_transcripts(path: storage.PathLike) -> dict[str, str]:
         raise UsageError(f"{location} is a folder")
 
     if is_workbook(location):
-        transcripts = _read_table(location)
+        transcripts = _read_table(location, headers)
         if transcripts is None:
             raise UsageError(f"{location} has no sheet with the columns id and text, or id and label")
         return _by_id(location, transcripts)
@@ -71,9 +88,9 @@ def read_transcripts(path: storage.PathLike) -> dict[str, str]:
         return _read_sclite(location, lines, sclite_format)
     first_line = next(iter(lines.values()))
     # The tables of the PHOENIX corpus separate their cells with "|", and treat quotation marks as ordinary text.
-    transcripts = _read_table(location, is_quoted="|" not in first_line)
+    transcripts = _read_table(location, headers, is_quoted="|" not in first_line)
     if transcripts is None:
-        transcripts = _read_tabbed(location, lines)
+        transcripts = _read_tabbed(location, lines, is_translation=is_translation)
     return _by_id(location, transcripts)
 
 
@@ -114,16 +131,16 @@ def _read_sclite(location: str, lines: _Lines, sclite_format: str) -> dict[str, 
     return texts
 
 
-def _read_table(location: str, *, is_quoted: bool = True) -> Iterator[_Transcript] | None:
-    """Return a transcript for each row of a table, or None if the file has none of the known headers."""
-    for id_column, text_column in _TABLE_HEADERS:
+def _read_table(location: str, headers: Sequence[_Header], *, is_quoted: bool = True) -> Iterator[_Transcript] | None:
+    """Return a transcript for each row of a table, or None if the file has none of the `headers`."""
+    for id_column, text_column in headers:
         with suppress(NoHeader):
             sheet = Sheet(location, [id_column, text_column], is_quoted=is_quoted)
             return (_Transcript(number, row[id_column], row[text_column]) for number, row in sheet)
     return None
 
 
-def _read_tabbed(location: str, lines: _Lines) -> Iterator[_Transcript]:
+def _read_tabbed(location: str, lines: _Lines, *, is_translation: bool) -> Iterator[_Transcript]:
     """Yield a transcript for each line of `id<TAB>text`."""
     for number, line in lines.items():
         cells = line.rstrip().split("\t")
@@ -133,8 +150,12 @@ def _read_tabbed(location: str, lines: _Lines) -> Iterator[_Transcript]:
             )
         if len(cells) == 1:  # the clip has no text
             cells.append("")
-        clip_id, text = (unquoted(cell.strip()) for cell in cells)  # a spreadsheet may have quoted them
-        yield _Transcript(number, clip_id, text)
+        clip_id, text = (cell.strip() for cell in cells)
+        # A spreadsheet may have quoted the cells, but a sentence may also be a quotation from end to end.
+        is_from_spreadsheet = clip_id.startswith('"') or '""' in text
+        if is_from_spreadsheet or not is_translation:
+            text = unquoted(text)
+        yield _Transcript(number, unquoted(clip_id), text)
 
 
 def _by_id(location: str, transcripts: Iterable[_Transcript]) -> dict[str, str]:
@@ -183,24 +204,34 @@ class Figures(dict[str, Any]):
         return self._text
 
 
+def _count_errors(metric_name: str, references: list[str], hypotheses: list[str]) -> tuple[dict[str, Any], str]:
+    """Return the figures of a metric that counts errors, and the same as text for people."""
+    metric = METRICS[metric_name]
+    errors = metric.total(references, hypotheses)
+    figure = metric.figure(errors.percent)
+    clips = len(references)
+    counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(clips, 'clip')}"
+    return {metric.key: figure, **asdict(errors), "clips": clips}, f"{metric.title} {figure:.2f}%: {counts}"
+
+
 @command(ScoreOptions)
 def score(options: ScoreOptions) -> Figures:
     """Score a recogniser's output against the true labels. The arguments are the command's options.
 
-    The result is a dict with `letter_accuracy` or `wer` in percent. It also has the numbers of substitutions (`S`),
-    deletions (`D`), insertions (`I`), reference tokens (`N`) and `clips`.
+    The result is a dict with `clips`, and with `letter_accuracy`, `wer`, `accuracy`, `bleu` or `chrf` in percent.
+    The first three come with the numbers of substitutions (`S`), deletions (`D`), insertions (`I`) and reference
+    tokens (`N`), and the last two with sacreBLEU's `signature`.
     """
-    metric = METRICS[options.metric]
-    references = read_transcripts(options.reference)
-    hypotheses = read_transcripts(options.hypothesis)
+    is_translation = options.metric in TRANSLATION_METRIC_NAMES
+    references = read_transcripts(options.reference, is_translation=is_translation)
+    hypotheses = read_transcripts(options.hypothesis, is_translation=is_translation, is_hypothesis=True)
     _check_same_ids(references, hypotheses)
 
+    truths = list(references.values())
     in_same_order = [hypotheses[clip_id] for clip_id in references]
     guesses = ["" if text.strip() == NO_WORDS else text for text in in_same_order]
-    errors = metric.total(references.values(), guesses)
-    figure = metric.figure(errors.percent)
-
-    clips = len(references)
-    counts = f"S {errors.S:,}, D {errors.D:,}, I {errors.I:,} of N {errors.N:,}, in {counted(clips, 'clip')}"
-    figures = {metric.key: figure, **asdict(errors), "clips": clips}
-    return Figures(figures, f"{metric.title} {figure:.2f}%: {counts}", json=options.json)
+    if is_translation:
+        figures, text = score_translations(options.metric, truths, guesses, options.tokenize)
+    else:
+        figures, text = _count_errors(options.metric, truths, guesses)
+    return Figures(figures, text, json=options.json)

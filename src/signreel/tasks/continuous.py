@@ -6,6 +6,7 @@ from typing import Annotated
 from signreel.arguments import Option, Paths
 from signreel.errors import UsageError
 from signreel.options import TrainOptions
+from signreel.tasks.label_notes import gloss_notes
 from signreel.tasks.models import LANDMARK_MODEL, VAC_MODEL
 from signreel.tasks.task import TokenKind, TrainingTask
 
@@ -14,7 +15,7 @@ GLOSSES = TokenKind(singular="gloss", plural="glosses", split=str.split, separat
 
 @dataclass(frozen=True, kw_only=True)
 class ContinuousOptions(TrainOptions):
-    """Train a recogniser of glosses, in sentences or one to a clip."""
+    """Train a recogniser of sentences of glosses."""
 
     model: Annotated[
         str,
@@ -49,4 +50,5 @@ TASK = TrainingTask(
     models={"paper": VAC_MODEL, "released": VAC_MODEL, "tiny": VAC_MODEL, "landmarks": LANDMARK_MODEL},
     metrics=("wer", "phoenix"),
     metric_by_corpus={"phoenix-2014": "phoenix"},
+    label_notes=gloss_notes,
 )

@@ -6,6 +6,7 @@ from typing import Annotated
 from signreel.arguments import Option
 from signreel.options import TRAINING_PRESET_HELP, TRAINING_PRESETS
 from signreel.tasks.continuous import ContinuousOptions
+from signreel.tasks.label_notes import class_notes
 from signreel.tasks.models import LANDMARK_MODEL, VAC_MODEL
 from signreel.tasks.task import TokenKind, TrainingTask
 
@@ -32,4 +33,5 @@ TASK = TrainingTask(
     tokens=CLASSES,
     models={"paper": VAC_MODEL, "released": VAC_MODEL, "tiny": VAC_MODEL, "landmarks": LANDMARK_MODEL},
     metrics=("accuracy",),
+    label_notes=class_notes,
 )

@@ -1,6 +1,6 @@
 """A training task is a way to read labels, with the options and the models that go with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from signreel.options import TrainOptions
@@ -30,6 +30,9 @@ class TrainingTask:
     metrics: tuple[str, ...]
     metric_by_preset: Mapping[str, str] = field(default_factory=dict)  # the default metric of particular presets
     metric_by_corpus: Mapping[str, str] = field(default_factory=dict)  # the default metric of published corpora
+    # Returns notes on training labels that may not suit the task. It is also told whether the model is a classifier,
+    # which answers with exactly one token.
+    label_notes: Callable[[Sequence[str], bool], list[str]] = lambda labels, is_classifier: []
 
     def default_metric(self, preset: str, corpus: str) -> str:
         """Return the name of the metric that chooses the best epoch when `preset` is trained on `corpus`."""

@@ -70,6 +70,11 @@ class TrainingConfig:
         """Return the configuration that a finished run recorded."""
         return parse_record(as_json(record.config), cls, storage.join(run, RUN_RECORD))
 
+    @property
+    def least_passes(self) -> int:
+        """The fewest times that the whole run goes through its training clips."""
+        return self.schedule.epochs
+
     def with_options(self, options: TrainOptions) -> Self:
         """Return this configuration as changed by the options that every task has."""
         schedule = replace(

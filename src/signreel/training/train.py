@@ -32,6 +32,7 @@ from signreel.training.baseline import commonest_answers, describe_failure, like
 from signreel.training.config import TrainingConfig, flattened
 from signreel.training.context import distributed_context
 from signreel.training.footage import dev_leak_notes, footage_of
+from signreel.training.forecast import warn_if_slow
 from signreel.training.learner import Experiment, Learner
 from signreel.training.recropping import RecropRunner
 from signreel.training.run_folder import TrainingCall, begin_training, check_none_removed, is_done
@@ -131,8 +132,12 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
     reads_pixels = experiment.model_kind.reads_pixels
     learnable, unlearnable_notes = _learnable_examples(learner)
     footage = footage_of(learnable)
+    config = asdict(_without_path(learner.config))
+    # The model on landmarks becomes a classifier by itself if every label is one token.
+    is_classifier = experiment.task.tokens.is_whole_label or config.get("is_isolated", False)
+    labels = [label for label in experiment.train_labels if label.strip()]
 
-    notes = [*learner.notes, *unlearnable_notes, *unusable_notes]
+    notes = [*experiment.task.label_notes(labels, is_classifier), *learner.notes, *unlearnable_notes, *unusable_notes]
     if reads_pixels:
         notes += splits.framing_notes(experiment.sets, manifest.view_version, "the first set's")
     notes += dev_leak_notes(footage, experiment.usable(experiment.dev))
@@ -142,7 +147,7 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
 
     return RunRecord(
         task=task_name,
-        config=asdict(_without_path(learner.config)),
+        config=config,
         metric=metric_name,
         settings=replace(manifest.settings, splits=None),  # --splits may name signers, who may withdraw consent
         tokens=experiment.vocabulary.tokens,
@@ -199,6 +204,7 @@ def _train_what_is_missing(learner: Learner[Any], record: RunRecord) -> None:
 
         if not on_main(lambda: is_done(run, call, overwrite=experiment.options.overwrite)):
             on_main(lambda: check_none_removed(run, experiment.sets))
+            on_main(lambda: warn_if_slow(learner))
             backbone_weights = on_main(lambda: pretrained_weights(config.backbone, config.weights))
             on_main(claim_run)
             for note in record.notes:

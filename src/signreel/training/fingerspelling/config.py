@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from signreel.errors import UsageError
 from signreel.tasks.fingerspelling import MOST_ZOOMS, FingerspellingOptions
 from signreel.training.config import Schedule, TrainingConfig
+from signreel.training.fingerspelling.search import most_trainings
 from signreel.training.weights import can_fetch, default_source
 
 SEARCHED_RATIOS = (0.9, 0.81, 0.729, 0.6561)
@@ -48,6 +49,13 @@ class FingerspellingConfig(TrainingConfig):
     beam: int = 5
     zooms_on_hand: bool = False  # whether the first zoom follows the detected hand instead of the attention
     repeats: int = 1  # how many times an epoch goes through the clips
+
+    @property
+    def least_passes(self) -> int:
+        passes_in_a_round = self.schedule.epochs * self.repeats
+        if self.ratios is None:  # a search may end after its first zoom
+            return most_trainings(len(SEARCHED_RATIOS), most_zooms=1) * passes_in_a_round
+        return (len(self.ratios) + 1) * passes_in_a_round
 
 
 _PAPER = FingerspellingConfig(

@@ -1,8 +1,10 @@
 """Hold a clip's landmarks, say what each point is, and offer the usual ways to normalise and select them."""
 
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -81,12 +83,31 @@ SUBSETS: dict[str, dict[str, Any]] = {
 }
 
 
+def _library_of(array: Any) -> ModuleType:
+    """Return PyTorch for a tensor, and otherwise NumPy. The functions that this module calls are alike in both."""
+    torch = sys.modules.get("torch")  # whoever holds a tensor has imported it, and nobody else should need it
+    if torch and torch.is_tensor(array):
+        return torch
+    return np
+
+
+def _as_float32(array: Any) -> Any:
+    """Return a tensor as a float32 tensor on the same device, and anything else as a float32 array."""
+    return np.asarray(array, np.float32) if _library_of(array) is np else array.float()
+
+
+def _is_padding(points: Any) -> Any:
+    """Flag the frames of a part's (..., T, points, 3) `points` that are all zeros, as only a batch's padding is."""
+    return (points == 0).all(-1).all(-1)
+
+
 @dataclass(frozen=True)
 class Landmarks:
     """These are the points of the signer's body, hands and face in each frame of a clip.
 
     Each part is (T, points, 3) float32: x and y in the upright original's pixels, and z at the same scale. A part is
-    NaN in the frames where it was not found.
+    NaN in the frames where it was not found. Those made from PyTorch's items hold tensors, and those made from a batch
+    have its axis in front.
     """
 
     body: np.ndarray
@@ -102,16 +123,28 @@ class Landmarks:
 
     def found(self, part: str) -> np.ndarray:
         """Return the (T,) bool flags of the frames in which a part was found."""
-        return ~np.isnan(self[part][:, 0, 0])
+        points = self[part]
+        return ~(_library_of(points).isnan(points[..., 0, 0]) | _is_padding(points))
 
 
 def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
-    """Return `Landmarks`, as they are, or build them from those of a PyTorch item, Hugging Face row or TFDS example."""
+    """Return `Landmarks`, as they are, or build them from the dict of an item, a batch, a row or a TFDS example."""
     if isinstance(landmarks, Landmarks):
         return landmarks
-    arrays = {name: np.asarray(landmarks[name], np.float32) for name in (*PARTS, "world", "visibility")}
-    confidence = {part: np.asarray(landmarks["confidence"][part], np.float32) for part in PARTS}
+    arrays = {name: _as_float32(landmarks[name]) for name in (*PARTS, "world", "visibility")}
+    confidence = {part: _as_float32(landmarks["confidence"][part]) for part in PARTS}
     return Landmarks(**arrays, confidence=confidence)
+
+
+def _mean_over_frames(values: Any, is_counted: Any) -> Any:
+    """Return the (..., 1, 1, C) mean of (..., T, C) `values` where (..., T) `is_counted`, or NaN if it nowhere is."""
+    library = _library_of(values)
+    counted = library.where(is_counted[..., None], values, 0)
+    # In float32, the rounding of a sum would depend on how much padding follows the clip.
+    total = counted.sum(-2, dtype=library.float64)
+    with np.errstate(invalid="ignore"):
+        mean = total / is_counted.sum(-1)[..., None]
+    return _as_float32(mean[..., None, None, :])
 
 
 def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
@@ -119,24 +152,35 @@ def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
 
     The clip's mean point between the shoulders is at x = y = 0, and their mean distance is the unit.
     z is only scaled, since each part's has an origin of its own. With no body in any frame, all is NaN.
+    Each clip of a batch is normalised by itself, and its padding stays zero. Tensors give tensors.
     """
     given = as_landmarks(landmarks)
-    bodies = given.body[given.found("body")]
-    origin = np.zeros(3, np.float32)
-    unit = np.float32(np.nan)
-    if len(bodies):
-        left, right = bodies[:, SHOULDERS, :2].transpose(1, 0, 2)
-        origin[:2] = ((left + right) / 2).mean(axis=0)
-        unit = np.float32(np.hypot(*(left - right).T).mean())
-    return replace(given, **{part: (given[part] - origin) / unit for part in PARTS})
+    library = _library_of(given.body)
+    has_body = given.found("body")
+    left = given.body[..., SHOULDERS[LEFT], :]
+    right = given.body[..., SHOULDERS[RIGHT], :]
+
+    origin = _mean_over_frames((left + right) / 2, has_body)
+    origin[..., 2] = 0
+    across = left - right
+    widths = library.sqrt(across[..., :1] ** 2 + across[..., 1:2] ** 2)
+    unit = _mean_over_frames(widths, has_body)
+
+    parts = {}
+    for part in PARTS:
+        points = given[part]
+        parts[part] = library.where(_is_padding(points)[..., None, None], 0, (points - origin) / unit)
+    return replace(given, **parts)
 
 
-def select_landmarks(landmarks: Landmarks | Mapping[str, Any], subset: str = "all") -> np.ndarray:
+def select_landmarks(landmarks: Landmarks | Mapping[str, Any], subset: str = "all") -> Any:
     """Return a subset of the landmarks as one (T, points, 3) array. docs/landmarks.md lists the subsets.
 
-    The points are in the order body, face, left hand, right hand.
+    The points are in the order body, face, left hand, right hand. A batch gives (B, T, points, 3), and tensors give a
+    tensor.
     """
     if subset not in SUBSETS:
         raise ValueError(f"the subset must be one of {', '.join(SUBSETS)}, not {subset!r}")
     given = as_landmarks(landmarks)
-    return np.concatenate([given[part][:, points] for part, points in SUBSETS[subset].items()], axis=1)
+    parts = [given[part][..., points, :] for part, points in SUBSETS[subset].items()]
+    return _library_of(given.body).concatenate(parts, axis=-2)
