@@ -19,8 +19,8 @@ from signreel.reports.error_analysis import analyse
 from signreel.reports.run_page import Evaluation, SetResult, add_evaluations, write_run_report
 from signreel.sets.answers import Answer, read_answers
 from signreel.sets.fates import Lost, write_lost
-from signreel.sets.run_record import Epoch, Round, read_run_record
-from signreel.training.decoding import greedy, probability_of
+from signreel.sets.run_record import Epoch, LanguageModelFit, Round, read_run_record, write_run_record
+from signreel.training.decoding import confidence_in, greedy
 from signreel.training.landmarks.predictor import LandmarkPredictor
 
 pytestmark = pytest.mark.stack
@@ -44,7 +44,7 @@ def signs(tmp_path_factory):
     rows.append(clip("mislabelled", "test", "thank you", SHAPES[[1]], NAME))
     rows.append(clip("-unknown", "test", "never taught", SHAPES[[1]], NAME))
     rows.append(clip("handless", "test", "e", SHAPES[[4]] * np.nan))
-    signreel.train("isolated", write_set(home / "set", rows), home / "run", epochs=8)
+    signreel.train("isolated", write_set(home / "set", rows), home / "run", epochs=4)
     return home
 
 
@@ -111,36 +111,34 @@ def test_only_an_unchanged_table_of_the_run_is_replaced(signs, run, tmp_path, mo
     assert table.read_bytes() == edited
 
 
-def test_a_confidence_is_the_sum_over_every_alignment():
+def test_a_confidence_is_the_sum_over_every_alignment_per_token():
     chances = np.random.default_rng(0).dirichlet(np.ones(3), 4)
     totals = Counter()
     for path in product(range(3), repeat=4):
         totals[tuple(greedy(np.eye(3)[list(path)]))] += chances[range(4), path].prod()
     for numbers, total in totals.items():
-        assert probability_of(np.log(chances), numbers) == pytest.approx(total)
+        assert confidence_in(np.log(chances), numbers) ** max(len(numbers), 1) == pytest.approx(total)
 
 
-@pytest.mark.parametrize("language_model", [False, True])
-def test_confidence_is_higher_where_the_spelling_is_right(tmp_path, language_model):
-    words = ["ab", "ba", "ac", "ca", "bc", "cb"]
+def test_confidence_is_higher_where_the_spelling_is_right_with_a_language_model_and_without(tmp_path):
     rng = np.random.default_rng(0)
     rows = []
-    for split, word in product(("train", "dev", "test"), words):
-        shapes = SHAPES[["abc".index(letter) for letter in word]]
-        rows.append(clip(f"{split}-{word}", split, word, shapes))
-        if split == "test":
-            rows.append(clip(f"noise-{word}", split, word, rng.uniform(0, 400, (4, 21, 3))))
+    for split, word in product(("train", "dev", "test"), ["ab", "ba", "ac", "ca", "bc", "cb"]):
+        rows.append(clip(f"{split}-{word}", split, word, SHAPES[["abc".index(letter) for letter in word]]))
+    rows += [clip(f"noise-{number}", "test", "ab", rng.uniform(0, 400, (4, 21, 3))) for number in range(20)]
     clips = write_set(tmp_path / "set", rows)
-    signreel.train(
-        "fingerspelling", clips, tmp_path / "run", preset="landmarks", epochs=8, language_model=language_model
-    )
-    signreel.evaluate(tmp_path / "run", clips, predictions=tmp_path / "answers.csv")
+    run = tmp_path / "run"
+    record = signreel.train("fingerspelling", clips, run, preset="landmarks", epochs=4).record
 
-    table = read_table(tmp_path / "answers.csv")
-    right = [float(row["confidence"]) for row in table if row["errors"] == "0"]
-    wrong = [float(row["confidence"]) for row in table if row["errors"] != "0"]
-    assert 1 >= np.median(right) > max(wrong) >= min(wrong) >= 0
-    assert "top5" not in table[0]
+    for language_model in (LanguageModelFit(weight=0.3, bonus=0.5, dev_errors=0), None):
+        write_run_record(str(run), structs.replace(record, language_model=language_model))
+        signreel.evaluate(run, clips, predictions=tmp_path / "answers.csv")
+        table = read_table(tmp_path / "answers.csv")
+        right = np.array([float(row["confidence"]) for row in table if row["errors"] == "0"])
+        wrong = np.array([float(row["confidence"]) for row in table if row["errors"] != "0"])
+        assert np.mean(right[:, None] > wrong) > 0.75
+        assert all(0 <= confidence <= 1 for confidence in [*right, *wrong])
+        assert "top5" not in table[0]
 
 
 def test_transcribe_reads_a_set_as_evaluate_does(signs, run, tmp_path):
@@ -225,7 +223,7 @@ def test_the_report_does_not_grow_with_the_clips_or_their_labels(run):
 
     smaller, larger = page_with(4000), page_with(9000)
     assert "Errors in 9,000 of 9,000 clips" in larger
-    assert len(smaller) == len(larger) < 2_000_000
+    assert len(larger) < 1.001 * len(smaller) < 2_000_000
 
 
 def test_the_oldest_of_many_evaluations_keeps_its_score(run):

@@ -42,8 +42,8 @@ class _AnswerFile(msgspec.Struct, frozen=True):
 
 
 def confidence_text(confidence: float) -> str:
-    """Return a confidence as tables give it. A long text's can be tiny, so it keeps four significant digits."""
-    return f"{confidence:.4g}"
+    """Return a confidence as tables give it. Six significant digits keep apart those that are near 0 or 1."""
+    return f"{confidence:.6g}"
 
 
 def answers_folder(run: str) -> str:

@@ -83,11 +83,14 @@ def beam_search(log_probs: np.ndarray, width: int, scorer: PrefixScorer | None =
     return list(max(beam, key=final_score))
 
 
-def probability_of(log_probs: np.ndarray, numbers: Sequence[int]) -> float:
-    """Return the probability that the model gives to exactly the tokens `numbers`, summed over all their alignments."""
+def confidence_in(log_probs: np.ndarray, numbers: Sequence[int]) -> float:
+    """Return the probability of exactly the tokens `numbers`, over all their alignments, as a geometric mean per token.
+
+    The whole probability would favour short answers, and so those that have missed a token.
+    """
     steps = torch.from_numpy(log_probs).double()[:, None]
     targets = torch.tensor([numbers], dtype=torch.long)
-    loss = functional.ctc_loss(steps, targets, [len(log_probs)], [len(numbers)], BLANK, reduction="sum")
+    loss = functional.ctc_loss(steps, targets, [len(log_probs)], [len(numbers)], BLANK, reduction="mean")
     return min(math.exp(-float(loss)), 1.0)  # rounding can take a certainty just past 1
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.run_record import RunRecord
 from signreel.training.context import DistributedContext
-from signreel.training.decoding import likeliest_classes, probability_of
+from signreel.training.decoding import confidence_in, likeliest_classes
 from signreel.training.recognizer import ModelOutput
 from signreel.training.recropping import RecropRunner
 from signreel.training.splits import PIXEL_COLUMNS, check_has_view, framing_notes
@@ -26,7 +26,7 @@ class Prediction:
     """A prediction is a run's text for one clip, with whatever can be shown of how the model came to it."""
 
     text: str
-    confidence: float = 0  # the probability that the model gives to the whole text, or 0 if there is no text
+    confidence: float = 0  # from 0 to 1, as `confidence_in` gives it, or 0 if there is no text
     top5: tuple[str, ...] = ()  # a classifier's likeliest classes, in order
     # A model that spells also gives its text after each number of zooms, with no language model.
     by_round: list[str] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Predictor(ABC):
         """Return the text and the confidence of the tokens that were decoded from `output`."""
         text = self.vocabulary.text(token_numbers)
         # A model that can make nothing of a clip is often sure of an empty text, which no training label was.
-        confidence = probability_of(output.log_probs, token_numbers) if text else 0
+        confidence = confidence_in(output.log_probs, token_numbers) if text else 0
         classes = likeliest_classes(output.log_probs, 5) if self.record.is_isolated else []
         return Prediction(text, confidence, top5=tuple(self.vocabulary.text([number]) for number in classes))
 
