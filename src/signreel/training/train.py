@@ -132,12 +132,8 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
     reads_pixels = experiment.model_kind.reads_pixels
     learnable, unlearnable_notes = _learnable_examples(learner)
     footage = footage_of(learnable)
-    config = asdict(_without_path(learner.config))
-    # The model on landmarks becomes a classifier by itself if every label is one token.
-    is_classifier = experiment.task.tokens.is_whole_label or config.get("is_isolated", False)
-    labels = [label for label in experiment.train_labels if label.strip()]
 
-    notes = [*experiment.task.label_notes(labels, is_classifier), *learner.notes, *unlearnable_notes, *unusable_notes]
+    notes = [*learner.notes, *unlearnable_notes, *unusable_notes]
     if reads_pixels:
         notes += splits.framing_notes(experiment.sets, manifest.view_version, "the first set's")
     notes += dev_leak_notes(footage, experiment.usable(experiment.dev))
@@ -145,9 +141,9 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
     for clips in experiment.train:
         scenes.update(splits.scenes_in(clips))
 
-    return RunRecord(
+    record = RunRecord(
         task=task_name,
-        config=config,
+        config=asdict(_without_path(learner.config)),
         metric=metric_name,
         settings=replace(manifest.settings, splits=None),  # --splits may name signers, who may withdraw consent
         tokens=experiment.vocabulary.tokens,
@@ -160,6 +156,8 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
         commonest=commonest_answers(experiment.train_labels, experiment.args.metric),
         footage=footage,
     )
+    labels = [label for label in experiment.train_labels if label.strip()]
+    return structs.replace(record, notes=[*experiment.task.label_notes(labels, record.is_isolated), *notes])
 
 
 def _call_of(record: RunRecord, experiment: Experiment) -> TrainingCall:
