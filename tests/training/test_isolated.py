@@ -117,7 +117,7 @@ def test_the_forecast_is_the_measured_speed_over_all_the_frames(signs, tmp_path,
     monkeypatch.setattr(forecast, "_seconds_to_learn", one_second)
     with pytest.raises(KeyboardInterrupt):
         signreel.train("isolated", signs, tmp_path / "long", epochs=3 * 86400, device="cpu")
-    expected = "needs about 3.0 days or more in all, at 24 frames a second; use a GPU, or fewer --epochs\n"
+    expected = "needs about 3.0 days or more in all, at 24.0 frames a second; use a GPU, or fewer --epochs\n"
     assert capsys.readouterr().err.endswith(expected)
     with pytest.raises(KeyboardInterrupt):
         signreel.train("isolated", signs, tmp_path / "short", device="cpu")

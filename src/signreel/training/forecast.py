@@ -21,7 +21,7 @@ LONG_SECONDS = 3600  # a training that takes at least this long gets the warning
 # whole batch for the small ones.
 _SAMPLE_BYTES = 3.7e6
 _MOST_SAMPLE_SECONDS = 10  # no CPU should take longer over one sample, so a short enough training need not be timed
-_TIMINGS = 2  # the first includes PyTorch's setting up
+_LEAST_RELIABLE_SECONDS = 1  # much of a shorter first timing may be PyTorch's setting up, so it is taken again
 
 
 def _sample(model: Recognizer, examples: Sequence[Example], frames: int) -> PaddedBatch:
@@ -40,14 +40,11 @@ def _sample(model: Recognizer, examples: Sequence[Example], frames: int) -> Padd
 
 def _seconds_to_learn(model: Recognizer, batch: PaddedBatch, context: DistributedContext) -> float:
     """Return how long the forward and the backward pass over `batch` take."""
-    timings = []
-    for _ in range(_TIMINGS):
-        started = time.perf_counter()
-        with context.autocast():
-            losses = model.train().losses(batch)
-        torch.stack(list(losses.values())).sum().backward()
-        timings.append(time.perf_counter() - started)
-    return min(timings)
+    started = time.perf_counter()
+    with context.autocast():
+        losses = model.train().losses(batch)
+    torch.stack(list(losses.values())).sum().backward()
+    return time.perf_counter() - started
 
 
 def _faster_ways(experiment: Experiment) -> str:
@@ -78,9 +75,12 @@ def warn_if_slow(learner: Learner[Any]) -> None:
         return
 
     batch = _sample(model, examples, sample_frames)
-    frames_per_second = min(sample_frames, corpus_frames) / _seconds_to_learn(model, batch, context)
+    sample_seconds = _seconds_to_learn(model, batch, context)
+    if sample_seconds < _LEAST_RELIABLE_SECONDS:
+        sample_seconds = _seconds_to_learn(model, batch, context)
+    frames_per_second = min(sample_frames, corpus_frames) / sample_seconds
     seconds = frames / frames_per_second
     if seconds >= LONG_SECONDS:
         forecast = f"on this CPU the {learner.config.preset} preset needs about {duration(seconds)} or more in all"
-        measured = f"at {frames_per_second:,.0f} frames a second"
+        measured = f"at {frames_per_second:,.1f} frames a second"
         print(f"warning: {forecast}, {measured}; {_faster_ways(experiment)}", file=sys.stderr, flush=True)
