@@ -44,7 +44,7 @@ def on_digits(call: argparse.Namespace) -> None:
 
 
 def on_signs(call: argparse.Namespace) -> None:
-    """Train each of the three models on a few takes of each sign."""
+    """Train the two models of pixels on a few takes of each sign."""
     every_take = signs_set(call)
     takes: Counter[str] = Counter()
     rows = ["id,split"]
@@ -58,7 +58,6 @@ def on_signs(call: argparse.Namespace) -> None:
     prepared = call.work / "few signs"
     signreel.curate(every_take, prepared, table=table)
 
-    measure("Signs", "`isolated`, `landmarks`", "isolated", prepared, epochs=2)
     pixels = {"preset": "tiny", "backbone": "tiny"}
     measure("Signs", "`isolated`, `tiny`", "isolated", prepared, **pixels)
     spelling = {**pixels, "ratios": "none", "prior": False}
