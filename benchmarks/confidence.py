@@ -16,7 +16,9 @@ from small_corpora import signs_set
 import signreel
 from signreel.sets.answers import read_answers
 
-HEADER = "| Corpus | Model | Right | Wrong | Mean confidence if right | If wrong | AUROC |\n|---|---|--:|--:|--:|--:|--:|"
+HEADER = (
+    "| Corpus | Model | Right | Wrong | Mean confidence if right | If wrong | AUROC |\n|---|---|--:|--:|--:|--:|--:|"
+)
 TRAINING_TAKES = 3  # of each sign; the next take is for dev, and the rest are for the test
 
 
