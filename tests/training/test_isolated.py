@@ -31,11 +31,12 @@ def signs(tmp_path_factory):
     return set_of(tmp_path_factory.mktemp("signs"), CLASSES)
 
 
+def stop(*_):
+    raise KeyboardInterrupt
+
+
 @pytest.fixture
 def stopped_at_first_step(monkeypatch):
-    def stop(*_):
-        raise KeyboardInterrupt
-
     monkeypatch.setattr(trainer.Trainer, "step", stop)
 
 
@@ -64,9 +65,6 @@ def test_a_set_without_landmarks_gets_one_line_with_both_ways_out(demo, tmp_path
 
 @pytest.mark.parametrize("task", ["fingerspelling", "continuous"])
 def test_landmarks_is_the_default_without_frames_and_such_a_run_resumes(signs, tmp_path, monkeypatch, task):
-    def stop(*_):
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
         patch.setattr(trainer.Trainer, "step", stop)
         with pytest.raises(KeyboardInterrupt):

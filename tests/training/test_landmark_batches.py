@@ -53,6 +53,8 @@ def test_padding_is_not_found_and_the_batch_is_left_as_it_was(folder):
     batch = whole_batch(folder)
     normalised = signreel.normalize_landmarks(batch["landmarks"])
     assert normalised.found("body").sum(1).tolist() == [3, 33, 17, 0]
+    first = {name: value[0] if torch.is_tensor(value) else value for name, value in batch["landmarks"].items()}
+    torch.testing.assert_close(signreel.normalize_landmarks(first).face, normalised.face[0])
     torch.testing.assert_close(batch["landmarks"], whole_batch(folder)["landmarks"], equal_nan=True)
 
 

@@ -124,7 +124,9 @@ class Landmarks:
     def found(self, part: str) -> np.ndarray:
         """Return the (T,) bool flags of the frames in which a part was found."""
         points = self[part]
-        return ~(_library_of(points).isnan(points[..., 0, 0]) | _is_padding(points))
+        is_found = ~_library_of(points).isnan(points[..., 0, 0])
+        is_batch = points.ndim == 4  # only a batch has padding, and looking for it reads every point
+        return is_found & ~_is_padding(points) if is_batch else is_found
 
 
 def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
@@ -156,7 +158,7 @@ def normalize_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
     """
     given = as_landmarks(landmarks)
     library = _library_of(given.body)
-    has_body = given.found("body")
+    has_body = given.found("body") & ~_is_padding(given.body)  # a clip that was taken out of a batch has padding too
     left = given.body[..., SHOULDERS[LEFT], :]
     right = given.body[..., SHOULDERS[RIGHT], :]
 
