@@ -16,7 +16,7 @@ from torch.utils.data import Sampler, get_worker_info
 from signreel.sets.columns import COLUMNS
 from signreel.training.transfer import WorkerBatch
 
-_BUCKET_CLIPS = 512  # this many clips are sorted by length together; more would mean less padding but less shuffling
+BUCKET_CLIPS = 512  # this many clips are sorted by length together; more would mean less padding but less shuffling
 _PER_FRAME_KEYS = ("prior", *(name for name, column in COLUMNS.items() if column.per_frame))
 _MODEL_POINTS = "points"  # the key under which the landmarks model's items have their frames
 
@@ -138,6 +138,13 @@ def collate(items: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return WorkerBatch(batch) if get_worker_info() else batch
 
 
+def copy_to(device: torch.device, tensor: torch.Tensor) -> torch.Tensor:
+    """Return a CPU `tensor` on `device`. The copy is from pinned memory, so it does not wait for a GPU's other work."""
+    if device.type == "cuda":
+        tensor = tensor.pin_memory()
+    return tensor.to(device, non_blocking=True)
+
+
 def _filled_batches(
     shortest_first: list[int], lengths: np.ndarray, max_frames: int, max_clips: int | None
 ) -> list[list[int]]:
@@ -158,14 +165,15 @@ def bucketed(
     max_frames: int,
     rng: np.random.Generator | None,
     max_clips: int | None = None,
+    bucket_clips: int = BUCKET_CLIPS,
 ) -> list[list[int]]:
     """Return the positions in `order` as batches of clips of similar length, each within `max_frames` once padded.
 
     A clip longer than `max_frames` gets a batch to itself. With an `rng`, the batches of each bucket are shuffled.
     """
     batches: list[list[int]] = []
-    for start in range(0, len(order), _BUCKET_CLIPS):
-        bucket = sorted(order[start : start + _BUCKET_CLIPS].tolist(), key=lengths.__getitem__)
+    for start in range(0, len(order), bucket_clips):
+        bucket = sorted(order[start : start + bucket_clips].tolist(), key=lengths.__getitem__)
         from_bucket = _filled_batches(bucket, lengths, max_frames, max_clips)
         if rng:
             rng.shuffle(from_bucket)
@@ -245,6 +253,7 @@ class FrameBudgetSampler(EpochOrder, Sampler[list[int]]):
         max_frames: int,
         *,
         max_clips: int | None = None,
+        bucket_clips: int = BUCKET_CLIPS,
         shuffle: bool = True,
         seed: int = 0,
         rank: int | None = None,
@@ -256,13 +265,14 @@ class FrameBudgetSampler(EpochOrder, Sampler[list[int]]):
         self._lengths = np.asarray(lengths)
         self._max_frames = max_frames
         self._max_clips = max_clips
+        self._bucket_clips = bucket_clips
 
     def _batches(self) -> list[list[int]]:
         """Return this rank's remaining batches of the epoch."""
         rng = self._generator()
         clips = len(self._lengths)
         order = rng.permutation(clips) if rng else np.arange(clips)
-        batches = bucketed(order, self._lengths, self._max_frames, rng, self._max_clips)
+        batches = bucketed(order, self._lengths, self._max_frames, rng, self._max_clips, self._bucket_clips)
         batches_per_rank = math.ceil(len(batches) / self.world_size)
         batches = spread_over(batches, batches_per_rank * self.world_size)
         return batches[self.rank :: self.world_size][self._start :]

@@ -9,6 +9,7 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from signreel.training.batching import copy_to
 from signreel.training.context import DistributedContext, PaddedBatch
 from signreel.training.decoding import beam_search, greedy
 from signreel.training.loader import ArraySpec, ExampleDataset
@@ -78,10 +79,13 @@ class Recognizer(nn.Module):
 
     def ctc(self, logits: torch.Tensor, steps: Sequence[int], labels: Sequence[str]) -> torch.Tensor:
         """Return the CTC loss of (B, T, classes) `logits`, summed over the clips. `steps` has each clip's length."""
-        targets = [self.vocabulary.numbers(label) for label in labels]
+        return self.ctc_of_numbers(logits, steps, [self.vocabulary.numbers(label) for label in labels])
+
+    def ctc_of_numbers(self, logits: torch.Tensor, steps: Sequence[int], targets: Sequence[list[int]]) -> torch.Tensor:
+        """Return the same loss as `ctc`, for labels that are given as the classes of their tokens."""
         target_lengths = [len(target) for target in targets]
         all_numbers = [number for target in targets for number in target]
-        joined_targets = torch.tensor(all_numbers, dtype=torch.long, device=logits.device)
+        joined_targets = copy_to(logits.device, torch.tensor(all_numbers, dtype=torch.long))
         log_probs = logits.float().log_softmax(-1).transpose(0, 1)
         return functional.ctc_loss(log_probs, joined_targets, list(steps), target_lengths, BLANK, reduction="sum")
 

@@ -17,6 +17,7 @@ from signreel.errors import SignreelError
 from signreel.scoring.metrics import Metric
 from signreel.sets.run_record import Epoch
 from signreel.storage.records import as_json, parse_record, read_record, write_record
+from signreel.training.batching import BUCKET_CLIPS
 from signreel.training.config import Schedule
 from signreel.training.context import DistributedContext, PaddedBatch
 from signreel.training.loader import ExampleDataset
@@ -87,10 +88,13 @@ def _under_prefix(prefix: str, tensors: Mapping[str, torch.Tensor]) -> Weights:
 class Trainer:
     """A trainer fits one model, and keeps its checkpoint, its history and its best weights in `folder`."""
 
-    def __init__(self, model: Recognizer, schedule: Schedule, folder: str, args: TrainerArgs) -> None:
+    def __init__(
+        self, model: Recognizer, schedule: Schedule, folder: str, args: TrainerArgs, bucket_clips: int = BUCKET_CLIPS
+    ) -> None:
         self._context = args.context
         self._model = model.to(self._context.device)
         self._schedule = schedule
+        self._bucket_clips = bucket_clips
         self._folder = folder
         self._checkpoint = storage.join(folder, "checkpoint.safetensors")
         self._args = args
@@ -154,15 +158,14 @@ class Trainer:
         gradients = [parameter.grad for parameter in self._parameters]
         clip_count = torch.full((), float(own_clip_count), device=self._context.device)
         self._context.all_reduce([*gradients, clip_count])
-        for gradient in gradients:
-            gradient.div_(clip_count)
+        torch._foreach_div_(gradients, clip_count)
 
     def _train_epoch(self, dataset: ExampleDataset, title: str) -> None:
         """Take the steps that the current epoch still lacks."""
         state, schedule = self._state, self._schedule
         epoch = len(state.epochs)
         sampler = dataset.sampler(
-            self._context, schedule.batch_frames, max_clips=schedule.batch_clips, seed=self._args.seed
+            self._context, schedule.batch_frames, max_clips=schedule.batch_clips, bucket_clips=self._bucket_clips, seed=self._args.seed
         )
         sampler.set_epoch(epoch, state.step)
         steps = state.step + len(sampler)

@@ -16,6 +16,11 @@ def split_label(kind: TokenKind, label: str) -> list[str]:
     return kind.split(" ".join(words(label)))
 
 
+def steps_for(tokens: Sequence[object]) -> int:
+    """Return the fewest steps in which CTC can emit `tokens`: one for each, and a blank between repeats."""
+    return len(tokens) + sum(first == second for first, second in pairwise(tokens))
+
+
 def task_metric(task: TrainingTask, name: str) -> Metric:
     """Return the metric `name` as it scores `task`. A task's first metric counts errors in the task's own tokens."""
     if name != task.metrics[0]:
@@ -53,6 +58,5 @@ class Vocabulary:
         return " ".join(joined.split())
 
     def steps_needed(self, label: str) -> int:
-        """Return the fewest steps in which CTC can emit `label`: one for each token, and a blank between repeats."""
-        tokens = split_label(self.kind, label)
-        return len(tokens) + sum(first == second for first, second in pairwise(tokens))
+        """Return the fewest steps in which CTC can emit `label`."""
+        return steps_for(split_label(self.kind, label))

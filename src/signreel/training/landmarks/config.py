@@ -39,6 +39,10 @@ class LandmarkConfig(TrainingConfig):
     repeats: int = 1  # how many times an epoch goes through the clips
     language_model: tuple[tuple[float, float], ...] = ()  # (weight, bonus) pairs; the dev split picks the best
     beam: int = 5
+    # Runs of 0.4.0 lack the fields below, so each default must stay what those runs did.
+    reads_face: bool = False
+    reads_height: bool = False  # whether a model of letters sees how far the hand has dropped, to know when it rests
+    splices: float = 0  # how many spliced clips are added to a batch for each real one
 
 
 def _check_no_pixel_options(options: TrainOptions) -> None:
