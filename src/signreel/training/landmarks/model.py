@@ -35,7 +35,10 @@ _MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
 _LEAST_DEVIATION = 0.05  # the floor on a shape feature's standard deviation, in palm lengths
 _MOST_DEVIATIONS = 8  # a standardised feature is clamped to this many standard deviations
 _PLACE_NOISE = 0.06  # the standard deviation of the shift that training gives to each place feature of a sign
-_ALIGNMENT_WEIGHT = 0.1  # of one step's cross-entropy, beside a whole clip's CTC
+_ONSET_STEPS = 2
+# These weigh one step's cross-entropy beside a whole clip's CTC.
+_CLASS_WEIGHT = 0.2
+_ONSET_WEIGHT = 0.5
 _FACE_WIDTH = 32
 # These two are in the unit of a face's features, which is the distance between the eyes' outer corners.
 _FACE_DEVIATION = 0.08  # about how far a point moves with an expression
@@ -55,6 +58,29 @@ def _clip_noise(deviation: float, features: torch.Tensor) -> torch.Tensor:
 def _in_full_precision(points: torch.Tensor) -> torch.autocast:
     """Return a context manager that turns off mixed precision, which is too coarse for pixels."""
     return torch.autocast("cuda" if points.is_cuda else "cpu", enabled=False)
+
+
+def _without_blank(logits: torch.Tensor) -> torch.Tensor:
+    """Return (..., classes) `logits` in which CTC's blank has no chance."""
+    is_blank = torch.arange(logits.shape[-1], device=logits.device) == BLANK
+    return logits.masked_fill(is_blank, _MINUS_INFINITY)
+
+
+def _alignment_loss(logits: torch.Tensor, alignment: torch.Tensor) -> torch.Tensor:
+    """Return the loss of (B, T, classes) `logits` against a (B, T) `alignment` of the steps that show each token.
+
+    CTC alone learns a token from only a step or two, and may spread a long hold's chance so thinly that no step emits
+    it. So every step of a token must know which it is, and the first few must emit it. The others are left to CTC,
+    since a model that emits throughout a hold adds a letter whenever it wavers between two.
+    """
+
+    def cross_entropy(scores: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
+        return functional.cross_entropy(scores.flatten(0, 1), classes.flatten(), ignore_index=UNALIGNED, reduction="sum")
+
+    earlier = functional.pad(alignment, (_ONSET_STEPS, 0), value=UNALIGNED)[:, :-_ONSET_STEPS]
+    onsets = alignment.masked_fill(alignment == earlier, UNALIGNED)
+    class_loss = cross_entropy(_without_blank(logits), alignment)
+    return _CLASS_WEIGHT * class_loss + _ONSET_WEIGHT * cross_entropy(logits, onsets)
 
 
 class _TimeBlock(nn.Module):
@@ -183,8 +209,7 @@ class LandmarkModel(Recognizer):
         maximum = hidden.masked_fill(~is_real, _MINUS_INFINITY).amax(1)
         pooled = functional.dropout(torch.cat([mean, maximum], dim=1), self._config.dropout, self.training)
         logits = self.tokens(pooled)[:, None]
-        is_blank = torch.arange(self.vocabulary.classes, device=logits.device) == BLANK
-        return logits.masked_fill(is_blank, _MINUS_INFINITY)
+        return _without_blank(logits)
 
     def _logits(self, points: torch.Tensor, lengths: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
         """Return the padded (B, steps, classes) logits, and the number of steps in each clip.
@@ -220,9 +245,8 @@ class LandmarkModel(Recognizer):
         if "alignment" in batch:
             alignment = batch["alignment"].gather(1, places[:, :: self._frames_per_step].round().long())
             is_padding = torch.arange(logits.shape[1]) >= torch.tensor(steps)[:, None]
-            alignment = alignment.masked_fill(copy_to(points.device, is_padding), UNALIGNED).flatten()
-            step_loss = functional.cross_entropy(logits.flatten(0, 1), alignment, ignore_index=UNALIGNED, reduction="sum")
-            losses["alignment"] = _ALIGNMENT_WEIGHT * step_loss
+            alignment = alignment.masked_fill(copy_to(points.device, is_padding), UNALIGNED)
+            losses["alignment"] = _alignment_loss(logits, alignment)
         return losses
 
     def losses(self, batch: PaddedBatch) -> dict[str, torch.Tensor]:
