@@ -21,7 +21,13 @@ if TYPE_CHECKING:
 
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
-METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
+METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix", "accuracy")
+TRANSLATION_METRIC_NAMES = ("bleu", "chrf")
+TRAINING_PRESETS = ("paper", "released", "tiny", "landmarks")
+TRAINING_PRESET_HELP = (
+    "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
+    " and paper and released are the published ones"
+)
 EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each has a module of the same name in `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
@@ -438,9 +444,8 @@ class TrainOptions(DeviceOptions):
     preset: Annotated[
         str,
         Option(
-            "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
-            " and paper and released are the published ones",
-            choices=("paper", "released", "tiny", "landmarks"),
+            f"{TRAINING_PRESET_HELP} (default: paper, or landmarks for sets that have landmarks and no frames)",
+            choices=TRAINING_PRESETS,
         ),
     ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()
@@ -483,6 +488,9 @@ class EvaluateOptions(ZoomOptions, DeviceOptions):
     hand_boxes: Annotated[
         PathLike | None, Option("measure the last zoom against these true boxes: a table, or a BBox folder", "PATH")
     ] = None
+    predictions: Annotated[
+        PathLike | None, Option("write each clip's answer and confidence to this .csv or .tsv file", "FILE")
+    ] = None
     json: _Json = False
 
 
@@ -491,12 +499,16 @@ class TranscribeOptions(DeviceOptions):
     """Read the signing in videos with a trained model."""
 
     run: _Run
-    videos: Annotated[Paths, Option("one or more videos or folders of frames, or a folder or table of them", "VIDEO")]
+    videos: Annotated[
+        Paths, Option("one or more videos, folders of frames or sets, or a folder or table of videos", "VIDEO")
+    ]
     _: KW_ONLY
+    confidence: Annotated[bool, Option("print each text's confidence, from 0 to 1, as a third column")] = False
     show: Annotated[
         PathLike | None,
         Option("write videos of what the model sees into DIR, or into the current folder", "DIR", bare="."),
     ] = None
+    source_root: _SourceRoots = ()
     workers: _Workers = None
     models: _Models = None
 
@@ -509,6 +521,22 @@ class ScoreOptions(Options):
     hypothesis: Annotated[PathLike, Option("the recogniser's output: a CTM file, or any format of REFERENCE")]
     _: KW_ONLY
     metric: Annotated[
-        str, Option("how errors are counted; phoenix is PHOENIX-2014's official word error rate", choices=METRIC_NAMES)
+        str,
+        Option(
+            "how to score; phoenix is PHOENIX-2014's official word error rate, and bleu and chrf are for translations",
+            choices=(*METRIC_NAMES, *TRANSLATION_METRIC_NAMES),
+        ),
     ]
+    tokenize: Annotated[
+        str | None,
+        Option(
+            "sacreBLEU's tokenizer for bleu (default: 13a, but zh for Chinese, and char for Japanese and Thai)",
+            choices=("13a", "intl", "zh", "char", "none"),  # these need no download and no dictionary
+        ),
+    ] = None
     json: _Json = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.tokenize and self.metric != "bleu":
+            raise UsageError("--tokenize goes only with --metric bleu")

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
+import torch
+from torch.nn import functional
 
 from signreel.training.vocabulary import BLANK
 
@@ -79,6 +81,23 @@ def beam_search(log_probs: np.ndarray, width: int, scorer: PrefixScorer | None =
         return beam[prefix].total() + (scorer(prefix)[BLANK] if scorer else 0)
 
     return list(max(beam, key=final_score))
+
+
+def confidence_in(log_probs: np.ndarray, numbers: Sequence[int]) -> float:
+    """Return the probability of exactly the tokens `numbers`, over all their alignments, as a geometric mean per token.
+
+    The whole probability would favour short answers, and so those that have missed a token.
+    """
+    steps = torch.from_numpy(log_probs).double()[:, None]
+    targets = torch.tensor([numbers], dtype=torch.long)
+    loss = functional.ctc_loss(steps, targets, [len(log_probs)], [len(numbers)], BLANK, reduction="mean")
+    return min(math.exp(-float(loss)), 1.0)  # rounding can take a certainty just past 1
+
+
+def likeliest_classes(log_probs: np.ndarray, count: int) -> list[int]:
+    """Return the `count` likeliest classes in order, from a classifier's (1, classes) log probabilities."""
+    ranked = np.argsort(-log_probs[0], kind="stable")
+    return ranked[ranked != BLANK][:count].tolist()
 
 
 def token_places(log_probs: np.ndarray, numbers: Sequence[int]) -> list[float]:
