@@ -51,9 +51,16 @@ def test_each_label_is_one_class_whatever_it_holds(signs, tmp_path):
 
 def test_a_model_of_pixels_answers_with_one_class_even_untrained(demo, tmp_path):
     record = signreel.train("isolated", demo / "set", tmp_path, preset="tiny", epochs=1, rate=1e-9).record
+    assert list(record.rounds[0].epochs[0].losses) == ["CTC"]
     assert record.tokens == sorted({clip.label for clip in signreel.load(demo / "set", "train")})
     (figures,) = signreel.evaluate(tmp_path, demo / "set", split="train").values()
     assert (figures["D"], figures["I"], figures["N"]) == (0, 0, figures["scored"])
+
+
+def test_vacs_losses_work_on_a_classifier_too(demo, tmp_path):
+    record = signreel.train("isolated", demo / "set", tmp_path, preset="tiny", epochs=1, model="vac").record
+    losses = record.rounds[0].epochs[0].losses
+    assert losses["VE"] == pytest.approx(np.log(len(record.tokens)), abs=1)  # the cross-entropy of a guess
 
 
 def test_a_set_without_landmarks_gets_one_line_with_both_ways_out(demo, tmp_path):

@@ -26,6 +26,11 @@ class IsolatedOptions(ContinuousOptions):
     """Train a classifier of single signs, in which each label is one class."""
 
     preset: Annotated[str, Option(TRAINING_PRESET_HELP, choices=TRAINING_PRESETS)] = "landmarks"
+    # A single sign has nothing to align, and VAC's alignment loss would outweigh the loss on the class.
+    model: Annotated[
+        str,
+        Option("for a preset on frames, vac adds the two losses of Min et al. (2021)", choices=("vac", "baseline")),
+    ] = "baseline"
 
 
 TASK = TrainingTask(

@@ -163,13 +163,14 @@ class ContinuousModel(Recognizer):
         maps = self.backbone(torch.cat(seen_clips))
         codes = self.codes(maps)
         visual, logits = self._read_sequence(codes, lengths)
+        logits, output_steps = self._outputs(logits, steps)
 
-        losses = {"CTC": self.ctc(*self._outputs(logits, steps), batch["label"])}
+        losses = {"CTC": self.ctc(logits, output_steps, batch["label"])}
         if self.visual_glosses:
-            visual_logits = self.visual_glosses(visual)
+            visual_logits, _ = self._outputs(self.visual_glosses(visual), steps)
             alignments = alignment_loss(logits, visual_logits)
-            losses["VE"] = self.ctc(*self._outputs(visual_logits, steps), batch["label"])
-            clip_means = [padded[:count].mean() for padded, count in zip(alignments, steps, strict=True)]
+            losses["VE"] = self.ctc(visual_logits, output_steps, batch["label"])
+            clip_means = [padded[:count].mean() for padded, count in zip(alignments, output_steps, strict=True)]
             losses["VA"] = self.config.alpha * sum(clip_means)
         if self.key_branch:
             for name, frame_losses in self.key_branch.losses(torch.cat(clips), maps.flatten(1), codes).items():
