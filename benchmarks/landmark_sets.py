@@ -81,6 +81,17 @@ def write_set(out: Path, rows: list[dict]) -> Path:
     return out
 
 
+def single_digit_rows(people: list[Person], split: str, seed: int = 0) -> list[dict]:
+    """Each person holds each digit for about a second, in a clip of its own."""
+    rng = np.random.default_rng(seed)
+    rows = []
+    for number, person in enumerate(people):
+        for digit, hand in person.items():
+            points = hand + rng.normal(0, 0.5, (rng.integers(6, 15), 21, 3))
+            rows.append(row_of(f"{split}-{number}-{digit}", split, digit, f"{split}-{number}", {"right_hand": points}))
+    return rows
+
+
 def digit_rows(people: dict[str, list[Person]], clips: dict[str, int], seed: int = 0) -> list[dict]:
     """Every third person is left-handed, and each clip has its own size and place."""
     rng, rows = np.random.default_rng(seed), []

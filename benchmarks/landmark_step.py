@@ -64,7 +64,7 @@ def random_batch(model: LandmarkModel, label: str, clip_count: int) -> PaddedBat
 def device_counts(model: LandmarkModel, batch: PaddedBatch) -> Counter[str]:
     """Move `model` to the meta device, and count its forward pass in training. CTC has no kernel there."""
     model.to("meta").train()
-    model.ctc = lambda logits, steps, labels: logits.sum()
+    model.ctc_of_numbers = lambda logits, steps, targets: logits.sum()
     on_device = {**batch, "points": batch["points"].to("meta")}
     with DeviceCounter() as counter:
         model.losses(on_device)
@@ -88,7 +88,7 @@ if __name__ == "__main__":
     print("| Labels | Operations | Blocking copies | Other copies | A step on one core, ms |\n|---|--:|--:|--:|--:|")
     for name, kind, label in [("Words", LETTERS, "abc"), ("Sentences", GLOSSES, "a b c")]:
         options = ContinuousOptions("set", "run", preset="landmarks")
-        config = configure(options, LARGE_CORPUS_CLIPS, is_letters=kind.is_handshape, is_isolated=False)
+        config = configure(options, kind, [3] * LARGE_CORPUS_CLIPS, [3])
         model = LandmarkModel(config, Vocabulary("abc", kind))
         batch = random_batch(model, label, CLIPS)
         milliseconds = step_ms(Trainer(model, config.schedule, "", args), batch)

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 import torch
+from acted_spelling import Speller
 from builders import run_main
 from digits import photos_by_split
-from landmark_sets import SIDE, digit_rows, hands_in, row_of, write_set
+from landmark_sets import SIDE, digit_rows, hands_in, row_of, single_digit_rows, write_set
 
 import signreel
 from signreel.errors import UsageError
@@ -14,7 +15,10 @@ from signreel.tasks.fingerspelling import LETTERS
 from signreel.training import collate, trainer
 from signreel.training.decoding import token_places
 from signreel.training.landmarks.config import configure
+from signreel.training.landmarks.features import face_features
 from signreel.training.landmarks.model import LandmarkModel
+from signreel.training.landmarks.pieces import letter_pieces
+from signreel.training.landmarks.points import LandmarkSpec, mirrored
 from signreel.training.vocabulary import Vocabulary
 from signreel.vision.landmarks.points import HANDS
 
@@ -24,8 +28,18 @@ QUICK = {"preset": "landmarks", "epochs": 1}
 
 
 @pytest.fixture(scope="module")
-def digits(data, tmp_path_factory):
-    people = {split: hands_in(photos[:8]) for split, photos in photos_by_split(data).items()}
+def people(data):
+    return {split: hands_in(photos[:8]) for split, photos in photos_by_split(data).items()}
+
+
+@pytest.fixture(scope="module")
+def single_digits(people, tmp_path_factory):
+    rows = single_digit_rows(people["train"], "train") + single_digit_rows(people["dev"][:2], "dev")
+    return write_set(tmp_path_factory.mktemp("single digits"), rows + digit_rows(people, {"test": 40}))
+
+
+@pytest.fixture(scope="module")
+def digits(people, tmp_path_factory):
     return write_set(tmp_path_factory.mktemp("digits"), digit_rows(people, {"train": 100, "dev": 16, "test": 40}))
 
 
@@ -41,6 +55,39 @@ def test_it_reads_the_real_hands_of_people_it_never_saw(digits, tmp_path):
     (figures,) = signreel.evaluate(tmp_path, digits).values()
     assert figures["letter_accuracy"] > 90
     assert (result.record.failure, "warning" in figures, "accuracy" in figures) == (None, False, False)
+
+
+def test_trained_on_single_digits_it_reads_other_peoples_numbers(single_digits, tmp_path):
+    signreel.train("fingerspelling", single_digits, tmp_path, epochs=8)
+    (figures,) = signreel.evaluate(tmp_path, single_digits).values()
+    assert figures["letter_accuracy"] > 90
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_letter_is_cut_from_its_rest_and_only_those_that_move_are_kept_whole(people, seed):
+    rng = np.random.default_rng(seed)
+    speller = Speller(people["train"][seed], rng)
+    speller.rests = True
+    clips = []
+    for letter in "abjzabjz":
+        row = row_of("a", "train", letter, "", speller.spell(letter), speller.rate)
+        clips.append((ord(letter), torch.from_numpy(LandmarkSpec(has_face=False).arrays(Clip(row))["points"])))
+    pieces = letter_pieces(clips)
+    assert sorted(chr(piece.number) for piece in pieces if not piece.is_held) == list("jjzz")
+    for piece in pieces:
+        x_range, y_range = np.ptp(piece.points[:, 0, :2].numpy(), axis=0)  # of the wrist, in palm lengths
+        assert y_range < (0.4 if piece.is_held else 2)
+        assert piece.is_held or min(x_range, y_range) > 0.45
+
+
+def test_a_small_corpus_does_not_fill_a_batch_with_copies_of_one_clip(tmp_path, monkeypatch):
+    hand = np.random.default_rng(0).uniform(0, 100, (1, 21, 3))
+    clips = [("dev", 2), *(("train", frames) for frames in range(1, 41))]
+    rows = [row_of(f"{split} {n}", split, str(n), "", {"right_hand": hand.repeat(n, 0)}) for split, n in clips]
+    distinct_counts = []
+    monkeypatch.setattr(trainer.Trainer, "step", lambda _, batch: distinct_counts.append(len(set(batch["label"]))))
+    signreel.train("isolated", write_set(tmp_path / "set", rows), tmp_path / "run", **QUICK)
+    assert np.mean(distinct_counts) > 5  # of 8; sorting the whole epoch by length gives fewer than 2
 
 
 @pytest.fixture
@@ -64,17 +111,21 @@ def test_a_small_corpus_trains_on_one_thread_and_gives_the_others_back(digits, t
     assert (seen, torch.get_num_threads()) == ({1}, 2)
 
 
+def untrained(kind, tokens_per_clip):
+    config = configure(ContinuousOptions("set", "run"), kind, [tokens_per_clip], [tokens_per_clip])
+    return LandmarkModel(config, Vocabulary("abc", kind))
+
+
 def outputs(model, *rows):
     items = [{"points": torch.from_numpy(model.input_spec.arrays(Clip(row))["points"]), "label": ""} for row in rows]
     with torch.no_grad():
         return [each.log_probs for each in model.eval().infer(collate(items))]
 
 
-@pytest.mark.parametrize(("is_letters", "is_isolated"), [(True, False), (False, False), (False, True)])
-def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_letters, is_isolated):
+@pytest.mark.parametrize(("kind", "tokens_per_clip"), [(LETTERS, 3), (GLOSSES, 3), (GLOSSES, 1)])
+def test_size_place_handedness_rate_and_batch_make_no_difference(signs, kind, tokens_per_clip):
     torch.manual_seed(0)
-    config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=is_isolated)
-    model = LandmarkModel(config, Vocabulary("abc", LETTERS if is_letters else GLOSSES))
+    model = untrained(kind, tokens_per_clip)
     clip = signreel.load(signs)[0]
     for layer in (model.other_hand, model.place):
         layer.reset_parameters()
@@ -98,11 +149,18 @@ def test_size_place_handedness_rate_and_batch_make_no_difference(signs, is_lette
         np.testing.assert_allclose(each, expected, atol=0.002)
 
 
+def test_a_face_is_the_same_at_any_size_place_and_tilt_and_nearly_so_in_a_mirror(signs):
+    points = torch.from_numpy(LandmarkSpec(has_face=True).arrays(signreel.load(signs)[0])["points"])
+    expected = face_features(points).nanmean(0)
+    tilt = torch.tensor([[0.8, 0.6, 0], [-0.6, 0.8, 0], [0, 0, 1]])
+    torch.testing.assert_close(face_features(3 * points @ tilt + 50).nanmean(0), expected, atol=1e-4, rtol=0)
+    torch.testing.assert_close(face_features(mirrored(points)).nanmean(0), expected, atol=0.08, rtol=0)
+
+
 @pytest.mark.parametrize("is_letters", [True, False])
 @pytest.mark.parametrize("frames", [1, 7])
 def test_a_clip_in_which_nothing_was_found_gives_numbers(is_letters, frames):
-    config = configure(ContinuousOptions("set", "run"), 10, is_letters=is_letters, is_isolated=False)
-    model = LandmarkModel(config, Vocabulary("a", LETTERS if is_letters else GLOSSES))
+    model = untrained(LETTERS if is_letters else GLOSSES, 3)
     row = row_of("a", "train", "", "", {"right_hand": np.full((frames, 21, 3), np.nan)})
     assert np.isfinite(outputs(model, row)[0]).all()
     points = torch.from_numpy(model.input_spec.arrays(Clip(row))["points"])
@@ -137,9 +195,9 @@ def test_a_run_that_learnt_nothing_says_so_last(digits, tmp_path):
     assert "Likely causes" in str(figures).splitlines()[-1]
 
 
-def test_a_killed_training_ends_with_the_same_weights(digits, tmp_path, monkeypatch):
+def test_a_killed_training_that_splices_ends_with_the_same_weights(single_digits, tmp_path, monkeypatch):
     call = {**QUICK, "epochs": 2, "language_model": False, "device": "cpu"}
-    signreel.train("fingerspelling", digits, tmp_path / "clean", **call)
+    signreel.train("fingerspelling", single_digits, tmp_path / "clean", **call)
     steps = []
     step = trainer.Trainer.step
 
@@ -151,8 +209,8 @@ def test_a_killed_training_ends_with_the_same_weights(digits, tmp_path, monkeypa
 
     monkeypatch.setattr(trainer.Trainer, "step", dying_step)
     with pytest.raises(KeyboardInterrupt):
-        signreel.train("fingerspelling", digits, tmp_path / "killed", **call)
-    signreel.train("fingerspelling", digits, tmp_path / "killed", **call)
+        signreel.train("fingerspelling", single_digits, tmp_path / "killed", **call)
+    signreel.train("fingerspelling", single_digits, tmp_path / "killed", **call)
     assert len({(tmp_path / name / "round-0.safetensors").read_bytes() for name in ("clean", "killed")}) == 1
 
 
@@ -160,7 +218,7 @@ def test_what_does_not_fit_it_is_refused(demo, signs, tmp_path):
     with pytest.raises(UsageError, match=r"has no landmarks.*prepare it again with landmarks in --keep"):
         signreel.train("fingerspelling", demo / "set", tmp_path, **QUICK)
     with pytest.raises(UsageError, match="or use --preset landmarks"):
-        signreel.train("fingerspelling", signs, tmp_path)
+        signreel.train("fingerspelling", signs, tmp_path, preset="tiny")
     with pytest.raises(UsageError, match="--ratios does not go with"):
         signreel.train("fingerspelling", signs, tmp_path, **QUICK, ratios="0.5")
 
