@@ -6,6 +6,7 @@ PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
 SOUND ?= $(DATA)/signers
 JOBS ?= 2
+BIOME := npx --yes @biomejs/biome@2.6.9
 
 # Each of the JOBS processes has a core to itself, so more threads in PyTorch or NumPy would only wait for each other.
 # Work stealing leaves a file's tests together, and so their fixtures are seldom built twice.
@@ -27,11 +28,13 @@ test-stack: .venv/.stack bytecode
 bytecode: .venv/.dev
 	$(BIN)/python -m compileall -q src
 
+# Needs npm on PATH, which fetches the linter for the review page's scripts and styles.
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) check --error-on-warnings
 
 reference: .venv/.runtime
 	$(BIN)/python docs/make_reference.py
