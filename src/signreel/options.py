@@ -32,6 +32,7 @@ SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
 JPEG_QUALITY = 95
+REVIEW_PORT = 8765
 _DAY_SECONDS = 86_400
 
 _Source = Annotated[
@@ -405,6 +406,25 @@ class AuditOptions(BeamOptions):
     ] = None
     json: Annotated[bool, Option("print the findings as JSON")] = False
     models: _Models = None
+
+
+@dataclass(frozen=True)
+class ReviewOptions(Options):
+    """Watch a set in the browser, and correct it there."""
+
+    path: _Set
+    _: KW_ONLY
+    table: Annotated[
+        PathLike | None, Option("the table of corrections to keep decisions in (default: SET.corrections.csv)", "FILE")
+    ] = None
+    run: Annotated[PathLike | None, Option("show the errors that this run made when it was evaluated", "RUN")] = None
+    port: Annotated[
+        int | None,
+        Option(
+            f"the port to listen on (default: {REVIEW_PORT}, or any free one if that is taken)", least=0, most=65535
+        ),
+    ] = None
+    browser: Annotated[bool, Option("only print the page's address")] = True
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,11 @@ from signreel.auditing.audited_sets import AuditedSets
 from signreel.auditing.duplicates import Copies
 from signreel.auditing.record import AuditRecord, splits_of
 from signreel.auditing.signers import judge_signers
-from signreel.datasets.corrections import CorrectionsTable
+from signreel.datasets.corrections import PROPOSED_DROP, CorrectionsTable, as_finding
 from signreel.sets.folder import split_name
 from signreel.sets.shards import Entry
 from signreel.wording import folded, some
 
-_SEPARATOR = "; "
 _DUPLICATE = ("duplicate of ", "possible duplicate of ")
 _LABEL = ("suspect label (",)
 _FACE = ("by the face, ",)
@@ -45,14 +44,16 @@ def propose(table: CorrectionsTable, audited: AuditedSets, record: AuditRecord, 
     corrected = [_as_corrected(clip, table) for clip in clips]
     dropped = {position for position, clip in enumerate(clips) if table.is_dropped(clip.id)}
     drops = _fill(table, clips, "drop", dict.fromkeys(copies.spare(corrected, dropped), "yes"))
+    undecided = [position for position in dropped if PROPOSED_DROP in table.remarks(clips[position].id)]
+    _remark(table, clips, (PROPOSED_DROP,), dict.fromkeys([*undecided, *drops], PROPOSED_DROP))
 
     signers = 0
     if record.faces is not None:
         _remark(table, clips, _FACE, _face_remarks(record.faces, clips))
         names = [clip.signer for clip in corrected]
         judgement = judge_signers(names, record.faces, is_reserved=audited.removals.covers_signer)
-        signers = _fill(table, clips, "signer", judgement.proposed)
-    return Proposed(drops, signers)
+        signers = len(_fill(table, clips, "signer", judgement.proposed))
+    return Proposed(len(drops), signers)
 
 
 def _as_corrected(clip: Entry, table: CorrectionsTable) -> Entry:
@@ -61,33 +62,29 @@ def _as_corrected(clip: Entry, table: CorrectionsTable) -> Entry:
     return msgspec.structs.replace(clip, split=split, signer=signer)
 
 
-def _fill(table: CorrectionsTable, clips: Sequence[Entry], column: str, texts: Mapping[int, str]) -> int:
-    """Put each text in its clip's cell if that is empty, and return how many were."""
+def _fill(table: CorrectionsTable, clips: Sequence[Entry], column: str, texts: Mapping[int, str]) -> list[int]:
+    """Put each text in its clip's cell if that is empty, and return the positions of those clips."""
     empty = [position for position in texts if not table.cell(clips[position].id, column)]
     for position in empty:
         table.set(clips[position].id, column, texts[position])
-    return len(empty)
-
-
-def _remarks_in(table: CorrectionsTable, clip_id: str) -> list[str]:
-    return list(filter(None, table.cell(clip_id, "finding").split(_SEPARATOR)))
+    return empty
 
 
 def _remark(table: CorrectionsTable, clips: Sequence[Entry], starts: tuple[str, ...], remarks: _Remarks) -> None:
     """Put these remarks in the place of all the table's remarks that have one of the `starts`."""
     by_id = {clips[position].id: remark.replace(";", ",") for position, remark in remarks.items()}
     for clip_id in dict.fromkeys([*table.ids, *by_id]):
-        staying = [remark for remark in _remarks_in(table, clip_id) if not remark.startswith(starts)]
+        staying = [remark for remark in table.remarks(clip_id) if not remark.startswith(starts)]
         if clip_id in by_id:
             staying.append(by_id[clip_id])
-        table.set(clip_id, "finding", _SEPARATOR.join(staying))
+        table.set(clip_id, "finding", as_finding(staying))
 
 
 def _suggest_labels(table: CorrectionsTable, record: AuditRecord, clips: Sequence[Entry]) -> None:
     """Replace the earlier suggestions. A remark repeats its suggestion, which tells that from one by a person."""
     for clip_id in table.ids:
         ending = f"like {table.cell(clip_id, 'suggested')!r})".replace(";", ",")
-        if any(remark.startswith(_LABEL) and remark.endswith(ending) for remark in _remarks_in(table, clip_id)):
+        if any(remark.startswith(_LABEL) and remark.endswith(ending) for remark in table.remarks(clip_id)):
             table.set(clip_id, "suggested", "")
     remarks = {}
     for suspect in record.suspects:

@@ -4,7 +4,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import signreel
@@ -46,6 +46,15 @@ def _interruptible() -> Iterator[None]:
             signal.signal(number, handler)
 
 
+def _function_of(command: str) -> Callable[..., object]:
+    """Return the function that carries out a command. Each is a public name, except that of `review`."""
+    if command == "review":
+        from signreel.review.server import review
+
+        return review
+    return getattr(signreel, command)
+
+
 def main(argv: list[str] | None = None) -> int:
     """Carry out the command in `argv`, which defaults to the process's arguments, and return the exit status."""
     # Escape the characters that cannot be printed, instead of crashing. A file name may hold bytes that are not valid
@@ -54,7 +63,7 @@ def main(argv: list[str] | None = None) -> int:
     with _interruptible():
         try:
             command, keywords = parse(argv)
-            result = getattr(signreel, command)(**keywords)
+            result = _function_of(command)(**keywords)
             if result is not None:
                 print(result)
         except UsageError as error:

@@ -21,6 +21,7 @@ COMMANDS: dict[str, type[Options] | None] = {
     "scenes": options.ScenesOptions,
     "recrop": options.RecropOptions,
     "audit": options.AuditOptions,
+    "review": options.ReviewOptions,
     "curate": options.CurateOptions,
     "export": options.ExportOptions,
     "remove": options.RemoveOptions,

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Collection
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from signreel.datasets.sheets import Sheet
 from signreel.datasets.times import TimeReader
 from signreel.datasets.workbooks import is_workbook
 from signreel.errors import UsageError
+from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.fates import NEEDS_APOSTROPHE, escaped, plain_csv
 
 CORRECTED_COLUMNS = ("label", "signer", "split")
@@ -19,23 +21,34 @@ TRIM_COLUMNS = ("trim_start", "trim_end")
 DECISION_COLUMNS = (*CORRECTED_COLUMNS, "drop", *TRIM_COLUMNS)
 REMARK_COLUMNS = ("finding", "suggested", "note")  # these are for people, and never reach a set
 KNOWN_COLUMNS = ("id", *DECISION_COLUMNS, *REMARK_COLUMNS)
+PROPOSED_DROP = (
+    "audit proposes to drop it"  # this remark stays in a clip's `finding` until a person decides in `review`
+)
 
-_NAME_COLUMNS = ("id", *CORRECTED_COLUMNS, "suggested")  # here 007 is a name, and not a number
+_REMARK_SEPARATOR = "; "  # a clip's `finding` is a list of remarks
+_TEXT_COLUMNS = ("id", *CORRECTED_COLUMNS, "suggested", "note")  # here 007 is a text, and not a number
 _YES = ("yes", "y", "true", "1", "1.0", "x", "drop")
 _NO = ("no", "n", "false", "0", "0.0", "keep")
 
 _Value = TypeVar("_Value")
 
 _LEADING_ZEROS = re.compile(r"0[0-9]{1,10}")
-# A spreadsheet takes these for numbers or dates, and saves them in another form.
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?"
+)
+# A spreadsheet takes these for numbers, dates or truth values, and saves them in another form.
 _RESPELLED = re.compile(
-    r"""0[0-9]+(\.[0-9]+)?                            # 007 becomes 7
-    | [0-9]{12,}                                      # a long number is rounded
-    | [0-9]+\.[0-9]*0                                 # 1.10 becomes 1.1
-    | [0-9]+[eE][0-9]+                                # 12e3 becomes 1.20E+04
-    | [0-9]{1,4}[-/:][0-9]{1,2}([-/:][0-9]{1,4})?     # 3-12 becomes a day in March
+    rf"""0[0-9]+(\.[0-9]+)?                                # 007 becomes 7
+    | [0-9]{{12,}}                                         # a long number is rounded
+    | [0-9]+\.[0-9]*0 | \.[0-9]+                           # 1.10 becomes 1.1, and .5 becomes 0.5
+    | [0-9]+(,[0-9]+)+ | [0-9.]+%                          # 1,000 becomes 1000, and 5% becomes 5.00%
+    | [0-9.]+e[-+]?[0-9]+                                  # 12e3 becomes 1.20E+04
+    | [0-9]{{1,4}}[-/:][0-9]{{1,2}}([-/:][0-9]{{1,4}})?    # 3-12 becomes a day in March
+    | ({_MONTH})[- ]?[0-9]{{1,4}}                          # so does the gloss MARCH2
+    | [0-9]{{1,2}}[- ]?({_MONTH}|[ap]m)                    # and 2-MARCH, while 2PM becomes a time
+    | true | false                                         # true becomes TRUE
     """,
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
@@ -49,11 +62,19 @@ class Correction:
     trim_start: float | None  # in seconds, on the clock of `clip.times`
     trim_end: float | None
 
+    def kept_frames(self, times: Sequence[float]) -> range:
+        """Return the frames that the trim leaves. One at its start time stays, and one at its end time does not."""
+        # A person copies a frame's time with a few decimals, so it may be a little off.
+        first = 0 if self.trim_start is None else bisect_left(times, self.trim_start - ROUNDING_SECONDS)
+        stop = len(times) if self.trim_end is None else bisect_left(times, self.trim_end - ROUNDING_SECONDS)
+        return range(first, stop)
+
 
 @dataclass(slots=True)
 class _Row:
     line: int  # 0 if the row is not from the file
     cells: list[str]  # as a person reads them, without protective apostrophes
+    written: str | None = None  # the row's line as it was last saved, kept since a large table is saved many times
 
 
 @dataclass
@@ -63,6 +84,7 @@ class CorrectionsTable:
     location: str
     _set_ids: Collection[str]
     _delimiter: str = ","
+    _decimal_mark: str = "."
     _title: str = ""  # the lines above the header
     _headings: list[str] = field(default_factory=lambda: list(KNOWN_COLUMNS))
     _columns: list[str] = field(default_factory=lambda: list(KNOWN_COLUMNS))  # the name of each heading
@@ -92,7 +114,14 @@ class CorrectionsTable:
             table._delimiter = "\t"
         return table
 
-    def _read(self, is_removed: Callable[[str], bool]) -> None:
+    @classmethod
+    def open_unchecked(cls, location: str, ids: Collection[str]) -> "CorrectionsTable":
+        """Read the table at `location`, whatever ids and values it has, for a caller that will not apply it."""
+        table = cls(location, frozenset(ids))
+        table._read(is_removed=lambda _: False, allows_any_id=True)
+        return table
+
+    def _read(self, is_removed: Callable[[str], bool], *, allows_any_id: bool = False) -> None:
         sheet = Sheet(self.location, ["id"])
         self._delimiter = sheet.delimiter
         self._title = sheet.title
@@ -113,11 +142,21 @@ class CorrectionsTable:
 
         for line, written_cells in sheet.listed_rows():
             clip_id = meant_id(written_cells[id_index])
-            if clip_id is None:
-                raise sheet.fault(line, f"no clip has the id {_without_apostrophe(written_cells[id_index])!r}")
             cells = [_without_apostrophe(cell) for cell in written_cells[: len(self._columns)]]
-            cells[id_index] = clip_id
-            self._add_row(clip_id, _Row(line, cells))
+            if clip_id is not None:
+                cells[id_index] = clip_id
+            elif not allows_any_id:
+                raise sheet.fault(line, f"no clip has the id {cells[id_index]!r}")
+            self._add_row(cells[id_index], _Row(line, cells))
+        self._decimal_mark = self._mark_in_times()
+
+    def _mark_in_times(self) -> str:
+        """Return the decimal mark of the table's times, or else the one that goes with its delimiter."""
+        indexes = [self._columns.index(column) for column in TRIM_COLUMNS if column in self._columns]
+        times = "".join(row.cells[index] for index in indexes for row in self._rows)
+        if "." in times:
+            return "."
+        return "," if "," in times or self._delimiter == ";" else "."
 
     def _add_row(self, clip_id: str, row: _Row) -> None:
         self._rows.append(row)
@@ -142,8 +181,20 @@ class CorrectionsTable:
 
     def cell(self, clip_id: str, column: str) -> str:
         """Return the clip's text in `column`, or "" if it has none. Of several rows, the first with a text counts."""
-        filled = self._filled_cells(clip_id, column)
-        return filled[0][1] if filled else ""
+        if column in self._columns:
+            index = self._columns.index(column)
+            for row in self._rows_by_id.get(clip_id, ()):
+                if row.cells[index]:
+                    return row.cells[index]
+        return ""
+
+    def remarks(self, clip_id: str) -> list[str]:
+        """Return the remarks in the clip's `finding`."""
+        return list(filter(None, self.cell(clip_id, "finding").split(_REMARK_SEPARATOR)))
+
+    def time_text(self, seconds: float) -> str:
+        """Return a time as this table should hold it. Three decimals could be taken for thousands, so it has four."""
+        return f"{seconds:.4f}".replace(".", self._decimal_mark)
 
     def set(self, clip_id: str, column: str, text: str) -> None:
         """Put `text` in the clip's cell in `column`, and add the row or the column if that is needed to hold it."""
@@ -155,6 +206,7 @@ class CorrectionsTable:
             self._headings.append(column)
             for row in self._rows:
                 row.cells.append("")
+                row.written = None
         if clip_id not in self._rows_by_id:
             cells = [clip_id if name == "id" else "" for name in self._columns]
             self._add_row(clip_id, _Row(0, cells))
@@ -166,6 +218,12 @@ class CorrectionsTable:
         changed_rows = filled_rows if column in DECISION_COLUMNS else filled_rows[:1]
         for row in changed_rows or rows[:1]:
             row.cells[index] = text
+            row.written = None
+
+    def delete(self, ids: Iterable[str]) -> None:
+        """Take out every row of these clips."""
+        deleted = {id(row) for clip_id in ids for row in self._rows_by_id.pop(clip_id, [])}
+        self._rows = [row for row in self._rows if id(row) not in deleted]
 
     def is_dropped(self, clip_id: str) -> bool | None:
         """Return True if the clip is to be dropped, False if a person has kept it, and None if the cell is empty."""
@@ -182,6 +240,12 @@ class CorrectionsTable:
             if start is not None and end is not None and start > end:
                 raise UsageError(f"{correction.where}: trim_start, {start:g} s, is after trim_end, {end:g} s")
         return corrections
+
+    def correction(self, clip_id: str) -> Correction | None:
+        """Return what the table changes in one clip, or None if it has no row."""
+        if clip_id not in self._rows_by_id:
+            return None
+        return self._correction(clip_id, TimeReader(self._delimiter))
 
     def _correction(self, clip_id: str, times: TimeReader) -> Correction:
         names = {}
@@ -230,24 +294,40 @@ class CorrectionsTable:
         if is_protected or not can_add_files:
             raise UsageError(f"--table {self.location} cannot be written; name a file in a folder of your own")
 
-    def save(self) -> None:
-        """Write the table back, whole or not at all, in a form that a spreadsheet opens rightly."""
+    def save(self) -> bytes:
+        """Write the table back, whole or not at all, in a form that a spreadsheet opens rightly. Return its bytes."""
         self.check_can_save()
-        lines = [[escaped(heading) for heading in self._headings]]
-        for row in self._rows:
-            lines.append([self._protected(text, column) for text, column in zip(row.cells, self._columns, strict=True)])
-        text = self._title + plain_csv(lines, self._delimiter)
+        header = plain_csv([map(escaped, self._headings)], self._delimiter)
+        text = self._title + header + self.lines()
         # Excel reads UTF-8 only after a byte-order mark. Scripts trip over the mark, so plain ASCII goes without it.
         content = text.encode("ascii" if text.isascii() else "utf-8-sig")
         storage.write_bytes(storage.locate(self.location), content)  # a link stays a link
+        return content
+
+    def lines(self) -> str:
+        """Return the rows as they are saved. The first call takes long, and later ones redo only the changed rows."""
+        return "".join([row.written or self._written(row) for row in self._rows])
+
+    def _written(self, row: _Row) -> str:
+        has_only_id = sum(map(bool, row.cells)) == 1
+        if has_only_id and not row.line:
+            return ""  # the row was added for a decision that has been taken back
+        cells = [text and self._protected(text, column) for text, column in zip(row.cells, self._columns, strict=True)]
+        row.written = plain_csv([cells], self._delimiter)
+        return row.written
 
     def _protected(self, text: str, column: str) -> str:
         """Return a cell as it is written, with an apostrophe before it if a spreadsheet would run it or change it."""
         if column == "id" and self._ids_by_number.get(_without_zeros(text)) == text:
             return text  # this id is still known once its zeros are lost
-        if column in _NAME_COLUMNS and _RESPELLED.fullmatch(text):
+        if column in _TEXT_COLUMNS and _RESPELLED.fullmatch(text):
             return f"'{text}"
         return escaped(text)
+
+
+def as_finding(remarks: Iterable[str]) -> str:
+    """Return the text of a `finding` that has these remarks."""
+    return _REMARK_SEPARATOR.join(remarks)
 
 
 def _known_name(column: str) -> str:

@@ -15,6 +15,14 @@ _LONGEST_SPLIT_NAME = 60
 _UNION_OF_SPLITS = "all"  # both Hugging Face and TFDS reserve this name for all the splits together
 
 
+def checked_split_name(spelling: str) -> str:
+    """Return the name under which a set stores a split, or raise UsageError if it cannot have that name."""
+    name = split_name(spelling)
+    if name in ("", _UNION_OF_SPLITS) or len(name) > _LONGEST_SPLIT_NAME:
+        raise UsageError(f"{spelling[:80]!r} cannot be the name of a split")
+    return name
+
+
 def name_splits(clips: list[ClipRecord]) -> None:
     """Give each clip's split the name under which a set stores it, such as `dev` for `Validation`.
 
@@ -23,9 +31,7 @@ def name_splits(clips: list[ClipRecord]) -> None:
     names: dict[str, str] = {}
     first_spellings: dict[str, str] = {}
     for spelling in dict.fromkeys(clip.split for clip in clips):
-        name = split_name(spelling)
-        if name in ("", _UNION_OF_SPLITS) or len(name) > _LONGEST_SPLIT_NAME:
-            raise UsageError(f"{spelling[:80]!r} cannot be the name of a split")
+        name = checked_split_name(spelling)
         first_spelling = first_spellings.setdefault(name, composed(spelling))
         if name != "dev" and first_spelling.lower() != composed(spelling).lower():
             raise UsageError(f"the splits {first_spelling!r} and {spelling!r} would both be named {name}")

@@ -16,6 +16,7 @@ from signreel.auditing.outcome import Audit, Outcome
 from signreel.auditing.proposals import propose
 from signreel.auditing.record import AuditRecord, Group, RecordedSet, read_audit
 from signreel.auditing.signers import judge_signers
+from signreel.datasets.corrections_file import editing
 from signreel.errors import UsageError
 from signreel.options import AuditOptions
 from signreel.pipeline.examination import Examined, examine
@@ -70,10 +71,11 @@ def audit(options: AuditOptions) -> Audit:
         signers = judge_signers(names, examined.faces, is_reserved=audited.removals.covers_signer)
         outcome = replace(outcome, signers=signers)
     if options.table:
-        table = audited.open_table(options.table)  # again, since a person may have gone on with it meanwhile
         seconds = [clip.frames.seconds if clip.frames else 0 for clip in examined.measures]
-        proposed = propose(table, audited, record, Copies(examined.matches, seconds))
-        table.save()
+        with editing(options.table):
+            table = audited.open_table(options.table)  # again, since a person may have gone on with it meanwhile
+            proposed = propose(table, audited, record, Copies(examined.matches, seconds))
+            table.save()
         outcome = replace(outcome, table=os.fspath(options.table), proposed=proposed)
     return Audit(outcome.as_dict(), None if options.json else str(outcome))
 

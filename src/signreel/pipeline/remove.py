@@ -18,6 +18,7 @@ from signreel.datasets.sheets import read_text
 from signreel.errors import UsageError
 from signreel.options import RemoveOptions
 from signreel.pipeline.purge_set import OwnedSet, purge_set
+from signreel.pipeline.purge_table import purge_table
 from signreel.sets import legacy
 from signreel.sets.excerpts import Timeline
 from signreel.sets.fates import Lost
@@ -123,7 +124,9 @@ def _remove_from_sets(folder: str, signers: list[str], ids: list[str], engine: E
             removals.save(owned.folder, is_unfinished=True)
         if variants:
             _unlist(storage.join(folder, SCENE_LIST), removals)
+        staying_ids = {clip.id for clip in staying}
         for owned in sets:
+            notes += purge_table(owned.folder, removals, gone_ids, staying_ids)
             notes += purge_set(owned, removals, gone_ids, engine)
 
     if not variants and manifests[0].settings.swap:

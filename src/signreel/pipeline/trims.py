@@ -1,10 +1,7 @@
 """Decide which frames of each clip `curate` keeps, from the times in a table of corrections and from `--trim`."""
 
-from bisect import bisect_left
-
 from signreel.datasets.corrections import Correction
 from signreel.errors import UsageError
-from signreel.sets.excerpts import ROUNDING_SECONDS
 from signreel.sets.loading import Clips
 from signreel.sets.shards import read_row
 from signreel.stages.requests import Stored
@@ -22,10 +19,7 @@ def check_can_find_rest(clips: Clips) -> None:
 
 
 def choose_trim(stored: Stored, correction: Correction | None, *, cuts_rest: bool) -> Trim | None:
-    """Return the frames of a row that stay, or None if all do. A person's time decides its end of the clip.
-
-    As with any span, a frame at the start time stays and a frame at the end time does not.
-    """
+    """Return the frames of a row that stay, or None if all do. A person's time decides its end of the clip."""
     start = correction.trim_start if correction else None
     end = correction.trim_end if correction else None
     if start is None and end is None and not cuts_rest:
@@ -33,9 +27,8 @@ def choose_trim(stored: Stored, correction: Correction | None, *, cuts_rest: boo
     row = read_row(stored.folder, stored.shard, stored.position, ["times", "width", "height"])
     times = row["times"]
 
-    # A person copies a frame's time with a few decimals, so it may be a little off.
-    first = 0 if start is None else bisect_left(times, start - ROUNDING_SECONDS)
-    stop = len(times) if end is None else bisect_left(times, end - ROUNDING_SECONDS)
+    kept = correction.kept_frames(times) if correction else range(len(times))
+    first, stop = kept.start, kept.stop
     if correction and first >= stop:
         span = f"from {times[0]:.6g} s to {times[-1]:.6g} s"
         raise UsageError(f"{correction.where}: the trim leaves no frame of the clip, whose frames are {span}")

@@ -6,10 +6,12 @@ may also use the keys of `extra`, a JSON column that holds any other columns fro
 
 import json
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from signreel.errors import UsageError
@@ -51,9 +53,9 @@ def _as_numbers_or_texts(values: list[Any]) -> pa.Array:
     return array
 
 
-def _extra_fields(rows: Sequence[Row]) -> dict[str, pa.Array]:
-    """Return an array for each key of the rows' `extra`. Keys that differ only in case are one key to SQL."""
-    extras = [json.loads(row.get("extra") or "{}") for row in rows]
+def extra_fields(texts: Sequence[str | None]) -> dict[str, pa.Array]:
+    """Return an array for each key in the clips' `extra`. Keys that differ only in case are one key to SQL."""
+    extras = [json.loads(text) if text and text != "{}" else {} for text in texts]
     spellings = {key.lower(): key for extra in extras for key in extra if key}
     lowered = [{key.lower(): value for key, value in extra.items()} for extra in extras]
     return {spelled: _as_numbers_or_texts([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
@@ -68,14 +70,14 @@ def _for_duckdb(arrow_type: pa.DataType) -> pa.DataType:
     return pa.float32() if arrow_type == pa.float16() else arrow_type
 
 
-def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
-    """Return the table that a condition sees. A key of `extra` is a column too, unless the set has one of that name."""
-    arrays = {
-        column.name: pa.array([row.get(column.name) for row in rows], _for_duckdb(column.kind.arrow))
-        for column in columns
-        if column.kind.is_small and column.name != "extra"
-    }
-    fields = _extra_fields(rows)
+def as_array(values: Sequence[Any], column: Column) -> pa.Array:
+    """Return the stored values of a small column as a condition sees them."""
+    return pa.array(values, _for_duckdb(column.kind.arrow))
+
+
+def as_table(columns: Mapping[str, pa.Array], fields: Mapping[str, pa.Array]) -> pa.Table:
+    """Return the table that a condition sees. A field of `extra` is a column too, unless the set has its name."""
+    arrays = dict(columns)
     if fields:
         arrays["extra"] = pa.StructArray.from_arrays(list(fields.values()), list(fields))
     taken = {name.lower() for name in arrays}
@@ -84,22 +86,50 @@ def _table(rows: Sequence[Row], columns: Sequence[Column]) -> pa.Table:
 
 def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list[bool | None]:
     """Say of each row whether it meets the condition. The answer is None if it depends on a value that is null."""
+    arrays = {
+        column.name: as_array([row.get(column.name) for row in rows], column)
+        for column in columns
+        if column.kind.is_small and column.name != "extra"
+    }
+    table = as_table(arrays, extra_fields([row.get("extra") for row in rows]))
+    return evaluate_table(where, table).to_pylist()
+
+
+@contextmanager
+def _sandbox(most_seconds: float | None) -> Iterator[Any]:
+    """Open a database that reaches no file, and that interrupts its query once `most_seconds` have passed."""
     import duckdb
 
-    table = _table(rows, columns)
+    with duckdb.connect() as database:
+        database.execute(_SANDBOX_SQL)
+        timer = threading.Timer(most_seconds or 0, database.interrupt)
+        if most_seconds:
+            timer.start()
+        try:
+            yield database
+        finally:
+            timer.cancel()
+
+
+def evaluate_table(where: str, table: pa.Table, most_seconds: float | None = None) -> pa.ChunkedArray:
+    """Answer as `evaluate` does, for a table from `as_table`. A condition that takes over `most_seconds` fails."""
+    import duckdb
+
     # A window function may give the rows in another order, so each answer comes with its row's number.
-    numbered = table.append_column(_ROW_NUMBER, pa.array(range(len(rows)), pa.int64()))
+    numbered = table.append_column(_ROW_NUMBER, pa.array(np.arange(len(table))))
     try:
-        with duckdb.connect() as database:
-            database.execute(_SANDBOX_SQL)
+        with _sandbox(most_seconds) as database:
             relation = database.from_arrow(numbered)
             result = relation.select(duckdb.ColumnExpression(_ROW_NUMBER), duckdb.SQLExpression(where))
             if [str(sql_type) for sql_type in result.types[1:]] != ["BOOLEAN"]:
                 raise ValueError("it is not a condition")
-            answers = dict(result.fetchall())
-            if len(answers) != len(rows):
-                raise ValueError("it must be true or false of each clip")
+            numbers, answers = result.limit(len(table) + 1).to_arrow_table().columns
+        order = np.argsort(numbers.to_numpy())
+        if not np.array_equal(numbers.to_numpy()[order], np.arange(len(table))):
+            raise ValueError("it must be true or false of each clip")
+    except duckdb.InterruptException:
+        raise UsageError(f"--where takes more than {most_seconds} s; write a simpler condition") from None
     except (duckdb.Error, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise UsageError(f"--where fails ({cause:.200}); the columns are {', '.join(table.column_names)}") from None
-    return [answers[number] for number in range(len(rows))]
+    return answers.take(order)

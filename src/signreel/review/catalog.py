@@ -1,0 +1,151 @@
+"""List the clips of the set under review, as it is at one moment, with their small columns.
+
+A clip is known by its position in the set. The list comes from the shards' footers, so no row is read for it.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from signreel import storage
+from signreel.auditing.record import read_audit
+from signreel.review.names import natural_key, ranks_of
+from signreel.sets import query
+from signreel.sets.audit_files import record_location
+from signreel.sets.fates import read_lost
+from signreel.sets.folder import MANIFEST
+from signreel.sets.loading import load
+from signreel.sets.manifest import Parent, Shard, ancestors
+from signreel.sets.removals import REMOVED, Removals
+from signreel.sets.shards import ShardIndex, read_columns, read_index
+
+_READS_AT_ONCE = 16  # how many shards are read in parallel from an object store
+_LOCAL_READS_AT_ONCE = 4
+
+
+def stamp_of(location: str) -> str:
+    """Return a text that changes when the file at `location` does."""
+    entry = storage.find(location)
+    return entry.stamp if entry else storage.MISSING
+
+
+class Catalog:
+    """A catalog has a set's clips, its removals and its audit. Make a new one when `is_current` turns false."""
+
+    def __init__(self, folder: str, known_indexes: Mapping[Shard, ShardIndex]) -> None:
+        """Read the set in `folder`. The `known_indexes`, from an earlier catalog, need not be read again."""
+        # Each stamp is taken before its file is read, so that no change falls between the two.
+        own_files = [storage.join(folder, MANIFEST), storage.join(folder, REMOVED), record_location(folder)]
+        self._stamps = {location: stamp_of(location) for location in own_files}
+        self.clips = load(folder)
+        manifest = self.clips.manifest
+        for parent, parents_manifest in ancestors(manifest.parents):
+            if parents_manifest:
+                location = storage.join(parent.location, REMOVED)
+                self._stamps[location] = stamp_of(location)
+        self.removals = Removals.from_any([], [Parent.of(folder, manifest)])
+        self.audit = read_audit(folder, manifest)
+
+        with self._threads() as threads:
+            indexes = threads.map(lambda shard: known_indexes.get(shard) or read_index(folder, shard), manifest.shards)
+            self.indexes = dict(zip(manifest.shards, indexes, strict=True))
+        self.entries = [entry for index in self.indexes.values() for entry in index.entries]
+        self.positions = {entry.id: position for position, entry in enumerate(self.entries)}
+        self.known_ids = frozenset([*self.positions, *(clip.id for clip in read_lost(folder, manifest))])
+
+        # The shards still hold removed clips while `remove` runs, and after a removal from an ancestor.
+        self.is_removed = np.zeros(len(self), bool)
+        if self.removals:
+            self.is_removed[:] = [self.removals.covers(entry) for entry in self.entries]
+
+        self.columns = {column.name: column for column in manifest.columns if column.kind.is_small}
+        self._arrays: dict[str, pa.Array] = {}
+        self._ranks: dict[str, np.ndarray] = {}
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(_LOCAL_READS_AT_ONCE if storage.is_local(self.clips.folder) else _READS_AT_ONCE)
+
+    def is_current(self) -> bool:
+        """Say whether the set, its audit and the removals from it and its ancestors are as they were."""
+        return all(stamp_of(location) == stamp for location, stamp in self._stamps.items())
+
+    def keeps(self, name: str) -> bool:
+        """Say whether the set has one of signreel's columns, and not just a user's column of that name."""
+        return name in self.clips.column_names and name not in self.clips.own_columns
+
+    @cached_property
+    def doubts(self) -> dict[str, np.ndarray]:
+        """For each doubt that any clip has, which clips have it."""
+        has_doubt: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(len(self), bool))
+        for position, entry in enumerate(self.entries):
+            for doubt in entry.doubts:
+                has_doubt[doubt][position] = True
+        return dict(has_doubt)
+
+    @cached_property
+    def extra_keys(self) -> list[str]:
+        """The keys of `extra`, going by each shard's first and last clip, since parsing all would delay the start."""
+        entries = [entry for index in self.indexes.values() for entry in (index.entries[0], index.entries[-1])]
+        keys = (key for entry in entries for key in json.loads(entry.extra or "{}") if key)
+        return list({key.lower(): key for key in keys}.values())
+
+    @cached_property
+    def extra_fields(self) -> dict[str, pa.Array]:
+        """The values of each key of `extra`."""
+        return query.extra_fields([entry.extra for entry in self.entries])
+
+    def array(self, name: str) -> pa.Array:
+        """Return a small column of every clip. The first call for one that the footers lack reads all the shards."""
+        if name not in self._arrays:
+
+            def values_in(index: ShardIndex) -> pa.Array:
+                rows = read_columns(self.clips.folder, index.shard, [name], index)
+                return query.as_array([row[name] for row in rows], self.columns[name])
+
+            with self._threads() as threads:
+                self._arrays[name] = pa.concat_arrays(list(threads.map(values_in, self.indexes.values())))
+        return self._arrays[name]
+
+    @cached_property
+    def sorts(self) -> list[str]:
+        """The columns, and the fields of columns, that the clips can be sorted by."""
+        names = []
+        for name, column in self.columns.items():
+            if name == "extra":
+                names += [f"extra.{key}" for key in self.extra_keys]
+            elif pa.types.is_struct(column.kind.arrow):
+                names += [f"{name}.{field.name}" for field in column.kind.arrow if not pa.types.is_nested(field.type)]
+            elif not isinstance(column.dtype, Mapping):
+                names.append(name)
+        return names
+
+    def sort_values(self, sort: str) -> pa.Array:
+        """Return each clip's value for one of the `sorts`."""
+        name, _, field = sort.partition(".")
+        if name == "extra":
+            return next(values for key, values in self.extra_fields.items() if key.lower() == field.lower())
+        return self.array(name).field(field) if field else self.array(name)
+
+    def ranks(self, sort: str) -> np.ndarray:
+        """Return each clip's rank by one of the `sorts`, or -1 if it has no value. Doubts go by their number."""
+        if sort not in self._ranks:
+            values = self.sort_values(sort).to_pylist()
+            self._ranks[sort] = ranks_of([len(value) if sort == "doubts" else _sort_key(value) for value in values])
+        return self._ranks[sort]
+
+
+def _sort_key(value: Any) -> Any:
+    if isinstance(value, str):
+        return natural_key(value)
+    if isinstance(value, list):
+        return tuple(value)
+    return value if value == value else None  # NaN is no value
