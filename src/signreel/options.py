@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 
 VIEWS = ("signer", "body", "face", "face-scale", "whole", "hand", "native")
 MATTES = ("person", "chroma", "masks")
-METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix")
+METRIC_NAMES = ("letters", "letters-released", "wer", "phoenix", "accuracy")
+TRAINING_PRESETS = ("paper", "released", "tiny", "landmarks")
+TRAINING_PRESET_HELP = (
+    "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
+    " and paper and released are the published ones"
+)
 EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each has a module of the same name in `exports`
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
 JPEG_QUALITY = 95
+REVIEW_PORT = 8765
 _DAY_SECONDS = 86_400
 
 _Source = Annotated[
@@ -403,6 +409,25 @@ class AuditOptions(BeamOptions):
 
 
 @dataclass(frozen=True)
+class ReviewOptions(Options):
+    """Watch a set in the browser, and correct it there."""
+
+    path: _Set
+    _: KW_ONLY
+    table: Annotated[
+        PathLike | None, Option("the table of corrections to keep decisions in (default: SET.corrections.csv)", "FILE")
+    ] = None
+    run: Annotated[PathLike | None, Option("show the errors that this run made when it was evaluated", "RUN")] = None
+    port: Annotated[
+        int | None,
+        Option(
+            f"the port to listen on (default: {REVIEW_PORT}, or any free one if that is taken)", least=0, most=65535
+        ),
+    ] = None
+    browser: Annotated[bool, Option("only print the page's address")] = True
+
+
+@dataclass(frozen=True)
 class ReportOptions(Options):
     """Write the report.html of a set or a run again."""
 
@@ -438,9 +463,8 @@ class TrainOptions(DeviceOptions):
     preset: Annotated[
         str,
         Option(
-            "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
-            " and paper and released are the published ones",
-            choices=("paper", "released", "tiny", "landmarks"),
+            f"{TRAINING_PRESET_HELP} (default: paper, or landmarks for sets that have landmarks and no frames)",
+            choices=TRAINING_PRESETS,
         ),
     ] = "paper"
     dev: Annotated[Paths, Option("choose the best epoch on this set (default: the SETs' dev splits)", "SET")] = ()
