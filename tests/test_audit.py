@@ -79,7 +79,7 @@ def test_curate_applies_the_table_and_the_test_keeps_all_its_clips(made, tmp_pat
     assert f"signreel curate {made} OUT --table '{table}'" in str(audit(made, table=table))
     rows = rows_in(table)
     assert {clip_id for clip_id, row in rows.items() if row["drop"]} == {"go-2", "=eat"}
-    assert rows["=eat"]["finding"] == "duplicate of 'eat-1', 'eat-2', across train and test"
+    assert rows["=eat"]["finding"] == "duplicate of 'eat-1', 'eat-2', across train and test; audit proposes to drop it"
     assert not any(row["label"] for row in rows.values())
 
     signreel.curate(made, tmp_path / "clean", table=table)

@@ -9,6 +9,7 @@ from signreel.datasets.corrections import CorrectionsTable
 from signreel.errors import UsageError
 
 AWKWARD = ["=1+1", "+a", "-b", "@c", "'tis", "00123", "3-12", "1.10", "1234567890123456789", '手話, "é"', "a\nb"]
+AWKWARD += ["true", "MARCH2", "2-may", "1,000", "5%"]
 
 
 def opened(path, text=None, ids=("a", "b", "c")):

@@ -79,8 +79,8 @@ class Catalog:
         return all(stamp_of(location) == stamp for location, stamp in self._stamps.items())
 
     def keeps(self, name: str) -> bool:
-        """Say whether the set has one of signreel's columns, and not just a user's column of that name."""
-        return name in self.clips.column_names and name not in self.clips.own_columns
+        """Say whether the set has a column."""
+        return name in self.clips.column_names
 
     @cached_property
     def doubts(self) -> dict[str, np.ndarray]:

@@ -22,12 +22,6 @@ _POINTS = {part: sorted({point for limb in limbs for point in limb}) for part, l
 SHOWN_LIMBS = {part: np.searchsorted(_POINTS[part], limbs).tolist() for part, limbs in _LIMBS.items()}
 
 
-def built_in(clip: Clip, name: str, kind: type) -> Any:
-    """Return one of signreel's columns, or None if the clip lacks it or has a user's column of that name."""
-    value = clip[name]
-    return value if isinstance(value, kind) else None
-
-
 def _shown_points(landmarks: Landmarks, part: str, frames: Sequence[int] | slice) -> np.ndarray:
     """Return the (T, points, 2) places of a part's points in these frames. They are NaN where they are not seen."""
     points = landmarks[part][frames][:, _POINTS[part], :2].astype(np.float64)
@@ -38,7 +32,7 @@ def _shown_points(landmarks: Landmarks, part: str, frames: Sequence[int] | slice
 
 def shown_region(clip: Clip, *, has_pictures: bool) -> Box:
     """Return the box of the original that a clip's picture shows. With no pictures, it is fitted to the skeleton."""
-    landmarks = None if has_pictures else built_in(clip, "landmarks", Landmarks)
+    landmarks = None if has_pictures else clip.landmarks
     if landmarks:
         parts = {part: _shown_points(landmarks, part, slice(None)) for part in _POINTS}
         parts["body"] = parts["body"][:, np.less(_POINTS["body"], min(HIPS))]
@@ -60,7 +54,7 @@ def as_fractions(places: np.ndarray, region: Box) -> list[list[float] | None]:
 
 def skeleton(clip: Clip, frames: Sequence[int], region: Box) -> dict[str, Any] | None:
     """Return the points of each part in each of the frames, or None if the clip has no landmarks."""
-    landmarks = built_in(clip, "landmarks", Landmarks)
+    landmarks = clip.landmarks
     if landmarks is None:
         return None
     return {part: as_fractions(_shown_points(landmarks, part, frames), region) for part in _POINTS}
@@ -77,7 +71,7 @@ def boxes(clip: Clip, frames: Sequence[int], region: Box) -> list[dict[str, Any]
         tracks.append(("signer", np.tile(clip.face_box, (len(numbers), 1))))
     for tube in bystander_tubes(tubes):
         tracks.append(("other", _where(np.isin(numbers, tube.span), tube.boxes_at(numbers))))
-    for part, crops in (built_in(clip, "crops", dict) or {}).items():
+    for part, crops in (clip.crops or {}).items():
         tracks.append((part, _where(crops.found[numbers], crops.boxes[numbers])))
     return [{"kind": kind, "frames": as_fractions(corners, region)} for kind, corners in tracks]
 

@@ -48,7 +48,8 @@ class Session:
         self._take_up(Catalog(self.folder, {}))
         self.decisions.check_can_save()
         out = _curated_folder(self.folder)
-        self.command = shlex.join(["signreel", "curate", self.folder, out, "--table", self.table])
+        # Without --overwrite, the command would be refused when it is run again after more clips were dropped.
+        self.command = shlex.join(["signreel", "curate", self.folder, out, "--table", self.table, "--overwrite"])
 
     def _take_up(self, catalog: Catalog) -> None:
         self._answers = read_answers(self._run, catalog.clips) if self._run else None
@@ -186,7 +187,7 @@ class Session:
 
 
 def _curated_folder(folder: str) -> str:
-    """Return an OUT for `curate` beside the set, which is free or was curated from this set alone."""
+    """Return an OUT for `curate` beside the set, which is free or holds only what this set and a table gave."""
     parent, name = posixpath.split(folder)
     stem = f"{parent}-{name}" if variants_in(parent) else folder  # a set among the variants would count as one
     candidates = (f"{stem}-reviewed" if number == 1 else f"{stem}-reviewed-{number}" for number in count(1))
@@ -198,4 +199,7 @@ def _is_curated_from(out: str, folder: str) -> bool:
         manifest = read_manifest(out)
     except (SignreelError, OSError):
         return False
-    return bool(manifest.curations) and [parent.location for parent in manifest.parents] == [folder]
+    if not manifest.curations or [parent.location for parent in manifest.parents] != [folder]:
+        return False
+    last = manifest.curations[-1]
+    return not (last.where or last.splits or last.dropped or last.added or last.cuts_rest or last.prefixes_ids)
