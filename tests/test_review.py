@@ -11,11 +11,12 @@ from urllib.parse import urlsplit
 import pytest
 from builders import run_main, run_python
 from column_sets import annotated_set
-from review_server import IDS, Client, copy_of_lab, reviewing
+from review_server import IDS, ROWS, Client, copy_of_lab, reviewing
 
 import signreel
 from signreel.auditing.record import SuspectLabel, read_audit
 from signreel.review import server, views
+from signreel.review.catalog import Catalog
 from signreel.sets.answers import Answer, answers_name, clip_keys, store_answers
 
 
@@ -55,7 +56,7 @@ def test_a_decision_outlasts_a_kill_and_ctrl_c_ends_the_command_cleanly(made):
     assert (second.returncode, errors) == (0, "")
     assert out.splitlines()[-2:] == [
         "seen      1 of 6; 0 kept, 1 dropped, 0 changed",
-        f"next      signreel curate {made} {made}-reviewed --table {made}.corrections.csv --overwrite",
+        f"next      signreel curate {made} {made}-reviewed --table {made}.corrections.csv --prune",
     ]
 
 
@@ -177,6 +178,13 @@ def test_every_sort_that_is_offered_works_and_a_users_columns_are_among_them(tmp
         assert [row["value"] for row in client.ask("clips", sort="best.text")["clips"]] == ["held", "long", "short"]
         assert client.ids(where="len(glosses) = 2") == ["long"]
         assert dict(client.ask("clip", id="short")["facts"])["whole"] == "0, 1"
+
+
+def test_columns_that_were_read_ahead_need_no_shard(made):
+    catalog = Catalog(str(made), {})
+    list(catalog.read_ahead())
+    shutil.rmtree(made / "data")
+    assert catalog.sort_values("source.path").to_pylist() == [row["path"] for row in ROWS]
 
 
 def test_a_wrong_view_is_explained(client, tmp_path, monkeypatch):

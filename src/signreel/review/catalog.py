@@ -4,8 +4,9 @@ A clip is known by its position in the set. The list comes from the shards' foot
 """
 
 import json
+import time
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
@@ -16,17 +17,18 @@ import pyarrow as pa
 from signreel import storage
 from signreel.auditing.record import read_audit
 from signreel.review.names import natural_key, ranks_of
-from signreel.sets import query
+from signreel.sets import legacy, query
 from signreel.sets.audit_files import record_location
 from signreel.sets.fates import read_lost
 from signreel.sets.folder import MANIFEST
 from signreel.sets.loading import load
 from signreel.sets.manifest import Parent, Shard, ancestors
 from signreel.sets.removals import REMOVED, Removals
-from signreel.sets.shards import ShardIndex, read_columns, read_index
+from signreel.sets.shards import Entry, ShardIndex, read_index, read_table
 
 _READS_AT_ONCE = 16  # how many shards are read in parallel from an object store
 _LOCAL_READS_AT_ONCE = 4
+_REMOTE_CHECK_SECONDS = 1  # an object store is asked no more often than this whether the set has changed
 
 
 def stamp_of(location: str) -> str:
@@ -43,6 +45,7 @@ class Catalog:
         # Each stamp is taken before its file is read, so that no change falls between the two.
         own_files = [storage.join(folder, MANIFEST), storage.join(folder, REMOVED), record_location(folder)]
         self._stamps = {location: stamp_of(location) for location in own_files}
+        self._trusted_until = 0.0
         self.clips = load(folder)
         manifest = self.clips.manifest
         for parent, parents_manifest in ancestors(manifest.parents):
@@ -66,6 +69,7 @@ class Catalog:
 
         self.columns = {column.name: column for column in manifest.columns if column.kind.is_small}
         self._arrays: dict[str, pa.Array] = {}
+        self._read_ahead: dict[Shard, pa.Table] = {}
         self._ranks: dict[str, np.ndarray] = {}
 
     def __len__(self) -> int:
@@ -76,7 +80,13 @@ class Catalog:
 
     def is_current(self) -> bool:
         """Say whether the set, its audit and the removals from it and its ancestors are as they were."""
-        return all(stamp_of(location) == stamp for location, stamp in self._stamps.items())
+        if time.monotonic() < self._trusted_until:
+            return True
+        if any(stamp_of(location) != stamp for location, stamp in self._stamps.items()):
+            return False
+        if not all(map(storage.is_local, self._stamps)):
+            self._trusted_until = time.monotonic() + _REMOTE_CHECK_SECONDS
+        return True
 
     def keeps(self, name: str) -> bool:
         """Say whether the set has a column."""
@@ -103,17 +113,40 @@ class Catalog:
         """The values of each key of `extra`."""
         return query.extra_fields([entry.extra for entry in self.entries])
 
+    def _is_in_footers(self, name: str) -> bool:
+        has_all = all(legacy.indexes_all(index.entries, [name]) for index in self.indexes.values())
+        return has_all and name in Entry.__struct_fields__
+
     def array(self, name: str) -> pa.Array:
-        """Return a small column of every clip. The first call for one that the footers lack reads all the shards."""
-        if name not in self._arrays:
+        """Return a small column of every clip. One that the footers lack must be read from all the shards, once."""
+        if name in self._arrays:
+            return self._arrays[name]
+        arrow_type = query.type_of(self.columns[name])
 
-            def values_in(index: ShardIndex) -> pa.Array:
-                rows = read_columns(self.clips.folder, index.shard, [name], index)
-                return query.as_array([row[name] for row in rows], self.columns[name])
+        def values_in(shard: Shard) -> pa.Array:
+            table = self._read_ahead.get(shard)
+            if table is None or name not in table.column_names:
+                table = read_table(self.clips.folder, shard, [name])
+            return table[name].cast(arrow_type).combine_chunks()
 
+        if self._is_in_footers(name):
+            self._arrays[name] = pa.array([getattr(entry, name) for entry in self.entries], arrow_type)
+        else:
             with self._threads() as threads:
-                self._arrays[name] = pa.concat_arrays(list(threads.map(values_in, self.indexes.values())))
+                self._arrays[name] = pa.concat_arrays(list(threads.map(values_in, self.indexes)))
         return self._arrays[name]
+
+    def read_ahead(self) -> Iterator[None]:
+        """Read the small columns that the footers lack, yielding after each shard, so that `array` will be quick.
+
+        Those with a value for each frame may be large, and an object store would be sent a request for each clip.
+        """
+        if not storage.is_local(self.clips.folder):
+            return
+        names = [name for name, column in self.columns.items() if not (column.per_frame or self._is_in_footers(name))]
+        for shard in self.indexes:
+            self._read_ahead[shard] = read_table(self.clips.folder, shard, names).combine_chunks()
+            yield
 
     @cached_property
     def sorts(self) -> list[str]:

@@ -36,10 +36,14 @@ class Player:
     def __init__(self, catalog: Catalog, position: int) -> None:
         self.catalog = catalog
         self.position = position
+        self._opened: Clip | None = None
 
-    @cached_property
+    @property
     def _clip(self) -> Clip:
-        return self.catalog.clips.read(self.position, ["times", "view_box", "width", "height"])
+        # In Python 3.11, `cached_property` would make the reads of all players wait for each other.
+        if self._opened is None:
+            self._opened = self.catalog.clips.read(self.position, ["times", "view_box", "width", "height"])
+        return self._opened
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -56,7 +60,9 @@ class Player:
     @cached_property
     def _series(self) -> list[str]:
         """The names of the series of pictures that the set has."""
-        names = [name for name in ("frames", "motion") if self.catalog.keeps(name)]
+        names = ["frames"] if self.catalog.keeps("frames") else []
+        if self.catalog.keeps("motion") and not self.catalog.clips.manifest.settings.swap:
+            names.append("motion")
         if self.catalog.keeps("crops"):
             names += CROPPED_PARTS
         if self.catalog.keeps("mask"):

@@ -7,12 +7,13 @@ import socket
 import sys
 import threading
 import webbrowser
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import uvicorn
 
 from signreel.arguments import command
-from signreel.errors import UsageError
+from signreel.errors import SignreelError, UsageError
 from signreel.options import REVIEW_PORT, ReviewOptions
 from signreel.review.app import make_app
 from signreel.review.session import Session
@@ -21,6 +22,7 @@ from signreel.wording import as_lines
 _LOOPBACK = "127.0.0.1"
 _ANY_PORT = 0
 _SHUTDOWN_SECONDS = 3
+_FIRST_SCREEN_SECONDS = 3  # for so long, the first screen has the processor to itself
 
 
 def listen(port: int | None) -> socket.socket:
@@ -57,6 +59,28 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
 
+@contextmanager
+def _reading_ahead(session: Session) -> Iterator[None]:
+    """Read the columns that a condition or a sort may ask for, in the background, until the `with` block ends."""
+    has_ended = threading.Event()
+
+    def read() -> None:
+        if has_ended.wait(_FIRST_SCREEN_SECONDS):
+            return
+        with suppress(SignreelError, OSError):  # the request that needs the column will report this
+            for _ in session.catalog.read_ahead():
+                if has_ended.is_set():
+                    return
+
+    thread = threading.Thread(target=read)
+    thread.start()
+    try:
+        yield
+    finally:
+        has_ended.set()
+        thread.join()
+
+
 def _has_screen() -> bool:
     """Say whether a browser can be opened. Over SSH, Python would start a text browser in the terminal."""
     return sys.platform != "linux" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER")))
@@ -73,7 +97,7 @@ def review(options: ReviewOptions) -> str:
             tunnel = f"ssh -L {server.port}:{_LOOPBACK}:{server.port} {socket.gethostname()}"
             lines.append(("remote", f"on your own computer, first run: {tunnel}"))
         lines.append(("stop", "with Ctrl-C; each decision is saved as you make it"))
-        with suppress(KeyboardInterrupt):
+        with suppress(KeyboardInterrupt), _reading_ahead(session):
             print(as_lines(lines), flush=True)
             if options.browser and _has_screen():
                 threading.Thread(target=webbrowser.open, args=[server.address], daemon=True).start()

@@ -4,7 +4,6 @@ import posixpath
 import secrets
 import shlex
 import threading
-import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -29,8 +28,6 @@ from signreel.sets.manifest import read_manifest
 
 MOST_ROWS = 500
 
-_REMOTE_CHECK_SECONDS = 1  # an object store is asked no more often than this whether the set has changed
-
 Json = dict[str, Any]
 
 
@@ -44,12 +41,11 @@ class Session:
             raise UsageError(f"--table {self.table} is a part of the set; name a file of your own")
         self._run = None if run is None else storage.locate(run)
         self._lock = threading.Lock()
-        self._checked_at = time.monotonic()
         self._take_up(Catalog(self.folder, {}))
         self.decisions.check_can_save()
         out = _curated_folder(self.folder)
-        # Without --overwrite, the command would be refused when it is run again after more clips were dropped.
-        self.command = shlex.join(["signreel", "curate", self.folder, out, "--table", self.table, "--overwrite"])
+        # Without --prune, the command would be refused when it is run again after more clips were dropped.
+        self.command = shlex.join(["signreel", "curate", self.folder, out, "--table", self.table, "--prune"])
 
     def _take_up(self, catalog: Catalog) -> None:
         self._answers = read_answers(self._run, catalog.clips) if self._run else None
@@ -68,9 +64,7 @@ class Session:
     def current(self) -> Iterator[None]:
         """Take up any change of the set or the table, and keep other threads out until the `with` block ends."""
         with self._lock:
-            if storage.is_local(self.folder) or time.monotonic() > self._checked_at + _REMOTE_CHECK_SECONDS:
-                self._refresh_set()
-                self._checked_at = time.monotonic()
+            self._refresh_set()
             self.decisions.refresh()
             if not np.array_equal(self.decisions.is_shown, self._was_shown):
                 self._start_epoch()

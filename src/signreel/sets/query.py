@@ -70,9 +70,9 @@ def _for_duckdb(arrow_type: pa.DataType) -> pa.DataType:
     return pa.float32() if arrow_type == pa.float16() else arrow_type
 
 
-def as_array(values: Sequence[Any], column: Column) -> pa.Array:
-    """Return the stored values of a small column as a condition sees them."""
-    return pa.array(values, _for_duckdb(column.kind.arrow))
+def type_of(column: Column) -> pa.DataType:
+    """Return the type in which a condition sees a small column."""
+    return _for_duckdb(column.kind.arrow)
 
 
 def as_table(columns: Mapping[str, pa.Array], fields: Mapping[str, pa.Array]) -> pa.Table:
@@ -87,7 +87,7 @@ def as_table(columns: Mapping[str, pa.Array], fields: Mapping[str, pa.Array]) ->
 def evaluate(where: str, rows: Sequence[Row], columns: Sequence[Column]) -> list[bool | None]:
     """Say of each row whether it meets the condition. The answer is None if it depends on a value that is null."""
     arrays = {
-        column.name: as_array([row.get(column.name) for row in rows], column)
+        column.name: pa.array([row.get(column.name) for row in rows], type_of(column))
         for column in columns
         if column.kind.is_small and column.name != "extra"
     }
