@@ -26,6 +26,7 @@ import signreel
 from signreel.media.images import encode_image
 from signreel.sets.cells import to_cell
 from signreel.sets.columns import schema_of
+from signreel.sets.excerpts import Excerpt
 from signreel.sets.folder import shard_file
 from signreel.sets.kinds.pictures import as_pictures
 from signreel.sets.loading import Clips
@@ -109,7 +110,7 @@ def write_set(real_folder: Path, out: Path, clips: int) -> None:
     for number in range(-(-clips // SHARD_CLIPS)):
         with ShardWriter(str(out), shard_file("train", f"{number:016x}"), schema_of(real.manifest.columns)) as writer:
             for row in islice(rows, SHARD_CLIPS):
-                writer.add(row)
+                writer.add(row, excerpt=Excerpt(row["id"]), media_key=row["id"])
         indexes.append(read_index(str(out), writer.shard))
     shards = [index.shard for index in indexes]
     write_manifest(str(out), replace(real.manifest, shards=shards, counts=count_clips(indexes, [])))

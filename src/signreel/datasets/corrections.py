@@ -90,6 +90,7 @@ class CorrectionsTable:
     _columns: list[str] = field(default_factory=lambda: list(KNOWN_COLUMNS))  # the name of each heading
     _rows: list[_Row] = field(default_factory=list)
     _rows_by_id: dict[str, list[_Row]] = field(default_factory=dict)
+    _parsed: dict[str, Correction] = field(default_factory=dict)  # by id, until one of the clip's cells changes
 
     def __post_init__(self) -> None:
         self._ids_by_number = _ids_by_number(self._set_ids)
@@ -201,6 +202,7 @@ class CorrectionsTable:
         old_text = self.cell(clip_id, column)
         if text == old_text:
             return
+        self._parsed.pop(clip_id, None)
         if column not in self._columns:
             self._columns.append(column)
             self._headings.append(column)
@@ -239,13 +241,16 @@ class CorrectionsTable:
             start, end = correction.trim_start, correction.trim_end
             if start is not None and end is not None and start > end:
                 raise UsageError(f"{correction.where}: trim_start, {start:g} s, is after trim_end, {end:g} s")
+        self._parsed = dict(corrections)
         return corrections
 
     def correction(self, clip_id: str) -> Correction | None:
         """Return what the table changes in one clip, or None if it has no row."""
         if clip_id not in self._rows_by_id:
             return None
-        return self._correction(clip_id, TimeReader(self._delimiter))
+        if clip_id not in self._parsed:
+            self._parsed[clip_id] = self._correction(clip_id, TimeReader(self._delimiter))
+        return self._parsed[clip_id]
 
     def _correction(self, clip_id: str, times: TimeReader) -> Correction:
         names = {}

@@ -137,10 +137,13 @@ class Catalog:
         return self._arrays[name]
 
     def read_ahead(self) -> Iterator[None]:
-        """Read the small columns that the footers lack, yielding after each shard, so that `array` will be quick.
+        """Do the slow work of the first condition or sort now, in steps, and yield after each.
 
-        Those with a value for each frame may be large, and an object store would be sent a request for each clip.
+        Most of it is to read the small columns that the footers lack. Those with a value for each frame are left out,
+        since they may be large, and so is a set in an object store, which would be sent a request for each clip.
         """
+        query.evaluate_table("true", query.as_table({"id": self.array("id")}, self.extra_fields))
+        yield
         if not storage.is_local(self.clips.folder):
             return
         names = [name for name, column in self.columns.items() if not (column.per_frame or self._is_in_footers(name))]

@@ -81,17 +81,20 @@ class Decisions:
         self._catalog = catalog
         self._stamp = ""
         self._content: bytes | None = None
-        self._start_from_set()
-        self.refresh()
+        self._read_if_changed()
+        if self.problem:
+            self._start_from(CorrectionsTable(location, ()))
 
-    def _start_from_set(self) -> None:
+    def _start_from(self, table: CorrectionsTable) -> None:
         entries = self._catalog.entries
-        self._table = CorrectionsTable(self.location, ())
+        self._table = table
         self.names = {column: Names(getattr(entry, column) or "" for entry in entries) for column in CORRECTED_COLUMNS}
         self.statuses = np.full(len(entries), Status.UNSEEN, np.int8)
         self.is_changed = np.zeros(len(entries), bool)
         self.is_shown = ~self._catalog.is_removed
         self._search_texts: list[str | None] = [None] * len(entries)
+        self._take_up(table.ids)
+        table.lines()  # this would otherwise delay the first decision
 
     @property
     def is_seen(self) -> np.ndarray:
@@ -132,10 +135,7 @@ class Decisions:
             self.problem = str(error)
             return
         self.problem = None
-        self._start_from_set()
-        self._table = table
-        self._take_up(table.ids)
-        table.lines()  # this would otherwise delay the first decision
+        self._start_from(table)
 
     def check_can_save(self) -> None:
         """Raise UsageError if the table cannot be read, or if saving it is bound to fail."""

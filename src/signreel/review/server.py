@@ -22,7 +22,7 @@ from signreel.wording import as_lines
 _LOOPBACK = "127.0.0.1"
 _ANY_PORT = 0
 _SHUTDOWN_SECONDS = 3
-_FIRST_SCREEN_SECONDS = 3  # for so long, the first screen has the processor to itself
+_FIRST_SCREEN_SECONDS = 2  # for so long, the first screen has the processor to itself
 
 
 def listen(port: int | None) -> socket.socket:
