@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from browsers import chromium
 from builders import moving_patch, signer_frames, touch, write_video
 
 import signreel
@@ -8,23 +9,18 @@ import signreel
 pytestmark = pytest.mark.stack
 
 HOSTILE = '"><img src=x onerror=alert(1)>{{7*7}}'
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
 
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory):
-    from playwright.sync_api import sync_playwright
-
     root = tmp_path_factory.mktemp("report")
     write_video(root / "source/train/a-signer.mp4", signer_frames())
     write_video(root / f"source/dev/{HOSTILE}.mp4", moving_patch(6))
     touch(root, "source/train/<b>broken.mp4")
     signreel.prepare(root / "source", root / "out")
     alone = shutil.copy(root / "out/report.html", root / "alone.html")
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "install Chromium, and put it on PATH"
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium, args=QUIET).new_page()
+    with chromium() as browser:
+        page = browser.new_page()
         events = []
         page.on("request", lambda request: events.append(request.url))
         page.on("console", lambda message: events.append(message.text))

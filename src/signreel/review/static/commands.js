@@ -36,8 +36,7 @@ export async function runCommand(command, key) {
 }
 
 function keyCap(name) {
-  const parts = name.split("+").map((part) => KEY_SIGNS[part] ?? part);
-  return element("kbd", {}, parts.join(" "));
+  return element("kbd", {}, KEY_SIGNS[name] ?? name);
 }
 
 /** Gives a button to each command that names a bar. */
@@ -45,6 +44,9 @@ export function addButtons(commands) {
   for (const command of commands.filter((each) => each.bar)) {
     const [key] = command.keys;
     const button = element("button", { type: "button", title: command.does }, element("span"), keyCap(key));
+    if (!command.text) {
+      button.setAttribute("aria-label", command.does);
+    }
     button.addEventListener("click", () => runCommand(command, key));
     // If a click took the focus, the next Enter or Space would press the button again.
     button.addEventListener("mousedown", (event) => event.preventDefault());

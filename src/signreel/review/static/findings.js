@@ -3,7 +3,7 @@
 import { address, go, linkToOnly } from "./address.js";
 import { get } from "./api.js";
 import { cursor } from "./cursor.js";
-import { byId, element, fill, userText } from "./dom.js";
+import { byId, element, fill, quoted, userText } from "./dom.js";
 import { on } from "./events.js";
 import { Listing } from "./listings.js";
 import { clamp, formatCount } from "./numbers.js";
@@ -49,13 +49,31 @@ class FindingListing extends Listing {
   }
 }
 
+function titleOf(group) {
+  if (group.role === "example") {
+    return `Examples of ${quoted(group.heading)}`;
+  }
+  return group.heading || (group.total === 1 ? "This clip" : "These clips");
+}
+
+/** Returns the few words that tell a finding from the others of its queue. */
+function summaryOf(queue, { groups, suggested }) {
+  const subjectGroups = groups.filter((group) => group.role === "subject");
+  if (queue === "signers") {
+    return [userText(subjectGroups.map((group) => group.heading).join(", "))];
+  }
+  const [row] = subjectGroups[0].clips;
+  const label = userText((row.was.label ?? row.label) || row.id);
+  return suggested ? [label, " → ", userText(suggested)] : [label];
+}
+
 function sectionOf(queue, item, group) {
-  const section = { title: group.heading, count: group.clips.length };
+  const section = { title: titleOf(group), count: group.clips.length };
   if (group.total > group.clips.length) {
     const [first] = group.clips;
     const subjects = { queue, item: item.item, signer: queue === "signers" ? (first.signer ?? "") : null };
     section.link = linkToOnly(group.role === "subject" ? subjects : { label: first.label });
-    section.linkText = `all ${formatCount(group.total)}`;
+    section.linkText = group.role === "subject" ? `all ${formatCount(group.total)}` : "more";
   }
   return section;
 }
@@ -94,7 +112,8 @@ function showList(queue, { items, total }, currentNumber) {
     const number = element("span", { className: "quiet" }, formatCount(item.item + 1));
     const tick = item.is_done && element("span", { className: "quiet", title: "Done" }, "✓");
     const properties = { className: "choice", href: linkToFinding(queue, item.item) };
-    const link = element("a", properties, number, userText(item.title, "one-line"), tick);
+    const summary = element("span", { className: "one-line" }, ...summaryOf(queue, item));
+    const link = element("a", properties, number, summary, tick);
     link.setAttribute("aria-current", item.item === currentNumber);
     return link;
   });
@@ -137,11 +156,11 @@ export function moveToFinding(places) {
 /** Keeps the finding's title and the list's ticks up to date. */
 export function startFindings() {
   on(["listing"], () => {
-    const { isFinding, item, total } = cursor.listing;
+    const { isFinding, queue, item, total } = cursor.listing;
     byId("finding-bar").hidden = !isFinding;
     if (isFinding) {
       byId("finding-number").textContent = `${formatCount(item.item + 1)} of ${formatCount(total)}`;
-      fill(byId("finding-title"), userText(item.title));
+      fill(byId("finding-title"), item.title, ": ", ...summaryOf(queue, item));
     }
   });
   on(["table"], () => {

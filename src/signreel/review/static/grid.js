@@ -66,9 +66,10 @@ function newTile(index) {
 
 function newHeading(number) {
   const { title, count, link, linkText } = cursor.listing.sections[number];
-  const total = link
-    ? element("a", { href: link }, linkText)
-    : element("span", { className: "quiet" }, formatCount(count));
+  let total = count > 1 && element("span", { className: "quiet" }, formatCount(count));
+  if (link) {
+    total = element("a", { href: link }, linkText);
+  }
   const heading = element("div", { className: "heading" }, userText(title, "one-line"), total);
   content.append(heading);
   return heading;

@@ -24,7 +24,7 @@ function isInGrid() {
 }
 
 function hasFilters() {
-  return !address().has("tab");
+  return !address().has("tab") && !isViewing();
 }
 
 /** Returns the index to which a key moves the cursor. */
@@ -91,6 +91,8 @@ const DECIDING = [
   {
     keys: ["Shift+K"],
     does: "Keep the rest of this screen, and show the next",
+    text: "Keep these",
+    bar: "grid-actions",
     run: decisions.keepScreen,
     when: () => isInGrid() && decisions.hasTarget(),
   },
@@ -119,7 +121,7 @@ const LOOKING = [
   { keys: ["Space"], does: "Pause all, or play", run: togglePause, when: isInGrid },
   { keys: ["/", "F"], does: "Search", run: () => byId("search").select(), when: hasFilters },
   { keys: ["Shift+F"], does: "Write a condition", run: () => byId("condition").select(), when: hasFilters },
-  { keys: ["G"], does: "Group by label", run: toggleGrouping, when: () => hasFilters() && !isViewing() },
+  { keys: ["G"], does: "Group by label", run: toggleGrouping, when: hasFilters },
   { keys: ["-"], does: "Smaller tiles", run: () => grid.resizeTiles(-1), when: hasFilters, bar: "grid-actions" },
   { keys: ["+", "="], does: "Larger tiles", run: () => grid.resizeTiles(1), when: hasFilters, bar: "grid-actions" },
   { keys: ["1", "2", "3", "4", "5"], does: "Show a tab", run: (key) => showTab(Number(key)) },

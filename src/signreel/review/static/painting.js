@@ -93,7 +93,12 @@ export function paintSkeleton(canvas, skeleton, frame) {
         path.lineTo(points[2 * to] * canvas.width, points[2 * to + 1] * canvas.height);
       }
     }
-    context.lineWidth = lineWidthFor(canvas) * (part === "face" ? 0.5 : 1);
+    const lineWidth = lineWidthFor(canvas) * (part === "face" ? 0.5 : 1);
+    // A dark edge keeps a light line visible on a light shirt.
+    context.lineWidth = 2 * lineWidth;
+    context.strokeStyle = "#0007";
+    context.stroke(path);
+    context.lineWidth = lineWidth;
     context.strokeStyle = COLOURS[part];
     context.stroke(path);
   }

@@ -26,6 +26,8 @@ export function ask(asked) {
   byId("prompt-hint").textContent = asked.hint ?? "";
   input.value = asked.text ?? "";
   showNames([]);
+  const tile = document.querySelector("body:not(.is-viewing) .has-cursor");
+  dialog.classList.toggle("is-on-left", tile?.getBoundingClientRect().left > innerWidth / 2);
   dialog.showModal();
   input.select();
   return new Promise((resolve) => {
