@@ -15,8 +15,9 @@ from review_server import IDS, ROWS, Client, copy_of_lab, reviewing
 
 import signreel
 from signreel.auditing.record import SuspectLabel, read_audit
-from signreel.review import server, views
+from signreel.review import queues, server, views
 from signreel.review.catalog import Catalog
+from signreel.sets import shards
 from signreel.sets.answers import Answer, answers_name, clip_keys, store_answers
 
 
@@ -180,6 +181,21 @@ def test_every_sort_that_is_offered_works_and_a_users_columns_are_among_them(tmp
         assert dict(client.ask("clip", id="short")["facts"])["whole"] == "0, 1"
 
 
+def test_entries_are_found_without_parsing_the_footer_unless_it_is_unusual(made, monkeypatch):
+    clips = signreel.load(made)
+    shard = clips.shards[0]
+    expected = shards.read_index(clips.folder, shard).entries
+    with monkeypatch.context() as patch:
+        patch.setattr(shards, "read_index", None)
+        assert shards.read_entries(clips.folder, shard) == expected
+    monkeypatch.setattr(shards, "_END_BYTES", 0)
+    monkeypatch.setattr(shards, "_END_BYTES_PER_CLIP", 10)
+    assert shards.read_entries(clips.folder, shard) == expected
+    (made / shard.file).unlink()
+    with pytest.raises(shards.DamagedShard, match="is missing"):
+        shards.read_entries(clips.folder, shard)
+
+
 def test_columns_that_were_read_ahead_need_no_shard(made):
     catalog = Catalog(str(made), {})
     list(catalog.read_ahead())
@@ -213,7 +229,7 @@ def groups_in(item):
     return [(group["heading"], [row["id"] for row in group["clips"]]) for group in item["groups"]]
 
 
-def test_an_audits_findings_are_queues(made):
+def test_an_audits_findings_are_queues(made, monkeypatch):
     clips = signreel.load(made)
     record = read_audit(clips.folder, clips.manifest)
     with reviewing(made) as client:
@@ -228,6 +244,9 @@ def test_an_audits_findings_are_queues(made):
         mixed, named = client.ask("queues/signers")["items"]
         assert groups_in(mixed) == [("bo", ["go 2", "007"]), ("amy", ["go 10"])]
         assert groups_in(named) == [("cy", ["=sum", "last"])]
+        monkeypatch.setattr(queues, "_MOST_SHOWN", 2)
+        client.decide("go 10", signer="bo")
+        assert groups_in(client.ask("queues/signers")["items"][0]) == [("bo", ["go 10", "007"])]
 
         client.decide("go 10", drop="no")
         assert client.ask("queues/duplicates")["first_open"] == 0

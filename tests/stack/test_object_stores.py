@@ -5,6 +5,7 @@ import time
 
 import pytest
 from builders import free_port, moving_patch, rows_of, run_cli, run_python, write_frames
+from review_server import reviewing
 
 import signreel
 from signreel import storage
@@ -41,6 +42,14 @@ def test_an_audit_keeps_its_findings_in_the_store(bucket, out):
     signreel.curate(out, f"{bucket}/dev", where="split = 'dev'")
     assert len(signreel.audit([out, f"{bucket}/dev"])["duplicates"]) == 2
     assert signreel.verify(out).audit[0] == "2 groups of duplicates, 2 with clips of another set"
+
+
+def test_review_plays_a_set_in_the_store(out, demo, tmp_path):
+    local = signreel.load(demo / "set")
+    with reviewing(out, tmp_path / "table.csv") as client:
+        assert client.ids(where="not truncated") == local.ids
+        assert client.play("frames", id=local.ids[0], count=5)["files"] == local[0].encoded_frames[:5]
+        assert client.play("original", id=local.ids[0], side=64)["times"] == pytest.approx(local[0].times)
 
 
 def test_reading_one_clip_fetches_about_one_clip(out, monkeypatch):

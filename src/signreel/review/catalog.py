@@ -24,7 +24,7 @@ from signreel.sets.folder import MANIFEST
 from signreel.sets.loading import load
 from signreel.sets.manifest import Parent, Shard, ancestors
 from signreel.sets.removals import REMOVED, Removals
-from signreel.sets.shards import Entry, ShardIndex, read_index, read_table
+from signreel.sets.shards import Entry, read_entries, read_table
 
 _READS_AT_ONCE = 16  # how many shards are read in parallel from an object store
 _LOCAL_READS_AT_ONCE = 4
@@ -40,8 +40,8 @@ def stamp_of(location: str) -> str:
 class Catalog:
     """A catalog has a set's clips, its removals and its audit. Make a new one when `is_current` turns false."""
 
-    def __init__(self, folder: str, known_indexes: Mapping[Shard, ShardIndex]) -> None:
-        """Read the set in `folder`. The `known_indexes`, from an earlier catalog, need not be read again."""
+    def __init__(self, folder: str, known_entries: Mapping[Shard, list[Entry]]) -> None:
+        """Read the set in `folder`. The `known_entries`, from an earlier catalog, need not be read again."""
         # Each stamp is taken before its file is read, so that no change falls between the two.
         own_files = [storage.join(folder, MANIFEST), storage.join(folder, REMOVED), record_location(folder)]
         self._stamps = {location: stamp_of(location) for location in own_files}
@@ -56,9 +56,9 @@ class Catalog:
         self.audit = read_audit(folder, manifest)
 
         with self._threads() as threads:
-            indexes = threads.map(lambda shard: known_indexes.get(shard) or read_index(folder, shard), manifest.shards)
-            self.indexes = dict(zip(manifest.shards, indexes, strict=True))
-        self.entries = [entry for index in self.indexes.values() for entry in index.entries]
+            listed = threads.map(lambda shard: known_entries.get(shard) or read_entries(folder, shard), manifest.shards)
+            self.entries_by_shard = dict(zip(manifest.shards, listed, strict=True))
+        self.entries = [entry for entries in self.entries_by_shard.values() for entry in entries]
         self.positions = {entry.id: position for position, entry in enumerate(self.entries)}
         self.known_ids = frozenset([*self.positions, *(clip.id for clip in read_lost(folder, manifest))])
 
@@ -104,8 +104,8 @@ class Catalog:
     @cached_property
     def extra_keys(self) -> list[str]:
         """The keys of `extra`, going by each shard's first and last clip, since parsing all would delay the start."""
-        entries = [entry for index in self.indexes.values() for entry in (index.entries[0], index.entries[-1])]
-        keys = (key for entry in entries for key in json.loads(entry.extra or "{}") if key)
+        sample = [entry for entries in self.entries_by_shard.values() for entry in (entries[0], entries[-1])]
+        keys = (key for entry in sample for key in json.loads(entry.extra or "{}") if key)
         return list({key.lower(): key for key in keys}.values())
 
     @cached_property
@@ -114,7 +114,7 @@ class Catalog:
         return query.extra_fields([entry.extra for entry in self.entries])
 
     def _is_in_footers(self, name: str) -> bool:
-        has_all = all(legacy.indexes_all(index.entries, [name]) for index in self.indexes.values())
+        has_all = all(legacy.indexes_all(entries, [name]) for entries in self.entries_by_shard.values())
         return has_all and name in Entry.__struct_fields__
 
     def array(self, name: str) -> pa.Array:
@@ -133,7 +133,7 @@ class Catalog:
             self._arrays[name] = pa.array([getattr(entry, name) for entry in self.entries], arrow_type)
         else:
             with self._threads() as threads:
-                self._arrays[name] = pa.concat_arrays(list(threads.map(values_in, self.indexes)))
+                self._arrays[name] = pa.concat_arrays(list(threads.map(values_in, self.clips.shards)))
         return self._arrays[name]
 
     def read_ahead(self) -> Iterator[None]:
@@ -147,7 +147,7 @@ class Catalog:
         if not storage.is_local(self.clips.folder):
             return
         names = [name for name, column in self.columns.items() if not (column.per_frame or self._is_in_footers(name))]
-        for shard in self.indexes:
+        for shard in self.clips.shards:
             self._read_ahead[shard] = read_table(self.clips.folder, shard, names).combine_chunks()
             yield
 

@@ -67,6 +67,11 @@ def queues_of(catalog: Catalog, is_shown: np.ndarray, answers: Mapping[str, Answ
     return queues
 
 
+def _in_words(splits: list[str]) -> str:
+    *others, last = splits
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def _duplicates(catalog: Catalog, record: AuditRecord, own: Mapping[int, int]) -> list[Item]:
     """Return an item for each group of duplicates. Those that cross splits come first."""
     crossing = []
@@ -79,7 +84,7 @@ def _duplicates(catalog: Catalog, record: AuditRecord, own: Mapping[int, int]) -
         title = "Duplicates" if group.is_certain else "Possible duplicates"
         splits = splits_of(catalog.entries[position] for position in subjects)
         if len(splits) > 1:
-            title += f" across {' and '.join(splits)}"
+            title += f" across {_in_words(splits)}"
         if elsewhere:
             title += f", with {counted(elsewhere, 'clip')} of another set"
         (crossing if len(splits) > 1 else others).append(Item(title, subjects))
@@ -110,7 +115,7 @@ def _faces(catalog: Catalog, record: AuditRecord, own: Mapping[int, int]) -> Que
     items = []
     for subjects in sorted(groups.values(), key=lambda subjects: (has_one_name(subjects), -len(subjects))):
         splits = splits_of(catalog.entries[position] for position in subjects)
-        title = f"One face in {counted(len(subjects), 'clip')} of {' and '.join(splits)}"
+        title = f"One face in {counted(len(subjects), 'clip')} of {_in_words(splits)}"
         items.append(Item(title, subjects, is_by_signer=True))
     return Queue(items, "The audit found no faces.")
 
@@ -146,7 +151,9 @@ def groups_of(item: Item, catalog: Catalog, decisions: Decisions) -> Iterator[di
 
 
 def _group(heading: str, role: str, positions: list[int], total: int) -> dict[str, Any]:
-    return {"heading": heading, "role": role, "total": total, "clips": positions[:_MOST_SHOWN]}
+    """Return a group with clips from all over `positions`, since neighbours are alike and would hide a stranger."""
+    places = np.linspace(0, len(positions) - 1, min(len(positions), _MOST_SHOWN)).round().astype(int)
+    return {"heading": heading, "role": role, "total": total, "clips": [positions[place] for place in places]}
 
 
 def _examples(label: str, subject: int, decisions: Decisions) -> dict[str, Any]:

@@ -73,7 +73,7 @@ class Session:
     def _refresh_set(self) -> None:
         try:
             if not self.catalog.is_current():
-                self._take_up(Catalog(self.folder, self.catalog.indexes))
+                self._take_up(Catalog(self.folder, self.catalog.entries_by_shard))
         except UsageError as error:  # the set has gone, which is no fault of the request's
             raise SignreelError(str(error)) from error
 

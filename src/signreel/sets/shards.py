@@ -10,9 +10,10 @@ which rows and columns it can reuse. A stage is a processing step that computes 
 import hashlib
 import io
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -35,6 +36,12 @@ from signreel.vision.boxes import Box
 _REQUESTS_AT_ONCE = 16  # how many footers are read in parallel from an object store
 _FOOTER_INDEX = b"signreel.index"
 _FOOTER_KEYS = b"signreel.keys"
+# A footer is in Thrift's compact form. After the key come a field's header, a length as a varint, and the JSON, which
+# has no control characters, and then a zero.
+_INDEX_IN_FOOTER = re.compile(re.escape(_FOOTER_INDEX) + rb"\x18[\x80-\xff]*[\x00-\x7f]([^\x00]*)")
+# The index usually lies within so many of a shard's last bytes.
+_END_BYTES = 2**15
+_END_BYTES_PER_CLIP = 2**11
 
 
 class DamagedShard(SignreelError):
@@ -257,6 +264,28 @@ def read_index(folder: str, shard: Shard) -> ShardIndex:
     entries = legacy.upgraded_entries(folder, shard, _entries_in(footer, shard.file))
     keys = parse_record(footer.get(_FOOTER_KEYS, b"{}"), dict[str, str], shard.file)
     return ShardIndex(shard, entries, keys)
+
+
+def _index_at_end(folder: str, shard: Shard) -> bytes:
+    """Return the text of a shard's index if it lies in the file's last bytes, and otherwise nothing."""
+    with storage.open_file(storage.join(folder, shard.file), read_ahead=False) as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(size - _END_BYTES - _END_BYTES_PER_CLIP * shard.clips, 0))
+        end = file.read(size - file.tell())
+    footer_bytes = int.from_bytes(end[-8:-4], "little")
+    found = _INDEX_IN_FOOTER.search(end, max(len(end) - 8 - footer_bytes, 0))
+    return found[1] if found and size == shard.bytes else b""
+
+
+def read_entries(folder: str, shard: Shard) -> list[Entry]:
+    """Return the entries of a shard's index several times faster than `read_index`, which checks the whole footer.
+
+    Nearly all of a footer describes the row groups, and Arrow cannot skip that. So the index is looked for by its key.
+    """
+    with suppress(OSError, msgspec.DecodeError):
+        entries = msgspec.json.decode(_index_at_end(folder, shard), type=list[Entry])
+        return legacy.upgraded_entries(folder, shard, entries)
+    return read_index(folder, shard).entries
 
 
 def read_indexes(folder: str, shards: Iterable[Shard]) -> list[ShardIndex]:
