@@ -301,7 +301,7 @@ class Decisions:
             correction = self._table.correction(clip_id)
             if correction and clip_id in trimmed_ids:
                 times = self._catalog.clips.read(self.position_of(clip_id), ["times"]).times
-                if not correction.kept_frames(times):
+                if not correction.kept_frames(times.tolist()):
                     raise UsageError(f"that trim leaves no frame of {clip_id!r}")
 
     def _save(self) -> None:

@@ -74,8 +74,8 @@ def _in_words(splits: list[str]) -> str:
 
 def _duplicates(catalog: Catalog, record: AuditRecord, own: Mapping[int, int]) -> list[Item]:
     """Return an item for each group of duplicates. Those that cross splits come first."""
-    crossing = []
-    others = []
+    crossing: list[Item] = []
+    others: list[Item] = []
     for group in record.duplicates:
         subjects = [own[audited] for audited in group.clips if audited in own]
         elsewhere = sum(audited not in record.own_positions for audited in group.clips)

@@ -55,7 +55,7 @@ def _as_numbers_or_texts(values: list[Any]) -> pa.Array:
 
 def extra_fields(texts: Sequence[str | None]) -> dict[str, pa.Array]:
     """Return an array for each key in the clips' `extra`. Keys that differ only in case are one key to SQL."""
-    extras = [json.loads(text) if text and text != "{}" else {} for text in texts]
+    extras: list[dict[str, Any]] = [json.loads(text) if text and text != "{}" else {} for text in texts]
     spellings = {key.lower(): key for extra in extras for key in extra if key}
     lowered = [{key.lower(): value for key, value in extra.items()} for extra in extras]
     return {spelled: _as_numbers_or_texts([extra.get(key) for extra in lowered]) for key, spelled in spellings.items()}
