@@ -203,6 +203,8 @@ class Figures(dict[str, Any]):
     def __str__(self) -> str:
         return self._text
 
+    __repr__ = __str__  # for notebooks
+
 
 def _count_errors(metric_name: str, references: list[str], hypotheses: list[str]) -> tuple[dict[str, Any], str]:
     """Return the figures of a metric that counts errors, and the same as text for people."""

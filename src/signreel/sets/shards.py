@@ -10,9 +10,10 @@ which rows and columns it can reuse. A stage is a processing step that computes 
 import hashlib
 import io
 import posixpath
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any
@@ -35,6 +36,12 @@ from signreel.vision.boxes import Box
 _REQUESTS_AT_ONCE = 16  # how many footers are read in parallel from an object store
 _FOOTER_INDEX = b"signreel.index"
 _FOOTER_KEYS = b"signreel.keys"
+# A footer is in Thrift's compact form. After the key come a field's header, a length as a varint, and the JSON, which
+# has no control characters, and then a zero.
+_INDEX_IN_FOOTER = re.compile(re.escape(_FOOTER_INDEX) + rb"\x18[\x80-\xff]*[\x00-\x7f]([^\x00]*)")
+# The index usually lies within so many of a shard's last bytes.
+_END_BYTES = 2**15
+_END_BYTES_PER_CLIP = 2**11
 
 
 class DamagedShard(SignreelError):
@@ -259,6 +266,28 @@ def read_index(folder: str, shard: Shard) -> ShardIndex:
     return ShardIndex(shard, entries, keys)
 
 
+def _index_at_end(folder: str, shard: Shard) -> bytes:
+    """Return the text of a shard's index if it lies in the file's last bytes, and otherwise nothing."""
+    with storage.open_file(storage.join(folder, shard.file), read_ahead=False) as file:
+        size = file.seek(0, io.SEEK_END)
+        file.seek(max(size - _END_BYTES - _END_BYTES_PER_CLIP * shard.clips, 0))
+        end = file.read(size - file.tell())
+    footer_bytes = int.from_bytes(end[-8:-4], "little")
+    found = _INDEX_IN_FOOTER.search(end, max(len(end) - 8 - footer_bytes, 0))
+    return found[1] if found and size == shard.bytes else b""
+
+
+def read_entries(folder: str, shard: Shard) -> list[Entry]:
+    """Return the entries of a shard's index several times faster than `read_index`, which checks the whole footer.
+
+    Nearly all of a footer describes the row groups, and Arrow cannot skip that. So the index is looked for by its key.
+    """
+    with suppress(OSError, msgspec.DecodeError):
+        entries = msgspec.json.decode(_index_at_end(folder, shard), type=list[Entry])
+        return legacy.upgraded_entries(folder, shard, entries)
+    return read_index(folder, shard).entries
+
+
 def read_indexes(folder: str, shards: Iterable[Shard]) -> list[ShardIndex]:
     """Return the index of each of the shards, leaving out those that cannot be read."""
 
@@ -304,6 +333,12 @@ def read_rows(folder: str, shard: Shard) -> Iterator[Row]:
     return (read_row(folder, shard, position) for position in range(shard.clips))
 
 
+def read_table(folder: str, shard: Shard, columns: Sequence[str]) -> pa.Table:
+    """Read some columns of all of a shard's clips as an Arrow table, leaving out those that the shard lacks."""
+    with _opened(folder, shard) as parquet:
+        return parquet.read(list(columns), use_threads=False).replace_schema_metadata()
+
+
 def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: ShardIndex | None = None) -> list[Row]:
     """Read some columns of all of a shard's clips, from its index if the index has all of those columns.
 
@@ -314,8 +349,7 @@ def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: Shard
         entries = index.entries if index else _entries_in(_footer_values(folder, shard), shard.file)
         if legacy.indexes_all(entries, columns):
             return [entry.as_row(columns) for entry in entries]
-    with _opened(folder, shard) as parquet:
-        table = parquet.read(list(columns), use_threads=False)
+    table = read_table(folder, shard, columns)
     if not table.num_columns:
         return [dict.fromkeys(columns) for _ in range(shard.clips)]
     return [{name: row.get(name) for name in columns} for row in table.to_pylist()]
