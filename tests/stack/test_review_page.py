@@ -209,7 +209,7 @@ def test_decisions_from_the_keyboard_reach_the_set_that_the_shown_command_makes(
     expect(page.locator("#progress-text")).to_have_text(f"3 of {CLIPS} seen")
 
     press(page, "c")
-    _, *arguments = shlex.split(page.locator("#curate-command").inner_text())
+    _, *arguments = shlex.split(page.locator("#curate-command").text_content())
     assert run_main(*arguments).returncode == 0
     before = {clip.id: clip for clip in signreel.load(made / "set")}
     after = {clip.id: clip for clip in signreel.load(arguments[2])}
@@ -415,6 +415,7 @@ def test_a_grid_that_is_taller_than_any_element_scrolls_to_its_end_with_few_tile
     page.locator("#grid").evaluate("grid => grid.scrollTo(0, grid.scrollHeight)")
     expect(page.locator(".label", has_text=str(total - 1))).to_be_in_viewport(ratio=1)
     assert page.locator(".tile").count() <= 30
+    expect(page.locator(".has-cursor")).to_be_in_viewport()  # or a key would decide on a clip that is out of sight
     press(page, "Home", "ArrowDown")
     expect(page.locator(".has-cursor .label")).to_have_text("6")
     expect(page.locator(".has-cursor")).to_be_in_viewport(ratio=1)

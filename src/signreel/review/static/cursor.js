@@ -46,6 +46,17 @@ class Cursor {
     this.#place(index);
   }
 
+  /** Takes the cursor along as the grid is scrolled. A range still runs from where it stood before. */
+  carryTo(index) {
+    this.#startRange();
+    this.index = index;
+    announce("rows");
+  }
+
+  #startRange() {
+    this.#anchor ??= { index: this.index, earlierIds: [...this.selectedIds] };
+  }
+
   #place(index) {
     this.index = clamp(index, 0, this.listing.count - 1);
     this.listing.need(this.index, this.index + 1);
@@ -54,7 +65,7 @@ class Cursor {
 
   /** Moves the cursor, and selects the clips from where it stood before the range began. */
   async selectUpTo(index) {
-    this.#anchor ??= { index: this.index, earlierIds: [...this.selectedIds] };
+    this.#startRange();
     const anchor = this.#anchor;
     this.#place(index);
     const target = this.index;

@@ -4,7 +4,7 @@ import { get } from "./api.js";
 import { cursor } from "./cursor.js";
 import { byId, fill, quoted, userText } from "./dom.js";
 import { hasFinding, moveToFinding } from "./findings.js";
-import { indexesInSight, scrollCursorToTop } from "./grid.js";
+import { indexesInSight, isPlaying, scrollCursorToTop } from "./grid.js";
 import { openSuggestion } from "./marks.js";
 import { notify } from "./notices.js";
 import { counted } from "./numbers.js";
@@ -51,8 +51,8 @@ function decide(description, ...changes) {
   save({ description, changes, place: currentPlace() });
 }
 
-function isOpen(row) {
-  return ["unseen", "proposed"].includes(withUnsaved(row).status);
+function isDecided(row) {
+  return row !== undefined && ["kept", "dropped"].includes(withUnsaved(row).status);
 }
 
 /** Moves on from what was just decided: to the next clip, or in a finding to its next subject or the next finding. */
@@ -71,7 +71,7 @@ function moveOn() {
 
 function moveOnInFinding() {
   const { listing } = cursor;
-  const open = [...listing.rows].filter(([, row]) => row.role === "subject" && isOpen(row)).map(([index]) => index);
+  const open = [...listing.rows].filter(([, row]) => row.role === "subject" && !isDecided(row)).map(([index]) => index);
   if (open.length > 0) {
     cursor.moveTo(open.find((index) => index > cursor.index) ?? open[0]);
   } else if (hasFinding(1)) {
@@ -99,7 +99,7 @@ export function keepScreen() {
   if (indexes.length === 0) {
     return;
   }
-  const rows = indexes.map((index) => withUnsaved(cursor.listing.rowAt(index)));
+  const rows = indexes.filter(isPlaying).map((index) => withUnsaved(cursor.listing.rowAt(index)));
   const ids = rows.filter((row) => row.status === "unseen" && row.role !== "example").map((row) => row.id);
   if (ids.length > 0) {
     decide(`Kept ${counted(ids.length, "clip")}`, { ids, set: { drop: "no" } });
@@ -109,8 +109,8 @@ export function keepScreen() {
     return;
   }
   // A tile that has not begun to play was not kept, so it must not be scrolled past.
-  const last = indexes.find((index) => !indexes.includes(index + 1));
-  cursor.moveTo(last + 1);
+  const missed = indexes.find((index) => !isPlaying(index) && !isDecided(cursor.listing.rowAt(index)));
+  cursor.moveTo(missed ?? indexes.at(-1) + 1);
   scrollCursorToTop();
 }
 

@@ -59,12 +59,10 @@ function titleOf(group) {
 /** Returns the few words that tell a finding from the others of its queue. */
 function summaryOf(queue, { groups, suggested }) {
   const subjectGroups = groups.filter((group) => group.role === "subject");
-  if (queue === "signers") {
-    return [userText(subjectGroups.map((group) => group.heading).join(", "))];
-  }
-  const [row] = subjectGroups[0].clips;
-  const label = userText((row.was.label ?? row.label) || row.id);
-  return suggested ? [label, " → ", userText(suggested)] : [label];
+  const labels = subjectGroups[0].clips.map((row) => (row.was.label ?? row.label) || row.id);
+  const names = queue === "signers" ? subjectGroups.map((group) => group.heading) : [...new Set(labels)];
+  const parts = names.flatMap((name, number) => [number > 0 && ", ", userText(name)]);
+  return suggested ? [...parts, " → ", userText(suggested)] : parts;
 }
 
 function sectionOf(queue, item, group) {
@@ -110,10 +108,11 @@ export async function openFinding(queue, wantedNumber, signal) {
 function showList(queue, { items, total }, currentNumber) {
   const lines = items.map((item) => {
     const number = element("span", { className: "quiet" }, formatCount(item.item + 1));
-    const tick = item.is_done && element("span", { className: "quiet", title: "Done" }, "✓");
+    const size = queue === "signers" ? formatCount(item.groups.reduce((sum, group) => sum + group.total, 0)) : "";
+    const state = element("span", { className: "quiet" }, item.is_done ? "✓" : size);
     const properties = { className: "choice", href: linkToFinding(queue, item.item) };
     const summary = element("span", { className: "one-line" }, ...summaryOf(queue, item));
-    const link = element("a", properties, number, summary, tick);
+    const link = element("a", properties, number, summary, state);
     link.setAttribute("aria-current", item.item === currentNumber);
     return link;
   });

@@ -24,7 +24,7 @@ const content = byId("tiles");
 const scroller = new Scroller(viewport, content);
 const tiles = new Map();
 const headings = new Map();
-let leastTileWidth = recall(localStorage, "tile width", USUAL_TILE_WIDTH);
+let chosenWidth = recall(localStorage, "tile width", USUAL_TILE_WIDTH);
 let layout = null;
 let previewSide = 0;
 
@@ -32,7 +32,9 @@ function layoutFor(tileWidth) {
   const { sections, hasHeadings } = cursor.listing;
   const [width, height] = set.size ?? [1, 1];
   const aspect = clamp(width / height, 0.6, 1.8);
-  return new Layout(sections, { width: viewport.clientWidth, leastTileWidth: tileWidth, aspect, hasHeadings });
+  // A picture of any shape gets about the area of a square one.
+  const leastTileWidth = tileWidth * Math.sqrt(aspect);
+  return new Layout(sections, { width: viewport.clientWidth, leastTileWidth, aspect, hasHeadings });
 }
 
 function fittedLayout() {
@@ -49,7 +51,7 @@ function removeAll(parts) {
 }
 
 function layOut() {
-  layout = cursor.listing.isFinding ? fittedLayout() : layoutFor(leastTileWidth);
+  layout = cursor.listing.isFinding ? fittedLayout() : layoutFor(chosenWidth);
   scroller.height = layout.height;
   const side = PREVIEW_SIDES.find((each) => each >= layout.tileWidth * devicePixelRatio) ?? PREVIEW_SIDES.at(-1);
   if (side !== previewSide) {
@@ -138,15 +140,30 @@ export function rowsOnScreen() {
   return Math.max(Math.floor(scroller.visibleHeight / (layout.tileHeight + GAP)), 1);
 }
 
-/** Returns the indexes, in order, of the tiles that play with nearly all of their picture on the screen. */
+/** Returns the indexes, in order, of the tiles that are wholly on the screen, or nearly so. */
 export function indexesInSight() {
   const top = scroller.top;
   const bottom = top + scroller.visibleHeight;
-  const inSight = [...tiles.keys()].filter((index) => {
+  const { start, end } = layout.tilesBetween(top, bottom);
+  return range(start, end).filter((index) => {
     const box = layout.tileBox(index);
-    return tiles.get(index).isPlaying && box.top >= top - GAP && box.top + box.height <= bottom + 2 * GAP;
+    return box.top >= top - GAP && box.top + box.height <= bottom + 2 * GAP;
   });
-  return inSight.sort((first, second) => first - second);
+}
+
+/** Returns whether the tile at an index has begun to play. */
+export function isPlaying(index) {
+  return tiles.get(index)?.isPlaying ?? false;
+}
+
+/** Draws the grid where it has been scrolled to. The cursor comes along, so that no key decides on a hidden clip. */
+function followScrolling() {
+  const inSight = indexesInSight();
+  if (inSight.length > 0 && !inSight.includes(cursor.index)) {
+    cursor.carryTo(inSight[0]);
+  } else {
+    draw();
+  }
 }
 
 /** Scrolls the cursor's row to the top of the screen. */
@@ -157,9 +174,9 @@ export function scrollCursorToTop() {
 
 /** Makes the tiles larger by so many steps, or smaller. */
 export function resizeTiles(steps) {
-  const step = clamp(TILE_WIDTHS.indexOf(leastTileWidth) + steps, 0, TILE_WIDTHS.length - 1);
-  leastTileWidth = TILE_WIDTHS[step];
-  remember(localStorage, "tile width", leastTileWidth);
+  const step = clamp(TILE_WIDTHS.indexOf(chosenWidth) + steps, 0, TILE_WIDTHS.length - 1);
+  chosenWidth = TILE_WIDTHS[step];
+  remember(localStorage, "tile width", chosenWidth);
   layOut();
   revealCursor();
 }
@@ -191,7 +208,7 @@ export function startGrid(open) {
   });
   on(["cursor"], revealCursor);
   on(["rows", "saving"], draw);
-  viewport.addEventListener("scroll", draw);
+  viewport.addEventListener("scroll", followScrolling);
   viewport.addEventListener("click", handleClick);
   viewport.addEventListener("dblclick", (event) => {
     if (event.target.closest(".tile") && !event.target.matches(".tick")) {

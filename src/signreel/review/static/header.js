@@ -51,7 +51,7 @@ function showSaving() {
 export function showCurateCommand() {
   const { kept, dropped, proposed } = set.statuses;
   const decisions = `${counted(kept, "clip")} kept, ${formatCount(dropped)} dropped and ${formatCount(set.changed)} changed`;
-  byId("apply-summary").textContent = `${set.table} has ${decisions}. Clips that you have not seen stay as they are.`;
+  byId("apply-summary").textContent = `${set.table} has ${decisions}. A clip stays unless it is dropped.`;
 
   const warnings = [];
   if (proposed > 0) {
@@ -62,7 +62,8 @@ export function showCurateCommand() {
   }
   byId("apply-warning").textContent = warnings.join(" ");
   byId("apply-warning").hidden = warnings.length === 0;
-  byId("curate-command").textContent = set.command;
+  const words = set.command.split(/(?<= )/).map((word) => element("span", {}, word));
+  fill(byId("curate-command"), ...words);
   byId("copy-command").textContent = "Copy the command";
   byId("apply").showModal();
 }

@@ -15,24 +15,36 @@ export const looping = { isPaused: false, areHidden: false, areInStep: false };
 
 /** A preview that plays on a canvas until it is stopped. */
 export class Loop {
-  /** A tile just off the screen shows one frame and waits. */
-  isOnScreen = true;
+  #state;
   #canvas;
   #preview;
   #startSeconds = clockSeconds;
   #shownFrame = null;
   #isDecoding = false;
 
-  constructor(canvas, preview, side) {
+  /**
+   * @param {{isOnScreen: boolean, trimStart: ?number, trimEnd: ?number}} state The tile keeps this up to date. A loop
+   *   just off the screen shows one frame and waits.
+   */
+  constructor(canvas, preview, side, state) {
+    this.#state = state;
     this.#canvas = canvas;
     this.#preview = preview;
     shapeCanvas(canvas, preview.size, side);
     loops.add(this);
   }
 
-  get seconds() {
+  /** The times of the first and last frames that play. A trim may begin after a long clip's preview has ended. */
+  get #span() {
     const { times } = this.#preview;
-    return times.at(-1) - times[0] + REST_SECONDS;
+    const first = Math.max(this.#state.trimStart ?? 0, times[0]);
+    const last = Math.min(this.#state.trimEnd ?? Infinity, times.at(-1));
+    return first < last ? { first, last } : { first: times[0], last: times.at(-1) };
+  }
+
+  get seconds() {
+    const { first, last } = this.#span;
+    return last - first + REST_SECONDS;
   }
 
   get hasStarted() {
@@ -43,8 +55,9 @@ export class Loop {
   async advance(sharedSeconds) {
     const { times, pictures, skeleton } = this.#preview;
     const elapsed = sharedSeconds ? clockSeconds % sharedSeconds : (clockSeconds - this.#startSeconds) % this.seconds;
-    const frame = lastAtMost(times, times[0] + elapsed);
-    const isResting = this.hasStarted && !this.isOnScreen;
+    const { first, last } = this.#span;
+    const frame = lastAtMost(times, Math.min(first + elapsed, last));
+    const isResting = this.hasStarted && !this.#state.isOnScreen;
     if (frame === this.#shownFrame || this.#isDecoding || isResting) {
       return;
     }

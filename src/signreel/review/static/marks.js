@@ -16,7 +16,7 @@ export function statusBadge(row) {
 }
 
 /** Returns whether the table cuts something off a clip. */
-export function isTrimmed(row) {
+function isTrimmed(row) {
   return row.trim_start !== null || row.trim_end !== null;
 }
 
@@ -32,12 +32,19 @@ export function answerText({ prediction, confidence }) {
   return confidence === null ? text : `${text} ${Math.round(100 * confidence)}%`;
 }
 
-/** Returns the badges for what the table changes in a clip. */
+/** Returns what the set itself has in a column that the table changes, such as was “RAIN”, or else "". */
+export function formerText(row, column) {
+  if (!(column in row.was)) {
+    return "";
+  }
+  return row.was[column] ? `was ${quoted(row.was[column])}` : `had no ${column}`;
+}
+
+/** Returns the badges for a new label, a trim, and a decision that could not be saved. */
 export function changeBadges(row) {
   const badges = [];
-  for (const [column, value] of Object.entries(row.was)) {
-    const text = value ? `was ${quoted(value)}` : `new ${column}`;
-    badges.push(badge(text, "changed", `The set's own ${column} is ${value ? quoted(value) : "empty"}`));
+  if ("label" in row.was) {
+    badges.push(badge(formerText(row, "label"), "changed"));
   }
   if (isTrimmed(row)) {
     badges.push(badge("trimmed", "changed"));

@@ -23,7 +23,7 @@ import { recall, remember } from "./stored.js";
 const POLL_MILLISECONDS = 2000;
 const MOST_UNDO_STEPS = 200;
 // These statuses mean that the decision itself is at fault, so that sending it again would not help.
-const REFUSALS = [400, 404];
+const REFUSALS = [400, 404, 413];
 const STATUS_BY_DROP = { yes: "dropped", no: "kept", "": "unseen" };
 
 /** Each has its `decision`, its `key` in the storage, and the `undos` of those of its changes that are saved. */

@@ -1,4 +1,4 @@
-/** @file Keeps small values in the browser's storage. The page works without it, so a full store is no fault. */
+/** @file Keeps small values in the browser's storage. A full store is no fault, and only forgets them. */
 
 /** Returns the value under a key of `localStorage` or `sessionStorage`, or else `fallback`. */
 export function recall(storage, key, fallback) {
