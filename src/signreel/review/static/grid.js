@@ -2,7 +2,7 @@
 
 import { cursor } from "./cursor.js";
 import { byId, element, place, userText } from "./dom.js";
-import { announce, on } from "./events.js";
+import { on } from "./events.js";
 import { GAP, Layout } from "./layout.js";
 import { notifyOfError } from "./notices.js";
 import { clamp, formatCount, range } from "./numbers.js";
@@ -216,12 +216,7 @@ export function startGrid(open) {
     }
   });
   new ResizeObserver(() => {
-    const firstShown = layout.tilesBetween(scroller.top + GAP, scroller.top + GAP).start;
-    const oldTileWidth = layout.tileWidth;
     layOut();
-    if (layout.tileWidth !== oldTileWidth && layout.count > 0) {
-      scroller.top = spaceOf(firstShown).top;
-    }
-    announce("rows");
+    revealCursor();
   }).observe(viewport);
 }
