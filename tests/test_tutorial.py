@@ -2,10 +2,13 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from itertools import product
 from pathlib import Path
 
 import pytest
+from browsers import chromium
 from builders import run_cli, run_python
 
 import signreel
@@ -26,6 +29,21 @@ def film(path, sign, signer, number):
     path.write_bytes(encode_video(draw_take(take).frames, FRAME_RATE))
 
 
+def drop_a_clip_of_train(command, folder):
+    """Run the `review` command, and drop a clip on its page."""
+    arguments = [sys.executable, "-m", "signreel", *shlex.split(command), "--no-browser", "--port", "0"]
+    with subprocess.Popen(arguments, cwd=folder, stdout=subprocess.PIPE, text=True) as server, chromium() as browser:
+        try:
+            address = server.stdout.readline().split()[-1]
+            page = browser.new_page()
+            page.goto(f"{address}#split=train")
+            page.locator(".is-playing").first.wait_for()
+            page.keyboard.press("d")
+            page.get_by_text("1 of 30 seen").wait_for()
+        finally:
+            server.terminate()
+
+
 def test_the_tutorial_leads_from_videos_to_a_model(tmp_path):
     videos = tmp_path / "videos"
     videos.mkdir()
@@ -39,13 +57,16 @@ def test_the_tutorial_leads_from_videos_to_a_model(tmp_path):
         if language == "python":
             printed["python"] = run_python(block, cwd=tmp_path)
         for command, shown in re.findall(r"^\$ signreel (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE):
+            if command.startswith("review"):
+                drop_a_clip_of_train(command, tmp_path)
+                continue
             done = run_cli(*shlex.split(command), cwd=tmp_path)
             assert done.returncode == 0, done.stderr
-            if not command.startswith("train"):  # its count of clips rests on the doubts
-                assert {line for line in shown.splitlines() if line.startswith(STEADY)} <= set(done.stdout.splitlines())
+            assert {line for line in shown.splitlines() if line.startswith(STEADY)} <= set(done.stdout.splitlines())
             printed[command.split()[0]] = done.stdout
 
     assert len(printed["python"].splitlines()) == 30
+    assert len(signreel.load(tmp_path / "clean")) == 29
     assert printed["verify"].startswith("intact")
     signers = [{clip.signer for clip in signreel.load(tmp_path / "clean", split)} for split in ("train", "dev", "test")]
     assert sorted(name for names in signers for name in names) == SIGNERS

@@ -8,7 +8,7 @@ import { counted, formatCount } from "./numbers.js";
 import { savingState } from "./saving.js";
 import { set } from "./set.js";
 
-function tab(title, link, total) {
+function tab(title, link, total = 0) {
   const count = total > 0 && element("span", { className: "badge" }, formatCount(total));
   return element("a", { href: link }, title, count);
 }
@@ -54,6 +54,9 @@ export function showCurateCommand() {
   byId("apply-summary").textContent = `${set.table} has ${decisions}. A clip stays unless it is dropped.`;
 
   const warnings = [];
+  if (kept + dropped + proposed + set.changed === 0) {
+    warnings.push("There is nothing to apply yet.");
+  }
   if (proposed > 0) {
     warnings.push(`The command also drops ${counted(proposed, "clip")} that audit proposed and you have not seen.`);
   }
@@ -85,7 +88,7 @@ export function startHeader() {
   byId("set-name").title = set.folder;
   byId("save-state").title = set.table;
   const queueTabs = set.queues.map(({ name, total }) => tab(QUEUE_TITLES[name], linkToOnly({ tab: name }), total));
-  fill(byId("tabs"), tab("Clips", "#", set.total), ...queueTabs);
+  fill(byId("tabs"), tab("Clips", "#"), ...queueTabs);
   byId("copy-command").addEventListener("click", copyCommand);
   showProgress();
   showSaving();
