@@ -29,7 +29,7 @@ async function send(address, options) {
 
 /** Returns one of the server's messages as a sentence. They are worded for the command line. */
 export function asSentence(message) {
-  const capitalised = message.replace(/^[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
+  const capitalised = message.replace(/^(?!signreel)[a-z]+(?= )/, (word) => word[0].toUpperCase() + word.slice(1));
   return /[.?!]$/.test(capitalised) ? capitalised : `${capitalised}.`;
 }
 

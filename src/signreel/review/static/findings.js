@@ -95,13 +95,11 @@ export async function firstOpenFinding(queue, signal) {
 export async function openFinding(queue, wantedNumber, signal) {
   const total = set.queues.find((each) => each.name === queue)?.total ?? 0;
   if (total === 0) {
-    showList(queue, { items: [], total }, 0);
     return Listing.empty();
   }
   const number = clamp(wantedNumber, 0, total - 1);
   const page = await fetchPage(queue, number, signal);
   showList(queue, page, number);
-  byId("finding-list").querySelector("[aria-current=true]").scrollIntoView({ block: "nearest" });
   return new FindingListing(queue, page.items[number % PAGE_ITEMS], page.total);
 }
 
@@ -118,12 +116,12 @@ function showList(queue, { items, total }, currentNumber) {
   });
   fill(byId("finding-list"), ...lines);
 
-  const start = items[0]?.item ?? 0;
+  const start = items[0].item;
   const end = start + items.length;
   fill(
     byId("finding-pages"),
     start > 0 && element("a", { href: linkToFinding(queue, start - 1) }, "Earlier"),
-    total > 0 && element("a", { href: linkToOnly({ queue }) }, "All as a grid"),
+    element("a", { href: linkToOnly({ queue }) }, "All as a grid"),
     end < total && element("a", { href: linkToFinding(queue, end) }, "Later"),
   );
 }
@@ -160,6 +158,7 @@ export function startFindings() {
     if (isFinding) {
       byId("finding-number").textContent = `${formatCount(item.item + 1)} of ${formatCount(total)}`;
       fill(byId("finding-title"), item.title, ": ", ...summaryOf(queue, item));
+      byId("finding-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
     }
   });
   on(["table"], () => {

@@ -218,7 +218,13 @@ export function synchronise() {
     if (unsaved.length > 0) {
       await sendUnsaved();
     }
-    await followTable().catch((error) => setProblem("server", error.message));
+    try {
+      await followTable();
+    } catch (error) {
+      setProblem("server", error.message);
+      // Once the server answers again, this makes the page fetch whatever it has missed.
+      polledRevision = null;
+    }
   });
 }
 

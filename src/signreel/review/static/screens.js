@@ -57,7 +57,7 @@ async function showView(parameters, signal) {
   const queue = parameters.get("tab");
   byId("filters").hidden = queue !== null;
   byId("toolbar").hidden = queue !== null;
-  byId("findings").hidden = queue === null;
+  byId("findings").hidden = !listing.isFinding;
   byId("grid-message").hidden = listing.count > 0;
   byId("grid-message").textContent = whyEmpty;
   looping.areInStep = queue === "duplicates";

@@ -94,7 +94,7 @@ export class Tile {
       }
     } catch (error) {
       if (!signal.aborted) {
-        this.#failure.textContent = error.message;
+        this.#failure.textContent = error.status === 0 ? "Waiting for the server" : error.message;
         this.#failure.hidden = false;
         this.#timer = setTimeout(() => this.#play(id), RETRY_MILLISECONDS);
       }
