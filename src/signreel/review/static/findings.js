@@ -59,12 +59,10 @@ function titleOf(group) {
 /** Returns the few words that tell a finding from the others of its queue. */
 function summaryOf(queue, { groups, suggested }) {
   const subjectGroups = groups.filter((group) => group.role === "subject");
-  if (queue === "signers") {
-    return [userText(subjectGroups.map((group) => group.heading).join(", "))];
-  }
-  const [row] = subjectGroups[0].clips;
-  const label = userText((row.was.label ?? row.label) || row.id);
-  return suggested ? [label, " → ", userText(suggested)] : [label];
+  const labels = subjectGroups[0].clips.map((row) => (row.was.label ?? row.label) || row.id);
+  const names = queue === "signers" ? subjectGroups.map((group) => group.heading) : [...new Set(labels)];
+  const parts = names.flatMap((name, number) => [number > 0 && ", ", userText(name)]);
+  return suggested ? [...parts, " → ", userText(suggested)] : parts;
 }
 
 function sectionOf(queue, item, group) {
@@ -97,34 +95,33 @@ export async function firstOpenFinding(queue, signal) {
 export async function openFinding(queue, wantedNumber, signal) {
   const total = set.queues.find((each) => each.name === queue)?.total ?? 0;
   if (total === 0) {
-    showList(queue, { items: [], total }, 0);
     return Listing.empty();
   }
   const number = clamp(wantedNumber, 0, total - 1);
   const page = await fetchPage(queue, number, signal);
   showList(queue, page, number);
-  byId("finding-list").querySelector("[aria-current=true]").scrollIntoView({ block: "nearest" });
   return new FindingListing(queue, page.items[number % PAGE_ITEMS], page.total);
 }
 
 function showList(queue, { items, total }, currentNumber) {
   const lines = items.map((item) => {
     const number = element("span", { className: "quiet" }, formatCount(item.item + 1));
-    const tick = item.is_done && element("span", { className: "quiet", title: "Done" }, "✓");
+    const size = queue === "signers" ? formatCount(item.groups.reduce((sum, group) => sum + group.total, 0)) : "";
+    const state = element("span", { className: "quiet" }, item.is_done ? "✓" : size);
     const properties = { className: "choice", href: linkToFinding(queue, item.item) };
     const summary = element("span", { className: "one-line" }, ...summaryOf(queue, item));
-    const link = element("a", properties, number, summary, tick);
+    const link = element("a", properties, number, summary, state);
     link.setAttribute("aria-current", item.item === currentNumber);
     return link;
   });
   fill(byId("finding-list"), ...lines);
 
-  const start = items[0]?.item ?? 0;
+  const start = items[0].item;
   const end = start + items.length;
   fill(
     byId("finding-pages"),
     start > 0 && element("a", { href: linkToFinding(queue, start - 1) }, "Earlier"),
-    total > 0 && element("a", { href: linkToOnly({ queue }) }, "All as a grid"),
+    element("a", { href: linkToOnly({ queue }) }, "All as a grid"),
     end < total && element("a", { href: linkToFinding(queue, end) }, "Later"),
   );
 }
@@ -161,6 +158,7 @@ export function startFindings() {
     if (isFinding) {
       byId("finding-number").textContent = `${formatCount(item.item + 1)} of ${formatCount(total)}`;
       fill(byId("finding-title"), item.title, ": ", ...summaryOf(queue, item));
+      byId("finding-list").querySelector("[aria-current=true]")?.scrollIntoView({ block: "nearest" });
     }
   });
   on(["table"], () => {
