@@ -51,7 +51,11 @@ def config_for(task_name, train_tokens, dev_tokens):
 )
 def test_the_labels_decide_how_it_trains(task, train_tokens, dev_tokens, is_isolated, splices, has_language_model):
     config = config_for(task, train_tokens, dev_tokens)
-    assert (config.is_isolated, config.splices, bool(config.language_model)) == (is_isolated, splices, has_language_model)
+    assert (config.is_isolated, config.splices, bool(config.language_model)) == (
+        is_isolated,
+        splices,
+        has_language_model,
+    )
 
 
 def signing(glosses, rng):

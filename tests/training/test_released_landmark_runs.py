@@ -40,7 +40,9 @@ def seeded_rows():
 
     def wandering(frames, points, centre, spread):
         path = rng.normal(0, 6, (frames, 1, 3)).cumsum(0)
-        return [*centre, 0] + rng.normal(0, spread, (points, 3)) + path + rng.normal(0, 1, (frames, points, 3))
+        return (
+            np.array([*centre, 0]) + rng.normal(0, spread, (points, 3)) + path + rng.normal(0, 1, (frames, points, 3))
+        )
 
     rows = []
     for frames, rate, left_y, missing in [

@@ -165,7 +165,11 @@ class Trainer:
         state, schedule = self._state, self._schedule
         epoch = len(state.epochs)
         sampler = dataset.sampler(
-            self._context, schedule.batch_frames, max_clips=schedule.batch_clips, bucket_clips=self._bucket_clips, seed=self._args.seed
+            self._context,
+            schedule.batch_frames,
+            max_clips=schedule.batch_clips,
+            bucket_clips=self._bucket_clips,
+            seed=self._args.seed,
         )
         sampler.set_epoch(epoch, state.step)
         steps = state.step + len(sampler)

@@ -75,7 +75,9 @@ def _alignment_loss(logits: torch.Tensor, alignment: torch.Tensor) -> torch.Tens
     """
 
     def cross_entropy(scores: torch.Tensor, classes: torch.Tensor) -> torch.Tensor:
-        return functional.cross_entropy(scores.flatten(0, 1), classes.flatten(), ignore_index=UNALIGNED, reduction="sum")
+        return functional.cross_entropy(
+            scores.flatten(0, 1), classes.flatten(), ignore_index=UNALIGNED, reduction="sum"
+        )
 
     earlier = functional.pad(alignment, (_ONSET_STEPS, 0), value=UNALIGNED)[:, :-_ONSET_STEPS]
     onsets = alignment.masked_fill(alignment == earlier, UNALIGNED)
