@@ -22,10 +22,10 @@ SEEDS = 3
 WORDS_EACH = 10  # a training person spells this many words, beside each letter alone
 
 
-def trained(task: str, prepared: Path, seed: int) -> tuple[dict, float]:
+def trained(task: str, prepared: Path, seed: int, **options: object) -> tuple[dict, float]:
     """Train a run on a set, and return its figures on the test clips, and its minutes."""
     run = prepared.with_name(f"{prepared.name} run {seed}")
-    minutes = timed_training(task, prepared, run, preset="landmarks", seed=seed, progress=False)
+    minutes = timed_training(task, prepared, run, preset="landmarks", seed=seed, progress=False, **options)
     (figures,) = signreel.evaluate(run, prepared).values()
     return figures, minutes
 
@@ -68,21 +68,16 @@ def on_letters(call: argparse.Namespace, people: dict[str, list[Person]]) -> Non
 
 
 def shared_words_set(call: argparse.Namespace) -> Path:
-    """Prepare the words that several dictionaries have. A word's first clip is for training, and its others the test.
-
-    No clip is left for dev, so the training clips serve for that too, under other ids.
-    """
+    """Prepare the words that several dictionaries have. A word's first clip is for train, and its others for test."""
     videos = sorted(call.signs.glob("*/*"))
     dictionaries_with = Counter(video.stem for video in videos)
-    rows = ["path\tid\tlabel\tsplit"]
-    numbers: dict[str, int] = {}
+    rows = ["path\tlabel\tsplit"]
+    seen = set()
     for video in videos:
-        if dictionaries_with[video.stem] == 1:
-            continue
-        splits = ["test"] if video.stem in numbers else ["train", "dev"]
-        number = numbers.setdefault(video.stem, len(numbers))
-        for split in splits:
-            rows.append(f"{video.resolve()}\t{split}-{video.parent.name}-{number}\tword{number}\t{split}")
+        if dictionaries_with[video.stem] > 1:
+            label = video.stem.replace(" ", "-")
+            rows.append(f"{video.resolve()}\t{label}\t{'test' if label in seen else 'train'}")
+            seen.add(label)
     table = call.work / "words.tsv"
     table.write_text("\n".join(rows))
     prepared = call.work / "words"
@@ -95,7 +90,9 @@ def on_words(call: argparse.Namespace) -> None:
     if not call.signs:
         raise SystemExit("give --signs a folder of dictionaries")
     prepared = shared_words_set(call)
-    results = [trained("continuous", prepared, seed) for seed in range(call.seed, call.seed + SEEDS)]
+    dev = call.work / "words for dev"  # no clip can be spared, so the training clips choose the epoch
+    signreel.curate(prepared, dev, where="split = 'train'")
+    results = [trained("continuous", prepared, seed, dev=dev) for seed in range(call.seed, call.seed + SEEDS)]
     counts = {split: len(signreel.load(prepared, split)) for split in ("train", "test")}
     print_row(f"{counts['train']} words", f"{counts['test']} clips of other dictionaries", "accuracy", results)
 

@@ -54,7 +54,7 @@ def retiming(lengths: torch.Tensor, least: torch.Tensor, device: torch.device) -
 
 
 def _lose_hands(points: torch.Tensor, lengths: torch.Tensor, longest_frames: torch.Tensor | int) -> None:
-    """With some probability, set each hand of each clip to NaN for a while, in place, as if the detector had lost it."""
+    """At random, set each hand of each clip to NaN for a while, in place, as if the detector had lost it."""
     frames = torch.arange(points.shape[1], device=points.device)
     for hand in (SIGNING_HAND, OTHER_HAND):
         start_shares, length_shares = torch.rand(2, len(points), device=points.device)

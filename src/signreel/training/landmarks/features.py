@@ -60,7 +60,7 @@ def palm_lengths(hands: torch.Tensor) -> torch.Tensor:
 
 
 def bones_of(hands: torch.Tensor) -> torch.Tensor:
-    """Return the (..., 5, 4, 3) bones of (..., 21, 3) `hands`, as vectors that lead from the wrist to each fingertip."""
+    """Return the (..., 5, 4, 3) bones of (..., 21, 3) `hands`, as vectors leading from the wrist to each fingertip."""
     joints = (hands[..., 1:, :] - hands[..., :1, :]).unflatten(-2, (FINGERS, BONES_PER_FINGER))
     return joints.diff(dim=-2, prepend=torch.zeros_like(joints[..., :1, :]))
 

@@ -194,7 +194,7 @@ class LandmarkModel(Recognizer):
         return all_vectors.unflatten(0, takes_part.shape)
 
     def _pooled_into_steps(self, frames: torch.Tensor, is_real: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Average the real ones of (B, T, width) `frames` within each step, and return that with a mask of real steps."""
+        """Average the real ones of (B, T, width) `frames` in each step. Return that and a mask of real steps."""
         if self._frames_per_step == 1:
             return frames, is_real
 
