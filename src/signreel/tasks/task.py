@@ -1,6 +1,6 @@
 """A training task is a way to read labels, with the options and the models that go with it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from signreel.options import TrainOptions
@@ -16,6 +16,7 @@ class TokenKind:
     split: Callable[[str], list[str]]  # cuts a label, whose spaces have been made single, into its tokens
     separator: str  # stands between the tokens of a model's answer
     is_handshape: bool  # whether the hand alone expresses a token, as with letters, so the body does not matter
+    is_whole_label: bool = False  # whether every label is one token, so that a model must answer with exactly one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +30,9 @@ class TrainingTask:
     metrics: tuple[str, ...]
     metric_by_preset: Mapping[str, str] = field(default_factory=dict)  # the default metric of particular presets
     metric_by_corpus: Mapping[str, str] = field(default_factory=dict)  # the default metric of published corpora
+    # Returns notes on training labels that may not suit the task. It is also told whether the model is a classifier,
+    # which answers with exactly one token.
+    label_notes: Callable[[Sequence[str], bool], list[str]] = lambda labels, is_classifier: []
 
     def default_metric(self, preset: str, corpus: str) -> str:
         """Return the name of the metric that chooses the best epoch when `preset` is trained on `corpus`."""

@@ -21,6 +21,7 @@ from signreel.options import TrainOptions, ZoomOptions
 from signreel.reports.run_page import write_run_report
 from signreel.scoring.metrics import METRICS
 from signreel.sets.folder import REPORT
+from signreel.sets.loading import Clips
 from signreel.sets.ownership import check_kind, owning
 from signreel.sets.run_record import RUN_CALL, RUN_KIND, RunRecord, read_run_record, work_folder, write_run_record
 from signreel.storage.records import as_json, parse_record
@@ -31,6 +32,7 @@ from signreel.training.baseline import commonest_answers, describe_failure, like
 from signreel.training.config import TrainingConfig, flattened
 from signreel.training.context import distributed_context
 from signreel.training.footage import dev_leak_notes, footage_of
+from signreel.training.forecast import warn_if_slow
 from signreel.training.learner import Experiment, Learner
 from signreel.training.recropping import RecropRunner
 from signreel.training.run_folder import TrainingCall, begin_training, check_none_removed, is_done
@@ -83,6 +85,20 @@ def _parse_options(task: TrainingTask, **keywords: Any) -> tuple[TrainOptions, Z
     return options, ZoomOptions(**zoom_keywords)
 
 
+def _default_preset(task: TrainingTask, sets: list[Clips]) -> str:
+    """Return the preset for a call that names none: the task's own, unless only the landmarks of `sets` can be read."""
+    preset = task.options.preset
+    have_frames = all("frames" in clips.column_names for clips in sets)
+    have_landmarks = all("landmarks" in clips.column_names for clips in sets)
+    if have_landmarks and not have_frames and "landmarks" in task.models:
+        return "landmarks"
+    if preset == "landmarks":
+        way_out = ", or train on its frames with --preset tiny" if have_frames and "tiny" in task.models else ""
+        for clips in sets:
+            splits.check_has_column(clips, "landmarks", "this task's default preset needs", way_out)
+    return preset
+
+
 def _learnable_examples(learner: Learner[Any]) -> tuple[list[Example], list[str]]:
     """Return the training examples that the learner's model can learn from, and notes on the others."""
     model = learner.make_model()
@@ -127,7 +143,7 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
     for clips in experiment.train:
         scenes.update(splits.scenes_in(clips))
 
-    return RunRecord(
+    record = RunRecord(
         task=task_name,
         config=asdict(_without_path(learner.config)),
         metric=metric_name,
@@ -142,6 +158,8 @@ def _begin_record(task_name: str, metric_name: str, learner: Learner[Any], unusa
         commonest=commonest_answers(experiment.train_labels, experiment.args.metric),
         footage=footage,
     )
+    labels = [label for label in experiment.train_labels if label.strip()]
+    return structs.replace(record, notes=[*experiment.task.label_notes(labels, record.is_isolated), *notes])
 
 
 def _call_of(record: RunRecord, experiment: Experiment) -> TrainingCall:
@@ -186,6 +204,7 @@ def _train_what_is_missing(learner: Learner[Any], record: RunRecord) -> None:
 
         if not on_main(lambda: is_done(run, call, overwrite=experiment.options.overwrite)):
             on_main(lambda: check_none_removed(run, experiment.sets))
+            on_main(lambda: warn_if_slow(learner))
             backbone_weights = on_main(lambda: pretrained_weights(config.backbone, config.weights))
             on_main(claim_run)
             for note in record.notes:
@@ -206,10 +225,12 @@ def train(task: str, sets: storage.Paths, run: storage.PathLike, **options: Any)
     training_task = task_named(task)
     parsed, zoom_options = _parse_options(training_task, sets=sets, run=run, **options)
     recrop = RecropRunner(zoom_options)
+    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
+    if "preset" not in options:
+        parsed = replace(parsed, preset=_default_preset(training_task, [*train_sets, *dev_sets]))
     model_kind = training_task.models[parsed.preset]
 
     needs_hands = not model_kind.reads_pixels
-    train_sets, dev_sets = splits.train_and_dev(sets, parsed.dev)
     train_sets, train_notes = splits.with_usable_clips(train_sets, "training", needs_hands=needs_hands)
     dev_sets, dev_notes = splits.with_usable_clips(dev_sets, "dev", needs_hands=needs_hands)
     check_kind(folder, RUN_KIND)
