@@ -135,6 +135,15 @@ def test_audit(lab, both_ways, tmp_path):
     assert both_ways(audit)["duplicates"] == [["set/cy-1", "copy/cy-1"]]
 
 
+def test_segment(data, both_ways):
+    def segment(out):
+        out.mkdir()
+        signreel.segment(data / "signers/again.mkv", out / "spans.csv", workers=1)
+        return (out / "spans.csv").read_text()
+
+    assert len(both_ways(segment).splitlines()) == 2
+
+
 def test_remove(lab, both_ways):
     def remove(out):
         shutil.copytree(lab / "set", out)

@@ -65,6 +65,16 @@ def test_an_audit_measures_and_compares_on_the_workers(cluster, demo, tmp_path):
     assert any(worker.children() for worker in workers)
 
 
+def test_segment_watches_on_the_workers(cluster, data, tmp_path):
+    address, workers = cluster
+    video = data / "signers/again.mkv"
+    run = run_cli("segment", video, "there.csv", "--runner", "dask", "--dask_client_address", address, cwd=tmp_path)
+    assert run.returncode == 0, run.stderr
+    assert signreel.segment(video, tmp_path / "here.csv").rows == 1
+    assert (tmp_path / "there.csv").read_text() == (tmp_path / "here.csv").read_text()
+    assert any(worker.children() for worker in workers)
+
+
 def test_a_scheduler_that_is_not_there_gets_one_line(demo, tmp_path):
     options = ["--runner", "dask", "--dask_client_address", f"127.0.0.1:{free_port()}", "--dask_connection_timeout", 2]
     run = run_cli("prepare", demo / "corpus", tmp_path / "out", "--quiet", *options)

@@ -37,7 +37,6 @@ from signreel.stages.requests import ClipRequest, stored_in_all
 from signreel.stages.worker import WorkerFactory
 from signreel.transforms.commit import commit, new_manifest
 from signreel.transforms.engine import Engine
-from signreel.transforms.jobs import jobs_folder
 from signreel.transforms.pool import ChildPool, SharedPool
 from signreel.transforms.runners import choose_runner
 
