@@ -40,17 +40,17 @@ def dissolved(first, second):
 
 def write_programme(data, folder):
     """Write a title, a cut to one signer, a cut to another and a dissolve to a third. Return when each shot lasts."""
-    again, book, learn = (frames_of(data / f"signers/{word}.mkv") for word in ("again", "book", "learn"))
+    again, book, night = (frames_of(data / f"signers/{word}.mkv") for word in ("again", "book", "night"))
     title = [np.full((480, 640, 3), (20, 40, 120), np.uint8)] * TITLE_FRAMES
     again = again[:44]  # so that the cut falls in the middle of a sign
     book = book[24:]
-    write_video(folder / "programme.mp4", title + again + dissolved(book, learn), rate=RATE)
+    write_video(folder / "programme.mp4", title + again + dissolved(book, night), rate=RATE)
     second_cut = TITLE_FRAMES + len(again)
     dissolve_end = second_cut + len(book)
     return {
         "again": (TITLE_FRAMES / RATE, second_cut / RATE),
         "book": (second_cut / RATE, (dissolve_end - DISSOLVE_FRAMES) / RATE),
-        "learn": (dissolve_end / RATE, (dissolve_end - DISSOLVE_FRAMES + len(learn)) / RATE),
+        "night": (dissolve_end / RATE, (dissolve_end - DISSOLVE_FRAMES + len(night)) / RATE),
     }
 
 
@@ -150,7 +150,7 @@ def test_prepare_makes_the_same_clips_of_the_table_and_of_the_elan_files(lab):
     signreel.prepare(lab / "spans.csv", lab / "of table", **options)
     signreel.prepare(lab / "videos", lab / "of elan", annotations=lab / "elan", **options)
     of_table, of_elan = (
-        {clip.id: (clip.times.tolist(), clip.view_box.tolist()) for clip in signreel.load(lab / name)}
+        {clip.id: (clip.times.tolist(), clip.view_box) for clip in signreel.load(lab / name)}
         for name in ("of table", "of elan")
     )
     assert len(of_table) == 6

@@ -4,7 +4,7 @@ The search looks harder for small, large and hidden faces only where the people 
 A tube is one face, followed through a clip as a series of boxes.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
@@ -30,6 +30,7 @@ from signreel.vision.landmarks.body import head_above, painted_over
 from signreel.vision.landmarks.networks import BodyNetwork, HandNetworks, Region
 from signreel.vision.motion import Motion
 from signreel.vision.search import (
+    FINE_TILE_SIDE,
     TILE_SIDE,
     body_filling,
     body_guesses,
@@ -68,7 +69,7 @@ def search_for_signer(
 
     With a `box`, only a person whose face is in it can be the signer.
     """
-    people, others = _Search(footage, motion, detections, box, detector, networks).run()
+    people, others = _Search(footage, motion, detections, box, detector, networks).run((TILE_SIDE,))
     candidates = signer_first(people, motion)
     return candidates, others, bool(candidates) and anyone_signs(people)
 
@@ -76,8 +77,8 @@ def search_for_signer(
 def search_for_people(
     footage: Footage, motion: Motion, detections: Detections, detector: Detector, networks: HandNetworks
 ) -> list[Person]:
-    """Return all the people among whom `search_for_signer` would choose."""
-    people, _ = _Search(footage, motion, detections, None, detector, networks).run()
+    """Return all the people among whom `search_for_signer` would choose, and any who are smaller still."""
+    people, _ = _Search(footage, motion, detections, None, detector, networks).run((TILE_SIDE, FINE_TILE_SIDE))
     return people
 
 
@@ -159,11 +160,15 @@ class _Search:
         self._others: list[Tube] = []  # the tubes outside `box`
         self._measured: dict[bytes, Person] = {}  # people by their tubes' boxes, so that none is measured twice
 
-    def run(self) -> tuple[list[Person], list[Tube]]:
-        """Search the clip, and return the people who may be the signer, and the tubes outside the box."""
+    def run(self, tile_sides: Sequence[float]) -> tuple[list[Person], list[Tube]]:
+        """Search the clip, and return the people who may be the signer, and the tubes outside the box.
+
+        Small faces are looked for in tiles of each of these sides in turn, which are shares of the frame's long side.
+        """
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
-        self._add(self._small_face_finders())
+        for tile_side in tile_sides:
+            self._add(self._small_face_finders(tile_side))
         if not self._people:
             self._add(self._large_face_finders())
         self._add_hidden_faces()
@@ -224,7 +229,7 @@ class _Search:
         region = on_pixels(around(middle, side, side))
         return lambda frame: detect_in(region, frame, self._detector)
 
-    def _small_face_finders(self) -> list[Finder]:
+    def _small_face_finders(self, tile_side: float) -> list[Finder]:
         """Return a finder for each new face that is found by zooming in on motion that no signer explains."""
         frame_side = max(self._motion.frame_size)
         if self._box:
@@ -233,7 +238,7 @@ class _Search:
         if frame_side < _LEAST_TILED_PIXELS:
             return []
         shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True)
-        tiles = moving_tiles(shares, self._motion)
+        tiles = moving_tiles(shares, self._motion, tile_side)
         new = np.empty((0, 4))
         for frame, known in self._probes():
             for tile in tiles:

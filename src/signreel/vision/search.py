@@ -23,7 +23,7 @@ from signreel.vision.tubes import Tube
 
 # These lengths are shares of the frame's long side.
 TILE_SIDE = 0.4  # a tile is a square part of the frame, in which the detector is run to find small faces
-_TILE_STEP = 0.3
+FINE_TILE_SIDE = 0.2  # in a tile of this size, it finds someone who stands far back in a small inset
 _SMALLEST_FACE = 0.02  # the smallest that the detector finds in a tile; that person's hand is about as large
 _LEAST_SHIFT_PER_SECOND = _SMALLEST_FACE  # a place counts as moving if it is faster than this
 _LARGE_FACE = 0.08  # a signer whose face is larger than this is called a large signer
@@ -31,6 +31,7 @@ _REACH_OF_LARGE_SIGNER = 0.25  # when insets are looked for, such a signer's rea
 _PLACES_APART = 0.2  # two bodies are looked for at least this far apart
 _BUSY_PLACE_SIGMA = 0.03
 
+_TILE_STEP = 0.75  # the greatest distance between two neighbouring tiles, as a share of their side
 _REACH_FACES = 2.2  # a signer's hands move this many face sides to the left and right of the centre of their face
 _ABOVE_INSETS = 0.7  # below this share of the frame's height from the top, an inset may cover a large signer
 _SAMPLED_FRAMES = 24
@@ -94,10 +95,13 @@ def _has_enough_motion(busy_shares: np.ndarray, motion: Motion) -> bool:
     return bool(moving_area > (_SMALLEST_FACE * max(motion.frame_size)) ** 2)
 
 
-def moving_tiles(busy_shares: np.ndarray, motion: Motion) -> list[Box]:
-    """Cover the frame with a grid of overlapping square tiles, and return the tiles in which something moves."""
-    tile_side = TILE_SIDE * max(motion.frame_size)
-    most_step = _TILE_STEP * max(motion.frame_size)
+def moving_tiles(busy_shares: np.ndarray, motion: Motion, side_share: float) -> list[Box]:
+    """Cover the frame with a grid of overlapping square tiles, and return the tiles in which something moves.
+
+    A tile's side is `side_share` of the frame's long side.
+    """
+    tile_side = side_share * max(motion.frame_size)
+    most_step = _TILE_STEP * tile_side
 
     def middles_along(length: int) -> np.ndarray:
         slack = max(length - tile_side, 0)
