@@ -1,18 +1,21 @@
-"""Score `segment` on recordings that recordings.py has spliced.
+"""Score `segment` on spliced recordings, or on the true signs of a real one, or time it against `prepare`."""
 
-Usage: python benchmarks/segmenting.py FOLDER. It writes its tables and cues into FOLDER/scored.
-"""
-
+import argparse
 import csv
 import json
 import random
+import subprocess
 import sys
+import tempfile
+import time
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 
 import signreel
+from signreel.datasets.corpus import read_corpus
+from signreel.options import SourceOptions
 from signreel.segmenting.signing import joined
 
 STEP = 0.01  # in seconds
@@ -20,6 +23,7 @@ COLLAR_SECONDS = 0.25  # the lenient figures pass over this much at each side of
 DISSOLVE_SHARE = 0.1  # a row may have this much of a dissolve's end, which cannot be seen
 LAGS = [-2, 0, 1.5, 3, 4.5, 6]
 LAG_SPREAD = 0.5
+TIMED_ROUNDS = 3
 
 
 def rows_of(table: Path, video: Path) -> list[dict]:
@@ -102,7 +106,7 @@ def count_cues(video: Path, truth: dict, folder: Path, totals: Counter) -> None:
             totals["fitted"] += shared / (max(end, row["end"]) - min(start, row["start"])) > 0.5
 
 
-def main(folder: Path) -> None:
+def score_spliced(folder: Path) -> None:
     scored = folder / "scored"
     totals: Counter = Counter()
     for video in sorted(folder.glob("*.mp4")):
@@ -127,5 +131,52 @@ def main(folder: Path) -> None:
     )
 
 
+def spans_in(video: Path, elan: Path, tier: str) -> list[tuple[float, float]]:
+    """Return the start and end in seconds of each annotation on a tier."""
+    annotated = read_corpus(video, SourceOptions(corpus="annotations", annotations=elan, tier=tier))
+    return [(clip.start, clip.end) for clip in annotated.clips]
+
+
+def score_signs(video: Path, elan: Path, sign_tier: str, sentence_tier: str) -> None:
+    """Part a recording into rows of up to 8 s, and set those against its true signs and sentences."""
+    with tempfile.TemporaryDirectory() as scratch:
+        table = Path(scratch, "spans.csv")
+        signreel.segment(video, table, max_seconds=8)
+        rows = rows_of(table, video)
+    signs, sentences = (spans_in(video, elan, tier) for tier in (sign_tier, sentence_tier))
+    whole = sum(any(row["start"] <= start and end <= row["end"] for row in rows) for start, end in signs)
+    print(f"{whole} of {len(signs)} signs lie whole inside one of {len(rows)} rows")
+    inner_ends = np.array([row["end"] for row in rows[:-1]])
+    any_times = np.arange(rows[0]["start"], rows[-1]["end"], STEP)
+    for name, times in {"the rows' inner ends": inner_ends, "all moments": any_times}.items():
+        distances = np.abs(times[:, None] - np.ravel(sentences)).min(axis=1)
+        print(f"From {name} to a sentence's end: median {np.median(distances):.2f} s, most {max(distances):.2f} s")
+
+
+def time_against_prepare(video: Path) -> None:
+    """Run the two commands by turns with one worker, and print the least time of each."""
+    seconds: dict[str, list[float]] = {"segment": [], "prepare": []}
+    for _ in range(TIMED_ROUNDS):
+        for command, out in {"segment": "spans.csv", "prepare": "set"}.items():
+            with tempfile.TemporaryDirectory() as scratch:
+                arguments = [command, video, Path(scratch, out), "--workers", "1", "--quiet"]
+                started = time.perf_counter()
+                subprocess.run([sys.executable, "-m", "signreel", *arguments], check=True, capture_output=True)
+                seconds[command].append(time.perf_counter() - started)
+    segmenting, preparing = map(min, seconds.values())
+    print(f"segment {segmenting:.1f} s, prepare {preparing:.1f} s, ratio {segmenting / preparing:.2f}")
+
+
 if __name__ == "__main__":
-    main(Path(sys.argv[1]).resolve())
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--spliced", type=Path, help="a folder of what recordings.py wrote, which gains scored/")
+    parser.add_argument("--signs", nargs=4, metavar=("VIDEO", "EAF", "SIGN_TIER", "SENTENCE_TIER"))
+    parser.add_argument("--time", type=Path, metavar="VIDEO")
+    call = parser.parse_args()
+    if call.spliced:
+        score_spliced(call.spliced.resolve())
+    if call.signs:
+        video, elan, *tiers = call.signs
+        score_signs(Path(video), Path(elan), *tiers)
+    if call.time:
+        time_against_prepare(call.time)

@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
+from signreel.options import SegmentOptions
 from signreel.segmenting.appearances import find_appearances
 from signreel.segmenting.segments import Segmenter
 from signreel.segmenting.sightings import PROBE_SECONDS, Observations, Sighting, Transition
@@ -30,7 +31,11 @@ def sightings(face, start, end, signing=(), holding=()):
 
 def segments_of(*spans, transitions=(), seconds=60, longest=20):
     observed = [Observations(FRAME_SIZE, seen, list(transitions)) for seen in spans]
-    return Segmenter(find_appearances(observed, seconds), FRAME_SIZE, seconds).by_pauses(0.8, longest).segments
+    return (
+        Segmenter(find_appearances(observed, seconds), FRAME_SIZE, seconds)
+        .by_pauses(SegmentOptions.min_seconds, longest)
+        .segments
+    )
 
 
 def times_of(segments):
@@ -51,8 +56,16 @@ def test_long_signing_is_parted_in_its_pauses():
 
 def test_signing_that_never_pauses_is_parted_all_the_same_and_none_is_lost():
     found = segments_of(sightings(LEFT, 0, 60, signing=[(0, 60)]), longest=8)
-    assert all(0.8 <= segment.end - segment.start <= 8.001 for segment in found)
+    assert all(SegmentOptions.min_seconds <= segment.end - segment.start <= 8.001 for segment in found)
     assert sum(segment.end - segment.start for segment in found) == pytest.approx(60)
+
+
+def test_a_hand_that_is_raised_held_and_lowered_is_a_sign():
+    seen = sightings(LEFT, 0, 3, holding=[(1, 1.75)])
+    for sighting in seen:
+        if sighting.seconds in (0.75, 1.75):  # the hand is on its way, and too blurred to be found
+            sighting.speeds = [2] * 3
+    np.testing.assert_allclose(times_of(segments_of(seen, seconds=3)), [(1, 1.75)], atol=PROBE_SECONDS)
 
 
 def test_a_chin_on_a_hand_and_one_scratch_are_not_signing():

@@ -272,7 +272,7 @@ class SegmentOptions(BeamOptions):
     _: KW_ONLY
     min_seconds: Annotated[
         float, Option("leave out signing that is shorter than this", "S", least=0, most=_DAY_SECONDS)
-    ] = 0.8
+    ] = 0.6
     max_seconds: Annotated[
         float, Option("part longer signing than this at its pauses", "S", least=0.5, most=_DAY_SECONDS)
     ] = 20

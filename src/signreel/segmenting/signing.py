@@ -51,16 +51,19 @@ def seconds_within(intervals: Sequence[Interval], start: float, end: float) -> f
     return sum(min(until, end) - max(since, start) for since, until in intervals[first:stop])
 
 
-def _is_lively(sighting: Sighting) -> bool:
-    return sighting.hand is not None and max(sighting.speeds) > _LIVELY_SPEED
+def _lively_times(sightings: list[Sighting]) -> set[float]:
+    """Return the times of the sightings in which a hand moves or has just moved, as it has once it is raised."""
+    times = {sighting.seconds for sighting in sightings if max(sighting.speeds) > _LIVELY_SPEED}
+    return times | {later.seconds for earlier, later in pairwise(sightings) if earlier.seconds in times}
 
 
 def find_stretches(appearance: Appearance) -> list[Interval]:
     """Return the stretches of an appearance. Each begins and ends halfway between a probe that signs and the next."""
+    lively_times = _lively_times(appearance.sightings)
     stretches = []
     for is_raised, run in groupby(appearance.sightings, key=lambda sighting: sighting.hand is not None):
         raised = list(run) if is_raised else []
-        lively = [(sighting.seconds, sighting.seconds) for sighting in raised if _is_lively(sighting)]
+        lively = [(sighting.seconds, sighting.seconds) for sighting in raised if sighting.seconds in lively_times]
         for first, last in joined(lively, _LONGEST_HOLD_SECONDS + PROBE_SECONDS):
             start = max(first - _HOLD_AT_AN_END_SECONDS, raised[0].seconds) - PROBE_SECONDS / 2
             end = min(last + _HOLD_AT_AN_END_SECONDS, raised[-1].seconds) + PROBE_SECONDS / 2
