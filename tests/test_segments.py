@@ -72,6 +72,13 @@ def test_a_chin_on_a_hand_and_one_scratch_are_not_signing():
     assert segments_of(sightings(LEFT, 0, 60, holding=[(0, 30)], signing=[(45, 46)])) == []
 
 
+def test_folded_hands_are_not_signing_though_something_moves_beside_them():
+    seen = sightings(LEFT, 0, 10, signing=[(0, 10)])
+    for sighting in seen:
+        sighting.hand = SeenHand(drop=0.75, speed=0.05, is_held_up=True)
+    assert segments_of(seen, seconds=10) == []
+
+
 def test_only_a_transition_in_the_signers_own_picture_ends_their_row():
     both = sightings(LEFT, 0, 12, signing=[(0, 12)]) + sightings(RIGHT, 0, 12, signing=[(0, 12)])
     found = segments_of(both, transitions=[Transition(5.1, 5.9, LEFT)], seconds=12)

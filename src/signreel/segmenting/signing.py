@@ -51,9 +51,16 @@ def seconds_within(intervals: Sequence[Interval], start: float, end: float) -> f
     return sum(min(until, end) - max(since, start) for since, until in intervals[first:stop])
 
 
+def _moves(sighting: Sighting) -> bool:
+    """Say whether a hand moves. Only its own speed counts below the chest, where a neighbour's arm may pass by."""
+    if sighting.hand and sighting.hand.height < 1:
+        return sighting.hand.speed > _LIVELY_SPEED
+    return max(sighting.speeds) > _LIVELY_SPEED
+
+
 def _lively_times(sightings: list[Sighting]) -> set[float]:
     """Return the times of the sightings in which a hand moves or has just moved, as it has once it is raised."""
-    times = {sighting.seconds for sighting in sightings if max(sighting.speeds) > _LIVELY_SPEED}
+    times = {sighting.seconds for sighting in sightings if _moves(sighting)}
     return times | {later.seconds for earlier, later in pairwise(sightings) if earlier.seconds in times}
 
 

@@ -47,6 +47,7 @@ from signreel.vision.views import View
 
 _SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much count as one face
 _PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie at these fractions of the clip
+_THOROUGH_POSITIONS = (0.125, 0.375, 0.625, 0.875)
 _LEAST_TILED_PIXELS = 256  # in a smaller frame, zooming in would find only faces that are too small to be of use
 _LEAST_BODY_PIXELS = 64  # no body is looked for in a frame whose short side is less than this
 _FOLLOWING_SIDE_IN_FACES = 10  # a small face is tracked in a square this many times as long as the face
@@ -69,7 +70,7 @@ def search_for_signer(
 
     With a `box`, only a person whose face is in it can be the signer.
     """
-    people, others = _Search(footage, motion, detections, box, detector, networks).run((TILE_SIDE,))
+    people, others = _Search(footage, motion, detections, box, detector, networks).run(is_thorough=False)
     candidates = signer_first(people, motion)
     return candidates, others, bool(candidates) and anyone_signs(people)
 
@@ -77,8 +78,8 @@ def search_for_signer(
 def search_for_people(
     footage: Footage, motion: Motion, detections: Detections, detector: Detector, networks: HandNetworks
 ) -> list[Person]:
-    """Return all the people among whom `search_for_signer` would choose, and any who are smaller still."""
-    people, _ = _Search(footage, motion, detections, None, detector, networks).run((TILE_SIDE, FINE_TILE_SIDE))
+    """Return all the people among whom `search_for_signer` would choose, and any who are smaller or briefer still."""
+    people, _ = _Search(footage, motion, detections, None, detector, networks).run(is_thorough=True)
     return people
 
 
@@ -160,15 +161,16 @@ class _Search:
         self._others: list[Tube] = []  # the tubes outside `box`
         self._measured: dict[bytes, Person] = {}  # people by their tubes' boxes, so that none is measured twice
 
-    def run(self, tile_sides: Sequence[float]) -> tuple[list[Person], list[Tube]]:
+    def run(self, *, is_thorough: bool) -> tuple[list[Person], list[Tube]]:
         """Search the clip, and return the people who may be the signer, and the tubes outside the box.
 
-        Small faces are looked for in tiles of each of these sides in turn, which are shares of the frame's long side.
+        A thorough search looks for small faces a second time, in finer tiles, in more frames and at briefer motion.
         """
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
-        for tile_side in tile_sides:
-            self._add(self._small_face_finders(tile_side))
+        self._add(self._small_face_finders(is_thorough=False))
+        if is_thorough:
+            self._add(self._small_face_finders(is_thorough=True))
         if not self._people:
             self._add(self._large_face_finders())
         self._add_hidden_faces()
@@ -213,13 +215,15 @@ class _Search:
         """Return the tubes of the people who plainly sign."""
         return [person.poses.tube for person in self._people if person.signs_plainly]
 
-    def _probes(self) -> Iterator[tuple[Frame, np.ndarray]]:
-        """Yield the frames in which to try a closer look, each with the (N, 4) faces of the tubes so far."""
+    def _probe_positions(self) -> Sequence[float]:
+        """Return where in the clip to try a closer look. Once someone signs, another signer is unlikely."""
+        return _PROBE_POSITIONS[:1] if self._signers() else _PROBE_POSITIONS
+
+    def _probes(self, positions: Sequence[float]) -> Iterator[tuple[Frame, np.ndarray]]:
+        """Yield the frames at these fractions of the clip, each with the (N, 4) faces of the tubes so far."""
         frames = self._footage.cached
         numbers = list(frames)
         tubes = [*(person.poses.tube for person in self._people), *self._others]
-        # Once someone signs, another signer is unlikely, and one frame is enough to tell.
-        positions = _PROBE_POSITIONS[:1] if self._signers() else _PROBE_POSITIONS
         for index in dict.fromkeys(numbers[int(position * len(numbers))] for position in positions):
             faces = [tube.boxes_at(np.array([index])) for tube in tubes]
             yield frames[index], np.reshape(faces, (-1, 4))
@@ -229,7 +233,7 @@ class _Search:
         region = on_pixels(around(middle, side, side))
         return lambda frame: detect_in(region, frame, self._detector)
 
-    def _small_face_finders(self, tile_side: float) -> list[Finder]:
+    def _small_face_finders(self, *, is_thorough: bool) -> list[Finder]:
         """Return a finder for each new face that is found by zooming in on motion that no signer explains."""
         frame_side = max(self._motion.frame_size)
         if self._box:
@@ -237,10 +241,11 @@ class _Search:
             return [] if self._people else [self._finder_in(centre(self._box), side)]
         if frame_side < _LEAST_TILED_PIXELS:
             return []
-        shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True)
-        tiles = moving_tiles(shares, self._motion, tile_side)
+        shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True, keeps_brief=is_thorough)
+        tiles = moving_tiles(shares, self._motion, FINE_TILE_SIDE if is_thorough else TILE_SIDE)
+        positions = _THOROUGH_POSITIONS if is_thorough else self._probe_positions()
         new = np.empty((0, 4))
-        for frame, known in self._probes():
+        for frame, known in self._probes(positions):
             for tile in tiles:
                 found = detect_in(tile, frame, self._detector)
                 new = np.vstack([new, _unseen(found, np.vstack([known, new]))])
@@ -293,7 +298,7 @@ class _Search:
         # Known people are painted over, so that the network finds someone else. The paint may cover part of a signer
         # who stands close, so if nobody signs yet the frame is tried without it too.
         paintings = [bystanders, []] if bystanders and not signers else [bystanders]
-        for painted, (frame, known) in product(paintings, self._probes()):
+        for painted, (frame, known) in product(paintings, self._probes(self._probe_positions())):
             rgb = painted_over(frame.rgb(), painted)
             for guess in guesses:
                 body = settled_body(self._networks, rgb, guess)

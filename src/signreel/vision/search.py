@@ -59,11 +59,13 @@ def has_moved(before: np.ndarray, after: np.ndarray) -> bool:
     return bool(((width_ratios > 2 / 3) & (width_ratios < 3 / 2)).any())
 
 
-def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_insets: bool = False) -> np.ndarray:
+def motion_apart_from(
+    signers: Sequence[Tube], motion: Motion, *, looks_for_insets: bool = False, keeps_brief: bool = False
+) -> np.ndarray:
     """Return an (h, w) map of the share of the frames in which each place moves, out of the reach of `signers`.
 
     With `looks_for_insets`, the bottom and the sides of the frame count as out of a large signer's reach, since an
-    inset there may overlap that signer.
+    inset there may overlap that signer. Brief motion is taken for the signers' own too, unless `keeps_brief` is set.
     """
     frame_side = max(motion.frame_size)
     least_speed = _LEAST_SHIFT_PER_SECOND * frame_side / motion.frame_rate
@@ -78,7 +80,7 @@ def motion_apart_from(signers: Sequence[Tube], motion: Motion, *, looks_for_inse
         left, top = tube.boxes[:, :2].min(axis=0) - reach
         right = tube.boxes[:, 2].max() + reach
         busy_shares[motion.cells((left, top, right, bottom))] = 0
-    if signers:
+    if signers and not keeps_brief:
         busy_shares[busy_shares < _LASTING_SHARE] = 0
     return busy_shares
 
