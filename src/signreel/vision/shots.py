@@ -62,8 +62,13 @@ def find_cuts(
     head_box: Box,
     body_box: Box,
     least_change: float = _LEAST_CUT_CHANGE,
+    body_factor: float = _SUDDEN_FACTOR,
 ) -> Iterator[int]:
-    """Yield the number of each frame that a cut follows. The boxes are in the thumbnails' pixels."""
+    """Yield the number of each frame that a cut follows. The boxes are in the thumbnails' pixels.
+
+    In a cut, the head and the body change by more than `least_change` grey levels, and the body by more than
+    `body_factor` times as much as in the frames around.
+    """
     size = size_of(thumbnails[0])
     left, top, right, bottom = head_box
     middle, _ = centre(head_box)
@@ -74,8 +79,9 @@ def find_cuts(
     body_changes = _changes(thumbnails, body)
     least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
     for index in np.flatnonzero(least_changes > least_change).tolist():
-        is_sudden = all(_is_sudden(changes, index, frame_rate) for changes in (head_changes, body_changes))
-        if is_sudden and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
+        head_jumps = _is_sudden(head_changes, index, frame_rate, _SUDDEN_FACTOR)
+        body_jumps = _is_sudden(body_changes, index, frame_rate, body_factor)
+        if head_jumps and body_jumps and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
             yield index
 
 
@@ -147,15 +153,15 @@ def _changes(thumbnails: Sequence[np.ndarray], place: _Place) -> np.ndarray:
     return np.concatenate(changes)
 
 
-def _is_sudden(changes: np.ndarray, index: int, frame_rate: float) -> bool:
-    """Return whether the change at `index` is far greater than those around it."""
+def _is_sudden(changes: np.ndarray, index: int, frame_rate: float, factor: float) -> bool:
+    """Return whether the change at `index` is more than `factor` times as great as those around it."""
     reach = max(_LEAST_NEIGHBOURS, round(_NEIGHBOUR_SECONDS * frame_rate))
     window_length = 2 * reach + 1
     start = max(min(index - reach, len(changes) - window_length), 0)  # near an end, the window moves inwards
     neighbours = np.sort(np.delete(changes[start : start + window_length], index - start))
     if len(neighbours) >= _LEAST_NEIGHBOURS:
         neighbours = neighbours[:-1]  # the greatest may be another cut
-    return len(neighbours) > 1 and changes[index] > _SUDDEN_FACTOR * neighbours[-1]
+    return len(neighbours) > 1 and changes[index] > factor * neighbours[-1]
 
 
 def _is_same_picture(before: np.ndarray, after: np.ndarray, place: _Place) -> bool:
