@@ -21,7 +21,7 @@ _FACE_PIXELS = 8  # a patch is shrunk until the face is at most this large
 _INNER_FACE = 0.9  # this share of a face's box shows hardly any background
 _FAINT_SECONDS = 0.15  # a dissolve may be too faint to be found for this long at each end
 _LEAST_CUT_CHANGE = 4  # in grey levels; a jump within one scene changes little, and a keyframe changes less
-_BODY_FACTOR = 2.5  # a dropped frame doubles the change, and must not part a sign
+_CLEAR_FACTOR = 2.5  # a dropped frame doubles the change, and must not part a sign
 
 
 def find_transitions(sightings: Sequence[Sighting], windows: Sequence[Window | None]) -> list[Transition]:
@@ -66,7 +66,7 @@ def _changes_of_shot(thumbnails: Sequence[np.ndarray], times: np.ndarray, face: 
     patches, face = _patches_around(thumbnails, face)
     frame_rate = (len(times) - 1) / (times[-1] - times[0])
     body = below_face(face, drop=1, width=4, height=4.5)
-    for index in find_cuts(patches, frame_rate, grown(face, _INNER_FACE), body, _LEAST_CUT_CHANGE, _BODY_FACTOR):
+    for index in find_cuts(patches, frame_rate, grown(face, _INNER_FACE), body, _LEAST_CUT_CHANGE, _CLEAR_FACTOR):
         yield float(times[index + 1]), float(times[index + 1])
     for first, last in find_dissolves(patches, frame_rate, face):
         yield float(times[first]) - _FAINT_SECONDS, float(times[last]) + _FAINT_SECONDS

@@ -62,12 +62,12 @@ def find_cuts(
     head_box: Box,
     body_box: Box,
     least_change: float = _LEAST_CUT_CHANGE,
-    body_factor: float = _SUDDEN_FACTOR,
+    clear_factor: float = _SUDDEN_FACTOR,
 ) -> Iterator[int]:
     """Yield the number of each frame that a cut follows. The boxes are in the thumbnails' pixels.
 
-    In a cut, the head and the body change by more than `least_change` grey levels, and the body by more than
-    `body_factor` times as much as in the frames around.
+    In a cut, the head and the body change by more than `least_change` grey levels. Both change suddenly, and one of
+    them by more than `clear_factor` times as much as in the frames around.
     """
     size = size_of(thumbnails[0])
     left, top, right, bottom = head_box
@@ -79,9 +79,9 @@ def find_cuts(
     body_changes = _changes(thumbnails, body)
     least_changes = np.min([left_changes, right_changes, body_changes], axis=0)
     for index in np.flatnonzero(least_changes > least_change).tolist():
-        head_jumps = _is_sudden(head_changes, index, frame_rate, _SUDDEN_FACTOR)
-        body_jumps = _is_sudden(body_changes, index, frame_rate, body_factor)
-        if head_jumps and body_jumps and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
+        is_sudden = all(_is_sudden(each, index, frame_rate, _SUDDEN_FACTOR) for each in (head_changes, body_changes))
+        is_clear = any(_is_sudden(each, index, frame_rate, clear_factor) for each in (head_changes, body_changes))
+        if is_sudden and is_clear and not _is_same_picture(thumbnails[index], thumbnails[index + 1], body):
             yield index
 
 
