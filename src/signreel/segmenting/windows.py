@@ -36,6 +36,19 @@ class Window:
     times: list[float]  # of the thumbnails
 
 
+class _ProbeFrame(ArrayFrame):
+    """A probe keeps each size that it is asked for, since the search cuts dozens of tiles from one."""
+
+    def __init__(self, rgb: np.ndarray, seconds: float) -> None:
+        super().__init__(rgb, seconds)
+        self._resized: dict[Size | None, np.ndarray] = {}
+
+    def rgb(self, size: Size | None = None) -> np.ndarray:
+        if size not in self._resized:
+            self._resized[size] = super().rgb(size)
+        return self._resized[size]
+
+
 class ProbeReader(Reader):
     """Gives a window's probes as if they were all the frames of a clip."""
 
@@ -98,7 +111,7 @@ class _WindowBuilder:
         if not self._is_due(frame, PROBE_SECONDS / MOTIONS_PER_PROBE):
             return
         if self._is_due(frame, PROBE_SECONDS):
-            self._probes.append(ArrayFrame(frame.rgb(self._probe_size), frame.seconds))
+            self._probes.append(_ProbeFrame(frame.rgb(self._probe_size), frame.seconds))
             self._maps_of_probes.append(len(self._motion_times))
         self._stream.push(grey)
         self._motion_times.append(frame.seconds)
