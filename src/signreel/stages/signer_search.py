@@ -47,7 +47,7 @@ from signreel.vision.views import View
 
 _SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much count as one face
 _PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie at these fractions of the clip
-_THOROUGH_POSITIONS = (0.125, 0.375, 0.625, 0.875)
+_THOROUGH_POSITIONS = (0.25, 0.75)  # so that someone who is there for half of the clip is seen
 _LEAST_TILED_PIXELS = 256  # in a smaller frame, zooming in would find only faces that are too small to be of use
 _LEAST_BODY_PIXELS = 64  # no body is looked for in a frame whose short side is less than this
 _FOLLOWING_SIDE_IN_FACES = 10  # a small face is tracked in a square this many times as long as the face
@@ -164,7 +164,7 @@ class _Search:
     def run(self, *, is_thorough: bool) -> tuple[list[Person], list[Tube]]:
         """Search the clip, and return the people who may be the signer, and the tubes outside the box.
 
-        A thorough search looks for small faces a second time, in finer tiles, in more frames and at briefer motion.
+        A thorough search looks for small faces a second time, in finer tiles, in other frames and at briefer motion.
         """
         self._follow_moving_faces(lambda frame: detect_whole(frame, self._detector))
         self._link()
