@@ -1,8 +1,8 @@
 """Time `audit` on a large set against loading its frames, and measure its memory.
 
 Usage: python benchmarks/audit_scale.py SET WORK CLIPS... SET is a default set of real clips, and WORK gets a set for
-each number of CLIPS. Each of their clips is a random walk through the frames of a real one, so that every clip has many
-near misses. Every hundredth is also there in part, as a planted copy.
+each number of CLIPS. Each of their clips has frames drawn at random from all of SET's, since clips that were cut from a
+few real ones would truly be copies of each other.
 """
 
 import os
@@ -12,7 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import count, islice
+from itertools import cycle, islice
 from pathlib import Path
 
 import numpy as np
@@ -29,31 +29,17 @@ from signreel.transforms.commit import count_clips
 FRAMES = 25
 RATE = 25
 SHARD_CLIPS = 64
-FRAMES_PER_PACE = 3  # the walk changes its pace this often
-PACES = [-3, -2, -1, 1, 2, 3]
-COPY_EVERY = 100
 LOADED_CLIPS = 5000  # loading is timed on this many, spread over the set
 
 
-def walk(length: int, rng: np.random.Generator) -> np.ndarray:
-    """Return the indices of FRAMES frames of a clip of this `length`. The walk turns back at the clip's ends."""
-    paces = rng.choice(PACES, FRAMES).repeat(FRAMES_PER_PACE)[:FRAMES]
-    unfolded = rng.integers(length) + paces.cumsum()
-    last = length - 1
-    return last - np.abs(unfolded % (2 * last) - last)
-
-
-def walked_rows(real: Clips) -> Iterator[dict]:
+def shuffled_rows(real: Clips) -> Iterator[dict]:
     """Yield rows without end."""
     rng = np.random.default_rng(0)
-    numbers = count()
-    while True:
-        for row in (row for shard in real.shards for row in read_rows(real.folder, shard)):
-            frames = [row["frames"][index] for index in walk(row["num_frames"], rng)]
-            number = next(numbers)
-            yield with_frames(row, str(number), frames)
-            if number % COPY_EVERY == 0:
-                yield with_frames(row, f"{number}@part", frames[FRAMES // 4 :])
+    rows = [row for shard in real.shards for row in read_rows(real.folder, shard)]
+    all_frames = [frame for row in rows for frame in row["frames"]]
+    for number, row in enumerate(cycle(rows)):
+        frames = [all_frames[index] for index in rng.integers(len(all_frames), size=FRAMES)]
+        yield with_frames(row, str(number), frames)
 
 
 def with_frames(row: dict, clip_id: str, frames: list) -> dict:
@@ -64,7 +50,7 @@ def with_frames(row: dict, clip_id: str, frames: list) -> dict:
 
 def write_set(real_folder: str, out: Path, clips: int) -> None:
     real = signreel.load(real_folder)
-    rows = islice(walked_rows(real), clips)
+    rows = islice(shuffled_rows(real), clips)
     indexes = []
     for number in range(-(-clips // SHARD_CLIPS)):
         with ShardWriter(str(out), shard_file("train", f"{number:016x}"), schema_of(real.manifest.columns)) as writer:
@@ -104,8 +90,8 @@ def audited(folder: Path) -> tuple[float, float, int]:
 
 
 def main(real: str, work: Path, sizes: list[int]) -> None:
-    print("| Clips | Loading, s | `audit`, s | Ratio | Ratio of processor time | Peak memory, MB | Copies found |")
-    print("|--:|--:|--:|--:|--:|--:|--:|")
+    print("| Clips | Loading, s | `audit`, s | Ratio | Ratio of processor time | Peak memory, MB |")
+    print("|--:|--:|--:|--:|--:|--:|")
     for clips in sizes:
         folder = work.resolve() / str(clips)
         if not (folder / "manifest.json").exists():
@@ -113,11 +99,8 @@ def main(real: str, work: Path, sizes: list[int]) -> None:
         shutil.rmtree(folder / ".signreel", ignore_errors=True)
         loading = loading_seconds(folder)
         seconds, processor_seconds, peak = audited(folder)
-        groups = signreel.audit(folder)["duplicates"]
-        found = sum("@" in clip_id and clip_id.partition("@")[0] in group for group in groups for clip_id in group)
-        planted = sum("@" in clip_id for clip_id in signreel.load(folder).ids)
         ratios = f"{seconds / loading:.2f} | {processor_seconds / loading:.2f}"
-        print(f"| {clips:,} | {loading:.0f} | {seconds:.0f} | {ratios} | {peak / 1e6:,.0f} | {found} of {planted} |")
+        print(f"| {clips:,} | {loading:.0f} | {seconds:.0f} | {ratios} | {peak / 1e6:,.0f} |")
 
 
 if __name__ == "__main__":
