@@ -96,10 +96,7 @@ def _is_free(location: str, hashes: set[str]) -> bool:
     entry = storage.find(location)
     if entry is None:
         return True
-    if entry.is_folder:
-        return False
-    with storage.open_file(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() in hashes  # type: ignore[arg-type]
+    return not entry.is_folder and storage.sha256_of(location) in hashes
 
 
 def _tier_of(segment: Segment) -> str:

@@ -34,9 +34,7 @@ def _receipt_location(run: str, sha256: str) -> str:
 
 def _is_written_by(run: str, location: str) -> bool:
     """Say whether the file at `location` is a table of `run`, just as it was written."""
-    with storage.open_file(location) as file:
-        sha256 = hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
-    return bool(storage.find(_receipt_location(run, sha256)))
+    return bool(storage.find(_receipt_location(run, storage.sha256_of(location))))
 
 
 def _record(run: str, content: bytes) -> None:

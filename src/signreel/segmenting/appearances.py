@@ -46,7 +46,7 @@ def find_appearances(observed: Sequence[Observations], seconds: float) -> list[A
     """Return the appearances in a recording of this length, by their starts. The `observed` spans may overlap."""
     sightings = sorted((sighting for span in observed for sighting in span.sightings), key=_seconds_of)
     transitions = sorted((change for span in observed for change in span.transitions), key=lambda change: change.start)
-    appearances = []
+    appearances: list[Appearance] = []
     for track in _tracks(sightings):
         appearances += _parted(track, _transitions_of(track, transitions), seconds)
     return sorted(appearances, key=lambda appearance: (appearance.start, appearance.sightings[0].face))

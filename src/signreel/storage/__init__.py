@@ -106,12 +106,15 @@ def read_bytes(location: str) -> bytes:
     return _module_for(location).read_bytes(location)
 
 
+def sha256_of(location: str) -> str:
+    """Return a file's SHA-256, in hexadecimal."""
+    with open_file(location) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
 def has_sha256(location: str, sha256: str) -> bool:
     """Return whether there is a file at `location` whose SHA-256, in hexadecimal, is `sha256`."""
-    if not find(location):
-        return False
-    with open_file(location) as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == sha256  # type: ignore[call-overload]
+    return bool(find(location)) and sha256_of(location) == sha256
 
 
 def replacing(location: str) -> AbstractContextManager[IO[bytes]]:
