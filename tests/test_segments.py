@@ -7,6 +7,7 @@ import pytest
 
 from signreel.options import SegmentOptions
 from signreel.segmenting.appearances import find_appearances
+from signreel.segmenting.following import _Probe
 from signreel.segmenting.segments import Segmenter
 from signreel.segmenting.sightings import PROBE_SECONDS, Observations, Sighting, Transition
 from signreel.vision.hands import SeenHand
@@ -94,6 +95,13 @@ def test_spans_that_overlap_give_what_one_would():
     whole = segments_of(sightings(LEFT, 0, 120, signing), seconds=120)
     assert len(whole) == 1
     assert segments_of(sightings(LEFT, 0, 60, signing), sightings(LEFT, 56, 120, signing), seconds=120) == whole
+
+
+def test_a_body_that_is_found_under_two_faces_is_one_person():
+    real, beside, hidden = (sightings(face, 0, 0.1)[0] for face in (LEFT, (220, 160, 320, 260), RIGHT))
+    nose = (350, 150)
+    probe = _Probe(None, 0, [(beside, nose), (real, nose), (hidden, (890, 150))], [])
+    assert probe.sightings == [real, hidden]
 
 
 def test_a_box_leaves_out_the_face_of_someone_close_by():

@@ -15,11 +15,12 @@ from signreel.segmenting.sightings import PROBE_SECONDS, SAME_FACE_OVERLAP, Obse
 from signreel.segmenting.transitions import find_transitions
 from signreel.segmenting.windows import ProbeReader, Window
 from signreel.stages.signer_search import detect_whole, search_for_people
-from signreel.vision.boxes import Box, as_box, below_face, long_side, overlaps, union
+from signreel.vision.boxes import Box, as_box, below_face, contains, long_side, overlaps, union
 from signreel.vision.detect import Detector
 from signreel.vision.framing.arms import Hand, hands_of
 from signreel.vision.hands import Person
 from signreel.vision.landmarks.networks import HandNetworks
+from signreel.vision.landmarks.points import NOSE
 from signreel.vision.tubes import Tube
 
 _SEARCH_STRIDE = 2  # faces are looked for in every second probe
@@ -35,13 +36,23 @@ class _Probe:
 
     window: Window
     number: int  # in its window
-    sightings: list[Sighting]
+    bodies: list[tuple[Sighting, tuple[float, float]]]  # each with its nose, in the recording's pixels
     faces_tried: list[Box]  # a body has been looked for under each of these
 
     @property
     def zoom(self) -> float:
         """The recording's pixels for each of the probe's."""
         return self.window.frame_size[0] / self.window.motion.frame_size[0]
+
+    @property
+    def sightings(self) -> list[Sighting]:
+        """One sighting for each person. A body is also found under a hand, or under the place of an earlier face."""
+        faces = [sighting.face for sighting, _ in self.bodies]
+        return [
+            sighting
+            for sighting, nose in self.bodies
+            if contains(sighting.face, nose) or not any(contains(face, nose) for face in faces)
+        ]
 
     def has_tried(self, face: Box) -> bool:
         return bool((overlaps(np.array(face), np.array(self.faces_tried)) > SAME_FACE_OVERLAP).any())
@@ -124,7 +135,8 @@ def _measure(person: Person, probe: _Probe) -> None:
         hand=person.signing_hand(probe.number),
         speeds=_speeds_of(hands, face, probe),
     )
-    probe.sightings.append(sighting)
+    nose_x, nose_y = body[NOSE, :2] * probe.zoom
+    probe.bodies.append((sighting, (nose_x, nose_y)))
 
 
 def _speeds_of(hands: list[Hand], face: Box, probe: _Probe) -> list[float]:
