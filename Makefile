@@ -64,6 +64,8 @@ benchmarks: speed
 	$(BIN)/python benchmarks/trimming.py out/benchmarks/trimming out/benchmarks/set
 	$(BIN)/python benchmarks/labels.py --digits "$(DATA)" --scale
 	$(BIN)/python benchmarks/signers.py
+	$(BIN)/python benchmarks/review.py out/benchmarks/set out/benchmarks/review
+	$(BIN)/python benchmarks/lag.py --seed 77 --trials 100
 	$(BIN)/python benchmarks/formats.py "$(CLIPS)"
 	$(BIN)/python benchmarks/loading.py "$(CLIPS)"
 	$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" many
@@ -74,6 +76,9 @@ benchmarks-training: footage .venv/.stack
 	$(BIN)/python benchmarks/fingerspelling.py "$(DATA)" out/benchmarks
 	$(BIN)/python benchmarks/continuous.py "$(DATA)" out/benchmarks --test-scenes "$(SCENES)"
 	$(BIN)/python benchmarks/small_corpora.py "$(DATA)" out/benchmarks --signs "$(SIGNS)"
+	$(BIN)/python benchmarks/few_signers.py "$(DATA)" out/benchmarks --parts digits letters --seed 101
+	$(BIN)/python benchmarks/confidence.py "$(DATA)" out/benchmarks --signs "$(SIGNS)" --seed 101
+	$(BIN)/python benchmarks/landmark_step.py
 
 .venv/.runtime: pyproject.toml
 	$(PYTHON) -m venv .venv
