@@ -31,10 +31,11 @@ def workbook(folder, rows, *merges, **cells):
 
 def rewrite(path, *replacements):
     with zipfile.ZipFile(path) as archive:
-        files = {name: archive.read(name).decode().replace(" />", "/>") for name in archive.namelist()}
+        files = {name: archive.read(name).decode() for name in archive.namelist()}
     with zipfile.ZipFile(path, "w") as archive:
         for name, text in files.items():
-            for old, new in replacements:
+            # How openpyxl writes an empty element depends on whether lxml is installed.
+            for old, new in [(" />", "/>"), ("<v></v>", "<v/>"), *replacements]:
                 text = text.replace(old, new)
             archive.writestr(name, text)
     return path

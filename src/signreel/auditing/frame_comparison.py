@@ -29,6 +29,8 @@ _PATCH = (9, 9)  # about the size of some fingers
 _FAINT_PATCH_ENERGY = 4  # a patch's mismatch counts for less if its edges are weaker than this many times the mean
 
 _COMPARED_PIXELS = 112**2  # the region that both clips show is brought to about this area
+# A region with less than this share of the signing space's area gets fewer pixels, or they would show mostly noise.
+_LEAST_ZOOMED_AREA = 0.3
 _LEAST_SHARED_SIDE = 0.1  # as a share of the signing space
 _COMPARED_FRAMES = 8
 _NEAR_FRAMES = np.array([0, -1, 1])  # the alignment may be out by a frame
@@ -90,7 +92,8 @@ def _matching_edges(
     if len(our_indices) < 2 or sides.min() < _LEAST_SHARED_SIDE:
         return None
 
-    width, height = np.rint(sides * math.sqrt(_COMPARED_PIXELS / sides.prod())).astype(int).tolist()
+    zoom = math.sqrt(_COMPARED_PIXELS / max(sides.prod(), _LEAST_ZOOMED_AREA))
+    width, height = np.rint(sides * zoom).astype(int).tolist()
     ours = _cut(first, our_indices, region, (width, height), is_mirrored=False)
     theirs = _cut(second, their_indices.ravel(), region, (width, height), is_mirrored=alignment.is_mirrored)
     warp = _register(ours.mean(axis=0), theirs.mean(axis=0))
