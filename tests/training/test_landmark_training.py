@@ -8,7 +8,7 @@ from landmark_step import device_counts, random_batch
 
 import signreel
 from signreel.tasks import task_named
-from signreel.training.landmarks.augmentation import _random_turns, retiming
+from signreel.training.landmarks.augmentation import _random_turns, retiming, with_fingers_dropped
 from signreel.training.landmarks.config import configure
 from signreel.training.landmarks.model import LandmarkModel
 from signreel.training.landmarks.pieces import letter_pieces, sign_pieces
@@ -160,3 +160,12 @@ def test_a_random_turn_is_a_rotation():
     turns = _random_turns(50, torch.device("cpu"))
     torch.testing.assert_close(turns @ turns.mT, torch.eye(3).expand(50, 3, 3))
     torch.testing.assert_close(turns.det(), torch.ones(50))
+
+
+def test_a_dropped_finger_is_gone_whole_and_in_every_frame_of_its_track():
+    torch.manual_seed(0)
+    shapes = with_fingers_dropped(torch.ones(400, 21, 3), torch.arange(200).repeat(2), 200)
+    kept_shares = shapes[:, 1:].reshape(400, 5, 12).mean(2)
+    assert kept_shares.unique().tolist() == [0, 1]
+    assert 0.9 < kept_shares.mean() < 0.98
+    assert shapes[:200].equal(shapes[200:])

@@ -17,6 +17,7 @@ _SPEED_POINTS = 5  # a random speed is chosen at this many moments in a clip, an
 _LOST_HAND_CHANCE = 0.3
 _LOST_FACE_CHANCE = 0.5  # the model must learn all that it can from the hands, since a face also tells who is signing
 _MIRROR_CHANCE = 0.1
+_DROPPED_FINGER_CHANCE = 0.05
 
 # Standard deviations of the random changes. Offsets are in palm lengths, and changes of length are relative.
 _FINGER_LENGTH_NOISE = 0.07
@@ -111,3 +112,10 @@ def varied_shapes(shapes: torch.Tensor, tracks: torch.Tensor, track_count: int) 
     stretches = 1 + torch.cat([noise(_STRETCH_NOISE, 1, 2), noise(_DEPTH_STRETCH_NOISE, 1, 1)], dim=2)
     transforms = _random_turns(track_count, shapes.device) * stretches
     return rebuilt @ transforms[tracks] + _POINT_NOISE * torch.randn_like(rebuilt)
+
+
+def with_fingers_dropped(shapes: torch.Tensor, tracks: torch.Tensor, track_count: int) -> torch.Tensor:
+    """Return (N, 21, 3) `shapes` in which a few fingers lie on the wrist, each throughout its track."""
+    is_kept = torch.rand(track_count, FINGERS, 1, 1, device=shapes.device) > _DROPPED_FINGER_CHANCE
+    fingers = shapes[:, 1:].unflatten(1, (FINGERS, BONES_PER_FINGER)) * is_kept[tracks]
+    return torch.cat([shapes[:, :1], fingers.flatten(1, 2)], dim=1)

@@ -11,7 +11,13 @@ from torch.nn import functional
 
 from signreel.training.batching import copy_to
 from signreel.training.context import PaddedBatch
-from signreel.training.landmarks.augmentation import retiming, varied_shapes, varied_signing, varied_spelling
+from signreel.training.landmarks.augmentation import (
+    retiming,
+    varied_shapes,
+    varied_signing,
+    varied_spelling,
+    with_fingers_dropped,
+)
 from signreel.training.landmarks.config import LandmarkConfig
 from signreel.training.landmarks.features import (
     FACE_FEATURES,
@@ -187,7 +193,9 @@ class LandmarkModel(Recognizer):
             shapes = hand_shapes(points).flatten(0, 2)[rows]
             if self.training:
                 tracks = torch.arange(2 * len(points), device=points.device).view(-1, 1, 2).expand_as(takes_part)
-                shapes = varied_shapes(shapes, tracks.flatten()[rows], 2 * len(points))
+                tracks = tracks.flatten()[rows]
+                shapes = varied_shapes(shapes, tracks, 2 * len(points))
+                shapes = with_fingers_dropped(shapes, tracks, 2 * len(points))
             features = _standardised(shape_features(shapes), self.mean, self.deviation)
         vectors = self.hand(features) * is_read[rows, None]
         all_vectors = vectors.new_zeros(len(is_read), self._config.width).index_copy(0, rows, vectors)
