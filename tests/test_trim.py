@@ -136,7 +136,7 @@ def test_every_part_is_cut_alike(signing, tmp_path, monkeypatch):
         assert after.encoded_frames == before.encoded_frames[kept]
         assert after.crops["face"].encoded_frames == before.crops["face"].encoded_frames[kept]
         np.testing.assert_array_equal(after.motion, before.motion[kept])
-    signreel.export(out, tmp_path / "export")
+    signreel.export(out, tmp_path / "export", format="webdataset")
     assert signreel.verify(out).clips == signreel.verify(tmp_path / "export").clips == 1
 
 
