@@ -36,7 +36,8 @@ def test_the_page_needs_nothing_but_itself(opened):
 
 def test_doubtful_clips_come_first_and_names_stay_text(opened):
     page, _ = opened
-    assert page.locator("h2").all_inner_texts() == ["Splits", "Doubtful clips", "Sample clips", "Rejects"]
+    headings = ["Splits", "Labels", "Copies and labels", "Doubtful clips", "Sample clips", "Rejects"]
+    assert page.locator("h2").all_inner_texts() == headings
     assert page.locator("figcaption strong").all_inner_texts() == [f"dev/{HOSTILE}", "train/a-signer"]
     assert page.locator("figure .badge").all_inner_texts() == ["no face"]
     assert page.locator("table").last.locator("td").first.inner_text() == "train/<b>broken"

@@ -62,7 +62,8 @@ def test_transcribe_names_no_sign_for_them(trained, tmp_path):
     else:
         with pytest.raises(Shortfall, match="nobody was found") as caught:
             signreel.transcribe(home / "run", [pattern, signer], show=tmp_path / "shown", workers=1)
-        assert caught.value.summary == {str(signer): "a"}
+        alone = signreel.transcribe(home / "run", signer, workers=1)
+        assert (caught.value.summary, list(alone)) == (alone, [str(signer)])
         assert len(list((tmp_path / "shown").iterdir())) == 2
 
 

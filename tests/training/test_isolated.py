@@ -120,12 +120,13 @@ def test_the_forecast_is_the_measured_speed_over_all_the_frames(signs, tmp_path,
         return 1  # for the whole of this small set
 
     monkeypatch.setattr(forecast, "_seconds_to_learn", one_second)
+    passes_per_epoch = 100  # an epoch goes through the four clips until it has seen 400
     with pytest.raises(KeyboardInterrupt):
-        signreel.train("isolated", signs, tmp_path / "long", epochs=3 * 86400, device="cpu")
+        signreel.train("isolated", signs, tmp_path / "long", epochs=3 * 86400 // passes_per_epoch, device="cpu")
     expected = "needs about 3.0 days or more in all, at 24.0 frames a second; use a GPU, or fewer --epochs\n"
     assert capsys.readouterr().err.endswith(expected)
     with pytest.raises(KeyboardInterrupt):
-        signreel.train("isolated", signs, tmp_path / "short", device="cpu")
+        signreel.train("isolated", signs, tmp_path / "short", epochs=3500 // passes_per_epoch, device="cpu")
     assert capsys.readouterr().err == ""
 
 

@@ -32,7 +32,7 @@ def draw_skeleton(
             # part "face" draws it in more detail.
             is_visible = landmarks.visibility[index] > _LEAST_VISIBILITY
             limbs = [limb for limb in limbs if min(limb) >= min(SHOULDERS) and is_visible[list(limb)].all()]
-        points = landmarks[part][index, :, :2] * zoom + corner
+        points = np.nan_to_num(landmarks[part][index, :, :2]) * zoom + corner  # a set may keep only the contours
         fixed_points = np.rint(points * 2**_FRACTION_BITS).astype(np.int32)
         lines = [fixed_points[list(limb)] for limb in limbs]
         colour = PART_COLOURS[part]
