@@ -70,7 +70,7 @@ def row_of(clip_id: str, split: str, label: str, signer: str, parts: dict[str, n
 
 
 def write_set(out: Path, rows: list[dict]) -> Path:
-    graph, indexes = preparing_graph("", Settings(), KeepOptions(keep="landmarks")), []
+    graph, indexes = preparing_graph(Corpus("", []), Settings(), KeepOptions(keep="landmarks")), []
     for split in dict.fromkeys(row["split"] for row in rows):
         with ShardWriter(str(out), shard_file(split, digest(split)), schema_of(graph.columns)) as writer:
             for row in (row for row in rows if row["split"] == split):

@@ -21,7 +21,7 @@ from filelock import FileLock
 
 import signreel
 from signreel.cli.main import main
-from signreel.datasets.record import ClipRecord
+from signreel.datasets.record import ClipRecord, Corpus
 from signreel.media.images import encode_image
 from signreel.options import KeepOptions
 from signreel.sets.columns import schema_of
@@ -99,7 +99,7 @@ def touch(root, *names):
 
 
 def graph_for(root, keep=(), **settings):
-    return preparing_graph(str(root), Settings(**settings), KeepOptions(keep=keep))
+    return preparing_graph(Corpus(str(root), []), Settings(**settings), KeepOptions(keep=keep))
 
 
 def prepare_row(path, fallback_face=None, **settings):

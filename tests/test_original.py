@@ -10,7 +10,7 @@ from corpora import scene_folder, write_text
 from own_stages import Corner, Energy
 
 import signreel
-from signreel.datasets.record import ClipRecord
+from signreel.datasets.record import ClipRecord, Corpus
 from signreel.errors import UsageError
 from signreel.media import frames
 from signreel.media.video import VideoReader
@@ -75,7 +75,7 @@ def test_a_long_clip_is_not_held_whole(tmp_path, monkeypatch):
     write_frames(tmp_path / "clip", pictures, "{}.jpg")
     monkeypatch.setattr(frames, "CACHE_BYTES", 2**20)
     options = KeepOptions(keep="corner", stages=[Corner()])
-    worker = Worker(preparing_graph(str(tmp_path), Settings(), options), read_model)
+    worker = Worker(preparing_graph(Corpus(str(tmp_path), []), Settings(), options), read_model)
     tracemalloc.start()
     (row,) = worker([ClipRequest(ClipRecord("clip", "train", "", "clip"))])
     _, peak = tracemalloc.get_traced_memory()

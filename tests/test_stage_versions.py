@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 import pytest
 
-from signreel.datasets.record import ClipRecord
+from signreel.datasets.record import ClipRecord, Corpus
 from signreel.options import KeepOptions
 from signreel.sets.columns import COLUMNS
 from signreel.sets.kinds.base import StructKind
@@ -68,7 +68,7 @@ def outputs_of(case):
     inputs = {}
     if options:
         keep = KeepOptions(keep=options.pop("keep", ()))
-        graph = preparing_graph(str(FOLDER), Settings(**options), keep)
+        graph = preparing_graph(Corpus(str(FOLDER), []), Settings(**options), keep)
     else:
         settings = Settings.for_scenes(Swap(case, 0, "", False, False, MATTE_VERSIONS[case]), "jpeg")
         stages = swapping_stages(str(FOLDER), settings, str(FOLDER), None)

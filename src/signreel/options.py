@@ -8,6 +8,7 @@ gives the heading above its own group of options. Names in capitals, such as SOU
 positional arguments. A set is a folder of prepared clips, and a run is the folder that `train` writes.
 """
 
+import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from datetime import date
@@ -28,7 +29,9 @@ TRAINING_PRESET_HELP = (
     "which model: landmarks suits a small corpus, tiny is a small model of pixels,"
     " and paper and released are the published ones"
 )
-EXPORT_FORMATS = ("tfrecord", "webdataset", "pose")  # each has a module of the same name in `exports`
+EXPORT_FORMATS = ("tfrecord", "webdataset", "pose", "kaggle")  # each has a module of the same name in `exports`
+LANDMARK_FORMATS = ("pose", "asl-citizen", "sem-lex", "kaggle", "holistic")  # all but the first are orders of arrays
+ALL_LANDMARK_PARTS = "body,hands,face"
 SCENE_PHOENIX = "scene-phoenix"
 DEFAULT_HANG_SECONDS = 60
 MOST_VARIANTS = 100
@@ -37,7 +40,11 @@ REVIEW_PORT = 8765
 _DAY_SECONDS = 86_400
 
 _Source = Annotated[
-    PathLike, Option("your footage: a video, a folder, a table, an annotation file, a published corpus or a native set")
+    PathLike,
+    Option(
+        "your videos or landmark files: one, or a folder, .zip or .tar of them, a table, an annotation file,"
+        " a published corpus or a native set"
+    ),
 ]
 _Out = Annotated[PathLike, Option("a new or empty folder, or a set to bring up to date")]
 _Set = Annotated[PathLike, Option("the set to read", "SET")]
@@ -62,6 +69,7 @@ _QUALITY = Option(f"the quality of jpeg or h264, on JPEG's scale (default: {JPEG
 _MAX_REJECTS = Option("fail if more than this share of any split's clips is rejected", "SHARE")
 _CROP_SIZE = Option("the side in pixels of the crops of hands and face (default: 112)", least=16, most=512)
 _KEEP = "what to store, with commas between: frames, motion, landmarks, crops or your own columns"
+_LANDMARK_PARTS = "which landmarks to store, of body, hands, and face or only its contours"
 _SIZE = Option("the long side in pixels of the stored frames", least=16, most=2048)
 
 
@@ -87,6 +95,22 @@ class SourceOptions(Options):
     ] = None
     pattern: Annotated[
         str | None, Option("read the label, signer, split or other fields from each file's name", "{label}_{signer}")
+    ] = None
+    landmark_format: Annotated[
+        str | None,
+        Option(
+            "read .pose files even beside videos, or .npy arrays whose points are in this order",
+            choices=LANDMARK_FORMATS,
+        ),
+    ] = None
+    assume_size: Annotated[
+        str | None,
+        Option(
+            "the frames' size, for landmark files that state none (default: 640x480, or a square for Kaggle's)", "WxH"
+        ),
+    ] = None
+    assume_fps: Annotated[
+        float | None, Option("the frame rate, for landmark files that state none (default: 30)", least=0.1, most=1000)
     ] = None
     shift: Annotated[
         float | None,
@@ -120,6 +144,14 @@ class SourceOptions(Options):
             raise UsageError("--stride goes with --window")
         if self.window and self.annotations:
             raise UsageError("--window cuts recordings that have no annotations; leave out one of the two")
+        if self.assume_size is not None and not self.assumed_size:
+            raise UsageError(f"--assume-size must be a width and a height such as 640x480, not {self.assume_size!r}")
+
+    @property
+    def assumed_size(self) -> tuple[int, int] | None:
+        """The width and the height in `--assume-size`, if it has them."""
+        match = re.fullmatch(r"([1-9]\d{0,3})[xX×]([1-9]\d{0,3})", str(self.assume_size))
+        return (int(match[1]), int(match[2])) if match else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -165,6 +197,7 @@ class SetOptions(Options):
         float,
         Option("move each face box at random, with this standard deviation in face widths", "SIGMA", least=0, most=4),
     ] = 0
+    landmark_parts: Annotated[str | Sequence[str], Option(f"{_LANDMARK_PARTS} (default: all)", "PARTS")] = ()
     crop_size: Annotated[int, _CROP_SIZE] = 112
     image_format: Annotated[str, _IMAGE_FORMAT] = "jpeg"
     quality: Annotated[int, _QUALITY] = JPEG_QUALITY
@@ -174,7 +207,9 @@ class SetOptions(Options):
 class KeepOptions(Options):
     """What the set holds."""
 
-    keep: Annotated[str | Sequence[str], Option(f"{_KEEP} (default: frames,motion)", "COLUMNS")] = ()
+    keep: Annotated[
+        str | Sequence[str], Option(f"{_KEEP} (default: frames,motion, or landmarks for landmark files)", "COLUMNS")
+    ] = ()
     stages: Sequence["Stage"] = ()
 
 
@@ -389,6 +424,9 @@ class CurateOptions(RunOptions, KeepOptions):
         PathLike | None,
         Option("a table of clip ids with their new labels, signers or splits, or whether to drop or trim them", "FILE"),
     ] = None
+    label_from: Annotated[
+        str | None, Option("take each label from this tier, with * for any text, or this column of extra", "NAME")
+    ] = None
     trim: Annotated[bool, Option("cut the rest off both ends of each clip, by its landmarks")] = False
     splits: _Splits = None
     split_by: _SplitBy = "signer"
@@ -396,6 +434,7 @@ class CurateOptions(RunOptions, KeepOptions):
         str | Sequence[str],
         Option("which of frames, motion, landmarks, crops and your own columns to keep (default: all)", "COLUMNS"),
     ] = ()
+    landmark_parts: Annotated[str | Sequence[str], Option(f"{_LANDMARK_PARTS} (default: SET's)", "PARTS")] = ()
     prefix_ids: Annotated[
         bool,
         Option("put each set's folder name before its ids, so that they cannot collide"),
@@ -404,7 +443,7 @@ class CurateOptions(RunOptions, KeepOptions):
 
 @dataclass(frozen=True)
 class ExportOptions(BeamOptions):
-    """Write a set as a TFDS dataset or a WebDataset, or its landmarks as .pose files."""
+    """Write a set as a TFDS dataset or a WebDataset, or its landmarks as .pose files or in Kaggle's layout."""
 
     path: _Set
     out: Annotated[PathLike, Option("a new or empty folder, or an export to bring up to date")]

@@ -5,13 +5,13 @@ that a set stores. A matte says which pixels belong to the signer, so that the `
 is a new background, behind them. A preset reproduces a published paper, or the code that its authors released.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 from signreel.arguments import check_choice
 from signreel.errors import UsageError
-from signreel.options import JPEG_QUALITY, MATTES, VIEWS, SetOptions
+from signreel.options import ALL_LANDMARK_PARTS, JPEG_QUALITY, MATTES, VIEWS, SetOptions
 from signreel.wording import folded
 
 BOXES_VIEW = "boxes"  # the view of a set that the `recrop` command cut to given boxes
@@ -25,6 +25,7 @@ _DEFAULT_HAND_SCALE = 2.0  # the side of the square `hand` view, as a multiple o
 _PAPERS_FLOW_SIDE = 1920  # in pixels; the papers compute flow at full size, but larger frames would need gigabytes
 _SPLIT_NAMES = ("train", "dev", "test")
 _MOST_FPS = 1000
+_LANDMARK_PARTS = ("body", "hands", "contours", "face")
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,24 @@ def named_splits(text: str) -> dict[str, str]:
     return split_of
 
 
+def listed_names(option: str | Sequence[str]) -> list[str]:
+    """Return the names in an option such as `--keep`, splitting each of its texts at commas."""
+    text = option if isinstance(option, str) else ",".join(option)
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+def landmark_parts(option: str | Sequence[str]) -> str:
+    """Return the value of `--landmark-parts` in the one form that a set records. With no names, that is all parts."""
+    names = set(listed_names(option))
+    if names <= {"all"}:
+        return ALL_LANDMARK_PARTS
+    for name in names:
+        check_choice("each of --landmark-parts", name, _LANDMARK_PARTS)
+    if "face" in names:
+        names.discard("contours")
+    return ",".join(name for name in _LANDMARK_PARTS if name in names)
+
+
 @dataclass(frozen=True)
 class Swap:
     """Records how the `scenes` command replaced a set's backgrounds. Scene-PHOENIX is a published benchmark of this."""
@@ -142,6 +161,7 @@ class Settings(SetOptions):
 
     view: str = PRESETS[None].view
     face_detector: str = PRESETS[None].face_detector
+    landmark_parts: str = ALL_LANDMARK_PARTS
     swap: Swap | None = None
     has_hand_boxes: bool = False
 
@@ -167,6 +187,7 @@ class Settings(SetOptions):
         preset = PRESETS[options.preset]
         given["view"] = options.view or preset.view
         given["face_detector"] = options.face_detector or preset.face_detector
+        given["landmark_parts"] = landmark_parts(options.landmark_parts)
         if given["view"] == "hand":
             given["hand_scale"] = options.hand_scale or _DEFAULT_HAND_SCALE
         return cls(**given, has_hand_boxes=has_hand_boxes)
@@ -212,6 +233,13 @@ class Settings(SetOptions):
         """The rules of the preset, or signreel's own if there is none."""
         return PRESETS[self.preset]
 
+    def keeps_parts(self, *names: str) -> bool:
+        """Say whether the landmarks have all these parts, as `--landmark-parts` names them."""
+        kept = set(listed_names(self.landmark_parts))
+        if "face" in kept:
+            kept.add("contours")
+        return kept.issuperset(names)
+
     @property
     def needs_face(self) -> bool:
         """Whether the view cannot be placed without a face box."""
@@ -231,6 +259,7 @@ class Settings(SetOptions):
         """A copy for telling whether two sets suit the same model. Settings that do not matter to that are reset."""
         default = Settings()
         shown = replace(self, image_format="jpeg", quality=default.quality, crop_size=default.crop_size, swap=None)
+        shown = replace(shown, landmark_parts=default.landmark_parts)
         if self.view in ("native", "whole"):
             shown = replace(shown, face_detector=default.face_detector)
         if self.view == "native":

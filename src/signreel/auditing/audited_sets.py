@@ -25,11 +25,6 @@ class ClipAt(NamedTuple):
     position: int
 
 
-def keeps(clips: Clips, column: str) -> bool:
-    """Say whether a set has one of signreel's columns, and not just a user's column of that name."""
-    return column in clips.column_names and column not in clips.own_columns
-
-
 class AuditedSets:
     """The sets of an audit, and their `clips`. With several sets, the ids are as `curate --prefix-ids` gives them."""
 
@@ -52,7 +47,7 @@ class AuditedSets:
 
     def lacking(self, column: str) -> list[str]:
         """Return the names of the sets that do not keep a column."""
-        return [name for clips, name in zip(self.sets, self.names, strict=True) if not keeps(clips, column)]
+        return [name for clips, name in zip(self.sets, self.names, strict=True) if not clips.manifest.keeps(column)]
 
     def open_table(self, path: storage.PathLike) -> CorrectionsTable:
         """Open a table of corrections to write to. It may have a row for any clip that `curate` would know."""

@@ -167,7 +167,7 @@ def _has_hand_on_face(clip: Clip) -> np.ndarray:
     face = clip.landmarks.face[..., :2]
     hands = np.concatenate([clip.landmarks[hand][..., :2] for hand in HANDS], axis=1)
     # A part that was not found is NaN, which compares as False.
-    is_inside = (hands > face.min(axis=1, keepdims=True)) & (hands < face.max(axis=1, keepdims=True))
+    is_inside = (hands > np.fmin.reduce(face, axis=1)[:, None]) & (hands < np.fmax.reduce(face, axis=1)[:, None])
     return is_inside.all(axis=2).any(axis=1)
 
 

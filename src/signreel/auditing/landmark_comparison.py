@@ -45,7 +45,9 @@ def _paths(clip: Clip, seconds: np.ndarray, moments: np.ndarray) -> tuple[np.nda
     landmarks = clip["landmarks"]
     positions = np.interp(moments, seconds, np.arange(len(seconds)))
     hands = np.stack([landmarks[hand][..., :2].mean(axis=1) for hand in HANDS], axis=1)
-    face = landmarks.face[..., :2].mean(axis=1)
+    is_kept = np.isfinite(landmarks.face[..., 0]).any(axis=0)  # a set may keep only the face's contours
+    face_points = landmarks.face[:, is_kept] if is_kept.any() else landmarks.face
+    face = face_points[..., :2].mean(axis=1)
     return at_positions(hands, positions), at_positions(face, positions)
 
 

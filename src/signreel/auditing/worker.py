@@ -12,7 +12,7 @@ import numpy as np
 
 from signreel import weights
 from signreel.auditing import placement, sign_features
-from signreel.auditing.audited_sets import ClipAt, keeps
+from signreel.auditing.audited_sets import ClipAt
 from signreel.auditing.face_embeddings import FaceEmbedder
 from signreel.auditing.frame_comparison import PlacedClip, is_same_footage
 from signreel.auditing.landmark_comparison import may_be_same_footage
@@ -66,7 +66,7 @@ class FaceRequest:
 
 def needs_detector(clips: Clips) -> bool:
     """Say whether a set has frames, but was prepared with no search for faces."""
-    return keeps(clips, "frames") and not keeps(clips, "face_origin")
+    return clips.manifest.keeps("frames") and not clips.manifest.keeps("face_origin")
 
 
 class AuditWorker:
@@ -106,14 +106,14 @@ class AuditWorker:
         """Return the faces in the stored frames that may be the signer's. There is only one if the set says which."""
         if needs_detector(clips):
             return placement.detected_faces(clip, self._detector)
-        face = placement.stored_face(clip) if keeps(clips, "frames") else None
+        face = placement.stored_face(clip) if clips.manifest.keeps("frames") else None
         return [face] if face else []
 
     def _measure(self, at: ClipAt) -> Measures:
         clips = self._load(at.folder)
         clip = self._read(at, *_PLACING_COLUMNS, "face_box", "face_origin", "landmarks")
         measures = Measures()
-        if keeps(clips, "frames"):
+        if clips.manifest.keeps("frames"):
             pictures = clip.pictures("frames")
             largest_face = max(self._faces(clips, clip), key=long_side, default=None)
             content = placement.content_box(clip)
@@ -122,7 +122,7 @@ class AuditWorker:
             # The signature alone would not tell two still pictures apart.
             middle_file = pictures.files[len(pictures.files) // 2]
             measures.digest = hashlib.sha256(measures.frames.content + middle_file).digest()
-        if keeps(clips, "landmarks"):
+        if clips.manifest.keeps("landmarks"):
             measures.hands = signature_of_landmarks(clip["landmarks"], clip.times)
             measures.sign = sign_features.sign_features(clip["landmarks"], clip.times)
         return measures

@@ -19,6 +19,7 @@ from signreel.backgrounds.lsun import Lsun
 from signreel.backgrounds.scene import Collection, ImageFolder, SceneImage
 from signreel.backgrounds.scene_list import Listed
 from signreel.backgrounds.sun397 import Sun397
+from signreel.datasets.archives import ARCHIVE_NAME
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord
 from signreel.datasets.sheets import read_text
@@ -66,7 +67,7 @@ def find_collections(paths: storage.Paths) -> list[Collection]:
 def _image_folder(location: str, entry: storage.DirEntry, download: Download) -> ImageFolder:
     """Return the images at `location` as a collection. If there are none, raise UsageError and say what to unpack."""
     folder = ImageFolder(location, is_file=not entry.is_folder)
-    if not download.is_archive and folder.scenes():
+    if not download.is_file_named(ARCHIVE_NAME) and folder.scenes():
         return folder
     message = f"--backgrounds {location} holds no images"
     if commands := download.unpack_commands():

@@ -1,8 +1,14 @@
-"""Recognise an archive, or a part of one, by its name, and give the shell command that unpacks it."""
+"""Take an archive that a user gave for the folder that it holds, or else give the shell command that unpacks it."""
 
 import posixpath
 import re
 import shlex
+
+from signreel import storage
+from signreel.errors import UsageError
+from signreel.sets.folder import USUAL_SPLITS, split_name
+
+_MOST_COMMANDS_SHOWN = 6
 
 # By a tar file's extension, the option that tar needs when it reads from a pipe.
 _TAR_OPTIONS = {
@@ -26,6 +32,45 @@ _KIND_OF_VOLUME = {"z": "zip", "r": "rar"}
 _RAR_VOLUME_NUMBER = re.compile(r"(?<=\.part)\d+(?=\.rar$)")  # newer volumes are `a.part01.rar` and so on
 
 ARCHIVE_NAME = rf"(?P<stem>.*)\.(?:(?P<kind>{_KINDS})(?:{_PART})?|{_VOLUME})"
+
+
+def as_unpacked(location: str, option: str) -> tuple[str, storage.DirEntry]:
+    """Return the location and the entry of what a user gave for `option`. An archive counts as the folder it holds.
+
+    Raise UsageError if there is nothing at `location`, or only an archive that cannot be read in place.
+    """
+    archive = storage.archive_of(location)
+    try:
+        entry = storage.find(location)
+        if entry is None:
+            raise UsageError(f"{option} {location} does not exist")
+        if location == archive:
+            return _folder_in(archive)
+    except storage.Unpackable as error:
+        raise _refusal(f"{option} {error.strerror}", str(archive)) from error
+    if not entry.is_folder and re.fullmatch(ARCHIVE_NAME, entry.name, re.IGNORECASE):
+        cause = "only a whole zip or a plain tar file can be read in place"
+        raise _refusal(f"{option} is still packed, and {cause}", archive or location)
+    return location, entry
+
+
+def _folder_in(archive: str) -> tuple[str, storage.DirEntry]:
+    """Return the folder that an archive was made of: the only one at its top, unless that is a split, or the top."""
+    entries = [entry for entry in storage.entries(archive) if not entry.name.startswith((".", "__MACOSX"))]
+    if len(entries) == 1 and entries[0].is_folder and split_name(entries[0].name) not in USUAL_SPLITS:
+        return f"{archive}/{entries[0].name}", entries[0]
+    return archive, storage.DirEntry(posixpath.basename(archive), is_folder=True, size=0, stamp="")
+
+
+def _refusal(cause: str, archive: str) -> UsageError:
+    first_volume = f"{posixpath.splitext(archive)[0]}.z01"
+    pieces = [archive, first_volume] if storage.find(first_volume) else [archive]
+    return UsageError(f"{cause}; unpack it with: {as_command_line(unpack_commands(pieces))}")
+
+
+def as_command_line(commands: list[str]) -> str:
+    """Join the first few shell commands into one line that a user can paste."""
+    return " && ".join(commands[:_MOST_COMMANDS_SHOWN])
 
 
 def unpack_commands(archives: list[str]) -> list[str]:

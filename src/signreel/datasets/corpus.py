@@ -11,12 +11,13 @@ from dataclasses import replace
 
 from signreel import storage
 from signreel.datasets.annotations.clips import ANNOTATION_EXTENSIONS
+from signreel.datasets.archives import as_command_line
 from signreel.datasets.corpora import LAYOUTS
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
 from signreel.datasets.patterns import PathPattern
-from signreel.datasets.recognition import as_command_line, open_source, read_source, still_packed
-from signreel.datasets.record import ClipRecord, Corpus
+from signreel.datasets.recognition import open_source, read_source, still_packed
+from signreel.datasets.record import ClipRecord, Corpus, are_landmark_files
 from signreel.datasets.selection import name_splits, relabel, selected
 from signreel.datasets.sheets import NoHeader, Sheet
 from signreel.datasets.spans import in_windows, move_spans
@@ -25,6 +26,8 @@ from signreel.datasets.stamps import stamp
 from signreel.datasets.table import likely_path_column
 from signreel.errors import UsageError
 from signreel.machine import uncollected
+from signreel.media.landmark_files.arrays import unknown_order
+from signreel.media.landmark_files.base import ARRAY_EXTENSION, POSE_EXTENSION, Assumptions
 from signreel.options import SourceOptions
 from signreel.wording import commonest, counted
 
@@ -51,11 +54,15 @@ def read_corpus(
     pattern = PathPattern(options.pattern) if options.pattern else None
     download = open_source(source, options)
     corpus = _named_clips(download, pattern)
+    if download.assumptions != Assumptions():
+        for clip in corpus.clips:
+            clip.assumptions = download.assumptions
     if options.window and corpus.clips:
         # Cutting windows opens each recording, so select the clips first, unless a splitter needs to see them all.
         if not splitter:
             corpus = _selected(corpus, options)
         keeps_labels = pattern is not None and "label" in pattern.names
+        _stamp(corpus, download)
         corpus = _in_windows(corpus, options.window, options.stride, keeps_labels=keeps_labels)
         _check_ids(download.source, corpus.clips)
     if splitter and corpus.clips:
@@ -64,7 +71,7 @@ def read_corpus(
     if not finds_media:
         return corpus
 
-    _stamp(corpus)
+    _stamp(corpus, download)
     _settle_spans(corpus, options)
     if labels:
         relabel(corpus.clips, labels, corpus.root)
@@ -73,6 +80,7 @@ def read_corpus(
         # that list would no longer match the corpus.
         corpus = replace(corpus, lost=[])
     _check_media(download, corpus)
+    _check_landmark_options(download, corpus)
     return corpus
 
 
@@ -98,7 +106,6 @@ def _selected(corpus: Corpus, options: SourceOptions) -> Corpus:
 
 def _in_windows(corpus: Corpus, window: float, stride: float | None, *, keeps_labels: bool) -> Corpus:
     """Return the corpus with its clips cut into windows. Without a `stride`, each starts where the last one ends."""
-    _stamp(corpus)
     windows = in_windows(corpus.root, corpus.clips, window, stride or window, keeps_labels=keeps_labels)
     return replace(corpus, clips=windows)
 
@@ -112,10 +119,10 @@ def _with_drawn_splits(corpus: Corpus, splitter: Splitter) -> Corpus:
     return replace(corpus, clips=clips, draw=draw, notes=notes + draw_notes(draw, clips))
 
 
-def _stamp(corpus: Corpus) -> None:
+def _stamp(corpus: Corpus, download: Download) -> None:
     """Find and stamp the media of each clip that has no stamp yet."""
     layout = LAYOUTS.get(corpus.layout)
-    stamp(corpus.root, corpus.clips, layout.subfolder if layout else "")
+    stamp(corpus.root, corpus.clips, layout.subfolder if layout else "", download.landmark_extensions)
 
 
 def _settle_spans(corpus: Corpus, options: SourceOptions) -> None:
@@ -161,6 +168,8 @@ def _notes_on_unread_files(download: Download, corpus: Corpus) -> list[str]:
     tables = download.files(r".*\.([ct]sv|xlsx)")[:_MOST_TABLES_PEEKED_AT]
     if table := next(filter(_is_table_of_clips, tables), None):
         notes.append(f"{posixpath.basename(table)} was not read; give it as SOURCE to use its labels and signers")
+    if count := corpus.passed_over[POSE_EXTENSION]:
+        notes.append(f"passed over {counted(count, '.pose file')}; to read those instead, add --landmark-format pose")
     if count := _annotation_files_passed_over(corpus):
         option = f"--annotations {shlex.quote(download.source)}"
         notes.append(f"passed over {counted(count, 'annotation file')}; for a clip of each annotation, add {option}")
@@ -203,9 +212,25 @@ def _check_media(download: Download, corpus: Corpus) -> None:
         corpus.notes.append(f"no media was found in {corpus.root}; see --source-root and --corpus")
 
 
+def _check_landmark_options(download: Download, corpus: Corpus) -> None:
+    """Raise UsageError for arrays of unknown order, and for an option about landmark files if there are none."""
+    options = download.options
+    if not are_landmark_files(corpus.clips):
+        if options.assume_size or options.assume_fps or options.landmark_format:
+            raise UsageError("--landmark-format, --assume-size and --assume-fps go with landmark files, not videos")
+    elif not download.assumptions.array_order and all(map(_is_array, corpus.clips)):
+        raise UsageError(unknown_order())
+
+
+def _is_array(clip: ClipRecord) -> bool:
+    return clip.path.lower().endswith(ARRAY_EXTENSION)
+
+
 def _no_clips(download: Download, corpus: Corpus) -> UsageError:
     """Return the error for a SOURCE with no clips, which says what it holds instead."""
     lack = "holds no videos and no folders of numbered frames" if corpus.layout == "folder" else "lists no clips"
+    if download.landmark_extensions and corpus.layout == "folder":
+        lack = f"holds no {' or '.join(download.landmark_extensions)} files"
     message = f"SOURCE {download.source} {lack}"
     if corpus.passed_over:
         message += f" (it has {commonest(corpus.passed_over)})"

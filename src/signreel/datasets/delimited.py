@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from signreel.errors import UsageError
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 
 NumberedCells = Iterator[tuple[int, list[str]]]  # each row's line number, and its cells from left to right
 
@@ -107,7 +107,7 @@ def _swallows_row(row_lines: list[str], delimiter: str) -> bool:
 
     def video_columns(line: str) -> set[int]:
         cells = (cell.strip().strip('"') for cell in line.split(delimiter))
-        return {column for column, cell in enumerate(cells) if without_video_extension(cell) != cell}
+        return {column for column, cell in enumerate(cells) if without_media_extension(cell) != cell}
 
     columns_in_first_line = video_columns(row_lines[0])
     return any(columns_in_first_line & video_columns(line) for line in row_lines[1:])

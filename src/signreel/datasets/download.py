@@ -7,13 +7,21 @@ import posixpath
 import re
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.archives import ARCHIVE_NAME, unpack_commands
+from signreel.datasets.archives import ARCHIVE_NAME, as_unpacked, unpack_commands
 from signreel.media.frame_folder import numbered_images
-from signreel.media.video import without_video_extension
+from signreel.media.landmark_files.base import (
+    ARRAY_EXTENSION,
+    KAGGLE_EXTENSION,
+    POSE_EXTENSION,
+    Assumptions,
+    is_landmark_file,
+)
+from signreel.media.video import VIDEO_EXTENSIONS, without_media_extension
 from signreel.options import SourceOptions
 from signreel.sets.folder import WORK_FOLDER
 
@@ -47,14 +55,30 @@ class Download:
         self.entry = entry
         self.options = options or SourceOptions()
         self.folder = source if entry.is_folder else posixpath.dirname(source)
-        self.media_root = storage.locate(self.options.source_root) if self.options.source_root else None
+        self.media_root = None
+        if self.options.source_root:
+            self.media_root, _ = as_unpacked(storage.locate(self.options.source_root), "--source-root")
         self.root = self.media_root or self.folder
+        array_order = None if self.options.landmark_format == "pose" else self.options.landmark_format
+        self.assumptions = Assumptions(array_order, self.options.assumed_size, self.options.assume_fps)
         self._parents_of_frame_folders = set[str]()
+
+    def assume_array_order(self, order: str | None) -> None:
+        """Take a published corpus's order for the points of any arrays, unless the user has given one."""
+        self.assumptions = replace(self.assumptions, array_order=self.assumptions.array_order or order)
+
+    @property
+    def landmark_extensions(self) -> tuple[str, ...]:
+        """The extensions of the files that `--landmark-format` asks for in place of videos, if it is given."""
+        if not self.options.landmark_format:
+            return ()
+        by_format = {"pose": (POSE_EXTENSION,), "kaggle": (KAGGLE_EXTENSION, ARRAY_EXTENSION)}
+        return by_format.get(self.options.landmark_format, (ARRAY_EXTENSION,))
 
     def of_media(self) -> "Download":
         """Return a download whose SOURCE is this one's root, so that the media can be read as a plain folder."""
         entry = storage.DirEntry(name=posixpath.basename(self.root), is_folder=True, size=0, stamp="")
-        return Download(self.root, entry)
+        return Download(self.root, entry, replace(self.options, source_root=None))
 
     @cached_property
     def listings(self) -> Listings:
@@ -83,15 +107,12 @@ class Download:
         """Say whether SOURCE is itself a file whose name matches `pattern`. This lists no folder."""
         return not self.entry.is_folder and bool(self.files(pattern))
 
-    @property
-    def is_archive(self) -> bool:
-        """This is true if SOURCE is an archive, or a part of one."""
-        return self.is_file_named(ARCHIVE_NAME)
-
     def unpack_commands(self) -> list[str]:
         """Return the shell commands that unpack the archives of SOURCE, or else the archives that lie beside it."""
         own_listing = {self.folder: storage.entries(self.folder)}
         archives = self.files(ARCHIVE_NAME) or list(_files_matching(own_listing, ARCHIVE_NAME))
+        if archives and (outer := storage.archive_of(self.folder)):  # no command can reach those within it
+            return unpack_commands([outer])
         return unpack_commands(archives)
 
     @property
@@ -104,12 +125,12 @@ class Download:
 
         Files of features, subtitles and sound often share a video's name, and the video is preferred to them. It is
         also preferred to a frame folder, unless `prefers_frames` is true, as for a corpus that is published as frames.
-        Among equals, the shallowest is returned.
+        Among equals, the shallowest is returned. If the download has no videos at all, its landmark files stand in.
         """
 
         def rank(candidate: _Candidate) -> tuple[bool, bool]:
             is_likely_sound = candidate.path.endswith(".m4a")
-            return is_likely_sound, candidate.is_folder and not prefers_frames
+            return is_likely_sound or is_landmark_file(candidate.path), candidate.is_folder and not prefers_frames
 
         for candidate in sorted(self._candidates_by_name.get(name, []), key=rank):
             if not candidate.is_folder or self._holds_frames(candidate.path):
@@ -129,20 +150,31 @@ class Download:
 
         A video that was fetched from YouTube under its title is listed under its YouTube id too.
         """
+        extensions = self._media_extensions()
         by_name = defaultdict[str, list[_Candidate]](list)
         by_youtube_id = defaultdict[str, list[_Candidate]](list)
         for folder, entries in self.media_listings.items():
             prefix = storage.join(folder, "").removeprefix(storage.join(self.root, ""))
             mp4_first = sorted(entries, key=lambda entry: not entry.name.endswith(".mp4"))
             for entry in mp4_first:
-                name = without_video_extension(entry.name)
-                if name == entry.name and not entry.is_folder:
+                is_media = not self.landmark_extensions if entry.is_folder else entry.name.lower().endswith(extensions)
+                if not is_media:
                     continue
+                name = without_media_extension(entry.name)
                 candidate = _Candidate(prefix + entry.name, entry.is_folder)
                 by_name[name].append(candidate)
                 if match := _TITLE_AND_YOUTUBE_ID.fullmatch(name):
                     by_youtube_id[match[1] or match[2]].append(candidate)
         return {name: by_name.get(name, []) + by_youtube_id.get(name, []) for name in by_youtube_id | by_name}
+
+    def _media_extensions(self) -> tuple[str, ...]:
+        """Return the extensions of videos, or those of landmark files if they are asked for or there is no video."""
+        if self.landmark_extensions:
+            return self.landmark_extensions
+        of_videos = tuple(VIDEO_EXTENSIONS)
+        if any(entry.name.lower().endswith(of_videos) for entries in self.media_listings.values() for entry in entries):
+            return of_videos
+        return (POSE_EXTENSION, ARRAY_EXTENSION) if self.assumptions.array_order else (POSE_EXTENSION,)
 
     def _holds_frames(self, path: str) -> bool:
         """Say whether the folder at `path` is a frame folder.

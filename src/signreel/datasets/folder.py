@@ -1,12 +1,14 @@
 """Read a folder that holds videos or frame folders at any depth, or read one video. Either is called SOURCE.
 
+Landmark files are read in their place if the user asks for that, or if the folder has nothing else.
+
 A clip's id is its relative path without the extension. Its split is the outermost folder on that path with a name such
 as `train` or `test`, or else train. Its label is the name of the innermost other folder, or else the clip's own name.
 """
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -17,10 +19,10 @@ from signreel.datasets.download import Download, is_own_output
 from signreel.datasets.record import ClipRecord, Corpus, as_name, composed, printable
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frame_folder import numbered_images, stamp_of
-from signreel.media.video import VIDEO_EXTENSIONS, VideoReader
-from signreel.sets.folder import split_name
+from signreel.media.landmark_files.base import ARRAY_EXTENSION, POSE_EXTENSION, is_landmark_file
+from signreel.media.video import VIDEO_EXTENSIONS, VideoReader, without_media_extension
+from signreel.sets.folder import USUAL_SPLITS, split_name
 
-_SPLITS = ("train", "dev", "test")
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})
 
 _Folders = tuple[str, ...]  # the names of the folders on the way down from SOURCE
@@ -38,6 +40,8 @@ class _Recording:
     @classmethod
     def of_video(cls, folders: _Folders, entry: storage.DirEntry) -> "_Recording":
         stem, _ = posixpath.splitext(entry.name)
+        if is_landmark_file(entry.name):
+            stem = without_media_extension(entry.name)
         return cls(folders, entry.name, stem, entry.stamp)
 
     @classmethod
@@ -50,12 +54,22 @@ def read_folder(download: Download) -> Corpus:
     source = download.source
     if not download.entry.is_folder:
         return Corpus(posixpath.dirname(source), _records([_Recording.of_video((), download.entry)]))
-    passed_over = Counter[str]()
-    recordings = list(_walk(source, (), {storage.locate(source)}, passed_over))
+    recordings, passed_over = _recordings_below(source, download.landmark_extensions)
     own_images = [] if recordings else numbered_images(storage.entries(source))
     if own_images:
         return Corpus(posixpath.dirname(source), _records([_Recording.of_frames((), download.entry.name, own_images)]))
+    if not recordings and not download.landmark_extensions:
+        extension = next((extension for extension in (POSE_EXTENSION, ARRAY_EXTENSION) if passed_over[extension]), None)
+        if extension:
+            recordings, passed_over = _recordings_below(source, [extension])
     return Corpus(source, _records(recordings), passed_over=passed_over)
+
+
+def _recordings_below(source: str, landmark_extensions: Sequence[str]) -> tuple[list[_Recording], Counter[str]]:
+    """Return the files with those extensions, or else the videos and frame folders, and a count of the other files."""
+    passed_over = Counter[str]()
+    recordings = list(_walk(source, (), {storage.locate(source)}, landmark_extensions, passed_over))
+    return recordings, passed_over
 
 
 def check_is_video(location: str) -> None:
@@ -101,7 +115,9 @@ def _extension(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
-def _walk(location: str, folders: _Folders, ancestors: set[str], passed_over: Counter[str]) -> Iterator[_Recording]:
+def _walk(
+    location: str, folders: _Folders, ancestors: set[str], landmark_extensions: Sequence[str], passed_over: Counter[str]
+) -> Iterator[_Recording]:
     """Yield the recordings in and below the folder at `location`, and count its other files in `passed_over`.
 
     Links are followed, since corpora are often assembled from them. `ancestors` are the real locations of this folder
@@ -114,7 +130,7 @@ def _walk(location: str, folders: _Folders, ancestors: set[str], passed_over: Co
     files = [entry for entry in entries if not entry.is_folder]
     subfolders = [entry for entry in entries if entry.is_folder]
 
-    videos = [file for file in files if _extension(file.name) in VIDEO_EXTENSIONS]
+    videos = [file for file in files if _extension(file.name) in (landmark_extensions or VIDEO_EXTENSIONS)]
     for file in videos:
         yield _Recording.of_video(folders, file)
 
@@ -123,12 +139,13 @@ def _walk(location: str, folders: _Folders, ancestors: set[str], passed_over: Co
         real_location = storage.locate(storage.join(location, subfolder.name))
         if real_location in ancestors:
             continue
-        for recording in _walk(real_location, (*folders, subfolder.name), ancestors | {real_location}, passed_over):
+        below = (*folders, subfolder.name)
+        for recording in _walk(real_location, below, ancestors | {real_location}, landmark_extensions, passed_over):
             has_clips_below = True
             yield recording
 
     # Images beside videos are thumbnails, and so is a lone image beside folders of clips.
-    images = numbered_images(entries) if folders and not videos else []
+    images = numbered_images(entries) if folders and not (videos or landmark_extensions) else []
     fewest_frames = 2 if has_clips_below else 1
     if len(images) >= fewest_frames:
         yield _Recording.of_frames(folders[:-1], folders[-1], images)
@@ -156,7 +173,7 @@ def _label_folders(recordings: list[_Recording]) -> set[_Folders]:
             names_by_parent[recording.folders[:-1]].add(recording.folders[-1])
     label_folders = set[_Folders]()
     for parent, names in names_by_parent.items():
-        named_like_splits = sum(split_name(name) in _SPLITS for name in names)
+        named_like_splits = sum(split_name(name) in USUAL_SPLITS for name in names)
         if named_like_splits < len(names) / 2:
             label_folders.update((*parent, name) for name in names)
     return label_folders
@@ -168,7 +185,7 @@ def _record(recording: _Recording, label_folders: set[_Folders]) -> ClipRecord:
     split = "train"
     other_folders = list(folders)
     for depth, name in enumerate(folders):
-        if split_name(name) in _SPLITS and folders[: depth + 1] not in label_folders:
+        if split_name(name) in USUAL_SPLITS and folders[: depth + 1] not in label_folders:
             split = other_folders.pop(depth)
             break
     label = other_folders[-1] if other_folders else recording.stem

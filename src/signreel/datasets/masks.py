@@ -16,7 +16,7 @@ from signreel.datasets.stamps import MediaFinder
 from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frame_folder import in_order, numbered_images
 from signreel.media.frames import check_pixels, rejecting_unopenable
-from signreel.media.video import VideoReader, without_video_extension
+from signreel.media.video import VideoReader, without_media_extension
 from signreel.sets.folder import PHOENIX_FRAMES
 
 _MASK_VIDEO_EXTENSIONS = (".mp4", ".mkv", ".mov", ".avi", ".webm")
@@ -50,7 +50,7 @@ def _candidate_paths(clip: ClipRecord) -> Iterator[str]:
     names = [clip.id, f"{clip.split}/{clip.id}"]
     is_whole_recording = not clip.start and clip.end is None
     if is_whole_recording:
-        footage_name = without_video_extension(clip.path)
+        footage_name = without_media_extension(clip.path)
         names += [footage_name, footage_name.removeprefix(f"{PHOENIX_FRAMES}/")]
     for name in dict.fromkeys(names):
         if not storage.stays_below(name):  # an absolute path would lead back to the footage itself

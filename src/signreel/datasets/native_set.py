@@ -11,10 +11,12 @@ from typing import NamedTuple
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, box_in
 from signreel.errors import UsageError
+from signreel.media.landmark_files.base import is_landmark_file
 from signreel.sets.fates import labelled_lost
 from signreel.sets.folder import DATA_FOLDER, SHARD_NAME
+from signreel.sets.kinds.annotations import TimedAnnotation
 from signreel.sets.manifest import Parent, Shard, read_manifest
-from signreel.sets.shards import read_index
+from signreel.sets.shards import read_columns, read_index
 from signreel.storage.records import digest
 
 _ROW_ADDRESS = re.compile(rf"((?:.*/)?{DATA_FOLDER}/{SHARD_NAME.pattern})#(\d+)", re.DOTALL)
@@ -41,9 +43,14 @@ def read_native_set(download: Download) -> Corpus:
         raise UsageError(f"SOURCE {root} is a set of {manifest.settings.view} crops; only a native set can be a SOURCE")
     if not any(column.name == "frames" for column in manifest.columns):
         raise UsageError(f"SOURCE {root} is a set that keeps no frames")
+    clips = [clip for shard in manifest.shards for clip in _records_in(root, shard)]
+    if manifest.keeps("annotations"):
+        rows = (row for shard in manifest.shards for row in read_columns(root, shard, ["annotations"]))
+        for clip, row in zip(clips, rows, strict=True):
+            clip.annotations = tuple(TimedAnnotation(**record) for record in row["annotations"])
     return Corpus(
         root,
-        [clip for shard in manifest.shards for clip in _records_in(root, shard)],
+        clips,
         parents=[Parent.of(root, manifest)],
         lost=labelled_lost(root, manifest),
         first_layout=manifest.first_corpus,
@@ -82,4 +89,6 @@ def media_key(record: ClipRecord) -> str:
     parts: list[object] = [path, record.stamp, start, end, record.may_be_trimmed]
     if record.pad or record.box:
         parts += [float(record.pad), record.box]
+    if record.assumptions and is_landmark_file(record.path):
+        parts.append(record.assumptions)
     return digest(*parts)

@@ -1,7 +1,7 @@
 """Find and open a clip's original, which is the footage that the clip is cut from.
 
-An original is a video, a frame folder, or a row of a `native` set, which is a set that stores whole frames. A stamp is
-a short text that changes when a file does.
+An original is a video, a frame folder, a landmark file, or a row of a `native` set, which is a set that stores whole
+frames. A stamp is a short text that changes when a file does.
 """
 
 import hashlib
@@ -12,6 +12,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from signreel import storage
+from signreel.datasets.archives import as_unpacked
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
 from signreel.datasets.stamps import stamp, stamp_at
@@ -28,6 +29,8 @@ from signreel.media.frames import (
     Studio,
     rejecting_unopenable,
 )
+from signreel.media.landmark_files.base import Assumptions, is_landmark_file
+from signreel.media.landmark_files.reader import LandmarkReader
 from signreel.media.playback import Playback
 from signreel.media.video import VideoReader, measure
 from signreel.sets.columns import Doubt, Row
@@ -141,8 +144,10 @@ class TrimmedReader(Reader):
         self.sha256 = self._source.sha256
 
 
-def open_original(root: str, path: str, span: Span = WHOLE, playback: Playback | None = None) -> Reader:
-    """Return a reader for a span of the video, frame folder or set's row at `path` from `root`.
+def open_original(
+    root: str, path: str, span: Span = WHOLE, playback: Playback | None = None, assumptions: Assumptions | None = None
+) -> Reader:
+    """Return a reader for a span of the original at `path` from `root`.
 
     A `playback` lets the spans of one video share a decoder. Raise ClipRejected if the original cannot be opened.
     """
@@ -155,13 +160,15 @@ def open_original(root: str, path: str, span: Span = WHOLE, playback: Playback |
         raise ClipRejected(Reason.MISSING, NO_SUCH_FILE)
     if entry.is_folder:
         return FrameFolderReader(location, span)
+    if is_landmark_file(path):
+        return LandmarkReader(location, entry, span, assumptions or Assumptions())
     return VideoReader(location, span, playback)
 
 
 def open_record(root: str, record: ClipRecord, fps: float | None, playback: Playback | None = None) -> Reader:
     """Return a reader for a clip's frames, at `fps` frames a second or else at the original's own rate."""
     span = WHOLE if _is_trimmed(root, record) else Span(record.start, record.end, record.pad)
-    reader = open_original(root, record.path, span, playback)
+    reader = open_original(root, record.path, span, playback, record.assumptions)
     return Resampled(reader, fps) if fps else reader
 
 
@@ -172,7 +179,7 @@ def _is_trimmed(root: str, record: ClipRecord) -> bool:
     """
     if not (record.may_be_trimmed and record.start and record.end):
         return False
-    _, seconds = open_original(root, record.path).extent()
+    _, seconds = open_original(root, record.path, assumptions=record.assumptions).extent()
     ends_early = seconds < record.end - record.pad - _END_SLACK_SECONDS
     return ends_early and seconds <= record.end - record.start + _TRIM_SLACK_SECONDS
 
@@ -184,19 +191,21 @@ class RecordingLength(NamedTuple):
     frame_rate: float
 
 
-def recording_length(root: str, path: str, *, trusts_header: bool = False) -> RecordingLength | None:
-    """Measure the video or frame folder at `path` from `root`. Raise ClipRejected if it cannot be opened.
+def recording_length(root: str, record: ClipRecord, *, trusts_header: bool = False) -> RecordingLength | None:
+    """Measure the whole of a clip's original. Raise ClipRejected if it cannot be opened.
 
     A video is measured by its last packets, unless the caller `trusts_header`, which is quicker and less exact.
     Return None for a set's row, and for a video whose header is trusted and states no length.
     """
-    reader = open_original(root, path)
+    reader = open_original(root, record.path, assumptions=record.assumptions)
+    if isinstance(reader, LandmarkReader):
+        return RecordingLength(*reader.measure())
     if isinstance(reader, FrameFolderReader):
         return RecordingLength(reader.footage_end, FRAME_FOLDER_RATE)
     if not isinstance(reader, VideoReader):
         return None
     if not trusts_header:
-        return RecordingLength(*measure(storage.join(root, path)))
+        return RecordingLength(*measure(storage.join(root, record.path)))
     frames, seconds = reader.extent()
     return RecordingLength(seconds, frames / seconds) if seconds else None
 
@@ -234,6 +243,8 @@ def find_originals(clips: Clips, source_roots: storage.Paths = (), only: set[str
     manifest = clips.manifest
     if manifest.settings.swap:
         raise UsageError(f"{clips.folder} has swapped backgrounds and no motion; run prepare on it first")
+    if manifest.has_landmark_files:
+        raise UsageError(f"{clips.folder} was made of landmark files, so it has no pictures to go back to")
     records = []
     rows = {}
     frame_sizes = {}
@@ -277,7 +288,7 @@ def _record_of(row: Row, excerpt: Excerpt) -> ClipRecord:
 
 def _locate(clips: Clips, records: list[ClipRecord], source_roots: storage.Paths) -> tuple[str, list[ClipRecord]]:
     """Return the root that holds the originals of a set's `records`, and copies of the records with their stamps."""
-    given_roots = [storage.locate(root) for root, _ in storage.located(source_roots, "--source-root")]
+    given_roots = [as_unpacked(storage.locate(root), "--source-root")[0] for root in storage.listed(source_roots)]
     roots_with_media = (root for root in given_roots if _holds_any(root, records[:_CLIPS_TRIED_IN_A_ROOT]))
     root = next(roots_with_media, clips.manifest.source_root)
     files = _stamped_files(root, records)

@@ -9,7 +9,7 @@ import parse
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, as_extra, as_name, composed, printable
 from signreel.errors import UsageError
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 from signreel.wording import counted, some
 
 _RECORD_FIELDS = ("label", "signer", "split")  # the values of all other fields go in `extra`
@@ -41,7 +41,7 @@ class PathPattern:
         matched = []
         values_by_path: dict[str, dict[str, str] | None] = {}
         for clip in clips:
-            path = clip.id if row_address(clip.path) else composed(printable(without_video_extension(clip.path)))
+            path = clip.id if row_address(clip.path) else composed(printable(without_media_extension(clip.path)))
             if path not in values_by_path:
                 values_by_path[path] = self._values_in(path)
             if values := values_by_path[path]:

@@ -11,6 +11,7 @@ from dataclasses import replace
 from signreel import storage
 from signreel.arguments import check_choice
 from signreel.datasets.annotations.clips import annotation_files, is_annotation, read_annotated
+from signreel.datasets.archives import as_command_line, as_unpacked
 from signreel.datasets.corpora import LAYOUTS
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
@@ -20,11 +21,10 @@ from signreel.datasets.record import Corpus
 from signreel.datasets.table import TABLE_NAME, read_table
 from signreel.datasets.workbooks import refuse_other_workbooks
 from signreel.errors import UsageError
+from signreel.media.landmark_files.base import is_landmark_file
 from signreel.options import SourceOptions
 from signreel.sets.folder import MANIFEST
 from signreel.sets.manifest import read_manifest
-
-_MOST_COMMANDS_SHOWN = 6
 
 # These functions read the layouts that are not published corpora.
 _GENERAL_READERS: dict[str, Callable[[Download], Corpus]] = {
@@ -38,16 +38,9 @@ _GENERAL_READERS: dict[str, Callable[[Download], Corpus]] = {
 def open_source(source: storage.PathLike, options: SourceOptions) -> Download:
     """Wrap SOURCE in a `Download`. Raise UsageError if it does not exist, or is a kind of file that cannot be read."""
     location = storage.locate(source, follow_last_link=False)
-    entry = storage.find(location)
-    if entry is None:
-        raise UsageError(f"SOURCE {location} does not exist")
-    download = Download(location, entry, options)
-    if download.media_root and not storage.find(download.media_root):
-        raise UsageError(f"--source-root {download.media_root} does not exist")
-    if download.is_archive:
-        raise still_packed(download)
-    if not entry.is_folder:
-        refuse_other_workbooks(location)
+    download = Download(*as_unpacked(location, "SOURCE"), options)
+    if not download.entry.is_folder:
+        refuse_other_workbooks(download.source)
     return download
 
 
@@ -56,22 +49,21 @@ def read_source(download: Download) -> Corpus:
     chosen_layout = download.options.corpus
     layout = chosen_layout.lower() if chosen_layout else _recognise(download)
     check_choice("--corpus", layout, [*_GENERAL_READERS, *LAYOUTS])
-    if layout == "folder" and not download.entry.is_folder:
+    if layout == "folder" and not download.entry.is_folder and not is_landmark_file(download.source):
         check_is_video(download.source)
     _check_options_fit(download, layout)
     if layout in LAYOUTS:
+        download.assume_array_order(LAYOUTS[layout].array_order)
         return replace(_read_published(download, LAYOUTS[layout]), layout=layout)
     return replace(_GENERAL_READERS[layout](download), layout=layout)
 
 
 def still_packed(download: Download) -> UsageError:
     """Return the error that tells the user how to unpack SOURCE."""
-    return UsageError(f"SOURCE is still packed; unpack it with: {as_command_line(download.unpack_commands())}")
-
-
-def as_command_line(commands: list[str]) -> str:
-    """Join the first few shell commands into one line that a user can paste."""
-    return " && ".join(commands[:_MOST_COMMANDS_SHOWN])
+    commands = download.unpack_commands()
+    can_be_source = bool(download.files(r".*\.(zip|tar)")) and not storage.archive_of(download.source)
+    advice = "give a zip or tar file itself as SOURCE or --source-root, or " if can_be_source else ""
+    return UsageError(f"SOURCE is still packed; {advice}unpack it with: {as_command_line(commands)}")
 
 
 def _recognise(download: Download) -> str:

@@ -9,13 +9,16 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from signreel.media.video import without_video_extension
+from signreel import storage
+from signreel.media.landmark_files.base import Assumptions, is_landmark_file
+from signreel.media.video import without_media_extension
 from signreel.sets.excerpts import UNKNOWN_EXCERPT, Excerpt
 from signreel.sets.fates import Lost
+from signreel.sets.kinds.annotations import TimedAnnotation
 from signreel.sets.manifest import Curation, Parent
 from signreel.vision.boxes import Box, Size, as_box, whole_frame
 from signreel.wording import visible
@@ -53,6 +56,10 @@ class ClipRecord:
     line: int = field(default=0, compare=False)  # the clip's line in its table, for messages
     pad: float = 0  # the seconds at each end of the span that are only context
     box: Box | None = None  # where the signer is, in pixels or in fractions of the frame's size
+    annotations: tuple[TimedAnnotation, ...] | None = (
+        None  # those that overlap it; None if its source has no such thing
+    )
+    assumptions: Assumptions | None = None  # for a landmark file, if the user or the corpus gave any
 
     @property
     def seconds(self) -> float:
@@ -99,6 +106,17 @@ class Corpus:
     curation: Curation | None = None  # what `curate` did, if that command made the corpus
     is_shifted: bool = False  # whether the reader has itself applied `--shift`, to the spans that need it
 
+    @property
+    def has_annotations(self) -> bool:
+        """Whether the clips come with timed annotations."""
+        return any(clip.annotations is not None for clip in self.clips)
+
+
+def are_landmark_files(clips: Sequence[ClipRecord]) -> bool:
+    """Say whether most of the clips are landmark files and not videos, going by those that are there if any are."""
+    present = [clip for clip in clips if clip.stamp != storage.MISSING] or clips
+    return sum(is_landmark_file(clip.path) for clip in present) > len(present) / 2
+
 
 def as_extra(columns: Mapping[str, object]) -> str:
     """Return the columns as the JSON of a record's `extra`. JSON has no NaN and no infinity, so those become null."""
@@ -111,7 +129,7 @@ def as_extra(columns: Mapping[str, object]) -> str:
 
 def span_id(path: str, start: float | None, end: float | None) -> str:
     """Return the id for a clip that has none: `talk` for all of `talk.mp4`, and `talk@1.5-3` for a span."""
-    name = without_video_extension(path)
+    name = without_media_extension(path)
     if end is not None:
         return f"{name}@{start or 0:.10g}-{end:.10g}"
     return f"{name}@{start:.10g}-" if start else name

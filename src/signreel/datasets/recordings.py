@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import groupby
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord
@@ -63,11 +64,11 @@ def _recording_at(location: str, is_size_wanted: Callable[[str], bool]) -> str:
     if not size or not is_size_wanted(str(size)):
         return ""
     digest = hashlib.sha256()
-    for place in _SAMPLE_PLACES:
-        file = files[round(place * (len(files) - 1))]
+    for file, places in groupby(_SAMPLE_PLACES, lambda place: files[round(place * (len(files) - 1))]):
         file_location = storage.join(location, file.name) if entry.is_folder else location
         last_offset = max(file.size - _SAMPLE_BYTES, 0)
         with storage.open_file(file_location, read_ahead=False) as opened:
-            opened.seek(int(place * last_offset))
-            digest.update(opened.read(_SAMPLE_BYTES))
+            for place in places:
+                opened.seek(int(place * last_offset))
+                digest.update(opened.read(_SAMPLE_BYTES))
     return f"{size}-{digest.hexdigest()[:_HASH_DIGITS]}"

@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, as_name, composed, printable
 from signreel.errors import UsageError
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 from signreel.sets.folder import split_name
 
 _LONGEST_SPLIT_NAME = 60
@@ -45,10 +45,11 @@ def relabel(clips: list[ClipRecord], labels: str, root: str) -> None:
     for clip in clips:
         if labels == "none":
             clip.label = ""
+            clip.annotations = None  # these would give the label away
             continue
         path = clip.id if row_address(clip.path) else clip.path
         folder, name = posixpath.split(path)
-        label = posixpath.basename(folder or root) if labels == "folder" else without_video_extension(name)
+        label = posixpath.basename(folder or root) if labels == "folder" else without_media_extension(name)
         clip.label = as_name(printable(label))
 
 

@@ -14,6 +14,7 @@ from signreel.datasets.native_set import row_address
 from signreel.datasets.originals import RecordingLength, recording_length
 from signreel.datasets.record import ClipRecord, as_extra, span_id
 from signreel.errors import ClipRejected, UsageError
+from signreel.sets.kinds.annotations import TimedAnnotation
 
 TIME_DIGITS = 6  # sums of times are rounded to microseconds, so that floating-point error never shows in ids and keys
 
@@ -22,7 +23,7 @@ _SHORTEST_REMAINDER_SECONDS = 0.002  # a shorter remainder at a clip's end is ro
 
 
 def move_spans(clips: Iterable[ClipRecord], shift: float, pad: float = 0) -> None:
-    """Move each span `shift` seconds later, and widen it by `pad` seconds at both ends.
+    """Move each span and its annotations `shift` seconds later, and widen it by `pad` seconds at both ends.
 
     A span may then start before its video does, or end after it. A clip keeps its id, so that a rerun with other values
     replaces the clip.
@@ -34,6 +35,13 @@ def move_spans(clips: Iterable[ClipRecord], shift: float, pad: float = 0) -> Non
         if clip.end is not None:
             clip.end = round(clip.end + shift + pad, TIME_DIGITS)
         clip.pad += pad
+        if shift and clip.annotations:
+            clip.annotations = tuple(_shifted(annotation, shift) for annotation in clip.annotations)
+
+
+def _shifted(annotation: TimedAnnotation, shift: float) -> TimedAnnotation:
+    start = round(annotation.start + shift, TIME_DIGITS)
+    return annotation._replace(start=start, end=round(annotation.end + shift, TIME_DIGITS))
 
 
 def recording_lengths(root: str, clips: Iterable[ClipRecord]) -> dict[str, RecordingLength]:
@@ -42,16 +50,16 @@ def recording_lengths(root: str, clips: Iterable[ClipRecord]) -> dict[str, Recor
     A recording that cannot be read is left out, and the run will reject its clips with the reason.
     """
 
-    def length_if_readable(path: str) -> RecordingLength | None:
+    def length_if_readable(clip: ClipRecord) -> RecordingLength | None:
         try:
-            return recording_length(root, path)
+            return recording_length(root, clip)
         except ClipRejected:
             return None
 
-    paths = list(dict.fromkeys(clip.path for clip in clips if clip.stamp != storage.MISSING))
+    by_path = {clip.path: clip for clip in clips if clip.stamp != storage.MISSING}
     with ThreadPoolExecutor() as threads:
-        lengths = threads.map(length_if_readable, paths)
-        return {path: length for path, length in zip(paths, lengths, strict=True) if length}
+        lengths = threads.map(length_if_readable, by_path.values())
+        return {path: length for path, length in zip(by_path, lengths, strict=True) if length}
 
 
 def in_windows(

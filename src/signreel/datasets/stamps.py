@@ -14,7 +14,8 @@ from typing import TypeVar
 from signreel import storage
 from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
-from signreel.media.video import VIDEO_EXTENSIONS, without_video_extension
+from signreel.media.landmark_files.base import POSE_EXTENSION, is_landmark_file
+from signreel.media.video import VIDEO_EXTENSIONS, without_media_extension
 
 _Answer = TypeVar("_Answer")
 
@@ -99,16 +100,14 @@ class MediaFinder:
             name = names_on_disk.get(name) or names_on_disk.get(composed(name), name)
         return posixpath.join(folder, name)
 
-    def with_video_extension(self, path: str) -> str | None:
-        """Complete a path that lacks its extension, as paths in tables often do. Return None unless one video fits."""
-        if without_video_extension(path) != path:
-            return None
+    def with_ending(self, path: str, endings: Sequence[str]) -> str | None:
+        """Complete a path that has no extension with one of the `endings`. Return None unless just one file fits."""
         folder, stem = posixpath.split(path)
         folder = self.spelled(folder)
         stem = composed(stem)
         names_on_disk = self._names_in(folder)
-        videos = [names_on_disk[stem + ending] for ending in _VIDEO_ENDINGS if stem + ending in names_on_disk]
-        return posixpath.join(folder, videos[0]) if len(videos) == 1 else None
+        files = [names_on_disk[stem + ending] for ending in endings if stem + ending in names_on_disk]
+        return posixpath.join(folder, files[0]) if len(files) == 1 else None
 
     def _names_in(self, folder: str) -> dict[str, str]:
         """Map each name in `folder`, and also that name's composed form, to the name as it is on disk."""
@@ -124,14 +123,22 @@ class MediaFinder:
             return self._names_by_folder[folder]
 
 
-def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
+def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "", landmark_extensions: Sequence[str] = ()) -> None:
     """Set the stamp of each clip that lacks one, and correct that clip's path to its spelling on disk.
 
-    If the `subfolder` of a clip's folder holds frames, the clip's path becomes the subfolder's path.
+    If the `subfolder` of a clip's folder holds frames, the clip's path becomes the subfolder's path. A path may lack
+    its extension, as those in tables often do. With `landmark_extensions`, a video's path stands for its landmark file.
     """
     finder = MediaFinder(root)
 
     def find(path: str) -> tuple[str, str]:
+        stem = without_media_extension(path)
+        if landmark_extensions and not is_landmark_file(path):
+            endings = [
+                video + extension for extension in landmark_extensions for video in {"", path.removeprefix(stem)}
+            ]
+            file = finder.with_ending(stem, endings)
+            return finder.find(file) if file else (stem + landmark_extensions[0], storage.MISSING)
         if subfolder:
             path_on_disk, media_stamp = finder.find(f"{path}/{subfolder}")
             if media_stamp != storage.MISSING:
@@ -139,8 +146,10 @@ def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "") -> None:
         path_on_disk, media_stamp = finder.find(path)
         if media_stamp != storage.MISSING:
             return path_on_disk, media_stamp
-        video = finder.with_video_extension(path)
-        return finder.find(video) if video else (path, storage.MISSING)
+        file = None
+        if stem == path:
+            file = finder.with_ending(path, _VIDEO_ENDINGS) or finder.with_ending(path, [POSE_EXTENSION])
+        return finder.find(file) if file else (path, storage.MISSING)
 
     unstamped_paths = (clip.path for clip in clips if not clip.stamp)
     media_by_path = look_up_paths(root, unstamped_paths, find)

@@ -24,6 +24,7 @@ from dataclasses import dataclass, field, replace
 from types import ModuleType
 
 from signreel import storage
+from signreel.errors import UsageError
 from signreel.options import EXPORT_FORMATS
 from signreel.sets.folder import EXPORT, WORK_FOLDER
 from signreel.sets.manifest import Export, Manifest, find_manifest, read_export
@@ -43,6 +44,14 @@ class Written:
     size_bytes: int
     rows: list[list[str]] = field(default_factory=list)  # the shard's part of the export's tables
     paths: list[str] = field(default_factory=list)  # every path written; the caller of `write` fills this in
+
+
+def check_has_landmarks(columns: Collection[str], name: str) -> None:
+    """Raise UsageError unless a set with these columns has the landmarks that the format `name` is made of."""
+    if "landmarks" not in columns:
+        raise UsageError(
+            f"a {name} export needs landmarks; add landmarks to --keep, or delete the set's {name} folder if it has one"
+        )
 
 
 def exporter(name: str) -> ModuleType:

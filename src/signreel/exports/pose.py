@@ -7,21 +7,20 @@ The public functions are those that `signreel.exports` describes. `source` is th
 
 import hashlib
 import struct
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from itertools import islice
-from typing import NamedTuple
 
 import numpy as np
 
 from signreel import storage
-from signreel.errors import UsageError
-from signreel.exports import Written
+from signreel.exports import Written, check_has_landmarks
 from signreel.exports.naming import distinct_file_names
+from signreel.media.landmark_files.pose import COMPONENTS
 from signreel.sets.fates import as_csv
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, Shard
 from signreel.sets.shards import read_row
-from signreel.vision.landmarks.points import BODY_NAMES, HAND_NAMES, LIMBS, PARTS, Landmarks
+from signreel.vision.landmarks.points import LIMBS, Landmarks
 
 SUBFOLDER = "pose"
 HOW_TO_READ = "clips.csv, beside the .pose files, has each one's id, split and label"
@@ -31,32 +30,17 @@ _TABLE = "clips.csv"
 _TABLE_HEADER = ("file", "id", "split", "label", "signer")
 _COLUMNS_READ = ("id", "split", "label", "signer", "source", "width", "height", "times", "landmarks")
 _DEFAULT_FRAME_RATE = 25  # for a clip of a single frame whose original states no rate
-
-
-class _Component(NamedTuple):
-    """A component is one group of points in a `.pose` file."""
-
-    name: str
-    part: str  # signreel's name for the points
-    point_names: Sequence[str]
-    colour: tuple[int, int, int]
-
-
-_COMPONENTS = (
-    _Component("POSE_LANDMARKS", "body", BODY_NAMES, (255, 0, 0)),
-    _Component("FACE_LANDMARKS", "face", [str(number) for number in range(PARTS["face"])], (128, 0, 0)),
-    _Component("LEFT_HAND_LANDMARKS", "left_hand", HAND_NAMES, (0, 160, 0)),
-    _Component("RIGHT_HAND_LANDMARKS", "right_hand", HAND_NAMES, (0, 0, 255)),
-    _Component("POSE_WORLD_LANDMARKS", "body", BODY_NAMES, (255, 0, 0)),
-)
+_COLOURS = {
+    "body": (255, 0, 0),
+    "face": (128, 0, 0),
+    "left_hand": (0, 160, 0),
+    "right_hand": (0, 0, 255),
+}
 
 
 def check(columns: Collection[str]) -> None:
     """Raise UsageError if the set keeps no landmarks."""
-    if "landmarks" not in columns:
-        raise UsageError(
-            "a pose export needs landmarks; add landmarks to --keep, or delete the set's pose folder if it has one"
-        )
+    check_has_landmarks(columns, "pose")
 
 
 def paths(source: str, manifest: Manifest) -> list[list[str]]:
@@ -69,22 +53,25 @@ def _packed_text(text: str) -> bytes:
     return struct.pack("<H", len(text)) + text.encode()
 
 
-def _packed_component(component: _Component) -> bytes:
-    limbs = LIMBS[component.part]
-    colours = [component.colour]
+def _packed_component(name: str) -> bytes:
+    """Return the header's part for one component, which is a group of points."""
+    part, point_names = COMPONENTS[name]
+    drawn_as = "body" if part == "world" else part
+    limbs = LIMBS[drawn_as]
+    colours = [_COLOURS[drawn_as]]
     return b"".join(
         [
-            _packed_text(component.name),
+            _packed_text(name),
             _packed_text("XYZC"),
-            struct.pack("<3H", len(component.point_names), len(limbs), len(colours)),
-            *map(_packed_text, component.point_names),
+            struct.pack("<3H", len(point_names), len(limbs), len(colours)),
+            *map(_packed_text, point_names),
             np.array(limbs, "<u2").tobytes(),
             np.array(colours, "<u2").tobytes(),
         ]
     )
 
 
-_PACKED_COMPONENTS = struct.pack("<H", len(_COMPONENTS)) + b"".join(map(_packed_component, _COMPONENTS))
+_PACKED_COMPONENTS = struct.pack("<H", len(COMPONENTS)) + b"".join(map(_packed_component, COMPONENTS))
 
 
 def _points(landmarks: Landmarks, width: int, height: int) -> np.ndarray:
@@ -101,12 +88,9 @@ def _points(landmarks: Landmarks, width: int, height: int) -> np.ndarray:
 def _confidences(landmarks: Landmarks) -> np.ndarray:
     """Return (frames, points) confidences: a body point's visibility, and for other points 1 if found or 0 if not."""
     confidences = []
-    for component in _COMPONENTS:
-        if component.part == "body":
-            confidences.append(landmarks.visibility)
-        else:
-            is_found = landmarks.found(component.part)
-            confidences.append(is_found[:, None].repeat(len(component.point_names), axis=1))
+    for part, _ in COMPONENTS.values():
+        is_found = ~np.isnan(landmarks[part][..., 0])
+        confidences.append(is_found * landmarks.visibility if part in ("body", "world") else is_found)
     return np.concatenate(confidences, axis=1)
 
 

@@ -1,7 +1,8 @@
 """Decode and encode video and images.
 
 Start with `frames`, which says what a frame and a reader are. `video` has the reader for video files, and
-`frame_folder` has the reader for folders of images. `pictures` writes and reads the pictures that a set stores.
+`frame_folder` has the reader for folders of images. `landmark_files` reads landmarks in place of pictures.
+`pictures` writes and reads the pictures that a set stores.
 
 A video's frames pass through four modules on their way to `video`:
 

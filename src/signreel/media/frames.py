@@ -7,6 +7,7 @@ the steps that process a clip, can each go through the frames. The limits on a c
 import copy
 import math
 from abc import ABC, abstractmethod
+from bisect import bisect_left
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from signreel import storage
 from signreel.errors import ClipRejected, Reason
 from signreel.machine import Stopwatch, memory_per_core
 from signreel.vision.boxes import Box, Size
@@ -60,6 +62,11 @@ class Span:
     def holds(self, seconds: float) -> bool:
         """Return whether a frame at the time `seconds` belongs to the span."""
         return self.has_begun(seconds) and not self.has_ended(seconds)
+
+    def frames_among(self, times: np.ndarray) -> range:
+        """Return the numbers of the frames that belong to the span, given all the frames' rising `times`."""
+        first = bisect_left(times, True, key=self.has_begun)
+        return range(first, bisect_left(times, True, lo=first, key=self.has_ended))
 
     def length_within(self, duration: float) -> float:
         """Return how many seconds of the span lie in a recording that is `duration` seconds long."""
@@ -136,6 +143,8 @@ def rejecting_unopenable() -> Iterator[None]:
         yield
     except (FileNotFoundError, NotADirectoryError) as error:
         raise ClipRejected(Reason.MISSING, NO_SUCH_FILE) from error
+    except storage.MemberTooLarge as error:
+        raise ClipRejected(Reason.TOO_LARGE, str(error.strerror)) from error
     except (PermissionError, IsADirectoryError) as error:
         raise ClipRejected(Reason.UNREADABLE, error.strerror or type(error).__name__) from error
 

@@ -22,6 +22,7 @@ from signreel.media.decoder import GAP_FRAMES
 from signreel.media.display import VideoFrame
 from signreel.media.frames import MAX_FRAMES, WHOLE, Frame, Reader, Span
 from signreel.media.h264 import BT601_MATRIX
+from signreel.media.landmark_files.base import LANDMARK_EXTENSIONS
 from signreel.media.playback import Playback, Playing, TimedPacket
 from signreel.media.sweep import Packet, Sweep, open_sweep
 
@@ -36,10 +37,16 @@ _MOST_COUNTED_PACKETS = 10 * MAX_FRAMES
 _RATE_TOLERANCE = 0.02  # a measured rate agrees with the stated rate if it is within this share of it
 
 
-def without_video_extension(path: str) -> str:
-    """Return `path` without its extension if that is a video's. A frame folder's name stays whole, dots and all."""
-    stem, extension = posixpath.splitext(path)
-    return stem if extension.lower() in VIDEO_EXTENSIONS else path
+def without_media_extension(path: str) -> str:
+    """Return `path` without a video's or a landmark file's extension. A frame folder's name stays whole, dots and all.
+
+    A landmark file may have both, as `talk.mp4.pose` does.
+    """
+    for extensions in (LANDMARK_EXTENSIONS, VIDEO_EXTENSIONS):
+        stem, extension = posixpath.splitext(path)
+        if extension.lower() in extensions:
+            path = stem
+    return path
 
 
 class VideoReader(Reader):

@@ -31,7 +31,9 @@ from signreel.datasets.selection import name_splits
 from signreel.datasets.splits import Splitter, draw_notes
 from signreel.errors import UsageError
 from signreel.options import CurateOptions
+from signreel.pipeline import relabelling
 from signreel.pipeline.forecast import Forecast
+from signreel.pipeline.merging import check_can_merge, fillers, leading_set
 from signreel.pipeline.run import Run, locate_out, run_command
 from signreel.pipeline.summary import Summary
 from signreel.pipeline.target import Target
@@ -44,10 +46,11 @@ from signreel.sets.manifest import Curation, Parent
 from signreel.sets.ownership import check_kind
 from signreel.sets.removals import Removals
 from signreel.sets.shards import read_columns, read_index
-from signreel.settings import Settings
+from signreel.settings import Settings, landmark_parts, listed_names
 from signreel.stages.copying import copying_graph
 from signreel.stages.graph import Graph
-from signreel.stages.registry import unused_settings
+from signreel.stages.landmarks import NO_HANDS
+from signreel.stages.node import Node
 from signreel.stages.requests import Stored
 from signreel.stages.user import user_nodes
 from signreel.storage.records import digest
@@ -65,7 +68,7 @@ class _Candidate:
 
     record: ClipRecord
     stored: Stored | None  # where its row is, or None if its set lost it
-    values: Row  # its values in the columns that `--where` refers to
+    values: Row  # its values in the columns that `--where` and `--label-from` need
     num_frames: int = 0  # before any trimming
     correction: Correction | None = None
 
@@ -94,44 +97,57 @@ def curate(options: CurateOptions) -> Summary | Forecast | str:
             check_can_find_rest(clips)
 
     given = user_nodes(options.stages, sets[0].column_names)
-    graphs = [copying_graph(clips, options.keep, given) for clips in sets]
-    for other, other_graph in zip(sets[1:], graphs[1:], strict=True):
-        _check_can_merge(sets[0], graphs[0], other, other_graph)
+    graph = _graph(sets, options, given)
+    settings = _common_settings(sets, options, graph)
 
     computed = [name for node in given for name in node.record.writes]
-    target, changed = _target(sets, options, graphs[0], computed, out)
+    target, changed = _target(sets, options, graph, settings, computed, out)
     is_trimmed = any(stored.trim for stored in target.stored.values())
-    _check_nothing_goes_stale(graphs[0], changed, is_trimmed=is_trimmed)
-    run = Run("curate", [target], _settings(sets, options, changed), graphs[0], options, started=started)
+    _check_nothing_goes_stale(graph, changed, is_trimmed=is_trimmed)
+    run = Run("curate", [target], _with_splits(settings, sets, options, changed), graph, options, started=started)
     return run_command(run, options)
 
 
-def _check_can_merge(first: Clips, graph: Graph, other: Clips, other_graph: Graph) -> None:
-    """Refuse two sets whose kept columns are not the same, or were not made in the same way."""
-    cannot = f"{first.folder} and {other.folder} cannot be merged"
-    if unshared := sorted(set(graph.optional_columns) ^ set(other_graph.optional_columns)):
-        raise UsageError(f"{cannot}: only one has {' and '.join(unshared)}; choose what both have with --keep")
+def _graph(sets: list[Clips], options: CurateOptions, given: Sequence[Node]) -> Graph:
+    """Return the graph of the new set. Raise UsageError if the sets cannot be merged."""
+    leading = leading_set(sets)
+    annotated = any(clips.manifest.keeps("annotations") for clips in sets)
+    graph = copying_graph(leading, options.keep, given, annotated=annotated)
+    for other in sets:
+        if other is not leading:
+            other_graph = copying_graph(other, options.keep, given, annotated=annotated)
+            check_can_merge(leading, graph, other, other_graph, chooses_parts=bool(options.landmark_parts))
+    return graph
 
-    settings = first.manifest.settings
-    if changes := settings.differences(other.manifest.settings, unused_settings(settings, graph.keys)):
-        raise UsageError(f"{cannot}: the first has {'; '.join(changes)}")
 
-    names = {**graph.keys, **other_graph.keys}
-    if differing := [name for name in names if graph.keys.get(name) != other_graph.keys.get(name)]:
-        versions = f"{first.manifest.versions['signreel']} and {other.manifest.versions['signreel']}"
-        raise UsageError(
-            f"{cannot}: other stages, or other versions of them, made their {some(differing)} (signreel {versions}); "
-            "make one of them again"
-        )
+def _mixes_rates(sets: list[Clips]) -> bool:
+    return len({clips.manifest.settings.fps for clips in sets}) > 1
+
+
+def _common_settings(sets: list[Clips], options: CurateOptions, graph: Graph) -> Settings:
+    """Return the settings that are true of all the new set's rows. Raise UsageError for parts that a set lacks."""
+    settings = leading_set(sets).manifest.settings
+    if _mixes_rates(sets):
+        settings = replace(settings, fps=None)
+    if not options.landmark_parts:
+        return settings
+    if "landmarks" not in graph.keys:
+        raise UsageError("--landmark-parts chooses among the landmarks, and the new set would have none")
+    parts = landmark_parts(options.landmark_parts)
+    for clips in sets:
+        if not clips.manifest.settings.keeps_parts(*listed_names(parts)):
+            raise UsageError(f"{clips.folder} has only the landmark parts {clips.manifest.settings.landmark_parts}")
+    return replace(settings, landmark_parts=parts)
 
 
 def _target(
-    sets: list[Clips], options: CurateOptions, graph: Graph, computed: Sequence[str], out: str
+    sets: list[Clips], options: CurateOptions, graph: Graph, settings: Settings, computed: Sequence[str], out: str
 ) -> tuple[Target, set[str]]:
     """Return the set to make, and which of the table's columns it changes. The user's stages write `computed`."""
     root = _common_root(sets)
     candidates, inherited, notes = _gather(sets, options, computed, root)
     _check_ids(candidates, options)
+    _fit_to_new_set(candidates, sets, graph, settings)
     records_before = {candidate.record.id: candidate.record for candidate in candidates}
     removals = inherited | Removals.read(out)
 
@@ -144,9 +160,13 @@ def _target(
         _trim_all(candidates, sets, cuts_rest=options.trim)
     corrected = sum(_is_corrected(candidate, records_before[candidate.record.id]) for candidate in candidates)
 
+    if options.label_from is not None:
+        notes += _relabel(candidates, options.label_from)
+
     filtered_out: list[_Candidate] = []
     if options.where is not None:
-        candidates, filtered_out = _filter(candidates, options.where, sets[0].stored_columns)
+        columns = {column.name: column for clips in sets for column in clips.stored_columns}
+        candidates, filtered_out = _filter(candidates, options.where, list(columns.values()))
 
     draw = None
     if splitter := Splitter.of(options.splits, options.split_by, out, removals=removals):
@@ -170,6 +190,8 @@ def _target(
         cuts_rest=options.trim,
         trimmed_clips=sum(candidate.trimmed_frames > 0 for candidate in candidates),
         trimmed_frames=sum(candidate.trimmed_frames for candidate in candidates),
+        label_from=options.label_from,
+        mixes_rates=_mixes_rates(sets),
     )
     notes += _curation_notes(curation, graph, has_table=bool(options.table))
     corpus = Corpus(
@@ -236,7 +258,7 @@ def _gather(
     gathered = []
     notes = []
     for clips, own_removals in zip(sets, removals_by_set, strict=True):
-        candidates = _candidates_in(clips, options.where, computed, root)
+        candidates = _candidates_in(clips, options, computed, root)
         candidates = [candidate for candidate in candidates if not own_removals.covers(candidate.record)]
         # An id that was removed from another set says nothing about this set's clip of that id.
         removals = removals.with_namesakes(candidate.record for candidate in candidates)
@@ -255,10 +277,12 @@ def _gather(
     return gathered, removals, notes
 
 
-def _candidates_in(clips: Clips, where: str | None, computed: Sequence[str], root: str) -> list[_Candidate]:
+def _candidates_in(clips: Clips, options: CurateOptions, computed: Sequence[str], root: str) -> list[_Candidate]:
     """Return the set's rows and then its lost clips, with paths that start at `root`."""
-    named = query.named_in(where or "", clips.stored_columns)
+    named = query.named_in(options.where or "", clips.stored_columns)
     asked = [column.name for column in named if column.name not in TABLE_COLUMNS]
+    if options.label_from and clips.manifest.keeps("annotations"):
+        asked += [name for name in relabelling.COLUMNS_READ if name not in asked]
     copied = frozenset(clips.column_names).difference(TABLE_COLUMNS, ["doubts"], computed)
     copied_in_order = sorted(copied)
     below_root = storage.join(clips.manifest.source_root, "").removeprefix(storage.join(root, ""))
@@ -291,6 +315,40 @@ def _check_ids(candidates: list[_Candidate], options: CurateOptions) -> None:
     if repeated := [clip_id for clip_id, count in counts.items() if count > 1]:
         advice = "give their folders different names" if options.prefix_ids else "pass --prefix-ids"
         raise UsageError(f"more than one SET has the id {some(repeated)}; {advice}")
+
+
+def _fit_to_new_set(candidates: list[_Candidate], sets: list[Clips], graph: Graph, settings: Settings) -> None:
+    """Note in each candidate which columns its row lacks, and which parts of its landmarks stay."""
+    given_by_folder = {clips.folder: fillers(clips, graph) for clips in sets}
+    narrowed = {clips.folder for clips in sets if clips.manifest.settings.landmark_parts != settings.landmark_parts}
+    if "landmarks" not in graph.keys:
+        narrowed.clear()
+    if not settings.keeps_parts("hands"):
+        for folder in narrowed:
+            given_by_folder[folder] |= NO_HANDS
+
+    for candidate in candidates:
+        stored = candidate.stored
+        if stored and (given_by_folder[stored.folder] or stored.folder in narrowed):
+            given = given_by_folder[stored.folder]
+            parts = settings.landmark_parts if stored.folder in narrowed else None
+            columns = stored.columns.union(given)
+            candidate.stored = msgspec.structs.replace(stored, columns=columns, given=given, landmark_parts=parts)
+            candidate.record = replace(candidate.record, stamp=digest(candidate.record.stamp, parts))
+
+
+def _relabel(candidates: list[_Candidate], name: str) -> list[str]:
+    """Give the candidates their labels from `--label-from`, and return notes. A lost clip's is no longer known."""
+    if any(candidate.correction and "label" in candidate.correction.names for candidate in candidates):
+        raise UsageError("--table and --label-from would both set labels; apply them in turn, with two calls of curate")
+    written = [candidate for candidate in candidates if candidate.stored]
+    records = [candidate.record for candidate in written]
+    records, notes = relabelling.relabelled(records, [candidate.values for candidate in written], name)
+    _set_records(written, records)
+    for candidate in candidates:
+        if not candidate.stored:
+            candidate.record = replace(candidate.record, label="")
+    return notes
 
 
 def _set_records(candidates: list[_Candidate], records: list[ClipRecord]) -> None:
@@ -397,9 +455,9 @@ def _filter(
 
 
 def _changed_columns(records: list[ClipRecord], before: Mapping[str, ClipRecord]) -> set[str]:
-    """Return which of `label`, `signer` and `split` are no longer as they were in the rows' own sets."""
+    """Return which of `label`, `signer`, `split` and `extra` are no longer as they were in the rows' own sets."""
     changed = set()
-    for name in CORRECTED_COLUMNS:
+    for name in (*CORRECTED_COLUMNS, "extra"):
         if any(getattr(record, name) != getattr(before[record.id], name) for record in records):
             changed.add(name)
     return changed
@@ -427,9 +485,8 @@ def _check_nothing_goes_stale(graph: Graph, changed: set[str], *, is_trimmed: bo
     )
 
 
-def _settings(sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:
+def _with_splits(settings: Settings, sets: list[Clips], options: CurateOptions, changed: set[str]) -> Settings:
     """Return the new set's settings, which record `--splits` only if that option still explains every clip's split."""
-    settings = sets[0].manifest.settings
     if options.splits:
         return replace(settings, splits=options.splits, split_by=options.split_by)
     if len(sets) > 1 or not changed.isdisjoint(["split", settings.split_by]):

@@ -12,7 +12,7 @@ from signreel.datasets.native_set import media_key
 from signreel.datasets.record import Corpus, printable
 from signreel.datasets.withdrawals import apply_removals
 from signreel.errors import RETRIED_REASONS, Reason, SignreelError, UsageError
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 from signreel.options import RunOptions
 from signreel.pipeline.inventory import Inventory
 from signreel.sets.fates import Lost
@@ -118,11 +118,11 @@ def _has_same_origin(old: Manifest, corpus: Corpus) -> bool:
 
 def _only_ids_agree(entries: list[Entry], corpus: Corpus) -> bool:
     """Say whether the corpus shares ids but no files with the set, as a second filming of a word list would."""
-    held_paths = {without_video_extension(entry.path) for entry in entries if entry.path}
+    held_paths = {without_media_extension(entry.path) for entry in entries if entry.path}
     if corpus.parents or not held_paths:
         return False
     held_ids = {entry.id for entry in entries}
-    paths = (without_video_extension(printable(clip.path)) for clip in corpus.clips)
+    paths = (without_media_extension(printable(clip.path)) for clip in corpus.clips)
     return held_paths.isdisjoint(paths) and not held_ids.isdisjoint(clip.id for clip in corpus.clips)
 
 

@@ -60,7 +60,7 @@ def prepare_records(
     A clip with no face borrows the box for its frame size from `faces_by_size`, if that is given.
     """
     target = Target(out, out, Corpus(out, records, "table"))
-    graph = preparing_graph(out, settings, KeepOptions(keep=keep))
+    graph = preparing_graph(target.corpus, settings, KeepOptions(keep=keep))
     passes = passes_of_prepare(settings, faces_by_size)
     (summary,) = Run("prepare", [target], settings, graph, options, passes=passes, models=models).execute()
     return summary

@@ -87,7 +87,9 @@ def recropping(
 
 
 def check_can_recrop(clips: Clips, originals: Originals, options: RunOptions) -> None:
-    """Raise UsageError if the runner's machines cannot reach the set or its originals."""
+    """Raise UsageError if the set's frames cannot be found again, or the runner's machines cannot reach them."""
+    if any(curation.mixes_rates for curation in clips.manifest.curations):
+        raise UsageError(f"{clips.folder} was merged from sets with different values of --fps; re-crop each of those")
     check_can_work_on(originals.corpus, options)
     choose_runner(options.beam_args).check_can_reach("SET", [clips.folder])
 

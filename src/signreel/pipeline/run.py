@@ -39,6 +39,7 @@ from signreel.transforms.commit import commit, new_manifest
 from signreel.transforms.engine import Engine
 from signreel.transforms.pool import ChildPool, SharedPool
 from signreel.transforms.runners import choose_runner
+from signreel.wording import counted
 
 NOT_SUBMITTED = "Beam built the job and did not submit it; no clip was written"
 
@@ -179,8 +180,8 @@ class Run:
             yield pool
 
     def _estimator(self, pool: ChildPool) -> Estimator:
-        # Each export holds the pictures once more, but for `pose`, which has none.
-        most_exports = max(len(set(names) - {"pose"}) for names in self._exports.values())
+        # Each export holds the pictures once more, but for those of landmarks.
+        most_exports = max(len(set(names) - {"pose", "kaggle"}) for names in self._exports.values())
         return Estimator(pool, quality=self._settings.quality, copies=1 + most_exports)
 
     def _write_shards(self, sets: list[SetInProgress]) -> bool:
@@ -232,6 +233,8 @@ class Run:
         check_can_commit(held, admitted, rejects, failure, self._options, has_clips=bool(shards))
 
         findings = Findings.of(corpus, [entry.frame_rate for entry in entries], self._settings.fps)
+        for origin, count in manifest.counts.landmark_origins.items():
+            findings.notes.append(f"the landmarks of {counted(count, 'clip')} are from {origin}")
         if shards:
             held.save_stamps(manifest.shards)
             leaks = Leaks.among(entries)

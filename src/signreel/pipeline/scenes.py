@@ -18,7 +18,7 @@ from signreel.backgrounds.scene import Collection, SceneHashes, SceneImage
 from signreel.backgrounds.scene_list import SceneList, check_has_clips, check_scenes, matte_change, mismatch
 from signreel.datasets.corpus import read_corpus
 from signreel.datasets.masks import find_masks
-from signreel.datasets.record import Corpus
+from signreel.datasets.record import Corpus, are_landmark_files
 from signreel.errors import Shortfall, UsageError
 from signreel.options import ScenesOptions
 from signreel.pipeline.forecast import Forecast
@@ -29,6 +29,7 @@ from signreel.pipeline.target import Target
 from signreel.sets.folder import REJECTS, REPORT, SCENE_LIST, WORK_FOLDER
 from signreel.sets.ownership import SCENES_KIND, check_kind, owning
 from signreel.sets.removals import Removals
+from signreel.stages.annotations import KeepAnnotations
 from signreel.stages.base import BuiltInStage
 from signreel.stages.graph import Graph
 from signreel.stages.keeping import graph_keeping, refuse_original
@@ -107,6 +108,8 @@ def scenes(options: ScenesOptions) -> Scenes | Forecast | str:
     with tempfile.TemporaryDirectory() as scratch:
         scenes_folder = scratch if options.dry_run else storage.join(out, WORK_FOLDER, "scenes")
         stages = swapping_stages(corpus.root, settings, scenes_folder, masks_folder)
+        if corpus.has_annotations:
+            stages.append(KeepAnnotations())
         graph = _graph(stages, corpus.root, options, targets[0].out)
         exports = [options.layout]
         run = Run("scenes", targets, settings, graph, options, models=options.models, exports=exports, started=started)
@@ -136,6 +139,8 @@ def _read_source(source: SceneSource) -> tuple[Corpus, Corpus]:
     options = source.options
     is_part = bool(options.split or options.limit)
     corpus = read_corpus(options.source, options)
+    if are_landmark_files(corpus.clips):
+        raise UsageError("SOURCE has landmark files, which have no background to swap")
     if source.replay and not is_part:
         removals = Removals.from_any([], corpus.parents)
         check_has_clips(source.replay, {clip.id for clip in corpus.clips}, removals)

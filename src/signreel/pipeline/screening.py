@@ -41,7 +41,7 @@ def _rejects_in_recording(root: str, clips: Sequence[ClipRecord], fps: float | N
     has_spans = any(clip.start or clip.end for clip in clips)  # a header's length is too inexact to reject a span
     try:
         with rejecting_on_failure(root, clips[0]):
-            length = recording_length(root, clips[0].path, trusts_header=not has_spans)
+            length = recording_length(root, clips[0], trusts_header=not has_spans)
     except ClipRejected as rejection:
         for clip in clips:
             yield as_lost(clip, rejection)

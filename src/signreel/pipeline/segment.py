@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from signreel import storage
 from signreel.arguments import command
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.record import ClipRecord, printable
+from signreel.datasets.record import ClipRecord, are_landmark_files, printable
 from signreel.errors import Shortfall, UsageError
 from signreel.options import SegmentOptions, SourceOptions
 from signreel.pipeline.segment_files import SegmentFiles
@@ -130,6 +130,8 @@ class _Source:
     @classmethod
     def of(cls, options: SegmentOptions) -> "_Source":
         videos = read_corpus(options.videos, SourceOptions(corpus="folder"))
+        if are_landmark_files(videos.clips):
+            raise UsageError("VIDEOS has landmark files, and segment needs the pictures")
         if not options.annotations:
             return cls(videos.root, videos.clips, {}, [])
         reading = SourceOptions(corpus="annotations", annotations=options.annotations, tier=options.tier)

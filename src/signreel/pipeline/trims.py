@@ -5,15 +5,16 @@ from signreel.errors import UsageError
 from signreel.sets.loading import Clips
 from signreel.sets.shards import read_row
 from signreel.stages.requests import Stored
-from signreel.stages.trimming import Trim, has_landmarks, read_arms
+from signreel.stages.trimming import Trim, has_arms, read_arms
 from signreel.vision.framing.rest import signing_frames
 
 
 def check_can_find_rest(clips: Clips) -> None:
     """Raise UsageError unless the set has the landmarks that `--trim` goes by."""
-    if not has_landmarks(clips.stored_columns):
+    if not has_arms(clips.manifest):
+        lack = "lacks the body's or the hands'" if clips.manifest.keeps("landmarks") else "has none"
         raise UsageError(
-            f"--trim goes by landmarks, and {clips.folder} has none; prepare it again with landmarks in --keep, "
+            f"--trim goes by landmarks, and {clips.folder} {lack}; prepare it again with landmarks in --keep, "
             "or give trim_start and trim_end in a --table"
         )
 

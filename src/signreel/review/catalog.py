@@ -89,8 +89,8 @@ class Catalog:
         return True
 
     def keeps(self, name: str) -> bool:
-        """Say whether the set has a column."""
-        return name in self.clips.column_names
+        """Say whether the set has one of signreel's own columns."""
+        return self.clips.manifest.keeps(name)
 
     @cached_property
     def doubts(self) -> dict[str, np.ndarray]:

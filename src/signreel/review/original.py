@@ -9,6 +9,7 @@ from signreel.datasets.record import ClipRecord, as_on_disk
 from signreel.datasets.recordings import with_excerpts
 from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import NOT_THE_ORIGINAL, Span
+from signreel.media.landmark_files.base import is_landmark_file
 from signreel.review.bundles import as_jpeg, bundle
 from signreel.review.catalog import Catalog
 from signreel.review.errors import Unplayable
@@ -27,6 +28,8 @@ def why_no_original(catalog: Catalog, position: int, clip: Clip) -> str:
     manifest = catalog.clips.manifest
     if manifest.settings.swap or (catalog.keeps("scene") and clip.scene):
         return "The original is not shown, since this clip's background was swapped."
+    if is_landmark_file(entry.path):
+        return "The original is a file of landmarks, with no pictures."
     # Whoever was removed may be anywhere in the recording, and not only in the spans that were cut from it.
     removals = catalog.removals
     if entry.excerpt.recording in removals.recordings or removals.recording_once_at(manifest.source_root, entry.path):

@@ -151,6 +151,7 @@ class Player:
                 "times": clip.times.tolist(),
                 "facts": [(name, text[:_LONGEST_FACT]) for name, text in self._facts() if text],
                 "series": self._series,
+                "annotations": clip.annotations if self.catalog.keeps("annotations") else [],
                 "has_landmarks": self.catalog.keeps("landmarks"),
                 "original": None if no_original else {"size": (clip.width, clip.height), "view_box": view_box},
                 "no_original": no_original,
@@ -165,6 +166,8 @@ class Player:
         yield "frame rate", as_text(clip.source.frame_rate)
         if self.catalog.keeps("scene") and clip.scene:
             yield "scene", clip.scene.name
+        if self.catalog.keeps("landmarks_origin"):
+            yield "landmarks", clip["landmarks_origin"]
         for key, value in clip.extra.items():
             yield key, as_text(value)
         for name, column in self.catalog.columns.items():

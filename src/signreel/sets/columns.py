@@ -209,7 +209,7 @@ class Column:
     @property
     def follows_frames(self) -> bool:
         """Whether `trim` cuts the column's values."""
-        return self.per_frame or self.kind.has_frame_numbers
+        return self.per_frame or self.kind.refers_to_frames
 
     def trim(self, stored: Any, cut: Cut) -> Any:
         """Return a stored value without what it holds of the frames that `cut` takes off the clip's ends."""
@@ -230,6 +230,9 @@ _BUILT_IN = (
     _built_in("label", "string", (), "What is signed."),
     _built_in("signer", "string", (), "Who signs, where the corpus says."),
     _built_in("extra", "json", (), "The corpus's other columns, as JSON."),
+    _built_in(
+        "annotations", "annotations", (None,), "Each annotation that overlaps the clip, with its tier and times."
+    ),
     _built_in("source", "source", (), "The original's path, span, frame rate and hash."),
     _built_in("width", "int32", (), "Of the upright original, in pixels."),
     _built_in("height", "int32", (), "Of the upright original, in pixels."),
@@ -250,6 +253,7 @@ _BUILT_IN = (
     _built_in(
         "landmarks", "landmarks", (), "The points of the signer's body, hands and face in each frame.", per_frame=True
     ),
+    _built_in("landmarks_origin", "string", (), "The kind of file that they were read from, and what was assumed."),
     _built_in("hands_found", "int32", (2,), "In how many frames the left and the right hand were found."),
     _built_in("hands_missed", "int32", (2,), "In how many frames each was raised and not found."),
     _built_in(
@@ -261,6 +265,8 @@ _BUILT_IN = (
 )
 COLUMNS = {column.name: column for column in _BUILT_IN}
 TABLE_COLUMNS = ("id", "split", "label", "signer", "extra")  # these come from the corpus, and not from a stage
+# A stage of a user's may write a column with one of these names, as it could before signreel had such a column.
+SHARED_NAMES = ("annotations",)
 _STORED_ON_REQUEST = ("frames", "motion", "landmarks", "crops")
 
 

@@ -24,7 +24,7 @@ FINGERPRINT_DIGITS = 16
 SHARD_NAME = re.compile(rf"\w+-[0-9a-f]{{{FINGERPRINT_DIGITS}}}\.parquet")
 
 _DEV_SPELLINGS = ("val", "valid", "validation")
-_USUAL_SPLITS = ("train", "dev", "test")
+USUAL_SPLITS = ("train", "dev", "test")
 
 
 def split_name(text: str) -> str:
@@ -35,7 +35,7 @@ def split_name(text: str) -> str:
 
 def split_order(split: str) -> tuple[int, str]:
     """Return a key that sorts train, dev and test in that order, and then any other splits by name."""
-    rank = _USUAL_SPLITS.index(split) if split in _USUAL_SPLITS else len(_USUAL_SPLITS)
+    rank = USUAL_SPLITS.index(split) if split in USUAL_SPLITS else len(USUAL_SPLITS)
     return rank, split
 
 

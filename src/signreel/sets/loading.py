@@ -27,6 +27,7 @@ from signreel.sets.columns import COLUMNS, Column
 from signreel.sets.folder import split_name
 from signreel.sets.kinds.crops import PartCrops
 from signreel.sets.kinds.motion import decode_motion
+from signreel.sets.kinds.records import Record
 from signreel.sets.kinds.scene import Scene
 from signreel.sets.kinds.source import Source
 from signreel.sets.manifest import Manifest, Shard, read_manifest
@@ -55,6 +56,7 @@ class Clip:
     label: str
     signer: str | None
     extra: dict[str, Any]
+    annotations: list[Record] | None
     source: Source
     num_frames: int
     times: np.ndarray

@@ -86,7 +86,7 @@ def _was_copied_along(location: str, hint: str) -> bool:
 
     It must exist and have the same name as `hint`, and either both or neither must be a set.
     """
-    if not os.path.exists(location) or posixpath.basename(location) != posixpath.basename(hint):
+    if not storage.exists(location) or posixpath.basename(location) != posixpath.basename(hint):
         return False
     return os.path.exists(f"{location}/{MANIFEST}") == os.path.exists(f"{hint}/{MANIFEST}")
 
@@ -106,7 +106,7 @@ def resolver(folder: str, record: str) -> Callable[[str], str]:
         hint = hints.get(name, location)
         if hint.startswith("~"):
             hint = storage.locate(hint)
-        if hint == location or not os.path.exists(hint) or _was_copied_along(location, hint):
+        if hint == location or not storage.exists(hint) or _was_copied_along(location, hint):
             return location
         return hint
 

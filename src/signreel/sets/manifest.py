@@ -50,15 +50,19 @@ class Counts:
     splits: dict[str, dict[str, int]]  # for each split, its "written", "rejected" and "frames"
     rejects: dict[str, int]  # the number of clips that were rejected for each reason
     doubts: dict[str, int]  # the number of clips that have each doubt, which is a warning that a clip may be wrong
+    landmark_origins: dict[str, int] = field(default_factory=dict)  # the number of clips with each `landmarks_origin`
 
     @classmethod
-    def of(cls, splits: dict[str, dict[str, int]], rejects: Counter[str], doubts: Counter[str]) -> "Counts":
+    def of(
+        cls, splits: dict[str, dict[str, int]], rejects: Counter[str], doubts: Counter[str], origins: Counter[str]
+    ) -> "Counts":
         """Add up the splits' counts, and put the commonest reasons and doubts first."""
         written = sum(split["written"] for split in splits.values())
         rejected = sum(split["rejected"] for split in splits.values())
         frames = sum(split["frames"] for split in splits.values())
         planned = written + rejected
-        return cls(planned, written, rejected, frames, splits, _commonest_first(rejects), _commonest_first(doubts))
+        tallies = map(_commonest_first, (rejects, doubts, origins))
+        return cls(planned, written, rejected, frames, splits, *tallies)
 
 
 @dataclass(frozen=True)
@@ -90,6 +94,8 @@ class Curation:
     cuts_rest: bool = False  # whether it was given --trim
     trimmed_clips: int = 0  # how many clips lost frames, by --trim or by the table
     trimmed_frames: int = 0  # how many frames those clips lost
+    label_from: str | None = None  # the text of --label-from
+    mixes_rates: bool = False  # whether it merged sets that were made with different values of --fps
 
 
 @dataclass(frozen=True)
@@ -150,10 +156,19 @@ class Manifest:
             count += curation.filtered.get(split, 0) + curation.dropped_clips.get(split, 0)
         return count
 
+    def keeps(self, name: str) -> bool:
+        """Say whether the set has signreel's column `name`, and not just a user's column of that name."""
+        return any(column.name == name and not column.is_own for column in self.columns)
+
     @property
     def has_trimmed_clips(self) -> bool:
         """Whether some clips may have fewer frames than their spans do, since `curate` trimmed them."""
         return any(curation.trimmed_clips for curation in self.curations)
+
+    @property
+    def has_landmark_files(self) -> bool:
+        """Whether some or all of the clips were read from landmark files, and so have no pictures to go back to."""
+        return bool(self.counts.landmark_origins)
 
     @property
     def fingerprint(self) -> str:

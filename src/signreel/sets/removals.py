@@ -20,7 +20,7 @@ from typing import NamedTuple, Protocol, TypeVar
 import msgspec
 
 from signreel import storage
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 from signreel.sets import legacy
 from signreel.sets.excerpts import ROUNDING_SECONDS, Excerpt, Timeline
 from signreel.sets.fates import Lost
@@ -66,7 +66,7 @@ def _path_keys(root: str, path: str) -> list[str]:
 
     The extension is left out, since it changes when a video is remuxed into another container.
     """
-    stem = unicodedata.normalize("NFC", without_video_extension(path))
+    stem = unicodedata.normalize("NFC", without_media_extension(path))
     return [hashed(posixpath.normpath(form)) for form in (stem, storage.join(root, stem))]
 
 

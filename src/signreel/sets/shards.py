@@ -64,6 +64,7 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     face_origin: str | None = None
     hands_found: tuple[int, int] | None = None
     hands_missed: tuple[int, int] | None = None
+    landmarks_origin: str | None = None
     path: str = ""  # the path of the original video, as in the column `source`
     frame_rate: float | None = None  # the original video's frame rate
     media_key: str = ""  # a hash that identifies the original and the time span; empty if no keys were stored

@@ -168,7 +168,7 @@ class BuiltInStage(Stage):
         return [column for column in self.writes if isinstance(column, Column) and column.is_own]
 
     def check(self) -> None:
-        """Raise UsageError if a library that the stage needs is missing. The launcher calls this before any work."""
+        """Raise UsageError if the stage lacks a library or cannot work with its options. This is called first."""
 
     def setup(self, read_model: ReadModel = weights.read_model) -> None:
         """Load the stage's models. Each worker calls this once, before its first clip."""

@@ -10,31 +10,45 @@ from signreel.sets import legacy
 from signreel.sets.columns import COLUMNS, Column, Doubt
 from signreel.sets.loading import Clips
 from signreel.sets.manifest import StageRecord
+from signreel.stages.annotations import KeepAnnotations
 from signreel.stages.graph import Graph
 from signreel.stages.keeping import graph_keeping, refuse_original
-from signreel.stages.node import Node
+from signreel.stages.node import Node, built_in_node
 
 _ONLY_WITH_FRAMES = ("mask", "pixels_sha256")
 
 
-def copying_graph(clips: Clips, keep: str | Sequence[str], given: Sequence[Node]) -> Graph:
-    """Return the graph that copies the columns in `keep` from a set, and adds those of the user's `given` stages."""
+def copying_graph(clips: Clips, keep: str | Sequence[str], given: Sequence[Node], *, annotated: bool = False) -> Graph:
+    """Return the graph that copies the columns in `keep` from a set, and adds those of the user's `given` stages.
+
+    If `annotated`, the graph has the column `annotations` even if this set lacks it, since another to be merged has it.
+    """
     refuse_original(given, "but curate opens no video; pass it to prepare or recrop")
     replaced = {name for node in given for name in node.record.writes}
-    graph = _graph_without(replaced, clips, keep, given)
+    records = list(_without_replaced(clips.manifest.stages, replaced))
+    stored = list(clips.stored_columns)
+    if annotated and "annotations" not in {*clips.column_names, *replaced}:
+        node = built_in_node(KeepAnnotations())
+        records.append(node.record)
+        stored += node.columns
+    graph = _graph_of(records, stored, keep, given)
     if "frames" in graph.keys:
         return graph
     legacy.check_can_copy(clips.folder, clips.manifest, graph.keys)
-    return _graph_without(replaced, clips, keep, given, dropped=_ONLY_WITH_FRAMES)
+    return _graph_of(records, stored, keep, given, dropped=_ONLY_WITH_FRAMES)
 
 
-def _graph_without(
-    replaced: set[str], clips: Clips, keep: str | Sequence[str], given: Sequence[Node], dropped: Collection[str] = ()
+def _graph_of(
+    records: Sequence[StageRecord],
+    stored_columns: Sequence[Column],
+    keep: str | Sequence[str],
+    given: Sequence[Node],
+    dropped: Collection[str] = (),
 ) -> Graph:
-    """Return the graph in which the `given` stages write the `replaced` columns, and nothing writes the `dropped`."""
-    stored = {column.name: column for column in clips.stored_columns}
+    """Return the graph of a set's stages and the `given` ones, in which nothing writes the `dropped` columns."""
+    stored = {column.name: column for column in stored_columns}
     placeholders = []
-    for record in _without_replaced(clips.manifest.stages, replaced):
+    for record in records:
         writes = [name for name in record.writes if name not in dropped]
         # A stage may have run only for the sake of another, and have left no column in the set.
         columns = [stored.get(name) or COLUMNS.get(name) or Column(name) for name in writes]

@@ -1,13 +1,13 @@
 """The crops stage cuts a small picture of each hand and of the face from every frame, guided by the landmarks."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import cv2
 import numpy as np
 
-from signreel.errors import ClipRejected, Reason
+from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frame_folder import ArrayFrame
 from signreel.media.frames import Frame
 from signreel.media.pictures import Coding
@@ -40,6 +40,7 @@ class CutCrops(BuiltInStage):
     size: int
     coding: Coding
     from_frames: bool = False  # whether it cuts from the stored frames, since the original has another background
+    has_all_parts: bool = field(default=True, repr=False)  # whether the set's landmarks say where to cut
 
     name = "crops"
     version = 1
@@ -49,7 +50,14 @@ class CutCrops(BuiltInStage):
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.crop_size, Coding.of(settings), from_frames=settings.swap is not None)
+        has_all_parts = settings.keeps_parts("body", "hands", "contours")
+        return cls(settings.crop_size, Coding.of(settings), settings.swap is not None, has_all_parts)
+
+    def check(self) -> None:
+        if not self.has_all_parts:
+            raise UsageError(
+                "crops are cut by the landmarks, so --landmark-parts needs body, hands and contours or face"
+            )
 
     def __post_init__(self) -> None:
         self.reads = [FOOTAGE, "landmarks"]
@@ -105,7 +113,13 @@ def crop_boxes(landmarks: Landmarks, part: str, frame_size: Size) -> np.ndarray:
 
 def _extents(points: np.ndarray) -> np.ndarray:
     """Return the longer side of the box around each frame's points, which is NaN where there are none."""
-    return np.ptp(points[..., :2], axis=1).max(axis=1)
+    lowest, highest = _corners(points)
+    return (highest - lowest).max(axis=1)
+
+
+def _corners(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the two (T, 2) corners of the box around each frame's points. A face may have only its contours."""
+    return np.fmin.reduce(points[..., :2], axis=1), np.fmax.reduce(points[..., :2], axis=1)
 
 
 def _steady_side(landmarks: Landmarks, part: str, frame_size: Size) -> float:
@@ -139,8 +153,8 @@ def _centres(landmarks: Landmarks, part: str) -> np.ndarray:
     else:
         body_points = [NOSE]
     from_body = landmarks.body[:, body_points, :2].mean(axis=1)
-    points = landmarks[part][..., :2]
-    from_points = (points.min(axis=1) + points.max(axis=1)) / 2
+    lowest, highest = _corners(landmarks[part])
+    from_points = (lowest + highest) / 2
     centres = np.where(landmarks.found(part)[:, None], from_points, from_body)
 
     frames = np.arange(len(centres))

@@ -2,14 +2,16 @@
 
 from collections.abc import Collection, Mapping, Sequence
 
-from signreel import storage
 from signreel.errors import UsageError
-from signreel.sets.columns import COLUMNS, Column
+from signreel.sets.columns import COLUMNS, SHARED_NAMES, Column
 from signreel.sets.manifest import Manifest
+from signreel.settings import listed_names
 from signreel.stages import registry
 from signreel.stages.base import FOOTAGE
 from signreel.stages.graph import Graph
 from signreel.stages.node import Node
+
+_ALWAYS_KEPT = ("annotations",)  # like the label, these come from the corpus, so `--keep` does not choose them
 
 
 def graph_keeping(
@@ -29,7 +31,10 @@ def graph_keeping(
     the output folder, and `keep` may also name that set's user columns. `barred` are the columns that this kind of set
     cannot have. `kept_with` maps a column to others that must be kept along with it, and overrides the registry.
     """
-    names = _names_in(keep)
+    names = listed_names(keep)
+    offered = _without_namesakes(offered, given, held)
+    always_kept = [name for name in _ALWAYS_KEPT if _is_built_in(name, offered)]
+    names = [name for name in names if name not in always_kept]
     written = _columns_written([*offered, *given])
     standing_in = _nodes_of_held_columns(held, set(names).difference(written), written) if held else []
     users = [*standing_in, *given]
@@ -44,7 +49,7 @@ def graph_keeping(
         asked.extend(given_columns)
 
     companions = {**registry.kept_with(), **(kept_with or {})}
-    wanted = set(asked)
+    wanted = {*asked, *always_kept}
     for name in asked:
         wanted.update(other for other in companions.get(name, ()) if other in written)
     return Graph(nodes, wanted, root)
@@ -57,10 +62,16 @@ def refuse_original(given: Sequence[Node], why: str) -> None:
             raise UsageError(f"{node.name} reads 'original', {why}")
 
 
-def _names_in(keep: str | Sequence[str]) -> list[str]:
-    """Return the names in `keep`, splitting each of its strings at commas."""
-    names = ",".join(storage.listed(keep)).split(",")
-    return [name.strip() for name in names if name.strip()]
+def _is_built_in(name: str, nodes: Sequence[Node]) -> bool:
+    """Say whether one of the stages writes signreel's own column of that name."""
+    return any(column.name == name and not column.is_own for node in nodes for column in node.columns)
+
+
+def _without_namesakes(offered: Sequence[Node], given: Sequence[Node], held: Manifest | None) -> list[Node]:
+    """Leave out a stage of signreel's if the user has a column of their own under its column's name."""
+    held_columns = [column.name for column in held.columns if column.is_own] if held else []
+    taken = {*held_columns, *_columns_written(given)}.intersection(SHARED_NAMES)
+    return [node for node in offered if not (node.is_built_in and taken.intersection(node.record.writes))]
 
 
 def _columns_written(nodes: Sequence[Node]) -> list[str]:

@@ -6,19 +6,24 @@ It starts from the faces stage's tubes. A tube is one face, followed through a c
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from signreel import weights
+from signreel.options import ALL_LANDMARK_PARTS
 from signreel.sets.columns import Doubt
+from signreel.settings import Settings, listed_names
 from signreel.stages.base import FOOTAGE, RECORD, BuiltInStage, ReadModel, Results, StageClip, columns_named, raised
 from signreel.stages.decode import frame_times
 from signreel.vision.boxes import Box, Size
 from signreel.vision.landmarks.body import are_raised
 from signreel.vision.landmarks.networks import MODELS, Networks
-from signreel.vision.landmarks.points import HANDS, PARTS, WRISTS, Landmarks
+from signreel.vision.landmarks.points import HANDS, PARTS, WRISTS, Landmarks, with_only
 from signreel.vision.landmarks.tracking import track
 from signreel.vision.tubes import Tube, bystander_tubes, signer_tubes
+
+NO_HANDS = {"hands_found": [0, 0], "hands_missed": [0, 0]}  # the counts in a set that leaves the hands out
 
 _FACE_MEMORY_SECONDS = 1  # this long after it was last seen, a face no longer says where its owner is
 _LEAST_SHARE_WITH_BODY = 0.5  # a clip with a body in less than this share of its frames is doubtful
@@ -36,13 +41,20 @@ _NEARLY_ALWAYS_MISSED_SHARE = 0.9
 class FindLandmarks(BuiltInStage):
     """Follows the person whom the faces stage chose as the signer."""
 
+    parts: str = ALL_LANDMARK_PARTS
+
     name = "landmarks"
     version = 2
     activity = "finding landmarks"
     reads = (FOOTAGE, "tubes")
     writes = tuple(columns_named("landmarks", "hands_found", "hands_missed"))
     doubts = (Doubt.NO_BODY, Doubt.HAND_MISSING)
+    settings_used = ("landmark_parts",)
     holds_frames = False  # decoding again is cheap next to the networks, and saves gigabytes of memory
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        return cls(settings.landmark_parts)
 
     @property
     def models(self) -> list[weights.Model]:
@@ -54,7 +66,7 @@ class FindLandmarks(BuiltInStage):
     def process(self, clip: StageClip) -> Results:
         footage = clip[FOOTAGE]
         landmarks = _rounded(self._track(clip), max(footage.size))
-        return {"landmarks": vars(landmarks), **hand_counts_and_doubts(landmarks, footage.size, footage.times)}
+        return landmark_columns(landmarks, self.parts, footage.size, footage.times)
 
     def _track(self, clip: StageClip) -> Landmarks:
         tubes = [_in_single_precision(tube) for tube in clip["tubes"]]
@@ -63,7 +75,26 @@ class FindLandmarks(BuiltInStage):
         face_at = _FaceFinder(signers, frame_times(clip))
         frames = ((frame.seconds, frame.rgb()) for frame in clip[FOOTAGE])
         needs_face = bool(signers or clip[RECORD].box)
-        return track(frames, self._networks, face_at, needs_face=needs_face, others=others)
+        parts = listed_names(self.parts)
+        return track(
+            frames,
+            self._networks,
+            face_at,
+            needs_face=needs_face,
+            others=others,
+            finds_hands="hands" in parts,
+            finds_face="face" in parts or "contours" in parts,
+        )
+
+
+def landmark_columns(landmarks: Landmarks, parts: str, frame_size: Size, times: Sequence[float]) -> Results:
+    """Return the columns and the doubts of a clip with these landmarks, of which only the `parts` are stored."""
+    names = listed_names(parts)
+    columns = {"landmarks": vars(with_only(landmarks, names)), **hand_counts_and_doubts(landmarks, frame_size, times)}
+    if "hands" in names:
+        return columns
+    doubts = [doubt for doubt in columns["doubts"] if doubt != Doubt.HAND_MISSING]
+    return {**columns, **NO_HANDS, "doubts": doubts}
 
 
 def hand_counts_and_doubts(landmarks: Landmarks, frame_size: Size, times: Sequence[float]) -> Results:

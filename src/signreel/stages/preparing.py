@@ -6,16 +6,19 @@ from typing import Any
 from signreel import storage
 from signreel.datasets.box_tables import read_boxes
 from signreel.datasets.corpus import read_corpus
-from signreel.datasets.record import Corpus
+from signreel.datasets.record import Corpus, are_landmark_files
 from signreel.datasets.splits import Splitter
 from signreel.errors import UsageError
 from signreel.options import KeepOptions, ReadOptions
 from signreel.sets.loading import load
 from signreel.sets.manifest import Manifest, find_manifest
-from signreel.settings import Settings
+from signreel.settings import Settings, listed_names
+from signreel.stages.annotations import KeepAnnotations
+from signreel.stages.base import BuiltInStage
 from signreel.stages.decode import Decode
 from signreel.stages.graph import Graph
-from signreel.stages.keeping import graph_keeping
+from signreel.stages.imported import ImportLandmarks
+from signreel.stages.keeping import graph_keeping, refuse_original
 from signreel.stages.node import built_in_node
 from signreel.stages.registry import built_in_stages
 from signreel.stages.user import user_nodes
@@ -23,6 +26,7 @@ from signreel.stages.view import ChooseView
 from signreel.vision.framing import frame_hand
 
 _DEFAULT_KEEP = ("frames", "motion")
+_NO_PICTURES = "landmark files have no pictures"
 
 
 @dataclass(frozen=True)
@@ -53,23 +57,44 @@ def read_source(source: storage.PathLike, options: ReadOptions, out: str | None 
 
     # `held` is the manifest of the set that is already in `out`, if there is one.
     held = find_manifest(out) if out else None
-    graph = preparing_graph(corpus.root, settings, options, held, has_scene=has_scene)
+    if are_landmark_files(corpus.clips):
+        _refuse_picture_options(options)
+    graph = preparing_graph(corpus, settings, options, held, has_scene=has_scene)
+    if options.landmark_parts and "landmarks" not in graph.keys:
+        raise UsageError("--landmark-parts goes with landmarks in --keep")
     return Preparation(corpus, settings, graph, inputs)
 
 
 def preparing_graph(
-    root: str, settings: Settings, options: KeepOptions, held: Manifest | None = None, *, has_scene: bool = False
+    corpus: Corpus, settings: Settings, options: KeepOptions, held: Manifest | None = None, *, has_scene: bool = False
 ) -> Graph:
-    """Return the graph of `prepare` for clips below `root`. `has_scene` says that their backgrounds were swapped."""
-    stages = [Decode(root, settings.fps, has_scene), *built_in_stages(settings).values()]
-    offered = [built_in_node(stage) for stage in stages]
+    """Return the graph of `prepare` for a corpus's clips. `has_scene` says that their backgrounds were swapped."""
+    root = corpus.root
     given = user_nodes(options.stages, [column.name for column in held.columns] if held else [])
+    stages: list[BuiltInStage] = [Decode(root, settings.fps, has_scene)]
+    if corpus.has_annotations:
+        stages.append(KeepAnnotations())
+
+    if are_landmark_files(corpus.clips):
+        refuse_original(given, f"but {_NO_PICTURES}")
+        if pictures := [name for name in listed_names(options.keep) if name in ("frames", "motion", "crops")]:
+            raise UsageError(f"{_NO_PICTURES}, so there are no {' or '.join(pictures)} to keep")
+        offered = [built_in_node(stage) for stage in (*stages, ImportLandmarks(settings.landmark_parts))]
+        return graph_keeping(options.keep, offered, given, default=["landmarks"], root=root, held=held)
+
+    offered = [built_in_node(stage) for stage in (*stages, *built_in_stages(settings).values())]
     kept_with = {}
     if has_scene and settings.view == "native":
         # Keep the face tracks (`tubes`). Otherwise a set made from this one would search the frames again, and might
         # find faces in the new background.
         kept_with["frames"] = ["tubes"]
     return graph_keeping(options.keep, offered, given, default=_DEFAULT_KEEP, root=root, held=held, kept_with=kept_with)
+
+
+def _refuse_picture_options(options: ReadOptions) -> None:
+    for name in ("view", "preset", "face_detector"):
+        if getattr(options, name):
+            raise UsageError(f"{_NO_PICTURES}, so leave out --{name.replace('_', '-')}")
 
 
 def _with_parents_detector(settings: Settings, parent: Settings, options: ReadOptions) -> Settings:

@@ -13,7 +13,8 @@ from signreel.stages.motion import MeasureMotion
 from signreel.stages.view import ChooseView
 
 # Each stage comes after those that it reads from. Decode, which opens the clip, is not listed: each command puts
-# Decode, or its subclass Inherit, in front of these.
+# Decode, or its subclass Inherit, in front of these. Nor are ImportLandmarks and KeepAnnotations, which a command
+# offers only if its clips come with landmarks or annotations.
 STAGES: list[type[BuiltInStage]] = [
     MeasureMotion,
     FindFaces,

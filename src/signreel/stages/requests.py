@@ -14,9 +14,13 @@ from signreel.datasets.record import ClipRecord
 from signreel.errors import ClipRejected
 from signreel.sets.columns import Row
 from signreel.sets.manifest import Shard
+from signreel.sets.shards import read_row
+from signreel.settings import listed_names
+from signreel.stages.annotations import KeepAnnotations
 from signreel.stages.graph import Graph
 from signreel.stages.trimming import Trim, TrimmedRow
 from signreel.storage.records import digest
+from signreel.vision.landmarks.points import as_landmarks, with_only
 
 _NO_COLUMNS: frozenset[str] = frozenset()
 
@@ -30,6 +34,17 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     columns: frozenset[str]
     doubts: tuple[str, ...]  # the warnings that were raised while those columns were made
     trim: Trim | None = None  # set if only some of the row's frames are wanted
+    landmark_parts: str | None = None  # set if only these parts of its landmarks are wanted
+    given: dict[str, Any] | None = None  # values for those of the `columns` that the row lacks, or has otherwise
+
+    def edits(self, names: Collection[str]) -> Row:
+        """Return those of the columns `names` that are not just copied from the row, whether whole or trimmed."""
+        edits = {name: value for name, value in (self.given or {}).items() if name in names}
+        if self.landmark_parts and "landmarks" in names:
+            name = ["landmarks"]
+            row = self.trimmed(name) if self.trim else read_row(self.folder, self.shard, self.position, name)
+            edits["landmarks"] = vars(with_only(as_landmarks(row["landmarks"]), listed_names(self.landmark_parts)))
+        return edits
 
     def trimmed(self, names: Collection[str]) -> TrimmedRow:
         """Return the columns `names` of a row that has a `trim`, as they are once it is cut."""
@@ -55,9 +70,12 @@ class ClipRequest(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
         cls, graph: Graph, record: ClipRecord, inputs: dict[str, Any] | None = None, stored: Stored | None = None
     ) -> "ClipRequest":
         """Return the request for the row that `graph` makes of a clip."""
+        given = inputs or {}
+        if record.annotations is not None:
+            given = {**given, KeepAnnotations.name: record.annotations}
         input_keys = None
-        if inputs:
-            input_keys = {node.name: digest(inputs[node.name]) for node in graph.nodes if node.name in inputs}
+        if given:
+            input_keys = {node.name: digest(given[node.name]) for node in graph.nodes if node.name in given}
         return cls(record, inputs, stored, graph.key, graph.table_reads, input_keys or None)
 
     @property

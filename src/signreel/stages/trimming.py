@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 
 from signreel.media.pictures import Coding
-from signreel.sets.columns import Column, Row
+from signreel.sets.columns import Row
 from signreel.sets.kinds.base import Cut
 from signreel.sets.kinds.pictures import pictures_in
-from signreel.sets.manifest import Shard, read_manifest
+from signreel.sets.manifest import Manifest, Shard, read_manifest
 from signreel.sets.shards import LazyRow, read_row
 from signreel.stages.base import in_order
 from signreel.stages.landmarks import FindLandmarks, hand_counts_and_doubts
@@ -36,10 +36,9 @@ class Trim(msgspec.Struct, frozen=True, gc=False):
 
 
 @lru_cache(maxsize=64)
-def _columns_and_coding(folder: str, shard: Shard) -> tuple[dict[str, Column], Coding]:
-    """Return a set's columns by name, and how it stores pictures. `shard` is only part of the cache's key."""
-    manifest = read_manifest(folder)
-    return {column.name: column for column in manifest.columns}, Coding.of(manifest.settings)
+def _manifest_of(folder: str, shard: Shard) -> Manifest:
+    """Return a set's manifest. `shard` is only part of the cache's key."""
+    return read_manifest(folder)
 
 
 def read_arms(folder: str, shard: Shard, position: int) -> Landmarks:
@@ -49,9 +48,9 @@ def read_arms(folder: str, shard: Shard, position: int) -> Landmarks:
     return Landmarks(**stored, face=unread, world=unread, confidence={})
 
 
-def has_landmarks(columns: Collection[Column]) -> bool:
-    """Say whether a set with these columns stores signreel's landmarks, and not a user's column of that name."""
-    return any(column.name == "landmarks" and not column.is_own for column in columns)
+def has_arms(manifest: Manifest) -> bool:
+    """Say whether a set stores the landmarks of the body and the hands."""
+    return manifest.keeps("landmarks") and manifest.settings.keeps_parts("body", "hands")
 
 
 class TrimmedRow(Mapping[str, Any]):
@@ -61,7 +60,10 @@ class TrimmedRow(Mapping[str, Any]):
         self._place = (folder, shard, position)
         self._names = names
         self._trim = trim
-        self._columns, self._coding = _columns_and_coding(folder, shard)
+        manifest = _manifest_of(folder, shard)
+        self._columns = {column.name: column for column in manifest.columns}
+        self._coding = Coding.of(manifest.settings)
+        self._has_arms = has_arms(manifest)
         small = [name for name, column in self._columns.items() if column.kind.is_small and not column.is_own]
         self._whole = LazyRow(folder, shard, position, list(self._columns), small)
         self._values: Row = {}
@@ -86,7 +88,7 @@ class TrimmedRow(Mapping[str, Any]):
     def doubts(self) -> list[str]:
         """The clip's doubts. Those about its landmarks are judged again, and the rest would need the original."""
         doubts = self._whole["doubts"]
-        if not has_landmarks(self._columns.values()):
+        if not self._has_arms:
             return doubts
         others = [doubt for doubt in doubts if doubt not in FindLandmarks.doubts]
         return in_order([*others, *self._from_landmarks["doubts"]])
@@ -119,7 +121,7 @@ class TrimmedRow(Mapping[str, Any]):
     @cached_property
     def _hand_counts(self) -> Mapping[str, Any]:
         """The counts of found and missed hands. Where the set cannot tell, each is the most that it could be."""
-        if has_landmarks(self._columns.values()):
+        if self._has_arms:
             return self._from_landmarks
         frame_count = len(self._cut.times)
         if "crops" in self._columns and not self._columns["crops"].is_own:

@@ -17,7 +17,7 @@ from pathlib import Path
 import cloudpickle
 
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError, is_machine_failure
-from signreel.sets.columns import COLUMNS, Column
+from signreel.sets.columns import COLUMNS, SHARED_NAMES, Column
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import StageRecord
 from signreel.stages.base import FOOTAGE, ORIGINAL, ReadModel, Results, Stage, StageClip
@@ -49,7 +49,7 @@ def check_own_name(name: object) -> None:
     """Raise UsageError unless a user may give this name to a column."""
     if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z]\w{0,63}", name, re.ASCII)):
         raise UsageError(f"{name!r} cannot name a column: use up to 64 letters, digits and _, starting with a letter")
-    if name in COLUMNS or name in _RESERVED_NAMES or hasattr(Clip, name):
+    if (name in COLUMNS and name not in SHARED_NAMES) or name in _RESERVED_NAMES or hasattr(Clip, name):
         raise UsageError(f"the column name {name!r} is one of signreel's own; choose another")
 
 

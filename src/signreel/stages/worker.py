@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import traceback
+from collections import ChainMap
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -105,6 +106,8 @@ def _clip_in_set(request: ClipRequest, stored_columns: frozenset[str]) -> ClipIn
         small = [name for name in stored_columns if name in COLUMNS and COLUMNS[name].kind.is_small]
         clip.stored = LazyRow(stored.folder, stored.shard, stored.position, list(stored_columns), small)
         clip.doubts.extend(stored.doubts)
+    if stored and (edits := stored.edits(stored_columns)):
+        clip.stored = ChainMap(edits, clip.stored)  # type: ignore[arg-type]
     return clip
 
 

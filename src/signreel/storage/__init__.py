@@ -1,7 +1,8 @@
 """Read and write files, on this machine or in an object store. The rest of signreel reaches files only through here.
 
 A location is a string: an absolute path with forward slashes, or an fsspec URL. `locate` turns user input into one.
-The modules `local` and `remote` do the work, each for its own kind of location.
+The modules `local` and `remote` do the work, each for its own kind of location. A zip or tar file can be read as if it
+were a folder, as in `corpus.zip/train/a.mp4`, which `archives` does. To `find`, the archive itself is still a file.
 """
 
 import hashlib
@@ -14,10 +15,12 @@ from typing import IO
 
 from signreel.arguments import PathLike, Paths
 from signreel.errors import UsageError
-from signreel.storage import local, remote
+from signreel.storage import archives, local, remote
+from signreel.storage.archive_index import Unpackable
+from signreel.storage.archives import MemberTooLarge
 from signreel.storage.local import MISSING, DirEntry
 
-__all__ = ["MISSING", "DirEntry", "PathLike", "Paths"]
+__all__ = ["MISSING", "DirEntry", "MemberTooLarge", "PathLike", "Paths", "Unpackable"]
 
 
 def is_local(location: str) -> bool:
@@ -33,12 +36,28 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
     """Return the location of a path or URL that a user gave. Symlinks are resolved, so one file has one location.
 
     With `follow_last_link=False`, the last component of the path is kept even if it is a symlink. That matters for an
-    input video, whose file name may be its label.
+    input video, whose file name may be its label. An archive always keeps its name, which says what it is.
     """
     text = os.fspath(path).removeprefix("file://")
     if not text:
         raise UsageError("a path is empty")
-    return local.locate(text, follow_last_link) if is_local(text) else remote.locate(text)
+    if not is_local(text):
+        return remote.locate(text)
+    if parts := archives.split(os.path.expanduser(text).replace(os.path.sep, "/")):
+        archive, _, name = parts
+        return posixpath.normpath(posixpath.join(local.locate(archive, follow_last_link=False), name))
+    return local.locate(text, follow_last_link)
+
+
+def archive_of(location: str) -> str | None:
+    """Return the location of the zip or tar file that `location` is or lies in, if any."""
+    parts = archives.split(location)
+    return parts[0] if parts else None
+
+
+def exists(location: str) -> bool:
+    """Return whether there is a file or a folder at `location`, or else an archive around it. Nothing is listed."""
+    return _module_for(location).find(archive_of(location) or location) is not None
 
 
 def listed(paths: Paths) -> list[str]:
@@ -84,13 +103,16 @@ def stays_below(name: str) -> bool:
 
 def find(location: str) -> DirEntry | None:
     """Return the entry of the file or folder at `location`, or None if there is neither."""
+    if inside := archives.holding(location):
+        return archives.find(*inside)
     return _module_for(location).find(location)
 
 
 def entries(folder: str) -> list[DirEntry]:
     """Return what `folder` holds, sorted by name, or nothing if it does not exist. A broken link counts as a file."""
+    inside = archives.around(folder)
     try:
-        unsorted = _module_for(folder).entries(folder)
+        unsorted = archives.entries(*inside) if inside else _module_for(folder).entries(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(unsorted, key=lambda entry: entry.name)
@@ -98,11 +120,15 @@ def entries(folder: str) -> list[DirEntry]:
 
 def open_file(location: str, *, read_ahead: bool = True) -> IO[bytes]:
     """Open a file to read and seek in. Without `read_ahead`, an object store sends only the bytes that are read."""
+    if inside := archives.holding(location, checks_for_change=False):
+        return archives.open_file(*inside, read_ahead)
     return open(location, "rb") if is_local(location) else remote.open_file(location, read_ahead)
 
 
 def read_bytes(location: str) -> bytes:
     """Return a file's whole content."""
+    if inside := archives.holding(location, checks_for_change=False):
+        return archives.read_bytes(*inside)
     return _module_for(location).read_bytes(location)
 
 

@@ -17,6 +17,7 @@ from typing import IO
 
 MISSING = "missing"  # the `DirEntry.stamp` of a file that is not there
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")  # a file has such a name while `replacing` writes it
+READ_AHEAD_BYTES = 2**16
 
 _NO_SUCH_FILE_ERRNOS = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -72,9 +73,11 @@ def entries(folder: str) -> list[DirEntry]:
     ]
 
 
-def read_bytes(path: str) -> bytes:
-    """Return a file's whole content."""
-    return Path(path).read_bytes()
+def read_bytes(path: str, start: int = 0, end: int | None = None) -> bytes:
+    """Return a file's content, or its bytes from `start` up to `end`."""
+    with open(path, "rb") as file:
+        file.seek(start)
+        return file.read(None if end is None else end - start)
 
 
 @contextmanager

@@ -10,16 +10,17 @@ import posixpath
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from typing import IO, Any
 
 import fsspec
 
 from signreel.errors import UsageError
 from signreel.storage.local import DirEntry
+from signreel.storage.ranges import RangeReader
 
 _EXTRA_BY_PROTOCOL = {"gs": "gcp", "gcs": "gcp", "s3": "aws"}  # the pip extra that installs each store's client
-_READ_AHEAD_BYTES = 2**20  # fsspec would read 50 MB ahead, too much for a short span of a long video
+READ_AHEAD_BYTES = 2**20  # fsspec would read 50 MB ahead, too much for a short span of a long video
 
 
 def locate(url: str) -> str:
@@ -94,45 +95,13 @@ def read_bytes(url: str, start: int | None = None, end: int | None = None) -> by
         return filesystem.cat_file(path, start=start, end=end)
 
 
-class _RangeReader(io.RawIOBase):
-    """Reads an object as a file. Each read is one request for just those bytes."""
-
-    def __init__(self, url: str, size: int) -> None:
-        self._url = url
-        self._size = size
-        self._position = 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origins = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}
-        self._position = origins[whence] + offset
-        return self._position
-
-    def readinto(self, buffer: Any) -> int:
-        end = min(self._position + len(buffer), self._size)
-        wanted_bytes = end - self._position
-        if wanted_bytes <= 0:
-            return 0
-        content = read_bytes(self._url, self._position, end)
-        if len(content) != wanted_bytes:
-            raise OSError(f"{self._url}: asked for {wanted_bytes} bytes, and got {len(content)}")
-        buffer[:wanted_bytes] = content
-        self._position = end
-        return wanted_bytes
-
-
 def open_file(url: str, read_ahead: bool) -> Any:
     """Open an object to read and seek in. With `read_ahead`, small reads share one request."""
     entry = find(url)
     if entry is None:
         raise FileNotFoundError(url)
-    file = _RangeReader(url, entry.size)
-    return io.BufferedReader(file, _READ_AHEAD_BYTES) if read_ahead else file
+    file = RangeReader(url, partial(read_bytes, url), entry.size)
+    return io.BufferedReader(file, READ_AHEAD_BYTES) if read_ahead else file
 
 
 @contextmanager

@@ -45,9 +45,11 @@ def count_clips(shards: Sequence[ShardIndex], lost: Sequence[Lost]) -> Counts:
 
     reasons = Counter(str(clip.reason) for clip in rejects)
     doubts: Counter[str] = Counter()
+    origins: Counter[str] = Counter()
     for index in shards:
         doubts.update(doubt for entry in index.entries for doubt in entry.doubts)
-    return Counts.of(splits, reasons, doubts)
+        origins.update(entry.landmarks_origin for entry in index.entries if entry.landmarks_origin)
+    return Counts.of(splits, reasons, doubts, origins)
 
 
 def new_manifest(

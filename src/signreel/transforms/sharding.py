@@ -173,6 +173,8 @@ class ShardJob(Job):
         if request.kept_media_key is not None:  # the row only moves to another shard, so no cell need be converted
             return read_cells(stored.folder, stored.shard, stored.position)
         names = [column.name for column in self.columns if column.name in stored.columns and column.name not in row]
+        edits = stored.edits(names)
+        names = [name for name in names if name not in edits]
         if stored.trim:
             copied = dict(stored.trimmed([*names, "doubts"]))
         else:
@@ -181,7 +183,7 @@ class ShardJob(Job):
                 copied["source"] = from_cell(copied["source"])
         if "source" in copied:  # if the clip is a row of a parent set, it may have moved to another shard there
             copied["source"] = {**copied["source"], "path": printable(request.record.path)}
-        return copied | row
+        return copied | edits | row
 
     def _answers(self, pool: ChildPool | None, progress: Progress) -> Iterator[Answer]:
         """Yield each clip's answer in order. For a clip that lacks no column, the answer's rows are empty."""

@@ -7,6 +7,7 @@ what the user gave the command: a folder of videos, one video, or one annotation
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -15,9 +16,11 @@ from signreel import storage
 from signreel.datasets.annotations.document import ONLY_TIER, Annotation, Document, file_stem, one_line
 from signreel.datasets.annotations.elan import read_elan
 from signreel.datasets.annotations.elan_boxes import PERSON_TYPE
+from signreel.datasets.annotations.overlaps import annotate, tiers_beside
 from signreel.datasets.annotations.subtitles import read_subtitles
 from signreel.datasets.annotations.tiers import TierChooser
 from signreel.datasets.annotations.videos import UserMustChoose, Videos, path_for_camera
+from signreel.datasets.archives import as_unpacked
 from signreel.datasets.download import Download
 from signreel.datasets.folder import files_below, read_folder
 from signreel.datasets.record import ClipRecord, Corpus, as_extra, composed, printable, span_id, suffix_repeated_ids
@@ -27,7 +30,7 @@ from signreel.wording import counted, some
 
 ANNOTATION_EXTENSIONS = (".eaf", ".srt", ".vtt")
 
-_TIER_WITHOUT_LANGUAGE = "subtitles"  # the tier's name for a subtitle file whose file name has no language
+SUBTITLES_TIER = "subtitles"  # the tier's name for a subtitle file whose file name has no language
 _MOST_FAULTS_SHOWN = 5  # of those in single annotations
 
 
@@ -46,7 +49,7 @@ def annotation_files(download: Download) -> list[str]:
     if not download.options.annotations:
         is_annotation_file = is_annotation(download.source) and not download.entry.is_folder
         return [download.source] if is_annotation_file else []
-    location, entry = next(storage.located(download.options.annotations, "--annotations"))
+    location, entry = as_unpacked(storage.locate(download.options.annotations, follow_last_link=False), "--annotations")
     candidates = files_below(location) if entry.is_folder else [location]
     files = list(filter(is_annotation, candidates))
     if not files:
@@ -76,7 +79,7 @@ def read_annotated(
     is_one_video = not download.entry.is_folder and not is_annotation(download.source)
     footage = read_folder(download if is_one_video else download.of_media())
     chooser = TierChooser(storage.listed(download.options.tier), default_tiers)
-    cutter = _ClipCutter(footage, chooser, is_one_video=is_one_video, is_one_file=len(files) == 1)
+    cutter = _ClipCutter(footage, chooser, download.options.pad, is_one_video=is_one_video, is_one_file=len(files) == 1)
     clips = []
     faults = []
     ambiguities = []
@@ -96,6 +99,7 @@ def read_annotated(
     if not clips:
         raise _no_clips(files, faults or cutter.faults[:1], chooser.advice_on_textless_tiers())
 
+    cutter.annotate_cues()
     unique_clips = _without_duplicates(clips)
     notes = [f"left out: {fault}" for fault in faults]
     notes += untimed_notes(cutter.untimed_by_file)
@@ -162,7 +166,9 @@ class _SubtitleFile(NamedTuple):
 class _ClipCutter:
     """A cutter makes the clips of one annotation file after another, from the recordings below SOURCE."""
 
-    def __init__(self, footage: Corpus, chooser: TierChooser, *, is_one_video: bool, is_one_file: bool) -> None:
+    def __init__(
+        self, footage: Corpus, chooser: TierChooser, pad: float, *, is_one_video: bool, is_one_file: bool
+    ) -> None:
         """Index the `footage`. If the user gave one video and one annotation file, their names need not match."""
         self.untimed_by_file = Counter[str]()  # how many annotations on the chosen tiers had no usable times
         self.faults: list[str] = []  # one for each annotation on the chosen tiers that has a fault
@@ -171,6 +177,9 @@ class _ClipCutter:
         self._source_video = footage.clips[0] if is_one_video else None
         self._is_one_file = is_one_file
         self._chooser = chooser
+        self._pad = pad
+        self._cues = defaultdict[str, dict[str, list[Annotation]]](dict)  # by the video's path, and by language
+        self._clips_of_cues = defaultdict[str, list[ClipRecord]](list)  # by the video's path
         self._elan_tiers = set[str]()
         self._subtitle_files = defaultdict[str, dict[str, _SubtitleFile]](dict)  # by the video's path, and by tier
 
@@ -179,6 +188,11 @@ class _ClipCutter:
         if is_elan(location):
             return self._elan_clips(location, document)
         return self._subtitle_clips(location, document)
+
+    def annotate_cues(self) -> None:
+        """Give the clips of subtitles their annotations, in every language. Call this once all the files are read."""
+        for path, clips in self._clips_of_cues.items():
+            annotate(clips, self._cues[path], self._pad)
 
     def notes_on_boxes(self) -> list[str]:
         """Return notes for the summary if any annotations had a mistyped box, or none."""
@@ -217,7 +231,10 @@ class _ClipCutter:
             if recording := self._recording(name, location, may_be_renamed=may_be_renamed):
                 self.untimed_by_file[location] += document.untimed[tier]
                 annotations = self._faultless(document.tiers[tier], tier, location)
-                clips += as_clips(recording, annotations, origin=document.videos.get(path, 0), tier=tier)
+                origin = document.videos.get(path, 0)
+                tier_clips = list(as_clips(recording, annotations, origin, tier))
+                annotate(tier_clips, tiers_beside(document, tier), self._pad, origin)
+                clips += tier_clips
         return clips
 
     def _faultless(self, annotations: Iterable[Annotation], tier: str, location: str) -> Iterator[Annotation]:
@@ -234,9 +251,12 @@ class _ClipCutter:
     def _subtitle_clips(self, location: str, document: Document) -> list[ClipRecord]:
         """Return a clip for each cue of a subtitle file, or none if its language is not chosen or it is a copy."""
         name, language = self._videos.split_language(location)
-        tier = composed(printable(language)) or _TIER_WITHOUT_LANGUAGE
+        tier = composed(printable(language)) or SUBTITLES_TIER
         cues = document.tiers[ONLY_TIER]
         if not self._chooser.choose({tier: cues}, location):
+            with suppress(UsageError):  # it is no fault if the video of a file that was not chosen is in doubt
+                if recording := self._recording(name, location, may_be_renamed=False):
+                    self._cues[recording.path].setdefault(tier, cues)
             return []
         recording = self._recording(name, location, may_be_renamed=True)
         if recording is None:
@@ -256,7 +276,10 @@ class _ClipCutter:
         is_copy = first.location != location
         if is_copy:
             return []
-        return list(as_clips(recording, cues, tier=tier if language else ""))
+        clips = list(as_clips(recording, cues, tier=tier if language else ""))
+        self._cues[recording.path][tier] = cues
+        self._clips_of_cues[recording.path] += clips
+        return clips
 
     def _recording(self, path: str, location: str, *, may_be_renamed: bool) -> ClipRecord | None:
         """Return the recording that the file at `location` means by `path`, or None if SOURCE is another video."""

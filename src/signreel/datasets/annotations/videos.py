@@ -16,7 +16,7 @@ from signreel.datasets.annotations.document import Document, file_stem
 from signreel.datasets.annotations.tiers import matches
 from signreel.datasets.record import ClipRecord, composed
 from signreel.errors import UsageError
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 from signreel.wording import some
 
 _NAME_AND_LANGUAGE = re.compile(r"(?P<name>.+)\.(?P<language>[A-Za-z][\w-]*)")
@@ -63,7 +63,7 @@ class Videos:
         name = posixpath.basename(path)
         namesakes = self._recordings_by_name.get(_bare_name(name))
         if not namesakes:
-            recording_id = composed(without_video_extension(name))
+            recording_id = composed(without_media_extension(name))
             return ClipRecord(id=recording_id, split="train", label="", path=name, stamp=storage.MISSING)
         recordings_by_likeness = defaultdict(list)
         for recording in namesakes:
@@ -153,7 +153,7 @@ def _list_videos(document: Document) -> str:
 
 def _bare_name(path: str) -> str:
     """Return a video's name without its folder, its extension or its letter case."""
-    return composed(without_video_extension(posixpath.basename(path))).casefold()
+    return composed(without_media_extension(posixpath.basename(path))).casefold()
 
 
 def _has_word(name: str, word: str) -> bool:

@@ -7,9 +7,11 @@ from signreel.datasets.corpora.chicago import CHICAGO, CHICAGO_PLUS, source_vide
 from signreel.datasets.corpora.csl_daily import CSL_DAILY
 from signreel.datasets.corpora.dgs import DGS
 from signreel.datasets.corpora.how2sign import HOW2SIGN
+from signreel.datasets.corpora.kaggle import KAGGLE_FINGERSPELLING, KAGGLE_SIGNS
 from signreel.datasets.corpora.ms_asl import MS_ASL
 from signreel.datasets.corpora.openasl import OPENASL
 from signreel.datasets.corpora.phoenix import PHOENIX, PHOENIX_T
+from signreel.datasets.corpora.pose_export import POSE_EXPORT
 from signreel.datasets.corpora.sem_lex import SEM_LEX
 from signreel.datasets.corpora.slovo import SLOVO
 from signreel.datasets.corpora.wlasl import WLASL
@@ -26,10 +28,13 @@ LAYOUTS = {
         CSL_DAILY,
         DGS,
         HOW2SIGN,
+        KAGGLE_FINGERSPELLING,
+        KAGGLE_SIGNS,
         MS_ASL,
         OPENASL,
         PHOENIX,
         PHOENIX_T,
+        POSE_EXPORT,
         SEM_LEX,
         SLOVO,
         WLASL,

@@ -9,7 +9,7 @@ from signreel.datasets.download import Download
 from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
 from signreel.datasets.table import records_in, renamed
-from signreel.media.video import without_video_extension
+from signreel.media.video import without_media_extension
 
 _HEADINGS = {"signer": "participant id", "id": "video file", "label": "gloss"}
 
@@ -23,7 +23,7 @@ def _rows(download: Download, table: str) -> NumberedRows:
     """Yield the rows of one split's table, with the standard column names of `table.py`."""
     split, _ = posixpath.splitext(posixpath.basename(table))
     for line, row in Sheet(table, list(_HEADINGS.values())):
-        name = without_video_extension(row["video file"])
+        name = without_media_extension(row["video file"])
         yield line, renamed(row, _HEADINGS) | {"id": name, "split": split, "path": download.video(name)}
 
 
@@ -33,4 +33,5 @@ ASL_CITIZEN = CorpusLayout(
     read=_read,
     published_clips={"train": 40154, "dev": 10304, "test": 32941},
     signature=r"Participant ID\W+Video file\W+Gloss",
+    array_order="asl-citizen",
 )

@@ -9,8 +9,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.annotations.clips import as_clips, read_document, untimed_notes
+from signreel.datasets.annotations.clips import SUBTITLES_TIER, as_clips, read_document, untimed_notes
 from signreel.datasets.annotations.document import ONLY_TIER, Annotation
+from signreel.datasets.annotations.overlaps import annotate
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
 from signreel.datasets.record import ClipRecord, Corpus, suffix_repeated_ids
@@ -61,6 +62,7 @@ def _read(download: Download, tables: list[str]) -> Corpus:
         cues = document.tiers[ONLY_TIER]
         recording = ClipRecord(id=episode, split=split, label="", path=download.video(episode))
         episode_clips = _clips_without_remarks(recording, cues, alignment)
+        annotate(episode_clips, {SUBTITLES_TIER: cues}, download.options.pad)
         clips += episode_clips
         if alignment == "audio":
             lagging_clips += episode_clips

@@ -26,6 +26,7 @@ class CorpusLayout:
     signature: str = ""  # a regular expression that must occur near a table's start, for tables with a common name
     names_repeat: bool = False  # whether tables of one name in several folders are different tables, and not copies
     takes_annotations: bool = False  # whether its tables are annotation files, which `--annotations` may name
+    array_order: str | None = None  # the order of the points in the .npy files that its makers publish or describe
     # This sets any starts and ends that require opening the media. It is given the root, and only the selected clips.
     set_spans: Callable[[str, list[ClipRecord]], None] | None = None
     # This returns the name of the video that a clip was cut from, given the clip's id.

@@ -49,4 +49,10 @@ def _without_repeats(clips: list[ClipRecord]) -> list[ClipRecord]:
     return list(unique_clips.values())
 
 
-SEM_LEX = CorpusLayout(name="sem-lex", tables=r"semlex_metadata\.csv", read=_read, published_clips={})
+SEM_LEX = CorpusLayout(
+    name="sem-lex",
+    tables=r"semlex_metadata\.csv",
+    read=_read,
+    published_clips={},
+    array_order="sem-lex",
+)

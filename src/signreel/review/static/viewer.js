@@ -11,6 +11,7 @@ import { clamp, formatSeconds } from "./numbers.js";
 import { Playback } from "./playback.js";
 import { withUnsaved } from "./saving.js";
 import { clearStage, Stage } from "./stage.js";
+import { drawTiers, showTiers } from "./tiers.js";
 import { drawTimeline, listenToTimeline } from "./timeline.js";
 import { endTime, keptFrames, trimCells } from "./trims.js";
 
@@ -55,6 +56,7 @@ function setShownId(id) {
   document.body.classList.toggle("is-viewing", isViewing());
   clearStage();
   showFacts([]);
+  showTiers([]);
   say("");
 }
 
@@ -74,6 +76,7 @@ export async function showInViewer(id) {
     clip = { details, kept, stage: new Stage(details, signal), playback: new Playback(details.times) };
     viewing.isPlaying = true;
     showFacts(details.facts);
+    showTiers(details.annotations, details.times, pauseAt);
     showRow();
     followOriginalLayer();
     updateButtons();
@@ -134,6 +137,7 @@ async function draw() {
   await stage.draw({ frame: nearestFrame, seconds, isCutOff }, { ...viewing.layers });
 
   drawTimeline(playback.extent, { frame, frameCount, kept });
+  drawTiers(playback.extent, seconds);
   const outside = frame < 0 ? "Before the clip" : "After the clip";
   const inside = `Frame ${frame + 1} of ${frameCount}${isCutOff ? ", cut off" : ""}`;
   setText(byId("position"), `${frame === nearestFrame ? inside : outside} · ${formatSeconds(seconds)}`);

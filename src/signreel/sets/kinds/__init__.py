@@ -4,6 +4,7 @@ A kind says how a column's value is stored, read, cut to some of its frames and 
 that a kind defines, and docs/architecture.md shows how to add one.
 """
 
+from signreel.sets.kinds.annotations import AnnotationsKind
 from signreel.sets.kinds.arrays import NUMBER_TYPES, NumberKind, TextKind
 from signreel.sets.kinds.base import Kind
 from signreel.sets.kinds.box import BoxKind
@@ -24,6 +25,7 @@ KINDS: dict[str, type[Kind]] = {
     "string": TextKind,
     RECORD_DTYPE: RecordKind,
     "json": JsonKind,
+    "annotations": AnnotationsKind,
     "box": BoxKind,
     "source": SourceKind,
     "scene": SceneKind,

@@ -60,8 +60,8 @@ class Kind(ABC):
     is_declarable: ClassVar[bool] = False  # whether a user's stage may write such a column
     max_axes: ClassVar[int] = 1  # the most dimensions that the column's shape may have
     is_pictures: ClassVar[bool] = False  # whether the whole value is image files, or one video file
-    # Whether the value holds frame numbers, so that it must be trimmed though it has no entry for each frame.
-    has_frame_numbers: ClassVar[bool] = False
+    # Whether the value holds frame numbers or times, so that it must be trimmed though it has no entry for each frame.
+    refers_to_frames: ClassVar[bool] = False
     # A column's dtype chooses its kind. Under --image-format h264, a column of this kind gets this dtype instead.
     video_dtype: ClassVar[str | None] = None
 

@@ -28,13 +28,18 @@ class RecordKind(Kind):
 
     is_declarable = True
 
+    @property
+    def field_types(self) -> Mapping[str, str]:
+        """The name of each field's type, by the field's name."""
+        return self.dtype
+
     def _fields(self, shape: Shape = ()) -> dict[str, Kind]:
         """Return the kind of each field, by its name.
 
         By default a field is a scalar, as in one record. With `shape`, it is an array of the field's values in all the
         records of a list.
         """
-        return {name: array_kind(dtype, shape) for name, dtype in self.dtype.items()}
+        return {name: array_kind(dtype, shape) for name, dtype in self.field_types.items()}
 
     @property
     def arrow(self) -> pa.DataType:

@@ -20,7 +20,7 @@ class TubesKind(Kind):
     arrow = pa.list_(
         pa.struct({"score": pa.float64(), "frames": pa.list_(pa.int32()), "boxes": pa.list_(BoxKind.arrow)})
     )
-    has_frame_numbers = True
+    refers_to_frames = True
 
     def features(self, settings: Settings) -> Features:
         return {

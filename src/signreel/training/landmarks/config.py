@@ -47,6 +47,7 @@ class LandmarkConfig(TrainingConfig):
     beam: int = 5
     # Runs of 0.4.0 lack the fields below, so each default must stay what those runs did.
     reads_face: bool = False
+    reads_depth: bool = True  # False if some training clips have only x and y; then every clip's z is taken to be 0
     reads_height: bool = False  # whether a model of letters sees how far the hand has dropped, to know when it rests
     splices: float = 0  # how many spliced clips are added to a batch for each real one
     bucket_clips: int = BUCKET_CLIPS  # how many clips are sorted by length together, before they are cut into batches

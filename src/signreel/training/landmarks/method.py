@@ -7,16 +7,19 @@ one round and no zoom.
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 
 import torch
 from msgspec import structs
 
+from signreel.errors import UsageError
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import Epoch, Round, RunRecord
 from signreel.tasks.task import TokenKind
 from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
 from signreel.training.landmarks.model import LandmarkModel
 from signreel.training.landmarks.pieces import letter_pieces, sign_pieces
+from signreel.training.landmarks.points import lacks_depth
 from signreel.training.landmarks.splicing import SentenceSplicer, Splicer, WordSplicer
 from signreel.training.language_model import add_language_model
 from signreel.training.learner import Experiment, Learner
@@ -45,6 +48,8 @@ def _torch_threads(count: int) -> Iterator[None]:
 def _check_has_landmarks(clips: Clips) -> None:
     """Refuse a set without landmarks. Its frames may have any crop, as landmarks are in the original video's pixels."""
     check_has_column(clips, "landmarks", "the landmarks preset needs")
+    if not clips.manifest.settings.keeps_parts("hands"):
+        raise UsageError(f"{clips.folder} has no landmarks of the hands; add hands to --landmark-parts")
 
 
 def _token_counts(kind: TokenKind, labels: list[str]) -> list[int]:
@@ -70,6 +75,7 @@ class LandmarkLearner(Learner[LandmarkModel]):
         train_tokens = _token_counts(kind, experiment.train_labels)
         dev_tokens = _token_counts(kind, [example.label for example in experiment.usable(experiment.dev)])
         self.config = configure(experiment.options, kind, train_tokens, dev_tokens)
+        self.config = replace(self.config, reads_depth=not any(map(lacks_depth, experiment.sets)))
         # The small model's steps are so short that, on a busy machine, several threads mostly wait for each other.
         self._thread_count = 1 if len(train_tokens) < LARGE_CORPUS_CLIPS else torch.get_num_threads()
 

@@ -137,7 +137,7 @@ class LandmarkModel(Recognizer):
         super().__init__(vocabulary)
         self._config = config
         self._frames_per_step = 1 if config.is_letters else _FRAMES_PER_GLOSS_STEP
-        self.input_spec = LandmarkSpec(config.reads_face)
+        self.input_spec = LandmarkSpec(config.reads_face, config.reads_depth)
         self.splicer: Splicer | None = None  # adds spliced clips to each training batch
         self.register_buffer("mean", torch.zeros(SHAPE_FEATURES))
         self.register_buffer("deviation", torch.ones(SHAPE_FEATURES))

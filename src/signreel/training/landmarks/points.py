@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from signreel.sets.loading import Clip
+from signreel.media.landmark_files.reader import NO_DEPTH
+from signreel.sets.loading import Clip, Clips
 from signreel.vision.landmarks.points import ELBOWS, HANDS, NOSE, SHOULDERS, WRISTS
 
 FPS = 20
@@ -98,11 +99,17 @@ def _even_places(times: np.ndarray) -> np.ndarray:
     return np.interp(middles, elapsed, range(len(times)))
 
 
+def lacks_depth(clips: Clips) -> bool:
+    """Say whether any of a set's clips came from a landmark file that has only x and y."""
+    return any(NO_DEPTH in origin for origin in clips.manifest.counts.landmark_origins)
+
+
 @dataclass(frozen=True)
 class LandmarkSpec:
     """The ArraySpec that tells the training loader how to turn a clip into the model's `points` array."""
 
     has_face: bool
+    has_depth: bool = True
 
     @property
     def frame_bytes(self) -> float:
@@ -117,6 +124,8 @@ class LandmarkSpec:
         if self.has_face:
             parts.append(clip.landmarks.face[:, _FACE_LANDMARKS])
         points = torch.from_numpy(np.concatenate(parts, axis=1))
+        if not self.has_depth:
+            points[..., 2] *= 0  # this leaves a missing point NaN
         if _activity(left, right, body) > _activity(right, left, body):
             points = mirrored(points)
         places = torch.from_numpy(_even_places(clip.times))

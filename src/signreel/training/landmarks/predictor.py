@@ -4,10 +4,12 @@ from dataclasses import replace
 
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import RunRecord, round_weights
+from signreel.settings import listed_names
 from signreel.training.context import DistributedContext
 from signreel.training.decoding import token_places
 from signreel.training.landmarks.config import LandmarkConfig
 from signreel.training.landmarks.model import LandmarkModel
+from signreel.training.landmarks.points import lacks_depth
 from signreel.training.language_model import load_decoder
 from signreel.training.predictor import Prediction, Predictor
 from signreel.training.recognizer import ModelOutput, run_inference
@@ -33,7 +35,13 @@ class LandmarkPredictor(Predictor):
         check_has_column(clips, "landmarks", "the landmarks preset needs")
 
     def notes(self, clips: Clips) -> list[str]:
-        return []
+        notes = []
+        if self._config.reads_depth and lacks_depth(clips):
+            notes.append(f"{clips.folder} has landmarks with no z, which the model learnt from; that may cost accuracy")
+        trained_parts = self.record.settings.landmark_parts
+        if not clips.manifest.settings.keeps_parts(*listed_names(trained_parts.replace("face", "contours"))):
+            notes.append(f"{clips.folder} lacks some of the landmark parts {trained_parts}, which may cost accuracy")
+        return notes
 
     def _by_round(self, text_without_language_model: str) -> list[str]:
         """Return a prediction's `by_round`: the one round's text if the model reads letters, and otherwise nothing."""

@@ -26,13 +26,14 @@ def draw_skeleton(
     for part in PARTS:
         if not landmarks.found(part)[index]:
             continue
-        limbs = LIMBS[part]
+        is_there = ~np.isnan(landmarks[part][index, :, 0])
+        limbs = [limb for limb in LIMBS[part] if is_there[limb[0]] and is_there[limb[1]]]
         if part == "body":
             # The body's points that are numbered before the shoulders are on the face. They are skipped, since the
             # part "face" draws it in more detail.
             is_visible = landmarks.visibility[index] > _LEAST_VISIBILITY
             limbs = [limb for limb in limbs if min(limb) >= min(SHOULDERS) and is_visible[list(limb)].all()]
-        points = np.nan_to_num(landmarks[part][index, :, :2]) * zoom + corner  # a set may keep only the contours
+        points = np.nan_to_num(landmarks[part][index, :, :2]) * zoom + corner
         fixed_points = np.rint(points * 2**_FRACTION_BITS).astype(np.int32)
         lines = [fixed_points[list(limb)] for limb in limbs]
         colour = PART_COLOURS[part]

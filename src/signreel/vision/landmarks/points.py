@@ -1,7 +1,7 @@
 """Hold a clip's landmarks, say what each point is, and offer the usual ways to normalise and select them."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
 from types import ModuleType
@@ -122,9 +122,9 @@ class Landmarks:
         return vars(self)[name]
 
     def found(self, part: str) -> np.ndarray:
-        """Return the (T,) bool flags of the frames in which a part was found."""
+        """Return the (T,) bool flags of the frames in which a part was found. It need not have all its points."""
         points = self[part]
-        is_found = ~_library_of(points).isnan(points[..., 0, 0])
+        is_found = ~_library_of(points).isnan(points[..., 0]).all(-1)
         is_batch = points.ndim == 4  # only a batch has padding, and looking for it reads every point
         return is_found & ~_is_padding(points) if is_batch else is_found
 
@@ -136,6 +136,22 @@ def as_landmarks(landmarks: Landmarks | Mapping[str, Any]) -> Landmarks:
     arrays = {name: _as_float32(landmarks[name]) for name in (*PARTS, "world", "visibility")}
     confidence = {part: _as_float32(landmarks["confidence"][part]) for part in PARTS}
     return Landmarks(**arrays, confidence=confidence)
+
+
+def with_only(landmarks: Landmarks, parts: Collection[str]) -> Landmarks:
+    """Return a clip's landmarks with NaN for all but the `parts`, which are among body, hands, contours and face."""
+    blanked = [name for name in ("body", "face") if name not in parts]
+    if "hands" not in parts:
+        blanked += HANDS
+    changes: dict[str, Any] = {name: np.full_like(landmarks[name], np.nan) for name in blanked}
+    if "contours" in parts and "face" in blanked:
+        changes["face"][:, _CONTOURS] = landmarks.face[:, _CONTOURS]
+        blanked.remove("face")
+    if "body" in blanked:
+        changes["world"] = np.full_like(landmarks.world, np.nan)
+        changes["visibility"] = np.zeros_like(landmarks.visibility)
+    zeros = {name: np.zeros_like(landmarks.confidence[name]) for name in blanked}
+    return replace(landmarks, **changes, confidence={**landmarks.confidence, **zeros})
 
 
 def _mean_over_frames(values: Any, is_counted: Any) -> Any:

@@ -51,15 +51,18 @@ def track(
     *,
     needs_face: bool = False,
     others: Sequence[Tube] = (),
+    finds_hands: bool = True,
+    finds_face: bool = True,
 ) -> Landmarks:
     """Return the landmarks of one person in each of a clip's `frames`, keeping only a few in memory at a time.
 
     `face_at` takes a frame number, and gives that person's face or None if it is unknown there. Until it gives a face,
     the most clearly visible person is followed, or nobody if `needs_face` is set. `others` are the bystanders' faces.
+    The body is always found, since it says where to look for the rest.
     """
     history = FrameHistory()
     bodies = BodyTracker(networks, history, face_at, needs_face, others)
-    tracker = _Tracker(networks, history, bodies)
+    tracker = _Tracker(networks, history, bodies, finds_hands=finds_hands, finds_face=finds_face)
     for block in _blocks(frames):
         tracker.push(block)
     return tracker.finish()
@@ -90,7 +93,11 @@ def _blocks(frames: Iterable[TimedFrame]) -> Iterator[list[TimedFrame]]:
 class _Tracker:
     """A tracker takes a clip's blocks in order, and measures the body, the hands and the face in each."""
 
-    def __init__(self, networks: Networks, history: FrameHistory, bodies: BodyTracker) -> None:
+    def __init__(
+        self, networks: Networks, history: FrameHistory, bodies: BodyTracker, *, finds_hands: bool, finds_face: bool
+    ) -> None:
+        self._finds_hands = finds_hands
+        self._finds_face = finds_face
         self._networks = networks
         self._history = history
         self._bodies = bodies
@@ -112,7 +119,10 @@ class _Tracker:
             self._bodies.measure(previous)
             self._track_face(previous)
         for frame in frames:
-            self._hand_tracker.track_next_frame(ends_block=frame == last)
+            if self._finds_hands:
+                self._hand_tracker.track_next_frame(ends_block=frame == last)
+            else:
+                self._hand_tracker.hands.append([None, None])
         measured_frames = [frame for frame in (previous, *frames) if frame in self._bodies.measured]
         for before, after in pairwise(measured_frames):
             self._measure_bodies_between(before, after)
@@ -180,6 +190,9 @@ class _Tracker:
 
     def _track_face(self, frame: int) -> None:
         """Measure the face where it last was. If it is lost or is no longer on the body, look on the body instead."""
+        if not self._finds_face:
+            self._faces[frame] = None
+            return
         rgb = self._history.pictures[frame]
         body = self._bodies.at(frame)
         last_face = self._faces.get(frame - 1)
