@@ -60,6 +60,7 @@ benchmarks: speed
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
 	$(BIN)/python benchmarks/removing.py
+	$(BIN)/python benchmarks/packed.py "$(CLIPS)"
 	$(BIN)/signreel prepare "$(CLIPS)" out/benchmarks/set --keep frames,landmarks
 	$(BIN)/python benchmarks/trimming.py out/benchmarks/trimming out/benchmarks/set
 	$(BIN)/python benchmarks/labels.py --digits "$(DATA)" --scale

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import time
 
@@ -36,6 +37,15 @@ def out(bucket, demo):
 def test_source_and_set_in_a_store_give_the_local_rows(bucket, out, demo):
     assert rows_of(out) == rows_of(demo / "set")
     assert signreel.prepare(f"{bucket}/corpus/clips.csv", out).kept_clips == 12
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_an_archive_in_a_store_gives_the_local_rows(bucket, demo, tmp_path, kind):
+    archive = shutil.make_archive(str(tmp_path / "corpus"), kind, demo / "corpus")
+    storage.write_bytes(f"{bucket}/corpus.{kind}", storage.read_bytes(archive))
+    signreel.prepare(f"{bucket}/corpus.{kind}/clips.csv", tmp_path / "out")
+    assert rows_of(tmp_path / "out") == rows_of(demo / "set")
+    assert signreel.prepare(f"{bucket}/corpus.{kind}/clips.csv", tmp_path / "out").kept_clips == 12
 
 
 def test_an_audit_keeps_its_findings_in_the_store(bucket, out):

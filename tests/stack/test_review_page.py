@@ -10,7 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 from browsers import chromium
-from builders import made_once, run_main, wait_for, write_corpus, write_video
+from builders import TINY, made_once, moving_patch, run_main, wait_for, write_corpus, write_video
+from elan_files import tier, write_eaf
 from review_server import serving
 
 import signreel
@@ -419,3 +420,18 @@ def test_a_grid_that_is_taller_than_any_element_scrolls_to_its_end_with_few_tile
     press(page, "Home", "ArrowDown")
     expect(page.locator(".has-cursor .label")).to_have_text("6")
     expect(page.locator(".has-cursor")).to_be_in_viewport(ratio=1)
+
+
+def test_annotations_lie_under_the_timeline_and_a_click_goes_to_one(review, expect, tmp_path):
+    write_video(tmp_path / "source/a.mp4", moving_patch(50, step=1))
+    tiers = tier("text", ("a1", 1000, 2000, ARABIC)), tier("gloss", ("a2", 0, 1200, "A"), ("a3", 1600, 1800, HOSTILE))
+    signreel.prepare(write_eaf(tmp_path / "source/a.eaf", *tiers), tmp_path / "set", tier="text", **TINY)
+    page = review(tmp_path / "set")
+    page.locator(".tile").first.dblclick()
+    expect(page.locator(".annotation")).to_have_text(["A", HOSTILE, ARABIC])
+    page.locator(".annotation").nth(1).click()
+    expect(page.locator("#position")).to_contain_text("Frame 16 of 25")
+    expect(page.locator(".annotation.is-current")).to_have_text([HOSTILE, ARABIC])
+    timeline = page.locator("#timeline").bounding_box()
+    block = page.locator(".annotation").nth(1).bounding_box()
+    assert (block["x"] - timeline["x"]) / timeline["width"] == pytest.approx(0.6, abs=0.01)

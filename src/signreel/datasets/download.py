@@ -60,7 +60,8 @@ class Download:
             self.media_root, _ = as_unpacked(storage.locate(self.options.source_root), "--source-root")
         self.root = self.media_root or self.folder
         array_order = None if self.options.landmark_format == "pose" else self.options.landmark_format
-        self.assumptions = Assumptions(array_order, self.options.assumed_size, self.options.assume_fps)
+        fps = self.options.assume_fps and float(self.options.assume_fps)  # an int would change a key once it is stored
+        self.assumptions = Assumptions(array_order, self.options.assumed_size, fps)
         self._parents_of_frame_folders = set[str]()
 
     def assume_array_order(self, order: str | None) -> None:

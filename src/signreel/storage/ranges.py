@@ -9,10 +9,10 @@ ReadRange = Callable[[int, int], bytes]  # it is given an offset to start at, an
 
 
 class RangeReader(io.RawIOBase):
-    """Reads the `size` bytes from `offset` on, with one call of `read_range` for each read. Errors cite `name`."""
+    """Reads the `size` bytes from `offset` on, with one call of `read_range` for each read. `name` is its location."""
 
     def __init__(self, name: str, read_range: ReadRange, size: int, offset: int = 0) -> None:
-        self._name = name
+        self.name = name  # FFmpeg takes the extension as a hint of the format
         self._read_range = read_range
         self._size = size
         self._offset = offset
@@ -45,6 +45,6 @@ class RangeReader(io.RawIOBase):
         start = self._offset + self._position
         content = self._read_range(start, start + wanted_bytes)
         if len(content) != wanted_bytes:
-            raise OSError(f"{self._name}: asked for {wanted_bytes} bytes, and got {len(content)}")
+            raise OSError(f"{self.name}: asked for {wanted_bytes} bytes, and got {len(content)}")
         self._position += wanted_bytes
         return content

@@ -12,7 +12,6 @@ from dataclasses import replace
 import torch
 from msgspec import structs
 
-from signreel.errors import UsageError
 from signreel.sets.loading import Clips
 from signreel.sets.run_record import Epoch, Round, RunRecord
 from signreel.tasks.task import TokenKind
@@ -48,8 +47,6 @@ def _torch_threads(count: int) -> Iterator[None]:
 def _check_has_landmarks(clips: Clips) -> None:
     """Refuse a set without landmarks. Its frames may have any crop, as landmarks are in the original video's pixels."""
     check_has_column(clips, "landmarks", "the landmarks preset needs")
-    if not clips.manifest.settings.keeps_parts("hands"):
-        raise UsageError(f"{clips.folder} has no landmarks of the hands; add hands to --landmark-parts")
 
 
 def _token_counts(kind: TokenKind, labels: list[str]) -> list[int]:
