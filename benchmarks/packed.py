@@ -16,7 +16,6 @@ from signreel import storage
 from signreel.media.images import encode_image
 from signreel.media.video import VideoReader
 
-ROUNDS = 3
 FRAME_FOLDER_COPIES = 5
 LANDMARK_FILES = 2000
 PLAIN_SCRIPT = """import pathlib, sys, numpy, pose_format
@@ -44,14 +43,11 @@ def uploaded(path: Path, url: str) -> str:
     return f"{url}/{path.name}"
 
 
-def least_seconds(sources: list, out: Path, options: list[str]) -> list[float]:
-    """Prepare each source by turns, and return its least time."""
-    seconds = {source: [] for source in sources}
-    for _ in range(ROUNDS):
-        for source in sources:
-            seconds[source].append(run_signreel("prepare", source, out, *options).seconds)
-            shutil.rmtree(out)
-    return [min(times) for times in seconds.values()]
+def seconds_of(source: object, out: Path, options: list[str]) -> float:
+    """Prepare a source, and return how long that took."""
+    seconds = run_signreel("prepare", source, out, *options).seconds
+    shutil.rmtree(out)
+    return seconds
 
 
 def archives(clips: Path, scratch: Path, url: str | None) -> None:
@@ -66,7 +62,7 @@ def archives(clips: Path, scratch: Path, url: str | None) -> None:
             places["in the store"] = [uploaded(path, url) for path in (folder, *packed)]
         for place, sources in places.items():
             for options in ([], ["--view", "native", "--keep", "frames"]):
-                unpacked, *others = least_seconds(sources, scratch / "out", options)
+                unpacked, *others = [seconds_of(source, scratch / "out", options) for source in sources]
                 ratios = " | ".join(f"{seconds / unpacked:.2f}×" for seconds in others)
                 name = f"{len(list(folder.rglob('*.*'))):,} {folder.name} {place}"
                 print(f"| {name} | {' '.join(options) or 'default'} | {unpacked:.1f} | {ratios} |", flush=True)

@@ -35,6 +35,7 @@ from signreel.settings import Settings
 from signreel.stages.graph import Graph
 from signreel.stages.requests import ClipRequest, stored_in_all
 from signreel.stages.worker import WorkerFactory
+from signreel.storage import archives
 from signreel.transforms.commit import commit, new_manifest
 from signreel.transforms.engine import Engine
 from signreel.transforms.pool import ChildPool, SharedPool
@@ -104,7 +105,8 @@ class Run:
         # Whatever is missing must stop the run before it starts.
         graph.check_libraries()
         self._models = list(graph.read_models(models))
-        self._factory = WorkerFactory(cloudpickle.dumps(graph), storage.locate(models) if models else None)
+        listings = archives.pickled_listings(graph.root) if self._engine.runner.kind == "local" else b""
+        self._factory = WorkerFactory(cloudpickle.dumps(graph), storage.locate(models) if models else None, listings)
         timeout_factor = _CNN_TIMEOUT_FACTOR if settings.face_detector == "cnn" else 1
         hang_seconds = options.hang_seconds or DEFAULT_HANG_SECONDS * timeout_factor
         self._shared = SharedPool(self._factory, self._engine.workers, hang_seconds)

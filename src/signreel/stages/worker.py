@@ -29,6 +29,7 @@ from signreel.stages.evaluation import ClipInSet, Evaluation
 from signreel.stages.graph import Graph
 from signreel.stages.node import Node
 from signreel.stages.requests import Answer, ClipRequest, Prepared, SpanRequests, stored_in_all
+from signreel.storage import archives
 
 
 class Worker:
@@ -154,9 +155,11 @@ class WorkerFactory:
     pickled_graph: bytes
     # The models are read from this folder, or from the cache if None. They are too large for Dataflow's job graph.
     models: str | None
+    archive_listings: bytes = b""  # those that the launcher has made, if it is on this machine
 
     def __call__(self) -> Worker:
         """Return a worker whose stages are all set up."""
+        archives.adopt_listings(self.archive_listings)
         try:
             graph = pickle.loads(self.pickled_graph)
         except (ImportError, AttributeError) as error:

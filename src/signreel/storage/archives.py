@@ -5,6 +5,7 @@ threads can read at the same time.
 """
 
 import io
+import pickle
 import posixpath
 import re
 import shutil
@@ -106,6 +107,23 @@ def around(location: str) -> tuple[Archive, str] | None:
         if archive_location not in _listed or _listed[archive_location].entry != entry:
             _listed[archive_location] = _list(archive_location, entry)
         return _listed[archive_location], name
+
+
+def pickled_listings(root: str) -> bytes:
+    """Return what this process has listed of the archives around or below the folder `root`, for `adopt_listings`."""
+    with _listed_lock:
+        nearby = [archive for location, archive in _listed.items() if _are_nested(location, root)]
+    return pickle.dumps(nearby) if nearby else b""
+
+
+def _are_nested(first: str, second: str) -> bool:
+    return f"{first}/".startswith(f"{second}/") or second.startswith(f"{first}/")
+
+
+def adopt_listings(pickled: bytes) -> None:
+    """Take over the listings that this process's parent made, since a tar file's takes a read for each member."""
+    with _listed_lock:
+        _listed.update({archive.location: archive for archive in (pickle.loads(pickled) if pickled else ())})
 
 
 def holding(location: str, *, checks_for_change: bool = True) -> tuple[Archive, str] | None:
