@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -13,6 +14,7 @@ from signreel.datasets.annotations.elan_writing import BoxedAnnotation, elan_doc
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import UsageError
 from signreel.options import SourceOptions
+from signreel.sets.kinds.annotations import TimedAnnotation
 
 LEFT = (10, 20, 300, 400)
 MOVED = (30, 20, 320, 400)
@@ -80,7 +82,7 @@ def test_a_clip_is_what_a_tables_row_gives(tmp_path):
     table = tmp_path / "videos/table.csv"
     write_text(table, "id,path,start,end,tier,x0,y0,x1,y1\ntalk@1.5-3#person1,talk.mp4,1.5,3,person1,10,20,300,400\n")
     clip = read(tmp_path).clips[0]
-    assert clip == read_corpus(table).clips[0]
+    assert clip == replace(read_corpus(table).clips[0], annotations=(TimedAnnotation("person1", "", 1.5, 3),))
     assert clip.signer is None
 
 

@@ -184,16 +184,16 @@ def test_every_sort_that_is_offered_works_and_a_users_columns_are_among_them(tmp
 def test_entries_are_found_without_parsing_the_footer_unless_it_is_unusual(made, monkeypatch):
     clips = signreel.load(made)
     shard = clips.shards[0]
-    expected = shards.read_index(clips.folder, shard).entries
+    expected = shards._index_in_footer(clips.folder, shard)
     with monkeypatch.context() as patch:
-        patch.setattr(shards, "read_index", None)
-        assert shards.read_entries(clips.folder, shard) == expected
+        patch.setattr(shards, "_index_in_footer", None)
+        assert shards.read_index(clips.folder, shard) == expected
     monkeypatch.setattr(shards, "_END_BYTES", 0)
     monkeypatch.setattr(shards, "_END_BYTES_PER_CLIP", 10)
-    assert shards.read_entries(clips.folder, shard) == expected
+    assert shards.read_index(clips.folder, shard) == expected
     (made / shard.file).unlink()
     with pytest.raises(shards.DamagedShard, match="is missing"):
-        shards.read_entries(clips.folder, shard)
+        shards.read_index(clips.folder, shard)
 
 
 def test_columns_that_were_read_ahead_need_no_shard(made):

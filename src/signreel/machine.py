@@ -8,21 +8,26 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+# A Dask worker's children get its share of the memory in this variable, since several workers may share a machine.
+MEMORY_PER_CORE_VARIABLE = "SIGNREEL_MEMORY_PER_CORE"
+
 
 def available_cores() -> int:
-    """Return how many cores this process may run on. A job scheduler may allow it fewer than the machine has."""
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    """Return how many cores this process may use. Slurm may give a job fewer than it lets the job run on."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    given = os.environ.get("SLURM_CPUS_ON_NODE", "")
+    return min(cores, int(given)) if given.isdecimal() and int(given) else cores
 
 
 @cache
 def memory_per_core() -> int:
     """Return each core's share of the memory in bytes, after a fifth of the memory is set aside.
 
-    The total is DuckDB's default memory limit, which already leaves out that fifth. DuckDB is asked because it knows
-    the memory limits of containers and of Slurm jobs, and psutil does not.
+    Outside Dask, the total is DuckDB's default memory limit, which already leaves out that fifth. DuckDB is asked
+    because it knows the memory limits of containers and of Slurm jobs, and psutil does not.
     """
+    if MEMORY_PER_CORE_VARIABLE in os.environ:
+        return int(os.environ[MEMORY_PER_CORE_VARIABLE])
     import duckdb
 
     with duckdb.connect() as database:

@@ -21,11 +21,12 @@ from signreel.errors import ClipRejected, Reason, UsageError
 from signreel.media.frame_folder import numbered_images, stamp_of
 from signreel.media.landmark_files.base import ARRAY_EXTENSION, POSE_EXTENSION, is_landmark_file
 from signreel.media.video import VIDEO_EXTENSIONS, VideoReader, without_media_extension
-from signreel.sets.folder import USUAL_SPLITS, split_name
+from signreel.sets.folder import USUAL_SPLITS, WORK_FOLDER, split_name
 
 _SYSTEM_NAMES = frozenset({"__macosx", "thumbs.db", "desktop.ini", "@eadir", "$recycle.bin", "lost+found"})
 
 _Folders = tuple[str, ...]  # the names of the folders on the way down from SOURCE
+_Listing = tuple[_Folders, list[storage.DirEntry]]
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,17 @@ def read_folder(download: Download) -> Corpus:
 def _recordings_below(source: str, landmark_extensions: Sequence[str]) -> tuple[list[_Recording], Counter[str]]:
     """Return the files with those extensions, or else the videos and frame folders, and a count of the other files."""
     passed_over = Counter[str]()
-    recordings = list(_walk(source, (), {storage.locate(source)}, landmark_extensions, passed_over))
+    recordings: list[_Recording] = []
+    with_clips_below = set[_Folders]()
+    listings = (
+        _listings_in_store(source) if storage.can_walk(source) else _listings(source, (), {storage.locate(source)})
+    )
+    for folders, entries in listings:
+        has_clips_below = folders in with_clips_below
+        found = _recordings_in(folders, entries, landmark_extensions, passed_over, has_clips_below=has_clips_below)
+        recordings += found
+        if found or has_clips_below:
+            with_clips_below.add(folders[:-1])
     return recordings, passed_over
 
 
@@ -90,7 +101,11 @@ def check_is_video(location: str) -> None:
 
 def is_visible(entry: storage.DirEntry) -> bool:
     """Say whether a file or folder is the user's own, and neither hidden nor left by an operating system."""
-    return not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+    return _is_visible_name(entry.name)
+
+
+def _is_visible_name(name: str) -> bool:
+    return not name.startswith(".") and name.lower() not in _SYSTEM_NAMES
 
 
 def files_below(folder: str, ancestors: tuple[str, ...] = ()) -> Iterator[str]:
@@ -115,10 +130,8 @@ def _extension(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
-def _walk(
-    location: str, folders: _Folders, ancestors: set[str], landmark_extensions: Sequence[str], passed_over: Counter[str]
-) -> Iterator[_Recording]:
-    """Yield the recordings in and below the folder at `location`, and count its other files in `passed_over`.
+def _listings(location: str, folders: _Folders, ancestors: set[str]) -> Iterator[_Listing]:
+    """Yield the entries of each folder below the one at `location`, and last its own, without any output of signreel's.
 
     Links are followed, since corpora are often assembled from them. `ancestors` are the real locations of this folder
     and of those above it, and a link back to one of them is not followed.
@@ -126,32 +139,49 @@ def _walk(
     entries = storage.entries(location)
     if folders and is_own_output(entries):
         return
-    entries = list(filter(is_visible, entries))
-    files = [entry for entry in entries if not entry.is_folder]
-    subfolders = [entry for entry in entries if entry.is_folder]
+    for entry in entries:
+        if entry.is_folder and is_visible(entry):
+            real_location = storage.locate(storage.join(location, entry.name))
+            if real_location not in ancestors:
+                yield from _listings(real_location, (*folders, entry.name), ancestors | {real_location})
+    yield folders, entries
 
+
+def _listings_in_store(source: str) -> Iterator[_Listing]:
+    """Yield what `_listings` would. Each clip may have a folder, and a request for each would take too long."""
+    outputs = set[_Folders]()
+
+    def is_footage(folders: list[str], file: storage.DirEntry) -> bool:
+        if WORK_FOLDER in folders[1:]:  # a store lists this before the output's other files
+            outputs.add(tuple(folders[: folders.index(WORK_FOLDER, 1)]))
+        is_output = any(tuple(folders[: len(output)]) == output for output in outputs)
+        return not is_output and all(map(_is_visible_name, folders))
+
+    return storage.walk(source, is_footage)
+
+
+def _recordings_in(
+    folders: _Folders,
+    entries: list[storage.DirEntry],
+    landmark_extensions: Sequence[str],
+    passed_over: Counter[str],
+    *,
+    has_clips_below: bool,
+) -> list[_Recording]:
+    """Return a folder's videos, or else the folder if it holds frames. Count its other files in `passed_over`."""
+    files = [entry for entry in entries if is_visible(entry) and not entry.is_folder]
     videos = [file for file in files if _extension(file.name) in (landmark_extensions or VIDEO_EXTENSIONS)]
-    for file in videos:
-        yield _Recording.of_video(folders, file)
-
-    has_clips_below = False
-    for subfolder in subfolders:
-        real_location = storage.locate(storage.join(location, subfolder.name))
-        if real_location in ancestors:
-            continue
-        below = (*folders, subfolder.name)
-        for recording in _walk(real_location, below, ancestors | {real_location}, landmark_extensions, passed_over):
-            has_clips_below = True
-            yield recording
+    recordings = [_Recording.of_video(folders, file) for file in videos]
 
     # Images beside videos are thumbnails, and so is a lone image beside folders of clips.
-    images = numbered_images(entries) if folders and not (videos or landmark_extensions) else []
+    images = numbered_images(files) if folders and not (videos or landmark_extensions) else []
     fewest_frames = 2 if has_clips_below else 1
     if len(images) >= fewest_frames:
-        yield _Recording.of_frames(folders[:-1], folders[-1], images)
+        recordings.append(_Recording.of_frames(folders[:-1], folders[-1], images))
 
     media_names = {file.name for file in videos or images}
     passed_over.update(_extension(file.name) or "unnamed" for file in files if file.name not in media_names)
+    return recordings
 
 
 def _records(recordings: list[_Recording]) -> list[ClipRecord]:

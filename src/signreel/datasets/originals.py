@@ -13,9 +13,10 @@ from typing import NamedTuple
 
 from signreel import storage
 from signreel.datasets.archives import as_unpacked
+from signreel.datasets.listed_media import ListedMedia
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
-from signreel.datasets.stamps import stamp, stamp_at
+from signreel.datasets.stamps import FORBIDDEN, stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FRAME_FOLDER_RATE, ArrayFrame, FrameFolderReader, ImageFrame
 from signreel.media.frames import (
@@ -214,15 +215,24 @@ def recording_length(root: str, record: ClipRecord, *, trusts_header: bool = Fal
 def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
     """Turn a ClipRejected into an error that stops the run, if the clip's media has changed since it was listed.
 
-    The fault may then lie with the storage and not with the clip, as when a disk has been unplugged.
+    The fault may then lie with the storage and not with the clip, as when a disk has been unplugged. So it does if the
+    media could not be opened and now can, as while an object store restarts.
     """
     try:
         yield
     except ClipRejected as rejection:
+        if not (root and record.stamp) or row_address(record.path):
+            raise
         location = storage.join(root, record.path)
-        is_stamped_file = root and record.stamp and not row_address(record.path)
-        if is_stamped_file and stamp_at(location) != record.stamp:
+        storage.archive_of(location)  # this forgets what was known of an archive in an object store
+        stamp_now = stamp_at(location)
+        if stamp_now == FORBIDDEN and ListedMedia([location]).stamp_of(location) == record.stamp:
+            raise  # the store answers, and forbids just this clip
+        if stamp_now != record.stamp:
             raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
+        could_not_open = rejection.reason == Reason.MISSING or type(rejection.__cause__) is PermissionError
+        if could_not_open and not storage.is_local(location) and stamp_now not in (storage.MISSING, FORBIDDEN):
+            raise SignreelError(f"{location} could not be reached for a while; run it again") from rejection
         raise
 
 

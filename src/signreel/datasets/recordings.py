@@ -5,7 +5,7 @@ copied.
 """
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -23,15 +23,21 @@ _HASH_DIGITS = 20
 
 
 def with_excerpts(
-    root: str, clips: Sequence[ClipRecord], is_wanted: Callable[[str, str], bool] = lambda path, size: True
+    root: str,
+    clips: Sequence[ClipRecord],
+    is_wanted: Callable[[str, str], bool] = lambda path, size: True,
+    sizes: Mapping[str, str] | None = None,
 ) -> list[ClipRecord]:
     """Return the clips with their excerpts, which say what part of which recording each one shows.
 
     A recording is opened only if `is_wanted(path, size)` is true, where `size` is its number of bytes as text.
+    `sizes` may have some of those by their paths, which saves finding them.
     A clip is returned as it is if it has its excerpt already, or if its recording is not wanted or cannot be read.
     """
 
     def identify(path: str) -> str:
+        if sizes and path in sizes and not is_wanted(path, sizes[path]):
+            return ""
         try:
             return _recording_at(storage.join(root, path), partial(is_wanted, path))
         except (FileNotFoundError, NotADirectoryError, PermissionError):

@@ -7,11 +7,11 @@ and a frame folder's is a hash of its images' stamps. Media that is not there ha
 import posixpath
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from threading import Lock
 from typing import TypeVar
 
 from signreel import storage
+from signreel.datasets.listed_media import ListedMedia
 from signreel.datasets.record import ClipRecord, composed
 from signreel.media.frame_folder import numbered_images, stamp_of
 from signreel.media.landmark_files.base import POSE_EXTENSION, is_landmark_file
@@ -19,8 +19,8 @@ from signreel.media.video import VIDEO_EXTENSIONS, without_media_extension
 
 _Answer = TypeVar("_Answer")
 
-_REQUESTS_AT_ONCE = 32
-_FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
+_LEAST_PATHS_LISTED = 100  # fewer are as quickly looked up one by one
+FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
 _EMPTY = "0:"  # an empty file's stamp starts with this, since a file's stamp starts with its size
 _VIDEO_ENDINGS = [*VIDEO_EXTENSIONS, *map(str.upper, VIDEO_EXTENSIONS)]
 
@@ -37,8 +37,9 @@ def look_up_paths(root: str, paths: Iterable[str], look_up: Callable[[str], _Ans
             answers[path] = look_up(path)
         else:
             remote_paths.append(path)
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as threads:
-        answers.update(zip(remote_paths, threads.map(look_up, remote_paths), strict=True))
+    if remote_paths:
+        remote_answers = storage.in_parallel(storage.join(root, remote_paths[0]), look_up, remote_paths)
+        answers.update(zip(remote_paths, remote_answers, strict=True))
     return answers
 
 
@@ -49,13 +50,19 @@ def stamp_at(location: str) -> str:
         if entry and entry.is_folder:
             return stamp_of(numbered_images(storage.entries(location)))
     except PermissionError:
-        return _FORBIDDEN
+        return FORBIDDEN
     return entry.stamp if entry else storage.MISSING
 
 
 def is_empty_or_forbidden(stamp: str) -> bool:
     """Say whether a stamp shows that its media is an empty file, or that the user may not read it."""
-    return stamp.startswith(_EMPTY) or stamp.endswith(_FORBIDDEN)
+    return stamp.startswith(_EMPTY) or stamp.endswith(FORBIDDEN)
+
+
+def size_in(stamp: str) -> str | None:
+    """Return the number of bytes, as text, in a file's stamp. Other stamps have none."""
+    size, colon, _ = stamp.partition(":")
+    return size if colon else None
 
 
 def _has_accents(text: str) -> bool:
@@ -69,22 +76,27 @@ class MediaFinder:
     It lists no folder twice, and several threads may share it.
     """
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, listed: ListedMedia | None = None) -> None:
         self._root = root
+        self._listed = listed or ListedMedia([])
         self._names_by_folder: dict[str, dict[str, str]] = {}
         self._locks_by_folder: dict[str, Lock] = {}
 
     def find(self, path: str) -> tuple[str, str]:
         """Return `path` as it is spelled on disk, and its stamp. A path with no media is returned as it was given."""
-        given_stamp = stamp_at(storage.join(self._root, path))
+        given_stamp = self._stamp_of(path)
         if given_stamp != storage.MISSING:
             return path, given_stamp
         respelled = self.spelled(path)
         if respelled != path:
-            respelled_stamp = stamp_at(storage.join(self._root, respelled))
+            respelled_stamp = self._stamp_of(respelled)
             if respelled_stamp != storage.MISSING:
                 return respelled, respelled_stamp
         return path, storage.MISSING
+
+    def _stamp_of(self, path: str) -> str:
+        location = storage.join(self._root, path)
+        return self._listed.stamp_of(location) or stamp_at(location)
 
     def spelled(self, path: str) -> str:
         """Return `path` with its accents as they are on disk.
@@ -129,7 +141,11 @@ def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "", landmark_
     If the `subfolder` of a clip's folder holds frames, the clip's path becomes the subfolder's path. A path may lack
     its extension, as those in tables often do. With `landmark_extensions`, a video's path stands for its landmark file.
     """
-    finder = MediaFinder(root)
+    unstamped_paths = list(dict.fromkeys(clip.path for clip in clips if not clip.stamp))
+    listed = None
+    if len(unstamped_paths) >= _LEAST_PATHS_LISTED:
+        listed = ListedMedia(storage.join(root, path) for path in unstamped_paths)
+    finder = MediaFinder(root, listed)
 
     def find(path: str) -> tuple[str, str]:
         stem = without_media_extension(path)
@@ -151,7 +167,6 @@ def stamp(root: str, clips: Sequence[ClipRecord], subfolder: str = "", landmark_
             file = finder.with_ending(path, _VIDEO_ENDINGS) or finder.with_ending(path, [POSE_EXTENSION])
         return finder.find(file) if file else (path, storage.MISSING)
 
-    unstamped_paths = (clip.path for clip in clips if not clip.stamp)
     media_by_path = look_up_paths(root, unstamped_paths, find)
     for clip in clips:
         if not clip.stamp:

@@ -23,7 +23,7 @@ from signreel.media.landmark_files.kaggle import AXES, PART_OF_TYPE, POINTS_PER_
 from signreel.sets.fates import as_csv, escaped
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import read_entries, read_row
+from signreel.sets.shards import read_index, read_row
 from signreel.vision.landmarks.points import PARTS
 
 SUBFOLDER = "kaggle"
@@ -59,7 +59,7 @@ def paths(source: str, manifest: Manifest) -> list[list[str]]:
     return [
         [
             f"{shard.split}_landmark_files/{_as_number(entry.signer)}/{_as_number(entry.id)}.parquet"
-            for entry in read_entries(source, shard)
+            for entry in read_index(source, shard).entries
         ]
         for shard in manifest.shards
     ]

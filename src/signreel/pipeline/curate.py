@@ -10,7 +10,6 @@ import os
 import time
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 
@@ -59,7 +58,6 @@ from signreel.transforms.sharding import table_row
 from signreel.wording import counted, some
 
 _MOST_COLUMNS_NAMED = 20
-_READS_AT_ONCE = 16  # how many rows are read in parallel from an object store, to decide their trims
 
 
 @dataclass(slots=True)
@@ -425,13 +423,8 @@ def _trim(candidate: _Candidate, *, cuts_rest: bool) -> None:
 
 def _trim_all(candidates: list[_Candidate], sets: list[Clips], *, cuts_rest: bool) -> None:
     """Decide each candidate's trim. That reads a little of its row, so an object store is asked for several at once."""
-    trim = partial(_trim, cuts_rest=cuts_rest)
-    if all(storage.is_local(clips.folder) for clips in sets):
-        for candidate in candidates:
-            trim(candidate)
-        return
-    with ThreadPoolExecutor(_READS_AT_ONCE) as threads:
-        list(threads.map(trim, candidates))
+    near = next((clips.folder for clips in sets if not storage.is_local(clips.folder)), sets[0].folder)
+    storage.in_parallel(near, partial(_trim, cuts_rest=cuts_rest), candidates)
 
 
 def _filter(

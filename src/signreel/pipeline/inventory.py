@@ -4,10 +4,9 @@ A file's stamp is its size and modification time. A receipt is the small file in
 that shard's stamp, and the clips that it rejected.
 """
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from signreel import storage
 from signreel.datasets.native_set import media_key
@@ -57,9 +56,8 @@ class Inventory:
         """Yield the saved stamps and the jobs' receipts. An unreadable file is skipped, and its work is redone."""
         yield from read_cached(self._stamps_location, list[Receipt]) or ()
         folder = receipts_folder(self.out)
-        for file in storage.entries(folder):
-            if receipt := read_cached(storage.join(folder, file.name), Receipt):
-                yield receipt
+        locations = [storage.join(folder, file.name) for file in storage.entries(folder)]
+        yield from filter(None, storage.in_parallel(folder, partial(read_cached, kind=Receipt), locations))
 
     def save_stamps(self, shards: list[Shard]) -> None:
         """Record the stamps of these shards, which spares the next run from hashing them."""
@@ -81,18 +79,12 @@ class Inventory:
         committed = [index for index in self.committed if index.keys and is_sound(index.shard)]
         return committed + read_indexes(self.out, filter(is_sound, self.uncommitted))
 
-    def rows_of(self, record: ClipRecord) -> list[HeldRow]:
-        """Return the reusable rows that show the clip's footage: those with its id, or else those with one other id."""
-        if not self.sound:
-            return []
-        by_id = self._rows_by_media.get(media_key(record), {})
-        return by_id.get(record.id) or next(iter(by_id.values()), [])
-
-    @cached_property
-    def _rows_by_media(self) -> dict[str, dict[str, list[HeldRow]]]:
-        """The reusable rows, by the key of their media and then by id."""
-        rows: dict[str, dict[str, list[HeldRow]]] = defaultdict(lambda: defaultdict(list))
+    def rows_of(self, records: Iterable[ClipRecord]) -> list[list[HeldRow]]:
+        """Return, for each clip, the reusable rows that show its footage: those with its id, or else with one other."""
+        wanted = [(record.id, media_key(record)) for record in records]
+        rows: dict[str, dict[str, list[HeldRow]]] = {key: {} for _, key in wanted}
         for index in self.sound:
             for position, entry in enumerate(index.entries):
-                rows[entry.media_key][entry.id].append(HeldRow(index, position))
-        return dict(rows)
+                if entry.media_key in rows:
+                    rows[entry.media_key].setdefault(entry.id, []).append(HeldRow(index, position))
+        return [rows[key].get(clip_id) or next(iter(rows[key].values()), []) for clip_id, key in wanted]

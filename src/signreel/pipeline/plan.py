@@ -41,6 +41,11 @@ class Plan:
         """The clips that lack a column, each as its requests."""
         return [clip for job in self.jobs for clip in job.to_compute]
 
+    def forget_jobs(self) -> None:
+        """Free the memory of jobs that are done."""
+        self.jobs.clear()
+        self.to_compute.clear()
+
 
 @uncollected()
 def make_plan(
@@ -78,11 +83,12 @@ def _lacking(held: Inventory, requests: Iterable[ClipRequest], graph: Graph, pla
             for entry in index.entries:
                 del unplaced[entry.id]
 
-    for request in unplaced.values():
+    held_rows = held.rows_of(request.record for request in unplaced.values())
+    for request, rows in zip(unplaced.values(), held_rows, strict=True):
         if lost := _rejected_as_before(held, request, graph):
             plan.lost[held.out].append(lost)
         else:
-            yield _starting_from_held_row(held, request, graph)
+            yield _starting_from_held_row(held.out, rows, request, graph)
 
 
 def _changes(entry: Entry, request: ClipRequest) -> set[str]:
@@ -121,10 +127,9 @@ def _rejected_as_before(held: Inventory, request: ClipRequest, graph: Graph) -> 
     )
 
 
-def _starting_from_held_row(held: Inventory, request: ClipRequest, graph: Graph) -> ClipRequest:
-    """Return the request with the best of the rows that the set already has of the same footage, if any is of use."""
-    rows = held.rows_of(request.record)
-    candidates = [_still_good(held.out, row, graph, request) for row in rows]
+def _starting_from_held_row(out: str, rows: list[HeldRow], request: ClipRequest, graph: Graph) -> ClipRequest:
+    """Return the request with the best of the `rows` that the set already has of the same footage, if any is of use."""
+    candidates = [_still_good(out, row, graph, request) for row in rows]
     stored = max(candidates, key=lambda candidate: len(candidate.columns), default=None)
     if stored is None or not stored.columns:
         return request

@@ -25,7 +25,7 @@ from signreel.pipeline.guard import admit, check_can_commit, note_settings
 from signreel.pipeline.inventory import Inventory
 from signreel.pipeline.plan import Plan, make_plan
 from signreel.pipeline.summary import Findings, Summary, TooManyRejects
-from signreel.pipeline.target import Passes, SetInProgress, Target, one_pass
+from signreel.pipeline.target import Passes, SetInProgress, Target, one_pass, take_results
 from signreel.sets.fates import Lost, write_lost
 from signreel.sets.leaks import Leaks
 from signreel.sets.manifest import Counts, Manifest, find_manifest
@@ -193,17 +193,15 @@ class Run:
         opens_video = False
         with self._workers() as pool:
             for number, plan in enumerate(self._plans(sets)):
-                to_decode = self._to_decode(plan)
-                opens_video = opens_video or bool(to_decode)
+                opens_video = opens_video or bool(self._to_decode(plan))
                 if plan.jobs:
                     self._engine.warm_up(len(plan.jobs), len(plan.to_compute), pool)
                 if number == 0 and self._options.progress:
-                    self._announce_size(to_decode, pool)
+                    self._announce_size(self._to_decode(plan), pool)
                 self._engine.run(plan.jobs, self._title, self._pool_for(plan))
                 if self._engine.runner.only_builds_job:
                     break
-                for in_progress in sets:
-                    in_progress.take_results(plan)
+                take_results(sets, plan)
         return opens_video
 
     def _announce_size(self, to_decode: list[Sequence[ClipRequest]], pool: ChildPool) -> None:
@@ -226,7 +224,8 @@ class Run:
         entries = in_progress.entries
 
         # The shards and the rejects follow the corpus's order.
-        positions = {clip.id: position for position, clip in enumerate(corpus.clips)}
+        to_place = {index.entries[0].id for index in in_progress.shards} | {clip.id for clip in in_progress.lost}
+        positions = {clip.id: position for position, clip in enumerate(corpus.clips) if clip.id in to_place}
         shards = sorted(in_progress.shards, key=lambda index: positions[index.entries[0].id])
         rejects = sorted(in_progress.lost, key=lambda clip: positions[clip.id])
         manifest = new_manifest(corpus, self._settings, self._graph, shards, rejects)
@@ -253,6 +252,7 @@ class Run:
                 self._engine,
                 draw=corpus.draw,
                 leaks=leaks,
+                indexes=shards,
                 opens_video=opens_video,
             )
             findings.notes.extend(notes)

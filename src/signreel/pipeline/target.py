@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from signreel import storage
 from signreel.datasets.record import Corpus
 from signreel.errors import SignreelError
 from signreel.pipeline.guard import Admitted
 from signreel.pipeline.inventory import Inventory
 from signreel.pipeline.plan import Plan
 from signreel.sets.fates import Lost
+from signreel.sets.manifest import Shard
 from signreel.sets.removals import Removals
 from signreel.sets.shards import Entry, ShardIndex, read_indexes
 from signreel.stages.graph import Graph
@@ -54,24 +56,36 @@ class SetInProgress:
         for record in self.admitted.corpus.clips:
             yield ClipRequest.of(graph, record, self.target.inputs.get(record.id), self.target.stored.get(record.id))
 
-    def take_results(self, plan: Plan) -> None:
-        """Add what a plan kept of this set, and what its finished jobs wrote."""
+    def take_receipts(self, plan: Plan) -> list[Shard]:
+        """Add what a plan kept of this set and what its finished jobs report, and return the shards that they wrote."""
         out = self.target.out
         jobs = [job for job in plan.jobs if out in job.outs]
-        receipts = [job.receipt_in(out) for job in jobs]
+        receipts = storage.in_parallel(out, lambda job: job.receipt_in(out), jobs)
         stamps = {receipt.shard: receipt.stamp for receipt in receipts if receipt.shard}
-        written = read_indexes(out, stamps)
-        if len(written) < len(stamps):
-            raise SignreelError(f"a shard that was just written to {out} cannot be read; run it again")
-
         self.held.stamps.update(stamps)
-        self.shards += plan.kept[out] + written
+        self.shards += plan.kept[out]
         self.lost += plan.lost[out]
         for receipt in receipts:
             self.lost += receipt.lost
             self.seconds.update(receipt.seconds)
         for job in jobs:
             self.new_ids.update(_new_ids(job))
+        return list(stamps)
+
+    def take_shards(self, written: list[Shard]) -> None:
+        """Add shards that were just written."""
+        indexes = read_indexes(self.target.out, written)
+        if len(indexes) < len(written):
+            raise SignreelError(f"a shard that was just written to {self.target.out} cannot be read; run it again")
+        self.shards += indexes
+
+
+def take_results(sets: list[SetInProgress], plan: Plan) -> None:
+    """Add the results of a plan whose jobs are done to its sets. The jobs are dropped, to make room for the indexes."""
+    written_by_set = [in_progress.take_receipts(plan) for in_progress in sets]
+    plan.forget_jobs()
+    for in_progress, written in zip(sets, written_by_set, strict=True):
+        in_progress.take_shards(written)
 
 
 def _new_ids(job: ShardJob) -> Iterator[str]:

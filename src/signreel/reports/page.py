@@ -13,6 +13,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from zlib import crc32
 
@@ -38,6 +39,7 @@ from signreel.storage.records import read_cached, write_record
 MOST_PICTURES = 12  # the page pictures at most this many doubtful clips, and at most this many ordinary ones
 MOST_ROWS = 100  # each table shows at most this many rows
 
+_ENOUGH_CANDIDATES = 10_000  # of one group; keeping a million would take 160 MB
 _HISTOGRAM_BARS = 24
 _MOST_TUBE_SCORES = 4  # a caption gives the scores of at most this many tubes, which are faces tracked through a clip
 _PICTURE_QUALITY = 80
@@ -121,9 +123,11 @@ class _Census:
     """What the page needs to know of all a set's clips. It is read from the shards' footers, with no decoding.
 
     Candidates for the pictures are kept in groups, so that every split and every kind of doubt can be represented.
+    Those whose keys are `preferred` rank first.
     """
 
-    def __init__(self, clips: Clips) -> None:
+    def __init__(self, indexes: Iterable[ShardIndex], preferred: Collection[str]) -> None:
+        self._preferred = preferred
         self.entries: list[Entry] = []
         self.lengths_by_split: defaultdict[str, list[int]] = defaultdict(list)
         # Each array counts frames: [left hand found, right found, left raised but missed, right raised but missed].
@@ -131,8 +135,8 @@ class _Census:
         self.plain_by_split: defaultdict[str, list[_Candidate]] = defaultdict(list)
         self.doubtful_by_doubt: defaultdict[str, list[_Candidate]] = defaultdict(list)
 
-        for shard in clips.shards:
-            self._add_shard(read_index(clips.folder, shard))
+        for index in indexes:
+            self._add_shard(index)
 
     def _add_shard(self, index: ShardIndex) -> None:
         first_position = len(self.entries)
@@ -143,20 +147,25 @@ class _Census:
                 self.hand_frames_by_split[entry.split] += [*entry.hands_found, *entry.hands_missed]
             group = self.doubtful_by_doubt[entry.doubts[0]] if entry.doubts else self.plain_by_split[entry.split]
             group.append(_Candidate(first_position + position, index, position))
+            if len(group) == 2 * _ENOUGH_CANDIDATES:
+                group[:] = self.ranked(group)[:_ENOUGH_CANDIDATES]
+
+    def ranked(self, group: list[_Candidate]) -> list[_Candidate]:
+        """Return the preferred candidates first, and else go by a hash of the id, for a fair and repeatable sample."""
+
+        def rank(candidate: _Candidate) -> tuple[bool, int]:
+            is_passed_over = bool(self._preferred) and candidate.key not in self._preferred
+            return is_passed_over, crc32(candidate.entry.id.encode())
+
+        return sorted(group, key=rank)
 
 
-def _choose(groups: Iterable[list[_Candidate]], preferred: Collection[str]) -> list[_Candidate]:
+def _choose(ranked_groups: Iterable[list[_Candidate]]) -> list[_Candidate]:
     """Take a candidate from each group in turn until there are enough, and return them in the order of the set.
 
-    Each turn takes a clip of a signer who has been pictured least. Among those, it takes a clip whose key is in
-    `preferred`, and then goes by a hash of the id, which gives a fair and repeatable sample.
+    Each turn takes the group's first clip of a signer who has been pictured least.
     """
-
-    def rank(candidate: _Candidate) -> tuple[bool, int]:
-        is_passed_over = bool(preferred) and candidate.key not in preferred
-        return is_passed_over, crc32(candidate.entry.id.encode())
-
-    waiting = deque(sorted(group, key=rank) for group in groups)
+    waiting = deque(ranked_groups)
     times_pictured: Counter[str] = Counter()
     chosen: list[_Candidate] = []
     while waiting and len(chosen) < MOST_PICTURES:
@@ -221,6 +230,7 @@ def write_report(
     opens_video: bool = True,
     redraws: bool = False,
     leaks: Leaks | None = None,
+    indexes: Iterable[ShardIndex] = (),
 ) -> str:
     """Write the report of the set in `folder`, and return its location.
 
@@ -228,7 +238,7 @@ def write_report(
 
     If `opens_video` is false, no original video is opened, and the report prefers clips that have a cached picture.
 
-    A caller that has found the set's `leaks` already may pass them, which saves finding them again.
+    A caller that has the set's `leaks` or its shards' `indexes` already may pass them, which saves getting them again.
     """
     clips = Clips(folder, manifest)
     cache_location = storage.join(folder, WORK_FOLDER, _PICTURE_CACHE)
@@ -236,10 +246,12 @@ def write_report(
     if not redraws:
         cached = read_cached(cache_location, dict[str, _Picture]) or {}
 
-    census = _Census(clips)
-    preferred = () if opens_video else cached
-    samples = _choose(census.plain_by_split.values(), preferred)
-    doubtful = _choose(census.doubtful_by_doubt.values(), preferred)
+    known = {index.shard: index for index in indexes}
+    unread = [shard for shard in clips.shards if shard not in known]
+    known.update(zip(unread, storage.in_parallel(folder, partial(read_index, folder), unread), strict=True))
+    census = _Census((known[shard] for shard in clips.shards), preferred=() if opens_video else cached)
+    samples = _choose(map(census.ranked, census.plain_by_split.values()))
+    doubtful = _choose(map(census.ranked, census.doubtful_by_doubt.values()))
     doubtful.sort(key=lambda candidate: not candidate.entry.doubts[0].startswith("matte"))  # bad mattes come first
 
     source_root = manifest.source_root if opens_video else None

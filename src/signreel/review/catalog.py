@@ -24,7 +24,7 @@ from signreel.sets.folder import MANIFEST
 from signreel.sets.loading import load
 from signreel.sets.manifest import Parent, Shard, ancestors
 from signreel.sets.removals import REMOVED, Removals
-from signreel.sets.shards import Entry, read_entries, read_table
+from signreel.sets.shards import Entry, read_index, read_table
 
 _READS_AT_ONCE = 16  # how many shards are read in parallel from an object store
 _LOCAL_READS_AT_ONCE = 4
@@ -56,7 +56,9 @@ class Catalog:
         self.audit = read_audit(folder, manifest)
 
         with self._threads() as threads:
-            listed = threads.map(lambda shard: known_entries.get(shard) or read_entries(folder, shard), manifest.shards)
+            listed = threads.map(
+                lambda shard: known_entries.get(shard) or read_index(folder, shard).entries, manifest.shards
+            )
             self.entries_by_shard = dict(zip(manifest.shards, listed, strict=True))
         self.entries = [entry for entries in self.entries_by_shard.values() for entry in entries]
         self.positions = {entry.id: position for position, entry in enumerate(self.entries)}

@@ -30,6 +30,17 @@ def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
             yield f"{names} are identical clips"
 
 
+def _recordings_in_several_splits(entries: Sequence[Entry]) -> set[str]:
+    """Return the only recordings that can leak. Looking closely at a million others would take 200 MB."""
+    first_splits: dict[str, str] = {}
+    shared = set()
+    for clip in entries:
+        recording = clip.excerpt.recording
+        if recording and first_splits.setdefault(recording, clip.split) != clip.split:
+            shared.add(recording)
+    return shared
+
+
 def _overlaps(entries: Sequence[Entry]) -> Iterator[str]:
     """Yield a message for each clip that shares part of its footage with a clip of another split.
 
@@ -77,7 +88,8 @@ class Leaks:
         """Find the leaks among a set's clips, which need not be sorted by split."""
         rank = {split: split_order(split) for split in {clip.split for clip in entries}}
         in_order = sorted(entries, key=lambda clip: rank[clip.split])
-        with_footage = [clip for clip in in_order if clip.excerpt.recording]
+        shared = _recordings_in_several_splits(entries)
+        with_footage = [clip for clip in in_order if clip.excerpt.recording in shared]
         return cls(
             twins=list(twins((clip.excerpt, clip) for clip in with_footage)),
             overlaps=list(_overlaps(with_footage)),

@@ -98,8 +98,11 @@ class _Lease:
                     f"if it has died, try again in {LEASE_SECONDS} s"
                 )
             storage.remove(self._location)
-        with suppress(FileExistsError):
+        try:
             remote.create(self._location, self._content())
+        except OSError:
+            if not storage.find(self._location):  # if it is there, another run has just been quicker
+                raise
         self.check()
         self._renewer.start()
         return self

@@ -12,9 +12,8 @@ import io
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import IO, Any
 
@@ -33,12 +32,13 @@ from signreel.sets.manifest import Shard, read_manifest
 from signreel.storage.records import DamagedRecord, as_json, digest, parse_record
 from signreel.vision.boxes import Box
 
-_REQUESTS_AT_ONCE = 16  # how many footers are read in parallel from an object store
 _FOOTER_INDEX = b"signreel.index"
 _FOOTER_KEYS = b"signreel.keys"
 # A footer is in Thrift's compact form. After the key come a field's header, a length as a varint, and the JSON, which
 # has no control characters, and then a zero.
-_INDEX_IN_FOOTER = re.compile(re.escape(_FOOTER_INDEX) + rb"\x18[\x80-\xff]*[\x00-\x7f]([^\x00]*)")
+_INDEX_IN_FOOTER, _KEYS_IN_FOOTER = (
+    re.compile(re.escape(key) + rb"\x18[\x80-\xff]*[\x00-\x7f]([^\x00]*)") for key in (_FOOTER_INDEX, _FOOTER_KEYS)
+)
 # The index usually lies within so many of a shard's last bytes.
 _END_BYTES = 2**15
 _END_BYTES_PER_CLIP = 2**11
@@ -46,6 +46,12 @@ _END_BYTES_PER_CLIP = 2**11
 
 class DamagedShard(SignreelError):
     """The shard itself is missing or damaged, as opposed to the storage being out of reach."""
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _shared(value: Any) -> Any:
+    """Return an equal value that was given lately, or else this one."""
+    return value
 
 
 class Entry(msgspec.Struct, omit_defaults=True, gc=False):
@@ -70,6 +76,17 @@ class Entry(msgspec.Struct, omit_defaults=True, gc=False):
     media_key: str = ""  # a hash that identifies the original and the time span; empty if no keys were stored
     input_keys: dict[str, str] | None = None  # for each stage, a hash of the inputs that are specific to this clip
     excerpt: Excerpt = UNKNOWN_EXCERPT  # which span of which recording the clip shows
+
+    def __post_init__(self) -> None:
+        # Many clips agree in these, and a million copies of each would take up to 60 MB.
+        self.split = _shared(self.split)
+        self.label = _shared(self.label)
+        self.signer = _shared(self.signer)
+        self.extra = _shared(self.extra)
+        self.width = _shared(self.width)
+        self.height = _shared(self.height)
+        self.face_origin = _shared(self.face_origin)
+        self.frame_rate = _shared(self.frame_rate)
 
     def as_row(self, columns: Iterable[str]) -> Row:
         """Return some of the indexed columns, just as the clip's row has them."""
@@ -261,32 +278,37 @@ def _entries_in(footer: Mapping[bytes, bytes], file: str) -> list[Entry]:
 
 def read_index(folder: str, shard: Shard) -> ShardIndex:
     """Read a shard's index from its footer."""
+    index = _index_at_end(folder, shard) or _index_in_footer(folder, shard)
+    return replace(index, entries=legacy.upgraded_entries(folder, shard, index.entries))
+
+
+def _index_in_footer(folder: str, shard: Shard) -> ShardIndex:
+    """Have Arrow read the whole footer, and return the index in it, or say what is wrong with the shard."""
     footer = _footer_values(folder, shard)
-    entries = legacy.upgraded_entries(folder, shard, _entries_in(footer, shard.file))
     keys = parse_record(footer.get(_FOOTER_KEYS, b"{}"), dict[str, str], shard.file)
-    return ShardIndex(shard, entries, keys)
+    return ShardIndex(shard, _entries_in(footer, shard.file), keys)
 
 
-def _index_at_end(folder: str, shard: Shard) -> bytes:
-    """Return the text of a shard's index if it lies in the file's last bytes, and otherwise nothing."""
-    with storage.open_file(storage.join(folder, shard.file), read_ahead=False) as file:
-        size = file.seek(0, io.SEEK_END)
-        file.seek(max(size - _END_BYTES - _END_BYTES_PER_CLIP * shard.clips, 0))
-        end = file.read(size - file.tell())
-    footer_bytes = int.from_bytes(end[-8:-4], "little")
-    found = _INDEX_IN_FOOTER.search(end, max(len(end) - 8 - footer_bytes, 0))
-    return found[1] if found and size == shard.bytes else b""
+def _index_at_end(folder: str, shard: Shard) -> ShardIndex | None:
+    """Return a shard's index if it can be found by its keys in the file's last bytes, which takes one request.
 
-
-def read_entries(folder: str, shard: Shard) -> list[Entry]:
-    """Return the entries of a shard's index several times faster than `read_index`, which checks the whole footer.
-
-    Nearly all of a footer describes the row groups, and Arrow cannot skip that. So the index is looked for by its key.
+    That is several times as fast as Arrow is, since nearly all of a footer describes the row groups.
     """
-    with suppress(OSError, msgspec.DecodeError):
-        entries = msgspec.json.decode(_index_at_end(folder, shard), type=list[Entry])
-        return legacy.upgraded_entries(folder, shard, entries)
-    return read_index(folder, shard).entries
+    start = max(shard.bytes - _END_BYTES - _END_BYTES_PER_CLIP * shard.clips, 0)
+    try:
+        end = storage.read_range(storage.join(folder, shard.file), start, shard.bytes + 1)
+    except OSError:
+        return None
+    footer_start = max(len(end) - 8 - int.from_bytes(end[-8:-4], "little"), 0)
+    entries = _INDEX_IN_FOOTER.search(end, footer_start)
+    keys = _KEYS_IN_FOOTER.search(end, footer_start)
+    if not (entries and keys and len(end) == shard.bytes - start and end.endswith(b"PAR1")):
+        return None
+    try:
+        decoded_keys = msgspec.json.decode(keys[1], type=dict[str, str])
+        return ShardIndex(shard, msgspec.json.decode(entries[1], type=list[Entry]), decoded_keys)
+    except msgspec.DecodeError:
+        return None
 
 
 def read_indexes(folder: str, shards: Iterable[Shard]) -> list[ShardIndex]:
@@ -298,8 +320,7 @@ def read_indexes(folder: str, shards: Iterable[Shard]) -> list[ShardIndex]:
         except (DamagedShard, DamagedRecord):
             return None
 
-    with ThreadPoolExecutor(1 if storage.is_local(folder) else _REQUESTS_AT_ONCE) as threads:
-        return [index for index in threads.map(index_or_none, shards) if index]
+    return [index for index in storage.in_parallel(folder, index_or_none, shards) if index]
 
 
 def is_shard(folder: str, file: str) -> bool:
@@ -347,7 +368,7 @@ def read_columns(folder: str, shard: Shard, columns: Sequence[str], index: Shard
     that it is not parsed again.
     """
     if _INDEXED_COLUMNS.issuperset(columns):
-        entries = index.entries if index else _entries_in(_footer_values(folder, shard), shard.file)
+        entries = (index or _index_at_end(folder, shard) or _index_in_footer(folder, shard)).entries
         if legacy.indexes_all(entries, columns):
             return [entry.as_row(columns) for entry in entries]
     table = read_table(folder, shard, columns)

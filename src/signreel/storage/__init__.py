@@ -8,10 +8,12 @@ were a folder, as in `corpus.zip/train/a.mp4`, which `archives` does. To `find`,
 import hashlib
 import os
 import posixpath
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from itertools import islice
 from types import ModuleType
-from typing import IO
+from typing import IO, TypeVar
 
 from signreel.arguments import PathLike, Paths
 from signreel.errors import UsageError
@@ -22,6 +24,12 @@ from signreel.storage.local import MISSING, DirEntry
 
 __all__ = ["MISSING", "DirEntry", "MemberTooLarge", "PathLike", "Paths", "Unpackable"]
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REQUESTS_AT_ONCE = 32
+_MOST_REQUESTS_QUEUED = 4096  # since each takes two kilobytes while it waits
+
 
 def is_local(location: str) -> bool:
     """Return whether `location` is a path on this machine, and not a URL."""
@@ -30,6 +38,21 @@ def is_local(location: str) -> bool:
 
 def _module_for(location: str) -> ModuleType:
     return local if is_local(location) else remote
+
+
+def in_parallel(near: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Return what `function` gives for each item. If the location `near` is remote, several requests run at once."""
+    if is_local(near):
+        return list(map(function, items))
+    threads = ThreadPoolExecutor(_REQUESTS_AT_ONCE)
+    waiting = iter(items)
+    results: list[R] = []
+    try:
+        while batch := list(islice(waiting, _MOST_REQUESTS_QUEUED)):
+            results += threads.map(function, batch)
+        return results
+    finally:
+        threads.shutdown(cancel_futures=True)  # after one failure, the rest would each wait for the store in vain
 
 
 def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
@@ -50,8 +73,8 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
 
 
 def archive_of(location: str) -> str | None:
-    """Return the location of the zip or tar file that `location` is or lies in, if any."""
-    parts = archives.split(location)
+    """Return the location of the zip or tar file that `location` is or lies in, if any, as the storage is right now."""
+    parts = archives.split(location, afresh=True)
     return parts[0] if parts else None
 
 
@@ -118,18 +141,42 @@ def entries(folder: str) -> list[DirEntry]:
     return sorted(unsorted, key=lambda entry: entry.name)
 
 
+def can_walk(folder: str) -> bool:
+    """Return whether `walk` can list `folder`, which it can in S3 and Google Cloud Storage, outside archives."""
+    return remote.is_paged(folder) and not archives.may_be_involved(folder)
+
+
+def walk(
+    folder: str, keeps: Callable[[list[str], DirEntry], bool] = lambda folders, file: True
+) -> Iterator[tuple[tuple[str, ...], list[DirEntry]]]:
+    """Yield the entries of each folder below `folder`, and last its own, with one request for a thousand files.
+
+    Each comes after its subfolders, with the names that lead to it. A file counts only if `keeps` is true of it.
+    """
+    return remote.walk(folder, keeps)
+
+
 def open_file(location: str, *, read_ahead: bool = True) -> IO[bytes]:
     """Open a file to read and seek in. Without `read_ahead`, an object store sends only the bytes that are read."""
-    if inside := archives.holding(location, checks_for_change=False):
+    if inside := archives.holding(location):
         return archives.open_file(*inside, read_ahead)
     return open(location, "rb") if is_local(location) else remote.open_file(location, read_ahead)
 
 
 def read_bytes(location: str) -> bytes:
     """Return a file's whole content."""
-    if inside := archives.holding(location, checks_for_change=False):
+    if inside := archives.holding(location):
         return archives.read_bytes(*inside)
     return _module_for(location).read_bytes(location)
+
+
+def read_range(location: str, start: int, end: int) -> bytes:
+    """Return a file's bytes from `start` up to `end` or its own end, which takes an object store one request."""
+    if archives.holding(location):
+        with open_file(location, read_ahead=False) as file:
+            file.seek(start)
+            return file.read(end - start)
+    return _module_for(location).read_bytes(location, start, end)
 
 
 def sha256_of(location: str) -> str:
@@ -171,8 +218,6 @@ def remove_half_written(folder: str) -> None:
 
 def remove_all(folder: str, is_unwanted: Callable[[str], bool]) -> None:
     """Delete the files in `folder` whose names are unwanted, and any half-written file that a killed run left there."""
-    for entry in entries(folder):
-        if entry.is_folder:
-            continue
-        if is_unwanted(entry.name) or local.PARTIAL_NAME.fullmatch(entry.name):
-            remove(join(folder, entry.name))
+    names = [entry.name for entry in entries(folder) if not entry.is_folder]
+    unwanted = [join(folder, name) for name in names if is_unwanted(name) or local.PARTIAL_NAME.fullmatch(name)]
+    in_parallel(folder, remove, unwanted)

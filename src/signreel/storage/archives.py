@@ -14,7 +14,7 @@ import tempfile
 import threading
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -40,6 +40,7 @@ _ZIP_HEADER_SIGNATURE = b"PK\x03\x04"
 _USUAL_HEADER_BYTES = 1024  # this is more than nearly any member's header takes
 _MOST_BYTES_IN_MEMORY = 32 * 2**20  # a larger member is unpacked to disk
 _MOST_ARCHIVES_LISTED = 256
+_RECHECK_SECONDS = 10
 
 
 class MemberTooLarge(Unpackable):
@@ -71,6 +72,8 @@ class Archive:
 
 _listed = cachetools.LRUCache[str, Archive](_MOST_ARCHIVES_LISTED)
 _listed_lock = threading.Lock()
+_remote_entries: MutableMapping[str, DirEntry | None] = cachetools.TTLCache(_MOST_ARCHIVES_LISTED, ttl=_RECHECK_SECONDS)
+_remote_entries_lock = threading.Lock()
 
 
 def _store_of(location: str) -> ModuleType:
@@ -87,14 +90,30 @@ def _list(location: str, entry: DirEntry) -> Archive:
         return Archive(location, entry, {}, str(error.strerror))
 
 
-def split(location: str) -> tuple[str, DirEntry, str] | None:
-    """Return the location and entry of the archive that `location` is or lies in, and the path within that archive."""
+def may_be_involved(location: str) -> bool:
+    """Say, without asking the storage, whether `location` could be or lie in an archive."""
+    return bool(_ARCHIVE_END.search(location))
+
+
+def split(location: str, *, afresh: bool = False) -> tuple[str, DirEntry, str] | None:
+    """Return the location and entry of the archive that `location` is or lies in, and the path within that archive.
+
+    An object store is asked about an archive only every few seconds and not for each member, unless `afresh` is set.
+    """
     for match in _ARCHIVE_END.finditer(location):
         archive_location = location[: match.end()]
-        entry = _store_of(location).find(archive_location)
+        if afresh:
+            with _remote_entries_lock:
+                _remote_entries.pop(archive_location, None)
+        entry = _remote_entry(archive_location) if _store_of(location) is remote else local.find(archive_location)
         if entry and not entry.is_folder:
             return archive_location, entry, location[match.end() + 1 :]
     return None
+
+
+@cachetools.cached(_remote_entries, key=str, lock=_remote_entries_lock)
+def _remote_entry(url: str) -> DirEntry | None:
+    return remote.find(url)
 
 
 def around(location: str) -> tuple[Archive, str] | None:
@@ -126,20 +145,9 @@ def adopt_listings(pickled: bytes) -> None:
         _listed.update({archive.location: archive for archive in (pickle.loads(pickled) if pickled else ())})
 
 
-def holding(location: str, *, checks_for_change: bool = True) -> tuple[Archive, str] | None:
-    """Return the archive that holds `location` and the path within it, or None if it lies in no archive.
-
-    Checking for a change costs an object store a request. Files are found before they are read, so reading skips it.
-    """
-    match = _ARCHIVE_END.search(posixpath.dirname(location))
-    if match is None:
-        return None
-    if not checks_for_change and _store_of(location) is remote:
-        with _listed_lock:
-            archive = _listed.get(location[: match.end()])
-        if archive:
-            return archive, location[match.end() + 1 :]
-    return around(location)
+def holding(location: str) -> tuple[Archive, str] | None:
+    """Return the archive that holds `location` and the path within it, or None if it lies in no archive."""
+    return around(location) if may_be_involved(posixpath.dirname(location)) else None
 
 
 def _entry(name: str, found: Folder | Member) -> DirEntry:

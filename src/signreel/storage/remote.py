@@ -8,7 +8,7 @@ import io
 import os
 import posixpath
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, partial
 from typing import IO, Any
@@ -16,6 +16,7 @@ from typing import IO, Any
 import fsspec
 
 from signreel.errors import UsageError
+from signreel.storage.listing import PAGED_PROTOCOLS, pages
 from signreel.storage.local import DirEntry
 from signreel.storage.ranges import RangeReader
 
@@ -84,9 +85,64 @@ def find(url: str) -> DirEntry | None:
 def entries(url: str) -> list[DirEntry]:
     """Return what the folder at `url` holds, in no order."""
     with _reaching(url) as (filesystem, path):
-        listing = filesystem.ls(path, detail=True)
-        # Some stores list the folder itself among its contents.
-        return [_entry(info) for info in listing if info["name"].strip("/") != path.strip("/")]
+        if not is_paged(url):
+            listing = filesystem.ls(path, detail=True)
+            # Some stores list the folder itself among its contents.
+            return [_entry(info) for info in listing if info["name"].strip("/") != path.strip("/")]
+        found = []
+        for page in pages(filesystem, posixpath.join(path, ""), recursive=False):
+            found += [_entry(info) for info in page.objects if not _is_marker(info)]
+            found += [_folder_entry(posixpath.basename(key.removesuffix("/"))) for key in page.folders]
+        return [entry for entry in found if entry.name]
+
+
+def is_paged(url: str) -> bool:
+    """Say whether a URL is in a store that lists all that lies below a folder by the page."""
+    return url.partition("://")[0] in PAGED_PROTOCOLS
+
+
+def _is_marker(info: dict[str, Any]) -> bool:
+    """Say whether an object only stands for a folder, as those that a store's web console makes do."""
+    return info["name"].endswith("/")
+
+
+def _folder_entry(name: str) -> DirEntry:
+    return DirEntry(name, is_folder=True, size=0, stamp="0:None")
+
+
+def _objects_below(url: str) -> Iterator[tuple[list[str], DirEntry]]:
+    """Yield each object at any depth below `url`, after the names of the folders on the way to it."""
+    with suppress(FileNotFoundError), _reaching(url) as (filesystem, path):
+        path = posixpath.join(path, "")
+        _, _, prefix = path.partition("/")
+        for page in pages(filesystem, path, recursive=True):
+            for info in page.objects:
+                if not _is_marker(info):
+                    yield info["name"].removeprefix(prefix).split("/")[:-1], _entry(info)
+
+
+def walk(url: str, keeps: Callable[[list[str], DirEntry], bool]) -> Iterator[tuple[tuple[str, ...], list[DirEntry]]]:
+    """Do as `storage.walk` says. A store lists a folder's keys one after another, so few folders are open at a time."""
+    open_names: list[str] = []
+    open_entries: list[list[DirEntry]] = [[]]  # those of the top folder come first
+
+    def close_deepest() -> tuple[tuple[str, ...], list[DirEntry]]:
+        closed = tuple(open_names), sorted(open_entries.pop(), key=lambda entry: entry.name)
+        del open_names[-1:]
+        return closed
+
+    for folders, entry in _objects_below(url):
+        if not keeps(folders, entry):
+            continue
+        while open_names != folders[: len(open_names)]:
+            yield close_deepest()
+        for name in folders[len(open_names) :]:
+            open_entries[-1].append(_folder_entry(name))
+            open_entries.append([])
+            open_names.append(name)
+        open_entries[-1].append(entry)
+    while open_entries:
+        yield close_deepest()
 
 
 def read_bytes(url: str, start: int | None = None, end: int | None = None) -> bytes:
@@ -117,7 +173,7 @@ def replacing(url: str) -> Iterator[IO[bytes]]:
 
 
 def create(url: str, content: bytes) -> None:
-    """Write a new object, or raise FileExistsError if there is one at `url`. The check and the write are atomic."""
+    """Write a new object, or raise an OSError if there is one at `url`. The check and the write are atomic."""
     with _reaching(url) as (filesystem, path):
         filesystem.pipe_file(path, content, mode="create")
 

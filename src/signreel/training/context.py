@@ -125,7 +125,7 @@ def _choose_autocast_dtype(precision: str, device: torch.device) -> torch.dtype 
 
 def local_context(options: DeviceOptions) -> DistributedContext:
     """Return the context of a process that works alone."""
-    if not all(importlib.util.find_spec(module) for module in ("safetensors", "huggingface_hub")):
+    if not importlib.util.find_spec("safetensors"):
         raise UsageError("this needs signreel's [train] extra (pip install torch safetensors huggingface-hub)")
     device = _choose_device(options.device)
     return DistributedContext(device, _choose_autocast_dtype(options.precision, device))

@@ -88,7 +88,7 @@ def fetch_weights(source: str) -> str:
             return _download(source)
         ((location, _),) = storage.located(source, "--weights")
         return location
-    except (OSError, RuntimeError) as error:
+    except (ImportError, OSError, RuntimeError) as error:
         cause = str(error).strip().partition("\n")[0]
         way_out = f"give --weights a copy of the file, or {NO_WEIGHTS} for a random start"
         raise SignreelError(f"the weights {source} could not be fetched ({cause}); {way_out}") from error

@@ -7,6 +7,7 @@ is the file that a job leaves when it is done.
 import importlib.metadata
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from signreel import storage
@@ -52,6 +53,15 @@ def count_clips(shards: Sequence[ShardIndex], lost: Sequence[Lost]) -> Counts:
     return Counts.of(splits, reasons, doubts, origins)
 
 
+def _versions() -> dict[str, str]:
+    """Return the versions of the libraries. A machine that only trains may lack some, and then they played no part."""
+    versions = {}
+    for name in _LIBRARIES:
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions[name] = importlib.metadata.version(name)
+    return versions
+
+
 def new_manifest(
     corpus: Corpus, settings: Settings, graph: Graph, shards: Sequence[ShardIndex], lost: Sequence[Lost]
 ) -> Manifest:
@@ -62,7 +72,7 @@ def new_manifest(
         curations.append(corpus.curation)
     manifest = Manifest(
         settings=settings,
-        versions={name: importlib.metadata.version(name) for name in _LIBRARIES},
+        versions=_versions(),
         models={model.name: model.sha256 for model in graph.models},
         corpus=corpus.layout,
         source_root=corpus.root,
@@ -88,13 +98,15 @@ def commit(
     *,
     draw: Draw | None = None,
     leaks: Leaks | None = None,
+    indexes: Sequence[ShardIndex] = (),
     opens_video: bool = True,
 ) -> list[str]:
     """Make `out` the set that `manifest` describes, bring its `exports` up to date, and return notes for the user.
 
     An earlier set in `out` still loads until the manifest is swapped in. Whatever a kill could leave half done is
     marked as unfinished before that. `draw` records how `--splits` assigned the clips. `leaks` are the overlaps between
-    splits, if they are known already. `opens_video` says whether the report may read the original videos.
+    splits and `indexes` the shards', if they are known already. `opens_video` says whether the report may read the
+    original videos.
     """
     before = find_manifest(out)
     manifest = removals.censored(manifest)
@@ -104,7 +116,7 @@ def commit(
         removals.save(out, is_unfinished=True)
     if before and before.fingerprint != manifest.fingerprint:
         clear_audit(out, manifest.shards)
-    write_report(out, manifest, rejected(lost), leaks=leaks, opens_video=opens_video)
+    write_report(out, manifest, rejected(lost), leaks=leaks, indexes=indexes, opens_video=opens_video)
     write_lost(out, [clip for clip in lost if clip.split in manifest.counts.splits])
     write_croissant(out, manifest)
     saved_card = write_card(out, manifest)

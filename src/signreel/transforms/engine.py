@@ -7,6 +7,7 @@ import importlib
 import posixpath
 import sys
 import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
@@ -30,6 +31,8 @@ from signreel.transforms.runners import Runner, choose_runner, hushed
 
 _BAR = "{l_bar}{bar}| {n:,}/{total:,} {unit} done in {elapsed}, {remaining} to go"
 _POLL_SECONDS = 2  # how often the receipts of other machines are looked for
+_RECEIPTS_IN_A_PAGE = 1000  # a listing of more than this takes several requests, and so is made less often
+_STILL_WANTED_SECONDS = 5  # how often a cluster's worker checks that its job has not been done elsewhere
 _STOPPING_SECONDS = 3  # how long a run that has failed waits for Beam to stop
 
 
@@ -109,7 +112,7 @@ class Engine:
             do_all = self._on_beam if self._uses_beam_for(len(jobs)) else _in_turn
             # The jobs run in a thread of their own, so that Ctrl-C lands in this one and can stop the workers that Beam
             # is waiting for.
-            work = partial(do_all, [job.save() for job in jobs], do_job, launch)
+            work = partial(do_all, storage.in_parallel(jobs[0].out, Job.save, jobs), do_job, launch)
             thread = threading.Thread(target=launch.watch, args=(work,), daemon=True)
             thread.start()
             try:
@@ -197,13 +200,42 @@ def run_job(location: str, kind: type[Job], shared: SharedPool | None, launch_id
     """Carry out the job that is saved at `location`. This is the function that Beam maps over the jobs."""
     launch = _launches.get(launch_id)
     if launch is None:  # this is not the launcher's process, so a failure is left for Beam to report
-        _carry_out(location, kind, shared, no_progress)
+        _carry_out_once(location, kind, shared)
     elif not launch.outcome.done():
         try:
             _carry_out(location, kind, shared, launch.progress)
         except Exception as error:  # otherwise Beam would print the traceback of every thread that fails
             launch.settle(error)
     return location
+
+
+class _NoLongerWanted(Exception):
+    """Another worker has done the job, or its run is over."""
+
+
+def _carry_out_once(location: str, kind: type[Job], shared: SharedPool | None) -> None:
+    """Carry out a job on a cluster, unless it has been done, and then empty its file to say that it has.
+
+    When Dask loses a worker, it hands out all of that worker's jobs again, even the finished ones. And a worker that
+    was only cut off may come back to a job whose set has since been committed, or has had a signer removed.
+    """
+    entry = storage.find(location)
+    if entry and not entry.size:
+        return
+    last_checked = time.monotonic()
+
+    def check_still_wanted(clips: int) -> None:
+        nonlocal last_checked
+        if time.monotonic() - last_checked > _STILL_WANTED_SECONDS:
+            now = storage.find(location)
+            if now is None or not now.size:
+                raise _NoLongerWanted
+            last_checked = time.monotonic()
+
+    with suppress(_NoLongerWanted):
+        _carry_out(location, kind, shared, check_still_wanted)
+        check_still_wanted(0)
+        storage.write_bytes(location, b"")
 
 
 def _carry_out(location: str, kind: type[Job], shared: SharedPool | None, progress: Progress) -> None:
@@ -219,7 +251,7 @@ def _follow_receipts(outcome: Future[Any], jobs: Sequence[Job], progress: Progre
     clips_by_receipt = {job.receipt_location: job.clips for job in jobs}
     has_ended = False
     while not has_ended:
-        has_ended = bool(wait([outcome], _POLL_SECONDS).done)
+        has_ended = bool(wait([outcome], _POLL_SECONDS * (1 + len(jobs) // _RECEIPTS_IN_A_PAGE)).done)
         with suppress(OSError):
             for folder in set(map(posixpath.dirname, clips_by_receipt)):
                 receipts = [storage.join(folder, entry.name) for entry in storage.entries(folder)]

@@ -21,7 +21,7 @@ from dataclasses import dataclass, field
 from typing import IO, Any, TypeVar
 
 from signreel.errors import ClipRejected, Reason, SignreelError
-from signreel.machine import available_cores
+from signreel.machine import MEMORY_PER_CORE_VARIABLE, available_cores
 from signreel.options import DEFAULT_HANG_SECONDS
 from signreel.transforms.child import HEARTBEAT, HEARTBEAT_SECONDS
 from signreel.transforms.forking import CAN_FORK, Surroundings, fork_child
@@ -40,6 +40,7 @@ _SIGNS_OF_A_CRASH = ("SIGSEGV", "SIGABRT", "SIGFPE", "SIGILL", "SIGBUS", "SIGTRA
 _START_SECONDS = 60
 # A cluster's worker is never told that a run is over, so a shared pool is closed when it has been idle for this long.
 LINGER_SECONDS = 20
+_USABLE_MEMORY_SHARE = 0.8  # of a Dask worker's limit; the rest is for the worker itself
 
 T = TypeVar("T")
 
@@ -347,11 +348,15 @@ _open_pools: dict[str, _OpenPool] = {}  # by `SharedPool.run_id`
 _open_pools_lock = threading.Lock()
 
 
-def _cores_of_this_process() -> int:
-    """Return the threads of the Dask worker that this is, since several may share a machine, or else all the cores."""
-    with suppress(KeyError, ValueError):
-        return sys.modules["distributed"].get_worker().state.nthreads
-    return available_cores()
+def _adopt_dask_limits() -> int | None:
+    """If this is a Dask worker, pass its share of the memory on to any children, and return its number of threads."""
+    try:
+        worker = sys.modules["distributed"].get_worker()
+    except (KeyError, ValueError):
+        return None
+    if limit_bytes := worker.memory_manager.memory_limit:
+        os.environ[MEMORY_PER_CORE_VARIABLE] = str(int(_USABLE_MEMORY_SHARE * limit_bytes / worker.state.nthreads))
+    return worker.state.nthreads
 
 
 @dataclass(frozen=True)
@@ -368,7 +373,8 @@ class SharedPool:
         """Yield this process's pool, which is made on first use and closed once it has lingered unused."""
         with _open_pools_lock:
             if self.run_id not in _open_pools:
-                size = self.workers or _cores_of_this_process()
+                dask_threads = _adopt_dask_limits()
+                size = self.workers or dask_threads or available_cores()
                 _open_pools[self.run_id] = _OpenPool(ChildPool(self.make_worker, size, self.hang_seconds))
             shared = _open_pools[self.run_id]
             shared.users += 1
