@@ -6,23 +6,33 @@ PEER ?= out/video2dataset
 HOLISTIC ?= out/holistic
 SOUND ?= $(DATA)/signers
 JOBS ?= 2
+GPU_PYTHON ?= $(if $(wildcard .venv/.stack),$(BIN)/python,$(PYTHON))
 BIOME := npx --yes @biomejs/biome@2.6.9
 
 # Each of the JOBS processes has a core to itself, so more threads in PyTorch or NumPy would only wait for each other.
 # Work stealing leaves a file's tests together, and so their fixtures are seldom built twice.
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: demo test test-stack bytecode lint reference footage speed benchmarks benchmarks-training
+.PHONY: demo test test-stack test-cluster test-gpu bytecode lint reference footage speed benchmarks benchmarks-training
 
 demo: .venv/.runtime
 	$(BIN)/signreel demo out/demo
 
 test: bytecode
-	$(PYTEST) -m "not stack"
+	$(PYTEST) -m "not stack and not cluster"
 
-# Needs Chromium and sctk on PATH, and a C++ compiler and CMake for dlib, whose first build takes minutes.
-test-stack: .venv/.stack bytecode
+# Needs Chromium, micromamba and sctk on PATH, and a C++ compiler and CMake for dlib, whose first build takes minutes.
+# One test puts three workers in network namespaces, which takes root and iproute2.
+test-stack: .venv/.stack $(BIN)/weed bytecode
 	$(PYTEST) -m stack
+
+# Needs all that test-stack does, and Debian's slurm-wlm and munge.
+test-cluster: .venv/.stack $(BIN)/weed bytecode
+	$(PYTEST) $(addprefix tests/stack/test_,object_stores.py store_faults.py cluster.py slurm.py)
+
+# This installs nothing, so that it runs with a machine's own PyTorch and with no network.
+test-gpu:
+	$(GPU_PYTHON) tests/gpu_check.py
 
 # Under PYTHONDONTWRITEBYTECODE, each process that a test starts would otherwise compile all of signreel again.
 bytecode: .venv/.dev
@@ -49,7 +59,7 @@ speed: footage .venv/.stack
 	@$(BIN)/python benchmarks/reruns.py "$(CLIPS)" && echo
 	@$(BIN)/python benchmarks/peer.py "$(CLIPS)" "$(PEER)"
 
-benchmarks: speed
+benchmarks: speed $(BIN)/weed
 	$(BIN)/python benchmarks/framing.py "$(DATA)"
 	$(BIN)/python benchmarks/handheld.py "$(DATA)" out/benchmarks/handheld
 	$(BIN)/python benchmarks/doubts.py $(SOUND) out/benchmarks/handheld
@@ -71,6 +81,7 @@ benchmarks: speed
 	$(BIN)/python benchmarks/loading.py "$(CLIPS)"
 	$(BIN)/python benchmarks/commands.py "$(CLIPS)" "$(DATA)/scenes" many
 	$(BIN)/python benchmarks/scale.py "$(DATA)"
+	$(BIN)/python benchmarks/million.py out/benchmarks/million
 
 benchmarks-training: footage .venv/.stack
 	$(if $(and $(SCENES),$(SIGNS)),,$(error set SCENES and SIGNS to the folders that docs/benchmarks.md describes))
@@ -86,6 +97,10 @@ benchmarks-training: footage .venv/.stack
 	$(BIN)/python -m pip install --quiet --upgrade "pip>=25.1"
 	$(BIN)/pip install --quiet --editable .
 	touch $@
+
+$(BIN)/weed: | .venv/.runtime
+	micromamba create --yes --quiet --prefix $(CURDIR)/.venv/seaweedfs --override-channels --channel conda-forge seaweedfs
+	ln -sf ../seaweedfs/bin/weed $@
 
 .venv/.dev: .venv/.runtime
 	$(BIN)/pip install --quiet --group dev

@@ -15,11 +15,13 @@ from pathlib import Path
 
 import av
 import cv2
+import fsspec
 import numpy as np
 import psutil
 from filelock import FileLock
 
 import signreel
+from signreel import storage
 from signreel.cli.main import main
 from signreel.datasets.record import ClipRecord, Corpus
 from signreel.media.images import encode_image
@@ -184,6 +186,22 @@ def serving(*command, port=None, **options):
             yield process
         finally:
             process.kill()
+
+
+def reach(patch, protocols, **options):
+    """Give fsspec a store's options in this process, and through its variables in those that this one starts."""
+    for protocol in protocols:
+        patch.setitem(fsspec.config.conf, protocol, options)
+        for name, value in options.items():
+            patch.setenv(f"FSSPEC_{protocol}_{name}".upper(), value)
+
+
+def upload(folder, url):
+    paths = list(folder.rglob("*.*"))
+    storage.in_parallel(
+        url, lambda path: storage.write_bytes(f"{url}/{path.relative_to(folder)}", path.read_bytes()), paths
+    )
+    return url
 
 
 def rejects_of(out):

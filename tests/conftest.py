@@ -67,6 +67,6 @@ def demo(tmp_path_factory):
 
 def pytest_ignore_collect(collection_path, config):
     """Leave out the tests of training, which import torch at their top, since `make test` runs without it."""
-    if collection_path.name == "training" and config.getoption("markexpr") == "not stack":
+    if collection_path.name == "training" and config.getoption("markexpr").startswith("not stack"):
         return True
     return None  # which leaves the choice to pytest

@@ -5,7 +5,7 @@ import socket
 import time
 
 import pytest
-from builders import free_port, moving_patch, rows_of, run_cli, run_python, write_frames
+from builders import free_port, moving_patch, rows_of, run_cli, run_python, upload, write_frames
 from review_server import reviewing
 
 import signreel
@@ -15,12 +15,6 @@ from signreel.sets.ownership import locked
 from signreel.storage import remote
 
 pytestmark = pytest.mark.stack
-
-
-def upload(folder, url):
-    for path in folder.rglob("*.*"):
-        storage.write_bytes(f"{url}/{path.relative_to(folder)}", path.read_bytes())
-    return url
 
 
 @pytest.fixture(scope="module", params=["s3", "gs"])
