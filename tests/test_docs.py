@@ -23,6 +23,8 @@ def examples(*, heavy):
         if page.name == "tutorial.md":  # test_tutorial.py runs it, on its own footage
             continue
         for number, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)):
+            if "SLURMCluster" in code:  # test_slurm.py makes the same calls, with a node's means
+                continue
             is_heavy = re.search(r"tensorflow|torch|signreel\.train|import (web)?dataset", code)
             if bool(is_heavy) == heavy:
                 yield pytest.param(code, id=f"{page.name}-{number}")
