@@ -208,5 +208,7 @@ def test_an_archive_in_parts_gets_one_command(tmp_path, parts, command):
     for source in (tmp_path, tmp_path / "train", tmp_path / "train" / parts.split()[0]):
         with pytest.raises(UsageError) as caught:
             read_corpus(source)
-        cause = "SOURCE is still packed, and only a whole zip or a plain tar file can be read in place"
+        cause = "SOURCE is still packed"
+        if source.is_file():
+            cause += ", and only a whole zip or a plain tar file can be read in place"
         assert str(caught.value) == f"{cause}; unpack it with: {command.format(tmp_path / 'train')}"

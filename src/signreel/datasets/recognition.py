@@ -61,7 +61,8 @@ def read_source(download: Download) -> Corpus:
 def still_packed(download: Download) -> UsageError:
     """Return the error that tells the user how to unpack SOURCE."""
     commands = download.unpack_commands()
-    can_be_source = bool(download.files(r".*\.(zip|tar)")) and not storage.archive_of(download.source)
+    has_whole_archive = bool(download.files(r".*\.(zip|tar)")) and not download.nearby(r".*\.z01")
+    can_be_source = has_whole_archive and not storage.archive_of(download.source)
     advice = "give a zip or tar file itself as SOURCE or --source-root, or " if can_be_source else ""
     return UsageError(f"SOURCE is still packed; {advice}unpack it with: {as_command_line(commands)}")
 
