@@ -9,9 +9,10 @@ from threading import Barrier
 import million
 import numpy as np
 import pytest
-from builders import upload, write_video
+from builders import TINY, moving_patch, upload, write_frames, write_video
 from launching import CLIPS, failure_of, launch, launched, receipts_in, shard_hashes, wait_until_midway
 
+import signreel
 from signreel import storage
 from signreel.datasets.corpus import read_corpus
 from signreel.media.frames import Span
@@ -44,6 +45,33 @@ def test_thousands_of_keys_are_listed_by_the_page(seaweed, s3):
     assert [clip.id for clip in clips] == flat + nested
     assert seaweed.requests().total() - before < 100
     assert clips[-1].stamp == storage.find(f"{s3}/many/{nested[-1]}.mp4").stamp
+
+
+def test_a_table_s_media_is_the_same_whether_or_not_the_store_may_be_listed(seaweed, s3, monkeypatch):
+    videos = [f"videos/{number}.mp4" for number in range(100)]
+    others = ["frames/a/1.png", "frames/a/2.png", "frames/a/notes.txt", "frames/a.txt", "videos/bare.MOV", "videos/1/x"]
+    seaweed.put_many((f"table/{key}" for key in videos + others), b"media")
+    paths = [*videos, "frames/a", "videos/bare", "videos/gone.mp4", f"{s3}/ready"]
+    storage.write_bytes(f"{s3}/table/clips.csv", "\n".join(["path", *paths]).encode())
+
+    before = seaweed.requests().total()
+    listed = read_corpus(f"{s3}/table/clips.csv").clips
+    assert seaweed.requests().total() - before < len(videos) / 2
+    assert [clip.path for clip in listed if clip.stamp == storage.MISSING] == ["videos/gone.mp4"]
+
+    def refuse(*_):
+        raise PermissionError("Access Denied")
+
+    monkeypatch.setattr(storage, "walk", refuse)
+    assert read_corpus(f"{s3}/table/clips.csv").clips == listed
+
+
+def test_a_set_inside_its_source_is_not_taken_for_footage(s3, tmp_path):
+    write_frames(tmp_path / "word/clip", moving_patch(2))
+    source = upload(tmp_path, f"{s3}/inside")
+    signreel.prepare(source, f"{source}/out", **TINY)
+    storage.write_bytes(f"{source}/out/a/stray.mp4", b"video")
+    assert [clip.id for clip in read_corpus(source).clips] == ["word/clip"]
 
 
 def test_reruns_make_requests_by_the_shard_and_not_by_the_clip(seaweed, tmp_path):
