@@ -76,6 +76,10 @@ class Download:
         by_format = {"pose": (POSE_EXTENSION,), "kaggle": (KAGGLE_EXTENSION, ARRAY_EXTENSION)}
         return by_format.get(self.options.landmark_format, (ARRAY_EXTENSION,))
 
+    def root_beside(self, table: str) -> str:
+        """Return the root of a corpus whose paths start at its `table`, unless `--source-root` names another."""
+        return self.media_root or posixpath.dirname(table)
+
     def of_media(self) -> "Download":
         """Return a download whose SOURCE is this one's root, so that the media can be read as a plain folder."""
         entry = storage.DirEntry(name=posixpath.basename(self.root), is_folder=True, size=0, stamp="")

@@ -56,9 +56,7 @@ class ClipRecord:
     line: int = field(default=0, compare=False)  # the clip's line in its table, for messages
     pad: float = 0  # the seconds at each end of the span that are only context
     box: Box | None = None  # where the signer is, in pixels or in fractions of the frame's size
-    annotations: tuple[TimedAnnotation, ...] | None = (
-        None  # those that overlap it; None if its source has no such thing
-    )
+    annotations: tuple[TimedAnnotation, ...] | None = None  # those that overlap it; None if its source has no tiers
     assumptions: Assumptions | None = None  # for a landmark file, if the user or the corpus gave any
 
     @property

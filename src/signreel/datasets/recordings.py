@@ -5,14 +5,14 @@ copied.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
 
 from signreel import storage
 from signreel.datasets.record import ClipRecord
-from signreel.datasets.stamps import look_up_paths
+from signreel.datasets.stamps import look_up_paths, size_in
 from signreel.media.frame_folder import numbered_images
 from signreel.sets.excerpts import Excerpt
 
@@ -26,17 +26,17 @@ def with_excerpts(
     root: str,
     clips: Sequence[ClipRecord],
     is_wanted: Callable[[str, str], bool] = lambda path, size: True,
-    sizes: Mapping[str, str] | None = None,
 ) -> list[ClipRecord]:
     """Return the clips with their excerpts, which say what part of which recording each one shows.
 
     A recording is opened only if `is_wanted(path, size)` is true, where `size` is its number of bytes as text.
-    `sizes` may have some of those by their paths, which saves finding them.
     A clip is returned as it is if it has its excerpt already, or if its recording is not wanted or cannot be read.
     """
+    # A file's stamp starts with its size, so a file that is not wanted need not even be looked up.
+    sizes = {clip.path: size for clip in clips if (size := size_in(clip.stamp))}
 
     def identify(path: str) -> str:
-        if sizes and path in sizes and not is_wanted(path, sizes[path]):
+        if path in sizes and not is_wanted(path, sizes[path]):
             return ""
         try:
             return _recording_at(storage.join(root, path), partial(is_wanted, path))

@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 
 from signreel.datasets.record import ClipRecord, printable
 from signreel.datasets.recordings import size_of_recording, with_excerpts
-from signreel.datasets.stamps import size_in
 from signreel.sets.excerpts import ROUNDING_SECONDS, Timeline
 from signreel.sets.removals import Removals
 from signreel.wording import counted
@@ -81,9 +80,7 @@ def _identified(root: str, clips: Sequence[ClipRecord], removals: Removals) -> S
     def could_be_removed(path: str, size: str) -> bool:
         return size in removed_sizes or removals.recording_once_at(root, printable(path)) is not None
 
-    # A file's stamp starts with its size, so most files need not even be looked up.
-    sizes = {clip.path: size for clip in clips if (size := size_in(clip.stamp))}
-    return with_excerpts(root, clips, could_be_removed, sizes)
+    return with_excerpts(root, clips, could_be_removed)
 
 
 def _with_files(removals: Removals, root: str, files: Sequence[ClipRecord], held: Collection[str]) -> Removals:

@@ -17,13 +17,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from signreel import storage
 from signreel.exports import Written, check_has_landmarks
+from signreel.exports.clip_files import write_clip_files
 from signreel.media.landmark_files.kaggle import AXES, PART_OF_TYPE, POINTS_PER_FRAME
 from signreel.sets.fates import as_csv, escaped
 from signreel.sets.loading import Clip
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import read_index, read_row
+from signreel.sets.shards import read_index
 from signreel.vision.landmarks.points import PARTS
 
 SUBFOLDER = "kaggle"
@@ -33,7 +33,7 @@ _SIGN_MAP = "sign_to_prediction_index_map.json"
 _NAMES_TABLE = "clips.csv"
 _CONTEST_HEADER = ("path", "participant_id", "sequence_id", "sign")
 _NAMES_HEADER = ("sequence_id", "id", "split", "participant_id", "signer")
-_COLUMNS_READ = ("id", "label", "signer", "width", "height", "landmarks")
+_COLUMNS_READ = ("width", "height", "landmarks")
 _PLAIN_NUMBER = re.compile(r"0|[1-9][0-9]{0,17}")
 
 _TYPES = pa.array([kind for kind, part in PART_OF_TYPE.items() for _ in range(PARTS[part])])
@@ -84,17 +84,7 @@ def _parquet_file(clip: Clip) -> bytes:
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
     """Write a file for each of a shard's clips. The result's `rows` have what the tables say of them."""
-    rows = []
-    hashes = {}
-    size_bytes = 0
-    for position, name in enumerate(names):
-        clip = Clip(read_row(source, shard, position, _COLUMNS_READ))
-        content = _parquet_file(clip)
-        storage.write_bytes(storage.join(out, name), content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
-        size_bytes += len(content)
-        rows.append([name, clip.id, shard.split, clip.label, clip.signer or ""])
-    return Written(hashes, size_bytes, rows)
+    return write_clip_files(source, shard, out, names, _COLUMNS_READ, _parquet_file)
 
 
 def _table_of(split: str) -> str:

@@ -5,21 +5,19 @@ The files have the layout that the `pose-format` library gives to the output of 
 The public functions are those that `signreel.exports` describes. `source` is the set's folder, and `out` the export's.
 """
 
-import hashlib
 import struct
 from collections.abc import Collection
 from itertools import islice
 
 import numpy as np
 
-from signreel import storage
 from signreel.exports import Written, check_has_landmarks
+from signreel.exports.clip_files import write_clip_files
 from signreel.exports.naming import distinct_file_names
 from signreel.media.landmark_files.pose import COMPONENTS
 from signreel.sets.fates import as_csv
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.manifest import Manifest, Shard
-from signreel.sets.shards import read_row
 from signreel.vision.landmarks.points import LIMBS, Landmarks
 
 SUBFOLDER = "pose"
@@ -28,7 +26,7 @@ HOW_TO_READ = "clips.csv, beside the .pose files, has each one's id, split and l
 _POSE_VERSION = 0.2
 _TABLE = "clips.csv"
 _TABLE_HEADER = ("file", "id", "split", "label", "signer")
-_COLUMNS_READ = ("id", "split", "label", "signer", "source", "width", "height", "times", "landmarks")
+_COLUMNS_READ = ("source", "width", "height", "times", "landmarks")
 _DEFAULT_FRAME_RATE = 25  # for a clip of a single frame whose original states no rate
 _COLOURS = {
     "body": (255, 0, 0),
@@ -119,17 +117,7 @@ def _pose_file(clip: Clip) -> bytes:
 
 def write(source: str, manifest: Manifest, shard: Shard, out: str, names: list[str]) -> Written:
     """Write a `.pose` file for each of a shard's clips. The result's `rows` are their rows of clips.csv."""
-    rows = []
-    hashes = {}
-    size_bytes = 0
-    for position, name in enumerate(names):
-        clip = Clip(read_row(source, shard, position, _COLUMNS_READ))
-        content = _pose_file(clip)
-        storage.write_bytes(storage.join(out, name), content)
-        hashes[name] = hashlib.sha256(content).hexdigest()
-        size_bytes += len(content)
-        rows.append([name, clip.id, clip.split, clip.label, clip.signer or ""])
-    return Written(hashes, size_bytes, rows)
+    return write_clip_files(source, shard, out, names, _COLUMNS_READ, _pose_file)
 
 
 def description_paths(source: str, manifest: Manifest) -> list[str]:

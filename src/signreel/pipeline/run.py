@@ -193,16 +193,21 @@ class Run:
         opens_video = False
         with self._workers() as pool:
             for number, plan in enumerate(self._plans(sets)):
-                opens_video = opens_video or bool(self._to_decode(plan))
-                if plan.jobs:
-                    self._engine.warm_up(len(plan.jobs), len(plan.to_compute), pool)
-                if number == 0 and self._options.progress:
-                    self._announce_size(self._to_decode(plan), pool)
-                self._engine.run(plan.jobs, self._title, self._pool_for(plan))
+                opens_video |= self._carry_out(plan, pool, announces_size=number == 0 and self._options.progress)
                 if self._engine.runner.only_builds_job:
                     break
                 take_results(sets, plan)
         return opens_video
+
+    def _carry_out(self, plan: Plan, pool: ChildPool, *, announces_size: bool) -> bool:
+        """Have a plan's jobs done, and return whether they open any original."""
+        to_decode = self._to_decode(plan)
+        if plan.jobs:
+            self._engine.warm_up(len(plan.jobs), len(plan.to_compute), pool)
+        if announces_size:
+            self._announce_size(to_decode, pool)
+        self._engine.run(plan.jobs, self._title, self._pool_for(plan))
+        return bool(to_decode)
 
     def _announce_size(self, to_decode: list[Sequence[ClipRequest]], pool: ChildPool) -> None:
         if estimate := self._estimator(pool).roughly(to_decode):

@@ -33,20 +33,16 @@ def _rows(label_heading: str, table: str) -> NumberedRows:
         yield line, standard | {"split": split.removesuffix("_metadata"), "label": unescaped(standard["label"])}
 
 
-def _root(download: Download, tables: list[str]) -> str:
-    return download.media_root or posixpath.dirname(tables[0])
-
-
 def _read_signs(download: Download, tables: list[str]) -> Corpus:
     """List the isolated signs, each of which is a file."""
-    return Corpus(_root(download, tables), records_in(tables, partial(_rows, "sign")))
+    return Corpus(download.root_beside(tables[0]), records_in(tables, partial(_rows, "sign")))
 
 
 def _read_fingerspelling(download: Download, tables: list[str]) -> Corpus:
     """List the sequences of fingerspelling, each as the span of its file that has its frames."""
     if download.options.shift or download.options.pad:
         raise UsageError("--shift and --pad would reach into other sequences, which follow each other in these files")
-    root = _root(download, tables)
+    root = download.root_beside(tables[0])
     listed = records_in(tables, partial(_rows, "phrase"))
     frames_by_path = look_up_paths(root, (clip.path for clip in listed), partial(_sequences_at, root))
 

@@ -1,7 +1,5 @@
 """signreel's own export of `.pose` files has a table, clips.csv, with each file's id, split, label and signer."""
 
-import posixpath
-
 from signreel.datasets.cells import NumberedRows
 from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
@@ -13,7 +11,7 @@ from signreel.sets.fates import unescaped
 
 def _read(download: Download, tables: list[str]) -> Corpus:
     """List the clips of the export."""
-    return Corpus(download.media_root or posixpath.dirname(tables[0]), records_in(tables, _rows))
+    return Corpus(download.root_beside(tables[0]), records_in(tables, _rows))
 
 
 def _rows(table: str) -> NumberedRows:

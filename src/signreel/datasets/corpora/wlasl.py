@@ -4,7 +4,6 @@ WLASL_v0.3.json lists the words, each with its `gloss` and its `instances`. An i
 """
 
 import json
-import posixpath
 from typing import Any
 
 from signreel import storage
@@ -21,7 +20,7 @@ _FRAME_RATE = 25  # the table counts frames at this rate, whatever a video's own
 def _read(download: Download, tables: list[str]) -> Corpus:
     """List a clip for each instance of each word. `--source-root` may name `videos` itself, or the folder above."""
     table = tables[0]
-    root = download.media_root or posixpath.dirname(table)
+    root = download.root_beside(table)
     root_is_videos_folder = download.media_root and not storage.find(storage.join(root, "videos"))
     path_prefix = "" if root_is_videos_folder else "videos/"
     clips = []
