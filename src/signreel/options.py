@@ -198,6 +198,9 @@ class SetOptions(Options):
         Option("move each face box at random, with this standard deviation in face widths", "SIGMA", least=0, most=4),
     ] = 0
     landmark_parts: Annotated[str | Sequence[str], Option(f"{_LANDMARK_PARTS} (default: all)", "PARTS")] = ()
+    measure_every_frame: Annotated[
+        bool, Option("measure the hands' landmarks in every frame, and carry none from the frames around it")
+    ] = False
     crop_size: Annotated[int, _CROP_SIZE] = 112
     image_format: Annotated[str, _IMAGE_FORMAT] = "jpeg"
     quality: Annotated[int, _QUALITY] = JPEG_QUALITY

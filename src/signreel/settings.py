@@ -259,7 +259,7 @@ class Settings(SetOptions):
         """A copy for telling whether two sets suit the same model. Settings that do not matter to that are reset."""
         default = Settings()
         shown = replace(self, image_format="jpeg", quality=default.quality, crop_size=default.crop_size, swap=None)
-        shown = replace(shown, landmark_parts=default.landmark_parts)
+        shown = replace(shown, landmark_parts=default.landmark_parts, measure_every_frame=False)
         if self.view in ("native", "whole"):
             shown = replace(shown, face_detector=default.face_detector)
         if self.view == "native":

@@ -321,17 +321,25 @@ def _fit_to_new_set(candidates: list[_Candidate], sets: list[Clips], graph: Grap
     narrowed = {clips.folder for clips in sets if clips.manifest.settings.landmark_parts != settings.landmark_parts}
     if "landmarks" not in graph.keys:
         narrowed.clear()
-    if not settings.keeps_parts("hands"):
-        for folder in narrowed:
-            given_by_folder[folder] |= NO_HANDS
+    handless = set() if settings.keeps_parts("hands") else narrowed
+    for folder in handless:
+        given_by_folder[folder] |= NO_HANDS
+    uncarried = set()
+    if "hands_carried" in graph.keys:
+        uncarried = handless | {clips.folder for clips in sets if "hands_carried" not in clips.column_names}
 
     for candidate in candidates:
         stored = candidate.stored
-        if stored and (given_by_folder[stored.folder] or stored.folder in narrowed):
+        if stored and (given_by_folder[stored.folder] or stored.folder in narrowed or stored.folder in uncarried):
             given = given_by_folder[stored.folder]
             parts = settings.landmark_parts if stored.folder in narrowed else None
-            columns = stored.columns.union(given)
-            candidate.stored = msgspec.structs.replace(stored, columns=columns, given=given, landmark_parts=parts)
+            stored = msgspec.structs.replace(
+                stored, columns=stored.columns.union(given), given=given, landmark_parts=parts
+            )
+            if stored.folder in uncarried:
+                columns = stored.columns | {"hands_carried"}
+                stored = msgspec.structs.replace(stored, columns=columns, has_no_carried_hands=True)
+            candidate.stored = stored
             candidate.record = replace(candidate.record, stamp=digest(candidate.record.stamp, parts))
 
 

@@ -257,6 +257,9 @@ _BUILT_IN = (
     _built_in("hands_found", "int32", (2,), "In how many frames the left and the right hand were found."),
     _built_in("hands_missed", "int32", (2,), "In how many frames each was raised and not found."),
     _built_in(
+        "hands_carried", "bool", (None, 2), "Whether each was carried into a frame, not measured there.", per_frame=True
+    ),
+    _built_in(
         "crops", "crops", (), "A picture of each hand and of the face in each frame, with its box.", per_frame=True
     ),
     _built_in("scene", "scene", (), "The background that was put behind the signer."),

@@ -8,7 +8,7 @@ from signreel.errors import ClipRejected, Reason
 from signreel.media.landmark_files.reader import LandmarkFrame, landmarks_of
 from signreel.sets.columns import Doubt
 from signreel.stages.base import FOOTAGE, BuiltInStage, Results, StageClip, columns_named
-from signreel.stages.landmarks import FindLandmarks, landmark_columns
+from signreel.stages.landmarks import FindLandmarks, landmark_columns, none_carried
 
 
 @dataclass(eq=False)
@@ -32,4 +32,4 @@ class ImportLandmarks(BuiltInStage):
                 raise ClipRejected(Reason.UNREADABLE, "it is no landmark file; prepare videos apart from those")
             frames.append(frame)
         columns = landmark_columns(landmarks_of(frames), self.parts, footage.size, footage.times)
-        return {**columns, "landmarks_origin": frames[0].origin}
+        return {**columns, "hands_carried": none_carried(len(frames)), "landmarks_origin": frames[0].origin}

@@ -20,7 +20,7 @@ from signreel.vision.boxes import Box, Size
 from signreel.vision.landmarks.body import are_raised
 from signreel.vision.landmarks.networks import MODELS, Networks
 from signreel.vision.landmarks.points import HANDS, PARTS, WRISTS, Landmarks, with_only
-from signreel.vision.landmarks.tracking import track
+from signreel.vision.landmarks.tracking import Tracked, track
 from signreel.vision.tubes import Tube, bystander_tubes, signer_tubes
 
 NO_HANDS = {"hands_found": [0, 0], "hands_missed": [0, 0]}  # the counts in a set that leaves the hands out
@@ -42,19 +42,20 @@ class FindLandmarks(BuiltInStage):
     """Follows the person whom the faces stage chose as the signer."""
 
     parts: str = ALL_LANDMARK_PARTS
+    measures_every_frame: bool = False
 
     name = "landmarks"
-    version = 2
+    version = 3
     activity = "finding landmarks"
     reads = (FOOTAGE, "tubes")
-    writes = tuple(columns_named("landmarks", "hands_found", "hands_missed"))
+    writes = tuple(columns_named("landmarks", "hands_found", "hands_missed", "hands_carried"))
     doubts = (Doubt.NO_BODY, Doubt.HAND_MISSING)
-    settings_used = ("landmark_parts",)
+    settings_used = ("landmark_parts", "measure_every_frame")
     holds_frames = False  # decoding again is cheap next to the networks, and saves gigabytes of memory
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
-        return cls(settings.landmark_parts)
+        return cls(settings.landmark_parts, settings.measure_every_frame)
 
     @property
     def models(self) -> list[weights.Model]:
@@ -65,10 +66,11 @@ class FindLandmarks(BuiltInStage):
 
     def process(self, clip: StageClip) -> Results:
         footage = clip[FOOTAGE]
-        landmarks = _rounded(self._track(clip), max(footage.size))
-        return landmark_columns(landmarks, self.parts, footage.size, footage.times)
+        landmarks, hands_carried = self._track(clip)
+        rounded = _rounded(landmarks, max(footage.size))
+        return {**landmark_columns(rounded, self.parts, footage.size, footage.times), "hands_carried": hands_carried}
 
-    def _track(self, clip: StageClip) -> Landmarks:
+    def _track(self, clip: StageClip) -> Tracked:
         tubes = [_in_single_precision(tube) for tube in clip["tubes"]]
         signers = signer_tubes(tubes)
         others = bystander_tubes(tubes)
@@ -84,6 +86,7 @@ class FindLandmarks(BuiltInStage):
             others=others,
             finds_hands="hands" in parts,
             finds_face="face" in parts or "contours" in parts,
+            measures_all_hands=self.measures_every_frame,
         )
 
 
@@ -95,6 +98,11 @@ def landmark_columns(landmarks: Landmarks, parts: str, frame_size: Size, times: 
         return columns
     doubts = [doubt for doubt in columns["doubts"] if doubt != Doubt.HAND_MISSING]
     return {**columns, **NO_HANDS, "doubts": doubts}
+
+
+def none_carried(frame_count: int) -> np.ndarray:
+    """Return the column `hands_carried` of a clip in which signreel carried no hand."""
+    return np.zeros((frame_count, len(HANDS)), bool)
 
 
 def hand_counts_and_doubts(landmarks: Landmarks, frame_size: Size, times: Sequence[float]) -> Results:

@@ -62,6 +62,8 @@ def read_source(source: storage.PathLike, options: ReadOptions, out: str | None 
     graph = preparing_graph(corpus, settings, options, held, has_scene=has_scene)
     if options.landmark_parts and "landmarks" not in graph.keys:
         raise UsageError("--landmark-parts goes with landmarks in --keep")
+    if options.measure_every_frame and "hands_carried" not in graph.keys:
+        raise UsageError("--measure-every-frame goes with landmarks or crops in --keep")
     return Preparation(corpus, settings, graph, inputs)
 
 
@@ -92,7 +94,7 @@ def preparing_graph(
 
 
 def _refuse_picture_options(options: ReadOptions) -> None:
-    for name in ("view", "preset", "face_detector"):
+    for name in ("view", "preset", "face_detector", "measure_every_frame"):
         if getattr(options, name):
             raise UsageError(f"{_NO_PICTURES}, so leave out --{name.replace('_', '-')}")
 

@@ -18,6 +18,7 @@ from signreel.sets.shards import read_row
 from signreel.settings import listed_names
 from signreel.stages.annotations import KeepAnnotations
 from signreel.stages.graph import Graph
+from signreel.stages.landmarks import none_carried
 from signreel.stages.trimming import Trim, TrimmedRow
 from signreel.storage.records import digest
 from signreel.vision.landmarks.points import as_landmarks, with_only
@@ -35,16 +36,22 @@ class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     doubts: tuple[str, ...]  # the warnings that were raised while those columns were made
     trim: Trim | None = None  # set if only some of the row's frames are wanted
     landmark_parts: str | None = None  # set if only these parts of its landmarks are wanted
+    has_no_carried_hands: bool = False  # set if its hands are not wanted, or if it lacks the column `hands_carried`
     given: dict[str, Any] | None = None  # values for those of the `columns` that the row lacks, or has otherwise
 
     def edits(self, names: Collection[str]) -> Row:
         """Return those of the columns `names` that are not just copied from the row, whether whole or trimmed."""
         edits = {name: value for name, value in (self.given or {}).items() if name in names}
         if self.landmark_parts and "landmarks" in names:
-            name = ["landmarks"]
-            row = self.trimmed(name) if self.trim else read_row(self.folder, self.shard, self.position, name)
-            edits["landmarks"] = vars(with_only(as_landmarks(row["landmarks"]), listed_names(self.landmark_parts)))
+            whole = as_landmarks(self._read("landmarks"))
+            edits["landmarks"] = vars(with_only(whole, listed_names(self.landmark_parts)))
+        if self.has_no_carried_hands and "hands_carried" in names:
+            edits["hands_carried"] = none_carried(self._read("num_frames"))
         return edits
+
+    def _read(self, name: str) -> Any:
+        row = self.trimmed([name]) if self.trim else read_row(self.folder, self.shard, self.position, [name])
+        return row[name]
 
     def trimmed(self, names: Collection[str]) -> TrimmedRow:
         """Return the columns `names` of a row that has a `trim`, as they are once it is cut."""

@@ -9,17 +9,22 @@ import numpy as np
 from signreel.vision.boxes import Box, centre, long_side, size_of
 from signreel.vision.landmarks.body import HALF_BODY_FACES, is_under, painted_over, shoulder_width
 from signreel.vision.landmarks.networks import Found, Networks, body_below
-from signreel.vision.landmarks.points import VISIBILITY
-from signreel.vision.landmarks.regions import Region
+from signreel.vision.landmarks.points import HIPS, VISIBILITY
+from signreel.vision.landmarks.regions import Region, Snapshot
 from signreel.vision.tubes import Tube
 
 # These lengths are in shoulder widths.
 _STILL_DISTANCE = 0.12  # a point that moves less than this between two measurements counts as still
 _PAST_EDGE = 0.15  # a wrist this far outside the picture may still have fingers inside it
 
+# These limit how many recent pictures stay in memory, and so how far back a hand can be followed.
+_MOST_HELD_FRAMES = 32
+MOST_HELD_BYTES = 96 * 2**20
+
 _LEAST_VISIBILITY = 0.1
 _CLOSER_SHARE = 2 / 3  # a second try uses this share of the side of an upright body's region
 _MOST_PEOPLE_TRIED = 3
+_STILL_BODY_SHARE = 0.03  # a body is not measured again until this share of the picture around it has changed
 
 
 @dataclass
@@ -28,6 +33,19 @@ class FrameHistory:
 
     seconds: list[float] = field(default_factory=list)
     pictures: dict[int, np.ndarray] = field(default_factory=dict)  # by frame number
+
+    @property
+    def held_count(self) -> int:
+        """How many of the most recent pictures stay in memory after a block of frames."""
+        newest = self.pictures[len(self.seconds) - 1]
+        return max(min(_MOST_HELD_FRAMES, MOST_HELD_BYTES // newest.nbytes), 1)
+
+    def drop_old_pictures(self) -> None:
+        """Let go of all the pictures but the most recent."""
+        first_held = len(self.seconds) - self.held_count
+        for frame in list(self.pictures):
+            if frame < first_held:
+                del self.pictures[frame]
 
     def share(self, frame: int, before: int, after: int) -> float:
         """Return where a frame lies in time, from 0 at the frame `before` to 1 at the frame `after`."""
@@ -47,6 +65,11 @@ def may_show(body: np.ndarray, point: int, rgb: np.ndarray) -> bool:
     x, y = body[point, :2]
     margin = _PAST_EDGE * shoulder_width(body)
     return body[point, VISIBILITY] >= _LEAST_VISIBILITY and is_near_picture((x, y), rgb, margin)
+
+
+def _upper_body(body: np.ndarray) -> Region:
+    """Return the square around a body's head, arms and hips."""
+    return Region.around(body[: HIPS[1] + 1], angle=0, scale=1.2)
 
 
 def _is_signers(body: Found | None, face: Box | None) -> bool:
@@ -75,7 +98,8 @@ class BodyTracker:
         self._history = history
         self._face_at = face_at
         self._needs_face = needs_face
-        self._last_region: Region | None = None
+        self._last: Found | None = None
+        self._snapshot: Snapshot  # of the last body
 
     def measure(self, frame: int) -> None:
         """Look for the body in a frame: first where it last was, and then afresh."""
@@ -83,14 +107,18 @@ class BodyTracker:
         face = self._face_at(frame)
         if face:  # from now on a face is required, so that no bystander is tracked after the signer has left
             self._needs_face = True
-        body = self._networks.body(rgb, self._last_region) if self._last_region else None
+        if self._last and self._snapshot.matches(rgb) and _is_signers(self._last, face):
+            self.measured[frame] = self._last
+            return
+        body = self._networks.body(rgb, self._last.region) if self._last else None
         if not _is_signers(body, face):
             body = self._search(rgb, face)
         if body is None and face:
             body = self._search_apart_from_neighbours(frame, face)
         self.measured[frame] = body
         if body:
-            self._last_region = body.region
+            self._last = body
+            self._snapshot = Snapshot.of(_upper_body(body.points), rgb, _STILL_BODY_SHARE)
 
     def at(self, frame: int) -> Found | None:
         """Return the body in a frame, or None. Interpolating needs a body in the measured frames before and after."""

@@ -1,8 +1,9 @@
 """Follow the signer's two hands through a clip, and tell the left from the right.
 
-A hand is measured in every frame, in the square region where the previous frame predicts it. Only when that fails is it
-looked for at the body's wrist, and then with the palm detector. A newly found hand is also followed backwards through
-the recent frames, so those costly searches are needed in only a few frames.
+A hand is carried into the next frame while its shape holds, and is otherwise measured in the square region where the
+previous frame predicts it. Only when that fails is it looked for at the body's wrist, and then with the palm detector.
+A search that failed is not repeated until the picture there changes. A newly found hand is also followed backwards
+through the recent frames, so those costly searches are needed in only a few frames.
 
 Frames come in short blocks, and the body has been measured in the last frame of each.
 """
@@ -18,18 +19,21 @@ from signreel.vision.landmarks.body import (
     between_shoulders,
     hand_fits,
     is_raised,
+    sees_wrist,
     shoulder_width,
     waist,
     wrist_distances,
 )
 from signreel.vision.landmarks.body_tracker import BodyTracker, FrameHistory, is_near_picture, may_show
+from signreel.vision.landmarks.carrying import HandCarrier, HandsByFrame
 from signreel.vision.landmarks.networks import Found, Networks, rough_hand
 from signreel.vision.landmarks.points import ARMS, LEFT, WRISTS
-from signreel.vision.landmarks.regions import Region
+from signreel.vision.landmarks.regions import Region, Snapshot
 
 # These lengths are in shoulder widths.
 _FARTHEST_FROM_WRIST = 1.0
 _FARTHEST_WITH_BYSTANDERS = 0.3  # the limit for a new palm if there are bystanders, whose hands may hang close by
+_ASTRAY = 0.3  # a hand this far from its wrist may be a shadow or a face, on which the network can stay for good
 _LARGE_HAND_REGION = 0.9  # the side of the region for a second try at a wrist
 _SIGNING_SPACE = 3.0  # the side of the region in which palms are looked for
 # The cost of giving a hand to an arm is its distance from that wrist, plus these penalties.
@@ -44,6 +48,9 @@ _SAME_REGION_STRAY = 0.7  # two regions count as the same if `Region.strays_from
 _MOMENTUM = 0.7  # the share of its last step that a hand is expected to take again
 # While the wrists are out of the picture, palms are looked for only once in this many blocks.
 _BLOCKS_PER_IDLE_SEARCH = 4
+# A search that failed is repeated once this share of its region has changed.
+_CHANGE_AT_WRIST = 0.1
+_CHANGE_IN_SIGNING_SPACE = 0.05
 
 
 class _Candidate(NamedTuple):
@@ -89,13 +96,16 @@ class HandTracker:
     It may also add hands to earlier frames whose pictures are still in memory.
     """
 
-    def __init__(self, networks: Networks, history: FrameHistory, bodies: BodyTracker) -> None:
-        self.hands: list[list[Found | None]] = []  # the left and the right hand of each frame
+    def __init__(self, networks: Networks, history: FrameHistory, bodies: BodyTracker, *, measures_all: bool) -> None:
+        self.hands: HandsByFrame = []
+        self._carrier = HandCarrier(networks, history, self.hands, measures_all)
         self._networks = networks
         self._pictures = history.pictures
         self._bodies = bodies
         self._palm_reach = _FARTHEST_WITH_BYSTANDERS if bodies.bystanders else _FARTHEST_FROM_WRIST
         self._searched_wrists: set[tuple[int, int]] = set()  # the (frame, arm) pairs that have been searched
+        self._failed_at_wrist: dict[int, Snapshot] = {}  # by arm
+        self._failed_for_palms: Snapshot | None = None
         self._ended_blocks = 0
 
     def track_next_frame(self, *, ends_block: bool) -> None:
@@ -107,37 +117,84 @@ class HandTracker:
         self.hands.append([None, None])
         if frame > 0:
             for arm in ARMS:
-                self._follow(frame, arm, step=1)
+                self._follow_forwards(frame, arm)
+        recovered_arms = []
         for arm in ARMS:
             if not self.hands[frame][arm] and self._is_worth_a_search(frame, arm):
                 self._search_at_wrist(frame, arm)
+            elif frame in self._bodies.measured and self._is_astray(frame, arm) and self._recover(frame, arm):
+                recovered_arms.append(arm)
         if ends_block:
             self._search_palms(frame)
             self._ended_blocks += 1
+        if frame > 0:
+            self._carrier.settle(frame)
+        for arm in recovered_arms:
+            self._forget_while_astray(frame, arm)
         for arm in ARMS:
             self._follow_backwards(frame, arm)
 
-    def _follow(self, frame: int, arm: int, step: int) -> None:
-        """Look for a hand where its recent path predicts it. `step` is 1 to follow it forwards, and -1 backwards."""
-        last = self.hands[frame - step][arm]
-        if not last:
-            return
+    def finish(self) -> HandsByFrame:
+        """Return the hands of all the frames, once the last has been tracked."""
+        if self.hands:
+            self._carrier.settle(len(self.hands))
+        return [[self._carrier.final(frame, hand) for hand in hands] for frame, hands in enumerate(self.hands)]
+
+    def _predicted_region(self, last: Found, frame: int, arm: int, step: int) -> Region:
+        """Return where the recent path of the `last` hand leads. `step` is 1 to go forwards, and -1 backwards."""
         region = last.region
         earlier_frame = frame - 2 * step
         earlier = self.hands[earlier_frame][arm] if 0 <= earlier_frame < len(self.hands) else None
-        if earlier:
-            x = region.x + _MOMENTUM * (region.x - earlier.region.x)
-            y = region.y + _MOMENTUM * (region.y - earlier.region.y)
-            region = region._replace(x=x, y=y)
-        self._measure(frame, region, arm)
+        if earlier is None:
+            return region
+        x = region.x + _MOMENTUM * (region.x - earlier.region.x)
+        y = region.y + _MOMENTUM * (region.y - earlier.region.y)
+        return region._replace(x=x, y=y)
+
+    def _follow_forwards(self, frame: int, arm: int) -> None:
+        """Carry the previous frame's hand into this one, or else measure it where its path leads."""
+        last = self.hands[frame - 1][arm]
+        if not last:
+            return
+        region = self._predicted_region(last, frame, arm, step=1)
+        if carried := self._carrier.carry(last, frame, region):
+            self._add(frame, carried, arm)
+        else:
+            self._measure(frame, region, arm)
 
     def _follow_backwards(self, found_frame: int, arm: int) -> None:
         """Follow a newly found hand backwards through the frames in memory that lack it, until it is lost."""
-        frame = found_frame - 1
-        while frame in self._pictures and self.hands[frame + 1][arm] and not self.hands[frame][arm]:
-            self._follow(frame, arm, step=-1)
+        for frame in range(found_frame - 1, -1, -1):
+            later = self.hands[frame + 1][arm]
+            if frame not in self._pictures or not later or self.hands[frame][arm]:
+                return
+            self._measure(frame, self._predicted_region(later, frame, arm, step=-1), arm)
             if not self.hands[frame][arm]:
                 self._search_at_wrist(frame, arm)
+
+    def _is_astray(self, frame: int, arm: int) -> bool:
+        """Return whether an arm has a hand that lies far from its wrist, although that wrist is visible."""
+        hand = self.hands[frame][arm]
+        body = self._bodies.at(frame)
+        if hand is None or body is None or not sees_wrist(body.points, arm):
+            return False
+        return wrist_distances(body.points, hand.points[0])[arm] > _ASTRAY
+
+    def _recover(self, frame: int, arm: int) -> bool:
+        """Replace a hand that is astray if there is another at its wrist, and return whether there was."""
+        hands_before = list(self.hands[frame])
+        self.hands[frame][arm] = None
+        self._search_at_wrist(frame, arm)
+        if self.hands[frame][arm] and not self._is_astray(frame, arm):
+            return True
+        self.hands[frame] = hands_before
+        return False
+
+    def _forget_while_astray(self, recovered_frame: int, arm: int) -> None:
+        """Drop what was taken for a hand just before it was recovered, so that it is followed backwards instead."""
+        frame = recovered_frame - 1
+        while frame in self._pictures and self._is_astray(frame, arm):
+            self.hands[frame][arm] = None
             frame -= 1
 
     def _wrist_moves(self, frame: int, arm: int) -> bool:
@@ -169,11 +226,19 @@ class HandTracker:
         body = self._bodies.at(frame)
         if body is None or not may_show(body.points, WRISTS[arm], rgb):
             return
+        last_failure = self._failed_at_wrist.get(arm)
+        rough_region = rough_hand(body.points, arm)
+        if last_failure and last_failure.matches(rgb):
+            return
         self._measure_if_new(frame, self._networks.hand_region(rgb, body.points, arm), arm)
         if not self.hands[frame][arm] and is_raised(body.points, arm):
             # On small or soft video, the usual region often misses a hand that a larger one finds.
             larger_side = _LARGE_HAND_REGION * shoulder_width(body.points)
-            self._measure_if_new(frame, rough_hand(body.points, arm)._replace(side=larger_side), arm)
+            self._measure_if_new(frame, rough_region._replace(side=larger_side), arm)
+        if self.hands[frame][arm]:
+            self._failed_at_wrist.pop(arm, None)
+        elif rough_region.side > 1:
+            self._failed_at_wrist[arm] = Snapshot.of(rough_region, rgb, _CHANGE_AT_WRIST)
 
     def _search_palms(self, frame: int) -> None:
         """Look for the frame's missing hands with the palm detector, in the space in front of the chest."""
@@ -185,15 +250,20 @@ class HandTracker:
         shows_a_wrist = any(may_show(body.points, WRISTS[arm], rgb) for arm in missing_arms)
         if not shows_a_wrist and self._ended_blocks % _BLOCKS_PER_IDLE_SEARCH != 0:
             return
+        if self._failed_for_palms and self._failed_for_palms.matches(rgb):
+            return
         shoulders = shoulder_width(body.points)
         x, y = between_shoulders(body.points)
-        for region in self._networks.palms(rgb, Region(x, y + shoulders / 3, _SIGNING_SPACE * shoulders)):
+        signing_space = Region(x, y + shoulders / 3, _SIGNING_SPACE * shoulders)
+        for region in self._networks.palms(rgb, signing_space):
             known_regions = [hand.region for hand in self.hands[frame] if hand]
             is_known = any(math.dist(known.centre, region.centre) < known.side / 4 for known in known_regions)
             # A hand's wrist is about a quarter of its region's side from the middle.
             gap = wrist_distances(body.points, np.array(region.centre)).min() - region.side / 4 / shoulders
             if gap < self._palm_reach and not is_known and len(known_regions) < len(ARMS):
                 self._measure(frame, region, arm=None)
+        has_failed = not any(self.hands[frame][arm] for arm in missing_arms)
+        self._failed_for_palms = Snapshot.of(signing_space, rgb, _CHANGE_IN_SIGNING_SPACE) if has_failed else None
 
     def _measure_if_new(self, frame: int, region: Region, arm: int) -> None:
         """Measure a `region`, unless it shows little of the picture, or a hand has already been found there."""
@@ -204,13 +274,15 @@ class HandTracker:
             self._measure(frame, region, arm)
 
     def _measure(self, frame: int, region: Region, arm: int | None) -> None:
-        """Add the hand in a `region` if it is the signer's, and then assign each of the frame's hands to an arm.
+        """Add the hand in a `region`, if there is one."""
+        if hand := self._networks.hand(self._pictures[frame], region):
+            self._add(frame, hand, arm)
+
+    def _add(self, frame: int, hand: Found, arm: int | None) -> None:
+        """Add a hand if it is the signer's, and then assign each of the frame's hands to an arm.
 
         `arm` is the arm whose hand was being looked for, if any.
         """
-        hand = self._networks.hand(self._pictures[frame], region)
-        if hand is None:
-            return
         body = self._bodies.at(frame)
         if body and not self._may_be_signers(frame, hand, body.points):
             return

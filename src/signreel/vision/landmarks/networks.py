@@ -103,6 +103,13 @@ def rough_hand(body: np.ndarray, arm: int) -> Region:
     return Region.aligned(knuckles(body, arm), body[WRISTS[arm]], DOWNWARDS, scale=2.7, shift=-0.1)
 
 
+def region_of_hand(points: np.ndarray) -> Region:
+    """Return the region in which the network best measures a hand that has about these `points`."""
+    middle_of_knuckles = (points[_INDEX_KNUCKLE] + points[_RING_KNUCKLE]) / 4 + points[_MIDDLE_KNUCKLE] / 2
+    angle = turn_for(points[0], middle_of_knuckles, UPWARDS)
+    return Region.around(points[_PALM_POINTS], angle, scale=2, shift=-0.1)
+
+
 def _moved_to_peaks(points: np.ndarray, heatmaps: np.ndarray) -> np.ndarray:
     """Move each of the body's (N, 2) points to the centroid of its heatmap nearby, if that has a clear peak there.
 
@@ -188,10 +195,7 @@ class HandNetworks(BodyNetwork):
         if presence.item() < _LEAST_PRESENCE:
             return None
         points = region.placed(raw.reshape(-1, 3) / _HAND_UNITS, _HAND_SIDE)
-        middle_of_knuckles = (points[_INDEX_KNUCKLE] + points[_RING_KNUCKLE]) / 4 + points[_MIDDLE_KNUCKLE] / 2
-        angle = turn_for(points[0], middle_of_knuckles, UPWARDS)
-        next_region = Region.around(points[_PALM_POINTS], angle, scale=2, shift=-0.1)
-        return Found(points, presence.item(), next_region, leftness=1 - rightness.item())
+        return Found(points, presence.item(), region_of_hand(points), leftness=1 - rightness.item())
 
     def hand_region(self, rgb: np.ndarray, body: np.ndarray, arm: int) -> Region:
         """Return the region of the hand on one arm of a `body`. A small network refines `rough_hand`'s estimate."""

@@ -20,6 +20,9 @@ _HARMFUL_TURN = math.radians(40)
 _HARMFUL_SHIFT = 0.2  # of the region's side
 _HARMFUL_LOG_SCALE = 0.4
 
+_SNAPSHOT_SIDE = 32
+_SNAPSHOT_NOISE = 10  # in grey levels
+
 
 def turn_for(start: np.ndarray, end: np.ndarray, direction: float) -> float:
     """Return the angle of a region in which the line from the point `start` to the point `end` runs in `direction`."""
@@ -89,6 +92,15 @@ class Region(NamedTuple):
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(rgb, self.to_frame(cut_side), (cut_side, cut_side), flags=flags, borderMode=border)
 
+    def grey_cut(self, rgb: np.ndarray, cut_side: int) -> np.ndarray:
+        """Return `cut` in grey."""
+        return cv2.cvtColor(self.cut(rgb, cut_side), cv2.COLOR_RGB2GRAY)
+
+    def in_cut(self, points: np.ndarray, cut_side: int) -> np.ndarray:
+        """Return the (N, 2) x and y of `points` in the pixels of a cut, given those in the frame's pixels."""
+        shares_of_side = (points[:, :2] - self.centre) @ self.axes / self.side**2
+        return (shares_of_side + 0.5) * cut_side
+
     def placed(self, points: np.ndarray, cut_side: int) -> np.ndarray:
         """Convert (N, 2) or (N, 3) `points` from the pixels of a cut to the frame's pixels. Any z is only scaled."""
         placed = points * (self.side / cut_side)
@@ -101,3 +113,27 @@ class Region(NamedTuple):
         shift = math.dist(self.centre, other.centre) / other.side
         log_scale = abs(math.log(self.side / other.side))
         return max(turn / _HARMFUL_TURN, shift / _HARMFUL_SHIFT, log_scale / _HARMFUL_LOG_SCALE)
+
+
+class Snapshot(NamedTuple):
+    """A snapshot is a small grey picture of a region. While that stays the same, a network would see the same there."""
+
+    region: Region
+    grey: np.ndarray
+    most_changed_share: float
+
+    @classmethod
+    def of(cls, region: Region, rgb: np.ndarray, most_changed_share: float) -> "Snapshot":
+        """Take a snapshot that matches later frames until `most_changed_share` of its pixels have changed."""
+        return cls(region, _thumbnail(region, rgb), most_changed_share)
+
+    def matches(self, rgb: np.ndarray) -> bool:
+        """Return whether the region looks the same in another frame."""
+        has_changed = cv2.absdiff(self.grey, _thumbnail(self.region, rgb)) > _SNAPSHOT_NOISE
+        return bool(has_changed.mean() < self.most_changed_share)
+
+
+def _thumbnail(region: Region, rgb: np.ndarray) -> np.ndarray:
+    """Return a region in grey. Each pixel is the mean of four, which halves the camera's noise."""
+    size = (_SNAPSHOT_SIDE, _SNAPSHOT_SIDE)
+    return cv2.resize(region.grey_cut(rgb, 2 * _SNAPSHOT_SIDE), size, interpolation=cv2.INTER_AREA)

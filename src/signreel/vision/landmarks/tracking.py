@@ -1,20 +1,22 @@
 """Follow one person's body, hands and face through a clip.
 
 Frames come in blocks of about a sixth of a second. The body is measured at the end of each block, and within it only
-where an arm's path bends. Hands and face are measured in every frame, each in the region where an adjacent frame
-predicts it.
+where an arm's path bends. The face is measured in every frame, and a hand in every frame in which its shape changes.
+Each is measured in the region where an adjacent frame predicts it.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from signreel.vision.boxes import Box
 from signreel.vision.landmarks.body import shoulder_width
-from signreel.vision.landmarks.body_tracker import BodyTracker, FrameHistory
+from signreel.vision.landmarks.body_tracker import MOST_HELD_BYTES, BodyTracker, FrameHistory
+from signreel.vision.landmarks.carrying import CarriedHand
 from signreel.vision.landmarks.hand_tracker import HandTracker
 from signreel.vision.landmarks.networks import Found, Networks
 from signreel.vision.landmarks.points import (
@@ -33,15 +35,19 @@ from signreel.vision.tubes import Tube
 
 _BLOCK_SECONDS = 0.9 * (1 / 6)  # a little under a sixth, so that rounded timestamps do not add a frame to a block
 _MOST_BLOCK_FRAMES = 10
-# These limit how many recent pictures stay in memory, and so how far back a hand can be followed.
-_MOST_HELD_FRAMES = 32
-_MOST_HELD_BYTES = 96 * 2**20
 
 _MOST_BEND = 0.1  # a hand's path is straight if it stays this near to a line, in shoulder widths
 _NOSE_OF_FACE = 1  # the number of the nose's point in the face mesh
 _BODY_COLUMNS = 7  # x, y and z in pixels, the visibility, and x, y and z in metres
 
 TimedFrame = tuple[float, np.ndarray]  # a frame's time in seconds, and its RGB picture
+
+
+class Tracked(NamedTuple):
+    """These are a clip's landmarks, with the hands that were not measured in their own frames."""
+
+    landmarks: Landmarks
+    hands_carried: np.ndarray  # (T, 2) bool, for the left and the right hand
 
 
 def track(
@@ -53,16 +59,18 @@ def track(
     others: Sequence[Tube] = (),
     finds_hands: bool = True,
     finds_face: bool = True,
-) -> Landmarks:
+    measures_all_hands: bool = False,
+) -> Tracked:
     """Return the landmarks of one person in each of a clip's `frames`, keeping only a few in memory at a time.
 
     `face_at` takes a frame number, and gives that person's face or None if it is unknown there. Until it gives a face,
     the most clearly visible person is followed, or nobody if `needs_face` is set. `others` are the bystanders' faces.
-    The body is always found, since it says where to look for the rest.
+    The body is always found, since it says where to look for the rest. With `measures_all_hands`, no hand is carried.
     """
     history = FrameHistory()
     bodies = BodyTracker(networks, history, face_at, needs_face, others)
-    tracker = _Tracker(networks, history, bodies, finds_hands=finds_hands, finds_face=finds_face)
+    hands = HandTracker(networks, history, bodies, measures_all=measures_all_hands)
+    tracker = _Tracker(networks, history, bodies, hands, finds_hands=finds_hands, finds_face=finds_face)
     for block in _blocks(frames):
         tracker.push(block)
     return tracker.finish()
@@ -81,7 +89,7 @@ def _blocks(frames: Iterable[TimedFrame]) -> Iterator[list[TimedFrame]]:
         # buffers would fragment the heap with holes that glibc cannot reuse.
         block.append((seconds, rgb.copy()))
         is_long = last_block_end is None or (seconds - last_block_end > _BLOCK_SECONDS and len(block) > 1)
-        is_full = len(block) == _MOST_BLOCK_FRAMES or len(block) * rgb.nbytes > _MOST_HELD_BYTES
+        is_full = len(block) == _MOST_BLOCK_FRAMES or len(block) * rgb.nbytes > MOST_HELD_BYTES
         if is_long or is_full:
             yield block
             block = []
@@ -94,14 +102,21 @@ class _Tracker:
     """A tracker takes a clip's blocks in order, and measures the body, the hands and the face in each."""
 
     def __init__(
-        self, networks: Networks, history: FrameHistory, bodies: BodyTracker, *, finds_hands: bool, finds_face: bool
+        self,
+        networks: Networks,
+        history: FrameHistory,
+        bodies: BodyTracker,
+        hands: HandTracker,
+        *,
+        finds_hands: bool,
+        finds_face: bool,
     ) -> None:
         self._finds_hands = finds_hands
         self._finds_face = finds_face
         self._networks = networks
         self._history = history
         self._bodies = bodies
-        self._hand_tracker = HandTracker(networks, history, bodies)
+        self._hand_tracker = hands
         self._faces: dict[int, Found | None] = {}
 
     def push(self, block: list[TimedFrame]) -> None:
@@ -128,19 +143,20 @@ class _Tracker:
             self._measure_bodies_between(before, after)
         for frame in frames:
             self._track_face(frame)
-        self._drop_old_pictures()
+        self._history.drop_old_pictures()
 
-    def finish(self) -> Landmarks:
+    def finish(self) -> Tracked:
         """Return the landmarks of all the frames that were pushed."""
         frames = range(len(self._history.seconds))
+        hands_by_frame = self._hand_tracker.finish()
         found = {
             "body": [self._bodies.at(frame) for frame in frames],
-            "left_hand": [hands[LEFT] for hands in self._hand_tracker.hands],
-            "right_hand": [hands[RIGHT] for hands in self._hand_tracker.hands],
+            "left_hand": [hands[LEFT] for hands in hands_by_frame],
+            "right_hand": [hands[RIGHT] for hands in hands_by_frame],
             "face": [self._faces[frame] for frame in frames],
         }
         bodies = _stacked_points(found["body"], PARTS["body"], _BODY_COLUMNS)
-        return Landmarks(
+        landmarks = Landmarks(
             body=bodies[..., :VISIBILITY],
             left_hand=_stacked_points(found["left_hand"], PARTS["left_hand"]),
             right_hand=_stacked_points(found["right_hand"], PARTS["right_hand"]),
@@ -149,6 +165,8 @@ class _Tracker:
             visibility=np.nan_to_num(bodies[..., VISIBILITY]),
             confidence={part: _presences(found[part]) for part in PARTS},
         )
+        are_carried = [[isinstance(hand, CarriedHand) for hand in hands] for hands in hands_by_frame]
+        return Tracked(landmarks, np.array(are_carried, bool).reshape(-1, len(ARMS)))
 
     def _measure_bodies_between(self, before: int, after: int) -> None:
         """Measure the body between two measured frames, halving the gap until what is left can be interpolated."""
@@ -202,15 +220,6 @@ class _Tracker:
         if face:  # its many points are kept for the whole clip, so they are stored as float32
             face = replace(face, points=face.points.astype(np.float32))
         self._faces[frame] = face
-
-    def _drop_old_pictures(self) -> None:
-        """Let go of the pictures that are further back than a hand can be followed."""
-        pictures = self._history.pictures
-        last = len(self._history.seconds) - 1
-        held_count = max(min(_MOST_HELD_FRAMES, _MOST_HELD_BYTES // pictures[last].nbytes), 1)
-        for frame in list(pictures):
-            if frame <= last - held_count:
-                del pictures[frame]
 
 
 def _is_on_body(face: Found, body: Found) -> bool:
