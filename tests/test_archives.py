@@ -230,3 +230,13 @@ def test_an_archive_within_an_archive_gets_the_outer_ones_command(tmp_path):
     archive = zip_of(tmp_path / "outer.zip", {"inner.zip": b"x"})
     with pytest.raises(UsageError, match=f"still packed; unpack it with: unzip {archive} "):
         read_corpus(archive)
+
+
+def test_a_remote_archive_that_was_replaced_is_seen_after_a_refresh(tmp_path):
+    archive = f"memory://{tmp_path.name}/a.zip"
+    member = f"{archive}/a.mp4"
+    storage.write_bytes(archive, zip_of(tmp_path / "old.zip", {"a.mp4": b"old"}).read_bytes())
+    assert storage.find(member).size == 3
+    storage.write_bytes(archive, zip_of(tmp_path / "new.zip", {"a.mp4": b"longer"}).read_bytes())
+    storage.refresh(member)
+    assert storage.read_bytes(member) == b"longer"

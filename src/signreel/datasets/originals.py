@@ -224,12 +224,13 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
         if not (root and record.stamp) or row_address(record.path):
             raise
         location = storage.join(root, record.path)
-        storage.archive_of(location)  # this forgets what was known of an archive in an object store
+        storage.refresh(location)
         stamp_now = stamp_at(location)
         if stamp_now == FORBIDDEN and ListedMedia([location]).stamp_of(location) == record.stamp:
             raise  # the store answers, and forbids just this clip
         if stamp_now != record.stamp:
             raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
+        # The type must be exact, since an Unpackable is a PermissionError that a rerun would only meet again.
         could_not_open = rejection.reason == Reason.MISSING or type(rejection.__cause__) is PermissionError
         if could_not_open and not storage.is_local(location) and stamp_now not in (storage.MISSING, FORBIDDEN):
             raise SignreelError(f"{location} could not be reached for a while; run it again") from rejection

@@ -72,9 +72,15 @@ def locate(path: PathLike, *, follow_last_link: bool = True) -> str:
     return local.locate(text, follow_last_link)
 
 
+def refresh(location: str) -> None:
+    """Have the next look at `location` ask the storage. An answer about a remote archive is otherwise reused."""
+    archives.forget_entries(location)
+
+
 def archive_of(location: str) -> str | None:
     """Return the location of the zip or tar file that `location` is or lies in, if any, as the storage is right now."""
-    parts = archives.split(location, afresh=True)
+    refresh(location)
+    parts = archives.split(location)
     return parts[0] if parts else None
 
 

@@ -95,16 +95,13 @@ def may_be_involved(location: str) -> bool:
     return bool(_ARCHIVE_END.search(location))
 
 
-def split(location: str, *, afresh: bool = False) -> tuple[str, DirEntry, str] | None:
+def split(location: str) -> tuple[str, DirEntry, str] | None:
     """Return the location and entry of the archive that `location` is or lies in, and the path within that archive.
 
-    An object store is asked about an archive only every few seconds and not for each member, unless `afresh` is set.
+    An object store is asked about an archive only every few seconds and not for each member.
     """
     for match in _ARCHIVE_END.finditer(location):
         archive_location = location[: match.end()]
-        if afresh:
-            with _remote_entries_lock:
-                _remote_entries.pop(archive_location, None)
         entry = _remote_entry(archive_location) if _store_of(location) is remote else local.find(archive_location)
         if entry and not entry.is_folder:
             return archive_location, entry, location[match.end() + 1 :]
@@ -114,6 +111,13 @@ def split(location: str, *, afresh: bool = False) -> tuple[str, DirEntry, str] |
 @cachetools.cached(_remote_entries, key=str, lock=_remote_entries_lock)
 def _remote_entry(url: str) -> DirEntry | None:
     return remote.find(url)
+
+
+def forget_entries(location: str) -> None:
+    """Forget what an object store has said of any archive that `location` is or lies in."""
+    with _remote_entries_lock:
+        for match in _ARCHIVE_END.finditer(location):
+            _remote_entries.pop(location[: match.end()], None)
 
 
 def around(location: str) -> tuple[Archive, str] | None:
