@@ -15,6 +15,7 @@ from elan_files import tier, write_eaf
 
 import signreel
 from signreel import storage
+from signreel.datasets.annotations.clips import read_document
 from signreel.datasets.corpus import read_corpus
 from signreel.errors import UsageError
 from signreel.options import SourceOptions
@@ -240,3 +241,11 @@ def test_a_remote_archive_that_was_replaced_is_seen_after_a_refresh(tmp_path):
     storage.write_bytes(archive, zip_of(tmp_path / "new.zip", {"a.mp4": b"longer"}).read_bytes())
     storage.refresh(member)
     assert storage.read_bytes(member) == b"longer"
+
+
+@pytest.mark.parametrize("name", ["a.eaf", "a.srt"])
+def test_a_missing_annotation_file_has_the_same_cause_wherever_it_was_to_be(tmp_path, name):
+    archive = zip_of(tmp_path / "a.zip", {"a.mp4": b"x"})
+    for folder in [tmp_path, archive, f"memory://{tmp_path.name}"]:
+        with pytest.raises(UsageError, match=r"cannot be opened \(No such file or directory\)"):
+            read_document(f"{folder}/{name}")

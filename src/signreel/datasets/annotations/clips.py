@@ -4,6 +4,8 @@ A tier is a named layer of annotations, such as the glosses. For subtitles, each
 what the user gave the command: a folder of videos, one video, or one annotation file.
 """
 
+import errno
+import os
 import posixpath
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -62,7 +64,10 @@ def read_document(location: str) -> Document:
     try:
         return read_elan(location) if is_elan(location) else read_subtitles(location)
     except (PermissionError, FileNotFoundError) as error:
-        raise UsageError(f"{location} cannot be opened ({error.strerror})") from error
+        # The errors of archives and object stores may have no `strerror`.
+        usual_code = errno.ENOENT if isinstance(error, FileNotFoundError) else errno.EACCES
+        cause = error.strerror or os.strerror(usual_code)
+        raise UsageError(f"{location} cannot be opened ({cause})") from error
 
 
 def read_annotated(
