@@ -59,7 +59,7 @@ def _folder_in(archive: str) -> tuple[str, storage.DirEntry]:
     entries = [entry for entry in storage.entries(archive) if not entry.name.startswith((".", "__MACOSX"))]
     if len(entries) == 1 and entries[0].is_folder and split_name(entries[0].name) not in USUAL_SPLITS:
         return f"{archive}/{entries[0].name}", entries[0]
-    return archive, storage.DirEntry(posixpath.basename(archive), is_folder=True, size=0, stamp="")
+    return archive, storage.DirEntry.of_folder(posixpath.basename(archive))
 
 
 def _refusal(cause: str, archive: str) -> UsageError:

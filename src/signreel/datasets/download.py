@@ -82,7 +82,7 @@ class Download:
 
     def of_media(self) -> "Download":
         """Return a download whose SOURCE is this one's root, so that the media can be read as a plain folder."""
-        entry = storage.DirEntry(name=posixpath.basename(self.root), is_folder=True, size=0, stamp="")
+        entry = storage.DirEntry.of_folder(posixpath.basename(self.root))
         return Download(self.root, entry, replace(self.options, source_root=None))
 
     @cached_property

@@ -16,7 +16,7 @@ from signreel.datasets.archives import as_unpacked
 from signreel.datasets.listed_media import ListedMedia
 from signreel.datasets.native_set import row_address
 from signreel.datasets.record import ClipRecord, Corpus, as_on_disk, box_in
-from signreel.datasets.stamps import FORBIDDEN, stamp, stamp_at
+from signreel.datasets.stamps import stamp, stamp_at
 from signreel.errors import ClipRejected, Reason, SignreelError, UsageError
 from signreel.media.frame_folder import FRAME_FOLDER_RATE, ArrayFrame, FrameFolderReader, ImageFrame
 from signreel.media.frames import (
@@ -226,13 +226,14 @@ def blaming_storage(root: str, record: ClipRecord) -> Iterator[None]:
         location = storage.join(root, record.path)
         storage.refresh(location)
         stamp_now = stamp_at(location)
-        if stamp_now == FORBIDDEN and ListedMedia([location]).stamp_of(location) == record.stamp:
+        if stamp_now == storage.FORBIDDEN and ListedMedia([location]).stamp_of(location) == record.stamp:
             raise  # the store answers, and forbids just this clip
         if stamp_now != record.stamp:
             raise SignreelError(f"{location} changed or went away during the run; run it again") from rejection
         # The type must be exact, since an Unpackable is a PermissionError that a rerun would only meet again.
         could_not_open = rejection.reason == Reason.MISSING or type(rejection.__cause__) is PermissionError
-        if could_not_open and not storage.is_local(location) and stamp_now not in (storage.MISSING, FORBIDDEN):
+        is_reachable_now = stamp_now not in (storage.MISSING, storage.FORBIDDEN)
+        if could_not_open and is_reachable_now and not storage.is_local(location):
             raise SignreelError(f"{location} could not be reached for a while; run it again") from rejection
         raise
 

@@ -20,7 +20,6 @@ from signreel.media.video import VIDEO_EXTENSIONS, without_media_extension
 _Answer = TypeVar("_Answer")
 
 _LEAST_PATHS_LISTED = 100  # fewer are as quickly looked up one by one
-FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the media
 _EMPTY = "0:"  # an empty file's stamp starts with this, since a file's stamp starts with its size
 _VIDEO_ENDINGS = [*VIDEO_EXTENSIONS, *map(str.upper, VIDEO_EXTENSIONS)]
 
@@ -50,13 +49,13 @@ def stamp_at(location: str) -> str:
         if entry and entry.is_folder:
             return stamp_of(numbered_images(storage.entries(location)))
     except PermissionError:
-        return FORBIDDEN
+        return storage.FORBIDDEN
     return entry.stamp if entry else storage.MISSING
 
 
 def is_empty_or_forbidden(stamp: str) -> bool:
     """Say whether a stamp shows that its media is an empty file, or that the user may not read it."""
-    return stamp.startswith(_EMPTY) or stamp.endswith(FORBIDDEN)
+    return stamp.startswith(_EMPTY) or stamp.endswith(storage.FORBIDDEN)
 
 
 def size_in(stamp: str) -> str | None:

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from itertools import islice
-from types import ModuleType
 from typing import IO, TypeVar
 
 from signreel.arguments import PathLike, Paths
@@ -20,24 +19,16 @@ from signreel.errors import UsageError
 from signreel.storage import archives, local, remote
 from signreel.storage.archive_index import Unpackable
 from signreel.storage.archives import MemberTooLarge
-from signreel.storage.local import MISSING, DirEntry
+from signreel.storage.local import FORBIDDEN, MISSING, DirEntry
+from signreel.storage.stores import is_local, store_of
 
-__all__ = ["MISSING", "DirEntry", "MemberTooLarge", "PathLike", "Paths", "Unpackable"]
+__all__ = ["FORBIDDEN", "MISSING", "DirEntry", "MemberTooLarge", "PathLike", "Paths", "Unpackable", "is_local"]
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 32
 _MOST_REQUESTS_QUEUED = 4096  # since each takes two kilobytes while it waits
-
-
-def is_local(location: str) -> bool:
-    """Return whether `location` is a path on this machine, and not a URL."""
-    return "://" not in location
-
-
-def _module_for(location: str) -> ModuleType:
-    return local if is_local(location) else remote
 
 
 def in_parallel(near: str, function: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -86,7 +77,7 @@ def archive_of(location: str) -> str | None:
 
 def exists(location: str) -> bool:
     """Return whether there is a file or a folder at `location`, or else an archive around it. Nothing is listed."""
-    return _module_for(location).find(archive_of(location) or location) is not None
+    return store_of(location).find(archive_of(location) or location) is not None
 
 
 def listed(paths: Paths) -> list[str]:
@@ -134,14 +125,14 @@ def find(location: str) -> DirEntry | None:
     """Return the entry of the file or folder at `location`, or None if there is neither."""
     if inside := archives.holding(location):
         return archives.find(*inside)
-    return _module_for(location).find(location)
+    return store_of(location).find(location)
 
 
 def entries(folder: str) -> list[DirEntry]:
     """Return what `folder` holds, sorted by name, or nothing if it does not exist. A broken link counts as a file."""
     inside = archives.around(folder)
     try:
-        unsorted = archives.entries(*inside) if inside else _module_for(folder).entries(folder)
+        unsorted = archives.entries(*inside) if inside else store_of(folder).entries(folder)
     except (FileNotFoundError, NotADirectoryError):
         return []
     return sorted(unsorted, key=lambda entry: entry.name)
@@ -173,7 +164,7 @@ def read_bytes(location: str) -> bytes:
     """Return a file's whole content."""
     if inside := archives.holding(location):
         return archives.read_bytes(*inside)
-    return _module_for(location).read_bytes(location)
+    return store_of(location).read_bytes(location)
 
 
 def read_range(location: str, start: int, end: int) -> bytes:
@@ -182,7 +173,7 @@ def read_range(location: str, start: int, end: int) -> bytes:
         with open_file(location, read_ahead=False) as file:
             file.seek(start)
             return file.read(end - start)
-    return _module_for(location).read_bytes(location, start, end)
+    return store_of(location).read_bytes(location, start, end)
 
 
 def sha256_of(location: str) -> str:
@@ -198,7 +189,7 @@ def has_sha256(location: str, sha256: str) -> bool:
 
 def replacing(location: str) -> AbstractContextManager[IO[bytes]]:
     """Open a file to write atomically: it appears at `location` when the `with` block ends, unless the block raises."""
-    return _module_for(location).replacing(location)
+    return store_of(location).replacing(location)
 
 
 def write_bytes(location: str, content: bytes) -> None:
@@ -209,12 +200,12 @@ def write_bytes(location: str, content: bytes) -> None:
 
 def remove(location: str) -> None:
     """Delete one file, if it is there."""
-    _module_for(location).remove(location)
+    store_of(location).remove(location)
 
 
 def remove_tree(folder: str) -> None:
     """Delete a folder that signreel made, with all that it holds, if it is there. Links in it are not followed."""
-    _module_for(folder).remove_tree(folder)
+    store_of(folder).remove_tree(folder)
 
 
 def remove_half_written(folder: str) -> None:

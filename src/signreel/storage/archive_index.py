@@ -45,7 +45,7 @@ Folder = dict[str, "Folder | Member"]
 _BROKEN_LINK = Member(size=0, stamp=MISSING)
 
 
-def name_parts(name: str) -> list[str]:
+def _name_parts(name: str) -> list[str]:
     """Return the folders and the file name in a member's name, without the root and any `..`, as unzip drops them."""
     return [part for part in name.split("/") if part not in ("", ".", "..")]
 
@@ -63,7 +63,7 @@ def _as_tree(members: Iterable[tuple[str, Member]]) -> Folder:
     """Sort members into folders. Of two with one name the later counts, as it does when they are unpacked."""
     top: Folder = {}
     for name, member in members:
-        parts = name_parts(name)
+        parts = _name_parts(name)
         if len(parts) > _MOST_FOLDERS_DEEP:
             raise Unpackable(f"it has a member more than {_MOST_FOLDERS_DEEP} folders deep")
         folder = top
@@ -109,7 +109,7 @@ def _tar_members(file: IO[bytes], archive_stamp: str) -> Iterator[tuple[str, Mem
 
     # The file system searches all the members to list a folder or to open a file, so only its list of them is used.
     filesystem = TarFileSystem(file)
-    infos = {"/".join(name_parts(info.name)): info for info in filesystem.tar.getmembers() if not info.isdir()}
+    infos = {"/".join(_name_parts(info.name)): info for info in filesystem.tar.getmembers() if not info.isdir()}
     file.seek(filesystem.tar.offset)
     if file.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):  # tarfile takes a damaged header for the end
         raise Unpackable("it is cut short or damaged")
@@ -136,5 +136,5 @@ def _link_target(name: str, infos: dict[str, tarfile.TarInfo]) -> tarfile.TarInf
         if info.issym():
             name = posixpath.normpath(posixpath.join(posixpath.dirname(name), info.linkname))
         else:
-            name = "/".join(name_parts(info.linkname))
+            name = "/".join(_name_parts(info.linkname))
     return None

@@ -18,7 +18,6 @@ from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
-from types import ModuleType
 from typing import IO, Any
 
 import cachetools
@@ -27,6 +26,7 @@ from signreel.storage import local, remote
 from signreel.storage.archive_index import Folder, Member, Unpackable, read_tree
 from signreel.storage.local import MISSING, DirEntry
 from signreel.storage.ranges import RangeReader
+from signreel.storage.stores import is_local, store_of
 from signreel.wording import byte_size
 
 MAX_UNPACKED_BYTES = 4 * 10**9  # a compressed member is unpacked to a temporary file before it is read
@@ -57,7 +57,7 @@ class Archive:
     fault: str = ""  # why it cannot be read in place, if it cannot
 
     def read_range(self, start: int, end: int) -> bytes:
-        return _store_of(self.location).read_bytes(self.location, start, end)
+        return store_of(self.location).read_bytes(self.location, start, end)
 
     def at(self, name: str) -> Folder | Member | None:
         """Return the folder or the member at a path in the archive, if there is one. Raise Unpackable."""
@@ -76,12 +76,8 @@ _remote_entries: MutableMapping[str, DirEntry | None] = cachetools.TTLCache(_MOS
 _remote_entries_lock = threading.Lock()
 
 
-def _store_of(location: str) -> ModuleType:
-    return remote if "://" in location else local
-
-
 def _list(location: str, entry: DirEntry) -> Archive:
-    store = _store_of(location)
+    store = store_of(location)
     raw = RangeReader(location, lambda start, end: store.read_bytes(location, start, end), entry.size)
     try:
         with io.BufferedReader(raw, store.READ_AHEAD_BYTES) as file:
@@ -102,7 +98,7 @@ def split(location: str) -> tuple[str, DirEntry, str] | None:
     """
     for match in _ARCHIVE_END.finditer(location):
         archive_location = location[: match.end()]
-        entry = _remote_entry(archive_location) if _store_of(location) is remote else local.find(archive_location)
+        entry = local.find(archive_location) if is_local(location) else _remote_entry(archive_location)
         if entry and not entry.is_folder:
             return archive_location, entry, location[match.end() + 1 :]
     return None
@@ -157,7 +153,7 @@ def holding(location: str) -> tuple[Archive, str] | None:
 def _entry(name: str, found: Folder | Member) -> DirEntry:
     if isinstance(found, Member):
         return DirEntry(name, is_folder=False, size=found.size, stamp=found.stamp)
-    return DirEntry(name, is_folder=True, size=0, stamp="")
+    return DirEntry.of_folder(name)
 
 
 def find(archive: Archive, name: str) -> DirEntry | None:
@@ -253,7 +249,7 @@ def open_file(archive: Archive, name: str, read_ahead: bool) -> Any:
         else:
             offset = _past_header(archive, member, _ZIP_HEADER.size).tell()
             file = RangeReader(location, archive.read_range, member.packed_size, offset)
-    return io.BufferedReader(file, _store_of(location).READ_AHEAD_BYTES) if read_ahead else file
+    return io.BufferedReader(file, store_of(location).READ_AHEAD_BYTES) if read_ahead else file
 
 
 def read_bytes(archive: Archive, name: str) -> bytes:

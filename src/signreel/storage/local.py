@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 MISSING = "missing"  # the `DirEntry.stamp` of a file that is not there
+FORBIDDEN = "denied"  # a stamp ends in this word if the user may not read the file
 PARTIAL_NAME = re.compile(r"\.[0-9a-f]{32}\.partial")  # a file has such a name while `replacing` writes it
 READ_AHEAD_BYTES = 2**16
 
@@ -27,7 +28,7 @@ class DirEntry:
     """What can be known of a file or a folder without opening it.
 
     The stamp is a cheap fingerprint, which changes when the content does or when the file becomes readable. It starts
-    with the size and a colon, and ends in "denied" if the file may not be read. Its format must not change, since sets
+    with the size and a colon, and ends in FORBIDDEN if the file may not be read. Its format must not change, since sets
     store hashes of stamps to detect changed inputs.
     """
 
@@ -35,6 +36,11 @@ class DirEntry:
     is_folder: bool
     size: int  # in bytes
     stamp: str
+
+    @classmethod
+    def of_folder(cls, name: str) -> "DirEntry":
+        """Return the entry of a folder that is known only by its name."""
+        return cls(name, is_folder=True, size=0, stamp="")
 
 
 def locate(text: str, follow_last_link: bool) -> str:
@@ -61,7 +67,7 @@ def find(path: str) -> DirEntry | None:
         return None  # opening a pipe or a device could wait for ever
     stamp = f"{status.st_size}:{status.st_mtime_ns}"
     if not os.access(path, os.R_OK):
-        stamp += ":denied"
+        stamp += f":{FORBIDDEN}"
     return DirEntry(os.path.basename(path), is_folder, status.st_size, stamp)
 
 
