@@ -8,10 +8,16 @@ import numpy as np
 from numpy.lib import format as npy
 
 from signreel.media.frames import check_length
-from signreel.media.landmark_files.base import PLACES, LandmarkFile, no_points, unreadable
+from signreel.media.landmark_files.base import (
+    IRIS_POINTS,
+    PLACES,
+    LandmarkFile,
+    check_ends_at,
+    no_points,
+    read_frames,
+    unreadable,
+)
 from signreel.vision.landmarks.points import PARTS
-
-_IRIS_POINTS = 10  # a refined face mesh has these after its usual points
 
 
 class Order(NamedTuple):
@@ -50,8 +56,8 @@ class ArrayFile(LandmarkFile):
             wanted = " or ".join(f"(frames, {points}, {axes})" for points, axes in self._order.shapes)
             raise unreadable(f"its shape is {shape}, and the order {order_name} has {wanted}")
         self.frame_count, *self._frame_shape = shape
-        if self._data_offset + math.prod(shape) * self._dtype.itemsize != file.seek(0, 2):
-            raise unreadable(f"it is cut short or damaged: its size does not fit its {self.frame_count:,} frames")
+        data_end = self._data_offset + math.prod(shape) * self._dtype.itemsize
+        check_ends_at(file, data_end, self.frame_count)
         self.has_depth = shape[-1] == 3
 
     def read(self, frames: range) -> np.ndarray:
@@ -64,7 +70,7 @@ class ArrayFile(LandmarkFile):
             is_found = (given != 0).any(axis=(1, 2))
             points[is_found, PLACES[part], :axes] = given[is_found]
             has_irises = part == "face" and point_count > sum(PARTS.values())
-            first += PARTS[part] + _IRIS_POINTS if has_irises else PARTS[part]
+            first += PARTS[part] + IRIS_POINTS if has_irises else PARTS[part]
         return points
 
     def _read_frames(self, frames: range) -> np.ndarray:
@@ -72,10 +78,7 @@ class ArrayFile(LandmarkFile):
             check_length(self.frame_count)
             self._file.seek(0)
             return npy.read_array(self._file, allow_pickle=False)[frames.start : frames.stop]
-        frame_bytes = math.prod(self._frame_shape) * self._dtype.itemsize
-        self._file.seek(self._data_offset + frames.start * frame_bytes)
-        content = self._file.read(len(frames) * frame_bytes)
-        return np.frombuffer(content, self._dtype).reshape(len(frames), *self._frame_shape)
+        return read_frames(self._file, self._data_offset, frames, self._frame_shape, self._dtype)
 
 
 def _read_header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

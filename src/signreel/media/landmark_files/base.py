@@ -1,7 +1,11 @@
 """Every format of landmark file gives its points in one form, and says what else it knows of its recording."""
 
+import math
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import IO
 
 import numpy as np
 
@@ -23,6 +27,7 @@ PLACES = {
 }
 POINT_COUNT = 576
 CONFIDENCE = 3  # a point's confidence follows its x, y and z
+IRIS_POINTS = 10  # a refined face mesh has these after its usual points
 
 _USUAL_FRAME_RATE = 30
 
@@ -73,6 +78,20 @@ class LandmarkFile(ABC):
 def no_points(frame_count: int) -> np.ndarray:
     """Return an array as `LandmarkFile.read` gives it, in which every point is missing."""
     return np.full((frame_count, POINT_COUNT, 4), np.nan, np.float32)
+
+
+def check_ends_at(file: IO[bytes], end: int, frame_count: int) -> None:
+    """Raise ClipRejected unless a file ends at the offset `end`, which is where its header says that its frames do."""
+    if file.seek(0, os.SEEK_END) != end:
+        raise unreadable(f"it is cut short or damaged: its size does not fit its {frame_count:,} frames")
+
+
+def read_frames(file: IO[bytes], offset: int, frames: range, frame_shape: Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """Return the (T, *frame_shape) values of some `frames` of the array that starts at `offset` in a file."""
+    frame_bytes = math.prod(frame_shape) * dtype.itemsize
+    file.seek(offset + frames.start * frame_bytes)
+    content = file.read(len(frames) * frame_bytes)
+    return np.frombuffer(content, dtype).reshape(len(frames), *frame_shape)
 
 
 def unreadable(detail: str) -> ClipRejected:

@@ -15,7 +15,16 @@ from pose_format.utils.generic import detect_known_pose_format
 from pose_format.utils.reader import BufferReader, BytesIOReader
 
 from signreel.errors import ClipRejected
-from signreel.media.landmark_files.base import CONFIDENCE, PLACES, LandmarkFile, no_points, unreadable
+from signreel.media.landmark_files.base import (
+    CONFIDENCE,
+    IRIS_POINTS,
+    PLACES,
+    LandmarkFile,
+    check_ends_at,
+    no_points,
+    read_frames,
+    unreadable,
+)
 from signreel.vision.landmarks.points import BODY_NAMES, HAND_NAMES, PARTS
 from signreel.wording import some
 
@@ -34,7 +43,7 @@ _PLACE_OF_POINT = {
     for component, (part, names) in COMPONENTS.items()
     for number, name in enumerate(names)
 }
-_IRIS_NAMES = frozenset(str(number) for number in range(PARTS["face"], PARTS["face"] + 10))
+_IRIS_NAMES = frozenset(str(number) for number in range(PARTS["face"], PARTS["face"] + IRIS_POINTS))
 _MOST_HEADER_BYTES = 2**17  # Holistic's header takes 15 kB
 _MOST_VALUES_IN_A_FRAME = 10_000  # this allows for four people
 _FASTEST_RATE = 1000
@@ -61,8 +70,7 @@ class PoseFile(LandmarkFile):
             raise unreadable("it is cut short, damaged or not a .pose file") from error
 
         self.frame_count, *self._frame_shape = body.data.shape  # the rest are the people, the points and the axes
-        if body_end != file.seek(0, 2):
-            raise unreadable(f"it is cut short or damaged: its size does not fit its {self.frame_count:,} frames")
+        check_ends_at(file, body_end, self.frame_count)
         if not 0 < math.prod(self._frame_shape) <= _MOST_VALUES_IN_A_FRAME or self._frame_shape[-1] not in (2, 3):
             raise unreadable("it has {} people with {} points of {} coordinates".format(*self._frame_shape))
         self._confidence_offset = body_end - body.confidence.size * _FLOAT.itemsize
@@ -74,8 +82,8 @@ class PoseFile(LandmarkFile):
         self.has_depth = self._frame_shape[-1] == 3
 
     def read(self, frames: range) -> np.ndarray:
-        data = self._read_array(self._data_offset, frames, self._frame_shape)
-        confidence = self._read_array(self._confidence_offset, frames, self._frame_shape[:-1])
+        data = read_frames(self._file, self._data_offset, frames, self._frame_shape, _FLOAT)
+        confidence = read_frames(self._file, self._confidence_offset, frames, self._frame_shape[:-1], _FLOAT)
         people = np.flatnonzero((confidence > 0).any(axis=(0, 2)))
         if len(people) > 1:
             raise unreadable(f"it has {len(people)} people, and nothing says who signs")
@@ -87,12 +95,6 @@ class PoseFile(LandmarkFile):
         for part, place in PLACES.items():
             points[:, place][~_are_present(points[:, place], part)] = np.nan
         return points
-
-    def _read_array(self, offset: int, frames: range, shape: list[int]) -> np.ndarray:
-        """Read some frames of the array at `offset`, in which each frame has that `shape`."""
-        frame_bytes = math.prod(shape) * _FLOAT.itemsize
-        self._file.seek(offset + frames.start * frame_bytes)
-        return np.frombuffer(self._file.read(len(frames) * frame_bytes), _FLOAT).reshape(len(frames), *shape)
 
 
 def _are_present(points: np.ndarray, part: str) -> np.ndarray:
