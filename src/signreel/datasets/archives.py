@@ -56,10 +56,15 @@ def as_unpacked(location: str, option: str) -> tuple[str, storage.DirEntry]:
 
 def _folder_in(archive: str) -> tuple[str, storage.DirEntry]:
     """Return the folder that an archive was made of: the only one at its top, unless that is a split, or the top."""
-    entries = [entry for entry in storage.entries(archive) if not entry.name.startswith((".", "__MACOSX"))]
+    entries = [entry for entry in storage.entries(archive) if not is_hidden(entry)]
     if len(entries) == 1 and entries[0].is_folder and split_name(entries[0].name) not in USUAL_SPLITS:
         return f"{archive}/{entries[0].name}", entries[0]
     return archive, storage.DirEntry.of_folder(posixpath.basename(archive))
+
+
+def is_hidden(entry: storage.DirEntry) -> bool:
+    """Say whether a file or a folder is hidden, or is the folder that macOS adds to the zip files that it makes."""
+    return entry.name.startswith((".", "__MACOSX"))
 
 
 def _refusal(cause: str, archive: str) -> UsageError:

@@ -12,7 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from signreel import storage
-from signreel.datasets.archives import ARCHIVE_NAME, as_unpacked, unpack_commands
+from signreel.datasets.archives import ARCHIVE_NAME, as_unpacked, is_hidden, unpack_commands
 from signreel.media.frame_folder import numbered_images
 from signreel.media.landmark_files.base import (
     ARRAY_EXTENSION,
@@ -227,7 +227,7 @@ def _look_around(top: str) -> Listings:
         if folder != top and is_own_output(entries):
             continue
         listings[folder] = entries
-        subfolders = [entry for entry in entries if entry.is_folder and not entry.name.startswith((".", "__MACOSX"))]
+        subfolders = [entry for entry in entries if entry.is_folder and not is_hidden(entry)]
         if folder == top or len(subfolders) <= _MOST_SUBFOLDERS:
             waiting.extend(storage.join(folder, subfolder.name) for subfolder in subfolders)
     return listings

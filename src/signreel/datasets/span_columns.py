@@ -69,9 +69,7 @@ class SpanReader:
     A table may have several columns for one side of a span, such as `start` and `start_time`. These must then agree.
     """
 
-    def __init__(
-        self, location: str, names: Collection[str], delimiter: str = ",", chosen: Collection[str] = ()
-    ) -> None:
+    def __init__(self, location: str, names: Collection[str], delimiter: str, chosen: Collection[str]) -> None:
         """Pick the span's columns from the table's column `names`.
 
         If the user has `chosen` a column with `--columns`, any other columns for the same side are ignored.

@@ -59,7 +59,7 @@ def read_table(download: Download) -> Corpus:
         columns = list(renamed(dict.fromkeys(columns), headings))
         rows = ((line, renamed(row, headings)) for line, row in rows)
     if set(columns) >= _SEGMENTS_COLUMNS:
-        rows = ((line, _unescaped(row)) for line, row in rows)
+        rows = ((line, unescaped_row(row)) for line, row in rows)
     clips = list(table_records(location, rows, delimiter, columns, chosen=headings))
 
     notes = check_unread_spans(location, columns, clips)
@@ -73,8 +73,8 @@ def read_table(download: Download) -> Corpus:
     return Corpus(download.root, clips, notes=notes)
 
 
-def _unescaped(row: dict[str, Any]) -> dict[str, Any]:
-    """Return a row of `segment`'s without the apostrophes that keep a spreadsheet from running its texts."""
+def unescaped_row(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a row that signreel wrote, without the apostrophes that keep a spreadsheet from running its texts."""
     return {column: unescaped(cell) if isinstance(cell, str) else cell for column, cell in row.items()}
 
 

@@ -35,7 +35,7 @@ class TierChooser:
     takes no more, and only goes on counting them for the error that `check_choices` raises.
     """
 
-    def __init__(self, given_choices: Sequence[str], default_choices: Sequence[str] = ()) -> None:
+    def __init__(self, given_choices: Sequence[str], default_choices: Sequence[str]) -> None:
         self._given_choices = given_choices
         self._choices = given_choices or default_choices
         self._used_choices = set[str]()

@@ -5,8 +5,7 @@ from signreel.datasets.corpora.layout import CorpusLayout
 from signreel.datasets.download import Download
 from signreel.datasets.record import Corpus
 from signreel.datasets.sheets import Sheet
-from signreel.datasets.table import records_in, renamed
-from signreel.sets.fates import unescaped
+from signreel.datasets.table import records_in, renamed, unescaped_row
 
 
 def _read(download: Download, tables: list[str]) -> Corpus:
@@ -15,9 +14,9 @@ def _read(download: Download, tables: list[str]) -> Corpus:
 
 
 def _rows(table: str) -> NumberedRows:
-    """Yield the table's rows, without the apostrophes that keep a spreadsheet from running their texts."""
+    """Yield the table's rows, with the standard column names of `table.py`."""
     for line, row in Sheet(table, ["file"]):
-        yield line, renamed({column: unescaped(cell) for column, cell in row.items()}, {"path": "file"})
+        yield line, renamed(unescaped_row(row), {"path": "file"})
 
 
 POSE_EXPORT = CorpusLayout(
