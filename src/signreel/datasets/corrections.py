@@ -21,9 +21,8 @@ TRIM_COLUMNS = ("trim_start", "trim_end")
 DECISION_COLUMNS = (*CORRECTED_COLUMNS, "drop", *TRIM_COLUMNS)
 REMARK_COLUMNS = ("finding", "suggested", "note")  # these are for people, and never reach a set
 KNOWN_COLUMNS = ("id", *DECISION_COLUMNS, *REMARK_COLUMNS)
-PROPOSED_DROP = (
-    "audit proposes to drop it"  # this remark stays in a clip's `finding` until a person decides in `review`
-)
+# This remark stays in a clip's `finding` until a person decides in `review`.
+PROPOSED_DROP = "audit proposes to drop it"
 
 _REMARK_SEPARATOR = "; "  # a clip's `finding` is a list of remarks
 _TEXT_COLUMNS = ("id", *CORRECTED_COLUMNS, "suggested", "note")  # here 007 is a text, and not a number

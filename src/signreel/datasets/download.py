@@ -37,7 +37,7 @@ Listings = dict[str, list[storage.DirEntry]]  # what each folder holds, by its l
 
 
 class _Candidate(NamedTuple):
-    """A candidate is a video, or a folder that may turn out to hold frames."""
+    """A candidate is a video, a landmark file, or a folder that may turn out to hold frames."""
 
     path: str  # relative to the download's root
     is_folder: bool
@@ -151,7 +151,7 @@ class Download:
 
     @cached_property
     def _candidates_by_name(self) -> dict[str, list[_Candidate]]:
-        """The videos and folders are indexed here by their names without extension, with the shallowest first.
+        """The candidates are indexed here by their names without extension, with the shallowest first.
 
         A video that was fetched from YouTube under its title is listed under its YouTube id too.
         """

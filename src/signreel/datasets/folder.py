@@ -31,15 +31,15 @@ _Listing = tuple[_Folders, list[storage.DirEntry]]
 
 @dataclass(frozen=True)
 class _Recording:
-    """A recording is a video or a frame folder that was found below SOURCE."""
+    """A recording is a video, a landmark file or a frame folder that was found below SOURCE."""
 
     folders: _Folders
     name: str
-    stem: str  # a video's name without its extension, or a frame folder's whole name
+    stem: str  # a file's name without its extension, or a frame folder's whole name
     stamp: str
 
     @classmethod
-    def of_video(cls, folders: _Folders, entry: storage.DirEntry) -> "_Recording":
+    def of_file(cls, folders: _Folders, entry: storage.DirEntry) -> "_Recording":
         stem, _ = posixpath.splitext(entry.name)
         if is_landmark_file(entry.name):
             stem = without_media_extension(entry.name)
@@ -54,7 +54,7 @@ def read_folder(download: Download) -> Corpus:
     """List the clips below SOURCE in the natural order of their ids. SOURCE may itself be a video or a frame folder."""
     source = download.source
     if not download.entry.is_folder:
-        return Corpus(posixpath.dirname(source), _records([_Recording.of_video((), download.entry)]))
+        return Corpus(posixpath.dirname(source), _records([_Recording.of_file((), download.entry)]))
     recordings, passed_over = _recordings_below(source, download.landmark_extensions)
     own_images = [] if recordings else numbered_images(storage.entries(source))
     if own_images:
@@ -168,10 +168,13 @@ def _recordings_in(
     *,
     has_clips_below: bool,
 ) -> list[_Recording]:
-    """Return a folder's videos, or else the folder if it holds frames. Count its other files in `passed_over`."""
+    """Return a folder's videos, or else the folder if it holds frames. Count its other files in `passed_over`.
+
+    With `landmark_extensions`, only the files that have them are returned.
+    """
     files = [entry for entry in entries if is_visible(entry) and not entry.is_folder]
     videos = [file for file in files if _extension(file.name) in (landmark_extensions or VIDEO_EXTENSIONS)]
-    recordings = [_Recording.of_video(folders, file) for file in videos]
+    recordings = [_Recording.of_file(folders, file) for file in videos]
 
     # Images beside videos are thumbnails, and so is a lone image beside folders of clips.
     images = numbered_images(files) if folders and not (videos or landmark_extensions) else []

@@ -30,7 +30,7 @@ class RowAddress(NamedTuple):
 
 
 def row_address(path: str) -> RowAddress | None:
-    """Return the row of a set that a record's `path` names, or None if it names a video or a frame folder."""
+    """Return the row of a set that a record's `path` names, or None if it names a file or a frame folder."""
     match = _ROW_ADDRESS.fullmatch(path)
     return RowAddress(match[1], int(match[2])) if match else None
 

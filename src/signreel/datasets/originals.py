@@ -186,7 +186,7 @@ def _is_trimmed(root: str, record: ClipRecord) -> bool:
 
 
 class RecordingLength(NamedTuple):
-    """A recording's length is the duration of a whole video or frame folder, together with its frame rate."""
+    """A recording's length is the duration of a whole video, frame folder or landmark file, with its frame rate."""
 
     seconds: float
     frame_rate: float

@@ -45,7 +45,7 @@ class ClipRecord:
     id: str
     split: str
     label: str
-    path: str  # the video or frame folder: relative to the corpus's root, absolute, or a URL
+    path: str  # the clip's original: relative to the corpus's root, absolute, or a URL
     stamp: str = ""  # a text that changes when the media does; `stamps.stamp` fills it in if the reader does not
     signer: str | None = None
     extra: str = "{}"  # the source's other columns, as a JSON object

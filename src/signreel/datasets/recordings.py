@@ -61,7 +61,7 @@ def size_of_recording(recording: str) -> str:
 
 
 def _recording_at(location: str, is_size_wanted: Callable[[str], bool]) -> str:
-    """Return `<size>-<hash>` for a video or a frame folder, or "" if it is missing, empty or of an unwanted size."""
+    """Return `<size>-<hash>` for a file or a frame folder, or "" if it is missing, empty or of an unwanted size."""
     entry = storage.find(location)
     if entry is None:
         return ""

@@ -1,7 +1,7 @@
 """Find each clip's media without opening it, and compute its stamp.
 
-A stamp is a short text that changes when the media does. A file's stamp holds its size and its time of modification,
-and a frame folder's is a hash of its images' stamps. Media that is not there has the stamp `storage.MISSING`.
+A stamp is a short text that changes when the media does. A file's stamp is that of its `storage.DirEntry`, and a frame
+folder's is a hash of its images' stamps. Media that is not there has the stamp `storage.MISSING`.
 """
 
 import posixpath
