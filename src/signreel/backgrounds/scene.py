@@ -62,11 +62,6 @@ class SceneImage:
         """Return what a set's `scene` column holds for this scene, given the `content` of its file."""
         return {"name": self.name, "category": self.category, "sha256": hashlib.sha256(content).hexdigest()}
 
-    def read(self) -> tuple[dict[str, str], bytes]:
-        """Return the value of the `scene` column and the file's bytes, or raise UsageError if it does not decode."""
-        content, _ = self.decode()
-        return self.as_stored(content), content
-
 
 class SceneHashes:
     """Keeps the hashes of scenes' files and of their pixels. Each scene is decoded once, when it is first asked for."""

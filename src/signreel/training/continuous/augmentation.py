@@ -13,7 +13,6 @@ from torch.nn import functional
 from signreel import storage
 from signreel.backgrounds.choosing import by_class, find_collections
 from signreel.backgrounds.scene import SceneImage
-from signreel.media.images import decode_image
 from signreel.training.continuous.config import ContinuousConfig
 from signreel.training.draws import chance, uniform, whole_number
 from signreel.vision.matte.blend import fit_scene
@@ -129,9 +128,9 @@ class BackgroundMixer:
 
     def _read(self, scene: SceneImage) -> tuple[str, torch.Tensor]:
         """Return the hash of a scene's file, and its picture at the size of the model's frames."""
-        stored, content = scene.read()
-        picture = fit_scene(decode_image(content), (self._config.side, self._config.side), published=False)
-        return stored["sha256"], torch.from_numpy(picture)
+        content, pixels = scene.decode()
+        picture = fit_scene(pixels, (self._config.side, self._config.side), published=False)
+        return scene.as_stored(content)["sha256"], torch.from_numpy(picture)
 
     def mixed(self, clips: list[torch.Tensor], progress: float = 1) -> list[torch.Tensor]:
         """Return w·frame + (1−w)·scene for (T, H, W, 3) `clips`, with a random scene for each clip.
