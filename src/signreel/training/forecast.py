@@ -67,7 +67,7 @@ def warn_if_slow(learner: Learner[Any]) -> None:
     if context.device.type != "cpu":
         return
     model = learner.make_model()
-    examples = [example for example in experiment.usable(experiment.train) if model.can_learn_from(example)]
+    examples = experiment.learnable(model, experiment.train)
     corpus_frames = sum(example.frames for example in examples)
     frames = corpus_frames * learner.config.least_passes / context.world_size
     sample_frames = math.ceil(_SAMPLE_BYTES / model.input_spec.frame_bytes)

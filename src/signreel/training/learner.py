@@ -50,6 +50,11 @@ class Experiment:
         return [example.label for example in self.usable(self.train)]
 
     @cached_property
+    def dev_labels(self) -> list[str]:
+        """The labels of the usable dev clips."""
+        return [example.label for example in self.usable(self.dev)]
+
+    @cached_property
     def vocabulary(self) -> Vocabulary:
         """The vocabulary has every token of the training labels."""
         return Vocabulary.of(self.train_labels, self.task.tokens)
@@ -58,10 +63,13 @@ class Experiment:
         """Return the examples of `sets` that are not truncated, and in which the model has something to read."""
         return usable_examples(sets, needs_hands=not self.model_kind.reads_pixels)
 
+    def learnable(self, model: Recognizer, sets: list[Clips]) -> list[Example]:
+        """Return the usable examples of `sets` that `model` can learn from."""
+        return [example for example in self.usable(sets) if model.can_learn_from(example)]
+
     def training_dataset(self, model: Recognizer, sets: list[Clips], repeats: int = 1) -> ExampleDataset:
         """Return the examples of `sets` that `model` can learn from, `repeats` times over."""
-        examples = [example for example in self.usable(sets) if model.can_learn_from(example)]
-        return model.dataset(examples * repeats, is_reused=True)
+        return model.dataset(self.learnable(model, sets) * repeats, is_reused=True)
 
     def dev_dataset(self, model: Recognizer, sets: list[Clips]) -> ExampleDataset:
         """Return the examples of `sets` on which `model` is scored after each epoch."""

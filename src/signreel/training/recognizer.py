@@ -19,6 +19,7 @@ from signreel.vision.boxes import Box
 
 T = TypeVar("T")
 
+MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
 _INFERENCE_BATCH_FRAMES = 400
 
 
@@ -88,6 +89,12 @@ class Recognizer(nn.Module):
         joined_targets = copy_to(logits.device, torch.tensor(all_numbers, dtype=torch.long))
         log_probs = logits.float().log_softmax(-1).transpose(0, 1)
         return functional.ctc_loss(log_probs, joined_targets, list(steps), target_lengths, BLANK, reduction="sum")
+
+
+def without_blank(logits: torch.Tensor) -> torch.Tensor:
+    """Return (..., classes) `logits` in which CTC's blank has no chance."""
+    is_blank = torch.arange(logits.shape[-1], device=logits.device) == BLANK
+    return logits.masked_fill(is_blank, MINUS_INFINITY)
 
 
 def unpadded_clips(batch: PaddedBatch) -> list[torch.Tensor]:

@@ -73,6 +73,11 @@ def check_has_column(clips: Clips, column: str, purpose: str, way_out: str = "")
         raise UsageError(f"{clips.folder} has no {column}, which {purpose}; {advice}")
 
 
+def check_has_landmarks(clips: Clips) -> None:
+    """Refuse a set without landmarks. Its frames may have any crop, as landmarks are in the original video's pixels."""
+    check_has_column(clips, "landmarks", "the landmarks preset needs")
+
+
 def check_has_view(clips: Clips, settings: Settings, others: str) -> None:
     """Refuse a set whose frames are missing, or were not prepared with `settings`.
 

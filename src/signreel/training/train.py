@@ -183,8 +183,7 @@ def _call_of(record: RunRecord, experiment: Experiment) -> TrainingCall:
 def _finish_run(record: RunRecord, experiment: Experiment) -> None:
     """Write the report and then the record, with a warning if the run has learnt nothing."""
     metric = experiment.args.metric
-    dev_labels = [example.label for example in experiment.usable(experiment.dev)]
-    if failure := describe_failure(record.dev_errors, dev_labels, record.commonest, metric):
+    if failure := describe_failure(record.dev_errors, experiment.dev_labels, record.commonest, metric):
         causes = likely_causes(record, experiment.train, experiment.dev, metric)
         record = structs.replace(record, failure=f"on dev this run does {failure}. Likely causes: {causes}")
     write_run_report(experiment.run, record)

@@ -17,15 +17,14 @@ from signreel.training.continuous.augmentation import BackgroundMixer, centre_cr
 from signreel.training.continuous.auto_encoder import KeyBranch, halves, two_layers
 from signreel.training.continuous.config import ContinuousConfig
 from signreel.training.loader import InputSpec
-from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_clips, unpadded_log_probs
-from signreel.training.vocabulary import BLANK, Vocabulary
+from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_clips, unpadded_log_probs, without_blank
+from signreel.training.vocabulary import Vocabulary
 
 _TEMPERATURE = 8  # the softmax temperature in the alignment loss
 _KERNEL = 5  # the kernel size of each temporal convolution
 _FRAMES_PER_STEP = 4
 _REPEATED_END_FRAMES = 6  # the two convolutions use up this many frames at each end of a clip
 _LEAST_VARIANCE = 1e-5
-_MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
 _GRAD_CAM_BATCH_FRAMES = 64
 
 
@@ -143,8 +142,7 @@ class ContinuousModel(Recognizer):
         if not self.vocabulary.kind.is_whole_label:
             return logits, steps
         means = torch.stack([padded[:count].mean(0) for padded, count in zip(logits, steps, strict=True)])
-        means[:, BLANK] = _MINUS_INFINITY
-        return means[:, None], [1 for _ in steps]
+        return without_blank(means)[:, None], [1 for _ in steps]
 
     def _augmented_clips(self, batch: PaddedBatch) -> list[torch.Tensor]:
         """Return each clip cropped at random and retimed, with enough frames left for its label."""

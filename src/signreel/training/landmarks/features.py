@@ -30,11 +30,11 @@ BONES_PER_FINGER = 4
 KNUCKLES = slice(5, None, BONES_PER_FINGER)  # among a hand's points, without the thumb's
 FINGERTIPS = slice(4, None, BONES_PER_FINGER)
 
+TOP_QUANTILE = 0.1  # a hand's top is the height that it passes in this share of a clip, which a stray frame cannot set
 _INDEX_TIP = 8
 _NEAR_PALMS = 3  # the other hand is near the signing hand if it is within this many palm lengths
 _LEAST_LENGTH = 1e-6  # in pixels
 _FURTHEST_SHOULDERS = 3  # a sign's place features are clamped to this many shoulder widths
-_TOP_QUANTILE = 0.1  # a hand's top is the height that it passes in this share of a clip, which a stray frame cannot set
 _LOWEST_PALMS = 4  # a hand that is further below its top than this is no more at rest
 
 SHAPE_FEATURES = 3 * HAND_POINTS + HAND_POINTS * (HAND_POINTS - 1) // 2
@@ -136,7 +136,7 @@ def letter_places(points: torch.Tensor, *, has_height: bool) -> tuple[torch.Tens
     parts = [paths.movements[..., :2], other_hand_place, takes_part, comes_or_goes]
     if has_height:
         heights = paths.centres[:, :, 0, 1:] / paths.palm_length
-        below_top = heights - heights.nanquantile(_TOP_QUANTILE, dim=1, keepdim=True)
+        below_top = heights - heights.nanquantile(TOP_QUANTILE, dim=1, keepdim=True)
         parts.append(below_top.clamp(0, _LOWEST_PALMS) / 2)
     return torch.cat(parts, dim=2).nan_to_num(), takes_part
 

@@ -12,7 +12,6 @@ from dataclasses import replace
 import torch
 from msgspec import structs
 
-from signreel.sets.loading import Clips
 from signreel.sets.run_record import Epoch, Round, RunRecord
 from signreel.tasks.task import TokenKind
 from signreel.training.landmarks.config import LARGE_CORPUS_CLIPS, LandmarkConfig, configure
@@ -23,7 +22,7 @@ from signreel.training.landmarks.splicing import SentenceSplicer, Splicer, WordS
 from signreel.training.language_model import add_language_model
 from signreel.training.learner import Experiment, Learner
 from signreel.training.loader import ExampleDataset
-from signreel.training.splits import check_has_column
+from signreel.training.splits import check_has_landmarks
 from signreel.training.trainer import Trainer, best_weights, finished_epochs
 from signreel.training.vocabulary import split_label
 from signreel.training.weights import Weights, load_weights
@@ -44,11 +43,6 @@ def _torch_threads(count: int) -> Iterator[None]:
         torch.set_num_threads(earlier_count)
 
 
-def _check_has_landmarks(clips: Clips) -> None:
-    """Refuse a set without landmarks. Its frames may have any crop, as landmarks are in the original video's pixels."""
-    check_has_column(clips, "landmarks", "the landmarks preset needs")
-
-
 def _token_counts(kind: TokenKind, labels: list[str]) -> list[int]:
     """Return how many tokens each of `labels` has, leaving out the empty ones."""
     return [len(split_label(kind, label)) for label in labels if label.strip()]
@@ -67,10 +61,10 @@ class LandmarkLearner(Learner[LandmarkModel]):
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         for clips in experiment.sets:
-            _check_has_landmarks(clips)
+            check_has_landmarks(clips)
         kind = experiment.task.tokens
         train_tokens = _token_counts(kind, experiment.train_labels)
-        dev_tokens = _token_counts(kind, [example.label for example in experiment.usable(experiment.dev)])
+        dev_tokens = _token_counts(kind, experiment.dev_labels)
         self.config = configure(experiment.options, kind, train_tokens, dev_tokens)
         self.config = replace(self.config, reads_depth=not any(map(lacks_depth, experiment.sets)))
         # The small model's steps are so short that, on a busy machine, several threads mostly wait for each other.

@@ -32,12 +32,11 @@ from signreel.training.landmarks.features import (
 )
 from signreel.training.landmarks.points import LandmarkSpec, at_places
 from signreel.training.landmarks.splicing import UNALIGNED, Splicer
-from signreel.training.recognizer import ModelOutput, Recognizer, unpadded_log_probs
-from signreel.training.vocabulary import BLANK, Vocabulary, steps_for
+from signreel.training.recognizer import MINUS_INFINITY, ModelOutput, Recognizer, unpadded_log_probs, without_blank
+from signreel.training.vocabulary import Vocabulary, steps_for
 
 _KERNEL = 9  # the kernel size of each convolution, in steps
 _FRAMES_PER_GLOSS_STEP = 2
-_MINUS_INFINITY = -1e4  # a finite stand-in that fits in float16
 _LEAST_DEVIATION = 0.05  # the floor on a shape feature's standard deviation, in palm lengths
 _MOST_DEVIATIONS = 8  # a standardised feature is clamped to this many standard deviations
 _PLACE_NOISE = 0.06  # the standard deviation of the shift that training gives to each place feature of a sign
@@ -66,12 +65,6 @@ def _in_full_precision(points: torch.Tensor) -> torch.autocast:
     return torch.autocast("cuda" if points.is_cuda else "cpu", enabled=False)
 
 
-def _without_blank(logits: torch.Tensor) -> torch.Tensor:
-    """Return (..., classes) `logits` in which CTC's blank has no chance."""
-    is_blank = torch.arange(logits.shape[-1], device=logits.device) == BLANK
-    return logits.masked_fill(is_blank, _MINUS_INFINITY)
-
-
 def _alignment_loss(logits: torch.Tensor, alignment: torch.Tensor) -> torch.Tensor:
     """Return the loss of (B, T, classes) `logits` against a (B, T) `alignment` of the steps that show each token.
 
@@ -87,7 +80,7 @@ def _alignment_loss(logits: torch.Tensor, alignment: torch.Tensor) -> torch.Tens
 
     earlier = functional.pad(alignment, (_ONSET_STEPS, 0), value=UNALIGNED)[:, :-_ONSET_STEPS]
     onsets = alignment.masked_fill(alignment == earlier, UNALIGNED)
-    class_loss = cross_entropy(_without_blank(logits), alignment)
+    class_loss = cross_entropy(without_blank(logits), alignment)
     return _CLASS_WEIGHT * class_loss + _ONSET_WEIGHT * cross_entropy(logits, onsets)
 
 
@@ -216,10 +209,10 @@ class LandmarkModel(Recognizer):
     def _isolated_logits(self, hidden: torch.Tensor, is_real: torch.Tensor) -> torch.Tensor:
         """Pool (B, T, width) `hidden` into one step that cannot be CTC's blank."""
         mean = (hidden * is_real).sum(1) / is_real.sum(1)
-        maximum = hidden.masked_fill(~is_real, _MINUS_INFINITY).amax(1)
+        maximum = hidden.masked_fill(~is_real, MINUS_INFINITY).amax(1)
         pooled = functional.dropout(torch.cat([mean, maximum], dim=1), self._config.dropout, self.training)
         logits = self.tokens(pooled)[:, None]
-        return _without_blank(logits)
+        return without_blank(logits)
 
     def _logits(self, points: torch.Tensor, lengths: torch.Tensor) -> tuple[torch.Tensor, list[int]]:
         """Return the padded (B, steps, classes) logits, and the number of steps in each clip.

@@ -11,10 +11,9 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
-from signreel.training.landmarks.features import FINGERTIPS, palm_lengths, shoulder_frames
+from signreel.training.landmarks.features import FINGERTIPS, TOP_QUANTILE, palm_lengths, shoulder_frames
 from signreel.training.landmarks.points import FPS, SIGNING_HAND
 
-_TOP_QUANTILE = 0.1  # a hand's top is the height that it passes in this share of a clip
 _RAISED_PALMS = 2  # a spelling hand is raised while it is at most this far below its top, which leaves room for a Z
 _RISING_PALMS_PER_SECOND = 1.5  # a hand that goes up or down faster at a clip's ends is leaving rest or returning to it
 _MOVING_PALMS = 0.7  # a letter has a movement if its fingertips range this far
@@ -56,7 +55,7 @@ def _heights(points: torch.Tensor) -> torch.Tensor:
 def _raised_span(points: torch.Tensor) -> slice:
     """Return the frames of a letter's clip after the hand has risen, and before it drops."""
     heights = _heights(points)
-    raised = (heights <= heights.quantile(_TOP_QUANTILE) + _RAISED_PALMS).nonzero()
+    raised = (heights <= heights.quantile(TOP_QUANTILE) + _RAISED_PALMS).nonzero()
     first, last = int(raised[0]), int(raised[-1])
     downward_speeds = (FPS * heights.diff()).tolist()
     while first < last and downward_speeds[first] < -_RISING_PALMS_PER_SECOND:

@@ -117,7 +117,7 @@ class LandmarkSpec:
         return point_count * 3 * np.float32().nbytes
 
     def arrays(self, clip: Clip) -> dict[str, np.ndarray]:
-        assert clip.landmarks  # `check_has_column` has already refused a set without landmarks
+        assert clip.landmarks  # `check_has_landmarks` has already refused a set without landmarks
         left, right = (clip.landmarks[hand] for hand in HANDS)
         body = clip.landmarks.body[:, _BODY_LANDMARKS]
         parts = [right, left, body]

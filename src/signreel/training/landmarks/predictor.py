@@ -14,7 +14,7 @@ from signreel.training.language_model import load_decoder
 from signreel.training.predictor import Prediction, Predictor
 from signreel.training.recognizer import ModelOutput, run_inference
 from signreel.training.recropping import RecropRunner
-from signreel.training.splits import check_has_column, examples_in
+from signreel.training.splits import check_has_landmarks, examples_in
 from signreel.training.weights import load_weights
 
 
@@ -32,7 +32,7 @@ class LandmarkPredictor(Predictor):
         self._decode = load_decoder(run, record, self._model, self._config.beam)
 
     def check(self, clips: Clips) -> None:
-        check_has_column(clips, "landmarks", "the landmarks preset needs")
+        check_has_landmarks(clips)
 
     def notes(self, clips: Clips) -> list[str]:
         notes = []
