@@ -1,6 +1,7 @@
-"""Write the report.html of a set or a training run, from the Jinja templates in this folder.
+"""Write the report.html of a set or a training run, the page of `segment`, and the table of a run's predictions.
 
-The templates escape whatever they are given, since ids and labels come from untrusted files.
+The pages come from the Jinja templates in this folder. Those escape whatever they are given, since ids and labels come
+from untrusted files.
 """
 
 import jinja2

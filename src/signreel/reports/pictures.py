@@ -23,7 +23,7 @@ from signreel.errors import ClipRejected, SignreelError
 from signreel.media.frames import Span
 from signreel.media.images import decode_image
 from signreel.sets.loading import Clip
-from signreel.vision.boxes import Box, Size, as_box, extent, scaled, union, whole_frame, within
+from signreel.vision.boxes import Box, Size, as_box, extent, scaled, size_of, union, whole_frame, within
 from signreel.vision.landmarks.drawing import PART_COLOURS, draw_skeleton
 from signreel.vision.landmarks.points import HANDS
 from signreel.vision.tubes import Tube
@@ -76,14 +76,10 @@ def _solid_grey(size: Size, grey: int) -> np.ndarray:
     return np.full((height, width, 3), grey, np.uint8)
 
 
-def _size_of(picture: np.ndarray) -> Size:
-    return picture.shape[1], picture.shape[0]
-
-
 def _fitted(image: np.ndarray, size: Size) -> np.ndarray:
     """Return a picture of `size` with `image` in its middle, as large as will fit."""
-    zoom = min(np.divide(size, _size_of(image)))
-    width, height = scaled(_size_of(image), zoom)
+    zoom = min(np.divide(size, size_of(image)))
+    width, height = scaled(size_of(image), zoom)
     left = (size[0] - width) // 2
     top = (size[1] - height) // 2
     picture = _solid_grey(size, _BACKDROP_GREY)
@@ -163,7 +159,7 @@ def _stored_frame_in_place(clip: Clip, index: int, size: Size) -> np.ndarray:
         return _solid_grey(size, _UNKNOWN_GREY)
     stored = clip.pictures("frames").read(index)
     zoom = np.divide(size, (clip.width, clip.height))
-    stretch = np.divide(extent(clip.view_box), _size_of(stored)) * zoom
+    stretch = np.divide(extent(clip.view_box), size_of(stored)) * zoom
     corner = clip.view_box[:2] * zoom
     transform = np.column_stack([np.diag(stretch), corner])
     return cv2.warpAffine(stored, transform, size, borderValue=(_UNKNOWN_GREY,) * 3)
@@ -220,7 +216,7 @@ def _motion_opacity(clip: Clip, index: int, size: Size) -> np.ndarray:
 def _draw_box(picture: np.ndarray, box: Box, placement: _Placement, colour: str, thickness: int) -> None:
     """Outline a box. A side that would fall on or past the picture's edge is moved inwards, so that it can be seen."""
     corners = placement.in_picture(np.reshape(box, (2, 2)))
-    corners = corners.clip(1, np.subtract(_size_of(picture), 2))
+    corners = corners.clip(1, np.subtract(size_of(picture), 2))
     top_left, bottom_right = corners.round().astype(int).tolist()
     cv2.rectangle(picture, top_left, bottom_right, COLOURS[colour], thickness)
 
@@ -262,12 +258,12 @@ def with_heat(picture: np.ndarray, shown: Box, boxes: Sequence[Box], heat: np.nd
     `shown` is the part of the frame that the picture covers. If there are several boxes, they are the ever closer
     crops that the model zoomed through, and each is outlined.
     """
-    size = _size_of(picture)
+    size = size_of(picture)
     zoom = np.divide(size, extent(shown))
     corners_of_boxes = [(np.reshape(box, (2, 2)) - shown[:2]) * zoom for box in boxes]
 
     top_left, bottom_right = corners_of_boxes[-1]
-    cell_size = (bottom_right - top_left) / _size_of(heat)
+    cell_size = (bottom_right - top_left) / size_of(heat)
     first_cell_centre = top_left + (cell_size - 1) / 2
     transform = np.column_stack([np.diag(cell_size), first_cell_centre])
     strength = cv2.warpAffine(heat / (heat.max() or 1), transform, size)
