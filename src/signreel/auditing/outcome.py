@@ -9,8 +9,9 @@ from typing import Any
 
 from signreel.auditing.labels import LabelJudgement
 from signreel.auditing.proposals import Proposed, concerns_of, labels_of
-from signreel.auditing.record import AuditRecord, splits_of
+from signreel.auditing.record import AuditRecord
 from signreel.auditing.signers import SignerJudgement
+from signreel.sets.leaks import splits_of
 from signreel.sets.shards import Entry
 from signreel.wording import as_lines, counted, some
 

@@ -11,10 +11,11 @@ import msgspec
 
 from signreel.auditing.audited_sets import AuditedSets
 from signreel.auditing.duplicates import Copies
-from signreel.auditing.record import AuditRecord, splits_of
+from signreel.auditing.record import AuditRecord
 from signreel.auditing.signers import judge_signers
 from signreel.datasets.corrections import PROPOSED_DROP, CorrectionsTable, as_finding
 from signreel.sets.folder import split_name
+from signreel.sets.leaks import splits_of
 from signreel.sets.shards import Entry
 from signreel.wording import folded, some
 

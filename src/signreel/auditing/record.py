@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from signreel.sets.audit_files import record_location
-from signreel.sets.folder import split_order
+from signreel.sets.leaks import one_of_each_split, splits_of
 from signreel.sets.manifest import Manifest
 from signreel.sets.shards import Entry
 from signreel.storage.records import read_cached, write_record
@@ -75,19 +75,6 @@ def read_audit(folder: str, manifest: Manifest) -> AuditRecord | None:
     if record and record.sets[record.own].fingerprint == manifest.fingerprint:
         return record
     return None
-
-
-def splits_of(clips: Iterable[Entry]) -> list[str]:
-    """Return the splits that these clips are in, in the usual order."""
-    return sorted({clip.split for clip in clips}, key=split_order)
-
-
-def one_of_each_split(clips: Iterable[Entry]) -> str:
-    """Name the first clip of each split, as in "'a' in train and 'b' in test"."""
-    ids: dict[str, str] = {}
-    for clip in clips:
-        ids.setdefault(clip.split, clip.id)
-    return " and ".join(f"{ids[split]!r} in {split}" for split in sorted(ids, key=split_order))
 
 
 @dataclass(frozen=True)

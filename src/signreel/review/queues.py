@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from signreel.auditing.record import AuditRecord, splits_of
+from signreel.auditing.record import AuditRecord
 from signreel.review.catalog import Catalog
 from signreel.review.decisions import Decisions, Status
 from signreel.sets.answers import Answer
+from signreel.sets.leaks import splits_of
 from signreel.wording import counted
 
 _MOST_SHOWN = 12  # of one group's clips

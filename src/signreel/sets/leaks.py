@@ -16,18 +16,30 @@ from signreel.wording import counted, folded, some
 _MAX_LEAKS_NAMED = 2  # a command's summary names at most this many leaks of each sort
 
 
+def splits_of(clips: Iterable[Entry]) -> list[str]:
+    """Return the splits that these clips are in, in the usual order."""
+    return sorted({clip.split for clip in clips}, key=split_order)
+
+
+def one_of_each_split(clips: Iterable[Entry]) -> str:
+    """Name the first clip of each split, as in "'a' in train and 'b' in test"."""
+    ids: dict[str, str] = {}
+    for clip in clips:
+        ids.setdefault(clip.split, clip.id)
+    return " and ".join(f"{ids[split]!r} in {split}" for split in sorted(ids, key=split_order))
+
+
 def twins(clips: Iterable[tuple[Hashable, Entry]]) -> Iterator[str]:
     """Yield a message for each group of identical clips that spans several splits.
 
     Each clip comes with a key. Clips count as identical if their keys are equal.
     """
-    ids_by_key: defaultdict[Hashable, dict[str, str]] = defaultdict(dict)
+    clips_by_key = defaultdict(list)
     for key, clip in clips:
-        ids_by_key[key].setdefault(clip.split, clip.id)
-    for id_by_split in ids_by_key.values():
-        if len(id_by_split) > 1:
-            names = " and ".join(f"{clip_id!r} in {split}" for split, clip_id in id_by_split.items())
-            yield f"{names} are identical clips"
+        clips_by_key[key].append(clip)
+    for identical in clips_by_key.values():
+        if len(splits_of(identical)) > 1:
+            yield f"{one_of_each_split(identical)} are identical clips"
 
 
 def _recordings_in_several_splits(entries: Sequence[Entry]) -> set[str]:
