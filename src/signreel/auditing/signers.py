@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from usearch.index import Index
 
 from signreel.wording import counted, folded
 
@@ -114,8 +115,6 @@ def _join_neighbours(groups: _Groups, reach: float) -> bool:
 
 def _neighbours(groups: _Groups) -> set[tuple[int, int]]:
     """Return the pairs of leaders in which one group's mean is among the nearest to the other's."""
-    from usearch.index import Index
-
     leaders = groups.leaders()
     if len(leaders) < 2:
         return set()

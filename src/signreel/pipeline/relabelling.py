@@ -32,8 +32,10 @@ def relabelled(records: Sequence[ClipRecord], rows: Sequence[Row], name: str) ->
     old_label_key = next(key for key in _old_label_keys() if key not in keys)
     result = []
     for record, row, extra in zip(records, rows, extras, strict=True):
-        label = _text_on(chosen_tiers, row)
-        if not label and key is not None and not _has_any(chosen_tiers, row):
+        label = ""
+        if _has_any(chosen_tiers, row):
+            label = _text_on(chosen_tiers, row)
+        elif key is not None:
             label = _text_in(extra, key, record.id)
         result.append(replace(record, label=label, extra=as_extra(extra | {old_label_key: record.label})))
 
@@ -59,8 +61,6 @@ def _text_on(tiers: set[str], row: Row) -> str:
     An annotation counts if it overlaps the clip's frames by half of the shorter of the two. So a neighbour that reaches
     a little into the clip does not, and a sentence of which the clip is one sign does.
     """
-    if not _has_any(tiers, row):
-        return ""
     times = row["times"]
     start = times[0]
     end = times[-1] + (times[-1] - start) / max(len(times) - 1, 1)  # the last frame lasts as long as the others

@@ -61,8 +61,7 @@ def remove(options: RemoveOptions) -> Removed:
 
     The OUT of `scenes` stands for all its variants, and their list.
     """
-    names = [options.signer] if isinstance(options.signer, str) else options.signer
-    signers = [composed(name) for name in names]
+    signers = [composed(name) for name in storage.listed(options.signer)]
     ids = _read_ids(options.ids) if options.ids else []
     if not signers and not ids:
         raise UsageError("say what to remove, with --signer NAME or --ids FILE")

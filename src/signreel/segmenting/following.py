@@ -75,12 +75,14 @@ class Follower:
             later = self._search(window)
             self._extend(earlier + later)
             if earlier:
-                sightings += _sightings_in(earlier)
-                transitions += find_transitions(_sightings_in(earlier), [oldest, earlier[0].window, window])
+                seen = _sightings_in(earlier)
+                sightings += seen
+                transitions += find_transitions(seen, [oldest, earlier[0].window, window])
                 oldest = earlier[0].window
             earlier = later
-        sightings += _sightings_in(earlier)
-        transitions += find_transitions(_sightings_in(earlier), [oldest, earlier[0].window])
+        seen = _sightings_in(earlier)
+        sightings += seen
+        transitions += find_transitions(seen, [oldest, earlier[0].window])
         return Observations(earlier[0].window.frame_size, sightings, transitions)
 
     def _search(self, window: Window) -> list[_Probe]:

@@ -5,7 +5,7 @@ const MOST_MILLISECONDS = 60_000;
 const NO_ANSWER = "signreel review does not answer. If you have stopped it, start it again and open its new address.";
 
 /** A request has failed. The status is HTTP's, or 0 if no answer came. */
-export class RequestError extends Error {
+class RequestError extends Error {
   constructor(message, status) {
     super(message);
     this.status = status;

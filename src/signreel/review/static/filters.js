@@ -66,7 +66,7 @@ async function askForChoice(facet) {
 function showFacet(facet, { choices, more }) {
   const { list, findButton } = facets.get(facet);
   const focusedValue = list.contains(document.activeElement) ? document.activeElement.value : null;
-  fill(list, ...choices.map(([value, count]) => choiceLine(facet, value ?? "", count)));
+  fill(list, ...choices.map(([value, count]) => choiceLine(facet, value, count)));
   [...list.querySelectorAll("input")].find((box) => box.value === focusedValue)?.focus();
   findButton.textContent = `Find among ${formatCount(more)} more…`;
   findButton.hidden = more === 0;

@@ -29,7 +29,7 @@ export function openSuggestion(row) {
 /** Returns a model's answer for a clip in words, such as “RAIN” 93%. */
 export function answerText({ prediction, confidence }) {
   const text = prediction ? quoted(prediction) : "nothing";
-  return confidence === null ? text : `${text} ${Math.round(100 * confidence)}%`;
+  return `${text} ${Math.round(100 * confidence)}%`;
 }
 
 /** Returns what the set itself has in a column that the table changes, such as was “RAIN”, or else "". */

@@ -8,7 +8,7 @@ let blocks = [];
 
 /** Returns where a time lies among a clip's frames, as a fraction of a frame's number that stays within the clip. */
 function placeOf(times, seconds) {
-  const frame = clamp(lastAtMost(times, seconds), 0, times.length - 1);
+  const frame = lastAtMost(times, seconds);
   const frameEnd = times[frame + 1] ?? endTime(times);
   return frame + clamp((seconds - times[frame]) / (frameEnd - times[frame]), 0, 1);
 }
