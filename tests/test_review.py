@@ -181,6 +181,23 @@ def test_every_sort_that_is_offered_works_and_a_users_columns_are_among_them(tmp
         assert dict(client.ask("clip", id="short")["facts"])["whole"] == "0, 1"
 
 
+class WriteNamesakes(signreel.Stage):
+    """A shard's footer has fields with the names of these columns."""
+
+    reads = ()
+    writes = (signreel.Column("path", "float32", (None,)), signreel.Column("frame_rate", "int32"))
+
+    def process(self, clip):
+        return {"path": [0.5], "frame_rate": len(clip.times)}
+
+
+def test_a_users_column_is_not_taken_for_a_field_of_the_footers(made, tmp_path):
+    signreel.curate(made, tmp_path / "own", stages=[WriteNamesakes()], workers=1)
+    with reviewing(tmp_path / "own") as client:
+        assert client.ids(where="frame_rate = 6") == ["007"]
+        assert {row["value"] for row in client.ask("clips", sort="path")["clips"]} == {"0.5"}
+
+
 def test_entries_are_found_without_parsing_the_footer_unless_it_is_unusual(made, monkeypatch):
     clips = signreel.load(made)
     shard = clips.shards[0]

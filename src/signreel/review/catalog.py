@@ -116,8 +116,10 @@ class Catalog:
         return query.extra_fields([entry.extra for entry in self.entries])
 
     def _is_in_footers(self, name: str) -> bool:
-        has_all = all(legacy.indexes_all(entries, [name]) for entries in self.entries_by_shard.values())
-        return has_all and name in Entry.__struct_fields__
+        # A user's column may have the name of one of an entry's other fields, such as `path`.
+        if not self.keeps(name) or name not in Entry.__struct_fields__:
+            return False
+        return all(legacy.indexes_all(entries, [name]) for entries in self.entries_by_shard.values())
 
     def array(self, name: str) -> pa.Array:
         """Return a small column of every clip. One that the footers lack must be read from all the shards, once."""
