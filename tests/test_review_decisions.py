@@ -50,6 +50,22 @@ def test_the_command_that_is_shown_applies_the_decisions_and_the_set_stays(made)
     assert "go 10" not in column_of(out, "label")
 
 
+@pytest.mark.parametrize("options", [{"label_from": "age"}, {"where": "age > 10"}, {"prefix_ids": True}])
+def test_the_command_spares_a_set_that_was_curated_in_another_way(made, options):
+    signreel.curate(made, made.with_name("set-reviewed"), **options)
+    with reviewing(made) as client:
+        assert str(made.with_name("set-reviewed-2")) in shlex.split(client.ask("state")["command"])
+
+
+def test_the_command_spares_a_set_that_another_command_made_from_a_curated_one(made):
+    curated = made.with_name("curated")
+    signreel.curate(made, curated)
+    boxes = write_text(made.with_name("boxes.csv"), "id,x0,y0,x1,y1", "last,0,0,20,20")
+    signreel.recrop(curated, boxes, made.with_name("curated-reviewed"), workers=1)
+    with reviewing(curated) as client:
+        assert str(made.with_name("curated-reviewed-2")) in shlex.split(client.ask("state")["command"])
+
+
 def test_awkward_texts_read_back(made, table):
     texts = ["=1+1", "007", "1-2", "'tis", 'עברית, "é"', "true"]
     with reviewing(made) as client:

@@ -75,6 +75,13 @@ def test_overlays_lie_on_the_shown_picture(rich, tmp_path):
     assert np.multiply(view_box, [clip.width, clip.height] * 2) == pytest.approx(clip.view_box, abs=0.1)
 
 
+def test_the_command_spares_a_set_with_fewer_parts_of_the_landmarks(rich, tmp_path):
+    signreel.curate(rich, tmp_path / "set", keep="landmarks")
+    signreel.curate(tmp_path / "set", tmp_path / "set-reviewed", landmark_parts="hands")
+    with reviewing(tmp_path / "set") as client:
+        assert f" {tmp_path}/set-reviewed-2 " in client.ask("state")["command"]
+
+
 @pytest.mark.parametrize("keep", ["landmarks", "motion", "crops"])
 def test_a_set_without_frames_plays_what_it_has(rich, tmp_path, keep):
     signreel.curate(rich, tmp_path / "set", keep=keep)

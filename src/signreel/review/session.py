@@ -24,7 +24,8 @@ from signreel.review.queues import groups_of, queues_of
 from signreel.review.views import View, Views
 from signreel.sets.answers import read_answers
 from signreel.sets.folder import REJECTS, variants_in
-from signreel.sets.manifest import read_manifest
+from signreel.sets.loading import Clips
+from signreel.sets.manifest import Curation, read_manifest
 
 MOST_ROWS = 500
 
@@ -43,7 +44,7 @@ class Session:
         self._lock = threading.Lock()
         self._take_up(Catalog(self.folder, {}))
         self.decisions.check_can_save()
-        out = _curated_folder(self.folder)
+        out = _curated_folder(self.catalog.clips)
         # Without --prune, the command would be refused when it is run again after more clips were dropped.
         self.command = shlex.join(["signreel", "curate", self.folder, out, "--table", self.table, "--prune"])
 
@@ -180,20 +181,40 @@ class Session:
         return self.rows(ids[:MOST_ROWS]) | self.state() | {"undo": new_edits, "skipped": skipped}
 
 
-def _curated_folder(folder: str) -> str:
+def _curated_folder(clips: Clips) -> str:
     """Return an OUT for `curate` beside the set, which is free or holds only what this set and a table gave."""
+    folder = clips.folder
     parent, name = posixpath.split(folder)
     stem = f"{parent}-{name}" if variants_in(parent) else folder  # a set among the variants would count as one
     candidates = (f"{stem}-reviewed" if number == 1 else f"{stem}-reviewed-{number}" for number in count(1))
-    return next(out for out in candidates if not storage.find(out) or _is_curated_from(out, folder))
+    return next(out for out in candidates if not storage.find(out) or _is_only_corrected(out, clips))
 
 
-def _is_curated_from(out: str, folder: str) -> bool:
+def _is_only_corrected(out: str, clips: Clips) -> bool:
+    """Say whether `out` is a set that `curate` made from `clips` with no option but a table."""
     try:
         manifest = read_manifest(out)
     except (SignreelError, OSError):
         return False
-    if not manifest.curations or [parent.location for parent in manifest.parents] != [folder]:
+    if [parent.location for parent in manifest.parents] != [clips.folder]:
         return False
+    # Every set inherits its parent's curations, and only `curate` adds one.
+    if len(manifest.curations) <= len(clips.manifest.curations):
+        return False
+    if manifest.settings.landmark_parts != clips.manifest.settings.landmark_parts:
+        return False
+
     last = manifest.curations[-1]
-    return not (last.where or last.splits or last.dropped or last.added or last.cuts_rest or last.prefixes_ids)
+    return last == Curation(
+        sets=last.sets,
+        where=None,
+        filtered={},
+        corrected=last.corrected,
+        splits=None,
+        dropped=[],
+        added=[],
+        prefixes_ids=False,
+        dropped_clips=last.dropped_clips,
+        trimmed_clips=last.trimmed_clips,
+        trimmed_frames=last.trimmed_frames,
+    )
