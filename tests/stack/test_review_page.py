@@ -4,10 +4,12 @@ import csv
 import shlex
 import shutil
 from contextlib import ExitStack
+from functools import partial
 from itertools import product
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
+import numpy as np
 import pytest
 from browsers import chromium
 from builders import TINY, made_once, moving_patch, run_main, wait_for, write_corpus, write_video
@@ -283,6 +285,28 @@ def test_text_stays_text_and_runs_in_its_own_direction(review, expect):
     press(page, "Home", "Enter")
     expect(page.locator("#about h2")).to_have_text(HOSTILE)
     assert page.locator("img").count() == 1  # the page's own icon
+
+
+def test_the_original_of_a_long_clip_shows_at_every_time(review, tmp_path, expect):
+    # Each second of the video is five grey levels brighter than the last.
+    write_video(tmp_path / "a.mp4", [np.full((48, 64, 3), level, np.uint8) for level in range(240)], rate=5)
+    (tmp_path / "clips.csv").write_text("id,path,start,end\nlong,a.mp4,3,45\n")
+    signreel.prepare(tmp_path / "clips.csv", tmp_path / "set", **TINY)
+    page = review(tmp_path / "set")
+    tile(page, "long").dblclick()
+    expect(page.locator("#position")).to_contain_text("of 210")
+    press(page, "r")
+    expect(page.locator("#original")).to_be_visible()
+
+    def shows_level(level):
+        middle = "canvas => canvas.getContext('2d').getImageData(canvas.width / 2, canvas.height / 2, 1, 1).data[0]"
+        return abs(page.locator("#original").evaluate(middle) - level) < 5
+
+    track = page.locator("#timeline").bounding_box()
+    for seconds in (46, 25, 10, 40):
+        share = (seconds - 1) / 46  # the timeline has two more seconds at each end of the clip
+        page.mouse.click(track["x"] + share * track["width"], track["y"] + track["height"] / 2)
+        wait_for(partial(shows_level, 5 * seconds), seconds=15)
 
 
 def test_one_clip_is_stepped_through_with_its_layers_and_trimmed(review, made, table, expect):

@@ -22,14 +22,18 @@ const CROP_SIDE = 192;
 // The signer's right hand is on the left of the picture.
 const CROP_ORDER = ["right_hand", "face", "left_hand", "mask"];
 const CUT_OFF_DIMMING = 0.6;
+// The server sends at most 20 seconds of an original at once, so a longer one is fetched in parts that overlap.
+const ORIGINAL_PART_SECONDS = 16;
 
 const picture = byId("picture");
 const originalPicture = byId("original");
 
 /** The pictures of one clip. */
 export class Stage {
-  /** The bundle of the original, once `fetchOriginal` has finished. */
-  original = null;
+  /** The times of the original's frames around both ends of the clip, once `fetchOriginal` has finished. */
+  originalTimes = null;
+  #firstPart = null;
+  #laterPart = null;
   #details;
   #signal;
   #series = new Map();
@@ -64,8 +68,32 @@ export class Stage {
   }
 
   async fetchOriginal() {
-    this.original ??= await getBundle("original", { id: this.#details.clip.id, side: ORIGINAL_SIDE }, this.#signal);
-    shapeCanvas(originalPicture, this.original.size, ORIGINAL_SIDE);
+    if (this.originalTimes) {
+      return;
+    }
+    this.#firstPart = await this.#fetchPart({});
+    const lastPart = await this.#partAt(this.#details.times.at(-1));
+    const earlierTimes = this.#firstPart.times.filter((time) => time < lastPart.times[0]);
+    this.originalTimes = [...earlierTimes, ...lastPart.times];
+    shapeCanvas(originalPicture, this.#firstPart.size, ORIGINAL_SIDE);
+  }
+
+  #fetchPart(parameters) {
+    return getBundle("original", { id: this.#details.clip.id, side: ORIGINAL_SIDE, ...parameters }, this.#signal);
+  }
+
+  /** Returns the bundle of the original that has this time. Only the first and the latest are kept. */
+  async #partAt(seconds) {
+    const [earliest] = this.#firstPart.times;
+    const number = Math.floor((seconds - earliest) / ORIGINAL_PART_SECONDS);
+    if (number <= 0 || !this.#firstPart.is_partial) {
+      return this.#firstPart;
+    }
+    if (this.#laterPart?.number !== number) {
+      const bundle = await this.#fetchPart({ start: earliest + number * ORIGINAL_PART_SECONDS });
+      this.#laterPart = { number, bundle };
+    }
+    return this.#laterPart.bundle;
   }
 
   async #decoded(series, frame) {
@@ -76,8 +104,8 @@ export class Stage {
     return decode(chunk.pictures[index]);
   }
 
-  #decodedOriginal(seconds) {
-    const { times, pictures } = this.original;
+  async #decodedOriginal(seconds) {
+    const { times, pictures } = await this.#partAt(seconds);
     return decode(pictures[lastAtMost(times, seconds + 1e-4)]);
   }
 
@@ -97,7 +125,7 @@ export class Stage {
       this.#decoded("frames", frame),
       showsMotion ? this.#decoded("motion", frame) : null,
       showsSkeleton || layers.boxes ? this.#overlay.at(frame) : null,
-      layers.original && this.original ? this.#decodedOriginal(seconds) : null,
+      layers.original && this.originalTimes ? this.#decodedOriginal(seconds) : null,
       ...[...this.#crops.keys()].map((series) => this.#decoded(series, frame)),
     ]);
     this.#signal.throwIfAborted();
@@ -127,10 +155,7 @@ export class Stage {
       return;
     }
     paintPicture(originalPicture, bitmap);
-    const viewBox = this.#details.original.view_box;
-    if (viewBox) {
-      paintBox(originalPicture, "view", viewBox);
-    }
+    paintBox(originalPicture, "view", this.#details.original.view_box);
   }
 }
 

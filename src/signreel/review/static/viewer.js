@@ -192,7 +192,7 @@ async function followOriginalLayer() {
   }
   if (!signal.aborted) {
     say(message);
-    playback.surroundWith(viewing.layers.original && stage.original ? stage.original.times : []);
+    playback.surroundWith(viewing.layers.original && stage.originalTimes ? stage.originalTimes : []);
     needsDrawing = true;
   }
 }
