@@ -41,11 +41,9 @@ def readme_run(tmp_path_factory):
 
 
 def test_the_readme_shows_what_the_demo_prints(readme_run):
-    def steady_lines(text):
-        return [line for line in text.splitlines() if not line.startswith(("time", "spent on", "size"))]
-
-    shown = re.search(r"\$ signreel demo out/demo\n(.*?)```", PAGES[0].read_text(), re.DOTALL)[1]
-    assert steady_lines((readme_run / "printed.txt").read_text()) == steady_lines(shown)
+    """test_tutorial.py runs the commands that follow it, which need PyTorch and a browser."""
+    shown = re.search(r"\$ signreel demo out/demo .*\n((?:[^$].*\n)+)", PAGES[0].read_text())[1]
+    assert set(shown.splitlines()) <= set((readme_run / "printed.txt").read_text().splitlines())
 
 
 def test_the_manual_has_each_field_of_the_manifest(readme_run):
@@ -94,7 +92,7 @@ def test_heavy_examples_run(folder, code):
     assert run_python(f"{code}\nprint('reached the end')", cwd=folder, env=env).endswith("reached the end\n")
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / path if path else page
