@@ -12,7 +12,7 @@ from numba.core.codegen import get_host_cpu_features
 
 import signreel
 from signreel.media.video import VideoReader
-from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Workspace, refine
+from signreel.vision.flow.farneback import MARGIN_ROWS, TERMS, Area, Workspace, refine
 from signreel.vision.lanes import LANES
 
 
@@ -88,7 +88,7 @@ def test_no_flow_sends_a_load_outside_the_fit(wild, height):
     planes[:] = 0
     flow = np.full((2, height, 48), wild, np.float32)
     workspace = Workspace.of(height, 48, 48)
-    refine(planes, planes, flow, workspace, 1)
+    refine(planes, planes, flow, Area(0, 0, workspace.width, flow.shape[1]), workspace, 1)
     assert np.isfinite(workspace.columns[:3]).all()  # those that come from the fits alone
 
 

@@ -19,7 +19,7 @@ from signreel.options import SourceOptions
 from signreel.sets.shards import read_rows
 from signreel.stages.requests import ClipRequest
 from signreel.stages.worker import WorkerFactory
-from signreel.transforms.engine import run_job
+from signreel.transforms.engine import carry_out_saved, run_job
 from signreel.transforms.pool import SharedPool
 from signreel.transforms.sharding import ShardJob
 
@@ -80,7 +80,8 @@ def assert_pickled_transform_runs(environment, folder, env):
     graph = graph_for(corpus.root)
     job = ShardJob([out], [[ClipRequest.of(graph, clip)] for clip in corpus.clips], graph.columns, graph.keys)
     shared = SharedPool(WorkerFactory(cloudpickle.dumps(graph), str(folder / "cache/signreel")))
-    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(partial(run_job, kind=ShardJob, shared=shared))))
+    do_job = partial(run_job, carry_out=partial(carry_out_saved, kind=ShardJob, shared=shared))
+    (folder / "transform.pickle").write_bytes(pickler.dumps(beam.Map(do_job)))
     code = (
         "import apache_beam as beam; from apache_beam.internal import pickler;"
         "pipeline = beam.Pipeline('FnApiRunner');"

@@ -30,6 +30,7 @@ _Member = tuple[str, IO[bytes]]  # the extension and the content of one of a cli
 
 _MAX_MEMBER_BYTES_IN_MEMORY = 2**23  # a larger member is buffered on disk
 _COPY_BYTES = 2**20
+_ZLIB_LEVEL = 1  # the default takes 40% longer, and makes floats only 2% smaller
 _PNG_SIGNATURE = b"\x89PNG"
 
 
@@ -69,7 +70,7 @@ def _npz(arrays: dict[str, np.ndarray | float]) -> IO[bytes]:
     That function cannot be used, since it takes the arrays' names as keyword arguments and so refuses the name `file`.
     """
     content = _spooled_file()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=_ZLIB_LEVEL) as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
                 np.save(file, array, allow_pickle=False)

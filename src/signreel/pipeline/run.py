@@ -213,9 +213,11 @@ class Run:
         if estimate := self._estimator(pool).roughly(to_decode):
             print(f"to write: {estimate}", file=sys.stderr)
 
-    def _pool_for(self, plan: Plan) -> SharedPool:
-        """Return the pool that a plan's jobs use. For other machines, the models are first put beside the jobs."""
-        if self._engine.runner.kind == "local" or not plan.to_compute:
+    def _pool_for(self, plan: Plan) -> SharedPool | None:
+        """Return the pool that a plan's jobs need. For other machines, the models are first put beside the jobs."""
+        if not plan.to_compute:
+            return None
+        if self._engine.runner.kind == "local":
             return self._shared
         folder = self._engine.place_models(self._models, self._factory.models, self._targets[0].out)
         return replace(self._shared, make_worker=replace(self._factory, models=folder))

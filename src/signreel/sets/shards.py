@@ -42,6 +42,7 @@ _INDEX_IN_FOOTER, _KEYS_IN_FOOTER = (
 # The index usually lies within so many of a shard's last bytes.
 _END_BYTES = 2**15
 _END_BYTES_PER_CLIP = 2**11
+_BUFFER_BYTES = 2**20
 
 
 class DamagedShard(SignreelError):
@@ -144,7 +145,7 @@ class HashingWriter(io.RawIOBase):
         return self._file.write(content)
 
 
-def _parquet_writer(sink: HashingWriter, schema: pa.Schema) -> pq.ParquetWriter:
+def _parquet_writer(sink: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
     """Open a writer that compresses only arrays of floats, since no codec shrinks a JPEG."""
     arrays = list(float_arrays(schema))
     return pq.ParquetWriter(
@@ -186,7 +187,9 @@ class ShardWriter:
     def _open(self) -> None:
         file = self._open_files.enter_context(storage.replacing(storage.join(self._folder, self._file)))
         self._sink = HashingWriter(file)
-        self._writer = self._open_files.enter_context(_parquet_writer(self._sink, self._schema))
+        # Arrow writes each page's header by itself, and each call into Python costs more than copying it does.
+        buffered = self._open_files.enter_context(pa.output_stream(self._sink, buffer_size=_BUFFER_BYTES))
+        self._writer = self._open_files.enter_context(_parquet_writer(buffered, self._schema))
 
     def add(self, row: Row, **indexed: Any) -> None:
         """Write one clip. The row's values may be in their stored form, or Arrow cells from `read_cells`.

@@ -43,6 +43,7 @@ from signreel.vision.tubes import Detections, Tube, signer_tubes
 _PUBLISHED_LINKING = {"paper": paper_tubes, "released": released_tubes}
 _RIVAL_SHARE_OF_SCORE = 1 / 3  # a second tube with this share of the signer's score is a rival
 _SELDOM_SHARE_OF_FRAMES = 1 / 3  # a face seen in less than this share of the searched frames raises a doubt
+_BRIEF_SECONDS = 0.5  # a clip this brief that starts with a face is searched only at its two ends
 _LEAST_NOISY_SCALE = 0.1  # noise shrinks a face box to no less than this share of its side
 
 
@@ -81,7 +82,7 @@ class FindFaces(BuiltInStage):
     position_noise: float = 0.0
 
     name = "faces"
-    version = 3
+    version = 4
     activity = "finding faces"
     writes = (FACES, *columns_named("face_box", "face_origin", "tubes"))
     doubts = (Doubt.NO_FACE, Doubt.FACE_SELDOM, Doubt.RIVAL_TUBES, Doubt.NOBODY_SIGNS, Doubt.CUT)
@@ -183,6 +184,9 @@ class FindFaces(BuiltInStage):
         if len(sampled) >= min(self.search.least_frames, num_frames):
             return sampled
         spread = np.linspace(0, num_frames - 1, self.search.least_frames).round()
+        is_brief = footage.times[-1] - footage.times[0] < _BRIEF_SECONDS
+        if self._networks and is_brief and len(sampled[0]):  # the papers' methods search as they were published
+            spread = spread[[0, -1]]
         detections = {}
         for index, frame in enumerate(footage):
             if index in spread:

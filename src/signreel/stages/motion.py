@@ -27,7 +27,7 @@ class MeasureMotion(BuiltInStage):
     writes_video: bool = False  # whether the column holds one MP4, and not a JPEG for each frame
 
     name = "motion"
-    version = 2
+    version = 3
     activity = "measuring motion"
     reads = (FOOTAGE,)
     settings_used = ("image_format",)

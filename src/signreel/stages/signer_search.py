@@ -34,8 +34,10 @@ from signreel.vision.search import (
     TILE_SIDE,
     body_filling,
     body_guesses,
+    covering_tiles,
     has_moved,
     is_known,
+    may_hide_a_signer,
     motion_apart_from,
     motion_below,
     moving_tiles,
@@ -243,6 +245,8 @@ class _Search:
             return []
         shares = motion_apart_from(self._signers(), self._motion, looks_for_insets=True, keeps_brief=is_thorough)
         tiles = moving_tiles(shares, self._motion, FINE_TILE_SIDE if is_thorough else TILE_SIDE)
+        if self._signers() and not is_thorough:  # another signer is unlikely, so each place gets just one look
+            tiles = covering_tiles(tiles, shares, self._motion)
         positions = _THOROUGH_POSITIONS if is_thorough else self._probe_positions()
         new = np.empty((0, 4))
         for frame, known in self._probes(positions):
@@ -280,10 +284,13 @@ class _Search:
         if min(size) < _LEAST_BODY_PIXELS:
             return []
         guesses = [] if signers else [body_filling(self._box or whole_frame(size))]
-        if not self._box:
+        if self._box:
+            return guesses
+        shares = motion_apart_from(signers, self._motion)
+        if may_hide_a_signer(shares, self._motion):
             # The busiest place may be a bystander's, so if people were found but none signs, try the two busiest.
             places = 2 if self._people and not signers else 1
-            guesses += body_guesses(motion_apart_from(signers, self._motion), self._motion, places)
+            guesses += body_guesses(shares, self._motion, places)
         return guesses
 
     def _hidden_face_finders(self) -> list[Finder]:

@@ -74,7 +74,7 @@ class ChooseView(BuiltInStage):
     finds_body: bool  # whether the body network looks at a few frames, to place the view or to check it
 
     name = "view"
-    version = 2
+    version = 3
     activity = "choosing the view"
     writes = (VIEW, *columns_named("view_box", "content_box", "view_size"))
     doubts = (Doubt.HAND_OUTSIDE, Doubt.MOTION_OUTSIDE)

@@ -4,6 +4,7 @@ The launcher is the process that starts the jobs. A receipt is the file that a j
 """
 
 import importlib
+import math
 import posixpath
 import sys
 import threading
@@ -11,7 +12,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, InvalidStateError, wait
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -20,7 +21,7 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from signreel import storage, weights
-from signreel.errors import SignreelError, UsageError
+from signreel.errors import ClipRejected, SignreelError, UsageError
 from signreel.machine import available_cores
 from signreel.options import BeamOptions
 from signreel.reports import TEMPLATES
@@ -33,7 +34,12 @@ _BAR = "{l_bar}{bar}| {n:,}/{total:,} {unit} done in {elapsed}, {remaining} to g
 _POLL_SECONDS = 2  # how often the receipts of other machines are looked for
 _RECEIPTS_IN_A_PAGE = 1000  # a listing of more than this takes several requests, and so is made less often
 _STILL_WANTED_SECONDS = 5  # how often a cluster's worker checks that its job has not been done elsewhere
+# Jobs that only copy spend their time in Python, which one process runs on one core. Children take a second to start,
+# so the jobs are given to those only if they have at least this many clips in all.
+_LEAST_CLIPS_FOR_CHILDREN = 500
 _STOPPING_SECONDS = 3  # how long a run that has failed waits for Beam to stop
+
+_CarryOut = Callable[[str, Progress], None]  # carries out the job that is saved at a location
 
 
 @contextmanager
@@ -104,11 +110,29 @@ class Engine:
         """Carry out jobs that are all of one class. `shared` is the pool of workers, if the jobs need any."""
         if not jobs:
             return
+        kind = type(jobs[0])
+        if shared or not self._spreads_over_children(jobs):
+            self._run(jobs, title, partial(carry_out_saved, kind=kind, shared=shared), shared)
+            return
+        children = SharedPool(partial(_job_worker, kind), self.workers, hang_seconds=math.inf)
+        with children.opened() as pool, closing(pool):
+            with pool.starting(len(jobs)), hushed():
+                importlib.import_module("apache_beam")
+            self._run(jobs, title, partial(_carry_out_in_child, children=children), children)
+
+    def _spreads_over_children(self, jobs: Sequence[Job]) -> bool:
+        """Say whether jobs that need no workers are better carried out in child processes than in Beam's threads."""
+        is_parallel = self._uses_beam_for(len(jobs)) and (self.workers or available_cores()) > 1
+        return (
+            self.runner.kind == "local" and is_parallel and sum(job.clips for job in jobs) >= _LEAST_CLIPS_FOR_CHILDREN
+        )
+
+    def _run(self, jobs: Sequence[Job], title: str, carry_out: _CarryOut, shared: SharedPool | None) -> None:
         is_local = self.runner.kind == "local"
         is_shown = self.shows_progress and not self.runner.only_builds_job
         with clip_progress(title, sum(job.clips for job in jobs), shown=is_shown, unit=jobs[0].unit) as progress:
             launch = _Launch(progress if is_local else no_progress)
-            do_job = partial(run_job, kind=type(jobs[0]), shared=shared, launch_id=launch.id)
+            do_job = partial(run_job, carry_out=carry_out, launch_id=launch.id)
             do_all = self._on_beam if self._uses_beam_for(len(jobs)) else _in_turn
             # The jobs run in a thread of their own, so that Ctrl-C lands in this one and can stop the workers that Beam
             # is waiting for.
@@ -196,14 +220,14 @@ class _Launch:
 _launches: dict[str, _Launch] = {}
 
 
-def run_job(location: str, kind: type[Job], shared: SharedPool | None, launch_id: str = "") -> str:
+def run_job(location: str, carry_out: _CarryOut, launch_id: str = "") -> str:
     """Carry out the job that is saved at `location`. This is the function that Beam maps over the jobs."""
     launch = _launches.get(launch_id)
     if launch is None:  # this is not the launcher's process, so a failure is left for Beam to report
-        _carry_out_once(location, kind, shared)
+        _carry_out_once(location, carry_out)
     elif not launch.outcome.done():
         try:
-            _carry_out(location, kind, shared, launch.progress)
+            carry_out(location, launch.progress)
         except Exception as error:  # otherwise Beam would print the traceback of every thread that fails
             launch.settle(error)
     return location
@@ -213,7 +237,7 @@ class _NoLongerWanted(Exception):
     """Another worker has done the job, or its run is over."""
 
 
-def _carry_out_once(location: str, kind: type[Job], shared: SharedPool | None) -> None:
+def _carry_out_once(location: str, carry_out: _CarryOut) -> None:
     """Carry out a job on a cluster, unless it has been done, and then empty its file to say that it has.
 
     When Dask loses a worker, it hands out all of that worker's jobs again, even the finished ones. And a worker that
@@ -233,17 +257,37 @@ def _carry_out_once(location: str, kind: type[Job], shared: SharedPool | None) -
             last_checked = time.monotonic()
 
     with suppress(_NoLongerWanted):
-        _carry_out(location, kind, shared, check_still_wanted)
+        carry_out(location, check_still_wanted)
         check_still_wanted(0)
         storage.write_bytes(location, b"")
 
 
-def _carry_out(location: str, kind: type[Job], shared: SharedPool | None, progress: Progress) -> None:
+def carry_out_saved(location: str, progress: Progress, *, kind: type[Job], shared: SharedPool | None) -> None:
+    """Carry out the job that is saved at `location`, with the workers of `shared` if it needs any."""
     job = read_record(location, kind)
     if job is None:
         raise SignreelError(f"a worker cannot find {location}; does it reach OUT at the same path?")
     with shared.opened() if shared else nullcontext() as pool:
         job.carry_out(pool, progress)
+
+
+def _job_worker(kind: type[Job]) -> Callable[[str], int]:
+    """Return what a child does with a saved job that needs no pool: it carries it out, and counts its clips."""
+
+    def carry_out(location: str) -> int:
+        counts: list[int] = []
+        carry_out_saved(location, counts.append, kind=kind, shared=None)
+        return sum(counts)
+
+    return carry_out
+
+
+def _carry_out_in_child(location: str, progress: Progress, *, children: SharedPool) -> None:
+    with children.opened() as pool:
+        (clips,) = pool.map([location])
+    if isinstance(clips, ClipRejected):
+        raise SignreelError(f"the job {location} failed, since {clips.detail}")
+    progress(clips)
 
 
 def _follow_receipts(outcome: Future[Any], jobs: Sequence[Job], progress: Progress) -> None:

@@ -110,8 +110,18 @@ class Person:
 
     @cached_property
     def signs_plainly(self) -> bool:
-        """Whether a hand that may sign is seen above the waist, where a fidgeting bystander's seldom is."""
-        return any(hand.may_sign and hand.drop < _WAIST for hand in self._seen_hands())
+        """Whether a hand that may sign is seen above the waist, where a fidgeting bystander's seldom is.
+
+        Unless it is in the busiest frame, it must be seen in two. Among many frames, one may give someone the hand of
+        a person in front of them.
+        """
+        plain_frames = set()
+        for frame in self._probed_frames():
+            if any(hand.may_sign and hand.drop < _WAIST for hand in self._hands_at(frame)):
+                plain_frames.add(frame)
+            if len(plain_frames) > 1 or self._busy_frames[0] in plain_frames:
+                return True
+        return False
 
     @cached_property
     def signing(self) -> float:

@@ -31,6 +31,10 @@ _REACH_OF_LARGE_SIGNER = 0.25  # when insets are looked for, such a signer's rea
 _PLACES_APART = 0.2  # two bodies are looked for at least this far apart
 _BUSY_PLACE_SIGMA = 0.03
 
+_FACE_ABOVE_HANDS = 0.1  # a tile that is to show a small face must reach this far above its owner's hands
+_FACE_BESIDE_HANDS = 0.04  # and this far to either side of them
+
+_LEAST_SHARE_OF_A_RIVAL = 0.1  # a second signer has at least this share of a clip's motion
 _TILE_STEP = 0.75  # the greatest distance between two neighbouring tiles, as a share of their side
 _REACH_FACES = 2.2  # a signer's hands move this many face sides to the left and right of the centre of their face
 _ABOVE_INSETS = 0.7  # below this share of the frame's height from the top, an inset may cover a large signer
@@ -114,6 +118,36 @@ def moving_tiles(busy_shares: np.ndarray, motion: Motion, side_share: float) -> 
     middles = product(middles_along(width), middles_along(height))
     tiles = [on_pixels(around(middle, tile_side, tile_side)) for middle in middles]
     return [tile for tile in tiles if _has_enough_motion(busy_shares[motion.cells(tile)], motion)]
+
+
+def covering_tiles(tiles: list[Box], busy_shares: np.ndarray, motion: Motion) -> list[Box]:
+    """Return as few of the overlapping `tiles` as will show a small face above each place that moves."""
+    width, _ = motion.frame_size
+    above = _FACE_ABOVE_HANDS * max(motion.frame_size)
+    beside = _FACE_BESIDE_HANDS * max(motion.frame_size)
+
+    def covered(tile: Box) -> tuple[slice, slice]:
+        """Return the cells whose faces the tile would show. No face lies beyond the frame's edge."""
+        left, top, right, bottom = tile
+        left += beside if left > 1 else 0
+        top += above if top > 1 else 0
+        right -= beside if right < width - 1 else 0
+        return motion.cells((left, top, right, bottom))
+
+    remaining = busy_shares.copy()
+    chosen = []
+    for _ in tiles:
+        best = max(tiles, key=lambda tile: remaining[covered(tile)].sum())
+        if not _has_enough_motion(remaining[covered(best)], motion):
+            break
+        chosen.append(best)
+        remaining[covered(best)] = 0
+    return chosen
+
+
+def may_hide_a_signer(busy_shares: np.ndarray, motion: Motion) -> bool:
+    """Return whether `busy_shares` has more of the clip's motion than an elbow or a flickering lamp would."""
+    return bool(busy_shares.sum() >= _LEAST_SHARE_OF_A_RIVAL * motion_apart_from([], motion).sum())
 
 
 def body_guesses(busy_shares: np.ndarray, motion: Motion, places: int) -> Iterator[Region]:

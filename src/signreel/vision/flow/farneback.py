@@ -83,6 +83,15 @@ def _edge_trust(length: int, padded_length: int) -> np.ndarray:
     return np.pad(from_start * from_start[::-1], (0, padded_length - length))
 
 
+class Area(NamedTuple):
+    """An area is a rectangle of pixels. Its left edge is a multiple of LANES, and its right edge too unless it is W."""
+
+    left: int
+    top: int
+    right: int
+    bottom: int
+
+
 class Workspace(NamedTuple):
     """A workspace holds the constants and the scratch rows that `refine` needs for frames of one size.
 
@@ -346,12 +355,12 @@ def _sum_down(equations: Terms, x: int, slot: int, workspace: Workspace) -> None
 
 @inlined
 def _add_equations(
-    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, slot: int, workspace: Workspace
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, y: int, slot: int, area: Area, workspace: Workspace
 ) -> None:
     """Form the equations of row `y`, and move the window down to end with them."""
     stride = flow.shape[2]
-    moves = _moves(flow, workspace.xs, y, 0)
-    for x in range(0, stride, LANES):
+    moves = _moves(flow, workspace.xs, y, area.left)
+    for x in range(area.left, area.right, LANES):
         joint_fit = _joint_fit(planes, next_planes, flow, y, x, moves, workspace)
         dx, dy = moves[0], moves[1]
         # The next vector's moves are computed early, since this loop is too long for the processor to look ahead.
@@ -360,21 +369,23 @@ def _add_equations(
 
 
 @inlined
-def _repeat_equations(slot: int, workspace: Workspace) -> None:
-    """Move the window down by a copy of its last row, which is done beyond the top and the bottom of the image."""
+def _repeat_equations(slot: int, area: Area, workspace: Workspace) -> None:
+    """Move the window down by a copy of its last row, which is done beyond the top and the bottom of the area."""
     previous_slot = (slot + WINDOW - 1) % WINDOW
     previous_start = previous_slot * len(workspace.block_sum)
-    for x in range(0, len(workspace.xs), LANES):
+    for x in range(area.left, area.right, LANES):
         _sum_down(_load_terms(workspace.ring, previous_start + x * TERMS, LANES), x, slot, workspace)
 
 
 @inlined
-def _end_block(ring: np.ndarray) -> None:
+def _end_block(ring: np.ndarray, area: Area) -> None:
     """Replace each row of a full `ring`, except the first, by the sum from that row to the end of the block."""
     row_length = ring.shape[1]
     for slot in range(WINDOW - 2, 0, -1):
-        for index in range(slot * row_length, (slot + 1) * row_length, LANES):
-            store(ring, index, load(ring, index) + load(ring, index + row_length))
+        for x in range(area.left, area.right, LANES):
+            index = slot * row_length + x * TERMS
+            sums = _plus(_load_terms(ring, index, LANES), _load_terms(ring, index + row_length, LANES))
+            _store_terms(ring, index, LANES, sums)
 
 
 @inlined
@@ -394,35 +405,35 @@ def _sum_across(columns: np.ndarray, index: int, previous_groups: Any) -> Any:
 
 
 @inlined
-def _groups_before_row(columns: np.ndarray, term: int) -> Any:
+def _groups_before_row(columns: np.ndarray, term: int, area: Area) -> Any:
     """Return the groups with which `_sum_across` starts a row, as if its first value were repeated to the left."""
-    ones = load(columns, term * columns.shape[1])
+    ones = load(columns, term * columns.shape[1] + area.left)
     threes = ones + ones + ones
     fours = threes + ones
     return fours, threes, fours + threes
 
 
 @inlined
-def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> None:
+def _solve_row(columns: np.ndarray, area: Area, flow: np.ndarray, y: int) -> None:
     """Sum the `columns` across each pixel's window, solve those equations, and write row `y` of `flow`."""
     _, height, stride = flow.shape
     row_length = columns.shape[1]
-    for term in range(TERMS):  # the outermost columns are repeated beyond the image
-        store(columns, term * row_length, splat(columns[term, LANES]))
-        store(columns, term * row_length + LANES + width, splat(columns[term, LANES + width - 1]))
-    gxx_groups = _groups_before_row(columns, 0)
-    gxy_groups = _groups_before_row(columns, 1)
-    gyy_groups = _groups_before_row(columns, 2)
-    hx_groups = _groups_before_row(columns, 3)
-    hy_groups = _groups_before_row(columns, 4)
-    for x in range(-LANES, stride, LANES):  # the first pass only collects groups
+    for term in range(TERMS):  # the outermost columns are repeated beyond the area
+        store(columns, term * row_length + area.left, splat(columns[term, LANES + area.left]))
+        store(columns, term * row_length + LANES + area.right, splat(columns[term, LANES + area.right - 1]))
+    gxx_groups = _groups_before_row(columns, 0, area)
+    gxy_groups = _groups_before_row(columns, 1, area)
+    gyy_groups = _groups_before_row(columns, 2, area)
+    hx_groups = _groups_before_row(columns, 3, area)
+    hy_groups = _groups_before_row(columns, 4, area)
+    for x in range(area.left - LANES, area.right, LANES):  # the first pass only collects groups
         window_end = LANES + x + _WINDOW_RADIUS + 1
         gxx, gxx_groups = _sum_across(columns, window_end, gxx_groups)
         gxy, gxy_groups = _sum_across(columns, window_end + row_length, gxy_groups)
         gyy, gyy_groups = _sum_across(columns, window_end + 2 * row_length, gyy_groups)
         hx, hx_groups = _sum_across(columns, window_end + 3 * row_length, hx_groups)
         hy, hy_groups = _sum_across(columns, window_end + 4 * row_length, hy_groups)
-        if x >= 0:
+        if x >= area.left:
             determinant = gxx * gyy * splat(1 + _ROUNDING_RIDGE) - gxy * gxy + splat(_RIDGE)
             reciprocal = splat(1) / determinant
             store(flow, y * stride + x, (gyy * hx - gxy * hy) * reciprocal)
@@ -430,22 +441,23 @@ def _solve_row(columns: np.ndarray, width: int, flow: np.ndarray, y: int) -> Non
 
 
 @kernel
-def refine(planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, workspace: Workspace, sweeps: int) -> None:
-    """Improve in place the `flow` from the frame whose fit is `planes` to the frame whose fit is `next_planes`.
+def refine(
+    planes: np.ndarray, next_planes: np.ndarray, flow: np.ndarray, area: Area, workspace: Workspace, sweeps: int
+) -> None:
+    """Improve in place an `area` of the `flow` from the frame whose fit is `planes` to that whose fit is `next_planes`.
 
-    Each of the `sweeps` forms, sums and solves the equations in one pass down the image. So only WINDOW rows of
+    Each of the `sweeps` forms, sums and solves the equations in one pass down the area. So only WINDOW rows of
     equations exist at a time, and they stay in cache. A row of `flow` is overwritten only after its own equations
     were formed.
     """
-    height = flow.shape[1]
-    for _, step in np.ndindex(sweeps, height + WINDOW - 1):
-        y = step - _WINDOW_RADIUS  # the window's last row, which starts above the image and ends below it
+    for _, step in np.ndindex(sweeps, area.bottom - area.top + WINDOW - 1):
+        y = area.top + step - _WINDOW_RADIUS  # the window's last row, which starts above the area and ends below it
         slot = step % WINDOW
-        if step == 0 or 0 < y < height:
-            _add_equations(planes, next_planes, flow, max(y, 0), slot, workspace)
+        if step == 0 or area.top < y < area.bottom:
+            _add_equations(planes, next_planes, flow, max(y, area.top), slot, area, workspace)
         else:
-            _repeat_equations(slot, workspace)
+            _repeat_equations(slot, area, workspace)
         if slot == WINDOW - 1:
-            _end_block(workspace.ring)
-        if y >= _WINDOW_RADIUS:
-            _solve_row(workspace.columns, workspace.width, flow, y - _WINDOW_RADIUS)
+            _end_block(workspace.ring, area)
+        if y >= area.top + _WINDOW_RADIUS:
+            _solve_row(workspace.columns, area, flow, y - _WINDOW_RADIUS)

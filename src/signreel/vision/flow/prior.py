@@ -7,6 +7,7 @@ There are three kinds of map:
 
 - `plain` is the magnitude of the mean flow out of frames t-1, t and t+1, in original pixels a frame.
 - `steadied` is the same without the camera's movement, and fades to zero where the picture does not change.
+  Its flow is computed only in the areas that change.
 - `min-max` follows the released program of Shi et al. It scales the magnitude of the flow into each frame to [0, 1],
   and takes the mean of three frames, with zeros past the ends of the clip.
 """
@@ -14,13 +15,12 @@ There are three kinds of map:
 from functools import reduce
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from signreel.settings import PriorKind
 from signreel.vision.boxes import Size, within
 from signreel.vision.flow.camera import CameraTracker, greatest_shift, speed_beyond, still_camera
-from signreel.vision.flow.farneback import WINDOW
+from signreel.vision.flow.changes import change_in_windows, changed_areas
 from signreel.vision.flow.stream import FlowStream
 from signreel.vision.motion import Motion, SpeedMap, magnitude
 from signreel.vision.views import resize
@@ -34,12 +34,6 @@ class _Step(NamedTuple):
 
     field: np.ndarray  # the (2, h, w) flow out of the frame in the map's pixels, or for `min-max` (h, w) scaled speeds
     camera: np.ndarray  # the camera's movement out of the frame
-
-
-def _change_in_windows(before: np.ndarray, after: np.ndarray) -> np.ndarray:
-    """Return the mean change in the flow's window at each pixel, as uint8 in which 255 is one grey level or more."""
-    sums = cv2.boxFilter(cv2.absdiff(before, after), cv2.CV_16U, (WINDOW, WINDOW), normalize=False)
-    return cv2.convertScaleAbs(sums, alpha=255 / WINDOW**2)
 
 
 class MotionStream:
@@ -62,7 +56,8 @@ class MotionStream:
     def push(self, grey: np.ndarray) -> None:
         """Take the next frame, as (H, W) uint8."""
         self._thumbnails.append(resize(grey, within(self._frame_size, _THUMBNAIL_SIDE)))
-        padded_flow = self._flows.push(grey)
+        skips_still_areas = self._kind == "steadied" and self._previous_grey.size
+        padded_flow = self._flows.push(grey, changed_areas(self._previous_grey, grey) if skips_still_areas else None)
         if padded_flow is not None:
             self._add_step(self._step_of(padded_flow[:, :, : grey.shape[1]], grey))
         elif self._kind == "min-max":  # this kind uses the flow into each frame, and the first frame has none
@@ -95,7 +90,7 @@ class MotionStream:
         camera = self._camera_tracker.push(self._previous_grey, field)
         self._camera_speeds.append(greatest_shift(camera, self._map_size) * self._frame_size[0] / self._map_size[0])
         # Farneback's method invents flow along clean edges, so the flow is scaled down where nothing changes.
-        change = resize(_change_in_windows(self._previous_grey, grey), self._map_size)
+        change = resize(change_in_windows(self._previous_grey, grey), self._map_size)
         field *= change * np.float32(1 / 255)
         return _Step(field, camera)
 

@@ -4,11 +4,13 @@ The flow equals `cv2.calcOpticalFlowFarneback(a, b, None, 0.5, 3, 15, 3, 5, 1.2,
 each frame's pyramid and polynomial expansion serve both of the pairs that the frame is in.
 """
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
 from signreel.vision.boxes import Size, scaled
-from signreel.vision.flow.farneback import FIT_RADIUS, MARGIN_ROWS, TERMS, Workspace, expand, refine
+from signreel.vision.flow.farneback import FIT_RADIUS, MARGIN_ROWS, TERMS, Area, Workspace, expand, refine
 from signreel.vision.flow.pyramid import interleave, repeat_edges, shrink, shrinking_taps, stretch, stretching_taps
 from signreel.vision.lanes import LANES, aligned_zeros, padded
 
@@ -31,6 +33,7 @@ class _Level:
         self._column_moments = aligned_zeros(3, stride + 2 * LANES)
         self._workspace = Workspace.of(height, width, stride)
         self.flow = aligned_zeros(2, height, stride)
+        self.whole = Area(0, 0, width, height)
 
     def push(self, frame: np.ndarray) -> None:
         """Fit polynomials to the next (H, stride) float32 frame at this scale, and keep the previous fit."""
@@ -45,14 +48,24 @@ class _Level:
         self._fit, self._previous_fit = self._previous_fit, self._fit
         expand(self._bordered, self._fit, self._column_moments)
 
-    def solve(self, coarser: "_Level | None") -> None:
-        """Set `flow` to the flow between the last two frames, starting from the `coarser` level's, if any."""
+    def solve(self, coarser: "_Level | None", areas: Sequence[Area]) -> None:
+        """Set `flow` to the flow between the last two frames, starting from the `coarser` level's, if any.
+
+        The flow is zero outside the `areas`, which must lie side by side from left to right.
+        """
         if coarser:
             down, across = stretching_taps(coarser.size, self.size)
             stretch(coarser.flow, down, across, self.flow)
         else:
             self.flow.fill(0)
-        refine(self._previous_fit, self._fit, self.flow, self._workspace, _SWEEPS)
+        done_columns = 0
+        for area in areas:
+            refine(self._previous_fit, self._fit, self.flow, area, self._workspace, _SWEEPS)
+            self.flow[:, :, done_columns : area.left] = 0
+            self.flow[:, : area.top, area.left : area.right] = 0
+            self.flow[:, area.bottom :, area.left : area.right] = 0
+            done_columns = area.right
+        self.flow[:, :, done_columns : self.size[0]] = 0
 
 
 class FlowStream:
@@ -67,11 +80,11 @@ class FlowStream:
             if halvings == 0 or min(height, width) / 2**halvings >= _SMALLEST_LEVEL_SIDE:
                 self._levels.append(_Level((width, height), halvings))
 
-    def push(self, grey: np.ndarray) -> np.ndarray | None:
+    def push(self, grey: np.ndarray, areas: Sequence[Area] | None = None) -> np.ndarray | None:
         """Take the next (H, W) uint8 frame, and return the flow into it, or None if it is the first.
 
         The flow is (2, H, stride) float32: the planes of dx and dy in pixels, whose rows are padded beyond W to whole
-        SIMD vectors. The next push overwrites it.
+        SIMD vectors. The next push overwrites it. With `areas`, it is computed only in those, and is zero elsewhere.
         """
         if grey.shape != self._shape:
             raise ValueError(f"this stream takes frames of shape {self._shape}, not {grey.shape}")
@@ -81,11 +94,13 @@ class FlowStream:
         if not self._has_previous_frame:
             self._has_previous_frame = True
             return None
+        *coarse_levels, finest = self._levels
         coarser = None
-        for level in self._levels:
-            level.solve(coarser)
+        for level in coarse_levels:  # these are cheap, and large movements need what lies around them
+            level.solve(coarser, [level.whole])
             coarser = level
-        return self._levels[-1].flow
+        finest.solve(coarser, [finest.whole] if areas is None else areas)
+        return finest.flow
 
 
 def load_kernels() -> None:

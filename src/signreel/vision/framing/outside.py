@@ -60,6 +60,8 @@ def share_outside(box: Box, motion: Motion, face: Box | None, region: Box) -> fl
 
     The result is 0 if less than one gesture is left out. Arms that hang below the `face` do not count.
     """
+    if union(box, region) == tuple(box):
+        return 0.0
     face_side = long_side(face) if face else motion.assumed_face_side
     cells = motion.cells(region)
     amounts = np.zeros(motion.shape, np.float32)  # the unit is a face's area for a second

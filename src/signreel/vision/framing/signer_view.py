@@ -30,7 +30,7 @@ _FLOW_HALO = 0.15  # optical flow spreads this far past what moves
 _BODY_VIEW_SHOULDERS = 2.5  # the view's side in shoulder widths, which reaches above the head and below the waist
 
 _PERIOD_SECONDS = 2.0
-_FIRST_PROBE_SHARES = 0.35, 0.65  # the places in each period at which the body is always measured
+_FIRST_PROBE_SHARES = 0.35, 0.65  # the places in each period at which the body is measured first
 _MOST_EXTRA_PROBES = 5  # in each period, besides those first probes
 _MOST_PROBES_IN_VAIN = 2  # probing stops once this many probes have left the view as it was
 _PROBE_GAP_SECONDS = 0.2  # a probe stands for the frames that are this near to it
@@ -142,8 +142,10 @@ def _widened_for_period(box: Box, poses: Poses, motion: Motion, period: np.ndarr
         bodies.append(body)
         return abs(frame - wanted_frame) <= (gap_frames + 1) / 2
 
-    first_probes = [probe(period[int(share * len(period))]) for share in _FIRST_PROBE_SHARES]
-    sees_body = any(first_probes)
+    first, second = (period[int(share * len(period))] for share in _FIRST_PROBE_SHARES)
+    sees_body = probe(first)
+    if not sees_body or second - first > gap_frames:
+        sees_body |= probe(second)
     edges = fast_edges(motion, period, reach, face_side)
     last_view = None
     probes_in_vain = 0
