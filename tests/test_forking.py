@@ -40,11 +40,6 @@ def server_pid():
     return in_new_child(os.getppid)
 
 
-@pytest.fixture(scope="module", autouse=True)
-def after_the_first_call():
-    server_pid()
-
-
 def test_each_pool_gets_new_children_of_one_server():
     first_parent, first = in_new_child(pool_workers.parent_and_own_pid)
     second_parent, second = in_new_child(pool_workers.parent_and_own_pid)
@@ -166,22 +161,34 @@ def test_a_daemonic_fork_of_the_launcher_gets_a_server_of_its_own():
 HANGING = """
 import os, pathlib, psutil, sys, pool_workers
 from signreel.transforms.pool import ChildPool
-first = ChildPool(pool_workers.make, 1)
-print(*first.map([(os.getppid,)]), len(psutil.Process().children()), flush=True)
-first.close()
 list(ChildPool(pool_workers.make, 1).map([(pool_workers.hang_after_writing_pid, pathlib.Path(sys.argv[1]))]))
 """
 
 
-def test_a_first_call_needs_no_server_and_nothing_of_a_later_one_outlives_a_killed_launcher(tmp_path):
+def test_neither_the_server_nor_its_child_outlives_a_killed_launcher(tmp_path):
     pid_file = tmp_path / "pid"
     command = [sys.executable, "-c", HANGING, pid_file]
-    with subprocess.Popen(command, cwd=Path(__file__).parent, stdout=subprocess.PIPE, text=True) as launcher:
-        first_call = launcher.stdout.readline()
+    with subprocess.Popen(
+        command,
+        cwd=Path(__file__).parent,
+    ) as launcher:
         wait_for(lambda: pid_file.exists() and pid_file.read_text())
         descendants = [process.pid for process in psutil.Process(launcher.pid).children(recursive=True)]
         launcher.kill()
-    assert first_call == f"{launcher.pid} 1\n"
     assert len(descendants) == 2
     assert int(pid_file.read_text()) in descendants
     wait_for(lambda: all(map(has_ended, descendants)))
+
+
+ONE_CALL = """
+import os, pool_workers
+from signreel.transforms.pool import ChildPool, start_early
+start_early()
+pools = [ChildPool(pool_workers.make, 1) for _ in range(2)]
+print(*(parent == os.getpid() for pool in pools for parent in pool.map([(os.getppid,)])))
+"""
+
+
+def test_a_command_that_starts_a_child_early_needs_no_server():
+    printed = subprocess.check_output([sys.executable, "-c", ONE_CALL], cwd=Path(__file__).parent, text=True)
+    assert printed == "True True\n"

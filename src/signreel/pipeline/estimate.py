@@ -79,12 +79,14 @@ class Estimator:
     def roughly(self, to_decode: list[Sequence[ClipRequest]]) -> Estimate | None:
         """Return a quick estimate of the size, or None if the run is too small to be worth one."""
         sample = ClipSample.of(with_media(to_decode), _ROUGH_COUNTED_CLIPS)
-        counts = list(self.pool.map(self._request(clip) for clip in sample.clips))
+        counts = list(self.pool.map(CostRequest(clip, 0, self.quality, checks_decoding=False) for clip in sample.clips))
         if _frames_in_all(sample, counts) < _LEAST_FRAMES_WORTH_ESTIMATING:
             return None
         # A worker's first frames are slow. With a span each, the workers get over that together, and not in turn.
         spans = max(self.pool.size, sample.total // _ROUGH_CLIPS_PER_SPAN)
-        tried = _readable(sample, counts)[:spans]
+        # Reaching a span may take hundreds of frames of decoding, so each recording is tried only at its earliest.
+        latest_first = sorted(_readable(sample, counts), key=lambda clip: -(clip[0].record.start or 0))
+        tried = list({clip[0].record.path: clip for clip in latest_first}.values())[:spans]
         costs = list(self.pool.map(self._request(clip, _ROUGH_SPAN_FRAMES) for clip in tried))
         return self._estimate(sample, counts, costs)
 

@@ -170,7 +170,9 @@ def scene_picture(clip: Clip, source_root: str | None) -> np.ndarray:
     index = busiest_frame(clip)
     placement = _placement_in_scene(clip)
     size = scaled((clip.width, clip.height), placement.zoom)
-    frame = original_frame(clip, source_root, index, size)
+    # Reaching a frame of the original may take hundreds of frames of decoding.
+    stores_whole_picture = clip.encoded_frames and tuple(clip.content_box) == whole_frame((clip.width, clip.height))
+    frame = None if stores_whole_picture else original_frame(clip, source_root, index, size)
     if frame is None:
         frame = _stored_frame_in_place(clip, index, size)
     if clip.has_motion:

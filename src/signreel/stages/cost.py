@@ -35,6 +35,7 @@ class CostRequest:
     clip: Sequence[ClipRequest]  # the clip's request for each set that lacks it
     span_frames: int
     quality: int  # the picture quality at which the size with H.264 is estimated
+    checks_decoding: bool = True  # whether a clip that is only counted has its first frame decoded
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ def measure_cost(graph: Graph, request: CostRequest) -> Cost:
     frames, _ = reader.extent()
     check_length(frames)
     if not request.span_frames:
-        Footage(Sample(reader, 1)).read_through()  # this rejects most files that cannot be decoded
+        if request.checks_decoding:  # this rejects most files that cannot be decoded
+            Footage(Sample(reader, 1)).read_through()
         return Cost(max(frames, 1))
 
     skipped = min(max(frames - request.span_frames, 0) // 2, _MOST_SKIPPED_FRAMES)

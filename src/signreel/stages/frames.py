@@ -6,13 +6,14 @@ The view is the region of the picture that a set stores. It is one box for the w
 from dataclasses import dataclass
 from typing import Self
 
+from signreel import weights
 from signreel.errors import ClipRejected, Reason
 from signreel.media.pictures import Coding, ImageWriter
 from signreel.options import JPEG_QUALITY
 from signreel.sets.columns import MAX_CLIP_BYTES, column_in
 from signreel.sets.kinds.pictures import as_pictures
 from signreel.settings import Settings
-from signreel.stages.base import FOOTAGE, BuiltInStage, Results, StageClip
+from signreel.stages.base import FOOTAGE, BuiltInStage, ReadModel, Results, StageClip
 from signreel.stages.view import stored_view
 
 
@@ -38,6 +39,12 @@ class CutFrames(BuiltInStage):
 
     def __post_init__(self) -> None:
         self.writes = [column_in("frames", as_video=self.coding.is_video)]
+
+    def setup(self, read_model: ReadModel = weights.read_model) -> None:
+        # Once it is set up, a worker keeps its objects out of garbage collections, and Numba has very many.
+        from signreel.vision.cutting import load_kernel
+
+        load_kernel()
 
     def process(self, clip: StageClip) -> Results:
         from signreel.vision.cutting import view_of

@@ -75,6 +75,10 @@ class Engine:
             workers = workers or 1  # Dataflow starts a process for each core itself
         return cls(runner, workers, options.progress)
 
+    @property
+    def _worker_count(self) -> int:
+        return self.workers or available_cores()
+
     def check_can_work_in(self, folders: Sequence[str]) -> None:
         """Raise UsageError if the runner's machines cannot reach these folders, or will not have signreel."""
         self.runner.check_can_reach("the folder", folders)
@@ -122,7 +126,7 @@ class Engine:
 
     def _spreads_over_children(self, jobs: Sequence[Job]) -> bool:
         """Say whether jobs that need no workers are better carried out in child processes than in Beam's threads."""
-        is_parallel = self._uses_beam_for(len(jobs)) and (self.workers or available_cores()) > 1
+        is_parallel = self._uses_beam_for(len(jobs)) and self._worker_count > 1
         return (
             self.runner.kind == "local" and is_parallel and sum(job.clips for job in jobs) >= _LEAST_CLIPS_FOR_CHILDREN
         )
@@ -150,13 +154,13 @@ class Engine:
                 raise
 
     def _uses_beam_for(self, jobs: int) -> bool:
-        return self.may_use_beam and self.runner.is_needed_for(jobs)
+        return self.may_use_beam and self.runner.is_needed_for(jobs, self._worker_count)
 
     def _on_beam(self, saved_jobs: list[str], do_job: Callable[[str], str], launch: "_Launch") -> None:
         with hushed():
             import apache_beam as beam
 
-        threads = min(self.workers or available_cores(), len(saved_jobs))
+        threads = min(self._worker_count, len(saved_jobs))
         with nullcontext() if self.runner.kind == "remote" else hushed():
             try:
                 pipeline = beam.Pipeline(options=self.runner.options(threads))

@@ -29,7 +29,8 @@ from signreel import stages
 from signreel.machine import uncollected
 from signreel.transforms import child
 from signreel.transforms.forking import NUMBER, Surroundings
-from signreel.vision.flow.stream import load_kernels
+from signreel.vision.cutting import load_kernel as load_cutting_kernel
+from signreel.vision.flow.stream import load_kernels as load_flow_kernels
 
 _IDLE_MILLISECONDS = 60_000  # how long the server keeps its memory once it has no children
 
@@ -47,11 +48,13 @@ class _ForkRequest:
 
 
 def _load_libraries() -> None:
-    """Import every stage, and load the kernels of flow, whose first use also sets up Numba."""
+    """Import every stage, and what a stage imports only as it runs, and load the kernels."""
     with uncollected():
         for module in pkgutil.iter_modules(stages.__path__):
             importlib.import_module(f"{stages.__name__}.{module.name}")
-        load_kernels()
+        importlib.import_module("ai_edge_litert.interpreter")
+        load_flow_kernels()
+        load_cutting_kernel()
         gc.freeze()  # or a child's first sweep would copy each page that it shares with the server
 
 

@@ -114,13 +114,13 @@ def _fork() -> _Started:
 
 
 _started_early: deque[_Started] = deque()
-# This is set once a pool has used children and stopped them. A program that makes a single call, as most commands do,
-# would gain nothing by the fork server, and so only a later call starts it.
-_has_used_children = threading.Event()
+# A program that makes a single call would gain nothing by the fork server, which loads more than most calls need.
+_makes_one_call = threading.Event()
 
 
 def start_early(*modules: str) -> None:
-    """Start the first child before there is a pool, so that it imports `modules` while the launcher imports its own."""
+    """Start the first child of a program's only call, to import `modules` while the launcher imports its own."""
+    _makes_one_call.set()
     if available_cores() > 1:
         with suppress(OSError):  # the pool meets the failure again, and reports it
             _started_early.append(_spawn(*modules))
@@ -130,7 +130,7 @@ def _start_quickly() -> _Started:
     """Start a child in the quickest way that is open."""
     with suppress(IndexError):
         return _started_early.pop()
-    if CAN_FORK and _has_used_children.is_set():
+    if CAN_FORK and not _makes_one_call.is_set():
         with suppress(OSError):  # as when the server has just ended
             return _fork()
     return _spawn()
@@ -240,7 +240,6 @@ class ChildProcess:
             self._is_stopped = True
             if self._started:
                 self._started.kill()
-                _has_used_children.set()
 
 
 def result_of(future: Future[T]) -> T:

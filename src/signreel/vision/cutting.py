@@ -80,6 +80,12 @@ def view_of(content: np.ndarray, view: View) -> np.ndarray:
     return new_rows.reshape(new_height, new_width, 3)
 
 
+def load_kernel() -> None:
+    """Load the kernel from Numba's cache, which a worker can do before its first clip comes."""
+    box = (0, 0, 3, 3)
+    view_of(np.zeros((3, 3, 3), np.uint8), View(box, box, (1, 1)))
+
+
 def crop(frame: np.ndarray, view: View) -> np.ndarray:
     """Return the view's (h, w, 3) uint8 picture, given the whole (H, W, 3) uint8 frame."""
     x0, y0, x1, y1 = map(int, view.content)
