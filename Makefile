@@ -67,6 +67,7 @@ benchmarks: speed $(BIN)/weed
 	$(BIN)/python benchmarks/doubts.py out/benchmarks/splices --keep frames
 	$(BIN)/python benchmarks/people.py "$(DATA)" "$(CLIPS)"
 	$(BIN)/python benchmarks/landmarks.py "$(HOLISTIC)" "$(DATA)/signers"
+	$(BIN)/python benchmarks/carrying.py "$(CLIPS)"
 	$(BIN)/python benchmarks/matting.py "$(DATA)"
 	$(BIN)/python benchmarks/copying.py "$(CLIPS)"
 	$(BIN)/python benchmarks/removing.py

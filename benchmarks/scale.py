@@ -165,9 +165,10 @@ def spans(data: Path, scratch: Path) -> None:
     """Print what it costs to prepare a recording as many short spans, beside preparing it whole."""
     video = recording(data, scratch / "talk.mp4", 80)
     glosses = subtitles(video, starts=[number * 2 / 5 for number in range(200)], length=0.4)
-    whole = run_prepare(video, scratch / "whole", "--workers", 1)
-    cut = run_prepare(glosses, scratch / "cut", "--workers", 1)
-    print(f"80 s of 720p, one worker: whole {whole}; as 200 glosses {cut}; {cut.seconds / whole.seconds:.2f}×")
+    for name, options in (("default", ()), ("frames", ("--view=whole", "--keep=frames"))):
+        whole = run_prepare(video, scratch / f"whole {name}", "--workers", 1, *options)
+        cut = run_prepare(glosses, scratch / f"cut {name}", "--workers", 1, *options)
+        print(f"80 s of 720p, one worker, {name}: whole {whole}; 200 glosses {cut}; {cut.seconds / whole.seconds:.2f}×")
 
 
 def hours(data: Path, scratch: Path) -> None:

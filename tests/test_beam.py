@@ -4,7 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import pytest
-from builders import TINY, moving_patch, rejects_of, touch, write_corpus, write_frames
+from builders import TINY, moving_patch, rejects_of, touch, write_corpus, write_frames, write_video
 from corpora import write_text
 
 import signreel
@@ -201,3 +201,20 @@ def test_evaluate(demo, run, both_ways):
 def test_transcribe(demo, run, both_ways):
     video = min(demo.glob("corpus/test/*/*.mp4"))
     assert list(both_ways(lambda _: signreel.transcribe(run, video))) == [str(video)]
+
+
+def test_many_clips_are_copied_and_exported_in_children_with_the_same_result(tmp_path, monkeypatch):
+    video = write_video(tmp_path / "a.mp4", moving_patch(520, size=(32, 32), start=(0, 0), step=0))
+    signreel.prepare(video, tmp_path / "set", window=0.04, view="whole", keep="frames", size=16, workers=1)
+
+    def copies_by(workers):
+        out = tmp_path / str(workers)
+        signreel.curate(tmp_path / "set", out / "set", workers=workers)
+        signreel.export(out / "set", out / "tars", format="webdataset", workers=workers)
+        return {path.relative_to(out): path.read_bytes() for path in [*out.rglob("*.parquet"), *out.rglob("*.tar")]}
+
+    in_threads = copies_by(1)
+    monkeypatch.delattr("signreel.transforms.sharding.ShardJob.write")  # so that this process can do no job
+    monkeypatch.delattr("signreel.exports.webdataset.write")
+    assert copies_by(2) == in_threads
+    assert len(signreel.load(tmp_path / "2/set")) == 520

@@ -109,9 +109,18 @@ def test_a_clip_past_the_byte_limit_is_rejected(signer, monkeypatch):
         ("released", 12, [0, 3, 6, 9]),
         ("released", 5, [0, 2, 4]),
         (None, 38, [0, 12, 24, 36]),
-        (None, 12, [0, 6, 11]),
+        (None, 15, [0, 7, 14]),
+        (None, 12, [0, 11]),
     ],
 )
 def test_which_frames_are_searched_for_faces(tmp_path, monkeypatch, preset, count, searched):
     monkeypatch.setattr(BlazeFace, "detect", lambda *_: np.array([[30.0, 20, 60, 50]]))
     assert prepare_one(write_frames(tmp_path, moving_patch(count)), preset=preset).tubes[0].frames.tolist() == searched
+
+
+def test_a_brief_clip_that_starts_with_no_face_is_searched_in_its_middle_too(tmp_path, monkeypatch):
+    frames = moving_patch(11).copy()
+    frames[0] = frames[-1] = 0
+    face = np.array([[30.0, 20, 60, 50]])
+    monkeypatch.setattr(BlazeFace, "detect", lambda _, rgb: face if rgb.any() else face[:0])
+    assert prepare_one(write_frames(tmp_path, frames)).tubes[0].frames.tolist() == [5]

@@ -159,7 +159,7 @@ def test_a_daemonic_fork_of_the_launcher_gets_a_server_of_its_own():
 
 
 HANGING = """
-import os, pathlib, psutil, sys, pool_workers
+import pathlib, sys, pool_workers
 from signreel.transforms.pool import ChildPool
 list(ChildPool(pool_workers.make, 1).map([(pool_workers.hang_after_writing_pid, pathlib.Path(sys.argv[1]))]))
 """

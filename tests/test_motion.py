@@ -4,6 +4,8 @@ from builders import motion_of, moving_patch, shifted, texture
 from flow import opencv_flow
 
 from signreel.sets.kinds.motion import decode_motion, encode_motion
+from signreel.vision.flow.changes import changed_areas
+from signreel.vision.flow.stream import FlowStream, optical_flow
 from signreel.vision.motion import SpeedMap
 
 
@@ -73,3 +75,35 @@ def test_stored_motion_keeps_slow_movement_beside_fast(as_video):
     assert restored[15:35, 15:35].mean() == pytest.approx(40, rel=0.03)
     assert restored[75:95, 105:125].mean() == pytest.approx(0.5, rel=0.1)
     assert restored[100:, :60].max() == 0
+
+
+def with_moving_squares(corners, contrast=1.0):
+    """Two frames of a still texture, in which squares of another move by two pixels."""
+    frames = np.stack([texture(150, 250)] * 2)
+    for step, frame in enumerate(frames):
+        for x, y in corners:
+            frame[y : y + 30, x + 2 * step : x + 2 * step + 30] = texture(30, 30, seed=1)
+    return (frames * contrast).astype(np.uint8)
+
+
+@pytest.mark.parametrize("contrast", [1, 0.1])
+@pytest.mark.parametrize("corners", [[(100, 60)], [(0, 0), (217, 120)], [(40, 10), (50, 100)]])
+def test_flow_is_computed_only_around_what_changes_and_is_the_same_there(corners, contrast):
+    before, after = frames = with_moving_squares(corners, contrast)
+    areas = changed_areas(before, after)
+    assert sum((area.right - area.left) * (area.bottom - area.top) for area in areas) < 0.4 * before.size
+    stream = FlowStream(*before.shape)
+    stream.push(before)
+    flow = np.moveaxis(stream.push(after, areas)[:, :, :250], 0, -1).copy()
+    (whole,) = optical_flow(frames)
+    for x, y in corners:
+        square = np.s_[y : y + 30, x : x + 30]
+        np.testing.assert_allclose(flow[square], whole[square], atol=0.05)
+    for left, top, right, bottom in areas:
+        flow[top:bottom, left:right] = 0
+    assert not flow.any()
+
+
+def test_a_cameras_noise_is_no_change():
+    noise = np.random.default_rng(0).normal(0, 1.5, (2, 150, 250))
+    assert changed_areas(*np.clip(texture(150, 250) + noise, 0, 255).astype(np.uint8)) == []

@@ -154,7 +154,7 @@ class Engine:
                 raise
 
     def _uses_beam_for(self, jobs: int) -> bool:
-        return self.may_use_beam and self.runner.is_needed_for(jobs, self._worker_count)
+        return self.may_use_beam and self.runner.is_needed_for(jobs)
 
     def _on_beam(self, saved_jobs: list[str], do_job: Callable[[str], str], launch: "_Launch") -> None:
         with hushed():

@@ -39,13 +39,13 @@ class Runner:
     only_builds_job: bool = False  # whether Dataflow was given --dry_run
     lacks_signreel: bool = False  # whether no flag says how remote workers get signreel
 
-    def is_needed_for(self, jobs: int, workers: int) -> bool:
+    def is_needed_for(self, jobs: int) -> bool:
         """Say whether that many jobs should run on Beam.
 
-        Beam takes two seconds to start, which is most of a small run. So a few jobs are simply done in turn, as are
-        those of a single worker, unless the user gave a flag for Beam.
+        Beam takes two seconds to start, which is most of a small run. So a few jobs are simply done in turn, unless
+        the user gave a flag for Beam.
         """
-        return bool(self.flags) or (jobs > _FEW_JOBS and workers > 1)
+        return jobs > (0 if self.flags else _FEW_JOBS)
 
     @hushed()
     def options(self, threads: int) -> Any:

@@ -35,7 +35,7 @@ def changed_areas(before: np.ndarray, after: np.ndarray) -> list[Area]:
     """Return areas that hold all that changes, with a margin. They lie side by side, from left to right."""
     height, width = after.shape
     cells = _changed_cells(before, after)
-    vectors = cells.reshape(len(cells), -1, _CELLS_PER_VECTOR).any(axis=2)
+    vectors = cells.reshape(len(cells), -1, _CELLS_PER_VECTOR).max(axis=2)
     vector_width = _CELLS_PER_VECTOR * _CELL_SIDE
     starts_and_ends = np.flatnonzero(np.diff(vectors.any(axis=0), prepend=False, append=False))
     areas = []

@@ -25,7 +25,7 @@ _MIDDLE = np.s_[20:60, 20:60]
 _MOST_MISMATCH = 0.3  # the mean difference of the pixels around the points, as a share of the hand's contrast
 # These are mean distances of the points, as shares of the hand's size.
 _MOST_BENDING = 0.03  # from the measured shape
-_MOST_DRIFT = 0.055
+_MOST_DRIFT = 0.045
 _LEAST_PRESENCE = 0.96  # the points of a hand of which the network is less sure jump from frame to frame
 _MOST_SECONDS = 0.25  # from a measurement to the last frame that it is carried into
 

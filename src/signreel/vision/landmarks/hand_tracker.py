@@ -66,6 +66,11 @@ def _are_one_hand(first: Found, second: Found) -> bool:
     return mean_distance < _SAME_HAND_DISTANCE * max(first.region.side, second.region.side)
 
 
+def _are_in_one_place(known: Region, other: Region) -> bool:
+    """Return whether the centre of another hand's region is near that of a `known` one."""
+    return math.dist(known.centre, other.centre) < known.side / 4
+
+
 def _cost_of_arm(candidate: _Candidate, arm: int, body: Found | None) -> float:
     """Return how badly a hand suits an arm: by its distance from that wrist, its appearance, and its arm so far."""
     distance = wrist_distances(body.points, candidate.hand.points[0])[arm] if body else 0
@@ -228,7 +233,7 @@ class HandTracker:
             return
         last_failure = self._failed_at_wrist.get(arm)
         rough_region = rough_hand(body.points, arm)
-        if last_failure and last_failure.matches(rgb):
+        if last_failure and _are_in_one_place(last_failure.region, rough_region) and last_failure.matches(rgb):
             return
         self._measure_if_new(frame, self._networks.hand_region(rgb, body.points, arm), arm)
         if not self.hands[frame][arm] and is_raised(body.points, arm):
@@ -257,7 +262,7 @@ class HandTracker:
         signing_space = Region(x, y + shoulders / 3, _SIGNING_SPACE * shoulders)
         for region in self._networks.palms(rgb, signing_space):
             known_regions = [hand.region for hand in self.hands[frame] if hand]
-            is_known = any(math.dist(known.centre, region.centre) < known.side / 4 for known in known_regions)
+            is_known = any(_are_in_one_place(known, region) for known in known_regions)
             # A hand's wrist is about a quarter of its region's side from the middle.
             gap = wrist_distances(body.points, np.array(region.centre)).min() - region.side / 4 / shoulders
             if gap < self._palm_reach and not is_known and len(known_regions) < len(ARMS):
