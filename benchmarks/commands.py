@@ -6,6 +6,7 @@ call, in a process that has imported what it needs.
 """
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -104,6 +105,9 @@ def video_cases(home: Path, paths: list[Path], scenes: Path) -> Iterator[Case]:
     table = home / "clips.csv"
     few = for_slow_jobs(paths)
     limit = f"--limit={len(few)}"
+    (home / "few").mkdir()
+    for path in few:
+        shutil.copyfile(path, home / "few" / path.name)
     cropping = floor_of(floors.decode_crop_encode, paths)
     landmarks = floor_of(floors.landmark_networks, few)
     matting = floor_of(floors.person_network, few)
@@ -111,6 +115,7 @@ def video_cases(home: Path, paths: list[Path], scenes: Path) -> Iterator[Case]:
     yield Case("prepare --keep landmarks", ["prepare", table, OUT, "--keep=landmarks", limit], landmarks)
     yield Case("prepare --view whole --keep frames", ["prepare", table, OUT, "--view=whole", "--keep=frames"], cropping)
     yield Case("recrop", ["recrop", home / "prepare", home / "boxes.csv", OUT], cropping)
+    yield Case("segment", ["segment", home / "few", f"{OUT}/table.csv"], floor_of(floors.decode_crop_encode, few))
     yield Case("scenes", ["scenes", table, OUT, "--backgrounds", scenes, limit], matting)
 
 
@@ -123,10 +128,19 @@ def set_cases(home: Path, paths: list[Path]) -> Iterator[Case]:
     yield Case("prepare, with nothing changed", ["prepare", table, default_set])
     yield Case("prepare --dry-run", ["prepare", table, OUT, "--dry-run"])
     yield Case("curate", ["curate", default_set, OUT, "--where", "num_frames > 0"], copying)
-    for name, source in (("tfrecord", default_set), ("webdataset", default_set), ("pose", landmark_set)):
+    for name, source in (
+        ("tfrecord", default_set),
+        ("webdataset", default_set),
+        ("pose", landmark_set),
+        ("kaggle", landmark_set),
+    ):
         yield Case(f"export --format {name}", ["export", source, OUT, "--format", name], floor_of_copying(source))
+    yield Case("curate --trim", ["curate", landmark_set, OUT, "--trim"], floor_of_copying(landmark_set))
+    poses = home / "export --format pose"
+    yield Case("prepare, of .pose files", ["prepare", poses, OUT], floor_of_copying(poses))
     if len(paths) > 1:
         yield Case("remove", ["remove", COPY, "--signer", "s1"], copying)
+    yield Case("audit", ["audit", COPY])
     yield Case("verify", ["verify", default_set], copying)
     yield Case("report", ["report", default_set])
     yield Case("score", ["score", table, table, "--metric", "wer"])
@@ -136,9 +150,7 @@ def set_cases(home: Path, paths: list[Path]) -> Iterator[Case]:
     signreel.curate(landmark_set, dev_set, table=home / "dev.csv")
     run = home / "train"
     few = for_slow_jobs(paths)
-    yield Case(
-        "train", ["train", "continuous", landmark_set, OUT, "--dev", dev_set, "--preset=landmarks", "--epochs=1"]
-    )
+    yield Case("train", ["train", "isolated", landmark_set, OUT, "--dev", dev_set, "--epochs=1"])
     yield Case("evaluate", ["evaluate", run, landmark_set, "--split", "train"])
     yield Case("transcribe", ["transcribe", run, *few], floor_of(floors.landmark_networks, few))
     yield Case("demo", ["demo", OUT, "--clips", len(few)])
@@ -164,7 +176,7 @@ def timed(case: Case, home: Path, call: Callable[[list[str]], object]) -> float:
     shutil.rmtree(out, ignore_errors=True)
     if COPY in case.arguments:
         shutil.copytree(home / "prepare", out)
-    arguments = [str(out if argument in (OUT, COPY) else argument) for argument in case.arguments]
+    arguments = [re.sub(f"^({OUT}|{COPY})", lambda _: str(out), str(argument)) for argument in case.arguments]
     os.sync()
     return seconds_of(lambda: call(arguments))
 

@@ -39,13 +39,9 @@ JPEG_QUALITY = 95
 REVIEW_PORT = 8765
 _DAY_SECONDS = 86_400
 
-_Source = Annotated[
-    PathLike,
-    Option(
-        "your videos or landmark files: one, or a folder, .zip or .tar of them, a table, an annotation file,"
-        " a published corpus or a native set"
-    ),
-]
+_SOURCE_FORMS = (
+    "one, or a folder, .zip or .tar of them, a table, an annotation file, a published corpus or a native set"
+)
 _Out = Annotated[PathLike, Option("a new or empty folder, or a set to bring up to date")]
 _Set = Annotated[PathLike, Option("the set to read", "SET")]
 _Workers = Annotated[
@@ -289,7 +285,7 @@ class RunOptions(PublicationOptions, BeamOptions):
 class PrepareOptions(RunOptions, ReadOptions):
     """Turn videos into a set that you can train on."""
 
-    source: _Source
+    source: Annotated[PathLike, Option(f"your videos or landmark files: {_SOURCE_FORMS}")]
     out: _Out
     _: KW_ONLY
     format: Annotated[
@@ -312,7 +308,7 @@ class SegmentOptions(BeamOptions):
         float, Option("leave out signing that is shorter than this", "S", least=0, most=_DAY_SECONDS)
     ] = 0.6
     max_seconds: Annotated[
-        float, Option("part longer signing than this at its pauses", "S", least=0.5, most=_DAY_SECONDS)
+        float, Option("split signing that lasts longer than this at its pauses", "S", least=0.5, most=_DAY_SECONDS)
     ] = 20
     annotations: Annotated[
         PathLike | None,
@@ -344,7 +340,7 @@ class SegmentOptions(BeamOptions):
 class ScenesOptions(RunOptions, KeepOptions, SourceOptions):
     """Swap the background of every clip."""
 
-    source: _Source
+    source: Annotated[PathLike, Option(f"your videos: {_SOURCE_FORMS}")]
     out: Annotated[PathLike, Option("a new or empty folder, which gets one set for each variant")]
     _: KW_ONLY
     backgrounds: Annotated[
@@ -430,7 +426,9 @@ class CurateOptions(RunOptions, KeepOptions):
     label_from: Annotated[
         str | None, Option("take each label from this tier, with * for any text, or this column of extra", "NAME")
     ] = None
-    trim: Annotated[bool, Option("cut the rest off both ends of each clip, by its landmarks")] = False
+    trim: Annotated[
+        bool, Option("cut off the frames at both ends of each clip in which the landmarks show the hands at rest")
+    ] = False
     splits: _Splits = None
     split_by: _SplitBy = "signer"
     keep: Annotated[

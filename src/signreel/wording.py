@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 _TERMINAL_COLOUR = r"\x1b\[[\d;]{0,20}m"
 # The pattern matches control characters, the soft hyphen, zero-width spaces, and marks of the writing direction.
@@ -50,6 +50,14 @@ def shares(amounts: Mapping[str, float]) -> str:
     total = sum(amounts.values())
     half_a_percent = total / 200
     return ", ".join(f"{name} {amount / total:.0%}" for name, amount in amounts.items() if amount > half_a_percent)
+
+
+def first_few(texts: Sequence[str], most: int) -> list[str]:
+    """Return up to `most` of the texts, and a last one that counts any others."""
+    shown = list(texts[:most])
+    if len(texts) > most:
+        shown.append(f"and {len(texts) - most:,} more")
+    return shown
 
 
 def some(names: Iterable[str], most: int = 3) -> str:

@@ -13,7 +13,7 @@ from signreel.auditing.record import AuditRecord
 from signreel.auditing.signers import SignerJudgement
 from signreel.sets.leaks import splits_of
 from signreel.sets.shards import Entry
-from signreel.wording import as_lines, counted, some
+from signreel.wording import as_lines, counted, first_few, some
 
 _MOST_LISTED = 5
 _SCORE_DIGITS = 4
@@ -109,7 +109,7 @@ class Outcome:
         heading += f"; {crossing:,} across splits, {differing:,} with different labels"
         if possible:
             heading += f", {possible:,} only possible, for want of frames"
-        return [heading, *_first([text for _, _, text in sorted(examples)])]
+        return [heading, *first_few([text for _, _, text in sorted(examples)], _MOST_LISTED)]
 
     def _label_lines(self) -> list[str]:
         if not self.labels.ranked:
@@ -119,7 +119,7 @@ class Outcome:
             clip = self.clips[suspect.position]
             examples.append(f"{clip.id!r} is labelled {clip.label!r}, and looks like {suspect.suggested!r}")
         heading = f"{len(examples):,} suspect, of {len(self.labels.ranked):,} that were judged"
-        return [heading, *_first(examples), *self.labels.notes]
+        return [heading, *first_few(examples, _MOST_LISTED), *self.labels.notes]
 
     def _signer_lines(self) -> list[str]:
         if not self.signers:
@@ -137,7 +137,13 @@ class Outcome:
             heading += f"; a signer is proposed for {counted(len(self.signers.proposed), 'clip')}"
         alike = [f"{some(names)} look like one person" for names in self.signers.alike]
         divided = [f"{name!r} looks like {len(groups)} people" for name, groups in self.signers.divided.items()]
-        return [heading, *_first(alike), *_first(divided), *_first(crossing), *self.signers.notes]
+        return [
+            heading,
+            *first_few(alike, _MOST_LISTED),
+            *first_few(divided, _MOST_LISTED),
+            *first_few(crossing, _MOST_LISTED),
+            *self.signers.notes,
+        ]
 
     def _next_lines(self) -> list[_Line]:
         signers = self.signers
@@ -159,13 +165,6 @@ class Outcome:
         if doubts_signers:
             lines.append(("", "add --splits 80/10/10 to that for splits that share no signer"))
         return lines
-
-
-def _first(texts: list[str]) -> list[str]:
-    """Return the first few texts, and a last one that counts the others."""
-    if len(texts) <= _MOST_LISTED:
-        return texts
-    return [*texts[:_MOST_LISTED], f"and {len(texts) - _MOST_LISTED:,} more"]
 
 
 def _under(heading: str, texts: list[str]) -> list[_Line]:

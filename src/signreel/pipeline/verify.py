@@ -29,7 +29,7 @@ from signreel.sets.ownership import export_kind
 from signreel.sets.removals import Removals
 from signreel.sets.shards import Entry, read_index, read_rows
 from signreel.storage.records import as_json
-from signreel.wording import counted, some
+from signreel.wording import counted, first_few, some
 
 _MOST_LINES = 20  # at most this many findings are printed under each heading
 _THREADS = 4
@@ -68,9 +68,7 @@ class Verification:
         # "Intact" speaks only of damage. An intact set may still be stale.
         lines = [] if self.damage else [f"intact: {counted(self.clips, 'clip')}"]
         for heading, findings in self._by_heading().items():
-            lines += [f"{heading}: {text}" for text in findings[:_MOST_LINES]]
-            if len(findings) > _MOST_LINES:
-                lines.append(f"{heading}: and {len(findings) - _MOST_LINES:,} more")
+            lines += [f"{heading}: {text}" for text in first_few(findings, _MOST_LINES)]
         return "\n".join(lines)
 
     __repr__ = __str__  # for notebooks

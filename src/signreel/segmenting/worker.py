@@ -15,7 +15,7 @@ from signreel.stages.worker import rejecting_on_failure
 from signreel.vision.detect import BlazeFace
 from signreel.vision.landmarks.networks import HAND_MODELS, HandNetworks
 
-VERSION = 1  # raise it with any change to what the worker answers, or a rerun will go on with the old answers
+VERSION = 2  # raise it with any change to what the worker answers, or a rerun will go on with the old answers
 MODELS = [weights.BLAZEFACE, *HAND_MODELS]
 
 

@@ -14,8 +14,8 @@ GLOSSES = TokenKind(singular="gloss", plural="glosses", split=str.split, separat
 
 
 @dataclass(frozen=True, kw_only=True)
-class ContinuousOptions(TrainOptions):
-    """Train a recogniser of sentences of glosses."""
+class VacOptions(TrainOptions):
+    """The model of the presets on frames."""
 
     model: Annotated[
         str,
@@ -42,6 +42,11 @@ class ContinuousOptions(TrainOptions):
             raise UsageError("--dae needs --backgrounds")
         if self.per_class is not None and not self.backgrounds:
             raise UsageError("--per-class needs --backgrounds")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContinuousOptions(VacOptions):
+    """Train a recogniser of sentences of glosses."""
 
 
 TASK = TrainingTask(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from signreel.arguments import Option
 from signreel.options import TRAINING_PRESET_HELP, TRAINING_PRESETS
-from signreel.tasks.continuous import ContinuousOptions
+from signreel.tasks.continuous import VacOptions
 from signreel.tasks.label_notes import class_notes
 from signreel.tasks.models import LANDMARK_MODEL, VAC_MODEL
 from signreel.tasks.task import TokenKind, TrainingTask
@@ -22,7 +22,7 @@ CLASSES = TokenKind(
 
 
 @dataclass(frozen=True, kw_only=True)
-class IsolatedOptions(ContinuousOptions):
+class IsolatedOptions(VacOptions):
     """Train a classifier of single signs, in which each label is one class."""
 
     preset: Annotated[str, Option(TRAINING_PRESET_HELP, choices=TRAINING_PRESETS)] = "landmarks"

@@ -12,7 +12,7 @@ from msgspec import structs
 
 from signreel.sets.loading import Clip, Clips
 from signreel.sets.run_record import Round, RunRecord, round_weights
-from signreel.tasks.continuous import ContinuousOptions
+from signreel.tasks.continuous import VacOptions
 from signreel.training.context import DistributedContext
 from signreel.training.continuous.augmentation import BackgroundMixer
 from signreel.training.continuous.config import CONTINUOUS_PRESETS, ContinuousConfig
@@ -29,14 +29,14 @@ from signreel.wording import counted
 
 
 class ContinuousLearner(Learner[ContinuousModel]):
-    """A learner for any task whose options are ContinuousOptions, or inherit from them."""
+    """A learner for any task whose options inherit from VacOptions."""
 
     config: ContinuousConfig
 
     def __init__(self, experiment: Experiment) -> None:
         super().__init__(experiment)
         options = experiment.options
-        assert isinstance(options, ContinuousOptions)
+        assert isinstance(options, VacOptions)
         check_share_view(experiment.sets)
 
         preset = CONTINUOUS_PRESETS[options.preset]
