@@ -1,6 +1,7 @@
 """Compare the default landmarks with those of `--measure-every-frame`.
 
-Usage: python benchmarks/carrying.py FOLDER..., where each FOLDER holds videos.
+Usage: python benchmarks/carrying.py SOURCE... A SOURCE that is a folder of videos gets a row of distances. One that is
+a table of signs, with train and test clips, is used to train a classifier on either kind of landmarks.
 """
 
 import sys
@@ -13,6 +14,7 @@ from landmarks import HANDS, hands_apart
 import signreel
 
 NEAR = 0.05  # of a hand's size
+SEEDS = 101, 102, 103
 
 
 def distances_from_measured(default, measured) -> np.ndarray:
@@ -37,13 +39,30 @@ def measure(folder: Path, scratch: Path) -> str:
     return f"| {folder.name} | {len(distances):,} | {shares} | {seconds[1] / seconds[0]:.2f}× |"
 
 
-def main(folders: list[Path]) -> None:
+def accuracies(table: Path, scratch: Path, *, measures_all: bool) -> list[float]:
+    """Return the accuracy on a table's test clips for each seed. The training clips also choose the epoch."""
+    prepared = scratch / "set"
+    signreel.prepare(table, prepared, keep="landmarks", measure_every_frame=measures_all)
+    signreel.curate(prepared, scratch / "dev", where="split = 'train'")
+    scores = []
+    for seed in SEEDS:
+        signreel.train("isolated", prepared, scratch / str(seed), dev=scratch / "dev", seed=seed)
+        (figures,) = signreel.evaluate(scratch / str(seed), prepared).values()
+        scores.append(round(figures["accuracy"], 1))
+    return scores
+
+
+def main(sources: list[Path]) -> None:
     print("| Footage | Hands | Carried | Within 5% | Of the carried ones | Time of measuring every frame |")
     print("|---|--:|--:|--:|--:|--:|")
-    for folder in folders:
+    for source in sources:
         with tempfile.TemporaryDirectory() as scratch:
-            print(measure(folder, Path(scratch)), flush=True)
+            if source.is_dir():
+                print(measure(source, Path(scratch)), flush=True)
+                continue
+            for name, measures_all in (("default", False), ("measured", True)):
+                print(source.name, name, accuracies(source, Path(scratch, name), measures_all=measures_all), flush=True)
 
 
 if __name__ == "__main__":
-    main([Path(folder).resolve() for folder in sys.argv[1:]])
+    main([Path(source).resolve() for source in sys.argv[1:]])
