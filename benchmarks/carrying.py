@@ -14,7 +14,7 @@ from landmarks import HANDS, hands_apart
 import signreel
 
 NEAR = 0.05  # of a hand's size
-SEEDS = 101, 102, 103
+SEEDS = range(101, 110)
 
 
 def distances_from_measured(default, measured) -> np.ndarray:

@@ -30,7 +30,7 @@ from signreel.stages.base import (
     raised,
 )
 from signreel.stages.motion import EXACT_MOTION
-from signreel.stages.signer_search import detect_whole, search_for_signer, split_by_box
+from signreel.stages.signer_search import detect_whole, is_brief, search_for_signer, split_by_box
 from signreel.vision.boxes import Box, Size, around, as_box, centre, extent
 from signreel.vision.detect import BlazeFace, Detector, DlibFaces
 from signreel.vision.hands import Person, anyone_signs
@@ -43,7 +43,6 @@ from signreel.vision.tubes import Detections, Tube, signer_tubes
 _PUBLISHED_LINKING = {"paper": paper_tubes, "released": released_tubes}
 _RIVAL_SHARE_OF_SCORE = 1 / 3  # a second tube with this share of the signer's score is a rival
 _SELDOM_SHARE_OF_FRAMES = 1 / 3  # a face seen in less than this share of the searched frames raises a doubt
-_BRIEF_SECONDS = 0.5  # a clip this brief that starts with a face is searched only at its two ends
 _LEAST_NOISY_SCALE = 0.1  # noise shrinks a face box to no less than this share of its side
 
 
@@ -159,7 +158,7 @@ class FindFaces(BuiltInStage):
         # This comes before the motion is read, so that the detector sees its frames in the same pass.
         footage.will_sample(self._detect, self.search.stride)
         motion = clip[EXACT_MOTION]
-        detections = self._detections(footage, len(motion.maps))
+        detections = self._detections(footage, motion)
         searched = tuple(detections)
         box = clip[RECORD].region(motion.frame_size) if clip[RECORD].box else None
 
@@ -178,14 +177,14 @@ class FindFaces(BuiltInStage):
     def _detect(self, frame: Frame) -> np.ndarray:
         return detect_whole(frame, self._detector)
 
-    def _detections(self, footage: Footage, num_frames: int) -> Detections:
+    def _detections(self, footage: Footage, motion: Motion) -> Detections:
         """Return the faces in evenly spaced frames. In a short clip, the frames are closer together than the stride."""
+        num_frames = len(motion.maps)
         sampled = footage.sample(self._detect, self.search.stride)
         if len(sampled) >= min(self.search.least_frames, num_frames):
             return sampled
         spread = np.linspace(0, num_frames - 1, self.search.least_frames).round()
-        is_brief = footage.times[-1] - footage.times[0] < _BRIEF_SECONDS
-        if self._networks and is_brief and len(sampled[0]):  # the papers' methods search as they were published
+        if self._networks and is_brief(motion) and len(sampled[0]):  # the papers' methods search as they were published
             spread = spread[[0, -1]]
         detections = {}
         for index, frame in enumerate(footage):

@@ -47,6 +47,7 @@ from signreel.vision.signer import find_tubes, signer_first
 from signreel.vision.tubes import Detections, Tube
 from signreel.vision.views import View
 
+_BRIEF_SECONDS = 0.5
 _SAME_FACE_OVERLAP = 0.2  # two boxes that overlap this much count as one face
 _PROBE_POSITIONS = (0.5, 0.2)  # a closer look is tried in the frames that lie at these fractions of the clip
 _THOROUGH_POSITIONS = (0.25, 0.75)  # so that someone who is there for half of the clip is seen
@@ -83,6 +84,11 @@ def search_for_people(
     """Return all the people among whom `search_for_signer` would choose, and any who are smaller or briefer still."""
     people, _ = _Search(footage, motion, detections, None, detector, networks).run(is_thorough=True)
     return people
+
+
+def is_brief(motion: Motion) -> bool:
+    """Say whether a clip is so brief that its frames all show the same people in about the same places."""
+    return (len(motion.maps) - 1) / motion.frame_rate < _BRIEF_SECONDS
 
 
 def detect_whole(frame: Frame, detector: Detector) -> np.ndarray:
@@ -218,8 +224,11 @@ class _Search:
         return [person.poses.tube for person in self._people if person.signs_plainly]
 
     def _probe_positions(self) -> Sequence[float]:
-        """Return where in the clip to try a closer look. Once someone signs, another signer is unlikely."""
-        return _PROBE_POSITIONS[:1] if self._signers() else _PROBE_POSITIONS
+        """Return where in the clip to try a closer look.
+
+        One place is enough in a brief clip, or once someone signs, since another signer is then unlikely.
+        """
+        return _PROBE_POSITIONS[:1] if is_brief(self._motion) or self._signers() else _PROBE_POSITIONS
 
     def _probes(self, positions: Sequence[float]) -> Iterator[tuple[Frame, np.ndarray]]:
         """Yield the frames at these fractions of the clip, each with the (N, 4) faces of the tubes so far."""
