@@ -66,6 +66,7 @@ def row_of(clip_id: str, split: str, label: str, signer: str, parts: dict[str, n
         **{"face_box": None, "face_origin": "none", "tubes": []},
         "hands_found": [int(seen[hand].sum()) for hand in HANDS],
         "hands_missed": [0, 0],
+        "hands_carried": np.zeros((count, len(HANDS)), bool),
     }
 
 

@@ -27,7 +27,7 @@ from signreel.options import BeamOptions
 from signreel.reports import TEMPLATES
 from signreel.storage.records import read_record
 from signreel.transforms.jobs import Job, Progress, jobs_folder, no_progress
-from signreel.transforms.pool import ChildPool, SharedPool, result_of
+from signreel.transforms.pool import ChildPool, SharedPool, forgo_fork_server, result_of
 from signreel.transforms.runners import Runner, choose_runner, hushed
 
 _BAR = "{l_bar}{bar}| {n:,}/{total:,} {unit} done in {elapsed}, {remaining} to go"
@@ -228,6 +228,7 @@ def run_job(location: str, carry_out: _CarryOut, launch_id: str = "") -> str:
     """Carry out the job that is saved at `location`. This is the function that Beam maps over the jobs."""
     launch = _launches.get(launch_id)
     if launch is None:  # this is not the launcher's process, so a failure is left for Beam to report
+        forgo_fork_server()
         _carry_out_once(location, carry_out)
     elif not launch.outcome.done():
         try:

@@ -114,13 +114,17 @@ def _fork() -> _Started:
 
 
 _started_early: deque[_Started] = deque()
-# A program that makes a single call would gain nothing by the fork server, which loads more than most calls need.
-_makes_one_call = threading.Event()
+_forgoes_fork_server = threading.Event()
+
+
+def forgo_fork_server() -> None:
+    """Start children as new programs from now on. A process that makes a single pool gains nothing by the server."""
+    _forgoes_fork_server.set()
 
 
 def start_early(*modules: str) -> None:
     """Start the first child of a program's only call, to import `modules` while the launcher imports its own."""
-    _makes_one_call.set()
+    forgo_fork_server()
     if available_cores() > 1:
         with suppress(OSError):  # the pool meets the failure again, and reports it
             _started_early.append(_spawn(*modules))
@@ -130,7 +134,7 @@ def _start_quickly() -> _Started:
     """Start a child in the quickest way that is open."""
     with suppress(IndexError):
         return _started_early.pop()
-    if CAN_FORK and not _makes_one_call.is_set():
+    if CAN_FORK and not _forgoes_fork_server.is_set():
         with suppress(OSError):  # as when the server has just ended
             return _fork()
     return _spawn()
